@@ -1,0 +1,1 @@
+"""Building, caching and calling the generated C."""
