@@ -1,0 +1,89 @@
+/* NumPy's ufuncs, loads, stores and folds on GCC/Clang vector types.
+
+   A type is named <element>x<lanes>, and its helpers pj_<operation>_<type>. To keep compiles
+   short, a program gets the helpers of only the types that it asks for:
+
+     #define PJ_USE_f32x8
+     #include "pj_vector.h"
+
+   No type may be wider than PJ_VECTOR_BYTES, even with its elements widened to 32 bits. A mask is
+   the signed integer vector of the operand's width, with -1 for true. A `count` is a number of
+   leading lanes, at least 1.
+
+   The other pj_vector_*.h files are templates, included once for each type. They see:
+
+     L     the number of lanes           V      the vector type
+     BITS  the element's width           T      its element type
+     M     V's mask type                 U      the unsigned vector of V's width
+     FN    FN(exp) is pj_exp_<type>      VEC    VEC(i32) is i32x<L> */
+#ifndef PJ_VECTOR_H
+#define PJ_VECTOR_H
+
+#include "pj_scalar.h"
+
+#define PJ_PASTE_(a, b, c) a##b##c
+#define PJ_PASTE(a, b, c) PJ_PASTE_(a, b, c)
+
+/* A C cast of each lane. */
+#define PJ_CONVERT(TO, FROM, v) pj_from_##FROM##_to_##TO(v)
+
+#define PJ_UNROLL _Pragma("GCC unroll 16")
+
+/* f(x, 0), f(x, 1) and so on: initialisers and constant shuffles need every lane spelled out. */
+#define PJ_EACH_2(f, x) f(x, 0), f(x, 1)
+#define PJ_EACH_4(f, x) PJ_EACH_2(f, x), f(x, 2), f(x, 3)
+#define PJ_EACH_8(f, x) PJ_EACH_4(f, x), f(x, 4), f(x, 5), f(x, 6), f(x, 7)
+#define PJ_EACH_16(f, x) \
+  PJ_EACH_8(f, x), f(x, 8), f(x, 9), f(x, 10), f(x, 11), f(x, 12), f(x, 13), f(x, 14), f(x, 15)
+#define PJ_EACH(f, x) PJ_PASTE(PJ_EACH, _, L)(f, x)
+#define PJ_SAME(x, k) x
+#define PJ_LANE(v, k) v[k]
+#define PJ_TIMES(step, k) (step) * k
+
+/* Define FN(op) as the scalar function applied to each lane. */
+#define PJ_DEFINE_BY_LANE_1(op, scalar)                        \
+  PJ_INLINE V FN(op)(V a) {                                    \
+    PJ_UNROLL for (int k = 0; k < L; k++) a[k] = scalar(a[k]); \
+    return a;                                                  \
+  }
+#define PJ_DEFINE_BY_LANE_2(op, scalar)                    \
+  PJ_INLINE V FN(op)(V a, V b) {                           \
+    for (int k = 0; k < L; k++) a[k] = scalar(a[k], b[k]); \
+    return a;                                              \
+  }
+
+/* Define FN(fold_op), which combines the upper half with the lower until one lane is left. */
+#define PJ_DEFINE_FOLD(op, a_with_b)                                                           \
+  PJ_INLINE T FN(fold_##op)(V a) {                                                             \
+    PJ_UNROLL for (int level = __builtin_ctz(L) - 1; level >= 0; level--) {                    \
+      V b = FN(permute)(a, (M){PJ_EACH(PJ_TIMES, 1)} ^ (PJ_PASTE(int, BITS, _t))(1 << level)); \
+      a = a_with_b;                                                                            \
+    }                                                                                          \
+    return a[0];                                                                               \
+  }
+
+#define VEC(element) PJ_PASTE(element, x, L)
+#define V VEC(ELEMENT)
+#define M VEC(PJ_PASTE(i, BITS, ))
+#define U VEC(PJ_PASTE(u, BITS, ))
+#define FN(op) PJ_PASTE(pj_##op, _, V)
+#define BYTES (L * BITS / 8)
+
+/* Widest first, as some helpers view their vector as one with more lanes. */
+#define L 16
+#include "pj_vector_lanes.h"
+#define L 8
+#include "pj_vector_lanes.h"
+#define L 4
+#include "pj_vector_lanes.h"
+#define L 2
+#include "pj_vector_lanes.h"
+
+#undef VEC
+#undef V
+#undef M
+#undef U
+#undef FN
+#undef BYTES
+
+#endif

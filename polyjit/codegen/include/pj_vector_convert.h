@@ -1,0 +1,57 @@
+/* Template: conversions to V from every type of L lanes, for PJ_CONVERT.
+
+   GCC 12 splits or scalarises __builtin_convertvector for most changes of width, but finds the
+   single instruction for an initialiser that lists the lanes. Elements below 32 bits go by way of
+   i32, as C's promotions do, because the hardware converts nothing narrower to or from floats. */
+
+#if BITS < 32
+#define PROMOTED VEC(i32)
+/* Takes the low part of each lane, on a little-endian machine. */
+PJ_INLINE V FN(demote)(PROMOTED v) {
+  typedef T parts __attribute__((vector_size(sizeof v)));
+  return __builtin_shufflevector((parts)v, (parts)v, PJ_EACH(PJ_TIMES, 32 / BITS));
+}
+#else
+#define PROMOTED V
+PJ_INLINE V FN(demote)(V v) { return v; }
+#endif
+
+#define FROM(element) PJ_PASTE(PJ_PASTE(pj_from_, VEC(element), _to_), V, )
+
+#define DEFINE_DIRECT(element) \
+  PJ_INLINE V FROM(element)(VEC(element) v) { return FN(demote)((PROMOTED){PJ_EACH(PJ_LANE, v)}); }
+
+#define DEFINE_PROMOTING(element)                                    \
+  PJ_INLINE V FROM(element)(VEC(element) v) {                        \
+    if (sizeof v == sizeof(V)) return __builtin_convertvector(v, V); \
+    return FROM(i32)((VEC(i32)){PJ_EACH(PJ_LANE, v)});               \
+  }
+
+DEFINE_DIRECT(f32)
+DEFINE_DIRECT(i32)
+DEFINE_DIRECT(u32)
+DEFINE_PROMOTING(i8)
+DEFINE_PROMOTING(u8)
+DEFINE_PROMOTING(i16)
+DEFINE_PROMOTING(u16)
+
+#if L * 8 <= PJ_VECTOR_BYTES
+DEFINE_DIRECT(f64)
+DEFINE_DIRECT(u64)
+#if !defined(SIGNED) && BITS == 64 && defined(__AVX2__) && !defined(__AVX512DQ__)
+/* AVX2 has no such instruction. Each half goes into the mantissa of a power of two, which is then
+   subtracted exactly, so only the last addition rounds. */
+PJ_INLINE V FROM(i64)(M v) {
+  V high = (V)(((U)v >> 32) ^ (U)FN(splat)(0x1p84 + 0x1p63));
+  V low = (V)(((U)v & UINT32_MAX) | (U)FN(splat)(0x1p52));
+  return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+}
+#else
+DEFINE_DIRECT(i64)
+#endif
+#endif
+
+#undef PROMOTED
+#undef FROM
+#undef DEFINE_DIRECT
+#undef DEFINE_PROMOTING

@@ -1,0 +1,47 @@
+/* Template: a float vector type. Takes ELEMENT, T and BITS, and undefines them. */
+
+#include "pj_vector_select.h"
+#include "pj_vector_memory.h"
+#include "pj_vector_convert.h"
+#include "pj_vector_instructions.h"
+
+PJ_INLINE U FN(sign_bit)(V a) { return (U)a & (U)FN(splat)(-0.0); }
+
+PJ_INLINE V FN(abs)(V a) { return (V)((U)a & ~(U)FN(splat)(-0.0)); }
+
+PJ_INLINE V FN(copysign)(V a, V b) { return (V)((U)FN(abs)(a) | FN(sign_bit)(b)); }
+
+/* The test for NaN runs beside the comparison, so a reduction waits for two instructions. */
+PJ_INLINE V FN(max)(V a, V b) { return FN(where)((M)(a != a), a, FN(larger)(a, b)); }
+
+PJ_INLINE V FN(min)(V a, V b) { return FN(where)((M)(a != a), a, FN(smaller)(a, b)); }
+
+PJ_DEFINE_BY_LANE_2(floor_divide, pj_floor_divide)
+PJ_DEFINE_BY_LANE_2(remainder, pj_remainder)
+PJ_DEFINE_BY_LANE_2(fmod, pj_fmod)
+PJ_DEFINE_BY_LANE_2(nextafter, pj_nextafter)
+
+PJ_DEFINE_FOLD(add, a + b)
+PJ_DEFINE_FOLD(multiply, a * b)
+PJ_DEFINE_FOLD(max, FN(max)(a, b))
+PJ_DEFINE_FOLD(min, FN(min)(a, b))
+
+#if BITS == 32
+/* p[k] += v[k] for the first `count` lanes. */
+PJ_INLINE void FN(accumulate)(double *p, V v, int64_t count) {
+  if (count == L) {
+    /* This may span two registers, so it never crosses a call. */
+    typedef VEC(f64) sums __attribute__((aligned(sizeof(double)), may_alias));
+    *(sums *)p += __builtin_convertvector(v, VEC(f64));
+    return;
+  }
+  for (int k = 0; k < count; k++) p[k] += v[k];
+}
+#endif
+
+#include "pj_vector_library.h"
+#include "pj_vector_math.h"
+
+#undef ELEMENT
+#undef T
+#undef BITS

@@ -1,0 +1,86 @@
+/* Template: an integer vector type. Takes ELEMENT, T, BITS and SIGNED, and undefines them. */
+
+#include "pj_vector_select.h"
+#include "pj_vector_memory.h"
+#include "pj_vector_convert.h"
+
+PJ_INLINE V FN(iota)(void) { return (V){PJ_EACH(PJ_TIMES, 1)}; }
+
+PJ_INLINE V FN(max)(V a, V b) { return FN(where)((M)(a > b), a, b); }
+
+PJ_INLINE V FN(min)(V a, V b) { return FN(where)((M)(a < b), a, b); }
+
+/* x86 shifts each lane by its own amount only from 32 bits up, and division by a constant needs
+   such shifts and multiplies, so narrower elements are promoted for both. */
+#if BITS < 32
+#define PROMOTE(v) ((VEC(i32)){PJ_EACH(PJ_LANE, v)})
+#else
+#define PROMOTE(v) v
+#endif
+
+PJ_INLINE V FN(left_shift)(V a, V b) {
+  U bits = (U)a, amount = (U)b & (BITS - 1);
+  return FN(demote)((__typeof__(PROMOTE(a)))(PROMOTE(bits) << PROMOTE(amount))) & (V)((U)b < BITS);
+}
+
+#if SIGNED
+PJ_INLINE V FN(abs)(V a) { return FN(where)((M)(a < 0), (V)(-(U)a), a); }
+
+PJ_INLINE V FN(right_shift)(V a, V b) {
+  V amount = FN(where)((M)((U)b < BITS), b, FN(splat)(BITS - 1));
+  return FN(demote)(PROMOTE(a) >> PROMOTE(amount));
+}
+
+/* As for scalars, the divisors that trap become 1. */
+PJ_INLINE V FN(divisor)(V b) { return FN(where)((M)((b == 0) | (b == -1)), FN(splat)(1), b); }
+
+PJ_INLINE V FN(fmod)(V a, V b) {
+  V divisor = FN(divisor)(b);
+  return FN(demote)(PROMOTE(a) % PROMOTE(divisor));
+}
+
+PJ_INLINE V FN(remainder)(V a, V b) {
+  V rest = FN(fmod)(a, b);
+  return rest + (b & (V)((rest != 0) & ((rest ^ b) < 0)));
+}
+
+PJ_INLINE V FN(floor_divide)(V a, V b) {
+  V divisor = FN(divisor)(b);
+  V quotient = FN(demote)(PROMOTE(a) / PROMOTE(divisor));
+  quotient += (V)((quotient * divisor != a) & ((a ^ b) < 0));
+  return FN(where)((M)(b == -1), (V)(-(U)a), quotient) & (V)(b != 0);
+}
+#else
+PJ_INLINE V FN(abs)(V a) { return a; }
+
+PJ_INLINE V FN(right_shift)(V a, V b) {
+  V amount = b & (BITS - 1);
+  return FN(demote)(PROMOTE(a) >> PROMOTE(amount)) & (V)(b < BITS);
+}
+
+PJ_INLINE V FN(floor_divide)(V a, V b) {
+  V divisor = FN(where)((M)(b == 0), FN(splat)(1), b);
+  return FN(demote)(PROMOTE(a) / PROMOTE(divisor)) & (V)(b != 0);
+}
+
+PJ_INLINE V FN(fmod)(V a, V b) { return (a - FN(floor_divide)(a, b) * b) & (V)(b != 0); }
+
+PJ_INLINE V FN(remainder)(V a, V b) { return FN(fmod)(a, b); }
+#endif
+
+PJ_DEFINE_BY_LANE_2(power, PJ_PASTE(pj_power, _, ELEMENT))
+PJ_DEFINE_BY_LANE_2(gcd, PJ_PASTE(pj_gcd, _, ELEMENT))
+
+PJ_DEFINE_FOLD(add, a + b)
+PJ_DEFINE_FOLD(multiply, a * b)
+PJ_DEFINE_FOLD(max, FN(max)(a, b))
+PJ_DEFINE_FOLD(min, FN(min)(a, b))
+PJ_DEFINE_FOLD(bitwise_and, a & b)
+PJ_DEFINE_FOLD(bitwise_or, a | b)
+PJ_DEFINE_FOLD(bitwise_xor, a ^ b)
+
+#undef PROMOTE
+#undef ELEMENT
+#undef T
+#undef BITS
+#undef SIGNED

@@ -1,0 +1,105 @@
+/* Template: math left to the C library, through glibc's libmvec where it has the function.
+
+   PJ_LIBMVEC is glibc's minor version. Symbols follow x86-64's vector function ABI, in which
+   _ZGVdN8v_tanf is tanf for AVX2 (d), unmasked (N), on 8 lanes with one vector argument (v). */
+
+#if !defined(PJ_LIBMVEC) || !defined(__x86_64__)
+/* No libmvec. */
+#elif BYTES <= 16
+#define ISA "b"
+#elif BYTES == 32 && defined(__AVX2__)
+#define ISA "d"
+#elif BYTES == 64 && defined(__AVX512F__)
+#define ISA "e"
+#endif
+
+/* f32x2 is narrower than any of libmvec's vectors, so its lanes go in twice. */
+#if BYTES < 16
+#define FULL f32x4
+#define FULL_LANES 4
+#define FILL(v) __builtin_shufflevector(v, v, 0, 1, 0, 1)
+#else
+#define FULL V
+#define FULL_LANES L
+#define FILL(v) v
+#endif
+
+#if BITS == 32
+#define SUFFIX "f"
+#else
+#define SUFFIX ""
+#endif
+
+#define QUOTE_(x) #x
+#define QUOTE(x) QUOTE_(x)
+#define SYMBOL(arguments, name) \
+  __asm__("_ZGV" ISA "N" QUOTE(FULL_LANES) arguments "_" #name SUFFIX) __attribute__((const))
+
+#define LIBMVEC_1(op, name)                        \
+  FULL FN(libmvec_##name)(FULL) SYMBOL("v", name); \
+  PJ_INLINE V FN(op)(V a) {                        \
+    FULL result = FN(libmvec_##name)(FILL(a));     \
+    return FN(load)((T *)&result);                 \
+  }
+#define LIBMVEC_2(op, name)                               \
+  FULL FN(libmvec_##name)(FULL, FULL) SYMBOL("vv", name); \
+  PJ_INLINE V FN(op)(V a, V b) {                          \
+    FULL result = FN(libmvec_##name)(FILL(a), FILL(b));   \
+    return FN(load)((T *)&result);                        \
+  }
+
+#if defined(ISA) && PJ_LIBMVEC >= 22
+LIBMVEC_2(power, pow)
+#else
+PJ_DEFINE_BY_LANE_2(power, pj_power)
+#endif
+
+/* With FMA, pj_vector_math.h has these inline. */
+#if !PJ_HAS_FMA && defined(ISA) && PJ_LIBMVEC >= 22
+LIBMVEC_1(sin, sin)
+LIBMVEC_1(cos, cos)
+#elif !PJ_HAS_FMA
+PJ_DEFINE_BY_LANE_1(sin, pj_sin)
+PJ_DEFINE_BY_LANE_1(cos, pj_cos)
+#endif
+
+#if defined(ISA) && PJ_LIBMVEC >= 35
+#define DEFINE_1 LIBMVEC_1
+#define DEFINE_2 LIBMVEC_2
+#else
+#define DEFINE_1(op, name) PJ_DEFINE_BY_LANE_1(op, pj_##op)
+#define DEFINE_2(op, name) PJ_DEFINE_BY_LANE_2(op, pj_##op)
+#endif
+
+DEFINE_1(cbrt, cbrt)
+DEFINE_1(exp2, exp2)
+DEFINE_1(expm1, expm1)
+DEFINE_1(log2, log2)
+DEFINE_1(log10, log10)
+DEFINE_1(log1p, log1p)
+DEFINE_1(tan, tan)
+DEFINE_1(arcsin, asin)
+DEFINE_1(arccos, acos)
+DEFINE_1(arctan, atan)
+DEFINE_1(sinh, sinh)
+DEFINE_1(cosh, cosh)
+DEFINE_1(arcsinh, asinh)
+DEFINE_1(arccosh, acosh)
+DEFINE_1(arctanh, atanh)
+DEFINE_1(erf, erf)
+DEFINE_1(erfc, erfc)
+DEFINE_2(arctan2, atan2)
+DEFINE_2(hypot, hypot)
+
+#undef ISA
+#undef FULL
+#undef FULL_LANES
+#undef FILL
+#undef SUFFIX
+#undef QUOTE_
+#undef QUOTE
+#undef SYMBOL
+#undef LIBMVEC_1
+#undef LIBMVEC_2
+#undef DEFINE_1
+#undef DEFINE_2

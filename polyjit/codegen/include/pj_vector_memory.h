@@ -1,0 +1,83 @@
+/* Template: loads and stores. Pointers need only the alignment of an element. */
+
+typedef V FN(unaligned) __attribute__((aligned(sizeof(T)), may_alias));
+
+PJ_INLINE V FN(load)(const T *p) { return *(const FN(unaligned) *)p; }
+
+PJ_INLINE void FN(store)(T *p, V v) { *(FN(unaligned) *)p = v; }
+
+/* Lanes from `count` on are 0, and their memory is not read. */
+PJ_INLINE V FN(load_by_lane)(const T *p, int64_t stride, int64_t count) {
+  V v = {p[0]};
+  PJ_UNROLL for (int k = 1; k < L; k++) {
+    if (k < count) v[k] = p[k * stride];
+  }
+  return v;
+}
+
+PJ_INLINE V FN(load_first)(const T *p, int64_t count) {
+  if (__builtin_constant_p(count) && count == L) return FN(load)(p);
+#if defined(__AVX512F__) && BYTES == 64 && BITS == 32
+  return (V)__builtin_ia32_loadups512_mask((const void *)p, (VEC(f32)){0}, (1 << count) - 1);
+#elif defined(__AVX512F__) && BYTES == 64 && BITS == 64
+  return (V)__builtin_ia32_loadupd512_mask((const void *)p, (VEC(f64)){0}, (1 << count) - 1);
+#elif defined(__AVX__) && BYTES == 32 && BITS >= 32
+  return (V)__builtin_ia32_maskloadps256((const void *)p, (i32x8)FN(first)(count));
+#elif defined(__AVX__) && BYTES == 16 && BITS >= 32
+  return (V)__builtin_ia32_maskloadps((const void *)p, (i32x4)FN(first)(count));
+#else
+  return FN(load_by_lane)(p, 1, count);
+#endif
+}
+
+/* One plain store for each bit of the count. The branches repeat from row to row, so they predict
+   well, whereas AVX's masked store is microcoded on AMD. */
+PJ_INLINE void FN(store_first)(T *p, V v, int64_t count) {
+  if (count == L) {
+    FN(store)(p, v);
+    return;
+  }
+  PJ_UNROLL for (int level = __builtin_ctz(L) - 1; level >= 0; level--) {
+    int size = 1 << level;
+    if (count & size) {
+      __builtin_memcpy(p, &v, size * sizeof(T));
+      p += size;
+      v = FN(permute)(v, (M){PJ_EACH(PJ_TIMES, 1)} ^ (PJ_PASTE(int, BITS, _t))size);
+    }
+  }
+}
+
+/* Loads whole vectors across the span and picks the wanted lanes from each. The last load moves
+   back to end on the last element. */
+PJ_INLINE V FN(load_by_shuffle)(const T *p, int stride) {
+  typedef PJ_PASTE(int, BITS, _t) index;
+  M wanted = {PJ_EACH(PJ_TIMES, stride)};
+  V v = {0};
+  PJ_UNROLL for (int block = 0; block < stride; block++) {
+    index start = block < stride - 1 ? block * L : (L - 1) * (stride - 1);
+    V picked = FN(permute)(FN(load)(p + start), (wanted - start) & (L - 1));
+    v = FN(where)((M)(wanted >= start), picked, v);
+  }
+  return v;
+}
+
+PJ_INLINE V FN(load_strided)(const T *p, int64_t stride, int64_t count) {
+  if (!__builtin_constant_p(count) || count < L) return FN(load_by_lane)(p, stride, count);
+  if (__builtin_constant_p(stride)) {
+    if (stride == -1) return FN(reverse)(FN(load)(p - (L - 1)));
+    if (stride >= 1 && stride <= L / 2) return FN(load_by_shuffle)(p, stride);
+  }
+#define ELEMENT_AT(p, k) p[k * stride]
+  return (V){PJ_EACH(ELEMENT_AT, p)};
+#undef ELEMENT_AT
+}
+
+PJ_INLINE void FN(store_strided)(T *p, int64_t stride, V v, int64_t count) {
+  if (__builtin_constant_p(stride) && stride == -1 && count == L) {
+    FN(store)(p - (L - 1), FN(reverse)(v));
+    return;
+  }
+  PJ_UNROLL for (int k = 0; k < L; k++) {
+    if (k < count) p[k * stride] = v[k];
+  }
+}
