@@ -188,7 +188,8 @@ def test_no_compiler_says_how_to_get_one(find, tmp_path, monkeypatch):
 
 
 def test_broken_compiler_is_passed_over_for_ziglang(find, sandbox, monkeypatch):
-    real = sandbox.compiler(f"PATH={shlex.quote(sandbox.environment['PATH'])}")
+    # The real compiler may itself be ziglang, and must not find the stand-in.
+    real = sandbox.compiler(f"unset PYTHONPATH; PATH={shlex.quote(sandbox.environment['PATH'])}")
     package = sandbox.path / "ziglang"
     package.mkdir()
     (package / "__init__.py").touch()
@@ -225,6 +226,7 @@ def test_missing_symbol_is_an_error_before_any_call():
         load("int not_in_any_library(void); int f(void) { return not_in_any_library(); }", toolchain.find())
 
 
+@pytest.mark.skipif(not shutil.which("ps"), reason="needs ps")
 def test_timeout_ends_the_compiler_and_its_children(find, sandbox, monkeypatch):
     pid = sandbox.path / "pid"
     tools = find(sandbox.compiler(f'if grep -qs slow "$1"; then sleep 100 & echo $! > "{pid}"; wait; fi'))
