@@ -1,0 +1,1 @@
+"""The benchmark: polyjit beside its peers on the same NumPy source."""

@@ -1,0 +1,82 @@
+"""How each engine runs a workload.
+
+An engine takes a workload's name and a list of its arguments, and returns a call without parameters.
+After that call the list holds the updated arguments. Imports are local because the peers are
+optional, and so that no process holds another engine's threads.
+"""
+
+import functools
+import importlib
+import types
+
+from bench import workloads
+from bench.rivals import EXPERT_PACKAGE
+from bench.workloads import WORKLOADS
+
+
+def with_numpy(name, args):
+    return functools.partial(WORKLOADS[name][0], *args)
+
+
+def with_jax(name, args):
+    """The same source with `np` rebound, or a functional form. Inputs are already on the device."""
+    import jax
+
+    from bench.rivals.jax_forms import FORMS
+
+    jax.config.update("jax_enable_x64", True)
+    workloads.np = jax.numpy
+    form, replaced = FORMS.get(name, (WORKLOADS[name][0], ()))
+    compiled = jax.jit(form, donate_argnums=replaced)
+    args[:] = map(jax.numpy.array, args)
+
+    def call():
+        return jax.block_until_ready(compiled(*args))
+
+    def update():
+        for position, value in zip(replaced, call(), strict=True):
+            args[position] = value
+
+    return update if replaced else call
+
+
+def with_torch(name, args):
+    import torch
+
+    return functools.partial(torch.compile(WORKLOADS[name][0], fullgraph=True), *args)
+
+
+def with_numba(name, args):
+    import numba.extending
+
+    function = WORKLOADS[name][0]
+    for helper in list(vars(workloads).values()):
+        if isinstance(helper, types.FunctionType) and helper is not function:
+            numba.extending.register_jitable(helper)
+    return functools.partial(numba.njit(function, parallel=True), *args)
+
+
+def with_expert(name, args):
+    forms = importlib.import_module(f"bench.rivals.{EXPERT_PACKAGE[name]}_forms")
+    return functools.partial(getattr(forms, name), *args)
+
+
+def with_polyjit(name, args):
+    import polyjit
+
+    return functools.partial(polyjit.jit(WORKLOADS[name][0], strict=True), *args)
+
+
+ENGINES = {
+    "numpy": with_numpy,
+    "jax": with_jax,
+    "torch": with_torch,
+    "numba": with_numba,
+    "expert": with_expert,
+    "polyjit": with_polyjit,
+}
+
+
+def package(engine, name):
+    """The package that `engine` needs for this workload, or None if it does not take part."""
+    return EXPERT_PACKAGE.get(name) if engine == "expert" else engine

@@ -1,0 +1,10 @@
+"""What an expert would write for a peer where the NumPy source does not suit it."""
+
+# Workload -> the package for which `<package>_forms.py` has a function of that name.
+EXPERT_PACKAGE = {
+    "attention": "torch",
+    "nearest_centroid": "numba",
+    "nbody_acceleration": "numba",
+    "embedding_gradient": "numba",
+    "heat": "numba",
+}

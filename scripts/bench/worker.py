@@ -1,0 +1,80 @@
+"""One engine on one workload: `python -m bench.worker ENGINE NAME`.
+
+It compiles, checks the result and replies with a line of JSON. Then, for each line of input, it times
+calls for that many seconds and replies with the time of one.
+"""
+
+import json
+import os
+import statistics
+import sys
+import time
+import timeit
+
+import numpy as np
+
+from bench.engines import ENGINES
+from bench.workloads import WORKLOADS
+
+TOLERANCE = 1e-4  # norm-wise, since engines sum in different orders
+
+
+def agrees(got, want):
+    if isinstance(want, tuple | list):
+        return isinstance(got, tuple | list) and len(got) == len(want) and all(map(agrees, got, want))
+    if got is None or want is None:
+        return got is want
+    got, want = np.asarray(got, float), np.asarray(want, float)
+    # Not np.linalg.norm, which would wake the BLAS threads.
+    return got.shape == want.shape and np.square(got - want).sum() <= TOLERANCE**2 * np.square(want).sum()
+
+
+def prepare(engine, name):
+    """Return the checked call, and the facts of its first run."""
+    function, make_args = WORKLOADS[name]
+    args, want_args = list(make_args()), make_args()
+    want = function(*want_args)
+    time.sleep(0.3)  # let the BLAS threads of that run go to sleep
+    call = ENGINES[engine](name, args)
+    start = time.perf_counter()
+    got = call()
+    facts = {"first_call": time.perf_counter() - start}
+    if not agrees([got, args], [want, want_args]):
+        return call, {"failure": "wrong", "detail": "the result differs from NumPy's"}
+    if engine == "polyjit":
+        program = call.func.inspect(*args)
+        facts |= {"kernels": len(program.kernels), "scratch_bytes": program.scratch_bytes}
+    return call, facts
+
+
+def time_call(call, duration):
+    """The median time of a call, over about `duration` seconds."""
+    timer, times, batch = timeit.Timer(call), [], 1
+    end = time.perf_counter() + duration
+    while not times or time.perf_counter() < end:
+        elapsed = timer.timeit(batch)
+        times.append(elapsed / batch)
+        if elapsed < 1e-4:  # too short for the clock
+            batch *= 2
+    return statistics.median(times)
+
+
+def main(engine, name):
+    # Whatever the engines print must stay out of the replies.
+    with open(os.dup(1), "w", buffering=1) as replies:
+        os.dup2(2, 1)
+        try:
+            call, facts = prepare(engine, name)
+        except Exception as error:
+            summary = str(error).strip().partition("\n")[0]
+            print(
+                json.dumps({"failure": "n/a", "detail": f"{type(error).__name__}: {summary}"}), file=replies
+            )
+            return
+        print(json.dumps(facts), file=replies)
+        for line in sys.stdin:
+            print(json.dumps({"seconds": time_call(call, float(line))}), file=replies)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
