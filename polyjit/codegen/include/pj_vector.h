@@ -12,10 +12,12 @@
 
    The other pj_vector_*.h files are templates, included once for each type. They see:
 
-     L     the number of lanes           V      the vector type
-     BITS  the element's width           T      its element type
-     M     V's mask type                 U      the unsigned vector of V's width
-     FN    FN(exp) is pj_exp_<type>      VEC    VEC(i32) is i32x<L> */
+     V      the vector type             T      its element type
+     M      V's mask type               INDEX  M's element type
+     U      the unsigned type like M    IOTA   0, 1, 2... as an M
+     L      the number of lanes         BITS   the width of T
+     BYTES  the size of V               FN     FN(exp) is pj_exp_<V>
+     VEC    VEC(i32) is i32x<L> */
 #ifndef PJ_VECTOR_H
 #define PJ_VECTOR_H
 
@@ -27,7 +29,12 @@
 /* A C cast of each lane. */
 #define PJ_CONVERT(TO, FROM, v) pj_from_##FROM##_to_##TO(v)
 
+/* Given a factor, Clang unrolls by it before inlining has made the trip count known. */
+#ifdef __clang__
+#define PJ_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define PJ_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 /* f(x, 0), f(x, 1) and so on: initialisers and constant shuffles need every lane spelled out. */
 #define PJ_EACH_2(f, x) f(x, 0), f(x, 1)
@@ -53,19 +60,21 @@
   }
 
 /* Define FN(fold_op), which combines the upper half with the lower until one lane is left. */
-#define PJ_DEFINE_FOLD(op, a_with_b)                                                           \
-  PJ_INLINE T FN(fold_##op)(V a) {                                                             \
-    PJ_UNROLL for (int level = __builtin_ctz(L) - 1; level >= 0; level--) {                    \
-      V b = FN(permute)(a, (M){PJ_EACH(PJ_TIMES, 1)} ^ (PJ_PASTE(int, BITS, _t))(1 << level)); \
-      a = a_with_b;                                                                            \
-    }                                                                                          \
-    return a[0];                                                                               \
+#define PJ_DEFINE_FOLD(op, a_with_b)                                        \
+  PJ_INLINE T FN(fold_##op)(V a) {                                          \
+    PJ_UNROLL for (int level = __builtin_ctz(L) - 1; level >= 0; level--) { \
+      V b = FN(swap)(a, 1 << level);                                        \
+      a = a_with_b;                                                         \
+    }                                                                       \
+    return a[0];                                                            \
   }
 
 #define VEC(element) PJ_PASTE(element, x, L)
 #define V VEC(ELEMENT)
 #define M VEC(PJ_PASTE(i, BITS, ))
 #define U VEC(PJ_PASTE(u, BITS, ))
+#define INDEX PJ_PASTE(int, BITS, _t)
+#define IOTA ((M){PJ_EACH(PJ_TIMES, 1)})
 #define FN(op) PJ_PASTE(pj_##op, _, V)
 #define BYTES (L * BITS / 8)
 
@@ -83,6 +92,8 @@
 #undef V
 #undef M
 #undef U
+#undef INDEX
+#undef IOTA
 #undef FN
 #undef BYTES
 

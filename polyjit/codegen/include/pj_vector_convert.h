@@ -18,8 +18,11 @@ PJ_INLINE V FN(demote)(V v) { return v; }
 
 #define FROM(element) PJ_PASTE(PJ_PASTE(pj_from_, VEC(element), _to_), V, )
 
-#define DEFINE_DIRECT(element) \
-  PJ_INLINE V FROM(element)(VEC(element) v) { return FN(demote)((PROMOTED){PJ_EACH(PJ_LANE, v)}); }
+#define DEFINE_DIRECT(element)                                                                 \
+  PJ_INLINE V FROM(element)(VEC(element) v) {                                                  \
+    if (sizeof v == sizeof(PROMOTED)) return FN(demote)(__builtin_convertvector(v, PROMOTED)); \
+    return FN(demote)((PROMOTED){PJ_EACH(PJ_LANE, v)});                                        \
+  }
 
 #define DEFINE_PROMOTING(element)                                    \
   PJ_INLINE V FROM(element)(VEC(element) v) {                        \

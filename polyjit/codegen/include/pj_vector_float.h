@@ -30,9 +30,13 @@ PJ_DEFINE_FOLD(min, FN(min)(a, b))
 /* p[k] += v[k] for the first `count` lanes. */
 PJ_INLINE void FN(accumulate)(double *p, V v, int64_t count) {
   if (count == L) {
-    /* This may span two registers, so it never crosses a call. */
+    /* GCC widens best from an initialiser into one register, and by the builtin into two. */
     typedef VEC(f64) sums __attribute__((aligned(sizeof(double)), may_alias));
+#if L * 8 <= PJ_VECTOR_BYTES
+    *(sums *)p += (VEC(f64)){PJ_EACH(PJ_LANE, v)};
+#else
     *(sums *)p += __builtin_convertvector(v, VEC(f64));
+#endif
     return;
   }
   for (int k = 0; k < count; k++) p[k] += v[k];

@@ -70,7 +70,7 @@ PJ_INLINE bool FN(any)(M mask) {
   return X86(movmsk, (V)mask) != 0;
 #else
   PJ_UNROLL for (int level = __builtin_ctz(L) - 1; level >= 0; level--)
-    mask |= (M)FN(permute)((V)mask, (M){PJ_EACH(PJ_TIMES, 1)} ^ (1 << level));
+    mask |= (M)FN(swap)((V)mask, 1 << level);
   return mask[0] != 0;
 #endif
 }

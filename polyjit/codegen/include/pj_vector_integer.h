@@ -4,7 +4,7 @@
 #include "pj_vector_memory.h"
 #include "pj_vector_convert.h"
 
-PJ_INLINE V FN(iota)(void) { return (V){PJ_EACH(PJ_TIMES, 1)}; }
+PJ_INLINE V FN(iota)(void) { return (V)IOTA; }
 
 PJ_INLINE V FN(max)(V a, V b) { return FN(where)((M)(a > b), a, b); }
 
@@ -58,12 +58,17 @@ PJ_INLINE V FN(right_shift)(V a, V b) {
   return FN(demote)(PROMOTE(a) >> PROMOTE(amount)) & (V)(b < BITS);
 }
 
+PJ_INLINE V FN(divisor)(V b) { return FN(where)((M)(b == 0), FN(splat)(1), b); }
+
 PJ_INLINE V FN(floor_divide)(V a, V b) {
-  V divisor = FN(where)((M)(b == 0), FN(splat)(1), b);
+  V divisor = FN(divisor)(b);
   return FN(demote)(PROMOTE(a) / PROMOTE(divisor)) & (V)(b != 0);
 }
 
-PJ_INLINE V FN(fmod)(V a, V b) { return (a - FN(floor_divide)(a, b) * b) & (V)(b != 0); }
+PJ_INLINE V FN(fmod)(V a, V b) {
+  V divisor = FN(divisor)(b);
+  return FN(demote)(PROMOTE(a) % PROMOTE(divisor));
+}
 
 PJ_INLINE V FN(remainder)(V a, V b) { return FN(fmod)(a, b); }
 #endif

@@ -42,7 +42,7 @@ PJ_INLINE void FN(store_first)(T *p, V v, int64_t count) {
     if (count & size) {
       __builtin_memcpy(p, &v, size * sizeof(T));
       p += size;
-      v = FN(permute)(v, (M){PJ_EACH(PJ_TIMES, 1)} ^ (PJ_PASTE(int, BITS, _t))size);
+      v = FN(swap)(v, size);
     }
   }
 }
@@ -50,11 +50,10 @@ PJ_INLINE void FN(store_first)(T *p, V v, int64_t count) {
 /* Loads whole vectors across the span and picks the wanted lanes from each. The last load moves
    back to end on the last element. */
 PJ_INLINE V FN(load_by_shuffle)(const T *p, int stride) {
-  typedef PJ_PASTE(int, BITS, _t) index;
   M wanted = {PJ_EACH(PJ_TIMES, stride)};
   V v = {0};
   PJ_UNROLL for (int block = 0; block < stride; block++) {
-    index start = block < stride - 1 ? block * L : (L - 1) * (stride - 1);
+    INDEX start = block < stride - 1 ? block * L : (L - 1) * (stride - 1);
     V picked = FN(permute)(FN(load)(p + start), (wanted - start) & (L - 1));
     v = FN(where)((M)(wanted >= start), picked, v);
   }
@@ -65,7 +64,8 @@ PJ_INLINE V FN(load_strided)(const T *p, int64_t stride, int64_t count) {
   if (!__builtin_constant_p(count) || count < L) return FN(load_by_lane)(p, stride, count);
   if (__builtin_constant_p(stride)) {
     if (stride == -1) return FN(reverse)(FN(load)(p - (L - 1)));
-    if (stride >= 1 && stride <= L / 2) return FN(load_by_shuffle)(p, stride);
+    /* Any sparser, and loading each lane is as fast. */
+    if (stride >= 1 && stride <= L / 2 && stride * BITS <= 64) return FN(load_by_shuffle)(p, stride);
   }
 #define ELEMENT_AT(p, k) p[k * stride]
   return (V){PJ_EACH(ELEMENT_AT, p)};

@@ -5,9 +5,7 @@ PJ_INLINE V FN(splat)(T x) { return (V){PJ_EACH(PJ_SAME, x)}; }
 PJ_INLINE V FN(where)(M mask, V a, V b) { return (V)(((M)a & mask) | ((M)b & ~mask)); }
 
 /* The mask of the first `count` lanes. */
-PJ_INLINE M FN(first)(int64_t count) {
-  return (M)((M){PJ_EACH(PJ_TIMES, 1)} < (PJ_PASTE(int, BITS, _t))count);
-}
+PJ_INLINE M FN(first)(int64_t count) { return (M)(IOTA < (INDEX)count); }
 
 PJ_INLINE V FN(keep_first)(V v, int64_t count, T fill) {
   return count >= L ? v : FN(where)(FN(first)(count), v, FN(splat)(fill));
@@ -24,4 +22,7 @@ PJ_INLINE V FN(permute)(V v, M index) {
 #endif
 }
 
-PJ_INLINE V FN(reverse)(V v) { return FN(permute)(v, L - 1 - (M){PJ_EACH(PJ_TIMES, 1)}); }
+PJ_INLINE V FN(reverse)(V v) { return FN(permute)(v, L - 1 - IOTA); }
+
+/* Exchanges neighbouring groups of `size` lanes, a power of two. */
+PJ_INLINE V FN(swap)(V v, int size) { return FN(permute)(v, IOTA ^ (INDEX)size); }
