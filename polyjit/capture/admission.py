@@ -1,0 +1,162 @@
+"""The one door through which outside values reach the interpreter.
+
+Each is guarded, or becomes an input, or is wrapped so that it cannot be changed. The interpreter can therefore
+call whatever it holds: nothing within its reach has an effect or goes stale.
+"""
+
+from __future__ import annotations
+
+import builtins
+import enum
+import functools
+import math
+import types
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polyjit.capture import library
+from polyjit.capture.arrays import Arrays, variable_name
+from polyjit.capture.foreign import Foreign, FrozenDict, FrozenList, Refused, is_named_tuple
+from polyjit.capture.functions import Function, Wrapper
+from polyjit.capture.state import State
+from polyjit.errors import Unsupported
+from polyjit.ir import dtypes
+from polyjit.ir.interface import Apply, Constant, Source
+from polyjit.ops import scalars
+from polyjit.ops.scalars import Known, PyFloat
+from polyjit.ops.tracer import tracer
+
+Path = Source | Constant
+
+MAX_ITEMS = 4096
+_BY_IDENTITY = (bool, types.NoneType, types.EllipsisType, enum.Enum)
+_BY_VALUE = (str, bytes, range, np.dtype, np.finfo)
+
+
+class Admission:
+    def __init__(self, state: State, arrays: Arrays) -> None:
+        self.state = state
+        self._arrays = arrays
+        self._admitted: dict[Path, Any] = {}
+        self._roots: dict[int, Constant] = {}
+        self._open: set[int] = set()
+
+    def root(self, value: Any, label: str) -> Constant:
+        """The path to an object whose identity is guarded."""
+        return self._roots.setdefault(id(value), Constant(value, label))
+
+    def admit(self, value: Any, source: Path, *, literal: bool = False) -> Any:
+        """A `literal` number is part of the program's text, such as a default, and so becomes a constant."""
+        if source not in self._admitted:
+            if literal and type(value) in (int, float):
+                self._admitted[source] = self._same(value, source)
+            else:
+                self._admitted[source] = self._admit(value, source)
+        return self._admitted[source]
+
+    def lookup(self, namespace: dict[str, Any], name: str) -> Any:
+        """A global or a built-in."""
+        root = self.root(namespace, "the globals")
+        if name in namespace:
+            return self.admit(namespace[name], root.item(name))
+        if not hasattr(builtins, name):
+            raise NameError(name)
+        if root.item(name) not in self._admitted:
+            tracer().guard("lacks", root, name)
+            self._admitted[root.item(name)] = self.lookup(vars(builtins), name)
+        return self._admitted[root.item(name)]
+
+    def _same(self, value: Any, source: Path) -> Any:
+        tracer().guard("is", source, value)
+        return value
+
+    def _admit(self, value: Any, source: Path) -> Any:
+        kind = type(value)
+        if isinstance(value, np.ndarray):
+            return self._array(value, source)
+        if isinstance(value, _BY_IDENTITY):
+            return self._same(value, source)
+        if isinstance(value, type) and library.is_builtin_type(value):
+            return self._same(value, source)
+        if isinstance(value, type | types.ModuleType):
+            trusted = value in (np, math)
+            return Foreign(self, self._same(value, source), self.root(value, source.label), trusted)
+        if library.provides(value):
+            if isinstance(value, types.BuiltinMethodType):  # `np.add.reduce` is made anew each time
+                tracer().guard("equals", source, value)
+                return library.wrap(value)
+            return library.wrap(self._same(value, source))
+        if kind is types.FunctionType:
+            return Function(self, value, source)
+        if not isinstance(source, Constant):
+            tracer().guard("type", source, kind)
+        if kind in _BY_VALUE or isinstance(value, np.dtype):
+            tracer().guard("equals", source, value)
+            return value
+        if kind is int:
+            return scalars.entry_scalar(Known(value, source), variable_name(source))
+        if kind is float:
+            return PyFloat(self._arrays.scalar(dtypes.FLOAT64, source), Known(value, source))
+        if isinstance(value, np.generic) and dtypes.supported(value.dtype):
+            return replace(self._arrays.scalar(value.dtype, source), base=source, entry_value=value)
+        if kind is slice:
+            return slice(*(self._part(value, source, name) for name in ("start", "stop", "step")))
+        if kind in (tuple, list, dict, OrderedDict) or is_named_tuple(kind):
+            return self._container(value, source)
+        if isinstance(value, Wrapper):
+            return self._part(value, source, "__wrapped__")
+        if kind is types.MethodType:
+            return functools.partial(
+                self._part(value, source, "__func__"), self._part(value, source, "__self__")
+            )
+        if kind is functools.partial:
+            function, args, keywords = (
+                self._part(value, source, name) for name in ("func", "args", "keywords")
+            )
+            return functools.partial(library.call, function, *args, **keywords)
+        if hasattr(kind, "__array__") or isinstance(
+            value, int | float | complex | list | tuple | dict | set | str
+        ):
+            return Refused(value, source, f"`{source.label}` is a `{kind.__name__}`, which is not supported")
+        return Foreign(self, value, source)
+
+    def _part(self, value: Any, source: Path, name: str) -> Any:
+        return self.admit(getattr(value, name), source.attribute(name, source.label))
+
+    def _array(self, value: np.ndarray[Any, Any], source: Path) -> Any:
+        tracer().guard("array", source, (type(value), value.dtype, value.ndim))
+        if type(value) not in (np.ndarray, np.memmap):
+            return Refused(
+                value, source, f"`{source.label}` is a `{type(value).__name__}`, which has its own rules"
+            )
+        if value.dtype.kind not in "biuf" or not dtypes.supported(value.dtype.newbyteorder("=")):
+            return Refused(
+                value, source, f"`{source.label}` has the dtype {value.dtype}, which is not supported"
+            )
+        return self._arrays.array(value, source)
+
+    def _container(self, value: Any, source: Path) -> Any:
+        if len(value) > MAX_ITEMS or id(value) in self._open:
+            tracer().guard(
+                "is", Apply(lambda items: len(items) > MAX_ITEMS, (source,)), len(value) > MAX_ITEMS
+            )
+            return Refused(value, source, f"`{source.label}` holds itself or more than {MAX_ITEMS} items")
+        self._open.add(id(value))
+        try:
+            if isinstance(value, dict):
+                tracer().guard("keys", source, tuple(value))
+                if not all(isinstance(key, str | int | enum.Enum | types.NoneType) for key in value):
+                    raise Unsupported(f"`{source.label}` has a key that is not a string or an integer")
+                return FrozenDict(
+                    {k: self.admit(v, source.item(k)) for k, v in value.items()}, source, type(value)
+                )
+            tracer().guard("length", source, len(value))
+            items = [self.admit(item, source.item(k)) for k, item in enumerate(value)]
+        finally:
+            self._open.remove(id(value))
+        return (
+            FrozenList(items, source, list) if isinstance(value, list) else tuple.__new__(type(value), items)
+        )

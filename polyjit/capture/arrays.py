@@ -1,0 +1,216 @@
+"""The caller's arrays and numbers, as inputs of the graph."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from polyjit.capture.state import Choices, Overlap, Restart
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import DType
+from polyjit.ir.graph import Node
+from polyjit.ir.interface import Apply, ArrayArgument, Constant, ScalarArgument, Source, Term
+from polyjit.ir.sizes import AXES, ONE, Shape, size
+from polyjit.ops.array import Array, from_node
+from polyjit.ops.tracer import Storage, facts, tracer
+
+NDArray = np.ndarray[Any, Any]
+
+TINY_AXIS = 4  # a last axis of 2 to this many elements is made a constant...
+TINY_ROWS = 64  # ...if there are at least this many rows to gain on
+
+
+@dataclass(eq=False)
+class _Admitted:
+    real: NDArray
+    array: Array
+    argument: ArrayArgument
+    converted: bool
+
+
+class Arrays:
+    def __init__(self, choices: Choices, tiny_axes: bool) -> None:
+        self.inputs: list[Node] = []
+        self.scalars: list[ScalarArgument] = []
+        self._admitted: list[_Admitted] = []
+        self._choices = choices
+        self._tiny_axes = tiny_axes
+
+    def _input(self, op: Any, name: str, dtype: DType, shape: Shape = (), strides: Shape = ()) -> Node:
+        node = tracer().node(op, (), dtype, shape, index=strides)
+        node.origin.name = name
+        self.inputs.append(node)
+        return node
+
+    def scalar(self, dtype: DType, source: Source | Constant) -> Array:
+        self.scalars.append(ScalarArgument(source, len(self.inputs)))
+        return from_node(self._input("scalar", variable_name(source), dtype))
+
+    def array(self, given: NDArray, source: Source | Constant) -> Array:
+        real, passed = given, source
+        converted = not (given.dtype.isnative and given.flags.aligned)
+        if converted:
+            tracer().guard("is", source.attribute("flags").attribute("aligned"), given.flags.aligned)
+            real = _native_copy(given)
+        term = Apply(_native_copy, (passed,)) if converted else passed
+        name, dtype, order = variable_name(source), real.dtype, _memory_order(real)
+        shape = self._shape(real, source, order)
+        strides = _strides(real, term, name, order)
+        if (
+            real.ndim > 1
+            and shape[order[-1]].constant
+            and real.strides[order[-2]] == real.strides[order[-1]] * real.shape[order[-1]]
+        ):
+            facts().specialise(strides[order[-2]])  # rows of a tiny axis lie side by side
+        in_order = tuple(strides[axis] for axis in order)
+        overlap = next((o for o in self._choices.overlaps if len(self._admitted) in o.members), None)
+        first = (
+            self._admitted[overlap.members[0]]
+            if overlap and overlap.members[0] < len(self._admitted)
+            else None
+        )
+        flat = overlap is not None and not overlap.identical
+
+        index = tuple(size(AXES[axis]) for axis in order)
+        if first is not None:
+            position, storage = first.argument.input, first.array.storage
+        else:
+            layout = ((ONE,), (ONE,)) if flat else (tuple(shape[axis] for axis in order), in_order)
+            position = len(self.inputs)
+            storage = tracer().storage(self._input("input", name, dtype, *layout), external=True)
+        if flat:
+            index = (
+                sum(map(operator.mul, sizes.identity_map(real.ndim), strides), _offset(real, term, first)),
+            )
+        elif first is not None:
+            shape = tuple(
+                have if facts().equal(have, want) else want
+                for have, want in zip(first.array.sizes, shape, strict=True)
+            )
+        array = Array(storage, index, shape, strides, base=source, writeable=given.flags.writeable)
+        argument = ArrayArgument(term, dtype, order, in_order, written=False, input=position, flat=flat)
+        self._admitted.append(_Admitted(given, array, argument, converted))
+        return array
+
+    def _shape(self, real: NDArray, source: Source | Constant, order: tuple[int, ...]) -> Shape:
+        names = ["b"] * (real.ndim - 2) + ["n", "m"][: real.ndim]
+        shape = [
+            facts().define(names[axis], n, source.attribute("shape").item(axis), lower=0, typical=n + 16)
+            for axis, n in enumerate(real.shape)
+        ]
+        if self._tiny_axes and real.ndim > 1:
+            last, rows = shape[order[-1]], sizes.product(shape[axis] for axis in order[:-1])
+            if facts().at_least(
+                sizes.minimum(sizes.minimum(TINY_AXIS - last, last - 2), rows - TINY_ROWS), 0
+            ):
+                shape[order[-1]] = size(facts().specialise(last))
+        return tuple(shape)
+
+    def finish(self) -> tuple[tuple[ArrayArgument, ...], tuple[Node, ...]]:
+        """The arguments, and the last version of each input that is written."""
+        written = tuple(admitted.array.storage.written for admitted in self._admitted)
+        if any(written) and any(admitted.converted for admitted in self._admitted):
+            raise Unsupported(
+                "a byte-swapped or unaligned array is passed to a function that writes to an argument"
+            )
+        overlaps = find_overlaps(written, *(admitted.real for admitted in self._admitted))
+        if overlaps != self._choices.overlaps:
+            if any(len({self._admitted[k].real.dtype for k in o.members}) > 1 for o in overlaps):
+                self._guard_overlaps(written, overlaps)
+                raise Unsupported("arguments of different dtypes overlap, and one of them is written")
+            self._choices.overlaps = overlaps
+            raise Restart
+        if overlaps:
+            self._guard_overlaps(written, overlaps)
+        arguments = []
+        for admitted, is_written in zip(self._admitted, written, strict=True):
+            # Through a read-only view of memory that is written, nothing was: capture would have raised.
+            arguments.append(replace(admitted.argument, written=is_written and admitted.array.writeable))
+        storages: list[Storage] = list(dict.fromkeys(admitted.array.storage for admitted in self._admitted))
+        return tuple(arguments), tuple(tracer().version(storage) for storage in storages if storage.written)
+
+    def _guard_overlaps(self, written: tuple[bool, ...], overlaps: list[Overlap]) -> None:
+        """The compiled code checks only that separate inputs are apart."""
+        terms = (admitted.argument.source for admitted in self._admitted)
+        tracer().guard("equals", Apply(find_overlaps, (Constant(written), *terms)), overlaps)
+
+
+def variable_name(source: Source | Constant) -> str:
+    if source.label.isidentifier() or isinstance(source, Constant) or source.parent is None:
+        return source.label
+    return source.key if isinstance(source.key, str) else f"{variable_name(source.parent)}{source.key}"
+
+
+def _native_copy(array: NDArray) -> NDArray:
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def _memory_order(real: NDArray) -> tuple[int, ...]:
+    """Axes by falling stride. Those that go nowhere stay in place. `pj_in_order` is the test that goes with it."""
+    moving = [axis for axis in range(real.ndim) if real.size and real.shape[axis] > 1 and real.strides[axis]]
+    by_stride = iter(sorted(moving, key=lambda axis: -abs(real.strides[axis])))
+    return tuple(next(by_stride) if axis in moving else axis for axis in range(real.ndim))
+
+
+def _strides(real: NDArray, term: Term, name: str, order: tuple[int, ...]) -> Shape:
+    strides = [ONE] * real.ndim
+    typical = 1
+    for axis in reversed(order):
+        stride = real.strides[axis] // real.itemsize
+        if axis != order[-1] or not (stride == 1 or real.shape[axis] == 1 or real.size == 0):
+            strides[axis] = facts().define(
+                f"{name}_s{axis}", stride, Apply(_stride, (term, Constant(axis))), typical=typical
+            )
+        typical *= real.shape[axis] + 16
+    return tuple(strides)
+
+
+def _stride(array: NDArray, axis: int) -> int:
+    return array.strides[axis] // array.itemsize
+
+
+def _offset(real: NDArray, term: Term, first: _Admitted | None) -> sizes.Size:
+    if first is None:
+        return sizes.ZERO
+    return facts().define(
+        "offset", _distance(first.real, real), Apply(_distance, (first.argument.source, term))
+    )
+
+
+def _distance(start: NDArray, array: NDArray) -> int:
+    return int(array.ctypes.data - start.ctypes.data) // array.itemsize
+
+
+def find_overlaps(written: tuple[bool, ...], *arrays: NDArray) -> list[Overlap]:
+    """The groups of arrays that may see each other's writes, by the same tests as `pj_overlap` and `pj_repeats`."""
+    bounds = {k: byte_bounds(array) for k, array in enumerate(arrays) if array.size and any(written)}
+    groups = {k: frozenset([k]) for k in bounds}
+    for a, b in itertools.combinations(bounds, 2):
+        if bounds[a][0] < bounds[b][1] and bounds[b][0] < bounds[a][1]:
+            joined = groups[a] | groups[b]
+            groups.update(dict.fromkeys(joined, joined))
+    overlaps = []
+    for members in sorted(
+        {tuple(sorted(group)) for group in groups.values() if any(written[k] for k in group)}
+    ):
+        repeats = any(_repeats(arrays[k]) for k in members)
+        if len(members) > 1 or repeats:
+            layouts = {(arrays[k].ctypes.data, arrays[k].shape, arrays[k].strides) for k in members}
+            overlaps.append(Overlap(members, identical=len(layouts) == 1 and not repeats))
+    return overlaps
+
+
+def _repeats(array: NDArray) -> bool:
+    """Whether two positions may be one element."""
+    span = array.itemsize
+    for axis in reversed(_memory_order(array)):
+        if array.shape[axis] > 1 and abs(array.strides[axis]) < span:
+            return True
+        span += abs(array.strides[axis]) * (array.shape[axis] - 1)
+    return False

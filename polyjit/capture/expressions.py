@@ -1,0 +1,252 @@
+"""Evaluates Python expressions. Our values overload the operators, so most nodes just apply one."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from polyjit.capture import branches, library
+from polyjit.capture.foreign import identical
+from polyjit.capture.state import Frame
+from polyjit.capture.syntax import assigned_names
+from polyjit.errors import Unsupported
+from polyjit.ops.array import Array
+from polyjit.ops.scalars import PyBool, PyFloat, negate, truth
+from polyjit.ops.tracer import tracer
+
+OPERATORS: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
+    ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+}  # fmt: skip
+
+
+class Evaluator:
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+    def evaluate(self, node: ast.AST) -> Any:
+        """Also runs statements, which a subclass adds."""
+        method = getattr(self, f"on_{type(node).__name__}", None)
+        outer, tracer().where = tracer().where, (self.frame.file, getattr(node, "lineno", 0))
+        if method is None:
+            raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported")
+        value = method(node)
+        tracer().where = outer  # an exception leaves it at the line that raised
+        return value
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(name):
+                self.store(name, value)
+            case ast.Subscript(container, key):
+                self.evaluate(container)[self.evaluate(key)] = value
+            case ast.Attribute(owner, name):
+                self.set_attribute(self.evaluate(owner), name, value)
+            case ast.Tuple(parts) | ast.List(parts):
+                self._unpack(parts, list(value))
+
+    def _unpack(self, parts: list[ast.expr], items: list[Any]) -> None:
+        for k, part in enumerate(parts):
+            if isinstance(part, ast.Starred) and len(items) >= len(parts) - 1:
+                end = len(items) - (len(parts) - 1 - k)
+                items[k:end] = [items[k:end]]
+        for part, item in zip(parts, items, strict=True):
+            self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+
+    def store(self, name: str, value: Any) -> None:
+        owner = self.frame.owner(name)
+        if owner is not None:
+            owner.variables[name] = value
+            _name_after(value, name)
+        elif self.frame.outside(name) is not value:  # `w -= step` puts the same array back
+            raise Unsupported(f"`{name}` is assigned, and belongs to a module or an enclosing function")
+
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+        if not isinstance(owner, library.Foreign):
+            raise Unsupported(f"the attribute `{name}` is assigned")
+        setattr(owner, name, value)
+
+    def _items(self, nodes: list[ast.expr]) -> list[Any]:
+        items = []
+        for node in nodes:
+            items += (
+                list(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
+            )
+        return items
+
+    def on_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def on_Name(self, node: ast.Name) -> Any:
+        return self.frame.load(node.id)
+
+    def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.assign(node.target, value := self.evaluate(node.value))
+        return value
+
+    def on_Attribute(self, node: ast.Attribute) -> Any:
+        return library.attribute(self.evaluate(node.value), node.attr)
+
+    def on_Subscript(self, node: ast.Subscript) -> Any:
+        return self.evaluate(node.value)[self.evaluate(node.slice)]
+
+    def on_Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
+
+    def on_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+        return tuple(self._items(node.elts))
+
+    def on_List(self, node: ast.List) -> list[Any]:
+        return self._items(node.elts)
+
+    def on_Set(self, node: ast.Set) -> set[Any]:
+        return set(self._items(node.elts))
+
+    def on_Dict(self, node: ast.Dict) -> dict[Any, Any]:
+        result = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            result.update(
+                {**self.evaluate(value)} if key is None else {self.evaluate(key): self.evaluate(value)}
+            )
+        return result
+
+    def on_JoinedStr(self, node: ast.JoinedStr) -> str:
+        return "".join(map(self.evaluate, node.values))
+
+    def on_FormattedValue(self, node: ast.FormattedValue) -> str:
+        value = self.evaluate(node.value)
+        convert: Callable[[Any], Any] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(
+            node.conversion, lambda v: v
+        )
+        return format(convert(value), self.evaluate(node.format_spec) if node.format_spec else "")
+
+    def on_BinOp(self, node: ast.BinOp) -> Any:
+        return _operator(node.op)(self.evaluate(node.left), self.evaluate(node.right))
+
+    def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        value = self.evaluate(node.operand)
+        return negate(truth(value)) if isinstance(node.op, ast.Not) else _operator(node.op)(value)
+
+    def on_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._short_circuit(isinstance(node.op, ast.And), node.values, self.evaluate)
+
+    def condition(self, node: ast.expr) -> bool | PyBool:
+        """The truth of an expression. Unlike its value, that has one type whichever operand decides."""
+        if isinstance(node, ast.BoolOp):
+            result: bool | PyBool = self._short_circuit(
+                isinstance(node.op, ast.And), node.values, self.condition
+            )
+            return result
+        return truth(self.evaluate(node))
+
+    def _short_circuit(
+        self, conjunction: bool, nodes: list[ast.expr], evaluate: Callable[[ast.expr], Any]
+    ) -> Any:
+        first = evaluate(nodes[0])
+        if len(nodes) == 1:
+            return first
+        decided = negate(truth(first)) if conjunction else truth(first)
+        settled = (not conjunction) if isinstance(first, PyBool) else first
+        return branches.choose(
+            self.frame,
+            decided,
+            lambda: settled,
+            lambda: self._short_circuit(conjunction, nodes[1:], evaluate),
+        )
+
+    def on_IfExp(self, node: ast.IfExp) -> Any:
+        condition = self.condition(node.test)
+        return branches.choose(
+            self.frame, condition, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
+        )
+
+    def on_Compare(self, node: ast.Compare) -> Any:
+        def chain(left: Any, k: int) -> Any:
+            right = self.evaluate(node.comparators[k])
+            result = _compare(node.ops[k], left, right)
+            if k + 1 == len(node.ops):
+                return result
+            return branches.choose(
+                self.frame,
+                truth(result),
+                lambda: chain(right, k + 1),
+                lambda: False if isinstance(result, PyBool) else result,
+            )
+
+        return chain(self.evaluate(node.left), 0)
+
+    def on_Call(self, node: ast.Call) -> Any:
+        function, args = self.evaluate(node.func), self._items(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs = dict(**kwargs, **(value if keyword.arg is None else {keyword.arg: value}))
+        return library.call(function, *args, **kwargs)
+
+    def _comprehend(
+        self, clauses: list[ast.comprehension], element: Callable[[Evaluator], Any]
+    ) -> Iterator[Any]:
+        inner = type(self)(self.frame.child(frozenset(assigned_names(clause.target for clause in clauses))))
+
+        def run(depth: int, items: Any) -> Iterator[Any]:
+            for item in items:
+                inner.assign(clauses[depth].target, item)
+                if all(map(inner.evaluate, clauses[depth].ifs)):
+                    if depth + 1 < len(clauses):
+                        yield from run(depth + 1, inner.evaluate(clauses[depth + 1].iter))
+                    else:
+                        yield element(inner)
+
+        return run(0, iter(self.evaluate(clauses[0].iter)))
+
+    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> Iterator[Any]:
+        return self._comprehend(node.generators, lambda inner: inner.evaluate(node.elt))
+
+    def on_ListComp(self, node: ast.ListComp) -> list[Any]:
+        return list(self.on_GeneratorExp(node))
+
+    def on_SetComp(self, node: ast.SetComp) -> set[Any]:
+        return set(self.on_GeneratorExp(node))
+
+    def on_DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
+        return dict(
+            self._comprehend(
+                node.generators, lambda inner: (inner.evaluate(node.key), inner.evaluate(node.value))
+            )
+        )
+
+
+def _operator(node: ast.AST) -> Any:
+    return getattr(operator, f"__{OPERATORS[type(node)]}__")
+
+
+def _compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
+    if isinstance(comparison, ast.In | ast.NotIn):
+        if isinstance(right, Array):
+            found = truth(library.attribute(right == left, "any")())
+            return found if isinstance(comparison, ast.In) else negate(found)
+        return (left in right) == isinstance(comparison, ast.In)
+    if isinstance(comparison, ast.Is | ast.IsNot):
+        if left is not right and _may_be_one_object(left, right):
+            raise Unsupported("`is` compares values whose identity is not known when compiling")
+        return identical(left, right) == isinstance(comparison, ast.Is)
+    return _operator(comparison)(left, right)
+
+
+def _may_be_one_object(a: Any, b: Any) -> bool:
+    if isinstance(a, Array) and isinstance(b, Array):
+        return a.storage.external and b.storage.external
+    return any(isinstance(x, PyBool) and isinstance(y, bool | PyBool) for x, y in ((a, b), (b, a)))
+
+
+def _name_after(value: Any, name: str) -> None:
+    """Let the C use the first variable that held a value."""
+    if isinstance(value, PyFloat | PyBool):
+        value = value.value
+    if isinstance(value, Array) and (value.scalar or tracer().owns(value.storage)):
+        origin = (value.scalar or tracer().version(value.storage)).origin
+        origin.name = origin.name or name

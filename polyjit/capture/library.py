@@ -1,0 +1,240 @@
+"""The callables that we know: NumPy's, the built-ins, and a few pure ones from the standard library."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+import types
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.capture import sequences
+from polyjit.capture.foreign import Foreign
+from polyjit.capture.state import Borrowed
+from polyjit.errors import Unsupported
+from polyjit.ops import products, python, reductions, registry, scalars, scatter, ufuncs
+from polyjit.ops.array import Symbolic
+from polyjit.ops.conversion import is_symbolic
+
+_UFUNC_METHODS: dict[str, Callable[..., Any]] = {
+    "reduce": reductions.reduce,
+    "accumulate": reductions.accumulate,
+    "outer": products.ufunc_outer,
+    "at": scatter.at,
+}
+
+# Pure, and right on our values by way of their operators.
+_NATIVE: set[Any] = {
+    *(abs, pow, sum, all, any, sorted, iter, next, callable, repr, format, ord, chr, functools.reduce),
+    *(getattr(operator, name) for name in "add sub mul truediv floordiv mod pow matmul neg getitem".split()),
+    *(getattr(operator, name) for name in "and_ or_ xor invert lt le gt ge eq ne index".split()),
+    *(np.issubdtype, np.promote_types, np.can_cast, math.factorial, math.comb, math.gcd, math.isqrt),
+}
+_NATIVE_TYPES: set[type] = {
+    *(
+        tuple,
+        list,
+        dict,
+        set,
+        frozenset,
+        str,
+        slice,
+        map,
+        filter,
+        np.dtype,
+        np.finfo,
+        np.iinfo,
+        operator.itemgetter,
+    ),
+    *(itertools.product, itertools.chain, itertools.pairwise, itertools.combinations, itertools.accumulate),
+}
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Types stay themselves, because they are also dtypes and operands of `isinstance`. So calls come by here."""
+    if not isinstance(function, type):
+        return function(*args, **kwargs)
+    if function in _NATIVE_TYPES:
+        if function in (map, filter) and args and args[0] is not None:
+            args = (partial(call, args[0]), *args[1:])
+        return function(*args, **kwargs)
+    return _call_defined(function, *args, **kwargs)
+
+
+def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    definition = _definition(function)
+    if definition is None:
+        hint = "; random numbers cannot be compiled" if "random" in _name(function) else ""
+        raise Unsupported(f"`{_name(function)}` is not supported{hint}")
+    if _on_constants(function, args, kwargs):
+        return function(*args, **kwargs)
+    return registry.invoke(_name(function), definition, *args, **kwargs)
+
+
+def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether this is scalar arithmetic that NumPy itself can do now, such as `np.sqrt(2 / np.pi)`."""
+    scalar_function = isinstance(function, np.ufunc) or (
+        isinstance(function, type) and issubclass(function, np.generic)
+    )
+    return (
+        scalar_function
+        and not kwargs
+        and all(isinstance(arg, int | float | str | np.generic) for arg in args)
+    )
+
+
+def _definition(function: Any) -> Callable[..., Any] | None:
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc) and owner in ufuncs.KERNELS and function.__name__ in _UFUNC_METHODS:
+        return partial(_UFUNC_METHODS[function.__name__], owner)
+    return _OWN.get(function) or registry.FUNCTIONS.get(function)
+
+
+def _name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"np.{owner.__name__}.{function.__name__}"
+    module = getattr(function, "__module__", None) or getattr(type(owner), "__module__", "builtins")
+    return f"{module}.{function.__name__}".removeprefix("builtins.").replace("numpy.", "np.", 1)
+
+
+def is_builtin_type(kind: type) -> bool:
+    """Types whose attributes cannot change, and exceptions, which are only ever raised."""
+    known = kind in _NATIVE_TYPES or kind in _OWN or kind.__module__ in ("builtins", "numpy", "numbers")
+    return known or issubclass(kind, BaseException)
+
+
+def is_harmless(kind: type) -> bool:
+    """Whether Python may call this type on our stand-ins, with the right result and no effect."""
+    pure = kind in _NATIVE_TYPES or kind in (int, float, bool, range, zip, enumerate, reversed, np.ndarray)
+    return pure or issubclass(kind, np.generic | BaseException)
+
+
+def provides(value: Any) -> bool:
+    """Whether this is a library's function, which we either define or refuse by name, and never look into."""
+    if isinstance(value, np.ufunc | types.BuiltinFunctionType):
+        return True
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return (
+        callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")
+    )
+
+
+class Builtin:
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.function in _NATIVE:
+            return self.function(*args, **kwargs)
+        return _call_defined(self.function, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _UFUNC_METHODS or not isinstance(self.function, np.ufunc):
+            raise Unsupported(f"`{_name(self.function)}.{name}` is not supported")
+        return wrap(getattr(self.function, name))
+
+
+def wrap(function: Any) -> Builtin:
+    """One stand-in for each function that we define, so that `f is np.exp` works."""
+    return _wrap_once(function) if function in _NATIVE or _definition(function) else Builtin(function)
+
+
+_wrap_once = cache(Builtin)
+
+
+def type_of(value: Any, /) -> type:
+    if isinstance(value, Borrowed):
+        return value._type
+    if isinstance(value, Builtin):
+        return type(value.function)
+    if callable(value) and not isinstance(value, type) or isinstance(value, sequences.Indexed):
+        raise Unsupported("the type of a function or an iterator is asked for")
+    return python.python_type(value)
+
+
+def _type(value: Any, /) -> type:
+    kind = type_of(value)
+    if not is_builtin_type(kind):
+        raise Unsupported(f"`type` is called on a `{kind.__name__}`; `isinstance` is supported")
+    return kind
+
+
+def _isinstance(value: Any, kinds: Any, /) -> bool:
+    if isinstance(kinds, tuple):
+        return any(_isinstance(value, kind) for kind in kinds)
+    return issubclass(type_of(value), kinds._value if isinstance(kinds, Foreign) else kinds)
+
+
+def attribute(value: Any, name: str) -> Any:
+    """`value.name`, short of the private names that lead behind our stand-ins."""
+    if isinstance(value, Foreign) and not name.startswith("__"):
+        return value.__getattr__(name)
+    if isinstance(value, Symbolic) and not isinstance(value, Borrowed):
+        if not hasattr(python.python_type(value), name):
+            raise AttributeError(name)
+        if name not in ("dtype", "ndim", "start", "stop", "step"):
+            return value.__getattr__(name)  # type: ignore[attr-defined]
+    elif name.startswith("_") and not (isinstance(value, tuple) and not name.startswith("__")):
+        raise Unsupported(f"the attribute `{name}` is not supported")
+    elif name in ("tofile", "dump") or (
+        isinstance(value, type) and value not in (dict, str, itertools.chain)
+    ):
+        raise Unsupported(f"the attribute `{name}` is not supported")
+    return getattr(value, name)
+
+
+def _getattr(value: Any, name: str, /, *default: Any) -> Any:
+    try:
+        return attribute(value, name)
+    except AttributeError:
+        if default:
+            return default[0]
+        raise
+
+
+def _hasattr(value: Any, name: str, /) -> bool:
+    if not isinstance(value, Foreign):
+        return hasattr(type_of(value), name)
+    return _getattr(value, name, _hasattr) is not _hasattr
+
+
+def _extreme(largest: bool, /, *args: Any, key: Any = None, **default: Any) -> Any:
+    items = list(args[0] if len(args) == 1 else args)
+    keyed = None if key is None else partial(call, key)
+    if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
+        return python.pick_extreme(largest, items, keyed)
+    return (max if largest else min)(items, key=keyed, **default)
+
+
+def _length(value: Any, /) -> Any:
+    return value._special("__len__") if isinstance(value, Foreign) else python.length(value)
+
+
+class ErrorState:
+    """`np.errstate`. Compiled code reports no floating-point errors, which is what "ignore" asks for."""
+
+    def __init__(self, **modes: Any) -> None:
+        for name, mode in modes.items():
+            registry.only(name, scalars.fixed(mode), "ignore", "warn")
+
+
+_OWN: dict[Any, Callable[..., Any]] = {
+    type: _type,
+    isinstance: _isinstance,
+    getattr: _getattr,
+    hasattr: _hasattr,
+    len: _length,
+    max: partial(_extreme, True),
+    min: partial(_extreme, False),
+    enumerate: sequences.enumerated,
+    zip: sequences.zipped,
+    reversed: sequences.backwards,
+    partial: lambda function, /, *args, **kwargs: partial(call, function, *args, **kwargs),
+    np.errstate: ErrorState,
+}

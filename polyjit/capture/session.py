@@ -1,0 +1,108 @@
+"""One capture from start to finish."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from polyjit.capture import results
+from polyjit.capture.admission import Admission
+from polyjit.capture.arrays import Arrays
+from polyjit.capture.state import Choices, Restart, State
+from polyjit.errors import Unsupported
+from polyjit.ir.graph import Graph
+from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
+from polyjit.ir.sizes import Size
+from polyjit.ops.tracer import TooLong, Tracer, tracing
+
+
+@dataclass(frozen=True, eq=False)
+class Captured:
+    graph: Graph
+    interface: Interface
+    normal: Callable[[Size], Size]  # applies the equalities between sizes that the guards establish
+    path: Literal["source", "proxies"]
+
+
+@dataclass(frozen=True, eq=False)
+class Refusal:
+    """Why a call cannot be compiled, and the guards that recognise calls like it."""
+
+    error: Unsupported
+    steps: tuple[Guard | Define, ...]
+
+
+def capture(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, tiny_axes: bool
+) -> Captured | Refusal:
+    """Has no effect on the user's data. An exception other than `Unsupported` is one that NumPy should raise too."""
+    choices = Choices()
+    while True:
+        with tracing() as tracer, np.errstate(all="ignore"):
+            try:
+                return _attempt(tracer, function, args, kwargs, choices, tiny_axes)
+            except Restart:
+                continue
+            except RecursionError:
+                return Refusal(
+                    _located(Unsupported("the program nests too deeply"), tracer), tuple(tracer.facts.steps)
+                )
+            except Unsupported as error:
+                # Where unrolling was only the second choice, what stopped the first is the better reason.
+                first = next(iter(choices.unrolled.values()), error) if isinstance(error, TooLong) else error
+                return Refusal(_located(first, tracer), tuple(tracer.facts.steps))
+
+
+def _located(error: Unsupported, tracer: Tracer) -> Unsupported:
+    error.where = error.where or tracer.where
+    return error
+
+
+def _attempt(
+    tracer: Tracer,
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    choices: Choices,
+    tiny_axes: bool,
+) -> Captured:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is not None:
+        tracer.where = (code.co_filename, code.co_firstlineno)
+    arrays = Arrays(choices, tiny_axes)
+    state = State(choices)
+    admit = Admission(state, arrays).admit
+    callee = admit(function, Constant(function, "the function"))
+
+    positional, named = Source("args", label="the arguments"), Source("kwargs", label="the keyword arguments")
+    tracer.guard("length", positional, len(args))
+    tracer.guard("keys", named, tuple(kwargs))
+    names = _parameter_names(function)
+    value = callee(
+        *(
+            admit(arg, positional.item(k, names[k] if k < len(names) else f"arg{k}"))
+            for k, arg in enumerate(args)
+        ),
+        **{name: admit(arg, named.item(name, name)) for name, arg in kwargs.items()},
+    )
+
+    returned = results.describe(value)
+    arguments, updates = arrays.finish()
+    name = getattr(function, "__name__", type(function).__name__)
+    graph = Graph(name, tuple(arrays.inputs), tuple(tracer.scopes[0].nodes), returned.outputs, updates)
+    interface = Interface(
+        tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, returned.term
+    )
+    return Captured(graph, interface, tracer.facts.normal, "proxies" if state.ran_natively else "source")
+
+
+def _parameter_names(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

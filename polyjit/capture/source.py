@@ -1,0 +1,110 @@
+"""The syntax tree of a function, proved to be the code that Python runs.
+
+The file may have been edited since it was imported, and one line may hold several lambdas. So the text is
+compiled again, and a definition is accepted only if it gives the same bytecode.
+"""
+
+from __future__ import annotations
+
+import __future__
+
+import ast
+import copy
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+Definition = ast.FunctionDef | ast.Lambda
+
+_found: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
+
+
+def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
+    if code not in _found:
+        found = _search(code, namespace)
+        if found is None:
+            linecache.checkcache(code.co_filename)  # the module may have been reloaded
+            found = _search(code, namespace)
+        if found is None:
+            return None
+        _found[code] = found
+    return _found[code]
+
+
+def _search(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
+    text = "".join(linecache.getlines(code.co_filename, namespace))
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    rewritten = any(
+        name.startswith("@py") for inner in _nested(code) for name in inner.co_names + inner.co_varnames
+    )
+    # A file is compiled whole, and a notebook's cell one statement at a time. That changes the bytecode.
+    for line in (None, code.co_firstlineno):
+        try:
+            tree, module = _compile(text, code.co_filename, flags, line, rewritten)
+        except (SyntaxError, ValueError):
+            return None
+        for twin in _nested(module):
+            if twin.co_firstlineno == code.co_firstlineno and _fingerprint(twin) == _fingerprint(code):
+                return _node_of(twin, tree)
+    return None
+
+
+@lru_cache(maxsize=16)
+def _compile(
+    text: str, file: str, flags: int, line: int | None, rewritten: bool
+) -> tuple[ast.Module, CodeType]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the user has seen these on import
+        tree = ast.parse(text, file)
+        if line is not None:
+            tree.body = [node for node in tree.body if _first_line(node) <= line <= (node.end_lineno or line)]
+        runs = tree
+        if rewritten and (pytest := sys.modules.get("_pytest.assertion.rewrite")):
+            pytest.rewrite_asserts(runs := copy.deepcopy(tree), text.encode(), file)
+        return tree, compile(runs, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _fingerprint(code: CodeType) -> tuple[Any, ...]:
+    constants = [
+        _fingerprint(c) if isinstance(c, CodeType) else c if isinstance(c, frozenset) else repr(c)
+        for c in code.co_consts
+    ]
+    arguments = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 0x2C)
+    return code.co_name, code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars, arguments
+
+
+def _first_line(node: Any) -> int:
+    return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]))
+
+
+def _node_of(code: CodeType, tree: ast.Module) -> Definition | None:
+    candidates = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, Definition)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and _first_line(node) == code.co_firstlineno
+    ]
+    if len(candidates) > 1:
+        # The innermost lambda whose body holds every instruction that has a place.
+        spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if a and b and c is not None and d]
+        candidates = [node for node in candidates if spans and all(_holds(node.body, span) for span in spans)]
+    return candidates[-1] if candidates else None
+
+
+def _holds(node: Any, span: tuple[Any, Any]) -> bool:
+    return bool(
+        (node.lineno, node.col_offset) <= span[0] and span[1] <= (node.end_lineno, node.end_col_offset)
+    )

@@ -1,0 +1,211 @@
+"""Runs Python statements, and calls to functions whose syntax tree we have.
+
+A jump may depend on data, so it is no exception here. It sets flags among the frame's variables, which merge at
+the end of a branch like any others, and the statements after it run under the condition that it did not happen.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from polyjit.capture import branches, library, loops, syntax
+from polyjit.capture.branches import HALTED, LEAVING, NOTHING, RESULT, RETURNED
+from polyjit.capture.expressions import OPERATORS, Evaluator
+from polyjit.capture.reachable import Holder
+from polyjit.capture.source import Definition
+from polyjit.capture.state import MAX_CALL_DEPTH, resolve
+from polyjit.errors import Unsupported
+from polyjit.ir.dtypes import BOOL
+from polyjit.ops import layout
+from polyjit.ops.primitives import constant
+from polyjit.ops.scalars import PyBool, negate
+from polyjit.ops.tracer import tracer
+
+Defaults = Callable[[int | str, str], Any]
+
+
+class Interpreter(Evaluator):
+    def call(
+        self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Call a function that was defined in this frame."""
+        frames = self.frame.state.frames
+        if len(frames) >= MAX_CALL_DEPTH:
+            raise Unsupported(f"calls nest more than {MAX_CALL_DEPTH} deep")
+        signature = syntax.signature(definition.args)
+        bound = signature.bind(*args, **kwargs).arguments
+        callee = Interpreter(self.frame.child(syntax.local_names(definition)))
+        for name, parameter in signature.parameters.items():
+            if name in bound:
+                callee.store(name, bound[name])
+            elif parameter.default is parameter.empty:
+                callee.store(name, () if parameter.kind is parameter.VAR_POSITIONAL else {})
+            else:
+                callee.store(name, default(parameter.default, name))
+        callee.frame.variables.update({HALTED: False, LEAVING: False, RETURNED: False, RESULT: NOTHING})
+        frames.append(callee.frame)
+        try:
+            callee.run(syntax.body_of(definition))
+        finally:
+            frames.pop()
+        return resolve(callee.frame.variables[RESULT])
+
+    def run(self, block: list[ast.stmt]) -> None:
+        for k, statement in enumerate(block):
+            rest = block[k + 1 :]
+            if isinstance(statement, ast.If) and rest:
+                # Where one side always jumps, the rest of the block belongs to the other.
+                if syntax.always_jumps(statement.body):
+                    return self._branch(statement, statement.body, statement.orelse + rest)
+                if syntax.always_jumps(statement.orelse):
+                    return self._branch(statement, statement.body + rest, statement.orelse)
+            self.evaluate(statement)
+            if self.frame.variables[HALTED] is not False:
+                return branches.unless(self.frame, HALTED, lambda rest=rest: self.run(rest)) if rest else None  # type: ignore[misc]
+        return None
+
+    def _branch(self, node: ast.If, then: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
+        tracer().where = (self.frame.file, node.lineno)
+        condition = self.condition(node.test)
+        if isinstance(condition, PyBool) and len(then) == 1 and isinstance(then[0], ast.Raise):
+            self._check(negate(condition), *self._exception(then[0]))
+            self.run(otherwise)
+        else:
+            branches.choose(self.frame, condition, lambda: self.run(then), lambda: self.run(otherwise))
+
+    def on_If(self, node: ast.If) -> None:
+        self._branch(node, node.body, node.orelse)
+
+    def on_For(self, node: ast.For) -> None:
+        loops.run_for(self, node)
+
+    def on_While(self, node: ast.While) -> None:
+        loops.run_while(self, node)
+
+    def on_Return(self, node: ast.Return) -> None:
+        value = None if node.value is None else self.evaluate(node.value)
+        self.frame.variables.update({HALTED: True, LEAVING: True, RETURNED: True, RESULT: value})
+
+    def on_Break(self, node: ast.Break) -> None:
+        self.frame.variables.update({HALTED: True, LEAVING: True})
+
+    def on_Continue(self, node: ast.Continue) -> None:
+        self.frame.variables[HALTED] = True
+
+    def on_Raise(self, node: ast.Raise) -> None:
+        if len(tracer().scopes) == 1:
+            raise RuntimeError("the function raises")  # so the plain one runs, and raises its own
+        raise branches.Raised(*self._exception(node))
+
+    def on_Assert(self, node: ast.Assert) -> None:
+        if not sys.flags.optimize and (condition := self.condition(node.test)) is not True:
+            if condition is False and len(tracer().scopes) == 1:
+                raise AssertionError
+            self._check(
+                condition, AssertionError, self._message([node.msg or ast.Constant(ast.unparse(node.test))])
+            )
+
+    def _check(self, condition: bool | PyBool, error: type[BaseException], message: str) -> None:
+        holds = constant(condition, BOOL) if isinstance(condition, bool) else condition.value
+        layout.check(holds.read(), error, branches.literal(message))
+
+    def _exception(self, node: ast.Raise) -> tuple[type[BaseException], str]:
+        call = node.exc if isinstance(node.exc, ast.Call) else None
+        error = node.exc and self.evaluate(call.func if call else node.exc)
+        plain = isinstance(error, type) and issubclass(error, BaseException)
+        if not plain or hasattr(error.__init__, "__code__") or node.cause:  # type: ignore[misc]
+            raise Unsupported("only an exception class that takes a plain message can be raised from data")
+        return error, self._message(call.args if call else [])  # type: ignore[return-value]
+
+    def _message(self, parts: list[ast.expr]) -> str:
+        """A message that is computed is given as it is written, since its values do not exist yet."""
+        return ", ".join(
+            str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts
+        )
+
+    def on_Expr(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def on_Pass(self, node: ast.stmt) -> None:
+        pass
+
+    on_Nonlocal = on_Pass
+
+    def on_Global(self, node: ast.Global) -> None:
+        if any(map(self.frame.owner, node.names)):
+            raise Unsupported("a global has the name of a variable of an enclosing function")
+
+    def on_Assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def on_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def on_AugAssign(self, node: ast.AugAssign) -> None:
+        update = getattr(operator, f"__i{OPERATORS[type(node.op)]}__")
+        match node.target:
+            case ast.Name(name):
+                self.store(name, update(self.frame.load(name), self.evaluate(node.value)))
+            case ast.Subscript():
+                container, key = self.evaluate(node.target.value), self.evaluate(node.target.slice)
+                container[key] = update(container[key], self.evaluate(node.value))
+            case ast.Attribute(attr=name):
+                owner = self.evaluate(node.target.value)
+                self.set_attribute(
+                    owner, name, update(library.attribute(owner, name), self.evaluate(node.value))
+                )
+
+    def on_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Subscript):
+                del self.evaluate(target.value)[self.evaluate(target.slice)]
+            elif isinstance(target, ast.Name) and target.id in self.frame.variables:
+                del self.frame.variables[target.id]
+            else:
+                raise Unsupported("this form of `del` is not supported")
+
+    def on_With(self, node: ast.With) -> None:
+        for item in node.items:
+            if not isinstance(self.evaluate(item.context_expr), library.ErrorState) or item.optional_vars:
+                raise Unsupported("`with` is supported only for `np.errstate`")
+        self.run(node.body)
+
+    def on_Lambda(self, node: Definition) -> Closure:
+        defaults: dict[int | str, Any] = dict(enumerate(map(self.evaluate, node.args.defaults)))
+        for arg, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True):
+            if default is not None:
+                defaults[arg.arg] = self.evaluate(default)
+        if any(
+            isinstance(inner, ast.Yield | ast.YieldFrom) for inner in syntax.own_nodes(syntax.body_of(node))
+        ):
+            raise Unsupported("generator functions are not supported")
+        return Closure(self, node, defaults)
+
+    def on_FunctionDef(self, node: ast.FunctionDef) -> None:
+        decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
+        function: Any = self.on_Lambda(node)
+        for decorator in reversed(decorators):
+            function = library.call(decorator, function)
+        self.store(node.name, function)
+
+
+class Closure(Holder):
+    """A function that was defined during capture."""
+
+    def __init__(
+        self, interpreter: Interpreter, definition: Definition, defaults: dict[int | str, Any]
+    ) -> None:
+        self._interpreter, self._definition, self._defaults = interpreter, definition, defaults
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._interpreter.call(self._definition, lambda key, _: self._defaults[key], args, kwargs)
+
+    def _held(self) -> list[Any]:
+        return [self._interpreter.frame, self._defaults]

@@ -1,0 +1,326 @@
+"""Blocks of the loop tree as C functions. A function takes just what its body mentions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from polyjit.codegen import spelling
+from polyjit.codegen.scalar import HELPERS, INFIX, ScalarPrinter, Text, call, infix, prefix
+from polyjit.codegen.vector import VectorPrinter, VectorTypes
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.dtypes import BOOL
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.names import Names
+from polyjit.ir.origin import Origin
+from polyjit.ir.sizes import Symbol
+from polyjit.ir.tree import (
+    THREADS,
+    Assign,
+    Block,
+    Break,
+    Check,
+    Declare,
+    For,
+    If,
+    Kernel,
+    Let,
+    Part,
+    Reserved,
+    Statement,
+)
+
+Thing = Symbol | Buffer
+
+
+@dataclass
+class Unit:
+    """What the functions of one program share."""
+
+    name: str
+    types: VectorTypes
+    names: Names = field(default_factory=lambda: Names(spelling.RESERVED))
+    checks: list[Check] = field(default_factory=list)
+    tables: dict[Buffer, None] = field(default_factory=dict)
+    kernels: list[tuple[str, str, bool]] = field(default_factory=list)  # name, C, whether it computes
+
+    def name_of(self, thing: Thing) -> str:
+        return self.names.get(thing, spelling.identifier(thing.name))
+
+
+def can_fail(block: Block) -> bool:
+    return any(
+        isinstance(s, Check) or (isinstance(s, Declare) and isinstance(s.memory, Reserved))
+        for s in tree.walk(block)
+    )
+
+
+class Function:
+    """Prints a body, and finds its parameters on the way."""
+
+    def __init__(self, unit: Unit, name: str, body: Block) -> None:
+        self.name, self.fails = name, can_fail(body)
+        self.helpers: list[str] = []  # the functions that only this one calls
+        self._unit = unit
+        self._written = tree.written_buffers(body)
+        self._local: set[Thing] = {*tree.declared_buffers(body), *tree.defined_symbols(body)}
+        self._free: dict[Thing, None] = {}
+        self._used: set[Thing] = set()
+        self._scalars = _Printer(self._name, unit.types)
+        self._line: tuple[str, int] | None = None
+        self._needs_status = False
+        self.lines = list(self._block(body))
+
+    def _name(self, thing: Thing) -> str:
+        self._used.add(thing)
+        if isinstance(thing, Buffer) and thing.role == "table":
+            self._unit.tables[thing] = None
+        elif thing not in self._local:
+            self._free[thing] = None
+        return self._unit.name_of(thing)
+
+    @property
+    def parameters(self) -> list[Thing]:
+        buffers = [thing for thing in self._free if isinstance(thing, Buffer)]
+        buffers.sort(key=lambda buffer: (buffer.is_variable, buffer.role != "input"))
+        return [*buffers, *sizes.in_order(thing for thing in self._free if isinstance(thing, Symbol))]
+
+    def _is_returned(self, thing: Thing) -> bool:
+        return isinstance(thing, Buffer) and thing.is_variable and thing in self._written
+
+    def definition(self, *, attribute: str = "") -> str:
+        parameters, first, last = ["pj_arena *arena"] if self.fails else [], [], []
+        for thing in self.parameters:
+            name = self._unit.name_of(thing)
+            kind = "int64_t" if isinstance(thing, Symbol) else spelling.scalar_type(thing.dtype)
+            if self._is_returned(thing):
+                pointer = self._unit.names.get((thing, "pointer"), f"{name}_out")
+                parameters.append(f"{kind} *{pointer}")
+                first.append(f"{kind} {name} = *{pointer};")
+                last.append(f"*{pointer} = {name};")
+            elif isinstance(thing, Symbol) or thing.is_variable:
+                parameters.append(f"{kind} {name}")
+            else:
+                const = "" if thing in self._written or thing.role == "bytes" else "const "
+                parameters.append(f"{const}{kind} *{'' if thing.role == 'bytes' else 'restrict '}{name}")
+        body = [
+            *["int status = PJ_OK;"] * self._needs_status,
+            *first,
+            *self.lines,
+            *last,
+            *["return PJ_OK;"] * self.fails,
+        ]
+        head = wrapped(
+            f"static {attribute}{'int' if self.fails else 'void'} {self.name}(", parameters or ["void"], ") {"
+        )
+        return "\n".join([*self.helpers, head, *indented(body), "}\n"])
+
+    def _call(self, callee: Function) -> str:
+        args = ["&" * callee._is_returned(thing) + self._name(thing) for thing in callee.parameters]
+        return f"{callee.name}({', '.join(['arena'] * callee.fails + args)})"
+
+    def _checked(self, callee: Function) -> Iterator[str]:
+        if callee.fails:
+            self._needs_status = True
+            yield from (f"if ((status = {self._call(callee)}))", "  return status;")
+        else:
+            yield f"{self._call(callee)};"
+
+    def _block(self, block: Block, vector: VectorPrinter | None = None) -> Iterator[str]:
+        lines: list[tuple[Statement, list[str]]] = []
+        pending = ""
+        for statement, following in zip(block, (*block[1:], None), strict=True) if block else ():
+            if isinstance(statement, Declare) and statement.buffer.is_variable:
+                pending = self._variable_type(statement.buffer, vector)
+                if not _initialises(following, statement.buffer):
+                    lines.append(
+                        (
+                            statement,
+                            [
+                                f"{pending} {self._unit.name_of(statement.buffer)} = {{0}};".replace(
+                                    "{0}", "0" if vector is None else "{0}"
+                                )
+                            ],
+                        )
+                    )
+                    pending = ""
+            elif isinstance(statement, Assign):
+                code = (vector and vector.statement(statement)) or self._assign(statement)
+                lines.append((statement, [f"{pending} {code}".lstrip() + self._where(statement.origin)]))
+                pending = ""
+            else:
+                lines.append((statement, list(self._statement(statement))))
+        for statement, printed in lines:
+            if not isinstance(statement, Let) or statement.symbol in self._used:
+                yield from printed
+        if vector is None:  # a vector step has no braces of its own
+            for statement in block:
+                self._release(statement)
+
+    def _release(self, statement: Statement) -> None:
+        if isinstance(statement, Declare | Let) and self.name != self._unit.name:
+            if isinstance(statement, Let) or statement.memory is None:
+                self._unit.names.release(
+                    statement.buffer if isinstance(statement, Declare) else statement.symbol
+                )
+        elif isinstance(statement, For) and statement.mode == "vector":
+            for inner in statement.body:
+                self._release(inner)
+
+    def _variable_type(self, buffer: Buffer, vector: VectorPrinter | None) -> str:
+        return (
+            vector.type(buffer.dtype)
+            if vector and buffer in vector.varying
+            else spelling.scalar_type(buffer.dtype)
+        )
+
+    def _where(self, origin: Origin | None) -> str:
+        if origin is None or (origin.file, origin.line) == self._line:
+            return ""
+        self._line = (origin.file, origin.line)
+        return f"  /* {spelling.comment(os.path.basename(origin.file))}:{origin.line} */"
+
+    def _assign(self, assign: Assign) -> str:
+        target, value = assign.target, assign.value
+        place = self._scalars.place(target)
+        if assign.combine in INFIX:
+            return f"{place} {INFIX[assign.combine][0]}= {self._scalars.print(value).code};"
+        text = self._scalars.print(expr.call(assign.combine, target, value) if assign.combine else value)
+        is_mask = target.buffer.role == "vector" and target.dtype == BOOL
+        return f"{place} = {(prefix('-', text) if is_mask else text).code};"
+
+    def _statement(self, statement: Statement) -> Iterator[str]:
+        show = self._scalars.print
+        match statement:
+            case Declare():
+                yield from self._declare(statement)
+            case Let(symbol, value):
+                yield f"int64_t {self._unit.name_of(symbol)} = {show(value).code};"
+            case Check(condition, _, values, origin):
+                self._unit.checks.append(statement)
+                reported = [*(show(value).code for value in values), "0", "0"][:2]
+                yield f"if ({prefix('!', show(condition)).code}){self._where(origin)}"
+                yield f"  return pj_fail(arena, {len(self._unit.checks)}, {', '.join(reported)});"
+            case Break():
+                yield "break;"
+            case If(condition, body, otherwise):
+                head = show(condition if body else expr.call("invert", condition)).code
+                lines = [f"if ({head}) {{", *indented(self._block(body or otherwise))]
+                yield from (
+                    [*lines, "} else {", *indented(self._block(otherwise)), "}"]
+                    if body and otherwise
+                    else [*lines, "}"]
+                )
+            case For(mode="vector"):
+                yield from self._block(
+                    statement.body, VectorPrinter(statement, self._scalars, self._unit.types)
+                )
+            case For(mode="threads"):
+                yield from self._threads(statement)
+            case For():
+                yield from self._loop(statement)
+            case Kernel(body, computes):
+                number = sum(kernel[2] == computes for kernel in self._unit.kernels)
+                name = self._unit.names.get(
+                    statement,
+                    f"{self._unit.name.removesuffix('_run')}_{'k' if computes else 'check'}{number}",
+                )
+                kernel = Function(self._unit, name, body)
+                self._unit.kernels.append((name, kernel.definition(), computes))
+                yield from self._checked(kernel)
+
+    def _declare(self, declare: Declare) -> Iterator[str]:
+        buffer, name = declare.buffer, self._unit.name_of(declare.buffer)
+        kind = spelling.scalar_type(buffer.dtype)
+        match declare.memory:
+            case Part(start):
+                address = self._scalars.address(start)
+                yield f"{kind} *{name} = {'' if buffer.role == 'bytes' else f'({kind} *)'}{address};"
+            case Reserved(block, count):
+                yield f"{kind} *{name} = pj_reserve(arena, {block}, {self._scalars.print(count).code});"
+                yield from (f"if (!{name})", "  return PJ_NO_MEMORY;")
+            case None if declare.fill:
+                *outer, lanes = (int(extent.constant or 0) for extent in buffer.shape)
+                kind, fill = self._unit.types.name(buffer.dtype, lanes), declare.fill.value
+                value = (
+                    "{0}"
+                    if fill == 0
+                    else f"pj_splat_{kind}({-1 if fill is True else spelling.literal(fill, buffer.dtype)})"
+                )
+                for extent in outer[::-1] if fill != 0 else ():
+                    value = f"{{[0 ... {extent - 1}] = {value}}}"
+                yield f"{kind} {name}{''.join(f'[{extent}]' for extent in outer)} = {value};"
+            case None:
+                yield f"{kind} {name}[{max(sizes.product(buffer.shape).constant or 0, 1)}];"
+
+    def _loop(self, loop: For) -> Iterator[str]:
+        var, show = self._unit.name_of(loop.var), self._scalars.size
+        step = f"{var}++" if loop.step == 1 else f"{var} += {show(loop.step).code}"
+        test = f" {var} < {show(loop.stop).code}" if loop.stop != tree.FOREVER else ""
+        if loop.mode != "plain":
+            yield "#pragma omp simd" if loop.mode == "simd" else f"#pragma GCC unroll {loop.trips}"
+        head = f"for (int64_t {var} = {show(loop.start).code};{test}; {step})"
+        body = list(self._block(loop.body))
+        self._unit.names.release(loop.var)
+        is_one = len(body) == 1 or (len(loop.body) == 1 and body[0].startswith("for "))
+        yield from [head, *indented(body)] if is_one else [f"{head} {{", *indented(body), "}"]
+
+    def _threads(self, loop: For) -> Iterator[str]:
+        """The body is a function of its own, so that one part runs with no parallel region at all."""
+        var = self._unit.name_of(loop.var)
+        part = Function(self._unit, self._unit.names.get(loop, f"{self.name}_part"), loop.body)
+        self.helpers.append(part.definition(attribute="PJ_NOINLINE "))
+        parts, threads, code = self._scalars.size(loop.stop).code, self._name(THREADS), self._call(part)
+        self._needs_status |= part.fails
+        yield f"if ({parts} == 1) {{"
+        yield from indented([f"int64_t {var} = 0;", f"{'status = ' * part.fails}{code};"])
+        yield "} else {"
+        clauses = f"num_threads(pj_imin({threads}, {parts})) schedule(static, 1){' reduction(max : status)' * part.fails}"
+        yield from indented(
+            [f"#pragma omp parallel for {clauses}", f"for (int64_t {var} = 0; {var} < {parts}; {var}++)"]
+        )
+        yield f"    status = status ? status : {code};" if part.fails else f"    {code};"
+        yield "}"
+        yield from ("if (status)", "  return status;") if part.fails else ()
+        self._unit.names.release(loop.var)
+
+
+class _Printer(ScalarPrinter):
+    """Adds the one scalar expression that reads a whole vector."""
+
+    def __init__(self, name: Callable[[Thing], str], types: VectorTypes) -> None:
+        super().__init__(name)
+        self._types = types
+
+    def print(self, value: Expr) -> Text:
+        if value.op != "fold":
+            return super().print(value)
+        (lane,) = value.args
+        kind = self._types.name(value.dtype, int(lane.buffer.shape[-1].constant or 0))
+        folded = call(
+            f"pj_fold_{HELPERS.get(value.value, value.value)}_{kind}", self.place(lane).removesuffix("[0]")
+        )
+        return infix("not_equal", folded, self.size(sizes.ZERO)) if value.dtype == BOOL else folded
+
+
+def _initialises(statement: Statement | None, buffer: Buffer) -> bool:
+    if not isinstance(statement, Assign):
+        return False
+    return (
+        statement.target.buffer is buffer and not statement.combine and buffer not in statement.value.buffers
+    )
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def wrapped(start: str, items: list[str], end: str, width: int = 110) -> str:
+    lines = [start]
+    for k, item in enumerate(items):
+        text = item + (end if k == len(items) - 1 else ",")
+        if k and len(lines[-1]) + len(text) >= width:
+            lines.append("   ")
+        lines[-1] += " " * bool(k) + text
+    return "\n".join(lines)

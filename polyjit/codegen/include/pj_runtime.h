@@ -1,0 +1,178 @@
+/* What generated programs need besides arithmetic: index helpers, sharing out loops, and the arena. */
+#ifndef PJ_RUNTIME_H
+#define PJ_RUNTIME_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef _OPENMP
+/* Declared here, because each system header costs compile time. */
+int omp_get_max_threads(void);
+int omp_get_thread_num(void);
+#endif
+void *aligned_alloc(size_t alignment, size_t bytes);
+void free(void *memory);
+
+#define PJ_NOINLINE __attribute__((noinline, unused))
+
+/* A program returns one of these, or the number of the check that failed, from 1. */
+enum { PJ_OK = 0, PJ_MISMATCH = -1, PJ_NO_MEMORY = -2 };
+
+/* Indices and sizes, rounding down as Python does. Only an empty array divides by zero. */
+
+static inline int64_t pj_imin(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t pj_imax(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static inline int64_t pj_div(int64_t a, int64_t b) {
+  if (b == 0 || b == -1)
+    return a * b;
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static inline int64_t pj_mod(int64_t a, int64_t b) { return b ? a - pj_div(a, b) * b : 0; }
+
+/* Sharing out loops. */
+
+static inline int64_t pj_threads(void) {
+#ifdef _OPENMP
+  return omp_get_max_threads();
+#else
+  return 1;
+#endif
+}
+
+/* Which thread this is. One part runs outside any parallel region of ours, but perhaps inside the caller's. */
+static inline int64_t pj_thread(int64_t parts) {
+#ifdef _OPENMP
+  return parts > 1 ? omp_get_thread_num() : 0;
+#else
+  return (void)parts, 0;
+#endif
+}
+
+static inline int64_t pj_parts(int64_t worthwhile, int64_t most) {
+  return pj_imax(pj_imin(worthwhile, most), 1);
+}
+
+/* A power of two, which the usual numbers of threads share evenly. */
+static inline int64_t pj_reduction_parts(int64_t worthwhile, int64_t most) {
+  return (int64_t)1 << (63 - __builtin_clzll(pj_parts(worthwhile, most)));
+}
+
+/* How many of `parts` a loop takes: all if it is long, else as many as divide it evenly. */
+static inline int64_t pj_even_parts(int64_t trips, int64_t parts) {
+  if (parts == 1 || trips >= 8 * parts || trips < 1)
+    return parts;
+  while (trips) {
+    int64_t rest = parts % trips;
+    parts = trips;
+    trips = rest;
+  }
+  return parts;
+}
+
+/* Where a part of a loop begins: at a multiple of `grain`, unless that is the end. */
+static inline int64_t pj_boundary(int64_t trips, int64_t part, int64_t parts, int64_t grain) {
+  if (part == 0 || trips < 0)
+    return 0;
+  if (part == parts)
+    return trips;
+  return (trips / parts * part + trips % parts * part / parts) / grain * grain;
+}
+
+/* Strips of at most `longest` elements: one, or a multiple of the number of threads. */
+static inline int64_t pj_strips(int64_t length, int64_t longest, int64_t threads) {
+  if (length <= longest)
+    return length > 0;
+  return pj_imin((length + longest * threads - 1) / (longest * threads) * threads, length);
+}
+
+/* The least multiple of `step` with which that many strips cover `length`. */
+static inline int64_t pj_strip_width(int64_t length, int64_t strips, int64_t step) {
+  return strips > 0 ? (length + strips * step - 1) / (strips * step) * step : 0;
+}
+
+/* The arena. runtime/arena.py mirrors its layout. */
+
+enum {
+  PJ_BLOCKS = 32,
+  PJ_ALIGNMENT = 64,
+  PJ_LARGE = 1 << 22, /* bytes that an arena gives back... */
+  PJ_PATIENCE = 64,   /* ...after this many calls that needed under a quarter of them */
+};
+#define PJ_TOO_LARGE ((int64_t)1 << 52)
+
+typedef struct {
+  char *memory;
+  int64_t bytes;
+} pj_block;
+
+typedef struct {
+  int64_t failed;    /* set by the first check that fails in a call */
+  int64_t values[2]; /* for its message */
+  int64_t bytes;     /* in all blocks */
+  int64_t wanted;    /* by the last call */
+  int64_t idle;      /* calls in a row that left most of it unused */
+  pj_block blocks[PJ_BLOCKS];
+} pj_arena;
+
+/* A product of sizes that stops where no allocation could succeed, and so cannot wrap. */
+static inline int64_t pj_times(int64_t a, int64_t b) {
+  int64_t product;
+  if (a <= 0 || b <= 0)
+    return 0;
+  return __builtin_mul_overflow(a, b, &product) ? PJ_TOO_LARGE : pj_imin(product, PJ_TOO_LARGE);
+}
+
+/* The next aligned offset after `bytes` at `start`. */
+static inline int64_t pj_after(int64_t start, int64_t bytes) {
+  return pj_imin(start + (bytes + PJ_ALIGNMENT - 1) / PJ_ALIGNMENT * PJ_ALIGNMENT, PJ_TOO_LARGE);
+}
+
+static inline void pj_release(pj_arena *arena, pj_block *block) {
+  free(block->memory);
+  arena->bytes -= block->bytes;
+  *block = (pj_block){0};
+}
+
+static PJ_NOINLINE void pj_grow(pj_arena *arena, pj_block *block, int64_t bytes) {
+  pj_release(arena, block);
+  if (bytes < PJ_TOO_LARGE && (block->memory = aligned_alloc(PJ_ALIGNMENT, bytes)))
+    arena->bytes += block->bytes = bytes;
+}
+
+/* A block with at least this many bytes of undefined contents, or NULL. */
+static inline void *pj_reserve(pj_arena *arena, int number, int64_t bytes) {
+  pj_block *block = &arena->blocks[number];
+  bytes = pj_after(0, pj_imax(bytes, 1));
+  if (bytes > block->bytes)
+    pj_grow(arena, block, bytes);
+  arena->wanted = pj_imax(arena->wanted, bytes);
+  return block->memory;
+}
+
+static PJ_NOINLINE void pj_trim(pj_arena *arena) {
+  arena->idle = arena->wanted < arena->bytes / 4 ? arena->idle + 1 : 0;
+  for (int number = 0; arena->idle >= PJ_PATIENCE && number < PJ_BLOCKS; number++)
+    pj_release(arena, &arena->blocks[number]);
+}
+
+/* Starts a call. */
+static inline void pj_open(pj_arena *arena) {
+  if (arena->bytes > PJ_LARGE)
+    pj_trim(arena);
+  arena->failed = arena->wanted = 0;
+}
+
+/* Records a failed check, unless another thread has, and returns the one that counts. */
+static PJ_NOINLINE __attribute__((cold)) int pj_fail(pj_arena *arena, int check, int64_t a, int64_t b) {
+  int64_t first = 0;
+  if (!__atomic_compare_exchange_n(&arena->failed, &first, check, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    return (int)first;
+  arena->values[0] = a;
+  arena->values[1] = b;
+  return check;
+}
+
+#endif

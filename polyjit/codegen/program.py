@@ -1,0 +1,175 @@
+"""A whole program as C: a header that lists its arrays, the kernels, the driver, and the entry from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from polyjit.codegen import spelling
+from polyjit.codegen.functions import Function, Thing, Unit, indented, wrapped
+from polyjit.codegen.scalar import ScalarPrinter
+from polyjit.codegen.vector import VectorTypes
+from polyjit.ir import tree
+from polyjit.ir.expr import Buffer
+from polyjit.ir.interface import ArrayArgument, Interface, Output, Term
+from polyjit.ir.sizes import Symbol, size
+from polyjit.ir.target import Target
+from polyjit.ir.tree import THREADS, Check, Declare, Part, Procedure, Reserved
+
+_OPEN = (
+    "if (!arena)  /* the caller only asks whether the arrays fit */",
+    "  return PJ_OK;",
+    "pj_open(arena);",
+)
+
+
+@dataclass(frozen=True)
+class KernelCode:
+    name: str
+    c: str
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """One of `pj_entry`'s, after the arena. An array is passed as the address of its Python object."""
+
+    c_type: str
+    value: Term
+    is_array: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    c: str
+    kernels: tuple[KernelCode, ...]
+    parameters: tuple[Parameter, ...]
+    checks: tuple[Check, ...]  # a positive status is a position in this, from 1
+
+
+def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
+    base = spelling.identifier(procedure.name)
+    unit = Unit(f"{base}_run", VectorTypes(target.vector_bytes))
+    unit.names.get(procedure, unit.name)
+    # The user's arrays and their sizes have the first choice of names.
+    for buffer in (*procedure.inputs, *procedure.outputs):
+        unit.name_of(buffer)
+    driver = Function(unit, unit.name, procedure.body)
+    entry = _Entry(unit, procedure, interface, driver)
+    parts = [
+        _header(unit, procedure),
+        "\n".join(_includes(unit)) + "\n",
+        *(_table(unit, table) for table in unit.tables),
+        *(code for _, code, _ in unit.kernels),
+        driver.definition(),
+        entry.definition(),
+    ]
+    kernels = tuple(KernelCode(name, code) for name, code, computes in unit.kernels if computes)
+    return Code("\n".join(parts), kernels, tuple(entry.parameters.values()), tuple(unit.checks))
+
+
+def _header(unit: Unit, procedure: Procedure) -> str:
+    sizes = ScalarPrinter(unit.name_of)
+    roles = dict.fromkeys(procedure.inputs, "input") | dict.fromkeys(procedure.outputs, "output")
+    for buffer in tree.written_buffers(procedure.body).intersection(procedure.inputs):
+        roles[buffer] = "input, updated"
+    for declare in (
+        s for s in tree.walk(procedure.body) if isinstance(s, Declare) and s.buffer.role == "temporary"
+    ):
+        match declare.memory:
+            case Part(start, slot):
+                roles[declare.buffer] = f"temporary, slot {slot}" + " of each thread" * (
+                    start.buffer.name != "scratch"
+                )
+            case Reserved(block):
+                roles[declare.buffer] = f"temporary, block {block}"
+            case None if declare.buffer.shape:
+                roles[declare.buffer] = "temporary, on the stack"
+    rows = []
+    for buffer, role in roles.items():
+        if guests := procedure.also_holds.get(buffer.name):
+            role += f", also holds {spelling.comment(', '.join(dict.fromkeys(guests)))}"
+        shape = ", ".join(sizes.size(extent).code for extent in buffer.shape)
+        rows.append((unit.name_of(buffer), f"{buffer.dtype} ({shape})", role))
+    widths = [max((len(row[k]) for row in rows), default=0) for k in range(2)]
+    lines = [f"     {name:{widths[0]}}  {kind:{widths[1]}}  {role}" for name, kind, role in rows]
+    return "\n".join(["/* Arrays:", *lines]) + " */\n"
+
+
+def _includes(unit: Unit) -> Iterator[str]:
+    yield from (f"#define PJ_USE_{name}" for name in sorted(unit.types.used))
+    yield '#include "pj_vector.h"' if unit.types.used else '#include "pj_scalar.h"'
+    yield f"#define PJ_OBJECT_BYTES {object.__basicsize__}"
+    yield '#include "pj_numpy.h"'
+
+
+def _table(unit: Unit, table: Buffer) -> str:
+    start = f"static const {spelling.scalar_type(table.dtype)} {unit.name_of(table)}[] = {{"
+    return (
+        wrapped(start, [spelling.literal(value, table.dtype) for value in table.contents] or ["0"], "};")
+        + "\n"
+    )
+
+
+class _Entry:
+    """Checks that the arrays are laid out as the variant assumes, and calls the driver."""
+
+    def __init__(self, unit: Unit, procedure: Procedure, interface: Interface, driver: Function) -> None:
+        self._unit, self._driver = unit, driver
+        self.parameters: dict[str, Parameter] = {}
+        self._values: dict[Thing, str] = {THREADS: "pj_threads()"}
+        self._arrays: dict[str, ArrayArgument] = {}
+        for array in interface.arrays:
+            buffer = procedure.inputs[array.input]
+            name = self._array(unit.names.get(array, f"{unit.name_of(buffer)}_array"), array.source)
+            self._arrays[name] = array
+            self._values.setdefault(buffer, f"{name}->data")
+            for axis, stride in zip(array.order, array.strides, strict=True):
+                if stride.symbol:
+                    self._values[stride.symbol] = f"{name}->strides[{axis}] / {array.dtype.itemsize}"
+        scalars: dict[Thing, Term] = {procedure.inputs[s.input]: s.source for s in interface.scalars}
+        for thing in driver.parameters:
+            name = unit.name_of(thing)
+            if isinstance(thing, Buffer) and thing.role == "output":
+                output = Output(procedure.outputs.index(thing))
+                self._values[thing] = self._array(unit.names.get(output, f"{name}_array"), output) + "->data"
+            elif thing not in self._values:
+                is_size = isinstance(thing, Symbol)
+                c_type = "int64_t" if is_size else spelling.scalar_type(thing.dtype)  # type: ignore[union-attr]
+                self.parameters[name] = Parameter(c_type, size(thing) if is_size else scalars[thing])  # type: ignore[arg-type]
+                self._values[thing] = name
+
+    def _array(self, name: str, value: Term) -> str:
+        self.parameters[name] = Parameter("const pj_array *", value, is_array=True)
+        return name
+
+    def _guards(self) -> Iterator[str]:
+        tests = []
+        for name, array in self._arrays.items():
+            order = "".join(str(axis) if axis < 10 else f"\\{ord('0') + axis:03o}" for axis in array.order)
+            layout = f'{name}, {array.dtype.itemsize}, "{order}"'
+            tests.append(f"!pj_in_order({layout}, {'true' if array.strides[-1:] in ((), (1,)) else 'false'})")
+            if array.written:
+                tests.append(
+                    f"!({name}->flags & PJ_WRITEABLE)" + ("" if array.flat else f" || pj_repeats({layout})")
+                )
+        arrays = sorted(self._arrays.items(), key=lambda item: not item[1].written)
+        if (written := sum(array.written for _, array in arrays)) and len(arrays) > 1:
+            yield wrapped(
+                "pj_span spans[] = {", [f"pj_span_of({n}, {a.dtype.itemsize})" for n, a in arrays], "};"
+            )
+            inputs = ", ".join(str(array.input) for _, array in arrays)
+            tests.append(f"pj_overlap(spans, (const int[]){{{inputs}}}, {written}, {len(arrays)})")
+        if tests:
+            yield "if (" + " ||\n      ".join(tests) + ")"
+            yield "  return PJ_MISMATCH;"
+
+    def definition(self) -> str:
+        declared = [f"{p.c_type}{'' if p.is_array else ' '}{name}" for name, p in self.parameters.items()]
+        args = ["arena"] * self._driver.fails + [self._values[thing] for thing in self._driver.parameters]
+        start = f"{'return ' * self._driver.fails}{self._driver.name}("
+        run = [
+            wrapped(start, args, ");") if args else f"{start});",
+            *["return PJ_OK;"] * (not self._driver.fails),
+        ]
+        head = wrapped("int pj_entry(", ["pj_arena *arena", *declared], ") {")
+        return "\n".join([head, *indented([*self._guards(), *_OPEN, *run]), "}\n"])

@@ -1,0 +1,138 @@
+"""Scalar expressions as C, with no more parentheses than they need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from polyjit.codegen import spelling
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import OPERANDS, Atom, Size, Symbol
+
+# How tightly an expression binds.
+CONDITIONAL, BITWISE, COMPARISON, SUM, PRODUCT, UNARY, PRIMARY = range(7)
+
+INFIX = {
+    "add": ("+", SUM), "subtract": ("-", SUM), "multiply": ("*", PRODUCT), "divide": ("/", PRODUCT),
+    "equal": ("==", COMPARISON), "not_equal": ("!=", COMPARISON), "less": ("<", COMPARISON),
+    "less_equal": ("<=", COMPARISON), "greater": (">", COMPARISON), "greater_equal": (">=", COMPARISON),
+    "bitwise_and": ("&", BITWISE), "bitwise_or": ("|", BITWISE), "bitwise_xor": ("^", BITWISE),
+}  # fmt: skip
+HELPERS = {"maximum": "max", "minimum": "min", "absolute": "abs"}
+
+
+class Text(NamedTuple):
+    code: str
+    level: int
+
+    def at(self, level: int) -> str:
+        return self.code if self.level >= level else f"({self.code})"
+
+
+def infix(op: str, left: Text, right: Text) -> Text:
+    symbol, level = INFIX[op]
+    if level in (BITWISE, COMPARISON):  # where C's precedence surprises, and compilers warn
+        tight = PRODUCT if level == BITWISE else SUM
+        return Text(f"{left.at(tight)} {symbol} {right.at(tight)}", level)
+    return Text(f"{left.at(level)} {symbol} {right.at(level + 1)}", level)
+
+
+def prefix(symbol: str, operand: Text) -> Text:
+    return Text(symbol + operand.at(PRIMARY if symbol == "-" else UNARY), UNARY)
+
+
+def call(function: str, *args: Text | str) -> Text:
+    return Text(
+        f"{function}({', '.join(arg if isinstance(arg, str) else arg.code for arg in args)})", PRIMARY
+    )
+
+
+class ScalarPrinter:
+    def __init__(self, name: Callable[[Symbol | Buffer], str]) -> None:
+        self.name = name
+
+    def size(self, value: Size, operands: tuple[Expr, ...] = ()) -> Text:
+        def atom(part: Atom) -> Text:
+            if isinstance(part, Symbol):
+                return (
+                    self.print(operands[OPERANDS.index(part)])
+                    if part in OPERANDS
+                    else Text(self.name(part), PRIMARY)
+                )
+            left, right = self.size(part.left, operands), self.size(part.right, operands)
+            if (
+                part.kind in ("div", "mod")
+                and sizes.nonnegative(part.left)
+                and sizes.nonnegative(part.right - 1)
+            ):
+                return Text(
+                    f"{left.at(PRODUCT)} {'/' if part.kind == 'div' else '%'} {right.at(UNARY)}", PRODUCT
+                )
+            return call({"min": "pj_imin", "max": "pj_imax"}.get(part.kind, f"pj_{part.kind}"), left, right)
+
+        match value.terms:
+            case (((only,), 1),):
+                return atom(only)
+        alone = {
+            m[0]
+            for m, f in value.terms
+            if len(m) == 1 and abs(f) == 1 and value.split(m[0])[0].constant and len(value.terms) > 1
+        }
+        code = sizes.text(value, lambda part: atom(part).at(PRODUCT if part in alone else UNARY))
+        code = code.replace(str(2**63), f"(int64_t){2**63}ull")
+        simple = value.constant is not None and value.constant >= 0
+        return Text(code, PRIMARY if simple else SUM if len(value.terms) > 1 else PRODUCT)
+
+    def address(self, access: Expr, offset: Size | None = None) -> str:
+        offset = access.offset if offset is None else offset
+        base = self.name(access.buffer)
+        return base if offset == 0 else f"&{base}[{self.size(offset, access.args).code}]"
+
+    def place(self, access: Expr) -> str:
+        """As the left side of an assignment."""
+        buffer, name = access.buffer, self.name(access.buffer)
+        if buffer.is_variable:
+            return name
+        if buffer.role == "vector":
+            return name + "".join(f"[{self.size(entry).code}]" for entry in access.index)
+        return f"{name}[{self.size(access.offset, access.args).code}]"
+
+    def print(self, value: Expr) -> Text:
+        op, dtype = value.op, value.dtype
+        if op == "const":
+            code = spelling.literal(value.value, dtype)
+            return Text(code, UNARY if code[0] in "-(" else PRIMARY)
+        if op == "index":
+            return self.size(value.index[0], value.args)
+        if op == "load":
+            return Text(self.place(value), PRIMARY)
+        args = [self.print(arg) for arg in value.args]
+        if op == "runtime":
+            return call(f"pj_{value.value}", *args)
+        if op == "cast":
+            return (
+                infix("not_equal", args[0], Text("0", PRIMARY))
+                if dtype == BOOL
+                else self._typed(value, args[0])
+            )
+        if op in ("where", "choose"):
+            test = args[0].at(BITWISE) if op == "where" else f"{args[0].at(SUM)} >= 0"
+            result = Text(f"{test} ? {args[1].at(BITWISE)} : {args[2].at(BITWISE)}", CONDITIONAL)
+            untyped = (
+                dtype.kind == "i" and dtype.itemsize == 8 and all(arg.op == "const" for arg in value.args[1:])
+            )
+            return self._typed(value, result) if untyped else result
+        if op in INFIX:
+            result = infix(op, *args)
+        elif op in ("negative", "invert"):
+            result = prefix("-" if op == "negative" else "!" if dtype == BOOL else "~", args[0])
+        else:
+            suffix = "" if dtype.kind == "f" else f"_{spelling.element(dtype)}"
+            return call(f"pj_{HELPERS.get(op, op)}{suffix}", *args)
+        # C computes in at least `int`, and NumPy wraps every intermediate.
+        return self._typed(value, result) if dtype.kind in "iu" and dtype.itemsize < 4 else result
+
+    def _typed(self, value: Expr, text: Text) -> Text:
+        return prefix(f"({spelling.scalar_type(value.dtype)})", text)

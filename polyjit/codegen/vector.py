@@ -1,0 +1,191 @@
+"""One step of a vector loop as C. What is the same in every lane stays scalar, and booleans are masks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from polyjit.codegen import spelling
+from polyjit.codegen.scalar import (
+    BITWISE,
+    CONDITIONAL,
+    HELPERS,
+    INFIX,
+    PRIMARY,
+    SUM,
+    ScalarPrinter,
+    Text,
+    call,
+    infix,
+    prefix,
+)
+from polyjit.ir import expr, functions, tree
+from polyjit.ir.dtypes import BOOL, INT64, DType
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.tree import Assign, For
+
+
+class VectorTypes:
+    """Names the vector types, and remembers which the program must ask the header for."""
+
+    def __init__(self, vector_bytes: int) -> None:
+        self.used: set[str] = set()
+        self._bytes = vector_bytes
+
+    def mask(self, lanes: int) -> DType:
+        return np.dtype(f"i{self._bytes // lanes}")
+
+    def name(self, dtype: DType, lanes: int) -> str:
+        name = f"{spelling.element(self.mask(lanes) if dtype == BOOL else dtype)}x{lanes}"
+        self.used.add(name)
+        return name
+
+
+class VectorPrinter:
+    def __init__(self, loop: For, scalars: ScalarPrinter, types: VectorTypes) -> None:
+        self._loop, self._scalars, self._types = loop, scalars, types
+        self._partial = loop.stop != loop.lanes
+        self._mask = types.mask(loop.lanes)
+        self.varying: set[Buffer] = set()
+        private = tree.declared_buffers(loop.body)
+        while more := {a.target.buffer for a in tree.assignments(loop.body) if self._varies(a.value)} & (
+            set(private) - self.varying
+        ):
+            self.varying |= more
+
+    def _varies(self, value: Expr) -> bool:
+        return self._loop.var in value.symbols or not self.varying.isdisjoint(value.buffers)
+
+    def type(self, dtype: DType) -> str:
+        return self._types.name(dtype, self._loop.lanes)
+
+    def _helper(self, name: str, dtype: DType, *args: Text | str) -> Text:
+        return call(f"pj_{name}_{self.type(dtype)}", *args)
+
+    def _convert(self, value: Text, source: DType, target: DType) -> Text:
+        same = self.type(source) == self.type(target)
+        return value if same else call("PJ_CONVERT", self.type(target), self.type(source), value)
+
+    @property
+    def _count(self) -> str:
+        return self._scalars.size(self._loop.stop).code
+
+    def print(self, value: Expr) -> Text:
+        dtype = value.dtype
+        if not self._varies(value):
+            scalar = self._scalars.print(value)
+            return self._helper("splat", dtype, prefix("-", scalar) if dtype == BOOL else scalar)
+        if value.op == "load":
+            return self._load(value)
+        if value.op == "index":
+            slope, first = value.index[0].split(self._loop.var)
+            ramp = self._helper("iota", INT64)
+            ramp = ramp if slope == 1 else infix("multiply", ramp, self._scalars.size(slope, value.args))
+            return infix("add", ramp, self._scalars.size(first, value.args))
+        if value.op == "choose":
+            test, a, b = self._scalars.print(value.args[0]), *map(self.print, value.args[1:])
+            return Text(f"{test.at(SUM)} >= 0 ? {a.at(BITWISE)} : {b.at(BITWISE)}", CONDITIONAL)
+        if value.op == "cast":
+            return self._cast(value.args[0], dtype)
+        if value.op in INFIX:
+            left, right = map(self._operand, value.args)
+            result = infix(value.op, left, right)
+            return self._as_mask(result, value.args[0].dtype) if value.op in functions.COMPARISONS else result
+        args = [self.print(arg) for arg in value.args]
+        if value.op in ("negative", "invert"):
+            return prefix("-" if value.op == "negative" else "~", args[0])
+        if value.op == "where":
+            args[0] = self._convert(args[0], BOOL, self._mask_for(dtype))
+        return self._helper(HELPERS.get(value.op, value.op), dtype, *args)
+
+    def _operand(self, value: Expr) -> Text:
+        """C's operators broadcast a float of the vector's own element type."""
+        return (
+            self._scalars.print(value)
+            if value.dtype.kind == "f" and not self._varies(value)
+            else self.print(value)
+        )
+
+    def _mask_for(self, dtype: DType) -> DType:
+        return self._mask if dtype == BOOL else np.dtype(f"i{dtype.itemsize}")
+
+    def _as_mask(self, comparison: Text, operands: DType) -> Text:
+        mask = self._mask_for(operands)
+        return self._convert(prefix(f"({self.type(mask)})", comparison), mask, BOOL)
+
+    def _cast(self, operand: Expr, dtype: DType) -> Text:
+        text = self.print(operand)
+        if dtype == BOOL:
+            return self._as_mask(infix("not_equal", text, Text("0", PRIMARY)), operand.dtype)
+        if operand.dtype != BOOL:
+            return self._convert(text, operand.dtype, dtype)
+        one, zero = (self._helper("splat", dtype, spelling.literal(k, dtype)) for k in (1, 0))
+        return self._helper("where", dtype, self._convert(text, BOOL, self._mask_for(dtype)), one, zero)
+
+    def _register(self, access: Expr) -> str:
+        return self._scalars.name(access.buffer) + "".join(
+            f"[{self._scalars.size(e).code}]" for e in access.index[:-1]
+        )
+
+    def _memory(self, verb: str, access: Expr, *value: Text) -> Text:
+        stride, first = access.offset.split(self._loop.var)
+        address = self._scalars.address(access, first)
+        dtype = np.dtype(np.uint8) if access.dtype == BOOL else access.dtype
+        if stride != 1:
+            return self._helper(
+                f"{verb}_strided",
+                dtype,
+                address,
+                self._scalars.size(stride, access.args),
+                *value,
+                self._count,
+            )
+        if self._partial:
+            return self._helper(f"{verb}_first", dtype, address, *value, self._count)
+        return self._helper(verb, dtype, address, *value)
+
+    def _load(self, access: Expr) -> Text:
+        buffer = access.buffer
+        if buffer.is_variable or buffer.role == "vector":
+            return Text(self._register(access), PRIMARY)
+        loaded = self._memory("load", access)
+        if access.dtype != BOOL:
+            return loaded
+        return self._as_mask(
+            infix("not_equal", self._convert(loaded, np.dtype(np.uint8), BOOL), Text("0", PRIMARY)), BOOL
+        )
+
+    def statement(self, assign: Assign) -> str | None:
+        """None for an assignment to a variable that is the same in every lane."""
+        target, buffer, combine = assign.target, assign.target.buffer, assign.combine
+        if buffer.is_variable and buffer not in self.varying:
+            return None
+        if buffer.role == "vector" and combine:
+            value = self.print(assign.value)
+            if self._partial:
+                identity = functions.identity(combine, target.dtype)
+                fill = (
+                    spelling.literal(-int(identity), INT64)
+                    if target.dtype == BOOL
+                    else spelling.literal(identity, target.dtype)
+                )
+                value = self._helper("keep_first", target.dtype, value, self._count, fill)
+            name = self._register(target)
+            if combine in INFIX:
+                return f"{name} {INFIX[combine][0]}= {value.code};"
+            return f"{name} = {self._helper(HELPERS[combine], target.dtype, name, value).code};"
+        if assign.value.dtype != target.dtype and target.stride(self._loop.var) == 1:
+            address = self._scalars.address(target, target.offset.split(self._loop.var)[1])
+            return (
+                self._helper(
+                    "accumulate", assign.value.dtype, address, self.print(assign.value), self._count
+                ).code
+                + ";"
+            )
+        value = self.print(
+            expr.call(combine, target, expr.cast(assign.value, target.dtype)) if combine else assign.value
+        )
+        if buffer.is_variable or buffer.role == "vector":
+            return f"{self._register(target)} = {value.code};"
+        if target.dtype == BOOL:
+            value = self._convert(prefix("-", value), BOOL, np.dtype(np.uint8))
+        return self._memory("store", target, value).code + ";"

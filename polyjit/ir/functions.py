@@ -1,0 +1,40 @@
+"""The scalar functions that both levels of the IR apply. Most are named after NumPy's ufuncs.
+
+Operands have one type, which is also the result's, except that comparisons give a boolean, `where` takes
+one first, and `cast` gives any type. Booleans take only the bitwise functions.
+"""
+
+from polyjit.ir import dtypes
+from polyjit.ir.dtypes import DType, Number
+
+COMPARISONS = frozenset(["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"])
+
+# About one instruction each, and exact, so computing one twice costs little and changes nothing.
+CHEAP = COMPARISONS | {
+    *("add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "fma"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
+    *("floor", "ceil", "trunc", "rint", "copysign", "where", "cast", "copy"),
+}
+DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod", "gcd", "nextafter"])
+TRANSCENDENTAL = frozenset(
+    [
+        *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "cbrt", "hypot", "erf", "erfc"),
+        *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
+        *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+    ]
+)
+FUNCTIONS = CHEAP | DIVISIONS | TRANSCENDENTAL
+
+# Associative and commutative, up to rounding: a reduction by one of these may run in any order.
+REDUCERS = frozenset(["add", "multiply", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"])
+
+
+def cost(function: str) -> int:
+    """Roughly the time of one application, in additions."""
+    return 1 if function in CHEAP else 6 if function in DIVISIONS else 16
+
+
+def identity(reducer: str, dtype: DType) -> Number:
+    if reducer in ("maximum", "minimum"):
+        return dtypes.limits(dtype)[reducer == "minimum"]
+    return dtypes.convert({"multiply": 1, "bitwise_and": -1}.get(reducer, 0), dtypes.INT64, dtype)

@@ -1,0 +1,108 @@
+"""The array graph: whole-array operations in program order.
+
+Every array is laid out with its last axis innermost; capture expresses other layouts as transposed views.
+
+| op      | args                    | meaning                                                              |
+| ------- | ----------------------- | -------------------------------------------------------------------- |
+| input   |                         | an array of the caller's, with its strides in `index`                |
+| scalar  |                         | a number that is passed by value                                     |
+| const   |                         | the scalar `value`                                                   |
+| table   |                         | a constant array, with its elements in `contents`                    |
+| index   |                         | `index[0]` at each position, as int64                                |
+| map     | operands                | `function` of each element; scalar operands broadcast                |
+| view    | base, index operands    | the base at `index`                                                  |
+| choose  | a, b                    | `a` where `index[0] >= 0`, else `b`; the other one is not read       |
+| reduce  | operand                 | `function` over `axes`, accumulated in the node's dtype              |
+| scan    | operand                 | the running `function` along `axes[0]`                               |
+| mutable | first contents, if any  | the first version of a new buffer                                    |
+| store   | old, value, operands    | the next version: `value` put at `index`, or combined by `function`  |
+| check   | condition, integers     | raises `failure` where the condition is false                        |
+| bind    | int64 scalar            | gives `symbol` its value                                             |
+| loop    | versions                | `regions[0]` for `symbol` from `index[0]`, below `index[1]` if given |
+| branch  | condition, versions     | `regions[0]` if the condition holds, else `regions[1]`               |
+| param   |                         | a version on entry to a region                                       |
+| result  | loop or branch          | version number `value` after the region                              |
+
+A version is never read after the store or region that consumes it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from polyjit.ir.dtypes import DType, Number
+from polyjit.ir.origin import Failure, Origin
+from polyjit.ir.sizes import Shape, Symbol
+
+Op = Literal[
+    "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan",
+    "mutable", "store", "check", "bind", "loop", "branch", "param", "result",
+]  # fmt: skip
+
+ELEMENTWISE = frozenset(["const", "index", "map", "view", "choose"])
+PURE = ELEMENTWISE | {"scalar", "table", "reduce", "scan"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    op: Op
+    args: tuple[Node, ...]
+    dtype: DType
+    shape: Shape
+    origin: Origin
+    function: str = ""
+    index: Shape = ()
+    axes: tuple[int, ...] = ()
+    value: Number = 0
+    contents: tuple[Number, ...] = ()
+    symbol: Symbol | None = None
+    failure: Failure | None = None
+    regions: tuple[Region, ...] = ()
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for pure nodes that have the same value. As text, -0.0 differs from 0.0 and NaN equals NaN."""
+        constants = repr((self.value, self.contents))
+        return self.op, self.args, self.dtype, self.shape, self.function, self.index, self.axes, constants
+
+    @property
+    def consumed(self) -> tuple[Node, ...]:
+        """The versions that this node overwrites."""
+        match self.op:
+            case "store":
+                return self.args[:1]
+            case "loop":
+                return self.args
+            case "branch":
+                return self.args[1:]
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A block that takes one version of each buffer that it may write, and yields the last."""
+
+    params: tuple[Node, ...]
+    nodes: tuple[Node, ...]
+    yields: tuple[Node, ...]
+    proceed: Node | None = None  # a loop ends after an iteration in which this is false
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    name: str
+    inputs: tuple[Node, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Node, ...]  # each gets memory of its own
+    updates: tuple[Node, ...] = ()  # the last version of each input that is written
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Every node in program order, a region's own nodes after the node that holds it."""
+    for node in nodes:
+        yield node
+        for region in node.regions:
+            yield from region.params
+            yield from walk(region.nodes)

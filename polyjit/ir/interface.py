@@ -1,0 +1,107 @@
+"""How a compiled variant meets its callers: the guards that admit a call, and how results are put together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from polyjit.ir.dtypes import DType
+from polyjit.ir.sizes import Size, Symbol
+
+
+@dataclass(frozen=True)
+class Source:
+    """A path to a value outside the function, which each call follows anew."""
+
+    step: Literal["args", "kwargs", "item", "attribute"]
+    parent: Source | Constant | None = None
+    key: Any = None
+    label: str = field(default="", compare=False)  # what the user calls it
+
+    def item(self, key: Any, label: str = "") -> Source:
+        return Source("item", self, key, label or f"{self.label}[{key!r}]")
+
+    def attribute(self, name: str, label: str = "") -> Source:
+        return Source("attribute", self, name, label or f"{self.label}.{name}")
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    value: Any
+    label: str = ""
+
+    def item(self, key: Any, label: str = "") -> Source:
+        return Source("item", self, key, label or str(key))
+
+    def attribute(self, name: str, label: str = "") -> Source:
+        return Source("attribute", self, name, label or f"{self.label}.{name}")
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    function: Callable[..., Any]
+    args: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Output:
+    """One of the graph's outputs, as a new array."""
+
+    position: int
+
+
+# An expression that is evaluated in Python, before or after the compiled code runs.
+Term = Source | Constant | Apply | Output | Size
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """A condition on a call. The tests:
+
+    `type` and `is`: by identity. `equals`: by value. `length` and `keys`: of a container. `lacks`: a key.
+    `array`: the `(type, dtype, ndim)` expected. `zero`, `nonzero`, `nonnegative`: of a size.
+    """
+
+    test: Literal[
+        "type", "is", "equals", "length", "keys", "lacks", "array", "zero", "nonzero", "nonnegative"
+    ]
+    subject: Term
+    expected: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Define:
+    """Gives a symbol its value for this call."""
+
+    symbol: Symbol
+    value: Term
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayArgument:
+    """An array whose header the compiled code reads and checks for itself."""
+
+    source: Term
+    dtype: DType
+    order: tuple[int, ...]  # its axes from the outermost in memory to the innermost
+    strides: tuple[Size, ...]  # in elements, in that order: a symbol, or the constant that it must be
+    written: bool
+    # Arrays that overlap share one input of the graph, which starts where the first of them does.
+    input: int
+    flat: bool  # that input is plain memory, which the graph addresses by these strides
+
+
+@dataclass(frozen=True, eq=False)
+class ScalarArgument:
+    source: Term
+    input: int
+
+
+@dataclass(frozen=True, eq=False)
+class Interface:
+    steps: tuple[Guard | Define, ...]  # in order: each may rely on those before it
+    arrays: tuple[ArrayArgument, ...]
+    scalars: tuple[ScalarArgument, ...]
+    reported: tuple[tuple[Symbol, int], ...]  # sizes that come from data, and the output that holds each
+    result: Term

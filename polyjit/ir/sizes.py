@@ -1,0 +1,443 @@
+"""Symbolic integers: shapes, strides, indices and Python ints.
+
+A `Size` is a polynomial in canonical form, so equal values usually compare equal. Its variables are
+symbols and the few operations that a polynomial cannot express. A symbol carries its own range, which
+lets `(i * m + j) // m` become `i` wherever it is built.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Literal
+
+_serials = itertools.count()
+
+
+class Symbol:
+    """An unknown integer, with inclusive bounds where they are known. The name is only a suggestion."""
+
+    def __init__(self, name: str, lower: SizeLike | None = None, upper: SizeLike | None = None) -> None:
+        self.name = name
+        self.lower = None if lower is None else size(lower)
+        self.upper = None if upper is None else size(upper)
+        self.serial = next(_serials)
+        self.key: tuple[Any, ...] = (self.serial, "")
+        self.symbols = frozenset([self])
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Compound:
+    """An operation that is not a polynomial. Division and remainder round down, as in Python."""
+
+    kind: Literal["div", "mod", "min", "max"]
+    left: Size
+    right: Size
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return self.left.symbols | self.right.symbols
+
+    @cached_property
+    def key(self) -> tuple[Any, ...]:
+        # Sorts after everything that it contains.
+        newest = max((symbol.serial for symbol in self.symbols), default=-1)
+        depth = 1 + max((atom.depth for atom in self._inner), default=0)
+        return (newest, "compound", depth, self.kind, self.left.key, self.right.key)
+
+    @property
+    def depth(self) -> int:
+        return int(self.key[2])
+
+    @property
+    def _inner(self) -> list[Compound]:
+        return [atom for side in (self.left, self.right) for atom in side.atoms if isinstance(atom, Compound)]
+
+
+Atom = Symbol | Compound
+Monomial = tuple[Atom, ...]
+
+
+class Size:
+    """A sum of integer multiples of products of atoms."""
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        nonzero = [term for term in terms.items() if term[1]]
+        self.terms = tuple(sorted(nonzero, key=lambda term: _monomial_key(term[0])))
+        self._hash = hash(self.terms)
+
+    @cached_property
+    def key(self) -> tuple[Any, ...]:
+        return tuple((_monomial_key(monomial), factor) for monomial, factor in self.terms)
+
+    @cached_property
+    def atoms(self) -> tuple[Atom, ...]:
+        """The outermost atoms, oldest first."""
+        return tuple(sorted({atom for monomial, _ in self.terms for atom in monomial}, key=_atom_key))
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return frozenset().union(*(atom.symbols for atom in self.atoms))
+
+    @property
+    def constant(self) -> int | None:
+        return None if self.atoms else self.terms[0][1] if self.terms else 0
+
+    @property
+    def symbol(self) -> Symbol | None:
+        """The symbol, if this is nothing more than one."""
+        match self.terms:
+            case (((Symbol() as symbol,), 1),):
+                return symbol
+        return None
+
+    def compounds(self) -> Iterator[Compound]:
+        """Every compound atom, inner ones first."""
+        for atom in self.atoms:
+            if isinstance(atom, Compound):
+                yield from atom.left.compounds()
+                yield from atom.right.compounds()
+                yield atom
+
+    def split(self, atom: Atom) -> tuple[Size, Size]:
+        """`(a, b)` such that this is `a * atom + b`, with `a` as large as it can be."""
+        slope, rest = {}, {}
+        for monomial, factor in self.terms:
+            if atom in monomial:
+                at = monomial.index(atom)
+                slope[monomial[:at] + monomial[at + 1 :]] = factor
+            else:
+                rest[monomial] = factor
+        return Size(slope), Size(rest)
+
+    def slope(self, symbol: Symbol) -> Size | None:
+        """How much this grows with each step of `symbol`, or None if that varies with `symbol`."""
+        slope, rest = self.split(symbol)
+        return None if symbol in slope.symbols or symbol in rest.symbols else slope
+
+    def substitute(self, values: Mapping[Any, Size]) -> Size:
+        """Replace atoms, all at once."""
+        replaced = {atom: _substitute(atom, values) for atom in self.atoms}
+        if all(value is None for value in replaced.values()):
+            return self
+        total = ZERO
+        for monomial, factor in self.terms:
+            term = size(factor)
+            for atom in monomial:
+                value = replaced[atom]
+                term *= size(atom) if value is None else value
+            total += term
+        return total
+
+    def evaluate(self, values: Mapping[Symbol, int]) -> int:
+        def value(atom: Atom) -> int:
+            if isinstance(atom, Symbol):
+                return values[atom]
+            return _EVALUATE[atom.kind](atom.left.evaluate(values), atom.right.evaluate(values))
+
+        return sum(factor * math.prod(map(value, monomial)) for monomial, factor in self.terms)
+
+    def __add__(self, other: SizeLike) -> Size:
+        terms = dict(self.terms)
+        for monomial, factor in size(other).terms:
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return Size(terms)
+
+    def __mul__(self, other: SizeLike) -> Size:
+        terms: dict[Monomial, int] = {}
+        for (left, a), (right, b) in itertools.product(self.terms, size(other).terms):
+            monomial = tuple(sorted(left + right, key=_atom_key))
+            terms[monomial] = terms.get(monomial, 0) + a * b
+        return Size(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: SizeLike) -> Size:
+        return self + -size(other)
+
+    def __rsub__(self, other: SizeLike) -> Size:
+        return -self + other
+
+    def __floordiv__(self, other: SizeLike) -> Size:
+        return _divmod(self, size(other))[0]
+
+    def __mod__(self, other: SizeLike) -> Size:
+        return _divmod(self, size(other))[1]
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return self.constant == other
+        return isinstance(other, Size) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return python_text(self, repr)
+
+
+SizeLike = Size | Atom | int
+Shape = tuple[Size, ...]
+
+
+def size(value: SizeLike) -> Size:
+    if isinstance(value, Size):
+        return value
+    return Size({(): value} if isinstance(value, int) else {(value,): 1})
+
+
+def _atom_key(atom: Atom) -> tuple[Any, ...]:
+    return atom.key
+
+
+def _monomial_key(monomial: Monomial) -> tuple[Any, ...]:
+    return (-len(monomial), [atom.key for atom in monomial])
+
+
+ZERO, ONE = size(0), size(1)
+
+
+def product(factors: Iterable[SizeLike]) -> Size:
+    return math.prod(map(size, factors), start=ONE)
+
+
+def ceil_div(a: Size, b: SizeLike) -> Size:
+    return (a + b - 1) // b
+
+
+def minimum(a: SizeLike, b: SizeLike) -> Size:
+    a, b = sorted((size(a), size(b)), key=lambda s: s.key)
+    return a if nonnegative(b - a) else b if nonnegative(a - b) else size(Compound("min", a, b))
+
+
+def maximum(a: SizeLike, b: SizeLike) -> Size:
+    a, b = sorted((size(a), size(b)), key=lambda s: s.key)
+    return b if nonnegative(b - a) else a if nonnegative(a - b) else size(Compound("max", a, b))
+
+
+def in_order(symbols: Iterable[Symbol]) -> list[Symbol]:
+    """Oldest first. Sets of symbols have no stable order, and the generated C must."""
+    return sorted(symbols, key=_atom_key)
+
+
+def symbols_of(sizes: Iterable[Size]) -> frozenset[Symbol]:
+    return frozenset().union(*(s.symbols for s in sizes))
+
+
+_BUILD: dict[str, Callable[[Size, Size], Size]] = {
+    "div": operator.floordiv,
+    "mod": operator.mod,
+    "min": minimum,
+    "max": maximum,
+}
+# Dividing by a size of zero happens only for empty arrays, where the result is never used.
+_EVALUATE: dict[str, Callable[[int, int], int]] = {
+    "div": lambda a, b: a // b if b else 0,
+    "mod": lambda a, b: a % b if b else 0,
+    "min": min,
+    "max": max,
+}
+
+
+def _substitute(atom: Atom, values: Mapping[Any, Size]) -> Size | None:
+    if atom in values or isinstance(atom, Symbol):
+        return values.get(atom)
+    left, right = atom.left.substitute(values), atom.right.substitute(values)
+    if left is atom.left and right is atom.right:
+        return None
+    return _BUILD[atom.kind](left, right).substitute({k: v for k, v in values.items() if type(k) is Compound})
+
+
+@lru_cache(maxsize=4096)
+def _divmod(a: Size, b: Size) -> tuple[Size, Size]:
+    if b == 0:
+        return ZERO, ZERO
+    if b.terms[0][1] < 0:
+        quotient, remainder = _divmod(-a, -b)
+        return quotient, -remainder
+    if a.constant is not None and b.constant is not None:
+        return size(a.constant // b.constant), size(a.constant % b.constant)
+    quotient, rest = _long_division(a, b)
+    if rest == 0 or (nonnegative(rest) and nonnegative(b - 1 - rest)):
+        return quotient, rest
+    if len(b.terms) > 1:
+        quotient, rest = ZERO, a
+    return quotient + Compound("div", rest, b), size(Compound("mod", rest, b))
+
+
+def _long_division(a: Size, b: Size) -> tuple[Size, Size]:
+    """`(q, r)` with `a == q * b + r`, where no term of `r` is a multiple of the leading term of `b`."""
+    lead, lead_factor = b.terms[0]
+    quotient = ZERO
+    while True:
+        for monomial, factor in a.terms:
+            others = list(monomial)
+            if factor % lead_factor == 0 and all(monomial.count(atom) >= lead.count(atom) for atom in lead):
+                for atom in lead:
+                    others.remove(atom)
+                step = Size({tuple(others): factor // lead_factor})
+                quotient, a = quotient + step, a - step * b
+                break
+        else:
+            return quotient, a
+
+
+def nonnegative(value: Size) -> bool:
+    """Whether the ranges of the symbols prove that `value >= 0`. False means only "not proved"."""
+    return _nonnegative(value, 12)
+
+
+@lru_cache(maxsize=16384)
+def _nonnegative(value: Size, budget: int) -> bool:
+    """Eliminate the newest atom by putting in its worst bound, which mentions only older ones."""
+    if value.constant is not None:
+        return value.constant >= 0
+    if budget == 0:
+        return False
+
+    def holds(claim: Size) -> bool:
+        return _nonnegative(claim, budget - 1)
+
+    atom = value.atoms[-1]
+    slope, rest = value.split(atom)
+    rising = holds(slope)
+    if not rising and not holds(-slope):
+        return False
+    if isinstance(atom, Symbol):
+        bound = atom.lower if rising else atom.upper
+        return bound is not None and holds(slope * bound + rest)
+    a, b = atom.left, atom.right
+    if atom.kind in ("min", "max"):
+        combine = all if (atom.kind == "min") == rising else any
+        return combine(holds(slope * side + rest) for side in (a, b))
+    if not holds(b):
+        return False
+    if atom.kind == "mod":
+        bounds = [ZERO] if rising else [b - 1, a] if holds(a) else [b - 1]
+        return any(holds(slope * bound + rest) for bound in bounds)
+    if holds(a) and holds(rest if rising else slope * a + rest):
+        return True
+    # b * (a // b) lies in [a - b + 1, a]. The value is an integer, so it is enough that it exceeds -1.
+    return holds(b - 1) and holds(slope * (a - b + 1 if rising else a) + rest * b + b - 1)
+
+
+def extreme(value: Size, symbol: Symbol, *, largest: bool) -> Size | None:
+    """A bound of `value` over the range of `symbol` that is free of it, or None if we find none."""
+    total = ZERO
+    linear = Size({m: f for m, f in value.terms if all(a is symbol or symbol not in a.symbols for a in m)})
+    for monomial, factor in (value - linear).terms:
+        bound = _extreme_product(monomial, symbol, largest == (factor > 0))
+        if bound is None:
+            return None
+        total += bound * factor
+    slope, rest = linear.split(symbol)
+    if slope == 0:
+        return total + rest
+    rising = nonnegative(slope)
+    end = symbol.upper if rising == largest else symbol.lower
+    if end is None or not (rising or nonnegative(-slope)):
+        return None
+    if symbol in slope.symbols and not nonnegative(size(symbol)):
+        return None
+    bound = extreme(slope * end + rest, symbol, largest=largest)
+    return None if bound is None else total + bound
+
+
+def _extreme_product(monomial: Monomial, symbol: Symbol, largest: bool) -> Size | None:
+    if len(monomial) > 1 and not all(nonnegative(size(atom)) for atom in monomial):
+        return None
+    bounds = [_extreme_atom(atom, symbol, largest) for atom in monomial]
+    known = [bound for bound in bounds if bound is not None]
+    if len(known) < len(bounds) or (len(known) > 1 and not largest and not all(map(nonnegative, known))):
+        return None
+    return product(known)
+
+
+def _extreme_atom(atom: Atom, symbol: Symbol, largest: bool) -> Size | None:
+    if symbol not in atom.symbols:
+        return size(atom)
+    if isinstance(atom, Symbol):
+        return atom.upper if largest else atom.lower
+    left, right = (extreme(side, symbol, largest=largest) for side in (atom.left, atom.right))
+    if atom.kind in ("div", "mod"):
+        if symbol in atom.right.symbols or not nonnegative(atom.right):
+            return None
+        if atom.kind == "mod":
+            return atom.right - 1 if largest else ZERO
+    elif (left is None or right is None) and (atom.kind == "min") == largest:
+        return right if left is None else left
+    return None if left is None or right is None else _BUILD[atom.kind](left, right)
+
+
+def bound_over(value: Size, varies: Callable[[Symbol], bool], *, largest: bool) -> Size | None:
+    """A bound of `value` that is free of every symbol that `varies`."""
+    while symbols := in_order(filter(varies, value.symbols)):
+        bound = extreme(value, symbols[-1], largest=largest)
+        if bound is None:
+            return None
+        value = bound
+    return value
+
+
+def text(value: Size, atom_text: Callable[[Atom], str]) -> str:
+    """The polynomial as an infix expression, with the newest symbols, which are loop indices, first."""
+
+    def order(term: tuple[Monomial, int]) -> tuple[bool, bool, int]:
+        monomial, factor = term
+        return (factor < 0, not monomial, -len(monomial))
+
+    result = ""
+    for monomial, factor in sorted(value.terms, key=order):
+        parts = [str(abs(factor))] if abs(factor) != 1 or not monomial else []
+        parts += [atom_text(atom) for atom in reversed(monomial)]
+        sign = (" - " if factor < 0 else " + ") if result else "-" if factor < 0 else ""
+        result += sign + " * ".join(parts)
+    return result or "0"
+
+
+def python_text(value: Size, name: Callable[[Symbol], str], *, safe: bool = False) -> str:
+    """A `safe` expression gives zero for a division by zero, as `evaluate` does."""
+
+    def operand(side: Size) -> str:
+        simple = side.symbol is not None or (side.constant is not None and side.constant >= 0)
+        return text(side, atom_text) if simple else f"({text(side, atom_text)})"
+
+    def atom_text(atom: Atom) -> str:
+        if isinstance(atom, Symbol):
+            return name(atom)
+        if atom.kind in ("min", "max"):
+            return f"{atom.kind}({text(atom.left, atom_text)}, {text(atom.right, atom_text)})"
+        guard = f"{operand(atom.right)} and " if safe and atom.right.constant is None else ""
+        return f"({guard}{operand(atom.left)} {'//' if atom.kind == 'div' else '%'} {operand(atom.right)})"
+
+    return text(value, atom_text)
+
+
+# An index map is a tuple of sizes over these placeholders: the position along each axis of the result,
+# and the values of the operands that supply indices from data. NumPy allows 64 axes.
+AXES = tuple(Symbol(f"@{k}", 0) for k in range(128))
+OPERANDS = tuple(Symbol(f"${k}") for k in range(64))
+
+
+def identity_map(rank: int) -> Shape:
+    return tuple(map(size, AXES[:rank]))
+
+
+def apply_map(index: Shape, position: Iterable[Size], operands: Iterable[Size] = ()) -> Shape:
+    values = dict(zip(AXES, position, strict=False)) | dict(zip(OPERANDS, operands, strict=False))
+    return tuple(entry.substitute(values) for entry in index)
+
+
+def contiguous_strides(shape: Shape) -> Shape:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))

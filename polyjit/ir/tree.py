@@ -1,0 +1,310 @@
+"""The loop tree: loops and scalar statements, close to the C that they become.
+
+The tree always has a plain sequential meaning. A loop's `mode` says how to run it, never what it computes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from polyjit.ir import expr, sizes
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.origin import Failure, Origin
+from polyjit.ir.sizes import Size, SizeLike, Symbol
+
+# What the iterations of a loop have in common: nothing, accumulators, or more than that.
+Kind = Literal["parallel", "reduction", "sequential"]
+# `vector` is one step of SIMD with an iteration in each lane; `simd` is left to the C compiler.
+Mode = Literal["plain", "unrolled", "vector", "simd", "threads"]
+
+
+@dataclass(frozen=True, eq=False)
+class Assign:
+    """`target = value`, or with `combine`, `target = combine(target, value)`."""
+
+    target: Expr
+    value: Expr
+    origin: Origin | None = None
+    combine: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Memory that starts at this element of a buffer of bytes."""
+
+    start: Expr
+    slot: int
+
+
+@dataclass(frozen=True, eq=False)
+class Reserved:
+    """One of the arena's blocks, grown to this many bytes."""
+
+    block: int
+    bytes: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Declare:
+    """Brings a buffer into scope for the rest of the block. By default it is on the stack, and undefined."""
+
+    buffer: Buffer
+    memory: Part | Reserved | None = None
+    fill: Expr | None = None  # a constant for every lane of a vector buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Let:
+    """Gives a symbol its value for the rest of the block."""
+
+    symbol: Symbol
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    condition: Expr
+    failure: Failure
+    values: tuple[Expr, ...]
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Break:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class If:
+    condition: Expr
+    body: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, eq=False)
+class For:
+    var: Symbol
+    start: Size
+    stop: Size
+    body: Block
+    step: Size = sizes.ONE
+    kind: Kind = "sequential"
+    mode: Mode = "plain"
+    lanes: int = 1  # of a vector loop, which has at least one iteration and at most this many
+    origin: Origin | None = None  # set where the user wrote the loop
+
+    @property
+    def trips(self) -> Size:
+        return sizes.ceil_div(self.stop - self.start, self.step)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A block that becomes a C function. One that only checks indices is not counted as a kernel."""
+
+    body: Block
+    computes: bool = True
+
+
+Statement = Assign | Declare | Let | Check | Break | If | For | Kernel
+Block = tuple[Statement, ...]
+
+FOREVER = sizes.size(2**63 - 1)  # where a `while` loop stops
+THREADS = Symbol("threads", 1)  # how many a parallel loop may use in this call
+
+
+@dataclass(frozen=True, eq=False)
+class Procedure:
+    name: str
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    body: Block
+    also_holds: Mapping[str, list[str]] = field(
+        default_factory=dict
+    )  # temporaries kept in another array, by name
+
+
+def counter(name: str, stop: Size, start: Size = sizes.ZERO) -> Symbol:
+    return Symbol(name, start, stop - 1)
+
+
+def loop(name: str, stop: SizeLike, body: Callable[[Size], Iterable[Statement]], mode: Mode = "plain") -> For:
+    """A parallel loop from zero around the statements that `body` makes for its index."""
+    var = counter(name, sizes.size(stop))
+    return For(var, sizes.ZERO, sizes.size(stop), tuple(body(sizes.size(var))), kind="parallel", mode=mode)
+
+
+def blocks(statement: Statement) -> tuple[Block, ...]:
+    match statement:
+        case If():
+            return statement.body, statement.otherwise
+        case For() | Kernel():
+            return (statement.body,)
+    return ()
+
+
+def map_blocks(statement: Statement, change: Callable[[Block], Iterable[Statement]]) -> Statement:
+    match statement:
+        case If():
+            return If(statement.condition, tuple(change(statement.body)), tuple(change(statement.otherwise)))
+        case For() | Kernel():
+            return replace(statement, body=tuple(change(statement.body)))
+    return statement
+
+
+def walk(block: Iterable[Statement]) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        for inner in blocks(statement):
+            yield from walk(inner)
+
+
+def rewrite(block: Block, rule: Callable[[Statement], Iterable[Statement] | None]) -> Block:
+    """Rebuild a block from the inside out, replacing each statement for which `rule` has an answer."""
+    result: list[Statement] = []
+    for statement in block:
+        statement = map_blocks(statement, lambda inner: rewrite(inner, rule))
+        replacement = rule(statement)
+        result += [statement] if replacement is None else replacement
+    return tuple(result)
+
+
+def expressions(statement: Statement) -> tuple[Expr, ...]:
+    """The expressions of the statement itself, without those of its blocks."""
+    match statement:
+        case Assign():
+            return statement.value, statement.target
+        case Let():
+            return (statement.value,)
+        case Check():
+            return statement.condition, *statement.values
+        case If():
+            return (statement.condition,)
+        case Declare(memory=Part(start)):
+            return (start,)
+        case Declare(memory=Reserved(bytes=count)):
+            return (count,)
+    return ()
+
+
+def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
+    match statement:
+        case Assign():
+            return replace(statement, target=change(statement.target), value=change(statement.value))
+        case Let():
+            return replace(statement, value=change(statement.value))
+        case Check():
+            values = tuple(map(change, statement.values))
+            return replace(statement, condition=change(statement.condition), values=values)
+        case If():
+            return replace(statement, condition=change(statement.condition))
+    return statement
+
+
+def perfect_nest(outer: For) -> list[For]:
+    """The loop, and those of its kind that are all there is inside it and that span a box with it."""
+    nest = [outer]
+    while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], For):
+        if inner.kind != outer.kind or not (inner.start.symbols | inner.stop.symbols).isdisjoint(
+            n.var for n in nest
+        ):
+            break
+        nest.append(inner)
+    return nest
+
+
+def nested(nest: Iterable[For], body: Block) -> Block:
+    """These loops, outermost first, around another body."""
+    for outer in reversed(list(nest)):
+        body = (replace(outer, body=body),)
+    return body
+
+
+def all_expressions(block: Iterable[Statement]) -> list[Expr]:
+    return [root for statement in walk(block) for root in expressions(statement)]
+
+
+def accesses(block: Iterable[Statement]) -> list[Expr]:
+    """Every distinct element that is read or written."""
+    return expr.loads(*all_expressions(block))
+
+
+def assignments(block: Iterable[Statement]) -> list[Assign]:
+    return [statement for statement in walk(block) if isinstance(statement, Assign)]
+
+
+def loops(block: Iterable[Statement]) -> list[For]:
+    return [statement for statement in walk(block) if isinstance(statement, For)]
+
+
+def used_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
+    return frozenset().union(*(root.buffers for root in all_expressions(block)))
+
+
+def written_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
+    return frozenset(assign.target.buffer for assign in assignments(block))
+
+
+def declared_buffers(block: Iterable[Statement]) -> list[Buffer]:
+    return [statement.buffer for statement in walk(block) if isinstance(statement, Declare)]
+
+
+def defined_symbols(block: Iterable[Statement]) -> frozenset[Symbol]:
+    return frozenset(
+        s.var if isinstance(s, For) else s.symbol for s in walk(block) if isinstance(s, For | Let)
+    )
+
+
+def replace_accesses(block: Block, change: Callable[[Expr], Expr | None]) -> Block:
+    """Pass every load, and the target of every assignment, through `change`."""
+    rewrite_expr = expr.rewriter(lambda part: change(part) if part.op == "load" else None)
+    return rewrite(block, lambda statement: [with_expressions(statement, rewrite_expr)])
+
+
+def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
+    """A copy with symbols replaced. What the block defines is made anew, so copies can stand side by side."""
+    values = dict(values)
+    buffers: dict[Buffer, Buffer] = {}
+    move = expr.rewriter(
+        lambda e: (
+            expr.load(buffers[e.buffer], e.index, e.args) if e.op == "load" and e.buffer in buffers else None
+        )
+    )
+
+    def renew(symbol: Symbol) -> Symbol:
+        lower, upper = (b if b is None else b.substitute(values) for b in (symbol.lower, symbol.upper))
+        fresh = Symbol(symbol.name, lower, upper)
+        values[symbol] = sizes.size(fresh)
+        return fresh
+
+    def copy(statements: Block) -> Iterator[Statement]:
+        for statement in statements:
+            change = expr.substituter(values)
+            statement = with_expressions(statement, lambda e, change=change: move(change(e)))  # type: ignore[misc]
+            match statement:
+                case Declare(buffer):
+                    buffers[buffer] = buffer.reshaped(
+                        tuple(extent.substitute(values) for extent in buffer.shape)
+                    )
+                    statement = replace(statement, buffer=buffers[buffer])
+                case Let():
+                    statement = Let(renew(statement.symbol), statement.value)
+                case For():
+                    start, stop, step = (
+                        s.substitute(values) for s in (statement.start, statement.stop, statement.step)
+                    )
+                    statement = replace(
+                        statement, var=renew(statement.var), start=start, stop=stop, step=step
+                    )
+            yield map_blocks(statement, copy)
+
+    return tuple(copy(block))
+
+
+def with_range(loop: For, start: Size, stop: Size) -> For:
+    """A copy of a loop over part of its range."""
+    var = counter(loop.var.name, stop, start)
+    body = substitute(loop.body, {loop.var: sizes.size(var)})
+    return replace(loop, var=var, start=start, stop=stop, body=body)

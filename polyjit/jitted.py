@@ -1,0 +1,155 @@
+"""The decorator: runs the variant that admits a call, or falls back to the plain function."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+from polyjit.capture import Wrapper
+from polyjit.errors import CompileError, FallbackWarning, Unsupported
+from polyjit.ir.tree import THREADS
+from polyjit.report.program import Program, describe
+from polyjit.runtime import guards, openmp, toolchain
+from polyjit.runtime.call import Call
+from polyjit.runtime.guards import MISS
+from polyjit.variants import Args, Kwargs, Variants, WouldRaise, our_fault
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class CacheInfo(NamedTuple):
+    variants: int  # compiled forms held
+    disk_hits: int  # those of them that came from the disk cache
+    fallbacks: int  # calls that ran as plain Python because they could not be compiled
+
+
+class Jitted(Wrapper, Generic[P, R]):
+    __qualname__: str
+
+    def __init__(self, function: Callable[P, R], strict: bool, opt: int) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._strict = strict
+        self._disabled = os.environ.get("POLYJIT_DISABLE", "0") not in ("", "0")
+        self._variants = Variants(function, opt)
+        self._calls: tuple[Call, ...] = ()  # newest first
+        self._warned: set[tuple[str, int]] = set()
+        self._fallbacks = 0
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R
+        for variant in self._calls:
+            if (result := variant(args, kwargs)) is not MISS:
+                return result
+        result = self._call_slowly(args, kwargs)
+        return result
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # by name, as a function pickles
+
+    def __repr__(self) -> str:
+        return f"polyjit.jit({self.__wrapped__!r})"
+
+    def cache_info(self) -> CacheInfo:
+        compiled = self._variants.compiled
+        return CacheInfo(
+            len(compiled), sum(variant.loaded.from_disk for variant in compiled), self._fallbacks
+        )
+
+    def inspect(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
+        """What is compiled for these arguments. Runs nothing, and changes no argument."""
+        try:
+            compiled = self._variants.get(args, kwargs).compiled
+        except Unsupported as error:
+            raise CompileError(self._message(error)) from error.__cause__
+        except WouldRaise as error:
+            raise error.__cause__ or error from None
+        sizes = guards.symbol_values(compiled.interface.steps, args, kwargs)
+        return describe(compiled, sizes | {THREADS: openmp.threads(toolchain.find())})
+
+    def _call_slowly(self, args: Args, kwargs: Kwargs) -> Any:
+        problem: Unsupported | WouldRaise
+        if self._disabled:
+            return self.__wrapped__(*args, **kwargs)
+        try:
+            variant = self._variants.get(args, kwargs).loaded.call
+        except (Unsupported, WouldRaise) as error:
+            problem = error
+        else:
+            self._calls = tuple(variant.loaded.call for variant in reversed(self._variants.compiled))
+            result = variant(args, kwargs)
+            # It misses only if another thread has just changed what the function reads.
+            return self.__wrapped__(*args, **kwargs) if result is MISS else result
+        if isinstance(problem, Unsupported):
+            self._fall_back(problem)
+            return self.__wrapped__(*args, **kwargs)
+        result = self.__wrapped__(*args, **kwargs)  # raises, with NumPy's own message and traceback
+        self._fall_back(our_fault(problem.__cause__ or problem))
+        return result
+
+    def _where(self, error: Unsupported) -> tuple[str, int]:
+        code = getattr(inspect.unwrap(self.__wrapped__), "__code__", None)
+        return error.where or ((code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0))
+
+    def _message(self, error: Unsupported) -> str:
+        file, line = self._where(error)
+        return f"{file}:{line}: cannot compile `{getattr(self, '__name__', 'the function')}`: {error.reason}"
+
+    def _fall_back(self, error: Unsupported) -> None:
+        if self._strict:
+            raise CompileError(self._message(error)) from error.__cause__
+        self._fallbacks += 1
+        if (where := self._where(error)) not in self._warned:
+            self._warned.add(where)
+            warnings.warn_explicit(
+                f"{self._message(error)}. It runs as plain Python.", FallbackWarning, *where
+            )
+
+
+class _Method(Wrapper):
+    """A jitted function that is bound to an object."""
+
+    def __init__(self, function: Jitted[..., Any], instance: Any) -> None:
+        self.__func__, self.__self__ = function, instance
+        self.__wrapped__ = types.MethodType(function.__wrapped__, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def inspect(self, /, *args: Any, **kwargs: Any) -> Program:
+        return self.__func__.inspect(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+
+@overload
+def jit(function: Callable[P, R], /, strict: bool = False, opt: int = 2) -> Jitted[P, R]: ...
+@overload
+def jit(*, strict: bool = False, opt: int = 2) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+
+
+def jit(function: Any = None, /, strict: bool = False, opt: int = 2) -> Any:
+    """Compile a NumPy function to C on its first call. Use it as `@jit`, `@jit(...)` or `jit(function)`.
+
+    Code that cannot be compiled runs as plain Python after a `FallbackWarning`, or with `strict=True` raises a
+    `CompileError`. `opt` is 0 for one loop nest per operation, 1 for fused scalar loops, and 2 to add vectors,
+    tiles and threads.
+    """
+    if opt not in (0, 1, 2):
+        raise ValueError(f"opt must be 0, 1 or 2, not {opt!r}")
+    if function is None:
+        return functools.partial(jit, strict=strict, opt=opt)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(jit(function.__func__, strict=strict, opt=opt))
+    if not callable(function):
+        raise TypeError(f"jit takes a function, not a value of type `{type(function).__name__}`")
+    return Jitted(function, strict, opt)

@@ -1,0 +1,54 @@
+"""Rough estimates that the passes choose by."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir.expr import Expr
+from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.tree import For, Statement
+
+UNKNOWN_TRIPS = 16
+
+
+def operations(block: Iterable[Statement]) -> int:
+    """The cost of running each statement once, in additions."""
+    return _operations(tree.all_expressions(block))
+
+
+def _operations(roots: Iterable[Expr]) -> int:
+    def cost(part: Expr) -> int:
+        if part.op == "load":
+            return 2 if part.buffer.shape and part.buffer.role != "vector" else 0
+        return functions.cost(part.op) if part.op in functions.FUNCTIONS else 0
+
+    return sum(map(cost, expr.walk(*roots)))
+
+
+def work(block: tree.Block, varying: frozenset[Symbol] | None = None) -> Size:
+    """The cost of running a block, in terms of what is known before it."""
+    varying = tree.defined_symbols(block) if varying is None else varying
+    total = sizes.size(_operations(root for statement in block for root in tree.expressions(statement)))
+    for statement in block:
+        inside = sum((work(inner, varying) for inner in tree.blocks(statement)), sizes.ZERO)
+        if isinstance(statement, For):
+            trips = sizes.bound_over(statement.trips, varying.__contains__, largest=True)
+            inside *= UNKNOWN_TRIPS if trips is None or statement.stop == tree.FOREVER else trips
+        total += inside
+    return total
+
+
+def stride_cost(var: Symbol, block: Iterable[Statement]) -> int:
+    """How badly the block's accesses would suit `var` as the index of the innermost loop."""
+
+    def cost(access: Expr) -> int:
+        if var not in access.symbols:
+            return 0
+        stride = access.stride(var)
+        if stride is not None and stride.constant is not None:
+            return 1 if abs(stride.constant) == 1 else 3 if abs(stride.constant) <= 4 else 8
+        return 6 if var in access.index[-1].symbols or any(var in arg.symbols for arg in access.args) else 8
+
+    targets = {assign.target for assign in tree.assignments(block)}
+    return sum(cost(access) * (3 if access in targets else 2) for access in tree.accesses(block))

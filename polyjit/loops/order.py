@@ -1,0 +1,117 @@
+"""Makes the loop with unit strides the innermost. ISL orders loops without seeing strides.
+
+Within a perfect nest of parallel loops that is an interchange. A parallel loop around other loops, as in a sum
+down columns, is cut into strips and moved inside them, and what was private to an iteration gets an axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import ZERO, Size, Symbol, size
+from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
+from polyjit.loops import cost
+
+STRIP = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators to stay in L1
+STRIP_STEP = 16
+
+
+def unit_stride_innermost(block: Block) -> Block:
+    return tuple(result for statement in block for result in _reorder(statement))
+
+
+def _reorder(statement: Statement) -> Block:
+    if not isinstance(statement, For) or statement.kind != "parallel":
+        return (tree.map_blocks(statement, unit_stride_innermost),)
+    nest = tree.perfect_nest(statement)
+    body = nest[-1].body
+    if any(loop.mode != "plain" for loop in tree.loops(body)):
+        return (statement,)  # a register tile has chosen its own order
+    nest.sort(key=lambda loop: -cost.stride_cost(loop.var, _innermost(body) or body))
+    if tree.loops(body) and _can_sink(nest[-1], body) and _should_sink(nest[-1], body):
+        before, strips = _sink(replace(nest[-1], body=body))
+        return *before, *tree.nested(nest[:-1], (strips,))
+    return tree.nested(nest, unit_stride_innermost(body))
+
+
+def _innermost(block: Block) -> list[For]:
+    return [loop for loop in tree.loops(block) if not tree.loops(loop.body)]
+
+
+def _can_sink(loop: For, body: Block) -> bool:
+    for statement in tree.walk(body):
+        if isinstance(statement, For):
+            if loop.var in statement.start.symbols | statement.stop.symbols:
+                return False
+        elif not isinstance(statement, Assign | Declare):
+            return False
+    return all(loop.var not in sizes.symbols_of(buffer.shape) for buffer in tree.declared_buffers(body))
+
+
+def _should_sink(loop: For, body: Block) -> bool:
+    private = set(tree.declared_buffers(body))
+
+    def shared(inner: For) -> Block:
+        """Private temporaries will be laid out to suit either choice."""
+        return tree.replace_accesses(
+            inner.body, lambda a: expr.load(Buffer("", a.dtype, ())) if a.buffer in private else None
+        )
+
+    now = sunk = 0
+    for inner in _innermost(body):
+        serial = inner.kind == "sequential" or (inner.trips.constant or STRIP) < 8
+        now += cost.stride_cost(inner.var, shared(inner)) + (2 * cost.operations(inner.body) if serial else 0)
+        sunk += cost.stride_cost(loop.var, shared(inner))
+    return sunk < now
+
+
+def _sink(loop: For) -> tuple[Block, For]:
+    length = loop.trips
+    longest = sizes.minimum(length, STRIP)
+    count, width = Symbol("strips", 0, sizes.maximum(length, 0)), Symbol("strip_width", 0, STRIP)
+    before = (
+        Let(count, expr.runtime("strips", length, STRIP, THREADS)),
+        Let(width, expr.runtime("strip_width", length, count, STRIP_STEP)),
+    )
+    strip = tree.counter("strip", size(count))
+    first, here = Symbol(f"{loop.var.name}0", loop.start), Symbol("width", None, longest)
+    wide = {buffer: buffer.reshaped((*buffer.shape, longest)) for buffer in tree.declared_buffers(loop.body)}
+
+    def across(statements: Block) -> For:
+        def body(lane: Size) -> Block:
+            def widen(access: Expr) -> Expr | None:
+                return (
+                    expr.load(wide[access.buffer], (*access.index, lane), access.args)
+                    if access.buffer in wide
+                    else None
+                )
+
+            return tree.replace_accesses(tree.substitute(statements, {loop.var: first + lane}), widen)
+
+        return tree.loop(loop.var.name, here, body)
+
+    def inside(block: Block) -> Iterator[Statement]:
+        # A variable that one run of assignments has to itself stays a scalar inside that run's loop.
+        runs = [tuple(run) for _, run in groupby(block, key=lambda statement: isinstance(statement, For))]
+        for run in runs:
+            if isinstance(run[0], For):
+                yield from (tree.map_blocks(nested, inside) for nested in run)
+                continue
+            elsewhere = tree.used_buffers(s for other in runs if other is not run for s in other)
+            escaping = [
+                s for s in run if isinstance(s, Declare) and (s.buffer in elsewhere or s.buffer.shape)
+            ]
+            yield from (Declare(wide[declare.buffer]) for declare in escaping)
+            if tree.assignments(run):
+                yield across(tuple(statement for statement in run if statement not in escaping))
+
+    body = (
+        Let(first, expr.integer(loop.start + size(strip) * width)),
+        Let(here, expr.integer(sizes.minimum(width, loop.stop - first))),
+        *inside(loop.body),
+    )
+    return before, For(strip, ZERO, size(count), body, kind="parallel", origin=loop.origin)

@@ -1,0 +1,167 @@
+"""Shares out the outermost loops that can be, if there is enough work.
+
+A nest is cut into parts along as many of its loops as it takes. A reduction is cut by its size alone and its
+parts are combined in order, so the bits of a result never depend on the number of threads.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
+from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
+from polyjit.loops import cost
+
+PART_WORK = 1 << 17  # additions that pay for waking a thread
+MAX_REDUCTION_PARTS = 64
+ROWS_PER_ACCUMULATOR = 64  # keeps a reduction's arrays of partial results far smaller than its input
+UNEVEN_PARTS = 8  # per thread, dealt in turn, where iterations differ in cost
+VECTOR_GRAIN = 64  # parts of a vector loop start at a multiple of this, so its remainder is the same for all
+
+
+def share_out(block: Block) -> Block:
+    return _Sharing(tree.defined_symbols(block)).block(block, ONE)
+
+
+class _Sharing:
+    def __init__(self, defined: frozenset[Symbol]) -> None:
+        self._defined = defined
+
+    def block(self, block: Block, allowed: Size) -> Block:
+        """`allowed` is 0 when the code around has already taken the threads, and otherwise 1."""
+        result: list[Statement] = []
+        for statement in block:
+            if isinstance(statement, For) and self._is_worth_it(statement):
+                result += self._nest(tree.perfect_nest(statement), allowed)
+            else:
+                result.append(tree.map_blocks(statement, lambda inner: self.block(inner, allowed)))
+        return tuple(result)
+
+    def _is_worth_it(self, loop: For) -> bool:
+        if loop.kind == "sequential" or not tree.assignments(loop.body):
+            return False
+        # Each thread's temporaries are set aside before the call starts.
+        extents = [extent for buffer in tree.declared_buffers(loop.body) for extent in buffer.shape]
+        if any(
+            sizes.bound_over(extent, self._defined.__contains__, largest=True) is None for extent in extents
+        ):
+            return False
+        if loop.kind == "reduction" and any(_ranges(target, loop) is None for target in _accumulators(loop)):
+            return False
+        work = cost.work((loop,)).constant
+        return work is None or work >= 2 * PART_WORK
+
+    def _nest(self, nest: list[For], allowed: Size) -> Block:
+        outer, body = nest[0], nest[-1].body
+        trips = sizes.product(loop.trips for loop in nest)
+        accumulators = _accumulators(outer) if outer.kind == "reduction" else {}
+        if accumulators and any(_ranges(target, outer) for target in accumulators):
+            most, trips = size(MAX_REDUCTION_PARTS), trips // ROWS_PER_ACCUMULATOR
+        else:
+            most = (
+                size(MAX_REDUCTION_PARTS)
+                if accumulators
+                else size(THREADS) * (UNEVEN_PARTS if _is_uneven(nest) else 1)
+            )
+        most = sizes.minimum(most, trips)
+        parts = Symbol("parts", 1, sizes.maximum(most, 1))
+        count = expr.runtime(
+            "reduction_parts" if accumulators else "parts", cost.work((outer,)) * allowed // PART_WORK, most
+        )
+        if outer.kind == "parallel" and outer.origin is None and allowed == 1:
+            body = self._inner(body, sizes.maximum(2 - trips, 0))
+        part = tree.counter("part", size(parts))
+        lets, loops = _cut(nest, body, size(part), size(parts))
+        before, inside, after = _with_partial_results(loops, accumulators, outer, part, parts)
+        threaded = For(part, ZERO, size(parts), (*lets, *inside), kind="parallel", mode="threads")
+        return Let(parts, count), *before, threaded, *after
+
+    def _inner(self, body: Block, alone: Size) -> Block:
+        """If the nest turns out to have one iteration, the large nests inside it get the threads."""
+        if any(loop.mode != "plain" for loop in tree.loops(body)):
+            return body
+        deep = [isinstance(statement, For) and bool(tree.loops(statement.body)) for statement in body]
+        return tuple(
+            part
+            for s, is_deep in zip(body, deep, strict=True)
+            for part in (self.block((s,), alone) if is_deep else [s])
+        )
+
+
+def _is_uneven(nest: list[For]) -> bool:
+    if any(loop.mode != "plain" for loop in tree.loops(nest[-1].body)):
+        return False
+    indices = {loop.var for loop in nest}
+    if nest[0].origin is not None:
+        indices |= {statement.symbol for statement in tree.walk(nest[-1].body) if isinstance(statement, Let)}
+    return any(
+        loop.trips.symbols & indices or loop.stop == tree.FOREVER for loop in tree.loops(nest[-1].body)
+    )
+
+
+def _cut(nest: list[For], body: Block, part: Size, parts: Size) -> tuple[list[Let], Block]:
+    """One part of the nest. Each loop takes as many of the parts as it can share evenly, and passes on the rest."""
+    lets, ranges = [], []
+    for loop in nest:
+        name, ways = loop.var.name, parts
+        if loop is not nest[-1]:
+            ways = size(symbol := Symbol(f"{name}_parts", 1))
+            lets.append(Let(symbol, expr.runtime("even_parts", loop.trips, parts)))
+        grain = VECTOR_GRAIN if loop is nest[-1] and not tree.loops(body) else 1
+        mine = part % ways if loop is not nest[-1] else part
+        begin, end = (Symbol(f"{name}_{side}", loop.start, loop.stop) for side in ("begin", "end"))
+        for symbol, edge in ((begin, mine), (end, mine + 1)):
+            value = expr.runtime("boundary", loop.trips, edge, ways, grain)
+            lets.append(
+                Let(symbol, value if loop.start == 0 else expr.call("add", expr.integer(loop.start), value))
+            )
+        ranges.append(replace(loop, start=size(begin), stop=size(end)))
+        part, parts = part // ways, parts // ways
+    return lets, tree.nested(ranges, body)
+
+
+def _accumulators(loop: For) -> dict[Expr, Assign]:
+    private = tree.declared_buffers(loop.body)
+    updates = (
+        assign
+        for assign in tree.assignments(loop.body)
+        if assign.combine and loop.var not in assign.target.symbols
+    )
+    return {assign.target: assign for assign in updates if assign.target.buffer not in private}
+
+
+def _ranges(target: Expr, loop: For) -> list[For] | None:
+    """The inner loops that an accumulator's index runs over, if they span a box."""
+    inner = tree.defined_symbols([loop])
+    ranges = [nested for nested in tree.loops(loop.body) if nested.var in target.symbols]
+    is_box = all(nested.start == 0 and nested.stop.symbols.isdisjoint(inner) for nested in ranges)
+    return ranges if is_box and len(ranges) == len(target.symbols & inner) else None
+
+
+def _with_partial_results(
+    loops: Block, accumulators: dict[Expr, Assign], outer: For, part: Symbol, parts: Symbol
+) -> tuple[Block, Block, Block]:
+    """What goes before the threads, in each part, and after the threads."""
+    before: list[Statement] = []
+    start: list[Statement] = []
+    finish: list[Statement] = []
+    combine: list[Statement] = []
+    own: dict[Expr, Expr] = {}
+    other = tree.counter("part", size(parts))
+    for target, update in accumulators.items():
+        ranges = [replace(loop, kind="parallel") for loop in _ranges(target, outer) or []]
+        rows = parts.upper if ranges and parts.upper else size(MAX_REDUCTION_PARTS)
+        partial = Buffer(f"{target.buffer.name}_parts", target.dtype, (rows, *(loop.stop for loop in ranges)))
+        mine, each = (expr.load(partial, (k, *(loop.var for loop in ranges))) for k in (part, other))
+        before.append(Declare(partial))
+        own[target] = mine if ranges else expr.load(Buffer(f"{target.buffer.name}_part", target.dtype, ()))
+        if not ranges:  # in a register, and not in a cache line that other threads write
+            start.append(Declare(own[target].buffer))
+            finish.append(Assign(mine, own[target]))
+        identity = expr.const(functions.identity(update.combine, target.dtype), target.dtype)
+        start += tree.substitute(tree.nested(ranges, (Assign(own[target], identity),)), {})
+        combine += tree.substitute(tree.nested(ranges, (Assign(target, each, combine=update.combine),)), {})
+    after = (For(other, ZERO, size(parts), tuple(combine)),) if combine else ()
+    return tuple(before), (*start, *tree.replace_accesses(loops, own.get), *finish), after

@@ -1,0 +1,233 @@
+"""Turns innermost loops into steps of SIMD.
+
+The remainder is one more step with fewer lanes, so an element gets the same bits wherever it lies. A reduction
+keeps several vectors of accumulators, and a float sum empties them into its total after every block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir.dtypes import BOOL
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
+from polyjit.ir.target import Target
+from polyjit.ir.tree import Assign, Block, Declare, For, Let, Statement
+from polyjit.loops import cost
+
+TERMS_PER_LANE = 32  # added one after the other before a block ends; pairwise summation's error is about this
+
+
+def vectorise(block: Block, target: Target) -> Block:
+    def rule(loop: Statement) -> Block | None:
+        if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
+            return None
+        if not all(
+            isinstance(s, Assign) or (isinstance(s, Declare) and not s.buffer.shape) for s in loop.body
+        ):
+            return None
+        return _Loop(loop, target).build()
+
+    return tree.rewrite(block, rule)
+
+
+def lanes_for(values: Iterable[Expr], target: Target) -> int:
+    """As many as let the widest type fit a register."""
+    return target.vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
+
+
+def accumulate(element: Expr, value: Expr, update: Assign, target: Target) -> Assign:
+    if target.fma and (update.combine, value.op, value.dtype.kind) == ("add", "multiply", "f"):
+        return Assign(element, expr.call("fma", *value.args, element), update.origin)
+    return Assign(element, value, update.origin, update.combine)
+
+
+class _Loop:
+    def __init__(self, loop: For, target: Target) -> None:
+        self._loop, self._target = loop, target
+        self._private = frozenset(tree.declared_buffers(loop.body))
+        assigns = tree.assignments(loop.body)
+        self._updates = {
+            a.target: a
+            for a in assigns
+            if a.target.buffer not in self._private and loop.var not in a.target.symbols
+        }
+        stores = [assign.target for assign in assigns if assign.target not in self._updates]
+        self._values = list(
+            dict.fromkeys(part for assign in assigns for part in self._lane_parts(assign.value))
+        )
+        self._irregular = [part for part in self._values if self._is_irregular(part)]
+        self._stores = stores
+        widened = {a.target for a in assigns if a.value.dtype != a.target.dtype}
+        self._typed = [
+            *self._values,
+            *(a.value for a in assigns),
+            *(store for store in stores if store not in widened),
+        ]
+        self._lanes = lanes_for(self._typed, target)
+
+    def _varies(self, value: Expr) -> bool:
+        return self._loop.var in value.symbols or not self._private.isdisjoint(value.buffers)
+
+    def _is_irregular(self, value: Expr) -> bool:
+        """Whether it has no vector form, and must be put together lane by lane."""
+        if value.op == "choose":
+            return self._varies(value.args[0])
+        if value.op not in ("load", "index") or not self._varies(value):
+            return False
+        linear = value.offset if value.op == "load" else value.index[0]
+        return any(map(self._varies, value.args)) or linear.slope(self._loop.var) is None
+
+    def _lane_parts(self, value: Expr) -> Iterator[Expr]:
+        """The parts that become vectors."""
+        seen: set[Expr] = set()
+        pending = [value]
+        while pending:
+            if (part := pending.pop()) not in seen:
+                seen.add(part)
+                yield part
+                if self._varies(part) and part.op not in ("load", "index") and not self._is_irregular(part):
+                    pending += part.args[part.op == "choose" :]
+
+    def build(self) -> Block | None:
+        if any(map(self._is_irregular, self._stores)) or any(
+            part.buffers & self._private for part in self._irregular
+        ):
+            return None
+        if not self._updates and not any(part.op in functions.TRANSCENDENTAL for part in self._values):
+            if self._irregular:
+                return None
+            if self._suits_the_c_compiler():
+                return (replace(self._loop, mode="simd"),)
+        return self._reduction() if self._updates else self._steps(self._loop.start, self._loop.stop, {}, 1)
+
+    def _suits_the_c_compiler(self) -> bool:
+        """Its vectoriser packs narrow types and interleaves short strides, which ours does not."""
+        widths = {value.dtype.itemsize for value in self._typed if value.dtype != BOOL or value.op == "load"}
+        accesses = [
+            part for part in [*self._values, *self._stores] if part.op == "load" and part.buffer.shape
+        ]
+        strides = [stride.constant for access in accesses if (stride := access.stride(self._loop.var))]
+        return min(widths, default=1) < 4 or any(stride in (2, 3, 4) for stride in strides)
+
+    def _steps(self, start: Size, stop: Size, vectors: dict[Expr, Buffer], unroll: int) -> Block:
+        lanes, name, span = self._lanes, self._loop.var.name, self._lanes * unroll
+        if self._loop.trips.constant is not None and self._loop.trips.constant % span == 0 and not vectors:
+            middle = stop
+        else:
+            middle = stop - (stop - start) % span
+        var = Symbol(name, start, stop - 1)
+        if unroll == 1:
+            body = self._step(size(var), size(lanes), vectors, ZERO)
+        else:
+            body = (
+                tree.loop(
+                    "u", unroll, lambda u: self._step(u * lanes + var, size(lanes), vectors, u), "unrolled"
+                ),
+            )
+        whole = For(var, start, stop - span + 1, body, size(span), origin=self._loop.origin)
+        if middle == stop:
+            return (whole,)
+        # With no iterations at all, the remainder would be that of a negative number.
+        rest_start = middle if sizes.nonnegative(stop - start) else sizes.maximum(middle, start)
+        var, count = Symbol(name, start, stop - 1), Symbol("count", 1, lanes)
+        body = (
+            Let(count, expr.integer(sizes.minimum(stop - var, lanes))),
+            *self._step(size(var), size(count), vectors, ZERO),
+        )
+        return whole, For(var, rest_start, stop, body, size(lanes))
+
+    def _step(self, first: Size, count: Size, vectors: dict[Expr, Buffer], which: Size) -> Block:
+        lane = tree.counter("lane", count)
+        at = {self._loop.var: first + lane}
+        gathered = {
+            part: Buffer("lanes", part.dtype, (size(self._lanes),), "vector") for part in self._irregular
+        }
+        from_lanes = {part: expr.load(buffer, (lane,)) for part, buffer in gathered.items()}
+
+        def convert(statement: Statement) -> Statement:
+            if not isinstance(statement, Assign):
+                return statement
+            statement = replace(statement, value=expr.replace_parts(statement.value, from_lanes))
+            if statement.target not in vectors:
+                return statement
+            vector = vectors[statement.target]
+            element = expr.load(vector, (which, lane)[2 - len(vector.shape) :])
+            if count.constant is None:  # the idle lanes must add nothing, which an FMA cannot promise
+                return replace(statement, target=element)
+            return accumulate(element, statement.value, statement, self._target)
+
+        body = tree.substitute(tuple(map(convert, self._loop.body)), at)
+        step = For(lane, ZERO, count, body, kind="parallel", mode="vector", lanes=self._lanes)
+        if not gathered:
+            return (step,)
+
+        def fill(k: Size) -> Iterator[Statement]:
+            one = expr.substituter({self._loop.var: first + k})
+            return (Assign(expr.load(buffer, (k,)), one(part)) for part, buffer in gathered.items())
+
+        filling = tree.loop("lane", count, fill, "plain" if count.constant is None else "unrolled")
+        return (
+            *(Declare(buffer, fill=expr.const(0, buffer.dtype)) for buffer in gathered.values()),
+            filling,
+            step,
+        )
+
+    def _reduction(self) -> Block:
+        loop, lanes = self._loop, self._lanes
+        # Enough chains to hide the latency of an addition, unless the body is long enough to hide it anyway.
+        weight = cost.operations(loop.body) + 4 * len(self._updates)
+        unroll = 4 if weight <= 14 else 2 if weight <= 24 else 1
+        shape = (size(unroll), size(lanes))[unroll == 1 :]
+        vectors = {
+            t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector")
+            for t, u in self._updates.items()
+        }
+
+        def each_lane(make: Callable[[Size], Iterable[Statement]]) -> For:
+            return replace(tree.loop("lane", lanes, make, "vector"), lanes=lanes)
+
+        def element(target: Expr, which: SizeLike, lane: Size) -> Expr:
+            return expr.load(vectors[target], (which, lane)[unroll == 1 :])
+
+        def reduce_range(start: Size, stop: Size) -> Iterator[Statement]:
+            for target, update in self._updates.items():
+                identity = expr.const(
+                    functions.identity(update.combine, update.value.dtype), update.value.dtype
+                )
+                yield Declare(vectors[target], fill=identity)
+            yield from self._steps(start, stop, vectors, unroll)
+            for target, update in self._updates.items():
+                if unroll > 1:
+                    yield each_lane(
+                        lambda k, t=target, f=update.combine: [
+                            Assign(element(t, 0, k), _tree_of(f, [element(t, u, k) for u in range(unroll)]))
+                        ]
+                    )
+                total = expr.make(
+                    "fold", update.value.dtype, (element(target, 0, ZERO),), value=update.combine
+                )
+                yield Assign(target, total, combine=update.combine)
+
+        block_size = TERMS_PER_LANE * unroll * lanes
+        is_float_sum = any(u.combine == "add" and u.value.dtype.kind == "f" for u in self._updates.values())
+        if not is_float_sum or sizes.nonnegative(block_size - loop.trips):
+            return tuple(reduce_range(loop.start, loop.stop))
+        begin = Symbol(f"{loop.var.name}0", loop.start, loop.stop - 1)
+        end = Symbol(f"{loop.var.name}1", begin, loop.stop)
+        body = (
+            Let(end, expr.integer(sizes.minimum(size(begin) + block_size, loop.stop))),
+            *reduce_range(size(begin), size(end)),
+        )
+        return (For(begin, loop.start, loop.stop, body, size(block_size)),)
+
+
+def _tree_of(function: str, values: list[Expr]) -> Expr:
+    half = len(values) // 2
+    return (
+        expr.call(function, _tree_of(function, values[:half]), _tree_of(function, values[half:]))
+        if half
+        else values[0]
+    )

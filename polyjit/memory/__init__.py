@@ -1,0 +1,1 @@
+"""Temporaries -> offsets in an arena."""

@@ -1,0 +1,188 @@
+"""Gives every temporary its memory, reusing what earlier ones no longer need.
+
+A temporary holds a slot from its declaration to its last reference. The slots lie end to end in one block of the
+arena, whose size is known on entry. A threaded loop has slots of its own, in a frame for each thread. A temporary
+whose size comes from data gets a block of the arena to itself, once that size is known.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+
+from polyjit.errors import Unsupported
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import ZERO, Shape, Size, Symbol, size
+from polyjit.ir.tree import THREADS, Block, Declare, For, Let, Part, Procedure, Reserved, Statement
+
+BLOCKS = 32  # as PJ_BLOCKS
+ALIGNMENT = 64
+STACK_BYTES = 1024
+BYTE = np.dtype(np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    procedure: Procedure
+    output_blocks: Mapping[
+        int, int
+    ]  # the outputs that are left in a block of the arena, as their size comes from data
+    _layout: tuple[tuple[Symbol, Size], ...]
+    _total: Size
+
+    def scratch_bytes(self, values: Mapping[Symbol, int]) -> int:
+        """For these sizes and this value of `THREADS`, without the temporaries whose size comes from data."""
+        known = dict(values)
+        for symbol, value in self._layout:
+            known[symbol] = value.evaluate(known)
+        return self._total.evaluate(known)
+
+
+@dataclass(eq=False)
+class _Slot:
+    offset: Symbol
+    tenants: list[Shape] = field(default_factory=list)  # the factors of each one's bytes
+
+    def fits(self, factors: Shape) -> bool:
+        return any(
+            sizes.nonnegative(sizes.product(tenant) - sizes.product(factors)) for tenant in self.tenants
+        )
+
+
+@dataclass(eq=False)
+class _Frame:
+    """Slots that lie end to end."""
+
+    memory: Buffer
+    slots: list[_Slot] = field(default_factory=list)
+    free: list[_Slot] = field(default_factory=list)
+    stack: int = 0
+
+    def acquire(self, factors: Shape) -> _Slot:
+        # A free slot that is too small grows, which never takes more than a new one would.
+        slot = next((slot for slot in self.free if slot.fits(factors)), None) or self._closest(factors)
+        if slot is None:
+            self.slots.append(slot := _Slot(Symbol(f"slot{len(self.slots)}", 0)))
+        else:
+            self.free.remove(slot)
+        if not slot.fits(factors):
+            slot.tenants.append(factors)
+        return slot
+
+    def _closest(self, factors: Shape) -> _Slot | None:
+        def rank(shape: Shape) -> int:
+            return sum(factor.constant is None for factor in shape)
+
+        return min(
+            self.free, key=lambda slot: abs(max(map(rank, slot.tenants)) - rank(factors)), default=None
+        )
+
+
+def plan(procedure: Procedure) -> Plan:
+    planner = _Planner(procedure)
+    frame = _Frame(Buffer("scratch", BYTE, (ZERO,), "bytes"))
+    body = planner.block(procedure.body, frame)
+    total = planner.close(frame, "scratch_bytes")
+    setup = (*planner.lets, Declare(frame.memory, Reserved(0, expr.integer(total)))) if frame.slots else ()
+    planned = replace(procedure, body=(*setup, *body))
+    return Plan(
+        planned, planner.output_blocks, tuple(planner.layout), total + frame.stack + planner.thread_stacks
+    )
+
+
+class _Planner:
+    def __init__(self, procedure: Procedure) -> None:
+        self.lets: list[Let] = []
+        self.layout: list[tuple[Symbol, Size]] = []
+        self.output_blocks: dict[int, int] = {}
+        self.thread_stacks = ZERO
+        self._outputs = procedure.outputs
+        self._unknown = tree.defined_symbols(procedure.body)
+        self._free_blocks = list(range(1, BLOCKS))
+
+    def _bound(self, value: Size) -> Size | None:
+        return sizes.bound_over(value, self._unknown.__contains__, largest=True)
+
+    def block(self, block: Block, frame: _Frame) -> Block:
+        used = [tree.used_buffers([statement]) for statement in block]
+        references = Counter(buffer for buffers in used for buffer in buffers)
+        held: dict[Buffer, _Slot | int] = {}
+        result = []
+        for statement, buffers in zip(block, used, strict=True):
+            if isinstance(statement, Declare):
+                statement = self._declare(statement, frame, held)
+            elif isinstance(statement, For) and statement.mode == "threads":
+                statement = self._threads(statement, frame)
+            else:
+                statement = tree.map_blocks(statement, lambda inner: self.block(inner, frame))
+            result.append(statement)
+            references.subtract(buffers)
+            for buffer in [buffer for buffer in held if not references[buffer]]:
+                home = held.pop(buffer)
+                self._free_blocks.append(home) if isinstance(home, int) else frame.free.append(home)
+        return tuple(result)
+
+    def _declare(self, declare: Declare, frame: _Frame, held: dict[Buffer, _Slot | int]) -> Declare:
+        buffer = declare.buffer
+        if buffer.is_variable or buffer.role == "vector":
+            return declare
+        if (count := buffer.bytes.constant) is not None and count <= STACK_BYTES:
+            frame.stack += count
+            return declare
+        factors = [bound for bound in map(self._bound, buffer.shape) if bound is not None]
+        if len(factors) == len(buffer.shape) and buffer.role == "temporary":
+            held[buffer] = slot = frame.acquire((*factors, size(buffer.dtype.itemsize)))
+            return Declare(buffer, _part(frame, slot, ZERO))
+        if not self._free_blocks:
+            raise Unsupported(f"more than {BLOCKS - 1} arrays whose size comes from data are alive at once")
+        block = self._free_blocks.pop(self._free_blocks.index(min(self._free_blocks)))
+        if buffer.role == "output":
+            self.output_blocks[self._outputs.index(buffer)] = block
+        else:
+            held[buffer] = block
+        return Declare(buffer, Reserved(block, _bytes((*buffer.shape, size(buffer.dtype.itemsize)))))
+
+    def _threads(self, loop: For, outer: _Frame) -> For:
+        frame = _Frame(Buffer("own", BYTE, (ZERO,), "bytes"))
+        body = self.block(loop.body, frame)
+        workers = sizes.minimum(THREADS, self._bound(loop.stop) or THREADS)
+        self.thread_stacks += workers * frame.stack
+        if frame.slots:
+            each = self.close(frame, "own_bytes")
+            slot = outer.acquire((workers, each))
+            outer.free.append(slot)
+            worker = Symbol("thread", 0)
+            own = Declare(frame.memory, _part(outer, slot, each * worker))
+            body = (Let(worker, expr.runtime("thread", loop.stop)), own, *body)
+        return replace(loop, body=body)
+
+    def close(self, frame: _Frame, name: str) -> Size:
+        """Lay the slots out, and give the frame's size."""
+        ends = [*(slot.offset for slot in frame.slots[1:]), Symbol(name, 0)]
+        start = ZERO
+        for slot, end in zip(frame.slots, ends, strict=False):
+            count = reduce(lambda a, b: expr.call("maximum", a, b), map(_bytes, slot.tenants))
+            self.lets.append(Let(end, expr.runtime("after", start, count)))
+            largest = reduce(
+                sizes.maximum, (sizes.product(sizes.maximum(f, 0) for f in t) for t in slot.tenants)
+            )
+            self.layout.append((end, start + sizes.ceil_div(largest, ALIGNMENT) * ALIGNMENT))
+            start = size(end)
+        return start
+
+
+def _part(frame: _Frame, slot: _Slot, extra: Size) -> Part:
+    number = frame.slots.index(slot)
+    return Part(expr.load(frame.memory, ((size(slot.offset) if number else ZERO) + extra,)), number)
+
+
+def _bytes(factors: Shape) -> Expr:
+    """Their product, which in C stops at a size that no allocation can meet, and does not wrap."""
+    constant = sizes.product(factor for factor in factors if factor.constant is not None)
+    varying = [factor for factor in factors if factor.constant is None]
+    return reduce(lambda count, factor: expr.runtime("times", count, factor), varying, expr.integer(constant))

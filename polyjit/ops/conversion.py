@@ -1,0 +1,126 @@
+"""Turns the arguments of NumPy's functions into arrays, sizes, axes and dtypes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from polyjit.errors import Unsupported
+from polyjit.ir import dtypes
+from polyjit.ir.dtypes import DType
+from polyjit.ir.sizes import Shape, Size, size
+from polyjit.ops import layout, primitives, registry, scalars
+from polyjit.ops.array import MAX_UNROLLED, Array, Symbolic
+from polyjit.ops.scalars import PyBool, PyInt, PyScalar, kind_of, python_int
+from polyjit.ops.tracer import TooLong, facts
+
+
+class Range(Symbolic):
+    """A `range` with symbolic bounds. Iterating over it fixes them."""
+
+    def __init__(self, start: Size, stop: Size, step: int) -> None:
+        self.bounds, self.step = (start, stop), step
+        self.start, self.stop = python_int(start), python_int(stop)
+
+    @property
+    def length(self) -> Size:
+        """Negative if the bounds are the wrong way round."""
+        start, stop = self.bounds
+        return (stop - start + self.step - (1 if self.step > 0 else -1)) // self.step
+
+    def fixed(self) -> range:
+        values = range(operator.index(self.start), operator.index(self.stop), self.step)
+        if len(values) > MAX_UNROLLED:
+            raise TooLong(f"this would unroll {len(values)} iterations; the limit is {MAX_UNROLLED}")
+        return values
+
+    def __iter__(self) -> Any:
+        return iter(self.fixed())
+
+    def __len__(self) -> int:
+        return len(self.fixed())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.fixed()[key]
+
+
+def is_symbolic(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(is_symbolic, value))
+    return isinstance(value, Symbolic)
+
+
+def as_array(value: Any, dtype: DType | None = None) -> Array:
+    """Like `np.asarray`, except that a scalar stays a scalar."""
+    if isinstance(value, Array):
+        return value if dtype is None else primitives.cast(value, dtype)
+    if isinstance(value, PyScalar):
+        return scalars.to_array(value, np.dtype(value.kind) if dtype is None else dtype)
+    if isinstance(value, Range | range):
+        return as_array(registry.FUNCTIONS[np.arange](value.start, value.stop, value.step), dtype)
+    if isinstance(value, list | tuple) and is_symbolic(value):
+        return as_array(registry.FUNCTIONS[np.stack]([as_array(item, dtype) for item in value]))
+    if not isinstance(value, bool | int | float | np.generic | list | tuple):
+        raise Unsupported(f"a value of type `{type(value).__name__}` is used as an array")
+    real = np.array(value, dtype)
+    return primitives.constant(real, real.dtype)
+
+
+def as_operand(value: Any) -> Any:
+    """An array, or a Python int or float, which takes its type from the other operands."""
+    return value if kind_of(value) in (int, float) else as_array(value)
+
+
+def promoted(*operands: Any) -> DType:
+    """The common dtype of arrays and Python numbers."""
+    return np.result_type(*(o.dtype if isinstance(o, Array) else (kind_of(o) or bool)() for o in operands))
+
+
+def as_size(value: Any) -> Size:
+    """Like `operator.index`."""
+    if isinstance(value, Array):
+        if value.ndim or value.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        value = scalars.from_array(value)
+    if isinstance(value, PyInt | PyBool):
+        return scalars.int_size(value)
+    return size(operator.index(value))
+
+
+def as_sizes(value: Any) -> Shape:
+    """One integer or a sequence of them."""
+    many = isinstance(value, Sequence | Range) or (isinstance(value, Array) and value.ndim == 1)
+    return tuple(map(as_size, value if many else [value]))
+
+
+def as_shape(value: Any) -> Shape:
+    shape = as_sizes(value)
+    for extent in shape:
+        layout.require_at_least(extent, 0, ValueError, "negative dimensions are not allowed")
+    return tuple(map(facts().normal, shape))
+
+
+def as_dtype(value: Any) -> DType:
+    dtype: DType = np.dtype(value)
+    if not dtypes.supported(dtype):
+        raise Unsupported(f"the dtype {dtype} is not supported")
+    return dtype
+
+
+def optional_dtype(value: Any) -> DType | None:
+    return None if value is None else as_dtype(value)
+
+
+def as_axis(value: Any, ndim: int) -> int:
+    return int(normalize_axis_index(operator.index(value), ndim))
+
+
+def as_axes(value: Any, ndim: int) -> tuple[int, ...]:
+    """All of them for None."""
+    if value is None:
+        return tuple(range(ndim))
+    return tuple(normalize_axis_tuple([facts().specialise(axis) for axis in as_sizes(value)], ndim))

@@ -1,0 +1,128 @@
+"""Questions about symbolic sizes, answered from this call's values and recorded as guards."""
+
+from __future__ import annotations
+
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.interface import Define, Guard, Term
+from polyjit.ir.sizes import Atom, Compound, Size, SizeLike, Symbol, size
+
+
+class Facts:
+    """A size is *known* if it can be computed on entry. Loop indices and sizes from data are not."""
+
+    def __init__(self) -> None:
+        self.steps: list[Guard | Define] = []
+        self.assumed: list[Size] = []  # nonnegative inside the loops and branches being captured
+        self._values: dict[Symbol, int] = {}
+        self._typical: dict[Symbol, int] = {}
+        self._solved: dict[Atom, Size] = {}
+        self._guarded: set[tuple[str, Size]] = set()
+
+    def define(self, name: str, value: int, term: Term, lower: int | None = None, typical: int = 0) -> Size:
+        symbol = Symbol(name, lower)
+        self._values[symbol] = value
+        self._typical[symbol] = typical or max(value, 2)
+        self.steps.append(Define(symbol, term))
+        return size(symbol)
+
+    def normal(self, value: SizeLike) -> Size:
+        """The size in terms of the symbols that remain after every equality so far."""
+        value = size(value)
+        for _ in range(len(self._solved)):
+            previous, value = value, value.substitute(self._solved)
+            if value is previous:
+                break
+        return value
+
+    def known(self, value: SizeLike) -> bool:
+        return all(symbol in self._values for symbol in self.normal(value).symbols)
+
+    def value(self, value: SizeLike) -> int:
+        """The value in this call, which promises nothing about other calls."""
+        if not self.known(value):
+            raise Unsupported("a constant is needed where the value depends on data or on a loop index")
+        return self.normal(value).evaluate(self._values)
+
+    def typical(self, value: Size) -> int:
+        """A stand-in value in which no axis is short, for choices of layout that must suit every call."""
+        return value.evaluate({symbol: self._typical.get(symbol, 2) for symbol in value.symbols})
+
+    def same(self, a: SizeLike, b: SizeLike) -> bool:
+        """Whether two sizes are equal in every call. Adds no guard."""
+        return a is b or self.normal(size(a) - b) == 0
+
+    def specialise(self, value: SizeLike) -> int:
+        constant = self.value(value)
+        self.equal(value, constant)
+        return constant
+
+    def equal(self, a: SizeLike, b: SizeLike) -> bool:
+        difference = self.normal(size(a) - b)
+        if difference.constant is not None:
+            return difference == 0
+        if sizes.nonnegative(difference - 1) or sizes.nonnegative(-difference - 1):
+            return False
+        if self.value(difference) != 0:
+            self._guard(Guard("nonzero", difference))
+            return False
+        self._guard(Guard("zero", difference))
+        self._solve(difference)
+        return True
+
+    def at_least(self, a: SizeLike, b: SizeLike) -> bool:
+        difference = self.normal(size(a) - b)
+        holds = self.value(difference) >= 0
+        claim = difference if holds else -difference - 1
+        if not sizes.nonnegative(claim):
+            self._guard(Guard("nonnegative", claim))
+        return holds
+
+    def always_at_least(self, a: SizeLike, b: SizeLike) -> bool:
+        """Whether `a >= b` in every iteration and for all data. For known sizes this is `at_least`."""
+        difference = self.normal(size(a) - b)
+        if self.known(difference):
+            return self.at_least(difference, 0)
+        claims = [difference, *(difference - fact for fact in self.assumed)]
+        least = [self._least(claim) for claim in claims]
+        bounds = [bound for bound in least if bound is not None]
+        if any(map(sizes.nonnegative, bounds)):
+            return True
+        return bool(bounds) and self.at_least(max(bounds, key=self.value), 0)
+
+    def _least(self, value: Size) -> Size | None:
+        # One symbol at a time, because its bounds were written before the latest equalities.
+        while unknown := [s for s in sizes.in_order(self.normal(value).symbols) if s not in self._values]:
+            bound = sizes.extreme(self.normal(value), unknown[-1], largest=False)
+            if bound is None:
+                return None
+            value = bound
+        return self.normal(value)
+
+    def _guard(self, guard: Guard) -> None:
+        assert isinstance(guard.subject, Size)
+        if (guard.test, guard.subject) not in self._guarded:
+            self._guarded.add((guard.test, guard.subject))
+            self.steps.append(guard)
+
+    def _solve(self, zero: Size) -> None:
+        """Use an equation to eliminate one atom."""
+        solutions: list[tuple[Atom, Size]] = []
+        for atom in reversed(zero.atoms):
+            slope, rest = zero.split(atom)
+            step = slope.constant
+            if step and rest % step == 0 and atom not in rest.symbols and atom not in set(rest.compounds()):
+                solutions.append((atom, -rest // step))
+        if solutions:
+            # Prefer to be rid of a division, and then to keep sizes evidently nonnegative.
+            atom, solution = max(
+                solutions, key=lambda s: (isinstance(s[0], Compound), sizes.nonnegative(s[1]))
+            )
+            self._solved[atom] = solution
+            return
+        # In d == h * (d // h), naming the quotient turns d into a plain product.
+        for atom in zero.atoms:
+            if isinstance(atom, Compound) and atom.kind == "div" and self.at_least(atom, 0):
+                self._solved[atom] = self.define("q", self.value(atom), size(atom), lower=0)
+                self._solve(self.normal(zero))
+                return

@@ -1,0 +1,207 @@
+"""Views that only rearrange axes, broadcasting, and the order of axes in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.graph import Node
+from polyjit.ir.interface import Apply, Constant, Term
+from polyjit.ir.origin import Failure
+from polyjit.ir.sizes import AXES, ONE, ZERO, Shape, Size, Symbol, size
+from polyjit.ops.array import Array, Step, from_node
+from polyjit.ops.tracer import facts, tracer
+
+
+def pack(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def tuple_term(items: Iterable[Term]) -> Term:
+    return Apply(pack, tuple(items))
+
+
+def view(array: Array, position: Sequence[Size], shape: Shape, step: Step | None = None) -> Array:
+    """The array whose element at `AXES` is `array[position]`, for a linear `position`."""
+    offset = sum((p * stride for p, stride in zip(position, array.strides, strict=True)), ZERO)
+    strides = tuple(offset.split(axis)[0] for axis in AXES[: len(shape)])
+    return remap(array, position, shape, strides, step)
+
+
+def remap(array: Array, position: Sequence[Size], shape: Shape, strides: Shape, step: Step | None) -> Array:
+    if array.scalar:
+        array = from_node(array.scalar, scalar=False)
+    steps = array.steps if step is None else (*array.steps, step)
+    return replace(
+        array, index=sizes.apply_map(array.index, position), sizes=shape, strides=strides, steps=steps
+    )
+
+
+def permute(array: Array, order: Sequence[int]) -> Array:
+    if list(order) == list(range(array.ndim)):
+        return array
+    position = [size(AXES[order.index(axis)]) for axis in range(array.ndim)]
+    shape = tuple(array.sizes[axis] for axis in order)
+    return view(array, position, shape, Step(np.transpose, (Constant(tuple(order)),)))
+
+
+def unpermute(array: Array, order: Sequence[int]) -> Array:
+    return permute(array, [order.index(axis) for axis in range(len(order))])
+
+
+def insert_axes(array: Array, axes: Sequence[int]) -> Array:
+    """Add axes of length one, at these places in the result."""
+    kept = [axis for axis in range(array.ndim + len(axes)) if axis not in axes]
+    shape = tuple(array.sizes[kept.index(a)] if a in kept else ONE for a in range(len(kept) + len(axes)))
+    step = Step(np.expand_dims, (Constant(tuple(axes)),))
+    return view(array, [size(AXES[axis]) for axis in kept], shape, step) if axes else array
+
+
+def memory_order(*arrays: Array) -> list[int]:
+    """The axes of an elementwise result from outermost to innermost, as NumPy's order "K" has them."""
+    steps = [[abs(facts().typical(stride)) for stride in _real_strides(array)] for array in arrays]
+
+    def inside(a: int, b: int) -> bool | None:
+        votes = [step[a] < step[b] for step in steps if step[a] and step[b]]
+        return all(votes) if votes else None  # a conflict keeps C order
+
+    order: list[int] = []
+    for axis in reversed(range(arrays[0].ndim)):
+        place = 0
+        for other, verdict in enumerate(inside(axis, placed) for placed in order):
+            if verdict is False:
+                break
+            place = other + 1 if verdict else place
+        order.insert(place, axis)
+    return order
+
+
+def _real_strides(array: Array) -> list[Size]:
+    return [
+        ZERO if facts().same(n, 1) else stride for n, stride in zip(array.sizes, array.strides, strict=True)
+    ]
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes), default=0)
+    padded = [(ONE,) * (rank - len(shape)) + shape for shape in shapes]
+    return tuple(reduce(_broadcast_size, column) for column in zip(*padded, strict=True))
+
+
+def _broadcast_size(a: Size, b: Size) -> Size:
+    known = facts()
+    if known.same(b, 1) or known.same(a, b):
+        return a
+    if known.same(a, 1):
+        return b
+    if not (known.known(a) and known.known(b)):
+        # Either may turn out to be 1. `broadcast` checks them against the result.
+        return bind(_pick(_equals(a, ONE), b, a), "n", lower=0)
+    if known.value(a) == known.value(b):
+        known.equal(a, b)
+        return a
+    unit, other = (a, b) if known.value(a) == 1 else (b, a)
+    if not known.equal(unit, 1):
+        raise ValueError("operands could not be broadcast together")
+    return other
+
+
+def broadcast(array: Array, shape: Shape) -> Array:
+    extra = len(shape) - array.ndim
+    if extra < 0:
+        raise ValueError("the operand has more dimensions than the result")
+    if not extra and all(map(facts().same, array.sizes, shape)):
+        return array
+    position = [_source(have, shape[extra + a], size(AXES[extra + a])) for a, have in enumerate(array.sizes)]
+    strides = [ZERO if entry == 0 else stride for entry, stride in zip(position, array.strides, strict=True)]
+    return remap(array, position, shape, (*[ZERO] * extra, *strides), None)
+
+
+def _source(have: Size, want: Size, position: Size) -> Size:
+    """Where along an axis of length `have` to read, for a position along one of length `want`."""
+    known = facts()
+    if known.same(have, want):
+        return position
+    if known.same(have, 1):
+        return ZERO
+    if not (known.known(have) and known.known(want)):
+        fits = tracer().emit(
+            "map", (_equals(have, want), _equals(have, ONE)), BOOL, (), function="bitwise_or"
+        )
+        check(
+            fits,
+            ValueError,
+            "could not broadcast an axis of size {} to size {}",
+            size_node(have),
+            size_node(want),
+        )
+        return position * sizes.minimum(have - 1, 1)
+    if known.value(have) == known.value(want) and known.equal(have, want):
+        return position
+    if known.equal(have, 1):
+        return ZERO
+    raise ValueError("could not broadcast the operand to the shape of the result")
+
+
+def require_equal(a: Size, b: Size, message: str, error: type[Exception] = ValueError) -> None:
+    if facts().known(a - b):
+        if not facts().equal(a, b):
+            raise error(message)
+    else:
+        check(_equals(a, b), error, message)
+
+
+def require_at_least(a: Size, b: Size | int, error: type[Exception], message: str) -> None:
+    if not facts().always_at_least(a, b):
+        if facts().known(a - b):
+            raise error(message)
+        check(compare_sizes("greater_equal", a, size(b)), error, message)
+
+
+def size_node(value: Size) -> Node:
+    return tracer().emit("index", (), INT64, (), index=(value,))
+
+
+def compare_sizes(function: str, a: Size, b: Size) -> Node:
+    return tracer().emit("map", (size_node(a), size_node(b)), BOOL, (), function=function)
+
+
+def _equals(a: Size, b: Size) -> Node:
+    return compare_sizes("equal", a, b)
+
+
+def _pick(condition: Node, a: Size, b: Size) -> Node:
+    return tracer().emit("map", (condition, size_node(a), size_node(b)), INT64, (), function="where")
+
+
+def check(condition: Node, error: type[BaseException], message: str, *values: Node) -> None:
+    tracer().emit("check", (condition, *values), BOOL, condition.shape, failure=Failure(error, message))
+
+
+def bind(value: Node, name: str, lower: int | None = None, upper: int | None = None) -> Size:
+    """A size for an int64 scalar that comes from data."""
+    if value.op == "index":
+        return value.index[0]
+    if (symbol := tracer().recall(("bind", value))) is None:
+        symbol = Symbol(value.origin.name or name, lower, upper)
+        tracer().emit("bind", (value,), INT64, (), symbol=symbol)
+        tracer().remember(("bind", value), symbol)
+    return size(symbol)
+
+
+def larger(usual: Size, other: Size) -> Size:
+    """The maximum, as one of the two wherever a guard can decide which."""
+    if facts().always_at_least(usual, other):
+        return usual
+    return other if facts().always_at_least(other, usual) else sizes.maximum(usual, other)
+
+
+def smaller(usual: Size, other: Size) -> Size:
+    chosen = larger(-usual, -other)
+    return -chosen if chosen in (-usual, -other) else sizes.minimum(usual, other)

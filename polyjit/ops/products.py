@@ -1,0 +1,76 @@
+"""Matrix products, as a broadcast product and a sum. The optimiser recognises them by their accesses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir.dtypes import BOOL, DType
+from polyjit.ir.sizes import Shape
+from polyjit.ops import layout, primitives, registry, ufuncs
+from polyjit.ops.array import Array
+from polyjit.ops.conversion import as_array, as_dtype, promoted
+from polyjit.ops.registry import defines
+from polyjit.ops.reshape import reshape
+from polyjit.ops.views import moveaxis
+
+_MISMATCH = "the operands of a product differ in the size of the summed axis"
+
+
+def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
+    """The C-ordered sum, over the last `summed` axes of `shape`, of a product of operands that broadcast to it."""
+    times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
+    factors = (layout.broadcast(primitives.cast(side, as_dtype(dtype)), shape) for side in (a, b))
+    terms = primitives.apply_in_order(times, *factors)
+    return primitives.reduce(plus, terms, range(len(shape) - summed, len(shape)))
+
+
+@defines(np.matmul, np.linalg.matmul)
+def matmul(x1: Any, x2: Any, /, out: Any = None) -> Array:
+    a, b = as_array(x1), as_array(x2)
+    if not a.ndim or not b.ndim:
+        raise ValueError("matmul: an operand does not have enough dimensions")
+    dtype = promoted(a, b)
+    if b.ndim > 1:
+        b = moveaxis(b, -2, -1)
+    layout.require_equal(a.sizes[-1], b.sizes[-1], _MISMATCH)
+    if a.ndim > 1 and b.ndim > 1:
+        a, b = layout.insert_axes(a, [a.ndim - 1]), layout.insert_axes(b, [b.ndim - 2])
+    shape = (*layout.broadcast_shapes(a.sizes[:-1], b.sizes[:-1]), a.sizes[-1])
+    return ufuncs.deliver(contract(a, b, shape, 1, dtype), out)
+
+
+@defines(np.dot, method="dot")
+def dot(a: Any, b: Any, out: Any = None) -> Array:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        return ufuncs.deliver(ufuncs.call(np.multiply, left, right), out)
+    return ufuncs.deliver(inner(left, moveaxis(right, -2, -1) if right.ndim > 1 else right), out)
+
+
+@defines(np.inner)
+def inner(a: Any, b: Any, /) -> Array:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        return ufuncs.call(np.multiply, left, right)
+    layout.require_equal(left.sizes[-1], right.sizes[-1], _MISMATCH)
+    spread = layout.insert_axes(left, range(left.ndim - 1, left.ndim + right.ndim - 2))
+    return contract(spread, right, (*left.sizes[:-1], *right.sizes), 1, promoted(left, right))
+
+
+@defines(np.vdot)
+def vdot(a: Any, b: Any, /) -> Array:
+    return inner(reshape(a, -1), reshape(b, -1))
+
+
+@defines(np.outer)
+def outer(a: Any, b: Any, out: Any = None) -> Array:
+    return ufuncs.call(np.multiply, reshape(a, (-1, 1)), reshape(b, (1, -1)), out=out)
+
+
+def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, /) -> Any:
+    left, right = as_array(a), as_array(b)
+    return registry.FUNCTIONS[ufunc](
+        layout.insert_axes(left, range(left.ndim, left.ndim + right.ndim)), right
+    )

@@ -1,0 +1,184 @@
+"""Python's built-in functions and the `math` module, on symbolic values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, FLOAT64
+from polyjit.ops import scalars
+from polyjit.ops.arithmetic import require_in_range
+from polyjit.ops.array import Array, Symbolic
+from polyjit.ops.conversion import Range, as_array, as_size, is_symbolic
+from polyjit.ops.elementwise import isfinite, isinf, isnan, where
+from polyjit.ops.primitives import apply
+from polyjit.ops.registry import FUNCTIONS, defines
+from polyjit.ops.scalars import PyBool, PyFloat, PyScalar, int_size, kind_of, python_int, to_array, truth
+from polyjit.ops.tracer import facts
+
+defines(bool)(lambda value=False, /: truth(value))
+
+
+def python_type(value: Any) -> type:
+    """The type that a value has when the plain function runs."""
+    if isinstance(value, Array):
+        kind: type = value.dtype.type if value.scalar else np.ndarray
+        return kind
+    return value.kind if isinstance(value, PyScalar) else range if isinstance(value, Range) else type(value)
+
+
+def _number(value: Any) -> Any:
+    """A NumPy scalar or 0-d array as a Python number."""
+    if isinstance(value, Array):
+        if value.ndim:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return scalars.from_array(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+@defines(len)
+def length(value: Any, /) -> Any:
+    if isinstance(value, Range):
+        return python_int(sizes.maximum(value.length, 0))
+    return python_int(value.sizes[0]) if isinstance(value, Array) and value.ndim else len(value)
+
+
+@defines(range)
+def make_range(*args: Any) -> range | Range:
+    if not 1 <= len(args) <= 3 or not is_symbolic(args):
+        return range(*args)
+    bounds = [facts().normal(as_size(arg)) for arg in args]
+    start, stop = (sizes.ZERO, bounds[0]) if len(bounds) == 1 else bounds[:2]
+    step = facts().specialise(bounds[2]) if len(bounds) == 3 else 1
+    if step == 0:
+        raise ValueError("range() arg 3 must not be zero")
+    return Range(start, stop, step)
+
+
+def _round_to_int(rounding: Callable[[Any], int], value: Any) -> Any:
+    number = _number(value)
+    if isinstance(number, PyFloat):
+        return scalars.to_int(number, rounding)
+    return python_int(int_size(number)) if isinstance(number, PyScalar) else rounding(number)
+
+
+for _rounding in (math.floor, math.ceil, math.trunc):
+    defines(_rounding)(partial(_round_to_int, _rounding))
+
+
+@defines(int)
+def to_int(value: Any = 0, /, *base: Any) -> Any:
+    return _round_to_int(math.trunc, value) if isinstance(value, Symbolic) else int(value, *base)
+
+
+@defines(round)
+def round_(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Array) and not number.scalar:
+        raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    return (
+        _round_to_int(round, number)
+        if ndigits is None
+        else round(scalars.fixed(number), scalars.fixed(ndigits))
+    )
+
+
+@defines(float)
+def to_float(value: Any = 0.0, /) -> Any:
+    number = _number(value)
+    if isinstance(number, PyFloat):
+        return number
+    if isinstance(number, PyScalar):
+        return PyFloat(to_array(number, FLOAT64), scalars.evaluate_on_entry(float, number))
+    return float(number)
+
+
+@defines(divmod)
+def divide_with_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
+    return a // b, a % b
+
+
+def select(condition: bool | PyBool, a: Any, b: Any) -> Any:
+    """`a if condition else b` for two scalars, without a branch."""
+    if isinstance(condition, bool):
+        return a if condition else b
+    kinds = {kind_of(a), kind_of(b)}
+    if None in kinds:
+        return where(condition.value, a, b)
+    # The type cannot depend on data, so an int beside a float becomes a float.
+    dtype = np.dtype(float if float in kinds else int if int in kinds else bool)
+    return scalars.from_array(apply("where", condition.value, to_array(a, dtype), to_array(b, dtype)))
+
+
+def pick_extreme(largest: bool, items: list[Any], key: Callable[[Any], Any] | None) -> Any:
+    """Python's `max` or `min`, which keep the first of equals and do not propagate NaN."""
+    best, *rest = items
+    for item in rest:
+        if key is None and kind_of(best) is kind_of(item) is int:
+            best = python_int((sizes.maximum if largest else sizes.minimum)(int_size(best), int_size(item)))
+            continue
+        new, old = (item, best) if key is None else (key(item), key(best))
+        better = truth(new > old if largest else new < old)
+        if isinstance(better, PyBool) and (as_array(item).ndim or as_array(best).ndim):
+            raise Unsupported("`max` or `min` chooses between arrays by their data")
+        best = select(better, item, best)
+    return best
+
+
+def _real_function(python: Callable[..., Any], compute: Callable[..., Array], /, *args: Any) -> Any:
+    numbers = [_number(arg) for arg in args]
+    if not is_symbolic(numbers):
+        return python(*numbers)
+    operands = [to_array(number, FLOAT64) for number in numbers]
+    entry, result = scalars.evaluate_on_entry(python, *numbers), compute(*operands)
+    if result.dtype == BOOL:
+        return PyBool(result) if entry is None else scalars.entry_scalar(entry)
+    if entry is None and python.__name__ not in _TOTAL:
+        require_in_range(
+            result, *operands, infinite=ValueError if python.__name__ in _POLES else OverflowError
+        )
+    return PyFloat(result, entry)
+
+
+def _log(x: Array, base: Array | None = None) -> Array:
+    return apply("log", x) if base is None else apply("divide", apply("log", x), apply("log", base))
+
+
+_POLES = {"log", "log2", "log10", "log1p", "atanh"}
+_TOTAL = {
+    "fabs",
+    "tanh",
+    "atan",
+    "atan2",
+    "asinh",
+    "erf",
+    "erfc",
+    "cbrt",
+    "copysign",
+    "hypot",
+    "radians",
+    "degrees",
+}
+_RENAMED = {"fabs": "absolute", "pow": "power", "atan2": "arctan2"} | {
+    f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+}
+_SAME = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf erfc copysign fmod hypot".split()
+_COMPUTE: dict[str, Callable[..., Array]] = {
+    **{name: partial(apply, _RENAMED.get(name, name)) for name in [*_SAME, *_RENAMED]},
+    **{"log": _log, "isnan": isnan, "isinf": isinf, "isfinite": isfinite},
+    **{"radians": FUNCTIONS[np.radians], "degrees": FUNCTIONS[np.degrees]},
+}
+for _name, _compute in _COMPUTE.items():
+    defines(getattr(math, _name))(partial(_real_function, getattr(math, _name), _compute))
+
+
+@defines(math.prod)
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start

@@ -1,0 +1,167 @@
+"""`reshape`, which shares memory with its operand exactly when NumPy's does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.interface import Apply, Guard
+from polyjit.ir.sizes import AXES, ZERO, Shape, Size, product, size
+from polyjit.ops import layout, primitives, registry
+from polyjit.ops.array import Array, Step
+from polyjit.ops.conversion import as_array, as_sizes
+from polyjit.ops.layout import tuple_term
+from polyjit.ops.registry import defines
+from polyjit.ops.tracer import facts
+
+Group = tuple[list[int], list[int]]  # axes of the old shape and of the new one that span the same elements
+
+
+@defines(np.reshape)
+def reshape(a: Any, /, shape: Any, order: str = "C") -> Array:
+    registry.only("order", order, "C")
+    array = as_array(a)
+    new = _complete(as_sizes(shape), product(array.sizes))
+    if array.scalar and not new:
+        return array
+    if all(_joins(array, old) for old, _ in _groups(array.sizes, new)):
+        return _view(array, new)
+    return _view(_itself_or_copy(array, _shares_memory, new), new)
+
+
+def _itself_or_copy(array: Array, test: Callable[..., bool], *more: Shape) -> Array:
+    """Do as `test(shape, strides, *more)` says in this call, and guard that only if it ever shows."""
+    parts = (array.sizes, array.strides, *more)
+    if all(facts().known(entry) for part in parts for entry in part):
+        shares = test(*(tuple(map(facts().value, part)) for part in parts))
+        guard = Guard("is", Apply(test, tuple(map(tuple_term, parts))), shares)
+    else:
+        shares, guard = False, None
+    result = array if shares else primitives.copy(array, range(array.ndim))
+    array.storage.sharing.append((guard, result.storage))
+    result.storage.sharing.append((guard, array.storage))
+    return result
+
+
+def _shares_memory(shape: tuple[int, ...], strides: tuple[int, ...], new: tuple[int, ...]) -> bool:
+    try:
+        as_strided(np.empty(1, np.int8), shape, strides).reshape(new, copy=False)  # touches no element
+    except ValueError:
+        return False
+    return True
+
+
+def _complete(shape: Shape, total: Size) -> Shape:
+    """The shape with its negative entry worked out."""
+    known = facts()
+    for extent in shape:
+        if not known.known(extent):
+            layout.require_at_least(extent, 0, ValueError, "a size that is computed from data is negative")
+    missing = [
+        axis for axis, extent in enumerate(shape) if known.known(extent) and not known.at_least(extent, 0)
+    ]
+    if len(missing) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    if missing:
+        rest = known.normal(product(extent for axis, extent in enumerate(shape) if axis not in missing))
+        layout.require_at_least(
+            rest, 1, ValueError, "cannot reshape an empty array with an unknown dimension"
+        )
+        shape = (*shape[: missing[0]], known.normal(total) // rest, *shape[missing[0] + 1 :])
+    layout.require_equal(
+        *_without_common_factors(total, product(shape)), "cannot reshape array into this shape"
+    )
+    return tuple(map(known.normal, shape))
+
+
+def _without_common_factors(a: Size, b: Size) -> tuple[Size, Size]:
+    """An equation that is easier to solve: n * d == n * h * q says that d is h * q, as long as n is not zero."""
+    a, b = facts().normal(a), facts().normal(b)
+    for factor in map(size, a.atoms):
+        if (
+            a != b
+            and a % factor == 0
+            and b % factor == 0
+            and facts().known(factor)
+            and facts().at_least(factor, 1)
+        ):
+            a, b = a // factor, b // factor
+    return a, b
+
+
+def _groups(old: Shape, new: Shape) -> list[Group]:
+    """Cut both shapes wherever the products so far are evidently equal. Axes of length one belong nowhere."""
+    left, right = ([axis for axis, n in enumerate(shape) if not facts().same(n, 1)] for shape in (old, new))
+    groups = []
+    while left or right:
+        cuts = ((i, j) for i in range(1, len(left) + 1) for j in range(1, len(right) + 1))
+        i, j = next(
+            (
+                (i, j)
+                for i, j in cuts
+                if facts().same(product(old[a] for a in left[:i]), product(new[a] for a in right[:j]))
+            ),
+            (len(left), len(right)),
+        )
+        groups.append((left[:i], right[:j]))
+        left, right = left[i:], right[j:]
+    return groups
+
+
+def _joins(array: Array, axes: list[int]) -> bool:
+    """Whether these axes run through memory as one, in every call."""
+    pairs = zip(axes, axes[1:], strict=False)
+    return all(
+        facts().same(array.strides[outer], array.strides[inner] * array.sizes[inner])
+        for outer, inner in pairs
+    )
+
+
+def _view(array: Array, shape: Shape) -> Array:
+    position, strides = [ZERO] * array.ndim, [ZERO] * len(shape)
+    for old, new in _groups(array.sizes, shape):
+        steps = sizes.contiguous_strides(tuple(shape[axis] for axis in new))
+        rest = sum((size(AXES[axis]) * step for axis, step in zip(new, steps, strict=True)), ZERO)
+        for axis in reversed(old):
+            extent = facts().normal(array.sizes[axis])
+            position[axis], rest = (rest, ZERO) if axis == old[0] else (rest % extent, rest // extent)
+        moving = [
+            a for a in old if not (facts().known(array.sizes[a]) and facts().value(array.sizes[a]) == 1)
+        ] or old
+        for axis, step in zip(new, steps, strict=True):
+            strides[axis] = step * (array.strides[moving[-1]] if old else 1)
+    return layout.remap(array, position, shape, tuple(strides), Step(np.reshape, (tuple_term(shape),)))
+
+
+@defines(method="reshape")
+def _reshape_method(array: Array, *shape: Any, order: str = "C") -> Array:
+    if not shape:
+        raise Unsupported("`reshape` needs a shape")
+    return reshape(array, shape[0] if len(shape) == 1 else shape, order)
+
+
+@defines(np.ravel, method="ravel")
+def ravel(a: Any, order: str = "C") -> Array:
+    registry.only("order", order, "C")
+    return reshape(contiguous(as_array(a)), -1)
+
+
+@defines(method="flatten")
+def flatten(array: Array, order: str = "C") -> Array:
+    return reshape(primitives.copy(array, range(array.ndim)), -1, order)
+
+
+def contiguous(array: Array) -> Array:
+    """The array itself if it is C-contiguous, else a copy that is."""
+    if all(map(facts().same, array.strides, sizes.contiguous_strides(array.sizes))):
+        return array
+    return _itself_or_copy(array, _is_contiguous)
+
+
+def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    return bool(as_strided(np.empty(1, np.int8), shape, strides).flags.c_contiguous)

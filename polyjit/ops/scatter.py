@@ -1,0 +1,147 @@
+"""The functions that gather and scatter: `take`, `put_along_axis`, `ufunc.at`, `bincount` and their kin."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, FLOAT64, INT64
+from polyjit.ir.sizes import AXES, OPERANDS, size
+from polyjit.ops import indexing, layout, primitives, registry, scalars, ufuncs
+from polyjit.ops.array import Array, from_node
+from polyjit.ops.conversion import as_array, as_axis, as_shape
+from polyjit.ops.primitives import apply, cast, constant, positions
+from polyjit.ops.registry import defines
+from polyjit.ops.reshape import reshape
+from polyjit.ops.tracer import Scope, tracer
+
+
+@defines(np.take, method="take")
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Array:
+    array = reshape(a, -1) if axis is None else as_array(a)
+    along = 0 if axis is None else as_axis(axis, array.ndim)
+    index: Any = as_array(indices, INT64 if isinstance(indices, list | tuple) else None)
+    if index.dtype.kind == "f":
+        raise TypeError("indices must be integers")
+    index = cast(index, INT64)
+    registry.only("mode", mode, "raise", "wrap", "clip")
+    if mode != "raise":
+        length = array.shape[along]
+        index = index % length if mode == "wrap" else index.clip(0, length - 1)
+    result = array[(*[slice(None)] * along, primitives.copy(index))]
+    return ufuncs.deliver(result, out)
+
+
+def _along_axis(array: Array, indices: Any, axis: Any) -> tuple[Array, ...]:
+    index, along = as_array(indices), as_axis(axis, array.ndim)
+    if index.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if index.ndim != array.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+
+    def counting(k: int) -> Array:
+        return positions(tuple(n if j == k else sizes.ONE for j, n in enumerate(array.sizes)), size(AXES[k]))
+
+    return tuple(index if k == along else counting(k) for k in range(array.ndim))
+
+
+@defines(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    array = reshape(arr, -1) if axis is None else as_array(arr)
+    return array[_along_axis(array, indices, 0 if axis is None else axis)]
+
+
+@defines(np.put_along_axis)
+def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
+    if axis is None:
+        raise Unsupported("the argument `axis=None` of `np.put_along_axis` is not supported")
+    arr[_along_axis(arr, indices, axis)] = values
+
+
+def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    """`ufunc.at`: every index applies its update, duplicates included."""
+    if not isinstance(a, Array) or a.scalar:
+        raise TypeError("first operand must be array")
+    if (b is None) != (ufunc.nin == 1):
+        raise ValueError("the number of operands does not match the ufunc")
+    picked = indexing.subscript(a, indices)
+    operands = [a] if b is None else [a, as_array(b)]
+    types = ufunc.resolve_dtypes((*(operand.dtype for operand in operands), None))
+    function = _as_primitive(ufunc, types)
+    if function is None:
+        _apply_in_turn(ufunc, picked, operands[1:])
+        return
+    update = layout.broadcast(cast(operands[1], types[1]), picked.shape)
+    primitives.scatter(picked.array, picked.position, update, picked.operands, function)
+
+
+def _as_primitive(ufunc: np.ufunc, types: tuple[Any, ...]) -> str | None:
+    """The one function of the graph that this binary ufunc comes down to, if there is one."""
+    if ufunc.nin != 2:
+        return None
+    with tracer().inside(Scope()) as scope:
+        left, right = (from_node(tracer().node("param", (), dtype, ())) for dtype in types[:2])
+        node = ufuncs.KERNELS[ufunc](left, right).read()
+    alone = len(scope.nodes) == 1 and node.op == "map" and node.args == (left.scalar, right.scalar)
+    return node.function if alone else None
+
+
+def _apply_in_turn(ufunc: np.ufunc, picked: indexing.Access, operands: list[Array]) -> None:
+    """The general form of `ufunc.at`: a loop over the picked elements."""
+    flat = [reshape(layout.broadcast(array, picked.shape), -1) for array in (*picked.operands, *operands)]
+    flat = [primitives.copy(array) for array in flat]
+    count = sizes.product(picked.shape)
+    counter = sizes.Symbol("k", 0, count - 1)
+    strides = sizes.contiguous_strides(picked.shape)
+    point = [size(counter) // stride % extent for stride, extent in zip(strides, picked.shape, strict=True)]
+    with tracer().inside(Scope()) as body:
+        values = [primitives.as_scalar(layout.view(array, [size(counter)], ())) for array in flat]
+        places = [layout.bind(value.read(), "at", lower=0) for value in values[: len(picked.operands)]]
+        element = layout.view(picked.array, sizes.apply_map(picked.position, point, places), ())
+        primitives.assign(element, ufuncs.call(ufunc, element, *values[len(places) :]))
+    tracer().emit_loop(body, counter, (sizes.ZERO, count), None)
+
+
+@defines(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
+    index = as_array(x)
+    if index.dtype.kind == "f" or not np.can_cast(index.dtype, INT64):
+        raise TypeError("cannot cast the indices to int64 according to the rule 'safe'")
+    if index.ndim != 1:
+        raise ValueError("`bincount` takes a one-dimensional array")
+    index = cast(index, INT64)
+    update = constant(1, INT64) if weights is None else as_array(weights, FLOAT64)
+    if weights is not None:
+        if update.ndim != 1:
+            raise ValueError("the weights and the list do not have the same length")
+        layout.require_equal(
+            update.sizes[0], index.sizes[0], "the weights and the list do not have the same length"
+        )
+    (shortest,) = as_shape(minlength)
+    least, most = (primitives.reduce(function, index, [0]) for function in ("minimum", "maximum"))
+    scalars.require(apply("greater_equal", least, constant(0, INT64)), ValueError, "an index is negative")
+    scalars.require(apply("less", most, constant(2**60, INT64)), ValueError, "array is too big")
+    length = apply("maximum", apply("add", most, constant(1, INT64)), positions((), shortest))
+    bins = primitives.copy(
+        layout.broadcast(constant(0, update.dtype), (layout.bind(length.read(), "bins", 0),))
+    )
+    primitives.scatter(bins, (size(OPERANDS[0]),), layout.broadcast(update, index.sizes), [index], "add")
+    return bins
+
+
+@defines(np.copyto)
+def copyto(dst: Array, src: Any, *, where: Any = True) -> None:
+    value = as_array(src, dst.dtype if scalars.kind_of(src) is int and dst.dtype != BOOL else None)
+    if not np.can_cast(value.dtype, dst.dtype, "same_kind"):
+        raise TypeError("cannot cast the source according to the rule 'same_kind'")
+    dst[...] = value if where is True else apply("where", as_array(where, BOOL), cast(value, dst.dtype), dst)
+
+
+@defines(method="fill")
+def fill(array: Array, value: Any) -> None:
+    if as_array(value).ndim:
+        raise ValueError("setting an array element with a sequence")
+    array[...] = value

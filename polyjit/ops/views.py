@@ -1,0 +1,128 @@
+"""Functions that return a view, or the array itself."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir import sizes
+from polyjit.ir.interface import Constant
+from polyjit.ir.sizes import AXES, ZERO, size
+from polyjit.ops import layout, primitives, registry
+from polyjit.ops.array import Array, Step
+from polyjit.ops.conversion import as_array, as_axes, as_axis, as_shape, as_size, as_sizes, optional_dtype
+from polyjit.ops.registry import defines
+from polyjit.ops.reshape import contiguous
+from polyjit.ops.tracer import facts
+
+
+@defines(np.transpose, np.permute_dims, attribute="T")
+def transpose(a: Any, axes: Any = None) -> Array:
+    array = as_array(a)
+    order = as_axes(axes, array.ndim)[:: -1 if axes is None else 1]
+    if len(order) != array.ndim:
+        raise ValueError("axes don't match array")
+    return layout.permute(array, order)
+
+
+@defines(method="transpose")
+def _transpose_method(array: Array, *axes: Any) -> Array:
+    return transpose(array, axes[0] if len(axes) == 1 else axes or None)
+
+
+@defines(np.swapaxes, method="swapaxes")
+def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
+    array = as_array(a)
+    first, second = as_axis(axis1, array.ndim), as_axis(axis2, array.ndim)
+    return layout.permute(
+        array, [{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)]
+    )
+
+
+@defines(np.matrix_transpose, np.linalg.matrix_transpose, attribute="mT")
+def matrix_transpose(x: Any, /) -> Array:
+    return swapaxes(x, -1, -2)
+
+
+@defines(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    array = as_array(a)
+    moved = dict(zip(as_axes(destination, array.ndim), as_axes(source, array.ndim), strict=True))
+    rest = iter(axis for axis in range(array.ndim) if axis not in moved.values())
+    return layout.permute(array, [moved[axis] if axis in moved else next(rest) for axis in range(array.ndim)])
+
+
+@defines(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Array:
+    array = as_array(a)
+    return layout.insert_axes(array, as_axes(axis, array.ndim + len(as_sizes(axis))))
+
+
+@defines(np.squeeze, method="squeeze")
+def squeeze(a: Any, axis: Any = None) -> Array:
+    array = as_array(a)
+    candidates = as_axes(axis, array.ndim)
+    dropped = tuple(k for k in candidates if facts().equal(array.sizes[k], 1))
+    if axis is not None and dropped != candidates:
+        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    kept = [k for k in range(array.ndim) if k not in dropped]
+    position = [size(AXES[kept.index(k)]) if k in kept else ZERO for k in range(array.ndim)]
+    step = Step(np.squeeze, (Constant(dropped),))
+    return layout.view(array, position, tuple(array.sizes[k] for k in kept), step) if dropped else array
+
+
+@defines(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    array = as_array(m)
+    flipped = as_axes(axis, array.ndim)
+    return array[tuple(slice(None, None, -1 if k in flipped else 1) for k in range(array.ndim))]
+
+
+registry.FUNCTIONS[np.flipud] = lambda m: flip(m, 0)
+registry.FUNCTIONS[np.fliplr] = lambda m: flip(m, 1)
+
+
+@defines(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> Array:
+    shape = as_shape(shape)
+    result = layout.broadcast(asarray(array), shape)
+    return replace(
+        result, steps=(*result.steps, Step(np.broadcast_to, (layout.tuple_term(shape),))), writeable=False
+    )
+
+
+@defines(np.diagonal, method="diagonal")
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    array, shift = moveaxis(a, (axis1, axis2), (-2, -1)), as_size(offset)
+    row, column = layout.larger(-shift, ZERO), layout.larger(shift, ZERO)
+    length = layout.larger(sizes.minimum(array.sizes[-2] - row, array.sizes[-1] - column), ZERO)
+    *outer, along = sizes.identity_map(array.ndim - 1)
+    step = Step(np.diagonal, (shift, Constant(-2), Constant(-1)))
+    result = layout.view(array, [*outer, along + row, along + column], (*array.sizes[:-2], length), step)
+    return replace(result, writeable=False)
+
+
+@defines(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None) -> Array:
+    registry.only("order", order, None, "K")
+    array = as_array(a, optional_dtype(dtype))
+    return primitives.copy(array) if array.scalar else array
+
+
+@defines(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    return contiguous(atleast_1d(asarray(a, dtype)))
+
+
+@defines(np.atleast_1d)
+def atleast_1d(a: Any, /) -> Array:
+    array = asarray(a)
+    return layout.insert_axes(array, range(1 - array.ndim))
+
+
+@defines(np.atleast_2d)
+def atleast_2d(a: Any, /) -> Array:
+    array = asarray(a)
+    return layout.insert_axes(array, range(2 - array.ndim))

@@ -1,0 +1,124 @@
+"""Whether different iterations can touch one element. Most cases are settled by the indices' form, without ISL."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import islpy as isl
+
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import OPERANDS, Size, Symbol
+from polyjit.ir.tree import Assign, Block, Break, For, Kind
+from polyjit.polyhedral.relations import Instances, Notation, earlier_to_later
+
+
+def _apart(a: Size, b: Size, var: Symbol, varies: Callable[[Symbol], bool]) -> bool:
+    """Whether one step of `var` outweighs all that the symbols inside can add, as in `i * m + j`."""
+    slope = a.slope(var)
+    if slope is None or slope == 0 or slope != b.slope(var) or any(map(varies, slope.symbols)):
+        return False
+    rests = [side.split(var)[1] for side in (a, b)]
+    lows, highs = (
+        [sizes.bound_over(rest, varies, largest=largest) for rest in rests] for largest in (False, True)
+    )
+    step = slope if sizes.nonnegative(slope) else -slope
+    gaps = [low - high if low and high else None for low, high in zip(lows, reversed(highs), strict=True)]
+    return all(
+        gap is not None and var not in gap.symbols and sizes.nonnegative(step + gap - 1) for gap in gaps
+    ) and all(bound and var not in bound.symbols for bound in lows + highs)
+
+
+def evidently_apart(a: Expr, b: Expr, var: Symbol, inner: frozenset[Symbol]) -> bool:
+    """Whether two accesses differ whenever `var` does, whatever values the `inner` symbols take."""
+    varies = inner.union(OPERANDS).__contains__
+    return any(_apart(left, right, var, varies) for left, right in zip(a.index, b.index, strict=True))
+
+
+def meetings(iterators: tuple[Symbol, ...], write: Expr, other: Expr) -> tuple[bool, bool]:
+    """Whether `other` may touch an element that an earlier instance wrote, and one that a later instance will."""
+    if all(
+        evidently_apart(write, other, var, frozenset(iterators[k + 1 :])) for k, var in enumerate(iterators)
+    ):
+        return False, False
+    space = Instances("S", iterators)
+    pairs = Notation().same_element(space, write, space, other, bounded=True)
+    return not earlier_to_later(pairs).is_empty(), not earlier_to_later(pairs.reverse()).is_empty()
+
+
+def classify_loops(block: Block) -> Block:
+    return tree.rewrite(
+        block, lambda loop: [replace(loop, kind=_kind(loop))] if isinstance(loop, For) else None
+    )
+
+
+def _kind(loop: For) -> Kind:
+    if _breaks(loop.body):
+        return "sequential"
+    inner = tree.defined_symbols(loop.body)
+    assigns, accesses = tree.assignments(loop.body), tree.accesses(loop.body)
+    kind: Kind = "parallel"
+    for buffer in tree.written_buffers(loop.body).difference(tree.declared_buffers(loop.body)):
+        updates = [assign for assign in assigns if assign.target.buffer is buffer]
+        writes = dict.fromkeys(assign.target for assign in updates)
+        others = [access for access in accesses if access.buffer is buffer]
+        if all(_independent(loop, inner, write, other) for write in writes for other in others):
+            continue
+        if not _accumulates(loop, inner, buffer, updates):
+            return "sequential"
+        kind = "reduction"
+    return kind
+
+
+def _breaks(block: Block) -> bool:
+    return any(
+        isinstance(statement, Break)
+        or (not isinstance(statement, For) and any(map(_breaks, tree.blocks(statement))))
+        for statement in block
+    )
+
+
+def _independent(loop: For, inner: frozenset[Symbol], write: Expr, other: Expr) -> bool:
+    if evidently_apart(write, other, loop.var, inner):
+        return True
+    if not write.index:
+        return False
+    counters = {nested.var for nested in tree.loops(loop.body)}
+    spaces = [
+        Instances("S", (loop.var, *sizes.in_order(_with_bounds(access.symbols, counters))), inner - counters)
+        for access in (write, other)
+    ]
+    spaces = [replace(space, unknown=inner.difference(space.iterators)) for space in spaces]
+    pairs = Notation().same_element(spaces[0], write, spaces[1], other, bounded=True)
+    return bool(pairs.is_subset(pairs.equate(isl.dim_type.in_, 0, isl.dim_type.out, 0)))
+
+
+def _with_bounds(symbols: Iterable[Symbol], counters: set[Symbol]) -> set[Symbol]:
+    """The counters among these symbols, and those that their ranges depend on."""
+    found = counters.intersection(symbols)
+    bounds = sizes.symbols_of(bound for symbol in found for bound in (symbol.lower, symbol.upper) if bound)
+    return found | _with_bounds(bounds, counters) if found else found
+
+
+def _accumulates(loop: For, inner: frozenset[Symbol], buffer: Buffer, updates: list[Assign]) -> bool:
+    """Whether the loop only ever combines values into elements of the buffer that do not depend on its index."""
+    if len({assign.combine for assign in updates}) > 1 or not updates[0].combine:
+        return False
+    # The user's own `y += ...` on whole arrays keeps its order: that is elementwise arithmetic, which is exact.
+    moving = {loop.var} if loop.origin is None else inner | {loop.var}
+    if any(assign.target.args or not assign.target.symbols.isdisjoint(moving) for assign in updates):
+        return False
+    reads = []
+    for statement in tree.walk(loop.body):
+        is_update = statement in updates
+        reads += tree.expressions(statement)[: 1 if is_update else None]
+    sources = [read for read in expr.loads(*reads) if read.buffer is buffer]
+    return all(_never_meet(loop, inner, assign.target, read) for assign in updates for read in sources)
+
+
+def _never_meet(loop: For, inner: frozenset[Symbol], write: Expr, read: Expr) -> bool:
+    space = Instances("S", (loop.var,), inner)
+    return bool(write.index) and bool(
+        Notation().same_element(space, write, space, read, bounded=True).is_empty()
+    )

@@ -1,0 +1,169 @@
+"""Decides which elementwise values get a statement of their own. The rest are computed where they are used.
+
+A statement is not yet memory: one that is fused with its readers contracts to a scalar. So inlining matters
+where it saves a row or a pass by recomputing something cheap, and it keeps ISL's problem small.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from polyjit.ir import functions, sizes
+from polyjit.ir.graph import ELEMENTWISE, Graph, Node
+from polyjit.ir.sizes import AXES, OPERANDS, Shape
+
+MAX_DEPTH = 32  # of an expression
+MAX_REPEATED = 16  # cheap operations that may be done again to avoid storing a value
+
+
+@dataclass(frozen=True)
+class _Use:
+    root: Node  # whose statement the value would be computed in
+    index: Shape  # which element, in terms of that statement's axes
+    time: int
+    loops: int  # how many of the user's loops are around it
+
+
+@dataclass(frozen=True)
+class _Cone:
+    """The cheap operations that end in a value, and the arrays that they start from."""
+
+    operations: frozenset[Node]
+    leaves: frozenset[Node]
+
+
+def iteration_shape(root: Node) -> Shape:
+    return (
+        root.args[1].shape
+        if root.op == "store"
+        else root.args[0].shape
+        if root.op == "reduce"
+        else root.shape
+    )
+
+
+def stored_values(graph: Graph, *, fuse: bool) -> set[Node]:
+    return _Inliner(graph, fuse).decide()
+
+
+class _Inliner:
+    def __init__(self, graph: Graph, fuse: bool) -> None:
+        self._graph, self._fuse = graph, fuse
+        self._order: list[Node] = []
+        self._loops: dict[Node, int] = {}
+        self._time: dict[Node, int] = {}
+        self._overwritten: dict[Node, int] = {}
+        self._cones: dict[Node, _Cone] = {}
+        self._uses: dict[Node, dict[_Use, int]] = defaultdict(dict)  # with the depth in the expression
+        self._scan(graph.nodes, 0)
+
+    def _scan(self, nodes: tuple[Node, ...], loops: int) -> None:
+        for node in nodes:
+            self._time[node], self._loops[node] = len(self._order), loops
+            self._overwritten.update(dict.fromkeys(node.consumed, len(self._order)))
+            self._order.append(node)
+            self._cones[node] = self._cone(node)
+            for region in node.regions:
+                self._scan(region.nodes, loops + (node.op == "loop"))
+                if region.proceed:
+                    self._uses[region.proceed][_Use(node, (), len(self._order), loops + 1)] = 0
+
+    def _cone(self, node: Node) -> _Cone:
+        if node.op in ("const", "index") or not node.shape:
+            return _Cone(frozenset(), frozenset())
+        cheap = node.op in ("view", "choose") or (node.op == "map" and node.function in functions.CHEAP)
+        parts = [self._cones.get(arg) or self._cone(arg) for arg in node.args] if cheap else []
+        own = [node] if node.op != "view" and node.function != "copy" else []
+        operations = frozenset(own).union(*(part.operations for part in parts))
+        if not cheap or len(operations) > MAX_REPEATED:
+            return _Cone(frozenset(), frozenset([node]))
+        return _Cone(operations, frozenset().union(*(part.leaves for part in parts)))
+
+    def decide(self) -> set[Node]:
+        stored = {node for node in self._graph.outputs if node.op in ("map", "view", "choose")}
+        for node in reversed(self._order):
+            uses = self._uses.pop(node, {})
+            if node.op not in ELEMENTWISE or node in stored or self._must_store(node, uses):
+                stored.add(node)
+                whole = sizes.identity_map(len(iteration_shape(node)))
+                uses = {_Use(node, whole, self._time[node], self._loops[node]): 0}
+            for position, arg in enumerate(node.args):
+                for use, depth in uses.items():
+                    passed = _Use(use.root, self._index_into(node, position, use), use.time, use.loops)
+                    self._uses[arg][passed] = max(depth + (node.op != "view"), self._uses[arg].get(passed, 0))
+        return stored
+
+    def _index_into(self, node: Node, position: int, use: _Use) -> Shape:
+        if node.op == "view" and position == 0:
+            return sizes.apply_map(node.index, use.index)
+        return use.index if node.args[position].shape else ()
+
+    def _must_store(self, node: Node, uses: dict[_Use, int]) -> bool:
+        # The views under a choice may be out of range, so the choice is what is stored.
+        read = [base for arg in node.args for base in (arg.args if node.op == "choose" else ())] + list(
+            node.args
+        )
+        last = max((use.time for use in uses), default=0)
+        if any(self._overwritten.get(version, last) < last for version in read):
+            return True
+        if node.op in ("const", "index", "view") or self._is_trivial(node):
+            return False
+        if not self._fuse or max(uses.values(), default=0) > MAX_DEPTH or self._ends_wide_sum(node):
+            return True
+        if not node.shape:
+            return len(uses) > 1 or any(self._repeats(node, use) for use in uses)
+        cone = self._cones[node]
+        if not cone.leaves and len(uses) <= MAX_REPEATED:
+            return False  # a function of the position, such as a mask
+        given = all(leaf.op == "input" for leaf in cone.leaves)
+        for use in uses:
+            if _is_gathered(use) and len(uses) == 1 and node not in cone.leaves and len(cone.operations) <= 4:
+                continue
+            if self._repeats(node, use) and not (
+                given and len(cone.operations) <= 1 and use.root.op != "reduce"
+            ):
+                return True
+        if len(uses) == 1:
+            return False
+        pieces = any(operation.op == "choose" for operation in cone.operations)
+        if (
+            node in cone.leaves
+            or len(cone.operations) * (len(uses) - 1) > MAX_REPEATED
+            or len(uses) > 2 * MAX_REPEATED
+        ):
+            return True
+        if pieces and len({use.index for use in uses}) > 1:
+            return True  # each shifted copy would split its reader's loops again
+        # Computing it again later must not keep more arrays alive than storing it would.
+        large = [leaf for leaf in cone.leaves if len(leaf.shape) >= len(node.shape)]
+        return (
+            len({use.root for use in uses}) > 1 and len(large) > 1 and not all(n.op == "input" for n in large)
+        )
+
+    def _is_trivial(self, node: Node) -> bool:
+        """A copy of a view, or a size or an argument in another type."""
+        if node.function == "copy":
+            return self._fuse and bool(node.shape) and len(node.args[0].args) == 1
+        operand = node.args[0]
+        return (
+            node.function == "cast"
+            and not node.shape
+            and (operand.op in ("index", "scalar") or self._is_trivial_cast(operand))
+        )
+
+    def _is_trivial_cast(self, node: Node) -> bool:
+        return node.function == "cast" and self._is_trivial(node)
+
+    def _ends_wide_sum(self, node: Node) -> bool:
+        """Rounding a matrix of sums at once keeps the wide accumulator from becoming a matrix too."""
+        return node.function == "cast" and node.args[0].op == "reduce" and len(node.shape) > 1
+
+    def _repeats(self, node: Node, use: _Use) -> bool:
+        """Whether the statement would compute the same element many times."""
+        axes = {axis for axis, extent in zip(AXES, iteration_shape(use.root), strict=False) if extent != 1}
+        return use.loops > self._loops[node] or not axes <= sizes.symbols_of(use.index)
+
+
+def _is_gathered(use: _Use) -> bool:
+    return not sizes.symbols_of(use.index).isdisjoint(OPERANDS)

@@ -1,0 +1,228 @@
+"""Walks the graph in order: each stored value becomes a statement, and each run of statements is scheduled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.graph import Graph, Node, Region, walk
+from polyjit.ir.sizes import Shape, size
+from polyjit.ir.tree import Assign, Block, Break, Check, Declare, For, If, Let, Procedure
+from polyjit.polyhedral import conflicts, inline, schedule, stores
+from polyjit.polyhedral.schedule import Schedule
+from polyjit.polyhedral.statement import Statement, extent, with_own_start, without_tiny_axes
+from polyjit.polyhedral.values import Elements, Place, Space
+
+_ACCUMULATORS = {
+    "add": "sum",
+    "multiply": "product",
+    "maximum": "max",
+    "minimum": "min",
+    "bitwise_or": "any",
+    "bitwise_and": "all",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    procedure: Procedure
+    schedules: tuple[Schedule, ...]
+
+
+def lower(graph: Graph, *, opt: int, use_isl: bool = True) -> Lowered:
+    return _Lowering(graph, opt, use_isl and opt > 0).run()
+
+
+@dataclass
+class _Block:
+    done: list[tree.Statement] = field(default_factory=list)
+    pending: list[Statement] = field(default_factory=list)
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, opt: int, use_isl: bool) -> None:
+        self._graph, self._opt, self._use_isl = graph, opt, use_isl
+        self._stored = inline.stored_values(graph, fuse=opt > 0)
+        self._from_data = {node.symbol for node in walk(graph.nodes) if node.op == "bind"}
+        self._places: dict[Node, Place] = {}
+        self._block = _Block()
+        self._schedules: list[Schedule] = []
+        # A result is computed straight into its output, unless two outputs are one value.
+        self._output_of = {_first_version(node): k for k, node in reversed(list(enumerate(graph.outputs)))}
+        self._outputs: dict[int, Buffer] = {}
+
+    def run(self) -> Lowered:
+        inputs = []
+        for node in self._graph.inputs:
+            strides = node.index if node.op == "input" else None
+            inputs.append(Buffer(node.origin.name or "x", node.dtype, node.shape, "input", strides))
+            self._places[node] = Place.whole(inputs[-1])
+        self._nodes(self._graph.nodes)
+        for position, node in enumerate(self._graph.outputs):
+            if position not in self._outputs:
+                copy = Node("map", (node,), node.dtype, node.shape, node.origin, function="copy")
+                self._output_of[copy] = position
+                self._value(copy)
+        self._flush()
+        outputs = tuple(buffer for _, buffer in sorted(self._outputs.items()))
+        body = conflicts.classify_loops(tuple(self._block.done))
+        return Lowered(Procedure(self._graph.name, tuple(inputs), outputs, body), tuple(self._schedules))
+
+    def _nodes(self, nodes: tuple[Node, ...]) -> None:
+        for node in filter(self._stored.__contains__, nodes):
+            getattr(self, f"_{node.op}", self._value)(node)
+
+    def _flush(self) -> None:
+        for cluster in schedule.clusters(self._block.pending, tile=self._opt > 1):
+            block, record = schedule.schedule(cluster, use_isl=self._use_isl)
+            self._block.done += block
+            self._schedules += [record] if record else []
+        self._block.pending = []
+
+    def _scalar(self, node: Node) -> Expr:
+        return Elements(self._places).get(node, ())
+
+    def _unrolled(self, statement: Statement) -> Statement:
+        return without_tiny_axes(statement) if self._opt > 1 else statement
+
+    def _allocate(self, node: Node, shape: Shape, name: str = "t") -> Buffer:
+        position = self._output_of.get(node)
+        if position is None:
+            buffer = Buffer(node.origin.name or name, node.dtype, shape)
+        else:
+            buffer = self._outputs[position] = Buffer(node.origin.name or "out", node.dtype, shape, "output")
+        if position is None or not self._from_data.isdisjoint(sizes.symbols_of(shape)):
+            self._block.done.append(Declare(buffer))
+        return buffer
+
+    def _target(self, node: Node, space: Space, axes: list[int], name: str = "t") -> Expr:
+        shape, index, mapping = space.layout(axes)
+        self._places[node] = Place(self._allocate(node, shape, name), mapping)
+        return expr.load(self._places[node].buffer, index)
+
+    def _value(self, node: Node) -> None:
+        space, elements = Space(node.shape), Elements(self._places)
+        position = space.position
+        (value,) = space.factor(
+            elements.get(node.args[0], position) if node.op == "mutable" else elements.compute(node, position)
+        )
+        target = self._target(node, space, list(range(len(node.shape))))
+        self._block.pending.append(
+            self._unrolled(Statement(space.iterators, (Assign(target, value, node.origin),)))
+        )
+
+    def _mutable(self, node: Node) -> None:
+        if node.args:
+            self._value(node)
+        else:
+            self._places[node] = Place.whole(self._allocate(node, node.shape))
+
+    def _table(self, node: Node) -> None:
+        buffer = Buffer(node.origin.name or "table", node.dtype, node.shape, "table", contents=node.contents)
+        self._places[node] = Place.whole(buffer)
+
+    def _reduce(self, node: Node) -> None:
+        (operand,) = node.args
+        space = Space(operand.shape)
+        (value,) = space.factor(Elements(self._places).get(operand, space.position))
+        kept = [axis for axis in range(len(operand.shape)) if axis not in node.axes]
+        target = self._target(node, space, kept, _ACCUMULATORS.get(node.function, "t"))
+        reduced = frozenset(iterator for axis in node.axes for iterator in space.axes[axis])
+        statement = self._unrolled(
+            Statement(space.iterators, (Assign(target, value, node.origin, node.function),), reduced)
+        )
+        if any(extent(iterator) == 0 for iterator in statement.reduced):
+            statement = statement.initialisation()
+        elif not statement.reduced:
+            statement = with_own_start(statement)
+        self._block.pending.append(statement)
+
+    def _scan(self, node: Node) -> None:
+        space = Space(node.shape)
+        position, axis = space.position, node.axes[0]
+        value = Elements(self._places).get(node.args[0], position)
+        buffer = self._allocate(node, node.shape)
+        self._places[node] = Place.whole(buffer)
+        before = expr.load(buffer, (entry - int(k == axis) for k, entry in enumerate(position)))
+        value = expr.choose(position[axis] - 1, expr.call(node.function, before, value), value)
+        self._block.pending.append(
+            Statement(space.iterators, (Assign(expr.load(buffer, position), value, node.origin),))
+        )
+
+    def _store(self, node: Node) -> None:
+        old, new, *operands = node.args
+        place = self._places[node] = self._places[old]
+        space, elements = Space(new.shape), Elements(self._places)
+        target = elements.load(place, elements.mapped(node.index, space.position, tuple(operands)))
+        target, value = space.factor(target, elements.get(new, space.position))
+
+        def spill(part: Expr) -> Expr:
+            iterators = tuple(iterator for iterator in space.iterators if iterator in part.symbols)
+            buffer = Buffer(f"{place.buffer.name}_copy", part.dtype, tuple(map(extent, iterators)))
+            self._block.done.append(Declare(buffer))
+            copy = expr.load(buffer, iterators)
+            self._block.pending.append(
+                self._unrolled(Statement(iterators, (Assign(copy, part, node.origin),)))
+            )
+            return copy
+
+        target, value = stores.safe_operands(space.iterators, target, value, spill)
+        if node.function:
+            value = expr.cast(expr.call(node.function, expr.cast(target, value.dtype), value), target.dtype)
+        statement = Statement(space.iterators, (stores.assignment(target, value, node.origin),))
+        self._block.pending.append(self._unrolled(statement))
+
+    def _check(self, node: Node) -> None:
+        space, elements = Space(node.shape), Elements(self._places)
+        condition, *values = space.factor(*(elements.get(arg, space.position) for arg in node.args))
+        assert node.failure
+        check = Statement(space.iterators, (Check(condition, node.failure, tuple(values), node.origin),))
+        # As early as it can go without being seen to, so that it does not stand between statements that fuse.
+        pending, at = self._block.pending, len(self._block.pending)
+        while (
+            at
+            and pending[at - 1].written
+            and not any(b in check.touched or b.role == "input" for b in pending[at - 1].written)
+        ):
+            at -= 1
+        pending.insert(at, check)
+
+    def _bind(self, node: Node) -> None:
+        assert node.symbol
+        self._flush()
+        self._block.done.append(Let(node.symbol, self._scalar(node.args[0])))
+
+    def _region(self, node: Node, region: Region) -> Block:
+        outer, self._block = self._block, _Block()
+        self._places.update(
+            zip(region.params, (self._places[version] for version in node.consumed), strict=True)
+        )
+        self._nodes(region.nodes)
+        self._flush()
+        if region.proceed:
+            self._block.done.append(If(expr.call("invert", self._scalar(region.proceed)), (Break(),)))
+        inner, self._block = self._block, outer
+        return tuple(inner.done)
+
+    def _loop(self, node: Node) -> None:
+        assert node.symbol
+        self._flush()
+        start, stop = (*node.index, tree.FOREVER)[:2]
+        self._block.done.append(
+            For(node.symbol, start, stop, self._region(node, node.regions[0]), origin=node.origin)
+        )
+
+    def _branch(self, node: Node) -> None:
+        self._flush()
+        then, otherwise = (self._region(node, region) for region in node.regions)
+        self._block.done.append(If(self._scalar(node.args[0]), then, otherwise))
+
+    def _result(self, node: Node) -> None:
+        self._places[node] = self._places[node.args[0].consumed[int(node.value)]]
+
+
+def _first_version(node: Node) -> Node:
+    while node.op in ("store", "result"):
+        node = node.args[0] if node.op == "store" else node.args[0].consumed[int(node.value)]
+    return node

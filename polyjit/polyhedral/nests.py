@@ -1,0 +1,113 @@
+"""Turns the scheduler's proposal into loop nests that are worth running.
+
+ISL fuses all that it legally can. We keep a fusion where the loops have one extent and no dependence crosses
+iterations, so every loop starts at zero and keeps its parallelism. Each reduction then gets its initialisation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from polyjit.polyhedral.dependences import Dependences
+from polyjit.polyhedral.scheduler import Proposal, Row, Sequence
+from polyjit.polyhedral.statement import Statement, extent
+
+
+@dataclass(frozen=True)
+class Loop:
+    dimensions: dict[int, int]  # for each statement inside, the one that this loop runs over
+    body: tuple[Nest, ...]
+
+
+Nest = Loop | int  # a statement is its number
+Placed = dict[int, tuple[int, ...]]  # for each statement, the dimensions of the loops around it so far
+
+
+def source_order(count: int) -> Proposal:
+    return Sequence(tuple((frozenset([k]), None) for k in range(count)))
+
+
+class Nests:
+    def __init__(self, dependences: Dependences, proposal: Proposal) -> None:
+        self._dependences = dependences
+        self.statements = list(dependences.statements)  # the initialisations are added at the end
+        self.initialises: dict[int, int] = {}
+        self.nests = tuple(self._arrange(proposal, dict.fromkeys(range(len(self.statements)), ())))
+
+    def _arrange(self, proposal: Proposal, placed: Placed) -> Iterator[Nest]:
+        if isinstance(proposal, Sequence):
+            for members, inside in proposal.parts:
+                if chosen := {k: placed[k] for k in placed if k in members}:
+                    yield from self._arrange(inside, chosen)
+        elif isinstance(proposal, Row):
+            for group in self._groups(proposal, placed):
+                yield from self._loop(group, proposal.inside, placed)
+        else:
+            for k in placed:
+                rest = [d for d in self._default_order(self.statements[k]) if d not in placed[k]]
+                yield from self._loop({k: rest[0]}, None, placed) if rest else [k]
+
+    def _default_order(self, statement: Statement) -> list[int]:
+        return sorted(
+            range(len(statement.iterators)), key=lambda d: statement.iterators[d] in statement.reduced
+        )
+
+    def _groups(self, row: Row, placed: Placed) -> list[dict[int, int | None]]:
+        groups: list[dict[int, int | None]] = []
+        for k in placed:
+            dimension = row.dimensions.get(k)
+            if (k, k) in self._dependences.real:  # its instances stay in C order
+                dimension = len(placed[k]) if dimension == len(placed[k]) else None
+            if dimension in placed[k]:
+                dimension = None
+            if groups and all(
+                self._may_share(other, d, k, dimension, placed) for other, d in groups[-1].items()
+            ):
+                groups[-1][k] = dimension
+            else:
+                groups.append({k: dimension})
+        return groups
+
+    def _may_share(self, a: int, first: int | None, b: int, second: int | None, placed: Placed) -> bool:
+        if first is None or second is None:
+            return first is second
+        if extent(self.statements[a].iterators[first]) != extent(self.statements[b].iterators[second]):
+            return False
+        within = self._dependences.stays_within
+        return all(
+            within(p, q, zip(placed[p], placed[q], strict=True), dimensions)
+            for p, q, dimensions in (
+                (a, b, (first, second)),
+                (a, a, (first, first)),
+                (b, b, (second, second)),
+            )
+        )
+
+    def _loop(
+        self, group: dict[int, int | None] | dict[int, int], inside: Proposal, placed: Placed
+    ) -> Iterator[Nest]:
+        dimensions = {k: d for k, d in group.items() if d is not None}
+        if not dimensions:
+            yield from self._arrange(inside, {k: placed[k] for k in group})
+            return
+        for k, dimension in dimensions.items():
+            statement = self.statements[k]
+            outer = [statement.iterators[d] for d in placed[k]]
+            if statement.iterators[dimension] in statement.reduced and statement.reduced.isdisjoint(outer):
+                start = statement.initialisation()
+                self.initialises[len(self.statements)] = k
+                self.statements.append(start)
+                yield from self._arrange(
+                    None, {len(self.statements) - 1: tuple(map(start.iterators.index, outer))}
+                )
+        body = tuple(self._arrange(inside, {k: (*placed[k], d) for k, d in dimensions.items()}))
+        for start_number in _members(body) - dimensions.keys():
+            update = self.initialises[start_number]
+            iterator = self.statements[update].iterators[dimensions[update]]
+            dimensions[start_number] = self.statements[start_number].iterators.index(iterator)
+        yield Loop(dimensions, body)
+
+
+def _members(nests: tuple[Nest, ...]) -> set[int]:
+    return {k for nest in nests for k in ([nest] if isinstance(nest, int) else nest.dimensions)}

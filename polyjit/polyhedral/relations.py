@@ -1,0 +1,167 @@
+"""Sizes and accesses as ISL sets and maps. All of ISL's notation is written here.
+
+Accesses are in logical index space, where they are affine. A product or quotient of sizes is a parameter of its
+own, and an index that is not affine, such as one from data, may be anything along its axis.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import islpy as isl
+
+from polyjit.ir import sizes
+from polyjit.ir.expr import Expr
+from polyjit.ir.names import Names
+from polyjit.ir.sizes import OPERANDS, Atom, Compound, Monomial, Size, Symbol
+
+# Options belong to a context, and contexts are not thread-safe. Compiles hold a lock.
+CONTEXT = isl.Context()
+CONTEXT.set_schedule_whole_component(0)
+CONTEXT.set_schedule_treat_coalescing(0)
+
+_KEYWORDS = (
+    "min max floor ceil floord ceild mod and or not implies exists true false rat nan infty infinity".split()
+)
+
+
+@dataclass(frozen=True)
+class Instances:
+    """The points at which some code runs, with the symbols whose values in it are unknown."""
+
+    name: str
+    iterators: tuple[Symbol, ...]
+    unknown: frozenset[Symbol] = frozenset()
+
+
+class Notation:
+    """Builds sets and maps that share their parameters."""
+
+    def __init__(self) -> None:
+        self._names = Names(_KEYWORDS)
+        self._parameters: dict[Size, str] = {}
+
+    @property
+    def parameters(self) -> dict[str, Size]:
+        return {name: value for value, name in self._parameters.items()}
+
+    def parameter(self, value: Size) -> str:
+        if value not in self._parameters:
+            name = value.symbol.name if value.symbol else ""
+            plain = re.fullmatch("[a-z][a-z_0-9]*", name) and not re.fullmatch(r"[ijc]\d+", name)
+            self._parameters[value] = self._names.get(value, name if plain else "size")
+        return self._parameters[value]
+
+    def _affine(self, value: Size, space: Instances, letter: str) -> str | None:
+        varying = space.unknown.union(space.iterators, OPERANDS)
+
+        def atom_text(atom: Atom) -> str | None:
+            if isinstance(atom, Symbol):
+                return f"{letter}{space.iterators.index(atom)}" if atom in space.iterators else None
+            return compound_text(atom)
+
+        def compound_text(atom: Compound) -> str | None:
+            left, divisor = self._affine(atom.left, space, letter), atom.right.constant
+            if left is None or divisor is None or atom.kind in ("min", "max"):
+                return None
+            return f"floor(({left})/{divisor})" if atom.kind == "div" else f"(({left}) mod {divisor})"
+
+        def term_text(monomial: Monomial) -> str | None:
+            if varying.isdisjoint(symbol for atom in monomial for symbol in atom.symbols):
+                return self.parameter(sizes.product(monomial))
+            return atom_text(monomial[0]) if len(monomial) == 1 else None
+
+        terms = []
+        for monomial, factor in value.terms:
+            if monomial and (text := term_text(monomial)) is None:
+                return None
+            terms.append(f"{factor}*{text}" if monomial else str(factor))
+        return " + ".join(terms) or "0"
+
+    def _bounds(self, symbols: Iterable[Symbol], space: Instances, letter: str) -> list[str]:
+        gaps = []
+        for symbol in symbols:
+            gaps += [] if symbol.lower is None else _sides(sizes.size(symbol) - symbol.lower)
+            gaps += [] if symbol.upper is None else _sides(symbol.upper - symbol)
+        return [f"{text} >= 0" for gap in gaps if (text := self._affine(gap, space, letter)) is not None]
+
+    def _parse(self, tuples: str, constraints: Iterable[str]) -> str:
+        body = f"{{ {tuples} : {' and '.join(constraints) or 'true'} }}"
+        used = [name for name in self._parameters.values() if re.search(rf"\b{name}\b", body)]
+        return f"[{', '.join(used)}] -> {body}"
+
+    def universe(self, space: Instances) -> isl.Set:
+        return isl.Set(self._parse(_tuple(space, "i"), []), CONTEXT)
+
+    def box(self, space: Instances, extents: Sequence[Size]) -> isl.Set:
+        """The instances, with each extent that is not a constant as a parameter of its own."""
+        limits = [
+            self.parameter(extent) if extent.constant is None else extent.constant for extent in extents
+        ]
+        return isl.Set(
+            self._parse(_tuple(space, "i"), (f"0 <= i{k} < {n}" for k, n in enumerate(limits))), CONTEXT
+        )
+
+    def positive_parameters(self) -> isl.Set:
+        return isl.Set(self._parse("", [f"{name} > 0" for name in self._parameters.values()]), CONTEXT)
+
+    def same_element(
+        self, a: Instances, first: Expr, b: Instances, second: Expr, *, bounded: bool
+    ) -> isl.Map:
+        """The pairs of instances at which two accesses of one buffer may meet."""
+        constraints = []
+        for left, right in zip(first.index, second.index, strict=True):
+            sides = self._affine(left, a, "i"), self._affine(right, b, "j")
+            if None not in sides:
+                constraints.append(f"{sides[0]} = {sides[1]}")
+        if bounded:
+            fixed = (first.symbols | second.symbols).difference(
+                a.iterators, b.iterators, a.unknown, b.unknown
+            )
+            constraints += self._bounds(a.iterators, a, "i") + self._bounds(b.iterators, b, "j")
+            constraints += self._bounds(sizes.in_order(fixed), a, "i")
+        return self._relation(a, b, constraints)
+
+    def aligned(self, a: Instances, b: Instances, dimensions: Iterable[tuple[int, int]]) -> isl.Map:
+        """The pairs of instances that agree in these pairs of dimensions."""
+        return self._relation(a, b, [f"i{left} = j{right}" for left, right in dimensions])
+
+    def step(self, space: Instances, dimension: int) -> isl.Map:
+        """From each instance to the next along one dimension."""
+        return self._relation(
+            space, space, [f"j{k} = i{k} + {int(k == dimension)}" for k in range(len(space.iterators))]
+        )
+
+    def _relation(self, a: Instances, b: Instances, constraints: list[str]) -> isl.Map:
+        return isl.Map(self._parse(f"{_tuple(a, 'i')} -> {_tuple(b, 'j')}", constraints), CONTEXT)
+
+    def band(self, members: Iterable[tuple[Instances, int]]) -> isl.MultiUnionPwAff:
+        pieces = "; ".join(f"{_tuple(space, 'i')} -> [(i{dimension})]" for space, dimension in members)
+        return isl.MultiUnionPwAff(f"[{{ {pieces} }}]", CONTEXT)
+
+
+def _tuple(space: Instances, letter: str) -> str:
+    return f"{space.name}[{', '.join(f'{letter}{k}' for k in range(len(space.iterators)))}]"
+
+
+def _sides(gap: Size) -> list[Size]:
+    """What follows from `gap >= 0`. A bound that is a minimum or maximum is one bound for each side."""
+    for atom in gap.atoms:
+        slope, rest = gap.split(atom)
+        if isinstance(atom, Compound) and (atom.kind, slope.constant) in (("min", 1), ("max", -1)):
+            return [part for side in (atom.left, atom.right) for part in _sides(slope * side + rest)]
+    return [gap]
+
+
+def earlier_to_later(pairs: isl.Map) -> isl.Map:
+    """The pairs of instances of one statement in which the first comes before the second in C order."""
+    return pairs.intersect(isl.Map.lex_lt(pairs.get_space().domain()))
+
+
+def union(maps: Iterable[isl.Map]) -> isl.UnionMap:
+    total = isl.UnionMap("{}", CONTEXT)
+    for part in maps:
+        total = total.union(isl.UnionMap.from_map(part))
+    return total

@@ -1,0 +1,117 @@
+"""The unit that ISL schedules."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.tree import Assign, Block
+from polyjit.polyhedral import conflicts
+
+TINY_EXTENT = 4
+MAX_UNROLLED = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """Scalar code for each point of a box. Instances that touch one element run in C order, or reduce in any."""
+
+    iterators: tuple[Symbol, ...]
+    body: Block
+    reduced: frozenset[Symbol] = frozenset()
+
+    @cached_property
+    def writes(self) -> list[Expr]:
+        return list(dict.fromkeys(assign.target for assign in tree.assignments(self.body)))
+
+    @cached_property
+    def reads(self) -> list[Expr]:
+        """Without the accumulators, which count as written."""
+        roots = []
+        for statement in self.body:
+            is_assign = isinstance(statement, Assign)
+            roots += [statement.value, *statement.target.args] if is_assign else tree.expressions(statement)  # type: ignore[union-attr]
+        return expr.loads(*roots)
+
+    @cached_property
+    def written(self) -> frozenset[Buffer]:
+        return tree.written_buffers(self.body)
+
+    @cached_property
+    def touched(self) -> frozenset[Buffer]:
+        return tree.used_buffers(self.body)
+
+    @cached_property
+    def meetings(self) -> list[tuple[Expr, Expr]]:
+        """The accesses through which its instances depend on each other. A reduction's updates do not count."""
+        pairs = itertools.product([] if self.reduced else self.writes, self.writes + self.reads)
+        return [
+            (a, b) for a, b in pairs if a.buffer is b.buffer and any(conflicts.meetings(self.iterators, a, b))
+        ]
+
+    @property
+    def kept(self) -> tuple[Symbol, ...]:
+        return tuple(iterator for iterator in self.iterators if iterator not in self.reduced)
+
+    def initialisation(self) -> Statement:
+        """The statement that gives a reduction's accumulators their identity."""
+        updates = {assign.target: assign for assign in tree.assignments(self.body)}.values()
+        body = (
+            Assign(a.target, expr.const(functions.identity(a.combine, a.target.dtype), a.target.dtype))
+            for a in updates
+        )
+        return Statement(self.kept, tuple(body))
+
+    @cached_property
+    def is_contraction(self) -> bool:
+        """Whether this reduces over two operands that are each reused along an axis of the other, as in `a @ b`."""
+        spans = [read.symbols.intersection(self.kept) for read in self.reads if read.symbols & self.reduced]
+        return any(a - b and b - a for a, b in itertools.combinations(spans, 2))
+
+
+def extent(iterator: Symbol) -> Size:
+    assert iterator.upper is not None
+    return iterator.upper + 1
+
+
+def without_tiny_axes(statement: Statement) -> Statement:
+    """Unroll the axes of constant, tiny extent (xyz, RGB), so that the loops that remain are worth vectorising.
+
+    Where the instances must stay in order, only trailing axes can go.
+    """
+    tiny: dict[Symbol, int] = {}
+    for iterator in reversed(statement.iterators):
+        count = extent(iterator).constant
+        if count and count <= TINY_EXTENT and count * math.prod(tiny.values()) <= MAX_UNROLLED:
+            tiny = {iterator: count} | tiny
+        elif statement.meetings:
+            break
+    if not tiny:
+        return statement
+    points = itertools.product(*map(range, tiny.values()))
+    copies = (
+        tree.substitute(statement.body, dict(zip(tiny, map(sizes.size, point), strict=True)))
+        for point in points
+    )
+    iterators = tuple(iterator for iterator in statement.iterators if iterator not in tiny)
+    return Statement(iterators, tuple(itertools.chain(*copies)), statement.reduced.difference(tiny))
+
+
+def with_own_start(statement: Statement) -> Statement:
+    """A reduction with no loop left to reduce over: the first update of each accumulator becomes its start."""
+    started: set[Expr] = set()
+    body = []
+    for assign in tree.assignments(statement.body):
+        if assign.target not in started:
+            started.add(assign.target)
+            value = expr.cast(assign.value, assign.target.dtype)
+            if assign.combine == "add" and value.dtype.kind == "f":
+                value = expr.call("add", expr.const(0.0, value.dtype), value)  # a sum is never -0.0
+            assign = replace(assign, value=value, combine="")
+        body.append(assign)
+    return replace(statement, body=tuple(body))

@@ -1,0 +1,59 @@
+"""The memory that all compiled functions share for their temporaries.
+
+A call takes an arena from the pool and puts it back. One thread therefore always gets the same one, and calls that
+overlap, from other threads or from a signal handler, each get their own.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from weakref import WeakSet
+
+BLOCKS = 32
+
+_free = ctypes.CDLL(None).free
+_free.argtypes, _free.restype = [ctypes.c_void_p], None
+
+
+class _Block(ctypes.Structure):
+    _fields_ = (("memory", ctypes.c_void_p), ("bytes", ctypes.c_int64))
+
+
+class _State(ctypes.Structure):
+    """`pj_arena`."""
+
+    _fields_ = (
+        ("failed", ctypes.c_int64),
+        ("values", ctypes.c_int64 * 2),
+        ("bytes", ctypes.c_int64),
+        ("wanted", ctypes.c_int64),
+        ("idle", ctypes.c_int64),
+        ("blocks", _Block * BLOCKS),
+    )
+
+
+class Arena:
+    __slots__ = ("__weakref__", "address", "state")
+
+    def __init__(self) -> None:
+        self.state = _State()
+        self.address = ctypes.addressof(self.state)
+        _arenas.add(self)
+
+    def __del__(self, free: ctypes._NamedFuncPointer = _free) -> None:
+        for block in self.state.blocks:
+            free(block.memory)
+
+
+_arenas: WeakSet[Arena] = WeakSet()
+pool: list[Arena] = []
+
+
+def scratch_bytes() -> int:
+    """How many bytes the shared arenas hold now."""
+    return sum(arena.state.bytes for arena in list(_arenas))
+
+
+def release_scratch() -> None:
+    """Give back the memory of every arena that no call is using. Later calls take what they need again."""
+    pool.clear()

@@ -1,0 +1,166 @@
+"""Guards and terms as straight-line Python, so that admitting a call costs a few comparisons."""
+
+from __future__ import annotations
+
+import keyword
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from polyjit.ir import sizes
+from polyjit.ir.interface import Apply, Constant, Define, Guard, Output, Source, Term
+from polyjit.ir.sizes import Compound, Size, Symbol
+
+MISS: Any = object()  # what a variant returns for a call that is not its own
+
+
+class Script:
+    """The text of a function of `args` and `kwargs`. No text of the user's enters it: values go by name."""
+
+    def __init__(self, steps: Iterable[Guard | Define]) -> None:
+        self.lines: list[str] = []
+        self.namespace: dict[str, Any] = {"MISS": MISS}
+        self.outputs: dict[int, str] = {}
+        self._names: dict[Any, str] = {}
+        self._definitions = {step.symbol: step.value for step in steps if isinstance(step, Define)}
+
+    def constant(self, value: Any) -> str:
+        if type(value) is int and abs(value) < 2**64:
+            return str(value)
+        self.namespace[name := f"c{len(self.namespace)}"] = value
+        return name
+
+    def assign(self, key: Any, code: str) -> str:
+        self._names[key] = name = f"v{len(self._names)}"
+        self.lines.append(f"{name} = {code}")
+        return name
+
+    def symbol(self, symbol: Symbol) -> str:
+        if symbol not in self._names:
+            code = self.term(self._definitions[symbol])
+            self._names[symbol] = code if code.isidentifier() else self.assign(symbol, code)
+        return self._names[symbol]
+
+    def term(self, term: Term) -> str:
+        """Code for the value. What it needs first is added to the lines, once."""
+        if isinstance(term, Size):
+            return sizes.python_text(term, self.symbol, safe=True)
+        if isinstance(term, Output):
+            return self.outputs[term.position]
+        if term in self._names:
+            return self._names[term]
+        match term:
+            case Constant(value):
+                self._names[term] = self.constant(value)
+                return self._names[term]
+            case Apply(function, args):
+                return self.assign(term, f"{self.constant(function)}({', '.join(map(self.term, args))})")
+            case Source("item", parent, key) if parent:
+                return self.assign(term, f"{self.term(parent)}[{self.constant(key)}]")
+            case Source("attribute", parent, name) if parent:
+                plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+                owner = self.term(parent)
+                return self.assign(
+                    term, f"{owner}.{name}" if plain else f"getattr({owner}, {self.constant(name)})"
+                )
+        return term.step
+
+    def fails(self, guard: Guard) -> str:
+        """The condition under which a guard does not hold."""
+        if guard.test == "nonnegative":
+            assert isinstance(guard.subject, Size)
+            return self._negative(guard.subject)
+        subject = self.term(guard.subject)
+        if guard.test == "array":
+            kind, dtype, ndim = map(self.constant, guard.expected)
+            return f"type({subject}) is not {kind} or {subject}.ndim != {ndim} or ({subject}.dtype is not {dtype} and {subject}.dtype != {dtype})"
+        if guard.test == "keys" and not guard.expected:
+            return subject
+        return _FAILS[guard.test].format(subject, self.constant(guard.expected))
+
+    def _negative(self, value: Size) -> str:
+        """Spells out a minimum or a maximum, because a comparison is far cheaper than a call."""
+        for atom in value.atoms:
+            slope, rest = value.split(atom)
+            if isinstance(atom, Compound) and atom.kind in ("min", "max") and slope.constant:
+                either = (atom.kind == "min") == (slope.constant > 0)
+                sides = (self._negative(slope * side + rest) for side in (atom.left, atom.right))
+                return f"({(' or ' if either else ' and ').join(sides)})"
+        return f"{self.term(value)} < 0"
+
+    def guard_all(
+        self, steps: Iterable[Guard | Define], verdict: Callable[[Guard], str] = lambda _: "MISS"
+    ) -> None:
+        for guard in (step for step in steps if isinstance(step, Guard)):
+            condition = self.fails(guard)
+            self.lines.append(f"if {condition}: return {verdict(guard)}")
+
+    def missing_on_error(self) -> None:
+        """What has been written so far follows paths that may be gone, and computes what may raise."""
+        self.lines = ["try:", *(f"  {line}" for line in self.lines), "except Exception:", "  return MISS"]
+
+    def function(self, name: str) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+        text = "\n".join(["def function(args, kwargs):", *(f"  {line}" for line in self.lines)])
+        exec(compile(text, f"<polyjit {name}>", "exec"), self.namespace)
+        function: Callable[..., Any] = self.namespace.pop("function")
+        return function
+
+
+_FAILS = {
+    "type": "type({}) is not {}",
+    "is": "{} is not {}",
+    "equals": "{} != {}",
+    "length": "len({}) != {}",
+    "keys": "tuple({}) != {}",
+    "lacks": "{1} in {0}",
+    "zero": "{} != 0",
+    "nonzero": "{} == 0",
+}
+
+
+def checker(steps: tuple[Guard | Define, ...]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+    """A function that gives the first guard that fails, `MISS` if one cannot be evaluated, or else None."""
+    script = Script(steps)
+    script.guard_all(steps, script.constant)
+    script.missing_on_error()
+    return script.function("guards")
+
+
+def symbol_values(
+    steps: tuple[Guard | Define, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[Symbol, int]:
+    script = Script(steps)
+    symbols = [step.symbol for step in steps if isinstance(step, Define)]
+    values = ", ".join(map(script.symbol, symbols))
+    script.lines.append(f"return [{values}]")
+    return dict(zip(symbols, script.function("sizes")(args, kwargs), strict=True))
+
+
+def describe(guard: Guard, steps: tuple[Guard | Define, ...]) -> str:
+    """What a guard asks for, in the user's terms."""
+    definitions = {step.symbol: step.value for step in steps if isinstance(step, Define)}
+
+    def show(term: Term) -> str:
+        match term:
+            case Size():
+                return sizes.python_text(term, lambda symbol: show(definitions[symbol]))
+            case Apply(function, args):
+                return f"{getattr(function, '__name__', 'f').strip('_')}({', '.join(map(show, args))})"
+            case Source() | Constant():
+                return term.label or "..."
+        return "..."
+
+    subject = show(guard.subject)
+    if guard.test == "array":
+        return f"{subject} is a {guard.expected[2]}-D {guard.expected[1]} array"
+    wording = {"zero": "== 0", "nonzero": "!= 0", "nonnegative": ">= 0"}
+    return f"{subject} {wording.get(guard.test) or f'keeps its {_KEPT[guard.test]}'}"
+
+
+_KEPT = {
+    "type": "type",
+    "is": "value",
+    "equals": "value",
+    "length": "length",
+    "keys": "keys",
+    "lacks": "names",
+}
