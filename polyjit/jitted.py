@@ -60,9 +60,7 @@ class Jitted(Wrapper, Generic[P, R]):
 
     def cache_info(self) -> CacheInfo:
         compiled = self._variants.compiled
-        return CacheInfo(
-            len(compiled), sum(variant.loaded.from_disk for variant in compiled), self._fallbacks
-        )
+        return CacheInfo(len(compiled), sum(variant.loaded.from_disk for variant in compiled), self._fallbacks)
 
     def inspect(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """What is compiled for these arguments. Runs nothing, and changes no argument."""
@@ -109,9 +107,7 @@ class Jitted(Wrapper, Generic[P, R]):
         self._fallbacks += 1
         if (where := self._where(error)) not in self._warned:
             self._warned.add(where)
-            warnings.warn_explicit(
-                f"{self._message(error)}. It runs as plain Python.", FallbackWarning, *where
-            )
+            warnings.warn_explicit(f"{self._message(error)}. It runs as plain Python.", FallbackWarning, *where)
 
 
 class _Method(Wrapper):

@@ -23,9 +23,7 @@ MAX_VARIANTS = 64
 
 _log = logging.getLogger("polyjit")
 _compiling = threading.RLock()  # ISL's context, the interned expressions and cffi's parser are all shared
-os.register_at_fork(
-    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-)
+os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,9 +98,7 @@ def _sharing(result, args):
     return {
         "read-only": [k for k, array in results if not array.flags.writeable],
         "with an argument": [(j, k) for j, a in results for k, b in arguments if np.shares_memory(a, b)],
-        "with a result": [
-            (j, k) for (j, a), (k, b) in itertools.combinations(results, 2) if np.shares_memory(a, b)
-        ],
+        "with a result": [(j, k) for (j, a), (k, b) in itertools.combinations(results, 2) if np.shares_memory(a, b)],
     }
 
 

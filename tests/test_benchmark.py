@@ -24,9 +24,7 @@ def test_ratio_is_to_the_fastest_peer_that_worked():
         "c": {"numpy": Result([0.002]), "polyjit": Result(failure="n/a")},
     }
     assert [table.ratio(row) for row in results.values()] == [8, 2, None]
-    assert "over 2 of 3 workloads: **4.00**, lowest 2.00" in table.render(
-        results, ["numpy", "jax", "polyjit"]
-    )
+    assert "over 2 of 3 workloads: **4.00**, lowest 2.00" in table.render(results, ["numpy", "jax", "polyjit"])
 
 
 def test_write_replaces_only_the_marked_part(tmp_path):

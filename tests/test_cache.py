@@ -138,8 +138,7 @@ def test_intact_entry_that_does_not_load_is_rebuilt(directory):
 def test_eight_processes_race_on_an_empty_cache(sandbox):
     # Every compiler waits for the eighth, so all processes miss and all write.
     sandbox.compiler(
-        'if grep -qs answer "$1"; then touch ready.$$\n'
-        "while [ $(ls ready.* | wc -l) -lt 8 ]; do sleep 0.05; done; fi"
+        'if grep -qs answer "$1"; then touch ready.$$\nwhile [ $(ls ready.* | wc -l) -lt 8 ]; do sleep 0.05; done; fi'
     )
     processes = [sandbox.start("print(answer())") for _ in range(8)]
     assert [sandbox.finish(process) for process in processes] == [str(COMPILED)] * 8

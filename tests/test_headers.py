@@ -365,9 +365,7 @@ def test_loads_and_stores_stay_in_their_span(target, element, at_end):
         for name, stride, n in cases:
             span = guarded(dtype, (n - 1) * abs(stride) + 1, at_end)
             step = np.array([stride], np.int64)
-            loaded = library.call(
-                name.format("load"), element, np.ones(lanes, dtype), span[::stride], step, n
-            )
+            loaded = library.call(name.format("load"), element, np.ones(lanes, dtype), span[::stride], step, n)
             assert loaded.tolist() == span[::stride].tolist() + [0] * (lanes - n)
 
             expected = span.copy()

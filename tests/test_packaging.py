@@ -13,9 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def test_wheel_holds_the_whole_package(tmp_path):
     # A copy, because building litters the tree and picks up earlier litter.
-    shutil.copytree(
-        ROOT / "polyjit", tmp_path / "polyjit", ignore=shutil.ignore_patterns("__pycache__", ".*")
-    )
+    shutil.copytree(ROOT / "polyjit", tmp_path / "polyjit", ignore=shutil.ignore_patterns("__pycache__", ".*"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, tmp_path)
     files = {str(path.relative_to(tmp_path)) for path in (tmp_path / "polyjit").rglob("*") if path.is_file()}

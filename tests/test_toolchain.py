@@ -125,17 +125,13 @@ def test_avx512_gets_full_width(installed):
 
 @pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
 def test_arm_is_read_from_its_macros():
-    findings = probe._ask_preprocessor(
-        ("clang", "--target=aarch64-none-elf", "-ffreestanding", "-march=armv8-a")
-    )
+    findings = probe._ask_preprocessor(("clang", "--target=aarch64-none-elf", "-ffreestanding", "-march=armv8-a"))
     assert (findings.vector_bytes, findings.registers, findings.fma, findings.libmvec) == (16, 32, True, 0)
 
 
 def test_compiler_without_any_extras(find, sandbox):
     tools = find(sandbox.compiler(refusing("*=native", "-fopenmp*", "-lmvec")))
-    assert not [
-        flag for flag in tools.flags if "native" in flag or "openmp" in flag or "mvec" in flag.lower()
-    ]
+    assert not [flag for flag in tools.flags if "native" in flag or "openmp" in flag or "mvec" in flag.lower()]
     assert load("int one(void) { return 1; }", tools, "int one(void);").one() == 1
 
 

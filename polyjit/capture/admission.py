@@ -109,17 +109,11 @@ class Admission:
         if isinstance(value, Wrapper):
             return self._part(value, source, "__wrapped__")
         if kind is types.MethodType:
-            return functools.partial(
-                self._part(value, source, "__func__"), self._part(value, source, "__self__")
-            )
+            return functools.partial(self._part(value, source, "__func__"), self._part(value, source, "__self__"))
         if kind is functools.partial:
-            function, args, keywords = (
-                self._part(value, source, name) for name in ("func", "args", "keywords")
-            )
+            function, args, keywords = (self._part(value, source, name) for name in ("func", "args", "keywords"))
             return functools.partial(library.call, function, *args, **keywords)
-        if hasattr(kind, "__array__") or isinstance(
-            value, int | float | complex | list | tuple | dict | set | str
-        ):
+        if hasattr(kind, "__array__") or isinstance(value, int | float | complex | list | tuple | dict | set | str):
             return Refused(value, source, f"`{source.label}` is a `{kind.__name__}`, which is not supported")
         return Foreign(self, value, source)
 
@@ -129,20 +123,14 @@ class Admission:
     def _array(self, value: np.ndarray[Any, Any], source: Path) -> Any:
         tracer().guard("array", source, (type(value), value.dtype, value.ndim))
         if type(value) not in (np.ndarray, np.memmap):
-            return Refused(
-                value, source, f"`{source.label}` is a `{type(value).__name__}`, which has its own rules"
-            )
+            return Refused(value, source, f"`{source.label}` is a `{type(value).__name__}`, which has its own rules")
         if value.dtype.kind not in "biuf" or not dtypes.supported(value.dtype.newbyteorder("=")):
-            return Refused(
-                value, source, f"`{source.label}` has the dtype {value.dtype}, which is not supported"
-            )
+            return Refused(value, source, f"`{source.label}` has the dtype {value.dtype}, which is not supported")
         return self._arrays.array(value, source)
 
     def _container(self, value: Any, source: Path) -> Any:
         if len(value) > MAX_ITEMS or id(value) in self._open:
-            tracer().guard(
-                "is", Apply(lambda items: len(items) > MAX_ITEMS, (source,)), len(value) > MAX_ITEMS
-            )
+            tracer().guard("is", Apply(lambda items: len(items) > MAX_ITEMS, (source,)), len(value) > MAX_ITEMS)
             return Refused(value, source, f"`{source.label}` holds itself or more than {MAX_ITEMS} items")
         self._open.add(id(value))
         try:
@@ -150,13 +138,9 @@ class Admission:
                 tracer().guard("keys", source, tuple(value))
                 if not all(isinstance(key, str | int | enum.Enum | types.NoneType) for key in value):
                     raise Unsupported(f"`{source.label}` has a key that is not a string or an integer")
-                return FrozenDict(
-                    {k: self.admit(v, source.item(k)) for k, v in value.items()}, source, type(value)
-                )
+                return FrozenDict({k: self.admit(v, source.item(k)) for k, v in value.items()}, source, type(value))
             tracer().guard("length", source, len(value))
             items = [self.admit(item, source.item(k)) for k, item in enumerate(value)]
         finally:
             self._open.remove(id(value))
-        return (
-            FrozenList(items, source, list) if isinstance(value, list) else tuple.__new__(type(value), items)
-        )
+        return FrozenList(items, source, list) if isinstance(value, list) else tuple.__new__(type(value), items)

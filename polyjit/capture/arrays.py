@@ -70,11 +70,7 @@ class Arrays:
             facts().specialise(strides[order[-2]])  # rows of a tiny axis lie side by side
         in_order = tuple(strides[axis] for axis in order)
         overlap = next((o for o in self._choices.overlaps if len(self._admitted) in o.members), None)
-        first = (
-            self._admitted[overlap.members[0]]
-            if overlap and overlap.members[0] < len(self._admitted)
-            else None
-        )
+        first = self._admitted[overlap.members[0]] if overlap and overlap.members[0] < len(self._admitted) else None
         flat = overlap is not None and not overlap.identical
 
         index = tuple(size(AXES[axis]) for axis in order)
@@ -85,13 +81,10 @@ class Arrays:
             position = len(self.inputs)
             storage = tracer().storage(self._input("input", name, dtype, *layout), external=True)
         if flat:
-            index = (
-                sum(map(operator.mul, sizes.identity_map(real.ndim), strides), _offset(real, term, first)),
-            )
+            index = (sum(map(operator.mul, sizes.identity_map(real.ndim), strides), _offset(real, term, first)),)
         elif first is not None:
             shape = tuple(
-                have if facts().equal(have, want) else want
-                for have, want in zip(first.array.sizes, shape, strict=True)
+                have if facts().equal(have, want) else want for have, want in zip(first.array.sizes, shape, strict=True)
             )
         array = Array(storage, index, shape, strides, base=source, writeable=given.flags.writeable)
         argument = ArrayArgument(term, dtype, order, in_order, written=False, input=position, flat=flat)
@@ -106,9 +99,7 @@ class Arrays:
         ]
         if self._tiny_axes and real.ndim > 1:
             last, rows = shape[order[-1]], sizes.product(shape[axis] for axis in order[:-1])
-            if facts().at_least(
-                sizes.minimum(sizes.minimum(TINY_AXIS - last, last - 2), rows - TINY_ROWS), 0
-            ):
+            if facts().at_least(sizes.minimum(sizes.minimum(TINY_AXIS - last, last - 2), rows - TINY_ROWS), 0):
                 shape[order[-1]] = size(facts().specialise(last))
         return tuple(shape)
 
@@ -116,9 +107,7 @@ class Arrays:
         """The arguments, and the last version of each input that is written."""
         written = tuple(admitted.array.storage.written for admitted in self._admitted)
         if any(written) and any(admitted.converted for admitted in self._admitted):
-            raise Unsupported(
-                "a byte-swapped or unaligned array is passed to a function that writes to an argument"
-            )
+            raise Unsupported("a byte-swapped or unaligned array is passed to a function that writes to an argument")
         overlaps = find_overlaps(written, *(admitted.real for admitted in self._admitted))
         if overlaps != self._choices.overlaps:
             if any(len({self._admitted[k].real.dtype for k in o.members}) > 1 for o in overlaps):
@@ -178,9 +167,7 @@ def _stride(array: NDArray, axis: int) -> int:
 def _offset(real: NDArray, term: Term, first: _Admitted | None) -> sizes.Size:
     if first is None:
         return sizes.ZERO
-    return facts().define(
-        "offset", _distance(first.real, real), Apply(_distance, (first.argument.source, term))
-    )
+    return facts().define("offset", _distance(first.real, real), Apply(_distance, (first.argument.source, term)))
 
 
 def _distance(start: NDArray, array: NDArray) -> int:
@@ -196,9 +183,7 @@ def find_overlaps(written: tuple[bool, ...], *arrays: NDArray) -> list[Overlap]:
             joined = groups[a] | groups[b]
             groups.update(dict.fromkeys(joined, joined))
     overlaps = []
-    for members in sorted(
-        {tuple(sorted(group)) for group in groups.values() if any(written[k] for k in group)}
-    ):
+    for members in sorted({tuple(sorted(group)) for group in groups.values() if any(written[k] for k in group)}):
         repeats = any(_repeats(arrays[k]) for k in members)
         if len(members) > 1 or repeats:
             layouts = {(arrays[k].ctypes.data, arrays[k].shape, arrays[k].strides) for k in members}

@@ -62,9 +62,7 @@ class _Side:
 _UNBOUND = object()
 
 
-def choose(
-    frame: Frame, condition: bool | PyBool, then: Callable[[], Any], otherwise: Callable[[], Any]
-) -> Any:
+def choose(frame: Frame, condition: bool | PyBool, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """Run one of two functions, which may assign the frame's variables, and give its value."""
     if isinstance(condition, bool):
         return then() if condition else otherwise()
@@ -99,9 +97,7 @@ def unless(frame: Frame, flag: str, body: Callable[[], None]) -> None:
     choose(frame, frame.variables[flag], skip, proceed)
 
 
-def _capture(
-    frame: Frame, before: dict[str, Any], condition: bool | PyBool, body: Callable[[], Any]
-) -> _Side:
+def _capture(frame: Frame, before: dict[str, Any], condition: bool | PyBool, body: Callable[[], Any]) -> _Side:
     frame.variables.clear()
     frame.variables.update(before)
     assumed = () if isinstance(condition, bool) or condition.nonnegative is None else (condition.nonnegative,)
@@ -131,9 +127,7 @@ class _Merger:
     def merge(self, name: str) -> Callable[[], Any]:
         """Store the variable on each side. The result gets its value after the branch."""
         values = [side.value(name) for side in self._sides]
-        live = [
-            (side, value) for side, value in zip(self._sides, values, strict=True) if value is not NOTHING
-        ]
+        live = [(side, value) for side, value in zip(self._sides, values, strict=True) if value is not NOTHING]
         if not live or values[0] is values[1]:
             return lambda: values[0] if values[0] is not _UNBOUND else Unusable(f"`{name}` has no value here")
         if all(isinstance(value, bool) for value in values):

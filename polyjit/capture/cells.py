@@ -55,9 +55,7 @@ def type_of(value: Any) -> Type:
     if isinstance(value, np.number | np.bool_) or (isinstance(value, Array) and value.scalar):
         return ScalarType(value.dtype, python=False)
     if isinstance(value, Array):
-        return ArrayType(
-            value.dtype, tuple(map(facts().normal, value.sizes)), tuple(layout.memory_order(value))
-        )
+        return ArrayType(value.dtype, tuple(map(facts().normal, value.sizes)), tuple(layout.memory_order(value)))
     if isinstance(value, tuple):
         return TupleType(type(value), tuple(map(type_of, value)))
     return Fixed(value)
@@ -79,9 +77,7 @@ def common(a: Type, b: Type) -> Type | None:
             items = [item for item in map(common, a.items, b.items) if item is not None]
             return TupleType(a.kind, tuple(items)) if len(items) == len(a.items) else None
         case Fixed(), Fixed():
-            same = a.value is b.value or (
-                isinstance(a.value, str) and isinstance(b.value, str) and a.value == b.value
-            )
+            same = a.value is b.value or (isinstance(a.value, str) and isinstance(b.value, str) and a.value == b.value)
             return a if same else None
     return None
 
@@ -153,9 +149,7 @@ def _require_exact(value: Any, dtype: DType) -> None:
         if isinstance(value, PyScalar):
             value = scalars.fixed(value)
         if float(dtype.type(value)) != value and value == value:
-            raise Unsupported(
-                f"a variable holds both {value!r} and a {dtype}, depending on data or on the iteration"
-            )
+            raise Unsupported(f"a variable holds both {value!r} and a {dtype}, depending on data or on the iteration")
 
 
 def entangle(a: Storage, b: Storage) -> None:

@@ -73,9 +73,7 @@ class Evaluator:
     def _items(self, nodes: list[ast.expr]) -> list[Any]:
         items = []
         for node in nodes:
-            items += (
-                list(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
-            )
+            items += list(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
         return items
 
     def on_Constant(self, node: ast.Constant) -> Any:
@@ -109,9 +107,7 @@ class Evaluator:
     def on_Dict(self, node: ast.Dict) -> dict[Any, Any]:
         result = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            result.update(
-                {**self.evaluate(value)} if key is None else {self.evaluate(key): self.evaluate(value)}
-            )
+            result.update({**self.evaluate(value)} if key is None else {self.evaluate(key): self.evaluate(value)})
         return result
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> str:
@@ -137,15 +133,11 @@ class Evaluator:
     def condition(self, node: ast.expr) -> bool | PyBool:
         """The truth of an expression. Unlike its value, that has one type whichever operand decides."""
         if isinstance(node, ast.BoolOp):
-            result: bool | PyBool = self._short_circuit(
-                isinstance(node.op, ast.And), node.values, self.condition
-            )
+            result: bool | PyBool = self._short_circuit(isinstance(node.op, ast.And), node.values, self.condition)
             return result
         return truth(self.evaluate(node))
 
-    def _short_circuit(
-        self, conjunction: bool, nodes: list[ast.expr], evaluate: Callable[[ast.expr], Any]
-    ) -> Any:
+    def _short_circuit(self, conjunction: bool, nodes: list[ast.expr], evaluate: Callable[[ast.expr], Any]) -> Any:
         first = evaluate(nodes[0])
         if len(nodes) == 1:
             return first
@@ -187,9 +179,7 @@ class Evaluator:
             kwargs = dict(**kwargs, **(value if keyword.arg is None else {keyword.arg: value}))
         return library.call(function, *args, **kwargs)
 
-    def _comprehend(
-        self, clauses: list[ast.comprehension], element: Callable[[Evaluator], Any]
-    ) -> Iterator[Any]:
+    def _comprehend(self, clauses: list[ast.comprehension], element: Callable[[Evaluator], Any]) -> Iterator[Any]:
         inner = type(self)(self.frame.child(frozenset(assigned_names(clause.target for clause in clauses))))
 
         def run(depth: int, items: Any) -> Iterator[Any]:
@@ -214,9 +204,7 @@ class Evaluator:
 
     def on_DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
         return dict(
-            self._comprehend(
-                node.generators, lambda inner: (inner.evaluate(node.key), inner.evaluate(node.value))
-            )
+            self._comprehend(node.generators, lambda inner: (inner.evaluate(node.key), inner.evaluate(node.value)))
         )
 
 

@@ -17,10 +17,30 @@ from polyjit.ops.tracer import tracer
 if TYPE_CHECKING:
     from polyjit.capture.admission import Admission
 
-_BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+_BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]
 _PROTOCOL = [
     *(f"{side}{name}" for name in _BINARY for side in ("", "r")),
-    *"lt le gt ge neg pos abs invert call getitem setitem iter len contains index int float repr format".split(),
+    *[
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "neg",
+        "pos",
+        "abs",
+        "invert",
+        "call",
+        "getitem",
+        "setitem",
+        "iter",
+        "len",
+        "contains",
+        "index",
+        "int",
+        "float",
+        "repr",
+        "format",
+    ],
 ]
 
 
@@ -71,12 +91,8 @@ class Foreign(Borrowed, Symbolic):
     _source: Source | Constant
     _constants: bool  # its numbers, such as `np.pi`, are not expected to change
 
-    def __init__(
-        self, admission: Admission, value: Any, source: Source | Constant, constants: bool = False
-    ) -> None:
-        vars(self).update(
-            _admission=admission, _value=value, _source=source, _type=type(value), _constants=constants
-        )
+    def __init__(self, admission: Admission, value: Any, source: Source | Constant, constants: bool = False) -> None:
+        vars(self).update(_admission=admission, _value=value, _source=source, _type=type(value), _constants=constants)
 
     def __getattr__(self, name: str) -> Any:
         value, path = self._value, self._source.attribute(name)
@@ -84,9 +100,7 @@ class Foreign(Borrowed, Symbolic):
             found = _class_attribute(self._type, name)
             if isinstance(found, property):
                 owner = self._admission.root(self._type, self._type.__name__)
-                return self._admission.admit(found.fget, owner.attribute(name).attribute("fget", path.label))(
-                    self
-                )
+                return self._admission.admit(found.fget, owner.attribute(name).attribute("fget", path.label))(self)
             if _runs_code(value, name):
                 raise Unsupported(f"reading `{path.label}` runs code that cannot be followed")
         if not hasattr(value, name):
@@ -95,16 +109,12 @@ class Foreign(Borrowed, Symbolic):
         found = getattr(value, name)
         if isinstance(found, types.MethodType) and found.__self__ is value:
             tracer().guard("is", Apply(_bound_to, (path, self._source)), True)
-            return partial(
-                self._admission.admit(found.__func__, path.attribute("__func__", path.label)), self
-            )
+            return partial(self._admission.admit(found.__func__, path.attribute("__func__", path.label)), self)
         return self._admission.admit(found, path, literal=self._constants)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if getattr(self, name, None) is not value or value is None:
-            raise Unsupported(
-                f"`{self._source.label}.{name}` is assigned, which would change the caller's object"
-            )
+            raise Unsupported(f"`{self._source.label}.{name}` is assigned, which would change the caller's object")
 
     def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if name == "__call__" and isinstance(self._value, type):
@@ -153,9 +163,7 @@ def is_named_tuple(kind: type) -> bool:
         return False
     generated = {"__new__", "__repr__", "__getnewargs__", "__replace__", "_make", "_replace", "_asdict"}
     behaviour = (types.FunctionType, property, classmethod, staticmethod)
-    return not any(
-        isinstance(member, behaviour) for name, member in vars(kind).items() if name not in generated
-    )
+    return not any(isinstance(member, behaviour) for name, member in vars(kind).items() if name not in generated)
 
 
 def _construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:

@@ -31,8 +31,14 @@ _UFUNC_METHODS: dict[str, Callable[..., Any]] = {
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
     *(abs, pow, sum, all, any, sorted, iter, next, callable, repr, format, ord, chr, functools.reduce),
-    *(getattr(operator, name) for name in "add sub mul truediv floordiv mod pow matmul neg getitem".split()),
-    *(getattr(operator, name) for name in "and_ or_ xor invert lt le gt ge eq ne index".split()),
+    *(
+        getattr(operator, name)
+        for name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "neg", "getitem"]
+    ),
+    *(
+        getattr(operator, name)
+        for name in ["and_", "or_", "xor", "invert", "lt", "le", "gt", "ge", "eq", "ne", "index"]
+    ),
     *(np.issubdtype, np.promote_types, np.can_cast, math.factorial, math.comb, math.gcd, math.isqrt),
 }
 _NATIVE_TYPES: set[type] = {
@@ -81,11 +87,7 @@ def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     scalar_function = isinstance(function, np.ufunc) or (
         isinstance(function, type) and issubclass(function, np.generic)
     )
-    return (
-        scalar_function
-        and not kwargs
-        and all(isinstance(arg, int | float | str | np.generic) for arg in args)
-    )
+    return scalar_function and not kwargs and all(isinstance(arg, int | float | str | np.generic) for arg in args)
 
 
 def _definition(function: Any) -> Callable[..., Any] | None:
@@ -120,9 +122,7 @@ def provides(value: Any) -> bool:
     if isinstance(value, np.ufunc | types.BuiltinFunctionType):
         return True
     package = str(getattr(value, "__module__", "")).partition(".")[0]
-    return (
-        callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")
-    )
+    return callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")
 
 
 class Builtin:
@@ -153,7 +153,7 @@ def type_of(value: Any, /) -> type:
         return value._type
     if isinstance(value, Builtin):
         return type(value.function)
-    if callable(value) and not isinstance(value, type) or isinstance(value, sequences.Indexed):
+    if (callable(value) and not isinstance(value, type)) or isinstance(value, sequences.Indexed):
         raise Unsupported("the type of a function or an iterator is asked for")
     return python.python_type(value)
 
@@ -180,10 +180,10 @@ def attribute(value: Any, name: str) -> Any:
             raise AttributeError(name)
         if name not in ("dtype", "ndim", "start", "stop", "step"):
             return value.__getattr__(name)  # type: ignore[attr-defined]
-    elif name.startswith("_") and not (isinstance(value, tuple) and not name.startswith("__")):
-        raise Unsupported(f"the attribute `{name}` is not supported")
-    elif name in ("tofile", "dump") or (
-        isinstance(value, type) and value not in (dict, str, itertools.chain)
+    elif (
+        (name.startswith("_") and not (isinstance(value, tuple) and not name.startswith("__")))
+        or name in ("tofile", "dump")
+        or (isinstance(value, type) and value not in (dict, str, itertools.chain))
     ):
         raise Unsupported(f"the attribute `{name}` is not supported")
     return getattr(value, name)

@@ -15,7 +15,7 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ops.array import MAX_UNROLLED, Array
 from polyjit.ops.scalars import negate, to_array
-from polyjit.ops.tracer import TooLong, Scope, Storage, facts, tracer
+from polyjit.ops.tracer import Scope, Storage, TooLong, facts, tracer
 
 if TYPE_CHECKING:
     from polyjit.capture.statements import Interpreter
@@ -35,9 +35,7 @@ def run_for(interpreter: Interpreter, node: ast.For) -> None:
     if items is None or trips is None or (trips.constant is not None and trips.constant <= SHORT_LOOP):
         _unroll(frame, iterable if items is None else items, iteration)
     elif not facts().known(trips) or facts().value(trips) > 0 or facts().at_least(trips, 1):
-        _roll_or_restart(
-            frame, node, lambda: _roll_for(frame, node, items, iteration), can_unroll=facts().known(trips)
-        )
+        _roll_or_restart(frame, node, lambda: _roll_for(frame, node, items, iteration), can_unroll=facts().known(trips))
     _finish(interpreter, node)
 
 
@@ -46,9 +44,7 @@ def run_while(interpreter: Interpreter, node: ast.While) -> None:
 
     def iteration(_: Any) -> Any:
         _run_body(interpreter, node)
-        return branches.choose(
-            frame, frame.variables[LEAVING], lambda: False, lambda: interpreter.condition(node.test)
-        )
+        return branches.choose(frame, frame.variables[LEAVING], lambda: False, lambda: interpreter.condition(node.test))
 
     def while_true() -> Iterable[None]:
         while not frame.variables[LEAVING] and interpreter.evaluate(node.test):
@@ -62,9 +58,7 @@ def run_while(interpreter: Interpreter, node: ast.While) -> None:
     else:
         # Tested first and then at the end of each iteration, so that the body is no branch.
         entered = interpreter.condition(node.test)
-        branches.choose(
-            frame, entered, lambda: _roll_or_restart(frame, node, roll, entered is True), lambda: None
-        )
+        branches.choose(frame, entered, lambda: _roll_or_restart(frame, node, roll, entered is True), lambda: None)
         if isinstance(node.test, ast.Constant) and entered and not syntax.breaks_out(node.body):
             frame.variables[RETURNED] = True  # there is no other way out
     _finish(interpreter, node)
@@ -112,9 +106,7 @@ class _Swapped(Exception):
     """The body exchanges arrays between variables."""
 
 
-def _roll_for(
-    frame: Frame, node: ast.For, items: sequences.Indexed, iteration: Callable[[Any], None]
-) -> None:
+def _roll_for(frame: Frame, node: ast.For, items: sequences.Indexed, iteration: Callable[[Any], None]) -> None:
     def once(index: Size) -> Any:
         iteration(items.item(index))
         return negate(frame.variables[LEAVING])
@@ -183,9 +175,7 @@ class _Loop:
         )
         self._before, self._where = dict(frame.variables), tracer().where
         self._pinned = pinned
-        names = syntax.assigned_names(
-            [*([node.target] if isinstance(node, ast.For) else [node.test]), *node.body]
-        )
+        names = syntax.assigned_names([*([node.target] if isinstance(node, ast.For) else [node.test]), *node.body])
         self._names = [name for name in names if name in frame.local_names and name not in pinned]
         self._initial = {n: resolve(self._before[n]) for n in self._names if self._has_value(n)}
         self._types = {name: cells.type_of(value) for name, value in self._initial.items()}
@@ -215,9 +205,7 @@ class _Loop:
         variables.update(carried)
         target = self._node.target if isinstance(self._node, ast.For) else None
         upper = None if self._stop is None else self._stop - 1
-        symbol = Symbol(
-            target.id if isinstance(target, ast.Name) and target.id != "_" else "step", self._start, upper
-        )
+        symbol = Symbol(target.id if isinstance(target, ast.Name) and target.id != "_" else "step", self._start, upper)
         with (
             reachable.unchanged(frame),
             tracer().inside(Scope(), () if upper is None else (upper - self._start,)) as body,
@@ -235,9 +223,7 @@ class _Loop:
                 return False
         # What only leaves the loop needs no first value, and so no second look at the body.
         flags = {
-            name: variables[name]
-            for name in (LEAVING, RETURNED, RESULT)
-            if variables[name] is not self._before[name]
+            name: variables[name] for name in (LEAVING, RETURNED, RESULT) if variables[name] is not self._before[name]
         }
         kept = {name: carried[name].cell for name in final} | {
             name: self._flag_cell(name, flags[name], symbol, body) for name in flags
@@ -252,9 +238,7 @@ class _Loop:
             for cell, prepared in [(kept[name], kept[name].prepare(value)) for name, value in values.items()]:
                 cell.put(prepared)
             condition = None if proceed is True else to_array(proceed, BOOL).read()
-        tracer().emit_loop(
-            body, symbol, (self._start,) if self._stop is None else (self._start, self._stop), condition
-        )
+        tracer().emit_loop(body, symbol, (self._start,) if self._stop is None else (self._start, self._stop), condition)
         self._restore()
         variables.update({name: _Dropped(frame, self._node, name) for name in self._names})
         variables.update({name: cell.get() for name, cell in kept.items()})
@@ -266,9 +250,7 @@ class _Loop:
         variables, kept = self._frame.variables, self._frame.state.choices.kept
 
         def is_needed(name: str) -> bool:
-            return (name in carried and carried[name].read) or (
-                (self._node, name) in kept and name in variables
-            )
+            return (name in carried and carried[name].read) or ((self._node, name) in kept and name in variables)
 
         while name := next((name for name in self._names if name not in final and is_needed(name)), None):
             final[name] = resolve(variables.get(name, Unusable(f"`{name}` is deleted in a loop")))
@@ -276,18 +258,14 @@ class _Loop:
 
     def _detect_swap(self, carried: dict[str, _Carried], final: dict[str, Any]) -> None:
         """Arrays that are updated in place, or that only change names, are not copied into cells."""
-        arrays = {
-            name: carried[name].cell.get() for name in final if isinstance(self._initial.get(name), Array)
-        }
+        arrays = {name: carried[name].cell.get() for name in final if isinstance(self._initial.get(name), Array)}
         arrays = {name: array for name, array in arrays.items() if not array.scalar}
         if unmoved := [name for name in arrays if final[name] is arrays[name]]:
             self._pinned += tuple(unmoved)
             self._names = [name for name in self._names if name not in unmoved]
             self._types = {name: kind for name, kind in self._types.items() if name not in unmoved}
             self._stale = True
-        swapped = [
-            a for a in arrays for b in arrays if a != b and final[a] is arrays[b] and final[b] is arrays[a]
-        ]
+        swapped = [a for a in arrays for b in arrays if a != b and final[a] is arrays[b] and final[b] is arrays[a]]
         if swapped and not self._stale and self._stop is not None and facts().known(self._stop - self._start):
             raise _Swapped(*swapped, *self._pinned)
 
@@ -311,9 +289,7 @@ class _Loop:
     def _fits_outside(self, kind: Type, symbol: Symbol, body: Scope) -> bool:
         if isinstance(kind, cells.ArrayType) and any(symbol in extent.symbols for extent in kind.shape):
             return False
-        return (
-            isinstance(kind, cells.Fixed) and kind in self._types.values() or cells.fits_outside(kind, [body])
-        )
+        return (isinstance(kind, cells.Fixed) and kind in self._types.values()) or cells.fits_outside(kind, [body])
 
     def _require_an_iteration(self, name: str) -> None:
         """Without one the variable keeps its old type or identity. That is another variant, where we can tell."""
@@ -351,6 +327,4 @@ class _Loop:
                     if self._stop is not None and not facts().always_at_least(self._stop - self._start, 1):
                         cells.entangle(copy, original)
         if any(body.changes(storage) for pair in pairs for storage in pair):
-            raise Unsupported(
-                "a loop both rebinds an array and writes to it, while another name may refer to it"
-            )
+            raise Unsupported("a loop both rebinds an array and writes to it, while another name may refer to it")

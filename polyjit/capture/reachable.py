@@ -50,9 +50,7 @@ def _objects(frame: Frame) -> Iterator[Any]:
 def references(frame: Frame, storage: Storage) -> int:
     """How many variables and containers hold an array on this storage."""
     return sum(
-        isinstance(part, Array) and part.storage is storage
-        for value in _objects(frame)
-        for part in _parts(value)
+        isinstance(part, Array) and part.storage is storage for value in _objects(frame) for part in _parts(value)
     )
 
 

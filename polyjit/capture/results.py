@@ -52,9 +52,7 @@ def describe(value: Any) -> Returned:
     term = builder.term(value)
     needed = sizes.symbols_of([*_sizes(term), *(extent for node in builder.outputs for extent in node.shape)])
     from_data = [symbol for symbol in sizes.in_order(needed) if not facts().known(symbol)]
-    reported = tuple(
-        (symbol, builder.output(layout.size_node(sizes.size(symbol))).position) for symbol in from_data
-    )
+    reported = tuple((symbol, builder.output(layout.size_node(sizes.size(symbol))).position) for symbol in from_data)
     return Returned(term, tuple(builder.outputs), reported)
 
 

@@ -36,9 +36,7 @@ class Refusal:
     steps: tuple[Guard | Define, ...]
 
 
-def capture(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, tiny_axes: bool
-) -> Captured | Refusal:
+def capture(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, tiny_axes: bool) -> Captured | Refusal:
     """Has no effect on the user's data. An exception other than `Unsupported` is one that NumPy should raise too."""
     choices = Choices()
     while True:
@@ -48,9 +46,7 @@ def capture(
             except Restart:
                 continue
             except RecursionError:
-                return Refusal(
-                    _located(Unsupported("the program nests too deeply"), tracer), tuple(tracer.facts.steps)
-                )
+                return Refusal(_located(Unsupported("the program nests too deeply"), tracer), tuple(tracer.facts.steps))
             except Unsupported as error:
                 # Where unrolling was only the second choice, what stopped the first is the better reason.
                 first = next(iter(choices.unrolled.values()), error) if isinstance(error, TooLong) else error
@@ -83,10 +79,7 @@ def _attempt(
     tracer.guard("keys", named, tuple(kwargs))
     names = _parameter_names(function)
     value = callee(
-        *(
-            admit(arg, positional.item(k, names[k] if k < len(names) else f"arg{k}"))
-            for k, arg in enumerate(args)
-        ),
+        *(admit(arg, positional.item(k, names[k] if k < len(names) else f"arg{k}")) for k, arg in enumerate(args)),
         **{name: admit(arg, named.item(name, name)) for name, arg in kwargs.items()},
     )
 
@@ -94,9 +87,7 @@ def _attempt(
     arguments, updates = arrays.finish()
     name = getattr(function, "__name__", type(function).__name__)
     graph = Graph(name, tuple(arrays.inputs), tuple(tracer.scopes[0].nodes), returned.outputs, updates)
-    interface = Interface(
-        tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, returned.term
-    )
+    interface = Interface(tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, returned.term)
     return Captured(graph, interface, tracer.facts.normal, "proxies" if state.ran_natively else "source")
 
 

@@ -5,7 +5,6 @@ compiled again, and a definition is accepted only if it gives the same bytecode.
 """
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -39,9 +38,7 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | Non
 def _search(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
     text = "".join(linecache.getlines(code.co_filename, namespace))
     flags = code.co_flags & __future__.annotations.compiler_flag
-    rewritten = any(
-        name.startswith("@py") for inner in _nested(code) for name in inner.co_names + inner.co_varnames
-    )
+    rewritten = any(name.startswith("@py") for inner in _nested(code) for name in inner.co_names + inner.co_varnames)
     # A file is compiled whole, and a notebook's cell one statement at a time. That changes the bytecode.
     for line in (None, code.co_firstlineno):
         try:
@@ -55,9 +52,7 @@ def _search(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
 
 
 @lru_cache(maxsize=16)
-def _compile(
-    text: str, file: str, flags: int, line: int | None, rewritten: bool
-) -> tuple[ast.Module, CodeType]:
+def _compile(text: str, file: str, flags: int, line: int | None, rewritten: bool) -> tuple[ast.Module, CodeType]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the user has seen these on import
         tree = ast.parse(text, file)
@@ -105,6 +100,4 @@ def _node_of(code: CodeType, tree: ast.Module) -> Definition | None:
 
 
 def _holds(node: Any, span: tuple[Any, Any]) -> bool:
-    return bool(
-        (node.lineno, node.col_offset) <= span[0] and span[1] <= (node.end_lineno, node.end_col_offset)
-    )
+    return bool((node.lineno, node.col_offset) <= span[0] and span[1] <= (node.end_lineno, node.end_col_offset))

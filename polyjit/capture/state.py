@@ -19,9 +19,7 @@ class Restart(BaseException):
 
 @dataclass
 class Choices:
-    unrolled: dict[ast.AST, Unsupported] = field(
-        default_factory=dict
-    )  # loops that could not stay rolled, and why
+    unrolled: dict[ast.AST, Unsupported] = field(default_factory=dict)  # loops that could not stay rolled, and why
     kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their loop
     overlaps: list[Overlap] = field(default_factory=list)
 

@@ -29,9 +29,7 @@ Defaults = Callable[[int | str, str], Any]
 
 
 class Interpreter(Evaluator):
-    def call(
-        self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call a function that was defined in this frame."""
         frames = self.frame.state.frames
         if len(frames) >= MAX_CALL_DEPTH:
@@ -105,9 +103,7 @@ class Interpreter(Evaluator):
         if not sys.flags.optimize and (condition := self.condition(node.test)) is not True:
             if condition is False and len(tracer().scopes) == 1:
                 raise AssertionError
-            self._check(
-                condition, AssertionError, self._message([node.msg or ast.Constant(ast.unparse(node.test))])
-            )
+            self._check(condition, AssertionError, self._message([node.msg or ast.Constant(ast.unparse(node.test))]))
 
     def _check(self, condition: bool | PyBool, error: type[BaseException], message: str) -> None:
         holds = constant(condition, BOOL) if isinstance(condition, bool) else condition.value
@@ -123,9 +119,7 @@ class Interpreter(Evaluator):
 
     def _message(self, parts: list[ast.expr]) -> str:
         """A message that is computed is given as it is written, since its values do not exist yet."""
-        return ", ".join(
-            str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts
-        )
+        return ", ".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
 
     def on_Expr(self, node: ast.Expr) -> None:
         self.evaluate(node.value)
@@ -158,9 +152,7 @@ class Interpreter(Evaluator):
                 container[key] = update(container[key], self.evaluate(node.value))
             case ast.Attribute(attr=name):
                 owner = self.evaluate(node.target.value)
-                self.set_attribute(
-                    owner, name, update(library.attribute(owner, name), self.evaluate(node.value))
-                )
+                self.set_attribute(owner, name, update(library.attribute(owner, name), self.evaluate(node.value)))
 
     def on_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -182,9 +174,7 @@ class Interpreter(Evaluator):
         for arg, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True):
             if default is not None:
                 defaults[arg.arg] = self.evaluate(default)
-        if any(
-            isinstance(inner, ast.Yield | ast.YieldFrom) for inner in syntax.own_nodes(syntax.body_of(node))
-        ):
+        if any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in syntax.own_nodes(syntax.body_of(node))):
             raise Unsupported("generator functions are not supported")
         return Closure(self, node, defaults)
 
@@ -199,9 +189,7 @@ class Interpreter(Evaluator):
 class Closure(Holder):
     """A function that was defined during capture."""
 
-    def __init__(
-        self, interpreter: Interpreter, definition: Definition, defaults: dict[int | str, Any]
-    ) -> None:
+    def __init__(self, interpreter: Interpreter, definition: Definition, defaults: dict[int | str, Any]) -> None:
         self._interpreter, self._definition, self._defaults = interpreter, definition, defaults
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -40,9 +40,7 @@ def body_of(definition: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
 
 def local_names(definition: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
     body = body_of(definition)
-    declared = {
-        name for node in own_nodes(body) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names
-    }
+    declared = {name for node in own_nodes(body) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
     return frozenset([*signature(definition.args).parameters, *assigned_names(body)]) - declared
 
 
@@ -61,9 +59,7 @@ def signature(arguments: ast.arguments) -> Signature:
     if arguments.vararg:
         parameters.append(Parameter(arguments.vararg.arg, Parameter.VAR_POSITIONAL))
     for arg, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
-        parameters.append(
-            Parameter(arg.arg, Parameter.KEYWORD_ONLY, default=arg.arg if default else Parameter.empty)
-        )
+        parameters.append(Parameter(arg.arg, Parameter.KEYWORD_ONLY, default=arg.arg if default else Parameter.empty))
     if arguments.kwarg:
         parameters.append(Parameter(arguments.kwarg.arg, Parameter.VAR_KEYWORD))
     return Signature(parameters)

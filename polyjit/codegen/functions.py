@@ -51,8 +51,7 @@ class Unit:
 
 def can_fail(block: Block) -> bool:
     return any(
-        isinstance(s, Check) or (isinstance(s, Declare) and isinstance(s.memory, Reserved))
-        for s in tree.walk(block)
+        isinstance(s, Check) or (isinstance(s, Declare) and isinstance(s.memory, Reserved)) for s in tree.walk(block)
     )
 
 
@@ -161,19 +160,13 @@ class Function:
     def _release(self, statement: Statement) -> None:
         if isinstance(statement, Declare | Let) and self.name != self._unit.name:
             if isinstance(statement, Let) or statement.memory is None:
-                self._unit.names.release(
-                    statement.buffer if isinstance(statement, Declare) else statement.symbol
-                )
+                self._unit.names.release(statement.buffer if isinstance(statement, Declare) else statement.symbol)
         elif isinstance(statement, For) and statement.mode == "vector":
             for inner in statement.body:
                 self._release(inner)
 
     def _variable_type(self, buffer: Buffer, vector: VectorPrinter | None) -> str:
-        return (
-            vector.type(buffer.dtype)
-            if vector and buffer in vector.varying
-            else spelling.scalar_type(buffer.dtype)
-        )
+        return vector.type(buffer.dtype) if vector and buffer in vector.varying else spelling.scalar_type(buffer.dtype)
 
     def _where(self, origin: Origin | None) -> str:
         if origin is None or (origin.file, origin.line) == self._line:
@@ -213,9 +206,7 @@ class Function:
                     else [*lines, "}"]
                 )
             case For(mode="vector"):
-                yield from self._block(
-                    statement.body, VectorPrinter(statement, self._scalars, self._unit.types)
-                )
+                yield from self._block(statement.body, VectorPrinter(statement, self._scalars, self._unit.types))
             case For(mode="threads"):
                 yield from self._threads(statement)
             case For():
@@ -276,7 +267,9 @@ class Function:
         yield f"if ({parts} == 1) {{"
         yield from indented([f"int64_t {var} = 0;", f"{'status = ' * part.fails}{code};"])
         yield "} else {"
-        clauses = f"num_threads(pj_imin({threads}, {parts})) schedule(static, 1){' reduction(max : status)' * part.fails}"
+        clauses = (
+            f"num_threads(pj_imin({threads}, {parts})) schedule(static, 1){' reduction(max : status)' * part.fails}"
+        )
         yield from indented(
             [f"#pragma omp parallel for {clauses}", f"for (int64_t {var} = 0; {var} < {parts}; {var}++)"]
         )
@@ -298,18 +291,14 @@ class _Printer(ScalarPrinter):
             return super().print(value)
         (lane,) = value.args
         kind = self._types.name(value.dtype, int(lane.buffer.shape[-1].constant or 0))
-        folded = call(
-            f"pj_fold_{HELPERS.get(value.value, value.value)}_{kind}", self.place(lane).removesuffix("[0]")
-        )
+        folded = call(f"pj_fold_{HELPERS.get(value.value, value.value)}_{kind}", self.place(lane).removesuffix("[0]"))
         return infix("not_equal", folded, self.size(sizes.ZERO)) if value.dtype == BOOL else folded
 
 
 def _initialises(statement: Statement | None, buffer: Buffer) -> bool:
     if not isinstance(statement, Assign):
         return False
-    return (
-        statement.target.buffer is buffer and not statement.combine and buffer not in statement.value.buffers
-    )
+    return statement.target.buffer is buffer and not statement.combine and buffer not in statement.value.buffers
 
 
 def indented(lines: Iterable[str]) -> list[str]:

@@ -72,14 +72,10 @@ def _header(unit: Unit, procedure: Procedure) -> str:
     roles = dict.fromkeys(procedure.inputs, "input") | dict.fromkeys(procedure.outputs, "output")
     for buffer in tree.written_buffers(procedure.body).intersection(procedure.inputs):
         roles[buffer] = "input, updated"
-    for declare in (
-        s for s in tree.walk(procedure.body) if isinstance(s, Declare) and s.buffer.role == "temporary"
-    ):
+    for declare in (s for s in tree.walk(procedure.body) if isinstance(s, Declare) and s.buffer.role == "temporary"):
         match declare.memory:
             case Part(start, slot):
-                roles[declare.buffer] = f"temporary, slot {slot}" + " of each thread" * (
-                    start.buffer.name != "scratch"
-                )
+                roles[declare.buffer] = f"temporary, slot {slot}" + " of each thread" * (start.buffer.name != "scratch")
             case Reserved(block):
                 roles[declare.buffer] = f"temporary, block {block}"
             case None if declare.buffer.shape:
@@ -104,10 +100,7 @@ def _includes(unit: Unit) -> Iterator[str]:
 
 def _table(unit: Unit, table: Buffer) -> str:
     start = f"static const {spelling.scalar_type(table.dtype)} {unit.name_of(table)}[] = {{"
-    return (
-        wrapped(start, [spelling.literal(value, table.dtype) for value in table.contents] or ["0"], "};")
-        + "\n"
-    )
+    return wrapped(start, [spelling.literal(value, table.dtype) for value in table.contents] or ["0"], "};") + "\n"
 
 
 class _Entry:
@@ -149,14 +142,10 @@ class _Entry:
             layout = f'{name}, {array.dtype.itemsize}, "{order}"'
             tests.append(f"!pj_in_order({layout}, {'true' if array.strides[-1:] in ((), (1,)) else 'false'})")
             if array.written:
-                tests.append(
-                    f"!({name}->flags & PJ_WRITEABLE)" + ("" if array.flat else f" || pj_repeats({layout})")
-                )
+                tests.append(f"!({name}->flags & PJ_WRITEABLE)" + ("" if array.flat else f" || pj_repeats({layout})"))
         arrays = sorted(self._arrays.items(), key=lambda item: not item[1].written)
         if (written := sum(array.written for _, array in arrays)) and len(arrays) > 1:
-            yield wrapped(
-                "pj_span spans[] = {", [f"pj_span_of({n}, {a.dtype.itemsize})" for n, a in arrays], "};"
-            )
+            yield wrapped("pj_span spans[] = {", [f"pj_span_of({n}, {a.dtype.itemsize})" for n, a in arrays], "};")
             inputs = ", ".join(str(array.input) for _, array in arrays)
             tests.append(f"pj_overlap(spans, (const int[]){{{inputs}}}, {written}, {len(arrays)})")
         if tests:

@@ -44,9 +44,7 @@ def prefix(symbol: str, operand: Text) -> Text:
 
 
 def call(function: str, *args: Text | str) -> Text:
-    return Text(
-        f"{function}({', '.join(arg if isinstance(arg, str) else arg.code for arg in args)})", PRIMARY
-    )
+    return Text(f"{function}({', '.join(arg if isinstance(arg, str) else arg.code for arg in args)})", PRIMARY)
 
 
 class ScalarPrinter:
@@ -57,19 +55,11 @@ class ScalarPrinter:
         def atom(part: Atom) -> Text:
             if isinstance(part, Symbol):
                 return (
-                    self.print(operands[OPERANDS.index(part)])
-                    if part in OPERANDS
-                    else Text(self.name(part), PRIMARY)
+                    self.print(operands[OPERANDS.index(part)]) if part in OPERANDS else Text(self.name(part), PRIMARY)
                 )
             left, right = self.size(part.left, operands), self.size(part.right, operands)
-            if (
-                part.kind in ("div", "mod")
-                and sizes.nonnegative(part.left)
-                and sizes.nonnegative(part.right - 1)
-            ):
-                return Text(
-                    f"{left.at(PRODUCT)} {'/' if part.kind == 'div' else '%'} {right.at(UNARY)}", PRODUCT
-                )
+            if part.kind in ("div", "mod") and sizes.nonnegative(part.left) and sizes.nonnegative(part.right - 1):
+                return Text(f"{left.at(PRODUCT)} {'/' if part.kind == 'div' else '%'} {right.at(UNARY)}", PRODUCT)
             return call({"min": "pj_imin", "max": "pj_imax"}.get(part.kind, f"pj_{part.kind}"), left, right)
 
         match value.terms:
@@ -112,17 +102,11 @@ class ScalarPrinter:
         if op == "runtime":
             return call(f"pj_{value.value}", *args)
         if op == "cast":
-            return (
-                infix("not_equal", args[0], Text("0", PRIMARY))
-                if dtype == BOOL
-                else self._typed(value, args[0])
-            )
+            return infix("not_equal", args[0], Text("0", PRIMARY)) if dtype == BOOL else self._typed(value, args[0])
         if op in ("where", "choose"):
             test = args[0].at(BITWISE) if op == "where" else f"{args[0].at(SUM)} >= 0"
             result = Text(f"{test} ? {args[1].at(BITWISE)} : {args[2].at(BITWISE)}", CONDITIONAL)
-            untyped = (
-                dtype.kind == "i" and dtype.itemsize == 8 and all(arg.op == "const" for arg in value.args[1:])
-            )
+            untyped = dtype.kind == "i" and dtype.itemsize == 8 and all(arg.op == "const" for arg in value.args[1:])
             return self._typed(value, result) if untyped else result
         if op in INFIX:
             result = infix(op, *args)

@@ -99,11 +99,7 @@ class VectorPrinter:
 
     def _operand(self, value: Expr) -> Text:
         """C's operators broadcast a float of the vector's own element type."""
-        return (
-            self._scalars.print(value)
-            if value.dtype.kind == "f" and not self._varies(value)
-            else self.print(value)
-        )
+        return self._scalars.print(value) if value.dtype.kind == "f" and not self._varies(value) else self.print(value)
 
     def _mask_for(self, dtype: DType) -> DType:
         return self._mask if dtype == BOOL else np.dtype(f"i{dtype.itemsize}")
@@ -122,9 +118,7 @@ class VectorPrinter:
         return self._helper("where", dtype, self._convert(text, BOOL, self._mask_for(dtype)), one, zero)
 
     def _register(self, access: Expr) -> str:
-        return self._scalars.name(access.buffer) + "".join(
-            f"[{self._scalars.size(e).code}]" for e in access.index[:-1]
-        )
+        return self._scalars.name(access.buffer) + "".join(f"[{self._scalars.size(e).code}]" for e in access.index[:-1])
 
     def _memory(self, verb: str, access: Expr, *value: Text) -> Text:
         stride, first = access.offset.split(self._loop.var)
@@ -176,9 +170,7 @@ class VectorPrinter:
         if assign.value.dtype != target.dtype and target.stride(self._loop.var) == 1:
             address = self._scalars.address(target, target.offset.split(self._loop.var)[1])
             return (
-                self._helper(
-                    "accumulate", assign.value.dtype, address, self.print(assign.value), self._count
-                ).code
+                self._helper("accumulate", assign.value.dtype, address, self.print(assign.value), self._count).code
                 + ";"
             )
         value = self.print(

@@ -87,9 +87,7 @@ class Expr:
             # Contiguous memory undoes a reshape: (k // m) * m + k % m is k.
             if isinstance(atom, Compound) and atom.kind == "mod":
                 joined = offset.substitute({atom: atom.left - atom.left // atom.right * atom.right})
-                if len(joined.atoms) < len(offset.atoms) and not (
-                    set(joined.compounds()) - set(offset.compounds())
-                ):
+                if len(joined.atoms) < len(offset.atoms) and not (set(joined.compounds()) - set(offset.compounds())):
                     offset = joined
         return offset
 
@@ -130,8 +128,7 @@ def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, val
         return const((index[0].constant + 2**63) % 2**64 - 2**63, INT64)
     if op == "load" and value.role == "table" and all(entry.constant is not None for entry in index):
         offset = sum(
-            int(entry.constant or 0) * int(stride.constant)
-            for entry, stride in zip(index, value.strides, strict=True)
+            int(entry.constant or 0) * int(stride.constant) for entry, stride in zip(index, value.strides, strict=True)
         )
         return const(value.contents[offset], dtype) if 0 <= offset < len(value.contents) else None
     if op == "where" and args[0].op == "const":
@@ -218,9 +215,7 @@ def choose(nonnegative: Size, a: Expr, b: Expr) -> Expr:
 
 
 def runtime(helper: str, *args: SizeLike | Expr) -> Expr:
-    return make(
-        "runtime", INT64, tuple(arg if isinstance(arg, Expr) else integer(arg) for arg in args), value=helper
-    )
+    return make("runtime", INT64, tuple(arg if isinstance(arg, Expr) else integer(arg) for arg in args), value=helper)
 
 
 def less(a: SizeLike, b: SizeLike) -> Expr:

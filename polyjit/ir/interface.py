@@ -63,9 +63,7 @@ class Guard:
     `array`: the `(type, dtype, ndim)` expected. `zero`, `nonzero`, `nonnegative`: of a size.
     """
 
-    test: Literal[
-        "type", "is", "equals", "length", "keys", "lacks", "array", "zero", "nonzero", "nonnegative"
-    ]
+    test: Literal["type", "is", "equals", "length", "keys", "lacks", "array", "zero", "nonzero", "nonnegative"]
     subject: Term
     expected: Any = None
 

@@ -121,9 +121,7 @@ class Procedure:
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     body: Block
-    also_holds: Mapping[str, list[str]] = field(
-        default_factory=dict
-    )  # temporaries kept in another array, by name
+    also_holds: Mapping[str, list[str]] = field(default_factory=dict)  # temporaries kept in another array, by name
 
 
 def counter(name: str, stop: Size, start: Size = sizes.ZERO) -> Symbol:
@@ -207,9 +205,7 @@ def perfect_nest(outer: For) -> list[For]:
     """The loop, and those of its kind that are all there is inside it and that span a box with it."""
     nest = [outer]
     while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], For):
-        if inner.kind != outer.kind or not (inner.start.symbols | inner.stop.symbols).isdisjoint(
-            n.var for n in nest
-        ):
+        if inner.kind != outer.kind or not (inner.start.symbols | inner.stop.symbols).isdisjoint(n.var for n in nest):
             break
         nest.append(inner)
     return nest
@@ -252,9 +248,7 @@ def declared_buffers(block: Iterable[Statement]) -> list[Buffer]:
 
 
 def defined_symbols(block: Iterable[Statement]) -> frozenset[Symbol]:
-    return frozenset(
-        s.var if isinstance(s, For) else s.symbol for s in walk(block) if isinstance(s, For | Let)
-    )
+    return frozenset(s.var if isinstance(s, For) else s.symbol for s in walk(block) if isinstance(s, For | Let))
 
 
 def replace_accesses(block: Block, change: Callable[[Expr], Expr | None]) -> Block:
@@ -268,9 +262,7 @@ def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
     values = dict(values)
     buffers: dict[Buffer, Buffer] = {}
     move = expr.rewriter(
-        lambda e: (
-            expr.load(buffers[e.buffer], e.index, e.args) if e.op == "load" and e.buffer in buffers else None
-        )
+        lambda e: expr.load(buffers[e.buffer], e.index, e.args) if e.op == "load" and e.buffer in buffers else None
     )
 
     def renew(symbol: Symbol) -> Symbol:
@@ -285,9 +277,7 @@ def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
             statement = with_expressions(statement, lambda e, change=change: move(change(e)))  # type: ignore[misc]
             match statement:
                 case Declare(buffer):
-                    buffers[buffer] = buffer.reshaped(
-                        tuple(extent.substitute(values) for extent in buffer.shape)
-                    )
+                    buffers[buffer] = buffer.reshaped(tuple(extent.substitute(values) for extent in buffer.shape))
                     statement = replace(statement, buffer=buffers[buffer])
                 case Let():
                     statement = Let(renew(statement.symbol), statement.value)
@@ -295,9 +285,7 @@ def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
                     start, stop, step = (
                         s.substitute(values) for s in (statement.start, statement.stop, statement.step)
                     )
-                    statement = replace(
-                        statement, var=renew(statement.var), start=start, stop=stop, step=step
-                    )
+                    statement = replace(statement, var=renew(statement.var), start=start, stop=stop, step=step)
             yield map_blocks(statement, copy)
 
     return tuple(copy(block))

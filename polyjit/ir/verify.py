@@ -33,13 +33,9 @@ def _verify_nodes(nodes: Iterable[Node], live: set[Node]) -> set[Node]:
         _require(all(old.op not in PURE for old in node.consumed), "only a version is overwritten", subject)
         if node.op == "map":
             _verify_function(node.function, [arg.dtype for arg in node.args], subject)
-            _require(
-                all(len(a.shape) in (0, len(node.shape)) for a in node.args), "broadcasts are views", subject
-            )
+            _require(all(len(a.shape) in (0, len(node.shape)) for a in node.args), "broadcasts are views", subject)
         if node.op in ("view", "store"):
-            _require(
-                len(node.index) == len(node.args[0].shape), "an index has an entry for each axis", subject
-            )
+            _require(len(node.index) == len(node.args[0].shape), "an index has an entry for each axis", subject)
         live.difference_update(node.consumed)
         for region in node.regions:
             inner = _verify_nodes(region.nodes, live | set(region.params))
@@ -67,9 +63,7 @@ def _verify_block(block: Iterable[Statement], buffers: set[Buffer], undefined: f
             if part.op == "load":
                 buffer = part.buffer
                 _require(buffer in buffers or buffer.role == "table", "buffers are in scope", buffer.name)
-                _require(
-                    len(part.index) == len(buffer.shape), "an index has an entry for each axis", buffer.name
-                )
+                _require(len(part.index) == len(buffer.shape), "an index has an entry for each axis", buffer.name)
             elif part.op in functions.FUNCTIONS:
                 _verify_function(part.op, [arg.dtype for arg in part.args], part.op)
         if isinstance(statement, Declare):
@@ -77,6 +71,4 @@ def _verify_block(block: Iterable[Statement], buffers: set[Buffer], undefined: f
         if isinstance(statement, Let):
             undefined -= {statement.symbol}
         for inner in tree.blocks(statement):
-            _verify_block(
-                inner, buffers, undefined - {statement.var} if isinstance(statement, For) else undefined
-            )
+            _verify_block(inner, buffers, undefined - {statement.var} if isinstance(statement, For) else undefined)

@@ -23,9 +23,7 @@ def contract(procedure: Procedure) -> Procedure:
 
 
 def _drop_if_idle(statement: Statement) -> Block | None:
-    copies_itself = (
-        isinstance(statement, Assign) and statement.value is statement.target and not statement.combine
-    )
+    copies_itself = isinstance(statement, Assign) and statement.value is statement.target and not statement.combine
     return () if copies_itself or (isinstance(statement, For) and not statement.body) else None
 
 
@@ -80,9 +78,7 @@ class _Contraction:
             ):
                 self.also_holds.setdefault(host.name, []).append(buffer.name)
 
-                def moved(
-                    access: Expr, target: Expr = assign.target, index: tuple[Size, ...] = index
-                ) -> Expr | None:
+                def moved(access: Expr, target: Expr = assign.target, index: tuple[Size, ...] = index) -> Expr | None:
                     if access.buffer is not buffer:
                         return None
                     position = dict(zip(index, access.index, strict=True))
@@ -117,13 +113,9 @@ def _scalars(buffer: Buffer, span: Block) -> dict[Expr, Expr]:
     if not buffer.shape or any(entry.constant is None for access in accesses for entry in access.index):
         return {}
     names = [
-        buffer.name + "".join(f"_{e}" for e, n in zip(a.index, buffer.shape, strict=True) if n != 1)
-        for a in accesses
+        buffer.name + "".join(f"_{e}" for e, n in zip(a.index, buffer.shape, strict=True) if n != 1) for a in accesses
     ]
-    return {
-        access: expr.load(Buffer(name, buffer.dtype, ()))
-        for access, name in zip(accesses, names, strict=True)
-    }
+    return {access: expr.load(Buffer(name, buffer.dtype, ())) for access, name in zip(accesses, names, strict=True)}
 
 
 def _assignments_in_loops(block: Block, around: tuple[For, ...]) -> Iterator[tuple[tuple[For, ...], Assign]]:
@@ -157,7 +149,5 @@ def _is_free_until(assign: Assign, buffer: Buffer, span: Block) -> bool:
     after = [root for statement in statements[at + 1 :] for root in tree.expressions(statement)]
     elsewhere = any(access.buffer is host and access is not assign.target for access in expr.loads(*after))
     return not (
-        elsewhere
-        or any(host in root.buffers for root in before)
-        or any(buffer in root.buffers for root in after)
+        elsewhere or any(host in root.buffers for root in before) or any(buffer in root.buffers for root in after)
     )

@@ -70,9 +70,7 @@ def _joined(nest: list[For], gaps: list[Size]) -> Block:
             1,
             Let(
                 stop,
-                expr.call(
-                    "where", is_flat, expr.integer(total if loop is last else 1), expr.integer(loop.stop)
-                ),
+                expr.call("where", is_flat, expr.integer(total if loop is last else 1), expr.integer(loop.stop)),
             ),
         )
         result = (tree.with_range(replace(loop, body=result), sizes.ZERO, size(stop)),)

@@ -12,15 +12,13 @@ def form_kernels(block: Block) -> Block:
     groups: list[list[Statement]] = [[]]
     for statement in block:
         belongs = isinstance(statement, Assign | Declare | For)
-        if not belongs or _has_loop(groups[-1]) and isinstance(statement, For):
+        if not belongs or (_has_loop(groups[-1]) and isinstance(statement, For)):
             # What was declared just now is for the next loop.
             trailing: list[Statement] = []
             while belongs and _prepares(groups[-1][-1], statement):
                 trailing.insert(0, groups[-1].pop())
             groups.append(trailing)
-        groups[-1].append(
-            tree.map_blocks(statement, form_kernels) if isinstance(statement, If) else statement
-        )
+        groups[-1].append(tree.map_blocks(statement, form_kernels) if isinstance(statement, If) else statement)
         if not belongs:
             groups.append([])
 

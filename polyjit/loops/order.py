@@ -102,9 +102,7 @@ def _sink(loop: For) -> tuple[Block, For]:
                 yield from (tree.map_blocks(nested, inside) for nested in run)
                 continue
             elsewhere = tree.used_buffers(s for other in runs if other is not run for s in other)
-            escaping = [
-                s for s in run if isinstance(s, Declare) and (s.buffer in elsewhere or s.buffer.shape)
-            ]
+            escaping = [s for s in run if isinstance(s, Declare) and (s.buffer in elsewhere or s.buffer.shape)]
             yield from (Declare(wide[declare.buffer]) for declare in escaping)
             if tree.assignments(run):
                 yield across(tuple(statement for statement in run if statement not in escaping))

@@ -21,9 +21,7 @@ def split_pieces(block: Block, budget: int = MAX_COPIES) -> Block:
     for statement in block:
         pieces = list(_pieces(statement, budget)) if isinstance(statement, For) else [statement]
         share = budget // max(len(pieces), 1)
-        result += [
-            tree.map_blocks(piece, lambda inner, share=share: split_pieces(inner, share)) for piece in pieces
-        ]  # type: ignore[misc]
+        result += [tree.map_blocks(piece, lambda inner, share=share: split_pieces(inner, share)) for piece in pieces]  # type: ignore[misc]
     return tuple(result)
 
 
@@ -57,14 +55,10 @@ def _pieces(loop: For, budget: int) -> Iterator[For]:
                 return None
             if change[0] in passed:
                 return expr.decided(part, change[1])
-            return (
-                expr.decided(part, not change[1]) if ahead and sizes.nonnegative(change[0] - ahead) else None
-            )
+            return expr.decided(part, not change[1]) if ahead and sizes.nonnegative(change[0] - ahead) else None
 
         if not sizes.nonnegative(start - stop):
             rewrite = expr.rewriter(decide)
-            body = tree.rewrite(
-                loop.body, lambda statement, change=rewrite: [tree.with_expressions(statement, change)]
-            )  # type: ignore[misc]
+            body = tree.rewrite(loop.body, lambda statement, change=rewrite: [tree.with_expressions(statement, change)])  # type: ignore[misc]
             yield tree.with_range(replace(loop, body=body), start, stop)
         start = sizes.maximum(start, cut or start)

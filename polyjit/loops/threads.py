@@ -44,9 +44,7 @@ class _Sharing:
             return False
         # Each thread's temporaries are set aside before the call starts.
         extents = [extent for buffer in tree.declared_buffers(loop.body) for extent in buffer.shape]
-        if any(
-            sizes.bound_over(extent, self._defined.__contains__, largest=True) is None for extent in extents
-        ):
+        if any(sizes.bound_over(extent, self._defined.__contains__, largest=True) is None for extent in extents):
             return False
         if loop.kind == "reduction" and any(_ranges(target, loop) is None for target in _accumulators(loop)):
             return False
@@ -61,9 +59,7 @@ class _Sharing:
             most, trips = size(MAX_REDUCTION_PARTS), trips // ROWS_PER_ACCUMULATOR
         else:
             most = (
-                size(MAX_REDUCTION_PARTS)
-                if accumulators
-                else size(THREADS) * (UNEVEN_PARTS if _is_uneven(nest) else 1)
+                size(MAX_REDUCTION_PARTS) if accumulators else size(THREADS) * (UNEVEN_PARTS if _is_uneven(nest) else 1)
             )
         most = sizes.minimum(most, trips)
         parts = Symbol("parts", 1, sizes.maximum(most, 1))
@@ -96,9 +92,7 @@ def _is_uneven(nest: list[For]) -> bool:
     indices = {loop.var for loop in nest}
     if nest[0].origin is not None:
         indices |= {statement.symbol for statement in tree.walk(nest[-1].body) if isinstance(statement, Let)}
-    return any(
-        loop.trips.symbols & indices or loop.stop == tree.FOREVER for loop in tree.loops(nest[-1].body)
-    )
+    return any(loop.trips.symbols & indices or loop.stop == tree.FOREVER for loop in tree.loops(nest[-1].body))
 
 
 def _cut(nest: list[For], body: Block, part: Size, parts: Size) -> tuple[list[Let], Block]:
@@ -114,9 +108,7 @@ def _cut(nest: list[For], body: Block, part: Size, parts: Size) -> tuple[list[Le
         begin, end = (Symbol(f"{name}_{side}", loop.start, loop.stop) for side in ("begin", "end"))
         for symbol, edge in ((begin, mine), (end, mine + 1)):
             value = expr.runtime("boundary", loop.trips, edge, ways, grain)
-            lets.append(
-                Let(symbol, value if loop.start == 0 else expr.call("add", expr.integer(loop.start), value))
-            )
+            lets.append(Let(symbol, value if loop.start == 0 else expr.call("add", expr.integer(loop.start), value)))
         ranges.append(replace(loop, start=size(begin), stop=size(end)))
         part, parts = part // ways, parts // ways
     return lets, tree.nested(ranges, body)
@@ -125,9 +117,7 @@ def _cut(nest: list[For], body: Block, part: Size, parts: Size) -> tuple[list[Le
 def _accumulators(loop: For) -> dict[Expr, Assign]:
     private = tree.declared_buffers(loop.body)
     updates = (
-        assign
-        for assign in tree.assignments(loop.body)
-        if assign.combine and loop.var not in assign.target.symbols
+        assign for assign in tree.assignments(loop.body) if assign.combine and loop.var not in assign.target.symbols
     )
     return {assign.target: assign for assign in updates if assign.target.buffer not in private}
 

@@ -49,16 +49,12 @@ def _recognise(outer: For) -> _Contraction | None:
     body = nest[-1].body
     steps = [statement for statement in body if not isinstance(statement, Declare)]
     match steps:
-        case [Assign() as start, For(kind="reduction") as reduction, *rest] if all(
-            isinstance(s, Assign) for s in rest
-        ):
+        case [Assign() as start, For(kind="reduction") as reduction, *rest] if all(isinstance(s, Assign) for s in rest):
             depth = tree.perfect_nest(reduction)
         case _:
             return None
     match depth[-1].body:
-        case (Assign() as update,) if (
-            update.target is start.target and start.value.op == "const" and not start.combine
-        ):
+        case (Assign() as update,) if update.target is start.target and start.value.op == "const" and not start.combine:
             pass
         case _:
             return None
@@ -96,9 +92,7 @@ class _Tiling:
     def __init__(self, contraction: _Contraction, target: Target) -> None:
         self._it, self._target = contraction, target
         update = contraction.update
-        varying = [
-            p for p in expr.walk(update.value) if {contraction.rows.var, contraction.columns.var} <= p.symbols
-        ]
+        varying = [p for p in expr.walk(update.value) if {contraction.rows.var, contraction.columns.var} <= p.symbols]
         self._lanes = vectorise.lanes_for([*varying, *(arg for part in varying for arg in part.args)], target)
         self._vectors = target.registers // 8
         self._height = 6 if target.fma else 4
@@ -117,8 +111,7 @@ class _Tiling:
             *(d.stop for d in contraction.depth[1:]),
         )
         self._panels = {
-            part: Buffer("panel", part.dtype, (*extents, size(self._panel_width)))
-            for part in contraction.packed
+            part: Buffer("panel", part.dtype, (*extents, size(self._panel_width))) for part in contraction.packed
         }
 
     def build(self) -> Block:
@@ -133,18 +126,14 @@ class _Tiling:
             yield Let(self._row0, expr.integer(row_block * height))
             yield Let(self._rows, expr.integer(minimum(height, it.rows.stop - self._row0)))
             yield Let(self._column0, expr.integer(panel * self._panel_width))
-            yield Let(
-                self._columns, expr.integer(minimum(self._panel_width, it.columns.stop - self._column0))
-            )
+            yield Let(self._columns, expr.integer(minimum(self._panel_width, it.columns.stop - self._column0)))
             yield from map(Declare, [self._sums, *self._panels.values()])
             yield self._start()
             yield self._accumulate()
             yield self._finish()
 
         panels = ceil_div(it.columns.stop, self._panel_width)
-        blocks = tree.loop(
-            "row_block", count, lambda r: [tree.loop("panel_index", panels, lambda p: block(r, p))]
-        )
+        blocks = tree.loop("row_block", count, lambda r: [tree.loop("panel_index", panels, lambda p: block(r, p))])
         return *before, *tree.nested(it.batch, (blocks,))
 
     def _identity(self) -> Expr:
@@ -177,9 +166,7 @@ class _Tiling:
 
         def pack(j: Size) -> Iterator[Statement]:
             at = expr.substituter(shift | {self._it.columns.var: j + self._column0})
-            return (
-                Assign(expr.load(panel, (*position, j)), at(part)) for part, panel in self._panels.items()
-            )
+            return (Assign(expr.load(panel, (*position, j)), at(part)) for part, panel in self._panels.items())
 
         def pad(j: Size) -> Iterator[Statement]:
             return (
@@ -192,17 +179,13 @@ class _Tiling:
             tree.loop("j", self._panel_width - size(self._columns), pad),
         )
         tile_row = tree.counter("i", size(self._rows))
-        tiles = For(
-            tile_row, ZERO, size(self._rows), self._tile(size(tile_row), depth, shift), size(self._height)
-        )
+        tiles = For(tile_row, ZERO, size(self._rows), self._tile(size(tile_row), depth, shift), size(self._height))
         body = (*tree.substitute(tree.nested(depth, packing), {}), tiles)
         return For(start, ZERO, first.stop, body, self._panel_depth)
 
     def _tile(self, top: Size, depth: list[For], shift: dict[Symbol, Size]) -> Block:
         it, update = self._it, self._it.update
-        tile = Buffer(
-            "tile", self._sums.dtype, tuple(map(size, (self._height, self._vectors, self._lanes))), "vector"
-        )
+        tile = Buffer("tile", self._sums.dtype, tuple(map(size, (self._height, self._vectors, self._lanes))), "vector")
 
         def each(statement: Callable[[Expr, Size, Size], Statement]) -> For:
             def vector(r: Size, v: Size) -> Block:
@@ -235,11 +218,7 @@ class _Tiling:
         return (
             Declare(tile, fill=self._identity()),
             *tree.nested(depth, (each(step),)),
-            each(
-                lambda element, r, j: Assign(
-                    expr.load(self._sums, (top + r, j)), element, combine=update.combine
-                )
-            ),
+            each(lambda element, r, j: Assign(expr.load(self._sums, (top + r, j)), element, combine=update.combine)),
         )
 
     def _finish(self) -> For:

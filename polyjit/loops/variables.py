@@ -57,9 +57,7 @@ class _Run:
                 self._assign(statement, self._run[k + 1 :])
             else:
                 self._emitted.append(
-                    statement
-                    if isinstance(statement, Declare)
-                    else tree.with_expressions(statement, self._visit)
+                    statement if isinstance(statement, Declare) else tree.with_expressions(statement, self._visit)
                 )
         return _declared_late(self._emitted)
 
@@ -68,14 +66,8 @@ class _Run:
         # A value that is stored and read straight back stays in a variable.
         reread = any(target in expr.walk(*self._reads(statement)) for statement in later)
         forwarded = reread and not assign.combine and not buffer.is_variable and buffer.role != "vector"
-        value = self._visit(
-            assign.value, named=not buffer.is_variable and assign.value.origin is not assign.origin
-        )
-        if (
-            forwarded
-            and value.op != "const"
-            and not (value.op == "load" and value.buffer in self._variables())
-        ):
+        value = self._visit(assign.value, named=not buffer.is_variable and assign.value.origin is not assign.origin)
+        if forwarded and value.op != "const" and not (value.op == "load" and value.buffer in self._variables()):
             value = self._variable(value, assign.value.origin, f"{buffer.name}_value")
         place = expr.with_args(target, tuple(map(self._visit, target.args)))
         self._emitted.append(replace(assign, target=place, value=value))

@@ -24,9 +24,7 @@ def vectorise(block: Block, target: Target) -> Block:
     def rule(loop: Statement) -> Block | None:
         if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
             return None
-        if not all(
-            isinstance(s, Assign) or (isinstance(s, Declare) and not s.buffer.shape) for s in loop.body
-        ):
+        if not all(isinstance(s, Assign) or (isinstance(s, Declare) and not s.buffer.shape) for s in loop.body):
             return None
         return _Loop(loop, target).build()
 
@@ -50,14 +48,10 @@ class _Loop:
         self._private = frozenset(tree.declared_buffers(loop.body))
         assigns = tree.assignments(loop.body)
         self._updates = {
-            a.target: a
-            for a in assigns
-            if a.target.buffer not in self._private and loop.var not in a.target.symbols
+            a.target: a for a in assigns if a.target.buffer not in self._private and loop.var not in a.target.symbols
         }
         stores = [assign.target for assign in assigns if assign.target not in self._updates]
-        self._values = list(
-            dict.fromkeys(part for assign in assigns for part in self._lane_parts(assign.value))
-        )
+        self._values = list(dict.fromkeys(part for assign in assigns for part in self._lane_parts(assign.value)))
         self._irregular = [part for part in self._values if self._is_irregular(part)]
         self._stores = stores
         widened = {a.target for a in assigns if a.value.dtype != a.target.dtype}
@@ -92,9 +86,7 @@ class _Loop:
                     pending += part.args[part.op == "choose" :]
 
     def build(self) -> Block | None:
-        if any(map(self._is_irregular, self._stores)) or any(
-            part.buffers & self._private for part in self._irregular
-        ):
+        if any(map(self._is_irregular, self._stores)) or any(part.buffers & self._private for part in self._irregular):
             return None
         if not self._updates and not any(part.op in functions.TRANSCENDENTAL for part in self._values):
             if self._irregular:
@@ -106,9 +98,7 @@ class _Loop:
     def _suits_the_c_compiler(self) -> bool:
         """Its vectoriser packs narrow types and interleaves short strides, which ours does not."""
         widths = {value.dtype.itemsize for value in self._typed if value.dtype != BOOL or value.op == "load"}
-        accesses = [
-            part for part in [*self._values, *self._stores] if part.op == "load" and part.buffer.shape
-        ]
+        accesses = [part for part in [*self._values, *self._stores] if part.op == "load" and part.buffer.shape]
         strides = [stride.constant for access in accesses if (stride := access.stride(self._loop.var))]
         return min(widths, default=1) < 4 or any(stride in (2, 3, 4) for stride in strides)
 
@@ -122,11 +112,7 @@ class _Loop:
         if unroll == 1:
             body = self._step(size(var), size(lanes), vectors, ZERO)
         else:
-            body = (
-                tree.loop(
-                    "u", unroll, lambda u: self._step(u * lanes + var, size(lanes), vectors, u), "unrolled"
-                ),
-            )
+            body = (tree.loop("u", unroll, lambda u: self._step(u * lanes + var, size(lanes), vectors, u), "unrolled"),)
         whole = For(var, start, stop - span + 1, body, size(span), origin=self._loop.origin)
         if middle == stop:
             return (whole,)
@@ -142,9 +128,7 @@ class _Loop:
     def _step(self, first: Size, count: Size, vectors: dict[Expr, Buffer], which: Size) -> Block:
         lane = tree.counter("lane", count)
         at = {self._loop.var: first + lane}
-        gathered = {
-            part: Buffer("lanes", part.dtype, (size(self._lanes),), "vector") for part in self._irregular
-        }
+        gathered = {part: Buffer("lanes", part.dtype, (size(self._lanes),), "vector") for part in self._irregular}
         from_lanes = {part: expr.load(buffer, (lane,)) for part, buffer in gathered.items()}
 
         def convert(statement: Statement) -> Statement:
@@ -182,8 +166,7 @@ class _Loop:
         unroll = 4 if weight <= 14 else 2 if weight <= 24 else 1
         shape = (size(unroll), size(lanes))[unroll == 1 :]
         vectors = {
-            t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector")
-            for t, u in self._updates.items()
+            t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector") for t, u in self._updates.items()
         }
 
         def each_lane(make: Callable[[Size], Iterable[Statement]]) -> For:
@@ -194,9 +177,7 @@ class _Loop:
 
         def reduce_range(start: Size, stop: Size) -> Iterator[Statement]:
             for target, update in self._updates.items():
-                identity = expr.const(
-                    functions.identity(update.combine, update.value.dtype), update.value.dtype
-                )
+                identity = expr.const(functions.identity(update.combine, update.value.dtype), update.value.dtype)
                 yield Declare(vectors[target], fill=identity)
             yield from self._steps(start, stop, vectors, unroll)
             for target, update in self._updates.items():
@@ -206,9 +187,7 @@ class _Loop:
                             Assign(element(t, 0, k), _tree_of(f, [element(t, u, k) for u in range(unroll)]))
                         ]
                     )
-                total = expr.make(
-                    "fold", update.value.dtype, (element(target, 0, ZERO),), value=update.combine
-                )
+                total = expr.make("fold", update.value.dtype, (element(target, 0, ZERO),), value=update.combine)
                 yield Assign(target, total, combine=update.combine)
 
         block_size = TERMS_PER_LANE * unroll * lanes
@@ -227,7 +206,5 @@ class _Loop:
 def _tree_of(function: str, values: list[Expr]) -> Expr:
     half = len(values) // 2
     return (
-        expr.call(function, _tree_of(function, values[:half]), _tree_of(function, values[half:]))
-        if half
-        else values[0]
+        expr.call(function, _tree_of(function, values[:half]), _tree_of(function, values[half:])) if half else values[0]
     )

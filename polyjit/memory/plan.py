@@ -18,7 +18,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Shape, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Block, Declare, For, Let, Part, Procedure, Reserved, Statement
+from polyjit.ir.tree import THREADS, Block, Declare, For, Let, Part, Procedure, Reserved
 
 BLOCKS = 32  # as PJ_BLOCKS
 ALIGNMENT = 64
@@ -29,9 +29,7 @@ BYTE = np.dtype(np.uint8)
 @dataclass(frozen=True, eq=False)
 class Plan:
     procedure: Procedure
-    output_blocks: Mapping[
-        int, int
-    ]  # the outputs that are left in a block of the arena, as their size comes from data
+    output_blocks: Mapping[int, int]  # the outputs that are left in a block of the arena, as their size comes from data
     _layout: tuple[tuple[Symbol, Size], ...]
     _total: Size
 
@@ -49,9 +47,7 @@ class _Slot:
     tenants: list[Shape] = field(default_factory=list)  # the factors of each one's bytes
 
     def fits(self, factors: Shape) -> bool:
-        return any(
-            sizes.nonnegative(sizes.product(tenant) - sizes.product(factors)) for tenant in self.tenants
-        )
+        return any(sizes.nonnegative(sizes.product(tenant) - sizes.product(factors)) for tenant in self.tenants)
 
 
 @dataclass(eq=False)
@@ -78,9 +74,7 @@ class _Frame:
         def rank(shape: Shape) -> int:
             return sum(factor.constant is None for factor in shape)
 
-        return min(
-            self.free, key=lambda slot: abs(max(map(rank, slot.tenants)) - rank(factors)), default=None
-        )
+        return min(self.free, key=lambda slot: abs(max(map(rank, slot.tenants)) - rank(factors)), default=None)
 
 
 def plan(procedure: Procedure) -> Plan:
@@ -90,9 +84,7 @@ def plan(procedure: Procedure) -> Plan:
     total = planner.close(frame, "scratch_bytes")
     setup = (*planner.lets, Declare(frame.memory, Reserved(0, expr.integer(total)))) if frame.slots else ()
     planned = replace(procedure, body=(*setup, *body))
-    return Plan(
-        planned, planner.output_blocks, tuple(planner.layout), total + frame.stack + planner.thread_stacks
-    )
+    return Plan(planned, planner.output_blocks, tuple(planner.layout), total + frame.stack + planner.thread_stacks)
 
 
 class _Planner:
@@ -168,9 +160,7 @@ class _Planner:
         for slot, end in zip(frame.slots, ends, strict=False):
             count = reduce(lambda a, b: expr.call("maximum", a, b), map(_bytes, slot.tenants))
             self.lets.append(Let(end, expr.runtime("after", start, count)))
-            largest = reduce(
-                sizes.maximum, (sizes.product(sizes.maximum(f, 0) for f in t) for t in slot.tenants)
-            )
+            largest = reduce(sizes.maximum, (sizes.product(sizes.maximum(f, 0) for f in t) for t in slot.tenants))
             self.layout.append((end, start + sizes.ceil_div(largest, ALIGNMENT) * ALIGNMENT))
             start = size(end)
         return start

@@ -102,17 +102,11 @@ def _require_divisor(divisor: Size) -> None:
 
 def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> PyFloat:
     x, y = to_array(a, FLOAT64), to_array(b, FLOAT64)
-    result = (
-        apply("multiply", x, x) if name == "pow" and _is_constant(b, 2) else apply(_FUNCTIONS[name], x, y)
-    )
+    result = apply("multiply", x, x) if name == "pow" and _is_constant(b, 2) else apply(_FUNCTIONS[name], x, y)
     entry = scalars.evaluate_on_entry(python, a, b)
     if entry is not None and not isinstance(entry.value, float):
         raise Unsupported("complex numbers are not supported")
-    if (
-        entry is None
-        and name in ("truediv", "floordiv", "mod")
-        and not scalars.evaluate_on_entry(_inverse, b)
-    ):
+    if entry is None and name in ("truediv", "floordiv", "mod") and not scalars.evaluate_on_entry(_inverse, b):
         require(apply("not_equal", y, constant(0, FLOAT64)), ZeroDivisionError, "division by zero")
     if entry is None and name == "pow":
         base: Any = x
@@ -145,9 +139,7 @@ def _unary(name: str, value: PyScalar) -> Any:
         result: Array = apply({"neg": "negative", "pos": "copy", "abs": "absolute"}[name], value.value)
         return PyFloat(result, scalars.evaluate_on_entry(getattr(operator, name), value))
     whole = int_size(value)
-    return python_int(
-        {"neg": -whole, "pos": whole, "abs": sizes.maximum(whole, -whole), "invert": -whole - 1}[name]
-    )
+    return python_int({"neg": -whole, "pos": whole, "abs": sizes.maximum(whole, -whole), "invert": -whole - 1}[name])
 
 
 def _define_operators() -> None:

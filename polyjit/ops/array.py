@@ -16,7 +16,7 @@ from polyjit.ir.graph import Node
 from polyjit.ir.interface import Term
 from polyjit.ir.sizes import Shape
 from polyjit.ops import registry
-from polyjit.ops.tracer import TooLong, Storage, facts, tracer
+from polyjit.ops.tracer import Storage, TooLong, facts, tracer
 
 
 class Symbolic:
@@ -59,9 +59,7 @@ class Array(Symbolic):
     @property
     def is_whole(self) -> bool:
         """Whether this is all of its storage, in the same order."""
-        return self.index == sizes.identity_map(self.ndim) and all(
-            map(facts().same, self.sizes, self.storage.shape)
-        )
+        return self.index == sizes.identity_map(self.ndim) and all(map(facts().same, self.sizes, self.storage.shape))
 
     def read(self) -> Node:
         """The present contents."""

@@ -56,10 +56,7 @@ def isscalar(element: Any) -> bool:
 @defines(np.result_type)
 def result_type(*arrays_and_dtypes: Any) -> Any:
     return np.result_type(
-        *(
-            v.dtype if isinstance(v, Array) else v.kind() if isinstance(v, PyScalar) else v
-            for v in arrays_and_dtypes
-        )
+        *(v.dtype if isinstance(v, Array) else v.kind() if isinstance(v, PyScalar) else v for v in arrays_and_dtypes)
     )
 
 

@@ -43,9 +43,7 @@ def _new(value: Any, /, shape: Any, dtype: Any = None, order: str = "C") -> Arra
 def _new_like(value: Any, /, a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
     model = as_array(a)
     shape = model.sizes if shape is None else as_shape(shape)
-    return _filled(
-        value, shape, as_dtype(model.dtype if dtype is None else dtype), _order(order, len(shape), model)
-    )
+    return _filled(value, shape, as_dtype(model.dtype if dtype is None else dtype), _order(order, len(shape), model))
 
 
 for _value, _plain, _like in (
@@ -113,9 +111,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None
     origin: Any = as_array(start, wanted)
     second = as_array(start + step, wanted)
     values = origin + (second - origin) * cast(positions((length,), size(AXES[0])), wanted)
-    return apply(
-        "where", apply("equal", positions((length,), size(AXES[0])), constant(1, INT64)), second, values
-    )
+    return apply("where", apply("equal", positions((length,), size(AXES[0])), constant(1, INT64)), second, values)
 
 
 def _python(value: Any) -> Any:

@@ -56,9 +56,7 @@ def _compare(function: str, a: Array, b: Array) -> Array:
     # int64 against uint64: a negative value decides, and otherwise both fit uint64.
     signed = a if a.dtype.kind == "i" else b
     if_negative = getattr(np, function)(*((0, 1) if signed is a else (1, 0)))
-    return where(
-        apply("less", signed, like(0, signed)), if_negative, apply(function, cast(a, UINT64), cast(b, UINT64))
-    )
+    return where(apply("less", signed, like(0, signed)), if_negative, apply(function, cast(a, UINT64), cast(b, UINT64)))
 
 
 def _logical(function: str, *operands: Array) -> Array:
@@ -299,6 +297,4 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Array:
         return ufuncs.deliver(apply("copy", x), out)
     scale = 10.0 ** abs(decimals)
     rounded: Any = apply("rint", x if decimals == 0 else x * scale if decimals > 0 else x / scale)
-    return ufuncs.deliver(
-        rounded if decimals == 0 else rounded / scale if decimals > 0 else rounded * scale, out
-    )
+    return ufuncs.deliver(rounded if decimals == 0 else rounded / scale if decimals > 0 else rounded * scale, out)

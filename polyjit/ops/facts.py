@@ -115,9 +115,7 @@ class Facts:
                 solutions.append((atom, -rest // step))
         if solutions:
             # Prefer to be rid of a division, and then to keep sizes evidently nonnegative.
-            atom, solution = max(
-                solutions, key=lambda s: (isinstance(s[0], Compound), sizes.nonnegative(s[1]))
-            )
+            atom, solution = max(solutions, key=lambda s: (isinstance(s[0], Compound), sizes.nonnegative(s[1])))
             self._solved[atom] = solution
             return
         # In d == h * (d // h), naming the quotient turns d into a plain product.

@@ -119,9 +119,7 @@ def _entries(key: Any) -> list[Any]:
         if kind_of(part) is int or isinstance(part, np.integer):
             return as_size(part)
         if not isinstance(part, Array | list | tuple | range | Range) and kind_of(part) is not bool:
-            raise IndexError(
-                "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices"
-            )
+            raise IndexError("only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
         array = as_array(part, INT64 if isinstance(part, list | tuple) and not part else None)
         if array.dtype.kind == "f":
             raise IndexError("arrays used as indices must be of integer or boolean type")
@@ -179,9 +177,7 @@ def _basic(array: Array, entries: list[Any]) -> Array:
             start, length = _slice(first, last, step, array.sizes[len(position)])
             position.append(start + size(AXES[len(shape)]) * step)
             shape.append(facts().normal(length))
-            terms.append(
-                Apply(slice, tuple(Constant(None) if b is None else b for b in (first, last, size(step))))
-            )
+            terms.append(Apply(slice, tuple(Constant(None) if b is None else b for b in (first, last, size(step)))))
     step_back = Step(operator.getitem, (layout.tuple_term([*terms, Constant(...)]),))
     return layout.view(array, position, tuple(shape), step_back)
 
@@ -203,9 +199,7 @@ def _slice(first: Size | None, last: Size | None, step: int, extent: Size) -> tu
 
     if first is None and last is None and abs(step) == 1:
         return (low if step > 0 else high), extent
-    start, stop = (
-        (clamp(first, low), clamp(last, high)) if step > 0 else (clamp(first, high), clamp(last, low))
-    )
+    start, stop = (clamp(first, low), clamp(last, high)) if step > 0 else (clamp(first, high), clamp(last, low))
     span = stop - start if step > 0 else start - stop
     return start, sizes.ceil_div(larger(span, ZERO), abs(step))
 
@@ -231,9 +225,7 @@ def _wrap_scalar(index: Size, extent: Size, axis: int) -> Size:
 def wrap(index: Array, extent: Size, axis: int) -> Array:
     """Indices from data, checked, with the negative ones counted from the end."""
     wide, limit = cast(index, INT64), positions((), extent)
-    valid = apply(
-        "bitwise_and", apply("less", wide, limit), apply("greater_equal", wide, positions((), -extent))
-    )
+    valid = apply("bitwise_and", apply("less", wide, limit), apply("greater_equal", wide, positions((), -extent)))
     message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
     layout.check(valid.read(), IndexError, message, wide.read(), limit.read())
     if index.dtype.kind == "u" and index.dtype.itemsize < 8:
@@ -271,9 +263,7 @@ def access(array: Array, entries: list[Any]) -> Access:
     shape = (*(base.sizes[a] for a in others[:place]), *common, *(base.sizes[a] for a in others[place:]))
     position = {axis: size(AXES[k if k < place else k + len(common)]) for k, axis in enumerate(others)}
     along = [size(axis) for axis in AXES[place : place + len(common)]]
-    source_axes = [
-        k for k, entry in enumerate(e for e in entries if e is not None) if isinstance(entry, Array | Found)
-    ]
+    source_axes = [k for k, entry in enumerate(e for e in entries if e is not None) if isinstance(entry, Array | Found)]
     operands: list[Array] = []
     for (axis, entry), source_axis in zip(indices.items(), source_axes, strict=True):
         index = entry.positions if isinstance(entry, Found) else entry
@@ -282,9 +272,7 @@ def access(array: Array, entries: list[Any]) -> Access:
             continue
         if not isinstance(entry, Found):
             # NumPy checks only the indices that survive broadcasting.
-            empty = any(
-                facts().known(n) and n not in index.sizes and not facts().at_least(n, 1) for n in common
-            )
+            empty = any(facts().known(n) and n not in index.sizes and not facts().at_least(n, 1) for n in common)
             index = cast(index, INT64) if empty else wrap(index, base.sizes[axis], source_axis)
         position[axis] = size(OPERANDS[len(operands)])
         operands.append(layout.view(layout.broadcast(index, common), along, shape))

@@ -30,18 +30,14 @@ def _join(pieces: Sequence[Array], axis: int) -> Array:
     along = size(AXES[axis])
 
     def shifted(offset: Size) -> list[Size]:
-        return [
-            entry + offset if k == axis else entry for k, entry in enumerate(sizes.identity_map(len(shape)))
-        ]
+        return [entry + offset if k == axis else entry for k, entry in enumerate(sizes.identity_map(len(shape)))]
 
     if len(pieces) > MAX_PIECES:
         result = primitives.empty(shape, pieces[0].dtype)
         for piece, start in zip(pieces, starts, strict=False):
             primitives.assign(layout.view(result, shifted(start), piece.sizes), piece)
         return result
-    placed = [
-        layout.view(piece, shifted(-start), shape) for piece, start in zip(pieces, starts, strict=False)
-    ]
+    placed = [layout.view(piece, shifted(-start), shape) for piece, start in zip(pieces, starts, strict=False)]
     result = placed.pop()
     if not placed:
         return primitives.copy(result)
@@ -134,9 +130,7 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
         )
         if count == 0:
             raise ZeroDivisionError("integer modulo by zero")
-        layout.require_equal(
-            extent, extent // count * count, "array split does not result in an equal division"
-        )
+        layout.require_equal(extent, extent // count * count, "array split does not result in an equal division")
     return array_split(array, indices_or_sections, axis)
 
 
@@ -190,9 +184,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
         margins = []
         for side, width in enumerate(map(as_size, widths)):
             layout.require_at_least(width, 0, ValueError, "index can't contain negative values")
-            margins.append(
-                [] if width == 0 else [_margin(result, axis, side, width, mode, values[axis][side])]
-            )
+            margins.append([] if width == 0 else [_margin(result, axis, side, width, mode, values[axis][side])])
         result = _join([*margins[0], result, *margins[1]], axis)
     return primitives.copy(result)
 

@@ -38,9 +38,7 @@ def remap(array: Array, position: Sequence[Size], shape: Shape, strides: Shape, 
     if array.scalar:
         array = from_node(array.scalar, scalar=False)
     steps = array.steps if step is None else (*array.steps, step)
-    return replace(
-        array, index=sizes.apply_map(array.index, position), sizes=shape, strides=strides, steps=steps
-    )
+    return replace(array, index=sizes.apply_map(array.index, position), sizes=shape, strides=strides, steps=steps)
 
 
 def permute(array: Array, order: Sequence[int]) -> Array:
@@ -83,9 +81,7 @@ def memory_order(*arrays: Array) -> list[int]:
 
 
 def _real_strides(array: Array) -> list[Size]:
-    return [
-        ZERO if facts().same(n, 1) else stride for n, stride in zip(array.sizes, array.strides, strict=True)
-    ]
+    return [ZERO if facts().same(n, 1) else stride for n, stride in zip(array.sizes, array.strides, strict=True)]
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -131,9 +127,7 @@ def _source(have: Size, want: Size, position: Size) -> Size:
     if known.same(have, 1):
         return ZERO
     if not (known.known(have) and known.known(want)):
-        fits = tracer().emit(
-            "map", (_equals(have, want), _equals(have, ONE)), BOOL, (), function="bitwise_or"
-        )
+        fits = tracer().emit("map", (_equals(have, want), _equals(have, ONE)), BOOL, (), function="bitwise_or")
         check(
             fits,
             ValueError,

@@ -63,15 +63,11 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     count = layout.bind(primitives.reduce("add", ones, range(mask.ndim)).read(), "count", lower=0)
     running = reshape(primitives.scan("add", reshape(ones, -1), 0), mask.shape)
     # The elements that are not selected all land in one spare slot.
-    slots = apply(
-        "where", mask, apply("subtract", running, constant(1, INT64)), primitives.positions((), count)
-    )
+    slots = apply("where", mask, apply("subtract", running, constant(1, INT64)), primitives.positions((), count))
     result = []
     for axis in range(mask.ndim):
         found = primitives.empty((count + 1,), INT64)
-        primitives.scatter(
-            found, (size(OPERANDS[0]),), primitives.positions(mask.sizes, size(AXES[axis])), [slots]
-        )
+        primitives.scatter(found, (size(OPERANDS[0]),), primitives.positions(mask.sizes, size(AXES[axis])), [slots])
         result.append(from_node(primitives.snapshot(layout.view(found, [size(AXES[0])], (count,)))))
     return tuple(result)
 

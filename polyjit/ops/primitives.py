@@ -42,9 +42,7 @@ def apply(function: str, *operands: Array, dtype: DType | None = None) -> Array:
     shape = layout.broadcast_shapes(*(operand.sizes for operand in operands))
     spread = {k: layout.broadcast(operand, shape) for k, operand in enumerate(operands) if operand.ndim}
     order = layout.memory_order(*spread.values()) if spread else []
-    args = [
-        layout.permute(spread[k], order) if k in spread else operand for k, operand in enumerate(operands)
-    ]
+    args = [layout.permute(spread[k], order) if k in spread else operand for k, operand in enumerate(operands)]
     return layout.unpermute(apply_in_order(function, *args, dtype=dtype), order)
 
 
@@ -99,9 +97,7 @@ def reduce(function: str, array: Array, axes: Sequence[int]) -> Array:
 def scan(function: str, array: Array, axis: int) -> Array:
     order = layout.memory_order(array)
     operand = layout.permute(array, order).read()
-    node = tracer().emit(
-        "scan", (operand,), array.dtype, operand.shape, function=function, axes=(order.index(axis),)
-    )
+    node = tracer().emit("scan", (operand,), array.dtype, operand.shape, function=function, axes=(order.index(axis),))
     return layout.unpermute(from_node(node), order)
 
 
@@ -122,9 +118,7 @@ def gather(array: Array, position: Shape, shape: Shape, operands: Sequence[Array
     return from_node(tracer().emit("map", (node,), array.dtype, shape, function="copy"))
 
 
-def scatter(
-    array: Array, position: Shape, value: Array, operands: Sequence[Array], combine: str = ""
-) -> None:
+def scatter(array: Array, position: Shape, value: Array, operands: Sequence[Array], combine: str = "") -> None:
     """Put each element of `value` at `array[position]`, in C order."""
     if not array.writeable:
         raise ValueError("assignment destination is read-only")
@@ -132,9 +126,7 @@ def scatter(
     args = (value.read(), *(operand.read() for operand in operands))
     old = tracer().writable_version(storage)
     index = sizes.apply_map(array.index, position)
-    tracer().update(
-        storage, tracer().emit("store", (old, *args), old.dtype, old.shape, index=index, function=combine)
-    )
+    tracer().update(storage, tracer().emit("store", (old, *args), old.dtype, old.shape, index=index, function=combine))
 
 
 def assign(target: Array, value: Array) -> None:

@@ -71,6 +71,4 @@ def outer(a: Any, b: Any, out: Any = None) -> Array:
 
 def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, /) -> Any:
     left, right = as_array(a), as_array(b)
-    return registry.FUNCTIONS[ufunc](
-        layout.insert_axes(left, range(left.ndim, left.ndim + right.ndim)), right
-    )
+    return registry.FUNCTIONS[ufunc](layout.insert_axes(left, range(left.ndim, left.ndim + right.ndim)), right)

@@ -81,11 +81,7 @@ def to_int(value: Any = 0, /, *base: Any) -> Any:
 def round_(number: Any, ndigits: Any = None) -> Any:
     if isinstance(number, Array) and not number.scalar:
         raise TypeError("type numpy.ndarray doesn't define __round__ method")
-    return (
-        _round_to_int(round, number)
-        if ndigits is None
-        else round(scalars.fixed(number), scalars.fixed(ndigits))
-    )
+    return _round_to_int(round, number) if ndigits is None else round(scalars.fixed(number), scalars.fixed(ndigits))
 
 
 @defines(float)
@@ -139,9 +135,7 @@ def _real_function(python: Callable[..., Any], compute: Callable[..., Array], /,
     if result.dtype == BOOL:
         return PyBool(result) if entry is None else scalars.entry_scalar(entry)
     if entry is None and python.__name__ not in _TOTAL:
-        require_in_range(
-            result, *operands, infinite=ValueError if python.__name__ in _POLES else OverflowError
-        )
+        require_in_range(result, *operands, infinite=ValueError if python.__name__ in _POLES else OverflowError)
     return PyFloat(result, entry)
 
 
@@ -167,7 +161,27 @@ _TOTAL = {
 _RENAMED = {"fabs": "absolute", "pow": "power", "atan2": "arctan2"} | {
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 }
-_SAME = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf erfc copysign fmod hypot".split()
+_SAME = [
+    "sqrt",
+    "cbrt",
+    "exp",
+    "exp2",
+    "expm1",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "erf",
+    "erfc",
+    "copysign",
+    "fmod",
+    "hypot",
+]
 _COMPUTE: dict[str, Callable[..., Array]] = {
     **{name: partial(apply, _RENAMED.get(name, name)) for name in [*_SAME, *_RENAMED]},
     **{"log": _log, "isnan": isnan, "isinf": isinf, "isfinite": isfinite},

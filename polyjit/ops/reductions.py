@@ -137,9 +137,7 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
 
 
 @defines(np.var, method="var")
-def var(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False
-) -> Array:
+def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Array:
     array: Any = as_array(a)
     axes = as_axes(axis, array.ndim)
     # Two passes, as NumPy makes: the mean of squares less the square of the mean cancels badly.
@@ -152,15 +150,11 @@ def var(
 
 
 @defines(np.std, method="std")
-def std(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False
-) -> Array:
+def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Array:
     return deliver(apply("sqrt", var(a, axis, dtype, None, ddof, keepdims)), out)
 
 
-def _position_of(
-    ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
-) -> Array:
+def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
     """The extreme, and then the least position that holds it. Both passes are plain reductions."""
     array: Any = as_array(a)
     axes = _axes(axis, array) if axis is None or not array.ndim else (as_axis(axis, array.ndim),)

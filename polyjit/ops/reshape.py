@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -62,20 +63,14 @@ def _complete(shape: Shape, total: Size) -> Shape:
     for extent in shape:
         if not known.known(extent):
             layout.require_at_least(extent, 0, ValueError, "a size that is computed from data is negative")
-    missing = [
-        axis for axis, extent in enumerate(shape) if known.known(extent) and not known.at_least(extent, 0)
-    ]
+    missing = [axis for axis, extent in enumerate(shape) if known.known(extent) and not known.at_least(extent, 0)]
     if len(missing) > 1:
         raise ValueError("can only specify one unknown dimension")
     if missing:
         rest = known.normal(product(extent for axis, extent in enumerate(shape) if axis not in missing))
-        layout.require_at_least(
-            rest, 1, ValueError, "cannot reshape an empty array with an unknown dimension"
-        )
+        layout.require_at_least(rest, 1, ValueError, "cannot reshape an empty array with an unknown dimension")
         shape = (*shape[: missing[0]], known.normal(total) // rest, *shape[missing[0] + 1 :])
-    layout.require_equal(
-        *_without_common_factors(total, product(shape)), "cannot reshape array into this shape"
-    )
+    layout.require_equal(*_without_common_factors(total, product(shape)), "cannot reshape array into this shape")
     return tuple(map(known.normal, shape))
 
 
@@ -83,13 +78,7 @@ def _without_common_factors(a: Size, b: Size) -> tuple[Size, Size]:
     """An equation that is easier to solve: n * d == n * h * q says that d is h * q, as long as n is not zero."""
     a, b = facts().normal(a), facts().normal(b)
     for factor in map(size, a.atoms):
-        if (
-            a != b
-            and a % factor == 0
-            and b % factor == 0
-            and facts().known(factor)
-            and facts().at_least(factor, 1)
-        ):
+        if a != b and a % factor == 0 and b % factor == 0 and facts().known(factor) and facts().at_least(factor, 1):
             a, b = a // factor, b // factor
     return a, b
 
@@ -115,11 +104,8 @@ def _groups(old: Shape, new: Shape) -> list[Group]:
 
 def _joins(array: Array, axes: list[int]) -> bool:
     """Whether these axes run through memory as one, in every call."""
-    pairs = zip(axes, axes[1:], strict=False)
-    return all(
-        facts().same(array.strides[outer], array.strides[inner] * array.sizes[inner])
-        for outer, inner in pairs
-    )
+    pairs = itertools.pairwise(axes)
+    return all(facts().same(array.strides[outer], array.strides[inner] * array.sizes[inner]) for outer, inner in pairs)
 
 
 def _view(array: Array, shape: Shape) -> Array:
@@ -130,9 +116,7 @@ def _view(array: Array, shape: Shape) -> Array:
         for axis in reversed(old):
             extent = facts().normal(array.sizes[axis])
             position[axis], rest = (rest, ZERO) if axis == old[0] else (rest % extent, rest // extent)
-        moving = [
-            a for a in old if not (facts().known(array.sizes[a]) and facts().value(array.sizes[a]) == 1)
-        ] or old
+        moving = [a for a in old if not (facts().known(array.sizes[a]) and facts().value(array.sizes[a]) == 1)] or old
         for axis, step in zip(new, steps, strict=True):
             strides[axis] = step * (array.strides[moving[-1]] if old else 1)
     return layout.remap(array, position, shape, tuple(strides), Step(np.reshape, (tuple_term(shape),)))

@@ -105,9 +105,7 @@ def known(value: Any) -> Known | None:
     if isinstance(value, PyFloat):
         return value.known
     if isinstance(value, Array):
-        return (
-            None if value.entry_value is None or value.base is None else Known(value.entry_value, value.base)
-        )
+        return None if value.entry_value is None or value.base is None else Known(value.entry_value, value.base)
     return None if isinstance(value, Symbolic) else Known(value, Constant(value))
 
 
@@ -119,9 +117,7 @@ def fixed(value: Any) -> Any:
         return value
     if (entry := known(value)) is None:
         raise Unsupported("a constant is needed where the value depends on data or on a loop index")
-    tracer().guard(
-        "equals", Apply(repr, (entry.term,)), repr(entry.value)
-    )  # tells -0.0 from 0.0, and admits NaN
+    tracer().guard("equals", Apply(repr, (entry.term,)), repr(entry.value))  # tells -0.0 from 0.0, and admits NaN
     return entry.value
 
 
@@ -223,9 +219,7 @@ def from_array(value: Array) -> Number:
         limits = np.iinfo(value.dtype)
         return python_int(layout.bind(whole.read(), "k", int(limits.min), int(limits.max)))
     if value.dtype.kind == "u":
-        require(
-            apply("greater_equal", whole, constant(0, INT64)), OverflowError, "an integer does not fit int64"
-        )
+        require(apply("greater_equal", whole, constant(0, INT64)), OverflowError, "an integer does not fit int64")
     return python_int(layout.bind(whole.read() if value.dtype != INT64 else value.read(), "k"))
 
 

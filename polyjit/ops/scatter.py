@@ -117,17 +117,13 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     if weights is not None:
         if update.ndim != 1:
             raise ValueError("the weights and the list do not have the same length")
-        layout.require_equal(
-            update.sizes[0], index.sizes[0], "the weights and the list do not have the same length"
-        )
+        layout.require_equal(update.sizes[0], index.sizes[0], "the weights and the list do not have the same length")
     (shortest,) = as_shape(minlength)
     least, most = (primitives.reduce(function, index, [0]) for function in ("minimum", "maximum"))
     scalars.require(apply("greater_equal", least, constant(0, INT64)), ValueError, "an index is negative")
     scalars.require(apply("less", most, constant(2**60, INT64)), ValueError, "array is too big")
     length = apply("maximum", apply("add", most, constant(1, INT64)), positions((), shortest))
-    bins = primitives.copy(
-        layout.broadcast(constant(0, update.dtype), (layout.bind(length.read(), "bins", 0),))
-    )
+    bins = primitives.copy(layout.broadcast(constant(0, update.dtype), (layout.bind(length.read(), "bins", 0),)))
     primitives.scatter(bins, (size(OPERANDS[0]),), layout.broadcast(update, index.sizes), [index], "add")
     return bins
 

@@ -101,9 +101,7 @@ class Tracer:
             if not any(storage in outer.versions for outer in self.scopes):
                 raise Unsupported("an array made inside a loop or branch is used after it")
             # A later statement of a loop may write it, so each region starts from a version of its own.
-            scope.params[storage] = scope.versions[storage] = self.node(
-                "param", (), storage.dtype, storage.shape
-            )
+            scope.params[storage] = scope.versions[storage] = self.node("param", (), storage.dtype, storage.shape)
         return scope.versions[storage]
 
     def writable_version(self, storage: Storage) -> Node:
@@ -122,9 +120,7 @@ class Tracer:
         for entry in entries:
             guard, _ = entry
             if guard is None:
-                raise Unsupported(
-                    "an array is written, and which others share its memory depends on data or on a loop"
-                )
+                raise Unsupported("an array is written, and which others share its memory depends on data or on a loop")
             if guard not in self.facts.steps:
                 self.facts.steps.append(guard)
             storage.sharing.remove(entry)
@@ -160,9 +156,7 @@ class Tracer:
         node = self.emit(op, leading + args, BOOL, (), regions=tuple(regions), **fields)
         for position, storage in enumerate(used):
             if storage in changed:
-                self.update(
-                    storage, self.emit("result", (node,), storage.dtype, storage.shape, value=position)
-                )
+                self.update(storage, self.emit("result", (node,), storage.dtype, storage.shape, value=position))
 
 
 _current: ContextVar[Tracer] = ContextVar("tracer")

@@ -39,9 +39,7 @@ def call(ufunc: np.ufunc, /, *args: Any, out: Any = None, where: Any = True, dty
         return KERNELS[ufunc](*convert(ufunc, list(values), target, wanted))
 
     result = compute(*operands)
-    if (
-        ufunc is not np.power or result.dtype.kind == "f"
-    ):  # an integer power checks every exponent that it sees
+    if ufunc is not np.power or result.dtype.kind == "f":  # an integer power checks every exponent that it sees
         masks.carry_selection(result, operands, compute)
     if target is None:
         registry.only("where", where, True)
@@ -117,9 +115,7 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
         if not isinstance(value, Symbolic | int | float | np.generic | list | tuple | range):
             raise Unsupported(f"an array is combined with a value of type `{type(value).__name__}`")
     first, last = operands[0], operands[-1]
-    if any(isinstance(v, list | tuple) for v in operands) and any(
-        isinstance(v, Array) and v.scalar for v in operands
-    ):
+    if any(isinstance(v, list | tuple) for v in operands) and any(isinstance(v, Array) and v.scalar for v in operands):
         raise Unsupported("a NumPy scalar is combined with a list or a tuple")
     if ufunc is np.power and isinstance(first, Array) and first.dtype == BOOL and not first.scalar:
         if kind_of(last) is int and last == 2:  # `** 2` is `square`, which promotes booleans differently

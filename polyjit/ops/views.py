@@ -36,9 +36,7 @@ def _transpose_method(array: Array, *axes: Any) -> Array:
 def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
     array = as_array(a)
     first, second = as_axis(axis1, array.ndim), as_axis(axis2, array.ndim)
-    return layout.permute(
-        array, [{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)]
-    )
+    return layout.permute(array, [{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)])
 
 
 @defines(np.matrix_transpose, np.linalg.matrix_transpose, attribute="mT")
@@ -88,9 +86,7 @@ registry.FUNCTIONS[np.fliplr] = lambda m: flip(m, 1)
 def broadcast_to(array: Any, shape: Any) -> Array:
     shape = as_shape(shape)
     result = layout.broadcast(asarray(array), shape)
-    return replace(
-        result, steps=(*result.steps, Step(np.broadcast_to, (layout.tuple_term(shape),))), writeable=False
-    )
+    return replace(result, steps=(*result.steps, Step(np.broadcast_to, (layout.tuple_term(shape),))), writeable=False)
 
 
 @defines(np.diagonal, method="diagonal")

@@ -20,9 +20,7 @@ def _apart(a: Size, b: Size, var: Symbol, varies: Callable[[Symbol], bool]) -> b
     if slope is None or slope == 0 or slope != b.slope(var) or any(map(varies, slope.symbols)):
         return False
     rests = [side.split(var)[1] for side in (a, b)]
-    lows, highs = (
-        [sizes.bound_over(rest, varies, largest=largest) for rest in rests] for largest in (False, True)
-    )
+    lows, highs = ([sizes.bound_over(rest, varies, largest=largest) for rest in rests] for largest in (False, True))
     step = slope if sizes.nonnegative(slope) else -slope
     gaps = [low - high if low and high else None for low, high in zip(lows, reversed(highs), strict=True)]
     return all(
@@ -38,9 +36,7 @@ def evidently_apart(a: Expr, b: Expr, var: Symbol, inner: frozenset[Symbol]) -> 
 
 def meetings(iterators: tuple[Symbol, ...], write: Expr, other: Expr) -> tuple[bool, bool]:
     """Whether `other` may touch an element that an earlier instance wrote, and one that a later instance will."""
-    if all(
-        evidently_apart(write, other, var, frozenset(iterators[k + 1 :])) for k, var in enumerate(iterators)
-    ):
+    if all(evidently_apart(write, other, var, frozenset(iterators[k + 1 :])) for k, var in enumerate(iterators)):
         return False, False
     space = Instances("S", iterators)
     pairs = Notation().same_element(space, write, space, other, bounded=True)
@@ -48,9 +44,7 @@ def meetings(iterators: tuple[Symbol, ...], write: Expr, other: Expr) -> tuple[b
 
 
 def classify_loops(block: Block) -> Block:
-    return tree.rewrite(
-        block, lambda loop: [replace(loop, kind=_kind(loop))] if isinstance(loop, For) else None
-    )
+    return tree.rewrite(block, lambda loop: [replace(loop, kind=_kind(loop))] if isinstance(loop, For) else None)
 
 
 def _kind(loop: For) -> Kind:
@@ -73,8 +67,7 @@ def _kind(loop: For) -> Kind:
 
 def _breaks(block: Block) -> bool:
     return any(
-        isinstance(statement, Break)
-        or (not isinstance(statement, For) and any(map(_breaks, tree.blocks(statement))))
+        isinstance(statement, Break) or (not isinstance(statement, For) and any(map(_breaks, tree.blocks(statement))))
         for statement in block
     )
 
@@ -119,6 +112,4 @@ def _accumulates(loop: For, inner: frozenset[Symbol], buffer: Buffer, updates: l
 
 def _never_meet(loop: For, inner: frozenset[Symbol], write: Expr, read: Expr) -> bool:
     space = Instances("S", (loop.var,), inner)
-    return bool(write.index) and bool(
-        Notation().same_element(space, write, space, read, bounded=True).is_empty()
-    )
+    return bool(write.index) and bool(Notation().same_element(space, write, space, read, bounded=True).is_empty())

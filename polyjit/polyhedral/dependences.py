@@ -44,9 +44,7 @@ class Dependences:
             pairs = [*first.meetings, *((other, write) for write, other in first.meetings)]
 
         def relation(pair: tuple[Expr, Expr], bounded: bool) -> isl.Map:
-            meets = self.notation.same_element(
-                self.spaces[a], pair[0], self.spaces[b], pair[1], bounded=bounded
-            )
+            meets = self.notation.same_element(self.spaces[a], pair[0], self.spaces[b], pair[1], bounded=bounded)
             return relations.earlier_to_later(meets) if a == b else meets
 
         real = {pair: meets for pair in pairs if not (meets := relation(pair, True)).is_empty()}

@@ -34,13 +34,7 @@ class _Cone:
 
 
 def iteration_shape(root: Node) -> Shape:
-    return (
-        root.args[1].shape
-        if root.op == "store"
-        else root.args[0].shape
-        if root.op == "reduce"
-        else root.shape
-    )
+    return root.args[1].shape if root.op == "store" else root.args[0].shape if root.op == "reduce" else root.shape
 
 
 def stored_values(graph: Graph, *, fuse: bool) -> set[Node]:
@@ -101,9 +95,7 @@ class _Inliner:
 
     def _must_store(self, node: Node, uses: dict[_Use, int]) -> bool:
         # The views under a choice may be out of range, so the choice is what is stored.
-        read = [base for arg in node.args for base in (arg.args if node.op == "choose" else ())] + list(
-            node.args
-        )
+        read = [base for arg in node.args for base in (arg.args if node.op == "choose" else ())] + list(node.args)
         last = max((use.time for use in uses), default=0)
         if any(self._overwritten.get(version, last) < last for version in read):
             return True
@@ -120,26 +112,18 @@ class _Inliner:
         for use in uses:
             if _is_gathered(use) and len(uses) == 1 and node not in cone.leaves and len(cone.operations) <= 4:
                 continue
-            if self._repeats(node, use) and not (
-                given and len(cone.operations) <= 1 and use.root.op != "reduce"
-            ):
+            if self._repeats(node, use) and not (given and len(cone.operations) <= 1 and use.root.op != "reduce"):
                 return True
         if len(uses) == 1:
             return False
         pieces = any(operation.op == "choose" for operation in cone.operations)
-        if (
-            node in cone.leaves
-            or len(cone.operations) * (len(uses) - 1) > MAX_REPEATED
-            or len(uses) > 2 * MAX_REPEATED
-        ):
+        if node in cone.leaves or len(cone.operations) * (len(uses) - 1) > MAX_REPEATED or len(uses) > 2 * MAX_REPEATED:
             return True
         if pieces and len({use.index for use in uses}) > 1:
             return True  # each shifted copy would split its reader's loops again
         # Computing it again later must not keep more arrays alive than storing it would.
         large = [leaf for leaf in cone.leaves if len(leaf.shape) >= len(node.shape)]
-        return (
-            len({use.root for use in uses}) > 1 and len(large) > 1 and not all(n.op == "input" for n in large)
-        )
+        return len({use.root for use in uses}) > 1 and len(large) > 1 and not all(n.op == "input" for n in large)
 
     def _is_trivial(self, node: Node) -> bool:
         """A copy of a view, or a size or an argument in another type."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
-from polyjit.ir.sizes import Shape, size
+from polyjit.ir.sizes import Shape
 from polyjit.ir.tree import Assign, Block, Break, Check, Declare, For, If, Let, Procedure
 from polyjit.polyhedral import conflicts, inline, schedule, stores
 from polyjit.polyhedral.schedule import Schedule
@@ -108,9 +108,7 @@ class _Lowering:
             elements.get(node.args[0], position) if node.op == "mutable" else elements.compute(node, position)
         )
         target = self._target(node, space, list(range(len(node.shape))))
-        self._block.pending.append(
-            self._unrolled(Statement(space.iterators, (Assign(target, value, node.origin),)))
-        )
+        self._block.pending.append(self._unrolled(Statement(space.iterators, (Assign(target, value, node.origin),))))
 
     def _mutable(self, node: Node) -> None:
         if node.args:
@@ -162,9 +160,7 @@ class _Lowering:
             buffer = Buffer(f"{place.buffer.name}_copy", part.dtype, tuple(map(extent, iterators)))
             self._block.done.append(Declare(buffer))
             copy = expr.load(buffer, iterators)
-            self._block.pending.append(
-                self._unrolled(Statement(iterators, (Assign(copy, part, node.origin),)))
-            )
+            self._block.pending.append(self._unrolled(Statement(iterators, (Assign(copy, part, node.origin),))))
             return copy
 
         target, value = stores.safe_operands(space.iterators, target, value, spill)
@@ -195,9 +191,7 @@ class _Lowering:
 
     def _region(self, node: Node, region: Region) -> Block:
         outer, self._block = self._block, _Block()
-        self._places.update(
-            zip(region.params, (self._places[version] for version in node.consumed), strict=True)
-        )
+        self._places.update(zip(region.params, (self._places[version] for version in node.consumed), strict=True))
         self._nodes(region.nodes)
         self._flush()
         if region.proceed:
@@ -209,9 +203,7 @@ class _Lowering:
         assert node.symbol
         self._flush()
         start, stop = (*node.index, tree.FOREVER)[:2]
-        self._block.done.append(
-            For(node.symbol, start, stop, self._region(node, node.regions[0]), origin=node.origin)
-        )
+        self._block.done.append(For(node.symbol, start, stop, self._region(node, node.regions[0]), origin=node.origin))
 
     def _branch(self, node: Node) -> None:
         self._flush()

@@ -49,9 +49,7 @@ class Nests:
                 yield from self._loop({k: rest[0]}, None, placed) if rest else [k]
 
     def _default_order(self, statement: Statement) -> list[int]:
-        return sorted(
-            range(len(statement.iterators)), key=lambda d: statement.iterators[d] in statement.reduced
-        )
+        return sorted(range(len(statement.iterators)), key=lambda d: statement.iterators[d] in statement.reduced)
 
     def _groups(self, row: Row, placed: Placed) -> list[dict[int, int | None]]:
         groups: list[dict[int, int | None]] = []
@@ -61,9 +59,7 @@ class Nests:
                 dimension = len(placed[k]) if dimension == len(placed[k]) else None
             if dimension in placed[k]:
                 dimension = None
-            if groups and all(
-                self._may_share(other, d, k, dimension, placed) for other, d in groups[-1].items()
-            ):
+            if groups and all(self._may_share(other, d, k, dimension, placed) for other, d in groups[-1].items()):
                 groups[-1][k] = dimension
             else:
                 groups.append({k: dimension})
@@ -84,9 +80,7 @@ class Nests:
             )
         )
 
-    def _loop(
-        self, group: dict[int, int | None] | dict[int, int], inside: Proposal, placed: Placed
-    ) -> Iterator[Nest]:
+    def _loop(self, group: dict[int, int | None] | dict[int, int], inside: Proposal, placed: Placed) -> Iterator[Nest]:
         dimensions = {k: d for k, d in group.items() if d is not None}
         if not dimensions:
             yield from self._arrange(inside, {k: placed[k] for k in group})
@@ -98,9 +92,7 @@ class Nests:
                 start = statement.initialisation()
                 self.initialises[len(self.statements)] = k
                 self.statements.append(start)
-                yield from self._arrange(
-                    None, {len(self.statements) - 1: tuple(map(start.iterators.index, outer))}
-                )
+                yield from self._arrange(None, {len(self.statements) - 1: tuple(map(start.iterators.index, outer))})
         body = tuple(self._arrange(inside, {k: (*placed[k], d) for k, d in dimensions.items()}))
         for start_number in _members(body) - dimensions.keys():
             update = self.initialises[start_number]

@@ -22,9 +22,26 @@ CONTEXT = isl.Context()
 CONTEXT.set_schedule_whole_component(0)
 CONTEXT.set_schedule_treat_coalescing(0)
 
-_KEYWORDS = (
-    "min max floor ceil floord ceild mod and or not implies exists true false rat nan infty infinity".split()
-)
+_KEYWORDS = [
+    "min",
+    "max",
+    "floor",
+    "ceil",
+    "floord",
+    "ceild",
+    "mod",
+    "and",
+    "or",
+    "not",
+    "implies",
+    "exists",
+    "true",
+    "false",
+    "rat",
+    "nan",
+    "infty",
+    "infinity",
+]
 
 
 @dataclass(frozen=True)
@@ -97,19 +114,13 @@ class Notation:
 
     def box(self, space: Instances, extents: Sequence[Size]) -> isl.Set:
         """The instances, with each extent that is not a constant as a parameter of its own."""
-        limits = [
-            self.parameter(extent) if extent.constant is None else extent.constant for extent in extents
-        ]
-        return isl.Set(
-            self._parse(_tuple(space, "i"), (f"0 <= i{k} < {n}" for k, n in enumerate(limits))), CONTEXT
-        )
+        limits = [self.parameter(extent) if extent.constant is None else extent.constant for extent in extents]
+        return isl.Set(self._parse(_tuple(space, "i"), (f"0 <= i{k} < {n}" for k, n in enumerate(limits))), CONTEXT)
 
     def positive_parameters(self) -> isl.Set:
         return isl.Set(self._parse("", [f"{name} > 0" for name in self._parameters.values()]), CONTEXT)
 
-    def same_element(
-        self, a: Instances, first: Expr, b: Instances, second: Expr, *, bounded: bool
-    ) -> isl.Map:
+    def same_element(self, a: Instances, first: Expr, b: Instances, second: Expr, *, bounded: bool) -> isl.Map:
         """The pairs of instances at which two accesses of one buffer may meet."""
         constraints = []
         for left, right in zip(first.index, second.index, strict=True):
@@ -117,9 +128,7 @@ class Notation:
             if None not in sides:
                 constraints.append(f"{sides[0]} = {sides[1]}")
         if bounded:
-            fixed = (first.symbols | second.symbols).difference(
-                a.iterators, b.iterators, a.unknown, b.unknown
-            )
+            fixed = (first.symbols | second.symbols).difference(a.iterators, b.iterators, a.unknown, b.unknown)
             constraints += self._bounds(a.iterators, a, "i") + self._bounds(b.iterators, b, "j")
             constraints += self._bounds(sizes.in_order(fixed), a, "i")
         return self._relation(a, b, constraints)

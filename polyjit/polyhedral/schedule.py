@@ -41,9 +41,7 @@ def clusters(statements: list[Statement], *, tile: bool) -> Iterator[list[Statem
             current = []
         current.append(statement)
         if len(current) > MAX_CLUSTER:
-            cut = min(
-                range(MAX_CLUSTER, MAX_CLUSTER // 2, -1), key=lambda k: _crossing(current[:k], current[k:])
-            )
+            cut = min(range(MAX_CLUSTER, MAX_CLUSTER // 2, -1), key=lambda k: _crossing(current[:k], current[k:]))
             yield current[:cut]
             current = current[cut:]
     if current:
@@ -57,9 +55,7 @@ def _belongs(cluster: list[Statement], statement: Statement, tile: bool) -> bool
         return True
     written = frozenset().union(*(member.written for member in cluster))
     results = [read for read in statement.reads if read.buffer in written]
-    aligned = all(
-        tuple(entry.symbol for entry in read.index if entry != 0) == statement.iterators for read in results
-    )
+    aligned = all(tuple(entry.symbol for entry in read.index if entry != 0) == statement.iterators for read in results)
     same_box = list(map(extent, statement.iterators)) == list(map(extent, cluster[0].kept))
     untouched = statement.written.isdisjoint(cluster[0].touched)
     return bool(results) and aligned and same_box and untouched and not statement.reduced
@@ -67,10 +63,7 @@ def _belongs(cluster: list[Statement], statement: Statement, tile: bool) -> bool
 
 def _crossing(before: list[Statement], after: list[Statement]) -> int:
     return sum(
-        len(buffer.shape)
-        for early in before
-        for buffer in early.written
-        if any(buffer in s.touched for s in after)
+        len(buffer.shape) for early in before for buffer in early.written if any(buffer in s.touched for s in after)
     )
 
 
@@ -114,11 +107,7 @@ def _schedule_tree(
 def _respects(dependences: Dependences, nests: Nests) -> bool:
     """Whether the nests run the source of every real dependence before its sink."""
     notation, spaces = dependences.notation, _spaces(nests)
-    times = (
-        _schedule_tree(nests.nests, spaces, list(map(notation.universe, spaces)), notation)
-        .get_map()
-        .get_map_list()
-    )
+    times = _schedule_tree(nests.nests, spaces, list(map(notation.universe, spaces)), notation).get_map().get_map_list()
     time = {times.get_at(k).get_tuple_name(isl.dim_type.in_): times.get_at(k) for k in range(len(times))}
     required = dict(dependences.real)
     for start, update in nests.initialises.items():

@@ -48,9 +48,7 @@ def propose(dependences: Dependences) -> Proposal:
 def _solve(domain: str, ordering: str, proximity: str) -> Proposal:
     order = isl.UnionMap(ordering, CONTEXT)
     constraints = isl.ScheduleConstraints.on_domain(isl.UnionSet(domain, CONTEXT))
-    constraints = (
-        constraints.set_validity(order).set_coincidence(order).set_proximity(isl.UnionMap(proximity, CONTEXT))
-    )
+    constraints = constraints.set_validity(order).set_coincidence(order).set_proximity(isl.UnionMap(proximity, CONTEXT))
     CONTEXT.reset_operations()
     CONTEXT.set_max_operations(MAX_OPERATIONS)
     try:

@@ -50,9 +50,7 @@ class Statement:
     def meetings(self) -> list[tuple[Expr, Expr]]:
         """The accesses through which its instances depend on each other. A reduction's updates do not count."""
         pairs = itertools.product([] if self.reduced else self.writes, self.writes + self.reads)
-        return [
-            (a, b) for a, b in pairs if a.buffer is b.buffer and any(conflicts.meetings(self.iterators, a, b))
-        ]
+        return [(a, b) for a, b in pairs if a.buffer is b.buffer and any(conflicts.meetings(self.iterators, a, b))]
 
     @property
     def kept(self) -> tuple[Symbol, ...]:
@@ -62,8 +60,7 @@ class Statement:
         """The statement that gives a reduction's accumulators their identity."""
         updates = {assign.target: assign for assign in tree.assignments(self.body)}.values()
         body = (
-            Assign(a.target, expr.const(functions.identity(a.combine, a.target.dtype), a.target.dtype))
-            for a in updates
+            Assign(a.target, expr.const(functions.identity(a.combine, a.target.dtype), a.target.dtype)) for a in updates
         )
         return Statement(self.kept, tuple(body))
 
@@ -94,10 +91,7 @@ def without_tiny_axes(statement: Statement) -> Statement:
     if not tiny:
         return statement
     points = itertools.product(*map(range, tiny.values()))
-    copies = (
-        tree.substitute(statement.body, dict(zip(tiny, map(sizes.size, point), strict=True)))
-        for point in points
-    )
+    copies = (tree.substitute(statement.body, dict(zip(tiny, map(sizes.size, point), strict=True))) for point in points)
     iterators = tuple(iterator for iterator in statement.iterators if iterator not in tiny)
     return Statement(iterators, tuple(itertools.chain(*copies)), statement.reduced.difference(tiny))
 

@@ -15,9 +15,7 @@ from polyjit.polyhedral.statement import extent
 Spill = Callable[[Expr], Expr]  # computes a value into a temporary first, and gives the load of that
 
 
-def safe_operands(
-    iterators: tuple[Symbol, ...], target: Expr, value: Expr, spill: Spill
-) -> tuple[Expr, Expr]:
+def safe_operands(iterators: tuple[Symbol, ...], target: Expr, value: Expr, spill: Spill) -> tuple[Expr, Expr]:
     """The target and the value, such that no instance in C order reads what an earlier one wrote."""
 
     def hazards(*roots: Expr) -> dict[Expr, tuple[bool, bool]]:
@@ -28,16 +26,12 @@ def safe_operands(
     found = hazards(value)
     if found and not any(part.op == "choose" for part in expr.walk(value)):  # those reads may be out of range
         # A broadcast row or column is small, and a copy of it leaves every loop parallel.
-        small = {
-            read: spill(read) for read in found if not read.symbols.issuperset(iterators) and not read.args
-        }
+        small = {read: spill(read) for read in found if not read.symbols.issuperset(iterators) and not read.args}
         value = expr.rewriter(small.get)(value)
         found = hazards(value)
     if not any(earlier for earlier, _ in found.values()):
         return target, value
-    if not any(later for _, later in found.values()) and not any(
-        conflicts.meetings(iterators, target, target)
-    ):
+    if not any(later for _, later in found.values()) and not any(conflicts.meetings(iterators, target, target)):
         backwards = expr.substituter({i: extent(i) - 1 - sizes.size(i) for i in iterators})
         return backwards(target), backwards(value)
     return target, spill(value)

@@ -35,9 +35,7 @@ class Elements:
     def get(self, node: Node, position: Shape) -> Expr:
         key = (node, position if node.shape else ())
         if key not in self._built:
-            self._built[key] = (
-                self.load(self._places[node], key[1]) if node in self._places else self.compute(*key)
-            )
+            self._built[key] = self.load(self._places[node], key[1]) if node in self._places else self.compute(*key)
         return self._built[key]
 
     def compute(self, node: Node, position: Shape) -> Expr:
@@ -49,17 +47,13 @@ class Elements:
             return self._integer(sizes.apply_map(node.index, position)[0])
         args = tuple(self.get(arg, position) for arg in node.args)
         if node.op == "choose":
-            return expr.make(
-                "choose", node.dtype, (self._integer(sizes.apply_map(node.index, position)[0]), *args)
-            )
+            return expr.make("choose", node.dtype, (self._integer(sizes.apply_map(node.index, position)[0]), *args))
         if node.function == "copy":
             return args[0]
         return expr.make(node.function, node.dtype, args, origin=node.origin if node.origin.name else None)
 
     def mapped(self, index: Shape, position: Shape, operands: tuple[Node, ...]) -> Shape:
-        return sizes.apply_map(
-            index, position, (self._as_size(self.get(operand, position)) for operand in operands)
-        )
+        return sizes.apply_map(index, position, (self._as_size(self.get(operand, position)) for operand in operands))
 
     def load(self, place: Place, position: Shape) -> Expr:
         index, operands = self._with_operands(sizes.apply_map(place.index, position))
@@ -75,9 +69,7 @@ class Elements:
     def _with_operands(self, index: Shape) -> tuple[Shape, tuple[Expr, ...]]:
         used = [symbol for symbol in sizes.in_order(sizes.symbols_of(index)) if symbol in self._data]
         renamed = {symbol: size(operand) for symbol, operand in zip(used, OPERANDS, strict=False)}
-        return tuple(entry.substitute(renamed) for entry in index), tuple(
-            self._data[symbol] for symbol in used
-        )
+        return tuple(entry.substitute(renamed) for entry in index), tuple(self._data[symbol] for symbol in used)
 
     def _integer(self, value: Size) -> Expr:
         index, operands = self._with_operands((value,))

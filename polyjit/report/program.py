@@ -43,9 +43,7 @@ def describe(compiled: Compiled, sizes: Mapping[Symbol, int]) -> Program:
         c=compiled.code.c,
         kernels=compiled.code.kernels,
         graph=Text(graph_text(compiled.graph)),
-        schedule=Text(
-            "\n\n".join(f"# scheduled by {record.by}\n{record.text}" for record in compiled.schedules)
-        ),
+        schedule=Text("\n\n".join(f"# scheduled by {record.by}\n{record.text}" for record in compiled.schedules)),
         scheduled_by="isl" if all(record.by == "isl" for record in compiled.schedules) else "source order",
         captured_by=compiled.path,
         scratch_bytes=compiled.plan.scratch_bytes(sizes),

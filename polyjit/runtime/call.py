@@ -77,9 +77,7 @@ def load(
 
 def _arguments(script: Script, code: Code) -> list[str]:
     converters = ["id" if p.is_array else "int" if p.c_type == "uint8_t" else "" for p in code.parameters]
-    return [
-        f"{convert}({script.term(p.value)})" for convert, p in zip(converters, code.parameters, strict=True)
-    ]
+    return [f"{convert}({script.term(p.value)})" for convert, p in zip(converters, code.parameters, strict=True)]
 
 
 def _call(
@@ -90,9 +88,7 @@ def _call(
 
     for position, node in enumerate(outputs):
         if position not in in_arena:
-            script.outputs[position] = script.assign(
-                position, f"empty({shape(node)}, {script.constant(node.dtype)})"
-            )
+            script.outputs[position] = script.assign(position, f"empty({shape(node)}, {script.constant(node.dtype)})")
     args = _arguments(script, code)
     script.lines += [
         "try: arena = pool.pop()",
@@ -125,9 +121,7 @@ def _failure(status: int, arena: Arena, checks: tuple[Check, ...]) -> Any:
     frame = compile("raise error", check.origin.file, "exec").replace(
         co_firstlineno=check.origin.line, co_name="<compiled>"
     )
-    exec(
-        frame, {"error": check.failure.error(f"{message} ({check.origin.file}:{check.origin.line})".lstrip())}
-    )
+    exec(frame, {"error": check.failure.error(f"{message} ({check.origin.file}:{check.origin.line})".lstrip())})
 
 
 def _copy_out(arena: Arena, block: int, shape: tuple[int, ...], dtype: DType) -> np.ndarray[Any, Any]:
@@ -160,6 +154,4 @@ def _check_array_layout() -> None:
         seen != (sample.ctypes.data, 3, id(sample.dtype), sample.flags.num)
         or tuple(header.strides[:3]) != sample.strides
     ):
-        raise Unsupported(
-            "this build of Python or NumPy lays out its arrays in a way that polyjit does not know"
-        )
+        raise Unsupported("this build of Python or NumPy lays out its arrays in a way that polyjit does not know")

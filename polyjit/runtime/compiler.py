@@ -21,9 +21,7 @@ TIMEOUT_SECONDS = 120.0
 # A fork in the middle of starting the compiler would inherit the write ends of its pipes, and we
 # would wait on them until that child exits.
 _starting = threading.Lock()
-os.register_at_fork(
-    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
-)
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
 
 
 @dataclass(frozen=True)

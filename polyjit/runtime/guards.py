@@ -59,9 +59,7 @@ class Script:
             case Source("attribute", parent, name) if parent:
                 plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
                 owner = self.term(parent)
-                return self.assign(
-                    term, f"{owner}.{name}" if plain else f"getattr({owner}, {self.constant(name)})"
-                )
+                return self.assign(term, f"{owner}.{name}" if plain else f"getattr({owner}, {self.constant(name)})")
         return term.step
 
     def fails(self, guard: Guard) -> str:
@@ -87,9 +85,7 @@ class Script:
                 return f"({(' or ' if either else ' and ').join(sides)})"
         return f"{self.term(value)} < 0"
 
-    def guard_all(
-        self, steps: Iterable[Guard | Define], verdict: Callable[[Guard], str] = lambda _: "MISS"
-    ) -> None:
+    def guard_all(self, steps: Iterable[Guard | Define], verdict: Callable[[Guard], str] = lambda _: "MISS") -> None:
         for guard in (step for step in steps if isinstance(step, Guard)):
             condition = self.fails(guard)
             self.lines.append(f"if {condition}: return {verdict(guard)}")

@@ -60,8 +60,7 @@ def _candidates(command: tuple[str, ...]) -> list[_Findings]:
     openmp_flags = ["-fopenmp-simd", ""] if "-fno-openmp" in command else ["-fopenmp", "-fopenmp-simd", ""]
     libmvecs = [best.libmvec, 0] if best.libmvec else [0]
     return [
-        replace(best, openmp_flag=flag, libmvec=libmvec)
-        for flag, libmvec in itertools.product(openmp_flags, libmvecs)
+        replace(best, openmp_flag=flag, libmvec=libmvec) for flag, libmvec in itertools.product(openmp_flags, libmvecs)
     ]
 
 
@@ -101,9 +100,7 @@ def _read_macros(native_flag: str, macros: dict[str, str]) -> _Findings:
 
 def _try(command: tuple[str, ...], findings: _Findings) -> Toolchain:
     # Building is not enough: some compilers accept -fopenmp and make a library that does not load.
-    target = Target(
-        findings.vector_bytes, findings.registers, findings.fma, findings.openmp_flag == "-fopenmp"
-    )
+    target = Target(findings.vector_bytes, findings.registers, findings.fma, findings.openmp_flag == "-fopenmp")
     toolchain = Toolchain(command, _flags(findings), target, identity.of(command))
     source = Path(__file__).with_name("probe.c").read_text()
     library, _ = cache.load_with(ctypes.CDLL, source, toolchain)

@@ -23,9 +23,7 @@ def remove_dead_code(graph: Graph) -> Graph:
 
     def region(owner: Node, old: Region) -> Region:
         nodes = tuple(block(old.nodes))
-        return Region(
-            kept(owner, old.params), nodes, kept(owner, old.yields), old.proceed and new[old.proceed]
-        )
+        return Region(kept(owner, old.params), nodes, kept(owner, old.yields), old.proceed and new[old.proceed])
 
     def block(nodes: Iterable[Node]) -> Iterator[Node]:
         for node in filter(live.__contains__, nodes):
@@ -47,9 +45,7 @@ def _live(graph: Graph) -> set[Node | Carried]:
     everything = list(walk(graph.nodes))
     binds = {node.symbol: node for node in everything if node.op == "bind"}
     holder = {inner: node for node in everything for region in node.regions for inner in region.nodes}
-    carried = {
-        param: (node, k) for node in everything for r in node.regions for k, param in enumerate(r.params)
-    }
+    carried = {param: (node, k) for node in everything for r in node.regions for k, param in enumerate(r.params)}
 
     def needs(item: Node | Carried) -> Iterator[Node | Carried]:
         if isinstance(item, tuple):

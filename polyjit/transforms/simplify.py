@@ -60,9 +60,7 @@ def simplify(graph: Graph, normal: Callable[[Size], Size]) -> Graph:
     rebuilder = _Rebuilder(normal)
     inputs = tuple(map(rebuilder.leaf, graph.inputs))
     nodes = rebuilder.block(graph.nodes)
-    outputs, updates = (
-        tuple(rebuilder.new[node] for node in part) for part in (graph.outputs, graph.updates)
-    )
+    outputs, updates = (tuple(rebuilder.new[node] for node in part) for part in (graph.outputs, graph.updates))
     return Graph(graph.name, inputs, nodes, outputs, updates)
 
 
@@ -117,9 +115,7 @@ class _Rebuilder:
             assert node.symbol
             self._counters[old.symbol] = sizes.size(node.symbol)
         versions = node.consumed
-        written = [
-            k for k in range(len(versions)) if any(r.yields[k] is not r.params[k] for r in old.regions)
-        ]
+        written = [k for k in range(len(versions)) if any(r.yields[k] is not r.params[k] for r in old.regions)]
         self._positions[old] = written
         regions = []
         for region in old.regions:

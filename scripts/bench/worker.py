@@ -67,9 +67,7 @@ def main(engine, name):
             call, facts = prepare(engine, name)
         except Exception as error:
             summary = str(error).strip().partition("\n")[0]
-            print(
-                json.dumps({"failure": "n/a", "detail": f"{type(error).__name__}: {summary}"}), file=replies
-            )
+            print(json.dumps({"failure": "n/a", "detail": f"{type(error).__name__}: {summary}"}), file=replies)
             return
         print(json.dumps(facts), file=replies)
         for line in sys.stdin:

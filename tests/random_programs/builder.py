@@ -1,0 +1,102 @@
+"""Grows a program by trial: a statement stays if NumPy runs it and the oracle can judge it.
+
+So a template needs no rules for shapes or dtypes. The sizes of the trials all differ, which rejects what fits
+only by coincidence.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+
+from tests.random_programs.audit import TooLarge
+from tests.random_programs.inputs import Call
+from tests.random_programs.latitude import Unspecified
+from tests.random_programs.oracle import expect
+from tests.random_programs.program import Parameter, Program
+
+TRIALS = (Call({"n": 5, "m": 7, "k": 4}), Call({"n": 9, "m": 6, "k": 11}, seed=1))
+ATTEMPTS = 12
+MAX_RANK = 4
+
+# A hole is filled by a choice from a list of templates, or by a function of the `Filler`.
+Holes = Mapping[str, list[str] | Callable[["Filler"], str]]
+
+
+class Builder:
+    def __init__(self, rng: Random, parameters: list[Parameter]) -> None:
+        self.rng = rng
+        self.program = Program(tuple(parameters), (), tuple(parameter.name for parameter in parameters))
+        self.values = self._try(self.program)  # of every variable, in the first trial
+
+    def add(self, propose: Callable[[], str]) -> bool:
+        """Append the first proposal that works. Names such as `t3` that it assigns become variables."""
+        for _ in range(ATTEMPTS):
+            text = propose()
+            names = dict.fromkeys([*self.program.results, *re.findall(r"\bt\d+\b", text)])
+            longer = replace(self.program, lines=(*self.program.lines, *text.split("\n")), results=tuple(names))
+            if (values := self._try(longer)) is not None:
+                self.program, self.values = longer, values
+                return True
+        return False
+
+    def add_template(self, template: str, holes: Holes) -> bool:
+        return self.add(lambda: Filler(self, holes).fill(template))
+
+    def finish(self) -> Program:
+        """Return what nothing reads, and little else, which leaves the rest free to fuse."""
+        text = "\n".join(self.program.lines)
+        made = [name for name in self.program.results if re.fullmatch(r"t\d+", name)]
+        results = [
+            name
+            for name in made
+            if len(re.findall(rf"\b{name}\b", text)) == 1 or name == made[-1] or self.rng.random() < 0.15
+        ]
+        return replace(self.program, results=tuple(results))
+
+    def _try(self, program: Program) -> dict[str, object] | None:
+        for call in reversed(TRIALS):
+            try:
+                outcome = expect(program, call).outcome
+            except (Unspecified, TooLarge):
+                return None
+            if outcome.error or any(np.ndim(value) > MAX_RANK for value in outcome.values.values()):
+                return None
+        return {name: outcome.values[name] for name in program.results}
+
+
+class Filler:
+    """Fills the `{holes}` of one template. A repeated hole repeats its text; `{b2}` is a second draw of `{b}`."""
+
+    def __init__(self, builder: Builder, holes: Holes) -> None:
+        self.rng, self.values = builder.rng, builder.values
+        self._holes = holes
+        self._filled: dict[str, str] = {}
+        self._names = len(builder.values)
+
+    def fill(self, template: str) -> str:
+        return template.format_map(self)
+
+    def __getitem__(self, key: str) -> str:
+        if key not in self._filled:
+            self._filled[key] = self.draw(key.rstrip("0123456789"))
+        return self._filled[key]
+
+    def draw(self, hole: str) -> str:
+        source = self._holes[hole]
+        return source(self) if callable(source) else self.fill(self.rng.choice(source))
+
+    def new_name(self) -> str:
+        self._names += 1
+        return f"t{self._names - 1}"
+
+    def variable(self, suits: Callable[[np.ndarray], bool] = lambda value: True) -> str:
+        """An array or a NumPy scalar: a suitable one if there is any, and by preference a recent one."""
+        arrays = [name for name, value in self.values.items() if isinstance(value, np.ndarray | np.generic)]
+        names = [name for name in arrays if suits(self.values[name])] or arrays
+        return names[-1] if self.rng.random() < 0.35 else self.rng.choice(names)
+
+    def shape(self, hole: str) -> tuple[int, ...]:
+        return np.shape(self.values[self[hole]])

@@ -1,0 +1,65 @@
+"""Compares a program under polyjit with the same program under NumPy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polyjit
+from tests.random_programs.audit import TooLarge
+from tests.random_programs.inputs import Call, arguments
+from tests.random_programs.latitude import Unspecified
+from tests.random_programs.oracle import expect
+from tests.random_programs.outcome import observe
+from tests.random_programs.program import Program
+
+OPTS = (0, 1, 2)
+
+
+@dataclass(frozen=True)
+class Fault:
+    program: Program
+    call: Call
+    opt: int
+    difference: str
+
+    def __str__(self) -> str:
+        """A script that fails in the same way, to run from the root of the checkout."""
+        comment = self.difference.replace("\n", "\n# ")
+        return (
+            f"# {comment}\n"
+            "from tests.random_programs.check import Call, replay\n"
+            "from tests.random_programs.program import Parameter, Program\n\n"
+            f'body = """\n{chr(10).join(self.program.lines)}\n"""\n'
+            f"parameters = {self.program.used}\n"
+            f"program = Program(parameters, tuple(body.strip().splitlines()), results={self.program.results})\n"
+            f"replay(program, {self.call}, opt={self.opt})\n"
+        )
+
+
+class Trial:
+    """One program, compiled at each level."""
+
+    def __init__(self, program: Program, opts: Sequence[int] = OPTS) -> None:
+        self.program = program
+        self.jitted = {opt: polyjit.jit(program.load(), strict=True, opt=opt) for opt in opts}
+        self.judged: list[Call] = []  # the calls that were compared and that return
+
+    def faults(self, calls: Sequence[Call]) -> Iterator[Fault]:
+        for call in calls:
+            try:
+                expected = expect(self.program, call)
+            except (Unspecified, TooLarge):
+                continue
+            if expected.outcome.error is None:
+                self.judged.append(call)
+            for opt, function in self.jitted.items():
+                if difference := expected.difference(observe(function, self.program, call)):
+                    yield Fault(self.program, call, opt, difference)
+
+    def scheduled_by_isl(self) -> bool:
+        args, _ = arguments(self.program.used, self.judged[0])
+        return self.jitted[max(self.jitted)].inspect(*args).scheduled_by == "isl"
+
+
+def replay(program: Program, call: Call, opt: int) -> None:
+    for fault in Trial(program, [opt]).faults([call]):
+        raise AssertionError(fault.difference)

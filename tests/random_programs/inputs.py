@@ -1,0 +1,102 @@
+"""The arguments of one call."""
+
+import math
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tests.random_programs.program import Parameter
+
+LAYOUTS = ("C", "F", "transposed", "stepped", "rows apart", "reversed", "zero stride")
+SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, -0.0)
+
+
+@dataclass(frozen=True)
+class Call:
+    sizes: dict[str, int]
+    seed: int = 0
+    layouts: dict[str, str] = field(default_factory=dict)  # by parameter; C if absent
+    extremes: bool = False  # a few NaNs, infinities, limits of integers and bad indices
+    overlap: bool = False  # arrays of one dtype share a buffer
+
+
+def arguments(parameters: tuple[Parameter, ...], call: Call) -> tuple[list, list[np.ndarray]]:
+    """Fresh arguments, and the buffers that hold them: these show a write between the elements of a view."""
+    values, buffers = [], {}
+    room = max((_room(parameter, call) for parameter in parameters), default=0)
+    for parameter in parameters:
+        # By name, so that dropping one parameter leaves the others as they were.
+        rng = np.random.default_rng([call.seed, zlib.crc32(parameter.name.encode())])
+        if parameter.dtype == "int":
+            values.append(int(rng.choice([-1, 0, 300] if call.extremes else [1, 2, 3])))
+        elif parameter.dtype == "float":
+            values.append(float(rng.choice([0.0, 0.1] if call.extremes else [-2, 0.5, 1.5, 3])))
+        else:
+            key = (parameter.dtype, parameter.indexes) if call.overlap else parameter.name
+            if key not in buffers:
+                buffers[key] = _fill(parameter, room + 2 if call.overlap else _room(parameter, call), call, rng)
+            values.append(_view(buffers[key][rng.integers(3) * call.overlap :], parameter, call))
+    return values, list(buffers.values())
+
+
+def _shape(parameter: Parameter, call: Call) -> list[int]:
+    return [int(axis) if axis.isdigit() else call.sizes[axis] for axis in parameter.axes]
+
+
+def _stored_shape(parameter: Parameter, call: Call) -> list[int]:
+    shape = _shape(parameter, call)
+    match call.layouts.get(parameter.name) if shape else "C":
+        case "F":
+            return shape[::-1]
+        case "transposed":
+            return shape[1:] + shape[:1]
+        case "stepped":
+            return [*shape[:-1], 2 * shape[-1]]
+        case "rows apart":
+            return [*shape[:-1], shape[-1] + 3]
+        case "zero stride":
+            return [1, *shape[1:]]
+    return shape
+
+
+def _room(parameter: Parameter, call: Call) -> int:
+    return math.prod(_stored_shape(parameter, call))
+
+
+def _view(buffer: np.ndarray, parameter: Parameter, call: Call) -> np.ndarray:
+    shape = _shape(parameter, call)
+    stored = buffer[: _room(parameter, call)].reshape(_stored_shape(parameter, call))
+    match call.layouts.get(parameter.name) if shape else "C":
+        case "F":
+            return stored.T
+        case "transposed":
+            return np.moveaxis(stored, -1, 0)
+        case "stepped":
+            return stored[..., ::2]
+        case "rows apart":
+            return stored[..., : shape[-1]]
+        case "reversed":
+            return np.flip(stored)
+        case "zero stride":
+            return np.broadcast_to(stored, shape)
+    return stored
+
+
+def _fill(parameter: Parameter, count: int, call: Call, rng: np.random.Generator) -> np.ndarray:
+    """Small integers, so that even a sum of floats is exact in any order."""
+    dtype = np.dtype(parameter.dtype)
+    if parameter.indexes:
+        size = call.sizes[parameter.indexes]
+        values = rng.integers(-size if dtype.kind == "i" else 0, max(size, 1), count)
+        extremes = (size, size - 1, 0)
+    elif dtype.kind == "b":
+        return rng.random(count) < 0.5
+    else:
+        values = rng.integers(0 if dtype.kind == "u" else -5, 8, count)
+        extremes = SPECIAL_FLOATS if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    values = values.astype(dtype)
+    if call.extremes and count:
+        for extreme in extremes:
+            values[rng.integers(count, size=rng.integers(3))] = extreme
+    return values

@@ -1,0 +1,99 @@
+"""What a call has to give.
+
+NumPy's outcome is the centre. The program then runs a few more times with each inexact operation pushed around
+within its error bound. An element that never moves has to match bit for bit, and one that does gets a multiple
+of its movement. If anything jumps, an inexact value has met a discontinuity, and the call proves nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tests.random_programs.audit import Audit, TooLarge
+from tests.random_programs.inputs import Call
+from tests.random_programs.latitude import Unspecified
+from tests.random_programs.outcome import Outcome, observe
+from tests.random_programs.program import Program
+
+RANDOM_PUSHES = 4
+MARGIN = 8
+JUMP = 1e-3
+
+
+@dataclass(frozen=True)
+class Expected:
+    outcome: Outcome
+    tolerances: dict[str, np.ndarray]  # NaN where even the sign of zero is settled
+
+    def difference(self, got: Outcome) -> str | None:
+        want = self.outcome
+        if type(got.error) is not type(want.error):
+            return f"exception: {got.error!r}, expected {want.error!r}"
+        for name, form in want.forms.items():
+            if got.forms.get(name) != form:
+                return f"form: {name} is {got.forms.get(name)}, expected {form}"
+        for name, value in want.values.items():
+            a, b = np.asarray(got.values[name]), np.asarray(value)
+            wrong = ~_identical(a, b)
+            if name in self.tolerances:
+                wrong &= ~(_distance(a, b) <= self.tolerances[name])
+            if wrong.any():
+                at = tuple(map(int, np.argwhere(wrong)[0]))
+                return f"value: {name} at {at} is {a[at]}, expected {b[at]} ({wrong.sum()} of {b.size} differ)"
+        return None
+
+
+def expect(program: Program, call: Call) -> Expected:
+    """Raises `Unspecified` or `TooLarge` for a call that cannot be judged."""
+    centre = Audit()
+    audited = run_audited(centre, program, call)
+    plain = observe(program.load(), program, call)
+    if Expected(plain, {}).difference(audited):
+        raise Unspecified("NumPy's result depends on its traversal")
+    if not centre.inexact:
+        return Expected(plain, {})
+    rng = np.random.default_rng(0)
+    pushes = [
+        np.ones,
+        lambda shape: -np.ones(shape),
+        *[lambda shape: rng.uniform(-1, 1, shape)] * RANDOM_PUSHES,
+    ]
+    others = [run_audited(Audit(push), program, call) for push in pushes]
+    if any(other.forms != plain.forms or type(other.error) is not type(plain.error) for other in others):
+        raise Unspecified("rounding decides a shape or an exception")
+    return Expected(
+        plain,
+        {name: _tolerance(value, [other.values[name] for other in others]) for name, value in plain.values.items()},
+    )
+
+
+def run_audited(audit: Audit, program: Program, call: Call) -> Outcome:
+    outcome = observe(audit.load(program.source), program, call)
+    if isinstance(outcome.error, Unspecified | TooLarge):
+        raise outcome.error
+    return outcome
+
+
+def _tolerance(value, others: list) -> np.ndarray:
+    centre, others = np.asarray(value), np.asarray(others)
+    moves = ~_identical(others, centre).all(axis=0)
+    if not moves.any():
+        return np.array(np.nan)
+    movement = _distance(others, centre).max(axis=0)
+    if centre.dtype.kind != "f" or not np.all(np.isfinite(movement) & (movement <= JUMP * (1 + abs(centre))) | ~moves):
+        raise Unspecified("an inexact value meets a discontinuity")
+    # A push that later rounding happened to absorb must not make an element look exact.
+    with np.errstate(all="ignore"):
+        rounding = 2 * np.spacing(abs(centre)) if movement.any() else 0
+    return np.where(moves | ((centre != 0) & movement.any()), MARGIN * movement + rounding, np.nan)
+
+
+def _identical(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if b.dtype.kind != "f":
+        return np.asarray(a == b)
+    return np.asarray((a == b) & (np.signbit(a) == np.signbit(b)) | np.isnan(a) & np.isnan(b))
+
+
+def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.where(_identical(a, b), 0, abs(a.astype(np.float64) - b.astype(np.float64)))

@@ -1,0 +1,42 @@
+"""All that a call lets its caller observe."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tests.random_programs.inputs import Call, arguments
+from tests.random_programs.program import Program
+
+
+@dataclass(frozen=True)
+class Outcome:
+    error: Exception | None = None
+    values: dict[str, object] = field(default_factory=dict)  # the results, then the arguments' buffers
+    forms: dict[str, str] = field(default_factory=dict)  # of each result: type, dtype, shape, what it views
+
+
+def observe(function: Callable, program: Program, call: Call) -> Outcome:
+    args, buffers = arguments(program.used, call)
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            returned = function(*args)
+        except Exception as error:
+            return Outcome(error)
+    results = dict(zip(program.results, returned if len(program.results) > 1 else [returned], strict=False))
+    forms = {name: _form(value, buffers) for name, value in results.items()}
+    return Outcome(None, results | {f"buffer {i}": buffer for i, buffer in enumerate(buffers)}, forms)
+
+
+def _form(value: object, buffers: list[np.ndarray]) -> str:
+    if isinstance(value, np.generic):
+        return f"NumPy scalar {value.dtype}"
+    if not isinstance(value, np.ndarray):
+        return type(value).__name__
+    text = f"array {value.dtype} {value.shape}"
+    for i, buffer in enumerate(buffers):
+        if np.may_share_memory(value, buffer):
+            strides = [stride for stride, size in zip(value.strides, value.shape, strict=True) if size > 1]
+            text += f" in buffer {i} at {value.ctypes.data - buffer.ctypes.data}, strides {strides}"
+    return text

@@ -1,0 +1,49 @@
+"""A program as text."""
+
+import hashlib
+import linecache
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+NAMESPACE = {"np": np, "math": math}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: str  # a NumPy dtype, or "int" or "float" for a Python scalar
+    axes: str = ""  # a character each: n, m or k for a size that varies, a digit for one that does not
+    indexes: str = ""  # for an array of indices, the size that they stay within
+
+
+@dataclass(frozen=True)
+class Program:
+    parameters: tuple[Parameter, ...]
+    lines: tuple[str, ...] = ()  # `return ...` in them returns the results early
+    results: tuple[str, ...] = ()
+
+    @property
+    def body(self) -> str:
+        text = "".join(f"    {line}\n" for line in (*self.lines, "return ..."))
+        return text.replace("return ...", f"return {', '.join(self.results)}".strip())
+
+    @property
+    def used(self) -> tuple[Parameter, ...]:
+        words = set(re.findall(r"\w+", self.body))
+        return tuple(parameter for parameter in self.parameters if parameter.name in words)
+
+    @property
+    def source(self) -> str:
+        return f"def program({', '.join(parameter.name for parameter in self.used)}):\n{self.body}"
+
+    def load(self) -> Callable:
+        source = self.source
+        file = f"<random program {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+        linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+        namespace = dict(NAMESPACE)
+        exec(compile(source, file, "exec"), namespace)
+        return namespace["program"]
