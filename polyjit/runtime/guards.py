@@ -70,7 +70,8 @@ class Script:
         subject = self.term(guard.subject)
         if guard.test == "array":
             kind, dtype, ndim = map(self.constant, guard.expected)
-            return f"type({subject}) is not {kind} or {subject}.ndim != {ndim} or ({subject}.dtype is not {dtype} and {subject}.dtype != {dtype})"
+            other_dtype = f"{subject}.dtype is not {dtype} and {subject}.dtype != {dtype}"
+            return f"type({subject}) is not {kind} or {subject}.ndim != {ndim} or ({other_dtype})"
         if guard.test == "keys" and not guard.expected:
             return subject
         return _FAILS[guard.test].format(subject, self.constant(guard.expected))
