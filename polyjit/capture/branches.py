@@ -12,6 +12,7 @@ from polyjit.capture.state import Deferred, Frame, resolve
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
 from polyjit.ops import layout
+from polyjit.ops.array import Array
 from polyjit.ops.primitives import constant
 from polyjit.ops.scalars import PyBool, negate
 from polyjit.ops.tracer import Scope, Storage, tracer
@@ -172,7 +173,7 @@ class _Merger:
 
 def _predates(side: _Side, value: Any) -> bool:
     """Whether a value can be used after the branch as it is."""
-    if isinstance(value, cells.Array) and not value.scalar:
+    if isinstance(value, Array) and not value.scalar:
         made_inside = value.storage in side.scope.versions and value.storage not in side.scope.params
         return not made_inside and cells.sizes_fit_outside([*value.index, *value.sizes], [side.scope])
     return isinstance(value, bool | int | float | str | Deferred) or value is None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from polyjit.capture import branches, library
-from polyjit.capture.foreign import identical
+from polyjit.capture.foreign import Foreign, identical
 from polyjit.capture.state import Frame
 from polyjit.capture.syntax import assigned_names
 from polyjit.errors import Unsupported
@@ -66,7 +66,7 @@ class Evaluator:
             raise Unsupported(f"`{name}` is assigned, and belongs to a module or an enclosing function")
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        if not isinstance(owner, library.Foreign):
+        if not isinstance(owner, Foreign):
             raise Unsupported(f"the attribute `{name}` is assigned")
         setattr(owner, name, value)
 

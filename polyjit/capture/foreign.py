@@ -63,16 +63,18 @@ class _Frozen(Borrowed):
     pop = popitem = clear = update = setdefault = _refuse_change
 
 
-class FrozenList(_Frozen, list[Any]):  # type: ignore[misc]
+class FrozenList(_Frozen, list[Any]):
     pass
 
 
-class FrozenDict(_Frozen, dict[Any, Any]):  # type: ignore[misc]
+class FrozenDict(_Frozen, dict[Any, Any]):
     pass
 
 
 class Refused(Borrowed, Symbolic):
     """A value that we cannot work with. It may be passed along, or ignored."""
+
+    _reason: str
 
     def __init__(self, value: Any, source: Source | Constant, reason: str) -> None:
         vars(self).update(_source=source, _type=type(value), _reason=reason)
@@ -80,7 +82,7 @@ class Refused(Borrowed, Symbolic):
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Unsupported(self._reason)
 
-    __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _refuse  # type: ignore[assignment]
+    __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _refuse
 
 
 class Foreign(Borrowed, Symbolic):

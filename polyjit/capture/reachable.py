@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import BuiltinMethodType
 from typing import Any
 
 from polyjit.capture.state import Borrowed, Frame
@@ -33,7 +34,7 @@ def _parts(value: Any) -> list[Any]:
         return value._held()
     if isinstance(value, list | tuple | set):
         return list(value)
-    return [value.__self__] if type(value) is type([].append) else []
+    return [value.__self__] if isinstance(value, BuiltinMethodType) else []
 
 
 def _objects(frame: Frame) -> Iterator[Any]:
