@@ -109,8 +109,7 @@ def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> P
     if entry is None and name in ("truediv", "floordiv", "mod") and not scalars.evaluate_on_entry(_inverse, b):
         require(apply("not_equal", y, constant(0, FLOAT64)), ZeroDivisionError, "division by zero")
     if entry is None and name == "pow":
-        base: Any = x
-        require((base != 0) | (y >= constant(0, FLOAT64)), ZeroDivisionError, "zero to a negative power")
+        require((x != 0) | (y >= 0), ZeroDivisionError, "zero to a negative power")
         require_in_range(result, x, y)
     return PyFloat(result, entry)
 

@@ -36,6 +36,20 @@ class Step:
     args: tuple[Term, ...]
 
 
+def _operator(ufunc: np.ufunc) -> Callable[..., Array]:
+    return lambda *operands: registry.METHODS["operator"](ufunc, *operands)
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Array], Callable[..., Array], Callable[..., Array]]:
+    """An operator, its reflected form, and its form in place."""
+    plain = _operator(ufunc)
+
+    def in_place(self: Array, other: Any) -> Any:
+        return plain(self, other) if self.scalar else registry.FUNCTIONS[ufunc](self, other, out=self)
+
+    return plain, lambda self, other: plain(other, self), in_place
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Array(Symbolic):
     storage: Storage
@@ -47,6 +61,30 @@ class Array(Symbolic):
     writeable: bool = True
     scalar: Node | None = None  # the value of a NumPy scalar, which nothing can change
     entry_value: Any = None  # of a scalar that the caller passed
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
+    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+
+    def __eq__(self, other: object) -> Any:
+        return _operator(np.equal)(self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return _operator(np.not_equal)(self, other)
 
     @property
     def dtype(self) -> DType:
@@ -123,34 +161,3 @@ def from_node(node: Node, *, scalar: bool = True) -> Array:
     index, strides = sizes.identity_map(len(node.shape)), sizes.contiguous_strides(node.shape)
     value = node if scalar and not node.shape else None
     return Array(tracer().storage(node), index, node.shape, strides, scalar=value)
-
-
-def _define_operators() -> None:
-    def operator(ufunc: Any) -> Callable[..., Any]:
-        return lambda *operands: registry.METHODS["operator"](ufunc, *operands)
-
-    def reflected(ufunc: Any) -> Callable[..., Any]:
-        return lambda self, other: operator(ufunc)(other, self)
-
-    def in_place(ufunc: Any) -> Callable[..., Any]:
-        return lambda self, other: (
-            operator(ufunc)(self, other) if self.scalar else registry.FUNCTIONS[ufunc](self, other, out=self)
-        )
-
-    arithmetic = {
-        "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
-        "mod": np.remainder, "pow": np.power, "matmul": np.matmul, "and": np.bitwise_and, "or": np.bitwise_or,
-        "xor": np.bitwise_xor, "lshift": np.left_shift, "rshift": np.right_shift,
-    }  # fmt: skip
-    others = {
-        "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater,
-        "ge": np.greater_equal, "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
-    }  # fmt: skip
-    for name, ufunc in (arithmetic | others).items():
-        setattr(Array, f"__{name}__", operator(ufunc))
-    for name, ufunc in arithmetic.items():
-        setattr(Array, f"__r{name}__", reflected(ufunc))
-        setattr(Array, f"__i{name}__", in_place(ufunc))
-
-
-_define_operators()

@@ -13,7 +13,7 @@ from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, UINT64
 from polyjit.ir.functions import COMPARISONS, TRANSCENDENTAL
 from polyjit.ops import primitives, registry, scalars, ufuncs
-from polyjit.ops.array import Array
+from polyjit.ops.array import Array, Symbolic
 from polyjit.ops.conversion import as_array, as_dtype, as_operand, promoted
 from polyjit.ops.primitives import apply, cast, constant
 from polyjit.ops.registry import defines
@@ -218,12 +218,12 @@ def _constant_power(x: Any, p: float) -> Any:
 
 
 @defines(np.power)
-def _call_power(x: Any, p: Any, /, *rest: Any, **options: Any) -> Array:
+def _call_power(x: Any, p: Any, /, *rest: Any, **options: Any) -> Any:
     """An exponent that is passed in, and has a cheap form, is worth a variant."""
-    if (entry := scalars.known(p)) is not None and isinstance(p, scalars.PyScalar | Array):
-        if scalars.entry_scalar(scalars.evaluate_on_entry(_CHEAP_EXPONENTS.__contains__, p) or entry):
-            p = scalars.fixed(p)
-    return registry.invoke("np.power", partial(ufuncs.call, np.power), x, p, *rest, **options)  # type: ignore[no-any-return]
+    cheap = scalars.evaluate_on_entry(_CHEAP_EXPONENTS.__contains__, p) if isinstance(p, Symbolic) else None
+    if cheap is not None and scalars.entry_scalar(cheap):
+        p = scalars.fixed(p)
+    return registry.invoke("np.power", partial(ufuncs.call, np.power), x, p, *rest, **options)
 
 
 _CHEAP_EXPONENTS = frozenset([-2, -1, -0.5, 0.5, 2, 3, 4])

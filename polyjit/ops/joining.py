@@ -100,8 +100,8 @@ def append(arr: Any, values: Any, axis: Any = None) -> Array:
 
 
 def _part(array: Array, axis: int, start: Any, stop: Any, step: int = 1) -> Array:
-    bounds = (python_int(bound) if isinstance(bound, Size) else bound for bound in (start, stop))
-    part: Array = array[(*[slice(None)] * axis, slice(*bounds, step))]
+    start, stop = (python_int(bound) if isinstance(bound, Size) else bound for bound in (start, stop))
+    part: Array = array[(*[slice(None)] * axis, slice(start, stop, step))]
     return part
 
 
@@ -162,10 +162,10 @@ def _per_side(value: Any, ndim: int) -> list[tuple[Any, Any]]:
     """A (before, after) pair for each axis, from the short forms that `np.pad` takes."""
 
     def spread(items: Any, count: int) -> list[Any]:
-        items = list(items) if isinstance(items, list | tuple) or getattr(items, "ndim", 0) else [items]
-        if len(items) not in (1, count):
+        listed = list(items) if as_array(items).ndim else [items]
+        if len(listed) not in (1, count):
             raise ValueError("could not broadcast the widths or values of the padding")
-        return items * (count // len(items))
+        return listed * (count // len(listed))
 
     if isinstance(value, dict):
         raise Unsupported("a dict as the argument of `np.pad` is not supported")

@@ -243,7 +243,7 @@ def truth(value: Any) -> bool | PyBool:
     if isinstance(value, PyBool):
         return value
     if isinstance(value, PyScalar):
-        result: bool | PyBool = value != 0
+        result: bool | PyBool = operator.ne(value, 0)
         return result
     if not isinstance(value, Array):
         return bool(value)

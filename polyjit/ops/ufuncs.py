@@ -117,7 +117,7 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     first, last = operands[0], operands[-1]
     if any(isinstance(v, list | tuple) for v in operands) and any(isinstance(v, Array) and v.scalar for v in operands):
         raise Unsupported("a NumPy scalar is combined with a list or a tuple")
-    if ufunc is np.power and isinstance(first, Array) and first.dtype == BOOL and not first.scalar:
-        if kind_of(last) is int and last == 2:  # `** 2` is `square`, which promotes booleans differently
-            return call(np.square, first)
+    boolean = isinstance(first, Array) and first.dtype == BOOL and not first.scalar
+    if ufunc is np.power and boolean and kind_of(last) is int and last == 2:
+        return call(np.square, first)  # which promotes booleans differently
     return registry.FUNCTIONS[ufunc](*operands)
