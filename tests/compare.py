@@ -3,10 +3,12 @@
 import copy
 import ctypes
 import itertools
+import linecache
 import types
 import warnings
 
 import numpy as np
+import pytest
 from numpy.lib.array_utils import byte_bounds
 
 import polyjit
@@ -15,7 +17,7 @@ import polyjit
 def assert_same(got, want, rtol=None, where="result"):
     """The same types, dtypes, shapes and values. Without `rtol`, even the signs of zeros agree."""
     assert type(got) is type(want), f"{where} is a {type(got).__name__}, not a {type(want).__name__}"
-    if isinstance(want, np.ndarray | np.generic | float):
+    if isinstance(want, np.ndarray | np.generic | float | complex):
         _assert_same_numbers(np.asarray(got), np.asarray(want), rtol, where)
     elif (parts := _parts(want)) is not None:
         assert list(_parts(got)) == list(parts), f"{where} has other items"
@@ -29,9 +31,11 @@ def _assert_same_numbers(got, want, rtol, where):
     assert (got.dtype, got.shape) == (want.dtype, want.shape), (
         f"{where} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
     )
-    if want.dtype.kind == "f" and rtol is not None:
+    if want.dtype.kind in "fc" and rtol is not None:
         np.testing.assert_allclose(got, want, rtol=rtol, atol=0, err_msg=where)
         return
+    if want.dtype.kind == "c":
+        got, want = np.stack([got.real, got.imag]), np.stack([want.real, want.imag])
     np.testing.assert_array_equal(got, want, err_msg=where)
     if want.dtype.kind == "f":
         flipped = (np.signbit(got) != np.signbit(want)) & (want == 0)
@@ -108,22 +112,88 @@ def check(function, *calls, opt=2, rtol=None):
     jitted = polyjit.jit(function, strict=True, opt=opt)
     for number, call in enumerate(calls):
         assert isinstance(call, tuple), "a call is a tuple of arguments"
-        (plain_args, plain_memory), (args, memory) = _clone(call), _clone(call)
-        (want, want_error), (got, got_error) = _outcome(function, plain_args), _outcome(jitted, args)
-        where = f"call {number}"
-        if got_error is not None and want_error is None:
-            raise got_error
-        assert type(got_error) is type(want_error), f"{where} raised {got_error!r}, not {want_error!r}"
-        if want_error is not None:
-            continue  # the writes before an error from data may be partly done
-        assert_same(got, want, rtol, f"{where}: result")
-        assert_same(args, plain_args, rtol, f"{where}: arguments")
-        sharing, plain_sharing = _sharing(got, args), _sharing(want, plain_args)
-        assert sharing == plain_sharing, f"{where}: memory is shared as {sharing}, not {plain_sharing}"
-        # What lies between the elements of a view must be untouched as well.
-        for array in _arrays((args, plain_args)):
-            if type(array) is np.ndarray and array.dtype.kind in "biuf":
-                array.flags.writeable = True
-                array[...] = 0
-        assert_same(memory, plain_memory, None, f"{where}: the memory around the arguments")
+        _compare(function, jitted, call, rtol, f"call {number}")
     return jitted
+
+
+def _compare(function, jitted, call, rtol, where):
+    (plain_args, plain_memory), (args, memory) = _clone(call), _clone(call)
+    (want, want_error), (got, got_error) = _outcome(function, plain_args), _outcome(jitted, args)
+    if got_error is not None and want_error is None:
+        raise got_error
+    assert type(got_error) is type(want_error), f"{where} raised {got_error!r}, not {want_error!r}"
+    if want_error is not None:
+        return  # the writes before an error from data may be partly done
+    assert_same(got, want, rtol, f"{where}: result")
+    assert_same(args, plain_args, rtol, f"{where}: arguments")
+    sharing, plain_sharing = _sharing(got, args), _sharing(want, plain_args)
+    assert sharing == plain_sharing, f"{where}: memory is shared as {sharing}, not {plain_sharing}"
+    # What lies between the elements of a view must be untouched as well.
+    for array in _arrays((args, plain_args)):
+        if type(array) is np.ndarray and array.dtype.kind in "biufc":
+            array.flags.writeable = True
+            array[...] = 0
+    assert_same(memory, plain_memory, None, f"{where}: the memory around the arguments")
+
+
+def _together(functions, arguments):
+    return [function(*args) for function, args in zip(functions, arguments, strict=True)]
+
+
+def _line(function):
+    code = function.__code__
+    return f"line {code.co_firstlineno}: {linecache.getline(code.co_filename, code.co_firstlineno).strip()}"
+
+
+def check_all(functions, *calls, opt=2, rtol=None, writes=False):
+    """Compare many small functions for the price of one compile. If they write, each gets its own arguments.
+
+    Where NumPy raises, that function is compared alone. Each must have a call in which NumPy does not.
+    """
+    jitted, faults, compared = polyjit.jit(_together, strict=True, opt=opt), [], set()
+    for number, call in enumerate(calls):
+        valid = [function for function in functions if _outcome(function, _clone(call)[0])[1] is None]
+        alone, shared_fault = [function for function in functions if function not in valid], None
+        compared.update(valid)
+        arguments = [_clone(call)[0] if writes else call for _ in valid]
+        try:
+            _compare(_together, jitted, (valid, arguments), rtol, "together")
+        except Exception as error:
+            alone, shared_fault = functions, error
+        found = [fault for function in alone if (fault := _fault(function, call, opt, rtol))]
+        if shared_fault and not found:
+            raise shared_fault
+        faults += [f"call {number}, {fault}" for fault in found]
+    faults += [
+        f"{_line(function)}\n    NumPy raises in every call" for function in functions if function not in compared
+    ]
+    if faults:
+        pytest.fail("\n".join(faults), pytrace=False)
+    return jitted
+
+
+def _fault(function, call, opt, rtol):
+    try:
+        check(function, call, opt=opt, rtol=rtol)
+    except Exception as error:
+        return f"{_line(function)}\n    {type(error).__name__}: {' '.join(str(error).split())[:400]}"
+    return None
+
+
+def check_errors(functions, *args):
+    """NumPy raises for each function, and so does its jitted form, with the same class."""
+    faults = [f"{_line(f)}\n    NumPy accepts this" for f in functions if _outcome(f, _clone(args)[0])[1] is None]
+    faults += [fault for function in functions if (fault := _fault(function, args, 1, None))]
+    if faults:
+        pytest.fail("\n".join(faults), pytrace=False)
+
+
+def sample(shape, dtype=np.float64, seed=0, low=-9, high=9):
+    """Small whole numbers, or quarters for floats, so that sums and products are exact in any order."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "c":
+        return (sample(shape, float, seed, low, high) + 1j * sample(shape, float, seed + 99, low, high)).astype(dtype)
+    if dtype.kind == "f":
+        return np.asarray(rng.integers(4 * low, 4 * high, shape, endpoint=True) / 4, dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (max(low, 0), high) if dtype.kind == "u" else (low, high)
+    return np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)

@@ -34,6 +34,8 @@ def _reducer(ufunc: np.ufunc, array: Array, dtype: Any) -> tuple[str, DType]:
 def _axes(axis: Any, array: Array) -> tuple[int, ...]:
     if not array.ndim and type(axis) is int and axis in (0, -1):
         return ()
+    if isinstance(axis, list):
+        raise TypeError("several axes must be given as a tuple")
     return as_axes(axis, array.ndim)
 
 
@@ -75,6 +77,8 @@ def reduce(
         neutral = constant(functions.identity(function, result_type), result_type)
         operand = apply("where", layout.broadcast(as_array(where), operand.sizes), operand, neutral)
     result = primitives.reduce(function, operand, over)
+    if not over and function == "add":
+        result = result + 0  # a sum starts from 0.0, which absorbs -0.0
     if initial is not None:
         result = apply(function, as_array(initial, result_type), result)
     return _finish(result, axes, keepdims, out)

@@ -1,0 +1,1 @@
+"""NumPy's functions, compiled, against NumPy itself."""
