@@ -192,7 +192,5 @@ def parameters(rng: Random) -> list[Parameter]:
 
 def generate(rng: Random) -> Program:
     builder = Builder(rng, parameters(rng))
-    length = rng.randint(2, 8)
-    while len(builder.program.lines) < length:
-        builder.add_template(expression(rng), HOLES)
+    builder.grow(rng.randint(3, 10), lambda: expression(rng), HOLES)
     return builder.finish()

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import math
 import operator
 from collections.abc import Callable
 from types import CodeType
@@ -9,12 +10,14 @@ from types import CodeType
 import numpy as np
 
 from tests.random_programs import latitude
-from tests.random_programs.latitude import Unspecified
+from tests.random_programs.latitude import Operation, Unspecified
 from tests.random_programs.program import NAMESPACE
 
 MAX_ELEMENTS = 1_000_000
-MAX_STEPS = 30_000
-WRITERS = {"at", "put_along_axis", "copyto"}
+MAX_STEPS = 1_500_000  # a step is about one operation on scalars
+STEPS_PER_CALL = 30
+ELEMENTS_PER_STEP = 200
+ACCUMULATIONS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul"}
 
 
 class TooLarge(Exception):
@@ -33,33 +36,52 @@ class Audit:
     def load(self, source: str) -> Callable:
         namespace = NAMESPACE | {"audit": self, "operator": operator}
         exec(_instrumented(source), namespace)
-        return namespace["program"]
+        return lambda *args: namespace["program"](*map(self.see, args))
 
     def call(self, function: Callable, /, *args, **options):
         name, owner = function.__name__, getattr(function, "__self__", None)
-        if isinstance(owner, np.ndarray | np.generic) and hasattr(np, name):
-            whole, operands = getattr(np, name), (owner, *args)
-        else:
-            whole, operands = function, args
-        latitude.check_operands(name, operands)
-        if name in WRITERS:
-            args = (args[0], *map(_read_first, args[1:]))
-        either_zero = latitude.zero_has_either_sign(name, operands)  # before `out=` changes an operand
+        name = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
+        if name not in latitude.NOTABLE or function in (min, max):
+            return self.see(function(*args, **options))
+        self.steps += STEPS_PER_CALL
+        is_method = isinstance(owner, np.ndarray | np.generic)
+        operands = (owner, *args) if is_method else args
+        operands = _read_first(operands) if "out" in options else operands
+        operation = Operation(name, getattr(np, name, None) if is_method else function, operands, options)
+        latitude.check_operands(operation)
+        if name in latitude.WRITERS:
+            args = (args[0], *_read_first(args[1:]))
         result = self.see(function(*args, **options))
-        if not isinstance(result, np.ndarray | np.floating | float) or np.asarray(result).dtype.kind != "f":
+        if not _is_float(result):
             return result
-        bound = latitude.error_bound(name, whole, operands, options, np.asarray(result))
+        self.steps += 3 * STEPS_PER_CALL + np.size(operands[0]) // 10
+        bound = latitude.error_bound(operation, np.asarray(result))
+        either_zero = latitude.zero_has_either_sign(operation)
         return self._move(result, bound, either_zero) if either_zero or np.any(bound) else result
+
+    def accumulate(self, name: str, total, term):
+        before, term = _read_first(total), _read_first(term)
+        result = self.see(getattr(operator, name)(total, term))
+        if not _is_float(result):
+            return result
+        bound = latitude.accumulation_bound(name, before, term, result)
+        if isinstance(result, np.ndarray):
+            self.steps += 2 * STEPS_PER_CALL + result.size // 10
+            return self._move(result, bound, False) if np.any(bound) else result
+        self.steps += 3
+        if not bound or not math.isfinite(bound):
+            return result
+        self.inexact = True
+        return type(result)(float(result) + self.push(()) * bound) if self.push else result
 
     def see(self, value):
         self.steps += 1
-        if isinstance(value, np.ndarray | np.generic):
-            if value.dtype == np.float16:
-                raise Unspecified("float16 does not compile")
+        if isinstance(value, np.ndarray):
+            self.steps += 2 + value.size // ELEMENTS_PER_STEP
             self.largest = max(self.largest, value.size)
-        if isinstance(value, int) and abs(value) >= 2**63:
+        elif isinstance(value, int) and abs(value) >= 2**63:
             raise Unspecified("a Python integer beyond 64 bits may raise")
-        if self.largest > MAX_ELEMENTS or self.steps > MAX_STEPS:
+        if self.steps > MAX_STEPS or self.largest > MAX_ELEMENTS:
             raise TooLarge
         return value
 
@@ -83,6 +105,10 @@ class Audit:
         return type(result)(moved)
 
 
+def _is_float(value) -> bool:
+    return isinstance(value, float | np.floating) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+
+
 def _read_first(value):
     """A copy in C order, which takes NumPy's order of traversal out of a store."""
     if isinstance(value, tuple):
@@ -99,7 +125,21 @@ def _member(owner: str, name: str) -> ast.expr:
     return ast.Attribute(ast.Name(owner, ast.Load()), name, ast.Load())
 
 
+def _audited(method: str, *args: ast.expr) -> ast.Call:
+    return ast.Call(_member("audit", method), list(args), [])
+
+
 class _Instrument(ast.NodeTransformer):
+    loops = 0
+
+    def visit_For(self, node: ast.For | ast.While) -> ast.AST:
+        self.loops += 1
+        self.generic_visit(node)
+        self.loops -= 1
+        return node
+
+    visit_While = visit_For
+
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         return ast.Call(_member("audit", "call"), [node.func, *node.args], node.keywords)
@@ -107,18 +147,35 @@ class _Instrument(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         if name := {ast.MatMult: "matmul", ast.Pow: "pow"}.get(type(node.op)):
-            return ast.Call(_member("audit", "call"), [_member("operator", name), node.left, node.right], [])
-        return ast.Call(_member("audit", "see"), [node], [])
+            return _audited("call", _member("operator", name), node.left, node.right)
+        return _audited("see", node)
 
     def visit_Compare(self, node: ast.expr) -> ast.expr:
-        return ast.Call(_member("audit", "see"), [self.generic_visit(node)], [])
+        return _audited("see", self.generic_visit(node))
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         return self.visit_Compare(node) if isinstance(node.ctx, ast.Load) else self.generic_visit(node)
 
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        if not self.loops or type(node.op) not in ACCUMULATIONS:
+            return self.generic_visit(node)
+        total = ast.parse(ast.unparse(node.target), mode="eval").body
+        return self._assign(node.target, self._accumulation("i" + ACCUMULATIONS[type(node.op)], total, node.value))
+
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
-        self.generic_visit(node)
-        if not isinstance(target := node.targets[0], ast.Subscript):
-            return node
+        (target,), value = node.targets, node.value
+        if self.loops and isinstance(value, ast.BinOp) and type(value.op) in ACCUMULATIONS:
+            operands = (value.left, value.right)
+            if ast.unparse(target) in map(ast.unparse, operands):
+                return self._assign(target, self._accumulation(ACCUMULATIONS[type(value.op)], *operands))
+        return self._assign(target, self.visit(value))
+
+    def _accumulation(self, name: str, total: ast.expr, term: ast.expr) -> ast.expr:
+        return _audited("accumulate", ast.Constant(name), self.visit(total), self.visit(term))
+
+    def _assign(self, target: ast.expr, value: ast.expr) -> ast.stmt:
+        target = self.visit(target)
+        if not isinstance(target, ast.Subscript):
+            return ast.Assign([target], value)
         index = ast.Subscript(_member("np", "s_"), target.slice, ast.Load())
-        return ast.Expr(ast.Call(_member("audit", "store"), [node.value, target.value, index], []))
+        return ast.Expr(_audited("store", value, target.value, index))

@@ -20,6 +20,7 @@ from tests.random_programs.program import Parameter, Program
 TRIALS = (Call({"n": 5, "m": 7, "k": 4}), Call({"n": 9, "m": 6, "k": 11}, seed=1))
 ATTEMPTS = 12
 MAX_RANK = 4
+WRITTEN = r"(^\s*|out=|(at|copyto|put_along_axis)\()"  # what comes before the name of a target
 
 # A hole is filled by a choice from a list of templates, or by a function of the `Filler`.
 Holes = Mapping[str, list[str] | Callable[["Filler"], str]]
@@ -28,7 +29,8 @@ Holes = Mapping[str, list[str] | Callable[["Filler"], str]]
 class Builder:
     def __init__(self, rng: Random, parameters: list[Parameter]) -> None:
         self.rng = rng
-        self.program = Program(tuple(parameters), (), tuple(parameter.name for parameter in parameters))
+        variables = tuple(parameter.name for parameter in parameters if not parameter.indexes)
+        self.program = Program(tuple(parameters), (), variables)
         self.values = self._try(self.program)  # of every variable, in the first trial
 
     def add(self, propose: Callable[[], str]) -> bool:
@@ -45,15 +47,18 @@ class Builder:
     def add_template(self, template: str, holes: Holes) -> bool:
         return self.add(lambda: Filler(self, holes).fill(template))
 
+    def grow(self, length: int, template: Callable[[], str], holes: Holes) -> None:
+        while len(self.program.lines) < length:
+            self.add_template(template(), holes)
+
     def finish(self) -> Program:
         """Return what nothing reads, and little else, which leaves the rest free to fuse."""
-        text = "\n".join(self.program.lines)
-        made = [name for name in self.program.results if re.fullmatch(r"t\d+", name)]
-        results = [
-            name
-            for name in made
-            if len(re.findall(rf"\b{name}\b", text)) == 1 or name == made[-1] or self.rng.random() < 0.15
-        ]
+
+        def is_result(name: str) -> bool:
+            last = next(line for line in reversed(self.program.lines) if re.search(rf"\b{name}\b", line))
+            return bool(re.search(rf"{WRITTEN}{name}\b", last)) or self.rng.random() < 0.2
+
+        results = [name for name in self.program.results if re.fullmatch(r"t\d+", name) and is_result(name)]
         return replace(self.program, results=tuple(results))
 
     def _try(self, program: Program) -> dict[str, object] | None:

@@ -1,5 +1,6 @@
 """Compares a program under polyjit with the same program under NumPy."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import polyjit
 from tests.random_programs.audit import TooLarge
 from tests.random_programs.inputs import Call, arguments
 from tests.random_programs.latitude import Unspecified
+from tests.random_programs.miniature import lowered_thresholds
 from tests.random_programs.oracle import expect
 from tests.random_programs.outcome import observe
 from tests.random_programs.program import Program
@@ -19,7 +21,12 @@ class Fault:
     program: Program
     call: Call
     opt: int
-    difference: str
+    miniature: bool
+    difference: str  # opens with its kind and a colon
+
+    @property
+    def kind(self) -> str:
+        return self.difference.partition(":")[0]
 
     def __str__(self) -> str:
         """A script that fails in the same way, to run from the root of the checkout."""
@@ -31,35 +38,36 @@ class Fault:
             f'body = """\n{chr(10).join(self.program.lines)}\n"""\n'
             f"parameters = {self.program.used}\n"
             f"program = Program(parameters, tuple(body.strip().splitlines()), results={self.program.results})\n"
-            f"replay(program, {self.call}, opt={self.opt})\n"
+            f"replay(program, {self.call}, opt={self.opt}, miniature={self.miniature})\n"
         )
 
 
 class Trial:
     """One program, compiled at each level."""
 
-    def __init__(self, program: Program, opts: Sequence[int] = OPTS) -> None:
-        self.program = program
+    def __init__(self, program: Program, opts: Sequence[int] = OPTS, miniature: bool = False) -> None:
+        self.program, self.miniature = program, miniature
         self.jitted = {opt: polyjit.jit(program.load(), strict=True, opt=opt) for opt in opts}
         self.judged: list[Call] = []  # the calls that were compared and that return
 
-    def faults(self, calls: Sequence[Call]) -> Iterator[Fault]:
-        for call in calls:
-            try:
-                expected = expect(self.program, call)
-            except (Unspecified, TooLarge):
-                continue
-            if expected.outcome.error is None:
-                self.judged.append(call)
-            for opt, function in self.jitted.items():
-                if difference := expected.difference(observe(function, self.program, call)):
-                    yield Fault(self.program, call, opt, difference)
+    def faults(self, call: Call) -> Iterator[Fault]:
+        try:
+            expected = expect(self.program, call)
+        except (Unspecified, TooLarge):
+            return
+        if expected.outcome.error is None:
+            self.judged.append(call)
+        for opt, function in self.jitted.items():
+            with lowered_thresholds() if self.miniature else contextlib.nullcontext():
+                outcome = observe(function, self.program, call)
+            if difference := expected.difference(outcome):
+                yield Fault(self.program, call, opt, self.miniature, difference)
 
     def scheduled_by_isl(self) -> bool:
         args, _ = arguments(self.program.used, self.judged[0])
         return self.jitted[max(self.jitted)].inspect(*args).scheduled_by == "isl"
 
 
-def replay(program: Program, call: Call, opt: int) -> None:
-    for fault in Trial(program, [opt]).faults([call]):
+def replay(program: Program, call: Call, opt: int, miniature: bool = False) -> None:
+    for fault in Trial(program, [opt], miniature).faults(call):
         raise AssertionError(fault.difference)

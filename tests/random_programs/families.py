@@ -2,10 +2,17 @@
 
 from random import Random
 
-from tests.random_programs import array_code
+from tests.random_programs import array_code, indexing, loops, stencils, stores
 from tests.random_programs.program import Program
 
-FAMILIES = {"arrays": array_code.generate}
+FAMILIES = {
+    "arrays": array_code.generate,
+    "stores": stores.generate,
+    "indexing": indexing.generate,
+    "loops": loops.generate,
+    "branches": loops.generate_branches,
+    "stencils": stencils.generate,
+}
 
 
 def generate(family: str, seed: int) -> Program:

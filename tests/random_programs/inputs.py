@@ -28,7 +28,9 @@ def arguments(parameters: tuple[Parameter, ...], call: Call) -> tuple[list, list
     for parameter in parameters:
         # By name, so that dropping one parameter leaves the others as they were.
         rng = np.random.default_rng([call.seed, zlib.crc32(parameter.name.encode())])
-        if parameter.dtype == "int":
+        if parameter.dtype == "int" and parameter.axes:
+            values.append(call.sizes[parameter.axes])
+        elif parameter.dtype == "int":
             values.append(int(rng.choice([-1, 0, 300] if call.extremes else [1, 2, 3])))
         elif parameter.dtype == "float":
             values.append(float(rng.choice([0.0, 0.1] if call.extremes else [-2, 0.5, 1.5, 3])))

@@ -1,79 +1,155 @@
 """How far the contract lets the result of one operation differ from NumPy's."""
 
+import functools
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 TRANSCENDENTAL = {
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "hypot", "pow", "power"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "hypot", "pow", "power", "float_power"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh"),
 }
-SUMS = {"sum", "cumsum", "mean"}
-PRODUCTS = {"prod", "cumprod"}
-CONTRACTIONS = {"matmul", "dot", "inner", "vdot"}
-SPREADS = {"var", "std", "norm"}
-EXTREMA = {"max", "min", "maximum", "minimum", "fmax", "fmin", "clip", "ptp"}
+SUMS = {"sum", "cumsum", "nansum", "nancumsum", "trace", "add.reduce", "add.accumulate"}
+MEANS = {"mean", "nanmean"}
+CONTRACTIONS = {"matmul", "dot", "inner", "vdot", "vecdot", "einsum", "tensordot", "convolve", "correlate"}
+PRODUCTS = {"prod": np.sum, "nanprod": np.sum, "cumprod": np.cumsum, "multiply.reduce": np.add.reduce}
+SPREADS = {"var", "std", "norm", "nanvar", "nanstd", "cov"}
+FORMULAS = {"average", "interp", "linspace", "logaddexp", "logaddexp2"}  # a few roundings at the operands' scale
+EXTREMA = {
+    *("max", "min", "maximum", "minimum", "fmax", "fmin", "clip", "ptp", "nanmax", "nanmin"),
+    *(f"{ufunc}.{method}" for ufunc in ("maximum", "minimum") for method in ("reduce", "accumulate", "outer")),
+}
+SCATTERED_SUMS = {"add.at", "subtract.at", "bincount"}
+WRITERS = {"put_along_axis", "copyto", "fill", "add.at", "subtract.at", "multiply.at", "maximum.at", "minimum.at"}
+NOTABLE = {"astype", "full_like", "copysign", "signbit", "view"}.union(
+    TRANSCENDENTAL, SUMS, MEANS, CONTRACTIONS, PRODUCTS, SPREADS, FORMULAS, EXTREMA, SCATTERED_SUMS, WRITERS
+)
+GRID = 256  # sums of small multiples of 1 / GRID are exact in any order
 
 
 class Unspecified(Exception):
     """The contract does not settle what this call gives."""
 
 
+@dataclass(frozen=True)
+class Operation:
+    """A call of one of the `NOTABLE` functions. The owner of a method is its first argument."""
+
+    name: str
+    function: Callable
+    args: tuple
+    options: dict
+
+    @property
+    def operands(self) -> list[np.ndarray]:
+        return [np.asarray(arg, np.float64) for arg in self.args if isinstance(arg, np.ndarray | np.generic)]
+
+    def in_double(self, operands: list[np.ndarray], function: Callable | None = None):
+        others = iter(operands)
+        args = [next(others) if isinstance(arg, np.ndarray | np.generic) else arg for arg in self.args]
+        options = {key: value for key, value in self.options.items() if key not in ("dtype", "out")}
+        return (function or self.function)(*args, **options)
+
+
 def check_cast(value, dtype) -> None:
-    if np.asarray(value).dtype.kind == "f" and np.dtype(dtype).kind in "iu":
+    if np.dtype(dtype).kind in "iu" and _is_float(value):
         limits = np.iinfo(dtype)
         if not np.all((value >= limits.min // 2) & (value <= limits.max // 2)):
             raise Unspecified("a float is near or outside the range of an integer")
 
 
-def check_operands(name: str, args: tuple) -> None:
+def check_operands(operation: Operation) -> None:
+    name, args = operation.name, operation.args
     if name == "astype":
         check_cast(*args)
-    if name in ("copysign", "signbit") and np.isnan(args[-1]).any():
+    if name in SUMS and "dtype" in operation.options:
+        check_cast(args[0], operation.options["dtype"])
+    if name in WRITERS or name == "full_like":
+        for value in args[1:]:
+            check_cast(value, args[0].dtype)
+    if name in ("copysign", "signbit", "view") and np.isnan(args[name == "copysign"]).any():
         raise Unspecified("the sign of a NaN")
+    if name in ("maximum.at", "minimum.at") and _has_negative_zero(args):
+        raise Unspecified("the sign of the larger of two zeros")
+    if name in SCATTERED_SUMS:
+        terms = [
+            np.nan_to_num(arg, posinf=0, neginf=0) for arg in (*args, *operation.options.values()) if _is_float(arg)
+        ]
+        if not _whole(terms, 4) or any(abs(term).sum() > 2**20 for term in terms):
+            raise Unspecified("a scattered sum that rounds")
 
 
-def zero_has_either_sign(name: str, args: tuple) -> bool:
-    if name in SUMS | EXTREMA:
-        floats = [arg for arg in args if np.asarray(arg).dtype.kind == "f"]
-        return any(np.any((arg == 0) & np.signbit(arg)) for arg in floats)
-    return name in CONTRACTIONS
+def zero_has_either_sign(operation: Operation) -> bool:
+    if operation.name in SUMS | MEANS | EXTREMA:
+        return _has_negative_zero(operation.args)
+    return operation.name in CONTRACTIONS | FORMULAS | {"cov"}
 
 
-def error_bound(name: str, function: Callable, args: tuple, options: dict, result: np.ndarray):
+def error_bound(operation: Operation, result: np.ndarray):
     """For each element of a floating-point `result`. It is zero where every order of evaluation is exact."""
-    real = np.finfo(result.dtype)
+    name, real = operation.name, np.finfo(result.dtype)
     if name in TRANSCENDENTAL:
         return np.where(result == 0, 0, 4 * np.spacing(abs(result)))
-    if name not in SUMS | PRODUCTS | CONTRACTIONS | SPREADS:
+    if name not in SUMS.union(MEANS, PRODUCTS, CONTRACTIONS, SPREADS, FORMULAS):
         return 0
-    count = 2 if name in CONTRACTIONS else 1
-    operands = [np.asarray(arg, np.float64) for arg in args[:count]]
+    operands = operation.operands
     sizes = [np.where(np.isfinite(operand), abs(operand), 0) for operand in operands]
-    options = {key: value for key, value in options.items() if key != "dtype"}
-
-    def wide(function, *operands):
-        return function(*operands, *args[count:], **options)
-
-    terms = max(operands[0].size, 1)
+    largest = max((size.max(initial=0) for size in sizes), default=0)
+    terms = max([1, *(operand.size for operand in operands)])
     relative = 4 * real.eps + terms * np.finfo(np.float64).eps
-    drift = abs(result - wide(function, *operands))  # NumPy's own
+    drift = abs(result - operation.in_double(operands))  # NumPy's own
+    if name in FORMULAS:
+        return relative * (largest + np.where(np.isfinite(result), abs(result), 0).max(initial=0)) + drift
     if name in PRODUCTS:
-        bits = wide(np.sum if name == "prod" else np.cumsum, abs(np.log2(sizes[0] + (sizes[0] == 0))))
+        bits = operation.in_double([abs(np.log2(sizes[0] + (sizes[0] == 0)))], PRODUCTS[name])
         _check_range(np.exp2(bits), real)
         return np.where(_whole(sizes, 1) & (bits < real.nmant), 0, terms * real.eps * abs(result))
     if name in SPREADS:
-        largest = sizes[0].max(initial=0)
         _check_range(terms * largest**2, real)
         if 0 < largest**2 < real.tiny / real.eps:
             raise Unspecified("squares underflow")
-        from_mean = (relative * largest) ** (2 if name == "var" else 1)
+        from_mean = relative * largest**2 if name == "cov" else (relative * largest) ** (2 if "var" in name else 1)
         return relative * abs(result) + from_mean + drift
-    magnitude = wide(function, *sizes)
+    if len(operands) > 2 and not all(np.isfinite(operand).all() for operand in operands):
+        raise Unspecified("where an infinity meets a zero depends on the order of the contractions")
+    magnitude = operation.in_double(sizes)
     _check_range(magnitude * terms, real)
-    scale = next((scale for scale in (1, 4, 256) if _whole(sizes, scale)), np.inf)
-    exact = (magnitude * scale**count < 2.0**real.nmant) & (name != "mean")
+    scale = next((scale for scale in (1, 4, GRID) if _whole(sizes, scale)), np.inf)
+    exact = (magnitude * scale ** len(operands) < 2.0**real.nmant) & (name not in MEANS)
     return np.where(exact, 0, relative * magnitude + drift)
+
+
+def accumulation_bound(name: str, total, term, result):
+    """For one step of `total += term`, `-=` or `*=` in a loop, which may be a reduction in any order."""
+    eps, largest, exact_below = _limits(getattr(result, "dtype", float))
+    if not isinstance(result, np.ndarray):  # the same rule, for the scalar loops that spend their time here
+        total, term = abs(float(total)), abs(float(term))
+        magnitude = total * term if name.endswith("mul") else total + term
+        if magnitude < exact_below and (total * GRID).is_integer() and (term * GRID).is_integer():
+            return 0
+        if magnitude > largest and math.isfinite(total) and math.isfinite(term):
+            raise Unspecified("whether it overflows depends on the order")
+        return eps * magnitude
+    total, term = (np.where(np.isfinite(x), abs(np.asarray(x, np.float64)), 0) for x in (total, term))
+    magnitude = total * term if name.endswith("mul") else total + term
+    _check_range(magnitude, np.finfo(result.dtype))
+    return 0 if _whole([total, term], GRID) and np.all(magnitude < exact_below) else eps * magnitude
+
+
+@functools.cache
+def _limits(dtype) -> tuple[float, float, float]:
+    real = np.finfo(dtype)
+    return float(real.eps), float(real.max) / 4, 2.0**real.nmant / GRID / 4
+
+
+def _is_float(value) -> bool:
+    return isinstance(value, float) or (isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f")
+
+
+def _has_negative_zero(args: tuple) -> bool:
+    return any(np.any((arg == 0) & np.signbit(arg)) for arg in args if _is_float(arg))
 
 
 def _whole(arrays: list[np.ndarray], scale: int) -> bool:

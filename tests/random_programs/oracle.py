@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polyjit import CompileError
 from tests.random_programs.audit import Audit, TooLarge
 from tests.random_programs.inputs import Call
 from tests.random_programs.latitude import Unspecified
@@ -16,6 +17,7 @@ from tests.random_programs.outcome import Outcome, observe
 from tests.random_programs.program import Program
 
 RANDOM_PUSHES = 4
+RUNS_IF_INEXACT = RANDOM_PUSHES + 3
 MARGIN = 8
 JUMP = 1e-3
 
@@ -27,6 +29,8 @@ class Expected:
 
     def difference(self, got: Outcome) -> str | None:
         want = self.outcome
+        if isinstance(got.error, CompileError):
+            return f"{'bug' if 'a bug in polyjit' in str(got.error) else 'refused'}: {got.error}"
         if type(got.error) is not type(want.error):
             return f"exception: {got.error!r}, expected {want.error!r}"
         for name, form in want.forms.items():

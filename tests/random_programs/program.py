@@ -16,7 +16,7 @@ NAMESPACE = {"np": np, "math": math}
 class Parameter:
     name: str
     dtype: str  # a NumPy dtype, or "int" or "float" for a Python scalar
-    axes: str = ""  # a character each: n, m or k for a size that varies, a digit for one that does not
+    axes: str = ""  # a character each: n, m or k for a size that varies, or a digit. An "int" with one is that size.
     indexes: str = ""  # for an array of indices, the size that they stay within
 
 

@@ -1,0 +1,128 @@
+"""Programs that sweep stencils over grids, mostly inside a time loop."""
+
+from random import Random
+
+from tests.random_programs import loops
+from tests.random_programs.nests import indented
+from tests.random_programs.program import Program
+
+GRIDS = ["nm", "nm", "nm", "nm", "m", "nmn"]
+
+
+class _Sweeps:
+    def __init__(self, rng: Random, dtype: str, axes: str) -> None:
+        self.rng, self.axes = rng, axes
+        self.is_float = dtype.startswith("float")
+        self.grids = ["a", "b", "c"][: rng.choice([1, 2, 2, 2, 3])]
+        # How far the stencils reach before and after a point, on each axis.
+        self.reach = [rng.choice([(1, 1)] * 5 + [(1, 0), (0, 1), (2, 2), (2, 1), (0, 0)]) for _ in axes]
+        self.centre = [0] * len(axes)
+
+    def _offsets(self) -> list[int]:
+        offsets = [self.rng.choice([-before, after, self.rng.randint(-before, after)]) for before, after in self.reach]
+        if self.rng.random() < 0.6:  # a star, not a box
+            axis = self.rng.randrange(len(offsets))
+            return [offset * (other == axis) for other, offset in enumerate(offsets)]
+        return offsets
+
+    def _slice(self, grid: str, offsets: list[int]) -> str:
+        ends = [(before + offset, offset - after) for (before, after), offset in zip(self.reach, offsets, strict=True)]
+        items = [f"{start or ''}:{stop or ''}" for start, stop in ends]
+        return f"{grid}[{', '.join(items)}]"
+
+    def _element(self, grid: str, offsets: list[int]) -> str:
+        items = [f"{index}{offset:+}" if offset else index for index, offset in zip("ijl", offsets, strict=False)]
+        return f"{grid}[{', '.join(items)}]"
+
+    def _rolled(self, grid: str, offsets: list[int]) -> str:
+        for axis, offset in enumerate(offsets):
+            grid = f"np.roll({grid}, {offset}, {axis})" if offset else grid
+        return grid
+
+    def _formula(self, source: str, access) -> str:
+        """Values stay bounded or wrap around, so that an error in any step survives to the end."""
+        rng = self.rng
+        grids = [source if rng.random() < 0.8 else rng.choice(self.grids) for _ in range(rng.randint(2, 5))]
+        text = access(grids[0], self._offsets())
+        for grid in grids[1:]:
+            text += f" {rng.choice('++-')} {access(grid, self._offsets())}"
+        scale = rng.choice([f"/ {len(grids)}", "* 0.25", "* 0.3"]) if self.is_float else rng.choice(["* 3", "% 101"])
+        return f"({text}) {scale}" + rng.choice(["", "", "", " + 1", " + step"])
+
+    def on_slices(self, target: str, source: str) -> list[str]:
+        update = self.rng.choice(["=", "=", "=", "-="])
+        return [f"{self._slice(target, self.centre)} {update} {self._formula(source, self._slice)}"]
+
+    def on_elements(self, target: str, source: str) -> list[str]:
+        lines = [f"{self._element(target, self.centre)} = {self._formula(source, self._element)}"]
+        nest = list(zip("ijl", self.axes, self.reach, strict=False))
+        for index, size, (before, after) in nest if self.rng.random() < 0.2 else reversed(nest):
+            indices = f"range({before}, {size} - {after})"
+            lines = [
+                f"for {index} in {indices if self.rng.random() < 0.85 else f'reversed({indices})'}:",
+                *indented(lines),
+            ]
+        return lines
+
+    def through_temporary(self, target: str, source: str) -> list[str]:
+        inside, formula = self._slice(target, self.centre), self._formula(source, self._slice)
+        old = self._slice("old", self.centre)
+        return self.rng.choice(
+            [
+                [f"old = {source}.copy()", f"{inside} = {self._formula('old', self._slice)}"],
+                [
+                    f"old = np.zeros_like({source})",
+                    f"{old} = {formula}",
+                    f"{inside} = {self._formula('old', self._slice)}",
+                ],
+                [f"change = {formula}", f"{inside} = change - {self._slice(source, self._offsets())}"],
+            ]
+        )
+
+    def periodic(self, target: str, source: str) -> list[str]:
+        return [f"{target}[...] = {self._formula(source, self._rolled)}"]
+
+    def boundary(self, target: str) -> list[str]:
+        before = ":, " * self.rng.randrange(len(self.axes))
+        edge, inner = self.rng.choice([(0, 1), (-1, -2), (0, -2), (-1, 1)])
+        return [f"{target}[{before}{edge}] = {self.rng.choice([f'{target}[{before}{inner}]'] * 2 + ['1', 'step'])}"]
+
+    def step(self) -> list[str]:
+        rng, lines = self.rng, []
+        kinds = [self.on_slices, self.on_elements, self.through_temporary, self.periodic]
+        (usual,) = rng.choices(kinds, [5, 3, 2, 1])
+        for number in range(rng.randint(1, len(self.grids) + 1)):
+            target, source = (self.grids[(number + shift) % len(self.grids)] for shift in (1, 0))
+            lines += (usual if rng.random() < 0.85 else rng.choice(kinds))(target, source)
+            while rng.random() < 0.15:
+                lines += self.boundary(target)
+        return lines
+
+    def time_loop(self, result: str) -> list[str]:
+        rng = self.rng
+        header = f"for step in {rng.choice(['range(k)'] * 5 + ['range(1, k)', 'range(p)', 'range(2)', 'range(12)'])}:"
+        ending = rng.choices(["none", "swap", "rebind", "total", "converge", "once"], [6, 2, 1, 1, 1, 1.5])[0]
+        match ending:
+            case "swap":
+                return [header, *indented([*self.step(), "a, b = b, a"]), f"{result} = a"]
+            case "rebind":
+                body = [f"old = {result}", f"{result} = old.copy()", *self.on_slices(result, "old")]
+                return [f"{result} = a.copy()", header, *indented(body)]
+            case "total":
+                return [
+                    f"{result} = np.zeros(k + 12, a.dtype)",
+                    header,
+                    *indented([*self.step(), f"{result}[step] = a.max()"]),
+                ]
+            case "converge":
+                return [header, *indented([*self.step(), "if abs(a - b).max() < 3:", "    break"])]
+            case "once":
+                return ["step = p", *self.step(), *self.step()]
+        return [header, *indented(self.step())]
+
+
+def generate(rng: Random) -> Program:
+    dtype, axes = rng.choice(loops.DTYPES), rng.choice(GRIDS)
+    builder = loops.start(rng, dtype, x="nm", a=axes, b=axes, c=axes)
+    builder.add(lambda: "\n".join(_Sweeps(rng, dtype, axes).time_loop("t0")))
+    return builder.finish()
