@@ -65,13 +65,13 @@ class Jitted(Wrapper, Generic[P, R]):
     def inspect(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """What is compiled for these arguments. Runs nothing, and changes no argument."""
         try:
-            compiled = self._variants.get(args, kwargs).compiled
+            variant = self._variants.get(args, kwargs)
         except Unsupported as error:
             raise CompileError(self._message(error)) from error.__cause__
         except WouldRaise as error:
             raise error.__cause__ or error from None
-        sizes = guards.symbol_values(compiled.interface.steps, args, kwargs)
-        return describe(compiled, sizes | {THREADS: openmp.threads(toolchain.find())})
+        sizes = guards.symbol_values(variant.captured.interface.steps, args, kwargs)
+        return describe(variant.captured, variant.compiled, sizes | {THREADS: openmp.threads(toolchain.find())})
 
     def _call_slowly(self, args: Args, kwargs: Kwargs) -> Any:
         problem: Unsupported | WouldRaise

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from polyjit import codegen, polyhedral
+from polyjit import codegen
 from polyjit.capture import Captured
 from polyjit.codegen import Code
 from polyjit.ir.graph import Graph
@@ -21,24 +22,29 @@ from polyjit.loops.tiles import tile_contractions
 from polyjit.loops.variables import name_values
 from polyjit.loops.vectorise import vectorise
 from polyjit.memory.plan import Plan, plan
-from polyjit.polyhedral.schedule import Schedule
 from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.transforms.simplify import simplify
+
+if TYPE_CHECKING:
+    from polyjit.polyhedral.schedule import Schedule
 
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    interface: Interface
-    path: str
-    graph: Graph
     schedules: tuple[Schedule, ...]
     plan: Plan
     code: Code
 
 
-def compile_captured(captured: Captured, opt: int, target: Target) -> Compiled:
+def simplify_captured(captured: Captured) -> Graph:
     graph = remove_dead_code(simplify(captured.graph, captured.normal))
     verify_graph(graph)
+    return graph
+
+
+def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) -> Compiled:
+    """Depends on its arguments alone, because the disk cache stands in for it when they are the same."""
+    from polyjit import polyhedral  # importing ISL takes longer than a whole call from a warm cache
 
     lowered = polyhedral.lower(graph, opt=opt)
     procedure = contract(lowered.procedure) if opt > 0 else lowered.procedure
@@ -56,5 +62,5 @@ def compile_captured(captured: Captured, opt: int, target: Target) -> Compiled:
 
     memory = plan(replace(procedure, body=body))
     verify_procedure(memory.procedure)
-    code = codegen.render(memory.procedure, captured.interface, target)
-    return Compiled(captured.interface, captured.path, graph, lowered.schedules, memory, code)
+    code = codegen.render(memory.procedure, interface, target)
+    return Compiled(lowered.schedules, memory, code)

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from polyjit import capture, pipeline
@@ -28,6 +28,7 @@ os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.releas
 
 @dataclass(frozen=True, eq=False)
 class Variant:
+    captured: capture.Captured
     compiled: pipeline.Compiled
     loaded: call.Loaded
 
@@ -56,7 +57,7 @@ class Variants:
             started = time.perf_counter()
             variant = self._compile(args, kwargs)
             if os.environ.get("POLYJIT_DEBUG", "0") not in ("", "0"):
-                name, seconds = variant.compiled.graph.name, time.perf_counter() - started
+                name, seconds = variant.captured.graph.name, time.perf_counter() - started
                 _log.warning("compiled %s in %.2f s: %s", name, seconds, self._cause(args, kwargs))
             self.compiled.append(variant)
             return variant
@@ -70,17 +71,16 @@ class Variants:
             self._refuse(captured.steps, captured.error)
         try:
             tools = toolchain.find()
-            compiled = pipeline.compile_captured(captured, self._opt, tools.target)
-            loaded = call.load(
-                compiled.code, compiled.interface, compiled.graph.outputs, compiled.plan.output_blocks, tools
-            )
+            graph = pipeline.simplify_captured(captured)
+            compiled = pipeline.compile_graph(graph, captured.interface, self._opt, tools.target)
+            loaded = call.load(compiled.code, captured.interface, graph.outputs, compiled.plan.output_blocks, tools)
             if not loaded.admits(args, kwargs):
                 raise RuntimeError("a new variant does not admit the call that it was made for")
         except Unsupported as error:
             self._refuse(captured.interface.steps, error)
         except Exception as error:
             self._refuse(captured.interface.steps, our_fault(error))
-        return Variant(compiled, loaded)
+        return Variant(replace(captured, graph=graph), compiled, loaded)
 
     def _refuse(self, steps: tuple[Guard | Define, ...], error: Unsupported) -> NoReturn:
         # A traceback would keep this call's arrays alive.
@@ -93,7 +93,7 @@ class Variants:
         """Why the latest variant does not serve this call."""
         if not self.compiled:
             return "this is its first call"
-        steps = self.compiled[-1].compiled.interface.steps
+        steps = self.compiled[-1].captured.interface.steps
         failing = guards.checker(steps)(args, kwargs)
         if not isinstance(failing, Guard):
             return "the layout of an array, or something that the function reads, has changed"

@@ -1,5 +1,6 @@
 """Loop tree -> C. The helpers that it calls are in `include/`."""
 
-from polyjit.codegen.program import Code, KernelCode, render
+from polyjit.codegen.functions import KernelCode
+from polyjit.codegen.program import Code, render
 
 __all__ = ["Code", "KernelCode", "render"]

@@ -34,6 +34,14 @@ from polyjit.ir.tree import (
 Thing = Symbol | Buffer
 
 
+@dataclass(frozen=True)
+class KernelCode:
+    name: str
+    c: str = field(repr=False)  # its helpers, and then "static " and the prototype with a body
+    prototype: str = field(repr=False)
+    computes: bool = field(repr=False)
+
+
 @dataclass
 class Unit:
     """What the functions of one program share."""
@@ -43,10 +51,14 @@ class Unit:
     names: Names = field(default_factory=lambda: Names(spelling.RESERVED))
     checks: list[Check] = field(default_factory=list)
     tables: dict[Buffer, None] = field(default_factory=dict)
-    kernels: list[tuple[str, str, bool]] = field(default_factory=list)  # name, C, whether it computes
+    kernels: list[KernelCode] = field(default_factory=list)
 
     def name_of(self, thing: Thing) -> str:
         return self.names.get(thing, spelling.identifier(thing.name))
+
+
+def c_type(thing: Thing) -> str:
+    return "int64_t" if isinstance(thing, Symbol) else spelling.scalar_type(thing.dtype)
 
 
 def can_fail(block: Block) -> bool:
@@ -88,32 +100,32 @@ class Function:
     def _is_returned(self, thing: Thing) -> bool:
         return isinstance(thing, Buffer) and thing.is_variable and thing in self._written
 
-    def definition(self, *, attribute: str = "") -> str:
-        parameters, first, last = ["pj_arena *arena"] if self.fails else [], [], []
+    def _pointer_to(self, thing: Thing) -> str:
+        return self._unit.names.get((thing, "pointer"), f"{self._unit.name_of(thing)}_out")
+
+    def prototype(self) -> str:
+        parameters = ["pj_arena *arena"] if self.fails else []
         for thing in self.parameters:
-            name = self._unit.name_of(thing)
-            kind = "int64_t" if isinstance(thing, Symbol) else spelling.scalar_type(thing.dtype)
+            name, kind = self._unit.name_of(thing), c_type(thing)
             if self._is_returned(thing):
-                pointer = self._unit.names.get((thing, "pointer"), f"{name}_out")
-                parameters.append(f"{kind} *{pointer}")
-                first.append(f"{kind} {name} = *{pointer};")
-                last.append(f"*{pointer} = {name};")
+                parameters.append(f"{kind} *{self._pointer_to(thing)}")
             elif isinstance(thing, Symbol) or thing.is_variable:
                 parameters.append(f"{kind} {name}")
             else:
                 const = "" if thing in self._written or thing.role == "bytes" else "const "
                 parameters.append(f"{const}{kind} *{'' if thing.role == 'bytes' else 'restrict '}{name}")
+        return wrapped(f"{'int' if self.fails else 'void'} {self.name}(", parameters or ["void"], ")", width=100)
+
+    def definition(self, *, attribute: str = "") -> str:
+        returned = [(thing, self._unit.name_of(thing)) for thing in self.parameters if self._is_returned(thing)]
         body = [
             *["int status = PJ_OK;"] * self._needs_status,
-            *first,
+            *(f"{c_type(thing)} {name} = *{self._pointer_to(thing)};" for thing, name in returned),
             *self.lines,
-            *last,
+            *(f"*{self._pointer_to(thing)} = {name};" for thing, name in returned),
             *["return PJ_OK;"] * self.fails,
         ]
-        head = wrapped(
-            f"static {attribute}{'int' if self.fails else 'void'} {self.name}(", parameters or ["void"], ") {"
-        )
-        return "\n".join([*self.helpers, head, *indented(body), "}\n"])
+        return "\n".join([*self.helpers, f"static {attribute}{self.prototype()} {{", *indented(body), "}\n"])
 
     def _call(self, callee: Function) -> str:
         args = ["&" * callee._is_returned(thing) + self._name(thing) for thing in callee.parameters]
@@ -212,13 +224,13 @@ class Function:
             case For():
                 yield from self._loop(statement)
             case Kernel(body, computes):
-                number = sum(kernel[2] == computes for kernel in self._unit.kernels)
+                number = sum(kernel.computes == computes for kernel in self._unit.kernels)
                 name = self._unit.names.get(
                     statement,
                     f"{self._unit.name.removesuffix('_run')}_{'k' if computes else 'check'}{number}",
                 )
                 kernel = Function(self._unit, name, body)
-                self._unit.kernels.append((name, kernel.definition(), computes))
+                self._unit.kernels.append(KernelCode(name, kernel.definition(), kernel.prototype(), computes))
                 yield from self._checked(kernel)
 
     def _declare(self, declare: Declare) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from polyjit.codegen import spelling
-from polyjit.codegen.functions import Function, Thing, Unit, indented, wrapped
+from polyjit.codegen.functions import Function, KernelCode, Thing, Unit, indented, wrapped
 from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.codegen.vector import VectorTypes
 from polyjit.ir import tree
@@ -23,12 +23,6 @@ _OPEN = (
 )
 
 
-@dataclass(frozen=True)
-class KernelCode:
-    name: str
-    c: str
-
-
 @dataclass(frozen=True, eq=False)
 class Parameter:
     """One of `pj_entry`'s, after the arena. An array is passed as the address of its Python object."""
@@ -40,10 +34,20 @@ class Parameter:
 
 @dataclass(frozen=True, eq=False)
 class Code:
-    c: str
-    kernels: tuple[KernelCode, ...]
+    prelude: str  # all that any one function needs
+    functions: tuple[KernelCode, ...]  # those that the driver calls; none calls another
+    driver: str
+    entry: str
     parameters: tuple[Parameter, ...]
     checks: tuple[Check, ...]  # a positive status is a position in this, from 1
+
+    @property
+    def c(self) -> str:
+        return "\n".join([self.prelude, *(function.c for function in self.functions), self.driver, self.entry])
+
+    @property
+    def kernels(self) -> tuple[KernelCode, ...]:
+        return tuple(function for function in self.functions if function.computes)
 
 
 def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
@@ -55,16 +59,19 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
         unit.name_of(buffer)
     driver = Function(unit, unit.name, procedure.body)
     entry = _Entry(unit, procedure, interface, driver)
-    parts = [
+    prelude = [
         _header(unit, procedure),
         "\n".join(_includes(unit)) + "\n",
         *(_table(unit, table) for table in unit.tables),
-        *(code for _, code, _ in unit.kernels),
+    ]
+    return Code(
+        "\n".join(prelude),
+        tuple(unit.kernels),
         driver.definition(),
         entry.definition(),
-    ]
-    kernels = tuple(KernelCode(name, code) for name, code, computes in unit.kernels if computes)
-    return Code("\n".join(parts), kernels, tuple(entry.parameters.values()), tuple(unit.checks))
+        tuple(entry.parameters.values()),
+        tuple(unit.checks),
+    )
 
 
 def _header(unit: Unit, procedure: Procedure) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from polyjit.capture import Captured
 from polyjit.codegen import KernelCode
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.sizes import Symbol
@@ -37,14 +38,14 @@ class Program:
         return f"<Program {self.name}: {count} kernel{'s' * (count != 1)}, {self.scratch_bytes} bytes of scratch>"
 
 
-def describe(compiled: Compiled, sizes: Mapping[Symbol, int]) -> Program:
+def describe(captured: Captured, compiled: Compiled, sizes: Mapping[Symbol, int]) -> Program:
     return Program(
-        name=compiled.graph.name,
+        name=captured.graph.name,
         c=compiled.code.c,
         kernels=compiled.code.kernels,
-        graph=Text(graph_text(compiled.graph)),
+        graph=Text(graph_text(captured.graph)),
         schedule=Text("\n\n".join(f"# scheduled by {record.by}\n{record.text}" for record in compiled.schedules)),
         scheduled_by="isl" if all(record.by == "isl" for record in compiled.schedules) else "source order",
-        captured_by=compiled.path,
+        captured_by=captured.path,
         scratch_bytes=compiled.plan.scratch_bytes(sizes),
     )
