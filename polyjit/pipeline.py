@@ -14,6 +14,7 @@ from polyjit.ir.target import Target
 from polyjit.ir.verify import verify_graph, verify_procedure
 from polyjit.loops.contract import contract
 from polyjit.loops.flatten import flatten
+from polyjit.loops.interrupts import add_polls
 from polyjit.loops.kernels import form_kernels
 from polyjit.loops.order import unit_stride_innermost
 from polyjit.loops.pieces import split_pieces
@@ -58,7 +59,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = flatten(body)
         body = share_out(body)
         body = vectorise(body, target)
-    body = name_values(body)
+    body = name_values(add_polls(body))
 
     memory = plan(replace(procedure, body=body))
     verify_procedure(memory.procedure)

@@ -20,6 +20,7 @@ from polyjit.ir.tree import (
     Assign,
     Block,
     Break,
+    Call,
     Check,
     Declare,
     For,
@@ -27,6 +28,7 @@ from polyjit.ir.tree import (
     Kernel,
     Let,
     Part,
+    Poll,
     Reserved,
     Statement,
 )
@@ -50,6 +52,8 @@ class Unit:
     types: VectorTypes
     names: Names = field(default_factory=lambda: Names(spelling.RESERVED))
     checks: list[Check] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    polls: bool = False
     tables: dict[Buffer, None] = field(default_factory=dict)
     kernels: list[KernelCode] = field(default_factory=list)
 
@@ -63,7 +67,8 @@ def c_type(thing: Thing) -> str:
 
 def can_fail(block: Block) -> bool:
     return any(
-        isinstance(s, Check) or (isinstance(s, Declare) and isinstance(s.memory, Reserved)) for s in tree.walk(block)
+        isinstance(s, Check | Call | Poll) or (isinstance(s, Declare) and isinstance(s.memory, Reserved))
+        for s in tree.walk(block)
     )
 
 
@@ -80,7 +85,7 @@ class Function:
         self._used: set[Thing] = set()
         self._scalars = _Printer(self._name, unit.types)
         self._line: tuple[str, int] | None = None
-        self._needs_status = False
+        self._needs_status = self._needs_fuel = False
         self.lines = list(self._block(body))
 
     def _name(self, thing: Thing) -> str:
@@ -120,6 +125,7 @@ class Function:
         returned = [(thing, self._unit.name_of(thing)) for thing in self.parameters if self._is_returned(thing)]
         body = [
             *["int status = PJ_OK;"] * self._needs_status,
+            *["int64_t fuel = PJ_FUEL;"] * self._needs_fuel,
             *(f"{c_type(thing)} {name} = *{self._pointer_to(thing)};" for thing, name in returned),
             *self.lines,
             *(f"*{self._pointer_to(thing)} = {name};" for thing, name in returned),
@@ -207,6 +213,18 @@ class Function:
                 reported = [*(show(value).code for value in values), "0", "0"][:2]
                 yield f"if ({prefix('!', show(condition)).code}){self._where(origin)}"
                 yield f"  return pj_fail(arena, {len(self._unit.checks)}, {', '.join(reported)});"
+            case Call(routine, ports, shapes):
+                arrays = ", ".join(f"(void *){self._name(port)}" for port in ports)
+                extents = ", ".join(self._scalars.size(extent).code for shape in shapes for extent in shape)
+                args = f"arena, {len(self._unit.calls)}, (void *[]){{{arrays}}}, (int64_t[]){{{extents or 0}}}"
+                self._unit.calls.append(statement)
+                yield from (
+                    f"if (arena->python({args}))  /* {spelling.comment(routine.name)} */",
+                    "  return PJ_RAISED;",
+                )
+            case Poll(work):
+                self._needs_fuel = self._unit.polls = True
+                yield from (f"if (pj_poll(arena, &fuel, {show(work).code}))", "  return arena->failed;")
             case Break():
                 yield "break;"
             case If(condition, body, otherwise):
@@ -266,7 +284,7 @@ class Function:
         head = f"for (int64_t {var} = {show(loop.start).code};{test}; {step})"
         body = list(self._block(loop.body))
         self._unit.names.release(loop.var)
-        is_one = len(body) == 1 or (len(loop.body) == 1 and body[0].startswith("for "))
+        is_one = len(loop.body) == 1 and (len(body) == 1 or body[0].startswith("for "))
         yield from [head, *indented(body)] if is_one else [f"{head} {{", *indented(body), "}"]
 
     def _threads(self, loop: For) -> Iterator[str]:
@@ -275,19 +293,16 @@ class Function:
         part = Function(self._unit, self._unit.names.get(loop, f"{self.name}_part"), loop.body)
         self.helpers.append(part.definition(attribute="PJ_NOINLINE "))
         parts, threads, code = self._scalars.size(loop.stop).code, self._name(THREADS), self._call(part)
-        self._needs_status |= part.fails
-        yield f"if ({parts} == 1) {{"
-        yield from indented([f"int64_t {var} = 0;", f"{'status = ' * part.fails}{code};"])
-        yield "} else {"
-        clauses = (
-            f"num_threads(pj_imin({threads}, {parts})) schedule(static, 1){' reduction(max : status)' * part.fails}"
-        )
-        yield from indented(
-            [f"#pragma omp parallel for {clauses}", f"for (int64_t {var} = 0; {var} < {parts}; {var}++)"]
-        )
-        yield f"    status = status ? status : {code};" if part.fails else f"    {code};"
-        yield "}"
-        yield from ("if (status)", "  return status;") if part.fails else ()
+        team, head = f"num_threads(pj_imin({threads}, {parts}))", f"for (int64_t {var} = 0; {var} < {parts}; {var}++)"
+        run = [f"if (pj_begin_part(arena, {var}))", f"  {code};"] if part.fails else [f"{code};"]
+        if tree.holds(loop.body, Poll):
+            share = [f"{head} {{", *indented([*run, "__atomic_fetch_sub(&unfinished, 1, __ATOMIC_RELAXED);"]), "}"]
+            region = ["#pragma omp for schedule(static, 1) nowait", *share, "pj_join(arena, &unfinished);"]
+            lines = [f"int64_t unfinished = {parts};", f"#pragma omp parallel {team}", "{", *indented(region), "}"]
+        else:
+            lines = [f"#pragma omp parallel for {team} schedule(static, 1)", head, *indented(run)]
+        yield from (f"if ({parts} == 1) {{", f"  int64_t {var} = 0;", f"  {code};", "} else {", *indented(lines), "}")
+        yield from ("if (arena->failed)", "  return arena->failed;") if part.fails else ()
         self._unit.names.release(loop.var)
 
 

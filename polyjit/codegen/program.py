@@ -14,7 +14,7 @@ from polyjit.ir.expr import Buffer
 from polyjit.ir.interface import ArrayArgument, Interface, Output, Term
 from polyjit.ir.sizes import Symbol, size
 from polyjit.ir.target import Target
-from polyjit.ir.tree import THREADS, Check, Declare, Part, Procedure, Reserved
+from polyjit.ir.tree import THREADS, Call, Check, Declare, Part, Procedure, Reserved
 
 _OPEN = (
     "if (!arena)  /* the caller only asks whether the arrays fit */",
@@ -40,6 +40,7 @@ class Code:
     entry: str
     parameters: tuple[Parameter, ...]
     checks: tuple[Check, ...]  # a positive status is a position in this, from 1
+    calls: tuple[Call, ...]  # by the number that is passed to the arena's `python`
 
     @property
     def c(self) -> str:
@@ -71,6 +72,7 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
         entry.definition(),
         tuple(entry.parameters.values()),
         tuple(unit.checks),
+        tuple(unit.calls),
     )
 
 
@@ -79,7 +81,9 @@ def _header(unit: Unit, procedure: Procedure) -> str:
     roles = dict.fromkeys(procedure.inputs, "input") | dict.fromkeys(procedure.outputs, "output")
     for buffer in tree.written_buffers(procedure.body).intersection(procedure.inputs):
         roles[buffer] = "input, updated"
-    for declare in (s for s in tree.walk(procedure.body) if isinstance(s, Declare) and s.buffer.role == "temporary"):
+    for declare in (
+        s for s in tree.walk(procedure.body) if isinstance(s, Declare) and s.buffer.role in ("temporary", "port")
+    ):
         match declare.memory:
             case Part(start, slot):
                 roles[declare.buffer] = f"temporary, slot {slot}" + " of each thread" * (start.buffer.name != "scratch")
@@ -101,6 +105,7 @@ def _header(unit: Unit, procedure: Procedure) -> str:
 def _includes(unit: Unit) -> Iterator[str]:
     yield from (f"#define PJ_USE_{name}" for name in sorted(unit.types.used))
     yield '#include "pj_vector.h"' if unit.types.used else '#include "pj_scalar.h"'
+    yield from ['#include "pj_interrupt.h"'] * unit.polls
     yield f"#define PJ_OBJECT_BYTES {object.__basicsize__}"
     yield '#include "pj_numpy.h"'
 

@@ -103,6 +103,8 @@ class ScalarPrinter:
             return call(f"pj_{value.value}", *args)
         if op == "cast":
             return infix("not_equal", args[0], Text("0", PRIMARY)) if dtype == BOOL else self._typed(value, args[0])
+        if op == "bitcast":
+            return call("PJ_BITCAST", spelling.scalar_type(dtype), spelling.scalar_type(value.args[0].dtype), args[0])
         if op in ("where", "choose"):
             test = args[0].at(BITWISE) if op == "where" else f"{args[0].at(SUM)} >= 0"
             result = Text(f"{test} ? {args[1].at(BITWISE)} : {args[2].at(BITWISE)}", CONDITIONAL)

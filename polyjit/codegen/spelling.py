@@ -10,108 +10,16 @@ import numpy as np
 
 from polyjit.ir.dtypes import BOOL, DType, Number
 
-_KEYWORDS = [
-    "alignas",
-    "alignof",
-    "asm",
-    "auto",
-    "bool",
-    "break",
-    "case",
-    "char",
-    "const",
-    "constexpr",
-    "continue",
-    "default",
-    "do",
-    "double",
-    "else",
-    "enum",
-    "extern",
-    "false",
-    "float",
-    "for",
-    "goto",
-    "if",
-    "inline",
-    "int",
-    "long",
-    "nullptr",
-    "register",
-    "restrict",
-    "return",
-    "short",
-    "signed",
-    "sizeof",
-    "static",
-    "struct",
-    "switch",
-    "true",
-    "typedef",
-    "typeof",
-    "union",
-    "unsigned",
-    "void",
-    "volatile",
-    "while",
-    "linux",
-    "unix",
-    "errno",
-    "offsetof",
-    "isnan",
-    "isinf",
-    "isfinite",
-    "signbit",
-    "isnormal",
-    "fpclassify",
-    "math_errhandling",
-    "arena",
-    "status",
-    "spans",
-    "main",
-    "free",
-]
+_KEYWORDS = """alignas alignof asm auto bool break case char const constexpr continue default do double else enum
+extern false float for goto if inline int long nullptr register restrict return short signed sizeof static struct
+switch true typedef typeof union unsigned void volatile while linux unix errno offsetof isnan isinf isfinite signbit
+isnormal fpclassify math_errhandling arena status fuel unfinished spans main free"""
 # The type-generic macros expand to these, so a variable must not hide one.
-_LIBRARY = [
-    "fabs",
-    "sqrt",
-    "cbrt",
-    "floor",
-    "ceil",
-    "trunc",
-    "rint",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asinh",
-    "acosh",
-    "atanh",
-    "atan2",
-    "hypot",
-    "erf",
-    "erfc",
-    "pow",
-    "fmod",
-    "fma",
-    "copysign",
-    "nextafter",
-]
-RESERVED = frozenset([*_KEYWORDS, *_LIBRARY, *(f"{name}f" for name in _LIBRARY)])
+_LIBRARY = """fabs sqrt cbrt floor ceil trunc rint exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
+cosh tanh asinh acosh atanh atan2 hypot erf erfc pow fmod fma copysign nextafter"""
+RESERVED = frozenset([*_KEYWORDS.split(), *(name + suffix for name in _LIBRARY.split() for suffix in ("", "f"))])
 
-_TAKEN = re.compile(r"^(pj_|PJ_|omp_|M_|\d)|_t$|^[fiu]\d+(x\d+)?$|^[A-Z][A-Z_0-9]{2,}$")
+_TAKEN = re.compile(r"^(pj_|PJ_|omp_|M_|\d)|_t$|^[fiu](8|16|32|64)(x\d+)?$|^[A-Z][A-Z_0-9]{2,}$")
 
 
 def identifier(name: str) -> str:

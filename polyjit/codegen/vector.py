@@ -86,6 +86,8 @@ class VectorPrinter:
             return Text(f"{test.at(SUM)} >= 0 ? {a.at(BITWISE)} : {b.at(BITWISE)}", CONDITIONAL)
         if value.op == "cast":
             return self._cast(value.args[0], dtype)
+        if value.op == "bitcast":
+            return prefix(f"({self.type(dtype)})", self.print(value.args[0]))
         if value.op in INFIX:
             left, right = map(self._operand, value.args)
             result = infix(value.op, left, right)

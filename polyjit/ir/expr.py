@@ -30,12 +30,15 @@ from polyjit.ir.functions import COMPARISONS
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, SizeLike, Symbol
 
-Role = Literal["input", "output", "temporary", "table", "vector", "bytes"]
+Role = Literal["input", "output", "temporary", "port", "table", "vector", "bytes"]
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Memory for an array or a scalar. The last axis of a `vector` buffer is the lanes of a register."""
+    """Memory for an array or a scalar.
+
+    The last axis of a `vector` is the lanes of a register. A `port` is a temporary that NumPy sees whole.
+    """
 
     name: str
     dtype: DType
@@ -56,7 +59,7 @@ class Buffer:
     @property
     def is_variable(self) -> bool:
         """Whether this is a scalar that has no address."""
-        return not self.shape and self.role != "output" and self.given_strides is None
+        return not self.shape and self.role not in ("output", "port") and self.given_strides is None
 
     def reshaped(self, shape: Shape) -> Buffer:
         return replace(self, shape=shape)
@@ -119,7 +122,7 @@ def make(
 
 
 _OPERAND_SET = frozenset(OPERANDS)
-_FOLDED = (functions.CHEAP - {"where", "cast", "copy", "fma"}) | {"divide", "sqrt"}
+_FOLDED = (functions.CHEAP - {"where", "cast", "bitcast", "copy", "fma"}) | {"divide", "sqrt"}
 
 
 def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, value: Any) -> Expr | None:

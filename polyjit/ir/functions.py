@@ -1,7 +1,7 @@
 """The scalar functions that both levels of the IR apply. Most are named after NumPy's ufuncs.
 
 Operands have one type, which is also the result's, except that comparisons give a boolean, `where` takes
-one first, and `cast` gives any type. Booleans take only the bitwise functions.
+one first, `cast` gives any type, and `bitcast` one of the same width. Booleans take only the bitwise functions.
 """
 
 from polyjit.ir import dtypes
@@ -13,7 +13,7 @@ COMPARISONS = frozenset(["equal", "not_equal", "less", "less_equal", "greater", 
 CHEAP = COMPARISONS | {
     *("add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "fma"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
-    *("floor", "ceil", "trunc", "rint", "copysign", "where", "cast", "copy"),
+    *("floor", "ceil", "trunc", "rint", "copysign", "where", "cast", "bitcast", "copy"),
 }
 DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod", "gcd", "nextafter"])
 TRANSCENDENTAL = frozenset(

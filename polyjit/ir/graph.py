@@ -17,6 +17,7 @@ Every array is laid out with its last axis innermost; capture expresses other la
 | mutable | first contents, if any  | the first version of a new buffer                                    |
 | store   | old, value, operands    | the next version: `value` put at `index`, or combined by `function`  |
 | check   | condition, integers     | raises `failure` where the condition is false                        |
+| call    | operands                | what `routine` gives, as the first version of a new buffer           |
 | bind    | int64 scalar            | gives `symbol` its value                                             |
 | loop    | versions                | `regions[0]` for `symbol` from `index[0]`, below `index[1]` if given |
 | branch  | condition, versions     | `regions[0]` if the condition holds, else `regions[1]`               |
@@ -33,12 +34,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polyjit.ir.dtypes import DType, Number
-from polyjit.ir.origin import Failure, Origin
+from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Shape, Symbol
 
 Op = Literal[
     "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan",
-    "mutable", "store", "check", "bind", "loop", "branch", "param", "result",
+    "mutable", "store", "check", "call", "bind", "loop", "branch", "param", "result",
 ]  # fmt: skip
 
 ELEMENTWISE = frozenset(["const", "index", "map", "view", "choose"])
@@ -59,6 +60,7 @@ class Node:
     contents: tuple[Number, ...] = ()
     symbol: Symbol | None = None
     failure: Failure | None = None
+    routine: Routine | None = None
     regions: tuple[Region, ...] = ()
 
     @property

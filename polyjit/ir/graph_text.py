@@ -33,6 +33,8 @@ def graph_text(graph: Graph) -> str:
             parts.append(f"at [{sizes(node.index)}]")
         if node.axes:
             parts.append(f"over {list(node.axes)}")
+        if node.routine:
+            parts.insert(1, node.routine.name)
         if node.failure:
             parts.append(f"else {node.failure.error.__name__}")
         if node.op == "result":

@@ -1,6 +1,8 @@
 """What ties the IR to the user's program."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(eq=False)
@@ -18,3 +20,11 @@ class Failure:
 
     error: type[BaseException]
     message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """A step that is left to NumPy. `function(kept, *arrays)` gives one array; `kept` is a dict that lasts the call."""
+
+    name: str
+    function: Callable[..., Any]

@@ -11,7 +11,7 @@ from typing import Literal
 
 from polyjit.ir import expr, sizes
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.origin import Failure, Origin
+from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Size, SizeLike, Symbol
 
 # What the iterations of a loop have in common: nothing, accumulators, or more than that.
@@ -72,6 +72,23 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False)
+class Call:
+    """Runs a library routine on whole ports, and puts its result in the last of them."""
+
+    routine: Routine
+    ports: tuple[Buffer, ...]
+    shapes: tuple[sizes.Shape, ...]  # as NumPy sees them
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Poll:
+    """A place where a signal can stop the program, passed once for this much work."""
+
+    work: Expr
+
+
+@dataclass(frozen=True, eq=False)
 class Break:
     pass
 
@@ -108,7 +125,7 @@ class Kernel:
     computes: bool = True
 
 
-Statement = Assign | Declare | Let | Check | Break | If | For | Kernel
+Statement = Assign | Declare | Let | Check | Call | Poll | Break | If | For | Kernel
 Block = tuple[Statement, ...]
 
 FOREVER = sizes.size(2**63 - 1)  # where a `while` loop stops
@@ -180,11 +197,21 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
             return statement.condition, *statement.values
         case If():
             return (statement.condition,)
+        case Poll():
+            return (statement.work,)
+        case Call():
+            starts = (expr.load(port, [0] * len(port.shape)) for port in statement.ports)
+            return *starts, *(expr.integer(extent) for shape in statement.shapes for extent in shape)
         case Declare(memory=Part(start)):
             return (start,)
         case Declare(memory=Reserved(bytes=count)):
             return (count,)
     return ()
+
+
+def reads(statement: Statement) -> tuple[Expr, ...]:
+    """Its expressions, without the element that it assigns or updates."""
+    return (statement.value, *statement.target.args) if isinstance(statement, Assign) else expressions(statement)
 
 
 def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
@@ -240,7 +267,18 @@ def used_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
 
 
 def written_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
-    return frozenset(assign.target.buffer for assign in assignments(block))
+    return frozenset(
+        s.target.buffer if isinstance(s, Assign) else s.ports[-1] for s in walk(block) if isinstance(s, Assign | Call)
+    )
+
+
+def holds(block: Iterable[Statement], *kinds: type) -> bool:
+    return any(isinstance(statement, kinds) for statement in walk(block))
+
+
+def breaks(block: Block) -> bool:
+    """Whether a loop with this body can end early."""
+    return any(isinstance(s, Break) or (not isinstance(s, For) and any(map(breaks, blocks(s)))) for s in block)
 
 
 def declared_buffers(block: Iterable[Statement]) -> list[Buffer]:

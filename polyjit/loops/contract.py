@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from polyjit.ir import expr, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import Size
+from polyjit.ir.sizes import ZERO, Size
 from polyjit.ir.tree import Assign, Block, Declare, For, Procedure, Statement
 
 
@@ -136,7 +136,7 @@ def _overwrites(assign: Assign, around: tuple[For, ...], buffer: Buffer, index: 
     ranges = {loop.var: (loop.start, loop.stop) for loop in around}
     if assign.combine or assign.target.args or len(index) != len(ranges) or len(set(index)) != len(index):
         return False
-    whole = all(e.symbol and ranges.get(e.symbol) == (0, n) for e, n in zip(index, buffer.shape, strict=True))
+    whole = all(e.symbol and ranges.get(e.symbol) == (ZERO, n) for e, n in zip(index, buffer.shape, strict=True))
     moving = [entry for entry in assign.target.index if not entry.symbols.isdisjoint(ranges)]
     return whole and moving == list(index)
 

@@ -10,12 +10,12 @@ from itertools import groupby
 from polyjit.ir import expr, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
-from polyjit.ir.tree import Assign, Block, Declare, Statement
+from polyjit.ir.tree import Assign, Block, Call, Declare, Statement
 
 
 def name_values(block: Block) -> Block:
     result: list[Statement] = []
-    for nested, run in groupby(block, key=lambda statement: bool(tree.blocks(statement))):
+    for nested, run in groupby(block, key=lambda s: bool(tree.blocks(s)) or isinstance(s, Call)):
         if nested:
             result += [part for s in run for part in _Run((tree.map_blocks(s, name_values),)).statements()]
         else:
@@ -43,7 +43,7 @@ class _Run:
     def _reads(self, statement: Statement) -> tuple[Expr, ...]:
         if isinstance(statement, Assign):
             return statement.value, *statement.target.args
-        return () if isinstance(statement, Declare) else tree.expressions(statement)
+        return () if isinstance(statement, Declare | Call) else tree.expressions(statement)
 
     def _count(self, value: Expr) -> None:
         self._uses[value] += 1

@@ -6,7 +6,7 @@ keeps several vectors of accumulators, and a float sum empties them into its tot
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from polyjit.ir import expr, functions, sizes, tree
@@ -169,11 +169,15 @@ class _Loop:
             t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector") for t, u in self._updates.items()
         }
 
-        def each_lane(make: Callable[[Size], Iterable[Statement]]) -> For:
-            return replace(tree.loop("lane", lanes, make, "vector"), lanes=lanes)
-
         def element(target: Expr, which: SizeLike, lane: Size) -> Expr:
             return expr.load(vectors[target], (which, lane)[unroll == 1 :])
+
+        def merged(target: Expr, function: str) -> For:
+            def body(k: Size) -> Block:
+                chains = [element(target, u, k) for u in range(unroll)]
+                return (Assign(chains[0], _tree_of(function, chains)),)
+
+            return replace(tree.loop("lane", lanes, body, "vector"), lanes=lanes)
 
         def reduce_range(start: Size, stop: Size) -> Iterator[Statement]:
             for target, update in self._updates.items():
@@ -182,11 +186,7 @@ class _Loop:
             yield from self._steps(start, stop, vectors, unroll)
             for target, update in self._updates.items():
                 if unroll > 1:
-                    yield each_lane(
-                        lambda k, t=target, f=update.combine: [
-                            Assign(element(t, 0, k), _tree_of(f, [element(t, u, k) for u in range(unroll)]))
-                        ]
-                    )
+                    yield merged(target, update.combine)
                 total = expr.make("fold", update.value.dtype, (element(target, 0, ZERO),), value=update.combine)
                 yield Assign(target, total, combine=update.combine)
 

@@ -82,7 +82,7 @@ def plan(procedure: Procedure) -> Plan:
     frame = _Frame(Buffer("scratch", BYTE, (ZERO,), "bytes"))
     body = planner.block(procedure.body, frame)
     total = planner.close(frame, "scratch_bytes")
-    setup = (*planner.lets, Declare(frame.memory, Reserved(0, expr.integer(total)))) if frame.slots else ()
+    setup: Block = (*planner.lets, Declare(frame.memory, Reserved(0, expr.integer(total)))) if frame.slots else ()
     planned = replace(procedure, body=(*setup, *body))
     return Plan(planned, planner.output_blocks, tuple(planner.layout), total + frame.stack + planner.thread_stacks)
 
@@ -127,7 +127,7 @@ class _Planner:
             frame.stack += count
             return declare
         factors = [bound for bound in map(self._bound, buffer.shape) if bound is not None]
-        if len(factors) == len(buffer.shape) and buffer.role == "temporary":
+        if len(factors) == len(buffer.shape) and buffer.role != "output":
             held[buffer] = slot = frame.acquire((*factors, size(buffer.dtype.itemsize)))
             return Declare(buffer, _part(frame, slot, ZERO))
         if not self._free_blocks:

@@ -10,7 +10,7 @@ import islpy as isl
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
-from polyjit.ir.tree import Assign, Block, Break, For, Kind
+from polyjit.ir.tree import Assign, Block, Call, For, Kind
 from polyjit.polyhedral.relations import Instances, Notation, earlier_to_later
 
 
@@ -48,7 +48,7 @@ def classify_loops(block: Block) -> Block:
 
 
 def _kind(loop: For) -> Kind:
-    if _breaks(loop.body):
+    if tree.breaks(loop.body) or tree.holds(loop.body, Call):
         return "sequential"
     inner = tree.defined_symbols(loop.body)
     assigns, accesses = tree.assignments(loop.body), tree.accesses(loop.body)
@@ -63,13 +63,6 @@ def _kind(loop: For) -> Kind:
             return "sequential"
         kind = "reduction"
     return kind
-
-
-def _breaks(block: Block) -> bool:
-    return any(
-        isinstance(statement, Break) or (not isinstance(statement, For) and any(map(_breaks, tree.blocks(statement))))
-        for statement in block
-    )
 
 
 def _independent(loop: For, inner: frozenset[Symbol], write: Expr, other: Expr) -> bool:
@@ -102,7 +95,7 @@ def _accumulates(loop: For, inner: frozenset[Symbol], buffer: Buffer, updates: l
     moving = {loop.var} if loop.origin is None else inner | {loop.var}
     if any(assign.target.args or not assign.target.symbols.isdisjoint(moving) for assign in updates):
         return False
-    reads = []
+    reads: list[Expr] = []
     for statement in tree.walk(loop.body):
         is_update = statement in updates
         reads += tree.expressions(statement)[: 1 if is_update else None]

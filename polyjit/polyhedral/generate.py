@@ -32,14 +32,14 @@ def loops(schedule: isl.Schedule, notation: Notation, statements: list[Statement
 
     # The walk is in Python, because an exception inside one of ISL's callbacks ends the process.
     def convert(node: isl.AstNode, values: dict[str, Size], depth: int) -> Iterator[tree.Statement]:
-        kind = node.get_type()
+        kind = isl.ast_node_type(node.get_type())
         if kind == isl.ast_node_type.block:
             children = node.block_get_children()
             for k in range(len(children)):
                 yield from convert(children.get_at(k), values, depth)
-        elif kind == isl.ast_node_type.for_:
+        elif kind != isl.ast_node_type.user:
             start, test = _size(node.for_get_init(), values), node.for_get_cond()
-            stop = _size(test.get_op_arg(1), values) + int(test.get_op_type() == _OP.le)
+            stop = _size(test.get_op_arg(1), values) + int(_OP(test.get_op_type()) == _OP.le)
             var = tree.counter(_COUNTERS[depth % len(_COUNTERS)], stop, start)
             inner = values | {node.for_get_iterator().get_id().get_name(): sizes.size(var)}
             body = tuple(convert(node.for_get_body(), inner, depth + 1))
@@ -54,9 +54,11 @@ def loops(schedule: isl.Schedule, notation: Notation, statements: list[Statement
 
 
 def _size(node: isl.AstExpr, values: dict[str, Size]) -> Size:
-    if node.get_type() == isl.ast_expr_type.int:
+    kind = isl.ast_expr_type(node.get_type())
+    if kind == isl.ast_expr_type.int:
         return sizes.size(node.get_val().to_python())
-    if node.get_type() == isl.ast_expr_type.id:
+    if kind == isl.ast_expr_type.id:
         return values[node.get_id().get_name()]
     args = [_size(node.get_op_arg(k), values) for k in range(node.get_op_n_arg())]
-    return -args[0] if node.get_op_type() == _OP.minus else reduce(_ARITHMETIC[node.get_op_type()], args)
+    operation = _OP(node.get_op_type())
+    return -args[0] if operation == _OP.minus else reduce(_ARITHMETIC[operation], args)

@@ -8,7 +8,7 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
 from polyjit.ir.sizes import Shape
-from polyjit.ir.tree import Assign, Block, Break, Check, Declare, For, If, Let, Procedure
+from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
 from polyjit.polyhedral import conflicts, inline, schedule, stores
 from polyjit.polyhedral.schedule import Schedule
 from polyjit.polyhedral.statement import Statement, extent, with_own_start, without_tiny_axes
@@ -183,6 +183,23 @@ class _Lowering:
         ):
             at -= 1
         pending.insert(at, check)
+
+    def _call(self, node: Node) -> None:
+        assert node.routine
+        ports = []
+        for arg in node.args:
+            space = Space(arg.shape)
+            (value,) = space.factor(Elements(self._places).get(arg, space.position))
+            shape, index, _ = space.layout(list(range(len(arg.shape))))
+            ports.append(Buffer(arg.origin.name or "operand", arg.dtype, shape, "port"))
+            copy = Assign(expr.load(ports[-1], index), value, node.origin)
+            self._block.done.append(Declare(ports[-1]))
+            self._block.pending.append(Statement(space.iterators, (copy,)))
+        self._flush()
+        result = Buffer(node.origin.name or "result", node.dtype, node.shape, "port")
+        self._places[node] = Place.whole(result)
+        shapes = tuple(part.shape for part in (*node.args, node))
+        self._block.done += [Declare(result), Call(node.routine, (*ports, result), shapes, node.origin)]
 
     def _bind(self, node: Node) -> None:
         assert node.symbol

@@ -22,26 +22,7 @@ CONTEXT = isl.Context()
 CONTEXT.set_schedule_whole_component(0)
 CONTEXT.set_schedule_treat_coalescing(0)
 
-_KEYWORDS = [
-    "min",
-    "max",
-    "floor",
-    "ceil",
-    "floord",
-    "ceild",
-    "mod",
-    "and",
-    "or",
-    "not",
-    "implies",
-    "exists",
-    "true",
-    "false",
-    "rat",
-    "nan",
-    "infty",
-    "infinity",
-]
+_KEYWORDS = "min max floor ceil floord ceild mod and or not implies exists true false rat nan infty infinity"
 
 
 @dataclass(frozen=True)
@@ -57,7 +38,7 @@ class Notation:
     """Builds sets and maps that share their parameters."""
 
     def __init__(self) -> None:
-        self._names = Names(_KEYWORDS)
+        self._names = Names(_KEYWORDS.split())
         self._parameters: dict[Size, str] = {}
 
     @property

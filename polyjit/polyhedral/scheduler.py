@@ -61,7 +61,7 @@ def _solve(domain: str, ordering: str, proximity: str) -> Proposal:
 
 
 def _read(node: isl.ScheduleNode) -> Proposal:
-    kind = node.get_type()
+    kind = isl.schedule_node_type(node.get_type())
     if kind == isl.schedule_node_type.band:
         proposal = _read(node.child(0))
         for member in reversed(range(node.band_n_member())):

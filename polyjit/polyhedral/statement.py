@@ -32,11 +32,7 @@ class Statement:
     @cached_property
     def reads(self) -> list[Expr]:
         """Without the accumulators, which count as written."""
-        roots = []
-        for statement in self.body:
-            is_assign = isinstance(statement, Assign)
-            roots += [statement.value, *statement.target.args] if is_assign else tree.expressions(statement)  # type: ignore[union-attr]
-        return expr.loads(*roots)
+        return expr.loads(*(root for statement in self.body for root in tree.reads(statement)))
 
     @cached_property
     def written(self) -> frozenset[Buffer]:

@@ -116,12 +116,14 @@ class Space:
 
     def layout(self, axes: list[int]) -> tuple[Shape, Shape, Shape]:
         """For a buffer over these axes: its shape, the index of this instance, and the map from a node's position."""
-        shape, index, mapping = [], [], []
+        shape: list[Size] = []
+        index: list[Size] = []
+        mapping: list[Size] = []
         for k, axis in enumerate(self.axes[a] for a in axes):
             extents = tuple(map(extent, axis)) or (sizes.ONE,)
             shape += extents
             index += map(size, axis) if axis else [ZERO]
-            rest, digits = size(AXES[k]), []
+            rest, digits = size(AXES[k]), list[Size]()
             for n in reversed(extents[1:]):
                 rest, digits = rest // n, [rest % n, *digits]
             mapping += [rest if axis else ZERO, *digits]

@@ -29,6 +29,10 @@ class _State(ctypes.Structure):
         ("wanted", ctypes.c_int64),
         ("idle", ctypes.c_int64),
         ("blocks", _Block * BLOCKS),
+        ("python", ctypes.c_void_p),
+        ("next_poll", ctypes.c_int64),
+        ("part", ctypes.c_int64),
+        ("locked", ctypes.c_int64),
     )
 
 

@@ -16,8 +16,10 @@ void free(void *memory);
 
 #define PJ_NOINLINE __attribute__((noinline, unused))
 
+#define PJ_BITCAST(TO, FROM, value) (((union { FROM from; TO to; }){value}).to)
+
 /* A program returns one of these, or the number of the check that failed, from 1. */
-enum { PJ_OK = 0, PJ_MISMATCH = -1, PJ_NO_MEMORY = -2 };
+enum { PJ_OK = 0, PJ_MISMATCH = -1, PJ_NO_MEMORY = -2, PJ_RAISED = 1 << 30 };
 
 /* Indices and sizes, rounding down as Python does. Only an empty array divides by zero. */
 
@@ -108,13 +110,18 @@ typedef struct {
   int64_t bytes;
 } pj_block;
 
-typedef struct {
+typedef struct pj_arena {
   int64_t failed;    /* set by the first check that fails in a call */
   int64_t values[2]; /* for its message */
   int64_t bytes;     /* in all blocks */
   int64_t wanted;    /* by the last call */
   int64_t idle;      /* calls in a row that left most of it unused */
   pj_block blocks[PJ_BLOCKS];
+  /* Runs a library routine, or for -1 Python's signal handlers. Nonzero if that raised. May be NULL. */
+  int (*python)(struct pj_arena *arena, int routine, void **arrays, const int64_t *extents);
+  int64_t next_poll; /* in milliseconds */
+  int64_t part;      /* in which the check failed */
+  int64_t locked;    /* while a failure is recorded */
 } pj_arena;
 
 /* A product of sizes that stops where no allocation could succeed, and so cannot wrap. */
@@ -162,16 +169,30 @@ static PJ_NOINLINE void pj_trim(pj_arena *arena) {
 static inline void pj_open(pj_arena *arena) {
   if (arena->bytes > PJ_LARGE)
     pj_trim(arena);
-  arena->failed = arena->wanted = 0;
+  arena->failed = arena->wanted = arena->next_poll = 0;
 }
 
-/* Records a failed check, unless another thread has, and returns the one that counts. */
+/* Which part of a threaded loop this thread is running. Of two parts that fail, NumPy would reach only the first. */
+static _Thread_local __attribute__((unused)) int64_t pj_part;
+
+/* Whether this part still matters. */
+static inline bool pj_begin_part(pj_arena *arena, int64_t part) {
+  pj_part = part;
+  return !__atomic_load_n(&arena->failed, __ATOMIC_ACQUIRE) || part < __atomic_load_n(&arena->part, __ATOMIC_RELAXED);
+}
+
+/* Records a failed check, or PJ_RAISED, which comes before any part. */
 static PJ_NOINLINE __attribute__((cold)) int pj_fail(pj_arena *arena, int check, int64_t a, int64_t b) {
-  int64_t first = 0;
-  if (!__atomic_compare_exchange_n(&arena->failed, &first, check, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-    return (int)first;
-  arena->values[0] = a;
-  arena->values[1] = b;
+  int64_t part = check == PJ_RAISED ? -1 : pj_part;
+  while (__atomic_exchange_n(&arena->locked, 1, __ATOMIC_ACQUIRE))
+    ;
+  if (!arena->failed || part < arena->part) {
+    arena->values[0] = a;
+    arena->values[1] = b;
+    __atomic_store_n(&arena->part, part, __ATOMIC_RELAXED);
+    __atomic_store_n(&arena->failed, check, __ATOMIC_RELEASE);
+  }
+  __atomic_store_n(&arena->locked, 0, __ATOMIC_RELEASE);
   return check;
 }
 
