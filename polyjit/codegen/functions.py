@@ -50,6 +50,7 @@ class Unit:
 
     name: str
     types: VectorTypes
+    sanitized: bool
     names: Names = field(default_factory=lambda: Names(spelling.RESERVED))
     checks: list[Check] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
@@ -274,6 +275,9 @@ class Function:
                 yield f"{kind} {name}{''.join(f'[{extent}]' for extent in outer)} = {value};"
             case None:
                 yield f"{kind} {name}[{max(sizes.product(buffer.shape).constant or 0, 1)}];"
+        if self._unit.sanitized and declare.memory and buffer.role != "bytes":
+            used = sizes.product(sizes.maximum(extent, 0) for extent in buffer.shape) * buffer.dtype.itemsize
+            yield f"pj_fence({name}, {self._scalars.size(used).code});"
 
     def _loop(self, loop: For) -> Iterator[str]:
         var, show = self._unit.name_of(loop.var), self._scalars.size

@@ -53,7 +53,7 @@ class Code:
 
 def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     base = spelling.identifier(procedure.name)
-    unit = Unit(f"{base}_run", VectorTypes(target.vector_bytes))
+    unit = Unit(f"{base}_run", VectorTypes(target.vector_bytes), target.sanitized)
     unit.names.get(procedure, unit.name)
     # The user's arrays and their sizes have the first choice of names.
     for buffer in (*procedure.inputs, *procedure.outputs):

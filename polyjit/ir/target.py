@@ -9,3 +9,4 @@ class Target:
     registers: int  # vector registers
     fma: bool
     openmp: bool
+    sanitized: bool = False  # built with AddressSanitizer

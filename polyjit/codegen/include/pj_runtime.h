@@ -137,6 +137,14 @@ static inline int64_t pj_after(int64_t start, int64_t bytes) {
   return pj_imin(start + (bytes + PJ_ALIGNMENT - 1) / PJ_ALIGNMENT * PJ_ALIGNMENT, PJ_TOO_LARGE);
 }
 
+/* Under AddressSanitizer: opens a temporary, and closes the padding after it. */
+void __asan_poison_memory_region(const volatile void *start, size_t bytes);
+void __asan_unpoison_memory_region(const volatile void *start, size_t bytes);
+static inline void pj_fence(void *start, int64_t bytes) {
+  __asan_unpoison_memory_region(start, bytes);
+  __asan_poison_memory_region((char *)start + bytes, pj_after(0, bytes) - bytes);
+}
+
 static inline void pj_release(pj_arena *arena, pj_block *block) {
   free(block->memory);
   arena->bytes -= block->bytes;
