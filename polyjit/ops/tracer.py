@@ -24,6 +24,14 @@ class TooLong(Unsupported):
     """The program is past a limit on its size."""
 
 
+class Aliased(Unsupported):
+    """A copy stands for an array, and the program could tell them apart. `sites` are the choices that made it."""
+
+    def __init__(self, sites: frozenset[Hashable]) -> None:
+        super().__init__("an array is written or returned, and which others share its memory depends on data")
+        self.sites = sites
+
+
 @dataclass(eq=False)
 class Storage:
     """The memory behind an array and all its views."""
@@ -35,6 +43,15 @@ class Storage:
     # Other storage that may be the same memory in NumPy, as after a reshape, with the guard that decides it if
     # there is one. That matters only once it can be seen.
     sharing: list[tuple[Guard | None, Storage]] = field(default_factory=list)
+    # Other storage that is the same memory in NumPy on some paths through a loop or branch, with the sites that
+    # made it so. A write to one makes its twins stale, and stale storage may not be used.
+    twins: dict[Storage, frozenset[Hashable]] = field(default_factory=dict)
+    stale: frozenset[Hashable] = frozenset()
+
+    def outdate(self, sites: frozenset[Hashable]) -> None:
+        if self.external:
+            raise Aliased(sites)
+        self.stale |= sites
 
 
 @dataclass(eq=False)
@@ -96,6 +113,8 @@ class Tracer:
         return not storage.external and storage in scope.versions and storage not in scope.params
 
     def version(self, storage: Storage) -> Node:
+        if storage.stale:
+            raise Aliased(storage.stale)
         scope = self.scopes[-1]
         if storage not in scope.versions:
             if not any(storage in outer.versions for outer in self.scopes):
@@ -115,6 +134,8 @@ class Tracer:
         storage.written = True
         self.scopes[-1].versions[storage] = version
         self.settle_sharing(storage, list(storage.sharing))
+        for twin, sites in storage.twins.items():
+            twin.outdate(sites)
 
     def settle_sharing(self, storage: Storage, entries: list[tuple[Guard | None, Storage]]) -> None:
         for entry in entries:
