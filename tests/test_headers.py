@@ -14,6 +14,7 @@ from pathlib import Path
 import cffi
 import numpy as np
 import pytest
+from math_accuracy import ulp_errors
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -219,16 +220,6 @@ def assert_same(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
     numbers = ~np.isnan(expected)
     np.testing.assert_array_equal(np.signbit(actual[numbers]), np.signbit(expected[numbers]))
-
-
-def ulp_errors(actual, exact):
-    info = np.finfo(actual.dtype)
-    rounded = exact.astype(actual.dtype)
-    exponent = np.frexp(np.clip(np.abs(exact), info.tiny, info.max))[1]
-    errors = np.abs(actual - exact) / np.ldexp(np.longdouble(info.eps), exponent - 1)
-    errors[~np.isfinite(rounded) & ((actual == rounded) | (np.isnan(actual) & np.isnan(rounded)))] = 0
-    errors[(actual == 0) & (np.signbit(actual) != np.signbit(rounded))] = np.inf
-    return np.where(np.isnan(errors), np.inf, errors)
 
 
 @functools.cache
