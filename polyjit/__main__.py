@@ -1,8 +1,10 @@
 """`python -m polyjit`: report the compiler, vector width, threads and cache, or clear the cache."""
 
 import argparse
+import platform
 import shlex
 import sys
+from importlib import metadata
 
 from polyjit.errors import Unsupported
 from polyjit.runtime import openmp, store, toolchain
@@ -29,6 +31,8 @@ def _clear_cache() -> int:
 
 def _report() -> int:
     print(f"polyjit   {VERSION}")
+    print(f"python    {platform.python_version()} on {platform.platform()}")
+    print(f"packages  {', '.join(f'{name} {metadata.version(name)}' for name in ('numpy', 'islpy', 'cffi'))}")
     works = _report_toolchain()
     sizes = [status.st_size for status in store.entries().values()]
     usage = f"{len(sizes)} entries, {sum(sizes) / 2**20:.1f} of {store.LIMIT_BYTES // 2**20} MiB"

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 import types
 import warnings
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
+from polyjit import pickling
+from polyjit.building import Options
 from polyjit.capture import Wrapper
 from polyjit.errors import CompileError, FallbackWarning, Unsupported
-from polyjit.ir.tree import THREADS
-from polyjit.report.program import Program, describe
-from polyjit.runtime import guards, openmp, toolchain
+from polyjit.report.program import Program
+from polyjit.runtime import toolchain
 from polyjit.runtime.call import Call
 from polyjit.runtime.guards import MISS
-from polyjit.variants import Args, Kwargs, Variants, WouldRaise, our_fault
+from polyjit.variants import Args, Kwargs, Variants, WouldRaise, is_set, our_fault
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,14 +32,15 @@ class CacheInfo(NamedTuple):
 class Jitted(Wrapper, Generic[P, R]):
     __qualname__: str
 
-    def __init__(self, function: Callable[P, R], strict: bool, opt: int) -> None:
+    def __init__(self, function: Callable[P, R], options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._strict = strict
-        self._disabled = os.environ.get("POLYJIT_DISABLE", "0") not in ("", "0")
-        self._variants = Variants(function, opt)
+        self._options = options
+        self._variants = Variants(function, options)
         self._calls: tuple[Call, ...] = ()  # newest first
         self._warned: set[tuple[str, int]] = set()
         self._fallbacks = 0
+        if not is_set("POLYJIT_DISABLE"):
+            toolchain.preload_openmp()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
@@ -52,15 +53,26 @@ class Jitted(Wrapper, Generic[P, R]):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str:
-        return self.__qualname__  # by name, as a function pickles
+    def __reduce__(self) -> tuple[Any, ...]:
+        if pickling.look_up(self.__module__, getattr(self, "__qualname__", "")) is self:
+            return _received, (self._envelope.address,), self._envelope.unpack
+        return _received, (None,), pickling.Contents(self.__wrapped__, self._options)
+
+    def __setstate__(self, state: pickling.Contents | Callable[[], pickling.Contents]) -> None:
+        if not vars(self):  # it came by value
+            contents = state() if callable(state) else state
+            Jitted.__init__(self, contents.function, contents.options)
+
+    @functools.cached_property
+    def _envelope(self) -> pickling.Envelope:
+        return pickling.Envelope(self, self.__wrapped__, self._options)
 
     def __repr__(self) -> str:
         return f"polyjit.jit({self.__wrapped__!r})"
 
     def cache_info(self) -> CacheInfo:
         compiled = self._variants.compiled
-        return CacheInfo(len(compiled), sum(variant.loaded.from_disk for variant in compiled), self._fallbacks)
+        return CacheInfo(len(compiled), sum(variant.from_disk for variant in compiled), self._fallbacks)
 
     def inspect(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """What is compiled for these arguments. Runs nothing, and changes no argument."""
@@ -70,28 +82,31 @@ class Jitted(Wrapper, Generic[P, R]):
             raise CompileError(self._message(error)) from error.__cause__
         except WouldRaise as error:
             raise error.__cause__ or error from None
-        sizes = guards.symbol_values(variant.captured.interface.steps, args, kwargs)
-        return describe(variant.captured, variant.compiled, sizes | {THREADS: openmp.threads(toolchain.find())})
+        return Program(variant, args, kwargs)
 
     def _call_slowly(self, args: Args, kwargs: Kwargs) -> Any:
-        problem: Unsupported | WouldRaise
-        if self._disabled:
+        if is_set("POLYJIT_DISABLE"):
             return self.__wrapped__(*args, **kwargs)
+        # The plain function runs outside the handlers, so that its exceptions are not chained to ours.
+        surprise = None
         try:
-            variant = self._variants.get(args, kwargs).loaded.call
-        except (Unsupported, WouldRaise) as error:
-            problem = error
+            variant = self._variants.get(args, kwargs)
+        except Unsupported as error:
+            self._fall_back(error)
+        except WouldRaise as error:
+            surprise = error.__cause__
         else:
-            self._calls = tuple(variant.loaded.call for variant in reversed(self._variants.compiled))
-            result = variant(args, kwargs)
+            self._calls = tuple(known.call for known in reversed(self._variants.compiled))
+            if (result := variant.call(args, kwargs)) is not MISS:
+                return result
             # It misses only if another thread has just changed what the function reads.
-            return self.__wrapped__(*args, **kwargs) if result is MISS else result
-        if isinstance(problem, Unsupported):
-            self._fall_back(problem)
-            return self.__wrapped__(*args, **kwargs)
-        result = self.__wrapped__(*args, **kwargs)  # raises, with NumPy's own message and traceback
-        self._fall_back(our_fault(problem.__cause__ or problem))
-        return result
+        try:
+            result = self.__wrapped__(*args, **kwargs)  # may raise, with NumPy's own message and traceback
+            if surprise is not None:
+                self._fall_back(our_fault(surprise, args, kwargs))
+            return result
+        finally:
+            surprise = None  # its traceback holds this frame, and so the arguments
 
     def _where(self, error: Unsupported) -> tuple[str, int]:
         code = getattr(inspect.unwrap(self.__wrapped__), "__code__", None)
@@ -102,12 +117,16 @@ class Jitted(Wrapper, Generic[P, R]):
         return f"{file}:{line}: cannot compile `{getattr(self, '__name__', 'the function')}`: {error.reason}"
 
     def _fall_back(self, error: Unsupported) -> None:
-        if self._strict:
+        if self._options.strict:
             raise CompileError(self._message(error)) from error.__cause__
         self._fallbacks += 1
         if (where := self._where(error)) not in self._warned:
             self._warned.add(where)
             warnings.warn_explicit(f"{self._message(error)}. It runs as plain Python.", FallbackWarning, *where)
+
+
+def _received(address: Callable[[], None] | None) -> Any:
+    return (address and pickling.addressee(address)) or Jitted.__new__(Jitted)
 
 
 class _Method(Wrapper):
@@ -122,6 +141,9 @@ class _Method(Wrapper):
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> Program:
         return self.__func__.inspect(self.__self__, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Method, (self.__func__, self.__self__)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__func__, name)
@@ -148,4 +170,4 @@ def jit(function: Any = None, /, strict: bool = False, opt: int = 2) -> Any:
         return type(function)(jit(function.__func__, strict=strict, opt=opt))
     if not callable(function):
         raise TypeError(f"jit takes a function, not a value of type `{type(function).__name__}`")
-    return Jitted(function, strict, opt)
+    return Jitted(function, Options(strict, opt))

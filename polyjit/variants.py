@@ -5,15 +5,18 @@ from __future__ import annotations
 import logging
 import os
 import threading
-import time
 import traceback
-from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from polyjit import capture, pipeline
+import numpy as np
+
+from polyjit import building, capture
+from polyjit.building import Options, Stopwatch, Variant
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Define, Guard
-from polyjit.runtime import call, guards, toolchain
+from polyjit.report import conditions
+from polyjit.runtime import guards
+from polyjit.runtime.call import Call
 from polyjit.version import VERSION
 
 Args = tuple[Any, ...]
@@ -22,90 +25,111 @@ Kwargs = dict[str, Any]
 MAX_VARIANTS = 64
 
 _log = logging.getLogger("polyjit")
-_compiling = threading.RLock()  # ISL's context, the interned expressions and cffi's parser are all shared
-os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
-
-
-@dataclass(frozen=True, eq=False)
-class Variant:
-    captured: capture.Captured
-    compiled: pipeline.Compiled
-    loaded: call.Loaded
 
 
 class WouldRaise(Exception):
     """Capture met an error, the cause of this one, that the plain function should raise as well."""
 
 
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "0") not in ("", "0")
+
+
 class Variants:
-    def __init__(self, function: Any, opt: int) -> None:
-        self.compiled: list[Variant] = []
-        self._function, self._opt = function, opt
-        self._refusals: list[tuple[call.Call, Unsupported]] = []
+    def __init__(self, function: Any, options: Options) -> None:
+        self.compiled: tuple[Variant, ...] = ()
+        self._function, self._options = function, options
+        self._refusals: tuple[tuple[Call, Unsupported], ...] = ()
+        self._overflow: str | None = None  # why the limit on variants was passed
+        self._locks: dict[int, threading.RLock] = {}  # by process, since a child lacks the thread that held one
 
     def get(self, args: Args, kwargs: Kwargs) -> Variant:
         """The variant for a call, compiled if need be. Has no effect on the arguments."""
-        with _compiling:
-            for variant in self.compiled:
-                if variant.loaded.admits(args, kwargs):
-                    return variant
-            for first_failing, error in self._refusals:
-                if first_failing(args, kwargs) is None:
-                    raise error.with_traceback(None)
+        if variant := self._known(args, kwargs):
+            return variant
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            if variant := self._known(args, kwargs):  # another thread was at it
+                return variant
             if len(self.compiled) >= MAX_VARIANTS:
-                raise Unsupported(f"it has {MAX_VARIANTS} variants already, and {self._cause(args, kwargs)}")
-            started = time.perf_counter()
+                self._overflow = f"it has {MAX_VARIANTS} variants already, and {self._cause(args, kwargs)}"
+                raise Unsupported(self._overflow)
             variant = self._compile(args, kwargs)
-            if os.environ.get("POLYJIT_DEBUG", "0") not in ("", "0"):
-                name, seconds = variant.captured.graph.name, time.perf_counter() - started
-                _log.warning("compiled %s in %.2f s: %s", name, seconds, self._cause(args, kwargs))
-            self.compiled.append(variant)
+            if is_set("POLYJIT_DEBUG"):
+                done, seconds = "loaded" if variant.from_disk else "compiled", sum(variant.seconds.values())
+                _log.warning("%s %s in %.3f s: %s", done, variant.graph.name, seconds, self._cause(args, kwargs))
+            self.compiled += (variant,)
             return variant
 
+    def _known(self, args: Args, kwargs: Kwargs) -> Variant | None:
+        for variant in self.compiled:
+            if variant.admits(args, kwargs):
+                return variant
+        for first_failing, kept in self._refusals:
+            if first_failing(args, kwargs) is None:
+                raise _bare(kept)
+        if self._overflow:
+            raise Unsupported(self._overflow)
+        return None
+
     def _compile(self, args: Args, kwargs: Kwargs) -> Variant:
+        seconds = Stopwatch()
         try:
-            captured = capture.capture(self._function, args, kwargs, tiny_axes=self._opt > 1)
+            with building.passes, seconds.stage("capture"):
+                captured = capture.capture(self._function, args, kwargs, tiny_axes=self._options.opt > 1)
         except Exception as error:
             raise WouldRaise from error
         if isinstance(captured, capture.Refusal):
             self._refuse(captured.steps, captured.error)
+        steps = captured.interface.steps
         try:
-            tools = toolchain.find()
-            graph = pipeline.simplify_captured(captured)
-            compiled = pipeline.compile_graph(graph, captured.interface, self._opt, tools.target)
-            loaded = call.load(compiled.code, captured.interface, graph.outputs, compiled.plan.output_blocks, tools)
-            if not loaded.admits(args, kwargs):
+            variant = Variant(captured, self._options, seconds)
+            # The guards in Python may fail if another thread has changed a global. Those in C may not.
+            if not variant.admits(args, kwargs) and guards.checker(steps)(args, kwargs) is None:
                 raise RuntimeError("a new variant does not admit the call that it was made for")
+            return variant
         except Unsupported as error:
-            self._refuse(captured.interface.steps, error)
+            self._refuse(steps, error)
+        except RecursionError:
+            self._refuse(steps, Unsupported("the program nests too deeply"))
+        except (OSError, MemoryError) as error:
+            # Not remembered: the disk or the memory may be free again by the next call.
+            raise Unsupported(f"the system could not build it ({error!r})") from error
         except Exception as error:
-            self._refuse(captured.interface.steps, our_fault(error))
-        return Variant(replace(captured, graph=graph), compiled, loaded)
+            self._refuse(steps, our_fault(error, args, kwargs))
 
     def _refuse(self, steps: tuple[Guard | Define, ...], error: Unsupported) -> NoReturn:
-        # A traceback would keep this call's arrays alive.
-        kept = Unsupported(error.reason)
-        kept.where = error.where
-        self._refusals = [(guards.checker(steps), kept), *self._refusals[: MAX_VARIANTS - 1]]
+        self._refusals = ((guards.checker(steps), _bare(error)), *self._refusals[: MAX_VARIANTS - 1])
         raise error
 
     def _cause(self, args: Args, kwargs: Kwargs) -> str:
-        """Why the latest variant does not serve this call."""
         if not self.compiled:
             return "this is its first call"
-        steps = self.compiled[-1].captured.interface.steps
-        failing = guards.checker(steps)(args, kwargs)
-        if not isinstance(failing, Guard):
-            return "the layout of an array, or something that the function reads, has changed"
-        return f"the latest variant requires that {guards.describe(failing, steps)}"
+        return f"the latest variant requires that {conditions.unmet(self.compiled[-1].interface, args, kwargs)}"
 
 
-def our_fault(error: BaseException) -> Unsupported:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+def _bare(error: Unsupported) -> Unsupported:
+    """A copy without the traceback, which would keep a call's arrays alive."""
+    copy = Unsupported(error.reason)
+    copy.where = error.where
+    return copy
+
+
+def our_fault(error: BaseException, args: Args, kwargs: Kwargs) -> Unsupported:
+    if is_set("POLYJIT_DEBUG"):
+        _log.warning("polyjit failed", exc_info=error)
+    frames = traceback.extract_tb(error.__traceback__)[-1:]
+    place = "".join(f" at {os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames)
+    arguments = [*map(_kind, args), *(f"{name}={_kind(value)}" for name, value in kwargs.items())]
     fault = Unsupported(
-        f"this is a bug in polyjit {VERSION} ({type(error).__name__} at {place}: {error}). Please report it with "
-        "the function, the shapes and dtypes of its arguments, and the output of `python -m polyjit`"
+        f"this is a bug in polyjit {VERSION} ({type(error).__name__}{place}: {error}). Please report it with the "
+        f"function, its arguments ({', '.join(arguments)}), the output of `python -m polyjit` and the traceback "
+        "that POLYJIT_DEBUG=1 logs"
     )
     fault.__cause__ = error
     return fault
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype}{list(value.shape)} with strides {list(value.strides)}"
+    return type(value).__name__

@@ -20,7 +20,7 @@ from polyjit.runtime import cache, toolchain
 def load(source):
     ffi = cffi.FFI()
     ffi.cdef("int answer(void);")
-    return cache.load(source, toolchain.find(), ffi)
+    return cache.load(ffi.dlopen, source, toolchain.find())
 
 def answer(value=42):
     library, from_disk = load("int answer(void) { return %d; }" % value)

@@ -35,7 +35,7 @@ def sandbox(tmp_path):
 def load(source=SOURCE, tools=None):
     ffi = cffi.FFI()
     ffi.cdef("int answer(void);")
-    return cache.load(source, tools or toolchain.find(), ffi)
+    return cache.load(ffi.dlopen, source, tools or toolchain.find())
 
 
 def answer(source=SOURCE, tools=None):

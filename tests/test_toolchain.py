@@ -69,7 +69,7 @@ def refusing(*flags):
 def load(source, tools, declarations=""):
     ffi = cffi.FFI()
     ffi.cdef(declarations)
-    return cache.load(source, tools, ffi)[0]
+    return cache.load(ffi.dlopen, source, tools)[0]
 
 
 def test_arithmetic_is_numpys(find, installed):

@@ -1,11 +1,9 @@
 """From C source to a loaded library, compiling only what is not on disk."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-import cffi
+from typing import TypeVar
 
 from polyjit.runtime import compiler, store
 from polyjit.runtime.compiler import Toolchain
@@ -14,22 +12,16 @@ from polyjit.version import VERSION
 Library = TypeVar("Library")
 
 
-def load(source: str, toolchain: Toolchain, ffi: cffi.FFI) -> tuple[Any, bool]:
-    """Return the library built from `source`, and whether it came from disk.
-
-    `ffi` keeps the library loaded until it is collected itself, or until `ffi.dlclose`.
-    """
-    return load_with(ffi.dlopen, source, toolchain)
-
-
-def load_with(dlopen: Callable[[str], Library], source: str, toolchain: Toolchain) -> tuple[Library, bool]:
-    """`load`, for any foreign function interface."""
+def load(
+    dlopen: Callable[[str], Library], source: str, toolchain: Toolchain, units: Sequence[str] = ()
+) -> tuple[Library, bool]:
+    """The library built from `source`, and whether it came from disk. `units` are the same program in pieces."""
     headers = [path.read_bytes() for path in sorted(compiler.INCLUDE_DIR.glob("*.h"))]
     key = store.make_key(VERSION, toolchain, headers, source)
     if (binary := store.read(key)) is not None:
         with contextlib.suppress(OSError):  # a library that it links to may have been replaced
             return _open(dlopen, binary), True
-    binary = compiler.build(toolchain.command, toolchain.flags, source)
+    binary = compiler.build(toolchain.command, toolchain.flags, *(units or [source]))
     try:
         library = _open(dlopen, binary)
     except OSError as error:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import cffi
 import numpy as np
 
 from polyjit.codegen import Code
@@ -16,11 +15,10 @@ from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Interface
-from polyjit.ir.tree import Check
+from polyjit.ir.origin import Failure, Origin
 from polyjit.runtime import arena as arenas
-from polyjit.runtime import cache as disk
 from polyjit.runtime.arena import Arena
-from polyjit.runtime.compiler import Toolchain
+from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.guards import MISS, Script
 
 MISMATCH, NO_MEMORY = -1, -2  # as in pj_runtime.h
@@ -29,50 +27,28 @@ Call = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
+class Bound:
     call: Call  # gives `MISS`, having done nothing, unless the guards admit the call
     admits: Call  # gives whether they do, and runs nothing
-    from_disk: bool
 
 
-def load(
-    code: Code,
-    interface: Interface,
-    outputs: Sequence[Node],
-    in_arena: Mapping[int, int],
-    toolchain: Toolchain,
-) -> Loaded:
+def bind(executable: Executable, library: Library, interface: Interface, outputs: Sequence[Node]) -> Bound:
     _check_array_layout()
-    ffi = cffi.FFI()  # one each, because it keeps its libraries loaded
-    types = [
-        "intptr_t",
-        *("intptr_t" if parameter.is_array else parameter.c_type for parameter in code.parameters),
-    ]
-    ffi.cdef(f"int pj_entry({', '.join(types)});")
-    library, from_disk = disk.load(code.c, toolchain, ffi)
+    code = executable.code
+    types = ["intptr_t" if parameter.is_array else parameter.c_type for parameter in code.parameters]
+    entry = library.function("pj_entry", "int", ["intptr_t", *types])
 
-    names = {
-        "entry": library.pj_entry,
-        "library": (ffi, library),
-        "pool": arenas.pool,
-        "Arena": Arena,
-        "empty": np.empty,
-    }
+    call = Script(interface.steps)
+    call.namespace.update(entry=entry, library=library, pool=arenas.pool, Arena=Arena, empty=np.empty)
+    call.guard_all(interface.steps)
+    call.missing_on_error()
 
-    def guarded() -> Script:
-        script = Script(interface.steps)
-        script.namespace.update(names)
-        script.guard_all(interface.steps)
-        script.missing_on_error()
-        return script
-
-    probe = guarded()
+    probe = call.copy()
     probe.outputs = dict.fromkeys(range(len(outputs)), "None")
     verdict = f"entry({', '.join(['0', *_arguments(probe, code)])}) == 0"  # without an arena it only checks
     probe.lines.append(f"return {verdict}")
     probe.namespace["MISS"] = False
-    call = _call(guarded(), code, interface, outputs, in_arena)
-    return Loaded(call, probe.function("guards"), from_disk)
+    return Bound(_call(call, executable, interface, outputs), probe.function("guards"))
 
 
 def _arguments(script: Script, code: Code) -> list[str]:
@@ -80,9 +56,9 @@ def _arguments(script: Script, code: Code) -> list[str]:
     return [f"{convert}({script.term(p.value)})" for convert, p in zip(converters, code.parameters, strict=True)]
 
 
-def _call(
-    script: Script, code: Code, interface: Interface, outputs: Sequence[Node], in_arena: Mapping[int, int]
-) -> Call:
+def _call(script: Script, executable: Executable, interface: Interface, outputs: Sequence[Node]) -> Call:
+    code, in_arena = executable.code, executable.output_blocks
+
     def shape(node: Node) -> str:
         return f"({''.join(f'{script.term(extent)}, ' for extent in node.shape)})"
 
@@ -94,7 +70,7 @@ def _call(
         "try: arena = pool.pop()",
         "except IndexError: arena = Arena()",
         f"status = entry({', '.join(['arena.address', *args])})",
-        f"if status: return {script.constant(_failure)}(status, arena, {script.constant(code.checks)})",
+        f"if status: return {script.constant(_failure)}(status, arena, {script.constant(executable.failures)})",
     ]
     for symbol, position in interface.reported:
         script.assign(symbol, f"int({script.outputs[position]})")
@@ -108,20 +84,18 @@ def _call(
     return script.function("call")
 
 
-def _failure(status: int, arena: Arena, checks: tuple[Check, ...]) -> Any:
+def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin]]) -> Any:
     values = list(arena.state.values)
     arenas.pool.append(arena)
     if status == MISMATCH:
         return MISS
     if status == NO_MEMORY:
         raise MemoryError("unable to allocate the temporaries of a compiled function")
-    check = checks[status - 1]
-    message = check.failure.message.format(*values)
+    failure, origin = failures[status - 1]
+    message = failure.message.format(*values)
     # Raised from a frame that claims the user's line, so that the traceback shows it.
-    frame = compile("raise error", check.origin.file, "exec").replace(
-        co_firstlineno=check.origin.line, co_name="<compiled>"
-    )
-    exec(frame, {"error": check.failure.error(f"{message} ({check.origin.file}:{check.origin.line})".lstrip())})
+    frame = compile("raise error", origin.file, "exec").replace(co_firstlineno=origin.line, co_name="<compiled>")
+    exec(frame, {"error": failure.error(f"{message} ({origin.file}:{origin.line})".lstrip())})
 
 
 def _copy_out(arena: Arena, block: int, shape: tuple[int, ...], dtype: DType) -> np.ndarray[Any, Any]:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from polyjit.ir.target import Target
 
 INCLUDE_DIR = Path(__file__).resolve().parent.parent / "codegen" / "include"
 TIMEOUT_SECONDS = 120.0
+_MESSAGE_LENGTH = 3000
 
 # A fork in the middle of starting the compiler would inherit the write ends of its pipes, and we
 # would wait on them until that child exits.
@@ -34,13 +36,19 @@ class Toolchain:
     identity: str  # changes with the installed compiler, the C library and the CPU
 
 
-def build(command: Sequence[str], flags: Sequence[str], source: str) -> bytes:
-    """Run the compiler on `source` and return the file that it writes."""
+def build(command: Sequence[str], flags: Sequence[str], *sources: str) -> bytes:
+    """Run the compiler and return the file that it writes. Several sources are compiled side by side, then linked."""
     with scratch_directory() as directory:
-        source_path, output_path = directory / "program.c", directory / "program.so"
-        source_path.write_text(source, encoding="utf-8", errors="backslashreplace")
-        _run([*command, str(source_path), "-o", str(output_path), *flags], directory)
-        return output_path.read_bytes()
+        output = directory / "program.so"
+        inputs = [str(directory / f"unit{k}.c") for k in range(len(sources))]
+        for path, source in zip(inputs, sources, strict=True):
+            Path(path).write_text(source, encoding="utf-8", errors="backslashreplace")
+        if len(inputs) > 1:
+            compile_flags = [flag for flag in flags if flag != "-shared" and not flag.startswith("-l")]
+            _run([[*command, path, "-o", f"{path}.o", "-c", *compile_flags] for path in inputs], directory)
+            inputs = [f"{path}.o" for path in inputs]
+        _run([[*command, *inputs, "-o", str(output), *flags]], directory)
+        return output.read_bytes()
 
 
 @contextlib.contextmanager
@@ -53,7 +61,24 @@ def scratch_directory(parent: Path | None = None) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _run(arguments: list[str], directory: Path) -> None:
+def _run(commands: list[list[str]], directory: Path) -> None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(_started(arguments, directory)) for arguments in commands]
+        for arguments, process in zip(commands, processes, strict=True):
+            try:
+                output, _ = process.communicate(timeout=max(deadline - time.monotonic(), 1))
+            except subprocess.TimeoutExpired:
+                raise Unsupported(f"the C compiler took more than {TIMEOUT_SECONDS:g} s") from None
+            if process.returncode != 0:
+                raise RuntimeError(
+                    f"the C compiler failed with status {process.returncode}:\n"
+                    f"{shlex.join(arguments)}\n{output[:_MESSAGE_LENGTH]}"
+                )
+
+
+@contextlib.contextmanager
+def _started(arguments: list[str], directory: Path) -> Iterator[subprocess.Popen[str]]:
     # Intermediate files go where we clean up. Zig refuses to run without a home.
     here = str(directory)
     environment = {"HOME": here, **os.environ, "TMPDIR": here, "ZIG_LOCAL_CACHE_DIR": here}
@@ -69,14 +94,8 @@ def _run(arguments: list[str], directory: Path) -> None:
         )
     with process:
         try:
-            output, _ = process.communicate(timeout=TIMEOUT_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise Unsupported(f"the C compiler took more than {TIMEOUT_SECONDS:g} s") from None
+            yield process
         finally:
             if process.poll() is None:
                 # The whole group, because the driver's children do the work.
                 os.killpg(process.pid, signal.SIGKILL)
-    if process.returncode != 0:
-        raise RuntimeError(
-            f"the C compiler failed with status {process.returncode}:\n{shlex.join(arguments)}\n{output}"
-        )

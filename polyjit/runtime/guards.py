@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import keyword
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -22,6 +23,11 @@ class Script:
         self.outputs: dict[int, str] = {}
         self._names: dict[Any, str] = {}
         self._definitions = {step.symbol: step.value for step in steps if isinstance(step, Define)}
+
+    def copy(self) -> Script:
+        twin = copy.copy(self)
+        vars(twin).update({name: copy.copy(part) for name, part in vars(self).items()})
+        return twin
 
     def constant(self, value: Any) -> str:
         if type(value) is int and abs(value) < 2**64:
@@ -122,42 +128,11 @@ def checker(steps: tuple[Guard | Define, ...]) -> Callable[[tuple[Any, ...], dic
     return script.function("guards")
 
 
-def symbol_values(
-    steps: tuple[Guard | Define, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> dict[Symbol, int]:
+def evaluate(
+    terms: Iterable[Term], steps: tuple[Guard | Define, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[Any]:
+    """The values of these terms in one call."""
     script = Script(steps)
-    symbols = [step.symbol for step in steps if isinstance(step, Define)]
-    values = ", ".join(map(script.symbol, symbols))
+    values = ", ".join(map(script.term, terms))
     script.lines.append(f"return [{values}]")
-    return dict(zip(symbols, script.function("sizes")(args, kwargs), strict=True))
-
-
-def describe(guard: Guard, steps: tuple[Guard | Define, ...]) -> str:
-    """What a guard asks for, in the user's terms."""
-    definitions = {step.symbol: step.value for step in steps if isinstance(step, Define)}
-
-    def show(term: Term) -> str:
-        match term:
-            case Size():
-                return sizes.python_text(term, lambda symbol: show(definitions[symbol]))
-            case Apply(function, args):
-                return f"{getattr(function, '__name__', 'f').strip('_')}({', '.join(map(show, args))})"
-            case Source() | Constant():
-                return term.label or "..."
-        return "..."
-
-    subject = show(guard.subject)
-    if guard.test == "array":
-        return f"{subject} is a {guard.expected[2]}-D {guard.expected[1]} array"
-    wording = {"zero": "== 0", "nonzero": "!= 0", "nonnegative": ">= 0"}
-    return f"{subject} {wording.get(guard.test) or f'keeps its {_KEPT[guard.test]}'}"
-
-
-_KEPT = {
-    "type": "type",
-    "is": "value",
-    "equals": "value",
-    "length": "length",
-    "keys": "keys",
-    "lacks": "names",
-}
+    return list(script.function("values")(args, kwargs))

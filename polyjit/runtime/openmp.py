@@ -1,4 +1,4 @@
-"""Keeping the OpenMP runtime loaded, and usable after a fork."""
+"""Loading the OpenMP runtime, and keeping it usable after a fork."""
 
 import ctypes
 import os
@@ -8,6 +8,24 @@ from polyjit.runtime.compiler import Toolchain
 # Builds of probe.c. Calling through them reaches the very runtime that the kernels are bound to, even
 # where another package has loaded its own.
 _handles: dict[Toolchain, ctypes.CDLL] = {}
+
+# By default an idle thread spins for 5 ms (GCC) or 200 ms (Clang), on a core that NumPy's BLAS wants next.
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}
+
+
+def open_library(path: str) -> ctypes.CDLL:
+    """Load a library that may bring in an OpenMP runtime, which reads the environment once, as it starts."""
+    unset = [] if "OMP_WAIT_POLICY" in os.environ else [name for name in _SHORT_SPIN if name not in os.environ]
+    for name in unset:
+        os.putenv(name, _SHORT_SPIN[name])
+    try:
+        library = ctypes.CDLL(path)
+        if hasattr(library, "omp_get_max_threads"):
+            library.omp_get_max_threads()  # Clang's starts on its first call
+        return library
+    finally:
+        for name in unset:
+            os.unsetenv(name)
 
 
 def keep(toolchain: Toolchain, probe: ctypes.CDLL) -> None:

@@ -2,7 +2,11 @@
    the flags ask for them, and it stays loaded as our handle on the OpenMP runtime. */
 
 #ifdef _OPENMP
-#include <omp.h>
+/* Declared here, because <omp.h> costs more than all the rest. */
+int omp_get_thread_num(void);
+int omp_get_max_threads(void);
+int omp_pause_resource_all(int kind);
+enum { omp_pause_soft = 1 };
 
 /* Never called. It needs the same entry points as a kernel does. */
 void pj_parallel(int *out, int n) {

@@ -1,11 +1,11 @@
 """Finding out by trial what a compiler can do on this machine."""
 
 import contextlib
-import ctypes
 import itertools
 import json
 import platform
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -37,12 +37,13 @@ class _Findings:
     openmp_flag: str = ""
 
 
-def probe(command: tuple[str, ...]) -> Toolchain:
+def probe(command: tuple[str, ...], on_first_use: Callable[[], None]) -> Toolchain:
     """The best toolchain that `command` gives. Raises RuntimeError or OSError if it gives none."""
     key = store.make_key(VERSION, identity.of(command), "findings")
     if (saved := store.read(key)) is not None:
         with contextlib.suppress(RuntimeError):  # the OpenMP runtime may have been uninstalled
             return _try(command, _Findings(**json.loads(saved)))
+    on_first_use()
     *ambitious, plainest = _candidates(command)
     for findings in ambitious:
         with contextlib.suppress(RuntimeError):
@@ -103,7 +104,7 @@ def _try(command: tuple[str, ...], findings: _Findings) -> Toolchain:
     target = Target(findings.vector_bytes, findings.registers, findings.fma, findings.openmp_flag == "-fopenmp")
     toolchain = Toolchain(command, _flags(findings), target, identity.of(command))
     source = Path(__file__).with_name("probe.c").read_text()
-    library, _ = cache.load_with(ctypes.CDLL, source, toolchain)
+    library, _ = cache.load(openmp.open_library, source, toolchain)
     if target.openmp:
         if not hasattr(library, "pj_threads"):
             raise RuntimeError("the C compiler ignores -fopenmp")

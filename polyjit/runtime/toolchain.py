@@ -1,5 +1,7 @@
 """Choosing the C compiler."""
 
+import contextlib
+import functools
 import importlib.util
 import logging
 import os
@@ -7,12 +9,14 @@ import shlex
 import shutil
 import sys
 import threading
+from collections.abc import Callable
 
 from polyjit.errors import Unsupported
+from polyjit.runtime import openmp
 from polyjit.runtime.compiler import Toolchain
 from polyjit.runtime.probe import probe
 
-__all__ = ["Toolchain", "find"]
+__all__ = ["Toolchain", "find", "preload_openmp"]
 
 _HOW_TO_GET_ONE = (
     "Install one with `apt install gcc` (Debian, Ubuntu), `dnf install gcc` (Fedora) or "
@@ -26,15 +30,33 @@ _found: dict[str, Toolchain] = {}
 _lock = threading.Lock()
 
 
-def find() -> Toolchain:
-    """The compiler named by POLYJIT_CC, or else the first of the usual ones that works."""
+def find(on_first_use: Callable[[], None] = lambda: None) -> Toolchain:
+    """The compiler named by POLYJIT_CC, or else the first of the usual ones that works.
+
+    `on_first_use` is called just before the wait for a compiler that the disk cache knows nothing about.
+    """
     setting = os.environ.get("POLYJIT_CC", "").strip()
     with _lock:
         if setting not in _found:
-            _found[setting] = _first_working([_parse(setting)] if setting else _installed())
+            _found[setting] = _first_working([_parse(setting)] if setting else _installed(), on_first_use)
             if not _found[setting].target.openmp:
                 _report_single_thread(_found[setting])
         return _found[setting]
+
+
+@functools.cache
+def preload_openmp() -> None:
+    """Load the runtime that the compiler will probably use, without running anything.
+
+    threadpoolctl limits only what is loaded, so a limit around the very first call would otherwise miss us.
+    """
+    setting = os.environ.get("POLYJIT_CC", "").strip()
+    with contextlib.suppress(Unsupported, OSError, IndexError):
+        command = _parse(setting) if setting else _installed()[0]
+        if "ziglang" not in command and "-fno-openmp" not in command:
+            programs = [os.path.realpath(path) for path in map(shutil.which, command) if path]
+            is_clang = any("clang" in os.path.basename(program) for program in programs)
+            openmp.open_library("libomp.so.5" if is_clang else "libgomp.so.1")
 
 
 def _parse(setting: str) -> tuple[str, ...]:
@@ -56,12 +78,12 @@ def _installed() -> list[tuple[str, ...]]:
     return commands
 
 
-def _first_working(commands: list[tuple[str, ...]]) -> Toolchain:
+def _first_working(commands: list[tuple[str, ...]], on_first_use: Callable[[], None]) -> Toolchain:
     # Being there is not enough: macOS has a `cc` that only offers to install one.
     failures = []
     for command in commands:
         try:
-            return probe(command)
+            return probe(command, on_first_use)
         except (RuntimeError, OSError) as error:
             failures.append(f"\n`{shlex.join(command)}` does not work: {error}")
     raise Unsupported(f"no working C compiler was found. {_HOW_TO_GET_ONE}{''.join(failures)}")

@@ -1,0 +1,96 @@
+"""From a captured call to code that is loaded and ready, doing only what the disk cache does not hold."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from polyjit import pipeline
+from polyjit.capture import Captured
+from polyjit.ir.graph import Graph
+from polyjit.ir.interface import Interface
+from polyjit.runtime import call, fingerprint, store, toolchain
+from polyjit.runtime.executable import Executable, Library
+from polyjit.runtime.toolchain import Toolchain
+from polyjit.version import VERSION
+
+# ISL's context and the interned expressions are shared, so our passes run one at a time, and a fork waits for the
+# one in progress. The C compiler runs outside the lock.
+passes = threading.RLock()
+os.register_at_fork(before=passes.acquire, after_in_parent=passes.release, after_in_child=passes.release)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `jit`."""
+
+    strict: bool
+    opt: int
+
+
+class Stopwatch(dict[str, float]):
+    """Seconds for each stage."""
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self[name] = self.get(name, 0) + time.perf_counter() - started
+
+
+class Variant:
+    """One compiled form of a function."""
+
+    def __init__(self, captured: Captured, options: Options, seconds: Stopwatch) -> None:
+        self.interface: Interface = captured.interface
+        self.captured_by, self.opt, self.seconds = captured.path, options.opt, seconds
+        with seconds.stage("finding the C compiler"):
+            self.toolchain: Toolchain = toolchain.find(on_first_use=_import_isl_meanwhile)
+        with passes:
+            with seconds.stage("graph rewrites"):
+                self.graph: Graph = pipeline.simplify_captured(captured)
+            self.executable = self._executable()
+        with seconds.stage("C compiler"):
+            library = Library(self.executable.code, self.toolchain)
+        self.from_disk = library.from_disk
+        if self.from_disk:
+            seconds["disk cache"] += seconds.pop("C compiler")
+        with seconds.stage("guards"):
+            bound = call.bind(self.executable, library, self.interface, self.graph.outputs)
+        self.call, self.admits = bound.call, bound.admits
+
+    @cached_property
+    def compiled(self) -> pipeline.Compiled:
+        """The schedules and the loop tree. After a hit on disk, they are made only if someone asks to see them."""
+        with passes:
+            return pipeline.compile_graph(self.graph, self.interface, self.opt, self.toolchain.target)
+
+    def _executable(self) -> Executable:
+        with self.seconds.stage("disk cache"):
+            program = fingerprint.Fingerprint(self.graph, self.interface, self.opt)
+            key = store.make_key(VERSION, fingerprint.of_polyjit(), self.toolchain, program.key)
+            if (saved := store.read(key)) is not None:
+                executable: Executable = program.loads(saved)
+                return executable
+        with self.seconds.stage("ISL and loop passes"):
+            executable = Executable.of(self.compiled.code, self.compiled.plan.output_blocks)
+        with self.seconds.stage("disk cache"):
+            store.write(key, program.dumps(executable))
+        return executable
+
+
+def _import_isl_meanwhile() -> None:
+    """The cache is empty, so ISL will be needed. Importing it takes about as long as trying out the compiler."""
+
+    def load() -> None:
+        with passes, contextlib.suppress(ImportError):  # the pipeline will report it
+            importlib.import_module("polyjit.polyhedral")
+
+    with contextlib.suppress(RuntimeError):  # no new threads while Python shuts down
+        threading.Thread(target=load, name="polyjit-import").start()

@@ -1,0 +1,91 @@
+"""Sending a jitted function to another process, which compiles it for its own CPU.
+
+It should travel as the plain function would: by name under `pickle`, and by value where cloudpickle knows that the
+name means nothing to the receiver, as in a notebook. `__reduce__` cannot tell which pickler is asking. So it hands
+over two plain functions that are named as attributes of the jitted one, and the pickler decides.
+"""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+class Envelope:
+    """Kept in the `_envelope` attribute of the function that it carries."""
+
+    def __init__(self, owner: Any, function: Any, options: Any) -> None:
+        contents = Contents(function, options)
+
+        # The address is apart from the contents, because these may refer back to their owner.
+        def address() -> None:
+            pass
+
+        def unpack() -> Contents:
+            return contents
+
+        self.address, self.unpack = address, unpack
+        for part in (address, unpack):
+            part.__module__, part.__qualname__ = owner.__module__, f"{owner.__qualname__}._envelope.{part.__name__}"
+
+
+def addressee(address: Callable[[], None]) -> Any:
+    """The jitted function in this process, if the address came by name."""
+    owner = look_up(address.__module__, address.__qualname__.removesuffix("._envelope.address"))
+    return owner if getattr(getattr(owner, "_envelope", None), "address", None) is address else None
+
+
+def look_up(module: str, qualified_name: str) -> Any:
+    start = sys.modules.get(module)
+    return functools.reduce(lambda owner, name: getattr(owner, name, None), qualified_name.split("."), start)
+
+
+class Contents:
+    """A function and its options. Its source goes along, because capture reads it and the receiver may have none."""
+
+    def __init__(self, function: Any, options: Any) -> None:
+        self.function, self.options = function, options
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        files = {function.__code__.co_filename for function in _functions(self.function, set())}
+        return self.function, self.options, {file: linecache.getlines(file) for file in sorted(files)}
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.function, self.options, sources = state
+        for file, lines in sources.items():
+            # Capture compares the text with the bytecode, so a wrong one does no harm.
+            if lines and (file.startswith("<") or not linecache.getlines(file)):
+                linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
+
+
+def _functions(value: Any, seen: set[int], module: str | None = None) -> Iterator[types.FunctionType]:
+    """The functions of one module that a value leads to."""
+    if id(value) in seen or isinstance(value, types.ModuleType):
+        return
+    seen.add(id(value))
+    parts = [getattr(value, name) for name in ("__wrapped__", "__func__", "func") if _is_wrapper(value, name)]
+    if isinstance(value, types.FunctionType) and module in (None, value.__module__):
+        yield value
+        module = value.__module__
+        parts += [value.__globals__.get(name) for name in _names(value.__code__)]
+        parts += [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
+    elif isinstance(value, type) and value.__module__ == module:
+        parts += vars(value).values()
+    for part in parts:
+        if callable(part):
+            yield from _functions(part, seen, module)
+
+
+def _is_wrapper(value: Any, name: str) -> bool:
+    return not isinstance(value, type) and hasattr(value, name)
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)

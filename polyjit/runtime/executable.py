@@ -1,0 +1,65 @@
+"""All that a call needs from the compiler's passes, and the library that is built from it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+# cffi's C half, as in the modules that cffi generates. Its Python half needs 30 ms to set up a C parser.
+import _cffi_backend
+
+from polyjit.codegen import Code, KernelCode
+from polyjit.ir.origin import Failure, Origin
+from polyjit.runtime import cache
+from polyjit.runtime.compiler import Toolchain
+
+UNIT_CHARACTERS = 8_000  # below this, a second compiler and a separate link cost more than they save
+MAX_UNITS = 16
+
+ffi = _cffi_backend.FFI()
+
+
+@dataclass(frozen=True, eq=False)
+class Executable:
+    """Small enough to keep on disk, so that a warm process needs neither the loop tree nor ISL."""
+
+    code: Code
+    failures: tuple[tuple[Failure, Origin], ...]  # for each of the code's checks
+    output_blocks: Mapping[int, int]
+
+    @staticmethod
+    def of(code: Code, output_blocks: Mapping[int, int]) -> Executable:
+        failures = tuple((check.failure, check.origin) for check in code.checks)
+        return Executable(replace(code, checks=()), failures, output_blocks)
+
+
+class Library:
+    """Compiled code, which stays loaded for as long as this object lives."""
+
+    def __init__(self, code: Code, toolchain: Toolchain) -> None:
+        count = min(_processors(), MAX_UNITS, len(code.functions), len(code.c) // UNIT_CHARACTERS)
+        pieces = units(code, count) if count > 1 else ()
+        self._handle, self.from_disk = cache.load(_cffi_backend.load_library, code.c, toolchain, pieces)
+
+    def function(self, name: str, result: str, parameters: Sequence[str]) -> Any:
+        return self._handle.load_function(ffi.typeof(f"{result}(*)({', '.join(parameters)})"), name)
+
+
+def units(code: Code, count: int) -> list[str]:
+    """The program as `count` files of about equal length. The first holds the driver."""
+    linkage = '__attribute__((visibility("hidden"))) '
+
+    def exported(function: KernelCode) -> str:
+        return function.c.replace(f"static {function.prototype}", linkage + function.prototype)
+
+    files = [[*(f"{linkage}{function.prototype};" for function in code.functions), code.driver, code.entry]]
+    files += [[] for _ in range(count - 1)]
+    for function in sorted(code.functions, key=lambda function: -len(function.c)):
+        min(files, key=lambda parts: sum(map(len, parts))).append(exported(function))
+    return ["\n".join([code.prelude, *parts]) for parts in files]
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

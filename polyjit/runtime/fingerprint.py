@@ -1,0 +1,130 @@
+"""A key for a captured program that is the same in every process, and pickles that may point into that program."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import io
+import pickle
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir.interface import Apply, Constant, Guard, Source
+from polyjit.ir.sizes import Compound, Size, Symbol
+
+_PLAIN = (type(None), bool, int, str, bytes)
+# Python evaluates these on every call, so the C cannot depend on what they hold.
+_EVALUATED = (Source, Constant, Apply, Guard)
+
+
+class Fingerprint:
+    """Walks every field of the IR, so that a new one is covered without a change here.
+
+    Objects with an identity are numbered as they are met. Two programs with one key are therefore alike object for
+    object, and a number that was stored for one names its twin in the other.
+    """
+
+    def __init__(self, *values: object) -> None:
+        self._words: list[object] = []
+        self._objects: list[object] = []
+        self._numbers: dict[int, int] = {}
+        self._sizes: dict[Size, int] = {}
+        self._add(values)
+        ages = {k: symbol.serial for k, symbol in enumerate(self._objects) if isinstance(symbol, Symbol)}
+        self._words.append(sorted(ages, key=ages.__getitem__))  # the passes order symbols by age
+        self.key = hashlib.sha256(ascii(self._words).encode()).hexdigest()
+
+    def _add(self, value: Any) -> None:
+        kind, words = type(value), self._words
+        if kind in _PLAIN:
+            words.append(value)
+        elif isinstance(value, tuple | list | dict):
+            words.append((kind.__name__, len(value)))
+            for item in value.items() if isinstance(value, dict) else value:
+                self._add(item)
+        elif kind is Size:
+            self._add_size(value)
+        elif id(value) in self._numbers:
+            words.append(("object", self._numbers[id(value)]))
+        elif isinstance(value, float | complex):
+            words.append((kind.__name__, struct.pack("dd", value.real, value.imag)))  # text loses the sign of a NaN
+        elif isinstance(value, np.dtype):
+            words.append(("dtype", value.str))
+        elif isinstance(value, np.generic | np.ndarray):
+            words.append((kind.__name__, value.dtype.str, value.shape, value.tobytes()))
+        else:
+            words.append(("new", kind.__name__))
+            self._numbers[id(value)] = len(self._objects)
+            self._objects.append(value)
+            for part in _parts(value):
+                self._add(part)
+
+    def _add_size(self, value: Size) -> None:
+        if value not in self._sizes:
+            self._words.append(("terms", len(value.terms)))
+            for monomial, factor in value.terms:
+                self._words.append(("term", factor, len(monomial)))
+                for atom in monomial:
+                    # Equal compounds are not always one object, so they are spelled out.
+                    self._add((atom.kind, atom.left, atom.right) if isinstance(atom, Compound) else atom)
+            self._sizes[value] = len(self._sizes)
+        self._words.append(("size", self._sizes[value]))
+
+    def dumps(self, value: object) -> bytes:
+        numbers = self._numbers
+
+        class Pickler(pickle.Pickler):
+            def persistent_id(self, part: object) -> int | None:
+                return numbers.get(id(part))
+
+            def reducer_override(self, part: object) -> Any:
+                # Made anew, because what they have cached depends on this process's symbols.
+                if isinstance(part, Size):
+                    return Size, (dict(part.terms),)
+                if isinstance(part, Compound):
+                    return Compound, (part.kind, part.left, part.right)
+                return NotImplemented
+
+        file = io.BytesIO()
+        Pickler(file).dump(value)
+        return file.getvalue()
+
+    def loads(self, data: bytes) -> Any:
+        objects = self._objects
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, number: int) -> object:
+                return objects[number]
+
+        return Unpickler(io.BytesIO(data)).load()
+
+
+def _parts(value: Any) -> list[object]:
+    if isinstance(value, Symbol):
+        return [value.name, value.lower, value.upper]
+    if isinstance(value, _EVALUATED):
+        return [getattr(value, "label", "")]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [getattr(value, name) for name in _field_names(type(value))]
+    if callable(value):
+        return [getattr(value, "__module__", None), getattr(value, "__name__", None)]
+    raise TypeError(f"the IR holds a `{type(value).__name__}`, which has no fingerprint")
+
+
+@functools.cache
+def _field_names(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
+
+
+@functools.cache
+def of_polyjit() -> str:
+    """A digest of our own source, since two checkouts may carry one version number."""
+    digest = hashlib.sha256()
+    for path in sorted(map(str, Path(__file__).parent.parent.rglob("*.py"))):
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.read())
+    return digest.hexdigest()
