@@ -18,7 +18,6 @@ from polyjit.ir.interface import Interface
 from polyjit.runtime import call, fingerprint, store, toolchain
 from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.toolchain import Toolchain
-from polyjit.version import VERSION
 
 # ISL's context and the interned expressions are shared, so our passes run one at a time, and a fork waits for the
 # one in progress. The C compiler runs outside the lock.
@@ -74,7 +73,7 @@ class Variant:
     def _executable(self) -> Executable:
         with self.seconds.stage("disk cache"):
             program = fingerprint.Fingerprint(self.graph, self.interface, self.opt)
-            key = store.make_key(VERSION, fingerprint.of_polyjit(), self.toolchain, program.key)
+            key = store.make_key(fingerprint.of_polyjit(), self.toolchain, program.key)
             if (saved := store.read(key)) is not None:
                 executable: Executable = program.loads(saved)
                 return executable

@@ -57,6 +57,12 @@ class Sandbox:
         """What the code prints. It has to succeed."""
         return self.finish(self.start(code, launcher))
 
+    def script(self, *parts, arguments=()):
+        """What a program prints. It is a file, so its functions have source, and it has NumPy and polyjit."""
+        path = self.path / "script.py"
+        path.write_text("\n".join(["import os, sys, numpy as np, polyjit", *map(textwrap.dedent, parts)]))
+        return self.finish(self._python((), path, *arguments))
+
     def command_line(self, *arguments, status=0):
         return self.finish(self._python((), "-m", "polyjit", *arguments), status)
 

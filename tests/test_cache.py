@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cffi
 import pytest
-from sandbox import Sandbox, eventually
+from sandbox import eventually
 
 from polyjit.runtime import cache, compiler, identity, store, toolchain
 
@@ -25,11 +25,6 @@ def directory(tmp_path, monkeypatch):
     path = tmp_path / "mes données" / "cache"
     monkeypatch.setenv("POLYJIT_CACHE_DIR", str(path))
     return path
-
-
-@pytest.fixture
-def sandbox(tmp_path):
-    return Sandbox(tmp_path)
 
 
 def load(source=SOURCE, tools=None):

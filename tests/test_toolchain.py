@@ -8,7 +8,7 @@ import sys
 
 import cffi
 import pytest
-from sandbox import Sandbox, eventually
+from sandbox import eventually
 
 from polyjit.errors import Unsupported
 from polyjit.ir.target import Target
@@ -25,11 +25,6 @@ int answer(void) {
   return threads;
 }"""
 '''
-
-
-@pytest.fixture
-def sandbox(tmp_path):
-    return Sandbox(tmp_path)
 
 
 @pytest.fixture(params=["gcc", "clang"])

@@ -41,6 +41,7 @@ class Library:
     def __init__(self, code: Code, toolchain: Toolchain) -> None:
         count = min(_processors(), MAX_UNITS, len(code.functions), len(code.c) // UNIT_CHARACTERS)
         pieces = units(code, count) if count > 1 else ()
+        self._handle: Any
         self._handle, self.from_disk = cache.load(_cffi_backend.load_library, code.c, toolchain, pieces)
 
     def function(self, name: str, result: str, parameters: Sequence[str]) -> Any:

@@ -8,6 +8,7 @@ import hashlib
 import io
 import pickle
 import struct
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from polyjit.ir.interface import Apply, Constant, Guard, Source
 from polyjit.ir.sizes import Compound, Size, Symbol
+from polyjit.version import VERSION
 
 _PLAIN = (type(None), bool, int, str, bytes)
 # Python evaluates these on every call, so the C cannot depend on what they hold.
@@ -122,8 +124,8 @@ def _field_names(kind: Any) -> list[str]:
 
 @functools.cache
 def of_polyjit() -> str:
-    """A digest of our own source, since two checkouts may carry one version number."""
-    digest = hashlib.sha256()
+    """A digest of the passes and what they run on. It reads our source, as two checkouts may have one version."""
+    digest = hashlib.sha256(ascii((VERSION, sys.version, np.__version__)).encode())
     for path in sorted(map(str, Path(__file__).parent.parent.rglob("*.py"))):
         with open(path, "rb", buffering=0) as file:
             digest.update(file.read())

@@ -1,0 +1,14 @@
+import pytest
+from sandbox import Sandbox
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    return Sandbox(tmp_path)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """For tests that count compiles, or that patch a pass: the cache would answer in its place."""
+    monkeypatch.setenv("POLYJIT_CACHE_DIR", str(tmp_path / "empty cache"))
+    return tmp_path / "empty cache"
