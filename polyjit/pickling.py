@@ -51,15 +51,25 @@ class Contents:
         self.function, self.options = function, options
 
     def __getstate__(self) -> tuple[Any, ...]:
-        files = {function.__code__.co_filename for function in _functions(self.function, set())}
-        return self.function, self.options, {file: linecache.getlines(file) for file in sorted(files)}
+        files = [(function, function.__code__.co_filename) for function in _functions(self.function, set())]
+        return self.function, self.options, files, {file: linecache.getlines(file) for _, file in files}
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.function, self.options, sources = state
+        self.function, self.options, files, sources = state
+        for function, file in files:
+            if function.__code__.co_filename.startswith("<"):  # cloudpickle blanks it
+                function.__code__ = _in_file(function.__code__, file)
         for file, lines in sources.items():
             # Capture compares the text with the bytecode, so a wrong one does no harm.
             if lines and (file.startswith("<") or not linecache.getlines(file)):
                 linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
+
+
+def _in_file(code: types.CodeType, file: str) -> types.CodeType:
+    if code.co_filename == file:
+        return code
+    constants = (_in_file(part, file) if isinstance(part, types.CodeType) else part for part in code.co_consts)
+    return code.replace(co_filename=file, co_consts=tuple(constants))
 
 
 def _functions(value: Any, seen: set[int], module: str | None = None) -> Iterator[types.FunctionType]:
@@ -72,12 +82,16 @@ def _functions(value: Any, seen: set[int], module: str | None = None) -> Iterato
         yield value
         module = value.__module__
         parts += [value.__globals__.get(name) for name in _names(value.__code__)]
-        parts += [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
+        parts += [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
     elif isinstance(value, type) and value.__module__ == module:
         parts += vars(value).values()
     for part in parts:
         if callable(part):
             yield from _functions(part, seen, module)
+
+
+def _is_filled(cell: types.CellType) -> bool:
+    return cell != types.CellType()  # against an empty cell, the contents are not compared
 
 
 def _is_wrapper(value: Any, name: str) -> bool:

@@ -1,11 +1,12 @@
 # Set-up for the scripts, which source this file from the root of the checkout.
 
-python=.venv/bin/python
+venv=${VENV:-.venv}
+python=$venv/bin/python
 
 make_venv() {
     for candidate in "${PYTHON:-python3}" python3.14 python3.13 python3.12 python3.11; do
         if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-            "$candidate" -m venv --clear .venv
+            "$candidate" -m venv --clear "$venv"
             return
         fi
     done
@@ -27,10 +28,10 @@ has_c_compiler() {
 install_polyjit() {
     extras=${1:-}
     has_c_compiler || extras=${extras:+$extras,}cc
-    stamp=.venv/installed-$extras.toml
+    stamp=$venv/installed-$extras.toml
     if ! cmp -s pyproject.toml "$stamp" || [ ! -x "$python" ]; then
         "$python" -m pip --version >/dev/null 2>&1 || make_venv
-        echo "Installing polyjit${extras:+[$extras]} into .venv" >&2
+        echo "Installing polyjit${extras:+[$extras]} into $venv" >&2
         "$python" -m pip install --quiet --disable-pip-version-check --editable ".${extras:+[$extras]}"
         cp pyproject.toml "$stamp"
     fi

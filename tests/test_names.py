@@ -8,79 +8,17 @@ from compare import assert_same
 
 import polyjit
 
-NAMES = [
-    *(
-        [
-            "int",
-            "restrict",
-            "min",
-            "max",
-            "données",
-            "データ",
-            "floor",
-            "mod",
-            "exists",
-            "rat",
-            "infty",
-            "NaN",
-            "S0",
-            "i",
-            "j",
-            "n",
-            "m",
-            "x_s0",
-            "parts",
-            "part",
-            "threads",
-        ]
-    ),
-    *(
-        [
-            "arena",
-            "status",
-            "scratch",
-            "own",
-            "pj_exp",
-            "PJ_OK",
-            "f32x8",
-            "int64_t",
-            "INFINITY",
-            "NULL",
-            "exp",
-            "expf",
-            "memcpy",
-            "y0",
-            "j1",
-            "gamma",
-            "_",
-            "__x",
-        ]
-    ),
-    *(
-        [
-            "f_k0",
-            "f_run",
-            "pj_entry",
-            "bool",
-            "I",
-            "FILE",
-            "unix",
-            "count",
-            "out",
-            "alignof",
-            "__asm__",
-            "aligned_alloc",
-            "size_t",
-            "EOF",
-        ]
-    ),
-]
+NAMES = """
+    int restrict min max données データ floor mod exists rat infty NaN S0 i j n m x_s0 parts part threads
+    arena status scratch own pj_exp PJ_OK f32x8 int64_t INFINITY NULL exp expf memcpy y0 j1 gamma _ __x
+    f_k0 f_run pj_entry bool I FILE unix count out alignof __asm__ aligned_alloc size_t EOF
+"""
 
 
 def test_variables_with_awkward_names(tmp_path):
     """Each name is an array, a Python int that enters ISL, or a local, by turns."""
     for turn in range(3):
-        arrays, integers, variables = (NAMES[(turn + k) % 3 :: 3] for k in range(3))
+        arrays, integers, variables = (NAMES.split()[(turn + k) % 3 :: 3] for k in range(3))
         lines = [f"def f({', '.join(arrays + integers)}):", f"    total = {' + '.join(arrays)}"]
         for name in variables:
             lines += [f"    {name} = total * 0.5", f"    total = {name} + {name}"]

@@ -84,19 +84,17 @@ def test_threads_compile_different_functions_at_once(empty_cache):
 
 def test_python_runs_during_a_kernel():
     @polyjit.jit(strict=True, opt=1)
-    def mark(flags, x):
-        flags[0] = 1
-        for _ in range(20):
+    def settle(x):
+        for _ in range(30):
             x[...] = np.sin(x)
-        flags[0] = 2 + (x[0] > 1)
 
-    flags, seen = np.zeros(1, np.int64), set()
-    thread = threading.Thread(target=mark, args=(flags, np.ones(500_000)))
+    x, seen = np.ones(300_000), set()
+    thread = threading.Thread(target=settle, args=(x,))
     thread.start()
     while thread.is_alive():
-        seen.add(int(flags[0]))
+        seen.add((x[0], x[-1]))
         time.sleep(0.001)
-    assert 1 in seen
+    assert seen - {(1, 1), (x[0], x[-1])}
 
 
 def test_fork_during_a_compile_of_the_same_function_and_after_a_threaded_call(sandbox):

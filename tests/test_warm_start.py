@@ -26,7 +26,7 @@ MODEL = """
     try:
         model(table, tokens + n, w, 0.5, 1)
     except IndexError as error:
-        assert "script.py:8" in str(error), error
+        assert "script.py:9" in str(error), error
         print("IndexError")
     print(model.cache_info().disk_hits, sorted({"islpy", "pycparser"} & set(sys.modules)))
 """
@@ -53,7 +53,7 @@ def defined(expression):
 
 def test_programs_that_nearly_agree_have_their_own_entries(empty_cache):
     x, y = np.arange(6.0).reshape(2, 3), np.arange(6.0)[::-1].reshape(2, 3).copy()
-    expressions = ["x - y", "y - x", "x * 0.0", "x * -0.0", "x[:, 1:]", "x[:, :-1]", "x.sum(0)", "x.sum(1)"]
+    expressions = ["x - y", "y - x", "x * 0.0", "x * -0.0", "-x[1:]", "-x[:-1]", "x.sum(0)", "x.sum(1)"]
     for hits in (0, 1):
         for function in map(defined, expressions):
             jitted = polyjit.jit(function, strict=True, opt=0)

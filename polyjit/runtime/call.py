@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -94,7 +95,9 @@ def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin
     failure, origin = failures[status - 1]
     message = failure.message.format(*values)
     # Raised from a frame that claims the user's line, so that the traceback shows it.
-    frame = compile("raise error", origin.file, "exec").replace(co_firstlineno=origin.line, co_name="<compiled>")
+    place: dict[str, Any] = {"lineno": origin.line, "end_lineno": origin.line, "col_offset": -1, "end_col_offset": -1}
+    statement = ast.Raise(ast.Name("error", ast.Load(), **place), **place)
+    frame = compile(ast.Module([statement], []), origin.file, "exec").replace(co_name="<compiled>")
     exec(frame, {"error": failure.error(f"{message} ({origin.file}:{origin.line})".lstrip())})
 
 
