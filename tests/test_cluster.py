@@ -63,7 +63,7 @@ def test_function_from_a_notebook_cell_arrives_with_its_source(sandbox):
     sender = """
         import cloudpickle, linecache
         CELLS = {
-            "<cell 1>": "def halve(x):\\n    while x.max() > limit:\\n        x = x / 2\\n    return x\\n",
+            "<cell 1>": "def halve(x):\\n    while x.max() > limit:\\n        x /= 2\\n    return x\\n",
             "<cell 2>": "@polyjit.jit(strict=True, opt=1)\\ndef f(x, again=True):\\n"
                         "    return f(x, False) if again else halve(x)\\n",
         }

@@ -46,7 +46,7 @@ class Program:
     @property
     def library_calls(self) -> tuple[str, ...]:
         """The names of the steps that are left to NumPy."""
-        return ()
+        return tuple(dict.fromkeys(call.routine.name for call in self._variant.executable.calls))
 
     @property
     def graph(self) -> str:

@@ -9,6 +9,8 @@ from __future__ import annotations
 import ctypes
 from weakref import WeakSet
 
+from polyjit.runtime import callback
+
 BLOCKS = 32
 
 _free = ctypes.CDLL(None).free
@@ -40,7 +42,7 @@ class Arena:
     __slots__ = ("__weakref__", "address", "state")
 
     def __init__(self) -> None:
-        self.state = _State()
+        self.state = _State(python=callback.address())
         self.address = ctypes.addressof(self.state)
         _arenas.add(self)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,11 +17,12 @@ from polyjit.ir.graph import Node
 from polyjit.ir.interface import Interface
 from polyjit.ir.origin import Failure, Origin
 from polyjit.runtime import arena as arenas
+from polyjit.runtime import callback
 from polyjit.runtime.arena import Arena
 from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.guards import MISS, Script
 
-MISMATCH, NO_MEMORY = -1, -2  # as in pj_runtime.h
+MISMATCH, NO_MEMORY, RAISED = -1, -2, 1 << 30  # as in pj_runtime.h
 
 Call = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
@@ -66,11 +66,14 @@ def _call(script: Script, executable: Executable, interface: Interface, outputs:
     for position, node in enumerate(outputs):
         if position not in in_arena:
             script.outputs[position] = script.assign(position, f"empty({shape(node)}, {script.constant(node.dtype)})")
-    args = _arguments(script, code)
+    run = [f"status = entry({', '.join(['arena.address', *_arguments(script, code)])})"]
+    if executable.calls:
+        slot = f"{script.constant(callback.running)}[arena.address]"
+        run = [f"{slot} = {script.constant(executable.calls)}, {{}}", f"try: {run[0]}", f"finally: del {slot}"]
     script.lines += [
         "try: arena = pool.pop()",
         "except IndexError: arena = Arena()",
-        f"status = entry({', '.join(['arena.address', *args])})",
+        *run,
         f"if status: return {script.constant(_failure)}(status, arena, {script.constant(executable.failures)})",
     ]
     for symbol, position in interface.reported:
@@ -92,13 +95,11 @@ def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin
         return MISS
     if status == NO_MEMORY:
         raise MemoryError("unable to allocate the temporaries of a compiled function")
+    if status == RAISED:
+        callback.raise_saved()
     failure, origin = failures[status - 1]
     message = failure.message.format(*values)
-    # Raised from a frame that claims the user's line, so that the traceback shows it.
-    place: dict[str, Any] = {"lineno": origin.line, "end_lineno": origin.line, "col_offset": -1, "end_col_offset": -1}
-    statement = ast.Raise(ast.Name("error", ast.Load(), **place), **place)
-    frame = compile(ast.Module([statement], []), origin.file, "exec").replace(co_name="<compiled>")
-    exec(frame, {"error": failure.error(f"{message} ({origin.file}:{origin.line})".lstrip())})
+    callback.raise_at(origin, failure.error(f"{message} ({origin.file}:{origin.line})".lstrip()))
 
 
 def _copy_out(arena: Arena, block: int, shape: tuple[int, ...], dtype: DType) -> np.ndarray[Any, Any]:

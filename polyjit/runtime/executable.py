@@ -11,7 +11,9 @@ from typing import Any
 import _cffi_backend
 
 from polyjit.codegen import Code, KernelCode
-from polyjit.ir.origin import Failure, Origin
+from polyjit.ir.dtypes import DType
+from polyjit.ir.origin import Failure, Origin, Routine
+from polyjit.ir.tree import Call
 from polyjit.runtime import cache
 from polyjit.runtime.compiler import Toolchain
 
@@ -22,17 +24,30 @@ ffi = _cffi_backend.FFI()
 
 
 @dataclass(frozen=True, eq=False)
+class LibraryCall:
+    routine: Routine
+    arrays: tuple[tuple[DType, int], ...]  # the dtype and rank of each operand, and last of the result
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
 class Executable:
     """Small enough to keep on disk, so that a warm process needs neither the loop tree nor ISL."""
 
     code: Code
     failures: tuple[tuple[Failure, Origin], ...]  # for each of the code's checks
+    calls: tuple[LibraryCall, ...]
     output_blocks: Mapping[int, int]
 
     @staticmethod
     def of(code: Code, output_blocks: Mapping[int, int]) -> Executable:
         failures = tuple((check.failure, check.origin) for check in code.checks)
-        return Executable(replace(code, checks=()), failures, output_blocks)
+        return Executable(replace(code, checks=(), calls=()), failures, tuple(map(_outline, code.calls)), output_blocks)
+
+
+def _outline(call: Call) -> LibraryCall:
+    arrays = tuple((port.dtype, len(shape)) for port, shape in zip(call.ports, call.shapes, strict=True))
+    return LibraryCall(call.routine, arrays, call.origin)
 
 
 class Library:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.ir.interface import Apply, Constant, Guard, Source
+from polyjit.ir.origin import Routine
 from polyjit.ir.sizes import Compound, Size, Symbol
 from polyjit.version import VERSION
 
@@ -110,6 +111,8 @@ def _parts(value: Any) -> list[object]:
         return [value.name, value.lower, value.upper]
     if isinstance(value, _EVALUATED):
         return [getattr(value, "label", "")]
+    if isinstance(value, Routine):  # its function is called from Python, whatever that holds
+        return [value.name]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [getattr(value, name) for name in _field_names(type(value))]
     if callable(value):

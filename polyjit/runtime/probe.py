@@ -101,7 +101,9 @@ def _read_macros(native_flag: str, macros: dict[str, str]) -> _Findings:
 
 def _try(command: tuple[str, ...], findings: _Findings) -> Toolchain:
     # Building is not enough: some compilers accept -fopenmp and make a library that does not load.
-    target = Target(findings.vector_bytes, findings.registers, findings.fma, findings.openmp_flag == "-fopenmp")
+    threaded = findings.openmp_flag == "-fopenmp"
+    sanitized = any(word.startswith("-fsanitize=") and "address" in word for word in command)
+    target = Target(findings.vector_bytes, findings.registers, findings.fma, threaded, sanitized)
     toolchain = Toolchain(command, _flags(findings), target, identity.of(command))
     source = Path(__file__).with_name("probe.c").read_text()
     library, _ = cache.load(openmp.open_library, source, toolchain)
