@@ -9,22 +9,8 @@ INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
 DTYPES = ["bool", *INTEGERS, *["float32", "float64"] * 5]
 AXES = ["nm", "nm", "nm", "mk", "mn", "nn", "n", "m", "m", "n1", "n3", "knm", "nmk", ""]
 SLICES = [
-    ":",
-    ":",
-    ":",
-    "1:",
-    ":-1",
-    "1:-1",
-    "2:",
-    ":-2",
-    "::2",
-    "1::2",
-    "::-1",
-    "::-2",
-    ":3",
-    "-2:",
-    ":p",
-    "p:",
+    *(":", ":", ":", ":", "1:", ":-1", "1:-1", "2:", ":-2", "::2", "1::2", "::-1", "::-2", ":3", "-2:", "::p"),
+    *(":{}", "{}:", "{}:{}", "{}::-1", "{}::3", ":{}:-2"),
 ]
 
 
@@ -50,6 +36,7 @@ def _permutation(filler: Filler) -> str:
 def _basic_index(filler: Filler) -> str:
     rng = filler.rng
     items = [rng.choice(SLICES if rng.random() < 0.85 else ["0", "-1", "1", "p"]) for _ in filler.shape("a")]
+    items = [item.format(filler.draw("integer"), filler.draw("integer")) for item in items]
     if rng.random() < 0.2:
         items.insert(rng.randint(0, len(items)), "None")
     if rng.random() < 0.15 or not items:
@@ -81,6 +68,7 @@ HOLES: Holes = {
     "operand": ["{b2}", "{b2}", "{scalar}"],
     "mask": ["({b3} {compare} {scalar2})", "({a} {compare} {b3})"],
     "size": ["len({a})", "{a}.shape[-1]", "{a}.shape[-1] + 1", "p", "3"],
+    "integer": ["p", "p", "-p", "{size} // 2", "{size} - p", "{size} % 3", "min({size}, 4)", "2 * p - {size}"],
     "axis": _axis,
     "axes": ["{axis}", "{axis}", "{axis}", "{some_axes}", "None"],
     "some_axes": _some_axes,
@@ -118,6 +106,8 @@ ELEMENTWISE = [
     "{a}[..., 2:] + {a}[..., :-2] - {a}[..., 1:-1]",
     "{a} {arithmetic} {b}.T",
     "{a} * {size}",
+    "{a} {arithmetic} ({integer}) {operator} ({integer2})",
+    "{a} {arithmetic} (s {operator} {scalar})",
     "np.{unary}({a})",
     "np.{binary}({a}, {operand})",
     "np.{smooth}({a})",
@@ -169,6 +159,8 @@ CREATION = [
     "np.full_like({a}, {scalar})",
     "np.full(({size}, {size2}), {scalar})",
     "np.arange({size})",
+    "np.arange({integer}, {integer2}, {offset})",
+    "np.where(np.arange(len({a}))[:, None] {compare} np.arange({a}.shape[-1]) + ({integer}), {a}, {operand})",
     "{a} {arithmetic} np.arange({a}.shape[-1], dtype={dtype})",
     "np.eye({size}, dtype={dtype})",
     "np.tril({a}, {offset})",
@@ -181,10 +173,10 @@ def expression(rng: Random) -> str:
     return "{new} = " + rng.choice(group)
 
 
-def parameters(rng: Random) -> list[Parameter]:
-    usual = rng.choice(DTYPES)
+def parameters(rng: Random, dtypes: list[str] = DTYPES) -> list[Parameter]:
+    usual = rng.choice(dtypes)
     arrays = [
-        Parameter(name, usual if rng.random() < 0.6 else rng.choice(DTYPES), axes)
+        Parameter(name, usual if rng.random() < 0.6 else rng.choice(dtypes), axes)
         for name, axes in zip("zyx", [rng.choice(AXES), rng.choice(AXES), rng.choice(["nm", "nm", "knm"])], strict=True)
     ]
     return [Parameter("p", "int"), Parameter("s", "float"), *arrays]

@@ -39,7 +39,7 @@ class Audit:
         return lambda *args: namespace["program"](*map(self.see, args))
 
     def call(self, function: Callable, /, *args, **options):
-        name, owner = function.__name__, getattr(function, "__self__", None)
+        name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
         name = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
         if name not in latitude.NOTABLE or function in (min, max):
             return self.see(function(*args, **options))
@@ -52,12 +52,20 @@ class Audit:
         if name in latitude.WRITERS:
             args = (args[0], *_read_first(args[1:]))
         result = self.see(function(*args, **options))
-        if not _is_float(result):
+        if not _is_float(result) and not latitude.is_complex(result):
+            return result
+        if name == "einsum" and np.may_share_memory(result, args[1]):
             return result
         self.steps += 3 * STEPS_PER_CALL + np.size(operands[0]) // 10
         bound = latitude.error_bound(operation, np.asarray(result))
         either_zero = latitude.zero_has_either_sign(operation)
         return self._move(result, bound, either_zero) if either_zero or np.any(bound) else result
+
+    def product(self, result):
+        """Or a quotient."""
+        if not latitude.is_complex(result):
+            return self.see(result)
+        return self._move(self.see(result), latitude.complex_bound(np.asarray(result)), False)
 
     def accumulate(self, name: str, total, term):
         before, term = _read_first(total), _read_first(term)
@@ -98,7 +106,8 @@ class Audit:
         if self.push is None:
             return result
         push = self.push(values.shape)
-        moved = np.where(loose_zeros, np.copysign(0, push), np.where(bound > 0, values + push * bound, values))
+        step = bound * (push + 1j * self.push(values.shape) if values.dtype.kind == "c" else push)
+        moved = np.where(loose_zeros, np.copysign(0, push), np.where(bound > 0, values + step, values))
         if isinstance(result, np.ndarray):
             result[...] = moved  # in place, to keep the layout
             return result
@@ -148,7 +157,7 @@ class _Instrument(ast.NodeTransformer):
         self.generic_visit(node)
         if name := {ast.MatMult: "matmul", ast.Pow: "pow"}.get(type(node.op)):
             return _audited("call", _member("operator", name), node.left, node.right)
-        return _audited("see", node)
+        return _audited("product" if isinstance(node.op, ast.Mult | ast.Div) else "see", node)
 
     def visit_Compare(self, node: ast.expr) -> ast.expr:
         return _audited("see", self.generic_visit(node))

@@ -14,6 +14,8 @@ from tests.random_programs.outcome import observe
 from tests.random_programs.program import Program
 
 OPTS = (0, 1, 2)
+# What polyjit declines to compile, and the generator cannot cheaply avoid.
+KNOWN_LIMITS = ("which others share its memory depends on data or on a loop",)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Fault:
     @property
     def kind(self) -> str:
         return self.difference.partition(":")[0]
+
+    @property
+    def is_known_limit(self) -> bool:
+        return self.kind == "refused" and any(reason in self.difference for reason in KNOWN_LIMITS)
 
     def __str__(self) -> str:
         """A script that fails in the same way, to run from the root of the checkout."""
@@ -48,20 +54,20 @@ class Trial:
     def __init__(self, program: Program, opts: Sequence[int] = OPTS, miniature: bool = False) -> None:
         self.program, self.miniature = program, miniature
         self.jitted = {opt: polyjit.jit(program.load(), strict=True, opt=opt) for opt in opts}
-        self.judged: list[Call] = []  # the calls that were compared and that return
+        self.judged: list[Call] = []  # the calls that return, and were found right
 
     def faults(self, call: Call) -> Iterator[Fault]:
         try:
             expected = expect(self.program, call)
         except (Unspecified, TooLarge):
             return
-        if expected.outcome.error is None:
-            self.judged.append(call)
         for opt, function in self.jitted.items():
             with lowered_thresholds() if self.miniature else contextlib.nullcontext():
                 outcome = observe(function, self.program, call)
             if difference := expected.difference(outcome):
                 yield Fault(self.program, call, opt, self.miniature, difference)
+            elif outcome.error is None and opt == max(self.jitted):
+                self.judged.append(call)
 
     def scheduled_by_isl(self) -> bool:
         args, _ = arguments(self.program.used, self.judged[0])

@@ -31,7 +31,7 @@ def arguments(parameters: tuple[Parameter, ...], call: Call) -> tuple[list, list
         if parameter.dtype == "int" and parameter.axes:
             values.append(call.sizes[parameter.axes])
         elif parameter.dtype == "int":
-            values.append(int(rng.choice([-1, 0, 300] if call.extremes else [1, 2, 3])))
+            values.append(int(rng.choice([-1, 0, 300] if call.extremes else [1, 2, 3] * 3 + [0, 6, -2])))
         elif parameter.dtype == "float":
             values.append(float(rng.choice([0.0, 0.1] if call.extremes else [-2, 0.5, 1.5, 3])))
         else:
@@ -94,6 +94,8 @@ def _fill(parameter: Parameter, count: int, call: Call, rng: np.random.Generator
         extremes = (size, size - 1, 0)
     elif dtype.kind == "b":
         return rng.random(count) < 0.5
+    elif dtype.kind == "c":
+        return (rng.integers(-5, 8, count) + 1j * rng.integers(-5, 8, count)).astype(dtype)
     else:
         values = rng.integers(0 if dtype.kind == "u" else -5, 8, count)
         extremes = SPECIAL_FLOATS if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

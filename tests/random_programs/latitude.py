@@ -23,8 +23,23 @@ EXTREMA = {
 }
 SCATTERED_SUMS = {"add.at", "subtract.at", "bincount"}
 WRITERS = {"put_along_axis", "copyto", "fill", "add.at", "subtract.at", "multiply.at", "maximum.at", "minimum.at"}
+# Exact on real numbers.
+ROUNDED_IF_COMPLEX = {
+    *("abs", "absolute", "angle", "sign", "sqrt", "square", "reciprocal", "multiply", "multiply.outer", "divide"),
+    *("outer", "kron", "cross", "polyval", "gradient", "round"),
+}
 NOTABLE = {"astype", "full_like", "copysign", "signbit", "view"}.union(
-    TRANSCENDENTAL, SUMS, MEANS, CONTRACTIONS, PRODUCTS, SPREADS, FORMULAS, EXTREMA, SCATTERED_SUMS, WRITERS
+    ROUNDED_IF_COMPLEX,
+    TRANSCENDENTAL,
+    SUMS,
+    MEANS,
+    CONTRACTIONS,
+    PRODUCTS,
+    SPREADS,
+    FORMULAS,
+    EXTREMA,
+    SCATTERED_SUMS,
+    WRITERS,
 )
 GRID = 256  # sums of small multiples of 1 / GRID are exact in any order
 
@@ -44,7 +59,12 @@ class Operation:
 
     @property
     def operands(self) -> list[np.ndarray]:
-        return [np.asarray(arg, np.float64) for arg in self.args if isinstance(arg, np.ndarray | np.generic)]
+        arrays = [arg for arg in self.args if isinstance(arg, np.ndarray | np.generic)]
+        return [np.asarray(array, np.complex128 if np.iscomplexobj(array) else np.float64) for array in arrays]
+
+    @property
+    def is_complex(self) -> bool:
+        return any(map(is_complex, self.args))
 
     def in_double(self, operands: list[np.ndarray], function: Callable | None = None):
         others = iter(operands)
@@ -53,7 +73,12 @@ class Operation:
         return (function or self.function)(*args, **options)
 
 
+def is_complex(value) -> bool:
+    return isinstance(value, complex) or getattr(getattr(value, "dtype", None), "kind", "") == "c"
+
+
 def check_cast(value, dtype) -> None:
+    value = value.real if is_complex(value) else value
     if np.dtype(dtype).kind in "iu" and _is_float(value):
         limits = np.iinfo(dtype)
         if not np.all((value >= limits.min // 2) & (value <= limits.max // 2)):
@@ -62,9 +87,11 @@ def check_cast(value, dtype) -> None:
 
 def check_operands(operation: Operation) -> None:
     name, args = operation.name, operation.args
+    if operation.is_complex:
+        _check_finite(*operation.operands)
     if name == "astype":
         check_cast(*args)
-    if name in SUMS and "dtype" in operation.options:
+    if "dtype" in operation.options:
         check_cast(args[0], operation.options["dtype"])
     if name in WRITERS or name == "full_like":
         for value in args[1:]:
@@ -90,6 +117,8 @@ def zero_has_either_sign(operation: Operation) -> bool:
 def error_bound(operation: Operation, result: np.ndarray):
     """For each element of a floating-point `result`. It is zero where every order of evaluation is exact."""
     name, real = operation.name, np.finfo(result.dtype)
+    if operation.is_complex and name in TRANSCENDENTAL | ROUNDED_IF_COMPLEX:
+        return complex_bound(result)
     if name in TRANSCENDENTAL:
         return np.where(result == 0, 0, 4 * np.spacing(abs(result)))
     if name not in SUMS.union(MEANS, PRODUCTS, CONTRACTIONS, SPREADS, FORMULAS):
@@ -105,7 +134,7 @@ def error_bound(operation: Operation, result: np.ndarray):
     if name in PRODUCTS:
         bits = operation.in_double([abs(np.log2(sizes[0] + (sizes[0] == 0)))], PRODUCTS[name])
         _check_range(np.exp2(bits), real)
-        return np.where(_whole(sizes, 1) & (bits < real.nmant), 0, terms * real.eps * abs(result))
+        return np.where(_whole(operands, 1) & (bits < real.nmant), 0, terms * real.eps * abs(result))
     if name in SPREADS:
         _check_range(terms * largest**2, real)
         if 0 < largest**2 < real.tiny / real.eps:
@@ -114,11 +143,22 @@ def error_bound(operation: Operation, result: np.ndarray):
         return relative * abs(result) + from_mean + drift
     if len(operands) > 2 and not all(np.isfinite(operand).all() for operand in operands):
         raise Unspecified("where an infinity meets a zero depends on the order of the contractions")
-    magnitude = operation.in_double(sizes)
+    magnitude = abs(operation.in_double(sizes))
     _check_range(magnitude * terms, real)
     scale = next((scale for scale in (1, 4, GRID) if _whole(sizes, scale)), np.inf)
-    exact = (magnitude * scale ** len(operands) < 2.0**real.nmant) & (name not in MEANS)
+    exact = (magnitude * scale ** len(operands) < 2.0**real.nmant) & (name not in MEANS and not operation.is_complex)
     return np.where(exact, 0, relative * magnitude + drift)
+
+
+def complex_bound(result: np.ndarray) -> np.ndarray:
+    """Complex arithmetic is accurate in the norm, and not in each part."""
+    _check_finite(result)
+    return 8 * np.finfo(result.dtype).eps * abs(result)
+
+
+def _check_finite(*arrays: np.ndarray) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise Unspecified("complex arithmetic on infinities and NaNs")
 
 
 def accumulation_bound(name: str, total, term, result):

@@ -222,8 +222,11 @@ class Nest:
     def _span(self, size: str) -> Span:
         if (index := self._index(size)) and self.rng.random() < 0.75:
             i = index.name
+            clamped = [(f"-{i}:",), (f"{i}::-1",), (f"{i} - 2:{i} + 1",), (f"max({i} - 2, 0):{i} + 2",)]
             choices = [(f":{i}",), (f":{i}", f"{size} - {i}:"), (f":{i} + 1",), (f"{i}:",), (f"{i}:", f":{size} - {i}")]
-            return Span(size, self.rng.choice([*choices, (f"{i} + 1:",), (f"{i}:{i} + 3",), (f"{i} % 2::2",)]))
+            return Span(
+                size, self.rng.choice([*choices, (f"{i} + 1:",), (f"{i}:{i} + 3",), (f"{i} % 2::2",), *clamped])
+            )
         return self.rng.choice([whole(size), whole(size), Span(size, ("1:", ":-1")), Span(size, ("1:-1", "2:", ":-2"))])
 
 

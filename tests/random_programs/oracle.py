@@ -84,7 +84,9 @@ def _tolerance(value, others: list) -> np.ndarray:
     if not moves.any():
         return np.array(np.nan)
     movement = _distance(others, centre).max(axis=0)
-    if centre.dtype.kind != "f" or not np.all(np.isfinite(movement) & (movement <= JUMP * (1 + abs(centre))) | ~moves):
+    if centre.dtype.kind not in "fc" or not np.all(
+        np.isfinite(movement) & (movement <= JUMP * (1 + abs(centre))) | ~moves
+    ):
         raise Unspecified("an inexact value meets a discontinuity")
     # A push that later rounding happened to absorb must not make an element look exact.
     with np.errstate(all="ignore"):
@@ -93,6 +95,8 @@ def _tolerance(value, others: list) -> np.ndarray:
 
 
 def _identical(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if b.dtype.kind == "c":
+        return np.asarray((a == b) | np.isnan(a) & np.isnan(b))
     if b.dtype.kind != "f":
         return np.asarray(a == b)
     return np.asarray((a == b) & (np.signbit(a) == np.signbit(b)) | np.isnan(a) & np.isnan(b))
@@ -100,4 +104,4 @@ def _identical(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.where(_identical(a, b), 0, abs(a.astype(np.float64) - b.astype(np.float64)))
+        return np.where(_identical(a, b), 0, abs(np.subtract(a, b, dtype=np.result_type(a, b, np.float64))))
