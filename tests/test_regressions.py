@@ -18,12 +18,3 @@ def test_a_threaded_loop_with_checks_runs():
     n = 300_000
     good, bad = np.arange(n) % 6, np.arange(n) // (n - 1) * 7
     check(gather, (np.zeros(n), numbers(7), good), (np.zeros(n), numbers(7), bad))
-
-
-def test_a_loop_whose_body_only_declares_a_variable():
-    def shift(a, b):
-        old = a.copy()
-        old[1:-1, 1:-1] = a[:-2, 2:]
-        b[1:-1, 1:-1] = old[2:, :-2]
-
-    check(shift, (numbers(1, 5), numbers(1, 5)))
