@@ -98,6 +98,8 @@ def check_operands(operation: Operation) -> None:
             check_cast(value, args[0].dtype)
     if name in ("copysign", "signbit", "view") and np.isnan(args[name == "copysign"]).any():
         raise Unspecified("the sign of a NaN")
+    if name.endswith(".at") and not args[0].flags.writeable:
+        raise Unspecified("NumPy may write to a read-only array")
     if name in ("maximum.at", "minimum.at") and _has_negative_zero(args):
         raise Unspecified("the sign of the larger of two zeros")
     if name in SCATTERED_SUMS:
