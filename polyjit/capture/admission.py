@@ -19,7 +19,8 @@ import numpy as np
 
 from polyjit.capture import library
 from polyjit.capture.arrays import Arrays, variable_name
-from polyjit.capture.foreign import Foreign, FrozenDict, FrozenList, Refused, is_named_tuple
+from polyjit.capture.containers import borrow
+from polyjit.capture.foreign import Foreign, Refused, is_named_tuple
 from polyjit.capture.functions import Function, Wrapper
 from polyjit.capture.state import State
 from polyjit.errors import Unsupported
@@ -138,9 +139,9 @@ class Admission:
                 tracer().guard("keys", source, tuple(value))
                 if not all(isinstance(key, str | int | enum.Enum | types.NoneType) for key in value):
                     raise Unsupported(f"`{source.label}` has a key that is not a string or an integer")
-                return FrozenDict({k: self.admit(v, source.item(k)) for k, v in value.items()}, source, type(value))
+                return borrow({k: self.admit(v, source.item(k)) for k, v in value.items()}, source, type(value))
             tracer().guard("length", source, len(value))
             items = [self.admit(item, source.item(k)) for k, item in enumerate(value)]
         finally:
             self._open.remove(id(value))
-        return FrozenList(items, source, list) if isinstance(value, list) else tuple.__new__(type(value), items)
+        return borrow(items, source, list) if isinstance(value, list) else tuple.__new__(type(value), items)

@@ -1,179 +1,182 @@
-"""Branches on data: both sides are captured, and the variables that differ afterwards meet in cells."""
+"""Branches on data: both sides are captured, and the variables that differ afterwards are merged."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from polyjit.capture import cells, reachable
-from polyjit.capture.cells import Cell
-from polyjit.capture.state import Deferred, Frame, resolve
+from polyjit.capture import deferred, reachable
+from polyjit.capture.conditions import Condition, Truth, claims, negated
+from polyjit.capture.deferred import UNBOUND, Split, Unusable, resolve
+from polyjit.capture.merging import Ending, Merger
+from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RETURNED, RUNNING, VALUE, Frame
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
+from polyjit.ir.graph import Node
 from polyjit.ops import layout
-from polyjit.ops.array import Array
-from polyjit.ops.primitives import constant
-from polyjit.ops.scalars import PyBool, negate
-from polyjit.ops.tracer import Scope, Storage, tracer
+from polyjit.ops.primitives import apply
+from polyjit.ops.scalars import PyBool, to_array
+from polyjit.ops.tracer import Aliased, Scope, tracer
 
-# The frame's hidden variables.
-HALTED = "<halted>"  # skip the statements that follow
-LEAVING = "<leaving>"  # and end the innermost loop
-RETURNED = "<returned>"  # and the function
-RESULT = "<result>"
-_VALUE = "<value>"
-
-NOTHING: Any = object()  # the value on a path that has no use for one
+Body = Callable[[], Any]
 
 
 class Raised(Exception):
     """A `raise` inside a compiled loop or branch."""
 
     def __init__(self, error: type[BaseException], message: str) -> None:
-        self.error, self.message = error, message
+        super().__init__(message)
+        self.error = error
 
 
-class Unusable(Deferred):
-    """A variable that we could not keep. That is no problem unless it is read."""
-
-    def __init__(self, reason: str) -> None:
-        self.reason, self.where = reason, tracer().where
-
-    def get(self) -> Any:
-        raise Unsupported(self.reason)
+# An error that is certain on one path is an error only if that path is taken.
+ERRORS_OF_A_PATH: tuple[type[Exception], ...] = (Raised, LookupError, ValueError, ArithmeticError, UnboundLocalError)
+# These more often mean that a stand-in has met code that does not know it.
+ERRORS_OF_TYPE: tuple[type[Exception], ...] = (TypeError, AttributeError, NameError)
 
 
-def literal(message: str) -> str:
-    """A failure's message that has no place for integers."""
-    return message.replace("{", "{{").replace("}", "}}")
+def check(condition: Truth, error: type[BaseException], message: str) -> None:
+    literal = message.replace("{", "{{").replace("}", "}}")
+    layout.check(to_array(condition, BOOL).read(), error, literal)
 
 
 @dataclass(eq=False)
 class _Side:
-    scope: Scope
-    variables: dict[str, Any]
-    raises: bool
+    ending: Ending
+    variables: dict[str, Any] | None  # None if it raises
 
     def value(self, name: str) -> Any:
-        gone = self.raises or (self.variables.get(RETURNED) is True and not name.startswith("<"))
-        return NOTHING if gone else self.variables.get(name, _UNBOUND)
+        if self.variables is None or (self.variables.get(RETURNED) is True and name.isidentifier()):
+            return NOTHING
+        return self.variables.get(name, UNBOUND)
 
 
-_UNBOUND = object()
-
-
-def choose(frame: Frame, condition: bool | PyBool, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    """Run one of two functions, which may assign the frame's variables, and give its value."""
+def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda: None) -> Any:
+    """Run one of two functions, which may assign the frame's variables, and give its value. That may be deferred."""
     if isinstance(condition, bool):
         return then() if condition else otherwise()
-    where, before = tracer().where, dict(frame.variables)
-    with reachable.unchanged(frame):
-        sides = [
-            _capture(frame, before, condition, then),
-            _capture(frame, before, negate(condition), otherwise),
-        ]
-    tracer().where = where
-    names = dict.fromkeys(name for side in sides for name in side.variables)
-    merger = _Merger(condition, sides)
-    getters = {name: merger.merge(name) for name in names}
-    tracer().emit_branch(condition.value.read(), sides[0].scope, sides[1].scope)
-    if all(side.raises for side in sides):
-        raise Raised(AssertionError, "unreachable")
-    frame.variables.clear()
-    frame.variables.update({name: get() for name, get in getters.items()})
-    return resolve(frame.variables.pop(_VALUE))
+    return _join(
+        frame, condition, [_capture(frame, condition, True, then), _capture(frame, condition, False, otherwise)]
+    )
 
 
-def unless(frame: Frame, flag: str, body: Callable[[], None]) -> None:
-    """Run `body` on the paths where no jump has set this flag."""
+def both(frame: Frame, first: Truth, second: Callable[[], Truth]) -> Truth:
+    """`first and second()`."""
+    if isinstance(first, bool):
+        return first and second()
+    side = _capture(frame, first, True, second)
+    other = side.value(VALUE)
+    if side.variables and _assigns_nothing(frame, side.variables) and _is_harmless(side.ending.scope):
+        # With no branch, a comparison of indices stays one.
+        tracer().scopes[-1].nodes += side.ending.scope.nodes
+        if isinstance(other, bool):
+            return other and first
+        result: Truth = PyBool(apply("bitwise_and", first.value, other.value))
+    else:
+        result = resolve(_join(frame, first, [side, _capture(frame, first, False, lambda: False)]))
+    if isinstance(result, bool) or other is NOTHING:
+        return result
+    return Condition(result.value, claims(first, True) + claims(other, True), ())
+
+
+def _assigns_nothing(frame: Frame, variables: dict[str, Any]) -> bool:
+    return all(name == VALUE or frame.variables.get(name, NOTHING) is value for name, value in variables.items())
+
+
+def _is_harmless(scope: Scope) -> bool:
+    """Whether a scope reads no memory and cannot fail, so that it may as well run on every path."""
+
+    def is_harmless(node: Node) -> bool:
+        divisors = [atom.right for entry in node.index for atom in entry.compounds() if atom.kind in ("div", "mod")]
+        return node.op in ("const", "index", "map") and not node.shape and all(d.constant for d in divisors)
+
+    return not scope.params and all(map(is_harmless, scope.nodes))
+
+
+def unless(frame: Frame, jumped: Truth, body: Body) -> None:
+    """Run `body` on the paths where a jump has not happened. On those, no other has."""
+    variables = frame.variables
 
     def proceed() -> None:
-        frame.variables.update({HALTED: False, LEAVING: False, RETURNED: False})
+        variables.update(RUNNING)
         body()
 
     def skip() -> None:
-        frame.variables.update({flag: True} if frame.loop_depth else {HALTED: True, RETURNED: True})
+        variables.update({name: True for name in FLAGS if variables[name] is jumped})
 
-    choose(frame, frame.variables[flag], skip, proceed)
+    choose(frame, jumped, skip, proceed)
 
 
-def _capture(frame: Frame, before: dict[str, Any], condition: bool | PyBool, body: Callable[[], Any]) -> _Side:
-    frame.variables.clear()
-    frame.variables.update(before)
-    assumed = () if isinstance(condition, bool) or condition.nonnegative is None else (condition.nonnegative,)
-    depth = frame.loop_depth
-    with tracer().inside(Scope(), assumed) as scope:
+def decide(frame: Frame, names: Iterable[str], body: Body) -> Any:
+    """Run `body` once for each alternative that these variables may hold."""
+    split = next(filter(None, (deferred.undecided(frame.variables.get(name)) for name in names)), None)
+    return body() if split is None else follow(frame, split, lambda _: decide(frame, names, body))
+
+
+def follow(frame: Frame, split: Split, body: Callable[[bool], Any]) -> Any:
+    """Run `body` on each side of a split, with the variables that depend on the same test narrowed to that side."""
+
+    def side(holds: bool) -> Any:
+        whole = dict(frame.variables)
+        narrowed = {name: deferred.narrow(value, split.test, holds) for name, value in whole.items()}
+        frame.variables.update(narrowed)
         try:
-            frame.variables[_VALUE] = body()
-        except (Raised, IndexError, ValueError, ArithmeticError) as error:
-            # An error that is certain on this side is one only if the side is taken.
-            emit_raise(error)
-            frame.loop_depth = depth
-            return _Side(scope, {}, raises=True)
-    return _Side(scope, dict(frame.variables), raises=False)
+            result = body(holds)
+        except ERRORS_OF_TYPE as error:
+            if split.side(holds) is not None:
+                raise
+            raise Raised(type(error), "a value is None here") from None
+        kept = [name for name, value in narrowed.items() if frame.variables.get(name, NOTHING) is value]
+        frame.variables.update({name: whole[name] for name in kept})
+        return result
+
+    return choose(frame, split.condition, lambda: side(True), lambda: side(False))
 
 
-def emit_raise(error: Exception) -> None:
-    kind, message = (error.error, error.message) if isinstance(error, Raised) else (type(error), str(error))
-    layout.check(constant(False, BOOL).read(), kind, literal(message))
+def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
+    """Capture one side, and leave the frame as it was."""
+    before, where = dict(frame.variables), tracer().where
+    assumed = claims(condition, holds)
+    variables = None
+    with reachable.unchanged(frame), tracer().inside(Scope(), assumed) as scope:
+        try:
+            frame.variables[VALUE] = body()
+            variables = dict(frame.variables)
+        except ERRORS_OF_A_PATH as error:
+            check(False, error.error if isinstance(error, Raised) else type(error), str(error))
+        except ERRORS_OF_TYPE as error:
+            raise Unsupported(f"one side of a branch on data raises {error!r}") from error
+    frame.reset(before)
+    tracer().where = where
+    return _Side(Ending(frame, scope, assumed), variables)
 
 
-class _Merger:
-    def __init__(self, condition: PyBool, sides: list[_Side]) -> None:
-        self._condition, self._sides = condition, sides
-        self._cells: dict[tuple[int, ...], tuple[list[Any], Cell]] = {}
-        self._copied: dict[Storage, Storage] = {}
+def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Any:
+    merger = Merger(frame.state.choices, tracer().where)
+    endings = [side.ending for side in sides]
+    leaving = [side.value(LEAVING) is True for side in sides]
+    onward = leaving[1] if leaving[0] != leaving[1] else None
 
-    def merge(self, name: str) -> Callable[[], Any]:
-        """Store the variable on each side. The result gets its value after the branch."""
-        values = [side.value(name) for side in self._sides]
-        live = [(side, value) for side, value in zip(self._sides, values, strict=True) if value is not NOTHING]
-        if not live or values[0] is values[1]:
-            return lambda: values[0] if values[0] is not _UNBOUND else Unusable(f"`{name}` has no value here")
-        if all(isinstance(value, bool) for value in values):
-            return lambda: self._condition if values[0] else negate(self._condition)
-        if len(live) == 1 and _predates(*live[0]):
-            return lambda: live[0][1]
-        shown = name if name.isidentifier() else "the result"
-        if any(value is _UNBOUND for value in values):
-            return lambda: Unusable(f"`{shown}` is assigned on only one side of a branch on data")
-        if unusable := [value for value in values if isinstance(value, Unusable)]:
-            return lambda: unusable[0]
-        key = tuple(map(id, values))
-        if key not in self._cells:
-            try:
-                self._cells[key] = (
-                    values,
-                    self._store(name if name.isidentifier() else name.strip("<>"), live),
-                )
-            except Unsupported as error:
-                return lambda reason=error.reason: Unusable(f"`{shown}`: {reason}")  # type: ignore[misc]
-        return self._cells[key][1].get
+    def merge(name: str) -> Any:
+        values, label = [side.value(name) for side in sides], name.strip("<>")
+        try:
+            number = name.isidentifier() and merger.merge_number(endings, values, frame.variables.get(name), name)
+            return number or merger.merge(condition, endings, values, label, onward)
+        except Aliased:
+            raise
+        except Unsupported as error:
+            return Unusable(f"`{label}` cannot be kept: {error.reason}")
 
-    def _store(self, name: str, live: list[tuple[_Side, Any]]) -> Cell:
-        values = []
-        for side, value in live:
-            with tracer().inside(side.scope):
-                values.append(resolve(value))
-        kind = cells.common(cells.type_of(values[0]), cells.type_of(values[-1]))
-        if kind is None or not cells.fits_outside(kind, [side.scope for side, _ in live]):
-            raise Unsupported("its type or shape depends on which side of a branch on data is taken")
-        cell = Cell(kind, name)
-        for (side, _), value in zip(live, values, strict=True):
-            with tracer().inside(side.scope):
-                for copy, original in cell.copies(value):
-                    if not tracer().owns(original):
-                        cells.entangle(copy, original)
-                    elif self._copied.setdefault(original, copy) is not copy:
-                        cells.entangle(copy, self._copied[original])
-                cell.set(value)
-        return cell
+    merged = {name: merge(name) for name in dict.fromkeys(name for side in sides for name in side.variables or ())}
+    tracer().emit_branch(condition.value.read(), *(ending.scope for ending in endings))
+    merger.finish()
+    if not merged:
+        raise Raised(AssertionError, "both sides of a branch have raised")
+    frame.reset(merged | {flag: resolve(merged[flag]) for flag in FLAGS if flag in merged})
+    return frame.variables.pop(VALUE)
 
 
-def _predates(side: _Side, value: Any) -> bool:
-    """Whether a value can be used after the branch as it is."""
-    if isinstance(value, Array) and not value.scalar:
-        made_inside = value.storage in side.scope.versions and value.storage not in side.scope.params
-        return not made_inside and cells.sizes_fit_outside([*value.index, *value.sizes], [side.scope])
-    return isinstance(value, bool | int | float | str | Deferred) or value is None
+def either(frame: Frame, first: Truth, second: Callable[[], Truth]) -> Truth:
+    """`first or second()`."""
+    return negated(both(frame, negated(first), lambda: negated(second())))

@@ -2,174 +2,229 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
 from typing import Any
 
-import numpy as np
-
-from polyjit.capture.state import Borrowed
-from polyjit.errors import Unsupported
-from polyjit.ir.dtypes import DType
-from polyjit.ir.graph import walk
-from polyjit.ir.sizes import Shape, Size, symbols_of
+from polyjit.capture import conditions, deferred, kinds
+from polyjit.capture.deferred import Split, Stored, resolve
+from polyjit.capture.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, ScalarType, Type, UnionType
+from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.sizes import Symbol
 from polyjit.ops import layout, primitives, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array
-from polyjit.ops.scalars import PyScalar, kind_of
-from polyjit.ops.tracer import Scope, Storage, facts
+from polyjit.ops.scalars import PyInt, python_int
+from polyjit.ops.tracer import Storage, tracer
 
+FLAG = ScalarType(BOOL, python=True)
+COUNT = ScalarType(INT64, python=True, small=True, nonnegative=True)
 
-@dataclass(frozen=True)
-class ScalarType:
-    dtype: DType
-    python: bool
-
-
-@dataclass(frozen=True)
-class ArrayType:
-    dtype: DType
-    shape: Shape
-    order: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class TupleType:
-    kind: type
-    items: tuple[Type, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Fixed:
-    """A value that has no form in compiled code, and so must be the same on every path."""
-
-    value: Any
-
-
-Type = ScalarType | ArrayType | TupleType | Fixed
-
-
-def type_of(value: Any) -> Type:
-    if (kind := kind_of(value)) is not None:
-        return ScalarType(np.dtype(kind), python=True)
-    if isinstance(value, np.number | np.bool_) or (isinstance(value, Array) and value.scalar):
-        return ScalarType(value.dtype, python=False)
-    if isinstance(value, Array):
-        return ArrayType(value.dtype, tuple(map(facts().normal, value.sizes)), tuple(layout.memory_order(value)))
-    if isinstance(value, tuple):
-        return TupleType(type(value), tuple(map(type_of, value)))
-    return Fixed(value)
-
-
-def common(a: Type, b: Type) -> Type | None:
-    """The type that holds both, if any. A Python number gives way to NumPy's type, as it would in arithmetic."""
-    match a, b:
-        case ScalarType(), ScalarType():
-            if not (a.python or b.python):
-                return a if a.dtype == b.dtype else None
-            dtype = np.result_type(*(t.dtype.type().item() if t.python else t.dtype for t in (a, b)))
-            python = a.python and b.python
-            return ScalarType(dtype, python) if python or dtype == (b if a.python else a).dtype else None
-        case ArrayType(), ArrayType() if a.dtype == b.dtype and len(a.shape) == len(b.shape):
-            pairs = zip(a.shape, b.shape, strict=True)
-            return a if all(facts().known(m - n) and facts().equal(m, n) for m, n in pairs) else None
-        case TupleType(), TupleType() if a.kind is b.kind and len(a.items) == len(b.items):
-            items = [item for item in map(common, a.items, b.items) if item is not None]
-            return TupleType(a.kind, tuple(items)) if len(items) == len(a.items) else None
-        case Fixed(), Fixed():
-            same = a.value is b.value or (isinstance(a.value, str) and isinstance(b.value, str) and a.value == b.value)
-            return a if same else None
-    return None
+Copy = tuple[Storage, Storage]  # a cell's memory, and that of an array which is copied into it
 
 
 class Cell:
-    def __init__(self, kind: Type, name: str) -> None:
-        self.type = kind
-        self._parts = [Cell(item, name) for item in kind.items] if isinstance(kind, TupleType) else []
-        if isinstance(kind, ScalarType | ArrayType):
-            shape, order = (kind.shape, kind.order) if isinstance(kind, ArrayType) else ((), ())
-            memory = primitives.empty(tuple(shape[axis] for axis in order), kind.dtype)
-            memory.read().origin.name = name
-            self._memory = layout.unpermute(memory, order)
+    type: Type
 
-    def get(self) -> Any:
-        match self.type:
-            case ScalarType(python=python):
-                value = primitives.as_scalar(self._memory)
-                return scalars.from_array(value) if python else value
-            case ArrayType():
-                return self._memory
-            case TupleType(kind):
-                return tuple.__new__(kind, [part.get() for part in self._parts])
+    def load(self) -> Any:
+        """What a variable holds to have this cell's value."""
+        raise NotImplementedError
+
+    def put(self, value: Any) -> None:
+        if isinstance(value, Split):
+            conditions.emit_if(value.condition, lambda: self.put(value.then), lambda: self.put(value.otherwise))
+        else:
+            self._put(value)
+
+    def _put(self, value: Any) -> None:
+        """A cell with no memory has nothing to do."""
+
+    def copies(self, value: Any) -> list[Copy]:
+        """The arrays that `put` copies, on any path."""
+        return [copy for alternative in deferred.alternatives(value) for copy in self._copies(alternative)]
+
+    def _copies(self, value: Any) -> list[Copy]:
+        return []
+
+    def storages(self) -> Iterator[Storage]:
+        """The memory of the arrays in it."""
+        return (array.storage for array in arrays_in(self.load()))
+
+
+def arrays_in(value: Any) -> list[Array]:
+    return list(filter(kinds.is_array, deferred.contents(value)))
+
+
+def cell_for(kind: Type, name: str) -> Cell:
+    match kind:
+        case ScalarType():
+            return ScalarCell(kind, name)
+        case ArrayType():
+            return ArrayCell(kind, name)
+        case ContainerType():
+            return _ContainerCell(kind, name)
+        case UnionType():
+            return _UnionCell(kind, name)
+    return _FixedCell(kind)
+
+
+class ScalarCell(Cell):
+    type: ScalarType
+
+    def __init__(self, kind: ScalarType, name: str) -> None:
+        self.type, self._name = kind, name
+        self.memory = primitives.empty((), kind.dtype)
+        self.memory.read().origin.name = name
+        self._reads: dict[Symbol, Array] = {}
+
+    def load(self) -> Stored:
+        return Stored(self)
+
+    def read(self) -> Any:
+        kind, value = self.type, primitives.as_scalar(self.memory)
+        if not kind.python:
+            return value
+        if kind.dtype != INT64:
+            return scalars.from_array(value)
+        limit = SHORT if kind.short else SMALL
+        low, high = (-limit, limit) if kind.small else (None, None)
+        whole = layout.bind(value.read(), self._name, 0 if kind.nonnegative else low, high)
+        self._reads.update(dict.fromkeys(whole.symbols, value))
+        return python_int(whole)
+
+    def _put(self, value: Any) -> None:
+        if not (isinstance(value, Stored) and value.cell is self and value.own):
+            primitives.scatter(self.memory, (), self._as_scalar(resolve(value)), ())
+
+    def _as_scalar(self, value: Any) -> Array:
+        if isinstance(value, PyInt) and self.type.small:
+            # As an addition to the cell, `count += 1` is a reduction like any other.
+            for symbol in value.value.symbols & self._reads.keys():
+                if value.value.slope(symbol) == 1 and len(value.value.symbols & self._reads.keys()) == 1:
+                    return primitives.apply("add", self._reads[symbol], primitives.positions((), value.value - symbol))
+        return as_array(value, self.type.dtype)
+
+
+def own_cell(value: Any, kind: Type) -> ScalarCell | None:
+    """The cell that a variable with this value has to itself, if that suits a new value of this type."""
+    if not (isinstance(value, Stored) and value.own and kinds.same_representation(value.cell.type, kind)):
+        return None
+    return value.cell if kinds.common(value.cell.type, kind) == value.cell.type else None
+
+
+class ArrayCell(Cell):
+    type: ArrayType
+
+    def __init__(self, kind: ArrayType, name: str) -> None:
+        self.type = kind
+        self._in_order = primitives.empty(tuple(kind.shape[axis] for axis in kind.order), kind.dtype)
+        self._in_order.read().origin.name = name
+        self.memory = layout.unpermute(self._in_order, kind.order)
+
+    def load(self) -> Array:
+        return self.memory
+
+    def _put(self, value: Any) -> None:
+        if value is not self.memory:
+            primitives.scatter(self._in_order, self._in_order.index, layout.permute(value, self.type.order), ())
+
+    def _copies(self, value: Any) -> list[Copy]:
+        return [(self.memory.storage, value.storage)]
+
+
+class _FixedCell(Cell):
+    type: Fixed
+
+    def __init__(self, kind: Fixed) -> None:
+        self.type = kind
+
+    def load(self) -> Any:
         return self.type.value
 
-    def prepare(self, value: Any) -> Any:
-        """What `put` takes. Several cells are set at once by preparing all of them first."""
-        match self.type:
-            case ScalarType(dtype):
-                _require_exact(value, dtype)
-                return primitives.as_scalar(as_array(value, dtype))
-            case ArrayType():
-                return None if value is self._memory else primitives.copy(value)
-            case TupleType():
-                return [part.prepare(item) for part, item in zip(self._parts, value, strict=True)]
-        return None
 
-    def put(self, prepared: Any) -> None:
-        if isinstance(prepared, list):
-            for part, item in zip(self._parts, prepared, strict=True):
-                part.put(item)
-        elif prepared is not None:
-            # This rebinds a variable. It is no write that another name could see.
-            storage = self._memory.storage
-            seen = storage.sharing, storage.written
-            storage.sharing = []
-            order = layout.memory_order(self._memory)
-            target = layout.permute(self._memory, order)
-            primitives.scatter(target, target.index, layout.permute(prepared, order), ())
-            storage.sharing, storage.written = seen
+class _ContainerCell(Cell):
+    type: ContainerType
 
-    def set(self, value: Any) -> None:
-        self.put(self.prepare(value))
+    def __init__(self, kind: ContainerType, name: str) -> None:
+        self.type = kind
+        names = (key if isinstance(key, str) else name for key in kind.form.keys)
+        self._items = list(map(cell_for, kind.items, names))
 
-    def copies(self, value: Any) -> list[tuple[Storage, Storage]]:
-        """For each array in `value`, the storage that it is copied to and the one that it has."""
-        if isinstance(self.type, ArrayType):
-            return [] if value is self._memory else [(self._memory.storage, value.storage)]
-        return [
-            pair
-            for part, item in zip(self._parts, value if self._parts else (), strict=True)
-            for pair in part.copies(item)
-        ]
+    def load(self) -> Any:
+        return deferred.pack(self.type.form, [item.load() for item in self._items])
+
+    def _pairs(self, value: Any) -> Iterator[tuple[Cell, Any]]:
+        parts = deferred.unpack(value)
+        assert parts is not None
+        return zip(self._items, parts[1], strict=True)
+
+    def _put(self, value: Any) -> None:
+        for cell, item in self._pairs(value):
+            cell.put(item)
+
+    def _copies(self, value: Any) -> list[Copy]:
+        return [copy for cell, item in self._pairs(value) for copy in cell.copies(item)]
 
 
-def _require_exact(value: Any, dtype: DType) -> None:
-    """A Python float that shares a variable with a float32 must lose nothing by becoming one."""
-    if dtype.kind == "f" and dtype.itemsize < 8 and kind_of(value) in (int, float):
-        if isinstance(value, PyScalar):
-            value = scalars.fixed(value)
-        if float(dtype.type(value)) != value and value == value:
-            raise Unsupported(f"a variable holds both {value!r} and a {dtype}, depending on data or on the iteration")
+class _UnionCell(Cell):
+    """A cell for each option, and a flag for each but the last."""
+
+    type: UnionType
+
+    def __init__(self, kind: UnionType, name: str) -> None:
+        self.type = kind
+        self._options = [cell_for(option, name) for option in kind.options]
+        self._flags = [ScalarCell(FLAG, f"{name}_kind") for _ in kind.options[1:]]
+
+    def load(self) -> Any:
+        value = self._options[-1].load()
+        for flag, option in reversed(list(zip(self._flags, self._options, strict=False))):
+            value = Split(flag.load(), option.load(), value)
+        return value
+
+    def _option(self, value: Any) -> Cell:
+        kind = kinds.type_of(value)
+        fitting = [cell for cell in self._options if _holds(cell.type, kind)]
+        return next((cell for cell in fitting if kinds.same_representation(cell.type, kind)), fitting[0])
+
+    def _put(self, value: Any) -> None:
+        chosen = self._option(value)
+        chosen.put(value)
+        for flag, option in zip(self._flags, self._options, strict=False):
+            flag.put(option is chosen)
+
+    def _copies(self, value: Any) -> list[Copy]:
+        return self._option(value).copies(value)
 
 
-def entangle(a: Storage, b: Storage) -> None:
-    """Two variables may be one array in Python, and are two here. That is right as long as neither is written."""
-    a.sharing.append((None, b))
-    b.sharing.append((None, a))
+def _holds(option: Type, kind: Type) -> bool:
+    both = kinds.common(option, kind)
+    return both is not None and (not isinstance(both, ScalarType) or kinds.same_representation(both, option))
 
 
-def sizes_fit_outside(values: Iterable[Size], scopes: list[Scope]) -> bool:
-    """Whether these sizes still have a meaning after the scopes have ended."""
-    inner = {node.symbol for scope in scopes for node in walk(scope.nodes)}
-    return inner.isdisjoint(symbols_of(values))
+def entangle(copy: Storage, original: Storage, site: Hashable) -> None:
+    """Two arrays may be one in Python, and are two here. That is right as long as a write to one goes unseen."""
+    copy.sharing += [entry for entry in original.sharing if entry not in copy.sharing]
+    for other, sites in [(original, frozenset()), *original.twins.items()]:
+        link(copy, other, sites | {site})
 
 
-def fits_outside(kind: Type, scopes: list[Scope]) -> bool:
-    match kind:
-        case ArrayType():
-            return sizes_fit_outside(kind.shape, scopes)
-        case TupleType():
-            return all(fits_outside(item, scopes) for item in kind.items)
-        case Fixed(value):  # a list or a closure could hold values from inside
-            return value is None or isinstance(value, str | Borrowed | np.dtype | type)
-    return True
+def link(a: Storage, b: Storage, sites: frozenset[Hashable]) -> None:
+    if a is not b:
+        a.twins[b] = b.twins[a] = sites | a.twins.get(b, frozenset())
+
+
+def release(storage: Storage) -> None:
+    """A cell is about to stand for another array, so those that shared the old one no longer matter."""
+    for twin in storage.twins:
+        del twin.twins[storage]
+    storage.twins.clear()
+    storage.sharing.clear()
+    storage.stale = frozenset()
+
+
+def stand_in(array: Array, originals: list[Array], site: Hashable) -> Array:
+    """Mark a new array as holding the elements of whichever of these Python would have."""
+    for original in originals:
+        tracer().version(original.storage)  # it must not be stale
+        entangle(array.storage, original.storage, site)
+    return array

@@ -5,15 +5,18 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture import branches, library
+from polyjit.capture import branches, conditions, deferred, library, syntax
+from polyjit.capture.conditions import Truth, negated
+from polyjit.capture.containers import Form
+from polyjit.capture.deferred import Packed, Split, narrow, resolve
 from polyjit.capture.foreign import Foreign, identical
 from polyjit.capture.state import Frame
-from polyjit.capture.syntax import assigned_names
 from polyjit.errors import Unsupported
 from polyjit.ops.array import Array
-from polyjit.ops.scalars import PyBool, PyFloat, negate, truth
+from polyjit.ops.scalars import PyBool, PyFloat, int_size, kind_of, truth
 from polyjit.ops.tracer import tracer
 
 OPERATORS: dict[type, str] = {
@@ -22,26 +25,39 @@ OPERATORS: dict[type, str] = {
     ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
+_CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 
 
 class Evaluator:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
 
-    def evaluate(self, node: ast.AST) -> Any:
-        """Also runs statements, which a subclass adds."""
-        method = getattr(self, f"on_{type(node).__name__}", None)
-        outer, tracer().where = tracer().where, (self.frame.file, getattr(node, "lineno", 0))
+    def visit(self, node: ast.AST) -> Any:
+        """The value of an expression, which may be deferred. Also runs statements, which a subclass adds."""
+        method, trace = getattr(self, f"on_{type(node).__name__}", None), tracer()
+        outer, trace.where = trace.where, (self.frame.file, getattr(node, "lineno", 0))
         if method is None:
             raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported")
         value = method(node)
-        tracer().where = outer  # an exception leaves it at the line that raised
+        trace.where = outer  # an exception leaves it at the line that raised
         return value
 
+    def evaluate(self, node: ast.AST) -> Any:
+        return resolve(self.visit(node))
+
     def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.store(target.id, value)
+        elif isinstance(value, Packed) and value.form.kind is not dict and isinstance(target, ast.Tuple | ast.List):
+            starred = any(isinstance(part, ast.Starred) for part in target.elts)
+            self._unpack(target.elts, list(value.get() if starred else value.items))
+        elif split := deferred.undecided(value):
+            branches.follow(self.frame, split, lambda holds: self.assign(target, narrow(value, split.test, holds)))
+        else:
+            self._assign_value(target, resolve(value))
+
+    def _assign_value(self, target: ast.expr, value: Any) -> None:
         match target:
-            case ast.Name(name):
-                self.store(name, value)
             case ast.Subscript(container, key):
                 self.evaluate(container)[self.evaluate(key)] = value
             case ast.Attribute(owner, name):
@@ -62,7 +78,7 @@ class Evaluator:
         if owner is not None:
             owner.variables[name] = value
             _name_after(value, name)
-        elif self.frame.outside(name) is not value:  # `w -= step` puts the same array back
+        elif self.frame.outside(name) is not resolve(value):  # `w -= step` puts the same array back
             raise Unsupported(f"`{name}` is assigned, and belongs to a module or an enclosing function")
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
@@ -80,10 +96,11 @@ class Evaluator:
         return node.value
 
     def on_Name(self, node: ast.Name) -> Any:
-        return self.frame.load(node.id)
+        value = self.frame.load(node.id)
+        return value if isinstance(value, Split | Packed) else resolve(value)
 
     def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
-        self.assign(node.target, value := self.evaluate(node.value))
+        self.assign(node.target, value := self.visit(node.value))
         return value
 
     def on_Attribute(self, node: ast.Attribute) -> Any:
@@ -95,8 +112,10 @@ class Evaluator:
     def on_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
-    def on_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
-        return tuple(self._items(node.elts))
+    def on_Tuple(self, node: ast.Tuple) -> Any:
+        if any(isinstance(item, ast.Starred) for item in node.elts):
+            return tuple(self._items(node.elts))
+        return deferred.pack(Form(tuple, tuple(range(len(node.elts)))), list(map(self.visit, node.elts)))
 
     def on_List(self, node: ast.List) -> list[Any]:
         return self._items(node.elts)
@@ -115,46 +134,57 @@ class Evaluator:
 
     def on_FormattedValue(self, node: ast.FormattedValue) -> str:
         value = self.evaluate(node.value)
-        convert: Callable[[Any], Any] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(
-            node.conversion, lambda v: v
-        )
-        return format(convert(value), self.evaluate(node.format_spec) if node.format_spec else "")
+        if node.conversion in _CONVERSIONS:
+            value = _CONVERSIONS[node.conversion](value)
+        return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
 
     def on_BinOp(self, node: ast.BinOp) -> Any:
         return _operator(node.op)(self.evaluate(node.left), self.evaluate(node.right))
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
         value = self.evaluate(node.operand)
-        return negate(truth(value)) if isinstance(node.op, ast.Not) else _operator(node.op)(value)
+        return negated(truth(value)) if isinstance(node.op, ast.Not) else _operator(node.op)(value)
 
     def on_BoolOp(self, node: ast.BoolOp) -> Any:
-        return self._short_circuit(isinstance(node.op, ast.And), node.values, self.evaluate)
+        return self._short_circuit(isinstance(node.op, ast.And), node.values)
 
-    def condition(self, node: ast.expr) -> bool | PyBool:
+    def _short_circuit(self, conjunction: bool, nodes: list[ast.expr]) -> Any:
+        if len(nodes) == 1:
+            return self.visit(nodes[0])
+        first, rest = self.evaluate(nodes[0]), partial(self._short_circuit, conjunction, nodes[1:])
+        goes_on = truth(first) if conjunction else negated(truth(first))
+        settled = (not conjunction) if isinstance(first, PyBool) else first
+        return branches.choose(self.frame, goes_on, rest, lambda: settled)
+
+    def condition(self, node: ast.expr) -> Truth:
         """The truth of an expression. Unlike its value, that has one type whichever operand decides."""
-        if isinstance(node, ast.BoolOp):
-            result: bool | PyBool = self._short_circuit(isinstance(node.op, ast.And), node.values, self.condition)
-            return result
+        result: Truth = resolve(branches.decide(self.frame, syntax.read_names(node), partial(self._truth, node)))
+        return result
+
+    def _truth(self, node: ast.expr) -> Truth:
+        match node:
+            case ast.BoolOp(op, operands):
+                combine = branches.both if isinstance(op, ast.And) else branches.either
+                return self._combine(combine, [partial(self._truth, operand) for operand in operands])
+            case ast.UnaryOp(ast.Not(), operand):
+                return negated(self._truth(operand))
+            case ast.Compare(left, [_, _, *_]):
+                operands = [self.evaluate(left)]
+
+                def link(comparison: ast.cmpop, right: ast.expr) -> Truth:
+                    operands.append(self.evaluate(right))
+                    return truth(_compare(comparison, *operands[-2:]))
+
+                return self._combine(branches.both, list(map(partial(partial, link), node.ops, node.comparators)))
         return truth(self.evaluate(node))
 
-    def _short_circuit(self, conjunction: bool, nodes: list[ast.expr], evaluate: Callable[[ast.expr], Any]) -> Any:
-        first = evaluate(nodes[0])
-        if len(nodes) == 1:
-            return first
-        decided = negate(truth(first)) if conjunction else truth(first)
-        settled = (not conjunction) if isinstance(first, PyBool) else first
-        return branches.choose(
-            self.frame,
-            decided,
-            lambda: settled,
-            lambda: self._short_circuit(conjunction, nodes[1:], evaluate),
-        )
+    def _combine(self, combine: Callable[..., Truth], tests: list[Callable[[], Truth]]) -> Truth:
+        """From the left, so that the comparisons of indices, which tend to come first, stay together."""
+        return reduce(partial(combine, self.frame), tests[1:], tests[0]())
 
     def on_IfExp(self, node: ast.IfExp) -> Any:
-        condition = self.condition(node.test)
-        return branches.choose(
-            self.frame, condition, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
-        )
+        sides = (partial(self.visit, side) for side in (node.body, node.orelse))
+        return branches.choose(self.frame, self.condition(node.test), *sides)
 
     def on_Compare(self, node: ast.Compare) -> Any:
         def chain(left: Any, k: int) -> Any:
@@ -162,12 +192,8 @@ class Evaluator:
             result = _compare(node.ops[k], left, right)
             if k + 1 == len(node.ops):
                 return result
-            return branches.choose(
-                self.frame,
-                truth(result),
-                lambda: chain(right, k + 1),
-                lambda: False if isinstance(result, PyBool) else result,
-            )
+            failed = False if isinstance(result, PyBool) else result
+            return branches.choose(self.frame, truth(result), partial(chain, right, k + 1), lambda: failed)
 
         return chain(self.evaluate(node.left), 0)
 
@@ -177,10 +203,10 @@ class Evaluator:
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs = dict(**kwargs, **(value if keyword.arg is None else {keyword.arg: value}))
-        return library.call(function, *args, **kwargs)
+        return library.call_lazily(function, *args, **kwargs)
 
     def _comprehend(self, clauses: list[ast.comprehension], element: Callable[[Evaluator], Any]) -> Iterator[Any]:
-        inner = type(self)(self.frame.child(frozenset(assigned_names(clause.target for clause in clauses))))
+        inner = type(self)(self.frame.child(frozenset(syntax.assigned_names(clause.target for clause in clauses))))
 
         def run(depth: int, items: Any) -> Iterator[Any]:
             for item in items:
@@ -216,13 +242,20 @@ def _compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(comparison, ast.In | ast.NotIn):
         if isinstance(right, Array):
             found = truth(library.attribute(right == left, "any")())
-            return found if isinstance(comparison, ast.In) else negate(found)
+            return found if isinstance(comparison, ast.In) else negated(found)
         return (left in right) == isinstance(comparison, ast.In)
     if isinstance(comparison, ast.Is | ast.IsNot):
         if left is not right and _may_be_one_object(left, right):
             raise Unsupported("`is` compares values whose identity is not known when compiling")
         return identical(left, right) == isinstance(comparison, ast.Is)
-    return _operator(comparison)(left, right)
+    result = _operator(comparison)(left, right)
+    if (
+        isinstance(comparison, ast.Eq | ast.NotEq)
+        and isinstance(result, PyBool)
+        and kind_of(left) is kind_of(right) is int
+    ):
+        return conditions.equality(result, int_size(left) - int_size(right), isinstance(comparison, ast.Eq))
+    return result
 
 
 def _may_be_one_object(a: Any, b: Any) -> bool:
@@ -235,6 +268,6 @@ def _name_after(value: Any, name: str) -> None:
     """Let the C use the first variable that held a value."""
     if isinstance(value, PyFloat | PyBool):
         value = value.value
-    if isinstance(value, Array) and (value.scalar or tracer().owns(value.storage)):
+    if isinstance(value, Array) and (value.scalar or (tracer().owns(value.storage) and not value.storage.stale)):
         origin = (value.scalar or tracer().version(value.storage)).origin
         origin.name = origin.name or name

@@ -1,4 +1,4 @@
-"""Read-only stand-ins for the caller's containers, objects, classes and modules."""
+"""Read-only stand-ins for the caller's objects, classes and modules."""
 
 from __future__ import annotations
 
@@ -18,57 +18,11 @@ if TYPE_CHECKING:
     from polyjit.capture.admission import Admission
 
 _BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]
-_PROTOCOL = [
-    *(f"{side}{name}" for name in _BINARY for side in ("", "r")),
-    *[
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "neg",
-        "pos",
-        "abs",
-        "invert",
-        "call",
-        "getitem",
-        "setitem",
-        "iter",
-        "len",
-        "contains",
-        "index",
-        "int",
-        "float",
-        "repr",
-        "format",
-    ],
-]
-
-
-def _refuse_change(container: Any, *args: Any, **kwargs: Any) -> NoReturn:
-    raise Unsupported(f"`{container._source.label}` belongs to the caller, and is changed")
-
-
-class _Frozen(Borrowed):
-    def __init__(self, items: Any, source: Source | Constant, kind: type) -> None:
-        super().__init__(items)  # type: ignore[call-arg]
-        self._source, self._type = source, kind
-
-    def __setitem__(self: Any, key: Any, value: Any) -> None:
-        # `params[k] -= step` updates the array, and then puts the same array back.
-        if (isinstance(self, dict) and key not in self) or self[key] is not value:
-            _refuse_change(self)
-
-    __delitem__ = __iadd__ = __imul__ = __ior__ = _refuse_change
-    append = extend = insert = remove = reverse = sort = _refuse_change
-    pop = popitem = clear = update = setdefault = _refuse_change
-
-
-class FrozenList(_Frozen, list[Any]):
-    pass
-
-
-class FrozenDict(_Frozen, dict[Any, Any]):
-    pass
+_OTHERS = [
+    "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert", "call", "getitem", "setitem", "iter", "len", "contains",
+    "index", "int", "float", "repr", "format",
+]  # fmt: skip
+_PROTOCOL = [*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS]
 
 
 class Refused(Borrowed, Symbolic):

@@ -7,6 +7,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from polyjit.capture import native, source
+from polyjit.capture.deferred import Callee
 from polyjit.capture.state import Borrowed, Frame
 from polyjit.capture.statements import Interpreter
 from polyjit.errors import Unsupported
@@ -23,22 +24,18 @@ class Wrapper:
     __wrapped__: Any
 
 
-class Function(Borrowed):
+class Function(Borrowed, Callee):
     _source: Source | Constant
 
     def __init__(self, admission: Admission, function: types.FunctionType, path: Source | Constant) -> None:
-        self._admission, self._function, self._source, self._type = (
-            admission,
-            function,
-            path,
-            types.FunctionType,
-        )
+        self._admission, self._function = admission, function
+        self._source, self._type = path, types.FunctionType
         # By its code and not its identity, so that a closure that is made anew for each call is one variant.
         tracer().guard("is", path.attribute("__code__", f"the code of {path.label}"), function.__code__)
         if isinstance(path, Source):
             tracer().guard("is", path.attribute("__globals__"), function.__globals__)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
         code, state = self._function.__code__, self._admission.state
         if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             raise Unsupported(f"`{code.co_name}` is a generator or a coroutine")

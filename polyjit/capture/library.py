@@ -13,58 +13,43 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import sequences
+from polyjit.capture import kinds, sequences
+from polyjit.capture.containers import Sealed
+from polyjit.capture.deferred import Callee, Split, resolve
 from polyjit.capture.foreign import Foreign
 from polyjit.capture.state import Borrowed
 from polyjit.errors import Unsupported
-from polyjit.ops import products, python, reductions, registry, scalars, scatter, ufuncs
+from polyjit.ops import lookup, python, registry, scalars
 from polyjit.ops.array import Symbolic
 from polyjit.ops.conversion import is_symbolic
+from polyjit.ops.scalars import PyBool
 
-_UFUNC_METHODS: dict[str, Callable[..., Any]] = {
-    "reduce": reductions.reduce,
-    "accumulate": reductions.accumulate,
-    "outer": products.ufunc_outer,
-    "at": scatter.at,
-}
-
+_OPERATORS = [
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "neg", "getitem", "and_", "or_", "xor",
+    "invert", "lt", "le", "gt", "ge", "eq", "ne", "index",
+]  # fmt: skip
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
     *(abs, pow, sum, all, any, sorted, iter, next, callable, repr, format, ord, chr, functools.reduce),
-    *(
-        getattr(operator, name)
-        for name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "neg", "getitem"]
-    ),
-    *(
-        getattr(operator, name)
-        for name in ["and_", "or_", "xor", "invert", "lt", "le", "gt", "ge", "eq", "ne", "index"]
-    ),
+    *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, math.factorial, math.comb, math.gcd, math.isqrt),
 }
 _NATIVE_TYPES: set[type] = {
-    *(
-        tuple,
-        list,
-        dict,
-        set,
-        frozenset,
-        str,
-        slice,
-        map,
-        filter,
-        np.dtype,
-        np.finfo,
-        np.iinfo,
-        operator.itemgetter,
-    ),
+    *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
     *(itertools.product, itertools.chain, itertools.pairwise, itertools.combinations, itertools.accumulate),
 }
+_UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Types stay themselves, because they are also dtypes and operands of `isinstance`. So calls come by here."""
+    return resolve(call_lazily(function, *args, **kwargs))
+
+
+def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The result may be deferred."""
     if not isinstance(function, type):
-        return function(*args, **kwargs)
+        return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
     if function in _NATIVE_TYPES:
         if function in (map, filter) and args and args[0] is not None:
             args = (partial(call, args[0]), *args[1:])
@@ -91,10 +76,7 @@ def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 
 def _definition(function: Any) -> Callable[..., Any] | None:
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, np.ufunc) and owner in ufuncs.KERNELS and function.__name__ in _UFUNC_METHODS:
-        return partial(_UFUNC_METHODS[function.__name__], owner)
-    return _OWN.get(function) or registry.FUNCTIONS.get(function)
+    return _OWN.get(function) or lookup.definition_of(function)
 
 
 def _name(function: Any) -> str:
@@ -125,17 +107,19 @@ def provides(value: Any) -> bool:
     return callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")
 
 
-class Builtin:
+class Builtin(Callee):
     def __init__(self, function: Any) -> None:
         self.function = function
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.function in _NATIVE:
             return self.function(*args, **kwargs)
         return _call_defined(self.function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _UFUNC_METHODS or not isinstance(self.function, np.ufunc):
+        if name in _UFUNC_FACTS:
+            return getattr(self.function, name)
+        if name not in lookup.UFUNC_METHODS or not isinstance(self.function, np.ufunc):
             raise Unsupported(f"`{_name(self.function)}.{name}` is not supported")
         return wrap(getattr(self.function, name))
 
@@ -149,7 +133,7 @@ _wrap_once = cache(Builtin)
 
 
 def type_of(value: Any, /) -> type:
-    if isinstance(value, Borrowed):
+    if isinstance(value, Borrowed | Sealed):
         return value._type
     if isinstance(value, Builtin):
         return type(value.function)
@@ -165,10 +149,10 @@ def _type(value: Any, /) -> type:
     return kind
 
 
-def _isinstance(value: Any, kinds: Any, /) -> bool:
-    if isinstance(kinds, tuple):
-        return any(_isinstance(value, kind) for kind in kinds)
-    return issubclass(type_of(value), kinds._value if isinstance(kinds, Foreign) else kinds)
+def _isinstance(value: Any, classes: Any, /) -> bool:
+    if isinstance(classes, tuple):
+        return any(_isinstance(value, kind) for kind in classes)
+    return issubclass(type_of(value), classes._value if isinstance(classes, Foreign) else classes)
 
 
 def attribute(value: Any, name: str) -> Any:
@@ -207,9 +191,22 @@ def _hasattr(value: Any, name: str, /) -> bool:
 def _extreme(largest: bool, /, *args: Any, key: Any = None, **default: Any) -> Any:
     items = list(args[0] if len(args) == 1 else args)
     keyed = None if key is None else partial(call, key)
+    if len(items) == 2 and key is None and _float_meets_integer(*items):
+        better = scalars.truth(items[1] > items[0] if largest else items[1] < items[0])
+        if isinstance(better, PyBool):  # so that `best = min(best, cost)` ends as an integer if it starts as infinity
+            return Split(better, items[1], items[0], lambda _: python.select(better, items[1], items[0]))
     if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
         return python.pick_extreme(largest, items, keyed)
     return (max if largest else min)(items, key=keyed, **default)
+
+
+def _float_meets_integer(a: Any, b: Any) -> bool:
+    if float not in (scalars.kind_of(a), scalars.kind_of(b)):
+        return False
+    first, second = kinds.type_of(a), kinds.type_of(b)
+    if not (isinstance(first, kinds.ScalarType) and isinstance(second, kinds.ScalarType)):
+        return False
+    return kinds.common(first, second) is None and not {first.dtype.kind, second.dtype.kind}.isdisjoint("iu")
 
 
 def _length(value: Any, /) -> Any:
@@ -232,6 +229,7 @@ _OWN: dict[Any, Callable[..., Any]] = {
     len: _length,
     max: partial(_extreme, True),
     min: partial(_extreme, False),
+    range: sequences.make_range,
     enumerate: sequences.enumerated,
     zip: sequences.zipped,
     reversed: sequences.backwards,

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from types import BuiltinMethodType
+from types import BuiltinMethodType, GeneratorType
 from typing import Any
 
+from polyjit.capture.deferred import Packed, Split
+from polyjit.capture.sequences import Indexed
 from polyjit.capture.state import Borrowed, Frame
 from polyjit.errors import Unsupported
-from polyjit.ops.array import Array
-from polyjit.ops.tracer import Storage
+from polyjit.ops.conversion import Range
 
 
 class Holder:
@@ -21,52 +23,62 @@ class Holder:
         raise NotImplementedError
 
 
-def _parts(value: Any) -> list[Any]:
-    if isinstance(value, Borrowed):
-        return []
-    if isinstance(value, Frame):
-        return [value.variables, value.parent]
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    if isinstance(value, partial):
-        return [value.func, *value.args, value.keywords]
-    if isinstance(value, Holder):
-        return value._held()
-    if isinstance(value, list | tuple | set):
-        return list(value)
-    return [value.__self__] if isinstance(value, BuiltinMethodType) else []
+def parts(value: Any) -> list[Any]:
+    """The objects that this one refers to."""
+    match value:
+        case Borrowed():
+            return []
+        case Frame():
+            return [value.variables, value.parent]
+        case dict():
+            return [*value, *value.values()]
+        case list() | tuple() | set() | frozenset():
+            return list(value)
+        case slice() | Range():
+            return [value.start, value.stop, value.step]
+        case partial():
+            return [value.func, *value.args, value.keywords]
+        case Holder():
+            return value._held()
+        case Split():
+            return [value.test, value.then, value.otherwise]
+        case Packed():
+            return list(value.items)
+        case BuiltinMethodType():
+            return [value.__self__]
+    return []
 
 
-def _objects(frame: Frame) -> Iterator[Any]:
-    seen: set[int] = set()
-    pending: list[Any] = [frame, *frame.state.frames]
+def objects(*roots: Any, opaque: Iterable[Any] = ()) -> Iterator[Any]:
+    """The roots, and everything that they lead to other than through the `opaque` objects."""
+    seen = set(map(id, opaque))
+    pending = list(roots)
     while pending:
         value = pending.pop()
         if id(value) not in seen:
             seen.add(id(value))
             yield value
-            pending += _parts(value)
+            pending += parts(value)
 
 
-def references(frame: Frame, storage: Storage) -> int:
-    """How many variables and containers hold an array on this storage."""
-    return sum(
-        isinstance(part, Array) and part.storage is storage for value in _objects(frame) for part in _parts(value)
-    )
+def _can_advance(value: Any) -> bool:
+    if isinstance(value, Indexed):
+        return not (value.used_up or value.again)
+    if isinstance(value, GeneratorType):
+        return value.gi_frame is not None
+    return isinstance(value, Iterator) and not isinstance(value, Borrowed) and operator.length_hint(value, 1) > 0
 
 
 @contextmanager
 def unchanged(frame: Frame) -> Iterator[None]:
     """Code that runs an unknown number of times may change this frame's variables, and no other Python object."""
     before = []
-    for value in _objects(frame):
-        if isinstance(value, Iterator) and not isinstance(value, Borrowed):
+    for value in objects(frame, *frame.state.frames):
+        if _can_advance(value):
             raise Unsupported("an iterator is in use around a loop or branch that runs in compiled code")
         if isinstance(value, list | dict | set) and value is not frame.variables:
-            before.append((value, _parts(value)))
+            before.append((value, parts(value)))
     yield
-    for value, parts in before:
-        if list(map(id, _parts(value))) != list(map(id, parts)):
-            raise Unsupported(
-                "a list, dict or outer variable is changed in a loop or branch that runs in compiled code"
-            )
+    for value, old in before:
+        if list(map(id, parts(value))) != list(map(id, old)):
+            raise Unsupported("a list, dict, object or outer variable is changed in a loop or branch on data")

@@ -5,13 +5,15 @@ from __future__ import annotations
 import enum
 import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from polyjit.capture import cells, deferred, merging
+from polyjit.capture.deferred import Packed, Split, resolve
 from polyjit.capture.library import Builtin
 from polyjit.capture.state import Borrowed
 from polyjit.errors import Unsupported
@@ -22,22 +24,9 @@ from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops import layout, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.scalars import PyScalar
-from polyjit.ops.tracer import Storage, facts, tracer
+from polyjit.ops.tracer import Aliased, Storage, facts, tracer
 
-_IMMUTABLE = (
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    range,
-    type,
-    type(None),
-    type(...),
-    np.generic,
-    np.dtype,
-    enum.Enum,
-)
+_IMMUTABLE = (int, float, complex, str, bytes, range, type, type(None), type(...), np.generic, np.dtype, enum.Enum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +37,9 @@ class Returned:
 
 
 def describe(value: Any) -> Returned:
-    builder = _Builder(Counter(array.storage for array in {id(a): a for a in _arrays(value)}.values()))
+    value = _settle(value)
+    arrays = {id(array): array for array in cells.arrays_in(value)}
+    builder = _Builder(Counter(array.storage for array in arrays.values()))
     term = builder.term(value)
     needed = sizes.symbols_of([*_sizes(term), *(extent for node in builder.outputs for extent in node.shape)])
     from_data = [symbol for symbol in sizes.in_order(needed) if not facts().known(symbol)]
@@ -56,12 +47,16 @@ def describe(value: Any) -> Returned:
     return Returned(term, tuple(builder.outputs), reported)
 
 
-def _arrays(value: Any) -> Iterator[Array]:
-    if isinstance(value, Array):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _arrays(item)
+def _settle(value: Any) -> Any:
+    """Read what is deferred, except for the splits that Python can best decide after the call."""
+    if isinstance(value, Packed):
+        return deferred.pack(value.form, list(map(_settle, value.items)))
+    if not isinstance(value, Split) or value.may_be_unbound:
+        return _settle(value.get()) if isinstance(value, Split) else resolve(value)
+    memories = [memory for array in cells.arrays_in(value) for memory in (array.storage, *array.storage.twins)]
+    if memories and not deferred.undecided(value) and not any(memory.external for memory in memories):
+        return value.get()
+    return Split(value.test, _settle(value.then), _settle(value.otherwise))
 
 
 def _sizes(term: Term) -> Iterator[Size]:
@@ -80,12 +75,25 @@ def _dict(*items: Any) -> dict[Any, Any]:
     return dict(zip(items[::2], items[1::2], strict=True))
 
 
+def _pick(selector: int, then: Any, otherwise: Any) -> Any:
+    return then if selector >= 0 else otherwise
+
+
+def _view_if_valid(function: Callable[..., Any], array: Any, *args: Any) -> Any:
+    """A view that is returned on one path only. On the others it need not exist."""
+    try:
+        return None if array is None else function(array, *args)
+    except (IndexError, ValueError):
+        return None
+
+
 class _Builder:
     def __init__(self, views: Counter[Storage]) -> None:
         self.outputs: list[Node] = []
         self._views = views
-        self._terms: dict[int, Term] = {}  # one object that is returned twice stays one
+        self._terms: dict[int, tuple[Any, Term]] = {}  # one object that is returned twice stays one
         self._whole: dict[Storage, Term] = {}
+        self._conditional = False
 
     def output(self, node: Node) -> Output:
         self.outputs.append(node)
@@ -93,8 +101,8 @@ class _Builder:
 
     def term(self, value: Any) -> Term:
         if id(value) not in self._terms:
-            self._terms[id(value)] = self._describe(value)
-        return self._terms[id(value)]
+            self._terms[id(value)] = value, self._describe(value)
+        return self._terms[id(value)][1]
 
     def _describe(self, value: Any) -> Term:
         if isinstance(value, Borrowed):
@@ -107,36 +115,55 @@ class _Builder:
             return Apply(value.kind, (self.output(scalars.to_array(value, np.dtype(value.kind)).read()),))
         if isinstance(value, Array):
             return self._array(value)
+        if isinstance(value, Split):
+            return self._split(value)
         if isinstance(value, _IMMUTABLE):
             return Constant(value)
-        if isinstance(value, dict):
-            return Apply(_dict, tuple(self.term(part) for item in value.items() for part in item))
-        if isinstance(value, list):
-            return Apply(_list, tuple(map(self.term, value)))
-        if isinstance(value, tuple):
-            items = layout.tuple_term(map(self.term, value))
-            return items if type(value) is tuple else Apply(partial(tuple.__new__, type(value)), (items,))
-        raise Unsupported(f"a value of type `{type(value).__name__}` is returned")
+        if (parts := deferred.unpack(value)) is None:
+            raise Unsupported(f"a value of type `{type(value).__name__}` is returned")
+        form, items = parts[0], tuple(map(self.term, parts[1]))
+        if form.kind is dict:
+            return Apply(
+                _dict, tuple(part for pair in zip(map(self.term, form.keys), items, strict=True) for part in pair)
+            )
+        if form.kind is list:
+            return Apply(_list, items)
+        plain = layout.tuple_term(items)
+        return plain if form.kind is tuple else Apply(partial(tuple.__new__, form.kind), (plain,))
+
+    def _split(self, split: Split) -> Term:
+        outer, self._conditional = self._conditional, True
+        sides = self.term(split.then), self.term(split.otherwise)
+        self._conditional = outer
+        return Apply(_pick, (merging.selector(split), *sides))
 
     def _array(self, array: Array) -> Term:
         if array.scalar:
             return Apply(operator.getitem, (self.output(array.scalar), Constant(())))
         storage = array.storage
+        for twin, sites in storage.twins.items():
+            if not storage.external and (twin.external or self._views[twin]):
+                raise Aliased(sites)
         visible = [
-            (guard, other)
-            for guard, other in storage.sharing
-            if guard and (other.external or self._views[other] > (other is storage))
+            entry for entry in storage.sharing if entry[1].external or self._views[entry[1]] > (entry[1] is storage)
         ]
-        tracer().settle_sharing(storage, list(visible))
-        if array.base is None and self._views[storage] == 1 and array.writeable:
+        tracer().settle_sharing(storage, visible)
+        order = layout.memory_order(array)
+        in_order = layout.permute(array, order)
+        if (
+            array.base is None
+            and self._views[storage] == 1
+            and array.writeable
+            and (in_order.is_whole or not self._conditional)
+        ):
             # Nothing else sees this memory, so only the part in view is computed.
-            order = layout.memory_order(array)
-            result: Term = self.output(layout.permute(array, order).read())
+            result: Term = self.output(in_order.read())
             back = tuple(order.index(axis) for axis in range(array.ndim))
             return result if order == sorted(order) else Apply(np.transpose, (result, Constant(back)))
         if array.base is None and storage not in self._whole:
             self._whole[storage] = self.output(tracer().version(storage))
         result = self._whole[storage] if array.base is None else array.base
         for step in array.steps:
-            result = Apply(step.function, (result, *step.args))
+            function = partial(_view_if_valid, step.function) if self._conditional else step.function
+            result = Apply(function, (result, *step.args))
         return result

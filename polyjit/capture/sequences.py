@@ -8,11 +8,13 @@ from functools import reduce
 from typing import Any
 
 from polyjit.errors import Unsupported
+from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Size, size
-from polyjit.ops import layout
+from polyjit.ops import layout, python
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import Range
+from polyjit.ops.conversion import Range, as_size
 from polyjit.ops.scalars import python_int
+from polyjit.ops.tracer import facts
 
 
 @dataclass(eq=False)
@@ -23,6 +25,13 @@ class Indexed:
     stop: Size
     item: Callable[[Size], Any]
     _plain: Iterator[Any] | None = None
+    used_up: bool = False
+    again: bool = False  # it is no iterator, so each loop starts afresh
+
+    @property
+    def length(self) -> Size:
+        """Negative if the bounds are the wrong way round."""
+        return facts().normal(self.stop - self.start)
 
     def __iter__(self) -> Iterator[Any]:
         if self._plain is None:
@@ -34,9 +43,9 @@ class Indexed:
 
     def take(self) -> Indexed:
         """Use up the iterator."""
-        if self._plain is not None:
+        if self._plain is not None and not self.again:
             raise Unsupported("an iterator is used more than once")
-        self._plain = iter(())
+        self._plain, self.used_up = iter(()), True
         return Indexed(self.start, self.stop, self.item)
 
     def at(self, count: Size) -> Any:
@@ -60,6 +69,20 @@ def indexed(value: Any) -> Indexed | None:
     )
 
 
+def make_range(*args: Any) -> Any:
+    """A range whose step depends on data or on a loop index can only be looped over."""
+    if len(args) != 3 or facts().known(step := as_size(args[2])):
+        return python.make_range(*args)
+    start, stop = as_size(args[0]), as_size(args[1])
+    if not facts().always_at_least(step, 1):
+        layout.check(layout.compare_sizes("not_equal", step, ZERO), ValueError, "range() arg 3 must not be zero")
+        sign = sizes.maximum(sizes.minimum(step, 1), -1)
+        length = sizes.ceil_div((stop - start) * sign, step * sign)
+    else:
+        length = sizes.ceil_div(stop - start, step)
+    return Indexed(ZERO, length, lambda k: python_int(start + k * step), again=True)
+
+
 def _can_roll(value: Any) -> bool:
     return isinstance(value, Indexed | Range | range) or (isinstance(value, Array) and value.ndim > 0)
 
@@ -68,14 +91,14 @@ def enumerated(iterable: Any, start: Any = 0) -> Any:
     items = indexed(iterable)
     if items is None:
         return enumerate(iterable, start)
-    return Indexed(ZERO, items.stop - items.start, lambda k: (python_int(k) + start, items.at(k)))
+    return Indexed(ZERO, items.length, lambda k: (python_int(k) + start, items.at(k)))
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Any:
     if not iterables or not all(map(_can_roll, iterables)):
         return zip(*iterables, strict=strict)
     parts = [part for part in map(indexed, iterables) if part]
-    lengths = [part.stop - part.start for part in parts]
+    lengths = [part.length for part in parts]
     for length in lengths if strict else ():
         layout.require_equal(length, lengths[0], "zip() arguments differ in length")
     return Indexed(ZERO, reduce(layout.smaller, lengths), lambda k: tuple(part.at(k) for part in parts))
@@ -85,4 +108,4 @@ def backwards(sequence: Any, /) -> Any:
     items = None if isinstance(sequence, Indexed) else indexed(sequence)
     if items is None:
         return reversed(sequence)
-    return Indexed(ZERO, items.stop - items.start, lambda k: items.item(items.stop - 1 - k))
+    return Indexed(ZERO, items.length, lambda k: items.item(items.stop - 1 - k))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from polyjit.capture import results
+from polyjit.capture import library, results
 from polyjit.capture.admission import Admission
 from polyjit.capture.arrays import Arrays
 from polyjit.capture.state import Choices, Restart, State
@@ -17,7 +17,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
-from polyjit.ops.tracer import TooLong, Tracer, tracing
+from polyjit.ops.tracer import Aliased, TooLong, Tracer, tracing
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,9 @@ def capture(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, tin
             except RecursionError:
                 return Refusal(_located(Unsupported("the program nests too deeply"), tracer), tuple(tracer.facts.steps))
             except Unsupported as error:
+                if isinstance(error, Aliased) and not choices.careful.issuperset(error.sites):
+                    choices.careful |= error.sites
+                    continue
                 # Where unrolling was only the second choice, what stopped the first is the better reason.
                 first = next(iter(choices.unrolled.values()), error) if isinstance(error, TooLong) else error
                 return Refusal(_located(first, tracer), tuple(tracer.facts.steps))
@@ -78,7 +81,8 @@ def _attempt(
     tracer.guard("length", positional, len(args))
     tracer.guard("keys", named, tuple(kwargs))
     names = _parameter_names(function)
-    value = callee(
+    value = library.call_lazily(
+        callee,
         *(admit(arg, positional.item(k, names[k] if k < len(names) else f"arg{k}")) for k, arg in enumerate(args)),
         **{name: admit(arg, named.item(name, name)) for name, arg in kwargs.items()},
     )

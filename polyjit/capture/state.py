@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,17 @@ from polyjit.errors import Unsupported
 from polyjit.ir.interface import Term
 
 MAX_CALL_DEPTH = 48
+
+# A frame's hidden variables. A jump may depend on data, so it sets flags that merge like any other variable.
+HALTED = "<halted>"  # skip the statements that follow
+LEAVING = "<leaving>"  # and end the innermost loop
+RETURNED = "<returned>"  # and the function
+RESULT = "<result>"
+VALUE = "<value>"  # of a conditional expression
+FLAGS = (HALTED, LEAVING, RETURNED)
+
+NOTHING: Any = object()  # the value on a path that has no use for one
+RUNNING = {HALTED: False, LEAVING: False, RETURNED: False, RESULT: NOTHING}
 
 
 class Restart(BaseException):
@@ -20,8 +31,15 @@ class Restart(BaseException):
 @dataclass
 class Choices:
     unrolled: dict[ast.AST, Unsupported] = field(default_factory=dict)  # loops that could not stay rolled, and why
-    kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their loop
+    kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their iteration
+    careful: set[Hashable] = field(default_factory=set)  # sites where a shortcut has turned out to matter
     overlaps: list[Overlap] = field(default_factory=list)
+
+    def retreat(self, sites: Iterable[Hashable]) -> None:
+        """Start again with more care at these sites, unless that has been tried."""
+        if not self.careful.issuperset(sites := set(sites)):
+            self.careful |= sites
+            raise Restart
 
 
 @dataclass(frozen=True)
@@ -36,19 +54,13 @@ class Overlap:
 class State:
     choices: Choices
     frames: list[Frame] = field(default_factory=list)
+    copies: int = 1  # how many times the short loops around the current statement repeat it
     ran_natively: bool = False
-
-
-class Deferred:
-    """A variable whose value is worked out each time that it is read."""
-
-    def get(self) -> Any:
-        raise NotImplementedError
 
 
 @dataclass(eq=False)
 class Frame:
-    """The variables of one call, or of one comprehension."""
+    """The variables of one call, or of one comprehension. Their values may be `Deferred`."""
 
     state: State
     file: str
@@ -56,7 +68,6 @@ class Frame:
     parent: Frame | None  # the enclosing function's, if we interpreted that too
     outside: Callable[[str], Any]  # looks up a global or a closure's cell
     variables: dict[str, Any] = field(default_factory=dict)
-    loop_depth: int = 0
 
     def owner(self, name: str) -> Frame | None:
         frame: Frame | None = self
@@ -69,15 +80,15 @@ class Frame:
         if owner is None:
             return self.outside(name)
         if name not in owner.variables:
-            raise UnboundLocalError(name)
-        return resolve(owner.variables[name])
+            raise UnboundLocalError(f"cannot access local variable `{name}` where it is not associated with a value")
+        return owner.variables[name]
+
+    def reset(self, variables: dict[str, Any]) -> None:
+        self.variables.clear()
+        self.variables.update(variables)
 
     def child(self, local_names: frozenset[str]) -> Frame:
         return Frame(self.state, self.file, local_names, self, self.outside)
-
-
-def resolve(value: Any) -> Any:
-    return value.get() if isinstance(value, Deferred) else value
 
 
 class Borrowed:

@@ -7,22 +7,23 @@ the end of a branch like any others, and the statements after it run under the c
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 import sys
 from collections.abc import Callable
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 from polyjit.capture import branches, library, loops, syntax
-from polyjit.capture.branches import HALTED, LEAVING, NOTHING, RESULT, RETURNED
+from polyjit.capture.conditions import negated
+from polyjit.capture.deferred import Callee, resolve
 from polyjit.capture.expressions import OPERATORS, Evaluator
 from polyjit.capture.reachable import Holder
 from polyjit.capture.source import Definition
-from polyjit.capture.state import MAX_CALL_DEPTH, resolve
+from polyjit.capture.state import HALTED, LEAVING, MAX_CALL_DEPTH, RESULT, RETURNED, RUNNING
 from polyjit.errors import Unsupported
-from polyjit.ir.dtypes import BOOL
-from polyjit.ops import layout
-from polyjit.ops.primitives import constant
-from polyjit.ops.scalars import PyBool, negate
+from polyjit.ops.scalars import PyBool
 from polyjit.ops.tracer import tracer
 
 Defaults = Callable[[int | str, str], Any]
@@ -30,7 +31,7 @@ Defaults = Callable[[int | str, str], Any]
 
 class Interpreter(Evaluator):
     def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Call a function that was defined in this frame."""
+        """Call a function that was defined in this frame. The result may be deferred."""
         frames = self.frame.state.frames
         if len(frames) >= MAX_CALL_DEPTH:
             raise Unsupported(f"calls nest more than {MAX_CALL_DEPTH} deep")
@@ -44,36 +45,49 @@ class Interpreter(Evaluator):
                 callee.store(name, () if parameter.kind is parameter.VAR_POSITIONAL else {})
             else:
                 callee.store(name, default(parameter.default, name))
-        callee.frame.variables.update({HALTED: False, LEAVING: False, RETURNED: False, RESULT: NOTHING})
+        callee.frame.variables.update(RUNNING)
         frames.append(callee.frame)
         try:
             callee.run(syntax.body_of(definition))
         finally:
             frames.pop()
-        return resolve(callee.frame.variables[RESULT])
+        return callee.frame.variables[RESULT]
 
     def run(self, block: list[ast.stmt]) -> None:
         for k, statement in enumerate(block):
             rest = block[k + 1 :]
-            if isinstance(statement, ast.If) and rest:
+            if isinstance(statement, ast.If):
                 # Where one side always jumps, the rest of the block belongs to the other.
-                if syntax.always_jumps(statement.body):
+                if rest and syntax.always_jumps(statement.body):
                     return self._branch(statement, statement.body, statement.orelse + rest)
-                if syntax.always_jumps(statement.orelse):
+                if rest and syntax.always_jumps(statement.orelse):
                     return self._branch(statement, statement.body + rest, statement.orelse)
-            self.evaluate(statement)
-            if self.frame.variables[HALTED] is not False:
-                return branches.unless(self.frame, HALTED, lambda rest=rest: self.run(rest)) if rest else None  # type: ignore[misc]
+                self.visit(statement)
+            else:
+                tracer().where = (self.frame.file, statement.lineno)
+                branches.decide(self.frame, syntax.read_names(statement), partial(self.visit, statement))
+            if (halted := self.frame.variables[HALTED]) is not False:
+                return branches.unless(self.frame, halted, partial(self.run, rest)) if rest else None
         return None
 
     def _branch(self, node: ast.If, then: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
         tracer().where = (self.frame.file, node.lineno)
+        only_raises = len(then) == 1 and isinstance(then[0], ast.Raise)
+        if isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And) and not (otherwise or only_raises):
+            return self._nest(node.test.values, then)
         condition = self.condition(node.test)
-        if isinstance(condition, PyBool) and len(then) == 1 and isinstance(then[0], ast.Raise):
-            self._check(negate(condition), *self._exception(then[0]))
+        if isinstance(condition, PyBool) and isinstance(then[0], ast.Raise):
+            tracer().where = (self.frame.file, then[0].lineno)
+            branches.check(negated(condition), *self._exception(then[0]))
             self.run(otherwise)
         else:
-            branches.choose(self.frame, condition, lambda: self.run(then), lambda: self.run(otherwise))
+            branches.choose(self.frame, condition, partial(self.run, then), partial(self.run, otherwise))
+        return None
+
+    def _nest(self, tests: list[ast.expr], block: list[ast.stmt]) -> None:
+        """`if a and b` as one `if` inside another, so that each test keeps its own form."""
+        inner = partial(self._nest, tests[1:], block) if tests[1:] else partial(self.run, block)
+        branches.choose(self.frame, self.condition(tests[0]), inner)
 
     def on_If(self, node: ast.If) -> None:
         self._branch(node, node.body, node.orelse)
@@ -85,7 +99,7 @@ class Interpreter(Evaluator):
         loops.run_while(self, node)
 
     def on_Return(self, node: ast.Return) -> None:
-        value = None if node.value is None else self.evaluate(node.value)
+        value = None if node.value is None else self.visit(node.value)
         self.frame.variables.update({HALTED: True, LEAVING: True, RETURNED: True, RESULT: value})
 
     def on_Break(self, node: ast.Break) -> None:
@@ -101,28 +115,26 @@ class Interpreter(Evaluator):
 
     def on_Assert(self, node: ast.Assert) -> None:
         if not sys.flags.optimize and (condition := self.condition(node.test)) is not True:
-            if condition is False and len(tracer().scopes) == 1:
-                raise AssertionError
-            self._check(condition, AssertionError, self._message([node.msg or ast.Constant(ast.unparse(node.test))]))
-
-    def _check(self, condition: bool | PyBool, error: type[BaseException], message: str) -> None:
-        holds = constant(condition, BOOL) if isinstance(condition, bool) else condition.value
-        layout.check(holds.read(), error, branches.literal(message))
+            message = self._message([node.msg or ast.Constant(ast.unparse(node.test))])
+            if condition is False:
+                raise branches.Raised(AssertionError, message)
+            branches.check(condition, AssertionError, message)
 
     def _exception(self, node: ast.Raise) -> tuple[type[BaseException], str]:
         call = node.exc if isinstance(node.exc, ast.Call) else None
         error = node.exc and self.evaluate(call.func if call else node.exc)
-        plain = isinstance(error, type) and issubclass(error, BaseException)
-        if not plain or hasattr(error.__init__, "__code__") or node.cause:  # type: ignore[misc]
+        if not (isinstance(error, type) and issubclass(error, BaseException)):
+            raise Unsupported("only an exception class, or a call to one, can be raised from data")
+        if isinstance(inspect.getattr_static(error, "__init__"), FunctionType) or node.cause:
             raise Unsupported("only an exception class that takes a plain message can be raised from data")
-        return error, self._message(call.args if call else [])  # type: ignore[return-value]
+        return error, self._message(call.args if call else [])
 
     def _message(self, parts: list[ast.expr]) -> str:
         """A message that is computed is given as it is written, since its values do not exist yet."""
         return ", ".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
 
     def on_Expr(self, node: ast.Expr) -> None:
-        self.evaluate(node.value)
+        self.visit(node.value)
 
     def on_Pass(self, node: ast.stmt) -> None:
         pass
@@ -134,19 +146,19 @@ class Interpreter(Evaluator):
             raise Unsupported("a global has the name of a variable of an enclosing function")
 
     def on_Assign(self, node: ast.Assign) -> None:
-        value = self.evaluate(node.value)
+        value = self.visit(node.value)
         for target in node.targets:
             self.assign(target, value)
 
     def on_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
-            self.assign(node.target, self.evaluate(node.value))
+            self.assign(node.target, self.visit(node.value))
 
     def on_AugAssign(self, node: ast.AugAssign) -> None:
         update = getattr(operator, f"__i{OPERATORS[type(node.op)]}__")
         match node.target:
             case ast.Name(name):
-                self.store(name, update(self.frame.load(name), self.evaluate(node.value)))
+                self.store(name, update(resolve(self.frame.load(name)), self.evaluate(node.value)))
             case ast.Subscript():
                 container, key = self.evaluate(node.target.value), self.evaluate(node.target.slice)
                 container[key] = update(container[key], self.evaluate(node.value))
@@ -186,13 +198,13 @@ class Interpreter(Evaluator):
         self.store(node.name, function)
 
 
-class Closure(Holder):
+class Closure(Callee, Holder):
     """A function that was defined during capture."""
 
     def __init__(self, interpreter: Interpreter, definition: Definition, defaults: dict[int | str, Any]) -> None:
         self._interpreter, self._definition, self._defaults = interpreter, definition, defaults
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._interpreter.call(self._definition, lambda key, _: self._defaults[key], args, kwargs)
 
     def _held(self) -> list[Any]:

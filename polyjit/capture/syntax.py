@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from inspect import Parameter, Signature
 
 _NEW_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -24,13 +25,59 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
     for node in own_nodes(nodes):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.append(node.id)
-        elif isinstance(node, ast.FunctionDef):
+        elif isinstance(node, ast.FunctionDef | ast.MatchAs | ast.MatchStar) and node.name:
             names.append(node.name)
+        elif isinstance(node, ast.MatchMapping) and node.rest:
+            names.append(node.rest)
         elif isinstance(node, ast.alias):
             names.append(node.asname or node.name.partition(".")[0])
     return list(dict.fromkeys(names))
 
 
+@lru_cache(maxsize=4096)
+def read_names(node: ast.AST) -> tuple[str, ...]:
+    """Every name that a statement or an expression may read, also from the functions that it defines."""
+    updated = [inner.target for inner in ast.walk(node) if isinstance(inner, ast.AugAssign)]
+    names = (n for n in ast.walk(node) if isinstance(n, ast.Name) and (isinstance(n.ctx, ast.Load) or n in updated))
+    return tuple(dict.fromkeys(name.id for name in names))
+
+
+@lru_cache(maxsize=1024)
+def loop_names(loop: ast.For | ast.While) -> tuple[list[str], set[str]]:
+    """The names that a loop assigns, and those that an iteration may read before it has assigned them."""
+    exposed: set[str] = set()
+    if isinstance(loop, ast.For):
+        _scan([ast.Assign([loop.target], ast.Constant(None)), *loop.body], set(), exposed)
+        return assigned_names([loop.target, *loop.body]), exposed
+    _scan([*loop.body, ast.Expr(loop.test)], set(), exposed)
+    return assigned_names([loop.test, *loop.body]), exposed
+
+
+def _scan(block: list[ast.stmt], assigned: set[str], exposed: set[str]) -> set[str]:
+    """Collect the names that are read while not `assigned`, and give those that are surely assigned at the end."""
+    for node in block:
+        match node:
+            case ast.If():
+                exposed.update(set(read_names(node.test)) - assigned)
+                ends = [_scan(side, assigned, exposed) for side in (node.body, node.orelse)]
+                assigned = ends[always_jumps(node.body)] & ends[not always_jumps(node.orelse)]
+            case ast.For() | ast.While():
+                head = node.iter if isinstance(node, ast.For) else node.test
+                exposed.update(loop_names(node)[1].union(read_names(head)) - assigned)
+                _scan(node.orelse, assigned, exposed)
+            case _:
+                exposed.update(set(read_names(node)) - assigned)
+                assigned = assigned.union(assigned_names([node]))
+    return assigned
+
+
+def index_name(loop: ast.For | ast.While) -> str:
+    target = loop.target if isinstance(loop, ast.For) else None
+    first = target.elts[0] if isinstance(target, ast.Tuple) and target.elts else target
+    return first.id if isinstance(first, ast.Name) and first.id != "_" else "step"
+
+
+@lru_cache(maxsize=1024)
 def body_of(definition: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
     """The statements, ending in a `return` on every path."""
     if isinstance(definition, ast.Lambda):
@@ -38,12 +85,14 @@ def body_of(definition: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
     return [*definition.body, ast.copy_location(ast.Return(None), definition.body[-1])]
 
 
+@lru_cache(maxsize=1024)
 def local_names(definition: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
     body = body_of(definition)
     declared = {name for node in own_nodes(body) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
     return frozenset([*signature(definition.args).parameters, *assigned_names(body)]) - declared
 
 
+@lru_cache(maxsize=1024)
 def signature(arguments: ast.arguments) -> Signature:
     """A default is given as its position in `__defaults__`, or as its key in `__kwdefaults__`."""
     positional = [*arguments.posonlyargs, *arguments.args]
@@ -66,7 +115,7 @@ def signature(arguments: ast.arguments) -> Signature:
 
 
 def always_jumps(block: list[ast.stmt]) -> bool:
-    return bool(block) and isinstance(block[-1], ast.Return | ast.Break | ast.Continue | ast.Raise)
+    return bool(block) and isinstance(block[-1], ast.Return | ast.Break | ast.Continue)
 
 
 def breaks_out(block: Iterable[ast.AST]) -> bool:

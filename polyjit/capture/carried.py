@@ -1,0 +1,139 @@
+"""How each variable gets from one iteration of a loop to the next.
+
+A variable starts with the best guess, and each capture of the body may show that it needs a more general way:
+
+- It stays, if the body puts the same object back, as `u += du` does.
+- It turns, if arrays change places, as in `u, v = v, u`. The body is repeated until they are back.
+- It steps, if it is an integer that grows by the same amount each time. Then it is a function of the index.
+- Anything else goes through a cell, whose type holds every value that the variable has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from polyjit.capture import deferred, kinds
+from polyjit.capture.deferred import Deferred, Packed, Split
+from polyjit.capture.kinds import ArrayType, ScalarType, Type, UnionType
+from polyjit.errors import Unsupported
+from polyjit.ir.sizes import Size
+from polyjit.ops.scalars import int_size, kind_of
+
+MAX_PERIOD = 4
+
+
+class Plan:
+    def __init__(self, initial: dict[str, Any]) -> None:
+        self.initial = initial
+        self.types: dict[str, Type] = {}  # of the variables in cells
+        self.steps: dict[str, Size] = {}
+        self.sources: dict[str, str] = {}  # for the others, the variable whose value each takes over
+        self._irregular: set[str] = set()
+        for name, value in initial.items():
+            if isinstance(value, Deferred) or isinstance(kinds.type_of(value), ScalarType):
+                self.types[name] = kinds.type_of(value)
+            else:
+                self.sources[name] = name
+
+    @property
+    def turning(self) -> list[str]:
+        return [name for name, source in self.sources.items() if source != name]
+
+    @property
+    def period(self) -> int:
+        """After how many iterations every array is back under its first name; 0 if not soon."""
+        return next((count for count in range(1, MAX_PERIOD + 1) if self._is_back(count)), 0)
+
+    def _is_back(self, count: int) -> bool:
+        return all(self._first_holder(name, count) == name for name in self.sources)
+
+    def _first_holder(self, name: str, count: int) -> str:
+        for _ in range(count):
+            name = self.sources[name]
+        return name
+
+    def arrangement(self, count: int) -> dict[str, Any]:
+        """The variables that are in no cell, after this many iterations."""
+        return {name: self.initial[self._first_holder(name, count)] for name in self.sources}
+
+    def phase(self, final: dict[str, Any], count: int) -> Any:
+        """Which arrangement an iteration ends with: the next, or on a path that leaves early perhaps the same."""
+        names = self.turning
+
+        def find(values: list[Any]) -> Any:
+            if split := deferred.first_split(values):
+                sides = [find([deferred.narrow(v, split.test, holds) for v in values]) for holds in (True, False)]
+                return None if any(side is None for side in sides) else Split(split.test, *sides)
+            for phase in (count + 1, count):
+                if all(value is self.arrangement(phase)[name] for name, value in zip(names, values, strict=True)):
+                    return phase % self.period
+            return None
+
+        return find([final[name] for name in names])
+
+    def learn_moves(self, final: dict[str, Any], count: int) -> bool:
+        """Whether the variables that are in no cell have to be handled otherwise."""
+        old, start, expected = dict(self.sources), self.arrangement(count), self.arrangement(count + 1)
+        staying = [name for name in old if old[name] == name and final[name] is start[name]]
+        regular = all(_onward(final[name]) is expected[name] for name in self.turning)
+        if len(staying) + len(self.turning) == len(old) and regular and self.phase(final, count) is not None:
+            return False
+        moving = [name for name in old if name not in staying]
+        found = {name: source for name in moving for source in moving if _onward(final[name]) is start[source]}
+        while outside := [name for name, source in found.items() if source not in found]:
+            del found[outside[0]]
+        first_look = not self.turning
+        self.sources |= found
+        if not first_look or not self.period or self.phase(final, count) is None:
+            found = {}
+        for name in moving:
+            if found.get(name, name) == name:
+                del self.sources[name]
+                self.types[name] = kinds.type_of(self.initial[name])
+        return True
+
+    def learn_step(self, name: str, start: Any, final: Any, is_invariant: Callable[[Size], bool]) -> bool:
+        """Whether an integer has turned out to step, or not to."""
+        step = int_size(final) - int_size(start) if kind_of(start) is kind_of(final) is int else None
+        if name in self.steps and self.steps[name] != step:
+            self._irregular.add(name)
+            del self.steps[name]
+            return True
+        fresh = name not in self.steps and name not in self._irregular
+        if fresh and step is not None and is_invariant(step) and not isinstance(self.initial[name], Split):
+            self.steps[name] = step
+            return True
+        return False
+
+    def learn_type(self, name: str, kind: Type) -> bool:
+        """Whether a cell has to hold more than was thought."""
+        old = self.types.get(name)
+        self.types[name] = kind if old is None else kinds.join(old, kind)
+        return self.types[name] != old
+
+    def converts(self, name: str) -> bool:
+        """Whether a variable's first value changes its type by going into the cell."""
+        kind = self.types[name]
+        first = kinds.type_of(self.initial[name]) if name in self.initial else kind
+        return not isinstance(kind, UnionType) and not kinds.same_representation(first, kind)
+
+    def check_arrays(self, name: str) -> None:
+        for part in kinds.parts(self.types[name]):
+            if isinstance(part, UnionType) and sum(isinstance(option, ArrayType) for option in part.options) > 1:
+                raise Unsupported(f"the dtype or shape of `{name}` changes from one iteration to the next")
+
+
+def _onward(value: Any) -> Any:
+    """The value on the paths that go on to the next iteration, if that is one."""
+    while isinstance(value, Split) and value.onward is not None:
+        value = value.side(value.onward)
+    return value
+
+
+def entry_value(value: Any) -> Any:
+    """A variable's value before a loop, read now if that takes no branch and cannot fail."""
+    if not isinstance(value, Split | Packed) or deferred.undecided(value):
+        return value
+    mixed = any(isinstance(part, UnionType) for part in kinds.parts(kinds.type_of(value)))
+    return value if mixed else value.get()

@@ -1,0 +1,186 @@
+"""The cells of one capture of a loop: what each iteration finds in them and leaves there, and what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+from polyjit.capture import cells, conditions, deferred, merging, reachable
+from polyjit.capture.carried import Plan
+from polyjit.capture.cells import COUNT, FLAG, ArrayCell, Cell, ScalarCell
+from polyjit.capture.conditions import Truth
+from polyjit.capture.deferred import Split, Stored, resolve
+from polyjit.capture.sharing import Sharing
+from polyjit.capture.state import NOTHING, Choices
+from polyjit.ir.sizes import Size
+from polyjit.ops import primitives
+from polyjit.ops.array import Array
+from polyjit.ops.scalars import PyBool, int_size, python_int
+from polyjit.ops.tracer import Scope, Storage, facts, tracer
+
+
+class Carrier:
+    """`first` is the site that stands for the loop's first iteration, and `last` the one for the values after it."""
+
+    def __init__(self, plan: Plan, choices: Choices, first: Hashable, last: Hashable) -> None:
+        self._plan, self._choices, self._last = plan, choices, last
+        self._firsts = {name: int_size(resolve(plan.initial[name])) for name in plan.steps}
+        self._cells = {name: self._cell(name) for name in plan.types}
+        self._memories = {storage for cell in self._cells.values() for storage in cell.storages()}
+        self._sharing = Sharing(frozenset([first]), self._memories)
+        self._phase = ScalarCell(COUNT, "phase")  # how far the arrays that change places have turned
+        # For each array, whether an iteration has replaced it yet. That matters only if some may not.
+        arrays = [name for name in self._carried if isinstance(self._cells[name], ArrayCell)]
+        self._replaced = {name: ScalarCell(FLAG, f"{name}_is_new") for name in arrays}
+        self._lingering: set[str] = set()
+
+    def _cell(self, name: str) -> Cell:
+        kind, first = self._plan.types[name], None if name in self._plan.steps else self._plan.initial.get(name)
+        return cells.own_cell(first, kind) or cells.cell_for(kind, name)
+
+    @property
+    def _carried(self) -> list[str]:
+        return [name for name in self._cells if name in self._plan.initial]
+
+    def _load(self, name: str) -> Any:
+        cell = self._cells[name]
+        return Stored(cell, own=True) if isinstance(cell, ScalarCell) else cell.load()
+
+    def _stepped(self, count: Size) -> dict[str, Any]:
+        return {name: python_int(first + count * self._plan.steps[name]) for name, first in self._firsts.items()}
+
+    def start_values(self, count: Size, turn: int) -> dict[str, Any]:
+        """The variables after `count` iterations, of which `turn` are left over from whole periods."""
+        return self._plan.arrangement(turn) | {name: self._load(name) for name in self._carried} | self._stepped(count)
+
+    def commit(self, final: dict[str, Any], turn: int, returned: Truth) -> None:
+        """Put what an iteration leaves where the next one finds it."""
+        values = {name: final[name] for name in self._cells if final[name] is not NOTHING}
+        self._note_arrays({name: value for name, value in values.items() if cells.arrays_in(value)})
+
+        def put_all() -> None:
+            for stored in reachable.objects(list(final.values())):
+                if isinstance(stored, Stored) and not stored.own:
+                    stored.get()  # now, since the cell may be among those that are about to change
+            if self._plan.turning:
+                self._phase.put(self._plan.phase(final, turn))
+            for name in self._lingering:
+                self._replaced[name].put(deferred.transform(values[name], partial(self._is_replaced, name)))
+            held = {name: self._hold(name, value) for name, value in values.items()}
+            for storage in self._memories:
+                cells.release(storage)
+            for name in sorted(held, key=lambda name: held[name] is values[name]):
+                self._cells[name].put(held[name])
+
+        conditions.emit_if(conditions.negated(returned), put_all)  # what is returned may be in one of the cells
+
+    def _note_arrays(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            for array in cells.arrays_in(value):
+                tracer().version(array.storage)  # it must not be stale
+            if name in self._replaced:
+                memory = self._cells[name].load()
+                same = [array for array in cells.arrays_in(value) if array.storage is memory.storage]
+                if same and all(array is memory for array in same):
+                    self._lingering.add(name)
+        paths = [
+            [copy for name, value in zip(values, path, strict=True) for copy in self._cells[name].copies(value)]
+            for path in deferred.paths(list(values.values()))
+        ]
+        self._sharing.end_iteration(tracer().scopes[-1], paths)
+
+    def _is_replaced(self, name: str, value: Array) -> Any:
+        return Stored(self._replaced[name], own=True) if value is self._cells[name].load() else True
+
+    def _hold(self, name: str, value: Any) -> Any:
+        """A value that is safe from the writes to other cells."""
+        cell = self._cells[name]
+        if not any(source in self._memories and source is not target for target, source in cell.copies(value)):
+            return value
+        if isinstance(value, Array):
+            return primitives.copy(value)
+        spare = cells.cell_for(cell.type, name)
+        spare.put(value)
+        return spare.load()
+
+    def fill(self, body: Scope) -> None:
+        """Give the cells their first values, once the body is known."""
+        initial = self._plan.initial
+        for name in self._carried:
+            self._cells[name].put(initial[name])
+        for name in self._lingering:
+            self._replaced[name].put(False)
+        if self._plan.turning:
+            self._phase.put(0)
+        self._sharing.start([copy for name in self._carried for copy in self._cells[name].copies(initial[name])])
+        unread = {storage for name in self._cells.keys() - initial.keys() for storage in self._cells[name].storages()}
+        self._sharing.check_writes(body, unread)
+
+    def last_values(self, trips: Size | None, runs: Truth, result: Any) -> dict[str, Any]:
+        """The variables after the loop. `trips` is given if it ends no other way, and `result` is what it returns."""
+        tracked = {storage for name in self._lingering for storage in self._cells[name].storages()}
+        returns = any(array.storage in self._memories for array in cells.arrays_in(result))
+        self._sharing.link_afterwards(tracked, returns=returns)
+        values = {name: self._load(name) for name in self._cells}
+        values |= {name: self._unless_untouched(name, values[name], runs) for name in self._carried}
+        return values | self._arrangement(trips) | ({} if trips is None else self._stepped(trips))
+
+    @property
+    def _careful(self) -> bool:
+        return self._last in self._choices.careful
+
+    def _arrangement(self, trips: Size | None) -> dict[str, Any]:
+        plan = self._plan
+        if not plan.turning:
+            return plan.arrangement(0)
+        phase = int_size(self._phase.read()) if trips is None else trips % plan.period
+        if self._careful and len(tracer().scopes) > 1 and facts().known(phase):
+            return plan.arrangement(facts().specialise(phase))  # the loop around this one must know where they are
+        values = plan.arrangement(0)
+        for turn in range(1, plan.period):
+            reached, turned = conditions.nonnegative(phase - turn), plan.arrangement(turn)
+            for name in plan.turning:
+                if isinstance(reached, PyBool):
+                    values[name] = merging.either(self._choices, self._last, reached, turned[name], values[name])
+                elif reached:
+                    values[name] = turned[name]
+        return values
+
+    def _unless_untouched(self, name: str, value: Any, runs: Truth) -> Any:
+        """A variable that no iteration assigned is still its first value, with that type and that identity."""
+        cell, first = self._cells[name], self._plan.initial[name]
+        copies = [(copy, original) for copy, original in cell.copies(first) if not original.stale]
+        if not copies and not self._plan.converts(name):
+            return value
+        test = self._replaced[name].load() if name in self._lingering else self._settled(runs, cell)
+        if isinstance(test, bool):
+            return value if test else first
+        if isinstance(cell, ScalarCell):
+            claim = test.nonnegative if isinstance(test, PyBool) else None
+            if claim is None or not facts().known(claim):
+                return value
+            return Split(test, cell.load(), resolve(first), lambda s: resolve(s.side(facts().at_least(claim, 0))))
+        if self._careful and copies:
+            return Split(test, value, first)
+        if isinstance(first, Array) and copies and _may_be_external(first.storage):
+            return Split(
+                test, value, first, lambda _: cells.stand_in(primitives.copy(value), [value, first], self._last)
+            )
+        for copy, original in copies:
+            cells.entangle(copy, original, self._last)
+        return value
+
+    def _settled(self, runs: Truth, cell: Cell) -> Truth:
+        """Whether the loop runs at all. Where a split would be in the way of later code, a guard decides."""
+        claim = runs.nonnegative if isinstance(runs, PyBool) else None
+        if claim is None:
+            return runs
+        if not facts().known(claim):
+            return facts().always_at_least(claim, 0) or runs
+        lazy = len(tracer().scopes) == 1 and not self._careful and isinstance(cell, ScalarCell | ArrayCell)
+        return runs if lazy else facts().at_least(claim, 0)
+
+
+def _may_be_external(storage: Storage) -> bool:
+    return any(memory.external for memory in (storage, *storage.twins))

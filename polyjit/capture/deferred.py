@@ -1,0 +1,200 @@
+"""What a variable may hold in place of a value, after a loop or branch that runs in compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from polyjit.capture import containers
+from polyjit.capture.conditions import negated
+from polyjit.capture.containers import Form
+from polyjit.errors import Unsupported
+from polyjit.ir.dtypes import BOOL
+from polyjit.ops import scalars
+from polyjit.ops.scalars import PyBool
+from polyjit.ops.tracer import tracer
+
+if TYPE_CHECKING:
+    from polyjit.capture.cells import ScalarCell
+
+_NO_VALUE = "cannot access a local variable where it is not associated with a value"
+
+
+class Deferred:
+    """The value is worked out when it is read."""
+
+    def get(self) -> Any:
+        raise NotImplementedError
+
+
+def resolve(value: Any) -> Any:
+    return value.get() if isinstance(value, Deferred) else value
+
+
+class Callee:
+    """A function of ours. The interpreter can take a deferred result from it, and other callers get the value."""
+
+    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return resolve(self._call_lazily(*args, **kwargs))
+
+
+class _Unbound(Deferred):
+    def get(self) -> Any:
+        raise UnboundLocalError(_NO_VALUE)
+
+
+UNBOUND = _Unbound()
+
+
+class Unusable(Deferred):
+    """A value that we could not keep. That is no problem unless it is read."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def get(self) -> Any:
+        raise Unsupported(self.reason)
+
+
+@dataclass(frozen=True, eq=False)
+class Stored(Deferred):
+    """A number that is in a cell. If the cell is one variable's `own`, its next value may go there too."""
+
+    cell: ScalarCell
+    own: bool = False
+
+    def get(self) -> Any:
+        if (value := tracer().recall(self)) is None:
+            tracer().remember(self, value := self.cell.read())
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Packed(Deferred):
+    """A container with deferred items."""
+
+    form: Form
+    items: tuple[Any, ...]
+
+    def get(self) -> Any:
+        return self.form.build(map(resolve, self.items))
+
+
+@dataclass(frozen=True, eq=False)
+class Split(Deferred):
+    """One of two values that no cell could hold: their types differ, or they are arrays that other names refer to.
+
+    A statement that reads it is captured once for each. Where there is a `blend`, that is tried first: it gives one
+    value that serves on both paths, unless the program goes on to tell it from them.
+    """
+
+    test: PyBool | Stored
+    then: Any
+    otherwise: Any
+    blend: Callable[[Split], Any] | None = None
+    onward: bool | None = None  # which way the test went, if the other way leaves the loop
+
+    @property
+    def condition(self) -> PyBool:
+        condition: PyBool = resolve(self.test)
+        return condition
+
+    @property
+    def may_be_unbound(self) -> bool:
+        return self.then is UNBOUND or self.otherwise is UNBOUND
+
+    def side(self, holds: bool) -> Any:
+        return self.then if holds else self.otherwise
+
+    def get(self) -> Any:
+        if self.may_be_unbound:
+            holds = self.otherwise is UNBOUND
+            bound = self.condition if holds else negated(self.condition)
+            scalars.require(scalars.to_array(bound, BOOL), UnboundLocalError, _NO_VALUE)
+            return resolve(self.side(holds))
+        if self.blend is None:
+            raise Unsupported("the type, shape or identity of a value depends on data; assign it to a variable first")
+        if (value := tracer().recall(self)) is None:
+            tracer().remember(self, value := self.blend(self))
+        return value
+
+
+def pack(form: Form, items: list[Any]) -> Any:
+    return Packed(form, tuple(items)) if any(isinstance(item, Deferred) for item in items) else form.build(items)
+
+
+def unpack(value: Any) -> tuple[Form, list[Any]] | None:
+    return (value.form, list(value.items)) if isinstance(value, Packed) else containers.take_apart(value)
+
+
+def alternatives(value: Any) -> list[Any]:
+    """Each value that this may be."""
+    return alternatives(value.then) + alternatives(value.otherwise) if isinstance(value, Split) else [value]
+
+
+def contents(value: Any) -> Iterator[Any]:
+    """Everything in a value, on any path and at any depth."""
+    for alternative in alternatives(value):
+        if (parts := unpack(alternative)) is None:
+            yield alternative
+        else:
+            for item in parts[1]:
+                yield from contents(item)
+
+
+def transform(value: Any, function: Callable[[Any], Any]) -> Any:
+    """Apply a function to each alternative."""
+    if not isinstance(value, Split):
+        return function(value)
+    return _with_sides(value, transform(value.then, function), transform(value.otherwise, function))
+
+
+def _with_sides(split: Split, then: Any, otherwise: Any) -> Any:
+    if then is split.then and otherwise is split.otherwise:
+        return split
+    return then if then is otherwise else replace(split, then=then, otherwise=otherwise)
+
+
+def narrow(value: Any, test: PyBool | Stored, holds: bool) -> Any:
+    """The value on the paths where a test went this way."""
+    if isinstance(value, Packed):
+        items = [narrow(item, test, holds) for item in value.items]
+        return (
+            value if all(new is old for new, old in zip(items, value.items, strict=True)) else pack(value.form, items)
+        )
+    if not isinstance(value, Split):
+        return value
+    if value.test is test:
+        return narrow(value.side(holds), test, holds)
+    return _with_sides(value, narrow(value.then, test, holds), narrow(value.otherwise, test, holds))
+
+
+def undecided(value: Any) -> Split | None:
+    """The split that must be decided before this value can be read."""
+    if isinstance(value, Packed):
+        return next(filter(None, map(undecided, value.items)), None)
+    if not isinstance(value, Split):
+        return None
+    inner = undecided(value.then) or undecided(value.otherwise)
+    return value if inner or not (value.blend or value.may_be_unbound) else None
+
+
+def first_split(values: list[Any]) -> Split | None:
+    for value in values:
+        found = first_split(list(value.items)) if isinstance(value, Packed) else value
+        if isinstance(found, Split):
+            return found
+    return None
+
+
+def paths(values: list[Any]) -> Iterator[list[Any]]:
+    """Each combination of alternatives that these values can have together."""
+    if (split := first_split(values)) is None:
+        yield values
+        return
+    for holds in (True, False):
+        yield from paths([narrow(value, split.test, holds) for value in values])

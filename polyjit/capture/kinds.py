@@ -1,0 +1,169 @@
+"""The types of Python values, as far as a variable that changes in compiled code must have one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from polyjit.capture import conditions, deferred
+from polyjit.capture.containers import Form
+from polyjit.capture.deferred import Split, Stored
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
+from polyjit.ir.sizes import Shape, Size
+from polyjit.ops import layout
+from polyjit.ops.array import Array
+from polyjit.ops.scalars import PyScalar, int_size, kind_of
+from polyjit.ops.tracer import facts
+
+# An integer that starts below half of this and moves by at most `_DRIFT` in an iteration needs 2**50 iterations to
+# get here. So a counter is taken to stay below it, and its arithmetic needs no test for overflow.
+SMALL = 2**61 + 2**59
+_DRIFT = 1024
+SHORT = 2**24  # float32 holds every integer up to this
+
+
+@dataclass(frozen=True)
+class ScalarType:
+    dtype: DType
+    python: bool
+    # What is known of a Python number:
+    short: bool = False  # 32 bits hold it exactly
+    small: bool = False
+    nonnegative: bool = False
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    dtype: DType
+    shape: Shape
+    order: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ContainerType:
+    form: Form
+    items: tuple[Type, ...]
+
+
+@dataclass(frozen=True)
+class UnionType:
+    options: tuple[Type, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    """A value that has no form in compiled code."""
+
+    value: Any
+
+
+Type = ScalarType | ArrayType | ContainerType | UnionType | Fixed
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, Array) and not value.scalar
+
+
+def type_of(value: Any) -> Type:
+    if isinstance(value, Stored):
+        return value.cell.type
+    if isinstance(value, Split):
+        return reduce(join, map(type_of, deferred.alternatives(value)))
+    if (kind := kind_of(value)) is not None:
+        return _python_type(value, kind)
+    if is_array(value):
+        return ArrayType(value.dtype, tuple(map(facts().normal, value.sizes)), tuple(layout.memory_order(value)))
+    if isinstance(value, np.number | np.bool_ | Array):
+        return ScalarType(value.dtype, python=False)
+    if (parts := deferred.unpack(value)) is not None:
+        return ContainerType(parts[0], tuple(map(type_of, parts[1])))
+    return Fixed(value)
+
+
+def _python_type(value: Any, kind: type) -> ScalarType:
+    constant = not isinstance(value, PyScalar)
+    if kind is not int:
+        return ScalarType(np.dtype(kind), True, short=constant and (kind(np.float32(value)) == value or value != value))
+    whole = facts().normal(int_size(value))
+    small = _stays_small(whole) and _stays_small(-whole)
+    return ScalarType(INT64, True, constant and abs(value) <= SHORT, small, conditions.evident(whole))
+
+
+def _stays_small(value: Size) -> bool:
+    largest = sizes.bound_over(value, lambda symbol: not facts().known(symbol), largest=True)
+    if largest is None:
+        return False
+    if largest.constant is not None and not facts().known(value):
+        return largest.constant <= SMALL + _DRIFT
+    return facts().at_least(SMALL // 2, largest)
+
+
+def options(kind: Type) -> tuple[Type, ...]:
+    return kind.options if isinstance(kind, UnionType) else (kind,)
+
+
+def join(a: Type, b: Type) -> Type:
+    """The type that holds both."""
+    joined = list(options(a))
+    for new in options(b):
+        for k, old in enumerate(joined):
+            if (both := common(old, new)) is not None:
+                joined[k] = both
+                break
+        else:
+            joined.append(new)
+    return joined[0] if len(joined) == 1 else UnionType(tuple(joined))
+
+
+def common(a: Type, b: Type) -> Type | None:
+    """The type that holds both without a note of which it is, if there is one."""
+    match a, b:
+        case ScalarType(), ScalarType():
+            return _common_scalar(a, b)
+        case ArrayType(), ArrayType() if a.dtype == b.dtype and len(a.shape) == len(b.shape):
+            gaps = [m - n for m, n in zip(a.shape, b.shape, strict=True)]
+            return a if all(facts().known(gap) and facts().equal(gap, 0) for gap in gaps) else None
+        case ContainerType(), ContainerType() if a.form == b.form:
+            return ContainerType(a.form, tuple(map(join, a.items, b.items)))
+        case Fixed(), Fixed():
+            by_value = type(a.value) is type(b.value) and isinstance(a.value, str | bytes)
+            return a if a.value is b.value or (by_value and a.value == b.value) else None
+    return None
+
+
+def _common_scalar(a: ScalarType, b: ScalarType) -> ScalarType | None:
+    """A Python number gives way to the type that it would take in arithmetic, if it loses nothing by that."""
+    if (a.dtype == BOOL) != (b.dtype == BOOL):
+        return None
+    whole, other = (a, b) if a.dtype.kind in "iu" else (b, a)
+    if whole.dtype.kind in "iu" and other.dtype.kind not in "iu" and not whole.short:
+        return None  # such as a best index that starts as infinity
+    if a.python and b.python:
+        dtype = np.result_type(a.dtype, b.dtype)
+        return ScalarType(dtype, True, a.short and b.short, a.small and b.small, a.nonnegative and b.nonnegative)
+    if not (a.python or b.python):
+        return a if a.dtype == b.dtype else None
+    weak, strong = (a, b) if a.python else (b, a)
+    if np.result_type(weak.dtype.type().item(), strong.dtype) != strong.dtype:
+        return None
+    wide = strong.dtype in (BOOL, INT64, FLOAT64, np.complex128)
+    return strong if wide or (weak.short and strong.dtype in (FLOAT32, np.int32, np.complex64)) else None
+
+
+def same_representation(a: Type, b: Type) -> bool:
+    """Whether values of these two types behave alike."""
+    if isinstance(a, ScalarType) and isinstance(b, ScalarType):
+        return (a.dtype, a.python) == (b.dtype, b.python)
+    if isinstance(a, ContainerType) and isinstance(b, ContainerType):
+        return a.form == b.form and all(map(same_representation, a.items, b.items))
+    return common(a, b) is not None
+
+
+def parts(kind: Type) -> list[Type]:
+    """A type and all those inside it."""
+    inner = kind.items if isinstance(kind, ContainerType) else kind.options if isinstance(kind, UnionType) else ()
+    return [kind, *(part for item in inner for part in parts(item))]

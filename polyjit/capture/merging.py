@@ -1,0 +1,195 @@
+"""Brings values out of the scopes of a branch or loop, and makes one value of those from the two sides of a branch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from polyjit.capture import cells, conditions, deferred, kinds, reachable
+from polyjit.capture.cells import Cell, Copy, ScalarCell
+from polyjit.capture.conditions import Truth
+from polyjit.capture.deferred import Split, Stored, Unusable, resolve
+from polyjit.capture.kinds import ArrayType, ScalarType, Type
+from polyjit.capture.state import NOTHING, Borrowed, Choices, Frame
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.graph import Node
+from polyjit.ir.sizes import Shape, Size, Symbol
+from polyjit.ops import layout, primitives
+from polyjit.ops.array import Array
+from polyjit.ops.scalars import PyBool, PyInt, PyScalar, int_size
+from polyjit.ops.tracer import Scope, Storage, facts, tracer
+
+MAX_ALTERNATIVES = 4  # more arrays than this are copied into one
+
+
+class Ending:
+    """A scope that has been captured, and whose region has yet to be emitted."""
+
+    def __init__(
+        self, frame: Frame, scope: Scope, assumed: Shape = (), index: Symbol | None = None, only_if: Truth = True
+    ) -> None:
+        self._frames = [frame, *frame.state.frames]  # a closure sees their variables as they are after the region
+        self.scope, self._assumed, self._index, self._only_if = scope, assumed, index, only_if
+
+    @cached_property
+    def _nodes(self) -> set[Node]:
+        return set(self.scope.nodes)
+
+    @cached_property
+    def _symbols(self) -> set[Symbol | None]:
+        return {self._index, *(node.symbol for node in self.scope.nodes)}
+
+    def made(self, storage: Storage) -> bool:
+        return storage in self.scope.versions and storage not in self.scope.params
+
+    def outlives(self, value: Any) -> bool:
+        """Whether a value can be used after the region as it is."""
+        return all(map(self._outlives, reachable.objects(value, opaque=self._frames)))
+
+    def _outlives(self, value: Any) -> bool:
+        if isinstance(value, Stored):
+            return not value.own and not self.made(value.cell.memory.storage)
+        if isinstance(value, PyInt):
+            return self._symbols.isdisjoint(value.value.symbols)
+        if isinstance(value, PyScalar):
+            value = vars(value)["value"]
+        if not isinstance(value, Array):
+            return not isinstance(value, Iterator) or isinstance(value, Borrowed)
+        if value.scalar:
+            return value.scalar not in self._nodes
+        return not self.made(value.storage) and self._symbols.isdisjoint(sizes.symbols_of(value.index + value.sizes))
+
+    def can_allocate(self, kind: Type) -> bool:
+        """Whether a cell of this type can be made before the region."""
+        shapes = [part.shape for part in kinds.parts(kind) if isinstance(part, ArrayType)]
+        extents = [extent for shape in shapes for extent in shape]
+        outside = self._symbols.isdisjoint(sizes.symbols_of(extents))
+        return outside and all(facts().known(n) or facts().always_at_least(n, 0) for n in extents)
+
+    def type_of(self, value: Any) -> Type:
+        with tracer().inside(self.scope, self._assumed):
+            return kinds.type_of(value)
+
+    def put(self, cell: Cell, value: Any) -> None:
+        with tracer().inside(self.scope, self._assumed):
+            conditions.emit_if(self._only_if, lambda: cell.put(value))
+
+
+class Merger:
+    def __init__(self, choices: Choices, site: Hashable) -> None:
+        self._choices, self._site = choices, site
+        self._copies: list[Copy] = []
+        self._done: dict[tuple[int, ...], tuple[Any, ...]] = {}  # one object under two names stays one
+
+    def finish(self) -> None:
+        """To be called once the region has been emitted."""
+        for copy, original in self._copies:
+            cells.entangle(copy, original, self._site)
+
+    def _once(self, key: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
+        identities = tuple(map(id, key))
+        if identities not in self._done:
+            self._done[identities] = (compute(), key)
+        return self._done[identities][0]
+
+    def _fill(self, kind: Type, name: str, *sides: tuple[Ending, Any]) -> Cell:
+        if not all(side.can_allocate(kind) for side, _ in sides):
+            raise Unsupported("its shape is decided inside a loop or branch that runs in compiled code")
+        cell = cells.cell_for(kind, name)
+        for side, value in sides:
+            side.put(cell, value)
+            self._copies += cell.copies(value)
+        return cell
+
+    def export(self, side: Ending, value: Any, name: str) -> Any:
+        """A value for use after the region, on the paths that went through this scope."""
+        if side.outlives(value):
+            return value
+        return self._once((side, value), partial(self._export, side, value, name))
+
+    def _export(self, side: Ending, value: Any, name: str) -> Any:
+        if (parts := deferred.unpack(value)) is not None:
+            return deferred.pack(parts[0], [self.export(side, item, name) for item in parts[1]])
+        kind = side.type_of(value)
+        if isinstance(kind, ScalarType) or (isinstance(kind, ArrayType) and _all_new(side, value)):
+            return self._fill(kind, name, (side, value)).load()
+        if not isinstance(value, Split):
+            raise Unsupported("it is made inside a loop or branch, and has no form in compiled code")
+        test, then, otherwise = (self.export(side, part, name) for part in (value.test, value.then, value.otherwise))
+        return replace(either(self._choices, self._site, test, then, otherwise), onward=value.onward)
+
+    def merge(self, test: PyBool, sides: list[Ending], values: list[Any], name: str, onward: bool | None) -> Any:
+        """The value after a branch."""
+        a, b = values
+        if a is b:
+            return a
+        if a is NOTHING or b is NOTHING:
+            return self.export(sides[a is NOTHING], values[a is NOTHING], name)
+        if unusable := [value for value in values if isinstance(value, Unusable)]:
+            return unusable[0]
+        if isinstance(a, bool) and isinstance(b, bool):
+            return test if a else self._once((test,), partial(conditions.negated, test))
+        return self._once((a, b), partial(self._merge, test, sides, values, name, onward))
+
+    def _merge(self, test: PyBool, sides: list[Ending], values: list[Any], name: str, onward: bool | None) -> Any:
+        first, second = map(deferred.unpack, values)
+        both_old = all(map(Ending.outlives, sides, values))
+        if first and second and first[0] == second[0] and not (both_old and first[0].kind in (list, dict)):
+            pairs = zip(first[1], second[1], strict=True)
+            return deferred.pack(first[0], [self.merge(test, sides, list(pair), name, onward) for pair in pairs])
+        kind = kinds.common(*map(Ending.type_of, sides, values))
+        if isinstance(kind, ScalarType | kinds.Fixed) or (isinstance(kind, ArrayType) and self._copy(sides, values)):
+            return self._fill(kind, name, *zip(sides, values, strict=True)).load()
+        then, otherwise = (self.export(side, value, name) for side, value in zip(sides, values, strict=True))
+        return replace(either(self._choices, self._site, test, then, otherwise), onward=onward)
+
+    def _copy(self, sides: list[Ending], values: list[Any]) -> bool:
+        """Whether the arrays on the two sides should meet in one cell."""
+        many = sum(len(deferred.alternatives(value)) for value in values) > MAX_ALTERNATIVES
+        return all(map(_all_new, sides, values)) or (many and self._site not in self._choices.careful)
+
+    def merge_number(self, sides: list[Ending], values: list[Any], before: Any, name: str) -> Stored | None:
+        """A variable that is a number on both sides gets a cell of its own, or keeps the one that it has."""
+        live = [(side, value) for side, value in zip(sides, values, strict=True) if value is not NOTHING]
+        if not live or values[0] is values[1] or (len(live) == 1 and live[0][0].outlives(live[0][1])):
+            return None
+        if len(live) == 1 and isinstance(before, Stored) and live[0][1] is before:
+            return before
+        types = [side.type_of(value) for side, value in live]
+        kind = kinds.common(types[0], types[-1]) if all(isinstance(t, ScalarType) for t in types) else None
+        if not isinstance(kind, ScalarType):
+            return None
+        cell = cells.own_cell(before, kind) or ScalarCell(kind, name)
+        for side, value in live:
+            side.put(cell, value)
+        return Stored(cell, own=True)
+
+
+def _all_new(side: Ending, value: Any) -> bool:
+    return not any(map(side.outlives, deferred.alternatives(value)))
+
+
+def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Any, otherwise: Any) -> Split:
+    """One of two values that both exist."""
+    split = Split(test, then, otherwise)
+    plain = all(map(kinds.is_array, deferred.alternatives(split)))
+    if plain and site not in choices.careful and isinstance(kinds.type_of(split), ArrayType):
+        return replace(split, blend=partial(_blend_arrays, site))
+    return split
+
+
+def _blend_arrays(site: Hashable, split: Split) -> Array:
+    """A choice for each element, which fuses with whatever reads it."""
+    arrays = resolve(split.then), resolve(split.otherwise)
+    order = layout.memory_order(arrays[0])
+    chosen = primitives.choose(selector(split), *(layout.permute(array, order) for array in arrays))
+    return cells.stand_in(primitives.copy(layout.unpermute(chosen, order)), list(arrays), site)
+
+
+def selector(split: Split) -> Size:
+    """A size that is nonnegative where a split's test holds."""
+    condition = split.condition
+    return int_size(condition) - 1 if condition.nonnegative is None else condition.nonnegative

@@ -1,0 +1,254 @@
+"""Captures a loop as a loop: its body once, with a symbol for its index.
+
+The body is captured again whenever it shows that a guess about the variables was wrong. Nothing is emitted until
+the guesses hold.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from polyjit.capture import branches, conditions, kinds, reachable, syntax
+from polyjit.capture.carried import Plan, entry_value
+from polyjit.capture.carrier import Carrier
+from polyjit.capture.cells import FLAG, ScalarCell
+from polyjit.capture.conditions import Truth
+from polyjit.capture.deferred import UNBOUND, Stored, Unusable, resolve
+from polyjit.capture.kinds import Fixed, Type, UnionType
+from polyjit.capture.merging import Ending, Merger
+from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, Restart
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, DType
+from polyjit.ir.graph import walk
+from polyjit.ir.sizes import ZERO, Size, Symbol, size
+from polyjit.ops.scalars import PyBool, python_int, to_array
+from polyjit.ops.tracer import Scope, facts, tracer
+
+MAX_ATTEMPTS = 16
+ENDLESS = 2**50  # more iterations than a loop has time for
+
+
+@dataclass(frozen=True)
+class Course:
+    """The iterations of a loop. `iteration` runs the one with an index, and tells whether another may follow."""
+
+    iteration: Callable[[Size], Truth]
+    start: Size = ZERO
+    stop: Size | None = None
+    entered: Truth = True  # of a loop with no stop
+
+    def runs(self) -> Truth:
+        return self.entered if self.stop is None else conditions.nonnegative(self.stop - self.start - 1)
+
+    def surely_runs(self) -> bool:
+        """A call in which the loop is known on entry to be empty gets a variant of its own by this."""
+        return self.entered is True if self.stop is None else facts().always_at_least(self.stop, self.start + 1)
+
+
+def first_iteration(node: ast.AST) -> Hashable:
+    """The site that stands for a loop's first iteration. With care, that one is captured by itself."""
+    return node, "<first>"
+
+
+class _Learnt(Exception):
+    """The body was captured on a guess that has turned out wrong."""
+
+
+class _Dropped(Unusable):
+    """A variable that the loop did not keep, because nothing seemed to read it."""
+
+    def __init__(self, choices: Choices, loop: ast.AST, name: str) -> None:
+        super().__init__(f"`{name}` is read where a loop may not have assigned it")
+        self._choices, self._site = choices, (loop, name)
+
+    def get(self) -> Any:
+        if self._site not in self._choices.kept:
+            self._choices.kept.add(self._site)
+            raise Restart
+        self._choices.retreat([self._site])  # not only its last value, then, but each
+        return super().get()
+
+
+class Loop:
+    def __init__(self, frame: Frame, node: ast.For | ast.While, course: Course) -> None:
+        self._frame, self._node, self._course = frame, node, course
+        self._choices = frame.state.choices
+        self._before, self._where, self._depth = dict(frame.variables), tracer().where, len(tracer().scopes)
+        assigned, exposed = syntax.loop_names(node)
+        names = [name for name in assigned if name in frame.local_names]
+        self._dropped = {name: _Dropped(self._choices, node, name) for name in names}
+        carried = [name for name in names if self._is_carried(name, name in exposed)]
+        self._plan = Plan({name: entry_value(_usable(self._before.get(name, UNBOUND))) for name in carried})
+        self._needed = [name for name in names if name in carried or (node, name) in self._choices.kept]
+        self._first_arithmetic: set[tuple[int, str, DType]] | None = None
+
+    def _is_carried(self, name: str, exposed: bool) -> bool:
+        """Whether the value at the start of an iteration matters. Otherwise at most the last one does."""
+        value, site = self._before.get(name, UNBOUND), (self._node, name)
+        if site in self._choices.careful or (exposed and value is not UNBOUND and not isinstance(value, Unusable)):
+            return True
+        return site in self._choices.kept and not self._course.surely_runs()
+
+    def capture(self) -> None:
+        for count in range(MAX_ATTEMPTS):
+            try:
+                return self._attempt()
+            except _Learnt:
+                self._restore()
+            except branches.ERRORS_OF_A_PATH + branches.ERRORS_OF_TYPE as error:
+                if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE):
+                    return self._fail_if_entered(error)
+                self._peel()
+                raise Unsupported(f"the body of a loop raises {error!r}") from error
+            except Unsupported:
+                if any(value is None for value in self._plan.initial.values()):
+                    self._peel()
+                raise
+        raise Unsupported("the type of a variable keeps changing from one iteration to the next")
+
+    def _peel(self) -> None:
+        self._choices.retreat([first_iteration(self._node)])
+
+    def _restore(self) -> None:
+        self._frame.reset(self._before)
+        tracer().where = self._where
+
+    def _fail_if_entered(self, error: Exception) -> None:
+        where = tracer().where
+
+        def fail() -> None:
+            tracer().where = where
+            raise error
+
+        self._restore()
+        branches.choose(self._frame, self._course.surely_runs() or self._course.runs(), fail)
+
+    def _attempt(self) -> None:
+        course, period = self._course, self._plan.period
+        trips = None if course.stop is None else course.stop - course.start
+        start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
+        symbol = Symbol(syntax.index_name(self._node), start, ENDLESS if stop is None else stop - 1)
+        carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
+        with tracer().inside(Scope(), () if trips is None else (trips - 1,)) as body:
+            proceed = self._iterate(carrier, symbol, 0)
+            condition = None if proceed is True else to_array(proceed, BOOL).read()
+        self._check_first_iteration(body)
+        self._find_stop(Ending(self._frame, body, index=symbol), symbol, proceed)
+
+        merger = Merger(self._choices, first_iteration(self._node))
+        flags, result = self._keep_jumps(body, symbol, merger)
+        carrier.fill(body)
+        bounds = (start,) if stop is None else (start, stop)
+        conditions.emit_if(course.entered, partial(tracer().emit_loop, body, symbol, bounds, condition))
+        done = None if trips is None or proceed is not True else sizes.maximum(trips, 0)
+        values = carrier.last_values(done, course.runs(), self._frame.variables[RESULT])
+        merger.finish()
+        self._restore()
+        self._frame.variables.update(self._dropped | values | {RESULT: result})
+        self._frame.variables.update({name: resolve(flag) for name, flag in flags.items()})
+
+    def _iterate(self, carrier: Carrier, symbol: Symbol, turn: int) -> Truth:
+        """Capture the iterations from this turn of the arrays to the last, and tell whether the loop goes on."""
+        course, period, frame = self._course, self._plan.period, self._frame
+        index = size(symbol) if period == 1 else course.start + period * size(symbol) + turn
+        start = carrier.start_values(index - course.start, turn)
+        frame.reset(self._before | self._dropped | start)
+        with reachable.unchanged(frame):
+            proceed = course.iteration(index)
+        tracer().where = self._where
+        final = {name: _usable(frame.variables.get(name, UNBOUND)) for name in self._needed}
+        self._learn(symbol, turn, start, final)
+        carrier.commit(final, turn, frame.variables[RETURNED])
+        frame.reset(self._before | {name: frame.variables[name] for name in RUNNING})
+        if turn + 1 == period:
+            return proceed
+        remains = True if course.stop is None else conditions.nonnegative(course.stop - index - 2)
+        goes_on = branches.both(frame, proceed, lambda: remains)
+        later = partial(self._iterate, carrier, symbol, turn + 1)
+        result: Truth = resolve(branches.choose(frame, goes_on, later, lambda: proceed))
+        return result
+
+    def _learn(self, symbol: Symbol, turn: int, start: dict[str, Any], final: dict[str, Any]) -> None:
+        plan = self._plan
+        endings = [Ending(self._frame, scope, index=symbol) for scope in tracer().scopes[self._depth :]]
+        if self._first_arithmetic is None:
+            self._first_arithmetic = _arithmetic(tracer().scopes[-1])
+
+        def is_invariant(value: Size) -> bool:
+            return all(ending.outlives(python_int(value)) for ending in endings)
+
+        learnt = plan.learn_moves(final, turn)
+        for name, value in final.items():
+            if name not in plan.sources and value is not NOTHING:
+                first = tracer().recall(start[name]) if isinstance(start.get(name), Stored) else start.get(name)
+                learnt |= plan.learn_step(name, first, value, is_invariant)
+                learnt |= self._learn_type(name, kinds.type_of(value), endings)
+        if learnt:
+            raise _Learnt
+
+    def _learn_type(self, name: str, kind: Type, endings: list[Ending]) -> bool:
+        plan = self._plan
+        if not plan.learn_type(name, kind):
+            return False
+        parts = kinds.parts(plan.types[name])
+        if any(isinstance(part, UnionType) for part in parts) and plan.initial.get(name, UNBOUND) is not UNBOUND:
+            self._peel()  # the first value may be the odd one out
+        plan.check_arrays(name)
+        fixed = [part.value for part in parts if isinstance(part, Fixed)]
+        if not all(ending.can_allocate(kind) and ending.outlives(fixed) for ending in endings):
+            raise Unsupported(f"the shape or the meaning of `{name}` changes from one iteration to the next")
+        return True
+
+    def _check_first_iteration(self, body: Scope) -> None:
+        """A Python number takes NumPy's type early, unless the first iteration would compute otherwise with it."""
+        if any(map(self._plan.converts, self._plan.types)) and _arithmetic(body) - (self._first_arithmetic or set()):
+            self._peel()
+
+    def _find_stop(self, body: Ending, symbol: Symbol, proceed: Truth) -> None:
+        """`while i < n`, where `i` steps, is a counted loop."""
+        course, claim = self._course, proceed.nonnegative if isinstance(proceed, PyBool) else None
+        if course.stop is not None or claim is None or self._frame.variables[LEAVING] is not False:
+            return
+        slope = claim.slope(symbol) if self._plan.period == 1 else None
+        if slope is None or (slope.constant or 0) >= 0:
+            return
+        first = facts().normal(claim - slope * symbol - slope)  # as it would be before the first iteration
+        if not body.outlives(python_int(first)):
+            return
+        tested = first in map(facts().normal, conditions.claims(course.entered, True))
+        if tested or (course.entered is True and facts().always_at_least(first, 0)):
+            self._course = Course(partial(_regardless, course.iteration), ZERO, first // -slope + 1)
+            raise _Learnt
+
+    def _keep_jumps(self, body: Scope, symbol: Symbol, merger: Merger) -> tuple[dict[str, Any], Any]:
+        """Whether the loop was left by `break` or `return`, and the value that it returned."""
+        variables, flags = self._frame.variables, {}
+        for name in (LEAVING, RETURNED):
+            if variables[name] is not False:
+                cell = ScalarCell(FLAG, name.strip("<>"))
+                cell.put(False)
+                Ending(self._frame, body).put(cell, variables[name])
+                flags[name] = cell.load()
+        returning = Ending(self._frame, body, index=symbol, only_if=variables[RETURNED])
+        return flags, merger.export(returning, variables[RESULT], "result")
+
+
+def _regardless(iteration: Callable[[Size], Truth], index: Size) -> Truth:
+    iteration(index)
+    return True
+
+
+def _usable(value: Any) -> Any:
+    """Ask for a variable that an earlier or inner loop has dropped."""
+    return resolve(value) if isinstance(value, Unusable) else value
+
+
+def _arithmetic(scope: Scope) -> set[tuple[int, str, DType]]:
+    """The operations on data, with their lines and the dtypes that they work in."""
+    maps = (node for node in walk(scope.nodes) if node.op == "map" and node.function not in ("cast", "copy"))
+    return {(node.origin.line, node.function, node.args[-1].dtype) for node in maps if node.args[-1].op != "index"}
