@@ -23,7 +23,9 @@ from polyjit.loops.tiles import tile_contractions
 from polyjit.loops.variables import name_values
 from polyjit.loops.vectorise import vectorise
 from polyjit.memory.plan import Plan, plan
+from polyjit.transforms.complex_parts import remove_complex
 from polyjit.transforms.dead_code import remove_dead_code
+from polyjit.transforms.float16 import remove_float16
 from polyjit.transforms.simplify import simplify
 
 if TYPE_CHECKING:
@@ -35,6 +37,12 @@ class Compiled:
     schedules: tuple[Schedule, ...]
     plan: Plan
     code: Code
+
+
+def narrow_dtypes(captured: Captured) -> Captured:
+    """From here on there are only booleans, integers, float32 and float64."""
+    graph, interface = remove_float16(*remove_complex(captured.graph, captured.interface))
+    return replace(captured, graph=graph, interface=interface)
 
 
 def simplify_captured(captured: Captured) -> Graph:

@@ -10,12 +10,20 @@ Number = bool | int | float
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
 UINT64: DType = np.dtype(np.uint64)
+FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+COMPLEX128: DType = np.dtype(np.complex128)
 
 
 def supported(dtype: DType) -> bool:
-    return dtype.isnative and (dtype.kind in "biu" or dtype in (FLOAT32, FLOAT64))
+    """Whether a captured graph may hold it. Float16 and complex numbers are rewritten before any other pass."""
+    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "efdFD")
+
+
+def part_of(dtype: DType) -> DType:
+    """The type of the real and the imaginary part of a complex number."""
+    return np.dtype(dtype.char.lower())
 
 
 def limits(dtype: DType) -> tuple[Number, Number]:

@@ -2,22 +2,35 @@
 
 from polyjit.ops import (
     arithmetic,
+    arranging,
     attributes,
+    bits,
+    calculus,
+    complex_math,
     creation,
+    einsum,
     elementwise,
+    grids,
     indexing,
     joining,
+    linalg,
     masks,
+    padding,
     products,
     python,
     reductions,
     reshape,
+    routines,
     scatter,
+    searching,
+    selection,
+    statistics,
     ufuncs,
     views,
-)
+)  # fmt: skip
 
 __all__ = [
-    "arithmetic", "attributes", "creation", "elementwise", "indexing", "joining", "masks", "products", "python",
-    "reductions", "reshape", "scatter", "ufuncs", "views",
+    "arithmetic", "arranging", "attributes", "bits", "calculus", "complex_math", "creation", "einsum", "elementwise",
+    "grids", "indexing", "joining", "linalg", "masks", "padding", "products", "python", "reductions", "reshape",
+    "routines", "scatter", "searching", "selection", "statistics", "ufuncs", "views",
 ]  # fmt: skip

@@ -10,13 +10,13 @@ import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, FLOAT64, INT64
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from polyjit.ir.sizes import Size
 from polyjit.ops import layout, scalars
-from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array
 from polyjit.ops.primitives import apply, constant
-from polyjit.ops.scalars import PyBool, PyFloat, PyScalar, int_size, kind_of, python_int, require, to_array
+from polyjit.ops.registry import xp
+from polyjit.ops.scalars import PyBool, PyComplex, PyFloat, PyScalar, int_size, kind_of, python_int, require, to_array
 from polyjit.ops.tracer import facts
 
 _FUNCTIONS = {
@@ -35,9 +35,9 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     if None in kinds:
         if isinstance(a, np.generic) or isinstance(b, np.generic):
             return python(*(as_array(side) if isinstance(side, np.generic) else side for side in (a, b)))
-        if isinstance(a, complex) or isinstance(b, complex):
-            raise Unsupported("complex numbers are not supported")
         return NotImplemented
+    if complex in kinds:
+        return _complex_operation(name, python, a, b)
     if name in _COMPARISONS:
         return _compare(name, python, a, b, float in kinds)
     if name in ("and", "or", "xor") and kinds == {bool}:
@@ -105,13 +105,29 @@ def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> P
     result = apply("multiply", x, x) if name == "pow" and _is_constant(b, 2) else apply(_FUNCTIONS[name], x, y)
     entry = scalars.evaluate_on_entry(python, a, b)
     if entry is not None and not isinstance(entry.value, float):
-        raise Unsupported("complex numbers are not supported")
+        raise Unsupported("a power of Python floats turns out to be complex")
     if entry is None and name in ("truediv", "floordiv", "mod") and not scalars.evaluate_on_entry(_inverse, b):
         require(apply("not_equal", y, constant(0, FLOAT64)), ZeroDivisionError, "division by zero")
     if entry is None and name == "pow":
         require((x != 0) | (y >= 0), ZeroDivisionError, "zero to a negative power")
         require_in_range(result, x, y)
     return PyFloat(result, entry)
+
+
+def _complex_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any:
+    if name not in ("add", "sub", "mul", "truediv", "pow", "eq", "ne"):
+        return NotImplemented
+    x, y = to_array(a, COMPLEX128), to_array(b, COMPLEX128)
+    entry = scalars.evaluate_on_entry(python, a, b)
+    if name in _COMPARISONS:
+        return PyBool(python(x, y)) if entry is None else scalars.entry_scalar(entry)
+    result = python(x, y)
+    if entry is None and name == "truediv":
+        require(y != 0, ZeroDivisionError, "complex division by zero")
+    if entry is None and name == "pow":
+        require((x != 0) | ((y.real >= 0) & (y.imag == 0)), ZeroDivisionError, "zero to a negative or complex power")
+        require(~xp.isinf(result), OverflowError, "complex exponentiation")
+    return PyComplex(result, entry)
 
 
 def _is_constant(value: Any, number: int) -> bool:
@@ -132,11 +148,10 @@ def require_in_range(result: Any, *args: Any, infinite: type[Exception] = Overfl
 
 
 def _unary(name: str, value: PyScalar) -> Any:
-    if isinstance(value, PyFloat):
-        if name == "invert":
-            raise TypeError("bad operand type for unary ~: 'float'")
-        result: Array = apply({"neg": "negative", "pos": "copy", "abs": "absolute"}[name], value.value)
-        return PyFloat(result, scalars.evaluate_on_entry(getattr(operator, name), value))
+    if isinstance(value, PyFloat | PyComplex):
+        python = getattr(operator, name)
+        result, entry = python(value.value), scalars.evaluate_on_entry(python, value)
+        return PyComplex(result, entry) if result.dtype.kind == "c" else PyFloat(result, entry)
     whole = int_size(value)
     return python_int({"neg": -whole, "pos": whole, "abs": sizes.maximum(whole, -whole), "invert": -whole - 1}[name])
 

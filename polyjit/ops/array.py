@@ -61,6 +61,8 @@ class Array(Symbolic):
     writeable: bool = True
     scalar: Node | None = None  # the value of a NumPy scalar, which nothing can change
     entry_value: Any = None  # of a scalar that the caller passed
+    # The functions that turn an element of the storage into one of this view, as for `.imag`, and their result types.
+    lenses: tuple[tuple[str, DType], ...] = ()
 
     __add__, __radd__, __iadd__ = _arithmetic(np.add)
     __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
@@ -88,7 +90,7 @@ class Array(Symbolic):
 
     @property
     def dtype(self) -> DType:
-        return self.storage.dtype
+        return self.lenses[-1][1] if self.lenses else self.storage.dtype
 
     @property
     def ndim(self) -> int:
@@ -97,7 +99,8 @@ class Array(Symbolic):
     @property
     def is_whole(self) -> bool:
         """Whether this is all of its storage, in the same order."""
-        return self.index == sizes.identity_map(self.ndim) and all(map(facts().same, self.sizes, self.storage.shape))
+        in_order = self.index == sizes.identity_map(self.ndim) and not self.lenses
+        return in_order and all(map(facts().same, self.sizes, self.storage.shape))
 
     def read(self) -> Node:
         """The present contents."""
@@ -106,7 +109,12 @@ class Array(Symbolic):
         version = tracer().version(self.storage)
         if self.is_whole:
             return version
-        return tracer().emit("view", (version,), self.dtype, self.sizes, index=self.index)
+        return self.through_lenses(tracer().emit("view", (version,), version.dtype, self.sizes, index=self.index))
+
+    def through_lenses(self, node: Node) -> Node:
+        for function, dtype in self.lenses:
+            node = tracer().emit("map", (node,), dtype, node.shape, function=function)
+        return node
 
     def __getattr__(self, name: str) -> Any:
         if name in registry.ATTRIBUTES:
@@ -116,6 +124,9 @@ class Array(Symbolic):
         if hasattr(np.ndarray, name) and not name.startswith("__"):
             raise Unsupported(f"`ndarray.{name}` is not supported")
         raise AttributeError(name)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(registry.xp.any(self == value))
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
@@ -128,8 +139,9 @@ class Array(Symbolic):
             raise TooLong(f"this would unroll over {length} elements; the limit is {MAX_UNROLLED}")
         return length
 
-    def __getitem__(self, key: Any) -> Any:
-        return registry.METHODS["__getitem__"](self, key)
+    def __getitem__(self, key: Any) -> Array:
+        result: Array = registry.METHODS["__getitem__"](self, key)
+        return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
         registry.METHODS["__setitem__"](self, key, value)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from polyjit.errors import Unsupported
-from polyjit.ir import sizes
-from polyjit.ops import layout, scalars
-from polyjit.ops.array import Array, Symbolic
-from polyjit.ops.conversion import as_array, as_axis
-from polyjit.ops.registry import defines
-from polyjit.ops.scalars import PyScalar, python_int
+from polyjit.ir import dtypes, sizes
+from polyjit.ir.interface import Constant
+from polyjit.ops import layout, primitives, scalars
+from polyjit.ops.array import Array, Step, Symbolic
+from polyjit.ops.conversion import as_array, as_axis, as_shape
+from polyjit.ops.registry import defines, xp
+from polyjit.ops.scalars import PyFloat, PyScalar, python_int
 
 
 @defines(np.shape, attribute="shape")
@@ -41,9 +43,60 @@ def nbytes(array: Array) -> Any:
     return size(array) * itemsize(array)
 
 
+def _part(value: Any, name: str) -> Any:
+    """The real or the imaginary part of a complex value. That of an array is a view."""
+    if not isinstance(value, Array | PyScalar | list | tuple):
+        return getattr(value, name)
+    array = as_array(value)
+    part = dtypes.part_of(array.dtype)
+    if array.scalar:
+        result = primitives.apply(name, array, dtype=part)
+        if isinstance(value, PyScalar):
+            return PyFloat(result, scalars.evaluate_on_entry(operator.attrgetter(name), value))
+        return result
+    steps, strides = (*array.steps, Step(getattr, (Constant(name),))), tuple(2 * step for step in array.strides)
+    return replace(array, lenses=(*array.lenses, (name, part)), steps=steps, strides=strides)
+
+
 @defines(np.real, attribute="real")
 def real(val: Any) -> Any:
-    return val if scalars.kind_of(val) in (int, float) else as_array(val)
+    if iscomplexobj(val):
+        return _part(val, "real")
+    return +val if scalars.kind_of(val) else as_array(val)
+
+
+@defines(np.imag, attribute="imag")
+def imag(val: Any) -> Any:
+    if iscomplexobj(val):
+        return _part(val, "imag")
+    if kind := scalars.kind_of(val):
+        return kind().imag
+    array = as_array(val)
+    zero = primitives.constant(0, array.dtype)
+    return zero if array.scalar else xp.broadcast_to(xp.zeros_like(array), array.shape)  # which is read-only
+
+
+@defines(np.iscomplexobj)
+def iscomplexobj(x: Any) -> bool:
+    kind = scalars.kind_of(x)
+    return kind is complex if kind else as_array(x).dtype.kind == "c"
+
+
+@defines(np.isrealobj)
+def isrealobj(x: Any) -> bool:
+    return not iscomplexobj(x)
+
+
+@defines(method="conj")
+@defines(method="conjugate")
+def conjugate(array: Array) -> Array:
+    """Unlike the ufunc, the method gives a real array back as it is."""
+    return xp.conjugate(array) if iscomplexobj(array) else array
+
+
+@defines(np.broadcast_shapes)
+def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
+    return tuple(map(python_int, layout.broadcast_shapes(*map(as_shape, shapes))))
 
 
 @defines(np.isscalar)
@@ -63,7 +116,16 @@ def result_type(*arrays_and_dtypes: Any) -> Any:
 @defines(method="item")
 def item(array: Array, *position: Any) -> Any:
     if position:
-        raise Unsupported("`item` with a position is not supported; index the array first")
+        key = position[0] if len(position) == 1 else position
+        element = array[key] if isinstance(key, tuple) else xp.reshape(array, -1)[key]
+        if element.ndim:
+            raise ValueError("incorrect number of indices for array")
+        return scalars.from_array(element)
     for extent in array.sizes:
         layout.require_equal(extent, sizes.ONE, "can only convert an array of size 1 to a Python scalar")
     return scalars.from_array(array[(0,) * array.ndim] if array.ndim else array)
+
+
+@defines(method="tolist")
+def tolist(array: Array) -> Any:
+    return [tolist(row) for row in array] if array.ndim else item(array)

@@ -64,15 +64,15 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         return as_array(registry.FUNCTIONS[np.arange](value.start, value.stop, value.step), dtype)
     if isinstance(value, list | tuple) and is_symbolic(value):
         return as_array(registry.FUNCTIONS[np.stack]([as_array(item, dtype) for item in value]))
-    if not isinstance(value, bool | int | float | np.generic | list | tuple):
+    if not isinstance(value, bool | int | float | complex | np.generic | list | tuple):
         raise Unsupported(f"a value of type `{type(value).__name__}` is used as an array")
     real = np.array(value, dtype)
     return primitives.constant(real, real.dtype)
 
 
 def as_operand(value: Any) -> Any:
-    """An array, or a Python int or float, which takes its type from the other operands."""
-    return value if kind_of(value) in (int, float) else as_array(value)
+    """An array, or a Python number, which takes its type from the other operands."""
+    return value if kind_of(value) in (int, float, complex) else as_array(value)
 
 
 def promoted(*operands: Any) -> DType:
@@ -124,3 +124,13 @@ def as_axes(value: Any, ndim: int) -> tuple[int, ...]:
     if value is None:
         return tuple(range(ndim))
     return tuple(normalize_axis_tuple([facts().specialise(axis) for axis in as_sizes(value)], ndim))
+
+
+def inexact(array: Array) -> Array:
+    """Booleans and integers as float64."""
+    return array if array.dtype.kind in "fc" else primitives.cast(array, dtypes.FLOAT64)
+
+
+def widened(array: Array) -> Array:
+    """Float16 as float32, for a computation that rounds only at its end."""
+    return primitives.cast(array, dtypes.FLOAT32) if array.dtype == dtypes.FLOAT16 else array

@@ -14,9 +14,9 @@ from polyjit.ir.dtypes import FLOAT64, INT64, DType
 from polyjit.ir.sizes import AXES, ZERO, Shape, size
 from polyjit.ops import layout, primitives, registry, scalars
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_dtype, as_shape, as_size, optional_dtype
+from polyjit.ops.conversion import as_array, as_dtype, as_shape, as_size, optional_dtype, widened
 from polyjit.ops.primitives import apply, cast, constant, positions
-from polyjit.ops.registry import defines
+from polyjit.ops.registry import defines, xp
 from polyjit.ops.tracer import facts
 
 
@@ -55,6 +55,11 @@ for _value, _plain, _like in (
     defines(_like)(partial(_new_like, _value))
 
 
+@defines(np.ndarray)
+def _ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
+    return _new(None, shape, dtype, order or "C")
+
+
 @defines(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Array:
     natural = as_array(fill_value).dtype
@@ -80,9 +85,11 @@ def _copy_method(array: Array, order: str = "C") -> Array:
 
 @defines(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K", ndmin: Any = 0) -> Array:
-    registry.only("copy", copy, True)
-    source = as_array(object, optional_dtype(dtype))
-    result = primitives.copy(source, _order(order, source.ndim, source))
+    if copy:
+        source = as_array(object, optional_dtype(dtype))
+        result = primitives.copy(source, _order(order, source.ndim, source))
+    else:
+        result = xp.asarray(object, dtype, order, copy=copy)
     return layout.insert_axes(result, range(int(ndmin) - result.ndim))
 
 
@@ -105,13 +112,12 @@ def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None
             return cast(positions((length,), first + size(AXES[0]) * stride), wanted)
     else:
         length = layout.larger(as_size(registry.FUNCTIONS[math.ceil]((stop - start) / step)), ZERO)
-    if wanted.kind != "f":
+    if wanted.kind not in "fc":
         raise Unsupported(f"`np.arange` of {natural} bounds with `dtype={wanted}` is not supported")
     # As NumPy does it: the step is the difference of the first two elements, in the result's type.
-    origin: Any = as_array(start, wanted)
-    second = as_array(start + step, wanted)
-    values = origin + (second - origin) * cast(positions((length,), size(AXES[0])), wanted)
-    return apply("where", apply("equal", positions((length,), size(AXES[0])), constant(1, INT64)), second, values)
+    origin, second = widened(as_array(start, wanted)), widened(as_array(start + step, wanted))
+    index = positions((length,), size(AXES[0]))
+    return cast(apply("where", index == 1, second, origin + (second - origin) * cast(index, origin.dtype)), wanted)
 
 
 def _python(value: Any) -> Any:

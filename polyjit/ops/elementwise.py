@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from polyjit.ops import primitives, registry, scalars, ufuncs
 from polyjit.ops.array import Array, Symbolic
 from polyjit.ops.conversion import as_array, as_dtype, as_operand, promoted
 from polyjit.ops.primitives import apply, cast, constant
-from polyjit.ops.registry import defines
+from polyjit.ops.registry import defines, xp
 from polyjit.ops.scalars import kind_of
 from polyjit.ops.ufuncs import Kernel, define_ufunc
 
@@ -31,10 +32,10 @@ ON_BOOLEANS = {
 }
 
 
-def kernel(*targets: Any) -> Callable[[Kernel], Kernel]:
+def kernel(*targets: Any, float16: bool = False) -> Callable[[Kernel], Kernel]:
     def register(definition: Kernel) -> Kernel:
         for ufunc in targets:
-            define_ufunc(ufunc, definition)
+            define_ufunc(ufunc, definition, float16=float16)
         return definition
 
     return register
@@ -72,18 +73,7 @@ def like(value: Any, array: Array) -> Array:
 
 
 for _name in [
-    *(
-        "add",
-        "subtract",
-        "multiply",
-        "divide",
-        "negative",
-        "maximum",
-        "minimum",
-        "sqrt",
-        "copysign",
-        "nextafter",
-    ),
+    *("add", "subtract", "multiply", "divide", "negative", "maximum", "minimum", "sqrt", "copysign"),
     *("floor_divide", "remainder", "fmod", "gcd", "rint"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
     *(TRANSCENDENTAL - {"power", "erf", "erfc"}),
@@ -115,7 +105,7 @@ def reciprocal(x: Array) -> Array:
 
 
 @kernel(np.sign)
-def sign(x: Any) -> Array:
+def sign(x: Array) -> Array:
     below = where(x < 0, like(-1, x), where(x == 0, like(0, x), x)) if x.dtype.kind != "u" else x
     return where(x > 0, like(1, x), below)
 
@@ -126,12 +116,12 @@ def isnan(x: Array) -> Array:
 
 
 @kernel(np.isinf)
-def isinf(x: Any) -> Any:
-    return abs(x) == np.inf if x.dtype.kind == "f" else isnan(x)
+def isinf(x: Array) -> Array:
+    return xp.equal(abs(x), np.inf) if x.dtype.kind == "f" else isnan(x)
 
 
 @kernel(np.isfinite)
-def isfinite(x: Any) -> Any:
+def isfinite(x: Array) -> Array:
     return abs(x) < np.inf if x.dtype.kind == "f" else _compare("equal", x, x)
 
 
@@ -141,7 +131,7 @@ def signbit(x: Array) -> Array:
 
 
 @kernel(np.heaviside)
-def heaviside(x: Any, at_zero: Array) -> Array:
+def heaviside(x: Array, at_zero: Array) -> Array:
     return where(x == 0, at_zero, where(x > 0, like(1, x), where(x < 0, like(0, x), x)))
 
 
@@ -156,64 +146,79 @@ def fmin(a: Array, b: Array) -> Array:
 
 
 @kernel(np.lcm)
-def lcm(a: Any, b: Any) -> Any:
+def lcm(a: Array, b: Array) -> Array:
     return abs(a) // apply("gcd", a, b) * abs(b)
 
 
+@kernel(np.divmod)
+def _divmod(a: Array, b: Array) -> tuple[Array, Array]:
+    return a // b, a % b
+
+
+@kernel(np.modf)
+def _modf(x: Array) -> tuple[Array, Array]:
+    whole = apply("trunc", x)
+    return apply("copysign", where(isinf(x), 0, x - whole), x), whole
+
+
+def _larger_and_gap(a: Array, b: Array) -> tuple[Array, Array]:
+    """The gap is not positive. Both pick the same side of a tie, so that derivatives are right there too."""
+    first = a > b
+    larger, smaller = where(first, a, b), where(first, b, a)
+    return larger, where((a == b) & isinf(a), 0, smaller - larger)
+
+
 @kernel(np.logaddexp)
-def logaddexp(a: Any, b: Any) -> Array:
-    general: Any = apply("log1p", apply("exp", -abs(a - b)))
-    return where(a == b, a + math.log(2), general + apply("maximum", a, b))
+def logaddexp(a: Array, b: Array) -> Array:
+    larger, gap = _larger_and_gap(a, b)
+    return larger + apply("log1p", apply("exp", gap))
 
 
 @kernel(np.logaddexp2)
-def logaddexp2(a: Any, b: Any) -> Array:
-    general: Any = apply("log1p", apply("exp2", -abs(a - b)))
-    return where(a == b, a + 1, general * math.log2(math.e) + apply("maximum", a, b))
-
-
-def _constant_value(array: Array) -> Any:
-    node = array.scalar
-    return node.value if node and node.op == "const" else None
+def logaddexp2(a: Array, b: Array) -> Array:
+    larger, gap = _larger_and_gap(a, b)
+    return larger + apply("log1p", apply("exp2", gap)) * math.log2(math.e)
 
 
 @kernel(np.power, np.float_power)
-def power(x: Any, p: Any) -> Array:
-    exponent = _constant_value(p)
+def power(x: Array, p: Array) -> Array:
+    exponent = primitives.constant_value(p)
     if x.dtype.kind == "f":
         cheap = None if exponent is None else _constant_power(x, exponent)
         return apply("power", x, p) if cheap is None else cheap
     if exponent is not None and 0 <= exponent <= 64:
-        return _repeated_product(x, exponent)
+        return repeated_product(x, exponent)
     if x.dtype.kind == "i":
         scalars.require(p >= 0, ValueError, "Integers to negative integer powers are not allowed.")
     return apply("power", x, p)
 
 
-def _repeated_product(x: Array, count: int) -> Array:
+def repeated_product(x: Array, count: int) -> Array:
     if count < 2:
-        return apply("copy", x) if count else as_array(registry.FUNCTIONS[np.ones_like](x))
-    half = square(_repeated_product(x, count // 2))
-    return apply("multiply", half, x) if count % 2 else half
+        return apply("copy", x) if count else xp.ones_like(x)
+    half = repeated_product(x, count // 2)
+    return half * half * x if count % 2 else half * half
 
 
-def _constant_power(x: Any, p: float) -> Any:
+def _constant_power(x: Array, p: float) -> Array | None:
     """A power by a few multiplications, where that keeps to 4 ULP and to `pow`'s special values."""
     if p in (0, 1, 2, 3, 4):
-        return _repeated_product(x, int(p))
+        return repeated_product(x, int(p))
     if p in (-1, -2):
-        return _repeated_product(reciprocal(x), int(-p))
+        return repeated_product(reciprocal(x), int(-p))
     if p == -3:
-        return reciprocal(square(x)) / x
+        return 1 / (x * x) / x
     if x.dtype == FLOAT32 and float(p).is_integer() and abs(p) <= 64:
         wide = cast(x, FLOAT64)
-        return cast(_repeated_product(wide if p > 0 else reciprocal(wide), int(abs(p))), FLOAT32)
+        return cast(repeated_product(wide if p > 0 else reciprocal(wide), int(abs(p))), FLOAT32)
     if p == 0.5 and not x.scalar:
         return apply("sqrt", x)  # as NumPy does for arrays
     if p in (0.5, -0.5, 1.5, -1.5):
         x = where(x == -np.inf, np.inf, x + 0.0)  # `pow` takes -inf and -0.0 for their absolute values
-        root: Any = apply("sqrt", x)
-        return root if p == 0.5 else 1 / root if p == -0.5 else x * root if p == 1.5 else 1 / x / root
+        root = apply("sqrt", where(x == 0, 0, x) if p == 1.5 else x)  # keeps 0 / 0 out of the gradient
+        if p < 0:
+            return 1 / root if p == -0.5 else 1 / x / root
+        return root if p == 0.5 else x * root
     return None
 
 
@@ -264,13 +269,17 @@ def clip(
     dtype = promoted(x, *operands.values())
     result = apply("cast", x, dtype=dtype)
     for name, bound in operands.items():
-        result = _primitive(name, result, as_array(bound, dtype))
-    return ufuncs.deliver(result, out)
+        result = getattr(xp, name)(result, as_array(bound, dtype))
+    return xp.positive(result, out=out) if out is not None and dtype != BOOL else ufuncs.deliver(result, out)
 
 
 @defines(np.astype, method="astype")
-def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Array:
+def astype(x: Any, /, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
     array, target = as_array(x), as_dtype(dtype)
+    if not np.can_cast(array.dtype, target, casting):
+        raise TypeError(f"cannot cast from {array.dtype} to {target} according to the rule {casting!r}")
+    if order != "K" and array.ndim:
+        return (xp.array if copy else xp.asarray)(array, target, order=order)
     if array.dtype == target and not copy:
         return array
     result = apply("cast", array, dtype=target) if array.dtype != target else primitives.copy(array)
@@ -284,17 +293,22 @@ def _scalar_type(dtype: type, value: Any = 0, /) -> Array:
     return array if array.ndim else primitives.as_scalar(array)
 
 
-for _code in "?bBhHiIlLqQfd":
+for _code in "?bBhHiIlLqQefdFD":
     registry.FUNCTIONS[np.dtype(_code).type] = partial(_scalar_type, np.dtype(_code).type)
 
 
 @defines(np.round, np.around, method="round")
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Array:
-    x: Any = as_array(a)
-    decimals = scalars.fixed(decimals)
-    if x.dtype.kind != "f":
-        registry.only("decimals", decimals < 0 or x.dtype == BOOL, False)
-        return ufuncs.deliver(apply("copy", x), out)
-    scale = 10.0 ** abs(decimals)
-    rounded: Any = apply("rint", x if decimals == 0 else x * scale if decimals > 0 else x / scale)
-    return ufuncs.deliver(rounded if decimals == 0 else rounded / scale if decimals > 0 else rounded * scale, out)
+    x, decimals = as_array(a), operator.index(decimals)
+    if x.dtype.kind == "c":
+        result = primitives.join(*(round_(part, decimals) for part in primitives.parts(x)))
+    elif x.dtype.kind in "iu" and decimals >= 0:
+        result = apply("copy", x)
+    elif decimals == 0:
+        result = xp.rint(x)
+    elif x.dtype == BOOL:
+        raise TypeError("booleans cannot be rounded to decimals")
+    else:
+        scale = math.prod([10.0] * abs(decimals))  # as NumPy multiplies it up
+        result = cast(xp.rint(x * scale) / scale if decimals > 0 else xp.rint(x / scale) * scale, x.dtype)
+    return ufuncs.deliver(result, out)

@@ -74,7 +74,7 @@ def setitem(array: Array, key: Any, value: Any) -> None:
 
 
 def _same_view(a: Array, b: Array) -> bool:
-    same_place = a.storage is b.storage and a.index == b.index and a.sizes == b.sizes
+    same_place = a.storage is b.storage and (a.index, a.sizes, a.lenses) == (b.index, b.sizes, b.lenses)
     return same_place and a.writeable
 
 
@@ -121,7 +121,7 @@ def _entries(key: Any) -> list[Any]:
         if not isinstance(part, Array | list | tuple | range | Range) and kind_of(part) is not bool:
             raise IndexError("only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
         array = as_array(part, INT64 if isinstance(part, list | tuple) and not part else None)
-        if array.dtype.kind == "f":
+        if array.dtype.kind in "fc":
             raise IndexError("arrays used as indices must be of integer or boolean type")
         if array.dtype == BOOL and not array.ndim:
             raise Unsupported("a single boolean is used as an index")
@@ -168,7 +168,7 @@ def _basic(array: Array, entries: list[Any]) -> Array:
             shape.append(ONE)
             terms.append(Constant(None))
         elif isinstance(entry, Size):
-            position.append(_wrap_scalar(entry, array.sizes[len(position)], len(position)))
+            position.append(wrap_scalar(entry, array.sizes[len(position)], len(position)))
             terms.append(position[-1])
         else:
             part = entry if isinstance(entry, slice) else slice(None)
@@ -201,7 +201,8 @@ def _slice(first: Size | None, last: Size | None, step: int, extent: Size) -> tu
         return (low if step > 0 else high), extent
     start, stop = (clamp(first, low), clamp(last, high)) if step > 0 else (clamp(first, high), clamp(last, low))
     span = stop - start if step > 0 else start - stop
-    return start, sizes.ceil_div(larger(span, ZERO), abs(step))
+    length = sizes.ceil_div(larger(span, ZERO), abs(step))
+    return layout.abbreviate(start, "start", low, high), layout.abbreviate(length, "length", ZERO, extent)
 
 
 def _from_end(index: Size, extent: Size) -> Size:
@@ -209,7 +210,7 @@ def _from_end(index: Size, extent: Size) -> Size:
     return index - extent * sizes.maximum(sizes.minimum(index, 0), -1)
 
 
-def _wrap_scalar(index: Size, extent: Size, axis: int) -> Size:
+def wrap_scalar(index: Size, extent: Size, axis: int) -> Size:
     known = facts()
     if known.always_at_least(index, 0):
         if known.always_at_least(extent - 1, index):
@@ -236,7 +237,7 @@ def wrap(index: Array, extent: Size, axis: int) -> Array:
 def _affine(index: Array, extent: Size) -> Size | None:
     """An index array such as `arange(n)` as a function of `AXES`, if it is sure to be in range."""
     node = index.scalar or tracer().version(index.storage)
-    if node.op != "index":
+    if node.op != "index" or index.lenses:
         return None
     (value,) = sizes.apply_map(node.index, index.index)
     (probe,) = sizes.apply_map((value,), [size(Symbol("i", 0, n - 1)) for n in index.sizes])

@@ -38,7 +38,9 @@ def remap(array: Array, position: Sequence[Size], shape: Shape, strides: Shape, 
     if array.scalar:
         array = from_node(array.scalar, scalar=False)
     steps = array.steps if step is None else (*array.steps, step)
-    return replace(array, index=sizes.apply_map(array.index, position), sizes=shape, strides=strides, steps=steps)
+    result = replace(array, index=sizes.apply_map(array.index, position), sizes=shape, strides=strides, steps=steps)
+    tracer().views.append((array, result))
+    return result
 
 
 def permute(array: Array, order: Sequence[int]) -> Array:
@@ -92,7 +94,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 def _broadcast_size(a: Size, b: Size) -> Size:
     known = facts()
-    if known.same(b, 1) or known.same(a, b):
+    if known.same(b, 1) or _agree(a, b):
         return a
     if known.same(a, 1):
         return b
@@ -122,7 +124,7 @@ def broadcast(array: Array, shape: Shape) -> Array:
 def _source(have: Size, want: Size, position: Size) -> Size:
     """Where along an axis of length `have` to read, for a position along one of length `want`."""
     known = facts()
-    if known.same(have, want):
+    if _agree(have, want):
         return position
     if known.same(have, 1):
         return ZERO
@@ -149,6 +151,12 @@ def require_equal(a: Size, b: Size, message: str, error: type[Exception] = Value
             raise error(message)
     else:
         check(_equals(a, b), error, message)
+        tracer().remember(("equal", frozenset([a, b])), True)
+
+
+def _agree(a: Size, b: Size) -> bool:
+    """Whether two sizes are equal in every call, or have been checked to be."""
+    return facts().same(a, b) or bool(tracer().recall(("equal", frozenset([a, b]))))
 
 
 def require_at_least(a: Size, b: Size | int, error: type[Exception], message: str) -> None:
@@ -180,12 +188,22 @@ def check(condition: Node, error: type[BaseException], message: str, *values: No
 
 def bind(value: Node, name: str, lower: int | None = None, upper: int | None = None) -> Size:
     """A size for an int64 scalar that comes from data."""
-    if value.op == "index":
-        return value.index[0]
+    return value.index[0] if value.op == "index" else _symbol_for(value, name, lower, upper)
+
+
+def abbreviate(value: Size, name: str, lower: Size, upper: Size) -> Size:
+    """One symbol for a clamped size that depends on data. Spelled out in every access, it would help no analysis."""
+    from_data = any(tracer().recall(("from data", symbol)) for symbol in value.symbols)
+    clamped = any(part.kind in ("min", "max") for part in value.compounds())
+    return _symbol_for(size_node(value), name, lower, upper) if from_data and clamped else value
+
+
+def _symbol_for(value: Node, name: str, lower: Size | int | None, upper: Size | int | None) -> Size:
     if (symbol := tracer().recall(("bind", value))) is None:
         symbol = Symbol(value.origin.name or name, lower, upper)
         tracer().emit("bind", (value,), INT64, (), symbol=symbol)
         tracer().remember(("bind", value), symbol)
+        tracer().remember(("from data", symbol), True)
     return size(symbol)
 
 

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from polyjit.ops import products, reductions, registry, scatter, ufuncs
+from polyjit.ops import products, reductions, registry, scatter, special, ufuncs
 from polyjit.ops.registry import Definition
 
 UFUNC_METHODS: dict[str, Definition] = {
     "reduce": reductions.reduce,
     "accumulate": reductions.accumulate,
+    "reduceat": reductions.reduceat,
     "outer": products.ufunc_outer,
     "at": scatter.at,
 }
 
 
 def definition_of(function: Any) -> Definition | None:
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, np.ufunc) and owner in ufuncs.KERNELS and function.__name__ in UFUNC_METHODS:
-        return partial(UFUNC_METHODS[function.__name__], owner)
-    return registry.FUNCTIONS.get(function)
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if isinstance(owner, np.ufunc) and owner in ufuncs.KERNELS and name in UFUNC_METHODS:
+        return partial(UFUNC_METHODS[name], owner)
+    return _from_scipy(function, name) or registry.FUNCTIONS.get(function)
+
+
+def _from_scipy(function: Any, name: str) -> Definition | None:
+    """Whoever holds a function of SciPy's has imported it."""
+    module = sys.modules.get("scipy.special")
+    if name not in special.KERNELS | special.FUNCTIONS or getattr(module, name, None) != function:
+        return None
+    if name in special.FUNCTIONS:
+        return special.FUNCTIONS[name]
+    ufuncs.KERNELS[function] = special.KERNELS[name]
+    return partial(ufuncs.call, function)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,12 @@ def constant(value: Any, dtype: DType) -> Array:
     return from_node(tracer().emit("table", (), dtype, shape, contents=tuple(real.ravel().tolist())))
 
 
+def constant_value(array: Array) -> Any:
+    """The value of a constant scalar, and None for any other array."""
+    node = array.scalar
+    return node.value if node and node.op == "const" else None
+
+
 def positions(shape: Shape, value: Size) -> Array:
     """An int64 array that holds a function of `AXES`."""
     return from_node(tracer().emit("index", (), INT64, shape, index=(value,)))
@@ -58,6 +65,17 @@ def apply_in_order(function: str, *operands: Array, dtype: DType | None = None) 
 def cast(array: Array, dtype: DType) -> Array:
     """The array itself, if it has that dtype."""
     return array if array.dtype == dtype else apply("cast", array, dtype=dtype)
+
+
+def parts(array: Array) -> tuple[Array, Array]:
+    """Copies of the real and the imaginary part of a complex array."""
+    dtype = dtypes.part_of(array.dtype)
+    return apply("real", array, dtype=dtype), apply("imag", array, dtype=dtype)
+
+
+def join(real: Array, imag: Array) -> Array:
+    """The complex array with these parts."""
+    return apply("complex", real, imag, dtype=np.result_type(real.dtype, np.complex64))
 
 
 def snapshot(array: Array) -> Node:
@@ -114,14 +132,21 @@ def gather(array: Array, position: Shape, shape: Shape, operands: Sequence[Array
     """A new array of `array[position]`, where `position` may mention `OPERANDS`, which must be in range."""
     base = array.scalar or tracer().version(array.storage)
     args = (base, *(operand.read() for operand in operands))
-    node = tracer().emit("view", args, array.dtype, shape, index=sizes.apply_map(array.index, position))
-    return from_node(tracer().emit("map", (node,), array.dtype, shape, function="copy"))
+    node = tracer().emit("view", args, base.dtype, shape, index=sizes.apply_map(array.index, position))
+    return from_node(tracer().emit("map", (array.through_lenses(node),), array.dtype, shape, function="copy"))
 
 
 def scatter(array: Array, position: Shape, value: Array, operands: Sequence[Array], combine: str = "") -> None:
     """Put each element of `value` at `array[position]`, in C order."""
     if not array.writeable:
         raise ValueError("assignment destination is read-only")
+    while array.lenses:
+        (function, _), array = array.lenses[-1], replace(array, lenses=array.lenses[:-1])
+        if function in ("real", "imag"):
+            real, imag = parts(gather(array, position, value.sizes, operands))
+            value = join(value, imag) if function == "real" else join(real, value)
+        else:
+            value = apply(function, value, dtype=array.dtype)
     storage = array.storage
     args = (value.read(), *(operand.read() for operand in operands))
     old = tracer().writable_version(storage)

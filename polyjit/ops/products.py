@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.sizes import Shape
 from polyjit.ops import layout, primitives, registry, ufuncs
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_dtype, promoted
-from polyjit.ops.registry import defines
+from polyjit.ops.conversion import as_array, as_dtype, promoted, widened
+from polyjit.ops.registry import defines, xp
 from polyjit.ops.reshape import reshape
 from polyjit.ops.views import moveaxis
 
@@ -20,10 +21,14 @@ _MISMATCH = "the operands of a product differ in the size of the summed axis"
 
 def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
     """The C-ordered sum, over the last `summed` axes of `shape`, of a product of operands that broadcast to it."""
+    a, b = (widened(primitives.cast(side, as_dtype(dtype))) for side in (a, b))
+    if dtype.kind == "c":
+        (x, y), (u, v) = primitives.parts(a), primitives.parts(b)
+        product = partial(contract, shape=shape, summed=summed, dtype=x.dtype)
+        return primitives.join(product(x, u) - product(y, v), product(x, v) + product(y, u))
     times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
-    factors = (layout.broadcast(primitives.cast(side, as_dtype(dtype)), shape) for side in (a, b))
-    terms = primitives.apply_in_order(times, *factors)
-    return primitives.reduce(plus, terms, range(len(shape) - summed, len(shape)))
+    terms = primitives.apply_in_order(times, layout.broadcast(a, shape), layout.broadcast(b, shape))
+    return primitives.cast(primitives.reduce(plus, terms, range(len(shape) - summed, len(shape))), dtype)
 
 
 @defines(np.matmul, np.linalg.matmul)
@@ -38,14 +43,14 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Array:
     if a.ndim > 1 and b.ndim > 1:
         a, b = layout.insert_axes(a, [a.ndim - 1]), layout.insert_axes(b, [b.ndim - 2])
     shape = (*layout.broadcast_shapes(a.sizes[:-1], b.sizes[:-1]), a.sizes[-1])
-    return ufuncs.deliver(contract(a, b, shape, 1, dtype), out)
+    return ufuncs.deliver(contract(a, b, shape, 1, dtype), out, "same_kind")
 
 
 @defines(np.dot, method="dot")
 def dot(a: Any, b: Any, out: Any = None) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        return ufuncs.deliver(ufuncs.call(np.multiply, left, right), out)
+        return ufuncs.deliver(xp.multiply(left, right), out)
     return ufuncs.deliver(inner(left, moveaxis(right, -2, -1) if right.ndim > 1 else right), out)
 
 
@@ -53,7 +58,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Array:
 def inner(a: Any, b: Any, /) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        return ufuncs.call(np.multiply, left, right)
+        return xp.multiply(left, right)
     layout.require_equal(left.sizes[-1], right.sizes[-1], _MISMATCH)
     spread = layout.insert_axes(left, range(left.ndim - 1, left.ndim + right.ndim - 2))
     return contract(spread, right, (*left.sizes[:-1], *right.sizes), 1, promoted(left, right))
@@ -61,14 +66,15 @@ def inner(a: Any, b: Any, /) -> Array:
 
 @defines(np.vdot)
 def vdot(a: Any, b: Any, /) -> Array:
-    return inner(reshape(a, -1), reshape(b, -1))
+    return inner(reshape(a, -1).conj(), reshape(b, -1))
 
 
 @defines(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Array:
-    return ufuncs.call(np.multiply, reshape(a, (-1, 1)), reshape(b, (1, -1)), out=out)
+    return xp.multiply(reshape(a, (-1, 1)), reshape(b, (1, -1)), out=out)
 
 
-def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, /) -> Any:
+def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
     left, right = as_array(a), as_array(b)
-    return registry.FUNCTIONS[ufunc](layout.insert_axes(left, range(left.ndim, left.ndim + right.ndim)), right)
+    left = layout.insert_axes(left, range(left.ndim, left.ndim + right.ndim))
+    return registry.invoke(f"np.{ufunc.__name__}.outer", registry.FUNCTIONS[ufunc], left, right, **options)

@@ -11,15 +11,15 @@ import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, FLOAT64
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64
 from polyjit.ops import scalars
 from polyjit.ops.arithmetic import require_in_range
 from polyjit.ops.array import Array, Symbolic
 from polyjit.ops.conversion import Range, as_array, as_size, is_symbolic
 from polyjit.ops.elementwise import isfinite, isinf, isnan, where
-from polyjit.ops.primitives import apply
-from polyjit.ops.registry import FUNCTIONS, defines
-from polyjit.ops.scalars import PyBool, PyFloat, PyScalar, int_size, kind_of, python_int, to_array, truth
+from polyjit.ops.primitives import apply, join
+from polyjit.ops.registry import FUNCTIONS, defines, xp
+from polyjit.ops.scalars import PyBool, PyComplex, PyFloat, PyScalar, int_size, kind_of, python_int, to_array, truth
 from polyjit.ops.tracer import facts
 
 defines(bool)(lambda value=False, /: truth(value))
@@ -42,6 +42,13 @@ def _number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _real_number(value: Any) -> Any:
+    number = _number(value)
+    if kind_of(number) is complex:
+        raise Unsupported("a complex number is used where Python needs a real one")
+    return number
+
+
 @defines(len)
 def length(value: Any, /) -> Any:
     if isinstance(value, Range):
@@ -62,7 +69,7 @@ def make_range(*args: Any) -> range | Range:
 
 
 def _round_to_int(rounding: Callable[[Any], int], value: Any) -> Any:
-    number = _number(value)
+    number = _real_number(value)
     if isinstance(number, PyFloat):
         return scalars.to_int(number, rounding)
     return python_int(int_size(number)) if isinstance(number, PyScalar) else rounding(number)
@@ -81,17 +88,33 @@ def to_int(value: Any = 0, /, *base: Any) -> Any:
 def round_(number: Any, ndigits: Any = None) -> Any:
     if isinstance(number, Array) and not number.scalar:
         raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    if isinstance(number, Array) and ndigits is not None:
+        return xp.round(number, ndigits)
     return _round_to_int(round, number) if ndigits is None else round(scalars.fixed(number), scalars.fixed(ndigits))
 
 
 @defines(float)
 def to_float(value: Any = 0.0, /) -> Any:
-    number = _number(value)
+    number = _real_number(value)
     if isinstance(number, PyFloat):
         return number
     if isinstance(number, PyScalar):
         return PyFloat(to_array(number, FLOAT64), scalars.evaluate_on_entry(float, number))
     return float(number)
+
+
+@defines(complex)
+def to_complex(real: Any = 0, imag: Any = None) -> Any:
+    numbers = [_number(part) for part in (real, imag) if part is not None]
+    if not is_symbolic(numbers):
+        return complex(*numbers)
+    if imag is None:
+        value = to_array(numbers[0], COMPLEX128)
+    else:
+        if complex in map(kind_of, numbers):
+            raise Unsupported("`complex` of two numbers takes real ones only")
+        value = join(*(to_array(number, FLOAT64) for number in numbers))
+    return PyComplex(value, scalars.evaluate_on_entry(complex, *numbers))
 
 
 @defines(divmod)
@@ -107,7 +130,7 @@ def select(condition: bool | PyBool, a: Any, b: Any) -> Any:
     if None in kinds:
         return where(condition.value, a, b)
     # The type cannot depend on data, so an int beside a float becomes a float.
-    dtype = np.dtype(float if float in kinds else int if int in kinds else bool)
+    dtype = np.result_type(*(kind for kind in kinds if kind))
     return scalars.from_array(apply("where", condition.value, to_array(a, dtype), to_array(b, dtype)))
 
 
@@ -127,7 +150,7 @@ def pick_extreme(largest: bool, items: list[Any], key: Callable[[Any], Any] | No
 
 
 def _real_function(python: Callable[..., Any], compute: Callable[..., Array], /, *args: Any) -> Any:
-    numbers = [_number(arg) for arg in args]
+    numbers = [_real_number(arg) for arg in args]
     if not is_symbolic(numbers):
         return python(*numbers)
     operands = [to_array(number, FLOAT64) for number in numbers]
@@ -144,43 +167,13 @@ def _log(x: Array, base: Array | None = None) -> Array:
 
 
 _POLES = {"log", "log2", "log10", "log1p", "atanh"}
-_TOTAL = {
-    "fabs",
-    "tanh",
-    "atan",
-    "atan2",
-    "asinh",
-    "erf",
-    "erfc",
-    "cbrt",
-    "copysign",
-    "hypot",
-    "radians",
-    "degrees",
-}
+_TOTAL = {"fabs", "tanh", "atan", "atan2", "asinh", "erf", "erfc", "cbrt", "copysign", "hypot", "radians", "degrees"}
 _RENAMED = {"fabs": "absolute", "pow": "power", "atan2": "arctan2"} | {
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 }
 _SAME = [
-    "sqrt",
-    "cbrt",
-    "exp",
-    "exp2",
-    "expm1",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "erf",
-    "erfc",
-    "copysign",
-    "fmod",
-    "hypot",
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"),
+    *("erf", "erfc", "copysign", "fmod", "hypot"),
 ]
 _COMPUTE: dict[str, Callable[..., Array]] = {
     **{name: partial(apply, _RENAMED.get(name, name)) for name in [*_SAME, *_RENAMED]},

@@ -1,4 +1,4 @@
-"""Reductions and running totals."""
+"""Reductions and running totals by a ufunc."""
 
 from __future__ import annotations
 
@@ -7,31 +7,38 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.errors import Unsupported
 from polyjit.ir import dtypes, functions, sizes
-from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
-from polyjit.ir.sizes import AXES, Size, size
-from polyjit.ops import layout, masks, primitives, registry
+from polyjit.ir.dtypes import BOOL, INT64, DType
+from polyjit.ir.sizes import AXES, ONE, ZERO, size
+from polyjit.ops import control, layout, masks, primitives, scalars
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_axes, as_axis, optional_dtype
-from polyjit.ops.elementwise import ON_BOOLEANS, isnan, square, where
+from polyjit.ops.conversion import as_array, as_axes, as_axis, as_dtype, optional_dtype
+from polyjit.ops.elementwise import ON_BOOLEANS, where
 from polyjit.ops.primitives import apply, cast, constant
-from polyjit.ops.registry import defines
-from polyjit.ops.reshape import reshape
+from polyjit.ops.registry import FUNCTIONS, defines, xp
 from polyjit.ops.scalars import python_int
-from polyjit.ops.ufuncs import deliver
+from polyjit.ops.ufuncs import as_mask, deliver, output
+
+Axes = tuple[int, ...]
 
 
-def _reducer(ufunc: np.ufunc, array: Array, dtype: Any) -> tuple[str, DType]:
-    """The graph's function for a ufunc, and the type that NumPy reduces in."""
-    result = ufunc.reduce(np.zeros(1, array.dtype), dtype=optional_dtype(dtype)).dtype
+def _result_type(ufunc: np.ufunc, array: Array, axes: Axes, dtype: Any, out: Any) -> DType:
+    """NumPy also tells whether this ufunc can reduce over these axes at all."""
+    if dtype is None and (target := output(out)) is not None and not ufunc.__name__.startswith("logical_"):
+        dtype = np.result_type(array.dtype, target.dtype)
+    sample = np.ones((1,) * array.ndim, array.dtype)
+    return as_dtype(ufunc.reduce(sample, axes, optional_dtype(dtype)).dtype)
+
+
+def _reducer(ufunc: np.ufunc, dtype: DType) -> str | None:
+    """The graph's function for a ufunc, if it has one that may run in any order."""
     name = ufunc.__name__.replace("logical_", "bitwise_")
-    if name not in functions.REDUCERS:
-        raise Unsupported(f"reducing with `np.{ufunc.__name__}` is not supported")
-    return (ON_BOOLEANS.get(name, name) if result == BOOL else name), result
+    if name not in functions.REDUCERS or (dtype.kind == "c" and name != "add"):
+        return None
+    return ON_BOOLEANS.get(name, name) if dtype == BOOL else name
 
 
-def _axes(axis: Any, array: Array) -> tuple[int, ...]:
+def reduced_axes(axis: Any, array: Array) -> Axes:
     if not array.ndim and type(axis) is int and axis in (0, -1):
         return ()
     if isinstance(axis, list):
@@ -39,12 +46,9 @@ def _axes(axis: Any, array: Array) -> tuple[int, ...]:
     return as_axes(axis, array.ndim)
 
 
-def _count(array: Array, axes: tuple[int, ...]) -> Size:
-    return sizes.product(array.sizes[axis] for axis in axes)
-
-
-def _finish(result: Array, axes: tuple[int, ...], keepdims: Any, out: Any) -> Array:
-    return deliver(layout.insert_axes(result, axes) if keepdims else result, out)
+def finish(result: Array, axes: Axes, keepdims: Any, out: Any) -> Array:
+    casting = "same_kind" if result.dtype.kind in "bfc" else "no"  # NumPy would wrap each partial result
+    return deliver(layout.insert_axes(result, axes) if keepdims else result, out, casting)
 
 
 def reduce(
@@ -59,32 +63,94 @@ def reduce(
     where: Any = True,
 ) -> Array:
     operand = as_array(array)
-    axes = _axes(axis, operand)
-    function, result_type = _reducer(ufunc, operand, dtype)
-    if ufunc.identity is None and initial is None:
-        if where is not True:
+    axes = reduced_axes(axis, operand)
+    result_type = _result_type(ufunc, operand, axes, dtype, out)
+    mask = None if where is True else layout.broadcast(as_mask(where), operand.sizes)
+    start = None if initial is None else as_array(initial, result_type)
+    if start is not None and start.ndim:
+        raise ValueError("`initial` must be a scalar")
+    if ufunc.identity is None and start is None:
+        if mask is not None:
             raise ValueError("a reduction without an identity needs `initial` to use `where`")
+        message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         for k in axes:
-            message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
             layout.require_at_least(operand.sizes[k], 1, ValueError, message)
-    over = axes
-    if where is True and axes and (selection := masks.selection(operand)):
-        operand, where, over = selection.values, selection.mask, tuple(range(selection.mask.ndim))
-    operand = cast(operand, result_type)
-    if where is not True:
-        if as_array(where).dtype != BOOL:
-            raise TypeError("`where` must be boolean")
-        neutral = constant(functions.identity(function, result_type), result_type)
-        operand = apply("where", layout.broadcast(as_array(where), operand.sizes), operand, neutral)
-    result = primitives.reduce(function, operand, over)
-    if not over and function == "add":
-        result = result + 0  # a sum starts from 0.0, which absorbs -0.0
-    if initial is not None:
-        result = apply(function, as_array(initial, result_type), result)
-    return _finish(result, axes, keepdims, out)
+    if (function := _reducer(ufunc, result_type)) is not None:
+        result = _in_any_order(function, operand, axes, mask, result_type)
+    elif ufunc in (np.fmax, np.fmin) and result_type.kind != "c":
+        result = _skipping_nan(ufunc, cast(operand, result_type), axes, mask)
+    else:
+        return finish(_in_turn(ufunc, cast(operand, result_type), axes, mask, start), axes, keepdims, out)
+    return finish(result if start is None else FUNCTIONS[ufunc](start, result), axes, keepdims, out)
 
 
-def _with_dtype(
+def _in_any_order(function: str, operand: Array, axes: Axes, mask: Array | None, dtype: DType) -> Array:
+    if mask is None and axes and (selection := masks.selection(operand)):
+        operand, mask, axes = selection.values, selection.mask, tuple(range(selection.mask.ndim))
+    operand = cast(operand, dtype)
+    if mask is not None:
+        operand = apply("where", mask, operand, constant(functions.identity(function, dtype), dtype))
+    result = primitives.reduce(function, operand, axes)
+    return result + 0 if function == "add" and not axes else result  # a sum starts from 0.0, which absorbs -0.0
+
+
+def _skipping_nan(ufunc: np.ufunc, operand: Array, axes: Axes, mask: Array | None) -> Array:
+    counts = operand == operand if mask is None else (operand == operand) & mask
+    function = _reducer(np.maximum if ufunc is np.fmax else np.minimum, operand.dtype)
+    assert function
+    result = _in_any_order(function, operand, axes, counts, operand.dtype)
+    return where(xp.any(counts, axes), result, np.nan) if operand.dtype.kind == "f" else result
+
+
+def _in_turn(ufunc: np.ufunc, operand: Array, axes: Axes, mask: Array | None, start: Array | None) -> Array:
+    """A loop along the reduced axes, with a whole-array step."""
+
+    def as_rows(array: Array) -> Array:
+        moved = xp.moveaxis(array, axes, tuple(range(len(axes))))
+        return xp.reshape(moved, (python_int(sizes.product(moved.sizes[: len(axes)])), *moved.shape[len(axes) :]))
+
+    rows, chosen = as_rows(operand), None if mask is None else as_rows(mask)
+    if start is None and ufunc.identity is not None:
+        start = constant(ufunc.identity, operand.dtype)
+    total = primitives.copy(control.row(rows, ZERO) if start is None else layout.broadcast(start, rows.sizes[1:]))
+    with control.loop(rows.sizes[0], ONE if start is None else ZERO) as k:
+        FUNCTIONS[ufunc](total, control.row(rows, k), out=total, where=chosen is None or control.row(chosen, k))
+    return total if total.ndim else primitives.as_scalar(total)
+
+
+def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
+    operand = as_array(array)
+    along = as_axis(axis, operand.ndim)
+    operand = cast(operand, _result_type(ufunc, operand, (along,), dtype, out))
+    if (function := _reducer(ufunc, operand.dtype)) is not None:
+        return deliver(primitives.scan(function, operand, along), out)
+    result = primitives.copy(operand)
+    rows = xp.moveaxis(result, along, 0)
+    with control.loop(rows.sizes[0], ONE) as k:
+        FUNCTIONS[ufunc](control.row(rows, k - 1), control.row(rows, k), out=control.row(rows, k))
+    return deliver(result, out)
+
+
+def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
+    operand, starts = as_array(array), as_array(indices, INT64 if isinstance(indices, list | tuple) else None)
+    if starts.ndim != 1 or not np.can_cast(starts.dtype, INT64):
+        raise TypeError("the indices must be a one-dimensional array of integers")
+    along, starts = as_axis(axis, operand.ndim), cast(starts, INT64)
+    rows, length = xp.moveaxis(operand, along, 0), operand.shape[along]
+    scalars.require((starts >= 0) & (starts < length), IndexError, f"index out-of-bounds in {ufunc.__name__}.reduceat")
+    counts = xp.maximum(xp.append(starts, length)[1:] - starts, 1)
+    shape = (*operand.sizes[:along], *starts.sizes, *operand.sizes[along + 1 :])
+    result = primitives.empty(shape, _result_type(ufunc, operand, (along,), dtype, out))
+    with control.loop(starts.sizes[0]) as k:
+        first = layout.bind(primitives.snapshot(control.row(starts, k)), "first", lower=0)
+        count = layout.bind(primitives.snapshot(control.row(counts, k)), "count", lower=1)
+        position = [first + AXES[0], *sizes.identity_map(rows.ndim)[1:]]
+        segment = layout.view(rows, position, (count, *rows.sizes[1:]))
+        primitives.assign(control.row(xp.moveaxis(result, along, 0), k), reduce(ufunc, segment, 0, dtype))
+    return deliver(result, out)
+
+
+def _total(
     ufunc: np.ufunc,
     /,
     a: Any,
@@ -117,92 +183,55 @@ def _logical(
     return reduce(ufunc, a, axis, None, out, keepdims, None, where)
 
 
-total = defines(np.sum, method="sum")(partial(_with_dtype, np.add))
-defines(np.prod, method="prod")(partial(_with_dtype, np.multiply))
+defines(np.sum, method="sum")(partial(_total, np.add))
+defines(np.prod, method="prod")(partial(_total, np.multiply))
 defines(np.max, np.amax, method="max")(partial(_extreme, np.maximum))
 defines(np.min, np.amin, method="min")(partial(_extreme, np.minimum))
+defines(np.nanmax)(partial(_extreme, np.fmax))
+defines(np.nanmin)(partial(_extreme, np.fmin))
 defines(np.any, method="any")(partial(_logical, np.logical_or))
 defines(np.all, method="all")(partial(_logical, np.logical_and))
 
 
-def _real_dtype(array: Array, dtype: Any) -> DType:
-    wanted = optional_dtype(dtype)
-    if wanted is not None and wanted.kind != "f":
-        raise Unsupported(f"the argument `dtype={wanted}` is not supported here")
-    return wanted if wanted is not None else array.dtype if array.dtype.kind == "f" else FLOAT64
-
-
-@defines(np.mean, method="mean")
-def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Array:
-    array = as_array(a)
-    axes = as_axes(axis, array.ndim)
-    sums: Any = total(array, axes, _real_dtype(array, dtype))
-    return _finish(sums / python_int(_count(array, axes)), axes, keepdims, out)
-
-
-@defines(np.var, method="var")
-def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Array:
-    array: Any = as_array(a)
-    axes = as_axes(axis, array.ndim)
-    # Two passes, as NumPy makes: the mean of squares less the square of the mean cancels badly.
-    deviation = array - mean(array, axes, dtype, keepdims=len(axes) < array.ndim)
-    sums: Any = total(deviation * deviation, axes, _real_dtype(array, dtype))
-    freedom = python_int(_count(array, axes)) - ddof
-    if type(ddof) is not int or ddof > 0:
-        freedom = cast(registry.FUNCTIONS[np.maximum](freedom, 0), sums.dtype)
-    return _finish(sums / freedom, axes, keepdims, out)
-
-
-@defines(np.std, method="std")
-def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False) -> Array:
-    return deliver(apply("sqrt", var(a, axis, dtype, None, ddof, keepdims)), out)
-
-
 def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
     """The extreme, and then the least position that holds it. Both passes are plain reductions."""
-    array: Any = as_array(a)
-    axes = _axes(axis, array) if axis is None or not array.ndim else (as_axis(axis, array.ndim),)
+    array = as_array(a)
+    axes = reduced_axes(axis, array) if axis is None or not array.ndim else (as_axis(axis, array.ndim),)
     found = array == reduce(ufunc, array, axes, keepdims=True)
-    if array.dtype.kind == "f":
-        found = found | isnan(array)
+    if array.dtype.kind in "fc":
+        found = found | xp.isnan(array)
     steps = sizes.contiguous_strides(tuple(array.sizes[k] for k in axes))
-    flat = sum((size(AXES[k]) * step for k, step in zip(axes, steps, strict=True)), sizes.ZERO)
+    flat = sum((size(AXES[k]) * step for k, step in zip(axes, steps, strict=True)), ZERO)
     order = layout.memory_order(found)
     in_memory = sizes.apply_map((flat,), [size(AXES[order.index(k)]) for k in range(array.ndim)])[0]
     places = layout.unpermute(primitives.positions(tuple(array.sizes[k] for k in order), in_memory), order)
     result = primitives.reduce("minimum", where(found, places, dtypes.limits(INT64)[1]), axes)
-    return _finish(result, axes, keepdims, out)
+    return finish(result, axes, keepdims, out)
 
 
 defines(np.argmax, method="argmax")(partial(_position_of, np.maximum))
 defines(np.argmin, method="argmin")(partial(_position_of, np.minimum))
 
 
-@defines(np.ptp)
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Array:
-    high, low = (reduce(ufunc, a, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
-    return deliver(registry.FUNCTIONS[np.subtract](high, low), out)
-
-
-@defines(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Array:
-    registry.only("ord", ord, None)
-    array = as_array(x)
-    if axis is not None and len(as_axes(axis, array.ndim)) > 2:
-        raise ValueError("improper number of dimensions to norm")
-    return apply("sqrt", total(square(cast(array, _real_dtype(array, None))), axis, keepdims=keepdims))
-
-
-def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
-    operand = as_array(array)
-    function, result_type = _reducer(ufunc, operand, dtype)
-    return deliver(primitives.scan(function, cast(operand, result_type), as_axis(axis, operand.ndim)), out)
-
-
 def _running(ufunc: np.ufunc, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
     flat = axis is None or not as_array(a).ndim
-    return accumulate(ufunc, reshape(a, -1) if flat else a, 0 if axis is None else axis, dtype, out)
+    return accumulate(ufunc, xp.reshape(a, -1) if flat else a, 0 if axis is None else axis, dtype, out)
+
+
+def _cumulative(
+    ufunc: np.ufunc, x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
+) -> Array:
+    if axis is None and as_array(x).ndim > 1:
+        raise ValueError("for arrays which have more than one dimension `axis` is required")
+    result = _running(ufunc, x, axis, dtype)
+    if include_initial:
+        along = 0 if axis is None else as_axis(axis, result.ndim)
+        shape = (*result.shape[:along], 1, *result.shape[along + 1 :])
+        result = xp.concatenate([xp.full(shape, ufunc.identity, result.dtype), result], along)
+    return deliver(result, out)
 
 
 defines(np.cumsum, method="cumsum")(partial(_running, np.add))
 defines(np.cumprod, method="cumprod")(partial(_running, np.multiply))
+defines(np.cumulative_sum)(partial(_cumulative, np.add))
+defines(np.cumulative_prod)(partial(_cumulative, np.multiply))

@@ -5,9 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
 
 from polyjit.errors import Unsupported
+
+if TYPE_CHECKING:
+    from polyjit.ops.array import Array
 
 Definition = Callable[..., Any]
 D = TypeVar("D", bound=Definition)
@@ -15,6 +20,17 @@ D = TypeVar("D", bound=Definition)
 FUNCTIONS: dict[Any, Definition] = {}
 METHODS: dict[str, Definition] = {}
 ATTRIBUTES: dict[str, Definition] = {}
+
+
+class _Namespace:
+    """NumPy's functions as we define them, so that one definition can use another as NumPy code would."""
+
+    def __getattr__(self, name: str) -> Callable[..., Array]:
+        function = getattr(np, name)
+        return lambda *args, **kwargs: FUNCTIONS[function](*args, **kwargs)
+
+
+xp = _Namespace()
 
 
 def defines(*functions: Any, method: str = "", attribute: str = "") -> Callable[[D], D]:

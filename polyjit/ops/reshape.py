@@ -17,7 +17,8 @@ from polyjit.ops import layout, primitives, registry
 from polyjit.ops.array import Array, Step
 from polyjit.ops.conversion import as_array, as_sizes
 from polyjit.ops.layout import tuple_term
-from polyjit.ops.registry import defines
+from polyjit.ops.registry import defines, xp
+from polyjit.ops.scalars import python_int
 from polyjit.ops.tracer import facts
 
 Group = tuple[list[int], list[int]]  # axes of the old shape and of the new one that span the same elements
@@ -25,8 +26,10 @@ Group = tuple[list[int], list[int]]  # axes of the old shape and of the new one 
 
 @defines(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str = "C") -> Array:
-    registry.only("order", order, "C")
+    registry.only("order", order, "C", "F")
     array = as_array(a)
+    if order == "F":
+        return xp.transpose(reshape(array.T, [python_int(extent) for extent in reversed(as_sizes(shape))]))
     new = _complete(as_sizes(shape), product(array.sizes))
     if array.scalar and not new:
         return array
@@ -131,13 +134,13 @@ def _reshape_method(array: Array, *shape: Any, order: str = "C") -> Array:
 
 @defines(np.ravel, method="ravel")
 def ravel(a: Any, order: str = "C") -> Array:
-    registry.only("order", order, "C")
-    return reshape(contiguous(as_array(a)), -1)
+    registry.only("order", order, "C", "F")
+    return reshape(contiguous(as_array(a) if order == "C" else xp.transpose(a)), -1)
 
 
 @defines(method="flatten")
 def flatten(array: Array, order: str = "C") -> Array:
-    return reshape(primitives.copy(array, range(array.ndim)), -1, order)
+    return ravel(xp.copy(array, order), order)
 
 
 def contiguous(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Python's ints, floats and bools while they are symbolic. They keep Python's rules, not NumPy's."""
+"""Python's numbers while they are symbolic. They keep Python's rules, not NumPy's."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from fractions import Fraction
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import Size, SizeLike
-from polyjit.ops import layout
+from polyjit.ops import layout, registry
 from polyjit.ops.array import Array, Symbolic
 from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.tracer import facts, tracer
@@ -52,7 +54,11 @@ class PyScalar(Symbolic):
     def __repr__(self) -> str:
         return repr(fixed(self))
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
+        if name in ("real", "imag"):
+            return getattr(registry.xp, name)(self)
+        if name == "conjugate":
+            return lambda: from_array(registry.xp.conjugate(self)) if self.kind is complex else self.real
         if hasattr(self.kind, name) and not name.startswith("__"):
             raise Unsupported(f"`{self.kind.__name__}.{name}` is not supported on a value that varies")
         raise AttributeError(name)
@@ -75,6 +81,13 @@ class PyFloat(PyScalar):
         self.value, self.known = value, known
 
 
+class PyComplex(PyScalar):
+    kind = complex
+
+    def __init__(self, value: Array, known: Known | None = None) -> None:
+        self.value, self.known = value, known
+
+
 class PyBool(PyScalar):
     """A condition that depends on data or on a loop index. One that is known on entry is guarded at once."""
 
@@ -85,24 +98,25 @@ class PyBool(PyScalar):
         self.nonnegative = nonnegative  # the same condition, where it compares integers
 
 
-Number = int | float | PyScalar
+Number = int | float | complex | PyScalar
 
 
-def python_int(value: SizeLike) -> int | PyInt:
+def python_int(value: SizeLike) -> Any:
+    """An `int`, or a `PyInt`, which has the same operators."""
     value = facts().normal(value)
     return PyInt(value) if value.constant is None else value.constant
 
 
 def kind_of(value: Any) -> type | None:
-    """`bool`, `int` or `float` for a Python number."""
+    """`bool`, `int`, `float` or `complex` for a Python number."""
     kind = value.kind if isinstance(value, PyScalar) else type(value)
-    return kind if kind in (bool, int, float) else None
+    return kind if kind in (bool, int, float, complex) else None
 
 
 def known(value: Any) -> Known | None:
     if isinstance(value, PyInt):
         return Known(facts().value(value.value), value.value) if facts().known(value.value) else None
-    if isinstance(value, PyFloat):
+    if isinstance(value, PyFloat | PyComplex):
         return value.known
     if isinstance(value, Array):
         return None if value.entry_value is None or value.base is None else Known(value.entry_value, value.base)
@@ -165,15 +179,25 @@ def beyond_int64(number: PyInt) -> bool:
     if any(map(facts().known, risky)):
         return True
     for part in risky:
-        estimate = constant(0, FLOAT64)
-        for monomial, factor in part.terms:
-            term = constant(factor, FLOAT64)
-            for atom in monomial:
-                term = apply("multiply", term, cast(positions((), sizes.size(atom)), FLOAT64))
-            estimate = apply("add", estimate, term)
-        fits = apply("less", apply("absolute", estimate), constant(INT_LIMIT - 2**20, FLOAT64))
-        layout.check(fits.read(), OverflowError, "a Python integer outgrew 64 bits in compiled code")
+        if not tracer().recall(("fits int64", part)):
+            require(_fits_int64(part), OverflowError, "a Python integer outgrew 64 bits in compiled code")
+            tracer().remember(("fits int64", part), True)
     return False
+
+
+def _fits_int64(value: Size) -> Array:
+    slope, rest = value.split(value.atoms[0])
+    if slope.constant and rest.constant is not None:  # solve for the one unknown
+        step, offset = slope.constant, rest.constant
+        ends = [Fraction(end - offset, step) for end in (-INT_LIMIT, INT_LIMIT - 1)]
+        low, high, unknown = math.ceil(min(ends)), math.floor(max(ends)), positions((), sizes.size(value.atoms[0]))
+        tests = [unknown >= low] * (low > -INT_LIMIT) + [unknown <= high] * (high < INT_LIMIT - 1)
+        return reduce(operator.and_, tests or [constant(True, BOOL)])
+    terms = []
+    for monomial, factor in value.terms:
+        factors = [cast(positions((), sizes.size(atom)), FLOAT64) for atom in monomial]
+        terms.append(reduce(operator.mul, factors + [constant(factor, FLOAT64)] * (factor != 1 or not factors)))
+    return abs(reduce(operator.add, terms)) < float(INT_LIMIT - 2**20)
 
 
 def to_array(value: Number, dtype: DType) -> Array:
@@ -184,10 +208,12 @@ def to_array(value: Number, dtype: DType) -> Array:
         whole = positions((), value.value)
         if dtype.kind in "iu" and dtype != INT64:
             _require_range(value, whole, dtype)
-        return cast(cast(whole, FLOAT64) if dtype.kind == "f" else whole, dtype)
+        return cast(cast(whole, FLOAT64) if dtype.kind in "fc" else whole, dtype)
     if isinstance(value, PyFloat) and dtype.kind in "iu":
         return to_array(to_int(value), dtype)
-    return cast(value.value, dtype) if isinstance(value, PyFloat | PyBool) else constant(value, dtype)
+    if isinstance(value, PyComplex) and dtype.kind not in "bc":
+        raise TypeError("a Python complex number cannot become a real one")
+    return cast(value.value, dtype) if isinstance(value, PyFloat | PyComplex | PyBool) else constant(value, dtype)
 
 
 def _require_range(value: PyInt, whole: Array, dtype: DType) -> None:
@@ -203,15 +229,16 @@ def _require_range(value: PyInt, whole: Array, dtype: DType) -> None:
         layout.check(apply("bitwise_and", above, below).read(), OverflowError, message, whole.read())
 
 
-def from_array(value: Array) -> Number:
+def from_array(value: Array) -> Any:
     """A 0-d array's `item()`."""
-    convert = {"b": bool, "f": float}.get(value.dtype.kind, int)
+    convert = {"b": bool, "f": float, "c": complex}.get(value.dtype.kind, int)
     entry = evaluate_on_entry(convert, value)
+    if convert is complex:
+        return PyComplex(apply("cast", value, dtype=COMPLEX128), entry)
     if convert is float:
         return PyFloat(apply("cast", value, dtype=FLOAT64), entry)
     if entry is not None:
-        result: Number = entry_scalar(entry)
-        return result
+        return entry_scalar(entry)
     if convert is bool:
         return PyBool(apply("copy", value))
     whole = apply("cast", value, dtype=INT64)
@@ -227,10 +254,9 @@ def require(condition: Array, error: type[Exception], message: str) -> None:
     layout.check(condition.read(), error, message)
 
 
-def to_int(value: PyFloat, rounding: Callable[[float], int] = math.trunc) -> Number:
+def to_int(value: PyFloat, rounding: Callable[[float], int] = math.trunc) -> Any:
     if (entry := evaluate_on_entry(rounding, value)) is not None:
-        result: Number = entry_scalar(entry)
-        return result
+        return entry_scalar(entry)
     real = value.value
     require(apply("equal", real, real), ValueError, "cannot convert float NaN to integer")
     finite = apply("less", apply("absolute", real), constant(INT_LIMIT, FLOAT64))

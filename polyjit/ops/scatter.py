@@ -8,15 +8,14 @@ import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, FLOAT64, INT64
+from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT64, INT64, DType
 from polyjit.ir.sizes import AXES, OPERANDS, size
-from polyjit.ops import indexing, layout, primitives, registry, scalars, ufuncs
-from polyjit.ops.array import Array, from_node
+from polyjit.ops import control, indexing, layout, primitives, registry, scalars, ufuncs
+from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axis, as_shape
 from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.registry import defines
 from polyjit.ops.reshape import reshape
-from polyjit.ops.tracer import Scope, tracer
 
 
 @defines(np.take, method="take")
@@ -24,7 +23,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     array = reshape(a, -1) if axis is None else as_array(a)
     along = 0 if axis is None else as_axis(axis, array.ndim)
     index: Any = as_array(indices, INT64 if isinstance(indices, list | tuple) else None)
-    if index.dtype.kind == "f":
+    if index.dtype.kind in "fc":
         raise TypeError("indices must be integers")
     index = cast(index, INT64)
     registry.only("mode", mode, "raise", "wrap", "clip")
@@ -70,7 +69,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     picked = indexing.subscript(a, indices)
     operands = [a] if b is None else [a, as_array(b)]
     types = ufunc.resolve_dtypes((*(operand.dtype for operand in operands), None))
-    function = _as_primitive(ufunc, types)
+    function = None if a.lenses else _as_primitive(ufunc, types, a.dtype)
     if function is None:
         _apply_in_turn(ufunc, picked, operands[1:])
         return
@@ -78,41 +77,36 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     primitives.scatter(picked.array, picked.position, update, picked.operands, function)
 
 
-def _as_primitive(ufunc: np.ufunc, types: tuple[Any, ...]) -> str | None:
-    """The one function of the graph that this binary ufunc comes down to, if there is one."""
-    if ufunc.nin != 2:
+def _as_primitive(ufunc: np.ufunc, types: tuple[DType, ...], target: DType) -> str | None:
+    """The one function of the graph by which a store can do this update, if there is one."""
+    if ufunc.nin != 2 or target == FLOAT16 or (types[0].kind == "c" and target != types[0]):
         return None
-    with tracer().inside(Scope()) as scope:
-        left, right = (from_node(tracer().node("param", (), dtype, ())) for dtype in types[:2])
-        node = ufuncs.KERNELS[ufunc](left, right).read()
-    alone = len(scope.nodes) == 1 and node.op == "map" and node.args == (left.scalar, right.scalar)
-    return node.function if alone else None
+    return ufuncs.primitive_of(ufunc, types)
 
 
 def _apply_in_turn(ufunc: np.ufunc, picked: indexing.Access, operands: list[Array]) -> None:
     """The general form of `ufunc.at`: a loop over the picked elements."""
     flat = [reshape(layout.broadcast(array, picked.shape), -1) for array in (*picked.operands, *operands)]
     flat = [primitives.copy(array) for array in flat]
-    count = sizes.product(picked.shape)
-    counter = sizes.Symbol("k", 0, count - 1)
     strides = sizes.contiguous_strides(picked.shape)
-    point = [size(counter) // stride % extent for stride, extent in zip(strides, picked.shape, strict=True)]
-    with tracer().inside(Scope()) as body:
-        values = [primitives.as_scalar(layout.view(array, [size(counter)], ())) for array in flat]
+    with control.loop(sizes.product(picked.shape)) as k:
+        point = [k // stride % extent for stride, extent in zip(strides, picked.shape, strict=True)]
+        values = [primitives.as_scalar(control.row(array, k)) for array in flat]
         places = [layout.bind(value.read(), "at", lower=0) for value in values[: len(picked.operands)]]
         element = layout.view(picked.array, sizes.apply_map(picked.position, point, places), ())
         primitives.assign(element, ufuncs.call(ufunc, element, *values[len(places) :]))
-    tracer().emit_loop(body, counter, (sizes.ZERO, count), None)
 
 
 @defines(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     index = as_array(x)
-    if index.dtype.kind == "f" or not np.can_cast(index.dtype, INT64):
+    if index.dtype.kind in "fc":
         raise TypeError("cannot cast the indices to int64 according to the rule 'safe'")
     if index.ndim != 1:
         raise ValueError("`bincount` takes a one-dimensional array")
     index = cast(index, INT64)
+    if weights is not None and as_array(weights).dtype.kind == "c":
+        raise TypeError("the weights must be real")
     update = constant(1, INT64) if weights is None else as_array(weights, FLOAT64)
     if weights is not None:
         if update.ndim != 1:

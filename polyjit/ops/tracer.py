@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
@@ -16,6 +16,9 @@ from polyjit.ir.interface import Guard, Term
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ops.facts import Facts
+
+if TYPE_CHECKING:
+    from polyjit.ops.array import Array
 
 MAX_NODES = 50_000
 
@@ -72,6 +75,7 @@ class Tracer:
         self.facts = Facts()
         self.scopes = [Scope()]
         self.where = ("<unknown>", 0)
+        self.views: list[tuple[Array, Array]] = []  # each array and a view that was taken of it, for patterns
         self._count = 0
 
     def node(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
@@ -141,7 +145,7 @@ class Tracer:
         for entry in entries:
             guard, _ = entry
             if guard is None:
-                raise Unsupported("an array is written, and which others share its memory depends on data or on a loop")
+                raise Unsupported("an array is written, and it may share memory with a copy that stands for a view")
             if guard not in self.facts.steps:
                 self.facts.steps.append(guard)
             storage.sharing.remove(entry)
@@ -156,6 +160,17 @@ class Tracer:
         finally:
             self.scopes.pop()
             del self.facts.assumed[depth:]
+
+    @contextmanager
+    def aside(self) -> Iterator[list[Node]]:
+        """Capture some more after the function has ended, into a list that shares no node with its body."""
+        (scope,) = self.scopes
+        saved = scope.nodes, scope.memo, self.views, self.where, self._count
+        scope.nodes, scope.memo, self.views = [], {}, []
+        try:
+            yield scope.nodes
+        finally:
+            scope.nodes, scope.memo, self.views, self.where, self._count = saved
 
     def emit_loop(self, body: Scope, symbol: Symbol, bounds: Shape, proceed: Node | None) -> None:
         self._emit_regions("loop", (), [body], proceed, symbol=symbol, index=bounds)

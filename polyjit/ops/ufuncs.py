@@ -13,44 +13,77 @@ from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ops import layout, masks, primitives, registry, scalars
-from polyjit.ops.array import Array, Symbolic
-from polyjit.ops.conversion import as_array, as_operand, optional_dtype
+from polyjit.ops.array import Array, Symbolic, from_node
+from polyjit.ops.conversion import as_array, as_operand, optional_dtype, widened
 from polyjit.ops.registry import defines
 from polyjit.ops.scalars import PyInt, kind_of
+from polyjit.ops.tracer import Scope, tracer
 
-Kernel = Callable[..., Array]
+Kernel = Callable[..., Any]  # gives an array, or a tuple of them
 KERNELS: dict[np.ufunc, Kernel] = {}
+COMPLEX_KERNELS: dict[np.ufunc, Kernel] = {}
+_TAKE_FLOAT16: set[np.ufunc] = set()
 
 
-def define_ufunc(ufunc: np.ufunc, kernel: Kernel) -> None:
-    """`kernel` gets arrays of the types that NumPy's own loop would."""
+def define_ufunc(ufunc: np.ufunc, kernel: Kernel, *, float16: bool = False) -> None:
+    """`kernel` gets real arrays of the types that NumPy's own loop would, with float16 widened unless it asks."""
     KERNELS[ufunc] = kernel
     registry.FUNCTIONS[ufunc] = partial(call, ufunc)
+    if float16:
+        _TAKE_FLOAT16.add(ufunc)
 
 
-def call(ufunc: np.ufunc, /, *args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Array:
-    inputs, target = args[: ufunc.nin], output(args[ufunc.nin :] or out)
-    if len(inputs) < ufunc.nin:
-        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands")
-    operands = [as_operand(value) for value in inputs]
-    wanted = optional_dtype(dtype)
+def run_loop(ufunc: np.ufunc, operands: list[Any], types: tuple[DType, ...]) -> list[Array]:
+    """The results of the ufunc's loop for these types."""
+    arrays = [as_array(operand, dtype) for operand, dtype in zip(operands, types, strict=False)]
+    kernel = (COMPLEX_KERNELS if types[0].kind == "c" else KERNELS).get(ufunc)
+    if kernel is None:
+        raise Unsupported(f"`{ufunc.__name__}` of complex numbers is not supported")
+    results = kernel(*(arrays if ufunc in _TAKE_FLOAT16 else map(widened, arrays)))
+    results = results if ufunc.nout > 1 else [results]
+    return [primitives.cast(result, dtype) for result, dtype in zip(results, types[ufunc.nin :], strict=True)]
 
-    def compute(*values: Any) -> Array:
-        return KERNELS[ufunc](*convert(ufunc, list(values), target, wanted))
 
-    result = compute(*operands)
-    if ufunc is not np.power or result.dtype.kind == "f":  # an integer power checks every exponent that it sees
-        masks.carry_selection(result, operands, compute)
+def primitive_of(ufunc: np.ufunc, types: tuple[DType, ...]) -> str | None:
+    """The one function of the graph that this loop of a binary ufunc comes down to, if there is one."""
+    with tracer().inside(Scope()) as scope:
+        left, right = (from_node(tracer().node("param", (), dtype, ())) for dtype in types[:2])
+        node = run_loop(ufunc, [left, right], types)[0].read()
+    alone = len(scope.nodes) == 1 and node.op == "map" and node.args == (left.scalar, right.scalar)
+    return node.function if alone else None
+
+
+def call(
+    ufunc: np.ufunc, /, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: str = "same_kind"
+) -> Any:
+    if len(args) < ufunc.nin or (args[ufunc.nin :] and out is not None):
+        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands, and its outputs once")
+    operands = [as_operand(value) for value in args[: ufunc.nin]]
+    given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
+    targets = [*map(output, given), *[None] * (ufunc.nout - len(given))]
+    operands, types = _resolve(ufunc, operands, targets, optional_dtype(dtype), casting)
+    mask = None if where is True else as_mask(where)
+    if ufunc is np.power and mask is not None:  # an integer power checks every exponent that it sees
+        operands[1] = primitives.apply("where", mask, as_array(operands[1], types[1]), as_array(1, types[1]))
+    results = run_loop(ufunc, operands, types)
+    if ufunc.nout == 1 and (ufunc is not np.power or types[0].kind in "fc"):
+        masks.carry_selection(results[0], operands, lambda *values: run_loop(ufunc, list(values), types)[0])
+    delivered = tuple(_put(result, target, mask) for result, target in zip(results, targets, strict=True))
+    return delivered if ufunc.nout > 1 else delivered[0]
+
+
+def _put(result: Array, target: Array | None, mask: Array | None) -> Array:
     if target is None:
-        registry.only("where", where, True)
+        if mask is not None:
+            raise Unsupported("the argument `where=` without `out=` is not supported: it leaves elements undefined")
         return result if result.ndim or result.scalar else primitives.as_scalar(result)
-    if where is not True:
-        result = primitives.apply("where", _mask(where), primitives.cast(result, target.dtype), target)
+    if mask is not None:
+        result = primitives.apply("where", mask, primitives.cast(result, target.dtype), target)
     primitives.assign(target, result)
     return target
 
 
-def _mask(value: Any) -> Array:
+def as_mask(value: Any) -> Array:
     mask = as_array(value)
     if mask.dtype != BOOL:
         raise TypeError("`where` must be boolean")
@@ -65,13 +98,13 @@ def output(out: Any) -> Array | None:
     return out
 
 
-def deliver(result: Array, out: Any) -> Array:
+def deliver(result: Array, out: Any, casting: Any = "no") -> Array:
     """The result of a function that is not elementwise, in `out` if one is given."""
     target = output(out)
     if target is None:
         return result
-    if target.dtype != result.dtype:
-        raise Unsupported("an `out=` array of another dtype than the result is not supported here")
+    if not np.can_cast(result.dtype, target.dtype, casting):
+        raise Unsupported(f"an `out=` array of {target.dtype} for a result of {result.dtype} is not supported here")
     if target.ndim != result.ndim:
         raise ValueError("the output has the wrong number of dimensions")
     for have, want in zip(result.sizes, target.sizes, strict=True):
@@ -80,25 +113,30 @@ def deliver(result: Array, out: Any) -> Array:
     return target
 
 
-def convert(ufunc: np.ufunc, operands: list[Any], target: Array | None, dtype: DType | None) -> list[Array]:
-    """The operands in the types of the loop that NumPy picks."""
-    if not any(isinstance(operand, Array) for operand in operands):
+def _resolve(
+    ufunc: np.ufunc, operands: list[Any], targets: list[Array | None], dtype: DType | None, casting: Any
+) -> tuple[list[Any], tuple[DType, ...]]:
+    """The operands, and the types of the loop that NumPy picks for them."""
+    if not any(isinstance(operand, Array) for operand in operands) and dtype is None:
         operands = [as_array(operand) for operand in operands]
-    if ufunc.__name__ in COMPARISONS or ufunc.__name__.startswith("logical_"):
+    elif ufunc.__name__ in COMPARISONS:
         operands = [_widen_if_out_of_range(operand, operands) for operand in operands]
-    kinds = [operand.dtype if isinstance(operand, Array) else kind_of(operand) for operand in operands]
-    options: dict[str, Any] = {} if dtype is None else {"signature": (*[None] * ufunc.nin, dtype)}
-    types = ufunc.resolve_dtypes((*kinds, None if target is None else target.dtype), **options)
+    elif ufunc.__name__.startswith("logical_"):
+        operands = [as_array(operand) for operand in operands]
+    kinds: list[Any] = [operand.dtype if isinstance(operand, Array) else kind_of(operand) for operand in operands]
+    kinds += [None if target is None else target.dtype for target in targets]
+    options: dict[str, Any] = {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[dtype] * ufunc.nout)}
+    types = ufunc.resolve_dtypes(tuple(kinds), casting=casting, **options)
     for resolved in types:
         if not dtypes.supported(resolved):
             raise Unsupported(f"`np.{ufunc.__name__}` would compute in {resolved}, which is not supported")
-    return [as_array(operand, resolved) for operand, resolved in zip(operands, types, strict=False)]
+    return operands, types
 
 
 def _widen_if_out_of_range(operand: Any, operands: list[Any]) -> Any:
     """NumPy compares an integer array with any Python int exactly."""
-    other = next(o for o in operands if isinstance(o, Array))
-    if kind_of(operand) is not int or other.dtype.kind not in "iu":
+    other = next((o for o in operands if isinstance(o, Array)), None)
+    if kind_of(operand) is not int or other is None or other.dtype.kind not in "iu":
         return operand
     low, high = map(int, dtypes.limits(other.dtype))
     if scalars.within(scalars.int_size(operand), low, high):
@@ -112,7 +150,7 @@ def _widen_if_out_of_range(operand: Any, operands: list[Any]) -> Any:
 def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     """A Python operator with an array on either side."""
     for value in operands:
-        if not isinstance(value, Symbolic | int | float | np.generic | list | tuple | range):
+        if not isinstance(value, Symbolic | int | float | complex | np.generic | list | tuple | range):
             raise Unsupported(f"an array is combined with a value of type `{type(value).__name__}`")
     first, last = operands[0], operands[-1]
     if any(isinstance(v, list | tuple) for v in operands) and any(isinstance(v, Array) and v.scalar for v in operands):

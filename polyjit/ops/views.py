@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.interface import Constant
 from polyjit.ir.sizes import AXES, ZERO, size
 from polyjit.ops import layout, primitives, registry
 from polyjit.ops.array import Array, Step
 from polyjit.ops.conversion import as_array, as_axes, as_axis, as_shape, as_size, as_sizes, optional_dtype
-from polyjit.ops.registry import defines
+from polyjit.ops.registry import defines, xp
 from polyjit.ops.reshape import contiguous
+from polyjit.ops.scalars import python_int
 from polyjit.ops.tracer import facts
 
 
@@ -50,6 +54,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     moved = dict(zip(as_axes(destination, array.ndim), as_axes(source, array.ndim), strict=True))
     rest = iter(axis for axis in range(array.ndim) if axis not in moved.values())
     return layout.permute(array, [moved[axis] if axis in moved else next(rest) for axis in range(array.ndim)])
+
+
+@defines(np.rollaxis)
+def rollaxis(a: Any, axis: Any, start: Any = 0) -> Array:
+    array = as_array(a)
+    along, before = as_axis(axis, array.ndim), array.ndim if start == array.ndim else as_axis(start, array.ndim)
+    return moveaxis(array, along, before - (along < before))
 
 
 @defines(np.expand_dims)
@@ -100,25 +111,58 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
     return replace(result, writeable=False)
 
 
+@defines(sliding_window_view)
+def windows(x: Any, window_shape: Any, axis: Any = None) -> Array:
+    array, widths = as_array(x), as_shape(window_shape)
+    axes = range(array.ndim) if axis is None else [as_axis(python_int(k), array.ndim) for k in as_sizes(axis)]
+    position, shape = list(sizes.identity_map(array.ndim)), [*array.sizes, *widths]
+    for k, (along, width) in enumerate(zip(axes, widths, strict=True), array.ndim):
+        layout.require_at_least(shape[along], width, ValueError, "window shape cannot be larger than input array shape")
+        position[along] += AXES[k]
+        shape[along] -= width - 1
+    step = Step(sliding_window_view, (layout.tuple_term(widths), Constant(tuple(axes))))
+    return replace(layout.view(array, position, tuple(shape), step), writeable=False)
+
+
+@defines(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+    arrays = [asarray(arg) for arg in args]
+    shape = layout.broadcast_shapes(*(array.sizes for array in arrays))
+    step = Step(_broadcast_writeable, (layout.tuple_term(shape),))
+    spread = [layout.broadcast(array, shape) for array in arrays]
+    for array, result in zip(arrays, spread, strict=True):
+        if result is not array:  # NumPy allows a write, to an element that is there many times
+            array.storage.sharing.append((None, array.storage))
+    return tuple(a if b is a else replace(b, steps=(*b.steps, step)) for a, b in zip(arrays, spread, strict=True))
+
+
+def _broadcast_writeable(array: Any, shape: tuple[int, ...]) -> Any:
+    return np.broadcast_arrays(array, np.broadcast_to(0, shape))[0]
+
+
 @defines(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None) -> Array:
-    registry.only("order", order, None, "K")
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
+    registry.only("order", order, None, "K", "C", "F")
+    if copy:
+        return xp.array(a, dtype, order=order or "K")
     array = as_array(a, optional_dtype(dtype))
-    return primitives.copy(array) if array.scalar else array
+    if copy is not None and (array is not a or array.scalar or order in ("C", "F")):
+        raise Unsupported("the argument `copy=False` is not supported where a copy may be needed")
+    if array.scalar:
+        return primitives.copy(array)
+    return contiguous(array) if order == "C" else transpose(contiguous(array.T)) if order == "F" else array
 
 
-@defines(np.ascontiguousarray)
-def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
-    return contiguous(atleast_1d(asarray(a, dtype)))
+defines(np.ascontiguousarray)(lambda a, dtype=None: xp.atleast_1d(asarray(a, dtype, "C")))
+defines(np.asfortranarray)(lambda a, dtype=None: xp.atleast_1d(asarray(a, dtype, "F")))
 
 
-@defines(np.atleast_1d)
-def atleast_1d(a: Any, /) -> Array:
-    array = asarray(a)
-    return layout.insert_axes(array, range(1 - array.ndim))
+def _at_least(rank: int, /, *arys: Any) -> Any:
+    # Three axes are made as for an image: a row, and a last axis for the channels.
+    added = [(0, 1, 2), (0, 2), (2,)] if rank == 3 else [range(rank - ndim) for ndim in range(rank)]
+    results = [layout.insert_axes(a, added[a.ndim]) if a.ndim < rank else a for a in map(asarray, arys)]
+    return results[0] if len(results) == 1 else tuple(results)
 
 
-@defines(np.atleast_2d)
-def atleast_2d(a: Any, /) -> Array:
-    array = asarray(a)
-    return layout.insert_axes(array, range(2 - array.ndim))
+for _rank in (1, 2, 3):
+    defines(getattr(np, f"atleast_{_rank}d"))(partial(_at_least, _rank))

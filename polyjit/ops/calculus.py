@@ -1,0 +1,179 @@
+"""Differences, integrals, convolutions and polynomials."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir import sizes
+from polyjit.ir.sizes import AXES, ZERO, Size, size
+from polyjit.ops import control, layout, primitives, products, registry
+from polyjit.ops.array import Array
+from polyjit.ops.conversion import as_array, as_axes, as_axis, as_shape, inexact, promoted
+from polyjit.ops.elementwise import like, where
+from polyjit.ops.joining import part
+from polyjit.ops.primitives import cast
+from polyjit.ops.registry import defines, xp
+from polyjit.ops.tracer import facts
+
+MAX_UNROLLED_TERMS = 16  # of a polynomial; up to here its length is worth a variant, since Horner's rule then fuses
+
+
+@defines(np.diff)
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Array:
+    array, count = as_array(a), operator.index(n)
+    if count < 0:
+        raise ValueError("order must be non-negative")
+    along = as_axis(axis, array.ndim)
+    if count and (prepend is not None or append is not None):
+        edge = (*array.shape[:along], 1, *array.shape[along + 1 :])
+        pieces = [as_array(piece) for piece in (prepend, array, append) if piece is not None]
+        array = xp.concatenate([piece if piece.ndim else xp.broadcast_to(piece, edge) for piece in pieces], along)
+    subtract = xp.not_equal if array.dtype.kind == "b" else xp.subtract
+    for _ in range(count):
+        array = subtract(part(array, along, 1, None), part(array, along, None, -1))
+    return array
+
+
+@defines(np.ediff1d)
+def ediff1d(ary: Any) -> Array:
+    flat = xp.reshape(ary, -1)
+    return flat[1:] - flat[:-1]
+
+
+@defines(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    array, order = inexact(as_array(f)), operator.index(edge_order)
+    registry.only("edge_order", order, 1, 2)
+    axes = as_axes(axis, array.ndim)
+    spacings = list(varargs or [1.0])
+    if len(spacings) == 1 and not as_array(spacings[0]).ndim:
+        spacings *= len(axes)
+    results = tuple(_derivative(array, k, spacing, order) for k, spacing in zip(axes, spacings, strict=True))
+    return results[0] if len(results) == 1 else results
+
+
+def _derivative(f: Array, axis: int, spacing: Any, order: int) -> Array:
+    layout.require_at_least(f.sizes[axis], order + 1, ValueError, "the array is too small for a numerical gradient")
+
+    def at(array: Array, k: int) -> Array:
+        return part(array, axis, k, k + 1 or None)
+
+    before, here, after = part(f, axis, None, -2), part(f, axis, 1, -1), part(f, axis, 2, None)
+    if as_array(spacing).ndim:
+        (length,) = as_array(spacing).sizes
+        layout.require_equal(length, f.sizes[axis], "the distances must match the length of the dimension")
+        steps = layout.insert_axes(diff(inexact(as_array(spacing))), [k for k in range(f.ndim) if k != axis])
+        h, k = part(steps, axis, None, -1), part(steps, axis, 1, None)
+        uneven = -k / (h * (h + k)) * before + (k - h) / (h * k) * here + h / (k * (h + k)) * after
+        inner = where(xp.all(steps == at(steps, 0)), (after - before) / (2.0 * at(steps, 0)), uneven)
+        gaps = [at(steps, k) for k in ((0, 1, -1, -2) if order == 2 else (0, 0, -1, -1))]
+    else:
+        inner, gaps = (after - before) / (2.0 * spacing), [spacing] * 4
+    if order == 1:
+        first, last = (at(f, 1) - at(f, 0)) / gaps[0], (at(f, -1) - at(f, -2)) / gaps[2]
+    else:
+        first = _one_sided([at(f, k) for k in (0, 1, 2)], *gaps[:2])
+        last = -_one_sided([at(f, k) for k in (-1, -2, -3)], *gaps[2:])
+    return xp.concatenate([cast(piece, f.dtype) for piece in (first, inner, last)], axis)
+
+
+def _one_sided(f: list[Array], h: Any, k: Any) -> Any:
+    """The slope at the first of three points that lie `h` and `k` apart."""
+    weights = ((-(2.0 * h + k), h * (h + k)), (h + k, h * k), (-h, k * (h + k)))
+    first, second, third = (above / below * value for (above, below), value in zip(weights, f, strict=True))
+    return first + second + third
+
+
+@defines(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Array:
+    values = as_array(y)
+    along = as_axis(axis, values.ndim)
+    if x is not None and as_array(x).ndim == 1:
+        dx = layout.insert_axes(diff(x), [k for k in range(values.ndim) if k != along])
+    elif x is not None:
+        dx = diff(x, axis=axis)
+    return xp.sum(dx * (part(values, along, 1, None) + part(values, along, None, -1)) / 2.0, axis)
+
+
+@defines(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Array:
+    phase = as_array(p)
+    along, steps, half = as_axis(axis, phase.ndim), diff(phase, axis=axis), period / 2
+    dtype = xp.add(steps, period).dtype
+    registry.only("period", dtype.kind, "f")
+    wrapped = (steps + half) % period - half
+    wrapped = where((wrapped == -half) & (steps > 0), half, wrapped)
+    corrections = where(abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
+    rest = part(phase, along, 1, None) + xp.cumsum(corrections, along)
+    return xp.concatenate([part(phase, along, None, 1), rest], along, dtype=dtype)
+
+
+@defines(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
+    signal, taps = as_array(a), as_array(v).conj()
+    if signal.ndim != 1 or taps.ndim != 1:
+        raise ValueError("the operands must be one-dimensional")
+    if facts().at_least(signal.sizes[0], taps.sizes[0]):
+        return _slide(signal, taps, mode)
+    return xp.copy(_slide(taps, signal, mode)[::-1])
+
+
+@defines(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Array:
+    signal, taps = xp.atleast_1d(a), xp.atleast_1d(v)
+    if signal.ndim != 1 or taps.ndim != 1:
+        raise ValueError("the operands must be one-dimensional")
+    if not facts().at_least(signal.sizes[0], taps.sizes[0]):
+        signal, taps = taps, signal
+    return _slide(signal, taps[::-1], mode)
+
+
+def _slide(signal: Array, taps: Array, mode: str) -> Array:
+    """The dot product of the taps with each window of a signal that is at least as long."""
+    registry.only("mode", mode, "valid", "same", "full")
+    (n,), (m,) = signal.sizes, taps.sizes
+    layout.require_at_least(m, 1, ValueError, "an operand is empty")
+    dtype, window, tap = promoted(signal, taps), size(AXES[0]), size(AXES[1])
+
+    def sums(start: Size, count: Size, inside: Size | None) -> Array:
+        shape = (count, m)
+        factors = [layout.view(signal, [start + window + tap], shape), layout.broadcast(taps, shape)]
+        if inside is not None:  # both become zero past the end, where an infinite tap must not count
+            factors = [primitives.choose(inside, f, layout.broadcast(like(0, f), shape)) for f in factors]
+        return products.contract(factors[0], factors[1], shape, 1, dtype)
+
+    signal = primitives.copy(signal) if signal.lenses else signal  # only a view may be out of range
+    middle = sums(ZERO, n - m + 1, None)
+    if mode == "valid":
+        return middle
+    left, right = (m - 1, m - 1) if mode == "full" else (m // 2, m - 1 - m // 2)
+    return xp.concatenate(
+        [sums(-left, left, window + tap - left), middle, sums(n - m + 1, right, m - 2 - window - tap)]
+    )
+
+
+@defines(np.polyval)
+def polyval(p: Any, x: Any) -> Array:
+    terms, points = as_array(p), as_array(x)
+    count, result = terms.sizes[0], xp.zeros_like(points)
+    if facts().known(count) and facts().at_least(MAX_UNROLLED_TERMS, count):
+        for term in terms:
+            result = result * points + term
+        return result
+    layout.require_at_least(count, 1, ValueError, "a polynomial whose length comes from data has no terms")
+    result = xp.array(result * points + terms[0])
+    with control.loop(count, sizes.ONE) as k:
+        result[...] = result * points + control.row(terms, k)
+    return result if result.ndim else result[()]
+
+
+@defines(np.vander)
+def vander(x: Any, N: Any = None, increasing: Any = False) -> Array:
+    points = as_array(x)
+    (rows,), (columns,) = points.sizes, points.sizes if N is None else as_shape(N)
+    first = primitives.positions((rows, columns), size(AXES[1])) == 0
+    powers = xp.cumprod(where(first, 1, cast(points, np.promote_types(points.dtype, int))[:, None]), 1)
+    return powers if increasing else xp.copy(powers[:, ::-1])

@@ -1,0 +1,139 @@
+"""Leaves one step to NumPy, as `call` nodes. Each of those takes and gives arrays of the back end's dtypes only."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir import dtypes
+from polyjit.ir.dtypes import FLOAT16, INT64, DType
+from polyjit.ir.graph import Node
+from polyjit.ir.origin import Routine
+from polyjit.ir.sizes import Shape, Size, size
+from polyjit.ops import bits, layout, primitives
+from polyjit.ops.array import Array, Symbolic, from_node
+from polyjit.ops.conversion import as_array, as_dtype
+from polyjit.ops.registry import xp
+from polyjit.ops.scalars import PyScalar
+from polyjit.ops.tracer import tracer
+
+FROM_DATA = None  # in a shape: an extent that is known only once the routine has run
+
+NDArray = np.ndarray[Any, Any]
+Kept = dict[Any, Any]  # lasts for one call of the jitted function
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """Where an operand goes among the arguments, and as what."""
+
+    position: int
+    dtype: DType
+    python: bool
+    scalar: bool
+
+    def fill(self, arrays: Sequence[NDArray]) -> Any:
+        array = arrays[self.position].view(self.dtype)
+        array = array[..., 0] if self.dtype.kind == "c" else array
+        return array.item() if self.python else array[()] if self.scalar else array
+
+
+def delegate(function: Any, shapes: Sequence[Sequence[Size | None]], /, *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, whose results have these shapes. A trial on tiny arrays shows their types."""
+    operands: list[Array] = []
+
+    def slot(value: Any) -> Any:
+        if not isinstance(value, Symbolic):
+            return value
+        operands.append(array := as_array(value))
+        return _Slot(len(operands) - 1, array.dtype, isinstance(value, PyScalar), array.scalar is not None)
+
+    template = _mapped(slot, (args, tuple(kwargs.values())))
+
+    def run(*arrays: NDArray) -> Any:
+        positional, named = _mapped(lambda part: part.fill(arrays) if isinstance(part, _Slot) else part, template)
+        return function(*positional, **dict(zip(kwargs, named, strict=True)))
+
+    with warnings.catch_warnings(action="ignore"):
+        trial = run(*(_exported(_sample(operand)) for operand in operands))
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    nodes = tuple(_plain(operand).read() for operand in operands)
+    if isinstance(trial, tuple):
+        return tuple.__new__(type(trial), _results(name, run, nodes, shapes, trial))
+    if not any(extent is FROM_DATA for extent in shapes[0]):
+        return _receive(name, lambda kept, *arrays: run(*arrays), nodes, _filled(shapes[0], []), trial)
+    return _results(name, lambda *arrays: (run(*arrays),), nodes, shapes, (trial,))[0]
+
+
+def _results(
+    name: str,
+    run: Callable[..., Any],
+    nodes: tuple[Node, ...],
+    shapes: Sequence[Sequence[Size | None]],
+    trials: tuple[Any, ...],
+) -> list[Array]:
+    """A first call keeps the results and reports their unknown extents. One more call fetches each."""
+    unknown = [(k, axis) for k, shape in enumerate(shapes) for axis, n in enumerate(shape) if n is FROM_DATA]
+
+    def start(kept: Kept, *arrays: NDArray) -> list[int]:
+        kept[start] = results = run(*arrays)
+        return [results[k].shape[axis] for k, axis in unknown] or [0]
+
+    def fetch(k: int, kept: Kept, _: NDArray) -> Any:
+        return kept[start][k]
+
+    report = from_node(tracer().emit("call", nodes, INT64, (size(len(unknown) or 1),), routine=Routine(name, start)))
+    extents = [layout.bind(report[k].read(), "count", lower=0) for k in range(len(unknown))]
+    return [
+        _receive(name, partial(fetch, k), (report.read(),), _filled(shape, extents), trial)
+        for k, (shape, trial) in enumerate(zip(shapes, trials, strict=True))
+    ]
+
+
+def _filled(shape: Sequence[Size | None], extents: list[Size]) -> Shape:
+    return tuple(extents.pop(0) if extent is None else extent for extent in shape)
+
+
+def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], shape: Shape, trial: Any) -> Array:
+    dtype = as_dtype(trial.dtype)
+    routine = Routine(name, lambda kept, *arrays: _exported(np.asarray(function(kept, *arrays), dtype)))
+    plain_shape = (*shape, size(2)) if dtype.kind == "c" else shape
+    node = tracer().emit("call", nodes, _exported(np.zeros((), dtype)).dtype, plain_shape, routine=routine)
+    result = from_node(node, scalar=False)
+    if dtype.kind == "c":
+        result = primitives.join(result[..., 0], result[..., 1])
+    elif dtype == FLOAT16:
+        result = bits.bitcast(result, dtype)
+    return primitives.as_scalar(result) if isinstance(trial, np.generic) else xp.asarray(result)
+
+
+def _plain(array: Array) -> Array:
+    """In the back end's dtypes: a complex number as a last axis of two, and a float16 as its bits."""
+    if array.dtype.kind == "c":
+        return xp.stack(primitives.parts(array), -1)
+    return bits.bitcast(array, bits.unsigned(2)) if array.dtype == FLOAT16 else array
+
+
+def _exported(array: NDArray) -> NDArray:
+    """The same for a real ndarray."""
+    if array.dtype.kind == "c":
+        return array[..., None].view(dtypes.part_of(array.dtype))
+    return array.view(np.uint16) if array.dtype == FLOAT16 else array
+
+
+def _sample(array: Array) -> NDArray:
+    """Valid for every routine: ones, or identity matrices."""
+    shape = (2,) * array.ndim
+    return np.broadcast_to(np.eye(2) if array.ndim > 1 else 1, shape).astype(array.dtype, order="C")
+
+
+def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        items = [_mapped(change, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return change(value)

@@ -1,0 +1,94 @@
+"""Binary search, and what is built on it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir.dtypes import FLOAT64, INT64
+from polyjit.ir.sizes import OPERANDS, size
+from polyjit.ops import control, layout, primitives, registry, scalars
+from polyjit.ops.array import Array
+from polyjit.ops.conversion import as_array, promoted
+from polyjit.ops.elementwise import where
+from polyjit.ops.primitives import cast, positions
+from polyjit.ops.registry import defines, xp
+
+
+def _at(table: Array, index: Array) -> Array:
+    """`table[index]` without a check."""
+    return primitives.gather(table, (size(OPERANDS[0]),), index.sizes, [index])
+
+
+def _vector(value: Any, dtype: Any = None) -> Array:
+    array = as_array(value, dtype)
+    if array.ndim != 1:
+        raise ValueError("the array to search must be one-dimensional")
+    return array
+
+
+def _before(a: Array, b: Array) -> Any:
+    """The order of `np.sort`, which puts NaN last."""
+    return (a < b) | ((b != b) & (a == a)) if a.dtype.kind in "fc" else a < b
+
+
+@defines(np.searchsorted, method="searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
+    """All the searches advance together, one bit of the answer at a time, so that their loads overlap."""
+    registry.only("side", side, "left", "right")
+    table, values = _vector(a), as_array(v)
+    if sorter is not None:
+        order = _vector(sorter)
+        layout.require_equal(order.sizes[0], table.sizes[0], "sorter.size must equal a.size")
+        scalars.require((order >= 0) & (order < table.shape[0]), ValueError, "Sorter index out of range.")
+        table = table[order]
+    table, values = (cast(array, promoted(table, values)) for array in (table, values))
+    length = positions((), table.sizes[0])
+    bit_length = layout.bind(cast(xp.frexp(length)[1], INT64).read(), "steps", 0, 63)
+    passed = xp.zeros(values.shape, INT64)
+    with control.loop(bit_length) as k:
+        further = passed + (1 << positions((), bit_length - 1 - k))
+        last = _at(table, xp.minimum(further, length) - 1)
+        belongs_after = _before(last, values) if side == "left" else ~_before(values, last)
+        passed[...] = where((further <= length) & belongs_after, further, passed)
+    return passed if passed.ndim else passed[()]
+
+
+@defines(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Array:
+    edges, side = _vector(bins), "left" if right else "right"
+    if as_array(x).dtype.kind == "c":
+        raise TypeError("x may not be complex")
+    falling = xp.any(edges[1:] < edges[:-1])
+    monotonic = ~(falling & xp.any(edges[1:] > edges[:-1]))
+    scalars.require(monotonic, ValueError, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(where(falling, edges[::-1], edges), x, side)
+    return where(falling, edges.shape[0] - found, found)
+
+
+@defines(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
+    points, knots, values = as_array(x), _vector(xp), _vector(fp)
+    if "c" in (points.dtype.kind, knots.dtype.kind):
+        raise TypeError("the coordinates must be real")
+    layout.require_equal(knots.sizes[0], values.sizes[0], "fp and xp are not of the same length")
+    layout.require_at_least(knots.sizes[0], 1, ValueError, "array of sample points is empty")
+    points, knots, values = cast(points, FLOAT64), cast(knots, FLOAT64), cast(values, promoted(values, as_array(0.0)))
+    left, right = (values[k] if end is None else as_array(end, values.dtype) for k, end in ((0, left), (-1, right)))
+    result = where(points < knots[0], left, where(points > knots[-1], right, _between(points, knots, values)))
+    return result if knots.shape[0] == 1 else where(points != points, points, result)
+
+
+def _between(x: Array, knots: Array, values: Array) -> Array:
+    if values.dtype.kind == "c":
+        return primitives.join(*(_between(x, knots, part) for part in primitives.parts(values)))
+    last = knots.shape[0] - 1
+    below = xp.maximum(searchsorted(knots, x, "right") - 1, 0)
+    above = xp.minimum(below + 1, last)
+    x0, x1, y0, y1 = _at(knots, below), _at(knots, above), _at(values, below), _at(values, above)
+    slope = (y1 - y0) / (x1 - x0)
+    forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
+    # Next to an infinity, NumPy tries from the other end too.
+    line = where(forward == forward, forward, where((backward != backward) & (y0 == y1), y0, backward))
+    return where((x == x0) | (below == last), y0, line)

@@ -1,0 +1,119 @@
+"""Elementwise functions that test values, or choose between them."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ops import registry, scalars
+from polyjit.ops.array import Array
+from polyjit.ops.conversion import as_array, as_operand, inexact, promoted
+from polyjit.ops.elementwise import where
+from polyjit.ops.primitives import cast
+from polyjit.ops.registry import defines, xp
+from polyjit.ops.ufuncs import as_mask, deliver
+
+
+@defines(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    cases = [(as_mask(condition), as_operand(choice)) for condition, choice in zip(condlist, choicelist, strict=True)]
+    if not cases:
+        raise ValueError("select with an empty condition list is not possible")
+    dtype = promoted(*(choice for _, choice in cases), as_operand(default))
+    result = cast(as_array(default), dtype)
+    for condition, choice in reversed(cases):
+        result = where(condition, as_array(choice, dtype), result)
+    return xp.asarray(result)
+
+
+@defines(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any) -> Array:
+    array = as_array(x)
+    single = isinstance(condlist, Array) and condlist.ndim == array.ndim
+    conditions = [as_array(condition, BOOL) for condition in ([condlist] if single else condlist)]
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~xp.any(xp.stack(conditions), 0))
+    result = xp.zeros_like(array)
+    for condition, piece in zip(conditions, funclist, strict=True):
+        result[condition] = piece(array[condition]) if callable(piece) else piece
+    return result
+
+
+@defines(np.choose, method="choose")
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
+    registry.only("mode", mode, "raise", "wrap", "clip")
+    index, options = as_array(a), [as_operand(choice) for choice in choices]
+    if not np.can_cast(index.dtype, INT64):
+        raise TypeError("the indices must be integers")
+    index, dtype = cast(index, INT64), promoted(*options)
+    if mode == "raise":
+        scalars.require((index >= 0) & (index < len(options)), ValueError, "invalid entry in choice array")
+    else:
+        index = index % len(options) if mode == "wrap" else xp.clip(index, 0, len(options) - 1)
+    result = as_array(options[0], dtype)
+    for k, option in enumerate(options):
+        result = where(index == k, as_array(option, dtype), result)
+    return deliver(result, out)
+
+
+@defines(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+    x, y = as_operand(a), as_operand(b)
+    y = inexact(y) if isinstance(y, Array) else y * 1.0
+    close = xp.less_equal(abs(x - y), atol + rtol * abs(y)) & xp.isfinite(y) | xp.equal(x, y)
+    return close | (xp.isnan(x) & xp.isnan(y)) if equal_nan else close
+
+
+@defines(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+    return scalars.truth(xp.all(isclose(a, b, rtol, atol, equal_nan)))
+
+
+@defines(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    a, b = as_array(a1), as_array(a2)
+    if a.shape != b.shape:
+        return False
+    return scalars.truth(xp.all((a == b) | (xp.isnan(a) & xp.isnan(b)) if equal_nan else a == b))
+
+
+@defines(np.nan_to_num)
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+    result = xp.array(x, copy=bool(copy))
+    if result.dtype.kind in "fc":
+        limits = np.finfo(result.dtype)
+        high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+        for part in (result.real, result.imag) if result.dtype.kind == "c" else (result,):
+            cases = (xp.isnan(part), part == np.inf, part == -np.inf)
+            part[...] = select(cases, [as_array(value, part.dtype) for value in (nan, high, low)], part)
+    return result if result.ndim else result[()]
+
+
+def _is_infinite(infinity: float, /, x: Any, out: Any = None) -> Array:
+    if as_array(x).dtype.kind == "c":
+        raise TypeError("the sign of a complex infinity is ambiguous")
+    return xp.equal(as_array(x), infinity, out=out)
+
+
+defines(np.isposinf)(partial(_is_infinite, np.inf))
+defines(np.isneginf)(partial(_is_infinite, -np.inf))
+defines(np.isreal)(lambda x: xp.imag(x) == 0)
+defines(np.iscomplex)(lambda x: xp.imag(as_array(x)) != 0)
+defines(np.fix)(lambda x, out=None: xp.trunc(x, out=out))
+
+
+@defines(np.angle)
+def angle(z: Any, deg: Any = False) -> Array:
+    array = as_array(z)
+    result = xp.arctan2(array.imag if array.dtype.kind == "c" else 0, array.real)
+    return result * (180 / np.pi) if deg else result
+
+
+@defines(np.sinc)
+def sinc(x: Any) -> Array:
+    turn = np.pi * as_array(x)
+    safe = where(turn == 0, 1, turn)  # keeps 0 / 0 out of the gradient
+    return where(turn == 0, 1, xp.sin(safe) / safe)
