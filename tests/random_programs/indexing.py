@@ -28,7 +28,7 @@ def _advanced_index(filler: Filler) -> str:
     for axis in chosen:
         items[axis] = _positions(filler, axis)
     if len(chosen) > 1 and rng.random() < 0.4:
-        items[chosen[0]] += "[:, None]"
+        items[chosen[0]] = f"np.asarray({items[chosen[0]]})[:, None]"
     if rng.random() < 0.15:
         items.insert(rng.randint(0, rank), rng.choice(["None", "..."]))
     return ", ".join(items)
