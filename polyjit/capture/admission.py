@@ -21,7 +21,7 @@ from polyjit.capture import library
 from polyjit.capture.arrays import Arrays, variable_name
 from polyjit.capture.containers import borrow
 from polyjit.capture.foreign import Foreign, Refused, is_named_tuple
-from polyjit.capture.functions import Function, Wrapper
+from polyjit.capture.functions import Function, Intrinsic, Wrapper
 from polyjit.capture.state import State
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
@@ -85,7 +85,7 @@ class Admission:
         if isinstance(value, type | types.ModuleType):
             trusted = value in (np, math)
             return Foreign(self, self._same(value, source), self.root(value, source.label), trusted)
-        if library.provides(value):
+        if library.provides(value) and not isinstance(value, Wrapper | Intrinsic):  # those take on a `__module__`
             if isinstance(value, types.BuiltinMethodType):  # `np.add.reduce` is made anew each time
                 tracer().guard("equals", source, value)
                 return library.wrap(value)
@@ -109,6 +109,8 @@ class Admission:
             return self._container(value, source)
         if isinstance(value, Wrapper):
             return self._part(value, source, "__wrapped__")
+        if isinstance(value, Intrinsic):
+            return value.stand_in(functools.partial(self._part, value, source))
         if kind is types.MethodType:
             return functools.partial(self._part(value, source, "__func__"), self._part(value, source, "__self__"))
         if kind is functools.partial:

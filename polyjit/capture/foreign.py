@@ -78,7 +78,7 @@ class Foreign(Borrowed, Symbolic):
         method = _class_attribute(self._type, name)
         if not isinstance(method, types.FunctionType) and not hasattr(method, "__wrapped__"):
             verb = "called" if name == "__call__" else f"used with `{name}`"
-            hint = "; random numbers cannot be compiled" if "random" in self._source.label else ""
+            hint = "; `polyjit.random` has random numbers that compile" if "random" in self._source.label else ""
             raise Unsupported(f"`{self._source.label}` is {verb}, which is not supported{hint}")
         owner = self._admission.root(self._type, self._type.__name__)
         return self._admission.admit(method, owner.attribute(name))(self, *args, **kwargs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from polyjit.capture import native, source
@@ -22,6 +23,14 @@ class Wrapper:
     """A callable that means the same as the function it wraps, so that capture looks straight through it."""
 
     __wrapped__: Any
+
+
+class Intrinsic:
+    """A callable of polyjit's own, such as a gradient, that says for itself what it means during capture."""
+
+    def stand_in(self, part: Callable[[str], Any]) -> Any:
+        """`part` admits one of its attributes."""
+        raise NotImplementedError
 
 
 class Function(Borrowed, Callee):

@@ -60,7 +60,7 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     definition = _definition(function)
     if definition is None:
-        hint = "; random numbers cannot be compiled" if "random" in _name(function) else ""
+        hint = "; `polyjit.random` has random numbers that compile" if "random" in _name(function) else ""
         raise Unsupported(f"`{_name(function)}` is not supported{hint}")
     if _on_constants(function, args, kwargs):
         return function(*args, **kwargs)
@@ -102,6 +102,8 @@ def is_harmless(kind: type) -> bool:
 def provides(value: Any) -> bool:
     """Whether this is a library's function, which we either define or refuse by name, and never look into."""
     if isinstance(value, np.ufunc | types.BuiltinFunctionType):
+        return True
+    if isinstance(value, types.FunctionType) and value in registry.FUNCTIONS:
         return True
     package = str(getattr(value, "__module__", "")).partition(".")[0]
     return callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")

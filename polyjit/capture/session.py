@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +18,9 @@ from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.tracer import Aliased, TooLong, Tracer, tracing
+
+# Changes the graph while more can still be captured. Its second argument admits a function to capture.
+Rewrite = Callable[[Graph, Callable[[Any], Any]], Graph]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +39,15 @@ class Refusal:
     steps: tuple[Guard | Define, ...]
 
 
-def capture(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, tiny_axes: bool) -> Captured | Refusal:
+def capture(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, tiny_axes: bool, rewrite: Rewrite | None = None
+) -> Captured | Refusal:
     """Has no effect on the user's data. An exception other than `Unsupported` is one that NumPy should raise too."""
     choices = Choices()
     while True:
         with tracing() as tracer, np.errstate(all="ignore"):
             try:
-                return _attempt(tracer, function, args, kwargs, choices, tiny_axes)
+                return _attempt(tracer, function, args, kwargs, choices, tiny_axes, rewrite)
             except Restart:
                 continue
             except RecursionError:
@@ -68,13 +73,15 @@ def _attempt(
     kwargs: dict[str, Any],
     choices: Choices,
     tiny_axes: bool,
+    rewrite: Rewrite | None,
 ) -> Captured:
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is not None:
         tracer.where = (code.co_filename, code.co_firstlineno)
     arrays = Arrays(choices, tiny_axes)
     state = State(choices)
-    admit = Admission(state, arrays).admit
+    admission = Admission(state, arrays)
+    admit = admission.admit
     callee = admit(function, Constant(function, "the function"))
 
     positional, named = Source("args", label="the arguments"), Source("kwargs", label="the keyword arguments")
@@ -91,6 +98,9 @@ def _attempt(
     arguments, updates = arrays.finish()
     name = getattr(function, "__name__", type(function).__name__)
     graph = Graph(name, tuple(arrays.inputs), tuple(tracer.scopes[0].nodes), returned.outputs, updates)
+    if rewrite:
+        graph = rewrite(graph, lambda part: admit(part, admission.root(part, "a rule")))
+        graph, (arguments, _) = replace(graph, inputs=tuple(arrays.inputs)), arrays.finish()  # rules read globals too
     interface = Interface(tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, returned.term)
     return Captured(graph, interface, tracer.facts.normal, "proxies" if state.ran_natively else "source")
 
