@@ -27,7 +27,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.interface import Apply, Constant, Source
 from polyjit.ops import scalars
-from polyjit.ops.scalars import Known, PyFloat
+from polyjit.ops.scalars import Known, PyComplex, PyFloat
 from polyjit.ops.tracer import tracer
 
 Path = Source | Constant
@@ -101,6 +101,8 @@ class Admission:
             return scalars.entry_scalar(Known(value, source), variable_name(source))
         if kind is float:
             return PyFloat(self._arrays.scalar(dtypes.FLOAT64, source), Known(value, source))
+        if kind is complex:
+            return PyComplex(self._arrays.scalar(dtypes.COMPLEX128, source), Known(value, source))
         if isinstance(value, np.generic) and dtypes.supported(value.dtype):
             return replace(self._arrays.scalar(value.dtype, source), base=source, entry_value=value)
         if kind is slice:
@@ -127,7 +129,7 @@ class Admission:
         tracer().guard("array", source, (type(value), value.dtype, value.ndim))
         if type(value) not in (np.ndarray, np.memmap):
             return Refused(value, source, f"`{source.label}` is a `{type(value).__name__}`, which has its own rules")
-        if value.dtype.kind not in "biuf" or not dtypes.supported(value.dtype.newbyteorder("=")):
+        if value.dtype.kind not in "biufc" or not dtypes.supported(value.dtype.newbyteorder("=")):
             return Refused(value, source, f"`{source.label}` has the dtype {value.dtype}, which is not supported")
         return self._arrays.array(value, source)
 

@@ -87,7 +87,8 @@ def type_of(value: Any) -> Type:
 def _python_type(value: Any, kind: type) -> ScalarType:
     constant = not isinstance(value, PyScalar)
     if kind is not int:
-        return ScalarType(np.dtype(kind), True, short=constant and (kind(np.float32(value)) == value or value != value))
+        short = constant and (complex(np.complex64(value)) == value or value != value)
+        return ScalarType(np.dtype(kind), True, short)
     whole = facts().normal(int_size(value))
     small = _stays_small(whole) and _stays_small(-whole)
     return ScalarType(INT64, True, constant and abs(value) <= SHORT, small, conditions.evident(whole))
