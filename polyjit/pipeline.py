@@ -12,14 +12,17 @@ from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
 from polyjit.ir.target import Target
 from polyjit.ir.verify import verify_graph, verify_procedure
+from polyjit.loops.blocking import tile_contractions
+from polyjit.loops.branches import select_branches
 from polyjit.loops.contract import contract
 from polyjit.loops.flatten import flatten
 from polyjit.loops.interrupts import add_polls
+from polyjit.loops.jam import jam_reductions
 from polyjit.loops.kernels import form_kernels
 from polyjit.loops.order import unit_stride_innermost
 from polyjit.loops.pieces import split_pieces
+from polyjit.loops.recurrences import carry_recurrences
 from polyjit.loops.threads import share_out
-from polyjit.loops.tiles import tile_contractions
 from polyjit.loops.variables import name_values
 from polyjit.loops.vectorise import vectorise
 from polyjit.memory.plan import Plan, plan
@@ -56,16 +59,26 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
     from polyjit import polyhedral  # importing ISL takes longer than a whole call from a warm cache
 
     lowered = polyhedral.lower(graph, opt=opt)
-    procedure = contract(lowered.procedure) if opt > 0 else lowered.procedure
+    body = lowered.procedure.body
+    if opt > 0:
+        body = select_branches(body)
+    body = polyhedral.classify_loops(body)
+    procedure = replace(lowered.procedure, body=body)
+    if opt > 0:
+        procedure = contract(replace(procedure, body=polyhedral.fuse_loops(body)))
 
     body = form_kernels(procedure.body)
+    if opt > 1:
+        body = tile_contractions(body, target)
     if opt > 0:
         body = split_pieces(body)
     if opt > 1:
-        body = tile_contractions(body, target)
+        body = polyhedral.tile_in_time(body)
         body = unit_stride_innermost(body)
         body = flatten(body)
         body = share_out(body)
+        body = jam_reductions(body, target)
+        body = carry_recurrences(body)
         body = vectorise(body, target)
     body = name_values(add_polls(body))
 

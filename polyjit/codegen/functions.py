@@ -198,6 +198,8 @@ class Function:
         place = self._scalars.place(target)
         if assign.combine in INFIX:
             return f"{place} {INFIX[assign.combine][0]}= {self._scalars.print(value).code};"
+        if value.op in ("subtract", "divide") and value.args[0] is target and not assign.combine:
+            return f"{place} {INFIX[value.op][0]}= {self._scalars.print(value.args[1]).code};"
         text = self._scalars.print(expr.call(assign.combine, target, value) if assign.combine else value)
         is_mask = target.buffer.role == "vector" and target.dtype == BOOL
         return f"{place} = {(prefix('-', text) if is_mask else text).code};"
@@ -283,12 +285,15 @@ class Function:
         var, show = self._unit.name_of(loop.var), self._scalars.size
         step = f"{var}++" if loop.step == 1 else f"{var} += {show(loop.step).code}"
         test = f" {var} < {show(loop.stop).code}" if loop.stop != tree.FOREVER else ""
+        if loop.note:
+            yield f"/* {spelling.comment(loop.note)} */"
         if loop.mode != "plain":
             yield "#pragma omp simd" if loop.mode == "simd" else f"#pragma GCC unroll {loop.trips}"
         head = f"for (int64_t {var} = {show(loop.start).code};{test}; {step})"
         body = list(self._block(loop.body))
         self._unit.names.release(loop.var)
-        is_one = len(loop.body) == 1 and (len(body) == 1 or body[0].startswith("for "))
+        is_simple = len(body) == 1 and not tree.declared_buffers(loop.body)
+        is_one = len(loop.body) == 1 and (is_simple or bool(body and body[0].startswith("for ")))
         yield from [head, *indented(body)] if is_one else [f"{head} {{", *indented(body), "}"]
 
     def _threads(self, loop: For) -> Iterator[str]:

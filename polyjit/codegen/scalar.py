@@ -75,10 +75,32 @@ class ScalarPrinter:
         simple = value.constant is not None and value.constant >= 0
         return Text(code, PRIMARY if simple else SUM if len(value.terms) > 1 else PRODUCT)
 
-    def address(self, access: Expr, offset: Size | None = None) -> str:
-        offset = access.offset if offset is None else offset
-        base = self.name(access.buffer)
-        return base if offset == 0 else f"&{base}[{self.size(offset, access.args).code}]"
+    def offset(self, access: Expr, lane: Symbol | None = None) -> Text:
+        """Axis by axis, as in `(i + 1) * m + j`, unless the whole is simpler. A `lane` counts as zero."""
+        at = {} if lane is None else {lane: sizes.ZERO}
+        whole = access.offset.substitute(at)
+        index = [entry.substitute(at) for entry in access.index]
+        if whole.constant is not None or not set(whole.compounds()).issuperset(c for e in index for c in e.compounds()):
+            return self.size(whole, access.args)
+        total: Text | None = None
+        for entry, extent, stride in zip(index, access.buffer.shape, access.buffer.strides, strict=True):
+            if access.buffer.given_strides is None:
+                total = total and self._times(total, extent)
+                stride = sizes.ONE
+            if entry != 0:
+                term = self._times(self.size(entry, access.args), stride)
+                # Integers add in any order, so a sum needs no parentheses.
+                total = term if total is None else Text(f"{total.at(SUM)} + {term.at(SUM)}".replace("+ -", "- "), SUM)
+        return total or self.size(sizes.ZERO)
+
+    def _times(self, value: Text, factor: Size) -> Text:
+        if factor == 1 or value.code == "1":
+            return value if factor == 1 else self.size(factor)
+        return infix("multiply", value, self.size(factor))
+
+    def address(self, access: Expr, lane: Symbol | None = None) -> str:
+        base, offset = self.name(access.buffer), self.offset(access, lane).code
+        return base if offset == "0" else f"&{base}[{offset}]"
 
     def place(self, access: Expr) -> str:
         """As the left side of an assignment."""
@@ -87,7 +109,7 @@ class ScalarPrinter:
             return name
         if buffer.role == "vector":
             return name + "".join(f"[{self.size(entry).code}]" for entry in access.index)
-        return f"{name}[{self.size(access.offset, access.args).code}]"
+        return f"{name}[{self.offset(access).code}]"
 
     def print(self, value: Expr) -> Text:
         op, dtype = value.op, value.dtype

@@ -123,8 +123,8 @@ class VectorPrinter:
         return self._scalars.name(access.buffer) + "".join(f"[{self._scalars.size(e).code}]" for e in access.index[:-1])
 
     def _memory(self, verb: str, access: Expr, *value: Text) -> Text:
-        stride, first = access.offset.split(self._loop.var)
-        address = self._scalars.address(access, first)
+        stride = access.offset.split(self._loop.var)[0]
+        address = self._scalars.address(access, self._loop.var)
         dtype = np.dtype(np.uint8) if access.dtype == BOOL else access.dtype
         if stride != 1:
             return self._helper(
@@ -170,7 +170,7 @@ class VectorPrinter:
                 return f"{name} {INFIX[combine][0]}= {value.code};"
             return f"{name} = {self._helper(HELPERS[combine], target.dtype, name, value).code};"
         if assign.value.dtype != target.dtype and target.stride(self._loop.var) == 1:
-            address = self._scalars.address(target, target.offset.split(self._loop.var)[1])
+            address = self._scalars.address(target, self._loop.var)
             return (
                 self._helper("accumulate", assign.value.dtype, address, self.print(assign.value), self._count).code
                 + ";"

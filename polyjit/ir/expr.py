@@ -136,6 +136,10 @@ def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, val
         return const(value.contents[offset], dtype) if 0 <= offset < len(value.contents) else None
     if op == "where" and args[0].op == "const":
         return args[1] if args[0].value else args[2]
+    if op in ("bitwise_and", "bitwise_or") and dtype == BOOL:
+        for known, other in (args, args[::-1]):
+            if known.op == "const":
+                return other if known.value == (op == "bitwise_and") else known
     if op == "cast":
         (operand,) = args
         if operand.dtype == dtype:

@@ -5,6 +5,7 @@ The tree always has a plain sequential meaning. A loop's `mode` says how to run 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -111,6 +112,7 @@ class For:
     mode: Mode = "plain"
     lanes: int = 1  # of a vector loop, which has at least one iteration and at most this many
     origin: Origin | None = None  # set where the user wrote the loop
+    note: str = ""  # what a pass made this loop for, in words for the reader
 
     @property
     def trips(self) -> Size:
@@ -143,6 +145,10 @@ class Procedure:
 
 def counter(name: str, stop: Size, start: Size = sizes.ZERO) -> Symbol:
     return Symbol(name, start, stop - 1)
+
+
+def let(name: str, value: SizeLike | Expr, lower: SizeLike | None = None, upper: SizeLike | None = None) -> Let:
+    return Let(Symbol(name, lower, upper), value if isinstance(value, Expr) else expr.integer(value))
 
 
 def loop(name: str, stop: SizeLike, body: Callable[[Size], Iterable[Statement]], mode: Mode = "plain") -> For:
@@ -289,10 +295,29 @@ def defined_symbols(block: Iterable[Statement]) -> frozenset[Symbol]:
     return frozenset(s.var if isinstance(s, For) else s.symbol for s in walk(block) if isinstance(s, For | Let))
 
 
+def is_straight(block: Iterable[Statement]) -> bool:
+    """Whether this is only assignments, and declarations of scalars."""
+    return all(isinstance(s, Assign) or (isinstance(s, Declare) and not s.buffer.shape) for s in block)
+
+
+def depth(block: Iterable[Statement]) -> int:
+    """How deeply its loops nest."""
+    return max((isinstance(s, For) + depth(inner) for s in block for inner in blocks(s)), default=0)
+
+
+def has_bounded_temporaries(block: Block, unknown: frozenset[Symbol]) -> bool:
+    """Whether threads can run it, as their memory is set aside before the `unknown` symbols have values."""
+    extents = (extent for buffer in declared_buffers(block) for extent in buffer.shape)
+    return all(sizes.bound_over(extent, unknown.__contains__, largest=True) is not None for extent in extents)
+
+
+def map_expressions(block: Block, change: Callable[[Expr], Expr]) -> Block:
+    return rewrite(block, lambda statement: [with_expressions(statement, change)])
+
+
 def replace_accesses(block: Block, change: Callable[[Expr], Expr | None]) -> Block:
     """Pass every load, and the target of every assignment, through `change`."""
-    rewrite_expr = expr.rewriter(lambda part: change(part) if part.op == "load" else None)
-    return rewrite(block, lambda statement: [with_expressions(statement, rewrite_expr)])
+    return map_expressions(block, expr.rewriter(lambda part: change(part) if part.op == "load" else None))
 
 
 def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
@@ -311,8 +336,7 @@ def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
 
     def copy(statements: Block) -> Iterator[Statement]:
         for statement in statements:
-            change = expr.substituter(values)
-            statement = with_expressions(statement, lambda e, change=change: move(change(e)))  # type: ignore[misc]
+            statement = with_expressions(with_expressions(statement, expr.substituter(values)), move)
             match statement:
                 case Declare(buffer):
                     buffers[buffer] = buffer.reshaped(tuple(extent.substitute(values) for extent in buffer.shape))
@@ -334,3 +358,22 @@ def with_range(loop: For, start: Size, stop: Size) -> For:
     var = counter(loop.var.name, stop, start)
     body = substitute(loop.body, {loop.var: sizes.size(var)})
     return replace(loop, var=var, start=start, stop=stop, body=body)
+
+
+def without_variables(block: Block, is_wanted: Callable[[Expr], bool] = lambda value: True) -> Block:
+    """Puts values in the place of the block's variables that are assigned once, from what it does not write."""
+    counts = Counter(assign.target.buffer for assign in assignments(block))
+    once = {s.buffer for s in block if isinstance(s, Declare) and s.buffer.is_variable and counts[s.buffer] == 1}
+    values: dict[Expr, Expr] = {}
+    kept = []
+    for statement in block:
+        (statement,) = replace_accesses((statement,), values.get) if values else (statement,)
+        match statement:
+            case Assign(target, value, combine="") if (
+                target.buffer in once and value.buffers.isdisjoint(counts) and is_wanted(value)
+            ):
+                values[target] = value
+            case _:
+                kept.append(statement)
+    gone = {target.buffer for target in values}
+    return tuple(s for s in kept if not (isinstance(s, Declare) and s.buffer in gone))

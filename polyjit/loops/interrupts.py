@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.tree import Block, For, Poll, Statement
-from polyjit.loops import cost
 
 
 def add_polls(block: Block, *, polled: bool = False) -> Block:

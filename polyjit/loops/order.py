@@ -1,7 +1,7 @@
 """Makes the loop with unit strides the innermost. ISL orders loops without seeing strides.
 
-Within a perfect nest of parallel loops that is an interchange. A parallel loop around other loops, as in a sum
-down columns, is cut into strips and moved inside them, and what was private to an iteration gets an axis.
+Within a perfect nest of parallel loops, or of reductions, that is an interchange. A parallel loop around other loops,
+as in a sum down columns, is cut into strips and moved inside them, and what was private to an iteration gets an axis.
 """
 
 from __future__ import annotations
@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
-from polyjit.loops import cost
 
 STRIP = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators to stay in L1
 STRIP_STEP = 16
@@ -25,17 +24,24 @@ def unit_stride_innermost(block: Block) -> Block:
 
 
 def _reorder(statement: Statement) -> Block:
-    if not isinstance(statement, For) or statement.kind != "parallel":
+    if not isinstance(statement, For) or statement.kind == "sequential":
         return (tree.map_blocks(statement, unit_stride_innermost),)
     nest = tree.perfect_nest(statement)
     body = nest[-1].body
     if any(loop.mode != "plain" for loop in tree.loops(body)):
         return (statement,)  # a register tile has chosen its own order
-    nest.sort(key=lambda loop: -cost.stride_cost(loop.var, _innermost(body) or body))
-    if tree.loops(body) and _can_sink(nest[-1], body) and _should_sink(nest[-1], body):
+    if statement.kind == "parallel" or tree.is_straight(body):
+        nest.sort(key=lambda loop: (-cost.stride_cost(loop.var, _innermost(body) or body), _axis(loop, body)))
+    if statement.kind == "parallel" and tree.loops(body) and _can_sink(nest[-1], body) and _should_sink(nest[-1], body):
         before, strips = _sink(replace(nest[-1], body=body))
         return *before, *tree.nested(nest[:-1], (strips,))
     return tree.nested(nest, unit_stride_innermost(body))
+
+
+def _axis(loop: For, body: Block) -> int:
+    """Which axis of the largest array the loop runs along. Between equals, the order in memory decides."""
+    largest = max(tree.accesses(body), key=lambda access: len(access.index), default=None)
+    return max((k for k, entry in enumerate(largest.index if largest else ()) if loop.var in entry.symbols), default=0)
 
 
 def _innermost(block: Block) -> list[For]:
@@ -112,4 +118,4 @@ def _sink(loop: For) -> tuple[Block, For]:
         Let(here, expr.integer(sizes.minimum(width, loop.stop - first))),
         *inside(loop.body),
     )
-    return before, For(strip, ZERO, size(count), body, kind="parallel", origin=loop.origin)
+    return before, For(strip, ZERO, size(count), body, kind="parallel", origin=loop.origin, note="strips of columns")

@@ -1,17 +1,19 @@
 """Splits a loop where a condition on its index changes, so that no branch is left inside.
 
-This is what makes `concatenate`, `roll`, `pad` and triangular masks free. The order of iterations does not change.
+This is what makes `concatenate`, `roll`, `pad` and triangular masks free, and lets an `if` on indices restrict a
+loop's range. The order of iterations does not change.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Expr
-from polyjit.ir.sizes import Size
-from polyjit.ir.tree import Block, For, Statement
+from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.tree import Block, For, If, Statement
 
 MAX_COPIES = 64  # of one statement
 
@@ -19,46 +21,72 @@ MAX_COPIES = 64  # of one statement
 def split_pieces(block: Block, budget: int = MAX_COPIES) -> Block:
     result: list[Statement] = []
     for statement in block:
-        pieces = list(_pieces(statement, budget)) if isinstance(statement, For) else [statement]
-        share = budget // max(len(pieces), 1)
-        result += [tree.map_blocks(piece, lambda inner, share=share: split_pieces(inner, share)) for piece in pieces]  # type: ignore[misc]
+        splits = isinstance(statement, For) and _may_split(statement)
+        pieces = list(_pieces(statement, budget)) if splits and isinstance(statement, For) else [statement]
+        inside = partial(split_pieces, budget=budget // max(len(pieces), 1))
+        result += [tree.map_blocks(piece, inside) for piece in pieces]
     return tuple(result)
 
 
-def _cut(part: Expr, loop: For, inner: frozenset[sizes.Symbol]) -> tuple[Size, bool] | None:
+def _may_split(loop: For) -> bool:
+    """Copies of a user's outer loop are not worth it, unless the condition decides whether anything runs at all."""
+    if loop.step != 1 or loop.mode != "plain" or loop.stop == tree.FOREVER or tree.breaks(loop.body):
+        return False
+    is_guarded = len(loop.body) == 1 and isinstance(loop.body[0], If) and not loop.body[0].otherwise
+    return loop.origin is None or is_guarded or not tree.loops(loop.body)
+
+
+def _cut(part: Expr, var: Symbol, inner: frozenset[Symbol]) -> tuple[Size, bool] | None:
     """The index from which on a condition has another value, and that value."""
     claim = expr.claim(part)
-    slope = claim and claim.slope(loop.var)
+    slope = claim and claim.slope(var)
     if claim is None or slope is None or not slope.constant or not inner.isdisjoint(claim.symbols):
         return None
-    rest = claim.split(loop.var)[1]
+    rest = claim.split(var)[1]
     return (sizes.ceil_div(-rest, slope), True) if slope.constant > 0 else (rest // -slope + 1, False)
 
 
 def _pieces(loop: For, budget: int) -> Iterator[For]:
     inner = tree.defined_symbols(loop.body)
-    found = (_cut(part, loop, inner) for part in expr.walk(*tree.all_expressions(loop.body)))
+    body = tree.rewrite(loop.body, partial(_with_inequalities, loop.var))
+    changes = filter(None, (_cut(part, loop.var, inner) for part in expr.walk(*tree.all_expressions(body))))
     # The order is a guess where the sizes do not prove it. Then some conditions simply stay in short pieces.
-    cuts = sorted(
-        dict.fromkeys(cut[0] for cut in found if cut),
-        key=lambda c: c.evaluate(dict.fromkeys(c.symbols, 1000)),
-    )
-    if not cuts or len(cuts) >= budget or loop.origin is not None:
+    cuts = sorted(dict.fromkeys(at for at, _ in changes), key=lambda c: c.evaluate(dict.fromkeys(c.symbols, 1000)))
+    if not cuts or len(cuts) >= budget:
         yield loop
         return
+
+    def decide(passed: list[Size], ahead: Size | None, part: Expr) -> Expr | None:
+        if (change := _cut(part, loop.var, inner)) is None:
+            return None
+        if change[0] in passed:
+            return expr.decided(part, change[1])
+        return expr.decided(part, not change[1]) if ahead and sizes.nonnegative(change[0] - ahead) else None
+
     start = loop.start
     for k, cut in enumerate([*cuts, None]):
         stop = loop.stop if cut is None else sizes.minimum(cut, loop.stop)
-
-        def decide(part: Expr, passed: list[Size] = cuts[:k], ahead: Size | None = cut) -> Expr | None:
-            if (change := _cut(part, loop, inner)) is None:
-                return None
-            if change[0] in passed:
-                return expr.decided(part, change[1])
-            return expr.decided(part, not change[1]) if ahead and sizes.nonnegative(change[0] - ahead) else None
-
         if not sizes.nonnegative(start - stop):
-            rewrite = expr.rewriter(decide)
-            body = tree.rewrite(loop.body, lambda statement, change=rewrite: [tree.with_expressions(statement, change)])  # type: ignore[misc]
-            yield tree.with_range(replace(loop, body=body), start, stop)
+            decided = tree.map_expressions(body, expr.rewriter(partial(decide, cuts[:k], cut)))
+            if piece := tree.rewrite(decided, _taken_side):
+                yield tree.with_range(replace(loop, body=piece), start, stop)
         start = sizes.maximum(start, cut or start)
+
+
+def _with_inequalities(var: Symbol, statement: Statement) -> Block | None:
+    """A branch on `i == k` changes twice."""
+
+    def rule(part: Expr) -> Expr | None:
+        if part.op not in ("equal", "not_equal") or var not in part.symbols or None in map(expr.as_size, part.args):
+            return None
+        if part.op == "equal":
+            return expr.call("bitwise_and", expr.call("less_equal", *part.args), expr.call("greater_equal", *part.args))
+        return expr.call("bitwise_or", expr.call("less", *part.args), expr.call("greater", *part.args))
+
+    return (tree.with_expressions(statement, expr.rewriter(rule)),) if isinstance(statement, If) else None
+
+
+def _taken_side(statement: Statement) -> Block | None:
+    if isinstance(statement, If) and statement.condition.op == "const":
+        return statement.body if statement.condition.value else statement.otherwise
+    return () if isinstance(statement, For) and not statement.body and statement.stop != tree.FOREVER else None

@@ -8,13 +8,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
-from polyjit.loops import cost
+from polyjit.ir.sizes import ONE, OPERANDS, ZERO, Size, Symbol, size
+from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Statement
 
-PART_WORK = 1 << 17  # additions that pay for waking a thread
 MAX_REDUCTION_PARTS = 64
 ROWS_PER_ACCUMULATOR = 64  # keeps a reduction's arrays of partial results far smaller than its input
 UNEVEN_PARTS = 8  # per thread, dealt in turn, where iterations differ in cost
@@ -29,27 +27,31 @@ class _Sharing:
     def __init__(self, defined: frozenset[Symbol]) -> None:
         self._defined = defined
 
-    def block(self, block: Block, allowed: Size) -> Block:
+    def block(self, block: Block, allowed: Size, least_depth: int = 1) -> Block:
         """`allowed` is 0 when the code around has already taken the threads, and otherwise 1."""
         result: list[Statement] = []
         for statement in block:
-            if isinstance(statement, For) and self._is_worth_it(statement):
+            if not isinstance(statement, For):
+                result.append(tree.map_blocks(statement, lambda inner: self.block(inner, allowed, least_depth)))
+            elif (
+                statement.mode == "threads" or tree.depth([statement]) < least_depth or not self._is_worth_it(statement)
+            ):
+                result.append(statement)
+            elif not tree.has_bounded_temporaries(statement.body, self._defined):
+                result.append(replace(statement, body=self.block(statement.body, allowed)))
+            elif statement.kind != "sequential" and _has_simple_accumulators(statement):
                 result += self._nest(tree.perfect_nest(statement), allowed)
+            elif (row := _scattered_row(statement)) is not None:
+                result += _by_owner(statement, row, allowed)
             else:
-                result.append(tree.map_blocks(statement, lambda inner: self.block(inner, allowed)))
+                # Beside a sweep over a grid, the loops along its edges are not worth a parallel region.
+                shallowest = min(tree.depth(statement.body), 2)
+                result.append(replace(statement, body=self.block(statement.body, allowed, shallowest)))
         return tuple(result)
 
     def _is_worth_it(self, loop: For) -> bool:
-        if loop.kind == "sequential" or not tree.assignments(loop.body):
-            return False
-        # Each thread's temporaries are set aside before the call starts.
-        extents = [extent for buffer in tree.declared_buffers(loop.body) for extent in buffer.shape]
-        if any(sizes.bound_over(extent, self._defined.__contains__, largest=True) is None for extent in extents):
-            return False
-        if loop.kind == "reduction" and any(_ranges(target, loop) is None for target in _accumulators(loop)):
-            return False
         work = cost.work((loop,)).constant
-        return work is None or work >= 2 * PART_WORK
+        return work is None or work >= 2 * cost.PART_WORK or loop.stop == tree.FOREVER
 
     def _nest(self, nest: list[For], allowed: Size) -> Block:
         outer, body = nest[0], nest[-1].body
@@ -64,7 +66,7 @@ class _Sharing:
         most = sizes.minimum(most, trips)
         parts = Symbol("parts", 1, sizes.maximum(most, 1))
         count = expr.runtime(
-            "reduction_parts" if accumulators else "parts", cost.work((outer,)) * allowed // PART_WORK, most
+            "reduction_parts" if accumulators else "parts", cost.work((outer,)) * allowed // cost.PART_WORK, most
         )
         if outer.kind == "parallel" and outer.origin is None and allowed == 1:
             body = self._inner(body, sizes.maximum(2 - trips, 0))
@@ -86,6 +88,35 @@ class _Sharing:
         )
 
 
+def _has_simple_accumulators(loop: For) -> bool:
+    return loop.kind == "parallel" or all(_ranges(target, loop) is not None for target in _accumulators(loop))
+
+
+def _scattered_row(loop: For) -> Expr | None:
+    """The index from data, if there is one, that picks the only row that an iteration writes or reads back."""
+    if not tree.loops(loop.body) or not all(isinstance(s, Assign | Declare | For) for s in tree.walk(loop.body)):
+        return None
+    written = tree.written_buffers(loop.body)
+    shared = written.difference(tree.declared_buffers(loop.body))
+    accesses = [access for access in tree.accesses(loop.body) if access.buffer in shared]
+    if not accesses or any(access.index[:1] != (size(OPERANDS[0]),) for access in accesses):
+        return None
+    row = accesses[0].args[0]
+    is_fixed = row.buffers.isdisjoint(written) and row.symbols.isdisjoint(tree.defined_symbols(loop.body))
+    return row if is_fixed and all(access.args[0] is row for access in accesses) else None
+
+
+def _by_owner(loop: For, row: Expr, allowed: Size) -> Block:
+    """Every thread runs the whole scatter and updates only the rows that it owns, so each row's order is kept."""
+    parts = tree.let("parts", cost.workers(cost.work((loop,)) * allowed), 1, THREADS)
+
+    def share(part: Size) -> Block:
+        is_mine = expr.call("equal", expr.runtime("owner", row, parts.symbol), expr.integer(part))
+        return (replace(loop, body=(If(is_mine, loop.body),)),)
+
+    return parts, tree.loop("part", parts.symbol, share, "threads")
+
+
 def _is_uneven(nest: list[For]) -> bool:
     if any(loop.mode != "plain" for loop in tree.loops(nest[-1].body)):
         return False
@@ -104,13 +135,13 @@ def _cut(nest: list[For], body: Block, part: Size, parts: Size) -> tuple[list[Le
             ways = size(symbol := Symbol(f"{name}_parts", 1))
             lets.append(Let(symbol, expr.runtime("even_parts", loop.trips, parts)))
         grain = VECTOR_GRAIN if loop is nest[-1] and not tree.loops(body) else 1
-        mine = part % ways if loop is not nest[-1] else part
+        mine = part // (parts // ways) if loop is not nest[-1] else part
         begin, end = (Symbol(f"{name}_{side}", loop.start, loop.stop) for side in ("begin", "end"))
         for symbol, edge in ((begin, mine), (end, mine + 1)):
             value = expr.runtime("boundary", loop.trips, edge, ways, grain)
             lets.append(Let(symbol, value if loop.start == 0 else expr.call("add", expr.integer(loop.start), value)))
         ranges.append(replace(loop, start=size(begin), stop=size(end)))
-        part, parts = part // ways, parts // ways
+        part, parts = part % (parts // ways), parts // ways
     return lets, tree.nested(ranges, body)
 
 

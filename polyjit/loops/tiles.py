@@ -1,248 +1,221 @@
-"""Register tiles for contractions: reductions in which each operand is reused along an axis of the other.
+"""Cache blocks, packing and a register tile for one contraction.
 
-    for i, j: acc = start; for k: acc += f(A(i, k), B(k, j)); epilogue
-
-becomes, for each block of rows and each panel of columns: pack B's panel, then hold a few rows by a few vectors of
-accumulators in registers while k runs. `f` and the reduction can be anything, so distances tile as `@` does.
+For each block of columns and each chunk of the summed axis, the right operand is packed into panels that stay in L2.
+A few rows of the left one, which stay in L1, then meet each panel in a tile of registers. Whatever computes an
+operand is done while packing it, and the epilogue runs on those few rows as soon as their sums are complete.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 
-from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import ZERO, Size, Symbol, ceil_div, minimum, size
+from polyjit.ir.sizes import ZERO, Shape, Size, Symbol, ceil_div, maximum, minimum, size
 from polyjit.ir.target import Target
-from polyjit.ir.tree import Assign, Block, Declare, For, Let, Statement
-from polyjit.loops import cost, vectorise
+from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
+from polyjit.loops import vectorise
+from polyjit.loops.contractions import Contraction
 
-BLOCK_ROWS = 528  # rows that share one packing of a panel; a multiple of every tile's height
-PANEL_BYTES = 65_536  # a panel stays in L2
-
-
-@dataclass(frozen=True, eq=False)
-class _Contraction:
-    batch: list[For]
-    rows: For
-    columns: For
-    depth: list[For]
-    update: Assign
-    packed: list[Expr]  # the largest parts of the value that vary along the columns, and not along the rows
-    epilogue: Block
+BLOCK_ROWS = 1056  # rows that share one packing; a multiple of every tile's height
+BLOCK_COLUMNS = 128
 
 
-def tile_contractions(block: Block, target: Target) -> Block:
-    result: list[Statement] = []
-    for statement in block:
-        found = _recognise(statement) if isinstance(statement, For) and statement.kind == "parallel" else None
-        if found:
-            result += _Tiling(found, target).build()
-        else:
-            result.append(tree.map_blocks(statement, lambda inner: tile_contractions(inner, target)))
-    return tuple(result)
+def tile_height(target: Target) -> int:
+    """With two vectors across, or four where there are 32 registers, this leaves a few for the operands."""
+    return 6 if target.fma else 4
 
 
-def _recognise(outer: For) -> _Contraction | None:
-    nest = tree.perfect_nest(outer)
-    body = nest[-1].body
-    steps = [statement for statement in body if not isinstance(statement, Declare)]
-    match steps:
-        case [Assign() as start, For(kind="reduction") as reduction, *rest] if all(isinstance(s, Assign) for s in rest):
-            depth = tree.perfect_nest(reduction)
-        case _:
-            return None
-    match depth[-1].body:
-        case (Assign() as update,) if update.target is start.target and start.value.op == "const" and not start.combine:
-            pass
-        case _:
-            return None
-    indices = {loop.var for loop in nest}
-    if (
-        any(loop.start != 0 or loop.stop.symbols & indices for loop in nest + depth)
-        or update.target.buffer in update.value.buffers
-    ):
-        return None
-    if any(part.op in functions.TRANSCENDENTAL for part in expr.walk(update.value)):
-        return None  # the arithmetic outweighs the loads that a tile saves
-    epilogue = tuple(statement for statement in body if statement is not reduction)
-    by_stride = sorted(nest, key=lambda loop: cost.stride_cost(loop.var, [start, *rest]))
-    for columns in by_stride:
-        for rows in (loop for loop in by_stride if loop is not columns):
-            packed = _packed(update.value, rows.var, columns.var)
-            if packed and any(rows.var in read.symbols for read in expr.loads(update.value)):
-                batch = [loop for loop in nest if loop not in (rows, columns)]
-                return _Contraction(batch, rows, columns, depth, update, packed, epilogue)
-    return None
-
-
-def _packed(value: Expr, row: Symbol, column: Symbol) -> list[Expr] | None:
-    if column not in value.symbols:
-        return []
-    if row not in value.symbols:
-        return [value]
-    if value.op not in functions.FUNCTIONS:
-        return None
-    parts = [_packed(arg, row, column) for arg in value.args]
-    return None if None in parts else list(dict.fromkeys(part for found in parts for part in found or ()))
-
-
-class _Tiling:
-    def __init__(self, contraction: _Contraction, target: Target) -> None:
+class Tiling:
+    def __init__(self, contraction: Contraction, target: Target) -> None:
         self._it, self._target = contraction, target
-        update = contraction.update
-        varying = [p for p in expr.walk(update.value) if {contraction.rows.var, contraction.columns.var} <= p.symbols]
-        self._lanes = vectorise.lanes_for([*varying, *(arg for part in varying for arg in part.args)], target)
-        self._vectors = target.registers // 8
-        self._height = 6 if target.fma else 4
-        self._panel_width = self._vectors * self._lanes
-        inner = sizes.product(loop.stop for loop in contraction.depth[1:])
-        limit = PANEL_BYTES // (self._vectors * target.vector_bytes)
-        self._panel_depth = sizes.maximum(size(limit) // inner, 1)
+        it, value = contraction, contraction.update.value
+        mixed = [part for part in expr.walk(value) if any(operand in expr.walk(part) for operand in it.right)]
+        self._lanes = vectorise.lanes_for([*mixed, *it.left], target)
+        self._vectors, self._height = target.registers // 8, tile_height(target)
+        self._width = self._vectors * self._lanes  # of a panel
+        self._most_columns = BLOCK_COLUMNS + -BLOCK_COLUMNS % self._width
+        first, *others = it.depth
+        column_bytes = self._most_columns * sum(part.dtype.itemsize for part in it.right)
+        inner = sizes.product(loop.stop for loop in others)
+        self._chunk = maximum(size(cost.CACHE_BYTES // column_bytes) // inner, 1)
 
         self._row0, self._column0 = Symbol("row0", 0), Symbol("column0", 0)
-        self._rows = Symbol("rows", None, minimum(contraction.rows.stop, BLOCK_ROWS))
-        self._columns = Symbol("columns", 1, self._panel_width)
-        padded = minimum(contraction.rows.stop + self._height, BLOCK_ROWS)
-        self._sums = Buffer("block", update.value.dtype, (padded, size(self._panel_width)))
-        extents = (
-            minimum(contraction.depth[0].stop, self._panel_depth),
-            *(d.stop for d in contraction.depth[1:]),
+        self._rows = Symbol("rows", None, minimum(it.height, BLOCK_ROWS))
+        self._columns = Symbol("columns", 1, minimum(it.columns.stop, self._most_columns))
+        self._start, self._steps = (
+            Symbol(f"{first.var.name}0", 0),
+            Symbol("steps", None, minimum(first.stop, self._chunk)),
         )
-        self._panels = {
-            part: Buffer("panel", part.dtype, (*extents, size(self._panel_width))) for part in contraction.packed
-        }
-
-    def build(self) -> Block:
-        it = self._it
-        count, height = Symbol("row_blocks", 0, it.rows.stop), Symbol("block_rows", 0, BLOCK_ROWS)
-        before = (
-            Let(count, expr.integer(ceil_div(it.rows.stop, BLOCK_ROWS))),
-            Let(height, expr.runtime("strip_width", it.rows.stop, count, self._height)),
-        )
-
-        def block(row_block: Size, panel: Size) -> Iterator[Statement]:
-            yield Let(self._row0, expr.integer(row_block * height))
-            yield Let(self._rows, expr.integer(minimum(height, it.rows.stop - self._row0)))
-            yield Let(self._column0, expr.integer(panel * self._panel_width))
-            yield Let(self._columns, expr.integer(minimum(self._panel_width, it.columns.stop - self._column0)))
-            yield from map(Declare, [self._sums, *self._panels.values()])
-            yield self._start()
-            yield self._accumulate()
-            yield self._finish()
-
-        panels = ceil_div(it.columns.stop, self._panel_width)
-        blocks = tree.loop("row_block", count, lambda r: [tree.loop("panel_index", panels, lambda p: block(r, p))])
-        return *before, *tree.nested(it.batch, (blocks,))
-
-    def _identity(self) -> Expr:
-        dtype = self._sums.dtype
-        return expr.const(functions.identity(self._it.update.combine, dtype), dtype)
-
-    def _start(self) -> For:
-        def row(i: Size) -> Block:
-            return (
-                tree.loop(
-                    "j",
-                    self._panel_width,
-                    lambda j: [Assign(expr.load(self._sums, (i, j)), self._identity())],
-                ),
-            )
-
-        return tree.loop("i", ceil_div(size(self._rows), self._height) * self._height, row)
-
-    def _accumulate(self) -> For:
-        first = self._it.depth[0]
-        start = tree.counter(f"{first.var.name}0", first.stop)
-        steps = tree.counter(first.var.name, minimum(self._panel_depth, first.stop - start))
-        depth = [
-            replace(first, var=steps, stop=minimum(self._panel_depth, first.stop - start)),
-            *self._it.depth[1:],
+        self._depth = [
+            replace(loop, kind="sequential", origin=None)
+            for loop in (replace(first, var=tree.counter("k", size(self._steps)), stop=size(self._steps)), *others)
         ]
-        depth = [replace(loop, kind="sequential") for loop in depth]
-        shift = {first.var: size(start) + steps}
-        position = [size(loop.var) for loop in depth]
+        self._position = tuple(size(loop.var) for loop in self._depth)
+        self._shift = {first.var: self._position[0] + self._start}
+        self._extents = (minimum(first.stop, self._chunk), *(loop.stop for loop in others))
+        # The sums of a whole block are kept only if it takes several chunks to finish them.
+        self._is_deep = minimum(maximum(first.stop - self._chunk, 0), 1)
+        kept_rows = minimum(it.height, BLOCK_ROWS) * self._is_deep + self._height
+        self._sums = Buffer("sums", value.dtype, (kept_rows, size(self._most_columns)))
+        panels = ceil_div(minimum(it.columns.stop, self._most_columns), self._width)
+        self._panels = {p: Buffer("panels", p.dtype, (panels, *self._extents, size(self._width))) for p in it.right}
+        self._strips = {p: Buffer("strip", p.dtype, self._strip_index(p, None)) for p in it.left if self._is_copied(p)}
 
-        def pack(j: Size) -> Iterator[Statement]:
-            at = expr.substituter(shift | {self._it.columns.var: j + self._column0})
-            return (Assign(expr.load(panel, (*position, j)), at(part)) for part, panel in self._panels.items())
+    def build(self, workers: Size) -> Block:
+        it = self._it
+        batch = sizes.product(loop.stop for loop in it.batch)
+        ways = expr.runtime("ways_left", batch, workers)
+        across = tree.let("column_blocks", expr.runtime("strips", it.columns.stop, self._most_columns, ways), 0)
+        ways = expr.runtime("ways_left", batch * across.symbol, workers)
+        down = tree.let("row_blocks", expr.runtime("blocks", it.height, BLOCK_ROWS, ways), 0)
+        width = tree.let("block_width", expr.runtime("strip_width", it.columns.stop, across.symbol, self._width), 0)
+        height = tree.let("block_height", expr.runtime("strip_width", it.height, down.symbol, self._height), 0)
 
-        def pad(j: Size) -> Iterator[Statement]:
-            return (
-                Assign(expr.load(p, (*position, j + self._columns)), expr.const(0, p.dtype))
-                for p in self._panels.values()
-            )
+        def block(column_block: Size, row_block: Size) -> Iterator[Statement]:
+            yield Let(self._column0, expr.integer(column_block * width.symbol))
+            yield Let(self._row0, expr.integer(row_block * height.symbol))
+            yield Let(self._rows, expr.integer(minimum(height.symbol, it.height - self._row0)))
+            columns = Let(self._columns, expr.integer(minimum(width.symbol, it.columns.stop - self._column0)))
+            yield If(expr.less(self._column0, it.columns.stop), (columns, *self._block()))
 
-        packing = (
-            tree.loop("j", self._columns, pack),
-            tree.loop("j", self._panel_width - size(self._columns), pad),
+        blocks = tree.loop(
+            "column_block", across.symbol, lambda c: [tree.loop("row_block", down.symbol, partial(block, c))]
         )
-        tile_row = tree.counter("i", size(self._rows))
-        tiles = For(tile_row, ZERO, size(self._rows), self._tile(size(tile_row), depth, shift), size(self._height))
-        body = (*tree.substitute(tree.nested(depth, packing), {}), tiles)
-        return For(start, ZERO, first.stop, body, self._panel_depth)
+        note = f"a contraction, in register tiles of {self._height} x {self._width}"
+        batches = (replace(loop, kind="parallel") for loop in it.batch)
+        return across, down, width, height, *tree.nested(batches, (replace(blocks, note=note),))
 
-    def _tile(self, top: Size, depth: list[For], shift: dict[Symbol, Size]) -> Block:
-        it, update = self._it, self._it.update
-        tile = Buffer("tile", self._sums.dtype, tuple(map(size, (self._height, self._vectors, self._lanes))), "vector")
+    def _block(self) -> Iterator[Statement]:
+        stop = self._it.depth[0].stop
+        yield from map(Declare, [self._sums, *self._panels.values(), *self._strips.values()])
+        yield from self._padding()
+        top = tree.counter("i", size(self._rows))
+        count = tree.let("count", minimum(size(self._rows) - top, self._height), 1, self._height)
+        rows = (
+            count,
+            *self._pack_rows(size(top), size(count.symbol)),
+            tree.loop("panel", self._panel_count, partial(self._tile, size(top))),
+            If(expr.less(stop - 1, self._chunk + self._start), (self._epilogue(size(top), size(count.symbol)),)),
+        )
+        chunk = (
+            Let(self._steps, expr.integer(minimum(self._chunk, stop - self._start))),
+            *self._pack_columns(),
+            For(top, ZERO, size(self._rows), rows, size(self._height)),
+        )
+        yield For(self._start, ZERO, maximum(stop, 1), chunk, self._chunk)  # an empty sum has an epilogue too
+
+    @property
+    def _panel_count(self) -> Size:
+        return ceil_div(size(self._columns), self._width)
+
+    def _at_row(self, row: Size) -> dict[Symbol, Size]:
+        """Several loops may make up the rows, as when a batch of matrices meets one matrix of weights."""
+        values = {}
+        for loop in reversed(self._it.rows[1:]):
+            values[loop.var], row = row % loop.stop, row // loop.stop
+        return values | {self._it.rows[0].var: row}
+
+    def _over_depth(self, body: Block) -> Block:
+        return tree.substitute(tree.nested(self._depth, body), {})
+
+    def _padding(self) -> Iterator[Statement]:
+        """What lies past the edge is computed and never used. Zeros keep that from being slow."""
+        cells = sizes.product(self._extents)
+        for panels in self._panels.values():
+            last = (self._panel_count - 1, *[ZERO] * len(self._extents))
+            yield If(expr.less(0, size(self._columns) % self._width), (_zeros(panels, last, cells * self._width),))
+        for strip in self._strips.values():
+            yield _zeros(strip, (ZERO,) * (len(strip.shape) - 1), cells * self._height)
+
+    def _pack_columns(self) -> Block:
+        it = self._it
+
+        def copy(panel: Size, j: Size) -> Iterator[Statement]:
+            at = expr.substituter(self._shift | {it.columns.var: panel * self._width + j + self._column0})
+            return (Assign(expr.load(to, (panel, *self._position, j)), at(part)) for part, to in self._panels.items())
+
+        def across(panel: Size, body: Callable[[Size], Iterable[Statement]]) -> For:
+            return tree.loop("j", minimum(size(self._columns) - panel * self._width, self._width), body)
+
+        if self._runs_along(it.right, it.columns.var):
+            row = tree.loop("panel", self._panel_count, lambda p: [across(p, partial(copy, p))])
+            return self._over_depth((row,))
+        return (
+            tree.loop("panel", self._panel_count, lambda p: [across(p, lambda j: self._over_depth((*copy(p, j),)))]),
+        )
+
+    def _runs_along(self, parts: list[Expr], var: Symbol) -> bool:
+        """Whether these are better read along that index than along the summed one."""
+        reads = [Let(var, part) for part in parts]
+        return cost.stride_cost(var, reads) <= (cost.stride_cost(self._it.depth[-1].var, reads) or 99)
+
+    def _is_copied(self, part: Expr) -> bool:
+        """Rows that lie in memory as a tile reads them are used where they are."""
+        return part.op != "load" or len(self._it.rows) > 1 or part.stride(self._it.depth[-1].var) not in (0, 1)
+
+    def _strip_index(self, part: Expr, row: Size | None) -> Shape:
+        """Without a row, the shape."""
+        depth, row = (self._extents, size(self._height)) if row is None else (self._position, row)
+        is_transposed = len(self._it.rows) == 1 and self._runs_along([part], self._it.rows[0].var)
+        return (*depth, row) if is_transposed else (row, *depth)
+
+    def _pack_rows(self, top: Size, count: Size) -> Iterator[Statement]:
+        for part, strip in self._strips.items():
+            row = tree.counter("r", count)
+            index = self._strip_index(part, size(row))
+            value = expr.substituter(self._shift | self._at_row(top + self._row0 + row))(part)
+            loops = [replace(loop, kind="parallel") for loop in (For(row, ZERO, count, ()), *self._depth)]
+            loops.sort(key=lambda loop: index.index(size(loop.var)))
+            yield from tree.substitute(tree.nested(loops, (Assign(expr.load(strip, index), value),)), {})
+
+    def _sum(self, top: Size, row: Size, column: Size) -> Expr:
+        return expr.load(self._sums, (top * self._is_deep + row, column))
+
+    def _tile(self, top: Size, panel: Size) -> Block:
+        it, update, dtype = self._it, self._it.update, self._sums.dtype
+        tile = Buffer("tile", dtype, tuple(map(size, (self._height, self._vectors, self._lanes))), "vector")
 
         def each(statement: Callable[[Expr, Size, Size], Statement]) -> For:
             def vector(r: Size, v: Size) -> Block:
-                lanes = tree.loop(
-                    "lane",
-                    self._lanes,
-                    lambda k: [statement(expr.load(tile, (r, v, k)), r, v * self._lanes + k)],
-                    "vector",
-                )
-                return (replace(lanes, lanes=self._lanes),)
+                def lane(k: Size) -> Block:
+                    return (statement(expr.load(tile, (r, v, k)), r, v * self._lanes + k),)
+
+                return (replace(tree.loop("lane", self._lanes, lane, "vector"), lanes=self._lanes),)
 
             return tree.loop(
-                "r",
-                self._height,
-                lambda r: [tree.loop("v", self._vectors, lambda v: vector(r, v), "unrolled")],
-                "unrolled",
+                "r", self._height, lambda r: [tree.loop("v", self._vectors, partial(vector, r), "unrolled")], "unrolled"
             )
 
         def step(element: Expr, r: Size, j: Size) -> Statement:
-            position = [size(loop.var) for loop in depth]
-            value = expr.replace_parts(
-                update.value, {part: expr.load(panel, (*position, j)) for part, panel in self._panels.items()}
-            )
-            # Rows past the end repeat the last one, and their sums are never read.
-            row = minimum(top + self._row0 + r, it.rows.stop - 1)
-            return vectorise.accumulate(
-                element, expr.substituter(shift | {it.rows.var: row})(value), update, self._target
-            )
+            parts = {part: expr.load(panels, (panel, *self._position, j)) for part, panels in self._panels.items()}
+            parts |= {part: expr.load(strip, self._strip_index(part, r)) for part, strip in self._strips.items()}
+            row = minimum(top + self._row0 + r, it.height - 1)  # rows past the end repeat the last one
+            value = expr.substituter(self._shift | self._at_row(row))(expr.replace_parts(update.value, parts))
+            return vectorise.fused(replace(update, target=element, value=value), self._target)
+
+        def earlier(element: Expr, r: Size, j: Size) -> Statement:
+            return Assign(element, self._sum(top, r, panel * self._width + j), combine=update.combine)
 
         return (
-            Declare(tile, fill=self._identity()),
-            *tree.nested(depth, (each(step),)),
-            each(lambda element, r, j: Assign(expr.load(self._sums, (top + r, j)), element, combine=update.combine)),
+            Declare(tile, fill=expr.const(functions.identity(update.combine, dtype), dtype)),
+            *self._over_depth((each(step),)),
+            If(expr.less(0, self._start), (each(earlier),)),
+            each(lambda element, r, j: Assign(self._sum(top, r, panel * self._width + j), element)),
         )
 
-    def _finish(self) -> For:
-        it = self._it
-        accumulator = it.update.target
-        start = tree.assignments(it.epilogue)[0]
+    def _epilogue(self, top: Size, count: Size) -> For:
+        def element(r: Size, j: Size) -> Block:
+            at = self._at_row(top + self._row0 + r) | {self._it.columns.var: j + self._column0}
+            return tree.substitute(self._it.epilogue(self._sum(top, r, j)), at)
 
-        def element(i: Size, j: Size) -> Block:
-            total = expr.cast(expr.load(self._sums, (i, j)), accumulator.dtype)
-            if start.value is not self._identity_as(accumulator):
-                total = expr.call(it.update.combine, start.value, total)
-            body = tuple(replace(s, value=total) if s is start else s for s in it.epilogue)
-            later = [assign.target for assign in tree.assignments(body)[1:]]
-            if accumulator.buffer in tree.declared_buffers(body) and accumulator not in later:
-                # Read from the block directly, so that a float32 sum does not pass through a double.
-                rest = [
-                    s
-                    for s in it.epilogue
-                    if s is not start and not (isinstance(s, Declare) and s.buffer is accumulator.buffer)
-                ]
-                body = tree.replace_accesses(tuple(rest), {accumulator: total}.get)
-            return tree.substitute(body, {it.rows.var: i + self._row0, it.columns.var: j + self._column0})
+        return tree.loop("r", count, lambda r: [tree.loop("j", self._columns, partial(element, r))])
 
-        return tree.loop("i", self._rows, lambda i: [tree.loop("j", self._columns, lambda j: element(i, j))])
 
-    def _identity_as(self, accumulator: Expr) -> Expr:
-        return expr.cast(self._identity(), accumulator.dtype)
+def _zeros(buffer: Buffer, start: Shape, count: Size) -> For:
+    """Clears elements that lie end to end."""
+    return tree.loop(
+        "k", count, lambda k: [Assign(expr.load(buffer, (*start, k)), expr.const(0, buffer.dtype))], "simd"
+    )

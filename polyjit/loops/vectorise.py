@@ -9,24 +9,27 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
 from polyjit.ir.target import Target
-from polyjit.ir.tree import Assign, Block, Declare, For, Let, Statement
-from polyjit.loops import cost
+from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 
 TERMS_PER_LANE = 32  # added one after the other before a block ends; pairwise summation's error is about this
+
+_ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "add", "subtract", "multiply", "negative", "absolute"}
+_BRANCH_FREE = {  # by whether the result is a float
+    True: _ALWAYS | {"divide", "sqrt", "fma"},
+    False: _ALWAYS | {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "maximum", "minimum"},
+}
 
 
 def vectorise(block: Block, target: Target) -> Block:
     def rule(loop: Statement) -> Block | None:
         if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
             return None
-        if not all(isinstance(s, Assign) or (isinstance(s, Declare) and not s.buffer.shape) for s in loop.body):
-            return None
-        return _Loop(loop, target).build()
+        return _Loop(loop, target).build() if tree.is_straight(loop.body) else None
 
     return tree.rewrite(block, rule)
 
@@ -36,10 +39,12 @@ def lanes_for(values: Iterable[Expr], target: Target) -> int:
     return target.vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
 
 
-def accumulate(element: Expr, value: Expr, update: Assign, target: Target) -> Assign:
+def fused(update: Assign, target: Target) -> Assign:
+    """A sum of products may round once for each term."""
+    value = update.value
     if target.fma and (update.combine, value.op, value.dtype.kind) == ("add", "multiply", "f"):
-        return Assign(element, expr.call("fma", *value.args, element), update.origin)
-    return Assign(element, value, update.origin, update.combine)
+        return Assign(update.target, expr.call("fma", *value.args, update.target), update.origin)
+    return update
 
 
 class _Loop:
@@ -89,14 +94,25 @@ class _Loop:
         if any(map(self._is_irregular, self._stores)) or any(part.buffers & self._private for part in self._irregular):
             return None
         if not self._updates and not any(part.op in functions.TRANSCENDENTAL for part in self._values):
-            if self._irregular:
+            if self._irregular or self._only_moves_elements():
                 return None
             if self._suits_the_c_compiler():
                 return (replace(self._loop, mode="simd"),)
         return self._reduction() if self._updates else self._steps(self._loop.start, self._loop.stop, {}, 1)
 
+    def _only_moves_elements(self) -> bool:
+        """Whether it scatters so much, and computes so little, that filling and emptying lanes would cost more."""
+        strides = [store.stride(self._loop.var) for store in self._stores if store.index]
+        scatters = any(stride is None or abs(stride.constant or 5) > 4 for stride in strides)
+        return scatters and cost.operations(self._loop.body) <= 6 * len(strides)
+
     def _suits_the_c_compiler(self) -> bool:
-        """Its vectoriser packs narrow types and interleaves short strides, which ours does not."""
+        """Its vectoriser packs narrow types and interleaves short strides, which ours does not.
+
+        It is kept from if-conversion, which GCC gets wrong, so a loop with any choice in it stays with ours.
+        """
+        if any(part.op not in _BRANCH_FREE[part.dtype.kind == "f"] for part in self._values if self._varies(part)):
+            return False
         widths = {value.dtype.itemsize for value in self._typed if value.dtype != BOOL or value.op == "load"}
         accesses = [part for part in [*self._values, *self._stores] if part.op == "load" and part.buffer.shape]
         strides = [stride.constant for access in accesses if (stride := access.stride(self._loop.var))]
@@ -104,26 +120,20 @@ class _Loop:
 
     def _steps(self, start: Size, stop: Size, vectors: dict[Expr, Buffer], unroll: int) -> Block:
         lanes, name, span = self._lanes, self._loop.var.name, self._lanes * unroll
-        if self._loop.trips.constant is not None and self._loop.trips.constant % span == 0 and not vectors:
-            middle = stop
-        else:
-            middle = stop - (stop - start) % span
         var = Symbol(name, start, stop - 1)
         if unroll == 1:
             body = self._step(size(var), size(lanes), vectors, ZERO)
         else:
             body = (tree.loop("u", unroll, lambda u: self._step(u * lanes + var, size(lanes), vectors, u), "unrolled"),)
-        whole = For(var, start, stop - span + 1, body, size(span), origin=self._loop.origin)
-        if middle == stop:
+        whole = For(var, start, stop, body, size(span), origin=self._loop.origin)
+        if (stop - start) % span == 0:
             return (whole,)
-        # With no iterations at all, the remainder would be that of a negative number.
-        rest_start = middle if sizes.nonnegative(stop - start) else sizes.maximum(middle, start)
-        var, count = Symbol(name, start, stop - 1), Symbol("count", 1, lanes)
-        body = (
-            Let(count, expr.integer(sizes.minimum(stop - var, lanes))),
-            *self._step(size(var), size(count), vectors, ZERO),
-        )
-        return whole, For(var, rest_start, stop, body, size(lanes))
+        rest = tree.let(f"{name}_rest", expr.runtime("rest", start, stop, span), start)
+        first = size(rest.symbol if unroll == 1 else (var := Symbol(name, start, stop - 1)))
+        count = tree.let("count", stop - first if unroll == 1 else sizes.minimum(stop - first, lanes), 1, lanes)
+        last = (count, *self._step(first, size(count.symbol), vectors, ZERO))
+        tail = If(expr.less(first, stop), last) if unroll == 1 else For(var, size(rest.symbol), stop, last, size(lanes))
+        return rest, replace(whole, stop=size(rest.symbol)), tail
 
     def _step(self, first: Size, count: Size, vectors: dict[Expr, Buffer], which: Size) -> Block:
         lane = tree.counter("lane", count)
@@ -141,7 +151,7 @@ class _Loop:
             element = expr.load(vector, (which, lane)[2 - len(vector.shape) :])
             if count.constant is None:  # the idle lanes must add nothing, which an FMA cannot promise
                 return replace(statement, target=element)
-            return accumulate(element, statement.value, statement, self._target)
+            return fused(replace(statement, target=element), self._target)
 
         body = tree.substitute(tuple(map(convert, self._loop.body)), at)
         step = For(lane, ZERO, count, body, kind="parallel", mode="vector", lanes=self._lanes)

@@ -1,5 +1,8 @@
-"""Graph -> statements -> ISL schedule -> loop tree. No other package imports islpy."""
+"""Graph -> statements -> ISL schedule -> loop tree, and what needs its dependences. No other package imports islpy."""
 
+from polyjit.polyhedral.conflicts import classify_loops
+from polyjit.polyhedral.fusion import fuse_loops
 from polyjit.polyhedral.lower import Lowered, lower
+from polyjit.polyhedral.wavefront import tile_in_time
 
-__all__ = ["Lowered", "lower"]
+__all__ = ["Lowered", "classify_loops", "fuse_loops", "lower", "tile_in_time"]

@@ -44,10 +44,10 @@ def meetings(iterators: tuple[Symbol, ...], write: Expr, other: Expr) -> tuple[b
 
 
 def classify_loops(block: Block) -> Block:
-    return tree.rewrite(block, lambda loop: [replace(loop, kind=_kind(loop))] if isinstance(loop, For) else None)
+    return tree.rewrite(block, lambda loop: [replace(loop, kind=kind_of(loop))] if isinstance(loop, For) else None)
 
 
-def _kind(loop: For) -> Kind:
+def kind_of(loop: For) -> Kind:
     if tree.breaks(loop.body) or tree.holds(loop.body, Call):
         return "sequential"
     inner = tree.defined_symbols(loop.body)
@@ -72,7 +72,7 @@ def _independent(loop: For, inner: frozenset[Symbol], write: Expr, other: Expr) 
         return False
     counters = {nested.var for nested in tree.loops(loop.body)}
     spaces = [
-        Instances("S", (loop.var, *sizes.in_order(_with_bounds(access.symbols, counters))), inner - counters)
+        Instances("S", (loop.var, *sizes.in_order(with_bounds(access.symbols, counters))), inner - counters)
         for access in (write, other)
     ]
     spaces = [replace(space, unknown=inner.difference(space.iterators)) for space in spaces]
@@ -80,11 +80,11 @@ def _independent(loop: For, inner: frozenset[Symbol], write: Expr, other: Expr) 
     return bool(pairs.is_subset(pairs.equate(isl.dim_type.in_, 0, isl.dim_type.out, 0)))
 
 
-def _with_bounds(symbols: Iterable[Symbol], counters: set[Symbol]) -> set[Symbol]:
+def with_bounds(symbols: Iterable[Symbol], counters: set[Symbol]) -> set[Symbol]:
     """The counters among these symbols, and those that their ranges depend on."""
     found = counters.intersection(symbols)
     bounds = sizes.symbols_of(bound for symbol in found for bound in (symbol.lower, symbol.upper) if bound)
-    return found | _with_bounds(bounds, counters) if found else found
+    return found | with_bounds(bounds, counters) if found else found
 
 
 def _accumulates(loop: For, inner: frozenset[Symbol], buffer: Buffer, updates: list[Assign]) -> bool:

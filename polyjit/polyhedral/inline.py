@@ -7,7 +7,7 @@ where it saves a row or a pass by recomputing something cheap, and it keeps ISL'
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from polyjit.ir import functions, sizes
 from polyjit.ir.graph import ELEMENTWISE, Graph, Node
@@ -23,6 +23,7 @@ class _Use:
     index: Shape  # which element, in terms of that statement's axes
     time: int
     loops: int  # how many of the user's loops are around it
+    is_index: bool = False  # it is part of an index from data
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ class _Inliner:
                 uses = {_Use(node, whole, self._time[node], self._loops[node]): 0}
             for position, arg in enumerate(node.args):
                 for use, depth in uses.items():
-                    passed = _Use(use.root, self._index_into(node, position, use), use.time, use.loops)
+                    is_index = use.is_index or position > {"view": 0, "store": 1}.get(node.op, position)
+                    passed = replace(use, index=self._index_into(node, position, use), is_index=is_index)
                     self._uses[arg][passed] = max(depth + (node.op != "view"), self._uses[arg].get(passed, 0))
         return stored
 
@@ -112,6 +114,8 @@ class _Inliner:
         for use in uses:
             if _is_gathered(use) and len(uses) == 1 and node not in cone.leaves and len(cone.operations) <= 4:
                 continue
+            if use.is_index and given and node not in cone.leaves and use.loops == self._loops[node]:
+                continue  # such as wrapping a negative index: the C compiler hoists that out of a row's loop
             if self._repeats(node, use) and not (given and len(cone.operations) <= 1 and use.root.op != "reduce"):
                 return True
         if len(uses) == 1:

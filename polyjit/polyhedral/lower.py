@@ -9,7 +9,7 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
 from polyjit.ir.sizes import Shape
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
-from polyjit.polyhedral import conflicts, inline, schedule, stores
+from polyjit.polyhedral import inline, schedule, stores
 from polyjit.polyhedral.schedule import Schedule
 from polyjit.polyhedral.statement import Statement, extent, with_own_start, without_tiny_axes
 from polyjit.polyhedral.values import Elements, Place, Space
@@ -66,7 +66,7 @@ class _Lowering:
                 self._value(copy)
         self._flush()
         outputs = tuple(buffer for _, buffer in sorted(self._outputs.items()))
-        body = conflicts.classify_loops(tuple(self._block.done))
+        body = tuple(self._block.done)
         return Lowered(Procedure(self._graph.name, tuple(inputs), outputs, body), tuple(self._schedules))
 
     def _nodes(self, nodes: tuple[Node, ...]) -> None:

@@ -62,9 +62,13 @@ class Statement:
 
     @cached_property
     def is_contraction(self) -> bool:
-        """Whether this reduces over two operands that are each reused along an axis of the other, as in `a @ b`."""
-        spans = [read.symbols.intersection(self.kept) for read in self.reads if read.symbols & self.reduced]
-        return any(a - b and b - a for a, b in itertools.combinations(spans, 2))
+        return is_contraction(self.reads, frozenset(self.kept), self.reduced)
+
+
+def is_contraction(reads: list[Expr], kept: frozenset[Symbol], reduced: frozenset[Symbol]) -> bool:
+    """Whether a reduction has two operands that are each reused along an axis of the other, as in `a @ b`."""
+    spans = [read.symbols & kept for read in reads if read.symbols & reduced]
+    return any(a - b and b - a for a, b in itertools.combinations(spans, 2))
 
 
 def extent(iterator: Symbol) -> Size:

@@ -34,6 +34,11 @@ static inline int64_t pj_div(int64_t a, int64_t b) {
 
 static inline int64_t pj_mod(int64_t a, int64_t b) { return b ? a - pj_div(a, b) * b : 0; }
 
+/* Where the whole steps of a loop end, and its remainder begins. */
+static inline int64_t pj_rest(int64_t start, int64_t stop, int64_t step) {
+  return start + pj_imax(stop - start, 0) / step * step;
+}
+
 /* Sharing out loops. */
 
 static inline int64_t pj_threads(void) {
@@ -83,11 +88,22 @@ static inline int64_t pj_boundary(int64_t trips, int64_t part, int64_t parts, in
   return (trips / parts * part + trips % parts * part / parts) / grain * grain;
 }
 
-/* Strips of at most `longest` elements: one, or a multiple of the number of threads. */
-static inline int64_t pj_strips(int64_t length, int64_t longest, int64_t threads) {
-  if (length <= longest)
-    return length > 0;
-  return pj_imin((length + longest * threads - 1) / (longest * threads) * threads, length);
+/* Blocks of at most `longest` elements, in a number that `ways` threads share evenly. */
+static inline int64_t pj_blocks(int64_t length, int64_t longest, int64_t ways) {
+  return pj_imin((length + longest * ways - 1) / (longest * ways) * ways, length);
+}
+
+/* The same, but what fits one block is not divided. */
+static inline int64_t pj_strips(int64_t length, int64_t longest, int64_t ways) {
+  return length <= longest ? length > 0 : pj_blocks(length, longest, ways);
+}
+
+/* How many ways are left to share an inner loop, once `trips` iterations around it have been shared. */
+static inline int64_t pj_ways_left(int64_t trips, int64_t threads) { return threads / pj_even_parts(trips, threads); }
+
+/* Which part updates this row of a scatter's target. Neighbours go together, as they may share cache lines. */
+static inline int64_t pj_owner(int64_t row, int64_t parts) {
+  return (int64_t)((uint64_t)(uint32_t)((uint64_t)row / 4 * 2654435761u) * (uint64_t)parts >> 32);
 }
 
 /* The least multiple of `step` with which that many strips cover `length`. */

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from polyjit.ir import expr, functions, sizes, tree
-from polyjit.ir.expr import Expr
+from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import For, Statement
 
 UNKNOWN_TRIPS = 16
+PART_WORK = 1 << 17  # additions that pay for waking a thread
+CACHE_BYTES = 1 << 18  # what stays in a core's own cache beside the data that streams through
+LINE_BYTES = 64
 
 
 def operations(block: Iterable[Statement]) -> int:
@@ -37,6 +40,28 @@ def work(block: tree.Block, varying: frozenset[Symbol] | None = None) -> Size:
             inside *= UNKNOWN_TRIPS if trips is None or statement.stop == tree.FOREVER else trips
         total += inside
     return total
+
+
+def footprint(block: tree.Block) -> Size:
+    """The bytes of cache that a block fills, taking each array's deepest access for all of them."""
+    varying, loops = tree.defined_symbols(block), tree.loops(block)
+    deepest: dict[Buffer, tuple[Expr, list[For]]] = {}
+    for access in tree.accesses(block):
+        around = [loop for loop in loops if loop.var in access.symbols]
+        if len(around) > len(deepest.get(access.buffer, (access, []))[1]):
+            deepest[access.buffer] = access, around
+    total = sizes.ZERO
+    for access, around in deepest.values():
+        dense = any(access.stride(loop.var) in (1, -1) for loop in around)
+        trips = (sizes.bound_over(loop.trips, varying.__contains__, largest=True) for loop in around)
+        elements = sizes.product(UNKNOWN_TRIPS if count is None else count for count in trips)
+        total += elements * (access.dtype.itemsize if dense else LINE_BYTES)
+    return total
+
+
+def workers(work: Size) -> Expr:
+    """How many threads this much work pays for."""
+    return expr.runtime("parts", work // PART_WORK, tree.THREADS)
 
 
 def stride_cost(var: Symbol, block: Iterable[Statement]) -> int:

@@ -1,0 +1,97 @@
+"""Decides where contractions are tiled.
+
+One that shares its loop over rows with other work, as in attention, is given a strip of rows at a time. With only a
+row or two there is nothing to reuse, and the loops run as they were.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from polyjit.ir import cost, expr, sizes, tree
+from polyjit.ir.expr import Expr
+from polyjit.ir.sizes import ONE, Size, Symbol, minimum, size
+from polyjit.ir.target import Target
+from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Statement
+from polyjit.loops.contractions import Contraction, recognise
+from polyjit.loops.tiles import Tiling, tile_height
+
+FEW_ROWS = 2
+STRIP_ROWS = 132  # a multiple of every tile's height
+
+
+def tile_contractions(block: Block, target: Target) -> Block:
+    return tuple(part for statement in block for part in _tile(statement, target))
+
+
+def _tile(statement: Statement, target: Target) -> Block:
+    if isinstance(statement, For) and tree.depth([statement]) >= 3:
+        workers = tree.let("workers", cost.workers(cost.work((statement,)) // 4), 1, THREADS)
+        if found := recognise(statement):
+            return _unless_few(found.height, (workers, *Tiling(found, target).build(size(workers.symbol))), statement)
+        nest = tree.perfect_nest(statement)
+        if statement.kind == "parallel" and (strips := _in_strips(nest, size(workers.symbol), target)):
+            return _unless_few(nest[-1].trips, (workers, *strips), statement)
+    return (tree.map_blocks(statement, lambda inner: tile_contractions(inner, target)),)
+
+
+def _unless_few(rows: Size, tiled: Block, plain: For) -> Block:
+    if sizes.nonnegative(rows - FEW_ROWS - 1):
+        return tiled
+    return (If(expr.less(FEW_ROWS, rows), tiled, tree.substitute((plain,), {})),)
+
+
+def _in_strips(nest: list[For], workers: Size, target: Target) -> Block | None:
+    *batch, rows = nest
+    private = [statement.buffer for statement in rows.body if isinstance(statement, Declare)]
+    if not all(isinstance(statement, Assign | Declare | For) for statement in rows.body):
+        return None
+    if tree.depth(rows.body) < 2 or any(rows.var in sizes.symbols_of(buffer.shape) for buffer in private):
+        return None
+    # The right operands are packed anew for each strip. That costs more once they have left the cache.
+    packed = sizes.bound_over(cost.footprint(rows.body), tree.defined_symbols(nest[:1]).__contains__, largest=True)
+    longest = STRIP_ROWS * minimum(sizes.maximum((packed or ONE) // (4 * cost.CACHE_BYTES), 1), 4)
+    strip_rows = minimum(rows.trips, longest)
+    first, count = Symbol(f"{rows.var.name}0", rows.start), Symbol("strip_rows", None, strip_rows)
+    wide = {buffer: buffer.reshaped((strip_rows, *buffer.shape)) for buffer in private}
+
+    def over_strip(statements: Block) -> For:
+        def body(row: Size) -> Block:
+            def widen(access: Expr) -> Expr | None:
+                is_wide = access.buffer in wide
+                return expr.load(wide[access.buffer], (row, *access.index), access.args) if is_wide else None
+
+            return tree.replace_accesses(tree.substitute(statements, {rows.var: row + first}), widen)
+
+        return tree.loop(rows.var.name, count, body)
+
+    found: dict[Statement, Contraction] = {
+        s: it for s in rows.body if isinstance(s, For) and (it := recognise(over_strip((s,))))
+    }
+    if not found:
+        return None
+
+    def stages() -> Iterator[Statement]:
+        runs = [tuple(run) for _, run in groupby(rows.body, key=found.get)]
+        for run in runs:
+            elsewhere = tree.used_buffers(s for other in runs if other is not run for s in other)
+            escaping = [s for s in run if isinstance(s, Declare) and s.buffer in elsewhere]
+            yield from (Declare(wide[declare.buffer]) for declare in escaping)
+            if run[0] in found:
+                yield from Tiling(found[run[0]], target).build(ONE)
+            elif tree.assignments(run):
+                yield over_strip(tuple(statement for statement in run if statement not in escaping))
+
+    ways = expr.runtime("ways_left", sizes.product(loop.trips for loop in batch), workers)
+    strips = tree.let("strips", expr.runtime("blocks", rows.trips, longest, ways), 0)
+    height = tree.let("strip_height", expr.runtime("strip_width", rows.trips, strips.symbol, tile_height(target)), 0)
+
+    def strip(number: Size) -> Iterator[Statement]:
+        yield Let(first, expr.integer(rows.start + number * height.symbol))
+        yield Let(count, expr.integer(minimum(height.symbol, rows.stop - first)))
+        yield from stages()
+
+    each = replace(tree.loop("strip", strips.symbol, strip), origin=rows.origin, note="a strip of rows at a time")
+    return strips, height, *tree.nested(batch, (each,))

@@ -1,0 +1,123 @@
+"""Recognises contractions by their accesses: reductions in which each operand is reused along an axis of the other.
+
+    for i, j: before; for k: acc += f(A(i, k), B(k, j)); after
+
+`f` and the reduction can be anything, and the loops can come in any order, from `@`, `einsum` or the user's hand.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from polyjit.ir import cost, expr, functions, sizes, tree
+from polyjit.ir.expr import Expr
+from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.tree import Assign, Block, Declare, For
+
+
+@dataclass(frozen=True, eq=False)
+class Contraction:
+    batch: list[For]
+    rows: list[For]
+    columns: For
+    depth: list[For]
+    update: Assign
+    left: list[Expr]  # the largest parts of the value that vary along the rows, and not along the columns
+    right: list[Expr]  # and the other way round
+    before: Block
+    after: Block
+
+    @property
+    def height(self) -> Size:
+        return sizes.product(loop.stop for loop in self.rows)
+
+    def epilogue(self, total: Expr) -> Block:
+        """All that happens to one element, given the reduction's result."""
+        target, combine = self.update.target, self.update.combine
+        start = expr.const(functions.identity(combine, target.dtype), target.dtype)
+        match [s for s in self.before if target.buffer in tree.used_buffers([s])]:
+            case [Assign(combine="") as first] if first.target is target and first.value is start:
+                # With no addition, a float32 sum need not pass through a double.
+                last = replace(self.update, value=expr.cast(total, target.dtype), combine="")
+                return tree.without_variables((*(s for s in self.before if s is not first), last, *self.after))
+        return *self.before, replace(self.update, value=total), *self.after
+
+
+def recognise(outer: For) -> Contraction | None:
+    nest, body = _descend(outer)
+    inner = [statement for statement in body if isinstance(statement, For)]
+    if len(inner) == 1 and inner[0].kind == "reduction" and all(loop.kind == "parallel" for loop in nest):
+        at = body.index(inner[0])
+        before, after = body[:at], body[at + 1 :]
+        depth, body = _descend(inner[0])
+    else:
+        depth, before, after = [], (), ()
+    match body:
+        case (Assign() as update,) if update.combine and not update.target.args and tree.is_straight(before + after):
+            pass
+        case _:
+            return None
+    if not depth:
+        depth = [loop for loop in nest if loop.var not in update.target.symbols]
+        nest = [loop for loop in nest if loop not in depth]
+        if not _is_distinct(update.target, nest):
+            return None
+    indices = {loop.var for loop in nest + depth}
+    if not depth or any(not _is_regular(loop, indices) for loop in nest + depth):
+        return None
+    if not update.value.buffers.isdisjoint(tree.written_buffers([outer])):
+        return None
+    if not update.target.symbols.isdisjoint(loop.var for loop in depth):
+        return None
+    return _with_roles(nest, depth, update, before, after)
+
+
+def _descend(outer: For) -> tuple[list[For], Block]:
+    """The loops that are all there is inside each other, once variables are replaced by their values."""
+    nest, body = [outer], tree.without_variables(outer.body)
+    while len(body) == 1 and isinstance(inner := body[0], For):
+        nest.append(inner)
+        body = tree.without_variables(inner.body)
+    return nest, body
+
+
+def _is_regular(loop: For, indices: set[Symbol]) -> bool:
+    is_box = loop.start == 0 and loop.stop.symbols.isdisjoint(indices) and loop.stop != tree.FOREVER
+    return is_box and loop.mode == "plain" and loop.step == 1
+
+
+def _is_distinct(target: Expr, nest: list[For]) -> bool:
+    """Whether each point of the nest has an element of its own."""
+    indices = {loop.var for loop in nest}
+    return all(
+        any(entry.symbols & indices == {loop.var} and entry.slope(loop.var) == 1 for entry in target.index)
+        for loop in nest
+    )
+
+
+def _with_roles(nest: list[For], depth: list[For], update: Assign, before: Block, after: Block) -> Contraction | None:
+    written = [Assign(update.target, update.target), *(s for s in before + after if not isinstance(s, Declare))]
+    summed = {loop.var for loop in depth}
+    for columns in sorted(nest[::-1], key=lambda loop: cost.stride_cost(loop.var, written)):
+        across = [read for read in expr.loads(update.value) if columns.var in read.symbols and read.symbols & summed]
+        rows = [loop for loop in nest if not any(loop.var in read.symbols for read in across)]
+        down = {loop.var for loop in rows}
+        left, right = _parts(update.value, down, {columns.var}), _parts(update.value, {columns.var}, down)
+        if not across or not left or not right or not any(part.symbols & summed and part.buffers for part in left):
+            continue
+        both = [part for part in expr.walk(update.value) if columns.var in part.symbols and part.symbols & down]
+        if not any(part.op in functions.TRANSCENDENTAL for part in both):  # that would outweigh the loads saved
+            batch = [loop for loop in nest if loop is not columns and loop not in rows]
+            return Contraction(batch, rows, columns, depth, update, left, right, before, after)
+    return None
+
+
+def _parts(value: Expr, along: set[Symbol], across: set[Symbol]) -> list[Expr] | None:
+    if value.symbols.isdisjoint(along):
+        return []
+    if value.symbols.isdisjoint(across):
+        return [value]
+    if value.op not in functions.FUNCTIONS:
+        return None
+    parts = [_parts(arg, along, across) for arg in value.args]
+    return None if None in parts else list(dict.fromkeys(part for found in parts for part in found or ()))

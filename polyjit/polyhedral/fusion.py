@@ -1,0 +1,153 @@
+"""Fuses loops that were scheduled apart: those that the user wrote, and those on either side of a contraction.
+
+One test decides whether that is legal: the fused loop must still have no dependence between its iterations.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Buffer
+from polyjit.ir.tree import Block, Break, Call, Check, Declare, For, Statement
+from polyjit.polyhedral.conflicts import kind_of
+from polyjit.polyhedral.statement import is_contraction
+
+MAX_ROW_NESTS = 6
+MAX_ROW_CONTRACTIONS = 2
+
+
+def fuse_loops(block: Block, *, in_loop: bool = False) -> Block:
+    items = _fuse_neighbours(_fuse_rows(block), in_loop)
+    return tuple(tree.map_blocks(item, partial(fuse_loops, in_loop=in_loop or isinstance(item, For))) for item in items)
+
+
+def _joined(loops: list[For]) -> For | None:
+    first = loops[0]
+    if any((loop.start, loop.stop) != (first.start, first.stop) or loop.kind == "sequential" for loop in loops):
+        return None
+    if tree.holds(loops, Check, Call, Break):
+        return None
+    bodies = (tree.substitute(loop.body, {loop.var: sizes.size(first.var)}) for loop in loops)
+    origin = next((loop.origin for loop in loops if loop.origin), None)
+    fused = replace(first, body=tuple(statement for body in bodies for statement in body), origin=origin)
+    kind = kind_of(fused)
+    return None if kind == "sequential" else replace(fused, kind=kind)
+
+
+def _contracts(statement: Statement) -> bool:
+    counters = frozenset(loop.var for loop in tree.loops([statement]))
+    return any(
+        is_contraction(expr.loads(update.value), counters & update.target.symbols, counters - update.target.symbols)
+        for update in tree.assignments([statement])
+        if update.combine
+    )
+
+
+def _is_independent(statements: Block, loop: Statement) -> bool:
+    """Whether they may run before the loop."""
+    return (
+        all(isinstance(statement, Declare) or tree.is_straight([statement]) for statement in statements)
+        and tree.used_buffers(statements).isdisjoint(tree.written_buffers([loop]))
+        and tree.written_buffers(statements).isdisjoint(tree.used_buffers([loop]))
+    )
+
+
+def _fuse_neighbours(block: Block, in_loop: bool) -> list[Statement]:
+    result: list[Statement] = []
+    last = -1  # where the latest loop is
+    for statement in block:
+        if not isinstance(statement, For):
+            result.append(statement)
+            continue
+        earlier, between = result[last] if last >= 0 else None, tuple(result[last + 1 :])
+        if isinstance(earlier, For) and _pays(earlier, statement, in_loop) and _is_independent(between, earlier):
+            fused = _joined([earlier, statement])
+            if fused:
+                result[last:], statement = between, fused
+        result.append(statement)
+        last = len(result) - 1
+    return result
+
+
+def _pays(a: For, b: For, in_loop: bool) -> bool:
+    """ISL has already had its say on two nests of array operations, but not on their innermost reductions."""
+    if (a.start, a.stop) != (b.start, b.stop) or _contracts(a) or _contracts(b):
+        return False
+    both_reduce = in_loop and a.kind == b.kind == "reduction" and tree.depth([a, b]) == 1
+    common = tree.used_buffers([a]) & tree.used_buffers([b])
+    return bool(a.origin or b.origin or both_reduce) and any(buffer.shape for buffer in common)
+
+
+def _fuse_rows(block: Block) -> Block:
+    """A matrix of products that is only reduced along its rows, as in attention, is made a row at a time."""
+    items = list(block)
+    temporaries = {s.buffer for s in block if isinstance(s, Declare) and s.buffer.role == "temporary"}
+    used = [tree.used_buffers([item]) for item in items]
+    start = 0
+    while start < len(items):
+        if isinstance(items[start], For) and _contracts(items[start]):
+            wide, stop = _lifetime(items, used, start, temporaries)
+            if wide and (fused := _by_rows(tuple(items[start:stop]), wide)):
+                items[start:stop], used[start:stop] = fused, [tree.used_buffers([item]) for item in fused]
+                start += len(fused) - 1
+        start += 1
+    return tuple(items)
+
+
+def _lifetime(
+    items: list[Statement], used: list[frozenset[Buffer]], start: int, temporaries: set[Buffer]
+) -> tuple[set[Buffer], int]:
+    """A contraction's result with the temporaries of its shape that come from it, and where the last of them dies."""
+    later = frozenset().union(*used[start + 1 :])
+    wide = {buffer for buffer in tree.written_buffers([items[start]]) & later if len(buffer.shape) > 1}
+    shapes = {buffer.shape for buffer in wide}
+    if len(shapes) != 1 or not wide <= temporaries:
+        return set(), start
+    stop = start + 1
+    for k in range(start + 1, len(items)):
+        if not wide.isdisjoint(used[k]):
+            wide |= {buffer for buffer in tree.written_buffers([items[k]]) & temporaries if buffer.shape in shapes}
+            stop = k + 1
+    return wide, stop
+
+
+def _by_rows(span: Block, wide: set[Buffer]) -> Block | None:
+    nests = [statement for statement in span if isinstance(statement, For)]
+    others = tuple(statement for statement in span if not isinstance(statement, For))
+    plain = [nest for nest in nests if not _contracts(nest)]
+    if len(nests) > MAX_ROW_NESTS or len(nests) - len(plain) > MAX_ROW_CONTRACTIONS:
+        return None
+    if not any(loop.kind == "reduction" for loop in tree.loops(plain)):
+        return None
+    if not all(_is_independent(tuple(s for s in span[span.index(nest) :] if s in others), nest) for nest in nests):
+        return None
+    ordered = [_rows_outermost(nest, wide) for nest in nests]
+    ranks = {rank for _, rank in ordered}
+    fused = _joined_to_depth([nest for nest, _ in ordered], min(ranks)) if len(ranks) == 1 and 0 not in ranks else None
+    return None if fused is None else (*others, fused)
+
+
+def _rows_outermost(outer: For, wide: set[Buffer]) -> tuple[For, int]:
+    """The nest with the loops that pick a row outermost, in the order of the axes, and how many those are."""
+    nest = tree.perfect_nest(outer)
+    rows = {access.index[:-1] for access in tree.accesses([outer]) if access.buffer in wide}
+    by_index = {sizes.size(loop.var): loop for loop in nest}
+    index = [entry for row in rows for entry in row if entry != 0]
+    if outer.kind != "parallel" or len(rows) != 1 or len(set(index)) < len(index) or not by_index.keys() >= set(index):
+        return outer, 0
+    leading = [by_index[entry] for entry in index]
+    (result,) = tree.nested([*leading, *(loop for loop in nest if loop not in leading)], nest[-1].body)
+    assert isinstance(result, For)
+    return result, len(leading)
+
+
+def _joined_to_depth(nests: list[For], depth: int) -> For | None:
+    fused = _joined(nests)
+    if fused is None or fused.kind != "parallel":
+        return None
+    if depth == 1:
+        return fused
+    inner = _joined_to_depth([loop for loop in fused.body if isinstance(loop, For)], depth - 1)
+    return inner and replace(fused, body=(inner,))

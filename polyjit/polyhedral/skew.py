@@ -1,0 +1,118 @@
+"""Finds how far to skew the body of a sequential loop, such as a time loop, so that it can be tiled.
+
+Each statement of the body is a *slice*. It works at a *position*, which is its index along the outermost axis of
+the grid; a loop over that axis has one for each iteration. ISL gives the exact distances of the dependences in
+(step, position), and then the least `slope` and `delay`s for which no dependence points back along
+
+    front = slope * step + position + delay
+
+The band (step, front) is then permutable.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import islpy as isl
+
+from polyjit.ir import sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import OPERANDS, Size, Symbol
+from polyjit.ir.tree import Block, For, Statement
+from polyjit.polyhedral import conflicts
+from polyjit.polyhedral.relations import CONTEXT, Instances, Notation
+
+MAX_SLICES = 24
+MAX_SLOPE = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    statement: Statement
+    position: Size
+    is_split: bool  # it is a loop, and its position moves with its index
+
+
+@dataclass(frozen=True, eq=False)
+class Skew:
+    slope: int
+    slices: list[Slice]  # each position holds the front
+
+
+def find(step: Symbol, body: Block) -> Skew | None:
+    shared = tree.written_buffers(body).difference(tree.declared_buffers(body))
+    slices = _slices(body, shared) if len(body) <= MAX_SLICES else None
+    if slices is None or not any(part.is_split for part in slices):
+        return None
+    constraints = [f"0 <= slope <= {MAX_SLOPE}", *(f"d{k} >= 0" for k in range(len(slices)))]
+    for (a, first), (b, second) in itertools.product(enumerate(slices), repeat=2):
+        for distances in _distances(step, first, second, shared):
+            # Within a step, dependences go to later slices. Those that go to the next step are the hardest to meet.
+            cases = [("slope + ", distances.lower_bound_val(isl.dim_type.set, 0, _value(1)))]
+            cases += [("", distances.fix_val(isl.dim_type.set, 0, _value(0)))] if a < b else []
+            for slope, case in (case for case in cases if not case[1].is_empty()):
+                least = case.dim_min_val(1)
+                if not least.is_int():
+                    return None
+                constraints.append(f"{slope}d{b} - d{a} + {least.to_python()} >= 0")
+    names = ", ".join(["slope", *(f"d{k}" for k in range(len(slices)))])
+    best = isl.Set(f"{{ [{names}] : {' and '.join(dict.fromkeys(constraints))} }}", CONTEXT).lexmin()
+    if best.is_empty():
+        return None
+    least_slope, *delays = (best.dim_min_val(k).to_python() for k in range(len(slices) + 1))
+    fronts = (part.position + sizes.size(step) * least_slope + d for part, d in zip(slices, delays, strict=True))
+    return Skew(least_slope, [replace(part, position=front) for part, front in zip(slices, fronts, strict=True)])
+
+
+def _value(number: int) -> isl.Val:
+    return isl.Val.int_from_si(CONTEXT, number)
+
+
+def _grid_accesses(statement: Statement, shared: frozenset[Buffer]) -> list[Expr]:
+    """Those that can tell its position, the most telling first."""
+    writes = [assign.target for assign in tree.assignments([statement])]
+    accesses = [access for access in (*writes, *tree.accesses([statement])) if access.buffer in shared and access.index]
+    return sorted(accesses, key=lambda access: len(access.index) < 2)
+
+
+def _slices(body: Block, shared: frozenset[Buffer]) -> list[Slice] | None:
+    deepest = max(body, key=lambda statement: tree.depth([statement]))
+    if not isinstance(deepest, For):
+        return None
+    moving = (k for a in _grid_accesses(deepest, shared) for k, e in enumerate(a.index) if deepest.var in e.symbols)
+    axis = next(moving, 0)
+    slices = [next(_placements(statement, axis, shared), None) for statement in body]
+    return [part for part in slices if part] if all(slices) else None
+
+
+def _placements(statement: Statement, axis: int, shared: frozenset[Buffer]) -> Iterator[Slice]:
+    inner = tree.defined_symbols([statement]).union(OPERANDS)
+    # A reduction that was cut at the edges of tiles would round differently for each number of threads.
+    may_split = isinstance(statement, For) and statement.kind != "reduction" and not tree.breaks(statement.body)
+    for access in _grid_accesses(statement, shared):
+        entry = access.index[min(axis, len(access.index) - 1)]
+        if inner.isdisjoint(entry.symbols):
+            yield Slice(statement, entry, is_split=False)
+        elif may_split and isinstance(statement, For) and entry.symbols & inner == {statement.var}:
+            yield from [Slice(statement, entry, is_split=True)] if entry.slope(statement.var) == 1 else []
+
+
+def _distances(step: Symbol, first: Slice, second: Slice, shared: frozenset[Buffer]) -> Iterator[isl.Set]:
+    """In (step, position), from an instance of one slice to an instance of the other that touches the same element."""
+    writes = {assign.target for part in (first, second) for assign in tree.assignments([part.statement])}
+    for a, b in itertools.product(tree.accesses([first.statement]), tree.accesses([second.statement])):
+        if a.buffer is b.buffer and a.buffer in shared and (a in writes or b in writes):
+            pairs = Notation().same_element(_space(step, first, a), a, _space(step, second, b), b, bounded=True)
+            for side in (isl.dim_type.in_, isl.dim_type.out):
+                pairs = pairs.project_out(side, 2, pairs.dim(side) - 2).set_tuple_name(side, "S")
+            distances = pairs.deltas()
+            yield distances.project_out(isl.dim_type.param, 0, distances.dim(isl.dim_type.param))
+
+
+def _space(step: Symbol, part: Slice, access: Expr) -> Instances:
+    counters = {loop.var for loop in tree.loops([part.statement])}
+    inner = sizes.in_order(conflicts.with_bounds(access.symbols | part.position.symbols, counters))
+    position = Symbol("position", part.position, part.position)
+    return Instances("S", (step, position, *inner), tree.defined_symbols([part.statement]).difference(inner))
