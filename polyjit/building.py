@@ -13,6 +13,7 @@ from functools import cached_property
 
 from polyjit import pipeline
 from polyjit.capture import Captured
+from polyjit.ir import sizes
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
 from polyjit.runtime import call, fingerprint, store, toolchain
@@ -55,6 +56,7 @@ class Variant:
             with seconds.stage("graph rewrites"):
                 self.graph: Graph = pipeline.simplify_captured(captured)
             self.executable = self._executable()
+            sizes.forget()
         with seconds.stage("C compiler"):
             library = Library(self.executable.code, self.toolchain)
         self.from_disk = library.from_disk

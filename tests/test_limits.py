@@ -13,7 +13,6 @@ from compare import assert_same
 
 import polyjit
 from polyjit import variants
-from polyjit.ir import sizes
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -66,8 +65,6 @@ def gather(x, index):
 
 
 def held():
-    for bounded in (sizes._nonnegative, sizes._divmod):
-        bounded.cache_clear()
     gc.collect()
     with open("/proc/self/maps") as maps:
         return sys.getallocatedblocks(), len(os.listdir("/proc/self/fd")), maps.read().count("program.so")

@@ -273,7 +273,7 @@ class Function:
                     else f"pj_splat_{kind}({-1 if fill is True else spelling.literal(fill, buffer.dtype)})"
                 )
                 for extent in outer[::-1] if fill != 0 else ():
-                    value = f"{{[0 ... {extent - 1}] = {value}}}"
+                    value = f"{{{', '.join([value] * extent)}}}"
                 yield f"{kind} {name}{''.join(f'[{extent}]' for extent in outer)} = {value};"
             case None:
                 yield f"{kind} {name}[{max(sizes.product(buffer.shape).constant or 0, 1)}];"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from polyjit.codegen import spelling
@@ -33,6 +33,16 @@ class Parameter:
 
 
 @dataclass(frozen=True, eq=False)
+class Outline:
+    """What a report needs to tie the C to the loop tree, or to call the driver from an entry of its own."""
+
+    names: Mapping[Hashable, str]  # of kernels, arrays in memory and sizes
+    driver: str
+    arguments: tuple[Thing, ...]  # the driver's, after the arena
+    fails: bool  # whether it takes the arena and returns a status
+
+
+@dataclass(frozen=True, eq=False)
 class Code:
     prelude: str  # all that any one function needs
     functions: tuple[KernelCode, ...]  # those that the driver calls; none calls another
@@ -41,6 +51,7 @@ class Code:
     parameters: tuple[Parameter, ...]
     checks: tuple[Check, ...]  # a positive status is a position in this, from 1
     calls: tuple[Call, ...]  # by the number that is passed to the arena's `python`
+    outline: Outline | None  # not kept on disk
 
     @property
     def c(self) -> str:
@@ -73,6 +84,7 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
         tuple(entry.parameters.values()),
         tuple(unit.checks),
         tuple(unit.calls),
+        Outline(unit.names.given, driver.name, tuple(driver.parameters), driver.fails),
     )
 
 
@@ -106,8 +118,7 @@ def _includes(unit: Unit) -> Iterator[str]:
     yield from (f"#define PJ_USE_{name}" for name in sorted(unit.types.used))
     yield '#include "pj_vector.h"' if unit.types.used else '#include "pj_scalar.h"'
     yield from ['#include "pj_interrupt.h"'] * unit.polls
-    yield f"#define PJ_OBJECT_BYTES {object.__basicsize__}"
-    yield '#include "pj_numpy.h"'
+    yield '#include "pj_runtime.h"'
 
 
 def _table(unit: Unit, table: Buffer) -> str:
@@ -173,4 +184,5 @@ class _Entry:
             *["return PJ_OK;"] * (not self._driver.fails),
         ]
         head = wrapped("int pj_entry(", ["pj_arena *arena", *declared], ") {")
-        return "\n".join([head, *indented([*self._guards(), *_OPEN, *run]), "}\n"])
+        includes = f'#define PJ_OBJECT_BYTES {object.__basicsize__}\n#include "pj_numpy.h"\n'
+        return "\n".join([includes, head, *indented([*self._guards(), *_OPEN, *run]), "}\n"])

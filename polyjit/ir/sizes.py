@@ -332,6 +332,12 @@ def _nonnegative(value: Size, budget: int) -> bool:
     return holds(b - 1) and holds(slope * (a - b + 1 if rising else a) + rest * b + b - 1)
 
 
+def forget() -> None:
+    """Empty the caches, which keep alive the symbols of programs that are finished."""
+    _divmod.cache_clear()
+    _nonnegative.cache_clear()
+
+
 def extreme(value: Size, symbol: Symbol, *, largest: bool) -> Size | None:
     """A bound of `value` over the range of `symbol` that is free of it, or None if we find none."""
     total = ZERO

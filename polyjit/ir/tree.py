@@ -125,6 +125,7 @@ class Kernel:
 
     body: Block
     computes: bool = True
+    plain: Block = ()  # the body as it was scheduled, before tiles, threads and vectors; for reports
 
 
 Statement = Assign | Declare | Let | Check | Call | Poll | Break | If | For | Kernel

@@ -36,10 +36,7 @@ def form_kernels(block: Block) -> Block:
         ]
         body = tuple(statement for statement in group if statement not in shared)
         only_checks = all(not isinstance(s, Assign) for loop in tree.loops(body) for s in loop.body)
-        result += [
-            *shared,
-            Kernel(body, computes=not (only_checks and any(isinstance(s, Check) for s in tree.walk(body)))),
-        ]
+        result += [*shared, Kernel(body, computes=not (only_checks and tree.holds(body, Check)), plain=body)]
     return tuple(result)
 
 

@@ -42,10 +42,11 @@ class Executable:
     @staticmethod
     def of(code: Code, output_blocks: Mapping[int, int]) -> Executable:
         failures = tuple((check.failure, check.origin) for check in code.checks)
-        return Executable(replace(code, checks=(), calls=()), failures, tuple(map(_outline, code.calls)), output_blocks)
+        calls = tuple(map(_library_call, code.calls))
+        return Executable(replace(code, checks=(), calls=(), outline=None), failures, calls, output_blocks)
 
 
-def _outline(call: Call) -> LibraryCall:
+def _library_call(call: Call) -> LibraryCall:
     arrays = tuple((port.dtype, len(shape)) for port, shape in zip(call.ports, call.shapes, strict=True))
     return LibraryCall(call.routine, arrays, call.origin)
 

@@ -6,7 +6,7 @@ import json
 import platform
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 from polyjit.ir.target import Target
@@ -34,12 +34,13 @@ class _Findings:
     registers: int
     fma: bool
     libmvec: int  # glibc's minor version, or 0 without libmvec
+    gcc: bool
     openmp_flag: str = ""
 
 
 def probe(command: tuple[str, ...], on_first_use: Callable[[], None]) -> Toolchain:
     """The best toolchain that `command` gives. Raises RuntimeError or OSError if it gives none."""
-    key = store.make_key(VERSION, identity.of(command), "findings")
+    key = store.make_key(VERSION, identity.of(command), "findings", [field.name for field in fields(_Findings)])
     if (saved := store.read(key)) is not None:
         with contextlib.suppress(RuntimeError):  # the OpenMP runtime may have been uninstalled
             return _try(command, _Findings(**json.loads(saved)))
@@ -96,6 +97,7 @@ def _read_macros(native_flag: str, macros: dict[str, str]) -> _Findings:
         fma=avx512 or "__FMA__" in macros or "__ARM_FEATURE_FMA" in macros,
         # A function must exist both where we link and where we run.
         libmvec=min(int(macros.get("__GLIBC_MINOR__", 0)), identity.glibc_minor()),
+        gcc="__clang__" not in macros,
     )
 
 
@@ -121,6 +123,9 @@ def _flags(findings: _Findings) -> tuple[str, ...]:
         findings.openmp_flag,
         f"-DPJ_VECTOR_BYTES={findings.vector_bytes}",
     ]
+    if findings.gcc:
+        # GCC 12 loads `c ? a : x[3 * i]` and its neighbours under one mask, and so gives wrong values.
+        flags.append("-fno-tree-loop-if-convert")
     if findings.vector_bytes == 64:
         flags.append("-mprefer-vector-width=512")
     if findings.libmvec:
