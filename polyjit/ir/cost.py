@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from polyjit.ir import expr, functions, sizes, tree
@@ -39,7 +40,13 @@ def work(block: tree.Block, varying: frozenset[Symbol] | None = None) -> Size:
             trips = sizes.bound_over(statement.trips, varying.__contains__, largest=True)
             inside *= UNKNOWN_TRIPS if trips is None or statement.stop == tree.FOREVER else trips
         total += inside
-    return total
+    return _leading(total)
+
+
+def _leading(value: Size) -> Size:
+    """Without the terms that divide a positive one. An estimate is then a few products."""
+    positive = [Counter(monomial) for monomial, factor in value.terms if factor > 0]
+    return Size({m: factor for m, factor in value.terms if not any(Counter(m) < other for other in positive)})
 
 
 def footprint(block: tree.Block) -> Size:
@@ -56,7 +63,7 @@ def footprint(block: tree.Block) -> Size:
         trips = (sizes.bound_over(loop.trips, varying.__contains__, largest=True) for loop in around)
         elements = sizes.product(UNKNOWN_TRIPS if count is None else count for count in trips)
         total += elements * (access.dtype.itemsize if dense else LINE_BYTES)
-    return total
+    return _leading(total)
 
 
 def workers(work: Size) -> Expr:

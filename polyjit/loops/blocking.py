@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from polyjit.ir import cost, expr, sizes, tree
@@ -16,25 +17,45 @@ from polyjit.ir.sizes import ONE, Size, Symbol, minimum, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Statement
 from polyjit.loops.contractions import Contraction, recognise
+from polyjit.loops.threads import in_parts
 from polyjit.loops.tiles import Tiling, tile_height
 
 FEW_ROWS = 2
+TILE_SPEEDUP = 4
 STRIP_ROWS = 132  # a multiple of every tile's height
 
 
 def tile_contractions(block: Block, target: Target) -> Block:
-    return tuple(part for statement in block for part in _tile(statement, target))
+    unknown = tree.defined_symbols(block)
+
+    def visit(statements: Block, may_share: bool) -> Iterator[Statement]:
+        for statement in statements:
+            if isinstance(statement, For) and (tiled := _tiled(statement, target, unknown if may_share else None)):
+                yield from tiled
+            else:
+                is_shared = isinstance(statement, For) and statement.kind != "sequential"
+                yield tree.map_blocks(statement, partial(visit, may_share=may_share and not is_shared))
+
+    return tuple(visit(block, True))
 
 
-def _tile(statement: Statement, target: Target) -> Block:
-    if isinstance(statement, For) and tree.depth([statement]) >= 3:
-        workers = tree.let("workers", cost.workers(cost.work((statement,)) // 4), 1, THREADS)
-        if found := recognise(statement):
-            return _unless_few(found.height, (workers, *Tiling(found, target).build(size(workers.symbol))), statement)
-        nest = tree.perfect_nest(statement)
-        if statement.kind == "parallel" and (strips := _in_strips(nest, size(workers.symbol), target)):
-            return _unless_few(nest[-1].trips, (workers, *strips), statement)
-    return (tree.map_blocks(statement, lambda inner: tile_contractions(inner, target)),)
+def _tiled(loop: For, target: Target, unknown: frozenset[Symbol] | None) -> Block | None:
+    """Without `unknown`, the symbols that have no value on entry, the threads belong to a loop further out."""
+    if tree.depth([loop]) < 3:
+        return None
+    count = tree.let("workers", cost.workers(cost.work((loop,)) // TILE_SPEEDUP), 1, THREADS)
+    workers, nest = ONE if unknown is None else size(count.symbol), tree.perfect_nest(loop)
+    if found := recognise(loop):
+        rows, tiled = found.height, Tiling(found, target).build(workers)
+    elif loop.kind == "parallel" and (strips := _in_strips(nest, workers, target)):
+        rows, tiled = nest[-1].trips, strips
+    else:
+        return None
+    *before, blocks = tiled
+    if unknown is not None and isinstance(blocks, For):
+        is_bounded = tree.has_bounded_temporaries(tiled, unknown | tree.defined_symbols(tiled))
+        tiled = (count, *before, in_parts(tree.perfect_nest(blocks), workers) if is_bounded else blocks)
+    return _unless_few(rows, tiled, loop)
 
 
 def _unless_few(rows: Size, tiled: Block, plain: For) -> Block:

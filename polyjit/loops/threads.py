@@ -126,22 +126,32 @@ def _is_uneven(nest: list[For]) -> bool:
     return any(loop.trips.symbols & indices or loop.stop == tree.FOREVER for loop in tree.loops(nest[-1].body))
 
 
+def in_parts(nest: list[For], parts: Size) -> For:
+    """Parallel loops around other loops, shared out in a number of parts that the caller has chosen."""
+
+    def share(part: Size) -> Block:
+        lets, loops = _cut(nest, nest[-1].body, part, parts)
+        return *lets, *loops
+
+    return tree.loop("part", parts, share, "threads")
+
+
 def _cut(nest: list[For], body: Block, part: Size, parts: Size) -> tuple[list[Let], Block]:
     """One part of the nest. Each loop takes as many of the parts as it can share evenly, and passes on the rest."""
     lets, ranges = [], []
     for loop in nest:
-        name, ways = loop.var.name, parts
+        name, ways, mine = loop.var.name, parts, part
         if loop is not nest[-1]:
-            ways = size(symbol := Symbol(f"{name}_parts", 1))
-            lets.append(Let(symbol, expr.runtime("even_parts", loop.trips, parts)))
+            lets.append(tree.let(f"{name}_parts", expr.runtime("even_parts", loop.trips, parts), 1))
+            lets.append(tree.let("inner_parts", parts // lets[-1].symbol, 1))
+            ways, parts = (size(let.symbol) for let in lets[-2:])
+            mine, part = part // parts, part % parts
         grain = VECTOR_GRAIN if loop is nest[-1] and not tree.loops(body) else 1
-        mine = part // (parts // ways) if loop is not nest[-1] else part
         begin, end = (Symbol(f"{name}_{side}", loop.start, loop.stop) for side in ("begin", "end"))
         for symbol, edge in ((begin, mine), (end, mine + 1)):
             value = expr.runtime("boundary", loop.trips, edge, ways, grain)
             lets.append(Let(symbol, value if loop.start == 0 else expr.call("add", expr.integer(loop.start), value)))
         ranges.append(replace(loop, start=size(begin), stop=size(end)))
-        part, parts = part % (parts // ways), parts // ways
     return lets, tree.nested(ranges, body)
 
 

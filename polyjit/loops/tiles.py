@@ -55,9 +55,11 @@ class Tiling:
         ]
         self._position = tuple(size(loop.var) for loop in self._depth)
         self._shift = {first.var: self._position[0] + self._start}
-        self._extents = (minimum(first.stop, self._chunk), *(loop.stop for loop in others))
         # The sums of a whole block are kept only if it takes several chunks to finish them.
-        self._is_deep = minimum(maximum(first.stop - self._chunk, 0), 1)
+        longest, is_deep = minimum(first.stop, self._chunk), minimum(maximum(first.stop - self._chunk, 0), 1)
+        self._lets = tree.let("chunk", longest, 0, longest), tree.let("keeps_sums", is_deep, 0, is_deep)
+        self._extents = (size(self._lets[0].symbol), *(loop.stop for loop in others))
+        self._is_deep = size(self._lets[1].symbol)
         kept_rows = minimum(it.height, BLOCK_ROWS) * self._is_deep + self._height
         self._sums = Buffer("sums", value.dtype, (kept_rows, size(self._most_columns)))
         panels = ceil_div(minimum(it.columns.stop, self._most_columns), self._width)
@@ -86,7 +88,7 @@ class Tiling:
         )
         note = f"a contraction, in register tiles of {self._height} x {self._width}"
         batches = (replace(loop, kind="parallel") for loop in it.batch)
-        return across, down, width, height, *tree.nested(batches, (replace(blocks, note=note),))
+        return *self._lets, across, down, width, height, *tree.nested(batches, (replace(blocks, note=note),))
 
     def _block(self) -> Iterator[Statement]:
         stop = self._it.depth[0].stop

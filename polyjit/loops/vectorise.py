@@ -17,6 +17,7 @@ from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 
 TERMS_PER_LANE = 32  # added one after the other before a block ends; pairwise summation's error is about this
+HEAVY = 32  # additions
 
 _ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "add", "subtract", "multiply", "negative", "absolute"}
 _BRANCH_FREE = {  # by whether the result is a float
@@ -111,16 +112,27 @@ class _Loop:
 
         It is kept from if-conversion, which GCC gets wrong, so a loop with any choice in it stays with ours.
         """
-        if any(part.op not in _BRANCH_FREE[part.dtype.kind == "f"] for part in self._values if self._varies(part)):
+        operations = [(part.op, part.dtype) for part in self._values if self._varies(part)]
+        operations += [(a.combine, a.target.dtype) for a in tree.assignments(self._loop.body) if a.combine]
+        if any(op not in _BRANCH_FREE[dtype.kind == "f"] for op, dtype in operations):
             return False
         widths = {value.dtype.itemsize for value in self._typed if value.dtype != BOOL or value.op == "load"}
         accesses = [part for part in [*self._values, *self._stores] if part.op == "load" and part.buffer.shape]
         strides = [stride.constant for access in accesses if (stride := access.stride(self._loop.var))]
-        return min(widths, default=1) < 4 or any(stride in (2, 3, 4) for stride in strides)
+        is_plain = all(stride in (0, 1) for stride in strides) and self._only_copies()
+        return is_plain or min(widths, default=1) < 4 or any(stride in (2, 3, 4) for stride in strides)
+
+    def _only_copies(self) -> bool:
+        """Such a loop is best read as it is. The short ones that fill a panel are not left to a scalar remainder."""
+        return not sizes.nonnegative(64 - self._loop.trips) and all(
+            part.op in ("load", "const", "cast") for part in self._values
+        )
 
     def _steps(self, start: Size, stop: Size, vectors: dict[Expr, Buffer], unroll: int) -> Block:
         lanes, name, span = self._lanes, self._loop.var.name, self._lanes * unroll
         var = Symbol(name, start, stop - 1)
+        if unroll == 1 and self._is_heavy():
+            return (self._counted(start, stop, vectors),)
         if unroll == 1:
             body = self._step(size(var), size(lanes), vectors, ZERO)
         else:
@@ -129,11 +141,23 @@ class _Loop:
         if (stop - start) % span == 0:
             return (whole,)
         rest = tree.let(f"{name}_rest", expr.runtime("rest", start, stop, span), start)
-        first = size(rest.symbol if unroll == 1 else (var := Symbol(name, start, stop - 1)))
-        count = tree.let("count", stop - first if unroll == 1 else sizes.minimum(stop - first, lanes), 1, lanes)
+        first = size(rest.symbol)
+        if unroll > 1:
+            return rest, replace(whole, stop=first), self._counted(first, stop, vectors)
+        count = tree.let("count", stop - first, 1, lanes)
         last = (count, *self._step(first, size(count.symbol), vectors, ZERO))
-        tail = If(expr.less(first, stop), last) if unroll == 1 else For(var, size(rest.symbol), stop, last, size(lanes))
-        return rest, replace(whole, stop=size(rest.symbol)), tail
+        return rest, replace(whole, stop=first), If(expr.less(first, stop), last)
+
+    def _is_heavy(self) -> bool:
+        """Whether counting lanes in every step costs nothing beside the body, which then needs no second copy."""
+        is_slow = any(part.op in functions.TRANSCENDENTAL for part in self._values)
+        return (is_slow or not self._updates) and not self._irregular and cost.operations(self._loop.body) >= HEAVY
+
+    def _counted(self, start: Size, stop: Size, vectors: dict[Expr, Buffer]) -> For:
+        var = Symbol(self._loop.var.name, start, stop - 1)
+        count = tree.let("count", sizes.minimum(stop - var, self._lanes), 1, self._lanes)
+        body = (count, *self._step(size(var), size(count.symbol), vectors, ZERO))
+        return For(var, start, stop, body, size(self._lanes), origin=self._loop.origin)
 
     def _step(self, first: Size, count: Size, vectors: dict[Expr, Buffer], which: Size) -> Block:
         lane = tree.counter("lane", count)

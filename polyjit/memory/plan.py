@@ -175,4 +175,5 @@ def _bytes(factors: Shape) -> Expr:
     """Their product, which in C stops at a size that no allocation can meet, and does not wrap."""
     constant = sizes.product(factor for factor in factors if factor.constant is not None)
     varying = [factor for factor in factors if factor.constant is None]
-    return reduce(lambda count, factor: expr.runtime("times", count, factor), varying, expr.integer(constant))
+    first = varying.pop(0) if constant == 1 and len(varying) > 1 else constant
+    return reduce(lambda count, factor: expr.runtime("times", count, factor), varying, expr.integer(first))

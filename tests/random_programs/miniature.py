@@ -8,7 +8,7 @@ from unittest import mock
 from polyjit.runtime import store
 
 THRESHOLDS = {
-    "polyjit.loops.threads.PART_WORK": 64,
+    "polyjit.ir.cost.PART_WORK": 64,
     "polyjit.loops.threads.ROWS_PER_ACCUMULATOR": 4,
     "polyjit.loops.order.STRIP": 32,
 }

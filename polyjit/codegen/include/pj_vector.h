@@ -42,6 +42,9 @@
 #define PJ_EACH_8(f, x) PJ_EACH_4(f, x), f(x, 4), f(x, 5), f(x, 6), f(x, 7)
 #define PJ_EACH_16(f, x) \
   PJ_EACH_8(f, x), f(x, 8), f(x, 9), f(x, 10), f(x, 11), f(x, 12), f(x, 13), f(x, 14), f(x, 15)
+#define PJ_EACH_HALF_4 PJ_EACH_2
+#define PJ_EACH_HALF_8 PJ_EACH_4
+#define PJ_EACH_HALF_16 PJ_EACH_8
 #define PJ_EACH(f, x) PJ_PASTE(PJ_EACH, _, L)(f, x)
 #define PJ_SAME(x, k) x
 #define PJ_LANE(v, k) v[k]

@@ -29,13 +29,16 @@ PJ_DEFINE_FOLD(min, FN(min)(a, b))
 #if BITS == 32
 /* p[k] += v[k] for the first `count` lanes. */
 PJ_INLINE void FN(accumulate)(double *p, V v, int64_t count) {
-  if (count == L) {
-    /* GCC widens best from an initialiser into one register, and by the builtin into two. */
-    typedef VEC(f64) sums __attribute__((aligned(sizeof(double)), may_alias));
+  if (__builtin_expect(count == L, 1)) {
+    /* One register at a time, from an initialiser: GCC takes anything wider through the stack. */
+    enum { WIDTH = L * 8 <= PJ_VECTOR_BYTES ? L : L / 2 };
+    typedef double sums __attribute__((vector_size(WIDTH * 8), aligned(sizeof(double)), may_alias));
 #if L * 8 <= PJ_VECTOR_BYTES
-    *(sums *)p += (VEC(f64)){PJ_EACH(PJ_LANE, v)};
+    *(sums *)p += (sums){PJ_EACH(PJ_LANE, v)};
 #else
-    *(sums *)p += __builtin_convertvector(v, VEC(f64));
+    V upper = FN(swap)(v, WIDTH);
+    *(sums *)p += (sums){PJ_PASTE(PJ_EACH_HALF, _, L)(PJ_LANE, v)};
+    *(sums *)(p + WIDTH) += (sums){PJ_PASTE(PJ_EACH_HALF, _, L)(PJ_LANE, upper)};
 #endif
     return;
   }

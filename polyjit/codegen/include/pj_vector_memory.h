@@ -16,7 +16,7 @@ PJ_INLINE V FN(load_by_lane)(const T *p, int64_t stride, int64_t count) {
 }
 
 PJ_INLINE V FN(load_first)(const T *p, int64_t count) {
-  if (__builtin_constant_p(count) && count == L) return FN(load)(p);
+  if (__builtin_expect(count == L, 1)) return FN(load)(p);
 #if defined(__AVX512F__) && BYTES == 64 && BITS == 32
   return (V)__builtin_ia32_loadups512_mask((const void *)p, (VEC(f32)){0}, (1 << count) - 1);
 #elif defined(__AVX512F__) && BYTES == 64 && BITS == 64
@@ -33,7 +33,7 @@ PJ_INLINE V FN(load_first)(const T *p, int64_t count) {
 /* One plain store for each bit of the count. The branches repeat from row to row, so they predict
    well, whereas AVX's masked store is microcoded on AMD. */
 PJ_INLINE void FN(store_first)(T *p, V v, int64_t count) {
-  if (count == L) {
+  if (__builtin_expect(count == L, 1)) {
     FN(store)(p, v);
     return;
   }
@@ -61,7 +61,7 @@ PJ_INLINE V FN(load_by_shuffle)(const T *p, int stride) {
 }
 
 PJ_INLINE V FN(load_strided)(const T *p, int64_t stride, int64_t count) {
-  if (!__builtin_constant_p(count) || count < L) return FN(load_by_lane)(p, stride, count);
+  if (__builtin_expect(count < L, 0)) return FN(load_by_lane)(p, stride, count);
   if (__builtin_constant_p(stride)) {
     if (stride == -1) return FN(reverse)(FN(load)(p - (L - 1)));
     /* Any sparser, and loading each lane is as fast. */
