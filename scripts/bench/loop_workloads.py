@@ -62,9 +62,10 @@ def convolution(image, weights):
     return out
 
 
-def floyd_warshall(edges):
+def floyd_warshall(edges, hubs):
+    """The shortest paths that pass only through the first `hubs` nodes."""
     path = edges.copy()
-    for k in range(len(path)):
+    for k in range(hubs):
         path[:] = np.minimum(path, path[:, k : k + 1] + path[k : k + 1, :])
     return path
 
@@ -160,13 +161,13 @@ def sparse(n):
 
 # The function, what makes its arguments from a size, and the two sizes.
 SIZED = [
-    (lu, lambda n: (normal(n, n, dtype=float) + n * np.eye(n),), 200, 2400),
+    (lu, lambda n: (normal(n, n, dtype=float) + n * np.eye(n),), 200, 2100),
     (rank_k_update, lambda n: (1.5, 0.5, *fields(1, n, n), *fields(1, n, 60)), 150, 2400),
     (gauss_seidel, lambda n: (10, *fields(2, n, n)), 150, 2400),
     (heat_3d, lambda n: (8, *fields(2, n, n, n)), 30, 170),
     (fdtd, lambda n: (*fields(1, 20), *fields(3, n, n)), 120, 2000),
     (convolution, lambda n: (normal(n, n), normal(5, 5)), 200, 3000),
-    (floyd_warshall, lambda n: (abs(normal(n, n, dtype=float)),), 200, 2100),
+    (floyd_warshall, lambda n: (abs(normal(n, n, dtype=float)), 200 if n < 1000 else 40), 200, 2400),
     (edit_distance, lambda n: (integers(4, n).astype(np.uint8), integers(5, n + 1).astype(np.uint8)), 300, 4000),
     (csr_product, sparse, 1500, 400_000),
     (cavity_flow, lambda n: (n, 20 if n < 100 else 2, 1e-4), 64, 1200),
