@@ -26,6 +26,7 @@ class Schedule:
 
     by: Literal["isl", "source order"]
     text: str
+    statements: tuple[Statement, ...]  # S0, S1 and so on in the text
 
 
 def clusters(statements: list[Statement], *, tile: bool) -> Iterator[list[Statement]]:
@@ -85,7 +86,8 @@ def schedule(statements: list[Statement], *, use_isl: bool) -> tuple[Block, Sche
     boxes = [notation.box(space, list(map(extent, space.iterators))) for space in _spaces(nests)]
     final = _schedule_tree(nests.nests, _spaces(nests), boxes, notation)
     block = generate.loops(final, notation, nests.statements)
-    return block, Schedule("isl" if use_isl else "source order", _describe(final, nests.statements, notation))
+    text = _describe(final, nests.statements, notation)
+    return block, Schedule("isl" if use_isl else "source order", text, tuple(nests.statements))
 
 
 def _spaces(nests: Nests) -> list[Instances]:
