@@ -29,6 +29,7 @@ from polyjit.memory.plan import Plan, plan
 from polyjit.transforms.complex_parts import remove_complex
 from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.transforms.float16 import remove_float16
+from polyjit.transforms.in_place import reuse_in_place
 from polyjit.transforms.simplify import simplify
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def narrow_dtypes(captured: Captured) -> Captured:
 
 
 def simplify_captured(captured: Captured) -> Graph:
-    graph = remove_dead_code(simplify(captured.graph, captured.normal))
+    graph = reuse_in_place(remove_dead_code(simplify(captured.graph, captured.normal)))
     verify_graph(graph)
     return graph
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
-from polyjit.codegen import spelling
+from polyjit.codegen import custom, spelling
 from polyjit.codegen.functions import Function, KernelCode, Thing, Unit, indented, wrapped
 from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.codegen.vector import VectorTypes
@@ -74,6 +74,8 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     prelude = [
         _header(unit, procedure),
         "\n".join(_includes(unit)) + "\n",
+        *custom.scalars(procedure.body),
+        *unit.types.custom,
         *(_table(unit, table) for table in unit.tables),
     ]
     return Code(

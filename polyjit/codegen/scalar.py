@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from polyjit.codegen import spelling
+from polyjit.codegen import custom, spelling
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.functions import Custom
 from polyjit.ir.sizes import OPERANDS, Atom, Size, Symbol
 
 # How tightly an expression binds.
@@ -123,6 +124,8 @@ class ScalarPrinter:
         args = [self.print(arg) for arg in value.args]
         if op == "runtime":
             return call(f"pj_{value.value}", *args)
+        if operation := Custom.parse(op):
+            return call(custom.name(operation, spelling.element(dtype)), *args)
         if op == "cast":
             return infix("not_equal", args[0], Text("0", PRIMARY)) if dtype == BOOL else self._typed(value, args[0])
         if op == "bitcast":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from polyjit.codegen import spelling
+from polyjit.codegen import custom, spelling
 from polyjit.codegen.scalar import (
     BITWISE,
     CONDITIONAL,
@@ -21,6 +21,7 @@ from polyjit.codegen.scalar import (
 from polyjit.ir import expr, functions, tree
 from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.functions import Custom
 from polyjit.ir.tree import Assign, For
 
 
@@ -29,6 +30,7 @@ class VectorTypes:
 
     def __init__(self, vector_bytes: int) -> None:
         self.used: set[str] = set()
+        self.custom: dict[str, None] = {}  # the C of the user's operations on them
         self._bytes = vector_bytes
 
     def mask(self, lanes: int) -> DType:
@@ -93,6 +95,9 @@ class VectorPrinter:
             result = infix(value.op, left, right)
             return self._as_mask(result, value.args[0].dtype) if value.op in functions.COMPARISONS else result
         args = [self.print(arg) for arg in value.args]
+        if operation := Custom.parse(value.op):
+            self._types.custom[custom.vector(operation, dtype, self.type(dtype))] = None
+            return call(custom.name(operation, self.type(dtype)), *args, self._count)
         if value.op in ("negative", "invert"):
             return prefix("-" if value.op == "negative" else "~", args[0])
         if value.op == "where":

@@ -25,7 +25,7 @@ def _operations(roots: Iterable[Expr]) -> int:
     def cost(part: Expr) -> int:
         if part.op == "load":
             return 2 if part.buffer.shape and part.buffer.role != "vector" else 0
-        return functions.cost(part.op) if part.op in functions.FUNCTIONS else 0
+        return functions.cost(part.op) if functions.exists(part.op) else 0
 
     return sum(map(cost, expr.walk(*roots)))
 

@@ -4,6 +4,10 @@ Operands have one type, which is also the result's, except that comparisons give
 one first, `cast` gives any type, and `bitcast` one of the same width. Booleans take only the bitwise functions.
 """
 
+from __future__ import annotations
+
+from dataclasses import dataclass
+
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import DType, Number
 
@@ -27,6 +31,29 @@ FUNCTIONS = CHEAP | DIVISIONS | TRANSCENDENTAL
 
 # Associative and commutative, up to rounding: a reduction by one of these may run in any order.
 REDUCERS = frozenset(["add", "multiply", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"])
+
+
+@dataclass(frozen=True)
+class Custom:
+    """A function that the user wrote in C. The IR names it by its whole definition."""
+
+    name: str
+    parameters: tuple[str, ...]
+    expression: str
+
+    @property
+    def function(self) -> str:
+        return f"{self.name}({', '.join(self.parameters)}) = {self.expression}"
+
+    @staticmethod
+    def parse(function: str) -> Custom | None:
+        head, found, expression = function.partition(") = ")
+        name, _, parameters = head.partition("(")
+        return Custom(name, tuple(parameters.split(", ")), expression) if found else None
+
+
+def exists(function: str) -> bool:
+    return function in FUNCTIONS or Custom.parse(function) is not None
 
 
 def cost(function: str) -> int:

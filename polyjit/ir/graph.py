@@ -23,8 +23,9 @@ Every array is laid out with its last axis innermost; capture expresses other la
 | branch  | condition, versions     | `regions[0]` if the condition holds, else `regions[1]`               |
 | param   |                         | a version on entry to a region                                       |
 | result  | loop or branch          | version number `value` after the region                              |
+| adjoint | values, operands        | the values, through `result`s, with `regions[0]` for their gradient  |
 
-A version is never read after the store or region that consumes it.
+By the end of `transforms` no `adjoint` is left, and no version is read after the store or region that consumes it.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ from polyjit.ir.sizes import Shape, Symbol
 
 Op = Literal[
     "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan",
-    "mutable", "store", "check", "call", "bind", "loop", "branch", "param", "result",
+    "mutable", "store", "check", "call", "bind", "loop", "branch", "param", "result", "adjoint",
 ]  # fmt: skip
 
 ELEMENTWISE = frozenset(["const", "index", "map", "view", "choose"])

@@ -45,7 +45,7 @@ def _verify_nodes(nodes: Iterable[Node], live: set[Node]) -> set[Node]:
 
 
 def _verify_function(function: str, types: list[object], subject: str) -> None:
-    _require(function in functions.FUNCTIONS, "the function exists", subject)
+    _require(functions.exists(function), "the function exists", subject)
     if function == "where":
         _require(types.pop(0) == BOOL, "a condition is boolean", subject)
     _require(len(set(types)) == 1, "operands have one type", subject)
@@ -64,7 +64,7 @@ def _verify_block(block: Iterable[Statement], buffers: set[Buffer], undefined: f
                 buffer = part.buffer
                 _require(buffer in buffers or buffer.role == "table", "buffers are in scope", buffer.name)
                 _require(len(part.index) == len(buffer.shape), "an index has an entry for each axis", buffer.name)
-            elif part.op in functions.FUNCTIONS:
+            elif functions.exists(part.op):
                 _verify_function(part.op, [arg.dtype for arg in part.args], part.op)
         if isinstance(statement, Declare):
             buffers = buffers | {statement.buffer}

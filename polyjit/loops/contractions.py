@@ -117,7 +117,7 @@ def _parts(value: Expr, along: set[Symbol], across: set[Symbol]) -> list[Expr] |
         return []
     if value.symbols.isdisjoint(across):
         return [value]
-    if value.op not in functions.FUNCTIONS:
+    if not functions.exists(value.op):
         return None
     parts = [_parts(arg, along, across) for arg in value.args]
     return None if None in parts else list(dict.fromkeys(part for found in parts for part in found or ()))
