@@ -130,6 +130,8 @@ class ScalarPrinter:
             return infix("not_equal", args[0], Text("0", PRIMARY)) if dtype == BOOL else self._typed(value, args[0])
         if op == "bitcast":
             return call("PJ_BITCAST", spelling.scalar_type(dtype), spelling.scalar_type(value.args[0].dtype), args[0])
+        if op == "where" and dtype.kind != "b" and not all(arg.op == "const" for arg in value.args[1:]):
+            return call("pj_where", *args)
         if op in ("where", "choose"):
             test = args[0].at(BITWISE) if op == "where" else f"{args[0].at(SUM)} >= 0"
             result = Text(f"{test} ? {args[1].at(BITWISE)} : {args[2].at(BITWISE)}", CONDITIONAL)

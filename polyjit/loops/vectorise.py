@@ -183,10 +183,11 @@ class _Loop:
             return (step,)
 
         def fill(k: Size) -> Iterator[Statement]:
-            one = expr.substituter({self._loop.var: first + k})
+            # Spare lanes repeat the last element, so that no branch depends on the count.
+            one = expr.substituter({self._loop.var: first + sizes.minimum(k, count - 1)})
             return (Assign(expr.load(buffer, (k,)), one(part)) for part, buffer in gathered.items())
 
-        filling = tree.loop("lane", count, fill, "plain" if count.constant is None else "unrolled")
+        filling = tree.loop("lane", self._lanes, fill, "unrolled")
         return (
             *(Declare(buffer, fill=expr.const(0, buffer.dtype)) for buffer in gathered.values()),
             filling,
@@ -197,7 +198,7 @@ class _Loop:
         loop, lanes = self._loop, self._lanes
         # Enough chains to hide the latency of an addition, unless the body is long enough to hide it anyway.
         weight = cost.operations(loop.body) + 4 * len(self._updates)
-        unroll = 4 if weight <= 14 else 2 if weight <= 24 else 1
+        unroll = 1 if self._irregular or weight > 24 else 2 if weight > 14 else 4
         shape = (size(unroll), size(lanes))[unroll == 1 :]
         vectors = {
             t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector") for t, u in self._updates.items()

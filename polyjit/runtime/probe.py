@@ -126,6 +126,7 @@ def _flags(findings: _Findings) -> tuple[str, ...]:
     if findings.gcc:
         # GCC 12 loads `c ? a : x[3 * i]` and its neighbours under one mask, and so gives wrong values.
         flags.append("-fno-tree-loop-if-convert")
+        flags.append("-fno-tree-sink")  # which would undo `pj_where`
     if findings.vector_bytes == 64:
         flags.append("-mprefer-vector-width=512")
     if findings.libmvec:

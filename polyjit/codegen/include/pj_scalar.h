@@ -50,6 +50,16 @@ PJ_DEFINE_FLOAT_OPS(double, )
     _Generic(pj_first, float: name##f, double: name)(pj_first, ##__VA_ARGS__); \
   })
 
+/* Computes both sides first, which leaves the compiler nothing to gain by a branch that data would mispredict. */
+#define pj_where(c, a, b) PJ_WHERE(c, a, b, __COUNTER__)
+#define PJ_WHERE(c, a, b, n) PJ_WHERE_NAMED(c, a, b, n)
+#define PJ_WHERE_NAMED(c, a, b, n)  \
+  ({                                \
+    __auto_type pj_then##n = (a);   \
+    __auto_type pj_else##n = (b);   \
+    (c) ? pj_then##n : pj_else##n;  \
+  })
+
 #define pj_abs(x) PJ_GENERIC(fabs, x)
 #define pj_sqrt(x) PJ_GENERIC(sqrt, x)
 #define pj_cbrt(x) PJ_GENERIC(cbrt, x)
