@@ -58,7 +58,18 @@ class _Wavefront:
         self._loop = loop
         self._first = Symbol(f"{loop.var.name}0", loop.start, loop.stop - 1)  # of the steps in one sweep
         self._shared: list[Buffer] = []
-        self._body = self._without_private_arrays(tree.without_variables(loop.body))
+        self._conditions: list[Expr | None] = []  # for each slice
+        self._body = self._without_private_arrays(tuple(self._without_branches(loop.body, None)))
+
+    def _without_branches(self, body: Block, condition: Expr | None) -> Iterator[Statement]:
+        """A branch on the step alone goes with each of its statements. The analysis takes it that they all run."""
+        for statement in tree.without_variables(body):
+            if isinstance(statement, If) and not statement.condition.buffers and not statement.otherwise:
+                both = expr.call("bitwise_and", condition, statement.condition) if condition else statement.condition
+                yield from self._without_branches(statement.body, both)
+            else:
+                self._conditions += [] if isinstance(statement, Declare) else [condition]
+                yield statement
 
     def _without_private_arrays(self, body: Block) -> Block:
         """Several steps are under way at once. They take turns with an array, and each has its own scalars."""
@@ -138,8 +149,11 @@ class _Wavefront:
     def _tiles(self, found: Skew, tile: _Sizes, begin: Size, end: Size, first: Let, stop: Size) -> For:
         front = Symbol("front")
         after = tree.let("after", minimum(size(front) + tile.width.symbol, end))
-        body = tuple(s for part in found.slices for s in _clipped(part, size(front), size(after.symbol)))
-        steps = For(self._loop.var, size(first.symbol), stop, body)
+        body: list[Statement] = []
+        for part, condition in zip(found.slices, self._conditions, strict=True):
+            clipped = tuple(_clipped(part, size(front), size(after.symbol)))
+            body += [If(condition, clipped)] if condition else clipped
+        steps = For(self._loop.var, size(first.symbol), stop, tuple(body))
         return For(front, begin, end, (after, steps), size(tile.width.symbol))
 
 
