@@ -18,6 +18,7 @@ from polyjit.ir.target import Target
 
 INCLUDE_DIR = Path(__file__).resolve().parent.parent / "codegen" / "include"
 TIMEOUT_SECONDS = 120.0
+_LONG_SOURCE = 250_000  # characters; past this the timeout grows in proportion
 _MESSAGE_LENGTH = 3000
 
 # A fork in the middle of starting the compiler would inherit the write ends of its pipes, and we
@@ -38,6 +39,7 @@ class Toolchain:
 
 def build(command: Sequence[str], flags: Sequence[str], *sources: str) -> bytes:
     """Run the compiler and return the file that it writes. Several sources are compiled side by side, then linked."""
+    timeout = TIMEOUT_SECONDS * max(1, sum(map(len, sources)) / _LONG_SOURCE)
     with scratch_directory() as directory:
         output = directory / "program.so"
         inputs = [str(directory / f"unit{k}.c") for k in range(len(sources))]
@@ -45,9 +47,9 @@ def build(command: Sequence[str], flags: Sequence[str], *sources: str) -> bytes:
             Path(path).write_text(source, encoding="utf-8", errors="backslashreplace")
         if len(inputs) > 1:
             compile_flags = [flag for flag in flags if flag != "-shared" and not flag.startswith("-l")]
-            _run([[*command, path, "-o", f"{path}.o", "-c", *compile_flags] for path in inputs], directory)
+            _run([[*command, path, "-o", f"{path}.o", "-c", *compile_flags] for path in inputs], directory, timeout)
             inputs = [f"{path}.o" for path in inputs]
-        _run([[*command, *inputs, "-o", str(output), *flags]], directory)
+        _run([[*command, *inputs, "-o", str(output), *flags]], directory, timeout)
         return output.read_bytes()
 
 
@@ -61,15 +63,15 @@ def scratch_directory(parent: Path | None = None) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _run(commands: list[list[str]], directory: Path) -> None:
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+def _run(commands: list[list[str]], directory: Path, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
     with contextlib.ExitStack() as stack:
         processes = [stack.enter_context(_started(arguments, directory)) for arguments in commands]
         for arguments, process in zip(commands, processes, strict=True):
             try:
                 output, _ = process.communicate(timeout=max(deadline - time.monotonic(), 1))
             except subprocess.TimeoutExpired:
-                raise Unsupported(f"the C compiler took more than {TIMEOUT_SECONDS:g} s") from None
+                raise Unsupported(f"the C compiler took more than {timeout:.0f} s") from None
             if process.returncode != 0:
                 raise RuntimeError(
                     f"the C compiler failed with status {process.returncode}:\n"
