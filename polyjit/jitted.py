@@ -77,12 +77,11 @@ class Jitted(Wrapper, Generic[P, R]):
     def inspect(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """What is compiled for these arguments. Runs nothing, and changes no argument."""
         try:
-            variant = self._variants.get(args, kwargs)
+            return Program(self._variants, args, kwargs)
         except Unsupported as error:
             raise CompileError(self._message(error)) from error.__cause__
         except WouldRaise as error:
             raise error.__cause__ or error from None
-        return Program(variant, args, kwargs)
 
     def _call_slowly(self, args: Args, kwargs: Kwargs) -> Any:
         if is_set("POLYJIT_DISABLE"):

@@ -12,7 +12,7 @@ import numpy as np
 
 from polyjit import building, capture
 from polyjit.building import Options, Stopwatch, Variant
-from polyjit.errors import Unsupported
+from polyjit.errors import CompileError, Unsupported
 from polyjit.ir.interface import Define, Guard
 from polyjit.report import conditions
 from polyjit.runtime import guards
@@ -60,6 +60,17 @@ class Variants:
             self.compiled += (variant,)
             return variant
 
+    def for_any_size(self, args: Args, kwargs: Kwargs) -> capture.Captured:
+        """A call that has compiled, captured again without the guards that only make tiny axes faster."""
+        captured = self._capture(args, kwargs, tiny_axes=False)
+        if isinstance(captured, capture.Refusal):
+            raise CompileError(f"it compiles only for a tiny last axis: {captured.error.reason}")
+        return captured
+
+    def _capture(self, args: Args, kwargs: Kwargs, *, tiny_axes: bool) -> capture.Captured | capture.Refusal:
+        with building.passes:
+            return capture.capture(self._function, args, kwargs, tiny_axes=tiny_axes)
+
     def _known(self, args: Args, kwargs: Kwargs) -> Variant | None:
         for variant in self.compiled:
             if variant.admits(args, kwargs):
@@ -74,8 +85,8 @@ class Variants:
     def _compile(self, args: Args, kwargs: Kwargs) -> Variant:
         seconds = Stopwatch()
         try:
-            with building.passes, seconds.stage("capture"):
-                captured = capture.capture(self._function, args, kwargs, tiny_axes=self._options.opt > 1)
+            with seconds.stage("capture"):
+                captured = self._capture(args, kwargs, tiny_axes=self._options.opt > 1)
         except Exception as error:
             raise WouldRaise from error
         if isinstance(captured, capture.Refusal):

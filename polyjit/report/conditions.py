@@ -3,39 +3,47 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from polyjit.ir import sizes
-from polyjit.ir.interface import Apply, ArrayArgument, Constant, Define, Guard, Interface, Source, Term
-from polyjit.ir.sizes import Size
+from polyjit.ir.interface import Apply, ArrayArgument, Constant, Define, Guard, Interface, Output, Source, Term
+from polyjit.ir.sizes import Size, Symbol
 from polyjit.runtime import guards
 
-_RELATIONS = {"zero": "==", "nonzero": "!=", "nonnegative": ">="}
+RELATIONS = {"zero": "==", "nonzero": "!=", "nonnegative": ">="}
 _SHORT_VALUES = (type(None), bool, int, float, str, np.dtype, enum.Enum)
 
 
 class Wording:
-    def __init__(self, interface: Interface) -> None:
+    def __init__(self, interface: Interface, outputs: Sequence[str] = ()) -> None:
         self._definitions = {step.symbol: step.value for step in interface.steps if isinstance(step, Define)}
+        self._outputs = outputs
+
+    def symbol(self, symbol: Symbol) -> str:
+        return self.term(self._definitions[symbol]) if symbol in self._definitions else symbol.name
 
     def term(self, term: Term) -> str:
         match term:
             case Size():
-                return sizes.python_text(term, lambda s: self.term(self._definitions.get(s, Constant(s, s.name))))
+                return sizes.python_text(term, self.symbol)
+            case Output(position):
+                return self._outputs[position]
+            case Apply(operator.getitem, (owner, key)):
+                return f"{self.term(owner)}[{self.term(key)}]"
             case Apply(function, args):
-                return f"{getattr(function, '__name__', 'f').strip('_')}({', '.join(map(self.term, args))})"
-            case Constant(value, "") if isinstance(value, _SHORT_VALUES):
-                return repr(value)
-            case Source() | Constant():
-                return term.label or "..."
-        return "..."
+                name = getattr(function, "__name__", "").strip("_")
+                return f"{'' if name == 'pack' else name}({', '.join(map(self.term, args))})"  # `pack` makes a tuple
+            case Constant(value, "") if isinstance(value, (*_SHORT_VALUES, tuple, slice)):
+                return f"{value!r:.60}"
+        return term.label or "..."
 
     def guard(self, guard: Guard) -> str:
-        if guard.test in _RELATIONS and isinstance(guard.subject, Size):
-            return self._relation(guard.subject, _RELATIONS[guard.test])
+        if guard.test in RELATIONS and isinstance(guard.subject, Size):
+            return self.relation(guard.subject, guard.test, self.symbol)
         subject, expected = self.term(guard.subject), guard.expected
         match guard.test:
             case "array":
@@ -50,12 +58,17 @@ class Wording:
                 return f"{expected} is not among {subject}"
         return f"{subject} is {expected!r:.60}" if isinstance(expected, _SHORT_VALUES) else f"{subject} is unchanged"
 
-    def _relation(self, difference: Size, relation: str) -> str:
-        left = Size({monomial: factor for monomial, factor in difference.terms if factor > 0})
-        right = left - difference
-        if left.constant is not None:
-            left, right, relation = right, left, relation.replace(">", "<")
-        return f"{self.term(left)} {relation} {self.term(right)}"
+    def relation(self, difference: Size, test: str, name: Callable[[Symbol], str]) -> str:
+        if test == "nonnegative" and (cases := guards.cases(difference)):
+            needs_both, sides = cases
+            texts = (self.relation(side, test, name) for side in sides)
+            word, other = (" and ", " or ") if needs_both else (" or ", " and ")
+            return word.join(f"({text})" if other in text else text for text in texts)
+        left, relation = Size({m: factor for m, factor in difference.terms if m and factor > 0}), RELATIONS[test]
+        if left == 0:
+            left, relation = Size({m: -factor for m, factor in difference.terms if m}), relation.replace(">", "<")
+            difference = -difference
+        return f"{sizes.python_text(left, name)} {relation} {sizes.python_text(left - difference, name)}"
 
     def layout(self, array: ArrayArgument) -> str:
         name = self.term(array.source)
@@ -65,14 +78,29 @@ class Wording:
         return f"{name}{order} has {'a' if array.strides[-1] == 1 else 'no'} unit stride along axis {array.order[-1]}"
 
 
+def fits_in_64_bits(guard: Guard) -> bool:
+    """Whether all that a guard asks is that a Python int can be passed to C."""
+    if guard.test != "nonnegative" or not isinstance(guard.subject, Size):
+        return False
+    found = guards.cases(guard.subject)
+    return all(dict(side.terms).get((), 0) >= 2**62 for side in (found[1] if found else [guard.subject]))
+
+
+def on_values(interface: Interface) -> list[str]:
+    """The conditions on options, such as a flag or a string."""
+    wording = Wording(interface)
+    tests = (step for step in interface.steps if isinstance(step, Guard) and step.test in ("is", "equals"))
+    return [wording.guard(guard) for guard in tests if isinstance(guard.expected, _SHORT_VALUES)]
+
+
 def specialised_on(interface: Interface) -> Iterator[str]:
     """The conditions that a reader would want to know. Those on functions and modules are summed up in one."""
     wording = Wording(interface)
     for guard in (step for step in interface.steps if isinstance(step, Guard)):
         about_call = isinstance(guard.subject, Source) and guard.subject.step in ("args", "kwargs")
-        about_code = guard.test in ("is", "equals") and not isinstance(guard.expected, _SHORT_VALUES)
-        if not (about_call or about_code or guard.test == "lacks"):
+        if not (about_call or fits_in_64_bits(guard)) and guard.test not in ("is", "equals", "lacks"):
             yield wording.guard(guard)
+    yield from on_values(interface)
     yield from (wording.layout(array) for array in interface.arrays if array.order)
     if written := [wording.term(array.source) for array in interface.arrays if array.written]:
         yield f"what it writes to ({', '.join(written)}) is writeable, and overlaps other arguments as it does now"

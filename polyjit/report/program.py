@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
 
+from polyjit import building, pipeline
 from polyjit.building import Variant
 from polyjit.codegen import KernelCode
+from polyjit.errors import CompileError
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.interface import Define
 from polyjit.ir.sizes import size
 from polyjit.ir.tree import THREADS
+from polyjit.report import explain, export, page, profile, words
+from polyjit.report.overview import Overview
+from polyjit.report.profile import Profile
+from polyjit.report.steps import places
 from polyjit.runtime import guards, openmp
+from polyjit.variants import Args, Kwargs, Variants
+
+MAX_LISTED = 12  # steps in the repr
 
 
 class Text(str):
@@ -22,12 +34,17 @@ class Text(str):
 class Program:
     """One compiled variant of a function, as it serves the arguments that were given to `inspect`."""
 
-    def __init__(self, variant: Variant, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._variant = variant
-        steps = variant.interface.steps
+    def __init__(self, variants: Variants, args: Args, kwargs: Kwargs) -> None:
+        self._variants, self._args, self._kwargs = variants, args, kwargs
+        self._variant: Variant = variants.get(args, kwargs)
+        steps = self._variant.interface.steps
         symbols = [step.symbol for step in steps if isinstance(step, Define)]
         self._sizes = dict(zip(symbols, guards.evaluate(map(size, symbols), steps, args, kwargs), strict=True))
-        self._sizes[THREADS] = openmp.threads(variant.toolchain)
+        self._sizes[THREADS] = openmp.threads(self._variant.toolchain)
+
+    @cached_property
+    def _overview(self) -> Overview:
+        return Overview(self._variant, self._sizes)
 
     @property
     def name(self) -> str:
@@ -72,6 +89,31 @@ class Program:
         """Temporaries for these arguments, on all threads, stack buffers included."""
         return self._variant.compiled.plan.scratch_bytes(self._sizes)
 
+    def explain(self) -> str:
+        """In plain words: the kernels and their loops, the temporaries, the guards and the compile time."""
+        return Text(explain.explain(self._overview))
+
+    def profile(self) -> Profile:
+        """Time each kernel on the inspected arguments. Arrays that the function writes to are copied first."""
+        return profile.profile(self._variant, self._overview.steps, self._sizes, self._args, self._kwargs)
+
+    def export(self, directory: str | os.PathLike[str]) -> tuple[Path, ...]:
+        """Write `<name>.c`, `<name>.h` and the headers that they include, and return their paths."""
+        variant, target = self._variant, self._variant.toolchain.target
+        if not variant.admits(self._args, self._kwargs):
+            raise CompileError(f"cannot export `{self.name}`: something that it reads has changed since `inspect`")
+        with building.passes:
+            captured = self._variants.for_any_size(self._args, self._kwargs)
+            compiled = pipeline.compile_graph(
+                pipeline.simplify_captured(captured), captured.interface, variant.opt, target
+            )
+            return export.export(captured, compiled, target, Path(directory))
+
     def __repr__(self) -> str:
-        count = len(self.kernels)
-        return f"<Program {self.name}: {count} kernel{'s' * (count != 1)}, {self.scratch_bytes} bytes of scratch>"
+        overview = self._overview
+        rows = [[step.name, places(step.lines), overview.flow(step)] for step in overview.steps]
+        lines = words.table(rows[:MAX_LISTED]) + [f"and {len(rows) - MAX_LISTED} more"] * (len(rows) > MAX_LISTED)
+        return "\n  ".join([f"<Program {self.name}: {overview.headline}", *lines]) + ">"
+
+    def _repr_html_(self) -> str:
+        return page.page(self._overview)

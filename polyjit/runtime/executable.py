@@ -71,10 +71,10 @@ def units(code: Code, count: int) -> list[str]:
     def exported(function: KernelCode) -> str:
         return function.c.replace(f"static {function.prototype}", linkage + function.prototype)
 
-    files = [[*(f"{linkage}{function.prototype};" for function in code.functions), code.driver, code.entry]]
-    files += [[] for _ in range(count - 1)]
+    main = [*(f"{linkage}{function.prototype};" for function in code.functions), code.driver, code.entry]
+    files: list[list[str]] = [main, *([] for _ in range(count - 1))]
     for function in sorted(code.functions, key=lambda function: -len(function.c)):
-        min(files, key=lambda parts: sum(map(len, parts))).append(exported(function))
+        min(files, key=lambda parts: sum(map(len, parts))).insert(0, exported(function))
     return ["\n".join([code.prelude, *parts]) for parts in files]
 
 

@@ -84,12 +84,9 @@ class Script:
 
     def _negative(self, value: Size) -> str:
         """Spells out a minimum or a maximum, because a comparison is far cheaper than a call."""
-        for atom in value.atoms:
-            slope, rest = value.split(atom)
-            if isinstance(atom, Compound) and atom.kind in ("min", "max") and slope.constant:
-                either = (atom.kind == "min") == (slope.constant > 0)
-                sides = (self._negative(slope * side + rest) for side in (atom.left, atom.right))
-                return f"({(' or ' if either else ' and ').join(sides)})"
+        if found := cases(value):
+            needs_both, sides = found
+            return f"({(' or ' if needs_both else ' and ').join(map(self._negative, sides))})"
         return f"{self.term(value)} < 0"
 
     def guard_all(self, steps: Iterable[Guard | Define], verdict: Callable[[Guard], str] = lambda _: "MISS") -> None:
@@ -106,6 +103,17 @@ class Script:
         exec(compile(text, f"<polyjit {name}>", "exec"), self.namespace)
         function: Callable[..., Any] = self.namespace.pop("function")
         return function
+
+
+def cases(value: Size) -> tuple[bool, list[Size]] | None:
+    """For a size with a minimum or a maximum: whether both of two simpler ones must be nonnegative, or just one."""
+    for atom in value.atoms:
+        slope, rest = value.split(atom)
+        if isinstance(atom, Compound) and atom.kind in ("min", "max") and slope.constant:
+            return (atom.kind == "min") == (slope.constant > 0), [
+                slope * side + rest for side in (atom.left, atom.right)
+            ]
+    return None
 
 
 _FAILS = {

@@ -1,0 +1,199 @@
+"""Domains and accesses in ISL's notation, and pictures of a two-dimensional iteration space.
+
+A picture comes from running the loops at small sizes and noting which point last wrote each element that is read.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from polyjit import building
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import OPERANDS, Size, Symbol
+from polyjit.ir.tree import Block, Break, For, If, Kernel, Let
+from polyjit.report.markup import Markup, hue, svg, tag
+from polyjit.report.overview import Overview
+
+if TYPE_CHECKING:
+    from polyjit.polyhedral.statement import Statement
+
+ROWS, COLUMNS = 6, 8  # the most iterations that are drawn of an outer and of an inner loop
+TILE_ROWS, TILE_COLUMNS = 3, 4
+MAX_LOOPS = 14
+PITCH, TOP = 28, 44  # in pixels
+_LEGEND = (
+    "Drawn at small sizes. The outer loop runs downwards, and a line parts loop nests that run one after the other. "
+    "The arrows show what one point of each inner loop depends on."
+)
+
+
+def relations(statements: Iterable[Statement], overview: Overview) -> Iterator[str]:
+    for number, statement in enumerate(statements):
+        names = {iterator: f"i{k}" for k, iterator in enumerate(statement.iterators)}
+        instance = f"S{number}[{', '.join(names.values())}]"
+        bounds = (f"0 <= {name} < {overview.size(it.upper + 1)}" for it, name in names.items() if it.upper)
+        yield f"domain  {{ {' : '.join(filter(None, [instance, ' and '.join(bounds)]))} }}"
+        for verb, accesses in (("writes", statement.writes), ("reads", statement.reads)):
+            for access in accesses:
+                yield f"  {verb:6}  {{ {instance} -> {_element(access, names, overview)} }}"
+
+
+def _element(access: Expr, names: Mapping[Symbol, str], overview: Overview) -> str:
+    def entry(value: Size) -> str:
+        from_data = not value.symbols.isdisjoint(OPERANDS)
+        return "any" if from_data else sizes.python_text(value, lambda s: names.get(s) or overview.name(s))
+
+    return f"{access.buffer.name}[{', '.join(map(entry, access.index))}]"
+
+
+@dataclass(eq=False)
+class _Point:
+    x: float
+    y: int
+    sources: dict[_Point, None] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class _Group:
+    """The points of one innermost loop."""
+
+    label: str
+    points: list[_Point] = field(default_factory=list)
+
+
+class _Picture:
+    def __init__(self, values: Mapping[Symbol, int]) -> None:
+        self._values = {symbol: min(value, COLUMNS) for symbol, value in values.items()}
+        self._writers: dict[tuple[Buffer, tuple[int, ...]], _Point] = {}
+        self._groups: list[_Group] = []
+        self._tiles: list[tuple[float, int, float, int]] = []  # x, y, width and height
+        self._starts: list[float] = []  # of each nest
+        self._left = 0.0
+
+    def _iterations(self, loop: For, most: int) -> Iterator[int]:
+        ends = (value.evaluate(self._values) for value in (loop.start, loop.stop, loop.step))
+        for self._values[loop.var] in itertools.islice(range(*ends), most):
+            yield self._values[loop.var]
+
+    def _run(self, block: Block, point: _Point) -> None:
+        def element(access: Expr) -> tuple[Buffer, tuple[int, ...]]:
+            return access.buffer, () if access.args else tuple(e.evaluate(self._values) for e in access.index)
+
+        for assign in tree.assignments(block):
+            for access in (*expr.loads(assign.value), *[assign.target] * bool(assign.combine)):
+                if (source := self._writers.get(element(access))) and source is not point:
+                    point.sources[source] = None
+            if assign.origin:
+                self._writers[element(assign.target)] = point
+            else:  # the start of a reduction
+                self._writers.pop(element(assign.target), None)
+
+    def nest(self, outer: For, fronts: Mapping[tree.Statement, Size], tiled: bool) -> None:
+        """A row for each iteration. Inner loops lie side by side, or with `fronts`, at those positions."""
+        groups = {part: _Group(_label(part)) for part in outer.body if tree.assignments([part])}
+        for y, _ in enumerate(self._iterations(outer, ROWS)):
+            for number, (part, group) in enumerate(groups.items()):
+                for x in self._iterations(part, COLUMNS) if isinstance(part, For) else [0]:
+                    place = fronts[part].evaluate(self._values) + number / len(groups) if fronts else x
+                    self._run((part,), point := _Point(place, y))
+                    group.points += [point] * bool(group.label)
+        drawn = [group for group in groups.values() if group.points]
+        self._starts.append(start := self._left)
+        for together in [drawn] if fronts and drawn else [[group] for group in drawn]:
+            points = [point for group in together for point in group.points]
+            shift = self._left - int(min(point.x for point in points))
+            for point in points:
+                point.x += shift
+            self._left = int(max(point.x for point in points)) + 2
+        if tiled:
+            width = TILE_COLUMNS if fronts else self._left - start - 1
+            cells = {((p.x - start) // width, p.y // TILE_ROWS) for group in drawn for p in group.points}
+            nudge = 0.5 - 0.5 / len(groups) if fronts else 0
+            self._tiles += [(start + i * width + nudge, j * TILE_ROWS, width, TILE_ROWS) for i, j in sorted(cells)]
+        self._groups += drawn
+
+    def draw(self, label: str, colours: dict[str, int]) -> Markup:
+        def at(x: float, y: float) -> tuple[float, float]:
+            return PITCH * (x + 1), TOP + PITCH * y
+
+        parts = [tag("path", d=f"M{PITCH * x:.0f} 0v{TOP + PITCH * ROWS}") for x in self._starts[1:]]
+        for x, y, width, height in self._tiles:
+            left, top = at(x - 0.5, y - 0.5)
+            size = {"width": PITCH * width - 2, "height": PITCH * height - 2}
+            parts.append(tag("rect", x=left + 1, y=top + 1, rx=4, class_="tile", style="--c:#888", **size))
+        for number, group in enumerate(self._groups):
+            style = hue(colours.setdefault(group.label, len(colours)))
+            dots = (tag("circle", cx=at(p.x, p.y)[0], cy=at(p.x, p.y)[1], r=3.5) for p in group.points)
+            left = at(min(point.x for point in group.points), 0)[0] - 4
+            name = tag("text", group.label[:22], x=left, y=11 + 13 * (number % 2), class_="label")
+            parts.append(tag("g", name, *dots, style=style))
+            row = [point for point in group.points if point.y == group.points[len(group.points) // 2].y]
+            sink = row[len(row) // 2]
+            parts += (_arrow(at(source.x, source.y), at(sink.x, sink.y)) for source in sink.sources)
+        return svg(PITCH * (self._left + 3), TOP + PITCH * ROWS, label, parts)
+
+
+def _label(statement: tree.Statement) -> str:
+    assigns = (assign for assign in tree.assignments([statement]) if assign.origin)
+    return ", ".join(dict.fromkeys(assign.target.buffer.name for assign in assigns))
+
+
+def _arrow(start: tuple[float, float], end: tuple[float, float]) -> Markup:
+    a, b = complex(*start), complex(*end)
+    bend = (a + b) / 2 - 1j * min(abs(b - a) / 3, PITCH) * (a.imag == b.imag)
+    heading = (b - bend) / (abs(b - bend) or 1)
+    tip = b - 5 * heading
+    points = (a, bend, tip, tip - heading * (5 + 3j), tip, tip - heading * (5 - 3j))
+    return tag(
+        "path", d="M{} Q{} {} M{} L{} {}".format(*(f"{p.real:.1f},{p.imag:.1f}" for p in points)), class_="arrow"
+    )
+
+
+def pictures(overview: Overview) -> Iterator[Markup]:
+    """Nothing, unless the program is a few plain loops, two deep."""
+    kernels = [step.statement for step in overview.steps if isinstance(step.statement, Kernel)]
+    kernels = [kernel for kernel in kernels if kernel.computes]
+    scheduled = tuple(statement for kernel in kernels for statement in kernel.plain)
+    if any(step.parents for step in overview.steps) or not _is_drawable(scheduled):
+        return
+    from polyjit import polyhedral
+
+    variant = overview.variant
+    before, after = _Picture(overview.values), _Picture(overview.values)
+    with building.passes:
+        written = polyhedral.lower(variant.graph, opt=variant.opt, use_isl=False).procedure.body
+        if not _is_drawable(written):
+            return
+        for loop in _outermost(written):
+            before.nest(loop, {}, tiled=False)
+        for kernel in kernels:
+            threaded = any(loop.mode == "threads" for loop in tree.loops(kernel.body))
+            for loop in _outermost(kernel.plain):
+                fronts = _fronts(loop, kernel)
+                after.nest(loop, fronts, tiled=bool(fronts) or (threaded and loop.kind != "sequential"))
+    colours: dict[str, int] = {}
+    yield tag("p", _LEGEND)
+    for label, picture in (("In source order", before), ("As scheduled; a box is a tile or a thread's share", after)):
+        yield from (tag("p", tag("strong", label)), picture.draw(label, colours))
+
+
+def _is_drawable(block: Block) -> bool:
+    return tree.depth(block) == 2 and len(tree.loops(block)) <= MAX_LOOPS and not tree.holds(block, If, Let, Break)
+
+
+def _outermost(block: Block) -> list[For]:
+    return [statement for statement in block if isinstance(statement, For)]
+
+
+def _fronts(loop: For, kernel: Kernel) -> dict[tree.Statement, Size]:
+    """Where skewing put each statement of the body, if the loop was tiled in time."""
+    from polyjit.polyhedral import skew
+
+    if loop.kind != "sequential" or not any(f.note and f.origin is loop.origin for f in tree.loops(kernel.body)):
+        return {}
+    found = skew.find(loop.var, tuple(part for part in loop.body if tree.assignments([part])))
+    return {part.statement: part.position for part in found.slices} if found else {}
