@@ -48,6 +48,7 @@ class Variant:
     """One compiled form of a function."""
 
     def __init__(self, captured: Captured, options: Options, seconds: Stopwatch) -> None:
+        captured = pipeline.narrow_dtypes(captured)
         self.interface: Interface = captured.interface
         self.captured_by, self.opt, self.seconds = captured.path, options.opt, seconds
         with seconds.stage("finding the C compiler"):

@@ -97,3 +97,10 @@ def test_debug_logs_each_compile_and_its_cause(monkeypatch, caplog):
     monkeypatch.delenv("POLYJIT_DEBUG")
     jitted(X, None)
     assert len(caplog.messages) == 4
+
+
+def test_guard_on_a_default_is_quiet_and_holds(recwarn):
+    jitted = polyjit.jit(lambda x, scale=100_000: x * scale, strict=True, opt=0)
+    assert_same([jitted(X), jitted(X)], [X * 100_000] * 2)
+    assert jitted.cache_info().variants == 1
+    assert not recwarn.list

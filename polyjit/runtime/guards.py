@@ -30,8 +30,6 @@ class Script:
         return twin
 
     def constant(self, value: Any) -> str:
-        if type(value) is int and abs(value) < 2**64:
-            return str(value)
         self.namespace[name := f"c{len(self.namespace)}"] = value
         return name
 
