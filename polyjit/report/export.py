@@ -34,6 +34,7 @@ _PRAGMAS = """\
 #pragma STDC FP_CONTRACT OFF
 #else
 #pragma GCC optimize("wrapv", "no-strict-aliasing", "fp-contract=off")
+#pragma GCC optimize("no-tree-loop-if-convert", "no-tree-sink") /* GCC 12 gets some masked loads wrong */
 #endif
 /* OpenMP is optional, and so is a CPU with vectors this wide. */
 #ifndef _OPENMP
@@ -179,6 +180,8 @@ class _Entry:
         for array in self._interface.arrays:
             transposed = list(array.order) != sorted(array.order)
             passed[array.input] = self._wording.term(array.source) + f".transpose{array.order}" * transposed
+            if array.dtype != self._arrays[array.input].dtype:
+                passed[array.input] += f", which is {array.dtype}"
         source = passed.get(self._arrays.index(buffer), self._name(buffer))
         return role if source == self._name(buffer) else f"{role}: {source}"
 

@@ -103,7 +103,7 @@ class Program:
         if not variant.admits(self._args, self._kwargs):
             raise CompileError(f"cannot export `{self.name}`: something that it reads has changed since `inspect`")
         with building.passes:
-            captured = self._variants.for_any_size(self._args, self._kwargs)
+            captured = pipeline.narrow_dtypes(self._variants.for_any_size(self._args, self._kwargs))
             compiled = pipeline.compile_graph(
                 pipeline.simplify_captured(captured), captured.interface, variant.opt, target
             )
