@@ -116,7 +116,7 @@ LIBRARY = [
     "np.unique({a})",
     "np.nonzero({a})[{offset}]",
     "{a}[{same} {compare} 2]",
-    "{a}[{same}[..., 0] > 2]",
+    "{a}[{same}[..., :, 0] > 2]",
 ]
 
 

@@ -15,7 +15,7 @@ from tests.random_programs.program import Program
 
 OPTS = (0, 1, 2)
 # What polyjit declines to compile, and the generator cannot cheaply avoid.
-KNOWN_LIMITS = ("which others share its memory depends on data or on a loop",)
+KNOWN_LIMITS = ("which others share its memory depends on data or on a loop", "a single boolean is used as an index")
 
 
 @dataclass(frozen=True)

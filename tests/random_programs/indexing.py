@@ -36,6 +36,7 @@ def _advanced_index(filler: Filler) -> str:
 
 HOLES: Holes = {
     **stores.HOLES,
+    "a": lambda f: f.variable(lambda value: value.ndim > 0),
     "at": _advanced_index,
     "first": lambda f: _positions(f, 0),
     "last": lambda f: _positions(f, -1),
@@ -78,8 +79,8 @@ MASKS = [
     *["{a}[{where}] {update} {scalar}"] * 3,
     "{new} = {where}\n{a}[{new}] {update} {same2}[{new}]",
     "{new} = {where}\n{a}[{new}] = {a}[{new}] {arithmetic} {same2}[{new}]",
-    "{a}[{same}[..., 0] > 1] {update} {scalar}",
-    "{a}[:, {same}[0] > 1] {update} {scalar}",
+    "{a}[{same}[..., :, 0] > 1] {update} {scalar}",
+    "{a}[:, {same}[0, :] > 1] {update} {scalar}",
     "{a}[{same}[:, -1] < 2] = {same2}[0]",
     "np.copyto({a}, {b}, where={where})",
 ]
