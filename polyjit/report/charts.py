@@ -49,12 +49,13 @@ def _operands(node: Node, aliases: dict[Node, Node]) -> Iterator[Node]:
             yield arg
 
 
-def _label(node: Node, inside: bool) -> str:
-    operation = (
-        node.routine.name if node.routine else node.function if node.op == "map" else f"{node.op} {node.function}"
-    )
+def _label(node: Node, inside: bool, overview: Overview) -> str:
+    operation = node.function if node.op == "map" else f"{node.op} {node.function}".strip()
+    operation = node.routine.name if node.routine else operation
     name = node.origin.name
-    return (f"{name} = {operation}" if name and inside else name or operation).strip()[:28]
+    if (buffer := overview.stored.get(node.origin)) and not buffer.is_variable:
+        name = overview.name(buffer)
+    return (f"{name} = {operation}" if name and inside else name or operation)[:28]
 
 
 def graph_chart(step: Step, overview: Overview, colour: Callable[[Line], int]) -> Markup:
@@ -68,7 +69,7 @@ def graph_chart(step: Step, overview: Overview, colour: Callable[[Line], int]) -
         column[node] = 1 + max((column.get(arg, 0) for arg in _operands(node, aliases)), default=0)
     edges = list(dict.fromkeys((arg, node) for node in own for arg in _operands(node, aliases)))
     column = {arg: 0 for arg, _ in edges if arg not in column} | column
-    labels = {node: _label(node, at > 0) for node, at in column.items()}
+    labels = {node: _label(node, at > 0, overview) for node, at in column.items()}
     widths = [
         CHARACTER * max((len(labels[node]) for node in column if column[node] == at), default=0) + 16
         for at in range(max(column.values(), default=0) + 1)

@@ -97,14 +97,18 @@ def specialised_on(interface: Interface) -> Iterator[str]:
     """The conditions that a reader would want to know. Those on functions and modules are summed up in one."""
     wording = Wording(interface)
     for guard in (step for step in interface.steps if isinstance(step, Guard)):
-        about_call = isinstance(guard.subject, Source) and guard.subject.step in ("args", "kwargs")
-        if not (about_call or fits_in_64_bits(guard)) and guard.test not in ("is", "equals", "lacks"):
+        if guard.test not in ("is", "equals", "lacks") and not (_is_plumbing(guard.subject) or fits_in_64_bits(guard)):
             yield wording.guard(guard)
     yield from on_values(interface)
     yield from (wording.layout(array) for array in interface.arrays if array.order)
     if written := [wording.term(array.source) for array in interface.arrays if array.written]:
         yield f"what it writes to ({', '.join(written)}) is writeable, and overlaps other arguments as it does now"
     yield "the functions and modules that it uses are not redefined"
+
+
+def _is_plumbing(subject: Term) -> bool:
+    """The tuple of arguments, a function's `__defaults__` and the like."""
+    return isinstance(subject, Source) and (subject.parent is None or str(subject.key).startswith("__"))
 
 
 def unmet(interface: Interface, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:

@@ -122,11 +122,11 @@ def temporaries(overview: Overview) -> Iterator[str]:
 
 
 def _without_memory(overview: Overview) -> dict[str, list[str | None]]:
-    kernels = [step.statement for step in overview.steps if isinstance(step.statement, Kernel)]
-    targets = {assign.origin: assign.target.buffer for k in kernels for assign in tree.assignments(k.plain)}
+    targets = overview.stored
     arrays = [node for node in graph.walk(overview.variant.graph.nodes) if node.shape]
     stored = [targets[node.origin] for node in arrays if node.origin in targets]
-    inlined = [node for node in arrays if node.origin not in targets]
+    first_contents = {arg for node in arrays if node.op == "mutable" for arg in node.args}
+    inlined = [node for node in arrays if node.origin not in targets and node not in first_contents]
     return {
         "Shrunk to scalars": [buffer.name for buffer in stored if buffer.is_variable],
         "Computed where used": [node.origin.name for node in inlined if node.op in ("map", "choose", "index")],

@@ -12,6 +12,7 @@ from functools import cached_property
 from polyjit.building import Variant
 from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer
+from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Declare, Kernel, Part, Reserved
 from polyjit.report import words
@@ -41,6 +42,12 @@ class Overview:
     @cached_property
     def steps(self) -> list[Step]:
         return steps_of(self.variant.graph, self.compiled)
+
+    @cached_property
+    def stored(self) -> dict[Origin | None, Buffer]:
+        """Where the kernels put the value of each node that they do not inline."""
+        kernels = [step.statement for step in self.steps if isinstance(step.statement, Kernel)]
+        return {assign.origin: assign.target.buffer for k in kernels for assign in tree.assignments(k.plain)}
 
     @cached_property
     def headline(self) -> str:

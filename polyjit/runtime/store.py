@@ -20,6 +20,7 @@ LIMIT_BYTES = 128 * 2**20
 _CHECKSUM_BYTES = 32
 # Entries, and those that a killed process left half written. The directory may hold other files.
 _OUR_NAMES = re.compile(r"[0-9a-f]{64}\.polyjit(\.\w+)?")
+_unchecked: dict[Path, int] = {}  # bytes written since the last eviction
 
 
 def directory() -> Path:
@@ -60,7 +61,7 @@ def write(key: str, content: bytes) -> None:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         _replace(path, content + _checksum(key, content))
-        _evict()
+        _make_room(path.parent, len(content))
     except OSError as error:
         _warn_once(path.parent, error.strerror)
 
@@ -108,7 +109,12 @@ def _replace(path: Path, content: bytes) -> None:
         Path(partial).unlink(missing_ok=True)
 
 
-def _evict() -> None:
+def _make_room(parent: Path, written: int) -> None:
+    """Listing a full directory takes longer than a warm start, so a process does it only now and then."""
+    _unchecked[parent] = _unchecked.get(parent, LIMIT_BYTES) + written
+    if _unchecked[parent] < LIMIT_BYTES // 64:
+        return
+    _unchecked[parent] = 0
     total = 0
     for path, status in sorted(entries().items(), key=lambda entry: -entry[1].st_mtime_ns):
         total += status.st_size
