@@ -79,7 +79,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = flatten(body)
         body = share_out(body)
         body = jam_reductions(body, target)
-        body = carry_recurrences(body)
+        body = carry_recurrences(polyhedral.interleave_rows(body))
         body = vectorise(body, target)
     body = name_values(add_polls(body))
 

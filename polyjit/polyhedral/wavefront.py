@@ -16,10 +16,12 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import Size, Symbol, maximum, minimum, size
 from polyjit.ir.tree import THREADS, Assign, Block, Break, Call, Check, Declare, For, If, Let, Statement
 from polyjit.polyhedral import skew
+from polyjit.polyhedral.interleave import ROWS
 from polyjit.polyhedral.skew import Skew, Slice
 
 FEWEST_STEPS, MOST_STEPS = 4, 64  # of a tile
 WAVES_PER_THREAD = 8  # so that little of a sweep goes to filling and draining the pipeline
+SPILL = 8  # how far a tile may overflow a core's cache into the shared one, to save a trip to memory
 LARGE = 6  # times `CACHE_BYTES`: a parallel step that fills less is better shared out as it is
 
 
@@ -184,13 +186,13 @@ class _Sizes:
         most_work = work * minimum(loop.trips // 2, MOST_STEPS) // WAVES_PER_THREAD
         self.workers = tree.let("workers", cost.workers(minimum(most_work, loop.trips * cost.PART_WORK)), 1, THREADS)
         waves = size(self.workers.symbol) * WAVES_PER_THREAD
-        steps = minimum(half // slope, length // (waves * slope)) if slope else size(MOST_STEPS)
+        steps = minimum(SPILL * half // slope, length // (waves * slope)) if slope else size(MOST_STEPS)
         steps = minimum(maximum(steps, FEWEST_STEPS), MOST_STEPS)
         # As many sweeps as that takes, with the steps spread evenly over them.
         shares = expr.runtime("blocks", loop.trips, steps, self.workers.symbol)
         self.steps = tree.let("steps", expr.runtime("strip_width", loop.trips, shares, 1), 1, MOST_STEPS)
         self.wave_width = tree.let("wave_width", sizes.ceil_div(length, waves), 1)
-        self.width = tree.let("width", maximum(half, 2), 1)
+        self.width = tree.let("width", maximum(half // ROWS, 1) * ROWS, 1)
         self.lets = (self._footprint, positions, resident, self.workers, self.steps, self.wave_width, self.width)
 
     def pays(self, found: Skew) -> Expr:

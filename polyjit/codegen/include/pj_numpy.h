@@ -41,7 +41,8 @@ static PJ_NOINLINE bool pj_in_order(const pj_array *array, int64_t itemsize, con
   for (int k = 0; k < array->ndim; k++) {
     int axis = order[k] - '0';
     if (array->shape[axis] > 1 && array->strides[axis]) {
-      if (pj_step(array, axis) > outer)
+      /* A complex number is aligned at half its size. The size is a power of two. */
+      if (pj_step(array, axis) > outer || array->strides[axis] & (itemsize - 1))
         return false;
       outer = pj_step(array, axis);
     }
