@@ -73,9 +73,10 @@ def _in_strips(nest: list[For], workers: Size, target: Target) -> Block | None:
         return None
     # The right operands are packed anew for each strip. That costs more once they have left the cache.
     packed = sizes.bound_over(cost.footprint(rows.body), tree.defined_symbols(nest[:1]).__contains__, largest=True)
-    longest = STRIP_ROWS * minimum(sizes.maximum((packed or ONE) // (4 * cost.CACHE_BYTES), 1), 4)
-    strip_rows = minimum(rows.trips, longest)
-    first, count = Symbol(f"{rows.var.name}0", rows.start), Symbol("strip_rows", None, strip_rows)
+    most = STRIP_ROWS * minimum(sizes.maximum((packed or ONE) // (4 * cost.CACHE_BYTES), 1), 4)
+    longest = tree.let("longest", most, STRIP_ROWS, most)
+    strip_rows = minimum(sizes.maximum(rows.trips, 0), longest.symbol)
+    first, count = Symbol(f"{rows.var.name}0", rows.start), Symbol("strip_rows", 0, strip_rows)
     wide = {buffer: buffer.reshaped((strip_rows, *buffer.shape)) for buffer in private}
 
     def over_strip(statements: Block) -> For:
@@ -106,13 +107,13 @@ def _in_strips(nest: list[For], workers: Size, target: Target) -> Block | None:
                 yield over_strip(tuple(statement for statement in run if statement not in escaping))
 
     ways = expr.runtime("ways_left", sizes.product(loop.trips for loop in batch), workers)
-    strips = tree.let("strips", expr.runtime("blocks", rows.trips, longest, ways), 0)
+    strips = tree.let("strips", expr.runtime("blocks", rows.trips, longest.symbol, ways), 0)
     height = tree.let("strip_height", expr.runtime("strip_width", rows.trips, strips.symbol, tile_height(target)), 0)
 
     def strip(number: Size) -> Iterator[Statement]:
         yield Let(first, expr.integer(rows.start + number * height.symbol))
-        yield Let(count, expr.integer(minimum(height.symbol, rows.stop - first)))
+        yield Let(count, expr.integer(sizes.maximum(minimum(height.symbol, rows.stop - first), 0)))
         yield from stages()
 
     each = replace(tree.loop("strip", strips.symbol, strip), origin=rows.origin, note="a strip of rows at a time")
-    return strips, height, *tree.nested(batch, (each,))
+    return longest, strips, height, *tree.nested(batch, (each,))

@@ -17,6 +17,7 @@ from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 
 STRIP = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators to stay in L1
 STRIP_STEP = 16
+BLOCK = (128, 32)
 
 
 def unit_stride_innermost(block: Block) -> Block:
@@ -35,7 +36,34 @@ def _reorder(statement: Statement) -> Block:
     if statement.kind == "parallel" and tree.loops(body) and _can_sink(nest[-1], body) and _should_sink(nest[-1], body):
         before, strips = _sink(replace(nest[-1], body=body))
         return *before, *tree.nested(nest[:-1], (strips,))
+    if statement.kind == "parallel" and tree.is_straight(body) and (across := _transposed(nest, body)):
+        return tree.nested((loop for loop in nest[:-1] if loop is not across), (_in_blocks(across, nest[-1], body),))
     return tree.nested(nest, unit_stride_innermost(body))
+
+
+def _transposed(nest: list[For], body: Block) -> For | None:
+    """An outer loop with unit stride in an access that the innermost one jumps through."""
+    *outer, inner = nest
+    for access in tree.accesses(body):
+        stride = access.stride(inner.var)
+        if stride is not None and stride.constant is None and inner.trips.constant is None:
+            for loop in outer:
+                if access.stride(loop.var) in (1, -1) and loop.trips.constant is None:
+                    return loop
+    return None
+
+
+def _in_blocks(outer: For, inner: For, body: Block) -> For:
+    """Blocks that use up every cache line on both sides of a transpose."""
+    counts, lets, points = [], [], []
+    for loop, side in zip((outer, inner), BLOCK, strict=True):
+        blocks = sizes.ceil_div(loop.trips, side)
+        counts.append(For(tree.counter(f"{loop.var.name}_block", blocks), ZERO, blocks, (), kind="parallel"))
+        lets.append(tree.let(f"{loop.var.name}0", loop.start + size(counts[-1].var) * side, loop.start, loop.stop))
+        start = size(lets[-1].symbol)
+        points.append(replace(loop, start=start, stop=sizes.minimum(start + side, loop.stop), origin=None))
+    (blocked,) = tree.nested(counts[1:], (*lets, *tree.nested(points, body)))
+    return replace(counts[0], body=(blocked,), origin=outer.origin, note="a transpose, in blocks")
 
 
 def _axis(loop: For, body: Block) -> int:
@@ -60,18 +88,16 @@ def _can_sink(loop: For, body: Block) -> bool:
 
 def _should_sink(loop: For, body: Block) -> bool:
     private = set(tree.declared_buffers(body))
-
-    def shared(inner: For) -> Block:
-        """Private temporaries will be laid out to suit either choice."""
-        return tree.replace_accesses(
-            inner.body, lambda a: expr.load(Buffer("", a.dtype, ())) if a.buffer in private else None
-        )
-
+    # Private temporaries will be laid out to suit either choice.
+    body = tree.replace_accesses(body, lambda a: expr.load(Buffer("", a.dtype, ())) if a.buffer in private else None)
     now = sunk = 0
     for inner in _innermost(body):
         serial = inner.kind == "sequential" or (inner.trips.constant or STRIP) < 8
-        now += cost.stride_cost(inner.var, shared(inner)) + (2 * cost.operations(inner.body) if serial else 0)
-        sunk += cost.stride_cost(loop.var, shared(inner))
+        own = cost.stride_cost(inner.var, inner.body) + (2 * cost.operations(inner.body) if serial else 0)
+        # A parallel loop in between can be sunk by itself, with far less to widen.
+        nearer = (n for n in tree.loops(body) if n.kind == "parallel" and inner in tree.loops(n.body))
+        now += min([own, *(cost.stride_cost(n.var, inner.body) for n in nearer if not n.trips.constant)])
+        sunk += cost.stride_cost(loop.var, inner.body)
     return sunk < now
 
 

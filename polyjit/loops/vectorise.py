@@ -17,7 +17,7 @@ from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 
 TERMS_PER_LANE = 32  # added one after the other before a block ends; pairwise summation's error is about this
-HEAVY = 32  # additions
+HEAVY = 32  # additions, for up to four loads and stores
 
 _ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "add", "subtract", "multiply", "negative", "absolute"}
 _BRANCH_FREE = {  # by whether the result is a float
@@ -151,7 +151,9 @@ class _Loop:
     def _is_heavy(self) -> bool:
         """Whether counting lanes in every step costs nothing beside the body, which then needs no second copy."""
         is_slow = any(part.op in functions.TRANSCENDENTAL for part in self._values)
-        return (is_slow or not self._updates) and not self._irregular and cost.operations(self._loop.body) >= HEAVY
+        accesses = sum(bool(access.index) for access in tree.accesses(self._loop.body))
+        is_long = cost.operations(self._loop.body) >= max(HEAVY, HEAVY * accesses // 4)
+        return (is_slow or not self._updates) and not self._irregular and is_long
 
     def _counted(self, start: Size, stop: Size, vectors: dict[Expr, Buffer]) -> For:
         var = Symbol(self._loop.var.name, start, stop - 1)

@@ -6,7 +6,7 @@ where it saves a row or a pass by recomputing something cheap, and it keeps ISL'
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from polyjit.ir import functions, sizes
@@ -15,6 +15,7 @@ from polyjit.ir.sizes import AXES, OPERANDS, Shape
 
 MAX_DEPTH = 32  # of an expression
 MAX_REPEATED = 16  # cheap operations that may be done again to avoid storing a value
+MAX_SHIFTED = 6  # the same for its neighbours in a stencil, where storing it takes only a few rows
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,9 @@ class _Inliner:
             return False
         pieces = any(operation.op == "choose" for operation in cone.operations)
         if node in cone.leaves or len(cone.operations) * (len(uses) - 1) > MAX_REPEATED or len(uses) > 2 * MAX_REPEATED:
+            return True
+        shifts = max(Counter(use.root for use in uses).values(), default=1) - 1
+        if len(node.shape) > 1 and len(cone.operations) * shifts > MAX_SHIFTED:
             return True
         if pieces and len({use.index for use in uses}) > 1:
             return True  # each shifted copy would split its reader's loops again
