@@ -15,9 +15,7 @@ from pathlib import Path
 from random import Random
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-# An odd number of threads leaves remainders. They may outnumber the cores, so they must not spin.
-os.environ.setdefault("OMP_NUM_THREADS", "3")
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # the threads may outnumber the cores
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from tests.random_programs import calls, families
@@ -32,7 +30,7 @@ def work(family: str, seed: int, options: argparse.Namespace, parent: Connection
     faulthandler.enable()
     parent.send(("died", "# while generating the program\n"))
     program = families.generate(family, seed)
-    trial = Trial(program, options.opt, miniature=Random(seed).random() < 0.5)
+    trial = Trial(program, options.opt, miniature=Random(seed).random() < 0.7)
     refusal = None
     for call in calls.choose(program, seed):
         parent.send(("died", str(Fault(program, call, max(options.opt), trial.miniature, "crashed or hung"))))

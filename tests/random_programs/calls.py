@@ -34,6 +34,7 @@ def choose(program: Program, seed: int) -> list[Call]:
         call(sizes([rng.choice([5, 8, 9])])),
         call(sizes([2, 3, 4])),
         call(sizes([1, 2, 5, 6], **{one: rng.choice([0, 1])})),
+        call(sizes([0, 0, 1, 2], **{other: 9})),
         call(sizes([5, 6], m=rng.randint(2, 4), n=rng.randint(64, 200))),
         call(sizes([5, 6, 7], **{rng.choice("nmm"): rng.choice([1025, 1100, 2051, 4099, 40_001])}), MANY_STEPS // 4),
         call(sizes([301, 417, 530], **{other: rng.choice([9, 70, 400])}), MANY_STEPS),

@@ -1,19 +1,24 @@
 """Compares a program under polyjit with the same program under NumPy."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import threadpoolctl
+
 import polyjit
+from polyjit.runtime import toolchain
 from tests.random_programs.audit import TooLarge
 from tests.random_programs.inputs import Call, arguments
 from tests.random_programs.latitude import Unspecified
 from tests.random_programs.miniature import lowered_thresholds
-from tests.random_programs.oracle import expect
-from tests.random_programs.outcome import observe
+from tests.random_programs.oracle import Expected, expect
+from tests.random_programs.outcome import Outcome, observe
 from tests.random_programs.program import Program
 
 OPTS = (0, 1, 2)
+THREADS, OTHER_THREADS = 3, (1, 2, 4)  # an odd number leaves remainders; no number may change a bit
 # What polyjit declines to compile, and the generator cannot cheaply avoid.
 KNOWN_LIMITS = ("which others share its memory depends on data or on a loop", "a single boolean is used as an index")
 
@@ -62,16 +67,31 @@ class Trial:
         except (Unspecified, TooLarge):
             return
         for opt, function in self.jitted.items():
-            with lowered_thresholds() if self.miniature else contextlib.nullcontext():
-                outcome = observe(function, self.program, call)
-            if difference := expected.difference(outcome):
+            outcome = self._observe(function, call, THREADS)
+            difference = expected.difference(outcome)
+            if opt == 2 and not difference:
+                threads = OTHER_THREADS[call.seed % len(OTHER_THREADS)]
+                change = Expected(outcome, {}).difference(self._observe(function, call, threads))
+                difference = change and f"threads: on {threads} and not {THREADS}, {change}"
+            if difference:
                 yield Fault(self.program, call, opt, self.miniature, difference)
             elif outcome.error is None and opt == max(self.jitted):
                 self.judged.append(call)
 
+    def _observe(self, function: Callable, call: Call, threads: int) -> Outcome:
+        thresholds = lowered_thresholds() if self.miniature else contextlib.nullcontext()
+        with thresholds, _openmp().limit(limits=threads):
+            return observe(function, self.program, call)
+
     def scheduled_by_isl(self) -> bool:
         args, _ = arguments(self.program.used, self.judged[0])
         return self.jitted[max(self.jitted)].inspect(*args).scheduled_by == "isl"
+
+
+@functools.cache
+def _openmp() -> threadpoolctl.ThreadpoolController:
+    toolchain.find()  # loads the runtime
+    return threadpoolctl.ThreadpoolController().select(user_api="openmp")
 
 
 def replay(program: Program, call: Call, opt: int, miniature: bool = False) -> None:

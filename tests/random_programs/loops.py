@@ -163,7 +163,7 @@ def _generate(rng: Random, kind: type[Nest]) -> Program:
     for number in range(count):
         if rng.random() < 0.3:
             builder.add_template(array_code.expression(rng), HOLES)
-        if kind is Nest and rng.random() < 0.25:
+        if kind is Nest and rng.random() < 0.35:
             builder.add_template(rng.choice(KERNELS), HOLES)
         else:
             add_nest(builder, dtype, kind, is_last=number == count - 1)

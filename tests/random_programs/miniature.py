@@ -9,6 +9,16 @@ from polyjit.runtime import store
 
 THRESHOLDS = {
     "polyjit.ir.cost.PART_WORK": 64,
+    "polyjit.ir.cost.CACHE_BYTES": 2048,
+    "polyjit.polyhedral.wavefront.LARGE": 0,
+    "polyjit.polyhedral.wavefront.FEWEST_STEPS": 2,
+    "polyjit.polyhedral.wavefront.MOST_STEPS": 5,
+    "polyjit.polyhedral.wavefront.WAVES_PER_THREAD": 2,
+    "polyjit.loops.tiles.BLOCK_ROWS": 24,
+    "polyjit.loops.tiles.BLOCK_COLUMNS": 16,
+    "polyjit.loops.blocking.STRIP_ROWS": 12,
+    "polyjit.loops.vectorise.TERMS_PER_LANE": 2,
+    "polyjit.loops.threads.VECTOR_GRAIN": 16,
     "polyjit.loops.threads.ROWS_PER_ACCUMULATOR": 4,
     "polyjit.loops.order.STRIP": 32,
 }

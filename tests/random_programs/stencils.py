@@ -94,8 +94,12 @@ class _Sweeps:
         for number in range(rng.randint(1, len(self.grids) + 1)):
             target, source = (self.grids[(number + shift) % len(self.grids)] for shift in (1, 0))
             lines += (usual if rng.random() < 0.85 else rng.choice(kinds))(target, source)
-            while rng.random() < 0.15:
+            while rng.random() < 0.3:
                 lines += self.boundary(target)
+        if rng.random() < 0.15:
+            at = rng.randrange(len(lines))
+            if not lines[at].startswith((" ", "for", "old", "change")):
+                lines[at : at + 1] = [f"if {rng.choice(['step % 2', 'step > 2', 'step < p'])}:", f"    {lines[at]}"]
         return lines
 
     def time_loop(self, result: str) -> list[str]:
