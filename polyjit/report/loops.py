@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from polyjit.ir import tree
+from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Symbol
 from polyjit.ir.tree import Assign, Block, Check, For, If, Kernel
 from polyjit.report import words
@@ -39,6 +40,10 @@ def _statements(block: Block, around: Nest = ()) -> Iterator[tuple[Assign | Chec
             yield from _statements(inner, (*around, statement) if isinstance(statement, For) else around)
 
 
+def _target(statement: Assign | Check) -> str:
+    return statement.target.buffer.name if isinstance(statement, Assign) else ""
+
+
 def _axes(statement: tree.Statement, index: Symbol) -> set[tuple[str, int]]:
     """The axes that a loop runs along, counted from the last, by which it is known again after any pass."""
     accesses = (access for access in tree.accesses([statement]) if access.buffer.role != "vector")
@@ -50,10 +55,14 @@ class _Loops:
         self._overview = overview
         self._threaded: set[For] = set()
         self._vectors: dict[For, str] = {}
-        deepest = {s.origin: nest for s, nest in sorted(_statements(plain), key=lambda pair: len(pair[1]))}
+        nests: dict[Origin | None, dict[str, Nest]] = {}
+        for statement, nest in _statements(plain):
+            nests.setdefault(statement.origin, {})[_target(statement)] = nest
         for statement, around in _statements(final):
-            if nest := deepest.get(statement.origin):
-                self._follow(nest, around)
+            # A store shares its origin with the copies of its operands. A pass may have renamed its target.
+            if own := nests.get(statement.origin):
+                nest = own.get(_target(statement), max(own.values(), key=len))
+                self._follow(nest, around if nest else ())
 
     def _follow(self, nest: Nest, final: Nest) -> None:
         for depth, loop in enumerate(final):
@@ -119,7 +128,9 @@ def _obstacle(loop: For) -> str:
         found.append("branches")
     targets = {assign.target for assign in tree.assignments(loop.body)}
     for access in tree.accesses(loop.body):
-        if access.buffer.shape and access.stride(loop.var) is None:
-            verb = "writes" if access in targets else "reads"
+        verb, stride = "writes" if access in targets else "reads", access.stride(loop.var)
+        if stride is None:
             found.append(f"{verb} {access.buffer.name} at {'indices from data' if access.args else 'uneven steps'}")
+        elif stride.constant not in (-1, 0, 1):
+            found.append(f"{verb} {access.buffer.name} with a stride")
     return f", as it {words.listed(found)}" if found else ""
