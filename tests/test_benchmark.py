@@ -30,7 +30,7 @@ def test_ratio_is_to_the_fastest_peer_that_worked():
 def test_write_replaces_only_the_marked_part(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("before\n<!-- table -->\nold\n<!-- /table -->\nafter\n")
-    table.write(page, r"new \1")
+    table.write(page, "table", r"new \1")
     assert page.read_text() == "before\n<!-- table -->\nnew \\1\n<!-- /table -->\nafter\n"
 
 

@@ -7,7 +7,7 @@ and compute the rows at the band's edges again instead of waiting for a neighbou
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from polyjit.ir import cost, expr, sizes, tree

@@ -11,7 +11,7 @@ import types
 
 from bench import workloads
 from bench.rivals import EXPERT_PACKAGE
-from bench.workloads import WORKLOADS
+from bench.suites import WORKLOADS
 
 
 def with_numpy(name, args):
@@ -25,7 +25,7 @@ def with_jax(name, args):
     from bench.rivals.jax_forms import FORMS
 
     jax.config.update("jax_enable_x64", True)
-    workloads.np = jax.numpy
+    workloads.np = WORKLOADS[name][0].__globals__["np"] = jax.numpy
     form, replaced = FORMS.get(name, (WORKLOADS[name][0], ()))
     compiled = jax.jit(form, donate_argnums=replaced)
     args[:] = map(jax.numpy.array, args)
@@ -46,14 +46,14 @@ def with_torch(name, args):
     return functools.partial(torch.compile(WORKLOADS[name][0], fullgraph=True), *args)
 
 
-def with_numba(name, args):
+def with_numba(name, args, parallel=True):
     import numba.extending
 
     function = WORKLOADS[name][0]
-    for helper in list(vars(workloads).values()):
+    for helper in list(function.__globals__.values()):
         if isinstance(helper, types.FunctionType) and helper is not function:
             numba.extending.register_jitable(helper)
-    return functools.partial(numba.njit(function, parallel=True), *args)
+    return functools.partial(numba.njit(function, parallel=parallel), *args)
 
 
 def with_expert(name, args):
@@ -72,6 +72,7 @@ ENGINES = {
     "jax": with_jax,
     "torch": with_torch,
     "numba": with_numba,
+    "njit": functools.partial(with_numba, parallel=False),
     "expert": with_expert,
     "polyjit": with_polyjit,
 }
@@ -79,4 +80,4 @@ ENGINES = {
 
 def package(engine, name):
     """The package that `engine` needs for this workload, or None if it does not take part."""
-    return EXPERT_PACKAGE.get(name) if engine == "expert" else engine
+    return EXPERT_PACKAGE.get(name) if engine == "expert" else "numba" if engine == "njit" else engine

@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROUNDS = 7
 TURN_SECONDS = 0.1
-TIMEOUT_SECONDS = 180
+TIMEOUT_SECONDS = 60
 
 SCRIPTS = Path(__file__).resolve().parent.parent
 

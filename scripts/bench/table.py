@@ -12,7 +12,10 @@ from pathlib import Path
 from polyjit.runtime import openmp, toolchain
 from polyjit.version import VERSION
 
-MARKED = re.compile(r"(?<=<!-- table -->).*?(?=<!-- /table -->)", re.DOTALL)
+
+def marked(section):
+    """The part of the page that holds one table."""
+    return re.compile(rf"(?<=<!-- {section} -->).*?(?=<!-- /{section} -->)", re.DOTALL)
 
 
 def render(results, engines):
@@ -60,8 +63,8 @@ def describe_machine(packages):
     )
 
 
-def write(page, text):
-    page.write_text(MARKED.sub(lambda _: f"\n{text}\n", page.read_text("utf-8"), count=1), "utf-8")
+def write(page, section, text):
+    page.write_text(marked(section).sub(lambda _: f"\n{text}\n", page.read_text("utf-8"), count=1), "utf-8")
 
 
 def _our_cells(row):

@@ -14,7 +14,7 @@ import timeit
 import numpy as np
 
 from bench.engines import ENGINES
-from bench.workloads import WORKLOADS
+from bench.suites import WORKLOADS
 
 TOLERANCE = 1e-4  # norm-wise, since engines sum in different orders
 
@@ -33,7 +33,8 @@ def prepare(engine, name):
     """Return the checked call, and the facts of its first run."""
     function, make_args = WORKLOADS[name]
     args, want_args = list(make_args()), make_args()
-    want = function(*want_args)
+    # Python takes minutes over the large loops, so Numba stands in. Their small twins run the same variant.
+    want = ENGINES["njit"](name, want_args)() if name.endswith("_large") else function(*want_args)
     time.sleep(0.3)  # let the BLAS threads of that run go to sleep
     call = ENGINES[engine](name, args)
     start = time.perf_counter()

@@ -1,0 +1,19 @@
+"""The groups of workloads. Each has its own peers, and its own table in docs/performance.md."""
+
+from typing import NamedTuple
+
+from bench import loop_workloads, other_workloads, product_workloads, workloads
+
+
+class Suite(NamedTuple):
+    workloads: dict
+    peers: tuple[str, ...]
+
+
+SUITES = {
+    "arrays": Suite(workloads.WORKLOADS, ("numpy", "jax", "torch", "numba", "expert")),
+    "others": Suite(other_workloads.WORKLOADS, ("numpy", "jax", "torch", "numba")),
+    "loops": Suite(loop_workloads.WORKLOADS, ("njit",)),
+    "products": Suite(product_workloads.WORKLOADS, ("numpy",)),
+}
+WORKLOADS = {name: workload for suite in SUITES.values() for name, workload in suite.workloads.items()}
