@@ -16,6 +16,7 @@ from polyjit.loops.blocking import tile_contractions
 from polyjit.loops.branches import select_branches
 from polyjit.loops.contract import contract
 from polyjit.loops.flatten import flatten
+from polyjit.loops.gathers import hoist_indices, prefetch_rows
 from polyjit.loops.interrupts import add_polls
 from polyjit.loops.jam import jam_reductions
 from polyjit.loops.kernels import form_kernels
@@ -81,6 +82,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = share_out(body)
         body = jam_reductions(body, target)
         body = carry_recurrences(polyhedral.interleave_rows(body))
+        body = prefetch_rows(hoist_indices(body))
         body = vectorise(body, target)
     body = name_values(add_polls(body))
 

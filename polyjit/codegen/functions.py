@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from polyjit.codegen import spelling
-from polyjit.codegen.scalar import HELPERS, INFIX, ScalarPrinter, Text, call, infix, prefix
+from polyjit.codegen.scalar import HELPERS, INFIX, UNARY, ScalarPrinter, Text, call, infix, prefix
 from polyjit.codegen.vector import VectorPrinter, VectorTypes
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.dtypes import BOOL
@@ -29,6 +29,7 @@ from polyjit.ir.tree import (
     Let,
     Part,
     Poll,
+    Prefetch,
     Reserved,
     Statement,
 )
@@ -228,6 +229,8 @@ class Function:
             case Poll(work):
                 self._needs_fuel = self._unit.polls = True
                 yield from (f"if (pj_poll(arena, &fuel, {show(work).code}))", "  return arena->failed;")
+            case Prefetch(start, count):
+                yield f"pj_prefetch({self._scalars.address(start)}, {show(count).at(UNARY)} * {start.dtype.itemsize});"
             case Break():
                 yield "break;"
             case If(condition, body, otherwise):

@@ -90,6 +90,14 @@ class Poll:
 
 
 @dataclass(frozen=True, eq=False)
+class Prefetch:
+    """A hint that this many elements, from this one on, will soon be used."""
+
+    start: Expr
+    count: Expr
+
+
+@dataclass(frozen=True, eq=False)
 class Break:
     pass
 
@@ -128,7 +136,7 @@ class Kernel:
     plain: Block = ()  # the body as it was scheduled, before tiles, threads and vectors; for reports
 
 
-Statement = Assign | Declare | Let | Check | Call | Poll | Break | If | For | Kernel
+Statement = Assign | Declare | Let | Check | Call | Poll | Prefetch | Break | If | For | Kernel
 Block = tuple[Statement, ...]
 
 FOREVER = sizes.size(2**63 - 1)  # where a `while` loop stops
@@ -204,6 +212,8 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
             return statement.condition, *statement.values
         case If():
             return (statement.condition,)
+        case Prefetch():
+            return statement.start, statement.count
         case Poll():
             return (statement.work,)
         case Call():
@@ -230,6 +240,8 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
         case Check():
             values = tuple(map(change, statement.values))
             return replace(statement, condition=change(statement.condition), values=values)
+        case Prefetch():
+            return Prefetch(change(statement.start), change(statement.count))
         case If():
             return replace(statement, condition=change(statement.condition))
     return statement

@@ -69,6 +69,8 @@ def recognise(outer: For) -> Contraction | None:
         return None
     if not update.target.symbols.isdisjoint(loop.var for loop in depth):
         return None
+    # Their lengths get multiplied, and two negative ones must not make a positive one.
+    nest, depth = ([replace(loop, stop=sizes.maximum(loop.stop, 0)) for loop in loops] for loops in (nest, depth))
     return _with_roles(nest, depth, update, before, after)
 
 

@@ -31,19 +31,22 @@ def _reorder(statement: Statement) -> Block:
     body = nest[-1].body
     if any(loop.mode != "plain" for loop in tree.loops(body)):
         return (statement,)  # a register tile has chosen its own order
-    if statement.kind == "parallel" or tree.is_straight(body):
-        nest.sort(key=lambda loop: (-cost.stride_cost(loop.var, _innermost(body) or body), _axis(loop, body)))
-    if statement.kind == "parallel" and tree.loops(body) and _can_sink(nest[-1], body) and _should_sink(nest[-1], body):
-        before, strips = _sink(replace(nest[-1], body=body))
-        return *before, *tree.nested(nest[:-1], (strips,))
-    if statement.kind == "parallel" and tree.is_straight(body) and (across := _transposed(nest, body)):
-        return tree.nested((loop for loop in nest[:-1] if loop is not across), (_in_blocks(across, nest[-1], body),))
+    nest.sort(key=lambda loop: _axis(loop, body))
+    best = min(reversed(nest), key=lambda loop: cost.stride_cost(loop.var, _innermost(body) or body))
+    others = [loop for loop in nest if loop is not best]
+    if tree.is_straight(body):
+        across = _transposed(others, best, body) if statement.kind == "parallel" else None
+        if across is None:
+            return tree.nested([*others, best], body)
+        return tree.nested((loop for loop in others if loop is not across), (_in_blocks(across, best, body),))
+    if statement.kind == "parallel" and tree.loops(body) and _can_sink(best, body) and _should_sink(best, body):
+        before, strips = _sink(replace(best, body=body))
+        return *before, *tree.nested(others, (strips,))
     return tree.nested(nest, unit_stride_innermost(body))
 
 
-def _transposed(nest: list[For], body: Block) -> For | None:
+def _transposed(outer: list[For], inner: For, body: Block) -> For | None:
     """An outer loop with unit stride in an access that the innermost one jumps through."""
-    *outer, inner = nest
     for access in tree.accesses(body):
         stride = access.stride(inner.var)
         if stride is not None and stride.constant is None and inner.trips.constant is None:
@@ -67,7 +70,7 @@ def _in_blocks(outer: For, inner: For, body: Block) -> For:
 
 
 def _axis(loop: For, body: Block) -> int:
-    """Which axis of the largest array the loop runs along. Between equals, the order in memory decides."""
+    """Which axis of the largest array the loop runs along."""
     largest = max(tree.accesses(body), key=lambda access: len(access.index), default=None)
     return max((k for k, entry in enumerate(largest.index if largest else ()) if loop.var in entry.symbols), default=0)
 

@@ -9,13 +9,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from polyjit.ir import cost, expr, functions, sizes, tree
+from polyjit.ir.dtypes import INT64
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ONE, OPERANDS, ZERO, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Statement
+from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 
 MAX_REDUCTION_PARTS = 64
 ROWS_PER_ACCUMULATOR = 64  # keeps a reduction's arrays of partial results far smaller than its input
 UNEVEN_PARTS = 8  # per thread, dealt in turn, where iterations differ in cost
+OWNER_BATCH = 128
 VECTOR_GRAIN = 64  # parts of a vector loop start at a multiple of this, so its remainder is the same for all
 
 
@@ -107,12 +109,32 @@ def _scattered_row(loop: For) -> Expr | None:
 
 
 def _by_owner(loop: For, row: Expr, allowed: Size) -> Block:
-    """Every thread runs the whole scatter and updates only the rows that it owns, so each row's order is kept."""
+    """Every thread goes through all the indices and updates only the rows that it owns, so each row's order is kept.
+
+    It lists its own for a batch first. That takes no branch, and shows which rows to prefetch.
+    """
     parts = tree.let("parts", cost.workers(cost.work((loop,)) * allowed), 1, THREADS)
+    mine, count = Buffer("mine", INT64, (size(OWNER_BATCH),)), expr.load(Buffer("count", INT64, ()))
+    first = Symbol(f"{loop.var.name}0", loop.start, loop.stop - 1)
+    owned = tree.let("owned", count, 0, OWNER_BATCH)
+
+    def update(k: Size) -> Block:
+        return tree.substitute((Let(loop.var, expr.load(mine, (k,))), *loop.body), {})
 
     def share(part: Size) -> Block:
         is_mine = expr.call("equal", expr.runtime("owner", row, parts.symbol), expr.integer(part))
-        return (replace(loop, body=(If(is_mine, loop.body),)),)
+        listing = (
+            Assign(expr.load(mine, OPERANDS[:1], (count,)), expr.integer(loop.var)),
+            Assign(count, expr.cast(is_mine, INT64), combine="add"),
+        )
+        batch = (
+            *(Declare(mine), Declare(count.buffer), Assign(count, expr.const(0, INT64))),
+            For(loop.var, size(first), sizes.minimum(size(first) + OWNER_BATCH, loop.stop), listing),
+            owned,
+            replace(tree.loop("k", owned.symbol, update), kind="sequential"),
+        )
+        note = "a scatter, in which each thread owns some of the rows"
+        return (For(first, loop.start, loop.stop, batch, size(OWNER_BATCH), origin=loop.origin, note=note),)
 
     return parts, tree.loop("part", parts.symbol, share, "threads")
 

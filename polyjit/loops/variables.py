@@ -10,7 +10,7 @@ from itertools import groupby
 from polyjit.ir import expr, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
-from polyjit.ir.tree import Assign, Block, Call, Declare, Statement
+from polyjit.ir.tree import Assign, Block, Call, Declare, Prefetch, Statement
 
 
 def name_values(block: Block) -> Block:
@@ -43,7 +43,7 @@ class _Run:
     def _reads(self, statement: Statement) -> tuple[Expr, ...]:
         if isinstance(statement, Assign):
             return statement.value, *statement.target.args
-        return () if isinstance(statement, Declare | Call) else tree.expressions(statement)
+        return () if isinstance(statement, Declare | Call | Prefetch) else tree.expressions(statement)
 
     def _count(self, value: Expr) -> None:
         self._uses[value] += 1

@@ -39,6 +39,12 @@ static inline int64_t pj_rest(int64_t start, int64_t stop, int64_t step) {
   return start + pj_imax(stop - start, 0) / step * step;
 }
 
+/* Asks for the start of a row. The processor follows a longer one by itself. */
+static inline void pj_prefetch(const void *row, int64_t bytes) {
+  for (int64_t offset = 0; offset < pj_imin(bytes, 1024); offset += 64)
+    __builtin_prefetch((const void *)((uintptr_t)row + offset));
+}
+
 /* Sharing out loops. */
 
 static inline int64_t pj_threads(void) {
