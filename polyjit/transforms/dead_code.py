@@ -69,7 +69,7 @@ def _live(graph: Graph) -> set[Node | Carried]:
     pending: list[Node | Carried] = [
         *graph.outputs,
         *graph.updates,
-        *(n for n in everything if n.op == "check"),
+        *(n for n in everything if n.op in ("check", "call")),
     ]
     while pending:
         if (item := pending.pop()) not in live:

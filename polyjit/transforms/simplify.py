@@ -6,54 +6,11 @@ from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
-from polyjit.ir import dtypes, sizes
-from polyjit.ir.dtypes import FLOAT32, FLOAT64
+from polyjit.ir import sizes
 from polyjit.ir.graph import PURE, Graph, Node, Region
-from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Shape, Size, Symbol
-
-Emit = Callable[[Node], Node]
-Rule = Callable[[Node, Emit], Node | None]
-
-SHORT_SUM = 16
-
-
-def _identity_view(node: Node, emit: Emit) -> Node | None:
-    base, *operands = node.args
-    whole = not operands and node.shape == base.shape and node.index == sizes.identity_map(len(node.shape))
-    return base if whole else None
-
-
-def _needless_copy(node: Node, emit: Emit) -> Node | None:
-    """A copy matters only as a snapshot of memory that may change."""
-    operand = node.args[0]
-    if node.function == "cast" and operand.dtype == node.dtype:
-        return emit(replace(node, function="copy"))
-    return operand if node.function == "copy" and operand.op in PURE - {"view"} else None
-
-
-def _cast_of_constant(node: Node, emit: Emit) -> Node | None:
-    operand = node.args[0]
-    if node.function != "cast" or operand.op != "const":
-        return None
-    value = dtypes.convert(operand.value, operand.dtype, node.dtype)
-    return emit(Node("const", (), node.dtype, (), node.origin, value=value))
-
-
-def _sum_in_double(node: Node, emit: Emit) -> Node | None:
-    """A running float32 total drifts. Vector code adds short blocks in float32, and the blocks in double."""
-    terms = sizes.product(node.args[0].shape[axis] for axis in node.axes).constant
-    if node.function != "add" or node.dtype != FLOAT32 or (terms is not None and terms <= SHORT_SUM):
-        return None
-    wide = emit(replace(node, dtype=FLOAT64, origin=Origin(node.origin.file, node.origin.line)))
-    return emit(Node("map", (wide,), FLOAT32, node.shape, node.origin, function="cast"))
-
-
-RULES: dict[str, tuple[Rule, ...]] = {
-    "view": (_identity_view,),
-    "map": (_needless_copy, _cast_of_constant),
-    "reduce": (_sum_in_double,),
-}
+from polyjit.transforms import identities
+from polyjit.transforms.copying import written
 
 
 def simplify(graph: Graph, normal: Callable[[Size], Size]) -> Graph:
@@ -72,7 +29,6 @@ class _Rebuilder:
         self._sizes: dict[Size, Size] = {}
         self._seen: ChainMap[Hashable, Node] = ChainMap()
         self._nodes: list[Node] = []
-        self._positions: dict[Node, list[int]] = {}
 
     def sizes(self, values: Shape) -> Shape:
         for value in values:
@@ -87,21 +43,28 @@ class _Rebuilder:
     def block(self, nodes: Iterable[Node]) -> tuple[Node, ...]:
         outer, self._nodes, self._seen = self._nodes, [], self._seen.new_child()
         for node in nodes:
-            args = tuple(self.new[arg] for arg in node.args)
-            rebuilt = replace(node, args=args, shape=self.sizes(node.shape), index=self.sizes(node.index))
-            if node.regions:
-                rebuilt = self._regions(node, rebuilt)
-            elif node.op == "result":
-                rebuilt = replace(rebuilt, value=self._positions[node.args[0]].index(int(node.value)))
-            self.new[node] = result = self._emit(rebuilt)
-            result.origin.name = result.origin.name or node.origin.name
+            if node.op != "adjoint":  # gradients have been taken by now
+                self.new[node] = result = self._result(node) if node.op == "result" else self._rebuild(node)
+                result.origin.name = result.origin.name or node.origin.name
         block, self._nodes, self._seen = tuple(self._nodes), outer, self._seen.parents
         return block
 
+    def _rebuild(self, node: Node) -> Node:
+        args = tuple(self.new[arg] for arg in node.args)
+        rebuilt = replace(node, args=args, shape=self.sizes(node.shape), index=self.sizes(node.index))
+        return self._emit(self._regions(node, rebuilt) if node.regions else rebuilt)
+
+    def _result(self, node: Node) -> Node:
+        owner, k = node.args[0], int(node.value)
+        if owner.op == "adjoint":
+            return self.new[owner.args[k]]
+        if k not in (positions := written(owner)):
+            return self.new[owner.consumed[k]]
+        return self._rebuild(replace(node, value=positions.index(k)))
+
     def _emit(self, node: Node) -> Node:
-        for rule in RULES.get(node.op, ()):
-            if (replacement := rule(node, self._emit)) is not None:
-                return replacement
+        if (simpler := identities.apply(node, self._emit)) is not None:
+            return simpler
         if node.op in PURE and self._seen.setdefault(node.key, node) is not node:
             return self._seen[node.key]
         self._nodes.append(node)
@@ -114,15 +77,13 @@ class _Rebuilder:
             node = replace(node, symbol=Symbol(old.symbol.name, node.index[0], upper))
             assert node.symbol
             self._counters[old.symbol] = sizes.size(node.symbol)
-        versions = node.consumed
-        written = [k for k in range(len(versions)) if any(r.yields[k] is not r.params[k] for r in old.regions)]
-        self._positions[old] = written
+        versions, positions = node.consumed, written(old)
         regions = []
         for region in old.regions:
             self.new.update(zip(region.params, versions, strict=True))
-            params = tuple(self.leaf(region.params[k]) for k in written)
+            params = tuple(self.leaf(region.params[k]) for k in positions)
             nodes = self.block(region.nodes)
-            yields = tuple(self.new[region.yields[k]] for k in written)
+            yields = tuple(self.new[region.yields[k]] for k in positions)
             regions.append(Region(params, nodes, yields, region.proceed and self.new[region.proceed]))
         leading = node.args[: len(node.args) - len(versions)]
-        return replace(node, args=(*leading, *(versions[k] for k in written)), regions=tuple(regions))
+        return replace(node, args=(*leading, *(versions[k] for k in positions)), regions=tuple(regions))
