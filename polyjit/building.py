@@ -13,6 +13,7 @@ from functools import cached_property
 
 from polyjit import pipeline
 from polyjit.capture import Captured
+from polyjit.extensions.rules import Rule
 from polyjit.ir import sizes
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
@@ -32,6 +33,7 @@ class Options:
 
     strict: bool
     opt: int
+    rules: tuple[Rule, ...] = ()
 
 
 class Stopwatch(dict[str, float]):

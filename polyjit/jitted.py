@@ -6,13 +6,14 @@ import functools
 import inspect
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from polyjit import pickling
 from polyjit.building import Options
 from polyjit.capture import Wrapper
 from polyjit.errors import CompileError, FallbackWarning, Unsupported
+from polyjit.extensions.rules import Rule, checked
 from polyjit.report.program import Program
 from polyjit.runtime import toolchain
 from polyjit.runtime.call import Call
@@ -149,24 +150,29 @@ class _Method(Wrapper):
 
 
 @overload
-def jit(function: Callable[P, R], /, strict: bool = False, opt: int = 2) -> Jitted[P, R]: ...
+def jit(
+    function: Callable[P, R], /, strict: bool = False, opt: int = 2, rules: Iterable[Rule] = ()
+) -> Jitted[P, R]: ...
 @overload
-def jit(*, strict: bool = False, opt: int = 2) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(
+    *, strict: bool = False, opt: int = 2, rules: Iterable[Rule] = ()
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 
 
-def jit(function: Any = None, /, strict: bool = False, opt: int = 2) -> Any:
+def jit(function: Any = None, /, strict: bool = False, opt: int = 2, rules: Iterable[Rule] = ()) -> Any:
     """Compile a NumPy function to C on its first call. Use it as `@jit`, `@jit(...)` or `jit(function)`.
 
     Code that cannot be compiled runs as plain Python after a `FallbackWarning`, or with `strict=True` raises a
     `CompileError`. `opt` is 0 for one loop nest per operation, 1 for fused scalar loops, and 2 to add vectors,
-    tiles and threads.
+    tiles and threads. `rules` are rewrites made with `polyjit.rule`.
     """
     if opt not in (0, 1, 2):
         raise ValueError(f"opt must be 0, 1 or 2, not {opt!r}")
+    rules = checked(rules)
     if function is None:
-        return functools.partial(jit, strict=strict, opt=opt)
+        return functools.partial(jit, strict=strict, opt=opt, rules=rules)
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(jit(function.__func__, strict=strict, opt=opt))
+        return type(function)(jit(function.__func__, strict=strict, opt=opt, rules=rules))
     if not callable(function):
         raise TypeError(f"jit takes a function, not a value of type `{type(function).__name__}`")
-    return Jitted(function, Options(strict, opt))
+    return Jitted(function, Options(strict, opt, rules))

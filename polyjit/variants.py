@@ -13,6 +13,7 @@ import numpy as np
 from polyjit import building, capture
 from polyjit.building import Options, Stopwatch, Variant
 from polyjit.errors import CompileError, Unsupported
+from polyjit.extensions import rules
 from polyjit.ir.interface import Define, Guard
 from polyjit.report import conditions
 from polyjit.runtime import guards
@@ -67,9 +68,14 @@ class Variants:
             raise CompileError(f"it compiles only for a tiny last axis: {captured.error.reason}")
         return captured
 
+    def find(self, args: Args, kwargs: Kwargs, pattern: Any, when: Any) -> list[rules.Match]:
+        with building.passes:
+            return rules.find(self._function, args, kwargs, self._options.rules, pattern, when)
+
     def _capture(self, args: Args, kwargs: Kwargs, *, tiny_axes: bool) -> capture.Captured | capture.Refusal:
         with building.passes:
-            return capture.capture(self._function, args, kwargs, tiny_axes=tiny_axes)
+            rewrite = rules.rewriter(self._options.rules)
+            return capture.capture(self._function, args, kwargs, tiny_axes=tiny_axes, rewrite=rewrite)
 
     def _known(self, args: Args, kwargs: Kwargs) -> Variant | None:
         for variant in self.compiled:
@@ -87,6 +93,8 @@ class Variants:
         try:
             with seconds.stage("capture"):
                 captured = self._capture(args, kwargs, tiny_axes=self._options.opt > 1)
+        except CompileError:
+            raise  # about a gradient, a rule or a custom operation, which the plain function would not put right
         except Exception as error:
             raise WouldRaise from error
         if isinstance(captured, capture.Refusal):

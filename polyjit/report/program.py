@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from polyjit import building, pipeline
 from polyjit.building import Variant
 from polyjit.codegen import KernelCode
 from polyjit.errors import CompileError
+from polyjit.extensions.rules import Match
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.interface import Define
 from polyjit.ir.sizes import size
@@ -96,6 +98,10 @@ class Program:
     def profile(self) -> Profile:
         """Time each kernel on the inspected arguments. Arrays that the function writes to are copied first."""
         return profile.profile(self._variant, self._overview.steps, self._sizes, self._args, self._kwargs)
+
+    def find(self, pattern: Callable[..., Any], when: Callable[..., Any] | None = None) -> list[Match]:
+        """Where a pattern, as `polyjit.rule` takes it, occurs. Each match has its `bindings` and source `lines`."""
+        return self._variants.find(self._args, self._kwargs, pattern, when)
 
     def export(self, directory: str | os.PathLike[str]) -> tuple[Path, ...]:
         """Write `<name>.c`, `<name>.h` and the headers that they include, and return their paths."""

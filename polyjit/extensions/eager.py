@@ -1,0 +1,54 @@
+"""Runs a function that has no plain form, such as a gradient, when it is called outside `jit`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from polyjit.building import Options
+from polyjit.errors import CompileError, Unsupported
+from polyjit.extensions import containers
+from polyjit.runtime.guards import MISS
+from polyjit.variants import Variants, WouldRaise
+
+T = TypeVar("T")
+
+
+def run(driver: Callable[..., Any], function: Any, *args: Any) -> Any:
+    """`driver(function, *args)`, compiled. There is nothing to fall back on."""
+    # By the code inside, so that `grad(f)(x)` in a loop compiles once, even if `f` is a new closure each time.
+    inner = inspect.unwrap(function)
+    while isinstance(inner, functools.partial):
+        inner = inspect.unwrap(inner.func)
+    code: Any = inner.__code__ if hasattr(inner, "__code__") else type(inner)
+    variants = _variants(driver, code)
+    while True:
+        try:
+            result = variants.get((function, *args), {}).call((function, *args), {})
+        except Unsupported as error:
+            where = "{}:{}: ".format(*error.where) if error.where else ""
+            name = getattr(function, "__name__", "the function")
+            raise CompileError(f"{where}cannot differentiate `{name}`: {error.reason}") from error.__cause__
+        except WouldRaise as error:
+            raise error.__cause__ or error from None
+        if result is not MISS:  # it misses only if another thread has just changed what the function reads
+            return result
+
+
+@functools.lru_cache(maxsize=256)
+def _variants(driver: Callable[..., Any], code: Hashable) -> Variants:
+    return Variants(driver, Options(strict=True, opt=2))
+
+
+def copied(value: T) -> T:
+    """With a copy of every array of floats."""
+
+    def copy(leaf: Any) -> Any:
+        return leaf.copy(order="K") if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f" else leaf
+
+    result: T = containers.mapped(copy, value)
+    return result

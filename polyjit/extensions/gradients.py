@@ -1,0 +1,179 @@
+"""`grad` and its kin. Each has a public form for real arrays, and one that stands for it during capture."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from polyjit.capture import Intrinsic, library
+from polyjit.errors import CompileError
+from polyjit.extensions import containers, eager
+from polyjit.extensions.leaves import Leaf, builder, is_real, require_real, shape_text
+from polyjit.ops.array import Array
+from polyjit.ops.conversion import as_array
+from polyjit.ops.registry import defines
+from polyjit.ops.tracer import tracer
+from polyjit.transforms.gradient import NotDifferentiable, cotangents
+from polyjit.transforms.markers import STOP_GRADIENT, VARIABLE
+
+Function = Callable[..., Any]
+T = TypeVar("T")
+
+_order: ContextVar[int] = ContextVar("order", default=0)
+
+
+def is_differentiating() -> bool:
+    return _order.get() > 0
+
+
+@contextlib.contextmanager
+def order_changed(by: int) -> Iterator[None]:
+    """Counts the derivatives that will be taken of the code that is captured meanwhile."""
+    token = _order.set(_order.get() + by)
+    try:
+        yield
+    finally:
+        _order.reset(token)
+
+
+def grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
+    """The gradient of a function that returns one float, with respect to the arguments at `argnums`.
+
+    With `has_aux` the function returns `(value, aux)`, and the result `(gradient, aux)`.
+    """
+    return Gradient(function, argnums, has_aux, with_value=False)
+
+
+def value_and_grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
+    """Like `grad`, giving `(value, gradient)`, or with `has_aux`, `((value, aux), gradient)`."""
+    return Gradient(function, argnums, has_aux, with_value=True)
+
+
+def vjp(function: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`(function(*primals), pullback)`, and `aux` with `has_aux`.
+
+    The pullback takes a cotangent like the result, and gives a tuple with one for each primal.
+    """
+    out, *aux = eager.run(_forward, function, primals, has_aux)
+    primals, expected = eager.copied((primals, out))
+
+    def pullback(cotangent: Any) -> Any:
+        again = eager.run(_forward, function, primals, has_aux)[0]
+        pairs = zip(containers.leaves(again), containers.leaves(expected), strict=True)
+        if not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
+            raise RuntimeError("something that the function reads has changed since `vjp`; pass it as a primal")
+        return eager.run(_backward, function, primals, has_aux, cotangent)
+
+    return out, pullback, *aux
+
+
+def _forward(function: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
+    out, _, *aux = vjp(function, *primals, has_aux=has_aux)
+    return out, *aux
+
+
+def _backward(function: Function, primals: tuple[Any, ...], has_aux: bool, cotangent: Any) -> Any:
+    return vjp(function, *primals, has_aux=has_aux)[1](cotangent)
+
+
+def stop_gradient(value: T) -> T:
+    """A copy of the value, which gradients treat as a constant."""
+    return eager.copied(value)
+
+
+class Gradient(Intrinsic):
+    def __init__(self, function: Function, argnums: int | Sequence[int], has_aux: bool, with_value: bool) -> None:
+        if not callable(function):
+            raise TypeError(f"a gradient is taken of a function, not of a value of type `{type(function).__name__}`")
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.has_aux, self.with_value = function, bool(has_aux), with_value
+        self.argnums = tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return eager.run(_call, self, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"polyjit.{'value_and_grad' if self.with_value else 'grad'}({self.function!r})"
+
+    def stand_in(self, part: Callable[[str], Any]) -> Function:
+        return _gradient(part("with_value"), part("function"), part("argnums"), part("has_aux"))
+
+
+def _call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+@defines(stop_gradient)
+def _stop_gradient(value: Any) -> Any:
+    return containers.mapped(lambda leaf: Leaf.of(leaf).marked(STOP_GRADIENT).value() if is_real(leaf) else leaf, value)
+
+
+@defines(vjp)
+def _vjp(function: Any, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    for leaf in containers.leaves(primals):
+        require_real(leaf, "the arguments to differentiate")
+    inputs = [Leaf.of(leaf).marked(VARIABLE) for leaf in containers.leaves(primals)]
+    primals = containers.filled(primals, (leaf.value() for leaf in inputs))
+    block, start = tracer().scopes[-1].nodes, len(tracer().scopes[-1].nodes)
+    model = containers.mapped(lambda leaf: leaf, primals)  # the function may change its containers
+    with order_changed(+1):
+        result = library.call(function, *primals)
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError("with `has_aux`, the function must return a pair: its value, and the auxiliary data")
+    out, *aux = result if has_aux else [result]
+    outputs = [Leaf.of(leaf) if is_real(leaf) else None for leaf in containers.leaves(out)]
+    nodes, out_model = block[start:], containers.mapped(lambda leaf: leaf, out)
+
+    def pullback(cotangent: Any) -> Any:
+        given = zip(outputs, containers.matching_leaves(out_model, cotangent, "the cotangent"), strict=True)
+        seeds = [(o.node, o.cotangent(g, "a cotangent")) for o, g in given if o is not None and g is not None]
+        try:
+            found = cotangents(builder(), nodes, [leaf.node for leaf in inputs], seeds)
+        except NotDifferentiable as error:
+            raise CompileError(str(error)) from None
+        return containers.filled(model, map(Leaf.array, inputs, found))
+
+    return out, pullback, *aux
+
+
+def _gradient(with_value: bool, /, function: Any, argnums: Any = 0, has_aux: bool = False) -> Function:
+    return partial(_evaluate_gradient, with_value, function, argnums, has_aux)
+
+
+defines(grad)(partial(_gradient, False))
+defines(value_and_grad)(partial(_gradient, True))
+
+
+def positions_of(argnums: Any, count: int, name: str) -> list[int]:
+    numbers = [operator.index(k) for k in (argnums if isinstance(argnums, Sequence) else [argnums])]
+    if not all(-count <= k < count for k in numbers):
+        raise TypeError(f"`{name}` is {numbers}, and the function was given {count} positional arguments")
+    positions = [k % count for k in numbers]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"`{name}` names an argument twice")
+    return positions
+
+
+def _evaluate_gradient(with_value: bool, function: Any, argnums: Any, has_aux: bool, /, *args: Any, **kw: Any) -> Any:
+    positions = positions_of(argnums, len(args), "argnums")
+
+    def of_chosen(*chosen: Any) -> Any:
+        given = dict(zip(positions, chosen, strict=True))
+        return library.call(function, *(given.get(k, arg) for k, arg in enumerate(args)), **kw)
+
+    value, pullback, *aux = _vjp(of_chosen, *(args[k] for k in positions), has_aux=has_aux)
+    if not is_real(value) or as_array(value).ndim:
+        found = f"{value.dtype} of shape {shape_text(value.sizes)}" if isinstance(value, Array) else "something else"
+        raise TypeError(f"a gradient needs a function that returns one float, and this one returns {found}")
+    gradients = pullback(1.0)
+    gradient = gradients if isinstance(argnums, Sequence) else gradients[0]
+    if with_value:
+        return (value, *aux) if has_aux else value, gradient
+    return (gradient, *aux) if has_aux else gradient

@@ -1,0 +1,79 @@
+"""Between the numbers and arrays of a program that is being captured, and single nodes of its graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir.graph import Node
+from polyjit.ir.origin import Origin
+from polyjit.ir.sizes import Shape
+from polyjit.ops import layout, primitives
+from polyjit.ops.array import Array, Symbolic, from_node
+from polyjit.ops.conversion import as_array
+from polyjit.ops.scalars import PyFloat, kind_of
+from polyjit.ops.tracer import facts, tracer
+from polyjit.transforms.builder import Builder
+
+
+def is_real(value: Any) -> bool:
+    return kind_of(value) is float or (isinstance(value, Array | np.generic) and value.dtype.kind == "f")
+
+
+def require_real(value: Any, what: str) -> None:
+    if not is_real(value):
+        if isinstance(value, Symbolic) and not kind_of(value):
+            as_array(value)  # gives the reason, if this is a value that cannot be compiled at all
+        kind = value.dtype if isinstance(value, Array | np.generic) else (kind_of(value) or type(value)).__name__
+        raise TypeError(f"{what} must be floats or arrays of floats, in tuples, lists or dicts; got {kind}")
+
+
+def shape_text(shape: Shape) -> str:
+    return str(tuple(facts().value(n) if facts().known(n) else n for n in shape))
+
+
+def builder() -> Builder:
+    """One whose nodes join the block that is being captured."""
+    build = Builder(facts().normal, Origin(*tracer().where))
+    build.nodes = tracer().scopes[-1].nodes
+    return build
+
+
+@dataclass(frozen=True, eq=False)
+class Leaf:
+    """The present contents of a value, and how to present another node as it was."""
+
+    node: Node
+    order: tuple[int, ...]  # the value's axes, in the order in which the node has them
+    is_scalar: bool
+    is_python: bool
+
+    @staticmethod
+    def of(value: Any) -> Leaf:
+        array = as_array(value)
+        order = tuple(layout.memory_order(array))
+        return Leaf(layout.permute(array, order).read(), order, array.scalar is not None, kind_of(value) is float)
+
+    def marked(self, marker: str) -> Leaf:
+        return replace(self, node=builder().apply(marker, self.node))
+
+    def array(self, node: Node) -> Array:
+        return layout.unpermute(from_node(node, scalar=self.is_scalar), self.order)
+
+    def value(self, node: Node | None = None) -> Any:
+        array = self.array(node or self.node)
+        return PyFloat(array) if self.is_python else array
+
+    def cotangent(self, value: Any, what: str) -> Node:
+        """A value of the same shape, as a node like this one. None is zero."""
+        if value is None:
+            return builder().zeros_like(self.node)
+        array, shape = as_array(value), self.array(self.node).sizes
+        message = f"{what} must have the shape {shape_text(shape)}, and has {shape_text(array.sizes)}"
+        if array.ndim != len(shape):
+            raise ValueError(message)
+        for have, want in zip(array.sizes, shape, strict=True):
+            layout.require_equal(have, want, message)
+        return primitives.cast(layout.permute(array, self.order), self.node.dtype).read()
