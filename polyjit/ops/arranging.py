@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -59,6 +59,13 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     return primitives.gather(array, tuple(position), tuple(shape), [source])
 
 
+@defines(np.resize)
+def resize(a: Any, new_shape: Any) -> Array:
+    result = xp.zeros(new_shape, as_array(a).dtype)
+    _put_in_turn(result, ..., a)
+    return result
+
+
 @defines(np.diag)
 def diag(v: Any, k: Any = 0) -> Array:
     array, offset = as_array(v), as_size(k)
@@ -100,6 +107,9 @@ class Flat(Symbolic):
 
     def __init__(self, array: Array) -> None:
         self._array = xp.atleast_1d(array)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise Unsupported(f"`ndarray.flat.{name}` is not supported")
 
     def __iter__(self) -> Iterator[Array]:
         return iter(xp.reshape(self._array, -1))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.errors import Unsupported
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.interface import Constant
 from polyjit.ops import layout, primitives, scalars
@@ -97,6 +98,15 @@ def conjugate(array: Array) -> Array:
 @defines(np.broadcast_shapes)
 def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
     return tuple(map(python_int, layout.broadcast_shapes(*map(as_shape, shapes))))
+
+
+@defines(np.iterable)
+def iterable(y: Any) -> bool:
+    if isinstance(y, Array | PyScalar):
+        return as_array(y).ndim > 0
+    if isinstance(y, Symbolic):
+        raise Unsupported("`np.iterable` of this object is not supported")
+    return bool(np.iterable(y))
 
 
 @defines(np.isscalar)

@@ -47,6 +47,8 @@ def ediff1d(ary: Any) -> Array:
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     array, order = inexact(as_array(f)), operator.index(edge_order)
     registry.only("edge_order", order, 1, 2)
+    if as_array(f).dtype.kind == "b":
+        raise TypeError("booleans cannot be subtracted")
     axes = as_axes(axis, array.ndim)
     spacings = list(varargs or [1.0])
     if len(spacings) == 1 and not as_array(spacings[0]).ndim:

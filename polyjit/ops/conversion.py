@@ -19,6 +19,13 @@ from polyjit.ops.scalars import PyBool, PyInt, PyScalar, kind_of, python_int
 from polyjit.ops.tracer import TooLong, facts
 
 
+class Convertible(Symbolic):
+    """A stand-in for something of the caller's, such as a list of any length, that knows what it is as an array."""
+
+    def _as_array(self, dtype: DType | None) -> Array:
+        raise NotImplementedError
+
+
 class Range(Symbolic):
     """A `range` with symbolic bounds. Iterating over it fixes them."""
 
@@ -60,6 +67,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         return value if dtype is None else primitives.cast(value, dtype)
     if isinstance(value, PyScalar):
         return scalars.to_array(value, np.dtype(value.kind) if dtype is None else dtype)
+    if isinstance(value, Convertible):
+        return value._as_array(dtype)
     if isinstance(value, Range | range):
         return as_array(registry.FUNCTIONS[np.arange](value.start, value.stop, value.step), dtype)
     if isinstance(value, list | tuple) and is_symbolic(value):

@@ -61,7 +61,8 @@ def delegate(function: Any, shapes: Sequence[Sequence[Size | None]], /, *args: A
 
     with warnings.catch_warnings(action="ignore"):
         trial = run(*(_exported(_sample(operand)) for operand in operands))
-    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    package = "scipy.special" if isinstance(function, np.ufunc) else function.__module__  # NumPy's are all compiled
+    name = f"{package}.{function.__name__}".removeprefix("numpy.")
     nodes = tuple(_plain(operand).read() for operand in operands)
     if isinstance(trial, tuple):
         return tuple.__new__(type(trial), _results(name, run, nodes, shapes, trial))

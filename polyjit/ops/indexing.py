@@ -15,7 +15,7 @@ from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, ZERO, Shape, Size, Symbol, size
 from polyjit.ops import layout, masks, primitives
 from polyjit.ops.array import Array, Step
-from polyjit.ops.conversion import Range, as_array, as_size
+from polyjit.ops.conversion import Convertible, Range, as_array, as_size
 from polyjit.ops.layout import larger, smaller
 from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.registry import defines
@@ -118,7 +118,7 @@ def _entries(key: Any) -> list[Any]:
             return part
         if kind_of(part) is int or isinstance(part, np.integer):
             return as_size(part)
-        if not isinstance(part, Array | list | tuple | range | Range) and kind_of(part) is not bool:
+        if not isinstance(part, Array | list | tuple | range | Range | Convertible) and kind_of(part) is not bool:
             raise IndexError("only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
         array = as_array(part, INT64 if isinstance(part, list | tuple) and not part else None)
         if array.dtype.kind in "fc":

@@ -195,7 +195,9 @@ def abbreviate(value: Size, name: str, lower: Size, upper: Size) -> Size:
     """One symbol for a clamped size that depends on data. Spelled out in every access, it would help no analysis."""
     from_data = any(tracer().recall(("from data", symbol)) for symbol in value.symbols)
     clamped = any(part.kind in ("min", "max") for part in value.compounds())
-    return _symbol_for(size_node(value), name, lower, upper) if from_data and clamped else value
+    if not (from_data and clamped):
+        return value
+    return _symbol_for(size_node(value), name, lower, upper if facts().known(upper) else None)
 
 
 def _symbol_for(value: Node, name: str, lower: Size | int | None, upper: Size | int | None) -> Size:

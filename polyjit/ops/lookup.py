@@ -30,9 +30,11 @@ def definition_of(function: Any) -> Definition | None:
 def _from_scipy(function: Any, name: str) -> Definition | None:
     """Whoever holds a function of SciPy's has imported it."""
     module = sys.modules.get("scipy.special")
-    if name not in special.KERNELS | special.FUNCTIONS or getattr(module, name, None) != function:
+    if name not in (*special.KERNELS, *special.FUNCTIONS, *special.ROUTINES) or getattr(module, name, None) != function:
         return None
     if name in special.FUNCTIONS:
         return special.FUNCTIONS[name]
+    if name in special.ROUTINES:
+        return partial(special.call_routine, function)
     ufuncs.KERNELS[function] = special.KERNELS[name]
     return partial(ufuncs.call, function)

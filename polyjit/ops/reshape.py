@@ -30,7 +30,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C") -> Array:
     array = as_array(a)
     if order == "F":
         return xp.transpose(reshape(array.T, [python_int(extent) for extent in reversed(as_sizes(shape))]))
-    new = _complete(as_sizes(shape), product(array.sizes))
+    new = _complete(as_sizes(shape), array.sizes)
     if array.scalar and not new:
         return array
     if all(_joins(array, old) for old, _ in _groups(array.sizes, new)):
@@ -60,7 +60,7 @@ def _shares_memory(shape: tuple[int, ...], strides: tuple[int, ...], new: tuple[
     return True
 
 
-def _complete(shape: Shape, total: Size) -> Shape:
+def _complete(shape: Shape, old: Shape) -> Shape:
     """The shape with its negative entry worked out."""
     known = facts()
     for extent in shape:
@@ -69,12 +69,33 @@ def _complete(shape: Shape, total: Size) -> Shape:
     missing = [axis for axis, extent in enumerate(shape) if known.known(extent) and not known.at_least(extent, 0)]
     if len(missing) > 1:
         raise ValueError("can only specify one unknown dimension")
-    if missing:
-        rest = known.normal(product(extent for axis, extent in enumerate(shape) if axis not in missing))
-        layout.require_at_least(rest, 1, ValueError, "cannot reshape an empty array with an unknown dimension")
-        shape = (*shape[: missing[0]], known.normal(total) // rest, *shape[missing[0] + 1 :])
-    layout.require_equal(*_without_common_factors(total, product(shape)), "cannot reshape array into this shape")
+    if not missing:
+        _after_equal_runs(old, shape)
+        total, rest = product(old), product(shape)  # of an empty array, the runs that are left need not agree
+    else:
+        before, after = shape[: missing[0]], shape[missing[0] + 1 :]
+        message = "cannot reshape an empty array with an unknown dimension"
+        layout.require_at_least(known.normal(product(before + after)), 1, ValueError, message)
+        spare, ahead = _after_equal_runs(old, before)
+        spare, behind = _after_equal_runs(spare[::-1], after[::-1])
+        total, rest = known.normal(product(spare)), known.normal(product(ahead + behind))
+        shape, rest = (*before, total // rest, *after), total // rest * rest
+    layout.require_equal(*_without_common_factors(total, rest), "cannot reshape array into this shape")
     return tuple(map(known.normal, shape))
+
+
+def _after_equal_runs(old: Shape, new: Shape) -> tuple[Shape, Shape]:
+    """What is left of two shapes without the leading runs of axes that have equal products in this call.
+
+    A guard for each run says more than one for the totals: that `h` is `2 * q`, so that no index is divided.
+    """
+    known = facts()
+    for i, j in itertools.product(range(1, len(old) + 1), range(1, len(new) + 1)):
+        a, b = product(old[:i]), product(new[:j])
+        alike = known.known(a) and known.known(b) and known.value(a) == known.value(b) > 1
+        if known.same(a, b) or (alike and known.equal(*_without_common_factors(a, b))):
+            return _after_equal_runs(old[i:], new[j:])
+    return old, new
 
 
 def _without_common_factors(a: Size, b: Size) -> tuple[Size, Size]:

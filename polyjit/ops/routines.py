@@ -141,6 +141,11 @@ def unique(
     return delegate(np.unique, shapes, array, *wanted, axis, equal_nan=bool(equal_nan))
 
 
+@routine(np.unique_counts)
+def unique_counts(x: Any) -> Any:
+    return delegate(np.unique_counts, [(FROM_DATA,), (FROM_DATA,)], as_array(x))
+
+
 def _of_two_sets(function: Any, /, ar1: Any, ar2: Any) -> Any:
     return delegate(function, [(FROM_DATA,)], as_array(ar1), as_array(ar2))
 
@@ -238,6 +243,14 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def pinv(a: Any, rcond: Any = None, hermitian: Any = False) -> Any:
     matrix, stack, m, n = _matrices(a)
     return delegate(np.linalg.pinv, [(*stack, n, m)], matrix, rcond, bool(hermitian))
+
+
+@routine(np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None) -> Any:
+    if as_array(A).ndim < 2:
+        raise Unsupported("`np.linalg.matrix_rank` of a vector is not supported")
+    matrix, stack, _, _ = _matrices(A)
+    return delegate(np.linalg.matrix_rank, [stack], matrix, tol)
 
 
 @routine(np.linalg.lstsq)

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from polyjit.errors import Unsupported
+from polyjit.ops import layout
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_operand, inexact, promoted
+from polyjit.ops.delegation import delegate
 from polyjit.ops.elementwise import where
 from polyjit.ops.primitives import apply, cast
 from polyjit.ops.reductions import finish, reduced_axes
@@ -39,6 +41,16 @@ KERNELS: dict[str, Kernel] = {
     "xlog1py": lambda x, y: _times(x, y, xp.log1p(y)),
     "entr": lambda x: where(x == 0, 0, where(x < 0, -np.inf, -x * xp.log(x))),
 }
+
+# Ufuncs that the back end has no function for. They are left to SciPy, as the routines of `routines` are to NumPy.
+ROUTINES = ("gamma", "gammaln", "psi", "beta", "betaln", "erfinv", "ndtri", "log_ndtr", "i0", "j0", "j1")
+
+
+def call_routine(ufunc: np.ufunc, /, *args: Any) -> Any:
+    if len(args) != ufunc.nin:
+        raise Unsupported(f"the argument `out` of `{ufunc.__name__}` is not supported")
+    shape = layout.broadcast_shapes(*(as_array(arg).sizes for arg in args))
+    return delegate(ufunc, [shape], *args)
 
 
 def softmax(x: Any, axis: Any = None) -> Array:

@@ -12,7 +12,7 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT64, INT64
 from polyjit.ops import layout, primitives, scalars
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_axes, inexact, optional_dtype, promoted, widened
+from polyjit.ops.conversion import as_array, as_axes, inexact, promoted, widened
 from polyjit.ops.elementwise import where
 from polyjit.ops.primitives import cast
 from polyjit.ops.reductions import Axes, finish, reduced_axes
@@ -49,6 +49,7 @@ def mean(
     array = as_array(a)
     axes = as_axes(axis, array.ndim)
     natural = array.dtype if array.dtype.kind in "fc" else FLOAT64
+    natural = natural if out is None else np.promote_types(natural, out.dtype)
     total = xp.sum(array, axes, np.promote_types(natural, "f4") if dtype is None else dtype, where=where)
     result = _share(total, _count(array, axes, where))
     return finish(cast(result, natural) if dtype is None else result, axes, keepdims, out)
@@ -80,7 +81,10 @@ def _variance(
     if mean is None:
         mean = xp.mean(array, axes, dtype, keepdims=len(axes) < array.ndim, where=mask)
     deviation = cast(array - mean, array.dtype) if skip_nan else array - mean
-    total = xp.sum(squared_size(deviation), axes, optional_dtype(dtype), where=mask)
+    squares = squared_size(deviation)
+    if dtype is None and out is not None:
+        dtype = np.promote_types(squares.dtype, out.dtype)
+    total = xp.sum(squares, axes, dtype, where=mask)
     freedom = _count(array, axes, mask) - ddof
     if type(ddof) is not int or ddof > 0:
         freedom = xp.maximum(freedom, 0)

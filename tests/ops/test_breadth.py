@@ -149,6 +149,7 @@ def test_ranges_and_grids():
 def test_rearranging():
     functions = [
         lambda x, k: (np.tile(x, 2), np.tile(k, (2, 1, 3)), np.repeat(x, 2), x.repeat(3, 0), np.repeat(x, k, 1)),
+        lambda x, k: (np.resize(k, (2, 5)), np.rollaxis(x, 1), np.unstack(x)),
         lambda x, k: (np.diag(k), np.diag(k, -2), np.diag(x, 1), np.rot90(x), np.rot90(x, -1), np.fft.fftshift(x)),
         lambda x, k: (np.delete(x, 1, 1), np.delete(x, k), np.insert(x, 1, 9, 0), np.insert(k, -1, [7, 8])),
         lambda x, k: (np.dstack([x, x]), np.block([[x, x], [k, k]]), np.hsplit(x, [1]), np.atleast_3d(k)),

@@ -73,6 +73,22 @@ def test_one_variant_serves_sizes_and_row_strides():
     assert jitted.cache_info().variants == 1
 
 
+def test_splitting_several_axes_divides_no_index():
+    def pool(x):
+        b, h, w = x.shape
+        return x.reshape(b, h // 2, 2, w // 2, 2).max((2, 4)), x.reshape(b, h // 2, 2, -1, 2).sum((2, 4))
+
+    x = sample((3, 6, 10))
+    jitted = check(pool, (x,), (sample((2, 4, 4)),), opt=1)
+    assert jitted.cache_info().variants == 1
+    assert not any(sign in kernel.c for kernel in jitted.inspect(x).kernels for sign in ("%", "pj_mod", "pj_div"))
+
+
+def test_reshape_to_sizes_that_agree_only_by_chance():
+    shapes = [(4, 6, 4, 6), (4, 6, 3, 8), (0, 6, 0, 5), (4, 6, 4, 5), (1, 6, 6, 1), (4, 6, -1, 3), (0, 6, 0, -1)]
+    check(lambda x, p, q: x.reshape(p, q) + 1, *((sample((n, m)), p, q) for n, m, p, q in shapes), opt=1)
+
+
 def test_attributes():
     check(lambda x: (x.shape, x.size, x.ndim, x.dtype, x.itemsize, x.nbytes, len(x), np.size(x, 1)), (BLOCK,))
 
