@@ -72,30 +72,34 @@ def _in_file(code: types.CodeType, file: str) -> types.CodeType:
     return code.replace(co_filename=file, co_consts=tuple(constants))
 
 
-def _functions(value: Any, seen: set[int], module: str | None = None) -> Iterator[types.FunctionType]:
-    """The functions of one module that a value leads to."""
-    if id(value) in seen or isinstance(value, types.ModuleType):
+def _functions(value: Any, seen: set[int]) -> Iterator[types.FunctionType]:
+    """Those that a value leads to, and that the receiver cannot import."""
+    if id(value) in seen or _is_importable(value):
         return
     seen.add(id(value))
-    parts = [getattr(value, name) for name in ("__wrapped__", "__func__", "func") if _is_wrapper(value, name)]
-    if isinstance(value, types.FunctionType) and module in (None, value.__module__):
-        yield value
-        module = value.__module__
-        parts += [value.__globals__.get(name) for name in _names(value.__code__)]
-        parts += [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
-    elif isinstance(value, type) and value.__module__ == module:
-        parts += vars(value).values()
-    for part in parts:
-        if callable(part):
-            yield from _functions(part, seen, module)
+    parts: list[Any] = []
+    match value:
+        case types.FunctionType():
+            yield value
+            parts += [value.__globals__.get(name) for name in _names(value.__code__)]
+            parts += [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
+        case types.MethodType():
+            parts = [value.__func__, value.__self__]
+        case functools.partial():
+            parts = [value.func, *value.args, *value.keywords.values()]
+        case _:  # a class, or an object that wraps functions
+            parts = [type(value), *getattr(value, "__dict__", {}).values()]
+    for part in filter(callable, parts):
+        yield from _functions(part, seen)
+
+
+def _is_importable(value: Any) -> bool:
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+    return isinstance(module, str) and isinstance(name, str) and module != "__main__" and look_up(module, name) is value
 
 
 def _is_filled(cell: types.CellType) -> bool:
     return cell != types.CellType()  # against an empty cell, the contents are not compared
-
-
-def _is_wrapper(value: Any, name: str) -> bool:
-    return not isinstance(value, type) and hasattr(value, name)
 
 
 def _names(code: types.CodeType) -> Iterator[str]:
