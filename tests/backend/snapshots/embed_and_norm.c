@@ -1,0 +1,26 @@
+/* Arrays:
+     tokens     int64 (n, m)        input
+     table      float32 (n2, m2)    input
+     positions  float32 (n3, m2)    input
+     out        float32 (n, m, m2)  output */
+
+static void embed_and_norm_k0(const int64_t *restrict tokens, const float *restrict table,
+    const float *restrict positions, float *restrict out, int64_t n, int64_t m, int64_t tokens_s0,
+    int64_t n2, int64_t m2, int64_t table_s0, int64_t positions_s0) {
+  for (int64_t i = 0; i < n; i++)
+    for (int64_t j = 0; j < m; j++) {
+      double sum = 0.0;
+      for (int64_t k = 0; k < m2; k++) {
+        int64_t tokens_value = tokens[i * tokens_s0 + j];
+        float x = table[pj_where(tokens_value < 0, tokens_value + n2, tokens_value) * table_s0 + k] + positions[j * positions_s0 + k];  /* workloads.py */
+        sum += x * x;  /* workloads.py */
+      }
+      float t = (float)sum;
+      float t2 = pj_sqrt(t / (float)(double)m2 + 1e-06f);
+      for (int64_t k = 0; k < m2; k++) {
+        int64_t tokens_value = tokens[i * tokens_s0 + j];
+        float x = table[pj_where(tokens_value < 0, tokens_value + n2, tokens_value) * table_s0 + k] + positions[j * positions_s0 + k];  /* workloads.py */
+        out[(i * m + j) * m2 + k] = x / t2;  /* workloads.py */
+      }
+    }
+}

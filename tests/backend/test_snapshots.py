@@ -1,0 +1,47 @@
+"""The C that people read. After a change that is meant to show, run these with UPDATE_SNAPSHOTS=1."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from structure import code, inspect
+
+from bench import workloads
+from polyjit.runtime import toolchain
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+
+
+def ones(*shapes):
+    return [np.ones(shape, np.float32) for shape in shapes]
+
+
+PROGRAMS = {
+    "softmax": ones((5, 7)),
+    "layernorm": ones((5, 7), 7, 7),
+    "embed_and_norm": [np.zeros((2, 5), int), *ones((9, 7), (6, 7))],
+    "mlp": ones((5, 7), (7, 9), 9, (9, 6), 6),
+    "heat": [3, *ones((7, 9), (7, 9))],
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_fused_scalar_form(name):
+    program = inspect(getattr(workloads, name), *PROGRAMS[name], opt=1)
+    text = re.sub(r"\.py:\d+", ".py", program.c.partition("#include")[0] + code(program))
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        (SNAPSHOTS / f"{name}.c").write_text(text)
+    assert text == (SNAPSHOTS / f"{name}.c").read_text()
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_optimised_form_draws_no_warning(name, tmp_path):
+    (tmp_path / "program.c").write_text(inspect(getattr(workloads, name), *PROGRAMS[name]).c)
+    found = toolchain.find()
+    flags = [flag for flag in found.flags if not flag.startswith(("-l", "-shared"))]
+    command = [*found.command, "-c", "program.c", "-Wall", "-Wextra", "-Werror", *flags]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -1,0 +1,110 @@
+"""Contractions and stencil pipelines."""
+
+import numpy as np
+import pytest
+from compare import check, sample
+from structure import code, inspect, normal, positive
+
+from bench.other_workloads import causal_attention, min_plus
+from bench.workloads import attention, box3, harris, matmul, mlp, nearest_centroid
+
+TILE = "register tiles"
+SIZES = [(1, 70, 50), (2, 9, 1100), (3, 5, 5), (7, 0, 9), (0, 5, 5), (13, 17, 131), (50, 1030, 19), (1070, 9, 140)]
+
+
+@pytest.mark.parametrize(("dtype", "orders"), [("f4", "CC"), ("f8", "FC"), ("f4", "CF"), ("f8", "FF"), ("i4", "CC")])
+def test_products_of_any_size_and_layout(dtype, orders):
+    def operand(shape, order, seed):
+        return np.asarray(sample(shape, dtype, seed), order=order)
+
+    sizes = SIZES if orders == "CC" else SIZES[5:]
+    calls = [(operand((n, k), orders[0], 0), operand((k, m), orders[1], 1)) for n, k, m in sizes]
+    jitted = check(matmul, *calls)
+    assert TILE in code(jitted.inspect(*calls[-1]))
+    assert jitted.cache_info().variants == 1
+
+
+def dots(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            total = 0.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[k, j]
+            c[i, j] = total
+
+
+def outer_products(a, b, c):
+    for k in range(a.shape[1]):
+        for i in range(a.shape[0]):
+            for j in range(b.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]
+
+
+def einsum(a, b, c):
+    c[:] = np.einsum("ik,kj->ij", a, b)
+
+
+def broadcast(a, b, c):
+    c += (a[:, :, None] * b).sum(axis=1)
+
+
+@pytest.mark.parametrize("function", [dots, outer_products, einsum, broadcast])
+def test_every_spelling_reaches_the_tile(function):
+    args = (sample((29, 300)), sample((300, 150), seed=1), sample((29, 150), seed=2))
+    assert TILE in code(check(function, args).inspect(*args))
+
+
+def test_a_batch_that_meets_one_matrix_is_more_rows():
+    args = (sample((5, 7, 33)), sample((33, 21), seed=1))
+    assert TILE in code(check(lambda x, w: np.abs(x) @ (w + 1), args).inspect(*args))
+
+
+def test_distances_and_min_plus_tile_too():
+    points, centres = sample((500, 13)), sample((37, 13), seed=1)
+    program = check(nearest_centroid, (points, centres)).inspect(points, centres)
+    assert TILE in code(program)
+    assert len(program.kernels) == 1
+    assert TILE in code(check(min_plus, (points, centres.T.copy())).inspect(points, centres.T.copy()))
+
+
+def test_bias_and_activation_are_the_epilogue():
+    args = [sample(shape, np.float32, k, -1, 1) for k, shape in enumerate([(31, 20), (20, 45), (45,), (45, 9), (9,)])]
+    assert len(check(mlp, tuple(args)).inspect(*args).kernels) == 2
+
+
+@pytest.mark.parametrize("function", [attention, causal_attention])
+def test_attention_never_holds_all_its_scores(function):
+    def heads(count, n):
+        return tuple(positive(count, n, 24, seed=seed) for seed in range(3))
+
+    jitted = check(function, heads(3, 301), heads(1, 150), heads(2, 2), heads(2, 7), rtol=1e-12)
+    short, long = (jitted.inspect(*heads(1, n)) for n in (4000, 8000))
+    assert len(long.kernels) == 1
+    assert long.scratch_bytes < 4.5 * short.scratch_bytes
+    assert long.scratch_bytes < 8000 * 8000 * 8 / 4
+
+
+def test_stencils_in_series_keep_a_few_rows():
+    def pipeline(a):
+        b = np.sqrt(box3(a))
+        return box3(np.sqrt(box3(b))) + b[2:-2, 2:-2]
+
+    calls = [(positive(*shape),) for shape in [(7, 9), (8, 30), (900, 500)]]
+    program = check(pipeline, *calls).inspect(*calls[-1])
+    assert "ring buffers" in code(program)
+    assert program.scratch_bytes < calls[-1][0].nbytes / 10
+
+
+def test_harris_is_one_pass():
+    image = normal(300, 200, dtype=np.float32)
+    program = check(harris, (image,)).inspect(image)
+    assert len(program.kernels) == 1
+    assert program.scratch_bytes < image.nbytes / 10
+
+
+def test_a_pipeline_that_overwrites_its_source_is_not_cut_into_bands():
+    def in_place(a):
+        a[2:-2, 2:-2] = box3(np.sqrt(box3(a)))
+
+    check(in_place, (positive(900, 400),))
+    assert "ring buffers" not in code(inspect(in_place, positive(900, 400)))
