@@ -82,8 +82,10 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = share_out(body)
         body = jam_reductions(body, target)
         body = carry_recurrences(polyhedral.interleave_rows(body))
-        body = prefetch_rows(hoist_indices(body))
-        body = vectorise(body, target)
+    if opt > 0:
+        body = hoist_indices(body)
+    if opt > 1:
+        body = vectorise(prefetch_rows(body), target)
     body = name_values(add_polls(body))
 
     memory = plan(replace(procedure, body=body))

@@ -56,8 +56,10 @@ def _is_time_loop(statement: Statement) -> bool:
 
 
 def _is_sweep(statement: Statement) -> bool:
-    is_parallel = isinstance(statement, For) and statement.kind == "parallel" and tree.depth([statement]) > 1
-    return is_parallel and not tree.holds([statement], Check, Let)
+    """Not a long reduction, which has more to gain from tiles."""
+    loops = tree.loops([statement])
+    is_parallel = len(loops) > 1 and all(loop.kind == "parallel" or loop.trips.constant for loop in loops)
+    return is_parallel and loops[0].kind == "parallel" and not tree.holds([statement], Check, Let)
 
 
 def _pipeline(items: list[Statement], end: int) -> tuple[int, list[_Stage], dict[Buffer, int]]:

@@ -63,6 +63,7 @@ def test_a_dependence_across_the_whole_grid_forbids_tiles(small_cache):
         for _ in range(steps):
             v[1:-1] = u[:-2] + u[2:]
             v[0] = v[-2]
+            v[:, 0] = v[:, -2]
             u[:] = 0.5 * v
 
     args = (12, normal(50, 20), normal(50, 20))
