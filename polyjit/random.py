@@ -33,7 +33,8 @@ def split(key: _Key, num: int = 2) -> NDArray[np.uint32]:
 def fold_in(key: _Key, data: int) -> _Key:
     """A new key for an integer of up to 64 bits, such as the number of a step."""
     high, low = _words_of(data, "the data")
-    return np.stack(threefry2x32(_subkey(key, 0), high, low))
+    parent = np.stack(threefry2x32(key, np.uint32(0xFFFFFFFE), np.uint32(0)))
+    return np.stack(threefry2x32(parent, high, low))
 
 
 def threefry2x32(key: _Key, x0: ArrayLike, x1: ArrayLike) -> tuple[Any, Any]:
@@ -60,15 +61,13 @@ def bits(key: _Key, shape: _Shape = (), dtype: DTypeLike = np.uint32) -> Any:
     if dtype.kind != "u":
         raise TypeError("random bits have an unsigned integer dtype")
     y0, y1 = _draw(key, shape)
-    return (y0.astype(np.uint64) << 32) | y1 if dtype.itemsize == 8 else (y0 ^ y1).astype(dtype)
+    return _as_uint64(y0, y1) if dtype.itemsize == 8 else (y0 ^ y1).astype(dtype)
 
 
 def uniform(key: _Key, shape: _Shape = (), dtype: DTypeLike = np.float64) -> Any:
     """Floats in [0, 1): multiples of 2**-53, or for float32 of 2**-24."""
     y0, y1 = _draw(key, shape)
-    if _is_single(dtype):
-        return _as_float(y0 >> 8, dtype) * 2.0**-24
-    return _as_float(y0 >> 5, dtype) * 2.0**-27 + _as_float(y1 >> 6, dtype) * 2.0**-53
+    return _as_float(y0 >> 8, dtype) * 2.0**-24 if _is_single(dtype) else _as_fraction(y0, y1)
 
 
 def normal(key: _Key, shape: _Shape = (), dtype: DTypeLike = np.float64) -> Any:
@@ -79,14 +78,19 @@ def normal(key: _Key, shape: _Shape = (), dtype: DTypeLike = np.float64) -> Any:
         turn = _as_float(y1 >> 8, dtype) * 2.0**-24 - 0.5 + 2.0**-25
     else:
         level = uniform(key, shape) + 2.0**-54
-        turn = uniform(_subkey(key, 1), shape) - 0.5 + 2.0**-54
+        turn = _as_fraction(*_draw(key, shape, second=True)) - 0.5 + 2.0**-54
     return np.sqrt(-2 * _log(level)) * _sine(turn * np.pi)
 
 
 def bernoulli(key: _Key, p: ArrayLike = 0.5, shape: _Shape | None = None) -> Any:
     """Booleans that are true with probability `p`. The shape is that of `p` unless one is given."""
-    draws = uniform(key, np.shape(p) if shape is None else shape)
-    return draws < np.broadcast_to(p, draws.shape)
+    y0, y1 = _draw(key, np.shape(p) if shape is None else shape)
+    # All 64 bits are compared, a word at a time, which keeps vectors as narrow as the generator's own.
+    chance = np.asarray(p, np.float64)
+    scaled = np.where(chance > 0, np.minimum(chance, 1 - 2.0**-53), 0) * 2.0**32
+    high, low = np.floor(scaled), (scaled - np.floor(scaled)) * 2.0**32
+    high, low = np.broadcast_to(high.astype(np.uint32), y0.shape), low.astype(np.uint32)
+    return (y0 < high) | ((y0 == high) & (y1 < low))
 
 
 def randint(key: _Key, shape: _Shape, minval: ArrayLike, maxval: ArrayLike, dtype: DTypeLike = np.int64) -> Any:
@@ -100,7 +104,7 @@ def randint(key: _Key, shape: _Shape, minval: ArrayLike, maxval: ArrayLike, dtyp
         if not (np.all(low >= np.iinfo(dtype).min) & np.all(high - 1 <= np.iinfo(dtype).max)):
             raise ValueError("the bounds of randint do not fit its dtype")
         # The whole part of `span` times a fraction of 128 bits, which leaves a bias below 2**-64.
-        first, second = bits(key, shape, np.uint64), bits(_subkey(key, 1), shape, np.uint64)
+        first, second = _as_uint64(*_draw(key, shape)), _as_uint64(*_draw(key, shape, second=True))
         start = low.astype(np.uint64)
         span = np.broadcast_to(high.astype(np.uint64) - start, first.shape)
         rest = first * span
@@ -122,12 +126,8 @@ def _words_of(value: Any, what: str) -> tuple[Any, Any]:
     return (wide >> 32).astype(np.uint32), wide.astype(np.uint32)
 
 
-def _subkey(key: _Key, purpose: int) -> _Key:
-    return np.stack(threefry2x32(key, np.uint32(0xFFFFFFFE), np.uint32(purpose)))
-
-
-def _draw(key: _Key, shape: Any) -> tuple[Any, Any]:
-    """Two words for each element, whose counter is its position in C order."""
+def _draw(key: _Key, shape: Any, second: bool = False) -> tuple[Any, Any]:
+    """Two words for each element, whose counter is its position in C order. The `second` two are 2**62 further on."""
     extents = tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
     count = 1
     for extent in extents:
@@ -135,7 +135,16 @@ def _draw(key: _Key, shape: Any) -> tuple[Any, Any]:
             raise ValueError("negative dimensions are not allowed")
         count = count * int(extent)
     position = np.arange(count).reshape(extents)
-    return threefry2x32(key, position >> 32 if count > 2**32 else np.zeros_like(position), position)
+    high = (position >> 32).astype(np.uint32) if count > 2**32 else np.zeros(extents, np.uint32)
+    return threefry2x32(key, high + 2**30 if second else high, position)
+
+
+def _as_uint64(y0: Any, y1: Any) -> Any:
+    return (y0.astype(np.uint64) << 32) | y1
+
+
+def _as_fraction(y0: Any, y1: Any) -> Any:
+    return _as_float(y0 >> 5, np.float64) * 2.0**-27 + _as_float(y1 >> 6, np.float64) * 2.0**-53
 
 
 def _is_single(dtype: DTypeLike) -> bool:
