@@ -39,6 +39,11 @@ def broadcasts(node: Node) -> bool:
     return any(extent != 1 for axis, extent in enumerate(node.shape) if axis not in used)
 
 
+def is_contraction(terms: Node) -> bool:
+    """Whether a sum of these would be a product of matrices."""
+    return terms.op == "map" and terms.function == "multiply" and all(map(broadcasts, terms.args))
+
+
 def _narrowed(view: Node, axes: Sequence[int]) -> Node:
     index = sizes.apply_map(view.index, _only(axes, len(view.shape)))
     return replace(view, shape=tuple(view.shape[axis] for axis in axes), index=index)
@@ -149,8 +154,8 @@ class Builder:
             for terms, factor in [node.args, node.args[::-1]][: 2 if function == "multiply" else 1]:
                 if terms.shape and (common := self._common_factor(factor, kept)) is not None:
                     return self.apply(function, self.sum(terms, kept), common)
-        if function == "multiply" and all(map(broadcasts, node.args)):
-            # A contraction, in the form that `@` gives: the summed axes of the product come last.
+        if is_contraction(node):
+            # In the form that `@` gives: the summed axes of the product come last.
             product = self.apply("multiply", *(self.take_axes(arg, [*kept, *summed]) for arg in node.args))
             return self.reduce("add", product, range(len(kept), len(shape)))
         return self.take_axes(self.reduce("add", node, summed), [sorted(kept).index(axis) for axis in kept])

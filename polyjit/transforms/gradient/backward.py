@@ -11,7 +11,7 @@ from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.graph import PURE, Node, Region
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import AXES, ONE, ZERO, size
-from polyjit.transforms.builder import Builder, axes_map, broadcasts
+from polyjit.transforms.builder import Builder, axes_map, broadcasts, is_contraction
 from polyjit.transforms.copying import Copier, free_nodes, written
 from polyjit.transforms.gradient import expansion, tape
 from polyjit.transforms.gradient.activity import active_nodes
@@ -81,6 +81,7 @@ class _Backward:
         self._sums: dict[Node, Sum] = defaultdict(Sum)
         self._of_results: dict[Node, dict[int, Node]] = defaultdict(dict)
         self._overhanging: set[Node] = set()
+        self._own: set[Node] = set()
 
     def add(self, node: Node, term: Node) -> None:
         if node in self._paths.active:
@@ -96,6 +97,7 @@ class _Backward:
         return total
 
     def run(self, nodes: Sequence[Node]) -> None:
+        self._own.update(nodes)
         for node in reversed(nodes):
             self.build.origin = node.origin
             if node.op in ("loop", "branch") and node in self._of_results:
@@ -135,6 +137,12 @@ class _Backward:
         values = self._sums.pop(node).terms if apart else [self.total(node)]
         pieces = (Piece(value, node.index, tuple(operands), node in self._overhanging) for value in values)
         self._sums[base].pieces += pieces
+        if base not in self._own and any(map(is_contraction, values)):
+            # Nothing else asks for the gradient of a weight until the end, when all that it reads would still be
+            # alive. A contraction ends a run of fused code anyway, so the plain sums so far are taken here too.
+            for target, pending in self._sums.items():
+                if target not in self._own:
+                    pending.settle(self.build, target)
 
     def _map(self, node: Node, g: Node) -> None:
         terms = FORMULAS[node.function](*(Value(self.build, part) for part in (g, node, *node.args)))

@@ -30,24 +30,29 @@ class Sum:
     terms: list[Node] = field(default_factory=list)
     pieces: list[Piece] = field(default_factory=list)
 
+    def settle(self, build: Builder, like: Node) -> None:
+        """Turn the pieces that reach every element into terms."""
+        pieces, self.pieces = self.pieces, []
+        for piece in pieces:
+            place = placement(piece.index, piece.value.shape, like.shape, build.normal)
+            if place and place.covers:
+                self.terms.append(place.spread(build, piece.value))
+            else:
+                self.pieces.append(piece)
+
     def total(self, build: Builder, like: Node) -> Node:
+        self.settle(build, like)
         # What is in memory already, as the sum so far is in a loop, takes a small piece for the cost of that piece.
         memory = next((term for term in self.terms if term.op not in PURE), None)
-        terms = list(self.terms)
+        add, scatter = partial(build.apply, "add"), partial(_scatter, build)
         if memory:
-            terms.remove(memory)
-        places = {piece: placement(piece.index, piece.value.shape, like.shape, build.normal) for piece in self.pieces}
-        parts = [piece for piece, place in places.items() if not (place and place.covers)]
-        can_pad = memory is None and len(parts) <= MAX_PADDED and all(places[piece] for piece in parts)
-        scattered = [] if can_pad else parts
-        terms += [place.spread(build, p.value) for p, place in places.items() if place and p not in scattered]
-
-        add = partial(build.apply, "add")
-        if scattered and memory is None:
-            memory, terms = reduce(add, terms) if terms else build.zeros_like(like), []
-        if memory:
-            terms.insert(0, reduce(partial(_scatter, build), scattered, memory))
-        return reduce(add, terms)
+            self.terms.remove(memory)
+            return reduce(add, self.terms, reduce(scatter, self.pieces, memory))
+        places = [placement(piece.index, piece.value.shape, like.shape, build.normal) for piece in self.pieces]
+        if len(places) > MAX_PADDED or None in places:
+            return reduce(scatter, self.pieces, reduce(add, self.terms) if self.terms else build.zeros_like(like))
+        padded = [place.spread(build, p.value) for p, place in zip(self.pieces, places, strict=True) if place]
+        return reduce(add, self.terms + padded)
 
 
 def _scatter(build: Builder, total: Node, piece: Piece) -> Node:
