@@ -2,6 +2,7 @@
 
 from polyjit import random
 from polyjit.errors import CompileError, FallbackWarning
+from polyjit.extensions import routines as _routines  # noqa: F401  (registers their gradients)
 from polyjit.extensions.custom_op import custom_op
 from polyjit.extensions.custom_vjp import custom_vjp
 from polyjit.extensions.gradients import grad, stop_gradient, value_and_grad, vjp

@@ -193,6 +193,16 @@ def test_unbuffered_updates():
     check_gradient(f, (normal(4, 2), normal(5, 2), np.array([1, 3, 1, 0, 1])))
 
 
+def test_steps_that_are_left_to_numpy():
+    def f(a, b):
+        solved = np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.cholesky(a), np.linalg.cholesky(a, upper=True)
+        return weigh(*solved, np.linalg.det(a) / 100, np.linalg.slogdet(a).logabsdet, np.sort(a, axis=1))
+
+    check_gradient(f, (normal(2, 3, 3) + 6 * np.eye(3), normal(3)))
+    curvature = polyjit.grad(polyjit.grad(lambda s: np.linalg.slogdet(s * np.eye(3))[1]))
+    assert curvature(2.0) == pytest.approx(-3 / 4)
+
+
 def test_second_derivatives():
     def f(x, w, index):
         y = np.tanh(x @ w)[index]

@@ -13,7 +13,7 @@ from polyjit.building import Options
 from polyjit.errors import CompileError, Unsupported
 from polyjit.extensions import containers
 from polyjit.runtime.guards import MISS
-from polyjit.variants import Variants, WouldRaise
+from polyjit.variants import MAX_VARIANTS, Variants, WouldRaise
 
 T = TypeVar("T")
 
@@ -25,10 +25,12 @@ def run(driver: Callable[..., Any], function: Any, *args: Any) -> Any:
     while isinstance(inner, functools.partial):
         inner = inspect.unwrap(inner.func)
     code: Any = inner.__code__ if hasattr(inner, "__code__") else type(inner)
-    variants = _variants(driver, code)
+    held = _variants(driver, code)
     while True:
+        if not held or len(held[0].compiled) >= MAX_VARIANTS:  # one wrapper may be used around any number of functions
+            held[:] = [Variants(driver, Options(strict=True, opt=2))]
         try:
-            result = variants.get((function, *args), {}).call((function, *args), {})
+            result = held[0].get((function, *args), {}).call((function, *args), {})
         except Unsupported as error:
             where = "{}:{}: ".format(*error.where) if error.where else ""
             name = getattr(function, "__name__", "the function")
@@ -40,8 +42,9 @@ def run(driver: Callable[..., Any], function: Any, *args: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _variants(driver: Callable[..., Any], code: Hashable) -> Variants:
-    return Variants(driver, Options(strict=True, opt=2))
+def _variants(driver: Callable[..., Any], code: Hashable) -> list[Variants]:
+    """A place for those that are in use."""
+    return []
 
 
 def copied(value: T) -> T:
