@@ -128,3 +128,12 @@ def test_dask_cluster_with_ragged_chunks(sandbox):
             print(centred.cache_info().variants, len(os.listdir("cache")) > 2)
     """
     assert sandbox.script(code).splitlines() == ["True True", "0 True"]
+
+
+def test_gradient_of_a_local_function_arrives_with_its_source():
+    def energy(x):
+        return (x * x).sum()
+
+    received = pickle.loads(cloudpickle.dumps(polyjit.jit(polyjit.grad(energy), strict=True, opt=1)))
+    assert_same(received(np.arange(3.0)), np.arange(3.0) * 2)
+    assert received.inspect(np.ones(3)).captured_by == "source"
