@@ -10,6 +10,7 @@ import builtins
 import enum
 import functools
 import math
+import sys
 import types
 from collections import OrderedDict
 from dataclasses import replace
@@ -17,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import library
+from polyjit.capture import instances, library, series
 from polyjit.capture.arrays import Arrays, variable_name
 from polyjit.capture.containers import borrow
 from polyjit.capture.foreign import Foreign, Refused, is_named_tuple
@@ -25,7 +26,7 @@ from polyjit.capture.functions import Function, Intrinsic, Wrapper
 from polyjit.capture.state import State
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
-from polyjit.ir.interface import Apply, Constant, Source
+from polyjit.ir.interface import Apply, Constant, Source, Term
 from polyjit.ops import scalars
 from polyjit.ops.scalars import Known, PyComplex, PyFloat
 from polyjit.ops.tracer import tracer
@@ -33,14 +34,13 @@ from polyjit.ops.tracer import tracer
 Path = Source | Constant
 
 MAX_ITEMS = 4096
-_BY_IDENTITY = (bool, types.NoneType, types.EllipsisType, enum.Enum)
-_BY_VALUE = (str, bytes, range, np.dtype, np.finfo)
+_BY_IDENTITY = (bool, types.NoneType, types.EllipsisType, enum.Enum, np.finfo, np.iinfo)
+_DATA = (int, float, complex, str, bytes, range, slice, list, tuple, dict, set, frozenset, np.generic, np.dtype)
 
 
 class Admission:
     def __init__(self, state: State, arrays: Arrays) -> None:
-        self.state = state
-        self._arrays = arrays
+        self.state, self.arrays = state, arrays
         self._admitted: dict[Path, Any] = {}
         self._roots: dict[int, Constant] = {}
         self._open: set[int] = set()
@@ -70,6 +70,27 @@ class Admission:
             self._admitted[root.item(name)] = self.lookup(vars(builtins), name)
         return self._admitted[root.item(name)]
 
+    def module(self, name: str, *members: str) -> Any:
+        """Import a module now, as the function would, along with those of these members that are modules."""
+        try:
+            builtins.__import__(name, fromlist=members)
+        except ImportError as error:
+            raise Unsupported(f"`{name}` cannot be imported") from error
+        return self.admit(sys.modules[name], self.root(sys.modules, "the modules").item(name))
+
+    def construct(self, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return instances.construct(kind, args, kwargs)
+
+    def number(self, value: Any, term: Term, name: str) -> Any:
+        """A Python number, which stays symbolic."""
+        kind, entry = type(value), Known(value, term)
+        tracer().guard("type", term, kind)
+        if kind is int:
+            return scalars.entry_scalar(entry, name)
+        if kind not in (float, complex):
+            raise Unsupported(f"`{name}` holds a `{kind.__name__}` among numbers")
+        return (PyFloat if kind is float else PyComplex)(self.arrays.scalar(np.dtype(kind), term, name), entry)
+
     def _same(self, value: Any, source: Path) -> Any:
         tracer().guard("is", source, value)
         return value
@@ -78,49 +99,57 @@ class Admission:
         kind = type(value)
         if isinstance(value, np.ndarray):
             return self._array(value, source)
-        if isinstance(value, _BY_IDENTITY):
-            return self._same(value, source)
-        if isinstance(value, type) and library.is_builtin_type(value):
+        if kind in (int, float, complex):
+            return self.number(value, source, variable_name(source))
+        if isinstance(value, _BY_IDENTITY) or (isinstance(value, type) and library.is_builtin_type(value)):
             return self._same(value, source)
         if isinstance(value, type | types.ModuleType):
-            trusted = value in (np, math)
-            return Foreign(self, self._same(value, source), self.root(value, source.label), trusted)
+            return Foreign(self._same(value, source), self.root(value, source.label), constants=value in (np, math))
         if library.provides(value) and not isinstance(value, Wrapper | Intrinsic):  # those take on a `__module__`
-            if isinstance(value, types.BuiltinMethodType):  # `np.add.reduce` is made anew each time
-                tracer().guard("equals", source, value)
-                return library.wrap(value)
-            return library.wrap(self._same(value, source))
+            # `np.add.reduce` is made anew each time.
+            tracer().guard("equals" if isinstance(value, types.BuiltinMethodType) else "is", source, value)
+            return library.wrap(value)
         if kind is types.FunctionType:
-            return Function(self, value, source)
+            return Function(value, source)
         if not isinstance(source, Constant):
             tracer().guard("type", source, kind)
-        if kind in _BY_VALUE or isinstance(value, np.dtype):
+        return self._data(value, source) if isinstance(value, _DATA) else self._object(value, source)
+
+    def _data(self, value: Any, source: Path) -> Any:
+        kind, choices = type(value), self.state.choices
+        is_text = kind in (str, bytes) and id(value) in choices.texts
+        if (is_text or series.is_list_of_numbers(value)) and id(value) not in choices.careful:
+            return series.Series(Known(value, source), variable_name(source), id(value))
+        if kind in (str, bytes):
+            self.state.strings.add(id(value))
+        if kind in (str, bytes, range) or isinstance(value, np.dtype):
             tracer().guard("equals", source, value)
             return value
-        if kind is int:
-            return scalars.entry_scalar(Known(value, source), variable_name(source))
-        if kind is float:
-            return PyFloat(self._arrays.scalar(dtypes.FLOAT64, source), Known(value, source))
-        if kind is complex:
-            return PyComplex(self._arrays.scalar(dtypes.COMPLEX128, source), Known(value, source))
         if isinstance(value, np.generic) and dtypes.supported(value.dtype):
-            return replace(self._arrays.scalar(value.dtype, source), base=source, entry_value=value)
+            scalar = self.arrays.scalar(value.dtype, source, variable_name(source))
+            return replace(scalar, base=source, entry_value=value)
         if kind is slice:
             return slice(*(self._part(value, source, name) for name in ("start", "stop", "step")))
+        if kind in (set, frozenset) and all(map(_is_key, value)):
+            tracer().guard("equals", source, frozenset(value))
+            return borrow(set(value), source, kind)
         if kind in (tuple, list, dict, OrderedDict) or is_named_tuple(kind):
             return self._container(value, source)
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return Foreign(value, source)
+        return _refused(value, source)
+
+    def _object(self, value: Any, source: Path) -> Any:
         if isinstance(value, Wrapper):
             return self._part(value, source, "__wrapped__")
         if isinstance(value, Intrinsic):
             return value.stand_in(functools.partial(self._part, value, source))
-        if kind is types.MethodType:
+        if type(value) is types.MethodType:
             return functools.partial(self._part(value, source, "__func__"), self._part(value, source, "__self__"))
-        if kind is functools.partial:
+        if type(value) is functools.partial:
             function, args, keywords = (self._part(value, source, name) for name in ("func", "args", "keywords"))
             return functools.partial(library.call, function, *args, **keywords)
-        if hasattr(kind, "__array__") or isinstance(value, int | float | complex | list | tuple | dict | set | str):
-            return Refused(value, source, f"`{source.label}` is a `{kind.__name__}`, which is not supported")
-        return Foreign(self, value, source)
+        return _refused(value, source) if hasattr(type(value), "__array__") else Foreign(value, source)
 
     def _part(self, value: Any, source: Path, name: str) -> Any:
         return self.admit(getattr(value, name), source.attribute(name, source.label))
@@ -131,7 +160,7 @@ class Admission:
             return Refused(value, source, f"`{source.label}` is a `{type(value).__name__}`, which has its own rules")
         if value.dtype.kind not in "biufc" or not dtypes.supported(value.dtype.newbyteorder("=")):
             return Refused(value, source, f"`{source.label}` has the dtype {value.dtype}, which is not supported")
-        return self._arrays.array(value, source)
+        return self.arrays.array(value, source)
 
     def _container(self, value: Any, source: Path) -> Any:
         if len(value) > MAX_ITEMS or id(value) in self._open:
@@ -141,7 +170,7 @@ class Admission:
         try:
             if isinstance(value, dict):
                 tracer().guard("keys", source, tuple(value))
-                if not all(isinstance(key, str | int | enum.Enum | types.NoneType) for key in value):
+                if not all(map(_is_key, value)):
                     raise Unsupported(f"`{source.label}` has a key that is not a string or an integer")
                 return borrow({k: self.admit(v, source.item(k)) for k, v in value.items()}, source, type(value))
             tracer().guard("length", source, len(value))
@@ -149,3 +178,11 @@ class Admission:
         finally:
             self._open.remove(id(value))
         return borrow(items, source, list) if isinstance(value, list) else tuple.__new__(type(value), items)
+
+
+def _is_key(value: Any) -> bool:
+    return all(map(_is_key, value)) if type(value) is tuple else isinstance(value, str | int | enum.Enum | None)
+
+
+def _refused(value: Any, source: Path) -> Refused:
+    return Refused(value, source, f"`{source.label}` is a `{type(value).__name__}`, which is not supported")

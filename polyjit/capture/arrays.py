@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -16,8 +16,9 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, ArrayArgument, Constant, ScalarArgument, Source, Term
-from polyjit.ir.sizes import AXES, ONE, Shape, size
+from polyjit.ir.sizes import AXES, ONE, Shape, Size, size
 from polyjit.ops.array import Array, from_node
+from polyjit.ops.scalars import Known
 from polyjit.ops.tracer import Storage, facts, tracer
 
 NDArray = np.ndarray[Any, Any]
@@ -29,9 +30,14 @@ TINY_ROWS = 64  # ...if there are at least this many rows to gain on
 @dataclass(eq=False)
 class _Admitted:
     real: NDArray
+    source: Term
     array: Array
     argument: ArrayArgument
-    converted: bool
+
+    @property
+    def is_copied(self) -> bool:
+        """Whether the compiled code gets a copy, because it cannot read the array as it is."""
+        return self.argument.source is not self.source
 
 
 class Arrays:
@@ -48,25 +54,30 @@ class Arrays:
         self.inputs.append(node)
         return node
 
-    def scalar(self, dtype: DType, source: Source | Constant) -> Array:
+    def scalar(self, dtype: DType, source: Term, name: str) -> Array:
         self.scalars.append(ScalarArgument(source, len(self.inputs)))
-        return from_node(self._input("scalar", variable_name(source), dtype))
+        return from_node(self._input("scalar", name, dtype))
+
+    def converted(self, entry: Known, name: str, length: Size) -> Array:
+        """A vector that each call makes anew from something that is no array. Nothing may write to it."""
+        tracer().guard("type", entry.term, np.ndarray)  # so that an error in making it counts as a miss
+        dtype = entry.value.dtype
+        argument = ArrayArgument(entry.term, dtype, (0,), (ONE,), written=False, input=len(self.inputs), flat=False)
+        storage = tracer().storage(self._input("input", name, dtype, (length,), (ONE,)), external=True)
+        array = Array(storage, sizes.identity_map(1), (length,), (ONE,), writeable=False)
+        self._admitted.append(_Admitted(entry.value, entry.term, array, argument))
+        return array
 
     def array(self, given: NDArray, source: Source | Constant) -> Array:
-        real, passed = given, source
-        converted = not (given.dtype.isnative and given.flags.aligned)
-        if converted:
-            tracer().guard("is", source.attribute("flags").attribute("aligned"), given.flags.aligned)
-            real = _native_copy(given)
-        term = Apply(_native_copy, (passed,)) if converted else passed
+        real, term = given, cast(Term, source)
+        if _needs_copy(given):
+            tracer().guard("is", Apply(_needs_copy, (source,)), True)
+            real, term = _native_copy(given), Apply(_native_copy, (source,))
         name, dtype, order = variable_name(source), real.dtype, _memory_order(real)
         shape = self._shape(real, source, order)
         strides = _strides(real, term, name, order)
-        if (
-            real.ndim > 1
-            and shape[order[-1]].constant
-            and real.strides[order[-2]] == real.strides[order[-1]] * real.shape[order[-1]]
-        ):
+        tiny = real.ndim > 1 and shape[order[-1]].constant
+        if tiny and real.strides[order[-2]] == real.strides[order[-1]] * real.shape[order[-1]]:
             facts().specialise(strides[order[-2]])  # rows of a tiny axis lie side by side
         in_order = tuple(strides[axis] for axis in order)
         overlap = next((o for o in self._choices.overlaps if len(self._admitted) in o.members), None)
@@ -88,7 +99,7 @@ class Arrays:
             )
         array = Array(storage, index, shape, strides, base=source, writeable=given.flags.writeable)
         argument = ArrayArgument(term, dtype, order, in_order, written=False, input=position, flat=flat)
-        self._admitted.append(_Admitted(given, array, argument, converted))
+        self._admitted.append(_Admitted(given, source, array, argument))
         return array
 
     def _shape(self, real: NDArray, source: Source | Constant, order: tuple[int, ...]) -> Shape:
@@ -106,9 +117,9 @@ class Arrays:
     def finish(self) -> tuple[tuple[ArrayArgument, ...], tuple[Node, ...]]:
         """The arguments, and the last version of each input that is written."""
         written = tuple(admitted.array.storage.written for admitted in self._admitted)
-        if any(written) and any(admitted.converted for admitted in self._admitted):
-            raise Unsupported("a byte-swapped or unaligned array is passed to a function that writes to an argument")
         overlaps = find_overlaps(written, *(admitted.real for admitted in self._admitted))
+        if any(written) and any(admitted.is_copied for admitted in self._admitted):
+            self._check_copies(written, overlaps)
         if overlaps != self._choices.overlaps:
             if any(len({self._admitted[k].real.dtype for k in o.members}) > 1 for o in overlaps):
                 self._guard_overlaps(written, overlaps)
@@ -124,9 +135,27 @@ class Arrays:
         storages: list[Storage] = list(dict.fromkeys(admitted.array.storage for admitted in self._admitted))
         return tuple(arguments), tuple(tracer().version(storage) for storage in storages if storage.written)
 
+    def _check_copies(self, written: tuple[bool, ...], overlaps: list[Overlap]) -> None:
+        """A copy can stand for an array that is written, or beside one, only if nothing else sees that memory."""
+        self._guard_overlaps(written, overlaps)
+        if any(self._admitted[k].is_copied for overlap in overlaps for k in overlap.members):
+            raise Unsupported("a byte-swapped or unaligned array overlaps an argument that is written")
+        for admitted in self._copied_back():
+            tracer().guard("is", Apply(_can_copy_back, (admitted.source,)), _can_copy_back(admitted.real))
+            if not _can_copy_back(admitted.real):
+                raise Unsupported("a byte-swapped or unaligned array with gaps between its rows is written")
+
+    def _copied_back(self) -> list[_Admitted]:
+        return [admitted for admitted in self._admitted if admitted.is_copied and admitted.array.storage.written]
+
+    def with_copies_back(self, result: Term) -> Term:
+        """The result, after the copies that were written have gone back into the caller's arrays."""
+        copies = [Apply(np.copyto, (admitted.source, admitted.argument.source)) for admitted in self._copied_back()]
+        return Apply(_last, (*copies, result)) if copies else result
+
     def _guard_overlaps(self, written: tuple[bool, ...], overlaps: list[Overlap]) -> None:
         """The compiled code checks only that separate inputs are apart."""
-        terms = (admitted.argument.source for admitted in self._admitted)
+        terms = (admitted.source for admitted in self._admitted)
         tracer().guard("equals", Apply(find_overlaps, (Constant(written), *terms)), overlaps)
 
 
@@ -134,6 +163,23 @@ def variable_name(source: Source | Constant) -> str:
     if source.label.isidentifier() or isinstance(source, Constant) or source.parent is None:
         return source.label
     return source.key if isinstance(source.key, str) else f"{variable_name(source.parent)}{source.key}"
+
+
+def _last(*values: Any) -> Any:
+    return values[-1]
+
+
+def _needs_copy(array: NDArray) -> bool:
+    odd_steps = any(stride % array.itemsize for stride, n in zip(array.strides, array.shape, strict=True) if n > 1)
+    return not (array.dtype.isnative and array.flags.aligned) or odd_steps
+
+
+def _can_copy_back(array: NDArray) -> bool:
+    """Whether an array is writeable, and `reshape` gives a view of it just where it does of its copy."""
+    flat = array.ndim < 2 or all(
+        a == b * n for a, b, n in zip(array.strides, array.strides[1:], array.shape[1:], strict=False)
+    )
+    return array.flags.writeable and (flat or array.flags.f_contiguous)
 
 
 def _native_copy(array: NDArray) -> NDArray:

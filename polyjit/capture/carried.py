@@ -18,6 +18,7 @@ from polyjit.capture.deferred import Deferred, Packed, Split
 from polyjit.capture.kinds import ArrayType, ScalarType, Type, UnionType
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import Size
+from polyjit.ops.array import Array
 from polyjit.ops.scalars import int_size, kind_of
 
 MAX_PERIOD = 4
@@ -30,6 +31,7 @@ class Plan:
         self.steps: dict[str, Size] = {}
         self.sources: dict[str, str] = {}  # for the others, the variable whose value each takes over
         self._irregular: set[str] = set()
+        self._still: dict[str, list[Array]] = {}  # the arrays in a container that no iteration replaces
         for name, value in initial.items():
             if isinstance(value, Deferred) or isinstance(kinds.type_of(value), ScalarType):
                 self.types[name] = kinds.type_of(value)
@@ -90,7 +92,8 @@ class Plan:
         for name in moving:
             if found.get(name, name) == name:
                 del self.sources[name]
-                self.types[name] = kinds.type_of(self.initial[name])
+                self._still[name] = _left_in_place(self.initial[name], final[name])
+                self.types[name] = self.type_of(name, self.initial[name])
         return True
 
     def learn_step(self, name: str, start: Any, final: Any, is_invariant: Callable[[Size], bool]) -> bool:
@@ -106,6 +109,9 @@ class Plan:
             return True
         return False
 
+    def type_of(self, name: str, value: Any) -> Type:
+        return kinds.type_of(value, self._still.get(name, ()))
+
     def learn_type(self, name: str, kind: Type) -> bool:
         """Whether a cell has to hold more than was thought."""
         old = self.types.get(name)
@@ -115,7 +121,7 @@ class Plan:
     def converts(self, name: str) -> bool:
         """Whether a variable's first value changes its type by going into the cell."""
         kind = self.types[name]
-        first = kinds.type_of(self.initial[name]) if name in self.initial else kind
+        first = self.type_of(name, self.initial[name]) if name in self.initial else kind
         return not isinstance(kind, UnionType) and not kinds.same_representation(first, kind)
 
     def check_arrays(self, name: str) -> None:
@@ -129,6 +135,15 @@ def _onward(value: Any) -> Any:
     while isinstance(value, Split) and value.onward is not None:
         value = value.side(value.onward)
     return value
+
+
+def _left_in_place(start: Any, final: Any) -> list[Array]:
+    """The arrays in a container that are at the same place in another."""
+    if (before := deferred.unpack(start)) is None:
+        return [start] if final is start and kinds.is_array(start) else []
+    if (after := deferred.unpack(final)) is None or after[0] != before[0]:
+        return []
+    return [array for pair in zip(before[1], after[1], strict=True) for array in _left_in_place(*pair)]
 
 
 def entry_value(value: Any) -> Any:

@@ -45,9 +45,9 @@ class Cell:
     def _copies(self, value: Any) -> list[Copy]:
         return []
 
-    def storages(self) -> Iterator[Storage]:
-        """The memory of the arrays in it."""
-        return (array.storage for array in arrays_in(self.load()))
+    def storages(self) -> list[Storage]:
+        """The memory that it has for arrays."""
+        return []
 
 
 def arrays_in(value: Any) -> list[Array]:
@@ -130,6 +130,9 @@ class ArrayCell(Cell):
     def _copies(self, value: Any) -> list[Copy]:
         return [(self.memory.storage, value.storage)]
 
+    def storages(self) -> list[Storage]:
+        return [self.memory.storage]
+
 
 class _FixedCell(Cell):
     type: Fixed
@@ -164,6 +167,9 @@ class _ContainerCell(Cell):
     def _copies(self, value: Any) -> list[Copy]:
         return [copy for cell, item in self._pairs(value) for copy in cell.copies(item)]
 
+    def storages(self) -> list[Storage]:
+        return [storage for cell in self._items for storage in cell.storages()]
+
 
 class _UnionCell(Cell):
     """A cell for each option, and a flag for each but the last."""
@@ -182,7 +188,10 @@ class _UnionCell(Cell):
         return value
 
     def _option(self, value: Any) -> Cell:
-        kind = kinds.type_of(value)
+        still = [
+            part.value for part in kinds.parts(self.type) if isinstance(part, Fixed) and kinds.is_array(part.value)
+        ]
+        kind = kinds.type_of(value, still)
         fitting = [cell for cell in self._options if _holds(cell.type, kind)]
         return next((cell for cell in fitting if kinds.same_representation(cell.type, kind)), fitting[0])
 
@@ -194,6 +203,9 @@ class _UnionCell(Cell):
 
     def _copies(self, value: Any) -> list[Copy]:
         return self._option(value).copies(value)
+
+    def storages(self) -> list[Storage]:
+        return [storage for cell in self._options for storage in cell.storages()]
 
 
 def _holds(option: Type, kind: Type) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from polyjit.capture.state import Borrowed
@@ -25,9 +25,10 @@ class Sealed:
         if (isinstance(self, dict) and key not in self) or self[key] is not value:
             self._refuse()
 
-    __delitem__ = __iadd__ = __imul__ = __ior__ = _refuse
+    __delitem__ = __iadd__ = __imul__ = __ior__ = __iand__ = __isub__ = __ixor__ = _refuse
     append = extend = insert = remove = reverse = sort = _refuse
     pop = popitem = clear = update = setdefault = _refuse
+    add = discard = difference_update = intersection_update = symmetric_difference_update = _refuse
 
 
 class SealedList(Sealed, list[Any]):
@@ -46,12 +47,26 @@ class BorrowedDict(SealedDict, Borrowed):
     pass
 
 
-def borrow(items: list[Any] | dict[Any, Any], source: Source | Constant, kind: type) -> Borrowed:
-    """A list or dict of the caller's, with stand-ins for its items."""
-    container = BorrowedList(items) if isinstance(items, list) else BorrowedDict(items)
+class BorrowedSet(Sealed, Borrowed, set[Any]):
+    pass
+
+
+def borrow(items: list[Any] | dict[Any, Any] | set[Any], source: Source | Constant, kind: type) -> Borrowed:
+    """A container of the caller's, with stand-ins for its items."""
+    container = {list: BorrowedList, dict: BorrowedDict, set: BorrowedSet}[type(items)](items)
+    assert isinstance(container, Sealed) and isinstance(container, Borrowed)
     container._source, container._type = source, kind
     container._reason = f"`{source.label}` belongs to the caller, and is changed"
     return container
+
+
+class Record:
+    """An object that is nothing but its class and its fields."""
+
+    _fields: dict[str, Any]
+
+    def _take_apart(self) -> tuple[Form, list[Any]]:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -60,14 +75,19 @@ class Form:
 
     kind: type
     keys: tuple[Hashable, ...]
+    record: Callable[[dict[Any, Any]], Record] | None = field(default=None, compare=False)
 
     def build(self, items: Iterable[Any]) -> Any:
-        if self.kind is dict:
-            return SealedDict(zip(self.keys, items, strict=True))
-        return SealedList(items) if self.kind is list else tuple.__new__(self.kind, items)
+        if self.kind is list:
+            return SealedList(items)
+        if issubclass(self.kind, tuple):
+            return tuple.__new__(self.kind, items)
+        return (self.record or SealedDict)(dict(zip(self.keys, items, strict=True)))
 
 
 def take_apart(value: Any) -> tuple[Form, list[Any]] | None:
+    if isinstance(value, Record):
+        return value._take_apart()
     kind = value._type if isinstance(value, Sealed) else type(value)
     if kind is dict:
         return Form(dict, tuple(value)), list(value.values())

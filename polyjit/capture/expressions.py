@@ -8,16 +8,19 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture import branches, conditions, deferred, library, syntax
+from polyjit.capture import branches, conditions, deferred, inspection, library, series, syntax
 from polyjit.capture.conditions import Truth, negated
 from polyjit.capture.containers import Form
 from polyjit.capture.deferred import Packed, Split, narrow, resolve
-from polyjit.capture.foreign import Foreign, identical
+from polyjit.capture.foreign import Object, identical
 from polyjit.capture.state import Frame
 from polyjit.errors import Unsupported
+from polyjit.ops import scalars
 from polyjit.ops.array import Array
-from polyjit.ops.scalars import PyBool, PyFloat, int_size, kind_of, truth
-from polyjit.ops.tracer import tracer
+from polyjit.ops.scalars import PyBool, PyFloat, PyScalar, int_size, kind_of, truth
+from polyjit.ops.tracer import TooLong, tracer
+
+MAX_COMPREHENSION = 8192
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -48,7 +51,11 @@ class Evaluator:
     def assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
             self.store(target.id, value)
-        elif isinstance(value, Packed) and value.form.kind is not dict and isinstance(target, ast.Tuple | ast.List):
+        elif (
+            isinstance(value, Packed)
+            and issubclass(value.form.kind, tuple | list)
+            and isinstance(target, ast.Tuple | ast.List)
+        ):
             starred = any(isinstance(part, ast.Starred) for part in target.elts)
             self._unpack(target.elts, list(value.get() if starred else value.items))
         elif split := deferred.undecided(value):
@@ -82,7 +89,7 @@ class Evaluator:
             raise Unsupported(f"`{name}` is assigned, and belongs to a module or an enclosing function")
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        if not isinstance(owner, Foreign):
+        if not isinstance(owner, Object) or name.startswith("__"):
             raise Unsupported(f"the attribute `{name}` is assigned")
         setattr(owner, name, value)
 
@@ -104,10 +111,10 @@ class Evaluator:
         return value
 
     def on_Attribute(self, node: ast.Attribute) -> Any:
-        return library.attribute(self.evaluate(node.value), node.attr)
+        return inspection.attribute(self.evaluate(node.value), node.attr)
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
-        return self.evaluate(node.value)[self.evaluate(node.slice)]
+        return series.subscript(self.evaluate(node.value), self.evaluate(node.slice))
 
     def on_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
@@ -197,30 +204,35 @@ class Evaluator:
 
         return chain(self.evaluate(node.left), 0)
 
-    def on_Call(self, node: ast.Call) -> Any:
-        function, args = self.evaluate(node.func), self._items(node.args)
+    def apply(self, function: Any, node: ast.Call) -> Any:
+        args = self._items(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs = dict(**kwargs, **(value if keyword.arg is None else {keyword.arg: value}))
         return library.call_lazily(function, *args, **kwargs)
 
-    def _comprehend(self, clauses: list[ast.comprehension], element: Callable[[Evaluator], Any]) -> Iterator[Any]:
+    def comprehend(self, node: Any, items: Any) -> Iterator[Any]:
+        """The elements of a comprehension, given its first iterable."""
+        clauses = node.generators
         inner = type(self)(self.frame.child(frozenset(syntax.assigned_names(clause.target for clause in clauses))))
 
         def run(depth: int, items: Any) -> Iterator[Any]:
             for item in items:
                 inner.assign(clauses[depth].target, item)
-                if all(map(inner.evaluate, clauses[depth].ifs)):
-                    if depth + 1 < len(clauses):
-                        yield from run(depth + 1, inner.evaluate(clauses[depth + 1].iter))
-                    else:
-                        yield element(inner)
+                if not all(map(inner.evaluate, clauses[depth].ifs)):
+                    continue
+                if depth + 1 < len(clauses):
+                    yield from run(depth + 1, _iterate(inner.evaluate(clauses[depth + 1].iter)))
+                elif isinstance(node, ast.DictComp):
+                    yield inner.evaluate(node.key), inner.evaluate(node.value)
+                else:
+                    yield inner.evaluate(node.elt)
 
-        return run(0, iter(self.evaluate(clauses[0].iter)))
+        return run(0, _iterate(items))
 
-    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> Iterator[Any]:
-        return self._comprehend(node.generators, lambda inner: inner.evaluate(node.elt))
+    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp) -> Iterator[Any]:
+        return self.comprehend(node, self.evaluate(node.generators[0].iter))
 
     def on_ListComp(self, node: ast.ListComp) -> list[Any]:
         return list(self.on_GeneratorExp(node))
@@ -229,9 +241,14 @@ class Evaluator:
         return set(self.on_GeneratorExp(node))
 
     def on_DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
-        return dict(
-            self._comprehend(node.generators, lambda inner: (inner.evaluate(node.key), inner.evaluate(node.value)))
-        )
+        return dict(self.on_GeneratorExp(node))
+
+
+def _iterate(items: Any) -> Iterator[Any]:
+    iterator: Iterator[Any] = iter(items)
+    if (count := operator.length_hint(iterator)) > MAX_COMPREHENSION:
+        raise TooLong(f"a comprehension would unroll over {count} items; the limit is {MAX_COMPREHENSION}")
+    return iterator
 
 
 def _operator(node: ast.AST) -> Any:
@@ -240,27 +257,33 @@ def _operator(node: ast.AST) -> Any:
 
 def _compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(comparison, ast.In | ast.NotIn):
-        if isinstance(right, Array):
-            found = truth(library.attribute(right == left, "any")())
-            return found if isinstance(comparison, ast.In) else negated(found)
-        return (left in right) == isinstance(comparison, ast.In)
+        found = _contains(right, left)
+        return found if isinstance(comparison, ast.In) else negated(found)
     if isinstance(comparison, ast.Is | ast.IsNot):
         if left is not right and _may_be_one_object(left, right):
             raise Unsupported("`is` compares values whose identity is not known when compiling")
         return identical(left, right) == isinstance(comparison, ast.Is)
     result = _operator(comparison)(left, right)
-    if (
-        isinstance(comparison, ast.Eq | ast.NotEq)
-        and isinstance(result, PyBool)
-        and kind_of(left) is kind_of(right) is int
-    ):
+    integers = kind_of(left) is kind_of(right) is int
+    if integers and isinstance(comparison, ast.Eq | ast.NotEq) and isinstance(result, PyBool):
         return conditions.equality(result, int_size(left) - int_size(right), isinstance(comparison, ast.Eq))
     return result
 
 
+def _contains(container: Any, item: Any) -> Truth:
+    if isinstance(container, Array):
+        return truth(inspection.attribute(container == item, "any")())
+    varies = isinstance(item, PyScalar | Array | series.Character) and scalars.known(item) is None
+    if varies and isinstance(container, tuple | list | set | frozenset | str):
+        options = sorted(container, key=repr) if isinstance(container, set | frozenset) else container
+        found: Truth = reduce(operator.or_, (option is item or truth(item == option) for option in options), False)
+        return found
+    return item in container
+
+
 def _may_be_one_object(a: Any, b: Any) -> bool:
     if isinstance(a, Array) and isinstance(b, Array):
-        return a.storage.external and b.storage.external
+        return (a.storage.external and b.storage.external) or a.storage in b.storage.twins
     return any(isinstance(x, PyBool) and isinstance(y, bool | PyBool) for x, y in ((a, b), (b, a)))
 
 

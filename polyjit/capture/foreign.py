@@ -1,31 +1,35 @@
-"""Read-only stand-ins for the caller's objects, classes and modules."""
+"""Stand-ins for the caller's objects, classes and modules. They can be read and called, and never changed."""
 
 from __future__ import annotations
 
+import collections
 import inspect
 import types
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from polyjit.capture.state import Borrowed
+from polyjit.capture.state import Borrowed, admission
 from polyjit.errors import Unsupported
+from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
-from polyjit.ops.array import Symbolic
+from polyjit.ops.conversion import Convertible
 from polyjit.ops.tracer import tracer
-
-if TYPE_CHECKING:
-    from polyjit.capture.admission import Admission
 
 _BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]
 _OTHERS = [
-    "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert", "call", "getitem", "setitem", "iter", "len", "contains",
-    "index", "int", "float", "repr", "format",
+    "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert", "call", "getitem", "setitem", "delitem", "iter", "len",
+    "contains", "index", "int", "float", "complex", "repr", "format",
 ]  # fmt: skip
-_PROTOCOL = [*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS]
+PROTOCOL = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS)]
+IN_PLACE = [f"__i{name}__" for name in _BINARY]
+
+RANDOM_HINT = "; `polyjit.random` has random numbers that compile"
+MISSING: Any = object()
+_FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 
 
-class Refused(Borrowed, Symbolic):
+class Refused(Borrowed, Convertible):
     """A value that we cannot work with. It may be passed along, or ignored."""
 
     _reason: str
@@ -36,52 +40,49 @@ class Refused(Borrowed, Symbolic):
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Unsupported(self._reason)
 
-    __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _refuse
+    __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _as_array = _refuse
 
 
-class Foreign(Borrowed, Symbolic):
-    """An object, class or module. Its attributes are admitted as they are read, and its methods interpreted."""
+class Object(Convertible):
+    """An object of a class that is written in Python, whose methods are interpreted."""
 
-    _admission: Admission
-    _value: Any
-    _source: Source | Constant
-    _constants: bool  # its numbers, such as `np.pi`, are not expected to change
-
-    def __init__(self, admission: Admission, value: Any, source: Source | Constant, constants: bool = False) -> None:
-        vars(self).update(_admission=admission, _value=value, _source=source, _type=type(value), _constants=constants)
+    _type: type
+    _label: str
 
     def __getattr__(self, name: str) -> Any:
-        value, path = self._value, self._source.attribute(name)
-        if not isinstance(value, types.ModuleType):
-            found = _class_attribute(self._type, name)
-            if isinstance(found, property):
-                owner = self._admission.root(self._type, self._type.__name__)
-                return self._admission.admit(found.fget, owner.attribute(name).attribute("fget", path.label))(self)
-            if _runs_code(value, name):
-                raise Unsupported(f"reading `{path.label}` runs code that cannot be followed")
-        if not hasattr(value, name):
-            tracer().guard("is", Apply(hasattr, (self._source, Constant(name))), False)
-            raise AttributeError(name)
-        found = getattr(value, name)
-        if isinstance(found, types.MethodType) and found.__self__ is value:
-            tracer().guard("is", Apply(_bound_to, (path, self._source)), True)
-            return partial(self._admission.admit(found.__func__, path.attribute("__func__", path.label)), self)
-        return self._admission.admit(found, path, literal=self._constants)
+        raise NotImplementedError
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if getattr(self, name, None) is not value or value is None:
-            raise Unsupported(f"`{self._source.label}.{name}` is assigned, which would change the caller's object")
+    def _member(self, name: str, classes: tuple[type, ...]) -> Any:
+        """An attribute that the first of these classes to have it gives to this object."""
+        owner = next((kind for kind in classes if name in vars(kind)), None)
+        if owner is None:
+            return MISSING
+        found = vars(owner)[name]
+        binds = hasattr(type(found), "__get__") and not isinstance(found, staticmethod)
+        if binds and not is_method(found) and not isinstance(found, property | classmethod):
+            raise Unsupported(f"reading `{self._label}.{name}` runs code that cannot be followed")
+        # From the class that the search starts at, so that an override that is added later is seen.
+        start = classes[0] if classes[0] is self._type else owner
+        admit, path = admission().admit, admission().root(start, start.__name__).attribute(name)
+        if isinstance(found, property):
+            return admit(found.fget, path.attribute("fget", path.label))(self)
+        if isinstance(found, classmethod):
+            return partial(admit(found.__func__, path.attribute("__func__", path.label)), class_of(self))
+        member = admit(getattr(start, name), path)
+        return partial(member, self) if binds else member
 
     def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        if name == "__call__" and isinstance(self._value, type):
-            return _construct(self._value, *args, **kwargs)
-        method = _class_attribute(self._type, name)
-        if not isinstance(method, types.FunctionType) and not hasattr(method, "__wrapped__"):
+        if not is_method(class_attribute(self._type, name)):
             verb = "called" if name == "__call__" else f"used with `{name}`"
-            hint = "; `polyjit.random` has random numbers that compile" if "random" in self._source.label else ""
-            raise Unsupported(f"`{self._source.label}` is {verb}, which is not supported{hint}")
-        owner = self._admission.root(self._type, self._type.__name__)
-        return self._admission.admit(method, owner.attribute(name))(self, *args, **kwargs)
+            hint = RANDOM_HINT if "random" in self._label else ""
+            raise Unsupported(f"`{self._label}` is {verb}, which is not supported{hint}")
+        return self._member(name, self._type.__mro__)(*args, **kwargs)
+
+    def _in_place(self, name: str, other: Any) -> Any:
+        return self._special(name, other) if hasattr(self._type, name) else NotImplemented
+
+    def _as_array(self, dtype: DType | None) -> NoReturn:
+        raise Unsupported(f"`{self._label}` is a `{self._type.__name__}`, and is used as an array")
 
     def __bool__(self) -> bool:
         for name in ("__bool__", "__len__"):
@@ -90,13 +91,94 @@ class Foreign(Borrowed, Symbolic):
         return True
 
     def __eq__(self, other: object) -> Any:
-        if _class_attribute(self._type, "__eq__") is not object.__eq__:
+        if class_attribute(self._type, "__eq__") is not object.__eq__:
             return self._special("__eq__", other)
         return identical(self, other)
 
+    def __ne__(self, other: object) -> Any:
+        if class_attribute(self._type, "__ne__") is not object.__ne__:
+            return self._special("__ne__", other)
+        return not self.__eq__(other)
+
     def __hash__(self) -> int:
+        if class_attribute(self._type, "__hash__") is not object.__hash__:
+            raise Unsupported(f"`{self._label}` is used as a key, and has a hash of its own")
+        return id(self)
+
+
+class Foreign(Borrowed, Object):
+    """An object, class or module of the caller's. Its attributes are admitted as they are read."""
+
+    _value: Any
+    _source: Source | Constant
+    _constants: bool  # its numbers, such as `np.pi`, are not expected to change
+
+    def __init__(self, value: Any, source: Source | Constant, constants: bool = False) -> None:
+        vars(self).update(_value=value, _source=source, _type=type(value), _label=source.label, _constants=constants)
+
+    def __getattr__(self, name: str) -> Any:
+        value, path = self._value, self._source.attribute(name)
+        if not isinstance(value, types.ModuleType):
+            if isinstance(class_attribute(self._type, name), property):
+                return self._member(name, self._type.__mro__)
+            if _runs_code(value, name):
+                raise Unsupported(f"reading `{path.label}` runs code that cannot be followed")
+        if not hasattr(value, name):
+            tracer().guard("is", Apply(hasattr, (self._source, Constant(name))), False)
+            raise AttributeError(f"`{self._label}` has no attribute `{name}`")
+        found = getattr(value, name)
+        if isinstance(found, types.MethodType) and found.__self__ is value:
+            tracer().guard("is", Apply(_bound_to, (path, self._source)), True)
+            return partial(admission().admit(found.__func__, path.attribute("__func__", path.label)), self)
+        return admission().admit(found, path, literal=self._constants)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # `self.w -= step` updates the array, and then puts the same array back.
+        plain = class_attribute(self._type, "__setattr__") in (object.__setattr__, types.SimpleNamespace.__setattr__)
+        if not plain or isinstance(class_attribute(self._type, name), property) or not self._has(name, value):
+            raise Unsupported(f"`{self._label}.{name}` is assigned, which would change the caller's object")
+
+    def _has(self, name: str, value: Any) -> bool:
+        try:
+            return self.__getattr__(name) is value
+        except AttributeError:
+            return False
+
+    def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if name == "__call__" and isinstance(self._value, type):
+            return admission().construct(self._value, args, kwargs)
+        if isinstance(self._value, tuple) and class_attribute(self._type, name) is vars(tuple).get(name, MISSING):
+            tracer().guard("length", self._source, len(self._value))
+            items = tuple(admission().admit(item, self._source.item(k)) for k, item in enumerate(self._value))
+            return getattr(items, name)(*args)
+        return super()._special(name, *args, **kwargs)
+
+    def __hash__(self) -> int:
+        if not isinstance(self._value, type):
+            super().__hash__()  # refuses a class with a hash of its own
         tracer().guard("is", self._source, self._value)
         return id(self._value)
+
+
+class Super:
+    """`super()`."""
+
+    def __init__(self, kind: Foreign, instance: Any) -> None:
+        if not isinstance(instance, Object) or kind._value not in instance._type.__mro__:
+            raise Unsupported("`super` is supported only in the methods of an instance")
+        order = instance._type.__mro__
+        self._instance, self._classes = instance, order[order.index(kind._value) + 1 :]
+
+    def attribute(self, name: str) -> Any:
+        if name == "__init__" and not any(name in vars(kind) for kind in self._classes[:-1]):
+            return lambda: None
+        if (member := self._instance._member(name, self._classes)) is MISSING:
+            raise AttributeError(f"`super()` has no attribute `{name}`")
+        return member
+
+
+def class_of(value: Object) -> Any:
+    return admission().admit(value._type, admission().root(value._type, value._type.__name__))
 
 
 def identical(a: Any, b: Any) -> bool:
@@ -122,44 +204,32 @@ def is_named_tuple(kind: type) -> bool:
     return not any(isinstance(member, behaviour) for name, member in vars(kind).items() if name not in generated)
 
 
-def _construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
-    if not is_named_tuple(kind):
-        raise Unsupported(f"an object of the class `{kind.__name__}` is created")
-    return kind(*args, **kwargs)
-
-
-def _class_attribute(kind: type, name: str) -> Any:
+def class_attribute(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+
+
+def is_method(member: Any) -> bool:
+    return isinstance(member, types.FunctionType) or hasattr(member, "__wrapped__")
 
 
 def _runs_code(value: Any, name: str) -> bool:
     """Whether getting this attribute may do more than look it up."""
-    if isinstance(_class_attribute(type(value), "__getattribute__"), types.FunctionType):
+    if isinstance(class_attribute(type(value), "__getattribute__"), types.FunctionType):
         return True
-    missing = object()
-    found = inspect.getattr_static(value, name, missing)
-    if found is missing:
+    found = inspect.getattr_static(value, name, MISSING)
+    if found is MISSING:
         return hasattr(type(value), "__getattr__")
-    plain = (
-        types.FunctionType,
-        staticmethod,
-        classmethod,
-        types.MemberDescriptorType,
-        types.BuiltinFunctionType,
-    )
-    inherited = found is _class_attribute(value if isinstance(value, type) else type(value), name)
-    return (
-        inherited
-        and hasattr(type(found), "__get__")
-        and not isinstance(found, plain)
-        and not hasattr(found, "__wrapped__")
-    )
+    plain = (staticmethod, classmethod, types.MemberDescriptorType, types.BuiltinFunctionType, _FIELD)
+    inherited = found is class_attribute(value if isinstance(value, type) else type(value), name)
+    return inherited and hasattr(type(found), "__get__") and not isinstance(found, plain) and not is_method(found)
 
 
-def _delegate(name: str) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: self._special(name, *args, **kwargs)
+def _delegate(method: str, name: str) -> Callable[..., Any]:
+    return lambda self, /, *args, **kwargs: getattr(type(self), method)(self, name, *args, **kwargs)
 
 
-for _name in _PROTOCOL:
-    setattr(Foreign, f"__{_name}__", _delegate(f"__{_name}__"))
-    setattr(Refused, f"__{_name}__", Refused._refuse)
+for _name in PROTOCOL:
+    setattr(Object, _name, _delegate("_special", _name))
+    setattr(Refused, _name, Refused._refuse)
+for _name in IN_PLACE:
+    setattr(Object, _name, _delegate("_in_place", _name))

@@ -5,18 +5,16 @@ from __future__ import annotations
 import inspect
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
-from polyjit.capture import native, source
+from polyjit.capture import native, source, syntax
 from polyjit.capture.deferred import Callee
-from polyjit.capture.state import Borrowed, Frame
+from polyjit.capture.state import Borrowed, Frame, admission, current
 from polyjit.capture.statements import Interpreter
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
 from polyjit.ops.tracer import tracer
-
-if TYPE_CHECKING:
-    from polyjit.capture.admission import Admission
 
 
 class Wrapper:
@@ -36,40 +34,40 @@ class Intrinsic:
 class Function(Borrowed, Callee):
     _source: Source | Constant
 
-    def __init__(self, admission: Admission, function: types.FunctionType, path: Source | Constant) -> None:
-        self._admission, self._function = admission, function
-        self._source, self._type = path, types.FunctionType
+    def __init__(self, function: types.FunctionType, path: Source | Constant) -> None:
+        self._function, self._source, self._type = function, path, types.FunctionType
         # By its code and not its identity, so that a closure that is made anew for each call is one variant.
         tracer().guard("is", path.attribute("__code__", f"the code of {path.label}"), function.__code__)
         if isinstance(path, Source):
             tracer().guard("is", path.attribute("__globals__"), function.__globals__)
 
     def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
-        code, state = self._function.__code__, self._admission.state
-        if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-            raise Unsupported(f"`{code.co_name}` is a generator or a coroutine")
+        code = self._function.__code__
+        if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise Unsupported(f"`{code.co_name}` is a coroutine")
         definition = source.definition_of(code, self._function.__globals__)
         if definition is None:
-            state.ran_natively = True
-            return native.run(self._function, self._outside, self._default, args, kwargs)
-        module = Frame(state, code.co_filename, frozenset(), None, self._outside)
-        return Interpreter(module).call(definition, self._default, args, kwargs)
+            current().ran_natively = True
+            return native.run(self._function, self._outside, partial(self._default, None), args, kwargs)
+        module = Frame(current(), code.co_filename, frozenset(), None, self._outside)
+        return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self._admission.admit(getattr(self._function, name), self._source.attribute(name))
+        return admission().admit(getattr(self._function, name), self._source.attribute(name))
 
     def _outside(self, name: str) -> Any:
         function = self._function
         if name not in function.__code__.co_freevars:
-            return self._admission.lookup(function.__globals__, name)
+            return admission().lookup(function.__globals__, name)
         position = function.__code__.co_freevars.index(name)
         path = self._source.attribute("__closure__").item(position).attribute("cell_contents", name)
-        return self._admission.admit((function.__closure__ or ())[position].cell_contents, path)
+        return admission().admit((function.__closure__ or ())[position].cell_contents, path)
 
-    def _default(self, key: int | str, name: str) -> Any:
+    def _default(self, definition: source.Definition | None, key: int | str, name: str) -> Any:
         attribute = "__defaults__" if isinstance(key, int) else "__kwdefaults__"
         defaults, path = getattr(self._function, attribute), self._source.attribute(attribute)
         tracer().guard("length", path, len(defaults))
-        return self._admission.admit(defaults[key], path.item(key, name), literal=True)
+        literal = definition is not None and syntax.has_literal_default(definition.args, key)
+        return admission().admit(defaults[key], path.item(key, name), literal=literal)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -68,11 +69,14 @@ def is_array(value: Any) -> bool:
     return isinstance(value, Array) and not value.scalar
 
 
-def type_of(value: Any) -> Type:
+def type_of(value: Any, still: Sequence[Array] = ()) -> Type:
+    """The arrays that are `still` are taken as themselves, and not as some array of their type."""
+    if any(value is array for array in still):
+        return Fixed(value)
     if isinstance(value, Stored):
         return value.cell.type
     if isinstance(value, Split):
-        return reduce(join, map(type_of, deferred.alternatives(value)))
+        return reduce(join, (type_of(alternative, still) for alternative in deferred.alternatives(value)))
     if (kind := kind_of(value)) is not None:
         return _python_type(value, kind)
     if is_array(value):
@@ -80,7 +84,7 @@ def type_of(value: Any) -> Type:
     if isinstance(value, np.number | np.bool_ | Array):
         return ScalarType(value.dtype, python=False)
     if (parts := deferred.unpack(value)) is not None:
-        return ContainerType(parts[0], tuple(map(type_of, parts[1])))
+        return ContainerType(parts[0], tuple(type_of(item, still) for item in parts[1]))
     return Fixed(value)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
@@ -9,18 +10,16 @@ import operator
 import types
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture import kinds, sequences
-from polyjit.capture.containers import Sealed
+from polyjit.capture import kinds, sequences, series
 from polyjit.capture.deferred import Callee, Split, resolve
-from polyjit.capture.foreign import Foreign
-from polyjit.capture.state import Borrowed
+from polyjit.capture.foreign import RANDOM_HINT, Object
 from polyjit.errors import Unsupported
-from polyjit.ops import lookup, python, registry, scalars
-from polyjit.ops.array import Symbolic
+from polyjit.ops import lookup, primitives, python, registry, scalars
+from polyjit.ops.array import Array
 from polyjit.ops.conversion import is_symbolic
 from polyjit.ops.scalars import PyBool
 
@@ -30,7 +29,7 @@ _OPERATORS = [
 ]  # fmt: skip
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
-    *(abs, pow, sum, all, any, sorted, iter, next, callable, repr, format, ord, chr, functools.reduce),
+    *(abs, pow, sum, all, any, sorted, iter, next, repr, format, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, math.factorial, math.comb, math.gcd, math.isqrt),
 }
@@ -40,6 +39,19 @@ _NATIVE_TYPES: set[type] = {
 }
 _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
 
+D = TypeVar("D", bound=Callable[..., Any])
+_OWN: dict[Any, Callable[..., Any]] = {}
+
+
+def defines(*functions: Any) -> Callable[[D], D]:
+    """For the functions that have to know the interpreter's own stand-ins. NumPy's are in `polyjit.ops`."""
+
+    def register(definition: D) -> D:
+        _OWN.update(dict.fromkeys(functions, definition))
+        return definition
+
+    return register
+
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Types stay themselves, because they are also dtypes and operands of `isinstance`. So calls come by here."""
@@ -48,6 +60,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The result may be deferred."""
+    if type(function) is partial:
+        inner = (function.func, *function.args) if function.func is not call else function.args
+        return call_lazily(*inner, *args, **function.keywords | kwargs)
     if not isinstance(function, type):
         return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
     if function in _NATIVE_TYPES:
@@ -60,7 +75,7 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     definition = _definition(function)
     if definition is None:
-        hint = "; `polyjit.random` has random numbers that compile" if "random" in _name(function) else ""
+        hint = RANDOM_HINT if "random" in _name(function) else ""
         raise Unsupported(f"`{_name(function)}` is not supported{hint}")
     if _on_constants(function, args, kwargs):
         return function(*args, **kwargs)
@@ -103,7 +118,7 @@ def provides(value: Any) -> bool:
     """Whether this is a library's function, which we either define or refuse by name, and never look into."""
     if isinstance(value, np.ufunc | types.BuiltinFunctionType):
         return True
-    if isinstance(value, types.FunctionType) and value in registry.FUNCTIONS:
+    if isinstance(value, types.FunctionType) and (value in registry.FUNCTIONS or value in _OWN):
         return True
     package = str(getattr(value, "__module__", "")).partition(".")[0]
     return callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")
@@ -134,62 +149,6 @@ def wrap(function: Any) -> Builtin:
 _wrap_once = cache(Builtin)
 
 
-def type_of(value: Any, /) -> type:
-    if isinstance(value, Borrowed | Sealed):
-        return value._type
-    if isinstance(value, Builtin):
-        return type(value.function)
-    if (callable(value) and not isinstance(value, type)) or isinstance(value, sequences.Indexed):
-        raise Unsupported("the type of a function or an iterator is asked for")
-    return python.python_type(value)
-
-
-def _type(value: Any, /) -> type:
-    kind = type_of(value)
-    if not is_builtin_type(kind):
-        raise Unsupported(f"`type` is called on a `{kind.__name__}`; `isinstance` is supported")
-    return kind
-
-
-def _isinstance(value: Any, classes: Any, /) -> bool:
-    if isinstance(classes, tuple):
-        return any(_isinstance(value, kind) for kind in classes)
-    return issubclass(type_of(value), classes._value if isinstance(classes, Foreign) else classes)
-
-
-def attribute(value: Any, name: str) -> Any:
-    """`value.name`, short of the private names that lead behind our stand-ins."""
-    if isinstance(value, Foreign) and not name.startswith("__"):
-        return value.__getattr__(name)
-    if isinstance(value, Symbolic) and not isinstance(value, Borrowed):
-        if not hasattr(python.python_type(value), name):
-            raise AttributeError(name)
-        if name not in ("dtype", "ndim", "start", "stop", "step"):
-            return value.__getattr__(name)  # type: ignore[attr-defined]
-    elif (
-        (name.startswith("_") and not (isinstance(value, tuple) and not name.startswith("__")))
-        or name in ("tofile", "dump")
-        or (isinstance(value, type) and value not in (dict, str, itertools.chain))
-    ):
-        raise Unsupported(f"the attribute `{name}` is not supported")
-    return getattr(value, name)
-
-
-def _getattr(value: Any, name: str, /, *default: Any) -> Any:
-    try:
-        return attribute(value, name)
-    except AttributeError:
-        if default:
-            return default[0]
-        raise
-
-
-def _hasattr(value: Any, name: str, /) -> bool:
-    if not isinstance(value, Foreign):
-        return hasattr(type_of(value), name)
-    return _getattr(value, name, _hasattr) is not _hasattr
-
-
 def _extreme(largest: bool, /, *args: Any, key: Any = None, **default: Any) -> Any:
     items = list(args[0] if len(args) == 1 else args)
     keyed = None if key is None else partial(call, key)
@@ -211,30 +170,39 @@ def _float_meets_integer(a: Any, b: Any) -> bool:
     return kinds.common(first, second) is None and not {first.dtype.kind, second.dtype.kind}.isdisjoint("iu")
 
 
+@defines(len)
 def _length(value: Any, /) -> Any:
-    return value._special("__len__") if isinstance(value, Foreign) else python.length(value)
+    series.prefer_symbolic(value)
+    if isinstance(value, series.Series):
+        return scalars.python_int(value._length)
+    return value._special("__len__") if isinstance(value, Object) else python.length(value)
 
 
+@defines(partial)
+def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return partial(call, function, *args, **kwargs)
+
+
+@defines(copy.copy, copy.deepcopy)
+def _copy(value: Any, /) -> Any:
+    if not isinstance(value, Array):
+        raise Unsupported("`copy.copy` and `copy.deepcopy` are supported only for arrays")
+    return value if value.scalar else primitives.copy(value)
+
+
+@defines(np.errstate)
 class ErrorState:
-    """`np.errstate`. Compiled code reports no floating-point errors, which is what "ignore" asks for."""
+    """Compiled code reports no floating-point errors, which is what "ignore" asks for."""
 
     def __init__(self, **modes: Any) -> None:
         for name, mode in modes.items():
             registry.only(name, scalars.fixed(mode), "ignore", "warn")
 
 
-_OWN: dict[Any, Callable[..., Any]] = {
-    type: _type,
-    isinstance: _isinstance,
-    getattr: _getattr,
-    hasattr: _hasattr,
-    len: _length,
-    max: partial(_extreme, True),
-    min: partial(_extreme, False),
-    range: sequences.make_range,
-    enumerate: sequences.enumerated,
-    zip: sequences.zipped,
-    reversed: sequences.backwards,
-    partial: lambda function, /, *args, **kwargs: partial(call, function, *args, **kwargs),
-    np.errstate: ErrorState,
-}
+defines(max)(partial(_extreme, True))
+defines(min)(partial(_extreme, False))
+defines(ord)(series.code_of)
+defines(range)(sequences.make_range)
+defines(enumerate)(sequences.enumerated)
+defines(zip)(sequences.zipped)
+defines(reversed)(sequences.backwards)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from polyjit.capture import branches, sequences, syntax
 from polyjit.capture.conditions import Truth, negated
 from polyjit.capture.rolling import Course, Loop, first_iteration
+from polyjit.capture.sequences import SHORT_LOOP
 from polyjit.capture.state import HALTED, LEAVING, RETURNED, Frame, Restart
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import Size
@@ -20,8 +21,7 @@ from polyjit.ops.tracer import Aliased, TooLong, facts, tracer
 if TYPE_CHECKING:
     from polyjit.capture.statements import Interpreter
 
-SHORT_LOOP = 8  # a constant number of iterations up to this unrolls, so that they fuse...
-MAX_COPIES = 32  # ...unless the short loops around have copied the body too often already
+MAX_COPIES = 32  # of a body, by the short loops around it
 MAX_SECOND_CHOICE = 256  # iterations of a loop that is unrolled only because it could not stay one
 
 

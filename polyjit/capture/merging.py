@@ -137,7 +137,7 @@ class Merger:
     def _merge(self, test: PyBool, sides: list[Ending], values: list[Any], name: str, onward: bool | None) -> Any:
         first, second = map(deferred.unpack, values)
         both_old = all(map(Ending.outlives, sides, values))
-        if first and second and first[0] == second[0] and not (both_old and first[0].kind in (list, dict)):
+        if first and second and first[0] == second[0] and (issubclass(first[0].kind, tuple) or not both_old):
             pairs = zip(first[1], second[1], strict=True)
             return deferred.pack(first[0], [self.merge(test, sides, list(pair), name, onward) for pair in pairs])
         kind = kinds.common(*map(Ending.type_of, sides, values))

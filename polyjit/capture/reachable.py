@@ -9,10 +9,13 @@ from functools import partial
 from types import BuiltinMethodType, GeneratorType
 from typing import Any
 
+from polyjit.capture.containers import Record
 from polyjit.capture.deferred import Packed, Split
 from polyjit.capture.sequences import Indexed
+from polyjit.capture.series import Character
 from polyjit.capture.state import Borrowed, Frame
 from polyjit.errors import Unsupported
+from polyjit.ops.array import Symbolic
 from polyjit.ops.conversion import Range
 
 
@@ -28,6 +31,10 @@ def parts(value: Any) -> list[Any]:
     match value:
         case Borrowed():
             return []
+        case Record():
+            return [value._fields]
+        case Character():
+            return [value._code]
         case Frame():
             return [value.variables, value.parent]
         case dict():
@@ -66,7 +73,7 @@ def _can_advance(value: Any) -> bool:
         return not (value.used_up or value.again)
     if isinstance(value, GeneratorType):
         return value.gi_frame is not None
-    return isinstance(value, Iterator) and not isinstance(value, Borrowed) and operator.length_hint(value, 1) > 0
+    return isinstance(value, Iterator) and not isinstance(value, Symbolic) and operator.length_hint(value, 1) > 0
 
 
 @contextmanager

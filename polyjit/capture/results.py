@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import cells, deferred, merging
+from polyjit.capture import cells, deferred, instances, merging
 from polyjit.capture.deferred import Packed, Split, resolve
 from polyjit.capture.library import Builtin
 from polyjit.capture.state import Borrowed
@@ -128,6 +128,8 @@ class _Builder:
             )
         if form.kind is list:
             return Apply(_list, items)
+        if form.record:
+            return Apply(partial(instances.create, form.kind, form.keys), items)
         plain = layout.tuple_term(items)
         return plain if form.kind is tuple else Apply(partial(tuple.__new__, form.kind), (plain,))
 

@@ -187,7 +187,7 @@ class Loop:
             if name not in plan.sources and value is not NOTHING:
                 first = tracer().recall(start[name]) if isinstance(start.get(name), Stored) else start.get(name)
                 learnt |= plan.learn_step(name, first, value, is_invariant)
-                learnt |= self._learn_type(name, kinds.type_of(value), endings)
+                learnt |= self._learn_type(name, plan.type_of(name, value), endings)
         if learnt:
             raise _Learnt
 

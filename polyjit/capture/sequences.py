@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from polyjit.capture import series
+from polyjit.capture.series import Series
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Size, size
@@ -15,6 +17,8 @@ from polyjit.ops.array import Array
 from polyjit.ops.conversion import Range, as_size
 from polyjit.ops.scalars import python_int
 from polyjit.ops.tracer import facts
+
+SHORT_LOOP = 8  # a constant number of iterations up to this unrolls, so that they fuse
 
 
 @dataclass(eq=False)
@@ -57,6 +61,9 @@ def indexed(value: Any) -> Indexed | None:
         return value.take()
     if isinstance(value, Array) and value.ndim:
         return Indexed(ZERO, value.sizes[0], lambda k: value[python_int(k)])
+    series.prefer_symbolic(value)
+    if isinstance(value, Series) and _can_roll(value):
+        return Indexed(ZERO, value._length, lambda k: value[python_int(k)])
     if isinstance(value, range):
         value = Range(size(value.start), size(value.stop), value.step)
     if not isinstance(value, Range):
@@ -84,7 +91,17 @@ def make_range(*args: Any) -> Any:
 
 
 def _can_roll(value: Any) -> bool:
+    series.prefer_symbolic(value)
+    if isinstance(value, Series):
+        # A few coefficients are better unrolled, so that their terms fuse. Integers are more often tokens.
+        return not value._holds_floats() or facts().at_least(value._length, SHORT_LOOP + 1)
     return isinstance(value, Indexed | Range | range) or (isinstance(value, Array) and value.ndim > 0)
+
+
+def length_of(value: Any) -> Size | None:
+    """The length of what a loop could stay a loop over. Uses up no iterator."""
+    items = value if isinstance(value, Indexed) else indexed(value)
+    return None if items is None else items.length
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from polyjit.capture import library, results
 from polyjit.capture.admission import Admission
 from polyjit.capture.arrays import Arrays
-from polyjit.capture.state import Choices, Restart, State
+from polyjit.capture.state import Choices, Restart, State, admitting
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
@@ -45,43 +45,44 @@ def capture(
     """Has no effect on the user's data. An exception other than `Unsupported` is one that NumPy should raise too."""
     choices = Choices()
     while True:
-        with tracing() as tracer, np.errstate(all="ignore"):
+        state = State(choices)
+        door = Admission(state, Arrays(choices, tiny_axes))
+        with tracing() as tracer, admitting(door), np.errstate(all="ignore"):
             try:
-                return _attempt(tracer, function, args, kwargs, choices, tiny_axes, rewrite)
+                return _attempt(tracer, door, function, args, kwargs, rewrite)
             except Restart:
                 continue
             except RecursionError:
-                return Refusal(_located(Unsupported("the program nests too deeply"), tracer), tuple(tracer.facts.steps))
-            except Unsupported as error:
-                if isinstance(error, Aliased) and not choices.careful.issuperset(error.sites):
-                    choices.careful |= error.sites
+                return _refusal(Unsupported("the program nests too deeply"), tracer)
+            except Exception as error:
+                suspects = error.sites if isinstance(error, Aliased) else frozenset()
+                if untried := (suspects - choices.careful) or (state.guesses - choices.careful):
+                    choices.careful |= untried
                     continue
+                if not isinstance(error, Unsupported):
+                    raise
                 # Where unrolling was only the second choice, what stopped the first is the better reason.
                 first = next(iter(choices.unrolled.values()), error) if isinstance(error, TooLong) else error
-                return Refusal(_located(first, tracer), tuple(tracer.facts.steps))
+                return _refusal(first, tracer)
 
 
-def _located(error: Unsupported, tracer: Tracer) -> Unsupported:
+def _refusal(error: Unsupported, tracer: Tracer) -> Refusal:
     error.where = error.where or tracer.where
-    return error
+    return Refusal(error, tuple(tracer.facts.steps))
 
 
 def _attempt(
     tracer: Tracer,
+    door: Admission,
     function: Any,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    choices: Choices,
-    tiny_axes: bool,
     rewrite: Rewrite | None,
 ) -> Captured:
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is not None:
         tracer.where = (code.co_filename, code.co_firstlineno)
-    arrays = Arrays(choices, tiny_axes)
-    state = State(choices)
-    admission = Admission(state, arrays)
-    admit = admission.admit
+    admit, arrays = door.admit, door.arrays
     callee = admit(function, Constant(function, "the function"))
 
     positional, named = Source("args", label="the arguments"), Source("kwargs", label="the keyword arguments")
@@ -99,10 +100,11 @@ def _attempt(
     name = getattr(function, "__name__", type(function).__name__)
     graph = Graph(name, tuple(arrays.inputs), tuple(tracer.scopes[0].nodes), returned.outputs, updates)
     if rewrite:
-        graph = rewrite(graph, lambda part: admit(part, admission.root(part, "a rule")))
+        graph = rewrite(graph, lambda part: admit(part, door.root(part, "a rule")))
         graph, (arguments, _) = replace(graph, inputs=tuple(arrays.inputs)), arrays.finish()  # rules read globals too
-    interface = Interface(tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, returned.term)
-    return Captured(graph, interface, tracer.facts.normal, "proxies" if state.ran_natively else "source")
+    result = arrays.with_copies_back(returned.term)
+    interface = Interface(tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, result)
+    return Captured(graph, interface, tracer.facts.normal, "proxies" if door.state.ran_natively else "source")
 
 
 def _parameter_names(function: Any) -> list[str]:

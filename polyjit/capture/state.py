@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Term
+
+if TYPE_CHECKING:
+    from polyjit.capture.admission import Admission
 
 MAX_CALL_DEPTH = 48
 
@@ -33,6 +38,7 @@ class Choices:
     unrolled: dict[ast.AST, Unsupported] = field(default_factory=dict)  # loops that could not stay rolled, and why
     kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their iteration
     careful: set[Hashable] = field(default_factory=set)  # sites where a shortcut has turned out to matter
+    texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
     overlaps: list[Overlap] = field(default_factory=list)
 
     def retreat(self, sites: Iterable[Hashable]) -> None:
@@ -55,7 +61,29 @@ class State:
     choices: Choices
     frames: list[Frame] = field(default_factory=list)
     copies: int = 1  # how many times the short loops around the current statement repeat it
+    guesses: set[Hashable] = field(default_factory=set)  # sites to retreat from if capture fails for any reason
+    strings: set[int] = field(default_factory=set)  # those of the caller's that were admitted by value
     ran_natively: bool = False
+
+
+_admission: ContextVar[Admission] = ContextVar("admission")
+
+
+def admission() -> Admission:
+    return _admission.get()
+
+
+def current() -> State:
+    return _admission.get().state
+
+
+@contextmanager
+def admitting(door: Admission) -> Iterator[None]:
+    token = _admission.set(door)
+    try:
+        yield
+    finally:
+        _admission.reset(token)
 
 
 @dataclass(eq=False)
@@ -82,6 +110,16 @@ class Frame:
         if name not in owner.variables:
             raise UnboundLocalError(f"cannot access local variable `{name}` where it is not associated with a value")
         return owner.variables[name]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if len(self.state.frames) >= MAX_CALL_DEPTH:
+            raise Unsupported(f"calls nest more than {MAX_CALL_DEPTH} deep")
+        self.state.frames.append(self)
+        try:
+            yield
+        finally:
+            self.state.frames.pop()
 
     def reset(self, variables: dict[str, Any]) -> None:
         self.variables.clear()

@@ -7,6 +7,7 @@ the end of a branch like any others, and the statements after it run under the c
 from __future__ import annotations
 
 import ast
+import importlib.util
 import inspect
 import operator
 import sys
@@ -15,13 +16,14 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from polyjit.capture import branches, library, loops, syntax
+from polyjit.capture import branches, folds, generators, inspection, library, loops, patterns, syntax
 from polyjit.capture.conditions import negated
 from polyjit.capture.deferred import Callee, resolve
 from polyjit.capture.expressions import OPERATORS, Evaluator
+from polyjit.capture.foreign import Super
 from polyjit.capture.reachable import Holder
 from polyjit.capture.source import Definition
-from polyjit.capture.state import HALTED, LEAVING, MAX_CALL_DEPTH, RESULT, RETURNED, RUNNING
+from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, admission
 from polyjit.errors import Unsupported
 from polyjit.ops.scalars import PyBool
 from polyjit.ops.tracer import tracer
@@ -32,9 +34,6 @@ Defaults = Callable[[int | str, str], Any]
 class Interpreter(Evaluator):
     def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call a function that was defined in this frame. The result may be deferred."""
-        frames = self.frame.state.frames
-        if len(frames) >= MAX_CALL_DEPTH:
-            raise Unsupported(f"calls nest more than {MAX_CALL_DEPTH} deep")
         signature = syntax.signature(definition.args)
         bound = signature.bind(*args, **kwargs).arguments
         callee = Interpreter(self.frame.child(syntax.local_names(definition)))
@@ -46,12 +45,21 @@ class Interpreter(Evaluator):
             else:
                 callee.store(name, default(parameter.default, name))
         callee.frame.variables.update(RUNNING)
-        frames.append(callee.frame)
-        try:
+        if syntax.is_generator(definition):
+            return generators.generate(callee, syntax.body_of(definition))
+        with callee.frame.running():
             callee.run(syntax.body_of(definition))
-        finally:
-            frames.pop()
         return callee.frame.variables[RESULT]
+
+    def on_Call(self, node: ast.Call) -> Any:
+        function = self.evaluate(node.func)
+        if function is super:
+            return Super(*(self._items(node.args) or self._own_class_and_instance()))
+        return folds.call(self, function, node) if folds.consumes(function, node) else self.apply(function, node)
+
+    def _own_class_and_instance(self) -> list[Any]:
+        first_parameter = next(iter(self.frame.state.frames[-1].variables.values()))
+        return [self.frame.load("__class__"), first_parameter]
 
     def run(self, block: list[ast.stmt]) -> None:
         for k, statement in enumerate(block):
@@ -91,6 +99,17 @@ class Interpreter(Evaluator):
 
     def on_If(self, node: ast.If) -> None:
         self._branch(node, node.body, node.orelse)
+
+    def on_Match(self, node: ast.Match) -> None:
+        self._match(self.evaluate(node.subject), node.cases)
+
+    def _match(self, subject: Any, cases: list[ast.match_case]) -> None:
+        if cases:
+            case, *rest = cases
+            fits = patterns.matches(self, case.pattern, subject)
+            if case.guard is not None:
+                fits = branches.both(self.frame, fits, partial(self.condition, case.guard))
+            branches.choose(self.frame, fits, partial(self.run, case.body), partial(self._match, subject, rest))
 
     def on_For(self, node: ast.For) -> None:
         loops.run_for(self, node)
@@ -145,6 +164,18 @@ class Interpreter(Evaluator):
         if any(map(self.frame.owner, node.names)):
             raise Unsupported("a global has the name of a variable of an enclosing function")
 
+    def on_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module, package = admission().module(alias.name), alias.name.partition(".")[0]
+            self.store(alias.asname or package, module if alias.asname else admission().module(package))
+
+    def on_ImportFrom(self, node: ast.ImportFrom) -> None:
+        package = self.frame.outside("__package__") if node.level else None
+        name = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        for alias in node.names:
+            module = admission().module(name, alias.name)
+            self.store(alias.asname or alias.name, inspection.attribute(module, alias.name))
+
     def on_Assign(self, node: ast.Assign) -> None:
         value = self.visit(node.value)
         for target in node.targets:
@@ -164,7 +195,7 @@ class Interpreter(Evaluator):
                 container[key] = update(container[key], self.evaluate(node.value))
             case ast.Attribute(attr=name):
                 owner = self.evaluate(node.target.value)
-                self.set_attribute(owner, name, update(library.attribute(owner, name), self.evaluate(node.value)))
+                self.set_attribute(owner, name, update(inspection.attribute(owner, name), self.evaluate(node.value)))
 
     def on_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -186,8 +217,6 @@ class Interpreter(Evaluator):
         for arg, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True):
             if default is not None:
                 defaults[arg.arg] = self.evaluate(default)
-        if any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in syntax.own_nodes(syntax.body_of(node))):
-            raise Unsupported("generator functions are not supported")
         return Closure(self, node, defaults)
 
     def on_FunctionDef(self, node: ast.FunctionDef) -> None:

@@ -114,6 +114,21 @@ def signature(arguments: ast.arguments) -> Signature:
     return Signature(parameters)
 
 
+def has_literal_default(arguments: ast.arguments, key: int | str) -> bool:
+    named = {arg.arg: default for arg, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)}
+    default = arguments.defaults[key] if isinstance(key, int) else named[key]
+    return default is not None and not read_names(default)
+
+
+def yields(block: list[ast.stmt]) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(block))
+
+
+@lru_cache(maxsize=1024)
+def is_generator(definition: ast.FunctionDef | ast.Lambda) -> bool:
+    return yields(body_of(definition))
+
+
 def always_jumps(block: list[ast.stmt]) -> bool:
     return bool(block) and isinstance(block[-1], ast.Return | ast.Break | ast.Continue)
 

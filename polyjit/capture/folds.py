@@ -1,0 +1,168 @@
+"""Comprehensions that are consumed at once, as in `sum(...)` or `np.array([...])`, captured as the loops they mean.
+
+Left to Python they would unroll, and so fix their length.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from polyjit.capture import library, reachable, sequences, syntax
+from polyjit.capture.deferred import resolve
+from polyjit.capture.merging import Ending
+from polyjit.capture.rolling import Course, Loop
+from polyjit.capture.state import RUNNING
+from polyjit.errors import Unsupported
+from polyjit.ir.sizes import ZERO, Size, Symbol, size
+from polyjit.ops import primitives
+from polyjit.ops.array import Array
+from polyjit.ops.conversion import as_array
+from polyjit.ops.scalars import python_int
+from polyjit.ops.tracer import Scope, facts, tracer
+
+if TYPE_CHECKING:
+    from polyjit.capture.statements import Interpreter
+
+Comprehension = ast.GeneratorExp | ast.ListComp
+
+MAX_FIXED = 256  # a constant number of items up to this unrolls
+
+# The first value, and what each item does to it.
+_FOLDS: dict[Any, tuple[Any, str]] = {
+    sum: (0, "{total} = {total} + {item}"),
+    max: (None, "{total} = {item} if {total} is None else {function}({total}, {item})"),
+    min: (None, "{total} = {item} if {total} is None else {function}({total}, {item})"),
+    any: (False, "if {item}: {total} = True; break"),
+    all: (True, "if not {item}: {total} = False; break"),
+}
+_STACKS = (np.array, np.asarray, np.stack)
+
+
+def consumes(function: Any, node: ast.Call) -> bool:
+    """Whether a call is one of these, with a single argument."""
+    if not isinstance(function, library.Builtin) or len(node.args) != 1 or node.keywords:
+        return False
+    if isinstance(node.args[0], Comprehension):
+        several = len(node.args[0].generators) > 1  # a `break` would leave only the innermost loop
+        return function.function in (_STACKS if several else (*_STACKS, any, all)) or function.function in (
+            sum,
+            max,
+            min,
+        )
+    return function.function in _FOLDS and not isinstance(node.args[0], ast.Starred)
+
+
+def call(interpreter: Interpreter, function: library.Builtin, node: ast.Call) -> Any:
+    (argument,) = node.args
+    state, decides = interpreter.frame.state, function.function in (any, all)
+    is_comprehension = isinstance(argument, Comprehension)
+    items = interpreter.evaluate(argument.generators[0].iter if isinstance(argument, Comprehension) else argument)
+    if node not in state.choices.careful:
+        state.guesses.add(node)
+        if function.function in _STACKS:
+            if _can_stack(argument, items):
+                return _stack(interpreter, argument, items)
+        elif _is_long(items) or (decides and isinstance(items, list | tuple | range | sequences.Indexed)):
+            return _fold(interpreter, function, node, items)
+        state.guesses.remove(node)
+    if is_comprehension:
+        items = interpreter.comprehend(argument, items)
+    return library.call_lazily(function, list(items) if isinstance(argument, ast.ListComp) else items)
+
+
+def _is_long(items: Any) -> bool:
+    length = sequences.length_of(items)
+    return length is not None and (length.constant is None or length.constant > MAX_FIXED)
+
+
+def _inner(interpreter: Interpreter, names: list[str]) -> Interpreter:
+    inner = type(interpreter)(interpreter.frame.child(frozenset(names)))
+    inner.frame.variables.update(RUNNING)
+    return inner
+
+
+def _fold(interpreter: Interpreter, function: library.Builtin, node: ast.Call, items: Any) -> Any:
+    first, step = _FOLDS[function.function]
+    loop, names = _as_loop(node, step)
+    inner = _inner(interpreter, [*syntax.assigned_names([loop]), *names.values()])
+    inner.frame.variables.update({names["total"]: first, names["items"]: items, names["function"]: function})
+    inner.run([loop])
+    total = inner.frame.load(names["total"])
+    if first is None and resolve(total) is None:
+        raise ValueError(f"{function.function.__name__}() of an empty sequence")
+    return resolve(total)
+
+
+@lru_cache(maxsize=1024)
+def _as_loop(node: ast.Call, step: str) -> tuple[ast.stmt, dict[str, str]]:
+    """The loop that a call means, and the names of its hidden variables."""
+    taken = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+    names = {role: _unused(role, taken) for role in ("total", "item", "items", "function")}
+    items, item = ast.Name(names["items"], ast.Load()), ast.Name(names["item"], ast.Store())
+    body = [ast.increment_lineno(line, node.lineno - 1) for line in ast.parse(step.format(**names)).body]
+    clauses = [ast.comprehension(item, items, [], 0)]
+    if isinstance(argument := node.args[0], Comprehension):
+        body, clauses = [ast.Assign([item], argument.elt), *body], argument.generators
+    for clause in reversed(clauses):
+        for test in reversed(clause.ifs):
+            body = [ast.If(test, body, [])]
+        body = [ast.For(clause.target, items if clause is clauses[0] else clause.iter, body, [])]
+    return ast.fix_missing_locations(ast.copy_location(body[0], node)), names
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _can_stack(node: ast.expr, items: Any) -> bool:
+    if not isinstance(node, ast.ListComp) or len(node.generators) > 1 or node.generators[0].ifs or not _is_long(items):
+        return False
+    return facts().always_at_least(sequences.length_of(items) or ZERO, 1)  # no items would mean another shape
+
+
+def _stack(interpreter: Interpreter, node: Any, iterable: Any) -> Array:
+    """An array with a row for each item."""
+    target, items = node.generators[0].target, sequences.indexed(iterable)
+    assert items is not None
+    inner = _inner(interpreter, syntax.assigned_names([target]))
+
+    def row(index: Size) -> Array:
+        inner.assign(target, items.item(index))
+        if not isinstance(node.elt, ast.ListComp):
+            return as_array(inner.evaluate(node.elt))
+        nested = inner.evaluate(node.elt.generators[0].iter)
+        return (
+            _stack(inner, node.elt, nested)
+            if _can_stack(node.elt, nested)
+            else as_array([*inner.comprehend(node.elt, nested)])
+        )
+
+    sample = _sample(inner, row, Symbol("i", items.start, items.stop - 1))
+    rows = primitives.empty((items.length, *sample.sizes), sample.dtype)
+
+    def iteration(index: Size) -> bool:
+        rows[python_int(index - items.start)] = row(index)
+        return True
+
+    Loop(inner.frame, _header(node), Course(iteration, items.start, items.stop)).capture()
+    return rows
+
+
+def _sample(inner: Interpreter, row: Callable[[Size], Array], index: Symbol) -> Array:
+    """A row that is good only for its dtype and shape. What computes it is thrown away."""
+    with reachable.unchanged(inner.frame), tracer().inside(Scope()) as scope:
+        sample = row(size(index))
+    if not Ending(inner.frame, scope, index=index).outlives(list(map(python_int, sample.sizes))):
+        raise Unsupported("the items of a comprehension differ in shape")
+    inner.frame.reset(RUNNING)
+    return sample
+
+
+@lru_cache(maxsize=1024)
+def _header(node: ast.ListComp) -> ast.For:
+    return ast.For(node.generators[0].target, node.generators[0].iter, [], [])

@@ -1,0 +1,129 @@
+"""Arrays as users have them, each after a call with a plain one, so that the fast path has to tell them apart."""
+
+import numpy as np
+import pytest
+from compare import assert_same, check, sample
+
+import polyjit
+
+X = sample((5, 6))
+
+
+def field(values, padding):
+    """The values as a field of a record array."""
+    records = np.zeros(values.shape, [("padding", padding), ("value", values.dtype)])
+    records["value"] = values
+    return records["value"]
+
+
+def read_only(x):
+    x = x.copy()
+    x.flags.writeable = False
+    return x
+
+
+def reads(x):
+    return x * 2, x.sum(axis=0), x[1:, ::2]
+
+
+def updates(x, y):
+    x[1:] += y[:-1]
+    return x[0]
+
+
+def test_every_layout_is_read():
+    swapped = X.astype(X.dtype.newbyteorder())
+    others = [np.asfortranarray(X), swapped, field(X, "u1"), field(X, "f8"), read_only(X)]
+    check(reads, (X,), *[(x,) for x in others], opt=1)
+
+
+def test_a_complex_field_steps_by_less_than_its_size():
+    z = sample(7, complex)
+    check(lambda z: z * 2, (field(z, "f8"),), opt=1)
+
+
+def test_every_layout_is_written():
+    swapped = X.astype(X.dtype.newbyteorder())
+    calls = [(X, -X), (swapped, X), (X, swapped), (field(X, "u1"), X), (read_only(X), X), (read_only(swapped), X)]
+    check(updates, *calls, opt=1)
+
+
+def test_overlapping_arguments_see_each_others_writes():
+    base = sample((7, 6))
+    calls = [
+        (X, -X),
+        (X, X),
+        (base[1:6], base[:5]),
+        (base[:5], base[2:]),
+        (X, X[::-1]),
+        (X, np.broadcast_to(X[1], X.shape)),
+    ]
+    check(lambda x, y: (updates(x, y), y.sum()), *calls, opt=1)
+
+
+def test_a_copy_cannot_stand_for_overlapping_memory():
+    swapped = X.astype(X.dtype.newbyteorder())
+    f = polyjit.jit(updates, strict=True, opt=1)
+    f(swapped, swapped.copy())
+    with pytest.raises(polyjit.CompileError, match="overlaps"):
+        f(swapped, swapped)
+
+
+def test_a_memory_map_is_read_and_written(tmp_path):
+    mapped = np.memmap(tmp_path / "data", X.dtype, "w+", shape=X.shape)
+    mapped[:] = X
+    want = X.copy()
+    updates(want, X)
+    assert isinstance(polyjit.jit(updates, strict=True, opt=1)(mapped, X), np.memmap)
+    mapped.flush()
+    assert_same(np.fromfile(tmp_path / "data").reshape(X.shape), want)
+
+
+def test_more_than_two_to_the_31_elements():
+    x = np.zeros(2**31 + 64, np.uint8)  # never touched, so it takes no memory
+    x[-2] = 7
+
+    @polyjit.jit(strict=True)
+    def f(x, at):
+        x[len(x) - 8 :] += 1
+        return x[at], x.reshape(-1, 64)[-1].sum(), x.size
+
+    assert_same(f(x, np.array([2**31 + 62, 0])), (np.array([8, 0], np.uint8), np.uint64(15), 2**31 + 64))
+
+
+class Table:
+    """Like a data frame: it converts to an array, and has arithmetic of its own."""
+
+    def __array__(self, dtype=None, copy=None):
+        return X
+
+    def __mul__(self, other):
+        return "its own"
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda: np.ma.masked_less(X, 0), "`x` is a `MaskedArray`"),
+        (lambda: np.matrix(X), "`x` is a `matrix`"),
+        (lambda: X.astype(object), "`x` has the dtype object"),
+        (lambda: X.astype("m8[s]"), "`x` has the dtype timedelta64"),
+        (lambda: X.astype(np.longdouble), "`x` has the dtype"),
+        (Table, "`x` is a `Table`"),
+    ],
+)
+def test_arrays_with_rules_of_their_own_fall_back(make, reason):
+    f = polyjit.jit(lambda x: x * 2, opt=1)
+    assert_same(f(X), X * 2)
+    with pytest.warns(polyjit.FallbackWarning, match=reason):
+        result = f(make())
+    assert type(result) is type(make() * 2) and np.all(result == make() * 2)
+    assert_same(f(X), X * 2)
+    assert f.cache_info().fallbacks == 1
+
+
+@pytest.mark.parametrize("use", [lambda x, s: x[s == "a"], lambda x, s: x[s], lambda x, s: np.where(s, x, 0)])
+def test_a_refused_array_is_named_wherever_it_is_used(use):
+    with pytest.raises(polyjit.CompileError, match="`s` has the dtype <U1"):
+        polyjit.jit(use, strict=True)(X, np.array(list("abcab")))
