@@ -49,6 +49,9 @@ class Audit:
         operands = _read_first(operands) if "out" in options else operands
         operation = Operation(name, getattr(np, name, None) if is_method else function, operands, options)
         latitude.check_operands(operation)
+        if name == "einsum":  # NumPy visits every combination of its indices
+            self.steps += _combinations(*args) // 10
+            self.see(None)
         if name in latitude.WRITERS:
             args = (args[0], *_read_first(args[1:]))
         result = self.see(function(*args, **options))
@@ -112,6 +115,11 @@ class Audit:
             result[...] = moved  # in place, to keep the layout
             return result
         return type(result)(moved)
+
+
+def _combinations(subscripts: str, *operands) -> int:
+    letters = "".join(filter(str.isalpha, subscripts.partition("->")[0]))
+    return math.prod(dict(zip(letters, (n for operand in operands for n in np.shape(operand)), strict=True)).values())
 
 
 def _is_float(value) -> bool:
