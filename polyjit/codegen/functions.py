@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from polyjit.codegen import spelling
@@ -59,8 +59,30 @@ class Unit:
     tables: dict[Buffer, None] = field(default_factory=dict)
     kernels: list[KernelCode] = field(default_factory=list)
 
-    def name_of(self, thing: Thing) -> str:
-        return self.names.get(thing, spelling.identifier(thing.name))
+    _forms: dict[str, str] = field(default_factory=dict)  # each kernel's name, by its C without names
+    _spelt: set[str] = field(default_factory=set)
+
+    def name_of(self, thing: Hashable, suggestion: str = "") -> str:
+        if not suggestion and isinstance(thing, Thing):
+            suggestion = spelling.identifier(thing.name)
+        self._spelt.add(name := self.names.get(thing, suggestion))
+        return name
+
+    def kernel(self, statement: Kernel) -> Function:
+        """The function to call. A block that is repeated, such as a layer of a model, is defined once."""
+        number = sum(kernel.computes == statement.computes for kernel in self.kernels)
+        name = f"{self.name.removesuffix('_run')}_{'k' if statement.computes else 'check'}{number}"
+        function = Function(self, self.name_of(statement, name), statement.body)
+        text = function.definition()
+        local = self._spelt - {self.names.given[table] for table in self.tables}
+        first = self._forms.setdefault(spelling.without_names(text, local), function.name)
+        if first == function.name:
+            self.kernels.append(KernelCode(first, text, function.prototype(), statement.computes))
+        else:
+            for thing in (statement, *tree.loops(statement.body)):
+                self.names.release(thing)
+            function.name = self.names.given[statement] = first
+        return function
 
 
 def c_type(thing: Thing) -> str:
@@ -108,7 +130,7 @@ class Function:
         return isinstance(thing, Buffer) and thing.is_variable and thing in self._written
 
     def _pointer_to(self, thing: Thing) -> str:
-        return self._unit.names.get((thing, "pointer"), f"{self._unit.name_of(thing)}_out")
+        return self._unit.name_of((thing, "pointer"), f"{self._unit.name_of(thing)}_out")
 
     def prototype(self) -> str:
         parameters = ["pj_arena *arena"] if self.fails else []
@@ -247,15 +269,8 @@ class Function:
                 yield from self._threads(statement)
             case For():
                 yield from self._loop(statement)
-            case Kernel(body, computes):
-                number = sum(kernel.computes == computes for kernel in self._unit.kernels)
-                name = self._unit.names.get(
-                    statement,
-                    f"{self._unit.name.removesuffix('_run')}_{'k' if computes else 'check'}{number}",
-                )
-                kernel = Function(self._unit, name, body)
-                self._unit.kernels.append(KernelCode(name, kernel.definition(), kernel.prototype(), computes))
-                yield from self._checked(kernel)
+            case Kernel():
+                yield from self._checked(self._unit.kernel(statement))
 
     def _declare(self, declare: Declare) -> Iterator[str]:
         buffer, name = declare.buffer, self._unit.name_of(declare.buffer)
@@ -302,7 +317,7 @@ class Function:
     def _threads(self, loop: For) -> Iterator[str]:
         """The body is a function of its own, so that one part runs with no parallel region at all."""
         var = self._unit.name_of(loop.var)
-        part = Function(self._unit, self._unit.names.get(loop, f"{self.name}_part"), loop.body)
+        part = Function(self._unit, self._unit.name_of(loop, f"{self.name}_part"), loop.body)
         self.helpers.append(part.definition(attribute="PJ_NOINLINE "))
         parts, threads, code = self._scalars.size(loop.stop).code, self._name(THREADS), self._call(part)
         team, head = f"num_threads(pj_imin({threads}, {parts}))", f"for (int64_t {var} = 0; {var} < {parts}; {var}++)"

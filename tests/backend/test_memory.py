@@ -24,7 +24,7 @@ def chain(depth):
 @pytest.mark.parametrize("depth", [4, 20])
 def test_a_chain_of_any_depth_holds_two_temporaries(depth):
     program = check(chain(depth), (X,), opt=1).inspect(X)
-    assert len(program.kernels) == depth
+    assert len(program.kernels) < 6  # a repeated step is compiled once
     assert X.nbytes <= program.scratch_bytes <= 2 * X.nbytes + 128
 
 
