@@ -32,6 +32,7 @@ from polyjit.transforms.complex_parts import remove_complex
 from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.transforms.float16 import remove_float16
 from polyjit.transforms.in_place import reuse_in_place
+from polyjit.transforms.markers import erase_markers
 from polyjit.transforms.simplify import simplify
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Compiled:
 
 def narrow_dtypes(captured: Captured) -> Captured:
     """From here on there are only booleans, integers, float32 and float64."""
-    graph, interface = remove_float16(*remove_complex(captured.graph, captured.interface))
+    graph, interface = remove_float16(*remove_complex(erase_markers(captured.graph), captured.interface))
     return replace(captured, graph=graph, interface=interface)
 
 

@@ -83,6 +83,11 @@ class VectorPrinter:
             ramp = self._helper("iota", INT64)
             ramp = ramp if slope == 1 else infix("multiply", ramp, self._scalars.size(slope, value.args))
             return infix("add", ramp, self._scalars.size(first, value.args))
+        if expr.is_narrowed_index(value):
+            parts = value.args[0].index[0].split(self._loop.var)
+            step, start = (expr.cast(expr.make("index", INT64, value.args[0].args, (p,)), dtype) for p in parts)
+            ramp = infix("multiply", self._helper("iota", dtype), self._scalars.print(step))
+            return infix("add", ramp, self._scalars.print(start))
         if value.op == "choose":
             test, a, b = self._scalars.print(value.args[0]), *map(self.print, value.args[1:])
             return Text(f"{test.at(SUM)} >= 0 ? {a.at(BITWISE)} : {b.at(BITWISE)}", CONDITIONAL)

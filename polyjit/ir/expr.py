@@ -176,6 +176,11 @@ def as_size(value: Expr) -> Size | None:
     return value.index[0] if value.op == "index" and not value.args else None
 
 
+def is_narrowed_index(value: Expr) -> bool:
+    """An index as a 32-bit integer. That wraps, so it can be counted in 32 bits throughout."""
+    return value.op == "cast" and value.args[0].op == "index" and value.dtype.kind in "iu" and value.dtype.itemsize == 4
+
+
 def _claim(op: str, args: tuple[Expr, ...]) -> Size | None:
     if op == "choose":
         return as_size(args[0])

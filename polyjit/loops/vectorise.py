@@ -48,6 +48,10 @@ def fused(update: Assign, target: Target) -> Assign:
     return update
 
 
+def _is_constant_shift(value: Expr) -> bool:
+    return value.op in ("left_shift", "right_shift") and value.args[1].op == "const"
+
+
 class _Loop:
     def __init__(self, loop: For, target: Target) -> None:
         self._loop, self._target = loop, target
@@ -80,6 +84,9 @@ class _Loop:
         linear = value.offset if value.op == "load" else value.index[0]
         return any(map(self._varies, value.args)) or linear.slope(self._loop.var) is None
 
+    def _counts_in_32_bits(self, value: Expr) -> bool:
+        return expr.is_narrowed_index(value) and not self._is_irregular(value.args[0])
+
     def _lane_parts(self, value: Expr) -> Iterator[Expr]:
         """The parts that become vectors."""
         seen: set[Expr] = set()
@@ -88,7 +95,8 @@ class _Loop:
             if (part := pending.pop()) not in seen:
                 seen.add(part)
                 yield part
-                if self._varies(part) and part.op not in ("load", "index") and not self._is_irregular(part):
+                is_leaf = part.op in ("load", "index") or self._is_irregular(part) or self._counts_in_32_bits(part)
+                if self._varies(part) and not is_leaf:
                     pending += part.args[part.op == "choose" :]
 
     def build(self) -> Block | None:
@@ -112,7 +120,8 @@ class _Loop:
 
         It is kept from if-conversion, which GCC gets wrong, so a loop with any choice in it stays with ours.
         """
-        operations = [(part.op, part.dtype) for part in self._values if self._varies(part)]
+        varying = [part for part in self._values if self._varies(part)]
+        operations = [(part.op, part.dtype) for part in varying if not _is_constant_shift(part)]
         operations += [(a.combine, a.target.dtype) for a in tree.assignments(self._loop.body) if a.combine]
         if any(op not in _BRANCH_FREE[dtype.kind == "f"] for op, dtype in operations):
             return False
@@ -120,6 +129,9 @@ class _Loop:
         accesses = [part for part in [*self._values, *self._stores] if part.op == "load" and part.buffer.shape]
         strides = [stride.constant for access in accesses if (stride := access.stride(self._loop.var))]
         is_plain = all(stride in (0, 1) for stride in strides) and self._only_copies()
+        wide = sum(part.dtype.itemsize == 8 for part in varying)
+        if 0 < 4 * wide < len(varying):  # we would halve the lanes of all for the sake of a few
+            return True
         return is_plain or min(widths, default=1) < 4 or any(stride in (2, 3, 4) for stride in strides)
 
     def _only_copies(self) -> bool:

@@ -13,7 +13,7 @@ from polyjit.ir import functions, sizes
 from polyjit.ir.graph import ELEMENTWISE, Graph, Node
 from polyjit.ir.sizes import AXES, OPERANDS, Shape
 
-MAX_DEPTH = 32  # of an expression
+MAX_DEPTH = 100  # of an expression; a cut through a hash, whose values are each used twice, stores all before it
 MAX_REPEATED = 16  # cheap operations that may be done again to avoid storing a value
 MAX_SHIFTED = 6  # the same for its neighbours in a stencil, where storing it takes only a few rows
 
