@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -58,6 +61,19 @@ def simplify_captured(captured: Captured) -> Graph:
     return graph
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The passes make millions of small objects, and looking for cycles among them takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) -> Compiled:
     """Depends on its arguments alone, because the disk cache stands in for it when they are the same."""
     from polyjit import polyhedral  # importing ISL takes longer than a whole call from a warm cache

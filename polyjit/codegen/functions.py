@@ -63,10 +63,10 @@ class Unit:
     _spelt: set[str] = field(default_factory=set)
 
     def name_of(self, thing: Hashable, suggestion: str = "") -> str:
-        if not suggestion and isinstance(thing, Thing):
-            suggestion = spelling.identifier(thing.name)
-        self._spelt.add(name := self.names.get(thing, suggestion))
-        return name
+        if thing not in self.names.given:
+            plain = spelling.identifier(thing.name) if isinstance(thing, Thing) else suggestion
+            self._spelt.add(self.names.get(thing, plain))
+        return self.names.given[thing]
 
     def kernel(self, statement: Kernel) -> Function:
         """The function to call. A block that is repeated, such as a layer of a model, is defined once."""
@@ -124,7 +124,7 @@ class Function:
     def parameters(self) -> list[Thing]:
         buffers = [thing for thing in self._free if isinstance(thing, Buffer)]
         buffers.sort(key=lambda buffer: (buffer.is_variable, buffer.role != "input"))
-        return [*buffers, *sizes.in_order(thing for thing in self._free if isinstance(thing, Symbol))]
+        return [*buffers, *(thing for thing in self._free if isinstance(thing, Symbol))]
 
     def _is_returned(self, thing: Thing) -> bool:
         return isinstance(thing, Buffer) and thing.is_variable and thing in self._written

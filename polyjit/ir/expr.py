@@ -16,9 +16,8 @@ Expressions are interned, so that equal ones are identical and share their parts
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
@@ -27,6 +26,7 @@ import numpy as np
 from polyjit.ir import dtypes, functions, sizes
 from polyjit.ir.dtypes import BOOL, INT64, DType, Number
 from polyjit.ir.functions import COMPARISONS
+from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, SizeLike, Symbol
 
@@ -47,7 +47,7 @@ class Buffer:
     given_strides: Shape | None = None
     contents: tuple[Number, ...] = ()  # of a table
 
-    @cached_property
+    @lazy
     def strides(self) -> Shape:
         """In elements."""
         return sizes.contiguous_strides(self.shape) if self.given_strides is None else self.given_strides
@@ -81,7 +81,7 @@ class Expr:
         assert isinstance(self.value, Buffer)
         return self.value
 
-    @cached_property
+    @lazy
     def offset(self) -> Size:
         """How many elements into its buffer a load reads."""
         terms = zip(self.index, self.buffer.strides, strict=True)
@@ -236,19 +236,18 @@ def less(a: SizeLike, b: SizeLike) -> Expr:
     return call("less", integer(a), integer(b))
 
 
-def walk(*roots: Expr) -> Iterator[Expr]:
+def walk(*roots: Expr) -> list[Expr]:
     """Each distinct subexpression once, operands first."""
-    seen: set[Expr] = set()
+    seen: dict[Expr, None] = {}
 
-    def visit(expr: Expr) -> Iterator[Expr]:
-        if expr not in seen:
-            seen.add(expr)
-            for arg in expr.args:
-                yield from visit(arg)
-            yield expr
+    def visit(parts: tuple[Expr, ...]) -> None:
+        for part in parts:
+            if part not in seen:
+                visit(part.args)
+                seen[part] = None
 
-    for root in roots:
-        yield from visit(root)
+    visit(roots)
+    return list(seen)
 
 
 def loads(*roots: Expr) -> list[Expr]:

@@ -12,8 +12,10 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import Any, Literal
+
+from polyjit.ir.lazy import lazy
 
 _serials = itertools.count()
 
@@ -28,6 +30,7 @@ class Symbol:
         self.serial = next(_serials)
         self.key: tuple[Any, ...] = (self.serial, "")
         self.symbols = frozenset([self])
+        self.size = Size({(self,): 1})
 
     def __repr__(self) -> str:
         return self.name
@@ -41,11 +44,22 @@ class Compound:
     left: Size
     right: Size
 
-    @cached_property
+    def __hash__(self) -> int:
+        return self._hash
+
+    @lazy
+    def _hash(self) -> int:
+        return hash((self.kind, self.left, self.right))
+
+    @lazy
+    def size(self) -> Size:
+        return Size({(self,): 1})
+
+    @lazy
     def symbols(self) -> frozenset[Symbol]:
         return self.left.symbols | self.right.symbols
 
-    @cached_property
+    @lazy
     def key(self) -> tuple[Any, ...]:
         # Sorts after everything that it contains.
         newest = max((symbol.serial for symbol in self.symbols), default=-1)
@@ -70,25 +84,27 @@ class Size:
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         nonzero = [term for term in terms.items() if term[1]]
-        self.terms = tuple(sorted(nonzero, key=lambda term: _monomial_key(term[0])))
+        if len(nonzero) > 1:
+            nonzero.sort(key=lambda term: _monomial_key(term[0]))
+        self.terms = tuple(nonzero)
         self._hash = hash(self.terms)
 
-    @cached_property
+    @lazy
     def key(self) -> tuple[Any, ...]:
         return tuple((_monomial_key(monomial), factor) for monomial, factor in self.terms)
 
-    @cached_property
+    @lazy
     def atoms(self) -> tuple[Atom, ...]:
         """The outermost atoms, oldest first."""
         return tuple(sorted({atom for monomial, _ in self.terms for atom in monomial}, key=_atom_key))
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[Symbol]:
         return frozenset().union(*(atom.symbols for atom in self.atoms))
 
     @property
     def constant(self) -> int | None:
-        return None if self.atoms else self.terms[0][1] if self.terms else 0
+        return 0 if not self.terms else None if self.terms[0][0] else self.terms[0][1]  # a constant sorts last
 
     @property
     def symbol(self) -> Symbol | None:
@@ -124,15 +140,14 @@ class Size:
 
     def substitute(self, values: Mapping[Any, Size]) -> Size:
         """Replace atoms, all at once."""
-        replaced = {atom: _substitute(atom, values) for atom in self.atoms}
-        if all(value is None for value in replaced.values()):
+        replaced = {atom: new for atom in self.atoms if (new := _substitute(atom, values)) is not None}
+        if not replaced:
             return self
         total = ZERO
         for monomial, factor in self.terms:
             term = size(factor)
             for atom in monomial:
-                value = replaced[atom]
-                term *= size(atom) if value is None else value
+                term *= replaced.get(atom, atom)
             total += term
         return total
 
@@ -145,15 +160,21 @@ class Size:
         return sum(factor * math.prod(map(value, monomial)) for monomial, factor in self.terms)
 
     def __add__(self, other: SizeLike) -> Size:
+        other = size(other)
+        if not self.terms or not other.terms:
+            return self if self.terms else other
         terms = dict(self.terms)
-        for monomial, factor in size(other).terms:
+        for monomial, factor in other.terms:
             terms[monomial] = terms.get(monomial, 0) + factor
         return Size(terms)
 
     def __mul__(self, other: SizeLike) -> Size:
+        other = size(other)
+        if self is ONE or other is ONE:
+            return other if self is ONE else self
         terms: dict[Monomial, int] = {}
-        for (left, a), (right, b) in itertools.product(self.terms, size(other).terms):
-            monomial = tuple(sorted(left + right, key=_atom_key))
+        for (left, a), (right, b) in itertools.product(self.terms, other.terms):
+            monomial = tuple(sorted(left + right, key=_atom_key)) if left and right else left + right
             terms[monomial] = terms.get(monomial, 0) + a * b
         return Size(terms)
 
@@ -164,7 +185,10 @@ class Size:
         return self * -1
 
     def __sub__(self, other: SizeLike) -> Size:
-        return self + -size(other)
+        terms = dict(self.terms)
+        for monomial, factor in size(other).terms:
+            terms[monomial] = terms.get(monomial, 0) - factor
+        return Size(terms)
 
     def __rsub__(self, other: SizeLike) -> Size:
         return -self + other
@@ -194,7 +218,16 @@ Shape = tuple[Size, ...]
 def size(value: SizeLike) -> Size:
     if isinstance(value, Size):
         return value
-    return Size({(): value} if isinstance(value, int) else {(value,): 1})
+    return _constant(value) if isinstance(value, int) else value.size
+
+
+@cache
+def _small(value: int) -> Size:
+    return Size({(): value})
+
+
+def _constant(value: int) -> Size:
+    return _small(int(value)) if -64 <= value <= 1024 else Size({(): value})
 
 
 def _atom_key(atom: Atom) -> tuple[Any, ...]:

@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from polyjit.ir import expr, sizes
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Size, SizeLike, Symbol
 
@@ -102,15 +103,27 @@ class Break:
     pass
 
 
+class _Holder:
+    """A statement with blocks."""
+
+    @lazy
+    def inside(self: Any) -> list[Statement]:
+        return walk(statement for block in blocks(self) for statement in block)
+
+    @lazy
+    def buffers(self: Any) -> frozenset[Buffer]:
+        return frozenset().union(*(root.buffers for root in expressions(self)), *map(used_buffers, blocks(self)))
+
+
 @dataclass(frozen=True, eq=False)
-class If:
+class If(_Holder):
     condition: Expr
     body: Block
     otherwise: Block = ()
 
 
 @dataclass(frozen=True, eq=False)
-class For:
+class For(_Holder):
     var: Symbol
     start: Size
     stop: Size
@@ -122,13 +135,13 @@ class For:
     origin: Origin | None = None  # set where the user wrote the loop
     note: str = ""  # what a pass made this loop for, in words for the reader
 
-    @property
+    @lazy
     def trips(self) -> Size:
         return sizes.ceil_div(self.stop - self.start, self.step)
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class Kernel(_Holder):
     """A block that becomes a C function. One that only checks indices is not counted as a kernel."""
 
     body: Block
@@ -167,28 +180,29 @@ def loop(name: str, stop: SizeLike, body: Callable[[Size], Iterable[Statement]],
 
 
 def blocks(statement: Statement) -> tuple[Block, ...]:
-    match statement:
-        case If():
-            return statement.body, statement.otherwise
-        case For() | Kernel():
-            return (statement.body,)
-    return ()
+    if isinstance(statement, If):
+        return statement.body, statement.otherwise
+    return (statement.body,) if isinstance(statement, _Holder) else ()
 
 
 def map_blocks(statement: Statement, change: Callable[[Block], Iterable[Statement]]) -> Statement:
-    match statement:
-        case If():
-            return If(statement.condition, tuple(change(statement.body)), tuple(change(statement.otherwise)))
-        case For() | Kernel():
-            return replace(statement, body=tuple(change(statement.body)))
-    return statement
+    """The same statement if nothing in it changes, so that what is known about it is kept."""
+    if not isinstance(statement, _Holder):
+        return statement
+    body = tuple(change(statement.body))
+    if isinstance(statement, If):
+        otherwise = tuple(change(statement.otherwise))
+        return statement if (body, otherwise) == blocks(statement) else If(statement.condition, body, otherwise)
+    return statement if body == statement.body else replace(statement, body=body)
 
 
-def walk(block: Iterable[Statement]) -> Iterator[Statement]:
+def walk(block: Iterable[Statement]) -> list[Statement]:
+    statements = []
     for statement in block:
-        yield statement
-        for inner in blocks(statement):
-            yield from walk(inner)
+        statements.append(statement)
+        if isinstance(statement, _Holder):
+            statements += statement.inside
+    return statements
 
 
 def rewrite(block: Block, rule: Callable[[Statement], Iterable[Statement] | None]) -> Block:
@@ -234,7 +248,9 @@ def reads(statement: Statement) -> tuple[Expr, ...]:
 def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
     match statement:
         case Assign():
-            return replace(statement, target=change(statement.target), value=change(statement.value))
+            target, value = change(statement.target), change(statement.value)
+            is_same = target is statement.target and value is statement.value
+            return statement if is_same else Assign(target, value, statement.origin, statement.combine)
         case Let():
             return replace(statement, value=change(statement.value))
         case Check():
@@ -282,7 +298,8 @@ def loops(block: Iterable[Statement]) -> list[For]:
 
 
 def used_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
-    return frozenset().union(*(root.buffers for root in all_expressions(block)))
+    parts = (part for s in block for part in ((s,) if isinstance(s, _Holder) else expressions(s)))
+    return frozenset().union(*(part.buffers for part in parts))
 
 
 def written_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:

@@ -52,23 +52,31 @@ def _verify_function(function: str, types: list[object], subject: str) -> None:
 
 
 def verify_procedure(procedure: Procedure) -> None:
-    given = {*procedure.inputs, *procedure.outputs}
-    _verify_block(procedure.body, given, tree.defined_symbols(procedure.body))
+    _verify_block(procedure.body, {*procedure.inputs, *procedure.outputs}, set(tree.defined_symbols(procedure.body)))
 
 
-def _verify_block(block: Iterable[Statement], buffers: set[Buffer], undefined: frozenset[Symbol]) -> None:
+def _verify_block(block: Iterable[Statement], buffers: set[Buffer], undefined: set[Symbol]) -> None:
+    """Leaves both sets as it found them."""
+    declared, defined = [], []
     for statement in block:
         for part in expr.walk(*tree.expressions(statement)):
-            _require(undefined.isdisjoint(part.symbols), "symbols are in scope", f"{part.op} {part.index}")
             if part.op == "load":
                 buffer = part.buffer
                 _require(buffer in buffers or buffer.role == "table", "buffers are in scope", buffer.name)
                 _require(len(part.index) == len(buffer.shape), "an index has an entry for each axis", buffer.name)
             elif functions.exists(part.op):
                 _verify_function(part.op, [arg.dtype for arg in part.args], part.op)
-        if isinstance(statement, Declare):
-            buffers = buffers | {statement.buffer}
-        if isinstance(statement, Let):
-            undefined -= {statement.symbol}
+            _require(undefined.isdisjoint(part.symbols), "symbols are in scope", part.op)
+        if isinstance(statement, Declare) and statement.buffer not in buffers:
+            buffers.add(statement.buffer)
+            declared.append(statement.buffer)
+        if isinstance(statement, Let) and statement.symbol in undefined:
+            undefined.remove(statement.symbol)
+            defined.append(statement.symbol)
+        counters = undefined & {statement.var} if isinstance(statement, For) else set()
+        undefined -= counters
         for inner in tree.blocks(statement):
-            _verify_block(inner, buffers, undefined - {statement.var} if isinstance(statement, For) else undefined)
+            _verify_block(inner, buffers, undefined)
+        undefined |= counters
+    buffers.difference_update(declared)
+    undefined.update(defined)

@@ -10,16 +10,18 @@ static void embed_and_norm_k0(const int64_t *restrict tokens, const float *restr
   for (int64_t i = 0; i < n; i++)
     for (int64_t j = 0; j < m; j++) {
       double sum = 0.0;
+      int64_t tokens_value = tokens[i * tokens_s0 + j];
+      int64_t row = pj_where(tokens_value < 0, tokens_value + n2, tokens_value);
       for (int64_t k = 0; k < m2; k++) {
-        int64_t tokens_value = tokens[i * tokens_s0 + j];
-        float x = table[pj_where(tokens_value < 0, tokens_value + n2, tokens_value) * table_s0 + k] + positions[j * positions_s0 + k];  /* workloads.py */
+        float x = table[row * table_s0 + k] + positions[j * positions_s0 + k];  /* workloads.py */
         sum += x * x;  /* workloads.py */
       }
       float t = (float)sum;
       float t2 = pj_sqrt(t / (float)(double)m2 + 1e-06f);
+      int64_t tokens_value2 = tokens[i * tokens_s0 + j];
+      int64_t row2 = pj_where(tokens_value2 < 0, tokens_value2 + n2, tokens_value2);
       for (int64_t k = 0; k < m2; k++) {
-        int64_t tokens_value = tokens[i * tokens_s0 + j];
-        float x = table[pj_where(tokens_value < 0, tokens_value + n2, tokens_value) * table_s0 + k] + positions[j * positions_s0 + k];  /* workloads.py */
+        float x = table[row2 * table_s0 + k] + positions[j * positions_s0 + k];  /* workloads.py */
         out[(i * m + j) * m2 + k] = x / t2;  /* workloads.py */
       }
     }

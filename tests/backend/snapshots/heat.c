@@ -2,8 +2,8 @@
      u  float32 (n, m)  input, updated
      w  float32 (n, m)  input, updated */
 
-static int heat_k0(pj_arena *arena, float *restrict w, float *restrict u, int64_t steps, int64_t n,
-    int64_t m, int64_t u_s0, int64_t w_s0) {
+static int heat_k0(pj_arena *arena, float *restrict w, float *restrict u, int64_t steps, int64_t m,
+    int64_t n, int64_t w_s0, int64_t u_s0) {
   int64_t fuel = PJ_FUEL;
   for (int64_t step = 0; step < steps; step++) {
     if (pj_poll(arena, &fuel, pj_imax(28 * m * n, 1)))

@@ -9,7 +9,7 @@
 
 static void mlp_k0(const float *restrict x, const float *restrict w1, const float *restrict b1,
     const float *restrict w2, const float *restrict b2, uint8_t *scratch, float *restrict out,
-    int64_t n, int64_t m3, int64_t x_s0, int64_t m2, int64_t w1_s0, int64_t m, int64_t w2_s0) {
+    int64_t n, int64_t m, int64_t m2, int64_t m3, int64_t x_s0, int64_t w1_s0, int64_t w2_s0) {
   for (int64_t i = 0; i < n; i++) {
     double *sum = (double *)scratch;
     for (int64_t j = 0; j < m; j++)
