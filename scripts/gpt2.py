@@ -187,7 +187,7 @@ def compare_speed(model):
 def continue_text(model, text, count, plain):
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(model_file(model, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(model_file(model, "tokenizer.json")).compile()
     weights, heads = load(model)
     prompt, context = tokenizer.encode(text).ids, len(weights["wpe"])
     if not prompt or len(prompt) + count > context:
