@@ -26,6 +26,7 @@ from polyjit.loops.kernels import form_kernels
 from polyjit.loops.order import unit_stride_innermost
 from polyjit.loops.pieces import split_pieces
 from polyjit.loops.recurrences import carry_recurrences
+from polyjit.loops.repeats import mark_repeats
 from polyjit.loops.rings import ring_buffers
 from polyjit.loops.threads import share_out
 from polyjit.loops.variables import name_values
@@ -87,7 +88,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
     if opt > 0:
         procedure = contract(replace(procedure, body=polyhedral.fuse_loops(body)))
 
-    body = form_kernels(ring_buffers(procedure.body) if opt > 1 else procedure.body)
+    body = mark_repeats(form_kernels(ring_buffers(procedure.body) if opt > 1 else procedure.body))
     if opt > 1:
         body = tile_contractions(body, target)
     if opt > 0:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from polyjit.codegen import spelling
@@ -30,6 +30,7 @@ from polyjit.ir.tree import (
     Part,
     Poll,
     Prefetch,
+    Repeat,
     Reserved,
     Statement,
 )
@@ -59,30 +60,25 @@ class Unit:
     tables: dict[Buffer, None] = field(default_factory=dict)
     kernels: list[KernelCode] = field(default_factory=list)
 
-    _forms: dict[str, str] = field(default_factory=dict)  # each kernel's name, by its C without names
-    _spelt: set[str] = field(default_factory=set)
+    _firsts: dict[int, tuple[Function, Repeat]] = field(default_factory=dict)
 
-    def name_of(self, thing: Hashable, suggestion: str = "") -> str:
-        if thing not in self.names.given:
-            plain = spelling.identifier(thing.name) if isinstance(thing, Thing) else suggestion
-            self._spelt.add(self.names.get(thing, plain))
-        return self.names.given[thing]
+    def name_of(self, thing: Thing) -> str:
+        return self.names.given.get(thing) or self.names.get(thing, spelling.identifier(thing.name))
 
-    def kernel(self, statement: Kernel) -> Function:
-        """The function to call. A block that is repeated, such as a layer of a model, is defined once."""
+    def kernel(self, statement: Kernel) -> tuple[Function, dict[Thing, Thing]]:
+        """The function to call, and what to pass in the place of its parameters if it was made for another kernel."""
+        repeat = statement.repeat
+        if repeat and not repeat.is_first:
+            function, first = self._firsts[repeat.form]
+            self.names.given[statement] = function.name
+            return function, dict(zip(first.free, repeat.free, strict=True))
         number = sum(kernel.computes == statement.computes for kernel in self.kernels)
         name = f"{self.name.removesuffix('_run')}_{'k' if statement.computes else 'check'}{number}"
-        function = Function(self, self.name_of(statement, name), statement.body)
-        text = function.definition()
-        local = self._spelt - {self.names.given[table] for table in self.tables}
-        first = self._forms.setdefault(spelling.without_names(text, local), function.name)
-        if first == function.name:
-            self.kernels.append(KernelCode(first, text, function.prototype(), statement.computes))
-        else:
-            for thing in (statement, *tree.loops(statement.body)):
-                self.names.release(thing)
-            function.name = self.names.given[statement] = first
-        return function
+        function = Function(self, self.names.get(statement, name), statement.body)
+        self.kernels.append(KernelCode(function.name, function.definition(), function.prototype(), statement.computes))
+        if repeat:
+            self._firsts[repeat.form] = function, repeat
+        return function, {}
 
 
 def c_type(thing: Thing) -> str:
@@ -130,7 +126,7 @@ class Function:
         return isinstance(thing, Buffer) and thing.is_variable and thing in self._written
 
     def _pointer_to(self, thing: Thing) -> str:
-        return self._unit.name_of((thing, "pointer"), f"{self._unit.name_of(thing)}_out")
+        return self._unit.names.get((thing, "pointer"), f"{self._unit.name_of(thing)}_out")
 
     def prototype(self) -> str:
         parameters = ["pj_arena *arena"] if self.fails else []
@@ -157,16 +153,16 @@ class Function:
         ]
         return "\n".join([*self.helpers, f"static {attribute}{self.prototype()} {{", *indented(body), "}\n"])
 
-    def _call(self, callee: Function) -> str:
-        args = ["&" * callee._is_returned(thing) + self._name(thing) for thing in callee.parameters]
+    def _call(self, callee: Function, passed: Mapping[Thing, Thing]) -> str:
+        args = ["&" * callee._is_returned(thing) + self._name(passed.get(thing, thing)) for thing in callee.parameters]
         return f"{callee.name}({', '.join(['arena'] * callee.fails + args)})"
 
-    def _checked(self, callee: Function) -> Iterator[str]:
+    def _checked(self, callee: Function, passed: Mapping[Thing, Thing]) -> Iterator[str]:
         if callee.fails:
             self._needs_status = True
-            yield from (f"if ((status = {self._call(callee)}))", "  return status;")
+            yield from (f"if ((status = {self._call(callee, passed)}))", "  return status;")
         else:
-            yield f"{self._call(callee)};"
+            yield f"{self._call(callee, passed)};"
 
     def _block(self, block: Block, vector: VectorPrinter | None = None) -> Iterator[str]:
         lines: list[tuple[Statement, list[str]]] = []
@@ -270,7 +266,7 @@ class Function:
             case For():
                 yield from self._loop(statement)
             case Kernel():
-                yield from self._checked(self._unit.kernel(statement))
+                yield from self._checked(*self._unit.kernel(statement))
 
     def _declare(self, declare: Declare) -> Iterator[str]:
         buffer, name = declare.buffer, self._unit.name_of(declare.buffer)
@@ -317,9 +313,9 @@ class Function:
     def _threads(self, loop: For) -> Iterator[str]:
         """The body is a function of its own, so that one part runs with no parallel region at all."""
         var = self._unit.name_of(loop.var)
-        part = Function(self._unit, self._unit.name_of(loop, f"{self.name}_part"), loop.body)
+        part = Function(self._unit, self._unit.names.get(loop, f"{self.name}_part"), loop.body)
         self.helpers.append(part.definition(attribute="PJ_NOINLINE "))
-        parts, threads, code = self._scalars.size(loop.stop).code, self._name(THREADS), self._call(part)
+        parts, threads, code = self._scalars.size(loop.stop).code, self._name(THREADS), self._call(part, {})
         team, head = f"num_threads(pj_imin({threads}, {parts}))", f"for (int64_t {var} = 0; {var} < {parts}; {var}++)"
         run = [f"if (pj_begin_part(arena, {var}))", f"  {code};"] if part.fails else [f"{code};"]
         if tree.holds(loop.body, Poll):

@@ -14,7 +14,9 @@ from polyjit.ir.expr import Buffer
 from polyjit.ir.interface import ArrayArgument, Interface, Output, Term
 from polyjit.ir.sizes import Symbol, size
 from polyjit.ir.target import Target
-from polyjit.ir.tree import THREADS, Call, Check, Declare, Part, Procedure, Reserved
+from polyjit.ir.tree import THREADS, Call, Check, Declare, Kernel, Part, Procedure, Reserved
+
+LONG_DRIVER = 100  # lines
 
 _OPEN = (
     "if (!arena)  /* the caller only asks whether the arrays fit */",
@@ -71,6 +73,7 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
         unit.name_of(buffer)
     driver = Function(unit, unit.name, procedure.body)
     entry = _Entry(unit, procedure, interface, driver)
+    once = "PJ_ONCE " * (len(driver.lines) > LONG_DRIVER)
     prelude = [
         _header(unit, procedure),
         "\n".join(_includes(unit)) + "\n",
@@ -81,8 +84,8 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     return Code(
         "\n".join(prelude),
         tuple(unit.kernels),
-        driver.definition(),
-        entry.definition(),
+        driver.definition(attribute=once),
+        entry.definition(once),
         tuple(entry.parameters.values()),
         tuple(unit.checks),
         tuple(unit.calls),
@@ -95,12 +98,15 @@ def _header(unit: Unit, procedure: Procedure) -> str:
     roles = dict.fromkeys(procedure.inputs, "input") | dict.fromkeys(procedure.outputs, "output")
     for buffer in tree.written_buffers(procedure.body).intersection(procedure.inputs):
         roles[buffer] = "input, updated"
+    unused = set(tree.walk(s for s in tree.walk(procedure.body) if isinstance(s, Kernel) and s.is_repeated))
     for declare in (
         s for s in tree.walk(procedure.body) if isinstance(s, Declare) and s.buffer.role in ("temporary", "port")
     ):
         match declare.memory:
+            case _ if declare in unused:
+                pass
             case Part(start, slot):
-                roles[declare.buffer] = f"temporary, slot {slot}" + " of each thread" * (start.buffer.name != "scratch")
+                roles[declare.buffer] = f"temporary, slot {slot}" + " of each thread" * (start.buffer.name == "own")
             case Reserved(block):
                 roles[declare.buffer] = f"temporary, block {block}"
             case None if declare.buffer.shape:
@@ -177,7 +183,7 @@ class _Entry:
             yield "if (" + " ||\n      ".join(tests) + ")"
             yield "  return PJ_MISMATCH;"
 
-    def definition(self) -> str:
+    def definition(self, attribute: str) -> str:
         declared = [f"{p.c_type}{'' if p.is_array else ' '}{name}" for name, p in self.parameters.items()]
         args = ["arena"] * self._driver.fails + [self._values[thing] for thing in self._driver.parameters]
         start = f"{'return ' * self._driver.fails}{self._driver.name}("
@@ -185,6 +191,6 @@ class _Entry:
             wrapped(start, args, ");") if args else f"{start});",
             *["return PJ_OK;"] * (not self._driver.fails),
         ]
-        head = wrapped("int pj_entry(", ["pj_arena *arena", *declared], ") {")
+        head = wrapped(f"{attribute}int pj_entry(", ["pj_arena *arena", *declared], ") {")
         includes = f'#define PJ_OBJECT_BYTES {object.__basicsize__}\n#include "pj_numpy.h"\n'
         return "\n".join([includes, head, *indented([*self._guards(), *_OPEN, *run]), "}\n"])

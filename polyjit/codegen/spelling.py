@@ -57,10 +57,3 @@ def literal(value: Number, dtype: DType) -> str:
         return text if dtype.itemsize == 4 else f"(double){text}"
     # The shortest digits that read back as this very value.
     return f"{np.float32(value)!s}f" if dtype.itemsize == 4 else repr(float(value))
-
-
-def without_names(code: str, names: set[str]) -> str:
-    """The same for two pieces of C that differ only in these names and in where their lines break."""
-    numbers: dict[str, int] = {}
-    tokens = re.findall(r"/\*.*?\*/|\w+|\S", code)
-    return " ".join(f"@{numbers.setdefault(token, len(numbers))}" if token in names else token for token in tokens)

@@ -141,12 +141,27 @@ class For(_Holder):
 
 
 @dataclass(frozen=True, eq=False)
+class Repeat:
+    """Marks kernels that differ only in their arrays and sizes. The first is optimised, and the others call it."""
+
+    form: int  # the same for all of them
+    free: tuple[Symbol | Buffer, ...]  # what each takes from outside, in the same order
+    is_first: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Kernel(_Holder):
     """A block that becomes a C function. One that only checks indices is not counted as a kernel."""
 
     body: Block
     computes: bool = True
     plain: Block = ()  # the body as it was scheduled, before tiles, threads and vectors; for reports
+    repeat: Repeat | None = None
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether it runs an earlier kernel's code. Its body then says what it does, and no pass changes it."""
+        return self.repeat is not None and not self.repeat.is_first
 
 
 Statement = Assign | Declare | Let | Check | Call | Poll | Prefetch | Break | If | For | Kernel
@@ -187,7 +202,7 @@ def blocks(statement: Statement) -> tuple[Block, ...]:
 
 def map_blocks(statement: Statement, change: Callable[[Block], Iterable[Statement]]) -> Statement:
     """The same statement if nothing in it changes, so that what is known about it is kept."""
-    if not isinstance(statement, _Holder):
+    if not isinstance(statement, _Holder) or (isinstance(statement, Kernel) and statement.is_repeated):
         return statement
     body = tuple(change(statement.body))
     if isinstance(statement, If):

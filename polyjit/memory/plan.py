@@ -7,6 +7,7 @@ whose size comes from data gets a block of the arena to itself, once that size i
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,26 +19,29 @@ from polyjit.errors import Unsupported
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Shape, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Block, Declare, For, Let, Part, Procedure, Reserved
+from polyjit.ir.tree import THREADS, Block, Declare, For, Kernel, Let, Part, Procedure, Repeat, Reserved
 
 BLOCKS = 32  # as PJ_BLOCKS
 ALIGNMENT = 64
 STACK_BYTES = 1024
 BYTE = np.dtype(np.uint8)
 
+_End = tuple[Symbol, Size, tuple[Shape, ...]]  # where a slot ends, where it starts, and its tenants
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     procedure: Procedure
     output_blocks: Mapping[int, int]  # the outputs that are left in a block of the arena, as their size comes from data
-    _layout: tuple[tuple[Symbol, Size], ...]
+    _layout: tuple[_End, ...]
     _total: Size
 
     def scratch_bytes(self, values: Mapping[Symbol, int]) -> int:
         """For these sizes and this value of `THREADS`, without the temporaries whose size comes from data."""
         known = dict(values)
-        for symbol, value in self._layout:
-            known[symbol] = value.evaluate(known)
+        for end, start, tenants in self._layout:
+            largest = max(math.prod(max(factor.evaluate(known), 0) for factor in tenant) for tenant in tenants)
+            known[end] = start.evaluate(known) + largest + -largest % ALIGNMENT
         return self._total.evaluate(known)
 
 
@@ -47,7 +51,9 @@ class _Slot:
     tenants: list[Shape] = field(default_factory=list)  # the factors of each one's bytes
 
     def fits(self, factors: Shape) -> bool:
-        return any(sizes.nonnegative(sizes.product(tenant) - sizes.product(factors)) for tenant in self.tenants)
+        symbols = sizes.symbols_of(factors)
+        alike = (tenant for tenant in self.tenants if symbols <= sizes.symbols_of(tenant))
+        return any(sizes.nonnegative(sizes.product(tenant) - sizes.product(factors)) for tenant in alike)
 
 
 @dataclass(eq=False)
@@ -90,11 +96,12 @@ def plan(procedure: Procedure) -> Plan:
 class _Planner:
     def __init__(self, procedure: Procedure) -> None:
         self.lets: list[Let] = []
-        self.layout: list[tuple[Symbol, Size]] = []
+        self.layout: list[_End] = []
         self.output_blocks: dict[int, int] = {}
         self.thread_stacks = ZERO
         self._outputs = procedure.outputs
         self._unknown = tree.defined_symbols(procedure.body)
+        self._firsts: dict[int, tuple[Repeat, list[Let], list[_End]]] = {}
         self._free_blocks = list(range(1, BLOCKS))
 
     def _bound(self, value: Size) -> Size | None:
@@ -110,6 +117,9 @@ class _Planner:
                 statement = self._declare(statement, frame, held)
             elif isinstance(statement, For) and statement.mode == "threads":
                 statement = self._threads(statement, frame)
+            elif isinstance(statement, Kernel) and statement.repeat:
+                *before, statement = self._repeat(statement, statement.repeat, frame)
+                result += before
             else:
                 statement = tree.map_blocks(statement, lambda inner: self.block(inner, frame))
             result.append(statement)
@@ -153,6 +163,35 @@ class _Planner:
             body = (Let(worker, expr.runtime("thread", loop.stop)), own, *body)
         return replace(loop, body=body)
 
+    def _repeat(self, kernel: Kernel, repeat: Repeat, outer: _Frame) -> Block:
+        """Each repeat gets one slot, with a copy of the first one's layout inside it."""
+        if repeat.is_first:
+            frame, start = _Frame(Buffer("work", BYTE, (ZERO,), "bytes")), len(self.lets)
+            kernel = replace(kernel, body=self.block(kernel.body, frame))
+            self.close(frame, "work_bytes")
+            outer.stack += frame.stack
+            self._firsts[repeat.form] = repeat, self.lets[start:], self.layout[start:]
+            memory, ends = frame.memory, [let.symbol for let in self.lets[start:]]
+        else:
+            memory, ends = Buffer("work", BYTE, (ZERO,), "bytes"), self._copy_layout(repeat)
+        if not ends:
+            return (kernel,)
+        slot = outer.acquire((size(ends[-1]),))
+        outer.free.append(slot)
+        kernel = replace(kernel, repeat=replace(repeat, free=(*repeat.free, memory, *ends)))
+        return Declare(memory, _part(outer, slot, ZERO)), kernel
+
+    def _copy_layout(self, repeat: Repeat) -> list[Symbol]:
+        first, lets, layout = self._firsts[repeat.form]
+        ends = [Symbol(let.symbol.name, 0) for let in lets]
+        pairs = zip((*first.free, *(let.symbol for let in lets)), (*repeat.free, *ends), strict=True)
+        values = {old: size(new) for old, new in pairs if isinstance(old, Symbol) and isinstance(new, Symbol)}
+        self.lets += [Let(end, expr.substituter(values)(let.value)) for end, let in zip(ends, lets, strict=True)]
+        for end, (_, start, tenants) in zip(ends, layout, strict=True):
+            moved = tuple(tuple(factor.substitute(values) for factor in tenant) for tenant in tenants)
+            self.layout.append((end, start.substitute(values), moved))
+        return ends
+
     def close(self, frame: _Frame, name: str) -> Size:
         """Lay the slots out, and give the frame's size."""
         ends = [*(slot.offset for slot in frame.slots[1:]), Symbol(name, 0)]
@@ -160,8 +199,7 @@ class _Planner:
         for slot, end in zip(frame.slots, ends, strict=False):
             count = reduce(lambda a, b: expr.call("maximum", a, b), map(_bytes, slot.tenants))
             self.lets.append(Let(end, expr.runtime("after", start, count)))
-            largest = reduce(sizes.maximum, (sizes.product(sizes.maximum(f, 0) for f in t) for t in slot.tenants))
-            self.layout.append((end, start + sizes.ceil_div(largest, ALIGNMENT) * ALIGNMENT))
+            self.layout.append((end, start, tuple(slot.tenants)))
             start = size(end)
         return start
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import lru_cache, reduce
 
 import islpy as isl
 
 from polyjit.ir import sizes, tree
 from polyjit.ir.sizes import Size
 from polyjit.ir.tree import Block, For
-from polyjit.polyhedral.relations import Notation
+from polyjit.polyhedral.relations import CONTEXT, Notation
 from polyjit.polyhedral.statement import Statement
 
 _OP = isl.ast_expr_op_type
@@ -25,10 +25,15 @@ _ARITHMETIC: dict[isl.ast_expr_op_type, Callable[[Size, Size], Size]] = {
 _COUNTERS = "ijklpqrs"
 
 
+@lru_cache(maxsize=256)
+def _ast(schedule: str, context: str) -> isl.AstNode:
+    return isl.AstBuild.from_context(isl.Set(context, CONTEXT)).node_from_schedule(isl.Schedule(schedule, CONTEXT))
+
+
 def loops(schedule: isl.Schedule, notation: Notation, statements: list[Statement]) -> Block:
     # Every statement is inside a loop for each of its extents, so an empty extent already runs nothing.
     # Told that they are positive, ISL leaves out the tests that would say so again.
-    root = isl.AstBuild.from_context(notation.positive_parameters()).node_from_schedule(schedule)
+    root = _ast(str(schedule), str(notation.positive_parameters()))
 
     # The walk is in Python, because an exception inside one of ISL's callbacks ends the process.
     def convert(node: isl.AstNode, values: dict[str, Size], depth: int) -> Iterator[tree.Statement]:

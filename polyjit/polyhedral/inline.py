@@ -109,7 +109,7 @@ class _Inliner:
         if not node.shape:
             return len(uses) > 1 or any(self._repeats(node, use) for use in uses)
         cone = self._cones[node]
-        if not cone.leaves and len(uses) <= MAX_REPEATED:
+        if not cone.leaves and max(Counter(use.root for use in uses).values(), default=0) <= MAX_REPEATED:
             return False  # a function of the position, such as a mask
         given = all(leaf.op == "input" for leaf in cone.leaves)
         for use in uses:

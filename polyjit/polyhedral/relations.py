@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import islpy as isl
 
@@ -23,6 +24,11 @@ CONTEXT.set_schedule_whole_component(0)
 CONTEXT.set_schedule_treat_coalescing(0)
 
 _KEYWORDS = "min max floor ceil floord ceild mod and or not implies exists true false rat nan infty infinity"
+
+# Repeated blocks give the same text, and parsing it takes longer than the operations that follow.
+_set = lru_cache(1024)(lambda text: isl.Set(text, CONTEXT))
+_map = lru_cache(1024)(lambda text: isl.Map(text, CONTEXT))
+_band = lru_cache(1024)(lambda text: isl.MultiUnionPwAff(text, CONTEXT))
 
 
 @dataclass(frozen=True)
@@ -91,15 +97,15 @@ class Notation:
         return f"[{', '.join(used)}] -> {body}"
 
     def universe(self, space: Instances) -> isl.Set:
-        return isl.Set(self._parse(_tuple(space, "i"), []), CONTEXT)
+        return _set(self._parse(_tuple(space, "i"), []))
 
     def box(self, space: Instances, extents: Sequence[Size]) -> isl.Set:
         """The instances, with each extent that is not a constant as a parameter of its own."""
         limits = [self.parameter(extent) if extent.constant is None else extent.constant for extent in extents]
-        return isl.Set(self._parse(_tuple(space, "i"), (f"0 <= i{k} < {n}" for k, n in enumerate(limits))), CONTEXT)
+        return _set(self._parse(_tuple(space, "i"), (f"0 <= i{k} < {n}" for k, n in enumerate(limits))))
 
     def positive_parameters(self) -> isl.Set:
-        return isl.Set(self._parse("", [f"{name} > 0" for name in self._parameters.values()]), CONTEXT)
+        return _set(self._parse("", [f"{name} > 0" for name in self._parameters.values()]))
 
     def same_element(self, a: Instances, first: Expr, b: Instances, second: Expr, *, bounded: bool) -> isl.Map:
         """The pairs of instances at which two accesses of one buffer may meet."""
@@ -125,11 +131,11 @@ class Notation:
         )
 
     def _relation(self, a: Instances, b: Instances, constraints: list[str]) -> isl.Map:
-        return isl.Map(self._parse(f"{_tuple(a, 'i')} -> {_tuple(b, 'j')}", constraints), CONTEXT)
+        return _map(self._parse(f"{_tuple(a, 'i')} -> {_tuple(b, 'j')}", constraints))
 
     def band(self, members: Iterable[tuple[Instances, int]]) -> isl.MultiUnionPwAff:
         pieces = "; ".join(f"{_tuple(space, 'i')} -> [(i{dimension})]" for space, dimension in members)
-        return isl.MultiUnionPwAff(f"[{{ {pieces} }}]", CONTEXT)
+        return _band(f"[{{ {pieces} }}]")
 
 
 def _tuple(space: Instances, letter: str) -> str:

@@ -16,6 +16,13 @@ void free(void *memory);
 
 #define PJ_NOINLINE __attribute__((noinline, unused))
 
+/* For long code that runs once in a call, and would take seconds to optimise. */
+#ifdef __clang__
+#define PJ_ONCE __attribute__((optnone, noinline))
+#else
+#define PJ_ONCE __attribute__((optimize("O0", "wrapv", "no-strict-aliasing", "fp-contract=off")))
+#endif
+
 #define PJ_BITCAST(TO, FROM, value) (((union { FROM from; TO to; }){value}).to)
 
 /* A program returns one of these, or the number of the check that failed, from 1. */
