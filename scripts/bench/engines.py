@@ -9,13 +9,13 @@ import functools
 import importlib
 import types
 
-from bench import workloads
+from bench import training, workloads
 from bench.rivals import EXPERT_PACKAGE
 from bench.suites import WORKLOADS
 
 
 def with_numpy(name, args):
-    return functools.partial(WORKLOADS[name][0], *args)
+    return functools.partial(training.NUMPY_FORMS.get(name, WORKLOADS[name][0]), *args)
 
 
 def with_jax(name, args):
@@ -26,6 +26,8 @@ def with_jax(name, args):
 
     jax.config.update("jax_enable_x64", True)
     workloads.np = WORKLOADS[name][0].__globals__["np"] = jax.numpy
+    if name == "training_step":
+        return _jax_training(args)
     form, replaced = FORMS.get(name, (WORKLOADS[name][0], ()))
     compiled = jax.jit(form, donate_argnums=replaced)
     args[:] = map(jax.numpy.array, args)
@@ -38,6 +40,19 @@ def with_jax(name, args):
             args[position] = value
 
     return update if replaced else call
+
+
+def _jax_training(args):
+    import jax
+
+    step = jax.jit(training.jax_training_step, donate_argnums=(0, 1, 2))
+    args[:] = jax.tree.map(jax.numpy.array, args)
+
+    def call():
+        loss, args[:3] = jax.block_until_ready(step(*args))
+        return loss
+
+    return call
 
 
 def with_torch(name, args):
@@ -80,4 +95,6 @@ ENGINES = {
 
 def package(engine, name):
     """The package that `engine` needs for this workload, or None if it does not take part."""
+    if name in training.WORKLOADS and engine not in ("polyjit", "numpy" if name in training.NUMPY_FORMS else "jax"):
+        return None
     return EXPERT_PACKAGE.get(name) if engine == "expert" else "numba" if engine == "njit" else engine

@@ -15,6 +15,7 @@ import numpy as np
 
 from bench.engines import ENGINES
 from bench.suites import WORKLOADS
+from bench.training import NUMPY_FORMS
 
 TOLERANCE = 1e-4  # norm-wise, since engines sum in different orders
 
@@ -22,6 +23,8 @@ TOLERANCE = 1e-4  # norm-wise, since engines sum in different orders
 def agrees(got, want):
     if isinstance(want, tuple | list):
         return isinstance(got, tuple | list) and len(got) == len(want) and all(map(agrees, got, want))
+    if isinstance(want, dict):
+        return got.keys() == want.keys() and all(agrees(got[key], want[key]) for key in want)
     if got is None or want is None:
         return got is want
     got, want = np.asarray(got, float), np.asarray(want, float)
@@ -40,7 +43,8 @@ def prepare(engine, name):
     start = time.perf_counter()
     got = call()
     facts = {"first_call": time.perf_counter() - start}
-    if not agrees([got, args], [want, want_args]):
+    is_comparable = engine != "numpy" or name not in NUMPY_FORMS
+    if is_comparable and not agrees([got, args], [want, want_args]):
         return call, {"failure": "wrong", "detail": "the result differs from NumPy's"}
     if engine == "polyjit":
         program = call.func.inspect(*args)
