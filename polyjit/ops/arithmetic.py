@@ -14,7 +14,8 @@ from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from polyjit.ir.sizes import Size
 from polyjit.ops import layout, scalars
 from polyjit.ops.conversion import as_array
-from polyjit.ops.primitives import apply, constant
+from polyjit.ops.elementwise import power
+from polyjit.ops.primitives import apply, cast, constant
 from polyjit.ops.registry import xp
 from polyjit.ops.scalars import PyBool, PyComplex, PyFloat, PyScalar, int_size, kind_of, python_int, require, to_array
 from polyjit.ops.tracer import facts
@@ -82,12 +83,14 @@ def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any
     x, y = to_array(a, INT64), to_array(b, INT64)
     if name in ("lshift", "rshift"):
         layout.require_at_least(right, 0, ValueError, "negative shift count")
-    if name == "pow":
-        raise Unsupported("the power of two Python ints varies in type with data or a loop index")
+    if name == "pow" and not facts().always_at_least(right, 0):
+        raise Unsupported("the power of two Python ints is a float if the exponent is negative, which data decides")
     result = apply(_FUNCTIONS[name], x, y)
+    if name == "pow":
+        require(abs(cast(x, FLOAT64) ** cast(y, FLOAT64)) < float(scalars.INT_LIMIT), OverflowError, scalars.OUTGROWN)
     if name == "lshift":
         kept = apply("equal", apply("right_shift", result, y), x)
-        require(kept, OverflowError, "a Python integer outgrew 64 bits in compiled code")
+        require(kept, OverflowError, scalars.OUTGROWN)
     return scalars.from_array(result)
 
 
@@ -102,7 +105,7 @@ def _require_divisor(divisor: Size) -> None:
 
 def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> PyFloat:
     x, y = to_array(a, FLOAT64), to_array(b, FLOAT64)
-    result = apply("multiply", x, x) if name == "pow" and _is_constant(b, 2) else apply(_FUNCTIONS[name], x, y)
+    result = power(x, y) if name == "pow" else apply(_FUNCTIONS[name], x, y)
     entry = scalars.evaluate_on_entry(python, a, b)
     if entry is not None and not isinstance(entry.value, float):
         raise Unsupported("a power of Python floats turns out to be complex")
@@ -128,10 +131,6 @@ def _complex_operation(name: str, python: Callable[..., Any], a: Any, b: Any) ->
         require((x != 0) | ((y.real >= 0) & (y.imag == 0)), ZeroDivisionError, "zero to a negative or complex power")
         require(~xp.isinf(result), OverflowError, "complex exponentiation")
     return PyComplex(result, entry)
-
-
-def _is_constant(value: Any, number: int) -> bool:
-    return not isinstance(value, PyScalar) and value == number
 
 
 def _inverse(value: float) -> float:

@@ -67,7 +67,7 @@ def _derivative(f: Array, axis: int, spacing: Any, order: int) -> Array:
     if as_array(spacing).ndim:
         (length,) = as_array(spacing).sizes
         layout.require_equal(length, f.sizes[axis], "the distances must match the length of the dimension")
-        steps = layout.insert_axes(diff(inexact(as_array(spacing))), [k for k in range(f.ndim) if k != axis])
+        steps = layout.along(diff(inexact(as_array(spacing))), axis, f.ndim)
         h, k = part(steps, axis, None, -1), part(steps, axis, 1, None)
         uneven = -k / (h * (h + k)) * before + (k - h) / (h * k) * here + h / (k * (h + k)) * after
         inner = where(xp.all(steps == at(steps, 0)), (after - before) / (2.0 * at(steps, 0)), uneven)
@@ -94,7 +94,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Array:
     values = as_array(y)
     along = as_axis(axis, values.ndim)
     if x is not None and as_array(x).ndim == 1:
-        dx = layout.insert_axes(diff(x), [k for k in range(values.ndim) if k != along])
+        dx = layout.along(diff(x), along, values.ndim)
     elif x is not None:
         dx = diff(x, axis=axis)
     return xp.sum(dx * (part(values, along, 1, None) + part(values, along, None, -1)) / 2.0, axis)

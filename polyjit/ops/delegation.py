@@ -16,10 +16,10 @@ from polyjit.ir.graph import Node
 from polyjit.ir.origin import Routine
 from polyjit.ir.sizes import Shape, Size, size
 from polyjit.ops import bits, layout, primitives
-from polyjit.ops.array import Array, Symbolic, from_node
-from polyjit.ops.conversion import as_array, as_dtype
+from polyjit.ops.array import Array, from_node
+from polyjit.ops.conversion import as_array, as_dtype, is_symbolic
 from polyjit.ops.registry import xp
-from polyjit.ops.scalars import PyScalar
+from polyjit.ops.scalars import kind_of
 from polyjit.ops.tracer import tracer
 
 FROM_DATA = None  # in a shape: an extent that is known only once the routine has run
@@ -48,12 +48,11 @@ def delegate(function: Any, shapes: Sequence[Sequence[Size | None]], /, *args: A
     operands: list[Array] = []
 
     def slot(value: Any) -> Any:
-        if not isinstance(value, Symbolic):
-            return value
         operands.append(array := as_array(value))
-        return _Slot(len(operands) - 1, array.dtype, isinstance(value, PyScalar), array.scalar is not None)
+        return _Slot(len(operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
 
-    template = _mapped(slot, (args, tuple(kwargs.values())))
+    # Constants beside a symbolic value are passed too, or the trial might get a range such as (5, 1).
+    template = [[_mapped(slot, arg) if is_symbolic(arg) else arg for arg in part] for part in (args, kwargs.values())]
 
     def run(*arrays: NDArray) -> Any:
         positional, named = _mapped(lambda part: part.fill(arrays) if isinstance(part, _Slot) else part, template)

@@ -22,11 +22,6 @@ from polyjit.ops.registry import FUNCTIONS, defines, xp
 from polyjit.ops.scalars import python_int
 
 
-def _along(array: Array, axis: int, ndim: int) -> Array:
-    """A vector as one axis of an array whose others have length one."""
-    return layout.insert_axes(array, [k for k in range(ndim) if k != axis])
-
-
 @defines(np.linspace)
 def linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, axis: Any = 0
@@ -36,7 +31,7 @@ def linspace(
     natural = natural if natural.kind in "fc" else FLOAT64
     first, last = as_array(start, natural), as_array(stop, natural)
     span, steps = last - first, count - int(bool(endpoint))
-    index = _along(positions((count,), size(AXES[0])), 0, span.ndim + 1)
+    index = layout.along(positions((count,), size(AXES[0])), 0, span.ndim + 1)
     divisor = python_int(sizes.maximum(steps, 1))
     step, ramp = span / divisor, cast(index, natural)
     # A step that underflows is applied in two parts.
@@ -66,7 +61,7 @@ def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, axi
     scalars.require((first != 0) & (last != 0), ValueError, "Geometric sequence cannot include zero")
     sign = xp.sign(first)
     result = logspace(xp.log10(first / sign), xp.log10(last / sign), num, endpoint) * sign
-    index = _along(xp.arange(num), 0, result.ndim)
+    index = layout.along(xp.arange(num), 0, result.ndim)
     if endpoint:
         result = where(index == num - 1, last, result)
     return xp.moveaxis(where(index == 0, first, result), 0, axis)
@@ -77,7 +72,7 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
     registry.only("indexing", indexing, "xy", "ij")
     registry.only("copy", bool(copy), True)
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
-    grids = [_along(xp.reshape(x, -1), axis, len(xi)) for x, axis in zip(xi, axes, strict=True)]
+    grids = [layout.along(xp.reshape(x, -1), axis, len(xi)) for x, axis in zip(xi, axes, strict=True)]
     shape = layout.broadcast_shapes(*(grid.sizes for grid in grids))
     return tuple(xp.copy(grid if sparse else layout.broadcast(grid, shape), "C") for grid in grids)
 
@@ -95,10 +90,15 @@ def fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
     return function(*meshgrid(*(xp.arange(python_int(n), dtype=dtype) for n in as_shape(shape)), indexing="ij"))
 
 
+def _counts_points(span: slice) -> Any:
+    """An imaginary step stands for a number of points, with both ends among them."""
+    return span.step is not None and xp.iscomplexobj(span.step)
+
+
 def _points(span: slice) -> tuple[Any, Any, Any]:
-    """The start, step and number of points of a slice, in which an imaginary step is that number."""
+    """The start, the step and the number of points."""
     start, step = 0 if span.start is None else span.start, 1 if span.step is None else span.step
-    if xp.iscomplexobj(step):
+    if _counts_points(span):
         count = FUNCTIONS[int](abs(step))
         return start, (span.stop - start) / python_int(sizes.maximum(scalars.int_size(count) - 1, 1)), count
     if all(as_array(bound).dtype.kind == "i" for bound in (start, span.stop, step)):
@@ -109,20 +109,16 @@ def _points(span: slice) -> tuple[Any, Any, Any]:
 @defines(type(np.mgrid).__getitem__)
 def _grid(grid: Any, key: Any) -> Any:
     """`np.mgrid[...]` and `np.ogrid[...]`."""
-    if isinstance(key, slice) and not xp.iscomplexobj(key.step or 1):
-        return xp.arange(key.start or 0, key.stop, key.step)
-    spans = [_points(span) for span in ([key] if isinstance(key, slice) else key)]
-    bounds = [as_operand(bound) for span in ([key] if isinstance(key, slice) else key) for bound in _bounds(span)]
-    dtype = promoted(0, *bounds)
-    lines = [cast(xp.arange(count, dtype=dtype) * step + start, dtype) for start, step, count in spans]
+    if isinstance(key, slice) and not _counts_points(key):
+        return _range_of(key)
+    spans = [key] if isinstance(key, slice) else key
+    bounds = [bound for span in spans for bound in (span.start, span.stop, span.step) if bound is not None]
+    dtype = promoted(0, *(as_operand(abs(bound)) for bound in bounds))
+    lines = [cast(xp.arange(count, dtype=dtype) * step + start, dtype) for start, step, count in map(_points, spans)]
     if isinstance(key, slice):
         return lines[0]
     grids = meshgrid(*lines, sparse=grid.sparse, indexing="ij")
     return grids if grid.sparse else xp.stack(grids)
-
-
-def _bounds(span: slice) -> list[Any]:
-    return [abs(bound) for bound in (span.start, span.stop, span.step) if bound is not None]
 
 
 @defines(type(np.r_).__getitem__)
@@ -140,7 +136,7 @@ def _concatenator(joiner: Any, key: Any) -> Array:
 
 def _range_of(span: slice) -> Any:
     start = 0 if span.start is None else span.start
-    if span.step is not None and xp.iscomplexobj(span.step):
+    if _counts_points(span):
         return linspace(start, span.stop, FUNCTIONS[int](abs(span.step)))
     return xp.arange(start, span.stop, span.step)
 
@@ -153,7 +149,9 @@ def ix_(*args: Any) -> tuple[Array, ...]:
     vectors = [as_array(arg, INT64 if isinstance(arg, list | tuple) and not arg else None) for arg in args]
     if any(vector.ndim != 1 for vector in vectors):
         raise ValueError("cross index must be 1 dimensional")
-    return tuple(_along(xp.flatnonzero(v) if v.dtype.kind == "b" else v, k, len(args)) for k, v in enumerate(vectors))
+    return tuple(
+        layout.along(xp.flatnonzero(v) if v.dtype.kind == "b" else v, k, len(args)) for k, v in enumerate(vectors)
+    )
 
 
 @defines(np.diag_indices)

@@ -63,6 +63,11 @@ def insert_axes(array: Array, axes: Sequence[int]) -> Array:
     return view(array, [size(AXES[axis]) for axis in kept], shape, step) if axes else array
 
 
+def along(vector: Array, axis: int, ndim: int) -> Array:
+    """A vector as one axis of an array whose others have length one."""
+    return insert_axes(vector, [k for k in range(ndim) if k != axis])
+
+
 def memory_order(*arrays: Array) -> list[int]:
     """The axes of an elementwise result from outermost to innermost, as NumPy's order "K" has them."""
     steps = [[abs(facts().typical(stride)) for stride in _real_strides(array)] for array in arrays]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -153,10 +153,13 @@ def _real_function(python: Callable[..., Any], compute: Callable[..., Array], /,
     numbers = [_real_number(arg) for arg in args]
     if not is_symbolic(numbers):
         return python(*numbers)
+    python(*[1.5 if python is math.acosh else 0.5] * len(numbers))  # raises for the wrong number of arguments
     operands = [to_array(number, FLOAT64) for number in numbers]
     entry, result = scalars.evaluate_on_entry(python, *numbers), compute(*operands)
     if result.dtype == BOOL:
         return PyBool(result) if entry is None else scalars.entry_scalar(entry)
+    if entry is None and python is math.pow:
+        scalars.require((operands[0] != 0) | ~(operands[1] < 0), ValueError, "math domain error")
     if entry is None and python.__name__ not in _TOTAL:
         require_in_range(result, *operands, infinite=ValueError if python.__name__ in _POLES else OverflowError)
     return PyFloat(result, entry)
@@ -173,11 +176,12 @@ _RENAMED = {"fabs": "absolute", "pow": "power", "atan2": "arctan2"} | {
 }
 _SAME = [
     *("sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"),
-    *("erf", "erfc", "copysign", "fmod", "hypot"),
+    *("erf", "erfc", "copysign", "fmod"),
 ]
 _COMPUTE: dict[str, Callable[..., Array]] = {
     **{name: partial(apply, _RENAMED.get(name, name)) for name in [*_SAME, *_RENAMED]},
-    **{"log": _log, "isnan": isnan, "isinf": isinf, "isfinite": isfinite},
+    **{"log": _log, "hypot": lambda first, *rest: reduce(xp.hypot, rest, abs(first))},
+    **{"isnan": isnan, "isinf": isinf, "isfinite": isfinite},
     **{"radians": FUNCTIONS[np.radians], "degrees": FUNCTIONS[np.degrees]},
 }
 for _name, _compute in _COMPUTE.items():

@@ -23,6 +23,7 @@ from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.tracer import facts, tracer
 
 INT_LIMIT = 2**63
+OUTGROWN = "a Python integer outgrew 64 bits in compiled code"
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,7 +181,7 @@ def beyond_int64(number: PyInt) -> bool:
         return True
     for part in risky:
         if not tracer().recall(("fits int64", part)):
-            require(_fits_int64(part), OverflowError, "a Python integer outgrew 64 bits in compiled code")
+            require(_fits_int64(part), OverflowError, OUTGROWN)
             tracer().remember(("fits int64", part), True)
     return False
 

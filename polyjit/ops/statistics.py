@@ -119,7 +119,7 @@ def _without_nan(a: Any, value: float) -> Array:
 
 
 def _replacing_nan(definition: Callable[..., Array], value: float) -> Callable[..., Array]:
-    @wraps(definition)
+    @wraps(definition, assigned=())  # for its signature
     def replaced(a: Any, *args: Any, **options: Any) -> Array:
         return definition(_without_nan(a, value), *args, **options)
 

@@ -139,6 +139,7 @@ def test_ranges_and_grids():
             np.indices((n, 2)),
         ),
         lambda n, v: (np.mgrid[:n, 1:8:3], np.mgrid[0:1:5j, -1:n:0.5], np.ogrid[:n, :2], np.mgrid[0 : 2 : n * 1j]),
+        lambda n, v: np.mgrid[0.0:n],
         lambda n, v: (np.r_[0, v, 1:n], np.c_[v, v], v[np.s_[::2]], np.ndarray((n, 2), "i1").shape, np.hamming(n)),
         lambda n, v: (np.fromfunction(lambda i, j: i - j, (n, 3)), np.fft.fftfreq(n + 1, 0.5), np.triu_indices(n, 1)),
         lambda n, v: (np.unravel_index(np.arange(n), (n, 2)), np.ravel_multi_index((np.arange(n), 1), (n, 2))),
