@@ -72,11 +72,23 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     if isinstance(value, Range | range):
         return as_array(registry.FUNCTIONS[np.arange](value.start, value.stop, value.step), dtype)
     if isinstance(value, list | tuple) and is_symbolic(value):
-        return as_array(registry.FUNCTIONS[np.stack]([as_array(item, dtype) for item in value]))
+        return as_array(registry.FUNCTIONS[np.stack]([as_element(item, dtype) for item in value]))
     if not isinstance(value, bool | int | float | complex | np.generic | list | tuple):
         raise Unsupported(f"a value of type `{type(value).__name__}` is used as an array")
     real = np.array(value, dtype)
     return primitives.constant(real, real.dtype)
+
+
+def as_element(value: Any, dtype: DType | None) -> Array:
+    """A value that is assigned. Unlike an array, a NumPy integer must fit a signed dtype, as a Python int must."""
+    is_scalar = isinstance(value, np.generic) or (isinstance(value, Array) and value.scalar is not None)
+    if not is_scalar or dtype is None or dtype.kind != "i" or value.dtype.kind not in "iu":
+        return as_array(value, dtype)
+    number = as_array(value)
+    result = primitives.cast(number, dtype)
+    if not np.can_cast(number.dtype, dtype):
+        scalars.require(result == number, OverflowError, f"an integer is out of bounds for {dtype}")
+    return result
 
 
 def as_operand(value: Any) -> Any:

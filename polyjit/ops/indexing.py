@@ -15,7 +15,7 @@ from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, ZERO, Shape, Size, Symbol, size
 from polyjit.ops import layout, masks, primitives
 from polyjit.ops.array import Array, Step
-from polyjit.ops.conversion import Convertible, Range, as_array, as_size
+from polyjit.ops.conversion import Convertible, Range, as_array, as_element, as_size
 from polyjit.ops.layout import larger, smaller
 from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.registry import defines
@@ -61,7 +61,7 @@ def setitem(array: Array, key: Any, value: Any) -> None:
     if not any(isinstance(entry, Array) for entry in entries):
         target = _basic(array, _expand(array, entries))
         if not (isinstance(value, Array) and _same_view(target, value)):  # as `x[1:] += y` ends
-            value = as_array(value, array.dtype)
+            value = as_element(value, array.dtype)
             if value.ndim and not target.ndim and ... not in _markers(entries):
                 raise ValueError("setting an array element with a sequence")
             primitives.assign(target, _fit(value, target.sizes))

@@ -145,7 +145,9 @@ class Tracer:
         for entry in entries:
             guard, _ = entry
             if guard is None:
-                raise Unsupported("an array is written, and it may share memory with a copy that stands for a view")
+                raise Unsupported(
+                    "an array is written or returned, and it may share memory with a copy that stands for a view"
+                )
             if guard not in self.facts.steps:
                 self.facts.steps.append(guard)
             storage.sharing.remove(entry)

@@ -130,9 +130,6 @@ def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
     shape = layout.broadcast_shapes(*(array.sizes for array in arrays))
     step = Step(_broadcast_writeable, (layout.tuple_term(shape),))
     spread = [layout.broadcast(array, shape) for array in arrays]
-    for array, result in zip(arrays, spread, strict=True):
-        if result is not array:  # NumPy allows a write, to an element that is there many times
-            array.storage.sharing.append((None, array.storage))
     return tuple(a if b is a else replace(b, steps=(*b.steps, step)) for a, b in zip(arrays, spread, strict=True))
 
 

@@ -125,7 +125,7 @@ def test_searching():
         lambda t, x: (np.interp(x, t, t * t), np.interp(x, t, -t, 7, np.nan), np.interp(1.5, t, t * 1j)),
     ]
     x = np.append(sample(40), [np.nan, np.inf, -np.inf])
-    compiled(functions, *((np.sort(sample(n, int)), x) for n in (8, 7, 33, 2, 1)), opt=2)
+    compiled(functions, *((np.sort(sample(n, int)), x) for n in (8, 7, 33, 2, 1)))
     check(lambda t, x: np.searchsorted(t, x), (np.sort(x), x), (x[:0], x))
 
 
@@ -159,7 +159,7 @@ def test_rearranging():
         lambda x, k: (
             sliding_window_view(x, (2, 3)),
             sliding_window_view(x, 2, 1).max(-1),
-            np.broadcast_arrays(x, k)[0],
+            np.broadcast_arrays(x, k)[1] + 0,
         ),
         lambda x, k: [np.pad(x, (1, 2), mode) for mode in ("maximum", "mean", "linear_ramp")],
     ]

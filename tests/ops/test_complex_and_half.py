@@ -117,7 +117,7 @@ def test_a_mean_of_float16_does_not_overflow():
 def test_view_as_another_dtype():
     functions = [
         lambda x: (x.view(np.int32), x.view("u4") >> 23, x[0, 0].view("i4"), x.T.view("u4")[1:], x.view()),
-        lambda x: (x.view(np.uint8) + 0, x.view(np.int64) + 0, x.view("c8") * 2, x.view("f8"), (x > 0).view("u1")),
+        lambda x: (x.view(np.uint8) + 0, x.view(np.int64) + 0, x.view("c8") * 2, -x.view("f8"), (x > 0).view("u1")),
         lambda x: ((x * 1j).view("f4"), x.astype("f2").view("i2"), (x * 2).view("u2")),
         lambda x: np.bitwise_and(x.view("u4"), 0x7FFFFFFF, out=x.view("u4")),
     ]

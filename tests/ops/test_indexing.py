@@ -119,7 +119,7 @@ def test_masks():
         lambda x, m: x[m].max(),
     ]
     x = sample((5, 9))
-    check_all(functions, (x, x > 0), (x, x > 99), (x[:2], x[:2] < 99), rtol=1e-13)
+    check_all(functions, (x, x > 0), (x, x > 99), (x[:2], x[:2] < 99), rtol=1e-13, opt=1)
 
 
 def test_assignment_through_masks():

@@ -33,7 +33,7 @@ def test_rolling():
         lambda x, k: (np.roll(x, 1, 0), np.roll(x, -2, 1), np.roll(x, k, 1), np.roll(x, k), np.roll(x, 0, 0)),
         lambda x, k: (np.roll(x, (1, k), (0, 1)), np.roll(x, (1, 2), 1), np.roll(x, 1, 0) + np.roll(x, -1, 1)),
     ]
-    check_all(functions, *((sample((4, 19)), k) for k in (3, -40, 0)), (sample((0, 1)), 2))
+    check_all(functions, *((sample((4, 19)), k) for k in (3, -40, 0)), (sample((0, 1)), 2), opt=1)
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge", "wrap", "reflect", "symmetric"])

@@ -31,7 +31,7 @@ def test_empty_axes():
         lambda x: x.min(0),
         lambda x: x.argmax(1),
     ]
-    check_all(functions, *((sample(shape),) for shape in [(2, 4), (0, 4), (4, 0), (0, 0)]), rtol=1e-14)
+    check_all(functions, *((sample(shape),) for shape in [(2, 4), (0, 4), (4, 0), (0, 0)]), rtol=1e-14, opt=1)
 
 
 def test_the_first_extreme_or_the_first_nan_is_found():

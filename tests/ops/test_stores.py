@@ -63,6 +63,17 @@ def test_an_update_casts_as_numpy_does():
     check(f, *((sample(20, left) * np.ones((), left), sample(20, right, 1, high=99)) for left, right in pairs))
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+def test_a_numpy_integer_must_fit_a_signed_target(dtype):
+    def f(y, x):
+        y[[0]] = x.max()
+        y[1:] = x
+        y[1] = x.sum()
+        return np.array([x[0] * 9, 1], y.dtype)
+
+    check(f, *((np.zeros(3, dtype), np.array(x)) for x in ([1, 2], [-1, 128], [1, 127], [-200, 9], [20, 1])), opt=1)
+
+
 def test_updating_a_scalar_rebinds_the_name():
     def f(x, z):
         s = t = x[0]
