@@ -67,6 +67,7 @@ def sections():
     python = [f for f, definition in registry.FUNCTIONS.items() if module_of(definition) == "python"]
     own = [f for f in registry.FUNCTIONS if getattr(f, "__module__", "").startswith("polyjit")]
     functions = {f: d for f, d in registry.FUNCTIONS.items() if f not in {*scalar_types, *elementwise, *python, *own}}
+    functions |= routines.ROUTINES  # as they are before a gradient rule wraps them
     entries = [(name, definition) for function, definition in functions.items() for name in names_of(function)]
     entries += [
         (f".{name}()", d) for name, d in registry.METHODS.items() if name in vars(np.ndarray) and name[0] != "_"
@@ -77,7 +78,6 @@ def sections():
 
     missing = set(entries) - set(defined_in("routines", *sum(TOPICS.values(), ())))
     assert not missing, f"no topic has {missing}"
-    assert {f for f, d in functions.items() if module_of(d) == "routines"} == set(routines.ROUTINES)
     return {
         "ufuncs": listed(f.__name__ for f in elementwise),
         "methods": table((f"ufunc.{name}", partial(d, np.add)) for name, d in lookup.UFUNC_METHODS.items()),

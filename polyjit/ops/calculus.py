@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ir import sizes
 from polyjit.ir.sizes import AXES, ZERO, Size, size
 from polyjit.ops import control, layout, primitives, products, registry
 from polyjit.ops.array import Array
@@ -165,9 +164,8 @@ def polyval(p: Any, x: Any) -> Array:
         for term in terms:
             result = result * points + term
         return result
-    layout.require_at_least(count, 1, ValueError, "a polynomial whose length comes from data has no terms")
-    result = xp.array(result * points + terms[0])
-    with control.loop(count, sizes.ONE) as k:
+    result = xp.zeros(xp.broadcast_shapes(points.shape, terms.shape[1:]), promoted(points, terms))
+    with control.loop(count) as k:
         result[...] = result * points + control.row(terms, k)
     return result if result.ndim else result[()]
 

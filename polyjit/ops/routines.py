@@ -16,15 +16,18 @@ from polyjit.ops import layout, registry
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axes, as_axis, as_shape, as_size, as_sizes
 from polyjit.ops.delegation import FROM_DATA, delegate
-from polyjit.ops.registry import D, defines, xp
+from polyjit.ops.registry import D, Definition, defines, xp
 from polyjit.ops.ufuncs import deliver
 
-ROUTINES: list[Any] = []
+ROUTINES: dict[Any, Definition] = {}
 
 
-def routine(*functions: Any, method: str = "") -> Callable[[D], D]:
-    ROUTINES.extend(functions)
-    return defines(*functions, method=method)
+def routine(function: Any, method: str = "") -> Callable[[D], D]:
+    def register(definition: D) -> D:
+        ROUTINES[function] = definition
+        return defines(function, method=method)(definition)
+
+    return register
 
 
 def _along(array: Array, axis: Any) -> Shape:

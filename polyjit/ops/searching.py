@@ -77,7 +77,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Arr
     points, knots, values = cast(points, FLOAT64), cast(knots, FLOAT64), cast(values, promoted(values, as_array(0.0)))
     left, right = (values[k] if end is None else as_array(end, values.dtype) for k, end in ((0, left), (-1, right)))
     result = where(points < knots[0], left, where(points > knots[-1], right, _between(points, knots, values)))
-    return result if knots.shape[0] == 1 else where(points != points, points, result)
+    return where((points != points) & (knots.shape[0] > 1), points, result)
 
 
 def _between(x: Array, knots: Array, values: Array) -> Array:

@@ -129,6 +129,15 @@ def test_searching():
     check(lambda t, x: np.searchsorted(t, x), (np.sort(x), x), (x[:0], x))
 
 
+def test_operands_whose_length_comes_from_data():
+    def fill_gaps(x):
+        at, known = np.arange(len(x)), ~np.isnan(x)
+        return np.polyval(x[known], 0.5), np.interp(at, at[known], x[known])
+
+    rows = [[1, np.nan, 4, np.nan], [np.nan, 2, np.nan], [np.nan]]
+    assert check(fill_gaps, *((np.array(row),) for row in rows), opt=1).cache_info().variants == 1
+
+
 def test_ranges_and_grids():
     functions = [
         lambda n, v: (np.linspace(0, 1, n), np.linspace(v[0], 3, n, False), np.linspace(v, 9, n, dtype=int, axis=1)),
