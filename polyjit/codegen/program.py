@@ -14,7 +14,7 @@ from polyjit.ir.expr import Buffer
 from polyjit.ir.interface import ArrayArgument, Interface, Output, Term
 from polyjit.ir.sizes import Symbol, size
 from polyjit.ir.target import Target
-from polyjit.ir.tree import THREADS, Call, Check, Declare, Kernel, Part, Procedure, Reserved
+from polyjit.ir.tree import THREADS, Call, Check, Declare, Part, Procedure, Reserved
 
 LONG_DRIVER = 100  # lines
 
@@ -98,13 +98,10 @@ def _header(unit: Unit, procedure: Procedure) -> str:
     roles = dict.fromkeys(procedure.inputs, "input") | dict.fromkeys(procedure.outputs, "output")
     for buffer in tree.written_buffers(procedure.body).intersection(procedure.inputs):
         roles[buffer] = "input, updated"
-    unused = set(tree.walk(s for s in tree.walk(procedure.body) if isinstance(s, Kernel) and s.is_repeated))
     for declare in (
-        s for s in tree.walk(procedure.body) if isinstance(s, Declare) and s.buffer.role in ("temporary", "port")
+        s for s in tree.distinct(procedure.body) if isinstance(s, Declare) and s.buffer.role in ("temporary", "port")
     ):
         match declare.memory:
-            case _ if declare in unused:
-                pass
             case Part(start, slot):
                 roles[declare.buffer] = f"temporary, slot {slot}" + " of each thread" * (start.buffer.name == "own")
             case Reserved(block):

@@ -220,6 +220,12 @@ def walk(block: Iterable[Statement]) -> list[Statement]:
     return statements
 
 
+def distinct(block: Block) -> list[Statement]:
+    """Every statement that becomes C, which those of a repeated kernel do not."""
+    repeated = set(walk(s for s in walk(block) if isinstance(s, Kernel) and s.is_repeated))
+    return [statement for statement in walk(block) if statement not in repeated]
+
+
 def rewrite(block: Block, rule: Callable[[Statement], Iterable[Statement] | None]) -> Block:
     """Rebuild a block from the inside out, replacing each statement for which `rule` has an answer."""
     result: list[Statement] = []

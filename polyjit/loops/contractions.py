@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 
 from polyjit.ir import cost, expr, functions, sizes, tree
@@ -19,7 +20,7 @@ from polyjit.ir.tree import Assign, Block, Declare, For
 class Contraction:
     batch: list[For]
     rows: list[For]
-    columns: For
+    columns: list[For]
     depth: list[For]
     update: Assign
     left: list[Expr]  # the largest parts of the value that vary along the rows, and not along the columns
@@ -30,6 +31,10 @@ class Contraction:
     @property
     def height(self) -> Size:
         return sizes.product(loop.stop for loop in self.rows)
+
+    @property
+    def width(self) -> Size:
+        return sizes.product(loop.stop for loop in self.columns)
 
     def epilogue(self, total: Expr) -> Block:
         """All that happens to one element, given the reduction's result."""
@@ -71,7 +76,30 @@ def recognise(outer: For) -> Contraction | None:
         return None
     # Their lengths get multiplied, and two negative ones must not make a positive one.
     nest, depth = ([replace(loop, stop=sizes.maximum(loop.stop, 0)) for loop in loops] for loops in (nest, depth))
-    return _with_roles(nest, depth, update, before, after)
+    statements = (update, *before, *after)
+    nest, statements = _coalesced(nest, statements)
+    depth, (single, *others) = _coalesced(depth, statements)
+    assert isinstance(single, Assign)
+    return _with_roles(nest, depth, single, tuple(others[: len(before)]), tuple(others[len(before) :]))
+
+
+def _coalesced(loops: list[For], body: Block) -> tuple[list[For], Block]:
+    """Two loops become one where every access runs through them without a jump, as after a reshape into heads."""
+    parts = [part for part in expr.walk(*tree.all_expressions(body)) if part.op in ("load", "index")]
+    for outer, inner in itertools.permutations(loops, 2):
+        if all(_is_joined(part, outer, inner) for part in parts):
+            var = tree.counter(inner.var.name, outer.stop * inner.stop)
+            joined = replace(inner, var=var, stop=outer.stop * inner.stop)
+            change = expr.substituter({outer.var: sizes.ZERO, inner.var: var.size})
+            rest = [joined if loop is inner else loop for loop in loops if loop is not outer]
+            return _coalesced(rest, tree.map_expressions(body, change))
+    return loops, body
+
+
+def _is_joined(part: Expr, outer: For, inner: For) -> bool:
+    linear = part.offset if part.op == "load" else part.index[0]
+    along, across = linear.slope(inner.var), linear.slope(outer.var)
+    return along is not None and across == along * inner.stop
 
 
 def _descend(outer: For) -> tuple[list[For], Block]:
@@ -100,16 +128,22 @@ def _is_distinct(target: Expr, nest: list[For]) -> bool:
 def _with_roles(nest: list[For], depth: list[For], update: Assign, before: Block, after: Block) -> Contraction | None:
     written = [Assign(update.target, update.target), *(s for s in before + after if not isinstance(s, Declare))]
     summed = {loop.var for loop in depth}
-    for columns in sorted(nest[::-1], key=lambda loop: cost.stride_cost(loop.var, written)):
-        across = [read for read in expr.loads(update.value) if columns.var in read.symbols and read.symbols & summed]
-        rows = [loop for loop in nest if not any(loop.var in read.symbols for read in across)]
-        down = {loop.var for loop in rows}
-        left, right = _parts(update.value, down, {columns.var}), _parts(update.value, {columns.var}, down)
-        if not across or not left or not right or not any(part.symbols & summed and part.buffers for part in left):
+    operands = [read for read in expr.loads(update.value) if read.symbols & summed]
+
+    def readers(loop: For) -> set[Expr]:
+        return {read for read in operands if loop.var in read.symbols}
+
+    depth.sort(key=lambda loop: -cost.stride_cost(loop.var, [update]))
+    for last in sorted(nest[::-1], key=lambda loop: cost.stride_cost(loop.var, written)):
+        rows = [loop for loop in nest if readers(loop).isdisjoint(readers(last))]
+        columns = [*(loop for loop in nest if loop is not last and readers(loop) == readers(last)), last]
+        down, across = ({loop.var for loop in loops} for loops in (rows, columns))
+        left, right = _parts(update.value, down, across), _parts(update.value, across, down)
+        if not readers(last) or not left or not right or not any(map(readers, rows)):
             continue
-        both = [part for part in expr.walk(update.value) if columns.var in part.symbols and part.symbols & down]
+        both = [part for part in expr.walk(update.value) if part.symbols & across and part.symbols & down]
         if not any(part.op in functions.TRANSCENDENTAL for part in both):  # that would outweigh the loads saved
-            batch = [loop for loop in nest if loop is not columns and loop not in rows]
+            batch = [loop for loop in nest if loop not in rows + columns]
             return Contraction(batch, rows, columns, depth, update, left, right, before, after)
     return None
 

@@ -32,6 +32,8 @@ def _may_split(loop: For) -> bool:
     """Copies of a user's outer loop are not worth it, unless the condition decides whether anything runs at all."""
     if loop.step != 1 or loop.mode != "plain" or loop.note or loop.stop == tree.FOREVER or tree.breaks(loop.body):
         return False
+    if any(inner.mode == "unrolled" for inner in tree.loops(loop.body)):
+        return False  # nor are copies of a register tile
     is_guarded = len(loop.body) == 1 and isinstance(loop.body[0], If) and not loop.body[0].otherwise
     return loop.origin is None or is_guarded or not tree.loops(loop.body)
 

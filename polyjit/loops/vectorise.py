@@ -100,7 +100,8 @@ class _Loop:
                     pending += part.args[part.op == "choose" :]
 
     def build(self) -> Block | None:
-        if any(map(self._is_irregular, self._stores)) or any(part.buffers & self._private for part in self._irregular):
+        written = tree.written_buffers(self._loop.body)  # lanes are gathered before the step stores anything
+        if any(map(self._is_irregular, self._stores)) or any(part.buffers & written for part in self._irregular):
             return None
         if not self._updates and not any(part.op in functions.TRANSCENDENTAL for part in self._values):
             if self._irregular or self._only_moves_elements():

@@ -68,9 +68,9 @@ def kind_of(loop: For) -> Kind:
 def _independent(loop: For, inner: frozenset[Symbol], write: Expr, other: Expr) -> bool:
     if evidently_apart(write, other, loop.var, inner):
         return True
-    if not write.index:
-        return False
     counters = {nested.var for nested in tree.loops(loop.body)}
+    if loop.var not in with_bounds(write.symbols, {loop.var, *counters}):
+        return False  # even with one trip: to later passes, a write that stands still is an accumulator
     spaces = [
         Instances("S", (loop.var, *sizes.in_order(with_bounds(access.symbols, counters))), inner - counters)
         for access in (write, other)

@@ -62,6 +62,8 @@ def about_step(overview: Overview, step: Step, following: Step | None, *, with_l
         yield "It is left to NumPy, so its operands and its result are whole arrays in memory."
     elif not step.nodes and all(assign.value.op == "const" for assign in tree.assignments(step.statement.plain)):
         yield "It only sets the starting values of a reduction."
+    elif step.statement.is_repeated:
+        yield "It runs the same code as the first step of that name."
     elif with_loops:
         yield from describe_loops(step.statement, overview)
     if following and (reason := _boundary(overview, step, following)):

@@ -79,7 +79,7 @@ class Overview:
         used = [_used(step) for step in self.steps]
         defined = tree.defined_symbols(self.procedure.body)
         found = []
-        for declare in tree.walk(self.procedure.body):
+        for declare in tree.distinct(self.procedure.body):
             if isinstance(declare, Declare) and declare.buffer.role in ("temporary", "port"):
                 buffer = declare.buffer
                 users = [k for k, buffers in enumerate(used) if buffer in buffers]

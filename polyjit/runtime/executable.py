@@ -73,8 +73,11 @@ def units(code: Code, count: int) -> list[str]:
 
     main = [*(f"{linkage}{function.prototype};" for function in code.functions), code.driver, code.entry]
     files: list[list[str]] = [main, *([] for _ in range(count - 1))]
+    loads = [sum(map(len, main)) // 10, *[0] * (count - 1)]  # a long driver is not optimised
     for function in sorted(code.functions, key=lambda function: -len(function.c)):
-        min(files, key=lambda parts: sum(map(len, parts))).insert(0, exported(function))
+        lightest = loads.index(min(loads))
+        files[lightest].insert(0, exported(function))
+        loads[lightest] += len(function.c)
     return ["\n".join([code.prelude, *parts]) for parts in files]
 
 

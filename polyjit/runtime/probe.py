@@ -21,7 +21,6 @@ _FLAGS = (
     "-fno-strict-aliasing",  # an arena holds one type after another
     "-ffp-contract=off",  # FMAs change rounding, so the code generator places them itself
     "-fno-math-errno",
-    "-fno-trapping-math",
     "-shared",
     "-fPIC",
 )
@@ -127,6 +126,7 @@ def _flags(findings: _Findings) -> tuple[str, ...]:
         # GCC 12 loads `c ? a : x[3 * i]` and its neighbours under one mask, and so gives wrong values.
         flags.append("-fno-tree-loop-if-convert")
         flags.append("-fno-tree-sink")  # which would undo `pj_where`
+        flags.append("-fno-tree-loop-distribute-patterns")  # which would call memmove for each row of a panel
     if findings.vector_bytes == 64:
         flags.append("-mprefer-vector-width=512")
     if findings.libmvec:

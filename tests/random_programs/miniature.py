@@ -15,7 +15,7 @@ THRESHOLDS = {
     "polyjit.polyhedral.wavefront.MOST_STEPS": 5,
     "polyjit.polyhedral.wavefront.WAVES_PER_THREAD": 2,
     "polyjit.loops.tiles.BLOCK_ROWS": 24,
-    "polyjit.loops.tiles.BLOCK_COLUMNS": 16,
+    "polyjit.loops.tiles.BLOCK_BYTES": 128,
     "polyjit.loops.blocking.STRIP_ROWS": 12,
     "polyjit.loops.vectorise.TERMS_PER_LANE": 2,
     "polyjit.loops.threads.VECTOR_GRAIN": 16,
