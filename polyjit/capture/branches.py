@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from polyjit.capture import deferred, reachable
+from polyjit.capture import deferred
 from polyjit.capture.conditions import Condition, Truth, claims, negated
 from polyjit.capture.deferred import UNBOUND, Split, Unusable, resolve
 from polyjit.capture.merging import Ending, Merger
+from polyjit.capture.slots import Slots, unchanged
 from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RETURNED, RUNNING, VALUE, Frame
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
@@ -56,9 +58,13 @@ def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda:
     """Run one of two functions, which may assign the frame's variables, and give its value. That may be deferred."""
     if isinstance(condition, bool):
         return then() if condition else otherwise()
-    return _join(
-        frame, condition, [_capture(frame, condition, True, then), _capture(frame, condition, False, otherwise)]
-    )
+    slots = Slots(frame)
+
+    def capture() -> Any:
+        first = _capture(frame, condition, True, partial(slots.inside, then))
+        return _join(frame, condition, [first, _capture(frame, condition, False, partial(slots.inside, otherwise))])
+
+    return slots.around(capture)
 
 
 def both(frame: Frame, first: Truth, second: Callable[[], Truth]) -> Truth:
@@ -139,7 +145,7 @@ def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
     before, where = dict(frame.variables), tracer().where
     assumed = claims(condition, holds)
     variables = None
-    with reachable.unchanged(frame), tracer().inside(Scope(), assumed) as scope:
+    with unchanged(frame), tracer().inside(Scope(), assumed) as scope:
         try:
             frame.variables[VALUE] = body()
             variables = dict(frame.variables)
@@ -160,8 +166,11 @@ def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Any:
 
     def merge(name: str) -> Any:
         values, label = [side.value(name) for side in sides], name.strip("<>")
+        before = frame.variables.get(name, UNBOUND)
+        if all(value is before or value is NOTHING for value in values):
+            return before
         try:
-            number = name.isidentifier() and merger.merge_number(endings, values, frame.variables.get(name), name)
+            number = name.isidentifier() and merger.merge_number(endings, values, before, name)
             return number or merger.merge(condition, endings, values, label, onward)
         except Aliased:
             raise

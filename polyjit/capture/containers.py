@@ -75,7 +75,7 @@ class Form:
 
     kind: type
     keys: tuple[Hashable, ...]
-    record: Callable[[dict[Any, Any]], Record] | None = field(default=None, compare=False)
+    record: Callable[[dict[Any, Any]], Any] | None = field(default=None, compare=False)
 
     def build(self, items: Iterable[Any]) -> Any:
         if self.kind is list:

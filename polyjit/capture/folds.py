@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polyjit.capture import library, reachable, sequences, syntax
+from polyjit.capture import library, rolling, sequences, slots, syntax
 from polyjit.capture.deferred import resolve
 from polyjit.capture.merging import Ending
-from polyjit.capture.rolling import Course, Loop
+from polyjit.capture.rolling import Course
 from polyjit.capture.state import RUNNING
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
@@ -149,13 +149,13 @@ def _stack(interpreter: Interpreter, node: Any, iterable: Any) -> Array:
         rows[python_int(index - items.start)] = row(index)
         return True
 
-    Loop(inner.frame, _header(node), Course(iteration, items.start, items.stop)).capture()
+    rolling.capture(inner.frame, _header(node), Course(iteration, items.start, items.stop))
     return rows
 
 
 def _sample(inner: Interpreter, row: Callable[[Size], Array], index: Symbol) -> Array:
     """A row that is good only for its dtype and shape. What computes it is thrown away."""
-    with reachable.unchanged(inner.frame), tracer().inside(Scope()) as scope:
+    with slots.unchanged(inner.frame), tracer().inside(Scope()) as scope:
         sample = row(size(index))
     if not Ending(inner.frame, scope, index=index).outlives(list(map(python_int, sample.sizes))):
         raise Unsupported("the items of a comprehension differ in shape")

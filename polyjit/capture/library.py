@@ -35,7 +35,7 @@ _NATIVE: set[Any] = {
 }
 _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
-    *(itertools.product, itertools.chain, itertools.pairwise, itertools.combinations, itertools.accumulate),
+    *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.accumulate),
 }
 _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
 
@@ -110,7 +110,17 @@ def is_builtin_type(kind: type) -> bool:
 
 def is_harmless(kind: type) -> bool:
     """Whether Python may call this type on our stand-ins, with the right result and no effect."""
-    pure = kind in _NATIVE_TYPES or kind in (int, float, bool, range, zip, enumerate, reversed, np.ndarray)
+    pure = kind in _NATIVE_TYPES or kind in (
+        int,
+        float,
+        bool,
+        range,
+        zip,
+        enumerate,
+        reversed,
+        np.ndarray,
+        itertools.product,
+    )
     return pure or issubclass(kind, np.generic | BaseException)
 
 
@@ -203,6 +213,8 @@ defines(max)(partial(_extreme, True))
 defines(min)(partial(_extreme, False))
 defines(ord)(series.code_of)
 defines(range)(sequences.make_range)
+defines(itertools.product)(sequences.product)
+defines(np.ndindex)(sequences.ndindex)
 defines(enumerate)(sequences.enumerated)
 defines(zip)(sequences.zipped)
 defines(reversed)(sequences.backwards)

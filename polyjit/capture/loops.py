@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from polyjit.capture import branches, sequences, syntax
+from polyjit.capture import branches, rolling, sequences, syntax
 from polyjit.capture.conditions import Truth, negated
-from polyjit.capture.rolling import Course, Loop, first_iteration
+from polyjit.capture.rolling import Course, first_iteration
 from polyjit.capture.sequences import SHORT_LOOP
 from polyjit.capture.state import HALTED, LEAVING, RETURNED, Frame, Restart
 from polyjit.errors import Unsupported
@@ -28,6 +28,8 @@ MAX_SECOND_CHOICE = 256  # iterations of a loop that is unrolled only because it
 def run_for(interpreter: Interpreter, node: ast.For) -> None:
     frame, iterable = interpreter.frame, interpreter.evaluate(node.iter)
     state = frame.state
+    if isinstance(iterable, sequences.Grid) and _is_nest(node, len(iterable.axes)):
+        return _run_nest(interpreter, node, iterable.take())
 
     def iteration(item: Any) -> Truth:
         interpreter.assign(node.target, item)
@@ -45,7 +47,28 @@ def run_for(interpreter: Interpreter, node: ast.For) -> None:
     else:
         course = Course(lambda index: iteration(items.item(index)), items.start, items.stop)
         _roll(frame, node, course, can_unroll=facts().known(items.length))
-    _finish(interpreter, node)
+    return _finish(interpreter, node)
+
+
+def _is_nest(node: ast.For, depth: int) -> bool:
+    """Whether `for i, j in grid` means the same as `for i in ...: for j in ...`."""
+    names = node.target.elts if isinstance(node.target, ast.Tuple) else []
+    plain = len(names) == depth and all(isinstance(name, ast.Name) for name in names)
+    keeps_them = set(syntax.assigned_names(names)).isdisjoint(syntax.assigned_names(node.body))
+    return plain and keeps_them and not node.orelse and not syntax.breaks_out(node.body)
+
+
+def _run_nest(interpreter: Interpreter, node: ast.For, axes: tuple[Any, ...]) -> None:
+    nests = interpreter.frame.state.choices.nests
+    if node not in nests:
+        assert isinstance(node.target, ast.Tuple)
+        body, nests[node] = node.body, []
+        for target in reversed(node.target.elts):
+            nests[node].insert(0, ast.copy_location(ast.For(target, node.iter, body, []), node))
+            body = [nests[node][0]]
+    for loop, axis in zip(nests[node], axes, strict=True):
+        loop.iter = ast.copy_location(ast.Constant(axis), node)
+    run_for(interpreter, nests[node][0])
 
 
 def run_while(interpreter: Interpreter, node: ast.While) -> None:
@@ -100,7 +123,7 @@ def _roll(frame: Frame, node: ast.For | ast.While, course: Course, *, can_unroll
         if first_iteration(node) in choices.careful:
             branches.choose(frame, course.surely_runs() or _may_run(course), partial(_peel, frame, node, course))
         else:
-            Loop(frame, node, course).capture()
+            rolling.capture(frame, node, course)
     except Unsupported as error:
         if isinstance(error, Aliased):
             choices.retreat(error.sites)
@@ -121,4 +144,4 @@ def _peel(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
     proceed = course.iteration(course.start)
     rest = replace(course, entered=proceed) if course.stop is None else replace(course, start=course.start + 1)
     if proceed is not False:
-        branches.unless(frame, frame.variables[LEAVING], lambda: Loop(frame, node, rest).capture())
+        branches.unless(frame, frame.variables[LEAVING], partial(rolling.capture, frame, node, rest))

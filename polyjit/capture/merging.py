@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from polyjit.capture import cells, conditions, deferred, kinds, reachable
+from polyjit.capture import cells, conditions, deferred, kinds, reachable, views
 from polyjit.capture.cells import Cell, Copy, ScalarCell
 from polyjit.capture.conditions import Truth
 from polyjit.capture.deferred import Split, Stored, Unusable, resolve
@@ -60,7 +60,14 @@ class Ending:
             return not isinstance(value, Iterator) or isinstance(value, Borrowed)
         if value.scalar:
             return value.scalar not in self._nodes
-        return not self.made(value.storage) and self._symbols.isdisjoint(sizes.symbols_of(value.index + value.sizes))
+        return not self.made(value.storage) and not self.inner_symbols(value)
+
+    def inner_symbols(self, view: Array) -> list[Symbol]:
+        return [symbol for symbol in sizes.in_order(views.symbols_of(view)) if symbol in self._symbols]
+
+    def largest(self, extent: Size) -> Size | None:
+        """A bound on a size that has a meaning before the region."""
+        return sizes.bound_over(facts().normal(extent), self._symbols.__contains__, largest=True)
 
     def can_allocate(self, kind: Type) -> bool:
         """Whether a cell of this type can be made before the region."""
@@ -73,9 +80,12 @@ class Ending:
         with tracer().inside(self.scope, self._assumed):
             return kinds.type_of(value)
 
-    def put(self, cell: Cell, value: Any) -> None:
+    def emit(self, body: Callable[[], Any]) -> None:
         with tracer().inside(self.scope, self._assumed):
-            conditions.emit_if(self._only_if, lambda: cell.put(value))
+            conditions.emit_if(self._only_if, body)
+
+    def put(self, cell: Cell, value: Any) -> None:
+        self.emit(partial(cell.put, value))
 
 
 class Merger:
@@ -96,8 +106,6 @@ class Merger:
         return self._done[identities][0]
 
     def _fill(self, kind: Type, name: str, *sides: tuple[Ending, Any]) -> Cell:
-        if not all(side.can_allocate(kind) for side, _ in sides):
-            raise Unsupported("its shape is decided inside a loop or branch that runs in compiled code")
         cell = cells.cell_for(kind, name)
         for side, value in sides:
             side.put(cell, value)
@@ -114,12 +122,34 @@ class Merger:
         if (parts := deferred.unpack(value)) is not None:
             return deferred.pack(parts[0], [self.export(side, item, name) for item in parts[1]])
         kind = side.type_of(value)
-        if isinstance(kind, ScalarType) or (isinstance(kind, ArrayType) and _all_new(side, value)):
+        if isinstance(kind, ScalarType) or (isinstance(kind, ArrayType) and self._is_copied(side, value)):
             return self._fill(kind, name, (side, value)).load()
+        if isinstance(value, Array):
+            view = self._in_a_corner(side, value, name) if side.made(value.storage) else value
+            return self.export(side, views.by_symbols(view, side.inner_symbols(view)), name)
         if not isinstance(value, Split):
             raise Unsupported("it is made inside a loop or branch, and has no form in compiled code")
         test, then, otherwise = (self.export(side, part, name) for part in (value.test, value.then, value.otherwise))
         return replace(either(self._choices, self._site, test, then, otherwise), onward=value.onward)
+
+    def _is_copied(self, side: Ending, value: Any) -> bool:
+        """Whether arrays leave a scope through a cell. A view of older memory does so only as a shortcut."""
+        arrays = deferred.alternatives(value)
+        if any(map(side.outlives, arrays)) or not side.can_allocate(side.type_of(value)):
+            return False
+        return self._site not in self._choices.careful or all(side.made(array.storage) for array in arrays)
+
+    def _in_a_corner(self, side: Ending, array: Array, name: str) -> Array:
+        """Copy an array into one that is as large as it can be."""
+        bounds = [bound for bound in map(side.largest, array.sizes) if bound is not None]
+        if len(bounds) < array.ndim:
+            raise Unsupported("its shape is decided inside a loop or branch that runs in compiled code")
+        shape = tuple(sizes.maximum(bound, 0) for bound in bounds)
+        memory = cells.ArrayCell(ArrayType(array.dtype, shape, tuple(range(array.ndim))), name).memory
+        corner = views.corner(memory, array.sizes)
+        side.emit(lambda: primitives.scatter(corner, sizes.identity_map(array.ndim), array, ()))
+        self._copies.append((memory.storage, array.storage))
+        return corner
 
     def merge(self, test: PyBool, sides: list[Ending], values: list[Any], name: str, onward: bool | None) -> Any:
         """The value after a branch."""
@@ -149,15 +179,15 @@ class Merger:
     def _copy(self, sides: list[Ending], values: list[Any]) -> bool:
         """Whether the arrays on the two sides should meet in one cell."""
         many = sum(len(deferred.alternatives(value)) for value in values) > MAX_ALTERNATIVES
-        return all(map(_all_new, sides, values)) or (many and self._site not in self._choices.careful)
+        if many and self._site not in self._choices.careful:
+            return all(side.can_allocate(side.type_of(value)) for side, value in zip(sides, values, strict=True))
+        return all(map(self._is_copied, sides, values))
 
     def merge_number(self, sides: list[Ending], values: list[Any], before: Any, name: str) -> Stored | None:
         """A variable that is a number on both sides gets a cell of its own, or keeps the one that it has."""
         live = [(side, value) for side, value in zip(sides, values, strict=True) if value is not NOTHING]
         if not live or values[0] is values[1] or (len(live) == 1 and live[0][0].outlives(live[0][1])):
             return None
-        if len(live) == 1 and isinstance(before, Stored) and live[0][1] is before:
-            return before
         types = [side.type_of(value) for side, value in live]
         kind = kinds.common(types[0], types[-1]) if all(isinstance(t, ScalarType) for t in types) else None
         if not isinstance(kind, ScalarType):
@@ -166,10 +196,6 @@ class Merger:
         for side, value in live:
             side.put(cell, value)
         return Stored(cell, own=True)
-
-
-def _all_new(side: Ending, value: Any) -> bool:
-    return not any(map(side.outlives, deferred.alternatives(value)))
 
 
 def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Any, otherwise: Any) -> Split:

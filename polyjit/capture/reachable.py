@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
-from types import BuiltinMethodType, GeneratorType
+from types import BuiltinMethodType, FunctionType, GeneratorType
 from typing import Any
 
 from polyjit.capture.containers import Record
 from polyjit.capture.deferred import Packed, Split
-from polyjit.capture.sequences import Indexed
+from polyjit.capture.sequences import Grid, Indexed
 from polyjit.capture.series import Character
 from polyjit.capture.state import Borrowed, Frame
 from polyjit.errors import Unsupported
@@ -68,24 +67,18 @@ def objects(*roots: Any, opaque: Iterable[Any] = ()) -> Iterator[Any]:
             pending += parts(value)
 
 
-def _can_advance(value: Any) -> bool:
-    if isinstance(value, Indexed):
-        return not (value.used_up or value.again)
-    if isinstance(value, GeneratorType):
-        return value.gi_frame is not None
-    return isinstance(value, Iterator) and not isinstance(value, Symbolic) and operator.length_hint(value, 1) > 0
-
-
-@contextmanager
-def unchanged(frame: Frame) -> Iterator[None]:
-    """Code that runs an unknown number of times may change this frame's variables, and no other Python object."""
-    before = []
-    for value in objects(frame, *frame.state.frames):
-        if _can_advance(value):
-            raise Unsupported("an iterator is in use around a loop or branch that runs in compiled code")
-        if isinstance(value, list | dict | set) and value is not frame.variables:
-            before.append((value, parts(value)))
-    yield
-    for value, old in before:
-        if list(map(id, parts(value))) != list(map(id, old)):
-            raise Unsupported("a list, dict, object or outer variable is changed in a loop or branch on data")
+def progress(value: Any) -> Any:
+    """A mark that differs once an iterator has advanced. Raises for state that cannot be watched."""
+    if isinstance(value, Indexed | Grid):
+        return value.used_up, progress(getattr(value, "_plain", None))
+    if isinstance(value, FunctionType) and value.__closure__ and not value.__builtins__:
+        raise Unsupported("a closure with no source is in use around a loop or branch that runs in compiled code")
+    if not isinstance(value, Iterator) or isinstance(value, Symbolic):
+        return None
+    if isinstance(value, zip | enumerate | map | filter):
+        return [progress(part) for part in value.__reduce__()[1]]
+    if isinstance(value, GeneratorType) and value.gi_frame is None:
+        return None
+    if (remaining := operator.length_hint(value, -1)) < 0:
+        raise Unsupported("an iterator is in use around a loop or branch that runs in compiled code")
+    return remaining

@@ -5,14 +5,14 @@ from __future__ import annotations
 import enum
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from polyjit.capture import cells, deferred, instances, merging
+from polyjit.capture import cells, deferred, instances, merging, views
 from polyjit.capture.deferred import Packed, Split, resolve
 from polyjit.capture.library import Builtin
 from polyjit.capture.state import Borrowed
@@ -20,7 +20,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Output, Term
-from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.sizes import Symbol
 from polyjit.ops import layout, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.scalars import PyScalar
@@ -41,7 +41,7 @@ def describe(value: Any) -> Returned:
     arrays = {id(array): array for array in cells.arrays_in(value)}
     builder = _Builder(Counter(array.storage for array in arrays.values()))
     term = builder.term(value)
-    needed = sizes.symbols_of([*_sizes(term), *(extent for node in builder.outputs for extent in node.shape)])
+    needed = sizes.symbols_of([*views.sizes_in(term), *(extent for node in builder.outputs for extent in node.shape)])
     from_data = [symbol for symbol in sizes.in_order(needed) if not facts().known(symbol)]
     reported = tuple((symbol, builder.output(layout.size_node(sizes.size(symbol))).position) for symbol in from_data)
     return Returned(term, tuple(builder.outputs), reported)
@@ -57,14 +57,6 @@ def _settle(value: Any) -> Any:
     if memories and not deferred.undecided(value) and not any(memory.external for memory in memories):
         return value.get()
     return Split(value.test, _settle(value.then), _settle(value.otherwise))
-
-
-def _sizes(term: Term) -> Iterator[Size]:
-    if isinstance(term, Size):
-        yield term
-    elif isinstance(term, Apply):
-        for arg in term.args:
-            yield from _sizes(arg)
 
 
 def _list(*items: Any) -> list[Any]:
@@ -88,9 +80,9 @@ def _view_if_valid(function: Callable[..., Any], array: Any, *args: Any) -> Any:
 
 
 class _Builder:
-    def __init__(self, views: Counter[Storage]) -> None:
+    def __init__(self, counts: Counter[Storage]) -> None:
         self.outputs: list[Node] = []
-        self._views = views
+        self._views = counts
         self._terms: dict[int, tuple[Any, Term]] = {}  # one object that is returned twice stays one
         self._whole: dict[Storage, Term] = {}
         self._conditional = False

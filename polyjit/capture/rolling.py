@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polyjit.capture import branches, conditions, kinds, reachable, syntax
+from polyjit.capture import branches, conditions, kinds, syntax
 from polyjit.capture.carried import Plan, entry_value
 from polyjit.capture.carrier import Carrier
 from polyjit.capture.cells import FLAG, ScalarCell
@@ -20,6 +20,7 @@ from polyjit.capture.conditions import Truth
 from polyjit.capture.deferred import UNBOUND, Stored, Unusable, resolve
 from polyjit.capture.kinds import Fixed, Type, UnionType
 from polyjit.capture.merging import Ending, Merger
+from polyjit.capture.slots import Slots, unchanged
 from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, Restart
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -74,15 +75,24 @@ class _Dropped(Unusable):
         return super().get()
 
 
-class Loop:
-    def __init__(self, frame: Frame, node: ast.For | ast.While, course: Course) -> None:
+def capture(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
+    slots = Slots(frame)
+    through_slots = replace(course, iteration=partial(slots.inside, course.iteration))
+    slots.around(lambda: _Loop(frame, node, through_slots, slots.names).capture())
+    if slots.names and frame.variables[RETURNED] is not False:
+        raise Unsupported("a loop both returns and replaces an item of a list, dict or object")
+
+
+class _Loop:
+    def __init__(self, frame: Frame, node: ast.For | ast.While, course: Course, hidden: list[str]) -> None:
         self._frame, self._node, self._course = frame, node, course
         self._choices = frame.state.choices
         self._before, self._where, self._depth = dict(frame.variables), tracer().where, len(tracer().scopes)
         assigned, exposed = syntax.loop_names(node)
-        names = [name for name in assigned if name in frame.local_names]
+        by_closures = [name for name in sorted(frame.local_names) if (node, name) in self._choices.careful]
+        names = [name for name in dict.fromkeys(assigned + by_closures) if name in frame.local_names] + hidden
         self._dropped = {name: _Dropped(self._choices, node, name) for name in names}
-        carried = [name for name in names if self._is_carried(name, name in exposed)]
+        carried = [name for name in names if self._is_carried(name, name in exposed or name in hidden)]
         self._plan = Plan({name: entry_value(_usable(self._before.get(name, UNBOUND))) for name in carried})
         self._needed = [name for name in names if name in carried or (node, name) in self._choices.kept]
         self._first_arithmetic: set[tuple[int, str, DType]] | None = None
@@ -158,9 +168,10 @@ class Loop:
         index = size(symbol) if period == 1 else course.start + period * size(symbol) + turn
         start = carrier.start_values(index - course.start, turn)
         frame.reset(self._before | self._dropped | start)
-        with reachable.unchanged(frame):
+        with unchanged(frame):
             proceed = course.iteration(index)
         tracer().where = self._where
+        self._check_other_variables()
         final = {name: _usable(frame.variables.get(name, UNBOUND)) for name in self._needed}
         self._learn(symbol, turn, start, final)
         carrier.commit(final, turn, frame.variables[RETURNED])
@@ -172,6 +183,14 @@ class Loop:
         later = partial(self._iterate, carrier, symbol, turn + 1)
         result: Truth = resolve(branches.choose(frame, goes_on, later, lambda: proceed))
         return result
+
+    def _check_other_variables(self) -> None:
+        """A closure may have assigned a variable that the loop's own text does not."""
+        for name, value in self._frame.variables.items():
+            unexpected = name not in self._dropped and name not in RUNNING
+            if unexpected and value is not NOTHING and value is not self._before.get(name, UNBOUND):
+                self._choices.retreat([(self._node, name)])
+                raise Unsupported(f"`{name}` changes in a loop that does not assign it")
 
     def _learn(self, symbol: Symbol, turn: int, start: dict[str, Any], final: dict[str, Any]) -> None:
         plan = self._plan

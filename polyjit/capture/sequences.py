@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -14,7 +15,7 @@ from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops import layout, python
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import Range, as_size
+from polyjit.ops.conversion import Range, as_shape, as_size
 from polyjit.ops.scalars import python_int
 from polyjit.ops.tracer import facts
 
@@ -38,6 +39,8 @@ class Indexed:
         return facts().normal(self.stop - self.start)
 
     def __iter__(self) -> Iterator[Any]:
+        if self.used_up:
+            raise Unsupported("an iterator is used more than once")
         if self._plain is None:
             self._plain = (self.item(size(k)) for k in Range(self.start, self.stop, 1))
         return self._plain
@@ -47,9 +50,9 @@ class Indexed:
 
     def take(self) -> Indexed:
         """Use up the iterator."""
-        if self._plain is not None and not self.again:
+        if self.used_up or self._plain is not None:
             raise Unsupported("an iterator is used more than once")
-        self._plain, self.used_up = iter(()), True
+        self.used_up = not self.again
         return Indexed(self.start, self.stop, self.item)
 
     def at(self, count: Size) -> Any:
@@ -88,6 +91,33 @@ def make_range(*args: Any) -> Any:
     else:
         length = sizes.ceil_div(stop - start, step)
     return Indexed(ZERO, length, lambda k: python_int(start + k * step), again=True)
+
+
+@dataclass(eq=False)
+class Grid:
+    """Every combination of the items of some ranges, so that a loop over it can be a nest of loops."""
+
+    axes: tuple[Any, ...]
+    used_up: bool = False
+
+    def take(self) -> tuple[Any, ...]:
+        if self.used_up:
+            raise Unsupported("an iterator is used more than once")
+        self.used_up = True
+        return self.axes
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.product(*self.take())
+
+
+def product(*iterables: Any, repeat: Any = 1) -> Any:
+    axes = iterables * repeat
+    return Grid(axes) if axes and all(isinstance(axis, Range | range) for axis in axes) else itertools.product(*axes)
+
+
+def ndindex(*shape: Any) -> Any:
+    extents = as_shape(shape[0] if len(shape) == 1 else shape)
+    return product(*(python.make_range(python_int(extent)) for extent in extents))
 
 
 def _can_roll(value: Any) -> bool:

@@ -39,6 +39,7 @@ class Choices:
     kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their iteration
     careful: set[Hashable] = field(default_factory=set)  # sites where a shortcut has turned out to matter
     texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
+    nests: dict[ast.For, list[ast.For]] = field(default_factory=dict)  # the loops that one over a grid stands for
     overlaps: list[Overlap] = field(default_factory=list)
 
     def retreat(self, sites: Iterable[Hashable]) -> None:

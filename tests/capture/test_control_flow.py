@@ -1,5 +1,7 @@
 """Loops and branches that run in C keep Python's meaning: types, identities, jumps and errors."""
 
+import itertools
+
 import numpy as np
 import pytest
 from compare import check, sample
@@ -259,6 +261,53 @@ def test_tuples_and_dicts_are_carried():
     assert variants(f, ({"w": X, "b": -X}, X * 2, 3), ({"w": X, "b": -X}, X * 2, 10)) == 1
 
 
+def test_items_and_outer_variables_are_replaced_in_place():
+    def f(x, steps):
+        state, scales, calls = {"x": x, "v": np.zeros_like(x)}, [1.0, 0], 0
+        alias = state
+
+        def push():
+            nonlocal calls
+            calls += 1
+            alias["v"] = alias["v"] - state["x"] / 4
+
+        for _ in range(steps):
+            push()
+            state["x"] = state["x"] + state["v"] * scales[0]
+            if state["x"][0] < 0:
+                scales[0] /= 2
+                scales[1] += 1
+        return alias, scales, calls
+
+    assert variants(f, (X, 3), (X, 300), (X[:5], 12), rtol=1e-12) == 1
+
+
+def test_a_loop_returns_a_view_or_an_array_of_any_length():
+    def f(x, limit):
+        for i in range(len(x)):
+            if x[i] < -limit:
+                return x[:i]
+            if x[i] > limit:
+                return x[i:] * 2
+        return x
+
+    assert variants(f, (X, 8.0), (-X, 8.0), (X[:9], 100.0), (X[1:], 4.0), (X, 1.0)) == 1
+
+
+def test_a_loop_over_a_grid_is_a_nest():
+    def f(a):
+        total = 0.0
+        for i, j in np.ndindex(a.shape):
+            if i == j:
+                continue
+            total += a[i, j] * i
+        for i, j in itertools.product(range(1, len(a)), range(a.shape[1])):
+            a[i, j] += a[i - 1, j]
+        return total, list(np.ndindex(1, 2))
+
+    assert variants(f, (sample((5, 6)),), (sample((30, 17)),)) == 1
+
+
 def test_errors_are_raised_only_on_the_path_that_is_taken():
     def f(x, k):
         assert x[0] < 50, "too large"
@@ -317,6 +366,28 @@ def test_ranges_of_every_kind():
     check(f, *[(x, np.array([step])) for x in (X, X[:10]) for step in (2, -3, 0)], opt=1)
 
 
+def test_an_iterator_advances_once_for_each_iteration():
+    def f(x, steps):
+        pairs, weights = zip([x, -x], [1, 2], strict=True), iter(range(100))
+        for array, gain in pairs:
+            if array[0] > 0:
+                x = x * gain
+        for _ in range(steps):
+            x = x + next(weights)
+        return x
+
+    def rest(x):
+        items = enumerate(x)
+        for _, value in items:
+            if value < 0:
+                break
+        return list(items)
+
+    check(f, (X, 12), (-X, 12), opt=1)
+    with pytest.raises(polyjit.CompileError, match="iterator"):
+        polyjit.jit(rest, strict=True)(X)
+
+
 def test_a_loop_that_changes_a_list_unrolls():
     def f(x, steps):
         history = []
@@ -326,7 +397,7 @@ def test_a_loop_that_changes_a_list_unrolls():
         return np.array(history)
 
     jitted = check(f, (X, 10), (X, 11), opt=1)
-    with pytest.raises(polyjit.CompileError, match=r"a list, dict, object or outer variable is changed"):
+    with pytest.raises(polyjit.CompileError, match=r"a list, dict or object changes its size"):
         jitted(X, 100_000)
 
 

@@ -1,0 +1,111 @@
+"""Python objects that are changed by a loop or branch which runs in compiled code.
+
+Such code is captured once and runs any number of times, so it may not change what Python holds. An item of a list or
+dict, or a field, that is merely replaced is the exception: around the region, it becomes a variable like any other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from polyjit.capture import reachable
+from polyjit.capture.deferred import resolve
+from polyjit.capture.state import Frame
+from polyjit.errors import Unsupported
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class _Slot:
+    container: Any
+    key: Any
+
+
+class _Changed(Unsupported):
+    def __init__(self, replaced: list[_Slot]) -> None:
+        super().__init__("a list, dict or object changes its size in a loop or branch that runs in compiled code")
+        self.replaced = replaced
+
+
+def _items(container: Any) -> dict[Any, Any]:
+    return dict(container if isinstance(container, dict) else enumerate(container))
+
+
+@contextmanager
+def unchanged(frame: Frame) -> Iterator[None]:
+    """The code inside may change this frame's variables, and no other Python object."""
+    reached = list(reachable.objects(frame, *frame.state.frames))
+    marks = list(map(reachable.progress, reached))
+    before: list[tuple[Any, dict[Any, Any]]]
+    before = [(v, _items(v)) for v in reached if isinstance(v, list | dict | set) and v is not frame.variables]
+    yield
+    if list(map(reachable.progress, reached)) != marks:
+        raise Unsupported("an iterator is advanced by a loop or branch that runs in compiled code")
+    replaced = []
+    for container, old in before:
+        new = _items(container)
+        changed = [key for key in old if new.get(key, new) is not old[key]]
+        if len(new) != len(old) or list(new) != list(old) or (changed and isinstance(container, set)):
+            raise _Changed([])
+        for key in changed:
+            container[key] = old[key]
+            replaced.append(_Slot(container, key))
+    if replaced:
+        raise _Changed(replaced)
+
+
+class Slots:
+    """The items that a region replaces, and the hidden variables that stand for them."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._slots: dict[str, _Slot] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._slots)
+
+    def around(self, region: Callable[[], T]) -> T:
+        """Capture a region, and again whenever it turns out to replace more items."""
+        variables, before = self._frame.variables, dict(self._frame.variables)
+        while True:
+            variables.update({name: resolve(slot.container[slot.key]) for name, slot in self._slots.items()})
+            try:
+                result = region()
+                break
+            except _Changed as error:
+                if not error.replaced:
+                    raise
+                self._frame.reset(before)
+                for slot in error.replaced:
+                    self._add(slot)
+        for name, slot in self._slots.items():
+            slot.container[slot.key] = resolve(variables.pop(name))
+        return result
+
+    def _add(self, slot: _Slot) -> None:
+        name = f"<{slot.key if isinstance(slot.key, str) else 'item'}>"
+        while name in self._slots or name in self._frame.variables:
+            name += ">"
+        self._slots[name] = slot
+
+    def inside(self, body: Callable[..., T], *args: Any) -> T:
+        """Run the region's own code, which finds and leaves the values in their containers."""
+        variables, slots = self._frame.variables, self._slots
+        outside = [slot.container[slot.key] for slot in slots.values()]
+        try:
+            for name, slot in slots.items():
+                slot.container[slot.key] = resolve(variables[name])
+            result = body(*args)
+            if any(slot.key not in _items(slot.container) for slot in slots.values()):
+                raise _Changed([])
+            variables.update({name: slot.container[slot.key] for name, slot in slots.items()})
+            return result
+        finally:
+            for slot, value in zip(slots.values(), outside, strict=True):
+                if slot.key in _items(slot.container):
+                    slot.container[slot.key] = value
