@@ -1,4 +1,9 @@
-"""A Python function and its arguments -> the array graph, and the guards under which it holds."""
+"""A Python function and its arguments -> the array graph, and the guards under which it holds.
+
+A staged interpreter (`statements`, `expressions`, `loops`) runs the syntax tree (`source`) on stand-ins, which record
+array operations through `polyjit.ops`. Every outside value enters by `admission`, every call goes by `library`, and
+`flow` handles control that depends on data. `session` runs one capture from start to finish.
+"""
 
 from polyjit.capture.functions import Intrinsic, Wrapper
 from polyjit.capture.session import Captured, Refusal, Rewrite, capture

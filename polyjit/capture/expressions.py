@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture import branches, conditions, deferred, inspection, library, series, syntax
-from polyjit.capture.conditions import Truth, negated
+from polyjit.capture import inspection, library, series, syntax
 from polyjit.capture.containers import Form
-from polyjit.capture.deferred import Packed, Split, narrow, resolve
+from polyjit.capture.flow import branches, conditions, deferred
+from polyjit.capture.flow.conditions import Truth, negated
+from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
 from polyjit.capture.foreign import Object, identical
 from polyjit.capture.state import Frame
 from polyjit.errors import Unsupported

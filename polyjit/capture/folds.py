@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polyjit.capture import library, rolling, sequences, slots, syntax
-from polyjit.capture.deferred import resolve
-from polyjit.capture.merging import Ending
-from polyjit.capture.rolling import Course
+from polyjit.capture import library, sequences, syntax
+from polyjit.capture.flow import rolling, slots
+from polyjit.capture.flow.deferred import resolve
+from polyjit.capture.flow.merging import Ending
+from polyjit.capture.flow.rolling import Course
 from polyjit.capture.state import RUNNING
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import ZERO, Size, Symbol, size

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture import native, source, syntax
-from polyjit.capture.deferred import Callee
+from polyjit.capture.flow.deferred import Callee
 from polyjit.capture.state import Borrowed, Frame, admission, current
 from polyjit.capture.statements import Interpreter
 from polyjit.errors import Unsupported

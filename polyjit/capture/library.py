@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture import kinds, sequences, series
-from polyjit.capture.deferred import Callee, Split, resolve
+from polyjit.capture import sequences, series
+from polyjit.capture.flow import kinds
+from polyjit.capture.flow.deferred import Callee, Split, resolve
 from polyjit.capture.foreign import RANDOM_HINT, Object
 from polyjit.errors import Unsupported
 from polyjit.ops import lookup, primitives, python, registry, scalars

@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from polyjit.capture import branches, rolling, sequences, syntax
-from polyjit.capture.conditions import Truth, negated
-from polyjit.capture.rolling import Course, first_iteration
+from polyjit.capture import sequences, syntax
+from polyjit.capture.flow import branches, rolling
+from polyjit.capture.flow.conditions import Truth, negated
+from polyjit.capture.flow.rolling import Course, first_iteration
 from polyjit.capture.sequences import SHORT_LOOP
 from polyjit.capture.state import HALTED, LEAVING, RETURNED, Frame, Restart
 from polyjit.errors import Unsupported

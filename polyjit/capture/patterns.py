@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from polyjit.capture import branches, inspection
-from polyjit.capture.conditions import Truth
+from polyjit.capture import inspection
+from polyjit.capture.flow import branches
+from polyjit.capture.flow.conditions import Truth
 from polyjit.errors import Unsupported
 from polyjit.ops.scalars import PyBool, truth
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import cells, deferred, instances, merging, views
-from polyjit.capture.deferred import Packed, Split, resolve
+from polyjit.capture import instances
+from polyjit.capture.flow import cells, deferred, merging, views
+from polyjit.capture.flow.deferred import Packed, Split, resolve
 from polyjit.capture.library import Builtin
 from polyjit.capture.state import Borrowed
 from polyjit.errors import Unsupported

@@ -16,12 +16,13 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from polyjit.capture import branches, folds, generators, inspection, library, loops, patterns, syntax
-from polyjit.capture.conditions import negated
-from polyjit.capture.deferred import Callee, resolve
+from polyjit.capture import folds, generators, inspection, library, loops, patterns, syntax
 from polyjit.capture.expressions import OPERATORS, Evaluator
+from polyjit.capture.flow import branches
+from polyjit.capture.flow.conditions import negated
+from polyjit.capture.flow.deferred import Callee, resolve
+from polyjit.capture.flow.reachable import Holder
 from polyjit.capture.foreign import Super
-from polyjit.capture.reachable import Holder
 from polyjit.capture.source import Definition
 from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, admission
 from polyjit.errors import Unsupported

@@ -9,7 +9,7 @@ from types import BuiltinMethodType, FunctionType, GeneratorType
 from typing import Any
 
 from polyjit.capture.containers import Record
-from polyjit.capture.deferred import Packed, Split
+from polyjit.capture.flow.deferred import Packed, Split
 from polyjit.capture.sequences import Grid, Indexed
 from polyjit.capture.series import Character
 from polyjit.capture.state import Borrowed, Frame
@@ -71,7 +71,7 @@ def progress(value: Any) -> Any:
     """A mark that differs once an iterator has advanced. Raises for state that cannot be watched."""
     if isinstance(value, Indexed | Grid):
         return value.used_up, progress(getattr(value, "_plain", None))
-    if isinstance(value, FunctionType) and value.__closure__ and not value.__builtins__:
+    if isinstance(value, FunctionType) and value.__closure__ and value.__globals__.get("__builtins__") == {}:
         raise Unsupported("a closure with no source is in use around a loop or branch that runs in compiled code")
     if not isinstance(value, Iterator) or isinstance(value, Symbolic):
         return None

@@ -9,8 +9,8 @@ import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from polyjit.capture import cells
-from polyjit.capture.cells import Copy
+from polyjit.capture.flow import cells
+from polyjit.capture.flow.cells import Copy
 from polyjit.ops.tracer import Aliased, Scope, Storage, tracer
 
 Pairs = dict[tuple[Storage, Storage], None]  # in both directions, and in a stable order

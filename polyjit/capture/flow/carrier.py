@@ -6,12 +6,12 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
-from polyjit.capture import cells, conditions, deferred, merging, reachable
-from polyjit.capture.carried import Plan
-from polyjit.capture.cells import COUNT, FLAG, ArrayCell, Cell, ScalarCell
-from polyjit.capture.conditions import Truth
-from polyjit.capture.deferred import Split, Stored, resolve
-from polyjit.capture.sharing import Sharing
+from polyjit.capture.flow import cells, conditions, deferred, merging, reachable
+from polyjit.capture.flow.carried import Plan
+from polyjit.capture.flow.cells import COUNT, FLAG, ArrayCell, Cell, ScalarCell
+from polyjit.capture.flow.conditions import Truth
+from polyjit.capture.flow.deferred import Split, Stored, resolve
+from polyjit.capture.flow.sharing import Sharing
 from polyjit.capture.state import NOTHING, Choices
 from polyjit.ir.sizes import Size
 from polyjit.ops import primitives

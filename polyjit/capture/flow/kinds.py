@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import conditions, deferred
 from polyjit.capture.containers import Form
-from polyjit.capture.deferred import Split, Stored
+from polyjit.capture.flow import conditions, deferred
+from polyjit.capture.flow.deferred import Split, Stored
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.sizes import Shape, Size

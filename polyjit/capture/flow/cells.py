@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from polyjit.capture import conditions, deferred, kinds
-from polyjit.capture.deferred import Split, Stored, resolve
-from polyjit.capture.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, ScalarType, Type, UnionType
+from polyjit.capture.flow import conditions, deferred, kinds
+from polyjit.capture.flow.deferred import Split, Stored, resolve
+from polyjit.capture.flow.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, ScalarType, Type, UnionType
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.sizes import Symbol
 from polyjit.ops import layout, primitives, scalars

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from polyjit.capture import deferred
-from polyjit.capture.conditions import Condition, Truth, claims, negated
-from polyjit.capture.deferred import UNBOUND, Split, Unusable, resolve
-from polyjit.capture.merging import Ending, Merger
-from polyjit.capture.slots import Slots, unchanged
+from polyjit.capture.flow import deferred
+from polyjit.capture.flow.conditions import Condition, Truth, claims, negated
+from polyjit.capture.flow.deferred import UNBOUND, Split, Unusable, resolve
+from polyjit.capture.flow.merging import Ending, Merger
+from polyjit.capture.flow.slots import Slots, unchanged
 from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RETURNED, RUNNING, VALUE, Frame
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL

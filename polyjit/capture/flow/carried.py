@@ -13,9 +13,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from polyjit.capture import deferred, kinds
-from polyjit.capture.deferred import Deferred, Packed, Split
-from polyjit.capture.kinds import ArrayType, ScalarType, Type, UnionType
+from polyjit.capture.flow import deferred, kinds
+from polyjit.capture.flow.deferred import Deferred, Packed, Split
+from polyjit.capture.flow.kinds import ArrayType, ScalarType, Type, UnionType
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import Size
 from polyjit.ops.array import Array

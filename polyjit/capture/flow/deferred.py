@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from polyjit.capture import containers
-from polyjit.capture.conditions import negated
 from polyjit.capture.containers import Form
+from polyjit.capture.flow.conditions import negated
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
 from polyjit.ops import scalars
@@ -16,7 +16,7 @@ from polyjit.ops.scalars import PyBool
 from polyjit.ops.tracer import tracer
 
 if TYPE_CHECKING:
-    from polyjit.capture.cells import ScalarCell
+    from polyjit.capture.flow.cells import ScalarCell
 
 _NO_VALUE = "cannot access a local variable where it is not associated with a value"
 

@@ -12,15 +12,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polyjit.capture import branches, conditions, kinds, syntax
-from polyjit.capture.carried import Plan, entry_value
-from polyjit.capture.carrier import Carrier
-from polyjit.capture.cells import FLAG, ScalarCell
-from polyjit.capture.conditions import Truth
-from polyjit.capture.deferred import UNBOUND, Stored, Unusable, resolve
-from polyjit.capture.kinds import Fixed, Type, UnionType
-from polyjit.capture.merging import Ending, Merger
-from polyjit.capture.slots import Slots, unchanged
+from polyjit.capture import syntax
+from polyjit.capture.flow import branches, conditions, kinds
+from polyjit.capture.flow.carried import Plan, entry_value
+from polyjit.capture.flow.carrier import Carrier
+from polyjit.capture.flow.cells import FLAG, ScalarCell
+from polyjit.capture.flow.conditions import Truth
+from polyjit.capture.flow.deferred import UNBOUND, Stored, Unusable, resolve
+from polyjit.capture.flow.kinds import Fixed, Type, UnionType
+from polyjit.capture.flow.merging import Ending, Merger
+from polyjit.capture.flow.slots import Slots, unchanged
 from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, Restart
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from polyjit.capture import reachable
-from polyjit.capture.deferred import resolve
+from polyjit.capture.flow import reachable
+from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.state import Frame
 from polyjit.errors import Unsupported
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from polyjit.capture import cells, conditions, deferred, kinds, reachable, views
-from polyjit.capture.cells import Cell, Copy, ScalarCell
-from polyjit.capture.conditions import Truth
-from polyjit.capture.deferred import Split, Stored, Unusable, resolve
-from polyjit.capture.kinds import ArrayType, ScalarType, Type
+from polyjit.capture.flow import cells, conditions, deferred, kinds, reachable, views
+from polyjit.capture.flow.cells import Cell, Copy, ScalarCell
+from polyjit.capture.flow.conditions import Truth
+from polyjit.capture.flow.deferred import Split, Stored, Unusable, resolve
+from polyjit.capture.flow.kinds import ArrayType, ScalarType, Type
 from polyjit.capture.state import NOTHING, Borrowed, Choices, Frame
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
