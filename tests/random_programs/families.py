@@ -2,7 +2,7 @@
 
 from random import Random
 
-from tests.random_programs import array_code, breadth, indexing, loops, products, stencils, stores
+from tests.random_programs import array_code, breadth, indexing, loops, products, stencils, stores, variables
 from tests.random_programs.program import Program
 
 FAMILIES = {
@@ -12,6 +12,7 @@ FAMILIES = {
     "loops": loops.generate,
     "branches": loops.generate_branches,
     "stencils": stencils.generate,
+    "variables": variables.generate,
     "products": products.generate,
     "breadth": breadth.generate,
 }

@@ -20,7 +20,9 @@ THRESHOLDS = {
     "polyjit.loops.vectorise.TERMS_PER_LANE": 2,
     "polyjit.loops.threads.VECTOR_GRAIN": 16,
     "polyjit.loops.threads.ROWS_PER_ACCUMULATOR": 4,
+    "polyjit.loops.threads.OWNER_BATCH": 8,
     "polyjit.loops.order.STRIP": 32,
+    "polyjit.loops.order.BLOCK": (16, 8),
 }
 
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
-MAX_DEPTH = 3
-
 
 @dataclass(frozen=True)
 class Index:
@@ -46,6 +44,8 @@ class Nest:
         self.favourite = rng.choice(list(arrays))  # most dependences come from one array
         self.slices = rng.choice([0, 0, 0.3, 0.8])  # the share of statements on slices
         self.statements = rng.randint(2, 7)  # how many more there is room for
+        self.depth = rng.choice([1, 2, 2, 3])
+        self.is_tame = rng.random() < 0.5  # an index picks its own element or row, so loops are often parallel
         self._numbers = itertools.count()
 
     def fresh(self, prefix: str) -> str:
@@ -66,20 +66,22 @@ class Nest:
     def block(self) -> list[str]:
         with self.scope():
             lines = self.statement()
-            while self.statements > 0 and self.rng.random() < 0.4:
+            while self.statements > 0 and self.rng.random() < (0.7 if len(self.indices) == self.depth else 0.4):
                 lines += self.statement()
         return indented(lines)
 
     def statement(self) -> list[str]:
         rng, depth = self.rng, len(self.indices)
-        if depth < MAX_DEPTH and self.statements > 0 and rng.random() < (0.75 - self.slices / 2) / depth:
+        if depth < self.depth and self.statements > 0 and rng.random() < (0.75 - self.slices / 2) / depth:
             return self.loop() if rng.random() < 0.7 else self.reduction()
         self.statements -= 1
-        return rng.choices([self.store, self.carry, self.local], [7, 1.5, 1.5])[0]()
+        return rng.choices([self.store, self.carry, self.local], [7, 2.5, 1.5])[0]()
 
     def header(self) -> str:
         rng, name = self.rng, "ijlqr"[len(self.indices)]
-        size = rng.choice(self.arrays[self.favourite] * 3 + "".join(self.arrays.values()) + "k")
+        sizes = self.arrays[self.favourite] * 3 + "".join(self.arrays.values()) + "k"
+        unused = [size for size in sizes[:-1] if not self._index(size)]
+        size = rng.choice(unused if self.is_tame and unused else sizes)
         if rng.random() < 0.08:
             return self._iteration(name)
         below, above = rng.choice([(0, 0), (0, 0), (0, 0), (1, 0), (0, 1), (1, 1), (1, 1), (2, 1)])
@@ -91,7 +93,7 @@ class Nest:
             else:
                 stop, above = rng.choice([(i, outer.above + 1), (f"{i} + 1", outer.above), (f"{size} - {i}", 0)])
         elif rng.random() < 0.1:
-            stop = rng.choice([f"min({stop}, 3)", f"({stop}) // 2", f"min({stop}, p + 2)"])
+            stop = rng.choice([f"min({stop}, {rng.choice('13')})", f"({stop}) // 2", f"min({stop}, p + 2)"])
         self.indices.append(Index(name, size, below, above))
         forwards = f"range({stop})" if start == "0" else f"range({start}, {stop})"
         others = [f"range({start}, {stop}, {rng.choice('223')})", f"reversed({forwards})"]
@@ -157,9 +159,10 @@ class Nest:
         left, right = self.value(form, depth + 1), self.value(form[rng.choice([0, 0, 1, 2]) :], depth + 1)
         is_float = self.dtype.startswith("float")
         constant = rng.choice(["* 0.5", "/ 4", "* s", "+ 1"] if is_float else ["// 2", "% 7", "* 3", "^ 5", "+ p"])
+        bend = rng.choice(["abs", "np.tanh"]) if is_float else "abs"
         choices = [f"({left} + {right})", f"({left} - {right})", f"({left} * {right})", f"({left} {constant})"]
-        choices += [f"np.minimum({left}, {right})", f"abs({left})", f"({left} + {rng.choice(self.indices).name})"]
-        (choice,) = rng.choices([*choices, None], [5, 3, 2.5, 2, 1, 0.5, 0.7, 0.5 + 3 * self.slices])
+        choices += [f"np.minimum({left}, {right})", f"{bend}({left})", f"({left} + {rng.choice(self.indices).name})"]
+        (choice,) = rng.choices([*choices, None], [5, 3, 2.5, 2, 1, 1, 0.7, 0.5 + 3 * self.slices])
         return choice or f"({left} - {self._folded()})"
 
     def _folded(self) -> str:
@@ -192,9 +195,10 @@ class Nest:
     def position(self, size: str, plain: float) -> str:
         rng, index = self.rng, self._index(size)
         if index is None:
-            return rng.choice(["0", "0", "-1", "1", f"{rng.choice(self.indices).name} % {size}"])
+            other = rng.choice(self.indices).name
+            return rng.choice(["0", "0", "-1", "1", f"{other} % {size}", f"{other} % 2"])
         i = index.name
-        if rng.random() < plain:
+        if self.is_tame or rng.random() < plain:
             return i
         near = [f"{i} - {step + 1}" for step in range(index.below)] + [
             f"{i} + {step + 1}" for step in range(index.above)

@@ -90,7 +90,7 @@ def _tolerance(value, others: list) -> np.ndarray:
         raise Unspecified("an inexact value meets a discontinuity")
     # A push that later rounding happened to absorb must not make an element look exact.
     with np.errstate(all="ignore"):
-        rounding = 2 * np.spacing(abs(centre)) if movement.any() else 0
+        rounding = MARGIN * np.spacing(abs(centre)) if movement.any() else 0
     return np.where(moves | ((centre != 0) & movement.any()), MARGIN * movement + rounding, np.nan)
 
 

@@ -102,10 +102,32 @@ class _Sweeps:
                 lines[at : at + 1] = [f"if {rng.choice(['step % 2', 'step > 2', 'step < p'])}:", f"    {lines[at]}"]
         return lines
 
+    def pipeline(self, result: str) -> list[str]:
+        """Each stage is a new and smaller grid, and may also read the one before the last."""
+        rng, lines = self.rng, ["step = p"]
+        self.grids, older = ["a"], None
+        for number in range(rng.randint(2, 4)):
+            (source,), name = self.grids, f"stage{number}"
+            formula = self._formula(source, self._slice)
+            if older and rng.random() < 0.4:
+                formula += f" - {self._slice(self._slice(older, self._offsets()), self._offsets())}"
+            lines.append(f"{name} = {formula}")
+            self.grids, older = [name], source
+        inside = f"b[{', '.join(f': {name}.shape[{axis}]' for axis in range(len(self.axes)))}]"
+        last = [
+            f"{result} = {name}",
+            f"{result} = {name}.max(axis=-1)",
+            f"{inside} += {name}",
+            f"a{inside[1:]} = {name}",
+        ]
+        return [*lines, rng.choice(last)]
+
     def time_loop(self, result: str) -> list[str]:
         rng = self.rng
         header = f"for step in {rng.choice(['range(k)'] * 5 + ['range(1, k)', 'range(p)', 'range(2)', 'range(12)'])}:"
-        ending = rng.choices(["none", "swap", "rebind", "total", "converge", "once"], [6, 2, 1, 1, 1, 1.5])[0]
+        ending = rng.choices(
+            ["none", "swap", "rebind", "total", "converge", "once", "pipeline"], [6, 2, 1, 1, 1, 1, 3]
+        )[0]
         match ending:
             case "swap":
                 return [header, *indented([*self.step(), "a, b = b, a"]), f"{result} = a"]
@@ -120,6 +142,8 @@ class _Sweeps:
                 ]
             case "converge":
                 return [header, *indented([*self.step(), "if abs(a - b).max() < 3:", "    break"])]
+            case "pipeline":
+                return self.pipeline(result)
             case "once":
                 return ["step = p", *self.step(), *self.step()]
         return [header, *indented(self.step())]

@@ -1,0 +1,101 @@
+"""Programs whose variables are rebound, aliased and change type as they pass through loops and branches."""
+
+from dataclasses import replace
+from random import Random
+
+from tests.random_programs import loops
+from tests.random_programs.builder import Filler, Holes
+from tests.random_programs.nests import indented
+from tests.random_programs.program import Program
+
+# t0 to t2 are vectors, t3 and t4 Python ints, t5 a number of any kind, and t6 a flag. `i` indexes a vector.
+START = """\
+t0 = {first}
+t1 = {first2}
+t2 = {first3}
+t3 = {count}
+t4 = {count2}
+t5 = {zero}
+t6 = False
+i = 0"""
+
+HOLES: Holes = {
+    "first": ["{given}", "{given}.copy()", "{given}.copy()", "{given} + 1", "np.zeros_like({given})", "x[0]"],
+    "given": ["a", "b", "c"],
+    "count": ["0", "1", "p", "m"],
+    "zero": ["0", "0.0", "s", "a[0]"],
+    "vector": ["t0", "t0", "t1", "t1", "t2"],
+    "source": ["{vector2}", "{vector3}", "{given}", "{vector2}[::-1]"],
+    "int": ["t3", "t4"],
+    "integer": ["{int2}", "{int2}", "i", "i", "1", "p", "t6", "int({element} > 2)"],
+    "element": ["{source}[i]", "{source}[0]", "{source}[{int2} % m]"],
+    "compare": ["<", ">", ">=", "==", "!="],
+    "test": [
+        *("{element} {compare} 2", "{element} {compare} {vector}[-1]", "{source}.max() > 6", "i % 2", "i {compare} p"),
+        *("t6", "not t6", "{int} {compare} {integer}", "t5 > 3", "t6 or {element} > 0", "0 < {int} < 4 and {element}"),
+    ],
+}
+
+STATEMENTS = [
+    *["{vector} = {source} + {source2}", "{vector} = {vector} - {source}", "{vector} += {source}"] * 2,
+    *["{vector}[i] = {element} + 1", "{vector}[1:] = {source}[:-1]"] * 2,
+    "{vector} = {source}",
+    "{vector} = {source}.copy()",
+    "{vector} = {source} if {test} else {source2} * 2",
+    "{vector} = x[{int} % n]",
+    "t0, t1 = t1, t0",
+    "t0, t1, t2 = t1, t2, t0",
+    "t0, t1 = t1, t0 + t1",
+    "{int} += {integer}",
+    "{int} -= 1",
+    "{int} = ({int} * 3 + {integer}) % 11",
+    "{int} = max({int}, {integer})",
+    "{int} = {integer} // 2",
+    "t3, t4 = t4, (t3 + t4) % 7",
+    "t5 += {element}",
+    "t5 = t5 + {integer}",
+    "t5 = min(t5, {element})",
+    "{vector}[{int} % m] = {integer}",
+    "{vector}[0] = t5",
+    "t6 = bool({test})",
+    "t6 = not t6",
+]
+
+
+def _block(rng: Random, depth: int, in_loop: bool) -> list[str]:
+    """Templates, one for each line."""
+    lines = []
+    for _ in range(rng.randint(1, 3)):
+        (kind,) = rng.choices(["plain", "if", "loop", "leave"], [6, 2 * (depth < 3), depth < 2, in_loop])
+        if kind == "if":
+            lines += ["if {test}:", *indented(_block(rng, depth + 1, in_loop))]
+            lines += ["else:", *indented(_block(rng, depth + 1, in_loop))] * (rng.random() < 0.4)
+        elif kind == "leave":
+            lines += ["if {test}:", f"    {rng.choice(['break', 'break', 'continue', 'continue', 'return ...'])}"]
+        else:
+            lines += _loop(rng, depth) if kind == "loop" else [rng.choice(STATEMENTS)]
+    return lines
+
+
+def _loop(rng: Random, depth: int) -> list[str]:
+    body = indented([rng.choice(STATEMENTS), *_block(rng, depth + 1, True)])
+    ending = ["else:", f"    {rng.choice(STATEMENTS)}"] * (rng.random() < 0.1)
+    if rng.random() < 0.25:
+        left = f"left{depth}"
+        return [f"{left} = k", f"while {left} > 0 and ({left} > 2 or {{test}}):", f"    {left} -= 1", *body, *ending]
+    header = rng.choice(
+        ["i in range(m)", "i in range(1, m)", "_ in range(k)", "_ in range({int} % 4)", "_ in range(2)"]
+    )
+    return [f"for {header}:", *body, *ending]
+
+
+def generate(rng: Random) -> Program:
+    builder = loops.start(rng, rng.choice(["int64", "float64"]), x="nm", a="m", b="m", c="m")
+    builder.add_template(START, HOLES)
+
+    def propose() -> str:
+        lines = [*_loop(rng, 0), *_block(rng, 2, False)]
+        return "\n".join(Filler(builder, HOLES).fill(line) for line in lines)
+
+    builder.add(propose)
+    return replace(builder.program, results=tuple(f"t{k}" for k in range(7) if rng.random() < 0.7))
