@@ -74,7 +74,7 @@ def run(family: str, seed: int, options: argparse.Namespace) -> tuple[str, str]:
 def warm_up() -> None:
     """Find the compiler and finish the lazy imports once, for all the children."""
     program = families.generate("arrays", 0)
-    list(Trial(program, [1]).faults(calls.choose(program, 0)[0]))
+    list(Trial(program, [1], miniature=True).faults(calls.choose(program, 0)[0]))
 
 
 def main() -> int:
