@@ -38,3 +38,39 @@ def test_choices_between_interleaved_elements():
     for dtype in (np.float32, np.int64):
         a = numbers(100, 3, dtype=dtype)
         check(select, (a, a[::-1] + 20, 37))
+
+
+def test_two_negative_trip_counts_do_not_make_rows_of_a_contraction():
+    def interior(c, a, b, n, m):
+        for i in range(n - 2):
+            for j in range(m - 2):
+                for column in range(b.shape[1]):
+                    for k in range(len(b)):
+                        c[i, j, column] += a[i, j, k] * b[k, column]
+
+    check(interior, *((numbers(9, 9, 20), numbers(9, 9, 7), numbers(7, 20), n, n) for n in (9, 0, -7)))
+
+
+def test_a_gather_sees_a_store_of_the_same_iteration():
+    def store_then_gather(a, b, x):
+        total = 0.0
+        for i in range(len(x)):
+            a[i, 0] = x[i]
+            total += a[i, i % 3]
+        for i in range(len(x)):
+            b[i, 1] = x[i]
+            x[i] = np.exp(b[i, i % 3] * 0) + b[i, i % 3]
+        return total
+
+    check(store_then_gather, (numbers(40, 5), numbers(40, 5), numbers(40) + 20))
+
+
+def test_a_loop_of_at_most_one_trip_that_writes_a_fixed_element():
+    def first_only(a, b, x, n):
+        for j in range(min(n, 1)):
+            a[0] = x[j]
+        for j in range(min(n, 1)):
+            b[1] += x[j]
+            x[j] = b[1] * 2
+
+    check(first_only, *((numbers(9), numbers(9), numbers(9) + 20, n) for n in (5, 0)))

@@ -39,10 +39,10 @@ HOLES: Holes = {
 STATEMENTS = [
     *["{vector} = {source} + {source2}", "{vector} = {vector} - {source}", "{vector} += {source}"] * 2,
     *["{vector}[i] = {element} + 1", "{vector}[1:] = {source}[:-1]"] * 2,
-    "{vector} = {source}",
+    "{vector} = {vector2}",
     "{vector} = {source}.copy()",
-    "{vector} = {source} if {test} else {source2} * 2",
-    "{vector} = x[{int} % n]",
+    "{vector} = {vector2} if {test} else {source2} * 2",
+    "{vector} = x[{int} % n] * 2",
     "t0, t1 = t1, t0",
     "t0, t1, t2 = t1, t2, t0",
     "t0, t1 = t1, t0 + t1",
@@ -71,7 +71,7 @@ def _block(rng: Random, depth: int, in_loop: bool) -> list[str]:
             lines += ["if {test}:", *indented(_block(rng, depth + 1, in_loop))]
             lines += ["else:", *indented(_block(rng, depth + 1, in_loop))] * (rng.random() < 0.4)
         elif kind == "leave":
-            lines += ["if {test}:", f"    {rng.choice(['break', 'break', 'continue', 'continue', 'return ...'])}"]
+            lines += ["if {test}:", f"    {rng.choice(['break', 'break', 'continue', 'continue'])}"]
         else:
             lines += _loop(rng, depth) if kind == "loop" else [rng.choice(STATEMENTS)]
     return lines
@@ -94,7 +94,7 @@ def generate(rng: Random) -> Program:
     builder.add_template(START, HOLES)
 
     def propose() -> str:
-        lines = [*_loop(rng, 0), *_block(rng, 2, False)]
+        lines = [*_loop(rng, 0), *_block(rng, 2, False), "t5 = float(t5)"]
         return "\n".join(Filler(builder, HOLES).fill(line) for line in lines)
 
     builder.add(propose)
