@@ -58,6 +58,12 @@ def test_a_new_closure_each_time_is_not_stale():
     assert [polyjit.grad(lambda x, k=k: x * k[0])(1.0) for k in (np.ones(1), np.zeros(1))] == [1, 0]
 
 
+def test_one_wrapper_serves_any_number_of_functions(monkeypatch):
+    monkeypatch.setattr("polyjit.variants.MAX_VARIANTS", 2)
+    monkeypatch.setattr("polyjit.extensions.eager.MAX_VARIANTS", 2)
+    assert [polyjit.grad(lambda x, f=f: f(x))(0.0) for f in (np.sin, np.cos, np.exp)] == [1, 0, 1]
+
+
 def test_a_pullback_keeps_the_values_that_it_was_made_with():
     def f(x, g):
         out, pullback = polyjit.vjp(lambda x: {"square": x * x, "exp": np.exp(x), "sign": x > 0}, x)
@@ -174,3 +180,26 @@ def test_misuse(function, args, error, message):
     for run in (function, polyjit.jit(function)):
         with pytest.raises(error, match=message):
             run(*args)
+
+
+def test_float16():
+    def f(x, index):
+        return clipped(x * x, 1.5)[index].sum()
+
+    x = np.array([1, 2, 3], np.float16)
+    assert_same(jit(polyjit.grad(f))(x, np.array([0, 2, 2])), np.array([2, 0, 9], np.float16))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: abs(x * 1j).sum(), "complex"),
+        (lambda x: x.astype(complex).real.sum(), "complex"),
+        (lambda x: x.view(np.int64).view(float).sum(), "`bitcast` has no derivative"),
+        (lambda x: np.linalg.inv(x * 1j).imag.sum(), "complex numbers"),
+        (lambda x: np.linalg.eigh(x)[0].sum(), "`linalg.eigh` has no derivative"),
+    ],
+)
+def test_no_detour_gives_a_silent_zero(function, message):
+    with pytest.raises(polyjit.CompileError, match=message):
+        polyjit.grad(function)(np.eye(2))

@@ -63,6 +63,18 @@ def test_the_same_bits_with_and_without_jit_from_one_variant(draw):
     assert jitted.cache_info().variants == 1
 
 
+def test_dropout_is_one_kernel_with_no_mask_in_memory():
+    def dropout(key, x, keep):
+        return np.where(random.bernoulli(key, keep, x.shape), x / keep, 0)
+
+    x = np.ones((600, 500), np.float32)
+    jitted = check(dropout, (KEY, x, 0.8), (random.key(5), x[:7, :9].copy(), 0.5))
+    program = jitted.inspect(KEY, x, 0.8)
+    assert (len(program.kernels), jitted.cache_info().variants) == (1, 1)
+    assert program.scratch_bytes < 4096
+    assert abs((jitted(KEY, x, 0.8) > 0).mean() - 0.8) < 4 * math.sqrt(0.16 / x.size)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("draw", "cdf"), [(random.uniform, lambda x: x), (random.normal, normal_cdf)])
 def test_statistics_across_sizes_rows_and_keys(draw, cdf, dtype):
