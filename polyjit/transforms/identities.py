@@ -9,7 +9,6 @@ from polyjit.ir import dtypes, sizes
 from polyjit.ir.dtypes import FLOAT32, FLOAT64
 from polyjit.ir.graph import PURE, Node
 from polyjit.ir.origin import Origin
-from polyjit.transforms.markers import STOP_GRADIENT, VARIABLE
 from polyjit.transforms.match import Bindings, Pattern, matches
 
 Emit = Callable[[Node], Node]
@@ -55,8 +54,6 @@ def _sum_in_double(node: Node, bound: Bindings, emit: Emit) -> Node:
 
 RULES: tuple[tuple[Pattern, Rewrite], ...] = (
     (Pattern("view", args=(X,), when=_shows_everything), _to(X)),
-    (Pattern("map", VARIABLE, (X,)), _to(X)),
-    (Pattern("map", STOP_GRADIENT, (X,)), _to(X)),
     (Pattern("map", "copy", (COMPUTED,)), _to(COMPUTED)),
     (Pattern("map", "cast", (X,), when=lambda node: node.dtype == node.args[0].dtype), _to_copy_of(X)),
     (Pattern("map", "cast", (CONSTANT,)), _converted_constant),

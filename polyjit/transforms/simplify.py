@@ -43,9 +43,8 @@ class _Rebuilder:
     def block(self, nodes: Iterable[Node]) -> tuple[Node, ...]:
         outer, self._nodes, self._seen = self._nodes, [], self._seen.new_child()
         for node in nodes:
-            if node.op != "adjoint":  # gradients have been taken by now
-                self.new[node] = result = self._result(node) if node.op == "result" else self._rebuild(node)
-                result.origin.name = result.origin.name or node.origin.name
+            self.new[node] = result = self._result(node) if node.op == "result" else self._rebuild(node)
+            result.origin.name = result.origin.name or node.origin.name
         block, self._nodes, self._seen = tuple(self._nodes), outer, self._seen.parents
         return block
 
@@ -56,8 +55,6 @@ class _Rebuilder:
 
     def _result(self, node: Node) -> Node:
         owner, k = node.args[0], int(node.value)
-        if owner.op == "adjoint":
-            return self.new[owner.args[k]]
         if k not in (positions := written(owner)):
             return self.new[owner.consumed[k]]
         return self._rebuild(replace(node, value=positions.index(k)))
