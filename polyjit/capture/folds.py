@@ -89,6 +89,8 @@ def _inner(interpreter: Interpreter, names: list[str]) -> Interpreter:
 
 def _fold(interpreter: Interpreter, function: library.Builtin, node: ast.Call, items: Any) -> Any:
     first, step = _FOLDS[function.function]
+    if isinstance(node.args[0], ast.ListComp):
+        step = step.removesuffix("; break")  # a list has all its items computed
     loop, names = _as_loop(node, step)
     inner = _inner(interpreter, [*syntax.assigned_names([loop]), *names.values()])
     inner.frame.variables.update({names["total"]: first, names["items"]: items, names["function"]: function})
@@ -160,6 +162,8 @@ def _sample(inner: Interpreter, row: Callable[[Size], Array], index: Symbol) -> 
         sample = row(size(index))
     if not Ending(inner.frame, scope, index=index).outlives(list(map(python_int, sample.sizes))):
         raise Unsupported("the items of a comprehension differ in shape")
+    if scope.changes(sample.storage):
+        raise Unsupported("a comprehension writes to an array that is among its items")
     inner.frame.reset(RUNNING)
     return sample
 

@@ -134,8 +134,8 @@ class Foreign(Borrowed, Object):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # `self.w -= step` updates the array, and then puts the same array back.
-        plain = class_attribute(self._type, "__setattr__") in (object.__setattr__, types.SimpleNamespace.__setattr__)
-        if not plain or isinstance(class_attribute(self._type, name), property) or not self._has(name, value):
+        hooked = is_method(class_attribute(self._type, "__setattr__"))
+        if hooked or isinstance(class_attribute(self._type, name), property) or not self._has(name, value):
             raise Unsupported(f"`{self._label}.{name}` is assigned, which would change the caller's object")
 
     def _has(self, name: str, value: Any) -> bool:

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from polyjit.capture.statements import Interpreter
 
 MAX_COPIES = 32  # of a body, by the short loops around it
-MAX_SECOND_CHOICE = 256  # iterations of a loop that is unrolled only because it could not stay one
+# A loop that is unrolled only because it could not stay one is refused past this many iterations and operations both.
+# A deep model's layers are within that, and a simulation's time steps, which would take minutes to compile, are not.
+MAX_STEPS, MAX_OPERATIONS = 48, 2000
 
 
 def run_for(interpreter: Interpreter, node: ast.For) -> None:
@@ -80,7 +82,9 @@ def run_while(interpreter: Interpreter, node: ast.While) -> None:
         return branches.both(frame, _run_body(interpreter, node), partial(interpreter.condition, node.test))
 
     def while_true() -> Iterator[None]:
-        while not frame.variables[LEAVING] and interpreter.condition(node.test):
+        while frame.variables[LEAVING] is not True and (holds := interpreter.condition(node.test)) is not False:
+            if holds is not True or frame.variables[LEAVING] is not False:
+                raise frame.state.choices.unrolled[node]  # it ends on data, so what kept it from rolling stands
             yield None
 
     if node in frame.state.choices.unrolled:
@@ -109,10 +113,11 @@ def _finish(interpreter: Interpreter, node: ast.For | ast.While) -> None:
 
 
 def _unroll(frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callable[[Any], Any]) -> None:
-    limit = MAX_SECOND_CHOICE if node in frame.state.choices.unrolled else MAX_UNROLLED
+    nodes = tracer().scopes[-1].nodes
+    first, second_choice = len(nodes), node in frame.state.choices.unrolled
     for count, item in enumerate(items):
-        if count == limit:
-            raise TooLong(f"this loop cannot stay a loop, and runs more than {limit} times")
+        if count == MAX_UNROLLED or (second_choice and count >= MAX_STEPS and len(nodes) - first > MAX_OPERATIONS):
+            raise TooLong(f"this loop cannot stay a loop, and is too long to unroll past {count} iterations")
         branches.unless(frame, frame.variables[LEAVING], partial(iteration, item))
         if frame.variables[LEAVING] is True:
             break

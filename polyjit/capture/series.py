@@ -87,7 +87,10 @@ class Series(_Limited, Borrowed, Convertible):
                     self._give_up()
                 tracer().guard("equals", Apply(_item_types, (term,)), _item_types(value))
                 kind = np.dtype(type(value[0])) if dtype is None else dtype
-                converted = Known(np.array(value, kind), Apply(np.array, (term, Constant(kind))))
+                try:
+                    converted = Known(np.array(value, kind), Apply(np.array, (term, Constant(kind))))
+                except (OverflowError, ValueError):
+                    self._give_up()  # item by item, the error comes with the guards that predict it
             else:
                 converted = Known(_codes(value), Apply(_codes, (term,)))
             self._arrays[dtype] = admission().arrays.converted(converted, self._name, self._length)

@@ -84,6 +84,19 @@ def test_a_rebound_argument_is_written_only_in_the_first_iteration():
     check(f, (X, 0), opt=1)
 
 
+def test_nested_loops_both_write_and_rebind_an_array():
+    def f(x, steps):
+        u = x.copy()
+        for t in range(steps):
+            while np.abs(u).max() > 1:
+                u[0] = 0
+                u = u * 0.5
+            u = u + t
+        return u
+
+    assert variants(f, (X, 3), (X[:5], 500)) == 1
+
+
 def test_two_names_for_one_array_stay_one():
     def f(x, steps):
         a = x * 2
@@ -325,6 +338,17 @@ def test_errors_are_raised_only_on_the_path_that_is_taken():
         return np.where(np.arange(len(X)) == at, value, X)
 
     check(f, (X, 5), *[(spiked(at, 99), 5) for at in range(3)], (spiked(4, -99), 5), (X, 12), opt=1)
+
+
+def test_an_integer_beyond_64_bits_can_start_a_search():
+    def f(x):
+        best = 10**30
+        for i in range(len(x)):
+            if x[i] < -5:
+                best = i
+        return best
+
+    assert variants(f, (X,), (X + 100,)) == 1
 
 
 def test_an_error_in_a_loop_that_does_not_run_is_none():

@@ -17,7 +17,7 @@ from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.sizes import Shape, Size
 from polyjit.ops import layout
 from polyjit.ops.array import Array
-from polyjit.ops.scalars import PyScalar, int_size, kind_of
+from polyjit.ops.scalars import INT_LIMIT, PyScalar, int_size, kind_of
 from polyjit.ops.tracer import facts
 
 # An integer that starts below half of this and moves by at most `_DRIFT` in an iteration needs 2**50 iterations to
@@ -77,6 +77,8 @@ def type_of(value: Any, still: Sequence[Array] = ()) -> Type:
         return value.cell.type
     if isinstance(value, Split):
         return reduce(join, (type_of(alternative, still) for alternative in deferred.alternatives(value)))
+    if type(value) is int and not -INT_LIMIT <= value < INT_LIMIT:
+        return Fixed(value)
     if (kind := kind_of(value)) is not None:
         return _python_type(value, kind)
     if is_array(value):

@@ -106,11 +106,14 @@ class _Loop:
         return site in self._choices.kept and not self._course.surely_runs()
 
     def capture(self) -> None:
+        usable = [storage for scope in tracer().scopes for storage in scope.versions if not storage.stale]
         for count in range(MAX_ATTEMPTS):
             try:
                 return self._attempt()
             except _Learnt:
                 self._restore()
+                for storage in usable:
+                    storage.stale = frozenset()  # the writes that outdated it were never emitted
             except branches.ERRORS_OF_A_PATH + branches.ERRORS_OF_TYPE as error:
                 if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE):
                     return self._fail_if_entered(error)
