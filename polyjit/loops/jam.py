@@ -1,4 +1,8 @@
-"""Unroll and jam: a reduction into a row of accumulators takes several terms for each visit to that row."""
+"""Unroll and jam, for the two ways in which a matrix meets a vector.
+
+A reduction into a row of accumulators takes several terms for each visit to that row. Reductions along rows that
+share an operand run side by side, which reads it once for all of them and keeps more of memory busy.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from dataclasses import replace
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.target import Target
-from polyjit.ir.tree import Assign, Block, Declare, For, Statement
+from polyjit.ir.tree import Assign, Block, Declare, For, If, Statement
 from polyjit.loops.vectorise import fused
 
 TERMS = 4
@@ -16,8 +20,10 @@ MAX_COST = 20  # beyond this, the visits to the accumulators are not what takes 
 
 def jam_reductions(block: Block, target: Target) -> Block:
     def rule(loop: Statement) -> Block | None:
-        if not isinstance(loop, For) or loop.kind != "reduction" or loop.step != 1:
+        if not isinstance(loop, For) or loop.kind == "sequential" or loop.step != 1 or loop.mode != "plain":
             return None
+        if loop.kind == "parallel":
+            return _side_by_side(loop)
         match tree.without_variables(loop.body):
             case (For(kind="parallel") as row,) if (
                 tree.is_straight(row.body)
@@ -54,3 +60,30 @@ def _jam(loop: For, row: For, target: Target) -> Block:
     rest = tree.let(f"{loop.var.name}_rest", expr.runtime("rest", loop.start, loop.stop, TERMS), loop.start)
     jammed = replace(loop, stop=sizes.size(rest.symbol), step=sizes.size(TERMS), body=(replace(row, body=tuple(body)),))
     return rest, jammed, tree.with_range(loop, sizes.size(rest.symbol), loop.stop)
+
+
+def _side_by_side(rows: For) -> Block | None:
+    """Past the end the last row is summed again, so that a row's bits do not depend on where a thread's share ends."""
+    inner = [statement for statement in rows.body if not tree.is_straight([statement])]
+    if len(inner) != 1 or not isinstance(along := inner[0], For) or along.kind != "reduction":
+        return None
+    at = rows.body.index(along)
+    is_private = tree.written_buffers(rows.body[: at + 1]) <= set(tree.declared_buffers(rows.body))
+    if not is_private or not tree.is_straight(along.body) or rows.var in along.start.symbols | along.stop.symbols:
+        return None
+    streams = [access for access in tree.accesses(along.body) if access.index]
+    is_dense = all(access.stride(along.var) == 1 and not access.args for access in streams)
+    if not is_dense or cost.operations(along.body) > MAX_COST // 2 or len({rows.var in a.symbols for a in streams}) < 2:
+        return None
+    before: list[Statement] = []
+    together: list[Statement] = []
+    after: list[Statement] = []
+    for k in range(TERMS):
+        row = rows.var.size + k
+        copy = tree.substitute(rows.body, {rows.var: sizes.minimum(row, rows.stop - 1) if k else row})
+        assert isinstance(own := copy[at], For)
+        before += copy[:at]
+        together += tree.substitute(own.body, {own.var: along.var.size})
+        after += [If(expr.less(row, rows.stop), copy[at + 1 :])] if k else copy[at + 1 :]
+    body = (*before, replace(along, body=tuple(together)), *after)
+    return (replace(rows, step=sizes.size(TERMS), body=body, note=f"{TERMS} rows side by side"),)

@@ -16,7 +16,7 @@ from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 
-TERMS_PER_LANE = 32  # added one after the other before a block ends; pairwise summation's error is about this
+TERMS_PER_LANE = 64  # added one after the other before a block ends; pairwise summation's error is about this
 HEAVY = 32  # additions, for up to four loads and stores
 
 _ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "add", "subtract", "multiply", "negative", "absolute"}
