@@ -7,6 +7,7 @@ where it saves a row or a pass by recomputing something cheap, and it keeps ISL'
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from polyjit.ir import functions, sizes
@@ -50,6 +51,7 @@ class _Inliner:
         self._loops: dict[Node, int] = {}
         self._time: dict[Node, int] = {}
         self._overwritten: dict[Node, int] = {}
+        self._used_whole: set[Node] = set()
         self._cones: dict[Node, _Cone] = {}
         self._uses: dict[Node, dict[_Use, int]] = defaultdict(dict)  # with the depth in the expression
         self._scan(graph.nodes, 0)
@@ -59,6 +61,7 @@ class _Inliner:
             self._time[node], self._loops[node] = len(self._order), loops
             self._overwritten.update(dict.fromkeys(node.consumed, len(self._order)))
             self._order.append(node)
+            self._used_whole.update(() if node.op == "choose" else node.args)
             self._cones[node] = self._cone(node)
             for region in node.regions:
                 self._scan(region.nodes, loops + (node.op == "loop"))
@@ -97,10 +100,11 @@ class _Inliner:
         return use.index if node.args[position].shape else ()
 
     def _must_store(self, node: Node, uses: dict[_Use, int]) -> bool:
-        # The views under a choice may be out of range, so the choice is what is stored.
-        read = [base for arg in node.args for base in (arg.args if node.op == "choose" else ())] + list(node.args)
+        # The views and choices under a choice may be out of range, so the outermost choice is what is stored.
+        if node.op == "choose" and node not in self._used_whole:
+            return False
         last = max((use.time for use in uses), default=0)
-        if any(self._overwritten.get(version, last) < last for version in read):
+        if any(self._overwritten.get(version, last) < last for version in _read_by(node)):
             return True
         if node.op in ("const", "index", "view") or self._is_trivial(node):
             return False
@@ -155,6 +159,12 @@ class _Inliner:
         """Whether the statement would compute the same element many times."""
         axes = {axis for axis, extent in zip(AXES, iteration_shape(use.root), strict=False) if extent != 1}
         return use.loops > self._loops[node] or not axes <= sizes.symbols_of(use.index)
+
+
+def _read_by(node: Node) -> Iterator[Node]:
+    yield from node.args
+    if node.op == "choose":
+        yield from (inner for arg in node.args for inner in _read_by(arg))
 
 
 def _is_gathered(use: _Use) -> bool:
