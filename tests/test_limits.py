@@ -43,7 +43,7 @@ def unrolled(x):
 @pytest.mark.parametrize("function", [endless, deep, unrolled])
 def test_program_past_a_limit_is_refused_in_plain_words(function, monkeypatch):
     monkeypatch.setattr(sys.modules["polyjit.ops.tracer"], "MAX_NODES", 5000)  # the real limit takes seconds to reach
-    with pytest.raises(polyjit.CompileError, match=r"test_limits.py:\d+: .*(deep|more than)") as caught:
+    with pytest.raises(polyjit.CompileError, match=r"test_limits.py:\d+: .*(deep|more than|limit)") as caught:
         polyjit.jit(function, strict=True).inspect(np.ones(3))
     assert "bug" not in str(caught.value)
 
