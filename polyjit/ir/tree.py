@@ -287,6 +287,8 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
 def perfect_nest(outer: For) -> list[For]:
     """The loop, and those of its kind that are all there is inside it and that span a box with it."""
     nest = [outer]
+    if has_several_errors(outer.body):
+        return nest
     while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], For):
         if inner.kind != outer.kind or not (inner.start.symbols | inner.stop.symbols).isdisjoint(n.var for n in nest):
             break
@@ -331,6 +333,11 @@ def written_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
 
 def holds(block: Iterable[Statement], *kinds: type) -> bool:
     return any(isinstance(statement, kinds) for statement in walk(block))
+
+
+def has_several_errors(block: Block) -> bool:
+    """Whether another order of its iterations could raise another class of exception."""
+    return len({statement.failure.error for statement in walk(block) if isinstance(statement, Check)}) > 1
 
 
 def breaks(block: Block) -> bool:
@@ -394,6 +401,9 @@ def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
                     statement = replace(statement, buffer=buffers[buffer])
                 case Let():
                     statement = Let(renew(statement.symbol), statement.value)
+                case Call(ports=ports, shapes=shapes):
+                    shapes = tuple(tuple(extent.substitute(values) for extent in shape) for shape in shapes)
+                    statement = replace(statement, ports=tuple(buffers.get(p, p) for p in ports), shapes=shapes)
                 case For():
                     start, stop, step = (
                         s.substitute(values) for s in (statement.start, statement.stop, statement.step)

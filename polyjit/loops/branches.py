@@ -44,6 +44,8 @@ def _may_run_both(branch: If, conditions: dict[Buffer, bool]) -> bool:
     sides = branch.body + branch.otherwise
     if not tree.is_straight(sides) or cost.operations(sides) > MAX_COST:
         return False
+    if any(functions.Custom.parse(part.op) for part in expr.walk(*tree.all_expressions(sides))):
+        return False  # the condition may be what keeps the user's C from trapping
     return _is_on_data(branch.condition, conditions) or not any(access.index for access in tree.accesses(sides))
 
 

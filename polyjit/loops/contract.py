@@ -70,6 +70,8 @@ class _Contraction:
                 host in self._outputs or (host in resting and host.shape == buffer.shape)
             ):
                 continue
+            if not assign.target.symbols.isdisjoint(tree.defined_symbols(span) - {loop.var for loop in around}):
+                continue  # where in the host is not known when the buffer is first written
             index = _only_index(buffer, span[-1:])
             if (
                 index is not None
@@ -122,7 +124,7 @@ def _assignments_in_loops(block: Block, around: tuple[For, ...]) -> Iterator[tup
     for statement in block:
         if isinstance(statement, Assign):
             yield around, statement
-        elif isinstance(statement, For):
+        elif isinstance(statement, For) and not tree.breaks(statement.body):  # it might not reach every element
             yield from _assignments_in_loops(statement.body, (*around, statement))
 
 

@@ -142,7 +142,8 @@ def _with_roles(nest: list[For], depth: list[For], update: Assign, before: Block
         if not readers(last) or not left or not right or not any(map(readers, rows)):
             continue
         both = [part for part in expr.walk(update.value) if part.symbols & across and part.symbols & down]
-        if not any(part.op in functions.TRANSCENDENTAL for part in both):  # that would outweigh the loads saved
+        # A slow function would outweigh the loads saved, and the user's C may trap on the zeros that pad a panel.
+        if not any(part.op in functions.TRANSCENDENTAL or functions.Custom.parse(part.op) for part in both):
             batch = [loop for loop in nest if loop not in rows + columns]
             return Contraction(batch, rows, columns, depth, update, left, right, before, after)
     return None

@@ -81,7 +81,8 @@ def _side_by_side(rows: For) -> Block | None:
     for k in range(TERMS):
         row = rows.var.size + k
         copy = tree.substitute(rows.body, {rows.var: sizes.minimum(row, rows.stop - 1) if k else row})
-        assert isinstance(own := copy[at], For)
+        own = copy[at]
+        assert isinstance(own, For)
         before += copy[:at]
         together += tree.substitute(own.body, {own.var: along.var.size})
         after += [If(expr.less(row, rows.stop), copy[at + 1 :])] if k else copy[at + 1 :]

@@ -7,6 +7,7 @@ parts are combined in order, so the bits of a result never depend on the number 
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 
 from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.dtypes import INT64
@@ -42,7 +43,7 @@ class _Sharing:
             elif not tree.has_bounded_temporaries(statement.body, self._defined):
                 result.append(replace(statement, body=self.block(statement.body, allowed)))
             elif statement.kind != "sequential" and _has_simple_accumulators(statement):
-                result += self._nest(tree.perfect_nest(statement), allowed)
+                result += self._nest(_divisible_nest(statement), allowed)
             elif (row := _scattered_row(statement)) is not None:
                 result += _by_owner(statement, row, allowed)
             else:
@@ -88,6 +89,14 @@ class _Sharing:
             for s, is_deep in zip(body, deep, strict=True)
             for part in (self.block((s,), alone) if is_deep else [s])
         )
+
+
+def _divisible_nest(outer: For) -> list[For]:
+    """Only the outermost loop's accumulators get partial results, so a loop that has others must stay whole."""
+    nest = tree.perfect_nest(outer)
+    if outer.kind == "parallel":
+        return nest
+    return list(takewhile(lambda loop: _accumulators(loop).keys() <= _accumulators(outer).keys(), nest))
 
 
 def _has_simple_accumulators(loop: For) -> bool:

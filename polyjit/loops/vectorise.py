@@ -77,8 +77,8 @@ class _Loop:
 
     def _is_irregular(self, value: Expr) -> bool:
         """Whether it has no vector form, and must be put together lane by lane."""
-        if value.op == "choose":
-            return self._varies(value.args[0])
+        if value.op == "choose":  # lanes are gathered ahead of the step, and so would be for the side not chosen
+            return self._varies(value.args[0]) or any(map(self._is_irregular, expr.walk(*value.args[1:])))
         if value.op not in ("load", "index") or not self._varies(value):
             return False
         linear = value.offset if value.op == "load" else value.index[0]

@@ -44,15 +44,19 @@ def _is_candidate(loop: For, defined: frozenset[Symbol]) -> bool:
     if loop.kind != "sequential" or loop.origin is None or loop.stop == tree.FOREVER:
         return False
     outer = tree.written_buffers(loop.body).difference(tree.declared_buffers(loop.body))
-    errors = {statement.failure.error for statement in tree.walk(loop.body) if isinstance(statement, Check)}
-    if any(buffer.is_variable for buffer in outer) or len(errors) > 1:
-        return False  # a variable cannot pass between threads, and tiles would change which error comes first
+    if any(buffer.is_variable for buffer in outer) or tree.has_several_errors(loop.body):
+        return False  # a variable cannot pass between threads
     modes = {inner.mode for inner in tree.loops(loop.body)}
     return (
         modes == {"plain"}
         and not tree.holds(loop.body, Call, Break)
         and tree.has_bounded_temporaries(loop.body, defined)
     )
+
+
+def _only_checks(statement: Statement) -> bool:
+    block = (statement,)
+    return tree.holds(block, Check) and tree.written_buffers(block).issubset(tree.declared_buffers(block))
 
 
 class _Wavefront:
@@ -88,6 +92,8 @@ class _Wavefront:
         varies = any(loop.var in extent.symbols for buffer in self._shared for extent in buffer.shape)
         if varies or not all(isinstance(statement, Assign | For) for statement in body):
             return None
+        if any(map(_only_checks, body)):
+            return None  # no dependence would keep it ahead of the accesses that it protects
         found = skew.find(loop.var, body)
         if found is None:
             return None
