@@ -23,7 +23,7 @@ def jam_reductions(block: Block, target: Target) -> Block:
         if not isinstance(loop, For) or loop.kind == "sequential" or loop.step != 1 or loop.mode != "plain":
             return None
         if loop.kind == "parallel":
-            return _side_by_side(loop)
+            return _side_by_side(_in_variables(loop)) if tree.depth(loop.body) == 1 else None
         match tree.without_variables(loop.body):
             case (For(kind="parallel") as row,) if (
                 tree.is_straight(row.body)
@@ -60,6 +60,18 @@ def _jam(loop: For, row: For, target: Target) -> Block:
     rest = tree.let(f"{loop.var.name}_rest", expr.runtime("rest", loop.start, loop.stop, TERMS), loop.start)
     jammed = replace(loop, stop=sizes.size(rest.symbol), step=sizes.size(TERMS), body=(replace(row, body=tuple(body)),))
     return rest, jammed, tree.with_range(loop, sizes.size(rest.symbol), loop.stop)
+
+
+def _in_variables(rows: For) -> For:
+    """An element of an array that is all that a row touches of it accumulates in a variable, and is stored last."""
+    body, inner = rows.body, tree.defined_symbols(rows.body)
+    for target in dict.fromkeys(assign.target for assign in tree.assignments(tree.loops(body)) if assign.combine):
+        is_alone = [access for access in tree.accesses(body) if access.buffer is target.buffer] == [target]
+        if rows.var in target.symbols and inner.isdisjoint(target.symbols) and not target.args and is_alone:
+            total = expr.load(Buffer("total", target.dtype, ()))
+            inside = tree.replace_accesses(body, {target: total}.get)
+            body = (Declare(total.buffer), Assign(total, target), *inside, Assign(target, total))
+    return replace(rows, body=body)
 
 
 def _side_by_side(rows: For) -> Block | None:

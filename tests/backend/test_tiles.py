@@ -108,3 +108,14 @@ def test_a_pipeline_that_overwrites_its_source_is_not_cut_into_bands():
 
     check(in_place, (positive(900, 400),))
     assert "ring buffers" not in code(inspect(in_place, positive(900, 400)))
+
+
+def test_a_matrix_meets_a_vector_several_rows_at_a_time():
+    def products(a, x, y):
+        y += a @ x
+        return a @ (x + 1)
+
+    calls = [(sample((n, m)), sample(m, seed=1), sample(n, seed=2)) for n, m in [(1, 9), (6, 700), (1003, 301), (5, 0)]]
+    check(products, *calls)
+    args = calls[1][:2]
+    assert "side by side" in code(check(matmul, args).inspect(*args))
