@@ -141,9 +141,23 @@ def evaluate_on_entry(function: Callable[..., Any], *args: Any) -> Known | None:
     entries = [entry for entry in map(known, args) if entry is not None]
     if len(entries) < len(args):
         return None
-    result = Known(function(*(e.value for e in entries)), Apply(function, tuple(e.term for e in entries)))
+    terms = tuple(entry.term for entry in entries)
+    try:
+        result = Known(function(*(entry.value for entry in entries)), Apply(function, terms))
+    except Exception as error:
+        # Inside a branch on data this becomes compiled code that raises, which suits only calls with the same error.
+        tracer().guard("is", Apply(_error_of, (Constant(function), *terms)), type(error))
+        raise
     tracer().guard("type", result.term, type(result.value))
     return result
+
+
+def _error_of(function: Callable[..., Any], *args: Any) -> type[Exception] | None:
+    try:
+        function(*args)
+    except Exception as error:
+        return type(error)
+    return None
 
 
 def entry_scalar(entry: Known, name: str = "k") -> Any:

@@ -340,6 +340,15 @@ def test_errors_are_raised_only_on_the_path_that_is_taken():
     check(f, (X, 5), *[(spiked(at, 99), 5) for at in range(3)], (spiked(4, -99), 5), (X, 12), opt=1)
 
 
+def test_an_error_that_one_argument_causes_on_one_path_is_not_kept_for_others():
+    def f(x, step):
+        if x[0] > 0:
+            return x * (1 / step)
+        return x
+
+    check(f, (-X, 0.0), (X, 0.0), (X, 2.0), opt=1)
+
+
 def test_an_integer_beyond_64_bits_can_start_a_search():
     def f(x):
         best = 10**30
