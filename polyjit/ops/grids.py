@@ -114,7 +114,10 @@ def _grid(grid: Any, key: Any) -> Any:
     spans = [key] if isinstance(key, slice) else key
     bounds = [bound for span in spans for bound in (span.start, span.stop, span.step) if bound is not None]
     dtype = promoted(0, *(as_operand(abs(bound)) for bound in bounds))
-    lines = [cast(xp.arange(count, dtype=dtype) * step + start, dtype) for start, step, count in map(_points, spans)]
+    points = list(map(_points, spans))
+    if not grid.sparse:
+        as_shape(tuple(count for _, _, count in points))  # only the dense form refuses a negative count
+    lines = [cast(xp.arange(count, dtype=dtype) * step + start, dtype) for start, step, count in points]
     if isinstance(key, slice):
         return lines[0]
     grids = meshgrid(*lines, sparse=grid.sparse, indexing="ij")

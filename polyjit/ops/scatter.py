@@ -20,7 +20,7 @@ from polyjit.ops.reshape import reshape
 
 @defines(np.take, method="take")
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Array:
-    array = reshape(a, -1) if axis is None else as_array(a)
+    array = reshape(a, -1) if axis is None or not as_array(a).ndim else as_array(a)
     along = 0 if axis is None else as_axis(axis, array.ndim)
     index: Any = as_array(indices, INT64 if isinstance(indices, list | tuple) else None)
     if index.dtype.kind in "fc":

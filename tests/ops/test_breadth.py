@@ -238,3 +238,8 @@ def test_errors():
         lambda x: linalg.norm(x, 3),
     ]
     check_errors(functions, sample((3, 5)))
+
+
+def test_only_a_dense_grid_refuses_a_negative_length():
+    for function in (lambda n: np.mgrid[:2, 1:n], lambda n: np.ogrid[:2, 1:n]):
+        check(function, (0,), opt=0)

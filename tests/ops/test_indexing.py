@@ -86,6 +86,7 @@ def test_updates_through_indices():
 def test_take_and_bincount():
     functions = [
         lambda x, i: (np.take(x, i), x.take(i, 1), np.take(x, 2, -1), np.take(x, 7), np.take(x, [[0, 1]], 0)),
+        lambda x, i: (np.take(x.max(), [0], 0), np.take(x.max(), 0, -1)),
         lambda x, i: (np.take(x, i * 9, 0, mode="wrap"), np.take(x, i * 9, mode="clip")),
         lambda x, i: (np.take_along_axis(x, x.argmax(1)[:, None], 1), np.take_along_axis(x, i, None)),
         lambda x, i: (np.bincount(abs(i)), np.bincount(abs(i), x[0, :5], 9), np.bincount(i[:0]), np.bincount(i > 0)),
