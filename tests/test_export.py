@@ -105,6 +105,15 @@ def test_updates_loops_and_awkward_names(tmp_path):
     assert_same((out[()], x), (relax(want, 3.0, 4, None), want))
 
 
+def test_the_entry_does_not_take_a_name_from_the_c_library(tmp_path):
+    def select(x):
+        return x + 1
+
+    paths = polyjit.jit(select, strict=True, opt=0).inspect(np.ones(5)).export(tmp_path)
+    assert [path.name for path in paths[:2]] == ["select_.c", "select_.h"]
+    build(tmp_path, "-fsyntax-only", "-include", "sys/select.h", "select_.c")
+
+
 def shift(a, b):
     a += b
 

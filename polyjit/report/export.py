@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes.util
 import itertools
 import os
 import re
@@ -74,6 +75,13 @@ def _obstacle(captured: Captured, compiled: Compiled) -> str | None:
     return None
 
 
+def _entry_name(function: str) -> str:
+    """A `select` or a `gamma` would clash with the system's headers, and replace the C library's own when linked."""
+    name = spelling.identifier(function)
+    libm = ctypes.CDLL(ctypes.util.find_library("m"))  # which finds libc's symbols too
+    return f"{name}_" if name in _CPP_KEYWORDS or hasattr(libm, name) else name
+
+
 class _Entry:
     """The entry point, and the function that gives the size of its scratch memory."""
 
@@ -81,7 +89,7 @@ class _Entry:
         assert compiled.code.outline
         self._interface, self._code, self._outline = captured.interface, compiled.code, compiled.code.outline
         self._procedure = procedure = compiled.plan.procedure
-        self.name = spelling.identifier(procedure.name)
+        self.name = _entry_name(procedure.name)
         self._prefix = self.name.upper()
         own = (self.name, f"{self.name}_scratch_bytes", self._outline.driver, "scratch", "scratch_bytes", "needed")
         self._names = Names([*spelling.RESERVED, *_CPP_KEYWORDS, *own])
