@@ -73,6 +73,16 @@ def test_explain_boundaries_tiles_and_obstacles():
     assert "opt=0 fuses nothing" in inspect(softmax, X, opt=0).explain()
 
 
+def test_explain_blames_the_check_that_keeps_a_loop_from_fusing():
+    def gather(x, at):
+        out = np.ones(len(at))
+        for i in range(len(at)):
+            out[i] += x[at[i]]
+        return out
+
+    assert "a loop that checks an index" in inspect(gather, X[0], np.arange(9), opt=1).explain()
+
+
 def test_library_call_is_named_everywhere():
     program = inspect(lambda x: np.linalg.inv(x * 2) + 1, np.eye(3), opt=1)
     (name,) = program.library_calls

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from polyjit.ir import graph, tree
 from polyjit.ir.expr import Buffer
-from polyjit.ir.tree import Call, For, Kernel
+from polyjit.ir.tree import Call, Check, For, Kernel
 from polyjit.report import conditions, words
 from polyjit.report.loops import describe_loops
 from polyjit.report.overview import Overview, source_lines
@@ -92,8 +92,10 @@ def _boundary(overview: Overview, step: Step, following: Step) -> str | None:
         return f"their outer loops have different ranges ({overview.size(a.trips)} and {overview.size(b.trips)})"
     if "sequential" in (a.kind, b.kind):
         return "one of their outer loops is sequential"
-    if not shared and step.reads.isdisjoint(following.reads):
+    if (step.reads | step.writes).isdisjoint(following.reads | following.writes):
         return "they share no data"
+    if tree.holds(first.plain + second.plain, Check):
+        return "a loop that checks an index or a value is not fused"
     if any(tree.depth(k.plain) > 2 and any(loop.note for loop in tree.loops(k.body)) for k in (first, second)):
         return "tiled loops fuse only with the work that fits into their tiles"
     return "they were not scheduled together: ISL is given a few statements at a time"
