@@ -2,7 +2,7 @@
 
 from random import Random
 
-from tests.random_programs import array_code, breadth, indexing, loops, products, stencils, stores, variables
+from tests.random_programs import array_code, breadth, helpers, indexing, loops, products, stencils, stores, variables
 from tests.random_programs.program import Program
 
 FAMILIES = {
@@ -15,6 +15,7 @@ FAMILIES = {
     "variables": variables.generate,
     "products": products.generate,
     "breadth": breadth.generate,
+    "helpers": helpers.generate,
 }
 
 
