@@ -168,6 +168,7 @@ Statement = Assign | Declare | Let | Check | Call | Poll | Prefetch | Break | If
 Block = tuple[Statement, ...]
 
 FOREVER = sizes.size(2**63 - 1)  # where a `while` loop stops
+LOOSE_BOUND = 1 << 14  # a constant bound this large is likely a dtype's range or a limit on iterations, and not met
 THREADS = Symbol("threads", 1)  # how many a parallel loop may use in this call
 
 
@@ -363,10 +364,18 @@ def depth(block: Iterable[Statement]) -> int:
     return max((isinstance(s, For) + depth(inner) for s in block for inner in blocks(s)), default=0)
 
 
+def room_for(extent: Size, unknown: frozenset[Symbol]) -> Size | None:
+    """How much of an axis to set aside before the `unknown` symbols have values, or None if that must wait for them."""
+    if extent.symbols.isdisjoint(unknown):
+        return extent
+    bound = sizes.bound_over(extent, unknown.__contains__, largest=True)
+    return None if bound is None or any(factor >= LOOSE_BOUND for _, factor in bound.terms) else bound
+
+
 def has_bounded_temporaries(block: Block, unknown: frozenset[Symbol]) -> bool:
     """Whether threads can run it, as their memory is set aside before the `unknown` symbols have values."""
     extents = (extent for buffer in declared_buffers(block) for extent in buffer.shape)
-    return all(sizes.bound_over(extent, unknown.__contains__, largest=True) is not None for extent in extents)
+    return all(room_for(extent, unknown) is not None for extent in extents)
 
 
 def map_expressions(block: Block, change: Callable[[Expr], Expr]) -> Block:

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import fields, replace
 from typing import Any
 
-from polyjit.ir import sizes, tree
+from polyjit.ir import tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS, Compound, Size, Symbol
@@ -18,7 +18,7 @@ def mark_repeats(block: Block) -> Block:
     unknown = tree.defined_symbols(block)
     forms = {s: _Form(s.body) for s in tree.walk(block) if isinstance(s, Kernel) and not tree.holds([s], Check, Call)}
     # The temporaries of all repeats are set aside on entry.
-    forms = {kernel: form for kernel, form in forms.items() if _is_bounded(form.free, unknown)}
+    forms = {kernel: form for kernel, form in forms.items() if _is_bounded(kernel, form.free, unknown)}
     counts = Counter(form.key for form in forms.values())
     numbers: dict[Hashable, int] = {}
 
@@ -31,9 +31,11 @@ def mark_repeats(block: Block) -> Block:
     return tree.rewrite(block, mark)
 
 
-def _is_bounded(free: tuple[Symbol | Buffer, ...], unknown: frozenset[Symbol]) -> bool:
+def _is_bounded(kernel: Kernel, free: tuple[Symbol | Buffer, ...], unknown: frozenset[Symbol]) -> bool:
+    if not tree.has_bounded_temporaries(kernel.body, unknown):
+        return False
     symbols = (thing for thing in free if isinstance(thing, Symbol))
-    return all(sizes.bound_over(s.size, unknown.__contains__, largest=True) is not None for s in symbols)
+    return all(tree.room_for(symbol.size, unknown) is not None for symbol in symbols)
 
 
 class _Form:

@@ -84,11 +84,13 @@ class _Sharing:
         if any(loop.mode != "plain" for loop in tree.loops(body)):
             return body
         deep = [isinstance(statement, For) and bool(tree.loops(statement.body)) for statement in body]
-        return tuple(
+        shared = tuple(
             part
             for s, is_deep in zip(body, deep, strict=True)
             for part in (self.block((s,), alone) if is_deep else [s])
         )
+        # Their partial results are temporaries of the threads around.
+        return shared if tree.has_bounded_temporaries(shared, self._defined | tree.defined_symbols(shared)) else body
 
 
 def _divisible_nest(outer: For) -> list[For]:

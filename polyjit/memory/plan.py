@@ -22,6 +22,7 @@ from polyjit.ir.sizes import ZERO, Shape, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Block, Declare, For, Kernel, Let, Part, Procedure, Repeat, Reserved
 
 BLOCKS = 32  # as PJ_BLOCKS
+TOO_LARGE = 1 << 52  # as PJ_TOO_LARGE
 ALIGNMENT = 64
 STACK_BYTES = 1024
 BYTE = np.dtype(np.uint8)
@@ -105,7 +106,7 @@ class _Planner:
         self._free_blocks = list(range(1, BLOCKS))
 
     def _bound(self, value: Size) -> Size | None:
-        return sizes.bound_over(value, self._unknown.__contains__, largest=True)
+        return tree.room_for(value, self._unknown)
 
     def block(self, block: Block, frame: _Frame) -> Block:
         used = [tree.used_buffers([statement]) for statement in block]
@@ -152,6 +153,8 @@ class _Planner:
     def _threads(self, loop: For, outer: _Frame) -> For:
         frame = _Frame(Buffer("own", BYTE, (ZERO,), "bytes"))
         body = self.block(loop.body, frame)
+        homes = (statement.memory for statement in tree.walk(body) if isinstance(statement, Declare))
+        assert not any(isinstance(home, Reserved) for home in homes), "threads would share a block of the arena"
         workers = sizes.minimum(THREADS, self._bound(loop.stop) or THREADS)
         self.thread_stacks += workers * frame.stack
         if frame.slots:
@@ -211,7 +214,7 @@ def _part(frame: _Frame, slot: _Slot, extra: Size) -> Part:
 
 def _bytes(factors: Shape) -> Expr:
     """Their product, which in C stops at a size that no allocation can meet, and does not wrap."""
-    constant = sizes.product(factor for factor in factors if factor.constant is not None)
+    constant = sizes.minimum(sizes.product(factor for factor in factors if factor.constant is not None), TOO_LARGE)
     varying = [factor for factor in factors if factor.constant is None]
     first = varying.pop(0) if constant == 1 and len(varying) > 1 else constant
     return reduce(lambda count, factor: expr.runtime("times", count, factor), varying, expr.integer(first))

@@ -96,7 +96,7 @@ class Overview:
     def _amount(self, buffer: Buffer, defined: frozenset[Symbol]) -> str:
         total = buffer.dtype.itemsize
         for extent in buffer.shape:
-            if (bound := sizes.bound_over(extent, defined.__contains__, largest=True)) is None:
+            if (bound := tree.room_for(extent, defined)) is None:
                 return "sized by the data"
             total *= max(bound.evaluate(self.values), 0)
         return words.memory(total)

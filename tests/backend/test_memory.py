@@ -106,3 +106,27 @@ def test_the_header_lists_each_array():
     header = inspect(chain(4), X, opt=1).c.partition("*/")[0]
     for words in ("float64 (n, n)", "input", "output", "temporary, slot 0"):
         assert words in header
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+def test_a_size_from_data_is_not_planned_at_the_limit_of_its_dtype(dtype):
+    def commonest_pair(a, b):
+        classes = int(a.max()) + 1
+        counts = np.zeros((classes, classes))
+        np.add.at(counts, (a, b), 1)
+        return counts.max()
+
+    labels = np.arange(9, dtype=dtype) % 3
+    polyjit.release_scratch()
+    check(commonest_pair, (labels, labels[::-1].copy()))
+    assert polyjit.scratch_bytes() < 4096
+
+
+def test_a_constant_size_does_not_wrap():
+    def corner(at):
+        counts = np.zeros((2**31, 2**31))
+        np.add.at(counts, (at, at), 1)
+        return counts[0, 0]
+
+    with pytest.raises(MemoryError):
+        polyjit.jit(corner, strict=True, opt=1)(np.arange(3))
