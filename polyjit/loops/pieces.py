@@ -12,10 +12,11 @@ from functools import partial
 
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Expr
-from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.sizes import Monomial, Size, Symbol
 from polyjit.ir.tree import Block, For, If, Statement
 
 MAX_COPIES = 64  # of one statement
+FAR = 2**62  # beyond any index, and with room to add one
 
 
 def split_pieces(block: Block, budget: int = MAX_COPIES) -> Block:
@@ -44,8 +45,25 @@ def _cut(part: Expr, var: Symbol, inner: frozenset[Symbol]) -> tuple[Size, bool]
     slope = claim and claim.slope(var)
     if claim is None or slope is None or not slope.constant or not inner.isdisjoint(claim.symbols):
         return None
-    rest = claim.split(var)[1]
+    rest = claim.split(var)[1] if part.op == "choose" else _without_overflow(claim.split(var)[1])
+    if rest is None:
+        return None
     return (sizes.ceil_div(-rest, slope), True) if slope.constant > 0 else (rest // -slope + 1, False)
+
+
+def _without_overflow(offset: Size) -> Size | None:
+    """The user's own integer may be `sys.maxsize`, as in `i <= limit`. Clamped, it cuts the loop at the same place."""
+
+    def is_wild(monomial: Monomial) -> bool:
+        return any(s.lower is None and s.upper is None for atom in monomial for s in atom.symbols)
+
+    match [(monomial, factor) for monomial, factor in offset.terms if is_wild(monomial)]:
+        case []:
+            return offset
+        case [(monomial, factor)]:
+            term, sign = Size({monomial: abs(factor)}), 1 if factor > 0 else -1
+            return offset + sign * (sizes.maximum(sizes.minimum(term, FAR), -FAR) - term)
+    return None
 
 
 def _pieces(loop: For, budget: int) -> Iterator[For]:

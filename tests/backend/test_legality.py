@@ -106,3 +106,20 @@ def test_a_custom_operation_sees_only_the_users_operands():
 
     a, b = sample((7, 5), int, low=1), sample((5, 7), int, low=1)
     check(quotients, (a, b, np.arange(5) % 2, np.zeros(5, int)))
+
+
+def test_a_loop_is_cut_rightly_at_the_ends_of_the_integers():
+    def up_to(x, limit, data):
+        out, at = np.zeros((3, len(x))), np.arange(len(x))
+        last = int(data[0])
+        for i in range(len(x)):
+            if i <= limit:
+                out[0, i] = x[i]
+            if i - 2 > last:
+                out[1, i] = x[i]
+            if i == limit:
+                out[2, i] = x[i]
+        return out, at > limit, at + limit < last
+
+    limits = 4, 2**63 - 1, -(2**63)
+    check(up_to, *((sample(12), limit, np.array([last])) for limit in limits for last in limits))
