@@ -134,3 +134,13 @@ def test_a_row_of_twenty_million_fits_a_small_stack(sandbox):
         threading.Thread(target=lambda: print(spread(x).tolist())).start()
     """
     assert sandbox.script(code) == "[1.0, 1.0]"
+
+
+def test_an_unrolled_recurrence_on_python_ints_is_refused_at_once():
+    def recurrence(x, a, b):
+        for _ in [None] * 60:
+            a, b = b, (a + b) % 7
+        return x * b
+
+    with pytest.raises(polyjit.CompileError, match="formula for a Python int"):
+        polyjit.jit(recurrence, strict=True)(np.ones(3), 1, 2)

@@ -102,6 +102,12 @@ class Size:
     def symbols(self) -> frozenset[Symbol]:
         return frozenset().union(*(atom.symbols for atom in self.atoms))
 
+    @lazy
+    def weight(self) -> int:
+        """How many atoms it has when it is written out."""
+        atoms = (atom for monomial, _ in self.terms for atom in monomial)
+        return sum(1 + atom.left.weight + atom.right.weight if isinstance(atom, Compound) else 1 for atom in atoms)
+
     @property
     def constant(self) -> int | None:
         return 0 if not self.terms else None if self.terms[0][0] else self.terms[0][1]  # a constant sorts last

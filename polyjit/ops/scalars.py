@@ -23,6 +23,7 @@ from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.tracer import facts, tracer
 
 INT_LIMIT = 2**63
+MAX_WEIGHT = 400  # an unrolled recurrence doubles it every few steps, and every proof walks all of it
 OUTGROWN = "a Python integer outgrew 64 bits in compiled code"
 
 
@@ -105,6 +106,8 @@ Number = int | float | complex | PyScalar
 def python_int(value: SizeLike) -> Any:
     """An `int`, or a `PyInt`, which has the same operators."""
     value = facts().normal(value)
+    if value.weight > MAX_WEIGHT:
+        raise Unsupported(f"the formula for a Python int grows to more than {MAX_WEIGHT} terms")
     return PyInt(value) if value.constant is None else value.constant
 
 
