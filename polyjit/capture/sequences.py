@@ -16,7 +16,7 @@ from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops import layout, python
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import Range, as_shape, as_size
-from polyjit.ops.scalars import python_int
+from polyjit.ops.scalars import python_int, refuse_wrapping_bound
 from polyjit.ops.tracer import facts
 
 SHORT_LOOP = 8  # a constant number of iterations up to this unrolls, so that they fuse
@@ -72,6 +72,8 @@ def indexed(value: Any) -> Indexed | None:
     if not isinstance(value, Range):
         return None
     (start, stop), step = value.bounds, value.step
+    for bound in (start, stop, stop - start + step - (1 if step > 0 else -1)):
+        refuse_wrapping_bound(bound)
     return (
         Indexed(start, stop, python_int)
         if step == 1

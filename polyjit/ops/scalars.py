@@ -186,6 +186,13 @@ def within(value: Size, low: int, high: int) -> bool:
     return facts().always_at_least(value, low) and facts().always_at_least(high, value)
 
 
+def refuse_wrapping_bound(bound: Size) -> None:
+    """Loop bounds are computed in int64, so `sys.maxsize` as a limit leaves no room to add one or to round up."""
+    has_users_int = any(symbol.lower is None for symbol in bound.symbols)
+    if has_users_int and not bound.symbol and facts().known(bound) and not within(bound, -INT_LIMIT, INT_LIMIT - 1):
+        raise Unsupported("a bound of this loop is too near the limit of 64-bit integers. Use a smaller one")
+
+
 def beyond_int64(number: PyInt) -> bool:
     """Whether int64 arithmetic would get this wrong. Sums and products may wrap on the way, as that cancels out.
 

@@ -445,3 +445,29 @@ def test_a_count_is_a_plain_sum_and_indices_are_compared_as_sizes():
 
     graph = str(check(f, (sample((7, 9)),), opt=1).inspect(sample((7, 9))).graph)
     assert "check" not in graph and graph.count("bind") == 1  # the result
+
+
+def test_the_largest_integer_as_a_limit_never_wraps():
+    def from_one(u, v, limit):
+        for i in range(1, limit + 1):
+            u += v
+            if i > 2:
+                break
+
+    def by_twos(u, v, limit):
+        for i in range(0, limit, 2):
+            u += v
+            if i > 2:
+                break
+
+    def swapping(u, v, limit):
+        for i in range(limit):
+            v[1:] = u[:-1]
+            u, v = v, u
+            if i > 2:
+                break
+
+    for function in (from_one, by_twos, swapping):
+        jitted = check(function, (X.copy(), -X, 2**62), opt=0)
+        with pytest.raises(polyjit.CompileError, match="64-bit"):
+            jitted(X.copy(), -X, 2**63 - 1)

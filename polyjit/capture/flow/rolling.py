@@ -28,7 +28,7 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.graph import walk
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
-from polyjit.ops.scalars import PyBool, python_int, to_array
+from polyjit.ops.scalars import PyBool, python_int, refuse_wrapping_bound, to_array
 from polyjit.ops.tracer import Scope, facts, tracer
 
 MAX_ATTEMPTS = 16
@@ -145,6 +145,8 @@ class _Loop:
     def _attempt(self) -> None:
         course, period = self._course, self._plan.period
         trips = None if course.stop is None else course.stop - course.start
+        if trips is not None and period > 1:
+            refuse_wrapping_bound(trips + period - 1)
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
         symbol = Symbol(syntax.index_name(self._node), start, ENDLESS if stop is None else stop - 1)
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
