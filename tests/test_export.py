@@ -56,7 +56,8 @@ def arguments(rows, width, count, classes):
 
 
 def build(directory, *arguments):
-    command = [*toolchain.find().command, "-Wall", "-Wextra", "-Werror", *arguments, "-lm"]
+    command = [*toolchain.find().command, "-Wall", "-Wextra", "-Werror", *arguments]
+    command += [] if "-fsyntax-only" in arguments else ["-lm"]
     subprocess.run(command, cwd=directory, check=True)
 
 

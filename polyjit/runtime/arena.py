@@ -6,6 +6,7 @@ overlap, from other threads or from a signal handler, each get their own.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 from weakref import WeakSet
 
@@ -46,9 +47,13 @@ class Arena:
         self.address = ctypes.addressof(self.state)
         _arenas.add(self)
 
-    def __del__(self, free: ctypes._NamedFuncPointer = _free) -> None:
+    def release(self, free: ctypes._NamedFuncPointer = _free) -> None:
         for block in self.state.blocks:
             free(block.memory)
+            block.memory, block.bytes = None, 0
+        self.state.bytes = 0
+
+    __del__ = release
 
 
 _arenas: WeakSet[Arena] = WeakSet()
@@ -62,4 +67,7 @@ def scratch_bytes() -> int:
 
 def release_scratch() -> None:
     """Give back the memory of every arena that no call is using. Later calls take what they need again."""
-    pool.clear()
+    # Dropping them is not enough: the traceback of a call that failed may still refer to one.
+    with contextlib.suppress(IndexError):
+        while True:
+            pool.pop().release()

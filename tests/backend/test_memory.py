@@ -88,9 +88,12 @@ def test_a_temporary_that_cannot_be_had_is_a_memory_error():
         return table[index].sum()
 
     function, index = polyjit.jit(total, strict=True), np.arange(3)
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError) as caught:
         function(index, 2**27)
-    assert function(index, 5) == 3
+    assert function(index, 50) == 3
+    polyjit.release_scratch()
+    assert caught.traceback, "which refers to the arena, and must not keep its memory"
+    assert polyjit.scratch_bytes() == 0
 
 
 def test_a_temporary_in_a_loop_is_one_slot():
