@@ -10,7 +10,7 @@ from polyjit.runtime.compiler import Toolchain
 _handles: dict[Toolchain, ctypes.CDLL] = {}
 
 # By default an idle thread spins for 5 ms (GCC) or 200 ms (Clang), on a core that NumPy's BLAS wants next.
-_SHORT_SPIN = {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "2000", "KMP_BLOCKTIME": "1"}
 
 
 def open_library(path: str) -> ctypes.CDLL:
