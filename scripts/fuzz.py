@@ -1,16 +1,24 @@
 """Compare random programs with NumPy, and print each one that fails as a script.
 
 python scripts/fuzz.py --start 1000 --count 200 --family loops --shrink
+python scripts/fuzz.py --quick --count 20000 --jobs 2
+
+Each program is compiled at every `opt` and called with eleven sets of sizes and layouts. With --quick, its seed picks
+one `opt`, one layout and a few sizes, and nine programs in ten are built without the C compiler's optimiser.
 """
 
 import argparse
+import contextlib
 import faulthandler
+import gc
 import multiprocessing
 import os
 import sys
 import tempfile
 from collections import Counter
-from multiprocessing.connection import Connection
+from collections.abc import Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from random import Random
 
@@ -20,84 +28,148 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from tests.random_programs import calls, families
 from tests.random_programs.check import OPTS, Fault, Trial
+from tests.random_programs.miniature import unoptimised_c
 from tests.random_programs.shrink import shrink
 
 FAILURES = ("failed", "died", "hung")
+QUICK_OPTS = (0, 1, 1, *[2] * 17)
+PROGRAMS_PER_WORKER = 100  # a process never unloads its libraries
 
 
-def work(family: str, seed: int, options: argparse.Namespace, parent: Connection) -> None:
-    """Sends pairs of a verdict and a report. The last one stands, however the process ends."""
-    faulthandler.enable()
-    parent.send(("died", "# while generating the program\n"))
-    program = families.generate(family, seed)
-    trial = Trial(program, options.opt, miniature=Random(seed).random() < 0.7)
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    report: str = ""
+    final: bool = False  # if not, it stands only if the worker dies or hangs
+
+
+def judge(seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
+    yield Verdict("died", "# while generating the program\n")
+    rng = Random(seed)
+    program = families.generate(family_of(seed, options), seed)
+    miniature = rng.random() < 0.7
+    opts = options.opt or ([rng.choice(QUICK_OPTS)] if options.quick else OPTS)
+    chosen = calls.choose_few(program, seed) if options.quick else calls.choose(program, seed)
+    trial = Trial(program, opts, miniature)
     refusal = None
-    for call in calls.choose(program, seed):
-        parent.send(("died", str(Fault(program, call, max(options.opt), trial.miniature, "crashed or hung"))))
-        for fault in trial.faults(call):
-            if fault.kind == "refused":
-                refusal = refusal or fault
-                continue
-            parent.send(("failed", str(fault)))
-            for smaller in shrink(fault) if options.shrink else ():
-                parent.send(("failed", str(smaller)))
-            return
-    if refusal:
-        parent.send(("refused", str(refusal)))
-    elif not trial.judged:
-        parent.send(("not judged", ""))
-    else:
-        parent.send(("passed" if trial.scheduled_by_isl() else "passed in source order", ""))
+    with unoptimised_c() if options.quick and Random(f"C {seed}").random() < 0.9 else contextlib.nullcontext():
+        for call in chosen:
+            yield Verdict("died", str(Fault(program, call, max(opts), miniature, "crashed or hung")))
+            for fault in trial.faults(call):
+                if fault.kind == "refused":
+                    refusal = refusal or fault
+                    continue
+                yield Verdict("failed", str(fault))
+                for smaller in shrink(fault) if options.shrink else ():
+                    yield Verdict("failed", str(smaller))
+                return
+        if refusal:
+            yield Verdict("refused", str(refusal))
+        elif not trial.judged:
+            yield Verdict("not judged")
+        else:
+            yield Verdict("passed" if trial.scheduled_by_isl() else "passed in source order")
 
 
-def run(family: str, seed: int, options: argparse.Namespace) -> tuple[str, str]:
-    """In a process of its own, so that a crash is one more verdict."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=work, args=(family, seed, options, sender))
-    child.start()
-    sender.close()
-    verdict, report = "died", ""
-    try:
+def family_of(seed: int, options: argparse.Namespace) -> str:
+    return options.family[seed % len(options.family)]
+
+
+def serve(parent: Connection, options: argparse.Namespace) -> None:
+    faulthandler.enable()
+    while True:
+        for verdict in judge(parent.recv(), options):
+            parent.send(verdict)
+        parent.send(Verdict(verdict.name, verdict.report, final=True))
+
+
+class Worker:
+    """Judges programs in a process of its own, so that a crash is one more verdict."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.start()
+
+    def start(self) -> None:
+        context = multiprocessing.get_context("fork")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs, self.options), daemon=True)
+        self.process.start()
+        theirs.close()
+        self.programs = 0
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+    def give(self, seed: int) -> None:
+        if self.programs >= PROGRAMS_PER_WORKER or (self.programs and self.verdict.name in FAILURES):
+            self.stop()
+            self.start()
+        self.seed, self.verdict, self.silent_seconds = seed, Verdict("died"), 0
+        self.programs += 1
+        self.pipe.send(seed)
+
+    def is_done(self, waited_seconds: int) -> bool:
+        try:
+            while self.pipe.poll():
+                self.verdict, self.silent_seconds = self.pipe.recv(), 0
+        except (EOFError, ConnectionError):
+            return True
+        self.silent_seconds += waited_seconds
+        if self.silent_seconds > self.options.timeout and self.verdict.name == "died":
+            self.verdict = Verdict("hung", self.verdict.report)
+        return self.verdict.final or self.silent_seconds > self.options.timeout
+
+
+def run(seeds: list[int], options: argparse.Namespace) -> Iterator[tuple[int, Verdict]]:
+    workers = [Worker(options) for _ in seeds[: options.jobs]]
+    pending = iter(seeds)
+    for worker in workers:
+        worker.give(next(pending))
+    while workers:
         # Second by second, so that time spent suspended does not count.
-        while any(receiver.poll(1) for _ in range(options.timeout)):
-            verdict, report = receiver.recv()
-        verdict = "hung" if verdict == "died" else verdict
-    except EOFError:
-        pass
-    finally:
-        child.kill()
-        child.join()
-    return verdict, report
+        waited_seconds = 0 if wait([worker.pipe for worker in workers], timeout=1) else 1
+        for worker in [worker for worker in workers if worker.is_done(waited_seconds)]:
+            yield worker.seed, worker.verdict
+            if (seed := next(pending, None)) is not None:
+                worker.give(seed)
+            else:
+                worker.stop()
+                workers.remove(worker)
 
 
 def warm_up() -> None:
-    """Find the compiler and finish the lazy imports once, for all the children."""
+    """Find the compiler and finish the lazy imports once, for all the workers."""
     program = families.generate("arrays", 0)
-    list(Trial(program, [1], miniature=True).faults(calls.choose(program, 0)[0]))
+    list(Trial(program, [1], miniature=True).faults(calls.choose_few(program, 0)[0]))
+    gc.freeze()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many programs")
+    parser.add_argument("--seeds", nargs="+", type=int, help="these, in place of --start and --count")
     parser.add_argument("--family", nargs="+", choices=families.FAMILIES, default=list(families.FAMILIES))
-    parser.add_argument("--opt", nargs="+", type=int, choices=OPTS, default=OPTS)
+    parser.add_argument("--opt", nargs="+", type=int, choices=OPTS)
+    parser.add_argument("--quick", action="store_true", help="about a tenth of the work for each program")
+    parser.add_argument("--jobs", type=int, default=1, help="how many programs at a time")
     parser.add_argument("--timeout", type=int, default=120, help="seconds for one call, with its compilations")
     parser.add_argument("--shrink", action="store_true", help="make failing programs smaller")
     options = parser.parse_args()
 
-    verdicts = Counter()
+    counts = Counter()
     with tempfile.TemporaryDirectory(prefix="polyjit-fuzz-") as cache:
         os.environ.setdefault("POLYJIT_CACHE_DIR", cache)
         warm_up()
-        for seed in range(options.start, options.start + options.count):
-            family = options.family[seed % len(options.family)]
-            verdict, report = run(family, seed, options)
-            verdicts[verdict] += 1
-            print(f"# --family {family} --start {seed}: {verdict}\n{report}", end="", flush=True)
-    print("#", ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
-    return int(any(verdicts[verdict] for verdict in FAILURES))
+        for seed, verdict in run(options.seeds or list(range(options.start, options.start + options.count)), options):
+            counts[verdict.name] += 1
+            print(f"# --family {family_of(seed, options)} --seeds {seed}: {verdict.name}")
+            print(verdict.report, end="", flush=True)
+    print("#", ", ".join(f"{count} {name}" for name, count in counts.most_common()))
+    return int(any(counts[name] for name in FAILURES))
 
 
 if __name__ == "__main__":

@@ -15,31 +15,62 @@ ENOUGH_FOR_THREADS = 120_000  # elements
 FEW_STEPS, MANY_STEPS = 10_000, 120_000  # of the reference
 
 
+class _Chooser:
+    def __init__(self, program: Program, seed: int) -> None:
+        self.program, self.rng = program, Random(seed)
+        layouts = {parameter.name: self.rng.choice(LAYOUTS) for parameter in program.parameters}
+        self.mixed = {"layouts": layouts, "overlap": self.rng.random() < 0.5}
+        self.one, self.other, _ = self.rng.sample("nmk", 3)
+
+    def sizes(self, choices: list[int], **fixed: int) -> dict[str, int]:
+        return {name: self.rng.choice(choices) for name in "nmk"} | fixed
+
+    def call(self, sizes: dict[str, int], steps: int = FEW_STEPS, **options) -> Call:
+        start = {name: min(size, self.rng.randint(5, 7)) for name, size in sizes.items()}
+        return _grown(self.program, Call(start, self.rng.randrange(1000), **options), sizes, steps)
+
+    def corners(self) -> list[dict[str, int]]:
+        """Sizes that tend to get variants of their own."""
+        rng, sizes = self.rng, self.sizes
+        return [
+            sizes([rng.choice([5, 8, 9])]),
+            sizes([2, 3, 4]),
+            sizes([1, 2, 5, 6], **{self.one: rng.choice([0, 1])}),
+            sizes([0, 0, 1, 2], **{self.other: 9}),
+            sizes([5, 6], m=rng.randint(2, 4), n=rng.randint(64, 200)),
+        ]
+
+    def one_long_axis(self) -> dict[str, int]:
+        return self.sizes([5, 6, 7], **{self.rng.choice("nmm"): self.rng.choice([1025, 1100, 2051, 4099, 40_001])})
+
+
 def choose(program: Program, seed: int) -> list[Call]:
     """Many sizes but only two sets of layouts, because layouts cost compilations and most sizes do not."""
-    rng = Random(seed)
-    mixed = {"layouts": {p.name: rng.choice(LAYOUTS) for p in program.parameters}, "overlap": rng.random() < 0.5}
-
-    def sizes(choices, **fixed):
-        return {name: rng.choice(choices) for name in "nmk"} | fixed
-
-    def call(sizes, steps=FEW_STEPS, **options):
-        start = {name: min(size, rng.randint(5, 7)) for name, size in sizes.items()}
-        return _grown(program, Call(start, rng.randrange(1000), **options), sizes, steps)
-
-    one, other, _ = rng.sample("nmk", 3)
+    chooser = _Chooser(program, seed)
+    call, sizes = chooser.call, chooser.sizes
     return [
         call(sizes(AROUND_VECTORS)),
         call(sizes(AROUND_VECTORS), extremes=True),
-        call(sizes([rng.choice([5, 8, 9])])),
-        call(sizes([2, 3, 4])),
-        call(sizes([1, 2, 5, 6], **{one: rng.choice([0, 1])})),
-        call(sizes([0, 0, 1, 2], **{other: 9})),
-        call(sizes([5, 6], m=rng.randint(2, 4), n=rng.randint(64, 200))),
-        call(sizes([5, 6, 7], **{rng.choice("nmm"): rng.choice([1025, 1100, 2051, 4099, 40_001])}), MANY_STEPS // 4),
-        call(sizes([301, 417, 530], **{other: rng.choice([9, 70, 400])}), MANY_STEPS),
-        call(sizes(AROUND_VECTORS), **mixed),
-        call(sizes([70, 301, 417]), MANY_STEPS // 4, **mixed),
+        *map(call, chooser.corners()),
+        call(chooser.one_long_axis(), MANY_STEPS // 4),
+        call(sizes([301, 417, 530], **{chooser.other: chooser.rng.choice([9, 70, 400])}), MANY_STEPS),
+        call(sizes(AROUND_VECTORS), **chooser.mixed),
+        call(sizes([70, 301, 417]), MANY_STEPS // 4, **chooser.mixed),
+    ]
+
+
+def choose_few(program: Program, seed: int) -> list[Call]:
+    """Three calls in one layout, which mostly share a variant. One program in six also meets a corner."""
+    chooser = _Chooser(program, seed)
+    call, sizes, rng = chooser.call, chooser.sizes, chooser.rng
+    layout = chooser.mixed if rng.random() < 0.35 else {}
+    large = chooser.one_long_axis() if rng.random() < 0.25 else sizes([37, 70, 101, 133])
+    corners = [rng.choice(chooser.corners())] if rng.random() < 1 / 6 else []
+    return [
+        call(sizes(AROUND_VECTORS), FEW_STEPS // 5, **layout),
+        call(sizes(AROUND_VECTORS), FEW_STEPS // 5, extremes=True, **layout),
+        call(large, FEW_STEPS, **layout),
+        *(call(corner, FEW_STEPS // 5, **layout) for corner in corners),
     ]
 
 

@@ -1,11 +1,11 @@
-"""Lowers the compiler's thresholds, so that sizes that Python loops can afford reach its threads, strips and blocks."""
+"""Settings that make a trial cheaper."""
 
 import contextlib
 import os
 from collections.abc import Iterator
 from unittest import mock
 
-from polyjit.runtime import store
+from polyjit.runtime import compiler, store
 
 THRESHOLDS = {
     "polyjit.ir.cost.PART_WORK": 64,
@@ -24,14 +24,28 @@ THRESHOLDS = {
     "polyjit.loops.order.STRIP": 32,
     "polyjit.loops.order.BLOCK": (16, 8),
 }
+UNOPTIMISED = ("-O0", "-Dalways_inline=unused", "-fno-asynchronous-unwind-tables")
 
 
 @contextlib.contextmanager
 def lowered_thresholds() -> Iterator[None]:
+    """So that sizes that Python loops can afford reach the compiler's threads, strips and blocks."""
     with contextlib.ExitStack() as stack:
         # The cache does not know about thresholds, and would answer with code from the other setting.
         cache = store.directory() / f"miniature-{store.make_key(THRESHOLDS)[:8]}"
         stack.enter_context(mock.patch.dict(os.environ, POLYJIT_CACHE_DIR=str(cache)))
         for name, value in THRESHOLDS.items():
             stack.enter_context(mock.patch(name, value))
+        yield
+
+
+@contextlib.contextmanager
+def unoptimised_c() -> Iterator[None]:
+    """The same C, built in a fifth of the time."""
+    build = compiler.build
+
+    def build_unoptimised(command, flags, *sources):
+        return build(command, [*flags, *UNOPTIMISED], *sources)
+
+    with mock.patch.object(compiler, "build", build_unoptimised):
         yield
