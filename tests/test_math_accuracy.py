@@ -2,6 +2,7 @@
 
 import math_accuracy
 import numpy as np
+import pytest
 
 
 def test_errors_are_counted_in_units_of_the_last_place():
@@ -17,3 +18,17 @@ def test_sine_is_accurate_at_every_width_even_for_huge_arguments():
     worst = math_accuracy.measure(["sin"], np.float32, inputs)["sin"]
     assert {"scalar", "16 B", "half of 16 B"} <= worst.keys()
     assert all(0.4 < error <= math_accuracy.PROMISED for error, _ in worst.values()), worst
+
+
+@pytest.mark.parametrize(("name", "first"), [("exp", 0.25), ("sin", 1e20), ("exp", 1e3)])
+def test_the_screen_of_consecutive_floats_lets_no_error_by(monkeypatch, name, first):
+    start = int(np.float32(first).view(np.uint32)) // math_accuracy.CHUNK * math_accuracy.CHUNK
+    ufunc, wrong_at = getattr(np, name), np.uint32(start + math_accuracy.CHUNK + 1000).view(np.float32)
+
+    def nearly_right(operands):
+        result = ufunc(operands[0].astype(np.float64)).astype(np.float32)
+        return [(result.view(np.int32) - (operands[0] == wrong_at) * np.int32(2)).view(np.float32)]
+
+    monkeypatch.setattr(math_accuracy.Build, "compile", lambda *_: nearly_right)
+    worst = math_accuracy.measure_chunks(name, [start, start + math_accuracy.CHUNK])
+    assert worst and all(error >= 1.5 and operands == (wrong_at,) for error, operands in worst.values())
