@@ -63,6 +63,8 @@ def judge(seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
                 for smaller in shrink(fault) if options.shrink else ():
                     yield Verdict("failed", str(smaller))
                 return
+            if refusal and options.quick:
+                break
         if refusal:
             yield Verdict("refused", str(refusal))
         elif not trial.judged:

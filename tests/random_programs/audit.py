@@ -52,6 +52,9 @@ class Audit:
         if name == "einsum":  # NumPy visits every combination of its indices
             self.steps += _combinations(*args) // 10
             self.see(None)
+        if name.endswith(".at"):  # a step for each element of the selection
+            self.steps += np.size(args[0][args[1]]) // 2
+            self.see(None)
         if name in latitude.WRITERS:
             args = (args[0], *_read_first(args[1:]))
         result = self.see(function(*args, **options))

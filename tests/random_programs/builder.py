@@ -11,10 +11,11 @@ from random import Random
 
 import numpy as np
 
-from tests.random_programs.audit import TooLarge
+from tests.random_programs.audit import Audit, TooLarge
 from tests.random_programs.inputs import Call
 from tests.random_programs.latitude import Unspecified
-from tests.random_programs.oracle import expect
+from tests.random_programs.oracle import expect, run_audited
+from tests.random_programs.outcome import Outcome
 from tests.random_programs.program import Parameter, Program
 
 TRIALS = (Call({"n": 5, "m": 7, "k": 4}), Call({"n": 9, "m": 6, "k": 11}, seed=1))
@@ -62,14 +63,18 @@ class Builder:
         return replace(self.program, results=tuple(results))
 
     def _try(self, program: Program) -> dict[str, object] | None:
-        for call in reversed(TRIALS):
-            try:
-                outcome = expect(program, call).outcome
-            except (Unspecified, TooLarge):
+        first, second = TRIALS
+        try:
+            if not _is_usable(run_audited(Audit(), program, second)):
                 return None
-            if outcome.error or any(np.ndim(value) > MAX_RANK for value in outcome.values.values()):
-                return None
-        return {name: outcome.values[name] for name in program.results}
+            outcome = expect(program, first).outcome
+        except (Unspecified, TooLarge):
+            return None
+        return {name: outcome.values[name] for name in program.results} if _is_usable(outcome) else None
+
+
+def _is_usable(outcome: Outcome) -> bool:
+    return not outcome.error and all(np.ndim(value) <= MAX_RANK for value in outcome.values.values())
 
 
 class Filler:

@@ -1,5 +1,6 @@
 """The arguments of one call."""
 
+import functools
 import math
 import zlib
 from dataclasses import dataclass, field
@@ -20,9 +21,30 @@ class Call:
     extremes: bool = False  # a few NaNs, infinities, limits of integers and bad indices
     overlap: bool = False  # arrays of one dtype share a buffer
 
+    def __hash__(self) -> int:
+        return self.seed
+
 
 def arguments(parameters: tuple[Parameter, ...], call: Call) -> tuple[list, list[np.ndarray]]:
     """Fresh arguments, and the buffers that hold them: these show a write between the elements of a view."""
+    originals, places = _drawn(parameters, call)
+    buffers = {key: buffer.copy() for key, buffer in originals.items()}
+    values = [
+        _view(buffers[place.key][place.start :], parameter, call) if isinstance(place, _Place) else place
+        for parameter, place in zip(parameters, places, strict=True)
+    ]
+    return values, list(buffers.values())
+
+
+@dataclass(frozen=True)
+class _Place:
+    key: object  # of the buffer
+    start: int
+
+
+@functools.lru_cache(maxsize=8)
+def _drawn(parameters: tuple[Parameter, ...], call: Call) -> tuple[dict[object, np.ndarray], list[_Place | float]]:
+    """The contents of the buffers, and for each parameter its place in them or its value."""
     values, buffers = [], {}
     room = max((_room(parameter, call) for parameter in parameters), default=0)
     for parameter in parameters:
@@ -38,8 +60,8 @@ def arguments(parameters: tuple[Parameter, ...], call: Call) -> tuple[list, list
             key = (parameter.dtype, parameter.indexes) if call.overlap else parameter.name
             if key not in buffers:
                 buffers[key] = _fill(parameter, room + 2 if call.overlap else _room(parameter, call), call, rng)
-            values.append(_view(buffers[key][rng.integers(3) * call.overlap :], parameter, call))
-    return values, list(buffers.values())
+            values.append(_Place(key, int(rng.integers(3)) * call.overlap))
+    return buffers, values
 
 
 def _shape(parameter: Parameter, call: Call) -> list[int]:

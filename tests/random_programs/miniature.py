@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterator
 from unittest import mock
 
@@ -42,10 +43,10 @@ def lowered_thresholds() -> Iterator[None]:
 @contextlib.contextmanager
 def unoptimised_c() -> Iterator[None]:
     """The same C, built in a fifth of the time."""
-    build = compiler.build
+    build, linker = compiler.build, ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
 
     def build_unoptimised(command, flags, *sources):
-        return build(command, [*flags, *UNOPTIMISED], *sources)
+        return build(command, [*flags, *UNOPTIMISED, *linker], *sources)
 
     with mock.patch.object(compiler, "build", build_unoptimised):
         yield

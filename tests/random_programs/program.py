@@ -6,6 +6,8 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from types import CodeType
 
 import numpy as np
 
@@ -26,24 +28,28 @@ class Program:
     lines: tuple[str, ...] = ()  # `return ...` in them returns the results early
     results: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def body(self) -> str:
         text = "".join(f"    {line}\n" for line in (*self.lines, "return ..."))
         return text.replace("return ...", f"return {', '.join(self.results)}".strip())
 
-    @property
+    @cached_property
     def used(self) -> tuple[Parameter, ...]:
         words = set(re.findall(r"\w+", self.body))
         return tuple(parameter for parameter in self.parameters if parameter.name in words)
 
-    @property
+    @cached_property
     def source(self) -> str:
         return f"def program({', '.join(parameter.name for parameter in self.used)}):\n{self.body}"
 
-    def load(self) -> Callable:
+    @cached_property
+    def _code(self) -> CodeType:
         source = self.source
         file = f"<random program {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
         linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+        return compile(source, file, "exec")
+
+    def load(self) -> Callable:
         namespace = dict(NAMESPACE)
-        exec(compile(source, file, "exec"), namespace)
+        exec(self._code, namespace)
         return namespace["program"]
