@@ -21,6 +21,7 @@ from tests.random_programs.program import Parameter, Program
 TRIALS = (Call({"n": 5, "m": 7, "k": 4}), Call({"n": 9, "m": 6, "k": 11}, seed=1))
 ATTEMPTS = 12
 MAX_RANK = 4
+MAX_SIZE = 8000  # in a trial; the next statement may take its outer product
 WRITTEN = r"(^\s*|out=|(at|copyto|put_along_axis)\()"  # what comes before the name of a target
 
 # A hole is filled by a choice from a list of templates, or by a function of the `Filler`.
@@ -74,7 +75,8 @@ class Builder:
 
 
 def _is_usable(outcome: Outcome) -> bool:
-    return not outcome.error and all(np.ndim(value) <= MAX_RANK for value in outcome.values.values())
+    values = outcome.values.values()
+    return not outcome.error and all(np.ndim(value) <= MAX_RANK and np.size(value) <= MAX_SIZE for value in values)
 
 
 class Filler:

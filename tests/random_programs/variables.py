@@ -44,7 +44,6 @@ STATEMENTS = [
     "{vector} = {vector2} if {test} else {source2} * 2",
     "{vector} = x[{int} % n] * 2",
     "t0, t1 = t1, t0",
-    "t0, t1, t2 = t1, t2, t0",
     "t0, t1 = t1, t0 + t1",
     "{int} += {integer}",
     "{int} -= 1",
@@ -78,7 +77,9 @@ def _block(rng: Random, depth: int, in_loop: bool) -> list[str]:
 
 
 def _loop(rng: Random, depth: int) -> list[str]:
-    body = indented([rng.choice(STATEMENTS), *_block(rng, depth + 1, True)])
+    # Inside a branch on data, this would mostly be refused.
+    rotation = ["t0, t1, t2 = t1, t2, t0"] * (depth == 0 and rng.random() < 0.06)
+    body = indented([*rotation, rng.choice(STATEMENTS), *_block(rng, depth + 1, True)])
     ending = ["else:", f"    {rng.choice(STATEMENTS)}"] * (rng.random() < 0.1)
     if rng.random() < 0.25:
         left = f"left{depth}"
