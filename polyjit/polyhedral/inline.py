@@ -37,7 +37,9 @@ class _Cone:
 
 
 def iteration_shape(root: Node) -> Shape:
-    return root.args[1].shape if root.op == "store" else root.args[0].shape if root.op == "reduce" else root.shape
+    if root.op == "store":
+        return root.args[1].shape
+    return root.args[0].shape if root.op in ("reduce", "search") else root.shape
 
 
 def stored_values(graph: Graph, *, fuse: bool) -> set[Node]:
@@ -108,6 +110,10 @@ class _Inliner:
             return True
         if node.op in ("const", "index", "view") or self._is_trivial(node):
             return False
+        if len(node.shape) > 1 and all(
+            use.root.op == "search" and iteration_shape(use.root) == node.shape for use in uses
+        ):
+            return False  # every value against every element, of which a search reads a few
         if not self._fuse or max(uses.values(), default=0) > MAX_DEPTH or self._ends_wide_sum(node):
             return True
         if not node.shape:

@@ -148,6 +148,20 @@ class _Lowering:
             Statement(space.iterators, (Assign(expr.load(buffer, position), value, node.origin),))
         )
 
+    def _search(self, node: Node) -> None:
+        """Each step halves the candidates, of which there are one more than elements."""
+        (leading,) = node.args
+        space, elements = Space(node.shape), Elements(self._places)
+        found = self._target(node, space, list(range(len(node.shape))), "found")
+        step = tree.counter("step", node.index[0])
+        rest = expr.call("right_shift", expr.integer(leading.shape[-1]), expr.integer(step))
+        half = expr.call("right_shift", expr.call("add", rest, expr.integer(1)), expr.integer(1))
+        passes = elements.get(leading, (*space.position, elements.as_size(expr.call("add", found, half)) - 1))
+        # A product, because C compilers turn a selection into a branch, which is mispredicted half the time.
+        further = expr.call("add", found, expr.call("multiply", half, expr.cast(passes, node.dtype)))
+        self._block.pending.append(Statement(space.iterators, (Assign(found, expr.integer(0), node.origin),)))
+        self._block.pending.append(Statement((*space.iterators, step), (Assign(found, further, node.origin),)))
+
     def _store(self, node: Node) -> None:
         old, new, *operands = node.args
         place = self._places[node] = self._places[old]

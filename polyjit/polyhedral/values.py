@@ -53,13 +53,13 @@ class Elements:
         return expr.make(node.function, node.dtype, args, origin=node.origin if node.origin.name else None)
 
     def mapped(self, index: Shape, position: Shape, operands: tuple[Node, ...]) -> Shape:
-        return sizes.apply_map(index, position, (self._as_size(self.get(operand, position)) for operand in operands))
+        return sizes.apply_map(index, position, (self.as_size(self.get(operand, position)) for operand in operands))
 
     def load(self, place: Place, position: Shape) -> Expr:
         index, operands = self._with_operands(sizes.apply_map(place.index, position))
         return expr.load(place.buffer, index, operands)
 
-    def _as_size(self, value: Expr) -> Size:
+    def as_size(self, value: Expr) -> Size:
         if (plain := expr.as_size(value)) is not None:
             return plain
         symbol = next((s for s, known in self._data.items() if known is value), None) or Symbol("data")
