@@ -151,6 +151,8 @@ class VectorPrinter:
 
     def _load(self, access: Expr) -> Text:
         buffer = access.buffer
+        if buffer.role == "vector" and self._loop.var not in access.index[-1].symbols:
+            return self._helper("column", access.dtype, self._scalars.name(buffer), self._scalars.size(access.index[1]))
         if buffer.is_variable or buffer.role == "vector":
             return Text(self._register(access), PRIMARY)
         loaded = self._memory("load", access)

@@ -17,7 +17,7 @@ from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 
 STRIP = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators to stay in L1
 STRIP_STEP = 16
-BLOCK = (128, 32)
+BLOCK = (128, 256)  # of a transpose, along its outer and its inner loop
 
 
 def unit_stride_innermost(block: Block) -> Block:
@@ -58,14 +58,16 @@ def _transposed(outer: list[For], inner: For, body: Block) -> For | None:
 
 def _in_blocks(outer: For, inner: For, body: Block) -> For:
     """Blocks that use up every cache line on both sides of a transpose."""
-    counts, lets, points = [], [], []
+    counts, lets, points, positions = [], [], [], {}
     for loop, side in zip((outer, inner), BLOCK, strict=True):
-        blocks = sizes.ceil_div(loop.trips, side)
-        counts.append(For(tree.counter(f"{loop.var.name}_block", blocks), ZERO, blocks, (), kind="parallel"))
-        lets.append(tree.let(f"{loop.var.name}0", loop.start + size(counts[-1].var) * side, loop.start, loop.stop))
-        start = size(lets[-1].symbol)
-        points.append(replace(loop, start=start, stop=sizes.minimum(start + side, loop.stop), origin=None))
-    (blocked,) = tree.nested(counts[1:], (*lets, *tree.nested(points, body)))
+        name, blocks = loop.var.name, sizes.ceil_div(loop.trips, side)
+        counts.append(For(tree.counter(f"{name}_block", blocks), ZERO, blocks, (), kind="parallel"))
+        first = tree.let(f"{name}0", loop.start + size(counts[-1].var) * side, loop.start, loop.stop)
+        count = tree.let(f"{name}_count", sizes.minimum(loop.stop - first.symbol, side), 0, side)
+        lets += [first, count]
+        points.append(For(tree.counter(name, size(count.symbol)), ZERO, size(count.symbol), (), kind="parallel"))
+        positions[loop.var] = size(first.symbol) + points[-1].var
+    (blocked,) = tree.nested(counts[1:], (*lets, *tree.nested(points, tree.substitute(body, positions))))
     return replace(counts[0], body=(blocked,), origin=outer.origin, note="a transpose, in blocks")
 
 

@@ -18,6 +18,7 @@ from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 MAX_REDUCTION_PARTS = 64
 ROWS_PER_ACCUMULATOR = 64  # keeps a reduction's arrays of partial results far smaller than its input
 UNEVEN_PARTS = 8  # per thread, dealt in turn, where iterations differ in cost
+SMALL_NEST = 1 << 21  # additions; a block that can never have more is left to one thread
 OWNER_BATCH = 128
 VECTOR_GRAIN = 64  # parts of a vector loop start at a multiple of this, so its remainder is the same for all
 
@@ -53,8 +54,7 @@ class _Sharing:
         return tuple(result)
 
     def _is_worth_it(self, loop: For) -> bool:
-        work = cost.work((loop,)).constant
-        return work is None or work >= 2 * cost.PART_WORK or loop.stop == tree.FOREVER
+        return not sizes.nonnegative(2 * cost.PART_WORK - 1 - cost.work((loop,))) or loop.stop == tree.FOREVER
 
     def _nest(self, nest: list[For], allowed: Size) -> Block:
         outer, body = nest[0], nest[-1].body
@@ -81,7 +81,7 @@ class _Sharing:
 
     def _inner(self, body: Block, alone: Size) -> Block:
         """If the nest turns out to have one iteration, the large nests inside it get the threads."""
-        if any(loop.mode != "plain" for loop in tree.loops(body)):
+        if any(loop.mode != "plain" for loop in tree.loops(body)) or sizes.nonnegative(SMALL_NEST - cost.work(body)):
             return body
         deep = [isinstance(statement, For) and bool(tree.loops(statement.body)) for statement in body]
         shared = tuple(

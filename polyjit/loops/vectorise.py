@@ -6,7 +6,7 @@ keeps several vectors of accumulators, and a float sum empties them into its tot
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from polyjit.ir import cost, expr, functions, sizes, tree
@@ -15,6 +15,7 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
+from polyjit.loops.lanes import Lanes, lanes_for
 
 TERMS_PER_LANE = 64  # added one after the other before a block ends; pairwise summation's error is about this
 HEAVY = 32  # additions, for up to four loads and stores
@@ -35,11 +36,6 @@ def vectorise(block: Block, target: Target) -> Block:
     return tree.rewrite(block, rule)
 
 
-def lanes_for(values: Iterable[Expr], target: Target) -> int:
-    """As many as let the widest type fit a register."""
-    return target.vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
-
-
 def fused(update: Assign, target: Target) -> Assign:
     """A sum of products may round once for each term."""
     value = update.value
@@ -55,55 +51,17 @@ def _is_constant_shift(value: Expr) -> bool:
 class _Loop:
     def __init__(self, loop: For, target: Target) -> None:
         self._loop, self._target = loop, target
-        self._private = frozenset(tree.declared_buffers(loop.body))
-        assigns = tree.assignments(loop.body)
-        self._updates = {
-            a.target: a for a in assigns if a.target.buffer not in self._private and loop.var not in a.target.symbols
-        }
-        stores = [assign.target for assign in assigns if assign.target not in self._updates]
-        self._values = list(dict.fromkeys(part for assign in assigns for part in self._lane_parts(assign.value)))
-        self._irregular = [part for part in self._values if self._is_irregular(part)]
-        self._stores = stores
-        widened = {a.target for a in assigns if a.value.dtype != a.target.dtype}
-        self._typed = [
-            *self._values,
-            *(a.value for a in assigns),
-            *(store for store in stores if store not in widened),
-        ]
-        self._lanes = lanes_for(self._typed, target)
-
-    def _varies(self, value: Expr) -> bool:
-        return self._loop.var in value.symbols or not self._private.isdisjoint(value.buffers)
-
-    def _is_irregular(self, value: Expr) -> bool:
-        """Whether it has no vector form, and must be put together lane by lane."""
-        if value.op == "choose":  # lanes are gathered ahead of the step, and so would be for the side not chosen
-            return self._varies(value.args[0]) or any(map(self._is_irregular, expr.walk(*value.args[1:])))
-        if value.op not in ("load", "index") or not self._varies(value):
-            return False
-        linear = value.offset if value.op == "load" else value.index[0]
-        return any(map(self._varies, value.args)) or linear.slope(self._loop.var) is None
-
-    def _counts_in_32_bits(self, value: Expr) -> bool:
-        return expr.is_narrowed_index(value) and not self._is_irregular(value.args[0])
-
-    def _lane_parts(self, value: Expr) -> Iterator[Expr]:
-        """The parts that become vectors."""
-        seen: set[Expr] = set()
-        pending = [value]
-        while pending:
-            if (part := pending.pop()) not in seen:
-                seen.add(part)
-                yield part
-                is_leaf = part.op in ("load", "index") or self._is_irregular(part) or self._counts_in_32_bits(part)
-                if self._varies(part) and not is_leaf:
-                    pending += part.args[part.op == "choose" :]
+        self._parts = Lanes(loop)
+        self._updates, self._irregular = self._parts.updates, self._parts.irregular
+        self._lanes = lanes_for(self._parts.in_registers, target)
 
     def build(self) -> Block | None:
         written = tree.written_buffers(self._loop.body)  # lanes are gathered before the step stores anything
-        if any(map(self._is_irregular, self._stores)) or any(part.buffers & written for part in self._irregular):
+        if any(map(self._parts.is_irregular, self._parts.stores)) or any(
+            part.buffers & written for part in self._irregular
+        ):
             return None
-        if not self._updates and not any(part.op in functions.TRANSCENDENTAL for part in self._values):
+        if not self._updates and not self._parts.is_transcendental:
             if self._irregular or self._only_moves_elements():
                 return None
             if self._suits_the_c_compiler():
@@ -112,7 +70,7 @@ class _Loop:
 
     def _only_moves_elements(self) -> bool:
         """Whether it scatters so much, and computes so little, that filling and emptying lanes would cost more."""
-        strides = [store.stride(self._loop.var) for store in self._stores if store.index]
+        strides = [store.stride(self._loop.var) for store in self._parts.stores if store.index]
         scatters = any(stride is None or abs(stride.constant or 5) > 4 for stride in strides)
         return scatters and cost.operations(self._loop.body) <= 6 * len(strides)
 
@@ -121,13 +79,17 @@ class _Loop:
 
         It is kept from if-conversion, which GCC gets wrong, so a loop with any choice in it stays with ours.
         """
-        varying = [part for part in self._values if self._varies(part)]
+        varying = [part for part in self._parts.values if self._parts.varies(part)]
         operations = [(part.op, part.dtype) for part in varying if not _is_constant_shift(part)]
         operations += [(a.combine, a.target.dtype) for a in tree.assignments(self._loop.body) if a.combine]
         if any(op not in _BRANCH_FREE[dtype.kind == "f"] for op, dtype in operations):
             return False
-        widths = {value.dtype.itemsize for value in self._typed if value.dtype != BOOL or value.op == "load"}
-        accesses = [part for part in [*self._values, *self._stores] if part.op == "load" and part.buffer.shape]
+        widths = {
+            value.dtype.itemsize for value in self._parts.in_registers if value.dtype != BOOL or value.op == "load"
+        }
+        accesses = [
+            part for part in [*self._parts.values, *self._parts.stores] if part.op == "load" and part.buffer.shape
+        ]
         strides = [stride.constant for access in accesses if (stride := access.stride(self._loop.var))]
         is_plain = all(stride in (0, 1) for stride in strides) and self._only_copies()
         wide = sum(part.dtype.itemsize == 8 for part in varying)
@@ -138,7 +100,7 @@ class _Loop:
     def _only_copies(self) -> bool:
         """Such a loop is best read as it is. The short ones that fill a panel are not left to a scalar remainder."""
         return not sizes.nonnegative(64 - self._loop.trips) and all(
-            part.op in ("load", "const", "cast") for part in self._values
+            part.op in ("load", "const", "cast") for part in self._parts.values
         )
 
     def _steps(self, start: Size, stop: Size, vectors: dict[Expr, Buffer], unroll: int) -> Block:
@@ -163,7 +125,7 @@ class _Loop:
 
     def _is_heavy(self) -> bool:
         """Whether counting lanes in every step costs nothing beside the body, which then needs no second copy."""
-        is_slow = any(part.op in functions.TRANSCENDENTAL for part in self._values)
+        is_slow = self._parts.is_transcendental
         accesses = sum(bool(access.index) for access in tree.accesses(self._loop.body))
         is_long = cost.operations(self._loop.body) >= max(HEAVY, HEAVY * accesses // 4)
         return (is_slow or not self._updates) and not self._irregular and is_long

@@ -26,3 +26,34 @@ PJ_INLINE V FN(reverse)(V v) { return FN(permute)(v, L - 1 - IOTA); }
 
 /* Exchanges neighbouring groups of `size` lanes, a power of two. */
 PJ_INLINE V FN(swap)(V v, int size) { return FN(permute)(v, IOTA ^ (INDEX)size); }
+
+/* Takes units of `unit` lanes from a and b in turn, out of the lower or the upper half of each
+   group of `group` lanes. */
+PJ_INLINE V FN(zip)(V a, V b, INDEX unit, INDEX group, bool upper) {
+  M group_start = IOTA & (INDEX)-group, in_group = IOTA - group_start;
+  M source = group_start + (INDEX)(upper * group / 2) + (in_group >> 1 & (INDEX)-unit) + (IOTA & (INDEX)(unit - 1));
+  M from_b = (M)((IOTA & unit) != 0);
+#ifdef __clang__
+  return FN(where)(from_b, FN(permute)(b, source), FN(permute)(a, source));
+#else
+  return __builtin_shuffle(a, b, source + (from_b & L));
+#endif
+}
+
+/* Lane k becomes rows[k][column], for a column that folds to a constant. The columns of a square
+   share their steps, and all but the last steps stay within 16 bytes, where shuffles are cheap. */
+PJ_INLINE V FN(column)(const V *rows, int column) {
+  enum { NEAR = BYTES < 16 ? L : 128 / BITS };
+  V v[L];
+  PJ_UNROLL for (int k = 0; k < L; k++) v[k] = rows[k];
+  PJ_UNROLL for (int level = __builtin_ctz(NEAR) - 1; level >= 0; level--) {
+    PJ_UNROLL for (int k = 0; k < L; k++) {
+      if (k % NEAR < 1 << level) v[k] = FN(zip)(v[k], v[k + (1 << level)], 1, NEAR, column >> level & 1);
+    }
+  }
+  PJ_UNROLL for (int level = __builtin_ctz(L) - 1; level >= __builtin_ctz(NEAR); level--) {
+    PJ_UNROLL for (int k = 0; k < 1 << level; k += NEAR)
+      v[k] = FN(zip)(v[k], v[k + (1 << level)], NEAR, L, column >> level & 1);
+  }
+  return v[0];
+}

@@ -1,0 +1,60 @@
+"""Which values of a straight loop become vectors when its iterations are the lanes, and how many lanes fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from polyjit.ir import expr, functions, tree
+from polyjit.ir.expr import Expr
+from polyjit.ir.target import Target
+from polyjit.ir.tree import For
+
+
+def lanes_for(values: Iterable[Expr], target: Target) -> int:
+    """As many as let the widest type fit a register."""
+    return target.vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
+
+
+class Lanes:
+    def __init__(self, loop: For) -> None:
+        self._var = loop.var
+        self._private = frozenset(tree.declared_buffers(loop.body))
+        assigns = tree.assignments(loop.body)
+        shared = (assign for assign in assigns if assign.target.buffer not in self._private)
+        self.updates = {assign.target: assign for assign in shared if loop.var not in assign.target.symbols}
+        self.stores = [assign.target for assign in assigns if assign.target not in self.updates]
+        self.values = list(dict.fromkeys(part for assign in assigns for part in self._parts(assign.value)))
+        self.irregular = [part for part in self.values if self.is_irregular(part)]
+        # A sum that is wider than its terms is updated half a vector at a time, and so takes no lanes away.
+        widened = {assign.target for assign in assigns if assign.value.dtype != assign.target.dtype}
+        self.in_registers = [*self.values, *(store for store in self.stores if store not in widened)]
+
+    @property
+    def is_transcendental(self) -> bool:
+        return any(part.op in functions.TRANSCENDENTAL for part in self.values)
+
+    def varies(self, value: Expr) -> bool:
+        return self._var in value.symbols or not self._private.isdisjoint(value.buffers)
+
+    def is_irregular(self, value: Expr) -> bool:
+        """Whether it has no vector form, and must be put together lane by lane."""
+        if value.op == "choose":  # lanes are gathered ahead of the step, and so would be for the side not chosen
+            return self.varies(value.args[0]) or any(map(self.is_irregular, expr.walk(*value.args[1:])))
+        if value.op not in ("load", "index") or not self.varies(value):
+            return False
+        linear = value.offset if value.op == "load" else value.index[0]
+        return any(map(self.varies, value.args)) or linear.slope(self._var) is None
+
+    def _counts_in_32_bits(self, value: Expr) -> bool:
+        return expr.is_narrowed_index(value) and not self.is_irregular(value.args[0])
+
+    def _parts(self, value: Expr) -> Iterator[Expr]:
+        seen: set[Expr] = set()
+        pending = [value]
+        while pending:
+            if (part := pending.pop()) not in seen:
+                seen.add(part)
+                yield part
+                is_leaf = part.op in ("load", "index") or self.is_irregular(part) or self._counts_in_32_bits(part)
+                if self.varies(part) and not is_leaf:
+                    pending += part.args[part.op == "choose" :]
