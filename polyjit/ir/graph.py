@@ -14,6 +14,7 @@ Every array is laid out with its last axis innermost; capture expresses other la
 | choose  | a, b                    | `a` where `index[0] >= 0`, else `b`; the other one is not read       |
 | reduce  | operand                 | `function` over `axes`, accumulated in the node's dtype              |
 | scan    | operand                 | the running `function` along `axes[0]`                               |
+| search  | booleans                | how many trues lead the last axis, found in `index[0]` bisections    |
 | mutable | first contents, if any  | the first version of a new buffer                                    |
 | store   | old, value, operands    | the next version: `value` put at `index`, or combined by `function`  |
 | check   | condition, integers     | raises `failure` where the condition is false                        |
@@ -39,12 +40,12 @@ from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Shape, Symbol
 
 Op = Literal[
-    "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan",
+    "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan", "search",
     "mutable", "store", "check", "call", "bind", "loop", "branch", "param", "result", "adjoint",
 ]  # fmt: skip
 
 ELEMENTWISE = frozenset(["const", "index", "map", "view", "choose"])
-PURE = ELEMENTWISE | {"scalar", "table", "reduce", "scan"}
+PURE = ELEMENTWISE | {"scalar", "table", "reduce", "scan", "search"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
