@@ -14,7 +14,8 @@ from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Statement
 from polyjit.loops.vectorise import fused
 
-TERMS = 4
+ROWS = 4
+MOST_TERMS = 8
 MAX_COST = 20  # beyond this, the visits to the accumulators are not what takes the time
 
 
@@ -40,9 +41,10 @@ def _jam(loop: For, row: For, target: Target) -> Block:
     private = tree.declared_buffers(row.body)
     shared = (assign for assign in tree.assignments(row.body) if assign.target.buffer not in private)
     updates = [assign for assign in shared if loop.var not in assign.target.symbols]
+    terms = MOST_TERMS if cost.operations(row.body) <= MAX_COST // 2 else MOST_TERMS // 2
     body: list[Statement] = []
     totals: dict[Assign, Expr] = {}
-    for k in range(TERMS):
+    for k in range(terms):
         copy: list[Statement] = []
         for statement in row.body:
             if not isinstance(statement, Assign) or statement not in updates:
@@ -57,8 +59,8 @@ def _jam(loop: For, row: For, target: Target) -> Block:
             copy.append(fused(term, target) if k else replace(term, combine=""))
         body += tree.substitute(tuple(copy), {loop.var: sizes.size(loop.var) + k})
     body += [replace(update, value=total) for update, total in totals.items()]
-    rest = tree.let(f"{loop.var.name}_rest", expr.runtime("rest", loop.start, loop.stop, TERMS), loop.start)
-    jammed = replace(loop, stop=sizes.size(rest.symbol), step=sizes.size(TERMS), body=(replace(row, body=tuple(body)),))
+    rest = tree.let(f"{loop.var.name}_rest", expr.runtime("rest", loop.start, loop.stop, terms), loop.start)
+    jammed = replace(loop, stop=sizes.size(rest.symbol), step=sizes.size(terms), body=(replace(row, body=tuple(body)),))
     return rest, jammed, tree.with_range(loop, sizes.size(rest.symbol), loop.stop)
 
 
@@ -90,7 +92,7 @@ def _side_by_side(rows: For) -> Block | None:
     before: list[Statement] = []
     together: list[Statement] = []
     after: list[Statement] = []
-    for k in range(TERMS):
+    for k in range(ROWS):
         row = rows.var.size + k
         copy = tree.substitute(rows.body, {rows.var: sizes.minimum(row, rows.stop - 1) if k else row})
         own = copy[at]
@@ -99,4 +101,4 @@ def _side_by_side(rows: For) -> Block | None:
         together += tree.substitute(own.body, {own.var: along.var.size})
         after += [If(expr.less(row, rows.stop), copy[at + 1 :])] if k else copy[at + 1 :]
     body = (*before, replace(along, body=tuple(together)), *after)
-    return (replace(rows, step=sizes.size(TERMS), body=body, note=f"{TERMS} rows side by side"),)
+    return (replace(rows, step=sizes.size(ROWS), body=body, note=f"{ROWS} rows side by side"),)
