@@ -39,11 +39,22 @@ Thing = Symbol | Buffer
 
 
 @dataclass(frozen=True)
+class Definition:
+    """One C function."""
+
+    c: str
+    head: str  # what follows "static " in it, up to the body
+
+
+@dataclass(frozen=True)
 class KernelCode:
     name: str
-    c: str = field(repr=False)  # its helpers, and then "static " and the prototype with a body
-    prototype: str = field(repr=False)
+    definitions: tuple[Definition, ...] = field(repr=False)  # the bodies of its threaded loops, and last itself
     computes: bool = field(repr=False)
+
+    @property
+    def c(self) -> str:
+        return "\n".join(definition.c for definition in self.definitions)
 
 
 @dataclass
@@ -75,7 +86,7 @@ class Unit:
         number = sum(kernel.computes == statement.computes for kernel in self.kernels)
         name = f"{self.name.removesuffix('_run')}_{'k' if statement.computes else 'check'}{number}"
         function = Function(self, self.names.get(statement, name), statement.body)
-        self.kernels.append(KernelCode(function.name, function.definition(), function.prototype(), statement.computes))
+        self.kernels.append(KernelCode(function.name, function.definitions(), statement.computes))
         if repeat:
             self._firsts[repeat.form] = function, repeat
         return function, {}
@@ -97,7 +108,7 @@ class Function:
 
     def __init__(self, unit: Unit, name: str, body: Block) -> None:
         self.name, self.fails = name, can_fail(body)
-        self.helpers: list[str] = []  # the functions that only this one calls
+        self._helpers: list[Definition] = []  # the functions that only this one calls
         self._unit = unit
         self._written = tree.written_buffers(body)
         self._local: set[Thing] = {*tree.declared_buffers(body), *tree.defined_symbols(body)}
@@ -128,7 +139,7 @@ class Function:
     def _pointer_to(self, thing: Thing) -> str:
         return self._unit.names.get((thing, "pointer"), f"{self._unit.name_of(thing)}_out")
 
-    def prototype(self) -> str:
+    def _prototype(self) -> str:
         parameters = ["pj_arena *arena"] if self.fails else []
         for thing in self.parameters:
             name, kind = self._unit.name_of(thing), c_type(thing)
@@ -141,7 +152,8 @@ class Function:
                 parameters.append(f"{const}{kind} *{'' if thing.role == 'bytes' else 'restrict '}{name}")
         return wrapped(f"{'int' if self.fails else 'void'} {self.name}(", parameters or ["void"], ")", width=100)
 
-    def definition(self, *, attribute: str = "") -> str:
+    def definitions(self, *, attribute: str = "") -> tuple[Definition, ...]:
+        """Those of its helpers, and then its own."""
         returned = [(thing, self._unit.name_of(thing)) for thing in self.parameters if self._is_returned(thing)]
         body = [
             *["int status = PJ_OK;"] * self._needs_status,
@@ -151,7 +163,8 @@ class Function:
             *(f"*{self._pointer_to(thing)} = {name};" for thing, name in returned),
             *["return PJ_OK;"] * self.fails,
         ]
-        return "\n".join([*self.helpers, f"static {attribute}{self.prototype()} {{", *indented(body), "}\n"])
+        head = attribute + self._prototype()
+        return *self._helpers, Definition("\n".join([f"static {head} {{", *indented(body), "}\n"]), head)
 
     def _call(self, callee: Function, passed: Mapping[Thing, Thing]) -> str:
         args = ["&" * callee._is_returned(thing) + self._name(passed.get(thing, thing)) for thing in callee.parameters]
@@ -314,16 +327,16 @@ class Function:
         """The body is a function of its own, so that one part runs with no parallel region at all."""
         var = self._unit.name_of(loop.var)
         part = Function(self._unit, self._unit.names.get(loop, f"{self.name}_part"), loop.body)
-        self.helpers.append(part.definition(attribute="PJ_NOINLINE "))
+        self._helpers += part.definitions(attribute="PJ_NOINLINE ")
         parts, threads, code = self._scalars.size(loop.stop).code, self._name(THREADS), self._call(part, {})
-        team, head = f"num_threads(pj_imin({threads}, {parts}))", f"for (int64_t {var} = 0; {var} < {parts}; {var}++)"
         run = [f"if (pj_begin_part(arena, {var}))", f"  {code};"] if part.fails else [f"{code};"]
+        head = f"for (int64_t {var} = pj_thread({parts}); {var} < {parts}; {var} = pj_next_part(&taken))"
+        counters, share = "taken = 0", [head, *indented(run)]
         if tree.holds(loop.body, Poll):
+            counters += f", unfinished = {parts}"
             share = [f"{head} {{", *indented([*run, "__atomic_fetch_sub(&unfinished, 1, __ATOMIC_RELAXED);"]), "}"]
-            region = ["#pragma omp for schedule(static, 1) nowait", *share, "pj_join(arena, &unfinished);"]
-            lines = [f"int64_t unfinished = {parts};", f"#pragma omp parallel {team}", "{", *indented(region), "}"]
-        else:
-            lines = [f"#pragma omp parallel for {team} schedule(static, 1)", head, *indented(run)]
+            share = ["{", *indented([*share, "pj_join(arena, &unfinished);"]), "}"]
+        lines = [f"int64_t {counters};", f"#pragma omp parallel num_threads(pj_imin({threads}, {parts}))", *share]
         yield from (f"if ({parts} == 1) {{", f"  int64_t {var} = 0;", f"  {code};", "} else {", *indented(lines), "}")
         yield from ("if (arena->failed)", "  return arena->failed;") if part.fails else ()
         self._unit.names.release(loop.var)

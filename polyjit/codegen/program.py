@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from polyjit.codegen import custom, spelling
-from polyjit.codegen.functions import Function, KernelCode, Thing, Unit, indented, wrapped
+from polyjit.codegen.functions import Definition, Function, KernelCode, Thing, Unit, indented, wrapped
 from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.codegen.vector import VectorTypes
 from polyjit.ir import tree
@@ -60,6 +60,11 @@ class Code:
         return "\n".join([self.prelude, *(function.c for function in self.functions), self.driver, self.entry])
 
     @property
+    def definitions(self) -> list[Definition]:
+        """What may be compiled apart from the driver, and from each other."""
+        return [definition for function in self.functions for definition in function.definitions]
+
+    @property
     def kernels(self) -> tuple[KernelCode, ...]:
         return tuple(function for function in self.functions if function.computes)
 
@@ -84,7 +89,7 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     return Code(
         "\n".join(prelude),
         tuple(unit.kernels),
-        driver.definition(attribute=once),
+        "\n".join(definition.c for definition in driver.definitions(attribute=once)),
         entry.definition(once),
         tuple(entry.parameters.values()),
         tuple(unit.checks),

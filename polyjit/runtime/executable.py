@@ -10,14 +10,14 @@ from typing import Any
 # cffi's C half, as in the modules that cffi generates. Its Python half needs 30 ms to set up a C parser.
 import _cffi_backend
 
-from polyjit.codegen import Code, KernelCode
+from polyjit.codegen import Code
 from polyjit.ir.dtypes import DType
 from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.tree import Call
 from polyjit.runtime import cache
 from polyjit.runtime.compiler import Toolchain
 
-UNIT_CHARACTERS = 8_000  # below this, a second compiler and a separate link cost more than they save
+UNIT_CHARACTERS = 3_000  # below this, a second compiler and a separate link cost more than they save
 MAX_UNITS = 16
 
 ffi = _cffi_backend.FFI()
@@ -55,7 +55,7 @@ class Library:
     """Compiled code, which stays loaded for as long as this object lives."""
 
     def __init__(self, code: Code, toolchain: Toolchain) -> None:
-        count = min(_processors(), MAX_UNITS, len(code.functions), len(code.c) // UNIT_CHARACTERS)
+        count = min(_processors(), MAX_UNITS, len(code.definitions), len(code.c) // UNIT_CHARACTERS)
         pieces = units(code, count) if count > 1 else ()
         self._handle: Any
         self._handle, self.from_disk = cache.load(_cffi_backend.load_library, code.c, toolchain, pieces)
@@ -67,18 +67,14 @@ class Library:
 def units(code: Code, count: int) -> list[str]:
     """The program as `count` files of about equal length. The first holds the driver."""
     linkage = '__attribute__((visibility("hidden"))) '
-
-    def exported(function: KernelCode) -> str:
-        return function.c.replace(f"static {function.prototype}", linkage + function.prototype)
-
-    main = [*(f"{linkage}{function.prototype};" for function in code.functions), code.driver, code.entry]
-    files: list[list[str]] = [main, *([] for _ in range(count - 1))]
-    loads = [sum(map(len, main)) // 10, *[0] * (count - 1)]  # a long driver is not optimised
-    for function in sorted(code.functions, key=lambda function: -len(function.c)):
+    declarations = [f"{linkage}{function.head};" for function in code.definitions]
+    files: list[list[str]] = [[code.driver, code.entry], *([] for _ in range(count - 1))]
+    loads = [sum(map(len, files[0])) // 10, *[0] * (count - 1)]  # a long driver is not optimised
+    for function in sorted(code.definitions, key=lambda function: -len(function.c)):
         lightest = loads.index(min(loads))
-        files[lightest].insert(0, exported(function))
+        files[lightest].insert(0, function.c.replace(f"static {function.head}", linkage + function.head))
         loads[lightest] += len(function.c)
-    return ["\n".join([code.prelude, *parts]) for parts in files]
+    return ["\n".join([code.prelude, *declarations, *parts]) for parts in files]
 
 
 def _processors() -> int:

@@ -9,6 +9,7 @@
 #ifdef _OPENMP
 /* Declared here, because each system header costs compile time. */
 int omp_get_max_threads(void);
+int omp_get_num_threads(void);
 int omp_get_thread_num(void);
 #endif
 void *aligned_alloc(size_t alignment, size_t bytes);
@@ -68,6 +69,15 @@ static inline int64_t pj_thread(int64_t parts) {
   return parts > 1 ? omp_get_thread_num() : 0;
 #else
   return (void)parts, 0;
+#endif
+}
+
+/* A thread begins with the part of its own number, whose data its cache may still hold. The rest go to the quickest. */
+static inline int64_t pj_next_part(int64_t *taken) {
+#ifdef _OPENMP
+  return omp_get_num_threads() + __atomic_fetch_add(taken, 1, __ATOMIC_RELAXED);
+#else
+  return ++*taken;
 #endif
 }
 
@@ -209,8 +219,9 @@ static inline void pj_open(pj_arena *arena) {
   arena->failed = arena->wanted = arena->next_poll = 0;
 }
 
-/* Which part of a threaded loop this thread is running. Of two parts that fail, NumPy would reach only the first. */
-static _Thread_local __attribute__((unused)) int64_t pj_part;
+/* Which part of a threaded loop this thread is running. Of two parts that fail, NumPy would reach only the first.
+   It is weak so that the files of a program that is built in pieces share it. */
+_Thread_local __attribute__((weak, visibility("hidden"))) int64_t pj_part;
 
 /* Whether this part still matters. */
 static inline bool pj_begin_part(pj_arena *arena, int64_t part) {
