@@ -19,9 +19,11 @@ from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, State
 from polyjit.loops.contractions import Contraction, recognise
 from polyjit.loops.threads import in_parts
 from polyjit.loops.tiles import Tiling, tile_height
+from polyjit.loops.windows import as_one_loop
 
 FEW_ROWS = 2
 TILE_SPEEDUP = 4
+PARTS_PER_THREAD = 16  # so that a quicker core can take more of them
 STRIP_ROWS = 132  # a multiple of every tile's height
 
 
@@ -43,19 +45,21 @@ def _tiled(loop: For, target: Target, unknown: frozenset[Symbol] | None) -> Bloc
     """Without `unknown`, the symbols that have no value on entry, the threads belong to a loop further out."""
     if tree.depth([loop]) < 3:
         return None
-    count = tree.let("workers", cost.workers(cost.work((loop,)) // TILE_SPEEDUP), 1, THREADS)
-    workers, nest = ONE if unknown is None else size(count.symbol), tree.perfect_nest(loop)
+    work, nest = cost.work((loop,)) // TILE_SPEEDUP, tree.perfect_nest(loop)
+    count = tree.let("workers", cost.workers(work), 1, THREADS)
+    workers = ONE if unknown is None else size(count.symbol)
     if found := recognise(loop):
-        rows, tiled = found.height, Tiling(found, target).build(workers)
+        rows, (lets, blocks) = found.height, Tiling(found, target, found.height).build(workers)
     elif loop.kind == "parallel" and (strips := _in_strips(nest, workers, target)):
-        rows, tiled = nest[-1].trips, strips
+        rows, (lets, blocks) = nest[-1].trips, strips
     else:
         return None
-    *before, blocks = tiled
-    if unknown is not None and isinstance(blocks, For):
-        is_bounded = tree.has_bounded_temporaries(tiled, unknown | tree.defined_symbols(tiled))
-        tiled = (count, *before, in_parts(tree.perfect_nest(blocks), workers) if is_bounded else blocks)
-    return _unless_few(rows, tiled, loop)
+    tiled: Block = (*lets, blocks)
+    if unknown is not None and tree.has_bounded_temporaries(tiled, unknown | tree.defined_symbols(tiled)):
+        most = size(THREADS) * PARTS_PER_THREAD
+        parts = tree.let("parts", expr.runtime("parts", work // cost.PART_WORK, minimum(blocks.stop, most)), 1, most)
+        tiled = (*lets, parts, in_parts([blocks], size(parts.symbol)))
+    return _unless_few(rows, tiled if unknown is None else (count, *tiled), loop)
 
 
 def _unless_few(rows: Size, tiled: Block, plain: For) -> Block:
@@ -64,7 +68,7 @@ def _unless_few(rows: Size, tiled: Block, plain: For) -> Block:
     return (If(expr.less(FEW_ROWS, rows), tiled, tree.substitute((plain,), {})),)
 
 
-def _in_strips(nest: list[For], workers: Size, target: Target) -> Block | None:
+def _in_strips(nest: list[For], workers: Size, target: Target) -> tuple[list[Let], For] | None:
     *batch, rows = nest
     private = [statement.buffer for statement in rows.body if isinstance(statement, Declare)]
     if not all(isinstance(statement, Assign | Declare | For) for statement in rows.body):
@@ -102,7 +106,9 @@ def _in_strips(nest: list[For], workers: Size, target: Target) -> Block | None:
             escaping = [s for s in run if isinstance(s, Declare) and s.buffer in elsewhere]
             yield from (Declare(wide[declare.buffer]) for declare in escaping)
             if run[0] in found:
-                yield from Tiling(found[run[0]], target).build(ONE)
+                lets, blocks = Tiling(found[run[0]], target, rows.trips).build(ONE)
+                yield from lets
+                yield blocks
             elif tree.assignments(run):
                 yield over_strip(tuple(statement for statement in run if statement not in escaping))
 
@@ -115,5 +121,5 @@ def _in_strips(nest: list[For], workers: Size, target: Target) -> Block | None:
         yield Let(count, expr.integer(sizes.maximum(minimum(height.symbol, rows.stop - first), 0)))
         yield from stages()
 
-    each = replace(tree.loop("strip", strips.symbol, strip), origin=rows.origin, note="a strip of rows at a time")
-    return longest, strips, height, *tree.nested(batch, (each,))
+    each = as_one_loop("task" if batch else "strip", [*batch, tree.loop("strip", strips.symbol, strip)])
+    return [longest, strips, height], replace(each, origin=rows.origin, note="a strip of rows at a time")

@@ -36,6 +36,14 @@ class Contraction:
     def width(self) -> Size:
         return sizes.product(loop.stop for loop in self.columns)
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the sums for (i, j) and (j, i) have the same terms, as in `a.T @ a`."""
+        if len(self.rows) != 1 or len(self.columns) != 1 or self.height != self.width:
+            return False
+        i, j = self.rows[0].var, self.columns[0].var
+        return _are_equal(self.update.value, expr.substituter({i: j.size, j: i.size})(self.update.value))
+
     def epilogue(self, total: Expr) -> Block:
         """All that happens to one element, given the reduction's result."""
         target, combine = self.update.target, self.update.combine
@@ -81,6 +89,14 @@ def recognise(outer: For) -> Contraction | None:
     depth, (single, *others) = _coalesced(depth, statements)
     assert isinstance(single, Assign)
     return _with_roles(nest, depth, single, tuple(others[: len(before)]), tuple(others[len(before) :]))
+
+
+def _are_equal(a: Expr, b: Expr) -> bool:
+    """But for the order of the operands of sums and products."""
+    if (a.op, a.dtype, a.index, a.value) != (b.op, b.dtype, b.index, b.value) or a.op == "const":
+        return a is b
+    orders = (b.args, b.args[::-1]) if a.op in ("add", "multiply") else (b.args,)
+    return any(all(map(_are_equal, a.args, args)) for args in orders)
 
 
 def _coalesced(loops: list[For], body: Block) -> tuple[list[For], Block]:

@@ -34,7 +34,7 @@ def test_a_chain_of_products_holds_at_most_three():
             x = np.tanh(x @ w)
         return x
 
-    x = normal(600, 500)
+    x = normal(6000, 500)
     assert inspect(layers, x, normal(500, 500)).scratch_bytes <= 3 * x.nbytes
 
 

@@ -10,6 +10,7 @@ from bench.workloads import attention, box3, harris, matmul, mlp, nearest_centro
 
 TILE = "register tiles"
 SIZES = [(1, 70, 50), (2, 9, 1100), (3, 5, 5), (7, 0, 9), (0, 5, 5), (13, 17, 131), (50, 1030, 19), (1070, 9, 140)]
+SIZES += [(9, 150, 700)]
 
 
 @pytest.mark.parametrize(("dtype", "orders"), [("f4", "CC"), ("f8", "FC"), ("f4", "CF"), ("f8", "FF"), ("i4", "CC")])
@@ -22,6 +23,31 @@ def test_products_of_any_size_and_layout(dtype, orders):
     jitted = check(matmul, *calls)
     assert TILE in code(jitted.inspect(*calls[-1]))
     assert jitted.cache_info().variants == 1
+
+
+def gram(a, c):
+    c += a.T @ a
+
+
+def kernel_matrix(a, c):
+    return np.exp((a.T + 1) @ (a + 1) / 1000 - c)
+
+
+@pytest.mark.parametrize(("function", "dtype", "order"), [(gram, "f8", "C"), (kernel_matrix, "f4", "F")])
+def test_a_symmetric_product_is_summed_once_and_finished_twice(function, dtype, order):
+    def arguments(k, n):
+        return np.asarray(sample((k, n), dtype, 0, 0, 1), order=order), sample((n, n), dtype, 1, 0, 1)
+
+    calls = [arguments(k, n) for k, n in [(5, 40), (96, 3), (300, 131), (100, 1100), (0, 9)]]
+    assert "symmetric" in code(check(function, *calls, rtol=1e-5).inspect(*calls[0]))
+
+
+def test_a_product_of_different_factors_is_not_taken_for_symmetric():
+    def weighted(a, w):
+        return (a.T * w) @ a
+
+    args = (sample((130, 20)), sample(130, seed=1))
+    assert "symmetric" not in code(check(weighted, args).inspect(*args))
 
 
 def dots(a, b, c):

@@ -1,0 +1,73 @@
+"""The part of a contraction that is being worked on: a block of rows and columns, and a chunk of the summed axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Expr
+from polyjit.ir.sizes import Size, Symbol, ceil_div, maximum, minimum, size
+from polyjit.ir.tree import Block, For, Let, Statement
+from polyjit.loops.contractions import Contraction
+
+Values = dict[Symbol, Size]
+
+
+class Window:
+    """Its symbols get their values from the loops over blocks and chunks. The arguments are their limits."""
+
+    def __init__(self, it: Contraction, rows: Size, columns: Size, steps: Size) -> None:
+        self.it = it
+        first, *others = it.depth
+        self.row0, self.rows = Symbol("row0", 0), Symbol("rows", 1, rows)
+        self.column0, self.columns = Symbol("column0", 0), Symbol("columns", 1, columns)
+        self.step0, self.steps = Symbol(f"{first.var.name}0", 0), Symbol("steps", None, steps)
+        chunk = replace(first, var=tree.counter("k", size(self.steps)), stop=size(self.steps))
+        self.depth = [replace(loop, kind="sequential", origin=None) for loop in (chunk, *others)]
+        self.position = tuple(size(loop.var) for loop in self.depth)  # within the chunk
+
+    def at(self, value: Expr, values: Mapping[Symbol, Size]) -> Expr:
+        """A part of the contraction at `position`, where its other loops have these values."""
+        return expr.substituter({self.it.depth[0].var: self.position[0] + self.step0, **values})(value)
+
+    def over_depth(self, body: Iterable[Statement]) -> Block:
+        """The loops that run `position` over the chunk."""
+        return tree.substitute(tree.nested(self.depth, tuple(body)), {})
+
+    def over_columns(self, body: Callable[[Size, Values], Iterable[Statement]]) -> For:
+        """In runs along the last loop. `body` gets a column of the block, and the loops' values there."""
+        *outer, last = self.it.columns
+        first, end = size(self.column0), size(self.column0) + self.columns
+        if not outer:
+            return tree.loop("j", self.columns, lambda j: body(j, {last.var: first + j}))
+        run = Symbol("run", 0)
+        lets, values = unravel(outer, size(run))
+        start = last.stop * run
+        begin, stop = tree.let("begin", maximum(first - start, 0), 0), tree.let("end", minimum(end - start, last.stop))
+        j = Symbol("j", 0)
+        inside = tuple(body(start + j - first, values | {last.var: size(j)}))
+        along = For(j, size(begin.symbol), size(stop.symbol), inside, kind="parallel")
+        return For(run, first // last.stop, ceil_div(end, last.stop), (*lets, begin, stop, along))
+
+
+def unravel(loops: list[For], position: Size) -> tuple[list[Let], Values]:
+    """The values of several loops that are counted through as one, as when a batch of matrices makes up the rows."""
+    if len(loops) == 1:
+        return [], {loops[0].var: position}
+    lets: dict[Symbol, Let] = {}
+    for k, loop in enumerate(loops):
+        value = position // sizes.product(inner.stop for inner in loops[k + 1 :])
+        lets[loop.var] = tree.let(loop.var.name, value % loop.stop if k else value, 0)
+    return list(lets.values()), {var: size(let.symbol) for var, let in lets.items()}
+
+
+def as_one_loop(name: str, nest: list[For]) -> For:
+    """Parallel loops that span a box, as one that threads can share in any number of parts."""
+    counted = [replace(loop, stop=maximum(loop.trips, 0)) for loop in nest]
+
+    def body(number: Size) -> Block:
+        lets, at = unravel(counted, number)
+        return *lets, *tree.substitute(nest[-1].body, {loop.var: at[loop.var] + loop.start for loop in nest})
+
+    return tree.loop(name, sizes.product(loop.stop for loop in counted), body)
