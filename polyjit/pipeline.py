@@ -18,6 +18,7 @@ from polyjit.ir.verify import verify_graph, verify_procedure
 from polyjit.loops.blocking import tile_contractions
 from polyjit.loops.branches import select_branches
 from polyjit.loops.contract import contract
+from polyjit.loops.copies import remove_copies
 from polyjit.loops.flatten import flatten
 from polyjit.loops.gathers import hoist_indices, prefetch_rows
 from polyjit.loops.interrupts import add_polls
@@ -104,7 +105,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = hoist_indices(body)
     if opt > 1:
         body = vectorise(prefetch_rows(body), target)
-    body = name_values(add_polls(body))
+    body = remove_copies(name_values(add_polls(body)))
 
     memory = plan(replace(procedure, body=body))
     verify_procedure(memory.procedure)

@@ -39,7 +39,7 @@ def test_importable_function_goes_by_name(module):
 def test_wrapper_without_a_name_of_its_own_keeps_its_options():
     received = pickle.loads(pickle.dumps(polyjit.jit(plain, strict=True, opt=0)))
     assert received.__wrapped__ is plain
-    assert "omp" not in received.inspect(np.ones(3)).c
+    assert "#pragma omp" not in received.inspect(np.ones(3)).c
     with pytest.raises(polyjit.CompileError):
         received(np.ones(3, object))
 

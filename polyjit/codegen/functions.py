@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from polyjit.codegen import spelling
+from polyjit.codegen.comments import about, comment
+from polyjit.codegen.lines import braced, folded, indented
 from polyjit.codegen.scalar import HELPERS, INFIX, UNARY, ScalarPrinter, Text, call, infix, prefix
 from polyjit.codegen.vector import VectorPrinter, VectorTypes
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import expr, nouns, sizes, tree, words
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.names import Names
@@ -74,7 +75,9 @@ class Unit:
     _firsts: dict[int, tuple[Function, Repeat]] = field(default_factory=dict)
 
     def name_of(self, thing: Thing) -> str:
-        return self.names.given.get(thing) or self.names.get(thing, spelling.identifier(thing.name))
+        if thing not in self.names.given:
+            self.names.get(thing, spelling.identifier(nouns.label(thing) if isinstance(thing, Buffer) else thing.name))
+        return self.names.given[thing]
 
     def kernel(self, statement: Kernel) -> tuple[Function, dict[Thing, Thing]]:
         """The function to call, and what to pass in the place of its parameters if it was made for another kernel."""
@@ -86,7 +89,8 @@ class Unit:
         number = sum(kernel.computes == statement.computes for kernel in self.kernels)
         name = f"{self.name.removesuffix('_run')}_{'k' if statement.computes else 'check'}{number}"
         function = Function(self, self.names.get(statement, name), statement.body)
-        self.kernels.append(KernelCode(function.name, function.definitions(), statement.computes))
+        definitions = function.definitions(about(statement, function.buffers, self.name_of))
+        self.kernels.append(KernelCode(function.name, definitions, statement.computes))
         if repeat:
             self._firsts[repeat.form] = function, repeat
         return function, {}
@@ -117,7 +121,9 @@ class Function:
         self._scalars = _Printer(self._name, unit.types)
         self._line: tuple[str, int] | None = None
         self._needs_status = self._needs_fuel = False
-        self.lines = list(self._block(body))
+        self._last = body[-1] if body else None
+        self._overwritten = _initialised(body) - self._local  # the caller's variables, whose values it does not need
+        self.lines = list(self._block(body, self._overwritten))
 
     def _name(self, thing: Thing) -> str:
         self._used.add(thing)
@@ -128,10 +134,16 @@ class Function:
         return self._unit.name_of(thing)
 
     @property
+    def buffers(self) -> list[Buffer]:
+        buffers = (thing for thing in self._free if isinstance(thing, Buffer))
+        return sorted(buffers, key=lambda buffer: (buffer.role == "bytes", buffer.is_variable, buffer.role != "input"))
+
+    @property
     def parameters(self) -> list[Thing]:
-        buffers = [thing for thing in self._free if isinstance(thing, Buffer)]
-        buffers.sort(key=lambda buffer: (buffer.is_variable, buffer.role != "input"))
-        return [*buffers, *(thing for thing in self._free if isinstance(thing, Symbol))]
+        symbols = sizes.in_order(thing for thing in self._free if isinstance(thing, Symbol))
+        strides = [stride.symbol for buffer in self.buffers for stride in buffer.given_strides or ()]
+        last = [symbol for symbol in dict.fromkeys([*strides, THREADS]) if symbol and symbol in self._free]
+        return [*self.buffers, *(symbol for symbol in symbols if symbol not in last), *last]
 
     def _is_returned(self, thing: Thing) -> bool:
         return isinstance(thing, Buffer) and thing.is_variable and thing in self._written
@@ -150,60 +162,56 @@ class Function:
             else:
                 const = "" if thing in self._written or thing.role == "bytes" else "const "
                 parameters.append(f"{const}{kind} *{'' if thing.role == 'bytes' else 'restrict '}{name}")
-        return wrapped(f"{'int' if self.fails else 'void'} {self.name}(", parameters or ["void"], ")", width=100)
+        return folded(f"{'int' if self.fails else 'void'} {self.name}({', '.join(parameters) or 'void'})", width=100)
 
-    def definitions(self, *, attribute: str = "") -> tuple[Definition, ...]:
+    def definitions(self, heading: str, *, attribute: str = "") -> tuple[Definition, ...]:
         """Those of its helpers, and then its own."""
         returned = [(thing, self._unit.name_of(thing)) for thing in self.parameters if self._is_returned(thing)]
         body = [
             *["int status = PJ_OK;"] * self._needs_status,
             *["int64_t fuel = PJ_FUEL;"] * self._needs_fuel,
-            *(f"{c_type(thing)} {name} = *{self._pointer_to(thing)};" for thing, name in returned),
+            *(f"{c_type(t)} {name} = *{self._pointer_to(t)};" for t, name in returned if t not in self._overwritten),
             *self.lines,
             *(f"*{self._pointer_to(thing)} = {name};" for thing, name in returned),
-            *["return PJ_OK;"] * self.fails,
+            *["return PJ_OK;"] * (self.fails and not self.lines[-1].startswith("return ")),
         ]
         head = attribute + self._prototype()
-        return *self._helpers, Definition("\n".join([f"static {head} {{", *indented(body), "}\n"]), head)
+        return *self._helpers, Definition(f"{heading}\n{braced(f'static {head}', body)}", head)
 
     def _call(self, callee: Function, passed: Mapping[Thing, Thing]) -> str:
         args = ["&" * callee._is_returned(thing) + self._name(passed.get(thing, thing)) for thing in callee.parameters]
         return f"{callee.name}({', '.join(['arena'] * callee.fails + args)})"
 
-    def _checked(self, callee: Function, passed: Mapping[Thing, Thing]) -> Iterator[str]:
-        if callee.fails:
-            self._needs_status = True
-            yield from (f"if ((status = {self._call(callee, passed)}))", "  return status;")
+    def _kernel(self, kernel: Kernel) -> Iterator[str]:
+        callee, passed = self._unit.kernel(kernel)
+        code = self._call(callee, passed)
+        if not callee.fails:
+            yield f"{code};"
+        elif kernel is self._last:
+            yield f"return {code};"
         else:
-            yield f"{self._call(callee, passed)};"
+            self._needs_status = True
+            yield from (f"if ((status = {code}))", "  return status;")
 
-    def _block(self, block: Block, vector: VectorPrinter | None = None) -> Iterator[str]:
-        lines: list[tuple[Statement, list[str]]] = []
-        pending = ""
-        for statement, following in zip(block, (*block[1:], None), strict=True) if block else ():
-            if isinstance(statement, Declare) and statement.buffer.is_variable:
-                pending = self._variable_type(statement.buffer, vector)
-                if not _initialises(following, statement.buffer):
-                    lines.append(
-                        (
-                            statement,
-                            [
-                                f"{pending} {self._unit.name_of(statement.buffer)} = {{0}};".replace(
-                                    "{0}", "0" if vector is None else "{0}"
-                                )
-                            ],
-                        )
-                    )
-                    pending = ""
-            elif isinstance(statement, Assign):
+    def _block(self, block: Block, fresh: Iterable[Buffer] = (), vector: VectorPrinter | None = None) -> Iterator[str]:
+        """A variable is declared where it gets its first value, if that is in this block. So are the `fresh` ones."""
+        printed = []
+        waiting = _initialised(block).intersection(s.buffer for s in block if isinstance(s, Declare)).union(fresh)
+        for statement in block:
+            if isinstance(statement, Assign):
+                buffer = statement.target.buffer
                 code = (vector and vector.statement(statement)) or self._assign(statement)
-                lines.append((statement, [f"{pending} {code}".lstrip() + self._where(statement.origin)]))
-                pending = ""
+                kind = f"{self._variable_type(buffer, vector)} " if buffer in waiting else ""
+                printed.append([kind + code + self._where(statement.origin)])
+                waiting.discard(buffer)
+            elif isinstance(statement, Declare) and statement.buffer.is_variable:
+                kind, name = self._variable_type(statement.buffer, vector), self._unit.name_of(statement.buffer)
+                printed.append([] if statement.buffer in waiting else [f"{kind} {name} = {'{0}' if vector else '0'};"])
             else:
-                lines.append((statement, list(self._statement(statement))))
-        for statement, printed in lines:
+                printed.append(list(self._statement(statement)))
+        for statement, lines in zip(block, printed, strict=True):
             if not isinstance(statement, Let) or statement.symbol in self._used:
-                yield from printed
+                yield from lines
         if vector is None:  # a vector step has no braces of its own
             for statement in block:
                 self._release(statement)
@@ -223,7 +231,7 @@ class Function:
         if origin is None or (origin.file, origin.line) == self._line:
             return ""
         self._line = (origin.file, origin.line)
-        return f"  /* {spelling.comment(os.path.basename(origin.file))}:{origin.line} */"
+        return f"  {comment(words.places([self._line]))}"
 
     def _assign(self, assign: Assign) -> str:
         target, value = assign.target, assign.value
@@ -232,7 +240,7 @@ class Function:
             return f"{place} {INFIX[assign.combine][0]}= {self._scalars.print(value).code};"
         if value.op in ("subtract", "divide") and value.args[0] is target and not assign.combine:
             return f"{place} {INFIX[value.op][0]}= {self._scalars.print(value.args[1]).code};"
-        text = self._scalars.print(expr.call(assign.combine, target, value) if assign.combine else value)
+        text = self._scalars.assigned(expr.call(assign.combine, target, value) if assign.combine else value)
         is_mask = target.buffer.role == "vector" and target.dtype == BOOL
         return f"{place} = {(prefix('-', text) if is_mask else text).code};"
 
@@ -246,17 +254,14 @@ class Function:
             case Check(condition, _, values, origin):
                 self._unit.checks.append(statement)
                 reported = [*(show(value).code for value in values), "0", "0"][:2]
-                yield f"if ({prefix('!', show(condition)).code}){self._where(origin)}"
+                yield f"if ({self._scalars.test(condition, holds=False).code}){self._where(origin)}"
                 yield f"  return pj_fail(arena, {len(self._unit.checks)}, {', '.join(reported)});"
             case Call(routine, ports, shapes):
                 arrays = ", ".join(f"(void *){self._name(port)}" for port in ports)
                 extents = ", ".join(self._scalars.size(extent).code for shape in shapes for extent in shape)
                 args = f"arena, {len(self._unit.calls)}, (void *[]){{{arrays}}}, (int64_t[]){{{extents or 0}}}"
                 self._unit.calls.append(statement)
-                yield from (
-                    f"if (arena->python({args}))  /* {spelling.comment(routine.name)} */",
-                    "  return PJ_RAISED;",
-                )
+                yield from (f"if (arena->python({args}))  {comment(routine.name)}", "  return PJ_RAISED;")
             case Poll(work):
                 self._needs_fuel = self._unit.polls = True
                 yield from (f"if (pj_poll(arena, &fuel, {show(work).code}))", "  return arena->failed;")
@@ -264,22 +269,27 @@ class Function:
                 yield f"pj_prefetch({self._scalars.address(start)}, {show(count).at(UNARY)} * {start.dtype.itemsize});"
             case Break():
                 yield "break;"
-            case If(condition, body, otherwise):
-                head = show(condition if body else expr.call("invert", condition)).code
-                lines = [f"if ({head}) {{", *indented(self._block(body or otherwise))]
-                yield from (
-                    [*lines, "} else {", *indented(self._block(otherwise)), "}"]
-                    if body and otherwise
-                    else [*lines, "}"]
-                )
+            case If():
+                yield from self._branch(statement)
             case For(mode="vector"):
-                yield from self._block(statement.body, VectorPrinter(statement, self._scalars, self._unit.types))
+                yield from self._block(statement.body, vector=VectorPrinter(statement, self._scalars, self._unit.types))
             case For(mode="threads"):
                 yield from self._threads(statement)
             case For():
                 yield from self._loop(statement)
             case Kernel():
-                yield from self._checked(*self._unit.kernel(statement))
+                yield from self._kernel(statement)
+
+    def _branch(self, branch: If) -> Iterator[str]:
+        first = branch.body or branch.otherwise
+        head = f"if ({self._scalars.test(branch.condition, holds=bool(branch.body)).code})"
+        lines = indented(self._block(first))
+        if branch.body and branch.otherwise:
+            yield from (f"{head} {{", *lines, "} else {", *indented(self._block(branch.otherwise)), "}")
+        elif len(lines) == 1 and len(first) == 1 and not tree.declared_buffers(first):
+            yield from (head, *lines)
+        else:
+            yield from (f"{head} {{", *lines, "}")
 
     def _declare(self, declare: Declare) -> Iterator[str]:
         buffer, name = declare.buffer, self._unit.name_of(declare.buffer)
@@ -313,7 +323,7 @@ class Function:
         step = f"{var}++" if loop.step == 1 else f"{var} += {show(loop.step).code}"
         test = f" {var} < {show(loop.stop).code}" if loop.stop != tree.FOREVER else ""
         if loop.note:
-            yield f"/* {spelling.comment(loop.note)} */"
+            yield comment(loop.note)
         if loop.mode != "plain":
             yield "#pragma omp simd" if loop.mode == "simd" else f"#pragma GCC unroll {loop.trips}"
         head = f"for (int64_t {var} = {show(loop.start).code};{test}; {step})"
@@ -327,7 +337,7 @@ class Function:
         """The body is a function of its own, so that one part runs with no parallel region at all."""
         var = self._unit.name_of(loop.var)
         part = Function(self._unit, self._unit.names.get(loop, f"{self.name}_part"), loop.body)
-        self._helpers += part.definitions(attribute="PJ_NOINLINE ")
+        self._helpers += part.definitions(comment(f"One part of {self.name}."), attribute="PJ_NOINLINE ")
         parts, threads, code = self._scalars.size(loop.stop).code, self._name(THREADS), self._call(part, {})
         run = [f"if (pj_begin_part(arena, {var}))", f"  {code};"] if part.fails else [f"{code};"]
         head = f"for (int64_t {var} = pj_thread({parts}); {var} < {parts}; {var} = pj_next_part(&taken))"
@@ -358,21 +368,14 @@ class _Printer(ScalarPrinter):
         return infix("not_equal", folded, self.size(sizes.ZERO)) if value.dtype == BOOL else folded
 
 
-def _initialises(statement: Statement | None, buffer: Buffer) -> bool:
-    if not isinstance(statement, Assign):
-        return False
-    return statement.target.buffer is buffer and not statement.combine and buffer not in statement.value.buffers
-
-
-def indented(lines: Iterable[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
-
-
-def wrapped(start: str, items: list[str], end: str, width: int = 110) -> str:
-    lines = [start]
-    for k, item in enumerate(items):
-        text = item + (end if k == len(items) - 1 else ",")
-        if k and len(lines[-1]) + len(text) >= width:
-            lines.append("   ")
-        lines[-1] += " " * bool(k) + text
-    return "\n".join(lines)
+def _initialised(block: Block) -> set[Buffer]:
+    """The variables whose first mention in this block is an assignment to them."""
+    found: set[Buffer] = set()
+    seen: set[Buffer] = set()
+    for statement in block:
+        if isinstance(statement, Assign) and not statement.combine:
+            buffer = statement.target.buffer
+            if buffer.is_variable and buffer not in seen and buffer not in statement.value.buffers:
+                found.add(buffer)
+        seen |= tree.used_buffers([statement])
+    return found

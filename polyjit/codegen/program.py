@@ -6,12 +6,14 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from polyjit.codegen import custom, spelling
-from polyjit.codegen.functions import Definition, Function, KernelCode, Thing, Unit, indented, wrapped
+from polyjit.codegen.comments import comment
+from polyjit.codegen.functions import Definition, Function, KernelCode, Thing, Unit, c_type
+from polyjit.codegen.lines import braced, folded
 from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.codegen.vector import VectorTypes
-from polyjit.ir import tree
+from polyjit.ir import nouns, sizes, tree, words
 from polyjit.ir.expr import Buffer
-from polyjit.ir.interface import ArrayArgument, Interface, Output, Term
+from polyjit.ir.interface import ArrayArgument, Define, Interface, Output, Term
 from polyjit.ir.sizes import Symbol, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import THREADS, Call, Check, Declare, Part, Procedure, Reserved
@@ -73,9 +75,8 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     base = spelling.identifier(procedure.name)
     unit = Unit(f"{base}_run", VectorTypes(target.vector_bytes), target.sanitized)
     unit.names.get(procedure, unit.name)
-    # The user's arrays and their sizes have the first choice of names.
-    for buffer in (*procedure.inputs, *procedure.outputs):
-        unit.name_of(buffer)
+    for thing in _named_first(procedure, interface):
+        unit.name_of(thing)
     driver = Function(unit, unit.name, procedure.body)
     entry = _Entry(unit, procedure, interface, driver)
     once = "PJ_ONCE " * (len(driver.lines) > LONG_DRIVER)
@@ -89,7 +90,7 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     return Code(
         "\n".join(prelude),
         tuple(unit.kernels),
-        "\n".join(definition.c for definition in driver.definitions(attribute=once)),
+        "\n".join(part.c for part in driver.definitions(comment("The whole function."), attribute=once)),
         entry.definition(once),
         tuple(entry.parameters.values()),
         tuple(unit.checks),
@@ -98,8 +99,19 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     )
 
 
+def _named_first(procedure: Procedure, interface: Interface) -> list[Thing]:
+    """The user's arrays and ints have the first choice of names. Extents are numbered in the order of the arrays."""
+    arrays = [*procedure.inputs, *procedure.outputs]
+    extents = [symbol for array in arrays for extent in array.shape for symbol in sizes.in_order(extent.symbols)]
+    bounds = sizes.symbols_of(bound for loop in tree.loops(procedure.body) for bound in (loop.start, loop.stop))
+    used = bounds.union(extents, *(root.symbols for root in tree.all_expressions(procedure.body)))
+    given = [step.symbol for step in interface.steps if isinstance(step, Define) and step.symbol in used]
+    ints = [symbol for symbol in given if symbol.lower is None]
+    return [*arrays, *ints, *(symbol for symbol in extents if symbol in given)]
+
+
 def _header(unit: Unit, procedure: Procedure) -> str:
-    sizes = ScalarPrinter(unit.name_of)
+    printer = ScalarPrinter(unit.name_of)
     roles = dict.fromkeys(procedure.inputs, "input") | dict.fromkeys(procedure.outputs, "output")
     for buffer in tree.written_buffers(procedure.body).intersection(procedure.inputs):
         roles[buffer] = "input, updated"
@@ -115,9 +127,10 @@ def _header(unit: Unit, procedure: Procedure) -> str:
                 roles[declare.buffer] = "temporary, on the stack"
     rows = []
     for buffer, role in roles.items():
-        if guests := procedure.also_holds.get(buffer.name):
-            role += f", also holds {spelling.comment(', '.join(dict.fromkeys(guests)))}"
-        shape = ", ".join(sizes.size(extent).code for extent in buffer.shape)
+        if buffer.guests:
+            guests = buffer.guests + [buffer.name] * (nouns.label(buffer) != buffer.name)
+            role += f", {'also ' * (guests == buffer.guests)}holds {spelling.comment(words.listed(guests))}"
+        shape = ", ".join(printer.size(extent).code for extent in buffer.shape)
         rows.append((unit.name_of(buffer), f"{buffer.dtype} ({shape})", role))
     widths = [max((len(row[k]) for row in rows), default=0) for k in range(2)]
     lines = [f"     {name:{widths[0]}}  {kind:{widths[1]}}  {role}" for name, kind, role in rows]
@@ -132,8 +145,8 @@ def _includes(unit: Unit) -> Iterator[str]:
 
 
 def _table(unit: Unit, table: Buffer) -> str:
-    start = f"static const {spelling.scalar_type(table.dtype)} {unit.name_of(table)}[] = {{"
-    return wrapped(start, [spelling.literal(value, table.dtype) for value in table.contents] or ["0"], "};") + "\n"
+    values = ", ".join(spelling.literal(value, table.dtype) for value in table.contents) or "0"
+    return folded(f"static const {c_type(table)} {unit.name_of(table)}[] = {{{values}}};") + "\n"
 
 
 class _Entry:
@@ -159,9 +172,8 @@ class _Entry:
                 output = Output(procedure.outputs.index(thing))
                 self._values[thing] = self._array(unit.names.get(output, f"{name}_array"), output) + "->data"
             elif thing not in self._values:
-                is_size = isinstance(thing, Symbol)
-                c_type = "int64_t" if is_size else spelling.scalar_type(thing.dtype)  # type: ignore[union-attr]
-                self.parameters[name] = Parameter(c_type, size(thing) if is_size else scalars[thing])  # type: ignore[arg-type]
+                value = size(thing) if isinstance(thing, Symbol) else scalars[thing]
+                self.parameters[name] = Parameter(c_type(thing), value)
                 self._values[thing] = name
 
     def _array(self, name: str, value: Term) -> str:
@@ -178,21 +190,20 @@ class _Entry:
                 tests.append(f"!({name}->flags & PJ_WRITEABLE)" + ("" if array.flat else f" || pj_repeats({layout})"))
         arrays = sorted(self._arrays.items(), key=lambda item: not item[1].written)
         if (written := sum(array.written for _, array in arrays)) and len(arrays) > 1:
-            yield wrapped("pj_span spans[] = {", [f"pj_span_of({n}, {a.dtype.itemsize})" for n, a in arrays], "};")
+            spans = ", ".join(f"pj_span_of({name}, {array.dtype.itemsize})" for name, array in arrays)
+            yield f"pj_span spans[] = {{{spans}}};"
             inputs = ", ".join(str(array.input) for _, array in arrays)
             tests.append(f"pj_overlap(spans, (const int[]){{{inputs}}}, {written}, {len(arrays)})")
         if tests:
-            yield "if (" + " ||\n      ".join(tests) + ")"
+            yield "if (" + " || ".join(tests) + ")"
             yield "  return PJ_MISMATCH;"
 
     def definition(self, attribute: str) -> str:
         declared = [f"{p.c_type}{'' if p.is_array else ' '}{name}" for name, p in self.parameters.items()]
         args = ["arena"] * self._driver.fails + [self._values[thing] for thing in self._driver.parameters]
-        start = f"{'return ' * self._driver.fails}{self._driver.name}("
-        run = [
-            wrapped(start, args, ");") if args else f"{start});",
-            *["return PJ_OK;"] * (not self._driver.fails),
-        ]
-        head = wrapped(f"{attribute}int pj_entry(", ["pj_arena *arena", *declared], ") {")
+        call = f"{self._driver.name}({', '.join(args)});"
+        run = [f"return {call}"] if self._driver.fails else [call, "return PJ_OK;"]
+        head = folded(f"{attribute}int pj_entry({', '.join(['pj_arena *arena', *declared])})")
         includes = f'#define PJ_OBJECT_BYTES {object.__basicsize__}\n#include "pj_numpy.h"\n'
-        return "\n".join([includes, head, *indented([*self._guards(), *_OPEN, *run]), "}\n"])
+        heading = comment("The entry from Python. It declines arrays that are not laid out as the kernels assume.")
+        return "\n".join([includes, heading, braced(head, [*self._guards(), *_OPEN, *run])])

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from polyjit.codegen import custom, spelling
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL
+from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.functions import Custom
 from polyjit.ir.sizes import OPERANDS, Atom, Size, Symbol
 
 # How tightly an expression binds.
-CONDITIONAL, BITWISE, COMPARISON, SUM, PRODUCT, UNARY, PRIMARY = range(7)
+CONDITIONAL, EITHER, BOTH, BITWISE, COMPARISON, SUM, PRODUCT, UNARY, PRIMARY = range(9)
 
 INFIX = {
     "add": ("+", SUM), "subtract": ("-", SUM), "multiply": ("*", PRODUCT), "divide": ("/", PRODUCT),
@@ -21,6 +21,9 @@ INFIX = {
     "less_equal": ("<=", COMPARISON), "greater": (">", COMPARISON), "greater_equal": (">=", COMPARISON),
     "bitwise_and": ("&", BITWISE), "bitwise_or": ("|", BITWISE), "bitwise_xor": ("^", BITWISE),
 }  # fmt: skip
+OPPOSITE = {"less": "greater_equal", "greater": "less_equal", "equal": "not_equal"}
+OPPOSITE |= {b: a for a, b in OPPOSITE.items()}
+MIRRORED = {"less": "greater", "greater": "less", "less_equal": "greater_equal", "greater_equal": "less_equal"}
 HELPERS = {"maximum": "max", "minimum": "min", "absolute": "abs"}
 
 
@@ -46,6 +49,10 @@ def prefix(symbol: str, operand: Text) -> Text:
 
 def call(function: str, *args: Text | str) -> Text:
     return Text(f"{function}({', '.join(arg if isinstance(arg, str) else arg.code for arg in args)})", PRIMARY)
+
+
+def _picks_constant(value: Expr) -> bool:
+    return value.op in ("where", "choose") and all(arg.op == "const" for arg in value.args[1:])
 
 
 class ScalarPrinter:
@@ -112,6 +119,34 @@ class ScalarPrinter:
             return name + "".join(f"[{self.size(entry).code}]" for entry in access.index)
         return f"{name}[{self.offset(access).code}]"
 
+    def assigned(self, value: Expr) -> Text:
+        """As the right side of an assignment, which gives constants their type."""
+        if value.op == "const":
+            return Text(self.print(value).code.removeprefix("(double)"), UNARY)
+        return self._conditional(value) if _picks_constant(value) else self.print(value)
+
+    def test(self, condition: Expr, *, holds: bool = True) -> Text:
+        """As an `if` tests that it holds, or that it does not."""
+        op, args = condition.op, condition.args
+        if op == "invert":
+            return self.test(args[0], holds=not holds)
+        if op in ("bitwise_and", "bitwise_or"):
+            symbol, level = ("&&", BOTH) if (op == "bitwise_and") == holds else ("||", EITHER)
+            sides = (self.test(arg, holds=holds) for arg in args)
+            texts = (side.code if side.level == level else side.at(COMPARISON) for side in sides)
+            return Text(f" {symbol} ".join(texts), level)
+        if op not in OPPOSITE or (args[0].dtype.kind == "f" and not holds):  # NaN fails both
+            return self.print(condition) if holds else prefix("!", self.print(condition))
+        op = op if holds else OPPOSITE[op]
+        if args[0].op == "const":
+            op, args = MIRRORED.get(op, op), args[::-1]
+        return infix(op, *map(self.print, args))
+
+    def _conditional(self, value: Expr) -> Text:
+        test, a, b = map(self.print, value.args)
+        holds = test.at(BITWISE) if value.op == "where" else f"{test.at(SUM)} >= 0"
+        return Text(f"{holds} ? {a.at(BITWISE)} : {b.at(BITWISE)}", CONDITIONAL)
+
     def print(self, value: Expr) -> Text:
         op, dtype = value.op, value.dtype
         if op == "const":
@@ -121,6 +156,9 @@ class ScalarPrinter:
             return self.size(value.index[0], value.args)
         if op == "load":
             return Text(self.place(value), PRIMARY)
+        if op == "choose" or (op == "where" and dtype == BOOL) or _picks_constant(value):
+            untyped = dtype == INT64 and _picks_constant(value)
+            return self._typed(value, self._conditional(value)) if untyped else self._conditional(value)
         args = [self.print(arg) for arg in value.args]
         if op == "runtime":
             return call(f"pj_{value.value}", *args)
@@ -130,13 +168,8 @@ class ScalarPrinter:
             return infix("not_equal", args[0], Text("0", PRIMARY)) if dtype == BOOL else self._typed(value, args[0])
         if op == "bitcast":
             return call("PJ_BITCAST", spelling.scalar_type(dtype), spelling.scalar_type(value.args[0].dtype), args[0])
-        if op == "where" and dtype.kind != "b" and not all(arg.op == "const" for arg in value.args[1:]):
+        if op == "where":
             return call("pj_where", *args)
-        if op in ("where", "choose"):
-            test = args[0].at(BITWISE) if op == "where" else f"{args[0].at(SUM)} >= 0"
-            result = Text(f"{test} ? {args[1].at(BITWISE)} : {args[2].at(BITWISE)}", CONDITIONAL)
-            untyped = dtype.kind == "i" and dtype.itemsize == 8 and all(arg.op == "const" for arg in value.args[1:])
-            return self._typed(value, result) if untyped else result
         if op in INFIX:
             result = infix(op, *args)
         elif op in ("negative", "invert"):

@@ -49,8 +49,8 @@ def element(dtype: DType) -> str:
 
 def literal(value: Number, dtype: DType) -> str:
     if dtype.kind != "f":
-        if int(value) == -(2**63):
-            return "INT64_MIN"
+        if dtype.kind == "i" and int(value) in (-(2**63), 2**63 - 1):
+            return "INT64_MIN" if value < 0 else "INT64_MAX"
         return str(int(value)) + {("u", 4): "u", ("u", 8): "ull"}.get((dtype.kind, dtype.itemsize), "")
     if not math.isfinite(value):
         text = "-" * (math.copysign(1, value) < 0) + ("NAN" if math.isnan(value) else "INFINITY")

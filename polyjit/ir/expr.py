@@ -17,7 +17,7 @@ Expressions are interned, so that equal ones are identical and share their parts
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
@@ -46,6 +46,7 @@ class Buffer:
     role: Role = "temporary"
     given_strides: Shape | None = None
     contents: tuple[Number, ...] = ()  # of a table
+    guests: list[str] = field(default_factory=list)  # temporaries that are kept in it until it is overwritten
 
     @lazy
     def strides(self) -> Shape:

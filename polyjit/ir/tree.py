@@ -14,6 +14,7 @@ from polyjit.ir import expr, sizes
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Failure, Origin, Routine
+from polyjit.ir.remarks import Remarks
 from polyjit.ir.sizes import Size, SizeLike, Symbol
 
 # What the iterations of a loop have in common: nothing, accumulators, or more than that.
@@ -134,6 +135,7 @@ class For(_Holder):
     lanes: int = 1  # of a vector loop, which has at least one iteration and at most this many
     origin: Origin | None = None  # set where the user wrote the loop
     note: str = ""  # what a pass made this loop for, in words for the reader
+    remarks: Remarks = field(default_factory=Remarks)
 
     @lazy
     def trips(self) -> Size:
@@ -178,7 +180,6 @@ class Procedure:
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     body: Block
-    also_holds: Mapping[str, list[str]] = field(default_factory=dict)  # temporaries kept in another array, by name
 
 
 def counter(name: str, stop: Size, start: Size = sizes.ZERO) -> Symbol:

@@ -13,6 +13,7 @@ from itertools import groupby
 
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Expr
+from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ONE, Size, Symbol, minimum, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Statement
@@ -50,6 +51,7 @@ def _tiled(loop: For, target: Target, unknown: frozenset[Symbol] | None) -> Bloc
     workers = ONE if unknown is None else size(count.symbol)
     if found := recognise(loop):
         rows, (lets, blocks) = found.height, Tiling(found, target, found.height).build(workers)
+        blocks = standing_for(blocks, tree.loops([loop]), "tiled")
     elif loop.kind == "parallel" and (strips := _in_strips(nest, workers, target)):
         rows, (lets, blocks) = nest[-1].trips, strips
     else:
@@ -108,7 +110,7 @@ def _in_strips(nest: list[For], workers: Size, target: Target) -> tuple[list[Let
             if run[0] in found:
                 lets, blocks = Tiling(found[run[0]], target, rows.trips).build(ONE)
                 yield from lets
-                yield blocks
+                yield standing_for(blocks, tree.loops(run), "tiled")
             elif tree.assignments(run):
                 yield over_strip(tuple(statement for statement in run if statement not in escaping))
 
@@ -122,4 +124,5 @@ def _in_strips(nest: list[For], workers: Size, target: Target) -> tuple[list[Let
         yield from stages()
 
     each = as_one_loop("task" if batch else "strip", [*batch, tree.loop("strip", strips.symbol, strip)])
-    return [longest, strips, height], replace(each, origin=rows.origin, note="a strip of rows at a time")
+    each = replace(each, origin=rows.origin, note="a strip of rows at a time")
+    return [longest, strips, height], standing_for(each, nest)

@@ -19,7 +19,7 @@ def contract(procedure: Procedure) -> Procedure:
     late = set(tree.declared_buffers(procedure.body))  # outputs whose size comes from data
     contraction = _Contraction({output for output in procedure.outputs if output not in late})
     body = contraction.block(procedure.body)
-    return replace(procedure, body=tree.rewrite(body, _drop_if_idle), also_holds=contraction.also_holds)
+    return replace(procedure, body=tree.rewrite(body, _drop_if_idle))
 
 
 def _drop_if_idle(statement: Statement) -> Block | None:
@@ -30,7 +30,6 @@ def _drop_if_idle(statement: Statement) -> Block | None:
 class _Contraction:
     def __init__(self, outputs: set[Buffer]) -> None:
         self._outputs = outputs
-        self.also_holds: dict[str, list[str]] = {}
 
     def block(self, block: Block) -> Block:
         movable = [s.buffer for s in block if isinstance(s, Declare) and s.buffer.role == "temporary"]
@@ -78,7 +77,7 @@ class _Contraction:
                 and _overwrites(assign, around, buffer, index)
                 and _is_free_until(assign, buffer, span)
             ):
-                self.also_holds.setdefault(host.name, []).append(buffer.name)
+                host.guests.insert(0, buffer.name)
 
                 def moved(access: Expr, target: Expr = assign.target, index: tuple[Size, ...] = index) -> Expr | None:
                     if access.buffer is not buffer:

@@ -7,6 +7,7 @@ from functools import reduce
 
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.dtypes import INT64
+from polyjit.ir.remarks import remarked, standing_for
 from polyjit.ir.sizes import Size, Symbol, size
 from polyjit.ir.tree import Assign, Block, Declare, For, Let, Statement
 
@@ -54,7 +55,8 @@ def _joined(nest: list[For], gaps: list[Size]) -> Block:
     total = sizes.product(loop.stop for loop in nest)
     if not gaps:
         body = tree.substitute(last.body, {loop.var: sizes.ZERO for loop in outer})
-        return (tree.with_range(replace(last, body=body), sizes.ZERO, total),)
+        joined = tree.with_range(replace(last, body=body), sizes.ZERO, total)
+        return (standing_for(joined, nest, "joined into one loop"),)
     tests = (
         expr.call("equal", expr.integer(stride), expr.integer(stride - gap))
         for gap in gaps
@@ -73,7 +75,8 @@ def _joined(nest: list[For], gaps: list[Size]) -> Block:
                 expr.call("where", is_flat, expr.integer(total if loop is last else 1), expr.integer(loop.stop)),
             ),
         )
-        result = (tree.with_range(replace(loop, body=result), sizes.ZERO, size(stop)),)
+        joined = tree.with_range(replace(loop, body=result), sizes.ZERO, size(stop))
+        result = (remarked(joined, became="joined into one loop if the rows lie end to end"),)
     return *lets, *result
 
 

@@ -61,6 +61,7 @@ def _jam(loop: For, row: For, target: Target) -> Block:
     body += [replace(update, value=total) for update, total in totals.items()]
     rest = tree.let(f"{loop.var.name}_rest", expr.runtime("rest", loop.start, loop.stop, terms), loop.start)
     jammed = replace(loop, stop=sizes.size(rest.symbol), step=sizes.size(terms), body=(replace(row, body=tuple(body)),))
+    jammed = replace(jammed, note=f"{terms} terms for each visit to the accumulators")
     return rest, jammed, tree.with_range(loop, sizes.size(rest.symbol), loop.stop)
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 
 from polyjit.ir import tree
+from polyjit.ir.remarks import remarked
 from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Kernel, Statement
 
 
@@ -34,10 +36,16 @@ def form_kernels(block: Block) -> Block:
             for s in group
             if isinstance(s, Declare) and (users[s.buffer] > (s.buffer in used) or s.buffer.role == "output")
         ]
-        body = tuple(statement for statement in group if statement not in shared)
+        body = _numbered(tuple(statement for statement in group if statement not in shared))
         only_checks = all(not isinstance(s, Assign) for loop in tree.loops(body) for s in loop.body)
         result += [*shared, Kernel(body, computes=not (only_checks and tree.holds(body, Check)), plain=body)]
     return tuple(result)
+
+
+def _numbered(body: Block) -> Block:
+    """So that a report can find each loop again, whatever the passes make of it."""
+    numbers = itertools.count()
+    return tree.rewrite(body, lambda s: [remarked(s, runs=frozenset([next(numbers)]))] if isinstance(s, For) else None)
 
 
 def _has_loop(group: list[Statement]) -> bool:

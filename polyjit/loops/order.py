@@ -12,6 +12,7 @@ from itertools import groupby
 
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 
@@ -68,7 +69,8 @@ def _in_blocks(outer: For, inner: For, body: Block) -> For:
         points.append(For(tree.counter(name, size(count.symbol)), ZERO, size(count.symbol), (), kind="parallel"))
         positions[loop.var] = size(first.symbol) + points[-1].var
     (blocked,) = tree.nested(counts[1:], (*lets, *tree.nested(points, tree.substitute(body, positions))))
-    return replace(counts[0], body=(blocked,), origin=outer.origin, note="a transpose, in blocks")
+    whole = replace(counts[0], body=(blocked,), origin=outer.origin, note="a transpose, in blocks")
+    return standing_for(whole, [outer, inner], "tiled")
 
 
 def _axis(loop: For, body: Block) -> int:
@@ -129,7 +131,7 @@ def _sink(loop: For) -> tuple[Block, For]:
 
             return tree.replace_accesses(tree.substitute(statements, {loop.var: first + lane}), widen)
 
-        return tree.loop(loop.var.name, here, body)
+        return standing_for(tree.loop(loop.var.name, here, body), [loop])
 
     def inside(block: Block) -> Iterator[Statement]:
         # A variable that one run of assignments has to itself stays a scalar inside that run's loop.
@@ -149,4 +151,5 @@ def _sink(loop: For) -> tuple[Block, For]:
         Let(here, expr.integer(sizes.minimum(width, loop.stop - first))),
         *inside(loop.body),
     )
-    return before, For(strip, ZERO, size(count), body, kind="parallel", origin=loop.origin, note="strips of columns")
+    strips = For(strip, ZERO, size(count), body, kind="parallel", origin=loop.origin, note="strips of columns")
+    return before, standing_for(strips, [loop])

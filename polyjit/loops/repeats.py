@@ -10,6 +10,7 @@ from typing import Any
 from polyjit.ir import tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
+from polyjit.ir.remarks import Remarks
 from polyjit.ir.sizes import OPERANDS, Compound, Size, Symbol
 from polyjit.ir.tree import THREADS, Block, Call, Check, Kernel, Repeat, Statement
 
@@ -49,6 +50,8 @@ class _Form:
 
     def _key(self, value: Any) -> Hashable:
         match value:
+            case Remarks():
+                return None
             case tuple():
                 return tuple(map(self._key, value))
             case Symbol() if value is THREADS or value in OPERANDS:

@@ -12,6 +12,7 @@ from itertools import takewhile
 from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.dtypes import INT64
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.remarks import remarked, standing_for
 from polyjit.ir.sizes import ONE, OPERANDS, ZERO, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 
@@ -37,12 +38,13 @@ class _Sharing:
         for statement in block:
             if not isinstance(statement, For):
                 result.append(tree.map_blocks(statement, lambda inner: self.block(inner, allowed, least_depth)))
-            elif (
-                statement.mode == "threads" or tree.depth([statement]) < least_depth or not self._is_worth_it(statement)
-            ):
+            elif statement.mode == "threads":
                 result.append(statement)
+            elif tree.depth([statement]) < least_depth or not self._is_worth_it(statement):
+                result.append(remarked(statement, no_threads="it has too little work"))
             elif not tree.has_bounded_temporaries(statement.body, self._defined):
-                result.append(replace(statement, body=self.block(statement.body, allowed)))
+                alone = remarked(statement, no_threads="the size of a temporary in it is not known on entry")
+                result.append(replace(alone, body=self.block(statement.body, allowed)))
             elif statement.kind != "sequential" and _has_simple_accumulators(statement):
                 result += self._nest(_divisible_nest(statement), allowed)
             elif (row := _scattered_row(statement)) is not None:
@@ -50,7 +52,9 @@ class _Sharing:
             else:
                 # Beside a sweep over a grid, the loops along its edges are not worth a parallel region.
                 shallowest = min(tree.depth(statement.body), 2)
-                result.append(replace(statement, body=self.block(statement.body, allowed, shallowest)))
+                alone = remarked(statement, no_threads="its accumulators do not form a box that each thread could copy")
+                alone = statement if statement.kind == "sequential" else alone
+                result.append(replace(alone, body=self.block(statement.body, allowed, shallowest)))
         return tuple(result)
 
     def _is_worth_it(self, loop: For) -> bool:
@@ -145,7 +149,8 @@ def _by_owner(loop: For, row: Expr, allowed: Size) -> Block:
             replace(tree.loop("k", owned.symbol, update), kind="sequential"),
         )
         note = "a scatter, in which each thread owns some of the rows"
-        return (For(first, loop.start, loop.stop, batch, size(OWNER_BATCH), origin=loop.origin, note=note),)
+        batches = For(first, loop.start, loop.stop, batch, size(OWNER_BATCH), origin=loop.origin, note=note)
+        return (standing_for(batches, [loop]),)
 
     return parts, tree.loop("part", parts.symbol, share, "threads")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from polyjit.ir import expr, tree
+from polyjit.ir import expr, nouns, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
 from polyjit.ir.tree import Assign, Block, Call, Declare, Prefetch, Statement
@@ -68,7 +68,7 @@ class _Run:
         forwarded = reread and not assign.combine and not buffer.is_variable and buffer.role != "vector"
         value = self._visit(assign.value, named=not buffer.is_variable and assign.value.origin is not assign.origin)
         if forwarded and value.op != "const" and not (value.op == "load" and value.buffer in self._variables()):
-            value = self._variable(value, assign.value.origin, f"{buffer.name}_value")
+            value = self._variable(value, assign.value.origin, f"{nouns.label(buffer)}_value")
         place = expr.with_args(target, tuple(map(self._visit, target.args)))
         self._emitted.append(replace(assign, target=place, value=value))
         self._held = {known: held for known, held in self._held.items() if buffer not in known.buffers}
@@ -85,9 +85,8 @@ class _Run:
         new = expr.with_args(value, operands + value.args[len(operands) :])
         if _is_simple(value) or not (self._uses[value] > 1 or (named and value.origin)):
             return new
-        self._held[value] = self._variable(
-            new, value.origin, f"{value.buffer.name}_value" if value.op == "load" else "t"
-        )
+        noun = f"{nouns.label(value.buffer)}_value" if value.op == "load" else nouns.result_of(value.op)
+        self._held[value] = self._variable(new, value.origin, noun)
         return self._held[value]
 
     def _variable(self, value: Expr, origin: Origin | None, otherwise: str) -> Expr:

@@ -12,9 +12,10 @@ from dataclasses import replace
 from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
 from polyjit.ir.target import Target
-from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
+from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Let, Statement
 from polyjit.loops.lanes import Lanes, lanes_for
 
 TERMS_PER_LANE = 64  # added one after the other before a block ends; pairwise summation's error is about this
@@ -31,9 +32,21 @@ def vectorise(block: Block, target: Target) -> Block:
     def rule(loop: Statement) -> Block | None:
         if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
             return None
-        return _Loop(loop, target).build() if tree.is_straight(loop.body) else None
+        if tree.is_straight(loop.body):
+            return _Loop(loop, target).build()
+        return None if tree.loops(loop.body) else _scalar(loop, _what_is_not_straight(loop.body))
 
     return tree.rewrite(block, rule)
+
+
+def _scalar(loop: For, reason: str) -> Block:
+    return (remarked(loop, no_vectors=reason),)
+
+
+def _what_is_not_straight(body: Block) -> str:
+    if tree.holds(body, Check):
+        return "it checks an index or a value"
+    return "it branches" if tree.holds(body, If) else "each iteration has sizes or indices of its own"
 
 
 def fused(update: Assign, target: Target) -> Assign:
@@ -55,15 +68,17 @@ class _Loop:
         self._updates, self._irregular = self._parts.updates, self._parts.irregular
         self._lanes = lanes_for(self._parts.in_registers, target)
 
-    def build(self) -> Block | None:
+    def build(self) -> Block:
         written = tree.written_buffers(self._loop.body)  # lanes are gathered before the step stores anything
-        if any(map(self._parts.is_irregular, self._parts.stores)) or any(
-            part.buffers & written for part in self._irregular
-        ):
-            return None
+        if any(map(self._parts.is_irregular, self._parts.stores)):
+            return _scalar(self._loop, "it writes at irregular positions")
+        if any(part.buffers & written for part in self._irregular):
+            return _scalar(self._loop, "it makes an irregular read that depends on what it writes")
         if not self._updates and not self._parts.is_transcendental:
-            if self._irregular or self._only_moves_elements():
-                return None
+            if self._irregular:
+                return _scalar(self._loop, "it reads at irregular positions, and computes too little to pay for that")
+            if self._only_moves_elements():
+                return _scalar(self._loop, "it writes with a long stride, and computes too little to pay for that")
             if self._suits_the_c_compiler():
                 return (replace(self._loop, mode="simd"),)
         return self._reduction() if self._updates else self._steps(self._loop.start, self._loop.stop, {}, 1)
@@ -155,7 +170,9 @@ class _Loop:
             return fused(replace(statement, target=element), self._target)
 
         body = tree.substitute(tuple(map(convert, self._loop.body)), at)
-        step = For(lane, ZERO, count, body, kind="parallel", mode="vector", lanes=self._lanes)
+        step = For(
+            lane, ZERO, count, body, kind="parallel", mode="vector", lanes=self._lanes, remarks=self._loop.remarks
+        )
         if not gathered:
             return (step,)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import Size, SizeLike
 from polyjit.ops import layout, registry
@@ -233,12 +233,18 @@ def to_array(value: Number, dtype: DType) -> Array:
         whole = positions((), value.value)
         if dtype.kind in "iu" and dtype != INT64:
             _require_range(value, whole, dtype)
-        return cast(cast(whole, FLOAT64) if dtype.kind in "fc" else whole, dtype)
+        return cast(cast(whole, FLOAT64) if dtype.kind in "fc" and _rounds_twice(value, dtype) else whole, dtype)
     if isinstance(value, PyFloat) and dtype.kind in "iu":
         return to_array(to_int(value), dtype)
     if isinstance(value, PyComplex) and dtype.kind not in "bc":
         raise TypeError("a Python complex number cannot become a real one")
     return cast(value.value, dtype) if isinstance(value, PyFloat | PyComplex | PyBool) else constant(value, dtype)
+
+
+def _rounds_twice(value: PyInt, dtype: DType) -> bool:
+    """An int becomes a float64 first. That changes no extent or index, and is left out to keep the C plain."""
+    is_count = all(symbol.lower is not None for symbol in value.value.symbols)
+    return not (dtype == FLOAT32 and is_count and within(value.value, -(2**53), 2**53))
 
 
 def _require_range(value: PyInt, whole: Array, dtype: DType) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import lru_cache, reduce
 
 import islpy as isl
@@ -30,7 +30,8 @@ def _ast(schedule: str, context: str) -> isl.AstNode:
     return isl.AstBuild.from_context(isl.Set(context, CONTEXT)).node_from_schedule(isl.Schedule(schedule, CONTEXT))
 
 
-def loops(schedule: isl.Schedule, notation: Notation, statements: list[Statement]) -> Block:
+def loops(schedule: isl.Schedule, notation: Notation, statements: list[Statement], taken: Container[str]) -> Block:
+    names = [letter for letter in _COUNTERS if letter not in taken] or _COUNTERS
     # Every statement is inside a loop for each of its extents, so an empty extent already runs nothing.
     # Told that they are positive, ISL leaves out the tests that would say so again.
     root = _ast(str(schedule), str(notation.positive_parameters()))
@@ -45,7 +46,7 @@ def loops(schedule: isl.Schedule, notation: Notation, statements: list[Statement
         elif kind != isl.ast_node_type.user:
             start, test = _size(node.for_get_init(), values), node.for_get_cond()
             stop = _size(test.get_op_arg(1), values) + int(_OP(test.get_op_type()) == _OP.le)
-            var = tree.counter(_COUNTERS[depth % len(_COUNTERS)], stop, start)
+            var = tree.counter(names[depth % len(names)], stop, start)
             inner = values | {node.for_get_iterator().get_id().get_name(): sizes.size(var)}
             body = tuple(convert(node.for_get_body(), inner, depth + 1))
             yield For(var, start, stop, body, _size(node.for_get_inc(), values))

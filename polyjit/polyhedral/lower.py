@@ -7,21 +7,14 @@ from dataclasses import dataclass, field
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
+from polyjit.ir.nouns import noun
+from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import Shape
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
 from polyjit.polyhedral import inline, schedule, stores
 from polyjit.polyhedral.schedule import Schedule
 from polyjit.polyhedral.statement import Statement, extent, with_own_start, without_tiny_axes
 from polyjit.polyhedral.values import Elements, Place, Space
-
-_ACCUMULATORS = {
-    "add": "sum",
-    "multiply": "product",
-    "maximum": "max",
-    "minimum": "min",
-    "bitwise_or": "any",
-    "bitwise_and": "all",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +31,7 @@ def lower(graph: Graph, *, opt: int, use_isl: bool = True) -> Lowered:
 class _Block:
     done: list[tree.Statement] = field(default_factory=list)
     pending: list[Statement] = field(default_factory=list)
+    taken: frozenset[str] = frozenset()  # names that the user has given to the loops around it, or to arrays
 
 
 class _Lowering:
@@ -46,7 +40,7 @@ class _Lowering:
         self._stored = inline.stored_values(graph, fuse=opt > 0)
         self._from_data = {node.symbol for node in walk(graph.nodes) if node.op == "bind"}
         self._places: dict[Node, Place] = {}
-        self._block = _Block()
+        self._block = _Block(taken=frozenset(node.origin.name or "" for node in walk((*graph.inputs, *graph.nodes))))
         self._schedules: list[Schedule] = []
         # A result is computed straight into its output, unless two outputs are one value.
         self._output_of = {_first_version(node): k for k, node in reversed(list(enumerate(graph.outputs)))}
@@ -74,9 +68,10 @@ class _Lowering:
             getattr(self, f"_{node.op}", self._value)(node)
 
     def _flush(self) -> None:
-        for cluster in schedule.clusters(self._block.pending, tile=self._opt > 1):
-            block, record = schedule.schedule(cluster, use_isl=self._use_isl)
-            self._block.done += block
+        for cluster, reason in schedule.clusters(self._block.pending, tile=self._opt > 1):
+            block, record = schedule.schedule(cluster, self._block.taken, use_isl=self._use_isl)
+            first = next((statement for statement in block if isinstance(statement, For)), None)
+            self._block.done += [remarked(first, apart=reason) if first and s is first else s for s in block]
             self._schedules += [record] if record else []
         self._block.pending = []
 
@@ -86,19 +81,19 @@ class _Lowering:
     def _unrolled(self, statement: Statement) -> Statement:
         return without_tiny_axes(statement) if self._opt > 1 else statement
 
-    def _allocate(self, node: Node, shape: Shape, name: str = "t") -> Buffer:
+    def _allocate(self, node: Node, shape: Shape) -> Buffer:
         position = self._output_of.get(node)
         if position is None:
-            buffer = Buffer(node.origin.name or name, node.dtype, shape)
+            buffer = Buffer(node.origin.name or noun(node), node.dtype, shape)
         else:
             buffer = self._outputs[position] = Buffer(node.origin.name or "out", node.dtype, shape, "output")
         if position is None or not self._from_data.isdisjoint(sizes.symbols_of(shape)):
             self._block.done.append(Declare(buffer))
         return buffer
 
-    def _target(self, node: Node, space: Space, axes: list[int], name: str = "t") -> Expr:
+    def _target(self, node: Node, space: Space, axes: list[int]) -> Expr:
         shape, index, mapping = space.layout(axes)
-        self._places[node] = Place(self._allocate(node, shape, name), mapping)
+        self._places[node] = Place(self._allocate(node, shape), mapping)
         return expr.load(self._places[node].buffer, index)
 
     def _value(self, node: Node) -> None:
@@ -125,7 +120,7 @@ class _Lowering:
         space = Space(operand.shape)
         (value,) = space.factor(Elements(self._places).get(operand, space.position))
         kept = [axis for axis in range(len(operand.shape)) if axis not in node.axes]
-        target = self._target(node, space, kept, _ACCUMULATORS.get(node.function, "t"))
+        target = self._target(node, space, kept)
         reduced = frozenset(iterator for axis in node.axes for iterator in space.axes[axis])
         statement = self._unrolled(
             Statement(space.iterators, (Assign(target, value, node.origin, node.function),), reduced)
@@ -221,7 +216,8 @@ class _Lowering:
         self._block.done.append(Let(node.symbol, self._scalar(node.args[0])))
 
     def _region(self, node: Node, region: Region) -> Block:
-        outer, self._block = self._block, _Block()
+        outer = self._block
+        self._block = _Block(taken=outer.taken | {node.symbol.name} if node.symbol else outer.taken)
         self._places.update(zip(region.params, (self._places[version] for version in node.consumed), strict=True))
         self._nodes(region.nodes)
         self._flush()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Literal
@@ -29,31 +29,38 @@ class Schedule:
     statements: tuple[Statement, ...]  # S0, S1 and so on in the text
 
 
-def clusters(statements: list[Statement], *, tile: bool) -> Iterator[list[Statement]]:
-    """Consecutive statements to schedule together.
+def clusters(statements: list[Statement], *, tile: bool) -> Iterator[tuple[list[Statement], str]]:
+    """Consecutive statements to schedule together, and why they are apart from those before.
 
     A check stands alone, as it must finish before anything relies on it. A contraction that will be `tile`d
     takes only the elementwise statements that follow it, which become the epilogue of its register tile.
     """
     current: list[Statement] = []
+    reason = ""
     for statement in statements:
-        if current and not _belongs(current, statement, tile):
-            yield current
-            current = []
+        if current and (obstacle := _keeps_out(current, statement, tile)):
+            yield current, reason
+            current, reason = [], obstacle
         current.append(statement)
         if len(current) > MAX_CLUSTER:
             cut = min(range(MAX_CLUSTER, MAX_CLUSTER // 2, -1), key=lambda k: _crossing(current[:k], current[k:]))
-            yield current[:cut]
-            current = current[cut:]
+            yield current[:cut], reason
+            current, reason = current[cut:], f"ISL is given at most {MAX_CLUSTER} statements at a time"
     if current:
-        yield current
+        yield current, reason
 
 
-def _belongs(cluster: list[Statement], statement: Statement, tile: bool) -> bool:
+def _keeps_out(cluster: list[Statement], statement: Statement, tile: bool) -> str | None:
     if any(isinstance(member.body[0], Check) for member in (cluster[0], statement)):
-        return False
-    if not tile or not (cluster[0].is_contraction or statement.is_contraction):
-        return True
+        return "a check must pass before anything relies on it"
+    if tile and statement.is_contraction:
+        return "a contraction gets loops of its own, to be tiled"
+    if tile and cluster[0].is_contraction and not _is_epilogue(cluster, statement):
+        return "only elementwise work on a contraction's result goes into its tiles"
+    return None
+
+
+def _is_epilogue(cluster: list[Statement], statement: Statement) -> bool:
     written = frozenset().union(*(member.written for member in cluster))
     results = [read for read in statement.reads if read.buffer in written]
     aligned = all(tuple(entry.symbol for entry in read.index if entry != 0) == statement.iterators for read in results)
@@ -68,7 +75,8 @@ def _crossing(before: list[Statement], after: list[Statement]) -> int:
     )
 
 
-def schedule(statements: list[Statement], *, use_isl: bool) -> tuple[Block, Schedule | None]:
+def schedule(statements: list[Statement], taken: Container[str], *, use_isl: bool) -> tuple[Block, Schedule | None]:
+    """The loops, whose indices avoid the names that are `taken`."""
     if not any(statement.iterators for statement in statements):
         return tuple(part for statement in statements for part in statement.body), None
     dependences = Dependences(statements)
@@ -85,7 +93,7 @@ def schedule(statements: list[Statement], *, use_isl: bool) -> tuple[Block, Sche
     notation = Notation()
     boxes = [notation.box(space, list(map(extent, space.iterators))) for space in _spaces(nests)]
     final = _schedule_tree(nests.nests, _spaces(nests), boxes, notation)
-    block = generate.loops(final, notation, nests.statements)
+    block = generate.loops(final, notation, nests.statements, taken)
     text = _describe(final, nests.statements, notation)
     return block, Schedule("isl" if use_isl else "source order", text, tuple(nests.statements))
 

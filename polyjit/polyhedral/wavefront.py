@@ -13,6 +13,7 @@ from functools import reduce
 
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import Size, Symbol, maximum, minimum, size
 from polyjit.ir.tree import THREADS, Assign, Block, Break, Call, Check, Declare, For, If, Let, Statement
 from polyjit.polyhedral import skew
@@ -152,7 +153,9 @@ class _Wavefront:
             replace(tree.loop("wave", waves, wave), kind="sequential"),
         )
         note = f"a wavefront of tiles in time and space, skewed by {found.slope}"
-        return For(self._first, loop.start, loop.stop, sweep, span, origin=loop.origin, note=note)
+        sweeps = For(self._first, loop.start, loop.stop, sweep, span, origin=loop.origin, note=note)
+        split = (part.statement for part in found.slices if part.is_split)
+        return standing_for(sweeps, [loop, *(inner for inner in split if isinstance(inner, For))], "tiled")
 
     def _tiles(self, found: Skew, tile: _Sizes, begin: Size, end: Size, first: Let, stop: Size) -> For:
         front = Symbol("front")

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from polyjit.ir.graph import Graph, Node, walk
+from polyjit.ir.words import Line
 from polyjit.report.markup import Markup, hue, join, svg, tag
 from polyjit.report.overview import Overview, Temporary
-from polyjit.report.steps import Line, Step
+from polyjit.report.steps import Step
 
 MAX_NODES = 120
 CHARACTER = 7.3  # the width of one, in pixels

@@ -78,12 +78,12 @@ class Wording:
         return f"{name}{order} has {'a' if array.strides[-1] == 1 else 'no'} unit stride along axis {array.order[-1]}"
 
 
-def fits_in_64_bits(guard: Guard) -> bool:
-    """Whether all that a guard asks is that a Python int can be passed to C."""
+def is_far_limit(guard: Guard) -> bool:
+    """Whether all that a guard asks is that a Python int fits one of the types of C."""
     if guard.test != "nonnegative" or not isinstance(guard.subject, Size):
         return False
     found = guards.cases(guard.subject)
-    return all(dict(side.terms).get((), 0) >= 2**62 for side in (found[1] if found else [guard.subject]))
+    return all(dict(side.terms).get((), 0) >= 2**53 - 2**32 for side in (found[1] if found else [guard.subject]))
 
 
 def on_values(interface: Interface) -> list[str]:
@@ -97,7 +97,7 @@ def specialised_on(interface: Interface) -> Iterator[str]:
     """The conditions that a reader would want to know. Those on functions and modules are summed up in one."""
     wording = Wording(interface)
     for guard in (step for step in interface.steps if isinstance(step, Guard)):
-        if guard.test not in ("is", "equals", "lacks") and not (_is_plumbing(guard.subject) or fits_in_64_bits(guard)):
+        if guard.test not in ("is", "equals", "lacks") and not (_is_plumbing(guard.subject) or is_far_limit(guard)):
             yield wording.guard(guard)
     yield from on_values(interface)
     yield from (wording.layout(array) for array in interface.arrays if array.order)

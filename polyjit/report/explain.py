@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from polyjit.ir import graph, tree
+from polyjit.ir import graph, tree, words
 from polyjit.ir.expr import Buffer
 from polyjit.ir.tree import Call, Check, For, Kernel
-from polyjit.report import conditions, words
+from polyjit.report import conditions
 from polyjit.report.loops import describe_loops
 from polyjit.report.overview import Overview, source_lines
-from polyjit.report.steps import Step, places
+from polyjit.report.steps import Step
 
 MAX_SOURCE_LINES = 12  # quoted for one step
 
@@ -47,7 +47,7 @@ def origins(overview: Overview) -> Iterator[str]:
 
 def title(step: Step) -> str:
     kind = "Library call" if isinstance(step.statement, Call) else "Kernel" if step.statement.computes else "Check"
-    return f"{kind} {step.name}" + f", from {places(step.lines)}" * bool(step.lines)
+    return f"{kind} {step.name}" + f", from {words.places(step.lines)}" * bool(step.lines)
 
 
 def _quoted(step: Step) -> list[str]:
@@ -116,8 +116,9 @@ def temporaries(overview: Overview) -> Iterator[str]:
             [t.name, t.kind, t.amount, t.home, f"within {first}" if t.first == t.last else f"{first} to {last}"]
         )
     lines = words.table(rows)
-    for host, guests in overview.procedure.also_holds.items():
-        lines.append(f"Kept in {host} until that is overwritten: {words.listed(guests)}.")
+    for host in (*overview.procedure.outputs, *tree.declared_buffers(overview.procedure.body)):
+        if host.guests:
+            lines.append(f"Kept in {overview.name(host)} until that is overwritten: {words.listed(host.guests)}.")
     for fate, names in _without_memory(overview).items():
         unnamed = [words.count(names.count(None), "unnamed array")] * (None in names)
         if names:

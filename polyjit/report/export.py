@@ -12,7 +12,8 @@ from pathlib import Path
 
 from polyjit.capture import Captured
 from polyjit.codegen import spelling
-from polyjit.codegen.functions import Thing, c_type, indented, wrapped
+from polyjit.codegen.functions import Thing, c_type
+from polyjit.codegen.lines import braced, folded, indented
 from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.errors import CompileError
 from polyjit.ir import sizes, tree
@@ -23,7 +24,7 @@ from polyjit.ir.sizes import Size, Symbol, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import THREADS, Declare, Let, Reserved
 from polyjit.pipeline import Compiled
-from polyjit.report.conditions import RELATIONS, Wording, fits_in_64_bits, on_values
+from polyjit.report.conditions import RELATIONS, Wording, is_far_limit, on_values
 from polyjit.runtime.compiler import INCLUDE_DIR
 from polyjit.version import VERSION
 
@@ -118,12 +119,12 @@ class _Entry:
     def _is_written(self, buffer: Buffer) -> bool:
         return buffer.role == "output" or buffer in tree.written_buffers(self._procedure.body)
 
-    def _prototype(self, end: str) -> str:
-        parameters = map(self._declared, self._parameters)
-        return wrapped(f"int {self.name}(", [*parameters, "void *scratch", "int64_t scratch_bytes"], end)
+    def _prototype(self) -> str:
+        parameters = [*map(self._declared, self._parameters), "void *scratch", "int64_t scratch_bytes"]
+        return folded(f"int {self.name}({', '.join(parameters)})")
 
-    def _scratch_prototype(self, end: str) -> str:
-        return wrapped(f"int64_t {self.name}_scratch_bytes(", list(map(self._declared, self._sizes)) or ["void"], end)
+    def _scratch_prototype(self) -> str:
+        return folded(f"int64_t {self.name}_scratch_bytes({', '.join(map(self._declared, self._sizes)) or 'void'})")
 
     def header(self) -> str:
         about = [
@@ -141,9 +142,9 @@ class _Entry:
                 '#ifdef __cplusplus\nextern "C" {\n#endif\n',
                 "\n".join(["enum {", *indented(self._statuses()), "};\n"]),
                 _comment(["How much scratch memory a call with these sizes needs, on the present number of threads."]),
-                self._scratch_prototype(");\n"),
+                f"{self._scratch_prototype()};\n",
                 _comment(list(self._documentation())),
-                self._prototype(");\n"),
+                f"{self._prototype()};\n",
                 "#ifdef __cplusplus\n}\n#endif\n",
                 "#endif\n",
             ]
@@ -216,7 +217,7 @@ class _Entry:
         lines += [f"int64_t {self._name(THREADS)} = pj_threads();"] * (THREADS in used)
         lines += [f"int64_t {self._name(s.symbol)} = {self._printer.print(s.value).code};" for s in lets if totals]
         lines.append(f"return {self._printer.print(totals[0]).code} + 2 * PJ_ALIGNMENT;" if totals else "return 0;")
-        return "\n".join([self._scratch_prototype(") {"), *indented(lines), "}\n"])
+        return braced(self._scratch_prototype(), lines)
 
     def _function(self) -> str:
         driver = self._outline
@@ -235,15 +236,15 @@ class _Entry:
                 "pj_arena arena = {0};",
                 "if (scratch && needed)",
                 "  arena.blocks[0] = (pj_block){(char *)scratch + -(uintptr_t)scratch % PJ_ALIGNMENT, PJ_TOO_LARGE};",
-                wrapped(f"int status = {driver.driver}(", ["&arena", *args], ");"),
+                f"int status = {driver.driver}({', '.join(['&arena', *args])});",
                 "for (int pj_number = scratch && needed; pj_number < PJ_BLOCKS; pj_number++)",
                 "  free(arena.blocks[pj_number].memory);",
                 "return status;",
             ]
         else:
-            call = wrapped(f"{driver.driver}(", args, ");") if args else f"{driver.driver}();"
+            call = f"{driver.driver}({', '.join(args)});"
             lines += ["(void)scratch, (void)scratch_bytes;", call, f"return {self._prefix}_OK;"]
-        return "\n".join([self._prototype(") {"), *indented(lines), "}\n"])
+        return braced(self._prototype(), lines)
 
 
 def _is_scratch(statement: tree.Statement) -> bool:
@@ -253,7 +254,7 @@ def _is_scratch(statement: tree.Statement) -> bool:
 def _size_guards(captured: Captured) -> list[tuple[Size, str]]:
     """Those that are left once sizes that must be equal have one name."""
     guards = (step for step in captured.interface.steps if isinstance(step, Guard) and step.test in RELATIONS)
-    guards = (guard for guard in guards if not fits_in_64_bits(guard))
+    guards = (guard for guard in guards if not is_far_limit(guard))
     pairs = ((captured.normal(guard.subject), str(guard.test)) for guard in guards if isinstance(guard.subject, Size))
     return [pair for pair in dict.fromkeys(pairs) if pair[0].constant is None]
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from polyjit.ir import tree
+from polyjit.ir import tree, words
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Symbol
 from polyjit.ir.tree import Assign, Block, Check, For, If, Kernel
-from polyjit.report import words
 from polyjit.report.overview import Overview
 
 Nest = tuple[For, ...]

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from polyjit.building import Variant
-from polyjit.ir import sizes, tree
+from polyjit.ir import sizes, tree, words
 from polyjit.ir.expr import Buffer
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Declare, Kernel, Part, Reserved
-from polyjit.report import words
-from polyjit.report.steps import Line, Step, steps_of
+from polyjit.ir.words import Line
+from polyjit.report.steps import Step, steps_of
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from polyjit.ir import words
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.tree import Kernel
-from polyjit.report import charts, conditions, explain, markup, polyhedra, words
+from polyjit.ir.words import Line
+from polyjit.report import charts, conditions, explain, markup, polyhedra
 from polyjit.report.markup import Markup, highlight, hue, join, tag
 from polyjit.report.overview import Overview, source_lines
-from polyjit.report.steps import Line, Step
+from polyjit.report.steps import Step
 
 OPEN_STEPS = 3  # with more, each starts folded
 LINKED_LINES = 40  # in one step, that light up together under the pointer

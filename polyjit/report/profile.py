@@ -13,10 +13,10 @@ from numpy.lib.array_utils import byte_bounds
 
 from polyjit.building import Variant
 from polyjit.codegen import Code
+from polyjit.ir import words
 from polyjit.ir.interface import Constant, Term
 from polyjit.ir.sizes import Symbol
-from polyjit.report import words
-from polyjit.report.steps import Step, places
+from polyjit.report.steps import Step
 from polyjit.report.work import work
 from polyjit.runtime import call, guards
 from polyjit.runtime.executable import Library
@@ -140,4 +140,4 @@ def _kernel_time(uses: list[Step], sizes: Mapping[Symbol, int], seconds: float, 
     rates: list[float | None] = [None, None]
     if len(amounts) == len(uses) and calls and seconds > 0:
         rates = [statistics.mean(each) * calls / seconds / 1e9 for each in zip(*amounts, strict=True)]
-    return KernelTime(uses[0].name, places(line for step in uses for line in step.lines), calls, seconds, *rates)
+    return KernelTime(uses[0].name, words.places(line for step in uses for line in step.lines), calls, seconds, *rates)

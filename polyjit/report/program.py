@@ -13,14 +13,14 @@ from polyjit.building import Variant
 from polyjit.codegen import KernelCode
 from polyjit.errors import CompileError
 from polyjit.extensions.rules import Match
+from polyjit.ir import words
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.interface import Define
 from polyjit.ir.sizes import size
 from polyjit.ir.tree import THREADS
-from polyjit.report import explain, export, page, profile, words
+from polyjit.report import explain, export, page, profile
 from polyjit.report.overview import Overview
 from polyjit.report.profile import Profile
-from polyjit.report.steps import places
 from polyjit.runtime import guards, openmp
 from polyjit.variants import Args, Kwargs, Variants
 
@@ -117,7 +117,7 @@ class Program:
 
     def __repr__(self) -> str:
         overview = self._overview
-        rows = [[step.name, places(step.lines), overview.flow(step)] for step in overview.steps]
+        rows = [[step.name, words.places(step.lines), overview.flow(step)] for step in overview.steps]
         lines = words.table(rows[:MAX_LISTED]) + [f"and {len(rows) - MAX_LISTED} more"] * (len(rows) > MAX_LISTED)
         return "\n  ".join([f"<Program {self.name}: {overview.headline}", *lines]) + ">"
 

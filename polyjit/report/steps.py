@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -11,9 +10,8 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node
 from polyjit.ir.origin import Origin
 from polyjit.ir.tree import Assign, Block, Call, Check, For, Kernel
+from polyjit.ir.words import Line
 from polyjit.pipeline import Compiled
-
-Line = tuple[str, int]
 
 
 @dataclass(eq=False)
@@ -87,18 +85,3 @@ def _share_out_nodes(program: Graph, steps: list[Step], stored: set[Origin]) -> 
                     found.add(arg)
                     pending.append(arg)
         step.nodes = sorted(found, key=position.__getitem__)
-
-
-def places(lines: Iterable[Line]) -> str:
-    """As in `model.py:3-5, 9; layers.py:12`."""
-    runs: dict[str, list[list[int]]] = {}
-    for file, line in sorted(set(lines)):
-        own = runs.setdefault(file, [])
-        if own and own[-1][1] == line - 1:
-            own[-1][1] = line
-        else:
-            own.append([line, line])
-    return "; ".join(
-        f"{os.path.basename(file)}:" + ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in own)
-        for file, own in runs.items()
-    )

@@ -31,7 +31,7 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_fused_scalar_form(name):
     program = inspect(getattr(workloads, name), *PROGRAMS[name], opt=1)
-    text = re.sub(r"\.py:\d+", ".py", program.c.partition("#include")[0] + code(program))
+    text = re.sub(r"\.py:\d+(-\d+|, \d+)*", ".py", program.c.partition("#include")[0] + code(program))
     text = re.sub(r" *pj_fence.*\n", "", text)  # there under the sanitizers only
     if os.environ.get("UPDATE_SNAPSHOTS"):
         (SNAPSHOTS / f"{name}.c").write_text(text)

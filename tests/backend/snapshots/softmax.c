@@ -2,6 +2,7 @@
      x    float32 (n, m)  input
      out  float32 (n, m)  output, also holds e */
 
+/* Computes out from x (workloads.py). */
 static void softmax_k0(const float *restrict x, float *restrict out, int64_t n, int64_t m, int64_t x_s0) {
   for (int64_t i = 0; i < n; i++) {
     float max = -INFINITY;
@@ -13,8 +14,7 @@ static void softmax_k0(const float *restrict x, float *restrict out, int64_t n, 
       out[i * m + j] = e;
       sum += e;  /* workloads.py */
     }
-    float t = (float)sum;
     for (int64_t j = 0; j < m; j++)
-      out[i * m + j] /= t;
+      out[i * m + j] /= (float)sum;
   }
 }

@@ -1,6 +1,9 @@
-"""Numbers, lists and tables as text."""
+"""Numbers, lists, source lines and tables as text."""
 
+import os
 from collections.abc import Container, Iterable, Sequence
+
+Line = tuple[str, int]  # a file, and a number in it
 
 
 def count(number: int, noun: str) -> str:
@@ -34,3 +37,18 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
         "  ".join(cell.rjust(widths[k]) if k in right else cell.ljust(widths[k]) for k, cell in enumerate(row)).rstrip()
         for row in rows
     ]
+
+
+def places(lines: Iterable[Line]) -> str:
+    """As in `model.py:3-5, 9; layers.py:12`."""
+    runs: dict[str, list[list[int]]] = {}
+    for file, line in sorted(set(lines)):
+        own = runs.setdefault(file, [])
+        if own and own[-1][1] == line - 1:
+            own[-1][1] = line
+        else:
+            own.append([line, line])
+    return "; ".join(
+        f"{os.path.basename(file)}:" + ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in own)
+        for file, own in runs.items()
+    )
