@@ -30,6 +30,7 @@ from polyjit.loops.recurrences import carry_recurrences
 from polyjit.loops.repeats import mark_repeats
 from polyjit.loops.rings import ring_buffers
 from polyjit.loops.threads import share_out
+from polyjit.loops.transposes import transpose_in_registers
 from polyjit.loops.variables import name_values
 from polyjit.loops.vectorise import vectorise
 from polyjit.memory.plan import Plan, plan
@@ -101,6 +102,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = share_out(body)
         body = jam_reductions(body, target)
         body = carry_recurrences(polyhedral.interleave_rows(body))
+        body = transpose_in_registers(body, target)
     if opt > 0:
         body = hoist_indices(body)
     if opt > 1:

@@ -14,6 +14,7 @@ from polyjit.ir import cost, expr, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Shape, Size, SizeLike, Symbol, ceil_div, minimum, size
 from polyjit.ir.tree import Assign, Block, For, If, Let, Prefetch
+from polyjit.loops.transposes import in_squares
 from polyjit.loops.windows import Values, Window, unravel
 
 STREAMS = 4  # rows of an operand that are read side by side, which keeps more of memory busy
@@ -123,7 +124,7 @@ class _Panels:
             return self._across(partial(copy, group))
 
         if not _runs_along(window, self._parts, self._var):
-            groups: Block = (tree.loop("panel", whole, lambda group: window.over_depth([one_step(group)])),)
+            groups: Block = (tree.loop("panel", whole, lambda group: self._transposed(one_step(group))),)
         elif len(window.depth) > 1:
             groups = window.over_depth([tree.loop("panel", whole, lambda group: [one_step(group)])])
         else:
@@ -133,6 +134,11 @@ class _Panels:
             rest = replace(rest, kind="sequential")
         last = window.over_depth([self._across(lambda j: _zeros(self.cells(whole, j))), rest])
         return *groups, If(expr.less(whole * self._width, count), last)
+
+    def _transposed(self, one_step: For) -> Block:
+        *outer, last = self._window.depth
+        squares = in_squares(last, one_step, one_step.body, self._window.target)
+        return tree.substitute(tree.nested(outer, squares), {}) if squares else self._window.over_depth([one_step])
 
     def _across(self, body: Callable[[Size], Block]) -> For:
         fits_vectors = self._width.bit_count() == 1

@@ -18,6 +18,7 @@ from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.loops import packing, vectorise
 from polyjit.loops.contractions import Contraction
+from polyjit.loops.lanes import lanes_for
 from polyjit.loops.windows import Values, Window, as_one_loop, unravel
 
 BLOCK_ROWS = 528  # rows that share one packing; a multiple of every tile's height
@@ -44,7 +45,7 @@ class Tiling:
         self._lets: list[Let] = []
         value = it.update.value
         mixed = [part for part in expr.walk(value) if any(operand in expr.walk(part) for operand in it.right)]
-        self._lanes = vectorise.lanes_for([*mixed, *it.left], target)
+        self._lanes = lanes_for([*mixed, *it.left], target)
         self._vectors, self._height = target.registers // 8, tile_height(target)
         self._width = self._vectors * self._lanes  # of a panel
 
@@ -63,7 +64,7 @@ class Tiling:
         # Padding spreads the rows over the sets of the cache.
         pitch = self._named("pitch", (ceil_div(columns, self._width) + 1) * self._width, 0)
 
-        self._window = Window(it, rows, columns, self._chunk)
+        self._window = Window(it, target, rows, columns, self._chunk)
         self._right = packing.Right(self._window, self._width, columns, (self._chunk, *inner))
         self._left = packing.Left(self._window, self._height, (self._chunk, *inner), longest)
         self._sums = Buffer("sums", value.dtype, (rows * self._is_deep + self._height, pitch))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Size, Symbol, ceil_div, maximum, minimum, size
+from polyjit.ir.target import Target
 from polyjit.ir.tree import Block, For, Let, Statement
 from polyjit.loops.contractions import Contraction
 
@@ -15,10 +16,10 @@ Values = dict[Symbol, Size]
 
 
 class Window:
-    """Its symbols get their values from the loops over blocks and chunks. The arguments are their limits."""
+    """Its symbols get their values from the loops over blocks and chunks. The sizes given are their limits."""
 
-    def __init__(self, it: Contraction, rows: Size, columns: Size, steps: Size) -> None:
-        self.it = it
+    def __init__(self, it: Contraction, target: Target, rows: Size, columns: Size, steps: Size) -> None:
+        self.it, self.target = it, target
         first, *others = it.depth
         self.row0, self.rows = Symbol("row0", 0), Symbol("rows", 1, rows)
         self.column0, self.columns = Symbol("column0", 0), Symbol("columns", 1, columns)
