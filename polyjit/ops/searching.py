@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ir.dtypes import FLOAT64, INT64
+from polyjit.ir.dtypes import FLOAT64
 from polyjit.ir.sizes import OPERANDS, size
-from polyjit.ops import control, layout, primitives, registry, scalars
+from polyjit.ops import layout, primitives, registry, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, promoted
 from polyjit.ops.elementwise import where
-from polyjit.ops.primitives import cast, positions
+from polyjit.ops.primitives import cast
 from polyjit.ops.registry import defines, xp
 
 
@@ -35,7 +35,6 @@ def _before(a: Array, b: Array) -> Any:
 
 @defines(np.searchsorted, method="searchsorted")
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
-    """All the searches advance together, one bit of the answer at a time, so that their loads overlap."""
     registry.only("side", side, "left", "right")
     table, values = _vector(a), as_array(v)
     if sorter is not None:
@@ -44,15 +43,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
         scalars.require((order >= 0) & (order < table.shape[0]), ValueError, "Sorter index out of range.")
         table = table[order]
     table, values = (cast(array, promoted(table, values)) for array in (table, values))
-    length = positions((), table.sizes[0])
-    bit_length = layout.bind(cast(xp.frexp(length)[1], INT64).read(), "steps", 0, 63)
-    passed = xp.zeros(values.shape, INT64)
-    with control.loop(bit_length) as k:
-        further = passed + (1 << positions((), bit_length - 1 - k))
-        last = _at(table, xp.minimum(further, length) - 1)
-        belongs_after = _before(last, values) if side == "left" else ~_before(values, last)
-        passed[...] = where((further <= length) & belongs_after, further, passed)
-    return passed if passed.ndim else passed[()]
+    values = primitives.copy(values, range(values.ndim))[..., None]
+    return primitives.search(_before(table, values) if side == "left" else ~_before(values, table))
 
 
 @defines(np.digitize)
@@ -68,16 +60,29 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Array:
 
 
 @defines(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
     points, knots, values = as_array(x), _vector(xp), _vector(fp)
     if "c" in (points.dtype.kind, knots.dtype.kind):
         raise TypeError("the coordinates must be real")
     layout.require_equal(knots.sizes[0], values.sizes[0], "fp and xp are not of the same length")
     layout.require_at_least(knots.sizes[0], 1, ValueError, "array of sample points is empty")
     points, knots, values = cast(points, FLOAT64), cast(knots, FLOAT64), cast(values, promoted(values, as_array(0.0)))
-    left, right = (values[k] if end is None else as_array(end, values.dtype) for k, end in ((0, left), (-1, right)))
-    result = where(points < knots[0], left, where(points > knots[-1], right, _between(points, knots, values)))
+    if period is not None:
+        length = abs(as_array(period, FLOAT64))
+        scalars.require(length != 0, ValueError, "period must be a non-zero value")
+        return interp(points % length, *_one_period(knots % length, values, length))
+    below = values[0] if left is None else as_array(left, values.dtype)
+    above = values[-1] if right is None else as_array(right, values.dtype)
+    result = where(points < knots[0], below, where(points > knots[-1], above, _between(points, knots, values)))
     return where((points != points) & (knots.shape[0] > 1), points, result)
+
+
+def _one_period(knots: Array, values: Array, period: Array) -> tuple[Array, Array]:
+    """In order, and with the nearest point of the period before and of the one after."""
+    order = xp.argsort(knots)
+    knots, values = _at(knots, order), _at(values, order)
+    extended = xp.concatenate([knots[-1:] - period, knots, knots[:1] + period])
+    return extended, xp.concatenate([values[-1:], values, values[:1]])
 
 
 def _between(x: Array, knots: Array, values: Array) -> Array:
@@ -87,7 +92,7 @@ def _between(x: Array, knots: Array, values: Array) -> Array:
     below = xp.maximum(searchsorted(knots, x, "right") - 1, 0)
     above = xp.minimum(below + 1, last)
     x0, x1, y0, y1 = _at(knots, below), _at(knots, above), _at(values, below), _at(values, above)
-    slope = (y1 - y0) / (x1 - x0)
+    slope = (y1 - y0) / where(below == last, 1, x1 - x0)  # keeps 0 / 0 out of the gradient
     forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
     # Next to an infinity, NumPy tries from the other end too.
     line = where(forward == forward, forward, where((backward != backward) & (y0 == y1), y0, backward))

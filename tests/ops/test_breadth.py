@@ -114,21 +114,6 @@ def test_tests_and_choices():
     compiled(functions, (np.array([0, 1, -2.5, 2.5, np.nan, np.inf, -np.inf], "f4"), np.array([0, 1, 2, 1, 0, 2, 2])))
 
 
-def test_searching():
-    functions = [
-        lambda t, x: (
-            np.searchsorted(t, x),
-            t.searchsorted(x, "right"),
-            np.searchsorted(t, 2),
-            np.digitize(x, t[::-1]),
-        ),
-        lambda t, x: (np.interp(x, t, t * t), np.interp(x, t, -t, 7, np.nan), np.interp(1.5, t, t * 1j)),
-    ]
-    x = np.append(sample(40), [np.nan, np.inf, -np.inf])
-    compiled(functions, *((np.sort(sample(n, int)), x) for n in (8, 7, 33, 2, 1)))
-    check(lambda t, x: np.searchsorted(t, x), (np.sort(x), x), (x[:0], x))
-
-
 def test_operands_whose_length_comes_from_data():
     def fill_gaps(x):
         at, known = np.arange(len(x)), ~np.isnan(x)
@@ -207,7 +192,6 @@ def test_scipy_special():
         ("order", lambda x: np.add(x, x, order="F")),
         ("order", lambda x: x.ravel("K")),
         ("subok", lambda x: np.zeros_like(x, subok=False)),
-        ("period", lambda x: np.interp(x, x, x, period=2)),
         ("reflect_type", lambda x: np.pad(x, 1, "reflect", reflect_type="odd")),
         ("where", lambda x: np.sqrt(x, where=x > 0)),
     ],

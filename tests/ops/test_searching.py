@@ -1,0 +1,51 @@
+"""Binary search, and interpolation."""
+
+import numpy as np
+import pytest
+from compare import check, check_all, sample
+
+import polyjit
+
+VALUES = np.append(sample(40), [np.nan, np.inf, -np.inf])
+
+
+def test_tables_of_every_length():
+    functions = [
+        lambda t, x: (np.searchsorted(t, x), t.searchsorted(x, "right"), np.searchsorted(t, 2)),
+        lambda t, x: (np.digitize(x, t[::-1]), np.searchsorted([1, 2, 4], x), np.searchsorted([3], x)),
+        lambda t, x: (np.interp(x, t, t * t), np.interp(x, t, -t, 7, np.nan), np.interp(1.5, t, t * 1j)),
+    ]
+    check_all(functions, *((np.sort(sample(n, int)), VALUES) for n in (8, 7, 33, 16, 2, 1)), opt=1)
+    check(lambda t, x: np.searchsorted(t, x), (np.sort(VALUES), VALUES), (VALUES[:0], VALUES))
+
+
+@pytest.mark.parametrize("opt", [0, 2])
+def test_dtypes_layouts_and_updates(opt):
+    def search(t, z, x):
+        found = np.searchsorted(t.astype("f2"), x.T.astype("f2")), z.searchsorted(x + 1j), np.searchsorted(t > 0, x > 0)
+        whole = t.astype(int)
+        chained = np.searchsorted(whole, np.searchsorted(whole, x.astype(int) // 3) % 7 - 3, "right")
+        for row in x:
+            row[:] = np.searchsorted(row.cumsum() * 0 + np.arange(len(row)), row)
+        return found, chained, np.searchsorted([], x)
+
+    check(search, (np.sort(sample(21)), np.sort(sample(50, complex, high=2)), sample((5, 7))), opt=opt)
+
+
+def test_a_search_fuses_with_its_neighbours():
+    args = sample(100_000), np.arange(-512.0, 512), sample(1024)
+    program = check(lambda x, t, y: np.interp(x * 2, t, y) * 3 + 1, args).inspect(*args)
+    assert len(program.kernels) == 1 and program.scratch_bytes < args[0].nbytes // 2
+    assert polyjit.jit(lambda x, t, y: t.searchsorted(x), opt=0).inspect(*args).scratch_bytes <= 4 * args[0].nbytes
+
+
+def test_periodic_interpolation():
+    knots = np.array([-170, 350.5, 45, 400])
+    calls = [(VALUES * 99, knots, period) for period in (360.0, -360.0, 0.0)]
+    jitted = check(lambda x, t, period: np.interp(x, t, t * t, left=3, period=period), *calls, opt=1)
+    assert list(jitted.inspect(*calls[0]).library_calls) == ["argsort"]
+
+
+def test_gradient_of_interpolation():
+    slopes = polyjit.jit(polyjit.grad(lambda x, t: np.interp(x, t, t * t).sum()), strict=True, opt=1)
+    assert slopes(np.array([0.5, 2.5, 9]), np.arange(4.0)).tolist() == [1, 5, 0]
