@@ -28,7 +28,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from tests.random_programs import calls, families
 from tests.random_programs.check import OPTS, Fault, Trial
-from tests.random_programs.miniature import unoptimised_c
+from tests.random_programs.miniature import unoptimised_c, wide_vectors
 from tests.random_programs.shrink import shrink
 
 FAILURES = ("failed", "died", "hung")
@@ -70,7 +70,7 @@ def judge(seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
         elif not trial.judged:
             yield Verdict("not judged")
         else:
-            yield Verdict("passed" if trial.scheduled_by_isl() else "passed in source order")
+            yield Verdict("passed" if max(opts) == 0 or trial.scheduled_by_isl() else "passed in source order")
 
 
 def family_of(seed: int, options: argparse.Namespace) -> str:
@@ -156,15 +156,16 @@ def main() -> int:
     parser.add_argument("--seeds", nargs="+", type=int, help="these, in place of --start and --count")
     parser.add_argument("--family", nargs="+", choices=families.FAMILIES, default=list(families.FAMILIES))
     parser.add_argument("--opt", nargs="+", type=int, choices=OPTS)
-    parser.add_argument("--quick", action="store_true", help="about a tenth of the work for each program")
+    parser.add_argument("--quick", action="store_true", help="about a seventh of the work for each program")
     parser.add_argument("--jobs", type=int, default=1, help="how many programs at a time")
     parser.add_argument("--timeout", type=int, default=120, help="seconds for one call, with its compilations")
     parser.add_argument("--shrink", action="store_true", help="make failing programs smaller")
+    parser.add_argument("--wide", action="store_true", help="generate code as for AVX-512, on any machine")
     options = parser.parse_args()
 
-    counts = Counter()
-    with tempfile.TemporaryDirectory(prefix="polyjit-fuzz-") as cache:
-        os.environ.setdefault("POLYJIT_CACHE_DIR", cache)
+    counts, target = Counter(), wide_vectors() if options.wide else contextlib.nullcontext()
+    with tempfile.TemporaryDirectory(prefix="polyjit-fuzz-") as cache, target:
+        os.environ["POLYJIT_CACHE_DIR"] = cache
         warm_up()
         for seed, verdict in run(options.seeds or list(range(options.start, options.start + options.count)), options):
             counts[verdict.name] += 1

@@ -31,6 +31,10 @@ HOLES: Holes = {
     "nan": ["nansum", "nanmean", "nanmax", "nanmin", "nanvar", "nanstd", "nanprod", "nanargmax", "nanargmin"],
     "rare": ["reciprocal", "positive", "fabs", "conj", "real", "imag", "angle", "deg2rad", "bitwise_count", "spacing"],
     "rare_binary": ["lcm", "nextafter", "logaddexp", "float_power", "floor_divide", "isclose", "power"],
+    "rare_smooth": ["np.arccosh", "np.arctanh", "special.erf", "special.erfc", "special.expit"],
+    "definite": ["({matrix}[:4].mT @ {matrix}[:4] + 9 * np.eye({matrix}.shape[-1]))"],
+    "matrix": lambda f: f.variable(lambda value: value.ndim == 2),
+    "order": ["'C'", "'F'"],
     "overlap": ["'full'", "'same'", "'valid'"],
     "side": ["'left'", "'right'"],
 }
@@ -55,6 +59,16 @@ UFUNCS = [
     "np.select([{mask}, {mask2}], [{a}, {b}], 1)",
     "np.polyval([2, -1, 3], {a})",
     "np.polyval({vector}[:3], {a})",
+    "{rare_smooth}({a})",
+    "np.ldexp({a}, {offset})",
+    "np.allclose({a}, {b}, atol=12)",
+    "np.array_equal({a}, {same})",
+    "np.{ufunc}.reduceat({a}, [0, 2, 2, 1], axis={axis})",
+    "np.{ufunc}.reduce({a}, axis={axes}, dtype={dtype})",
+    "np.choose(({a} > 0) + ({b} > 2) * 1, [{a}, {operand}, 5])",
+    "np.piecewise({a}, [{a} < 0, {a} > 4], [np.negative, 1, np.square])",
+    "np.clip({a}, {b}, {operand})",
+    "np.digitize({a}, [-2, 0, 3])",
 ]
 CONTRACTIONS = [
     "np.einsum({of_one}, {a})",
@@ -63,6 +77,8 @@ CONTRACTIONS = [
     "np.tensordot({a}, {any}, axes=({axis}, 0))",
     "np.tensordot({a}, {same}, axes=2)",
     "np.inner({a}, {b})",
+    "np.matvec({a}, {b})",
+    "np.vecmat({vector}, {a})",
     "np.vdot({a}, {same})",
     "np.vecdot({a}, {b})",
     "np.kron({a}, {any}[:2])",
@@ -85,6 +101,11 @@ STATISTICS = [
     "np.ptp({a}, axis={axes})",
     "np.count_nonzero({a}, axis={axes})",
     "{a}.var(axis={axis}, ddof=1)",
+    "np.nancumsum({a}, axis={axis})",
+    "np.nanmax({a}, axis={axes}, initial=2, where={mask})",
+    "np.trapezoid({a}, axis={axis})",
+    "special.softmax({a}, axis={axes})",
+    "special.logsumexp({a}, axis={axes}{keepdims})",
     "{a}[{same} > 1].{reduce}()",
     "{a}.{reduce}(axis={axis}, where={mask})",
     "np.searchsorted(np.arange({size}) * 2 - 3, {a}, {side})",
@@ -106,6 +127,22 @@ SHAPES = [
     "np.moveaxis({a}, {axis}, {axis2})",
     "np.squeeze({a}[:1], 0)",
     "np.column_stack([{a}, {same}])",
+    "np.block([[{a}, {same}], [{same2}, {a}]])",
+    "np.append({a}, {same}[:p], axis=0)",
+    "np.delete({a}, {offset}, axis={axis})",
+    "np.insert({a}, {offset}, 1, axis={axis})",
+    "np.resize({a}, ({size}, {size2}))",
+    "np.repeat({a}, np.arange(len({a})) % 3, axis=0)",
+    "np.r_[{vector}, {scalar}, {vector2}]",
+    "np.vander({vector}, 3)",
+    "np.fft.fftshift({a})",
+    "{a}.reshape({a}.shape[::-1], order={order})",
+    "{a}.ravel({order})",
+    "{a}.copy({order})",
+    "{matrix}[np.tril_indices(len({matrix}), {offset}, {matrix}.shape[1])]",
+    "np.stack(np.unravel_index({a}.{arg}(), {a}.shape))",
+    "np.pad(abs({a}), {widths}, mode='maximum')",
+    "np.pad(abs({a}), {widths}, mode='minimum', stat_length=2)",
     "np.lib.stride_tricks.sliding_window_view({a}, 3, axis={axis})",
     "np.lib.stride_tricks.sliding_window_view({a}, p, axis={axis}).{reduce}(axis=-1)",
 ]
@@ -117,14 +154,50 @@ LIBRARY = [
     "np.nonzero({a})[{offset}]",
     "{a}[{same} {compare} 2]",
     "{a}[{same}[..., :, 0] > 2]",
+    "np.argwhere({a} {compare} {operand})",
+    "np.compress({same}.ravel() > 2, {a})",
+    "np.unique({a}, return_inverse=True, return_counts=True)[{offset}]",
+    "np.percentile({a}, [10, 75], axis={axis})",
+    "np.histogram({a}, bins=4, range=(-3, 6))[{offset}]",
+    "np.isin({a}, {vector})",
+    "np.fft.fft({a}, axis={axis})",
+    "np.fft.rfft({a}, {size}, axis={axis})",
+    "np.linalg.solve({definite}, {matrix}.T)",
+    "np.linalg.inv({definite})",
+    "np.linalg.cholesky({definite})",
+    "np.linalg.eigh({definite})[0]",
+]
+# Whole statements.
+WRITES = [
+    "{new} = np.ndarray({a}.shape, {a}.dtype)\n{new}[...] = {b}",
+    "np.fill_diagonal({a}, {scalar})",
+    "np.put({a}, [0, -1, 3], {scalar})",
+    "np.putmask({a}, {same} > 2, {same2} + 1)",
+    "np.place({a}, {same} > 2, [1, 2, 3])",
+    "{a}.sort(axis={axis})",
+    "{a}.imag[...] {update} {same}.real[::-1]",
+    "{a}.flat[{shift}::3] = {scalar}",
+    "{new} = np.zeros_like({a})\nfor i in range(len({a})):\n    {new}[i] = np.sort({a}[: i + 1], axis=0)[i // 2]",
+    "{new} = np.zeros(len({a}))\nfor i, row in enumerate({a}):\n    {new}[i] = row[row > i % 4][::2].sum().real",
+    "{new} = np.zeros(len({a}), int)\nfor i in range(len({a})):\n    {new}[i] = len(np.unique({a}[i]))",
+]
+MODEL_STYLE = [
+    "np.hstack([part {arithmetic} part[..., :1] for part in np.split({a}, [1, 3], axis=-1)])",
+    "np.stack(list(map(np.negative, [{a}, {same}])), axis={axis})",
+    "np.concatenate([u {arithmetic} v for u, v in zip(*[np.array_split(w, 2) for w in ({a}, {same})])])",
+    "(lambda w, bias: w {arithmetic} bias)(**dict(layer=dict(bias={b}, w={a}))['layer'])",
 ]
 
 
 def generate(rng: Random) -> Program:
+    effects = [*WRITES, *stores.VIEWS_AND_COPIES]
+
     def template() -> str:
-        (group,) = rng.choices([UFUNCS, CONTRACTIONS, STATISTICS, SHAPES, LIBRARY], [3, 3, 3, 2.5, 1.5])
-        choices = ["{new} = " + rng.choice(group), array_code.expression(rng), rng.choice(stores.VIEWS_AND_COPIES)]
-        return rng.choices(choices, [7, 2.5, 0.5])[0]
+        (group,) = rng.choices(
+            [UFUNCS, CONTRACTIONS, STATISTICS, SHAPES, LIBRARY, MODEL_STYLE], [3.5, 3, 3, 3.5, 2, 0.4]
+        )
+        choices = ["{new} = " + rng.choice(group), array_code.expression(rng), rng.choice(effects)]
+        return rng.choices(choices, [7, 2, 1])[0]
 
     builder = Builder(rng, array_code.parameters(rng, DTYPES))
     builder.grow(rng.randint(3, 8), template, HOLES)

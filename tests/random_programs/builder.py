@@ -22,7 +22,7 @@ TRIALS = (Call({"n": 5, "m": 7, "k": 4}), Call({"n": 9, "m": 6, "k": 11}, seed=1
 ATTEMPTS = 12
 MAX_RANK = 4
 MAX_SIZE = 8000  # in a trial; the next statement may take its outer product
-WRITTEN = r"(^\s*|out=|(at|copyto|put_along_axis)\()"  # what comes before the name of a target
+WRITTEN = r"(^\s*|out=|(at|copyto|put\w*|place|fill_diagonal)\()"  # what comes before the name of a target
 
 # A hole is filled by a choice from a list of templates, or by a function of the `Filler`.
 Holes = Mapping[str, list[str] | Callable[["Filler"], str]]

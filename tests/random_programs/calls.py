@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from tests.random_programs.audit import Audit, TooLarge
-from tests.random_programs.inputs import LAYOUTS, Call
+from tests.random_programs.inputs import LAYOUTS, STORAGES, Call
 from tests.random_programs.latitude import Unspecified
 from tests.random_programs.oracle import RUNS_IF_INEXACT, run_audited
 from tests.random_programs.program import Program
@@ -18,7 +18,7 @@ FEW_STEPS, MANY_STEPS = 10_000, 120_000  # of the reference
 class _Chooser:
     def __init__(self, program: Program, seed: int) -> None:
         self.program, self.rng = program, Random(seed)
-        layouts = {parameter.name: self.rng.choice(LAYOUTS) for parameter in program.parameters}
+        layouts = {parameter.name: self.rng.choice(LAYOUTS * 3 + STORAGES) for parameter in program.parameters}
         self.mixed = {"layouts": layouts, "overlap": self.rng.random() < 0.5}
         self.one, self.other, _ = self.rng.sample("nmk", 3)
 

@@ -10,6 +10,7 @@ import numpy as np
 from tests.random_programs.program import Parameter
 
 LAYOUTS = ("C", "F", "transposed", "stepped", "rows apart", "reversed", "zero stride")
+STORAGES = ("read-only", "unaligned", "swapped")  # each in C order
 SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, -0.0)
 
 
@@ -28,12 +29,20 @@ class Call:
 def arguments(parameters: tuple[Parameter, ...], call: Call) -> tuple[list, list[np.ndarray]]:
     """Fresh arguments, and the buffers that hold them: these show a write between the elements of a view."""
     originals, places = _drawn(parameters, call)
-    buffers = {key: buffer.copy() for key, buffer in originals.items()}
+    buffers = {key: _stored(buffer, call.layouts.get(key)) for key, buffer in originals.items()}
     values = [
         _view(buffers[place.key][place.start :], parameter, call) if isinstance(place, _Place) else place
         for parameter, place in zip(parameters, places, strict=True)
     ]
     return values, list(buffers.values())
+
+
+def _stored(contents: np.ndarray, layout: str | None) -> np.ndarray:
+    dtype = contents.dtype.newbyteorder() if layout == "swapped" else contents.dtype
+    buffer = np.empty(contents.nbytes + 1, np.uint8)[layout == "unaligned" :][: contents.nbytes].view(dtype)
+    buffer[:] = contents
+    buffer.flags.writeable = layout != "read-only"
+    return buffer
 
 
 @dataclass(frozen=True)

@@ -10,23 +10,34 @@ import numpy as np
 TRANSCENDENTAL = {
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "hypot", "pow", "power", "float_power"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh"),
+    *("arccosh", "arctanh", "erf", "erfc", "expit"),
 }
-SUMS = {"sum", "cumsum", "nansum", "nancumsum", "trace", "add.reduce", "add.accumulate"}
+SUMS = {"sum", "cumsum", "nansum", "nancumsum", "trace", "add.reduce", "add.accumulate", "add.reduceat", "trapezoid"}
 MEANS = {"mean", "nanmean"}
-CONTRACTIONS = {"matmul", "dot", "inner", "vdot", "vecdot", "einsum", "tensordot", "convolve", "correlate"}
+CONTRACTIONS = {
+    *("matmul", "dot", "inner", "vdot", "vecdot", "matvec", "vecmat", "einsum", "tensordot", "convolve", "correlate"),
+}
 PRODUCTS = {"prod": np.sum, "nanprod": np.sum, "cumprod": np.cumsum, "multiply.reduce": np.add.reduce}
 SPREADS = {"var", "std", "norm", "nanvar", "nanstd", "cov"}
-FORMULAS = {"average", "interp", "linspace", "logaddexp", "logaddexp2"}  # a few roundings at the operands' scale
+# A few roundings at the operands' scale.
+FORMULAS = {"average", "interp", "linspace", "logaddexp", "logaddexp2", "logsumexp", "softmax", "log_softmax"}
 EXTREMA = {
     *("max", "min", "maximum", "minimum", "fmax", "fmin", "clip", "ptp", "nanmax", "nanmin"),
-    *(f"{ufunc}.{method}" for ufunc in ("maximum", "minimum") for method in ("reduce", "accumulate", "outer")),
+    *(
+        f"{ufunc}.{method}"
+        for ufunc in ("maximum", "minimum")
+        for method in ("reduce", "reduceat", "accumulate", "outer")
+    ),
 }
 SCATTERED_SUMS = {"add.at", "subtract.at", "bincount"}
-WRITERS = {"put_along_axis", "copyto", "fill", "add.at", "subtract.at", "multiply.at", "maximum.at", "minimum.at"}
+WRITERS = {
+    *("put", "putmask", "place", "put_along_axis", "fill_diagonal", "copyto", "fill"),
+    *("add.at", "subtract.at", "multiply.at", "maximum.at", "minimum.at"),
+}
 # Exact on real numbers.
 ROUNDED_IF_COMPLEX = {
     *("abs", "absolute", "angle", "sign", "sqrt", "square", "reciprocal", "multiply", "multiply.outer", "divide"),
-    *("outer", "kron", "cross", "polyval", "gradient", "round"),
+    *("outer", "kron", "cross", "polyval", "vander", "gradient", "round"),
 }
 NOTABLE = {"astype", "full_like", "copysign", "signbit", "view"}.union(
     ROUNDED_IF_COMPLEX,

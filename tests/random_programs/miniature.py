@@ -1,12 +1,13 @@
-"""Settings that make a trial cheaper."""
+"""Settings that make a trial cheaper, or let it reach more of the compiler."""
 
 import contextlib
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from unittest import mock
 
-from polyjit.runtime import compiler, store
+from polyjit.runtime import compiler, probe, store
 
 THRESHOLDS = {
     "polyjit.ir.cost.PART_WORK": 64,
@@ -52,4 +53,12 @@ def unoptimised_c() -> Iterator[None]:
         return build(command, [*flags, *UNOPTIMISED, *linker], *sources)
 
     with mock.patch.object(compiler, "build", build_unoptimised):
+        yield
+
+
+@contextlib.contextmanager
+def wide_vectors() -> Iterator[None]:
+    """A compiler that is first found in here has AVX-512's registers. It splits vectors that the CPU cannot hold."""
+    read = probe._read_macros
+    with mock.patch.object(probe, "_read_macros", lambda *args: replace(read(*args), vector_bytes=64, registers=32)):
         yield

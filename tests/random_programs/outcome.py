@@ -34,7 +34,7 @@ def _form(value: object, buffers: list[np.ndarray]) -> str:
         return f"NumPy scalar {value.dtype}"
     if not isinstance(value, np.ndarray):
         return type(value).__name__
-    text = f"array {value.dtype} {value.shape}"
+    text = f"array {value.dtype.name} {value.shape}"
     for i, buffer in enumerate(buffers):
         if np.may_share_memory(value, buffer):
             strides = [stride for stride, size in zip(value.strides, value.shape, strict=True) if size > 1]

@@ -16,11 +16,22 @@ HOLES: Holes = {
     "left": ["{a}", "{a}", "{a}", "{a}.mT", "{a}[1:]", "{a}[::-1]", "({a} {arithmetic} {operand})", "np.tril({a})"],
     "right": ["{matrix}", "{matrix}.mT", "{matrix}[..., ::2]", "{matrix}[..., 1:]", "abs({matrix})", "{matrix}[:p].mT"],
     "product": ["({left} @ {right})"],
+    "few": ["1", "2", "3", "4", "p"],
     "fold": ["sum", "sum", "max", "min"],
 }
 
 CONTRACTIONS = [
     *["{new} = {product}"] * 4,
+    *["{new} = {left}.mT @ {left}", "{new} = {left} @ {left}.mT"] * 2,
+    "{new} = ({a}.mT @ {a} {arithmetic} {any}).astype({dtype})",
+    "{new} = {a}.mT @ ({a} {arithmetic} {operand})",
+    "{new} = {left}[..., :{few}, :] @ {right}",
+    "{new} = {left} @ {right}[..., :{few}]",
+    "{new} = {left}[..., :{few}] @ {right}[..., :{few}, :]",
+    "{new} = {left}[..., 0, :] @ {right} {arithmetic} {scalar}",
+    "{new} = {left} @ {right}[..., -1]",
+    "{new} = np.einsum('...ij,...lj->...li', {a}, {matrix})",
+    "{new} = np.einsum('ijab,abl->ijl', np.lib.stride_tricks.sliding_window_view({matrix}, (3, 2)), {a}[:3, :2])",
     "{new} = {product} {arithmetic} {any}",
     "{new} = np.maximum({product} + 1, 0).astype({dtype})",
     "{new} = {product}.{reduce}(axis={axis})",

@@ -10,8 +10,9 @@ from functools import cached_property
 from types import CodeType
 
 import numpy as np
+import scipy.special
 
-NAMESPACE = {"np": np, "math": math}
+NAMESPACE = {"np": np, "math": math, "special": scipy.special}
 
 
 @dataclass(frozen=True)
