@@ -41,7 +41,7 @@ def _jam(loop: For, row: For, target: Target) -> Block:
     private = tree.declared_buffers(row.body)
     shared = (assign for assign in tree.assignments(row.body) if assign.target.buffer not in private)
     updates = [assign for assign in shared if loop.var not in assign.target.symbols]
-    terms = MOST_TERMS if cost.operations(row.body) <= MAX_COST // 2 else MOST_TERMS // 2
+    terms = _terms(loop, row)
     body: list[Statement] = []
     totals: dict[Assign, Expr] = {}
     for k in range(terms):
@@ -63,6 +63,12 @@ def _jam(loop: For, row: For, target: Target) -> Block:
     jammed = replace(loop, stop=sizes.size(rest.symbol), step=sizes.size(terms), body=(replace(row, body=tuple(body)),))
     jammed = replace(jammed, note=f"{terms} terms for each visit to the accumulators")
     return rest, jammed, tree.with_range(loop, sizes.size(rest.symbol), loop.stop)
+
+
+def _terms(loop: For, row: For) -> int:
+    """A window that slides along the row has few terms in all, and they must not all be left over."""
+    slides = any(access.stride(loop.var) in (1, -1) for access in tree.accesses(row.body) if row.var in access.symbols)
+    return MOST_TERMS // 2 if slides or cost.operations(row.body) > MAX_COST // 2 else MOST_TERMS
 
 
 def _in_variables(rows: For) -> For:

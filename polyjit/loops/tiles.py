@@ -83,7 +83,8 @@ class Tiling:
         def ways(shared: Size) -> Expr:
             return expr.integer(1) if workers == 1 else expr.runtime("ways_left", shared, workers)
 
-        across = self._named("column_blocks", expr.runtime("strips", it.width, self._most_columns, ways(batch)), 0)
+        limits = it.height, BLOCK_ROWS, it.width, self._most_columns
+        across = self._named("column_blocks", expr.runtime("column_blocks", *limits, ways(batch)), 0)
         row_ways = ways(batch * across)
         if self._is_mirrored != 0:  # the blocks of a triangle differ in work, so there must be several for each worker
             row_ways = expr.call("maximum", row_ways, expr.integer(self._is_mirrored * (3 * workers - 2)))

@@ -124,6 +124,20 @@ static inline int64_t pj_strips(int64_t length, int64_t longest, int64_t ways) {
 /* How many ways are left to share an inner loop, once `trips` iterations around it have been shared. */
 static inline int64_t pj_ways_left(int64_t trips, int64_t threads) { return threads / pj_even_parts(trips, threads); }
 
+/* Into how many blocks a contraction's columns are cut, the rows being cut for the ways that are left. Each block of
+   columns packs all the rows and each block of rows all the columns, and this packs the least. */
+static inline int64_t pj_column_blocks(int64_t rows, int64_t most_rows, int64_t columns, int64_t most_columns,
+                                       int64_t ways) {
+  int64_t best = 0, least = INT64_MAX;
+  for (int64_t share = 1; share <= ways; share++) {
+    int64_t blocks = pj_blocks(columns, most_columns, share);
+    int64_t packed = blocks * rows + pj_blocks(rows, most_rows, pj_ways_left(blocks, ways)) * columns;
+    if (packed < least)
+      best = blocks, least = packed;
+  }
+  return best;
+}
+
 /* Which part updates this row of a scatter's target. Neighbours go together, as they may share cache lines. */
 static inline int64_t pj_owner(int64_t row, int64_t parts) {
   return (int64_t)((uint64_t)(uint32_t)((uint64_t)row / 4 * 2654435761u) * (uint64_t)parts >> 32);
