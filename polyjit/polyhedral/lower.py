@@ -147,7 +147,7 @@ class _Lowering:
         """Each step halves the candidates, of which there are one more than elements."""
         (leading,) = node.args
         space, elements = Space(node.shape), Elements(self._places)
-        found = self._target(node, space, list(range(len(node.shape))), "found")
+        found = self._target(node, space, list(range(len(node.shape))))
         step = tree.counter("step", node.index[0])
         rest = expr.call("right_shift", expr.integer(leading.shape[-1]), expr.integer(step))
         half = expr.call("right_shift", expr.call("add", rest, expr.integer(1)), expr.integer(1))
