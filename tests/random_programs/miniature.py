@@ -1,13 +1,14 @@
 """Settings that make a trial cheaper, or let it reach more of the compiler."""
 
 import contextlib
+import ctypes
+import functools
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from unittest import mock
 
-from polyjit.runtime import compiler, probe, store
+from polyjit.runtime import compiler, probe, store, toolchain
 
 THRESHOLDS = {
     "polyjit.ir.cost.PART_WORK": 64,
@@ -29,7 +30,8 @@ THRESHOLDS = {
     "polyjit.loops.order.STRIP": 32,
     "polyjit.loops.order.BLOCK": (16, 8),
 }
-UNOPTIMISED = ("-O0", "-Dalways_inline=unused", "-fno-asynchronous-unwind-tables")
+UNOPTIMISED = ("-O0", "-Dalways_inline=unused", "-fno-asynchronous-unwind-tables", "-pipe")
+UNLINKED = ("-nostdlib", "-fno-use-linker-plugin", "-lgcc")
 
 
 @contextlib.contextmanager
@@ -47,13 +49,28 @@ def lowered_thresholds() -> Iterator[None]:
 @contextlib.contextmanager
 def unoptimised_c() -> Iterator[None]:
     """The same C, built in a fifth of the time."""
-    build, linker = compiler.build, ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
+    build, is_unlinked = compiler.build, _libraries_are_global()
 
     def build_unoptimised(command, flags, *sources):
-        return build(command, [*flags, *UNOPTIMISED, *linker], *sources)
+        if is_unlinked:
+            flags = [*(flag for flag in flags if not flag.startswith("-l")), *UNLINKED]
+        return build(command, [*flags, *UNOPTIMISED], *sources)
 
     with mock.patch.object(compiler, "build", build_unoptimised):
         yield
+
+
+@functools.cache
+def _libraries_are_global() -> bool:
+    """Most of a link goes into reading the system's libraries. Once they are global, a program need not name them."""
+    if "-fno-tree-sink" not in toolchain.find().flags:  # Clang has another OpenMP runtime
+        return False
+    try:
+        for name in ("libm.so.6", "libmvec.so.1", "libgomp.so.1"):
+            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+    except OSError:
+        return False
+    return True
 
 
 @contextlib.contextmanager
