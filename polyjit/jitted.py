@@ -37,7 +37,8 @@ class Jitted(Wrapper, Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._options = options
         self._variants = Variants(function, options)
-        self._calls: tuple[Call, ...] = ()  # newest first
+        self._newest: Call = _no_variant
+        self._older: tuple[Call, ...] = ()
         self._warned: set[tuple[str, int]] = set()
         self._fallbacks = 0
         if not is_set("POLYJIT_DISABLE"):
@@ -45,7 +46,10 @@ class Jitted(Wrapper, Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
-        for variant in self._calls:
+        variant = self._newest  # apart from the rest, as even a loop shows in the time of a tiny call
+        if (result := variant(args, kwargs)) is not MISS:
+            return result
+        for variant in self._older:
             if (result := variant(args, kwargs)) is not MISS:
                 return result
         result = self._call_slowly(args, kwargs)
@@ -96,7 +100,8 @@ class Jitted(Wrapper, Generic[P, R]):
         except WouldRaise as error:
             surprise = error.__cause__
         else:
-            self._calls = tuple(known.call for known in reversed(self._variants.compiled))
+            calls = tuple(known.call for known in reversed(self._variants.compiled))
+            self._newest, self._older = calls[0], calls[1:]
             if (result := variant.call(args, kwargs)) is not MISS:
                 return result
             # It misses only if another thread has just changed what the function reads.
@@ -123,6 +128,10 @@ class Jitted(Wrapper, Generic[P, R]):
         if (where := self._where(error)) not in self._warned:
             self._warned.add(where)
             warnings.warn_explicit(f"{self._message(error)}. It runs as plain Python.", FallbackWarning, *where)
+
+
+def _no_variant(args: Args, kwargs: Kwargs) -> Any:
+    return MISS
 
 
 def _received(address: Callable[[], None] | None) -> Any:

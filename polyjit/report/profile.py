@@ -81,8 +81,8 @@ def profile(
 ) -> Profile:
     code, interface = variant.executable.code, variant.interface
     copies, memories = _copies(variant, args, kwargs)
-    parameters = tuple(replace(p, value=copies.get(p.value, p.value)) for p in code.parameters)
-    timed = replace(variant.executable, code=replace(code, driver=_with_clocks(code), parameters=parameters))
+    entry = replace(code.entry, inputs=tuple(copies.get(array, array) for array in code.entry.inputs))
+    timed = replace(variant.executable, code=replace(code, driver=_with_clocks(code), entry=entry))
     library = Library(timed.code, variant.toolchain)
     run = call.bind(timed, library, replace(interface, result=Constant(None)), variant.graph.outputs).call
     take = library.function("pj_take", "double", ["int", "int"])

@@ -10,6 +10,8 @@ import contextlib
 import ctypes
 from weakref import WeakSet
 
+import numpy as np
+
 from polyjit.runtime import callback
 
 BLOCKS = 32
@@ -40,10 +42,12 @@ class _State(ctypes.Structure):
 
 
 class Arena:
-    __slots__ = ("__weakref__", "address", "state")
+    __slots__ = ("__weakref__", "address", "array", "state")
 
     def __init__(self) -> None:
-        self.state = _State(python=callback.address())
+        self.array = np.zeros(ctypes.sizeof(_State), np.uint8)  # as which it travels with a call's other arrays
+        self.state = _State.from_buffer(self.array.data)
+        self.state.python = callback.address()
         self.address = ctypes.addressof(self.state)
         _arenas.add(self)
 

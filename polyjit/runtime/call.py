@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from polyjit.codegen import Code
+from polyjit.codegen import Entry
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
@@ -35,52 +35,58 @@ class Bound:
 
 def bind(executable: Executable, library: Library, interface: Interface, outputs: Sequence[Node]) -> Bound:
     _check_array_layout()
-    code = executable.code
-    types = ["intptr_t" if parameter.is_array else parameter.c_type for parameter in code.parameters]
-    entry = library.function("pj_entry", "int", ["intptr_t", *types])
+    entry = executable.code.entry
+    function = library.function("pj_entry", "int", ["intptr_t", *(kind for kind, _ in entry.numbers)])
 
     call = Script(interface.steps)
-    call.namespace.update(entry=entry, library=library, pool=arenas.pool, Arena=Arena, empty=np.empty)
+    call.namespace.update(entry=function, library=library, pool=arenas.pool, Arena=Arena, empty=np.empty)
     call.guard_all(interface.steps)
     call.missing_on_error()
 
     probe = call.copy()
-    probe.outputs = dict.fromkeys(range(len(outputs)), "None")
-    verdict = f"entry({', '.join(['0', *_arguments(probe, code)])}) == 0"  # without an arena it only checks
-    probe.lines.append(f"return {verdict}")
-    probe.namespace["MISS"] = False
+    probe.namespace.update(fits=library.function("pj_fits", "int", ["intptr_t"]), MISS=False)
+    inputs = probe.assign(entry, _tuple(map(probe.term, entry.inputs)))  # the variable keeps the tuple alive
+    probe.lines.append(f"return bool(fits(id({inputs})))")
     return Bound(_call(call, executable, interface, outputs), probe.function("guards"))
 
 
-def _arguments(script: Script, code: Code) -> list[str]:
-    converters = ["id" if p.is_array else "int" if p.c_type == "uint8_t" else "" for p in code.parameters]
-    return [f"{convert}({script.term(p.value)})" for convert, p in zip(converters, code.parameters, strict=True)]
+def _crossing(script: Script, entry: Entry) -> list[str]:
+    """The lines that take an arena and call the C."""
+    arrays = _tuple([*map(script.term, entry.inputs + entry.outputs), "arena.array"])
+    numbers = (f"int({script.term(term)})" if kind == "uint8_t" else script.term(term) for kind, term in entry.numbers)
+    return [
+        "try: arena = pool.pop()",
+        "except IndexError: arena = Arena()",
+        f"arrays = {arrays}",
+        f"status = entry({', '.join(['id(arrays)', *numbers])})",
+    ]
+
+
+def _tuple(items: Iterable[str]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
 
 
 def _call(script: Script, executable: Executable, interface: Interface, outputs: Sequence[Node]) -> Call:
-    code, in_arena = executable.code, executable.output_blocks
+    in_arena = executable.output_blocks
 
-    def shape(node: Node) -> str:
-        return f"({''.join(f'{script.term(extent)}, ' for extent in node.shape)})"
+    def kind(node: Node) -> str:
+        return f"{_tuple(map(script.term, node.shape))}, {script.constant(node.dtype)}"
 
     for position, node in enumerate(outputs):
         if position not in in_arena:
-            script.outputs[position] = script.assign(position, f"empty({shape(node)}, {script.constant(node.dtype)})")
-    run = [f"status = entry({', '.join(['arena.address', *_arguments(script, code)])})"]
+            script.outputs[position] = script.assign(position, f"empty({kind(node)})")
+    *lines, run = _crossing(script, executable.code.entry)
     if executable.calls:
         slot = f"{script.constant(callback.running)}[arena.address]"
-        run = [f"{slot} = {script.constant(executable.calls)}, {{}}", f"try: {run[0]}", f"finally: del {slot}"]
-    script.lines += [
-        "try: arena = pool.pop()",
-        "except IndexError: arena = Arena()",
-        *run,
-        f"if status: return {script.constant(_failure)}(status, arena, {script.constant(executable.failures)})",
-    ]
+        lines += [f"{slot} = {script.constant(executable.calls)}, {{}}", f"try: {run}", f"finally: del {slot}"]
+    else:
+        lines.append(run)
+    failure = f"{script.constant(_failure)}(status, arena, {script.constant(executable.failures)})"
+    script.lines += [*lines, f"if status: return {failure}"]
     for symbol, position in interface.reported:
         script.assign(symbol, f"int({script.outputs[position]})")
     for position, block in in_arena.items():
-        node = outputs[position]
-        taken = f"{script.constant(_copy_out)}(arena, {block}, {shape(node)}, {script.constant(node.dtype)})"
+        taken = f"{script.constant(_copy_out)}(arena, {block}, {kind(outputs[position])})"
         script.outputs[position] = script.assign(position, taken)
     script.lines.append("pool.append(arena)")
     result = script.term(interface.result)
@@ -115,7 +121,7 @@ class _Header(ctypes.Structure):
         ("object", ctypes.c_char * object.__basicsize__),
         ("data", ctypes.c_void_p),
         ("ndim", ctypes.c_int),
-        ("shape", ctypes.c_void_p),
+        ("shape", ctypes.POINTER(ctypes.c_ssize_t)),
         ("strides", ctypes.POINTER(ctypes.c_ssize_t)),
         ("base", ctypes.c_void_p),
         ("dtype", ctypes.c_void_p),
@@ -126,10 +132,10 @@ class _Header(ctypes.Structure):
 @cache
 def _check_array_layout() -> None:
     sample = np.zeros((3, 5, 2))[::-1]
+    pair = (None, sample)
     header = _Header.from_address(id(sample))
-    seen = (header.data, header.ndim, header.dtype, header.flags)
-    if (
-        seen != (sample.ctypes.data, 3, id(sample.dtype), sample.flags.num)
-        or tuple(header.strides[:3]) != sample.strides
-    ):
+    second = ctypes.c_void_p.from_address(id(pair) + tuple.__basicsize__ + tuple.__itemsize__)
+    seen = (second.value, header.data, header.ndim, header.dtype, header.flags)
+    is_known = seen == (id(sample), sample.ctypes.data, 3, id(sample.dtype), sample.flags.num)
+    if not is_known or (*header.shape[:3], *header.strides[:3]) != sample.shape + sample.strides:
         raise Unsupported("this build of Python or NumPy lays out its arrays in a way that polyjit does not know")

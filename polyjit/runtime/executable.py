@@ -68,7 +68,7 @@ def units(code: Code, count: int) -> list[str]:
     """The program as `count` files of about equal length. The first holds the driver."""
     linkage = '__attribute__((visibility("hidden"))) '
     declarations = [f"{linkage}{function.head};" for function in code.definitions]
-    files: list[list[str]] = [[code.driver, code.entry], *([] for _ in range(count - 1))]
+    files: list[list[str]] = [[code.driver, code.entry.c], *([] for _ in range(count - 1))]
     loads = [sum(map(len, files[0])) // 10, *[0] * (count - 1)]  # a long driver is not optimised
     for function in sorted(code.definitions, key=lambda function: -len(function.c)):
         lightest = loads.index(min(loads))

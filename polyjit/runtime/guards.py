@@ -59,7 +59,7 @@ class Script:
             case Apply(function, args):
                 return self.assign(term, f"{self.constant(function)}({', '.join(map(self.term, args))})")
             case Source("item", parent, key) if parent:
-                return self.assign(term, f"{self.term(parent)}[{self.constant(key)}]")
+                return self.assign(term, f"{self.term(parent)}[{key if type(key) is int else self.constant(key)}]")
             case Source("attribute", parent, name) if parent:
                 plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
                 owner = self.term(parent)
@@ -71,6 +71,9 @@ class Script:
         if guard.test == "nonnegative":
             assert isinstance(guard.subject, Size)
             return self._negative(guard.subject)
+        if guard.test in ("zero", "nonzero"):
+            assert isinstance(guard.subject, Size)
+            return self._compared(guard.subject, "!=" if guard.test == "zero" else "==")
         subject = self.term(guard.subject)
         if guard.test == "array":
             kind, dtype, ndim = map(self.constant, guard.expected)
@@ -85,7 +88,12 @@ class Script:
         if found := cases(value):
             needs_both, sides = found
             return f"({(' or ' if needs_both else ' and ').join(map(self._negative, sides))})"
-        return f"{self.term(value)} < 0"
+        return self._compared(value, "<")
+
+    def _compared(self, value: Size, relation: str) -> str:
+        """With zero. `a - b < 0` is written `a < b`."""
+        left = Size({monomial: factor for monomial, factor in value.terms if factor > 0})
+        return f"{self.term(left)} {relation} {self.term(left - value)}"
 
     def guard_all(self, steps: Iterable[Guard | Define], verdict: Callable[[Guard], str] = lambda _: "MISS") -> None:
         for guard in (step for step in steps if isinstance(step, Guard)):
@@ -121,8 +129,6 @@ _FAILS = {
     "length": "len({}) != {}",
     "keys": "tuple({}) != {}",
     "lacks": "{1} in {0}",
-    "zero": "{} != 0",
-    "nonzero": "{} == 0",
 }
 
 

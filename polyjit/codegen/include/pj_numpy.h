@@ -18,6 +18,12 @@ typedef struct {
   int flags;
 } pj_array;
 
+/* A Python tuple of them. */
+typedef struct {
+  char object[PJ_TUPLE_BYTES];
+  const pj_array *items[];
+} pj_tuple;
+
 enum { PJ_ALIGNED = 0x100, PJ_WRITEABLE = 0x400 };
 
 static inline bool pj_is_empty(const pj_array *array) {
