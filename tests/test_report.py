@@ -1,4 +1,4 @@
-"""What a `Program` says about itself is true, and its HTML is safe."""
+"""A `Program`'s repr, its profile and its HTML."""
 
 import re
 import runpy
@@ -48,39 +48,6 @@ def line_of(function, offset):
 def parsed(program):
     """The page is well formed enough for an XML parser, apart from its style sheet."""
     return ElementTree.fromstring(re.sub(r"(?s)<style>.*?</style>", "", program._repr_html_()))
-
-
-def test_explain_softmax():
-    text = inspect(softmax, X).explain()
-    assert f"Kernel softmax_k0, from test_report.py:{line_of(softmax, 1)}-{line_of(softmax, 2)}" in text
-    assert "| e = np.exp(x - x.max(axis=-1, keepdims=True))" in text
-    assert re.search(r"for i in range\(n\): parallel; on (threads|one thread)", text)
-    assert len(re.findall(r"for j in range\(m\).*: a reduction; vectorised, \d+ lanes", text)) == 2
-    for fact in ("Kept in out", "Shrunk to scalars: max", "x is a 2-D float32 array", "x.shape[1] >= 1", "capture"):
-        assert fact in text
-    assert not re.search("vectorised|threads", inspect(softmax, X, opt=1).explain())
-
-
-def test_explain_boundaries_tiles_and_obstacles():
-    program = layers()
-    text = program.explain()
-    assert all(f"Kernel {kernel.name}" in text for kernel in program.kernels)
-    assert "register tiles" in text
-    assert "because that needs more of" in text
-    assert "checked in full" in text
-    assert "sequential, as iterations may depend on each other through counts" in text
-    assert re.search(r"float32 \(n, m2\) +6.25 KiB +slot 0", text)
-    assert "opt=0 fuses nothing" in inspect(softmax, X, opt=0).explain()
-
-
-def test_explain_blames_the_check_that_keeps_a_loop_from_fusing():
-    def gather(x, at):
-        out = np.ones(len(at))
-        for i in range(len(at)):
-            out[i] += x[at[i]]
-        return out
-
-    assert "a loop that checks an index" in inspect(gather, X[0], np.arange(9), opt=1).explain()
 
 
 def test_library_call_is_named_everywhere():

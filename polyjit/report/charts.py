@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from polyjit.ir.graph import Graph, Node, walk
 from polyjit.ir.words import Line
 from polyjit.report.markup import Markup, hue, join, svg, tag
-from polyjit.report.overview import Overview, Temporary
+from polyjit.report.overview import Overview
 from polyjit.report.steps import Step
+from polyjit.report.temporaries import Temporary, in_memory
 
 MAX_NODES = 120
 CHARACTER = 7.3  # the width of one, in pixels
@@ -98,7 +99,7 @@ def graph_chart(step: Step, overview: Overview, colour: Callable[[Line], int]) -
 def lifetime_chart(overview: Overview) -> Markup:
     """A row for each slot and a column for each step."""
     rows: list[tuple[str, list[Temporary]]] = []
-    for temporary in sorted(overview.temporaries, key=lambda t: (len(t.home), t.home, t.first)):
+    for temporary in sorted(in_memory(overview), key=lambda t: (len(t.home), t.home, t.first)):
         # The stack, or the slot of one kernel, may hold several at once.
         free = (own for home, own in rows if home == temporary.home and own[-1].last < temporary.first)
         if (row := next(free, None)) is None:

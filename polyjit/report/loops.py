@@ -1,135 +1,155 @@
-"""What became of each loop of a kernel, found by following its statements from the plain tree to the final one."""
+"""What became of each loop of a kernel, from the modes, notes and remarks that the passes left on their work."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from polyjit.ir import tree, words
-from polyjit.ir.origin import Origin
-from polyjit.ir.sizes import Symbol
-from polyjit.ir.tree import Assign, Block, Check, For, If, Kernel
+from polyjit.ir import sizes, tree, words
+from polyjit.ir.names import Names
+from polyjit.ir.sizes import Size
+from polyjit.ir.tree import Assign, Block, Call, Check, For, If, Kernel
+from polyjit.report.dependences import carried_through
 from polyjit.report.overview import Overview
 
-Nest = tuple[For, ...]
+Texts = dict[str, None]  # in order, and each once
+
+
+@dataclass
+class Fate:
+    """Of one loop as it was scheduled. Passes may have made several of it, which need not all fare alike."""
+
+    is_threaded: bool = False
+    changes: Texts = field(default_factory=dict)
+    notes: Texts = field(default_factory=dict)
+    vectors: Texts = field(default_factory=dict)
+    no_threads: Texts = field(default_factory=dict)
+    no_vectors: Texts = field(default_factory=dict)
+
+
+def fates(kernel: Kernel) -> dict[For, Fate]:
+    found = {loop: Fate() for loop in tree.loops(kernel.plain)}
+
+    def originals(loop: For) -> list[Fate]:
+        """Outermost first. A copy that only packs an operand or adds up partial results does not count."""
+        same = (plain for plain in found if plain.remarks.runs <= loop.remarks.runs)
+        return [found[plain] for plain in same if _does_users_work(loop) or not _does_users_work(plain)]
+
+    def visit(block: Block, tile: Fate | None) -> None:
+        """What stands for no loop of its own inside a `tile` is part of that tile."""
+        for statement in block:
+            inside = tile
+            if isinstance(statement, For):
+                if statement.mode == "threads":
+                    shared = [tile] if tile else [fate for loop in tree.loops([statement]) for fate in originals(loop)]
+                    for fate in shared[:1]:
+                        fate.is_threaded = True
+                if own := originals(statement):
+                    _record(statement, own)
+                    inside = own[0] if statement.remarks.became == "tiled" else tile
+                elif tile and not tile.notes:
+                    _add(tile.notes, statement.note)
+            for inner in tree.blocks(statement):
+                visit(inner, inside)
+
+    visit(tree.rewrite(kernel.body, lambda statement: next(iter(versions(statement)), None)), None)
+    return found
+
+
+def _does_users_work(loop: For) -> bool:
+    return any(isinstance(s, Assign | Check | Call) and s.origin for s in tree.walk(loop.body))
+
+
+def _record(loop: For, own: list[Fate]) -> None:
+    remarks = loop.remarks
+    for fate in own:
+        _add(fate.changes, remarks.became)
+    _add(own[0].notes, loop.note)
+    _add(own[0].no_threads, remarks.no_threads)
+    _add(own[-1].no_vectors, remarks.no_vectors)
+    if loop.mode in ("vector", "simd"):
+        _add(own[-1].vectors, f"in {loop.lanes} lanes" if loop.mode == "vector" else "by the C compiler")
+
+
+def _add(texts: Texts, text: str) -> None:
+    if text:
+        texts[text] = None
+
+
+def versions(statement: tree.Statement) -> list[Block]:
+    """Where a pass left two of the same loops, to be chosen by size: first the one that it worked harder on."""
+    if not isinstance(statement, If) or _runs(statement.body).isdisjoint(_runs(statement.otherwise)):
+        return []
+    return sorted(tree.blocks(statement), key=lambda block: -len(tree.loops(block)))
+
+
+def _runs(block: Block) -> frozenset[int]:
+    return frozenset().union(*(loop.remarks.runs for loop in tree.loops(block)))
 
 
 def describe_loops(kernel: Kernel, overview: Overview) -> Iterator[str]:
-    """A line for each loop as it was scheduled, indented by its depth, and then what the passes noted."""
-    final = tree.rewrite(kernel.body, _main_version)
-    yield from _Loops(kernel.plain, final, overview).block(kernel.plain, ())
-    notes = dict.fromkeys(loop.note for loop in tree.loops(final) if loop.note)
-    yield from (f"{note[0].upper()}{note[1:]}." for note in notes)
-    if len(tree.loops(final)) < len(tree.loops(kernel.body)):
-        yield "A second version of these loops serves the sizes that this one does not suit."
+    """A line for each loop as it was scheduled, indented by its depth."""
+    yield from _Outline(fates(kernel), overview).block(kernel.plain, ())
+    if any(map(versions, tree.walk(kernel.body))):
+        yield "For sizes that do not suit that, it also has a simpler version of the same loops."
 
 
-def _main_version(statement: tree.Statement) -> Block | None:
-    """Where a pass left two versions of the same loops, to be chosen by size, the one that it worked harder on."""
-    if not isinstance(statement, If) or not (tree.loops(statement.body) and tree.loops(statement.otherwise)):
-        return None
-    first, second = ({assign.origin for assign, _ in _statements(branch)} for branch in tree.blocks(statement))
-    return None if first.isdisjoint(second) else max(tree.blocks(statement), key=lambda b: len(tree.loops(b)))
+class _Outline:
+    def __init__(self, found: dict[For, Fate], overview: Overview) -> None:
+        self._fates, self._overview = found, overview
+        self._indices = Names()
 
-
-def _statements(block: Block, around: Nest = ()) -> Iterator[tuple[Assign | Check, Nest]]:
-    for statement in block:
-        if isinstance(statement, Assign | Check) and statement.origin:
-            yield statement, around
-        for inner in tree.blocks(statement):
-            yield from _statements(inner, (*around, statement) if isinstance(statement, For) else around)
-
-
-def _target(statement: Assign | Check) -> str:
-    return statement.target.buffer.name if isinstance(statement, Assign) else ""
-
-
-def _axes(statement: tree.Statement, index: Symbol) -> set[tuple[str, int]]:
-    """The axes that a loop runs along, counted from the last, by which it is known again after any pass."""
-    accesses = (access for access in tree.accesses([statement]) if access.buffer.role != "vector")
-    return {(a.buffer.name, k - len(a.index)) for a in accesses for k, e in enumerate(a.index) if index in e.symbols}
-
-
-class _Loops:
-    def __init__(self, plain: Block, final: Block, overview: Overview) -> None:
-        self._overview = overview
-        self._threaded: set[For] = set()
-        self._vectors: dict[For, str] = {}
-        nests: dict[Origin | None, dict[str, Nest]] = {}
-        for statement, nest in _statements(plain):
-            nests.setdefault(statement.origin, {})[_target(statement)] = nest
-        for statement, around in _statements(final):
-            # A store shares its origin with the copies of its operands. A pass may have renamed its target.
-            if own := nests.get(statement.origin):
-                nest = own.get(_target(statement), max(own.values(), key=len))
-                self._follow(nest, around if nest else ())
-
-    def _follow(self, nest: Nest, final: Nest) -> None:
-        for depth, loop in enumerate(final):
-            if loop.mode == "threads":
-                # The loop that is cut into parts keeps the name of its index.
-                names = [inner.var.name for inner in final[depth + 1 : depth + 2]]
-                self._threaded.add(next((outer for outer in nest if outer.var.name in names), nest[0]))
-            elif loop.mode in ("vector", "simd"):
-                along = [outer for outer in nest if _axes(nest[-1], outer.var) & _axes(loop, loop.var)]
-                if not along and any(outer.note for outer in final):  # a tile reads packed copies of its operands
-                    along = [outer for outer in nest if outer.kind == "parallel"]
-                if loop.mode == "vector":
-                    self._vectors[(along or nest)[-1]] = f"vectorised, {loop.lanes} lanes"
-                else:
-                    self._vectors.setdefault((along or nest)[-1], "vectorised by the C compiler")
-
-    def block(self, block: Block, around: Nest) -> Iterator[str]:
+    def block(self, block: Block, around: tuple[For, ...]) -> Iterator[str]:
         for statement in block:
             if isinstance(statement, For):
-                yield "  " * len(around) + f"{self._head(statement)}: {'; '.join(self._facts(statement, around))}"
+                facts = [self._kind(statement), *self._fate(statement, around)]
+                yield "  " * len(around) + f"{self._head(statement)}: {'; '.join(facts)}"
                 yield from self.block(statement.body, (*around, statement))
+                self._indices.release(statement.var)
             else:
                 for inner in tree.blocks(statement):
                     yield from self.block(inner, around)
 
+    def _size(self, value: Size) -> str:
+        return sizes.python_text(value, lambda symbol: self._indices.given.get(symbol) or self._overview.name(symbol))
+
     def _head(self, loop: For) -> str:
-        size = self._overview.size
-        bounds = [loop.start, loop.stop][loop.start == 0 :]
-        head = (
-            "while ..."
-            if loop.stop == tree.FOREVER
-            else f"for {loop.var.name} in range({', '.join(map(size, bounds))})"
-        )
+        bounds = [loop.stop] if loop.start == 0 else [loop.start, loop.stop]
+        head = f"for {self._indices.get(loop.var, loop.var.name)} in range({', '.join(map(self._size, bounds))})"
+        if loop.stop == tree.FOREVER:
+            head = "while ..."
         if tree.loops(loop.body) or not (written := tree.written_buffers(loop.body)):
             return head
-        return f"{head}, computing {self._overview.names(written)}"
+        lasting = written.difference(tree.declared_buffers(loop.body))
+        return f"{head}, computing {self._overview.names(lasting or written)}"
 
-    def _facts(self, loop: For, around: Nest) -> Iterator[str]:
-        if loop.kind == "sequential":
-            carried = tree.written_buffers(loop.body).difference(tree.declared_buffers(loop.body))
-            through = f", as iterations may depend on each other through {self._overview.names(carried)}"
-            yield "sequential" + through * bool(carried)
-        else:
-            yield "parallel" if loop.kind == "parallel" else "a reduction"
-        if self._overview.variant.opt < 2:
-            return
-        if loop in self._threaded and self._threaded.isdisjoint(around):
+    def _kind(self, loop: For) -> str:
+        if loop.kind != "sequential":
+            return "parallel" if loop.kind == "parallel" else "a reduction"
+        if tree.breaks(loop.body):
+            return "sequential, as it ends on a condition"
+        if tree.holds(loop.body, Call):
+            return "sequential, as it calls NumPy"
+        if carried := carried_through(loop):
+            return f"sequential, as iterations may depend on each other through {self._overview.names(carried)}"
+        return "sequential"
+
+    def _fate(self, loop: For, around: tuple[For, ...]) -> Iterator[str]:
+        fate = self._fates[loop]
+        changes, notes = words.listed(fate.changes), "; ".join(fate.notes)
+        if changes or notes:
+            yield f"{changes} ({notes})" if changes and notes else changes or notes
+        if not any(self._fates[outer].is_threaded for outer in around):
+            yield from self._threads(loop, fate)
+        if fate.vectors:
+            moved = "moved innermost and " * bool(tree.loops(loop.body))
+            yield f"{moved}vectorised {words.listed(fate.vectors)}"
+        if fate.no_vectors:
+            yield f"{'in part ' * bool(fate.vectors)}not vectorised, as {words.listed(fate.no_vectors)}"
+
+    def _threads(self, loop: For, fate: Fate) -> Iterator[str]:
+        if fate.is_threaded:
             has_threads = self._overview.variant.toolchain.target.openmp
             yield "on threads if there is enough work" if has_threads else "on one thread, as there is no OpenMP"
-        elif not around and loop.kind != "sequential" and self._threaded.isdisjoint(tree.loops(loop.body)):
-            yield "on one thread" + ", as it is short" * (loop.trips.constant is not None)
-        if loop in self._vectors:
-            yield self._vectors[loop]
-        elif not tree.loops(loop.body) and loop.kind != "sequential" and self._vectors.keys().isdisjoint(around):
-            yield "not vectorised" + _obstacle(loop)
-
-
-def _obstacle(loop: For) -> str:
-    found = []
-    if tree.holds(loop.body, Check):
-        found.append("checks an index or a value")
-    if tree.holds(loop.body, If):
-        found.append("branches")
-    targets = {assign.target for assign in tree.assignments(loop.body)}
-    for access in tree.accesses(loop.body):
-        verb, stride = "writes" if access in targets else "reads", access.stride(loop.var)
-        if stride is None:
-            found.append(f"{verb} {access.buffer.name} at {'indices from data' if access.args else 'uneven steps'}")
-        elif stride.constant not in (-1, 0, 1):
-            found.append(f"{verb} {access.buffer.name} with a stride")
-    return f", as it {words.listed(found)}" if found else ""
+        elif fate.no_threads and loop.kind != "sequential":
+            yield f"on one thread, as {words.listed(fate.no_threads)}"

@@ -6,29 +6,16 @@ import contextlib
 import itertools
 import linecache
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 from polyjit.building import Variant
-from polyjit.ir import sizes, tree, words
+from polyjit.ir import nouns, sizes, tree, words
 from polyjit.ir.expr import Buffer
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ir.tree import Declare, Kernel, Part, Reserved
+from polyjit.ir.tree import Kernel
 from polyjit.ir.words import Line
 from polyjit.report.steps import Step, steps_of
-
-
-@dataclass(frozen=True)
-class Temporary:
-    """An array that has memory of its own for a while."""
-
-    name: str
-    kind: str  # its dtype and shape
-    home: str  # such as "slot 2"
-    amount: str  # of memory, at most
-    first: int  # the positions of the steps that use it
-    last: int
 
 
 class Overview:
@@ -42,6 +29,10 @@ class Overview:
     @cached_property
     def steps(self) -> list[Step]:
         return steps_of(self.variant.graph, self.compiled)
+
+    @cached_property
+    def following(self) -> dict[Step, Step]:
+        return dict(itertools.pairwise(self.steps))
 
     @cached_property
     def stored(self) -> dict[Origin | None, Buffer]:
@@ -59,7 +50,7 @@ class Overview:
 
     def name(self, thing: Buffer | Symbol) -> str:
         """As in the C."""
-        return self._names.get(thing, thing.name)
+        return self._names.get(thing) or (nouns.label(thing) if isinstance(thing, Buffer) else thing.name)
 
     def names(self, buffers: Iterable[Buffer]) -> str:
         return words.listed(sorted(map(self.name, buffers)))
@@ -67,52 +58,15 @@ class Overview:
     def size(self, value: Size) -> str:
         return sizes.python_text(value, self.name)
 
-    def flow(self, step: Step) -> str:
-        reads = step.reads - {buffer for buffer in step.writes if buffer.role != "input"}
-        parts = [
-            f"{verb} {self.names(buffers)}" for verb, buffers in (("reads", reads), ("writes", step.writes)) if buffers
-        ]
-        return "; ".join(parts)
-
     @cached_property
-    def temporaries(self) -> list[Temporary]:
-        used = [_used(step) for step in self.steps]
-        defined = tree.defined_symbols(self.procedure.body)
-        found = []
-        for declare in tree.distinct(self.procedure.body):
-            if isinstance(declare, Declare) and declare.buffer.role in ("temporary", "port"):
-                buffer = declare.buffer
-                users = [k for k, buffers in enumerate(used) if buffer in buffers]
-                if users and not buffer.is_variable:
-                    kind, most = self._kind(buffer, defined), self._amount(buffer, defined)
-                    found.append(Temporary(self.name(buffer), kind, _home(declare), most, users[0], users[-1]))
-        return list(dict.fromkeys(found))
+    def _first_writer(self) -> dict[Buffer, Step]:
+        return {buffer: step for step in reversed(self.steps) for buffer in step.writes}
 
-    def _kind(self, buffer: Buffer, defined: frozenset[Symbol]) -> str:
-        if any(extent.symbols & defined or any(extent.compounds()) for extent in buffer.shape):
-            return str(buffer.dtype)  # the formula for the size of a tile would tell the reader nothing
-        return f"{buffer.dtype} ({', '.join(map(self.size, buffer.shape))})"
-
-    def _amount(self, buffer: Buffer, defined: frozenset[Symbol]) -> str:
-        total = buffer.dtype.itemsize
-        for extent in buffer.shape:
-            if (bound := tree.room_for(extent, defined)) is None:
-                return "sized by the data"
-            total *= max(bound.evaluate(self.values), 0)
-        return words.memory(total)
-
-
-def _used(step: Step) -> frozenset[Buffer]:
-    return tree.used_buffers(step.statement.body) if isinstance(step.statement, Kernel) else step.reads | step.writes
-
-
-def _home(declare: Declare) -> str:
-    match declare.memory:
-        case Part(start, slot):
-            return f"slot {slot}" + " of each thread" * (start.buffer.name != "scratch")
-        case Reserved(block):
-            return f"block {block}"
-    return "the stack"
+    def flow(self, step: Step) -> str:
+        both = step.reads & step.writes
+        updated = {buffer for buffer in both if buffer.role == "input" or self._first_writer[buffer] is not step}
+        verbs = {"reads": step.reads - both, "writes": step.writes - updated, "updates": updated}
+        return "; ".join(f"{verb} {self.names(buffers)}" for verb, buffers in verbs.items() if buffers)
 
 
 def source_lines(lines: Iterable[Line]) -> list[tuple[Line, str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,7 @@ from polyjit.report import charts, conditions, explain, markup, polyhedra
 from polyjit.report.markup import Markup, highlight, hue, join, tag
 from polyjit.report.overview import Overview, source_lines
 from polyjit.report.steps import Step
+from polyjit.report.temporaries import describe_temporaries
 
 OPEN_STEPS = 3  # with more, each starts folded
 LINKED_LINES = 40  # in one step, that light up together under the pointer
@@ -27,17 +27,16 @@ _BOOKKEEPING = re.compile(r"\s*(for|if|return|int64_t) |.* = (\{.*|-?[\d.]+f?|.*
 def page(overview: Overview) -> str:
     steps, variant = overview.steps, overview.variant
     lines = {line: k for k, line in enumerate(sorted({line for step in steps for line in step.lines}))}
-    following = dict(itertools.pairwise(steps))
     few = len(steps) <= OPEN_STEPS
     sections = {
-        "Python and C": [_fold(explain.title(s), _step(overview, s, following.get(s), lines), few) for s in steps],
+        "Python and C": [_fold(explain.title(s), _step(overview, s, lines), few) for s in steps],
         "Graph, by kernel": [
             *(_fold(s.name, [charts.graph_chart(s, overview, lambda line: lines.get(line, 0))], few) for s in steps),
             _fold("As text", [_listing(graph_text(variant.graph).splitlines())]),
         ],
         "Iteration space": list(polyhedra.pictures(overview)),
         "Domains, accesses and schedule trees": list(_schedules(overview)),
-        "Temporaries": [charts.lifetime_chart(overview), _listing(explain.temporaries(overview))],
+        "Temporaries": [charts.lifetime_chart(overview), _listing(describe_temporaries(overview))],
         "Specialised on": [_listing(conditions.specialised_on(variant.interface))],
         "Compile time": [_listing(explain.compile_time(overview))],
         "The rest of the C": [_listing(_around_kernels(overview).splitlines(), markup.C)],
@@ -46,7 +45,7 @@ def page(overview: Overview) -> str:
         "div",
         tag("style", Markup(_style())),
         tag("p", tag("strong", variant.graph.name), f": {overview.headline}"),
-        *(tag("p", sentence) for sentence in explain.origins(overview)),
+        *(tag("p", sentence) for sentence in explain.caveats(overview)),
         *(_fold(name, parts, k == 0 and len(steps) < 30) for k, (name, parts) in enumerate(sections.items()) if parts),
         class_="polyjit",
     )
@@ -67,7 +66,7 @@ def _listing(lines: Iterable[str], language: re.Pattern[str] | None = None) -> M
     return tag("pre", *(tag("span", highlight(line, language) if language else line) for line in lines))
 
 
-def _step(overview: Overview, step: Step, following: Step | None, colours: dict[Line, int]) -> Iterator[Markup]:
+def _step(overview: Overview, step: Step, colours: dict[Line, int]) -> Iterator[Markup]:
     marks = {
         (os.path.basename(file), number): {"class_": f"l{k}", "style": hue(colours[file, number])}
         for k, (file, number) in enumerate(step.lines)
@@ -81,7 +80,7 @@ def _step(overview: Overview, step: Step, following: Step | None, colours: dict[
         )
         for (file, number), text in source_lines(step.lines)
     )
-    facts = (tag("span", line) for line in explain.about_step(overview, step, following))
+    facts = (tag("span", line) for line in explain.about_step(overview, step))
     left = tag("div", tag("pre", *python, class_="wrap"), tag("pre", *facts, class_="wrap"))
     if not isinstance(step.statement, Kernel):
         yield left
@@ -114,4 +113,4 @@ def _schedules(overview: Overview) -> Iterator[Markup]:
 
 def _around_kernels(overview: Overview) -> str:
     code = overview.compiled.code
-    return "\n".join([code.prelude, "/* The kernels go here. */\n", code.driver, code.entry])
+    return "\n".join([code.prelude, "/* The kernels go here. */\n", code.driver, code.entry.c])

@@ -15,6 +15,7 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
 from polyjit.ir.tree import Block, Break, For, If, Kernel, Let
+from polyjit.report.loops import fates
 from polyjit.report.markup import Markup, hue, svg, tag
 from polyjit.report.overview import Overview
 
@@ -193,7 +194,7 @@ def _fronts(loop: For, kernel: Kernel) -> dict[tree.Statement, Size]:
     """Where skewing put each statement of the body, if the loop was tiled in time."""
     from polyjit.polyhedral import skew
 
-    if loop.kind != "sequential" or not any(f.note and f.origin is loop.origin for f in tree.loops(kernel.body)):
+    if loop.kind != "sequential" or "tiled" not in fates(kernel)[loop].changes:
         return {}
     found = skew.find(loop.var, tuple(part for part in loop.body if tree.assignments([part])))
     return {part.statement: part.position for part in found.slices} if found else {}

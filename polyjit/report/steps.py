@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from polyjit.ir import graph, tree
-from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.expr import Buffer
 from polyjit.ir.graph import Graph, Node
 from polyjit.ir.origin import Origin
 from polyjit.ir.tree import Assign, Block, Call, Check, For, Kernel
@@ -18,10 +18,21 @@ from polyjit.pipeline import Compiled
 class Step:
     name: str  # of the C function, or of the routine
     statement: Kernel | Call
-    parents: tuple[tree.Statement, ...]  # the driver's loops and branches around it
+    parents: Block  # the driver's branches around it
+    preceded_by: Block  # what the driver does between the step before and this one
     reads: frozenset[Buffer]  # what outlives the step
     writes: frozenset[Buffer]
     nodes: list[Node] = field(default_factory=list)
+
+    @property
+    def is_repeated(self) -> bool:
+        return isinstance(self.statement, Kernel) and self.statement.is_repeated
+
+    @property
+    def only_initialises(self) -> bool:
+        """The start of a reduction is the one assignment that no line of the user's made."""
+        assigns = tree.assignments(self.statement.plain) if isinstance(self.statement, Kernel) else []
+        return bool(assigns) and not any(assign.origin for assign in assigns) and not self.nodes
 
     @property
     def lines(self) -> list[Line]:
@@ -31,34 +42,32 @@ class Step:
 def steps_of(program: Graph, compiled: Compiled) -> list[Step]:
     assert compiled.code.outline
     steps = []
-    for statement, parents in _find(compiled.plan.procedure.body, ()):
+    for statement, parents, before in _find(compiled.plan.procedure.body, ()):
         if isinstance(statement, Call):
-            *operands, result = statement.ports
-            steps.append(Step(statement.routine.name, statement, parents, frozenset(operands), frozenset([result])))
+            name = statement.routine.name
+            reads, writes = frozenset(statement.ports[:-1]), frozenset(statement.ports[-1:])
         else:
-            body, own = statement.body, frozenset(tree.declared_buffers(statement.body))
-            reads, writes = _read_buffers(body) - own, tree.written_buffers(body) - own
-            steps.append(Step(compiled.code.outline.names[statement], statement, parents, reads, writes))
+            name, own = compiled.code.outline.names[statement], frozenset(tree.declared_buffers(statement.plain))
+            reads, writes = _read_buffers(statement.plain) - own, tree.written_buffers(statement.plain) - own
+        steps.append(Step(name, statement, parents, before, reads, writes))
     _share_out_nodes(program, steps, set(_origins(compiled.plan.procedure.body)))
     return steps
 
 
-def _find(
-    block: Block, parents: tuple[tree.Statement, ...]
-) -> Iterator[tuple[Kernel | Call, tuple[tree.Statement, ...]]]:
-    for statement in block:
+def _find(block: Block, parents: Block) -> Iterator[tuple[Kernel | Call, Block, Block]]:
+    start = 0
+    for k, statement in enumerate(block):
         if isinstance(statement, Kernel | Call):
-            yield statement, parents
+            yield statement, parents, block[start:k]
+            start = k + 1
         else:
             for inner in tree.blocks(statement):
                 yield from _find(inner, (*parents, statement))
 
 
 def _read_buffers(block: Block) -> frozenset[Buffer]:
-    roots: list[Expr] = []
-    for s in tree.walk(block):
-        roots += [s.value, *s.target.args] if isinstance(s, Assign) and not s.combine else tree.expressions(s)
-    return frozenset(buffer for root in roots for buffer in root.buffers if buffer.role != "bytes")
+    updated = (assign.target.buffer for assign in tree.assignments(block) if assign.combine)
+    return frozenset(updated).union(*(root.buffers for statement in tree.walk(block) for root in tree.reads(statement)))
 
 
 def _origins(block: Iterable[tree.Statement]) -> Iterator[Origin]:
