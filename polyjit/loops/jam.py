@@ -84,7 +84,10 @@ def _in_variables(rows: For) -> For:
 
 
 def _side_by_side(rows: For) -> Block | None:
-    """Past the end the last row is summed again, so that a row's bits do not depend on where a thread's share ends."""
+    """The rows are far apart, so that each of them continues a long stream, which the processor can follow.
+
+    Past the end the last row is summed again, so that a row's bits do not depend on where a thread's share ends.
+    """
     inner = [statement for statement in rows.body if not tree.is_straight([statement])]
     if len(inner) != 1 or not isinstance(along := inner[0], For) or along.kind != "reduction":
         return None
@@ -99,8 +102,9 @@ def _side_by_side(rows: For) -> Block | None:
     before: list[Statement] = []
     together: list[Statement] = []
     after: list[Statement] = []
+    apart = tree.let("apart", sizes.ceil_div(sizes.maximum(rows.trips, 0), ROWS), 0)
     for k in range(ROWS):
-        row = rows.var.size + k
+        row = rows.var.size + k * apart.symbol.size
         copy = tree.substitute(rows.body, {rows.var: sizes.minimum(row, rows.stop - 1) if k else row})
         own = copy[at]
         assert isinstance(own, For)
@@ -108,4 +112,4 @@ def _side_by_side(rows: For) -> Block | None:
         together += tree.substitute(own.body, {own.var: along.var.size})
         after += [If(expr.less(row, rows.stop), copy[at + 1 :])] if k else copy[at + 1 :]
     body = (*before, replace(along, body=tuple(together)), *after)
-    return (replace(rows, step=sizes.size(ROWS), body=body, note=f"{ROWS} rows side by side"),)
+    return apart, replace(rows, stop=rows.start + apart.symbol, body=body, note=f"{ROWS} rows side by side")
