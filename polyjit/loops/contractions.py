@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ir.tree import Assign, Block, Declare, For
+from polyjit.ir.tree import Assign, Block, Declare, For, Let
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,12 @@ class Contraction:
             return False
         i, j = self.rows[0].var, self.columns[0].var
         return _are_equal(self.update.value, expr.substituter({i: j.size, j: i.size})(self.update.value))
+
+    def runs_along(self, parts: list[Expr], var: Symbol) -> bool:
+        """Whether these are better read along that index than along the summed one."""
+        reads = [Let(var, part) for part in parts]
+        along_depth = cost.stride_cost(self.depth[-1].var, reads)
+        return not along_depth or cost.stride_cost(var, reads) <= along_depth
 
     def epilogue(self, total: Expr) -> Block:
         """All that happens to one element, given the reduction's result."""

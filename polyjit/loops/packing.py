@@ -12,13 +12,15 @@ from functools import partial
 
 from polyjit.ir import cost, expr, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import ZERO, Shape, Size, SizeLike, Symbol, ceil_div, minimum, size
+from polyjit.ir.sizes import ZERO, Shape, Size, SizeLike, Symbol, minimum, size
 from polyjit.ir.tree import Assign, Block, For, If, Let, Prefetch
+from polyjit.loops.lanes import lanes_for
 from polyjit.loops.transposes import in_squares
 from polyjit.loops.windows import Values, Window, unravel
 
 STREAMS = 4  # rows of an operand that are read side by side, which keeps more of memory busy
 TILES_AT_ONCE = 8
+SHORT = 4  # a loop of no more iterations would not fill a vector
 LIGHT = 6  # additions; an operand that costs more is always computed in vectors, and its code is not unrolled
 
 Cells = dict[Expr, Expr]  # for each part of an operand, the element that holds it
@@ -27,20 +29,20 @@ Cells = dict[Expr, Expr]  # for each part of an operand, the element that holds 
 class Right:
     """The window's columns."""
 
-    def __init__(self, window: Window, width: int, most_columns: Size, extents: Shape) -> None:
+    def __init__(self, window: Window, width: int, pitch: Size, terms: Size) -> None:
+        """`pitch` is room for the most columns, in whole panels."""
         it, self._window, self._width = window.it, window, width
-        panels = ceil_div(most_columns, width)
         self._panels = None
         if len(it.columns) == 1:
-            self._panels = _Panels("packed", window, it.right, it.columns[0].var, (panels, *extents), width)
+            self._panels = _Panels("packed", window, it.right, it.columns[0].var, (pitch // width, terms), width)
             self.buffers = self._panels.buffers
         else:  # runs of columns would straddle the panels, so each step has one long row
-            self.buffers = {p: Buffer("packed", p.dtype, (*extents, (panels + 1) * width)) for p in it.right}
+            self.buffers = {p: Buffer("packed", p.dtype, (terms, pitch)) for p in it.right}
 
     def cells(self, panel: Size, j: Size) -> Cells:
         if self._panels:
             return self._panels.cells(panel, j)
-        return {p: expr.load(to, (*self._window.position, panel * self._width + j)) for p, to in self.buffers.items()}
+        return {p: expr.load(to, (self._window.term, panel * self._width + j)) for p, to in self.buffers.items()}
 
     def pack(self) -> Block:
         window = self._window
@@ -48,7 +50,7 @@ class Right:
             return self._panels.pack(size(window.column0), size(window.columns))
         last = (size(window.columns) - 1) // self._width
         clear = tree.loop("j", self._width, lambda j: _zeros(self.cells(last, j)))
-        if _runs_along(window, window.it.right, window.it.columns[-1].var):
+        if window.it.runs_along(window.it.right, window.it.columns[-1].var):
             copy = window.over_columns(lambda j, at: _copies(window, self.cells(ZERO, j), at))
             return window.over_depth([clear, copy])
         copy = window.over_columns(lambda j, at: window.over_depth(_copies(window, self.cells(ZERO, j), at)))
@@ -58,22 +60,22 @@ class Right:
 class Left:
     """The rows of one tile. `top` is the first of them, within the window."""
 
-    def __init__(self, window: Window, height: int, extents: Shape, longest_chunk: Size) -> None:
+    def __init__(self, window: Window, height: int, terms: Size, longest_chunk: Size) -> None:
         it, self._window, self._height = window.it, window, height
         self._panels = None
-        if len(it.rows) == 1 and _runs_along(window, it.left, it.rows[0].var):
+        if len(it.rows) == 1 and it.runs_along(it.left, it.rows[0].var):
             # Rows that lie side by side are copied for several tiles at once, which uses up their cache lines.
-            self._panels = _Panels("strips", window, it.left, it.rows[0].var, (size(TILES_AT_ONCE), *extents), height)
+            self._panels = _Panels("strips", window, it.left, it.rows[0].var, (size(TILES_AT_ONCE), terms), height)
             self.buffers = self._panels.buffers
         else:
             # With a constant length, one register addresses all the rows. Padding spreads them over the cache.
-            row = extents if len(extents) > 1 else (longest_chunk + 16,)
-            self.buffers = {part: Buffer("strip", part.dtype, (size(height), *row)) for part in it.left}
+            length = (longest_chunk if len(it.depth) == 1 else terms) + 16
+            self.buffers = {part: Buffer("strip", part.dtype, (size(height), length)) for part in it.left}
 
     def cells(self, top: Size, row: Size) -> Cells:
         if self._panels:
             return self._panels.cells(top // self._height % TILES_AT_ONCE, row)
-        return {part: expr.load(to, (row, *self._window.position)) for part, to in self.buffers.items()}
+        return {part: expr.load(to, (row, self._window.term)) for part, to in self.buffers.items()}
 
     def pack(self, top: Size) -> Block:
         window, span = self._window, TILES_AT_ONCE * self._height
@@ -83,7 +85,9 @@ class Left:
 
         def whole_row(row: Size) -> Block:
             lets, at = unravel(window.it.rows, self._row(top + row))
-            depth = (replace(loop, kind="parallel") for loop in window.depth)
+            depth = [replace(loop, kind="parallel") for loop in window.depth]
+            if 0 < (depth[-1].stop.constant or 0) <= SHORT:
+                depth[-1] = replace(depth[-1], mode="unrolled")
             return *lets, *tree.substitute(tree.nested(depth, _copies(window, self.cells(top, row), at)), {})
 
         return (tree.loop("r", self._height, whole_row),)
@@ -107,12 +111,12 @@ class _Panels:
     def __init__(self, name: str, window: Window, parts: list[Expr], var: Symbol, shape: Shape, width: int) -> None:
         self._window, self._parts, self._var, self._width = window, parts, var, width
         self._is_light = cost.operations([Let(var, part) for part in parts]) <= LIGHT
-        groups, chunk, *inner = shape
-        padded = (groups, chunk + 1, *inner, size(width))  # so that the groups do not compete for a set of the cache
+        groups, terms = shape
+        padded = (groups, terms + 1, size(width))  # so that the groups do not compete for a set of the cache
         self.buffers = {part: Buffer(name, part.dtype, padded) for part in parts}
 
     def cells(self, group: Size, j: Size) -> Cells:
-        return {part: expr.load(to, (group, *self._window.position, j)) for part, to in self.buffers.items()}
+        return {part: expr.load(to, (group, self._window.term, j)) for part, to in self.buffers.items()}
 
     def pack(self, first: Size, count: Size) -> Block:
         window, whole = self._window, count // self._width
@@ -123,8 +127,12 @@ class _Panels:
         def one_step(group: Size) -> For:
             return self._across(partial(copy, group))
 
-        if not _runs_along(window, self._parts, self._var):
-            groups: Block = (tree.loop("panel", whole, lambda group: self._transposed(one_step(group))),)
+        if not window.it.runs_along(self._parts, self._var):
+            groups: Block = (
+                tree.loop(
+                    "panel", whole, lambda group: self._transposed(first + group * self._width, partial(copy, group))
+                ),
+            )
         elif len(window.depth) > 1:
             groups = window.over_depth([tree.loop("panel", whole, lambda group: [one_step(group)])])
         else:
@@ -135,10 +143,21 @@ class _Panels:
         last = window.over_depth([self._across(lambda j: _zeros(self.cells(whole, j))), rest])
         return *groups, If(expr.less(whole * self._width, count), last)
 
-    def _transposed(self, one_step: For) -> Block:
-        *outer, last = self._window.depth
-        squares = in_squares(last, one_step, one_step.body, self._window.target)
-        return tree.substitute(tree.nested(outer, squares), {}) if squares else self._window.over_depth([one_step])
+    def _transposed(self, first: Size, copy: Callable[[Size], Block]) -> Block:
+        """A vector's worth of rows at a time, as more would evict each other if their distance is a power of two."""
+        window, (*outer, last) = self._window, self._window.depth
+        side, along = min(lanes_for(self._parts, window.target), self._width), window.it.depth[0].var
+
+        def hints(row: Size) -> Block:
+            return prefetches(self._parts, {self._var: first + row, along: size(window.step0)}, along, window.steps)
+
+        def some_rows(number: Size) -> Block:
+            rows = tree.loop("j", side, lambda j: copy(number * side + j))
+            squares = in_squares(last, rows, rows.body, window.target) or (replace(last, body=(rows,)),)
+            ahead = tree.loop("j", side, lambda j: hints((number + 1) * side + j))
+            return *([ahead] if ahead.body and not outer else []), *tree.substitute(tree.nested(outer, squares), {})
+
+        return (tree.loop("v", self._width // side, some_rows),)
 
     def _across(self, body: Callable[[Size], Block]) -> For:
         fits_vectors = self._width.bit_count() == 1
@@ -173,10 +192,3 @@ def _copies(window: Window, cells: Cells, at: Values) -> Block:
 def _zeros(cells: Cells) -> Block:
     """What lies past the edge is computed and never used. Zeros keep that from being slow."""
     return tuple(Assign(cell, expr.const(0, cell.dtype)) for cell in cells.values())
-
-
-def _runs_along(window: Window, parts: list[Expr], var: Symbol) -> bool:
-    """Whether these are better read along that index than along the summed one."""
-    reads = [Let(var, part) for part in parts]
-    along_depth = cost.stride_cost(window.it.depth[-1].var, reads)
-    return not along_depth or cost.stride_cost(var, reads) <= along_depth

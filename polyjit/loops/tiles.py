@@ -49,24 +49,25 @@ class Tiling:
         self._vectors, self._height = target.registers // 8, tile_height(target)
         self._width = self._vectors * self._lanes  # of a panel
 
-        depth, *inner = (loop.stop for loop in it.depth)
+        depth, inner = it.depth[0].stop, sizes.product(loop.stop for loop in it.depth[1:])
         usual_columns = max(BLOCK_BYTES // (self._vectors * target.vector_bytes), 1) * self._width
-        is_flat = self._named("is_flat", _at_least(minimum(FLAT_ROWS - all_rows, it.width - usual_columns), 0), 0)
+        is_flat = _at_least(minimum(FLAT_ROWS - all_rows, it.width - usual_columns), 0)
+        is_flat = self._named("is_flat", is_flat, 0) if it.runs_along(it.right, it.columns[-1].var) else ZERO
         self._most_columns = (1 + is_flat) * usual_columns
         rows, columns = minimum(it.height, BLOCK_ROWS), minimum(it.width, self._most_columns)
-        longest = maximum(size(CHUNK // len(it.right)) // sizes.product(inner), 1)
+        longest = maximum(size(CHUNK // len(it.right)) // inner, 1)
         chunk = minimum(maximum(depth, 1), maximum(maximum(longest // 4, 1), longest * (1 - is_flat)))
         self._chunk = self._named("chunk", chunk, 1)
         # The sums of a whole block are kept only if it takes several chunks to finish them.
         self._is_deep = self._named("is_deep", _at_least(depth, self._chunk + 1), 0)
-        is_mirrored = _at_least(depth * sizes.product(inner), MIRROR_DEPTH) if it.is_symmetric else ZERO
+        is_mirrored = _at_least(depth * inner, MIRROR_DEPTH) if it.is_symmetric else ZERO
         self._is_mirrored = self._named("is_mirrored", is_mirrored, 0)
         # Padding spreads the rows over the sets of the cache.
         pitch = self._named("pitch", (ceil_div(columns, self._width) + 1) * self._width, 0)
 
         self._window = Window(it, target, rows, columns, self._chunk)
-        self._right = packing.Right(self._window, self._width, columns, (self._chunk, *inner))
-        self._left = packing.Left(self._window, self._height, (self._chunk, *inner), longest)
+        self._right = packing.Right(self._window, self._width, pitch, self._chunk * inner)
+        self._left = packing.Left(self._window, self._height, self._chunk * inner, longest)
         self._sums = Buffer("sums", value.dtype, (rows * self._is_deep + self._height, pitch))
 
     def _named(self, name: str, value: Size | Expr, lower: int) -> Size:
@@ -187,7 +188,7 @@ class Tiling:
 
         return (
             Declare(tile, fill=expr.const(functions.identity(update.combine, dtype), dtype)),
-            *window.over_depth([each(step)]),
+            *window.over_terms((each(step),)),
             If(expr.less(0, window.step0), (each(earlier),)),
             each(lambda element, r, j: Assign(self._sum(top, r, panel * self._width + j), element)),
         )

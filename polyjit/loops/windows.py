@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Expr
-from polyjit.ir.sizes import Size, Symbol, ceil_div, maximum, minimum, size
+from polyjit.ir.sizes import ZERO, Size, Symbol, ceil_div, maximum, minimum, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import Block, For, Let, Statement
 from polyjit.loops.contractions import Contraction
@@ -26,15 +26,27 @@ class Window:
         self.step0, self.steps = Symbol(f"{first.var.name}0", 0), Symbol("steps", None, steps)
         chunk = replace(first, var=tree.counter("k", size(self.steps)), stop=size(self.steps))
         self.depth = [replace(loop, kind="sequential", origin=None) for loop in (chunk, *others)]
-        self.position = tuple(size(loop.var) for loop in self.depth)  # within the chunk
+        self.inner = sizes.product(loop.stop for loop in others)  # terms for each step
+        self.term = ZERO  # which of the chunk's terms those loops are at
+        for loop in self.depth:
+            self.term = self.term * loop.stop + loop.var
 
     def at(self, value: Expr, values: Mapping[Symbol, Size]) -> Expr:
-        """A part of the contraction at `position`, where its other loops have these values."""
-        return expr.substituter({self.it.depth[0].var: self.position[0] + self.step0, **values})(value)
+        """A part of the contraction at `term`, where its other loops have these values."""
+        return expr.substituter({self.it.depth[0].var: size(self.step0) + self.depth[0].var, **values})(value)
 
     def over_depth(self, body: Iterable[Statement]) -> Block:
-        """The loops that run `position` over the chunk."""
+        """The loops that run `term` over the chunk."""
         return tree.substitute(tree.nested(self.depth, tuple(body)), {})
+
+    def over_terms(self, body: Block) -> Block:
+        """The same, as one loop if the body needs only `term`, as a tile does when all that it reads is packed."""
+        *outer, last = self.depth
+        term = tree.counter("k", size(self.steps) * self.inner)
+        flat = tree.substitute(body, {last.var: last.var + size(term) - self.term})
+        if not outer or any(loop.var in root.symbols for root in tree.all_expressions(flat) for loop in self.depth):
+            return self.over_depth(body)
+        return (For(term, ZERO, size(self.steps) * self.inner, flat),)
 
     def over_columns(self, body: Callable[[Size, Values], Iterable[Statement]]) -> For:
         """In runs along the last loop. `body` gets a column of the block, and the loops' values there."""
