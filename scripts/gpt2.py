@@ -8,11 +8,15 @@ The weights come from `openai-community/gpt2` on Hugging Face, or from a folder 
 """
 
 import argparse
+import contextlib
+import functools
 import importlib.util
 import json
 import multiprocessing
+import os
 import statistics
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -22,7 +26,7 @@ import numpy as np
 import polyjit
 
 MODEL = "openai-community/gpt2"
-TIMED_PROMPT, TIMED_TOKENS, TIMED_REPEATS = 512, 32, 5
+TIMED_PROMPT, TIMED_TOKENS, TIMED_REPEATS = 512, 16, 7
 
 
 def layer_norm(x, weight, bias):
@@ -150,38 +154,43 @@ def jax_forward(weights):
     return step
 
 
-def measure(engine, model):
-    """The seconds for the first call, for the prompt and for each further token, and the tokens."""
+@functools.cache
+def prepare(engine, model):
     weights, heads = load(model)
     step = jax_forward(weights) if engine == "jax.jit" else forward if engine == "polyjit" else forward.__wrapped__
+    return step, weights, empty_cache(weights, heads, TIMED_PROMPT + TIMED_TOKENS)
+
+
+def take_turn(engine, model):
+    """The seconds for the prompt and for the median further token, and the tokens."""
+    step, weights, cache = prepare(engine, model)
     prompt = np.random.default_rng(0).integers(len(weights["wte"]), size=TIMED_PROMPT)
-    cache = empty_cache(weights, heads, TIMED_PROMPT + TIMED_TOKENS)
-    prompts, steps = [], []
-    for _ in range(1 + TIMED_REPEATS):
-        tokens, times = [], [time.perf_counter()]
-        for token in generate(step, weights, cache, prompt, TIMED_TOKENS):
-            tokens.append(token)
-            times.append(time.perf_counter())
-        first, *later = np.diff(times)
-        prompts.append(first)
-        steps += later
-    return prompts[0], statistics.median(prompts[1:]), statistics.median(steps), tokens
+    tokens, times = [], [time.perf_counter()]
+    for token in generate(step, weights, cache, prompt, TIMED_TOKENS):
+        tokens.append(token)
+        times.append(time.perf_counter())
+    time.sleep(0.2)  # until its threads have stopped spinning
+    first, *later = np.diff(times)
+    return first, statistics.median(later), tokens
 
 
 def compare_speed(model):
-    """Each engine runs in a process of its own, so that none has another's threads spinning beside it."""
+    """Each engine has a process of its own. They take turns, so that a drift in the machine's speed meets them all."""
     engines = ["NumPy", "polyjit", *(["jax.jit"] if importlib.util.find_spec("jax") else [])]
-    print(
-        f"| Engine | First call, s | {TIMED_PROMPT}-token prompt, ms | Each further token, ms | Same tokens as NumPy |"
-    )
-    print("| --- | --- | --- | --- | --- |")
-    expected = None
+    turns = {engine: [] for engine in engines}
+    with tempfile.TemporaryDirectory() as empty, contextlib.ExitStack() as stack:
+        os.environ["POLYJIT_CACHE_DIR"] = empty
+        pools = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in engines]
+        for _ in range(1 + TIMED_REPEATS):
+            for engine, pool in zip(engines, pools, strict=True):
+                turns[engine].append(pool.submit(take_turn, engine, model).result())
+    print(f"| Engine | First call, s | {TIMED_PROMPT}-token prompt, ms | Each further token, ms | NumPy's tokens |")
+    print("| --- | ---: | ---: | ---: | --- |")
     for engine in engines:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            first, prompt, token, tokens = pool.submit(measure, engine, model).result()
-        expected = expected or tokens
-        same = "yes" if tokens == expected else "no"
-        print(f"| {engine} | {first:.1f} | {1e3 * prompt:.0f} | {1e3 * token:.1f} | {same} |", flush=True)
+        (first, *prompts), (_, *steps), (tokens, *_) = zip(*turns[engine], strict=True)
+        prompt, step = (1e3 * statistics.median(seconds) for seconds in (prompts, steps))
+        same = "yes" if tokens == turns["NumPy"][0][2] else "no"
+        print(f"| {engine} | {first:.1f} | {prompt:.0f} | {step:.1f} | {same} |")
 
 
 def continue_text(model, text, count, plain):
