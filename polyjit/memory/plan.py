@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,14 +28,20 @@ ALIGNMENT = 64
 STACK_BYTES = 1024
 BYTE = np.dtype(np.uint8)
 
-_End = tuple[Symbol, Size, tuple[Shape, ...]]  # where a slot ends, where it starts, and its tenants
+
+class _Extent(NamedTuple):
+    """Where a slot lies in its frame."""
+
+    end: Symbol
+    start: Size
+    tenants: tuple[Shape, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     procedure: Procedure
     output_blocks: Mapping[int, int]  # the outputs that are left in a block of the arena, as their size comes from data
-    _layout: tuple[_End, ...]
+    _layout: tuple[_Extent, ...]
     _total: Size
 
     def scratch_bytes(self, values: Mapping[Symbol, int]) -> int:
@@ -77,6 +84,11 @@ class _Frame:
             slot.tenants.append(factors)
         return slot
 
+    def borrow(self, factors: Shape) -> _Slot:
+        """For the length of one statement, which takes nothing else from this frame."""
+        self.free.append(slot := self.acquire(factors))
+        return slot
+
     def _closest(self, factors: Shape) -> _Slot | None:
         def rank(shape: Shape) -> int:
             return sum(factor.constant is None for factor in shape)
@@ -97,13 +109,13 @@ def plan(procedure: Procedure) -> Plan:
 class _Planner:
     def __init__(self, procedure: Procedure) -> None:
         self.lets: list[Let] = []
-        self.layout: list[_End] = []
+        self.layout: list[_Extent] = []
         self.output_blocks: dict[int, int] = {}
         self.thread_stacks = ZERO
         self._outputs = procedure.outputs
         self._unknown = tree.defined_symbols(procedure.body)
-        self._firsts: dict[int, tuple[Repeat, list[Let], list[_End]]] = {}
-        self._free_blocks = list(range(1, BLOCKS))
+        self._firsts: dict[int, tuple[Repeat, list[Let], list[_Extent]]] = {}
+        self._free_blocks = set(range(1, BLOCKS))
 
     def _bound(self, value: Size) -> Size | None:
         return tree.room_for(value, self._unknown)
@@ -127,7 +139,10 @@ class _Planner:
             references.subtract(buffers)
             for buffer in [buffer for buffer in held if not references[buffer]]:
                 home = held.pop(buffer)
-                self._free_blocks.append(home) if isinstance(home, int) else frame.free.append(home)
+                if isinstance(home, _Slot):
+                    frame.free.append(home)
+                else:
+                    self._free_blocks.add(home)
         return tuple(result)
 
     def _declare(self, declare: Declare, frame: _Frame, held: dict[Buffer, _Slot | int]) -> Declare:
@@ -143,7 +158,8 @@ class _Planner:
             return Declare(buffer, _part(frame, slot, ZERO))
         if not self._free_blocks:
             raise Unsupported(f"more than {BLOCKS - 1} arrays whose size comes from data are alive at once")
-        block = self._free_blocks.pop(self._free_blocks.index(min(self._free_blocks)))
+        block = min(self._free_blocks)
+        self._free_blocks.remove(block)
         if buffer.role == "output":
             self.output_blocks[self._outputs.index(buffer)] = block
         else:
@@ -159,8 +175,7 @@ class _Planner:
         self.thread_stacks += workers * frame.stack
         if frame.slots:
             each = self.close(frame, "own_bytes")
-            slot = outer.acquire((workers, each))
-            outer.free.append(slot)
+            slot = outer.borrow((workers, each))
             worker = Symbol("thread", 0)
             own = Declare(frame.memory, _part(outer, slot, each * worker))
             body = (Let(worker, expr.runtime("thread", loop.stop)), own, *body)
@@ -179,8 +194,7 @@ class _Planner:
             memory, ends = Buffer("work", BYTE, (ZERO,), "bytes"), self._copy_layout(repeat)
         if not ends:
             return (kernel,)
-        slot = outer.acquire((size(ends[-1]),))
-        outer.free.append(slot)
+        slot = outer.borrow((size(ends[-1]),))
         kernel = replace(kernel, repeat=replace(repeat, free=(*repeat.free, memory, *ends)))
         return Declare(memory, _part(outer, slot, ZERO)), kernel
 
@@ -192,7 +206,7 @@ class _Planner:
         self.lets += [Let(end, expr.substituter(values)(let.value)) for end, let in zip(ends, lets, strict=True)]
         for end, (_, start, tenants) in zip(ends, layout, strict=True):
             moved = tuple(tuple(factor.substitute(values) for factor in tenant) for tenant in tenants)
-            self.layout.append((end, start.substitute(values), moved))
+            self.layout.append(_Extent(end, start.substitute(values), moved))
         return ends
 
     def close(self, frame: _Frame, name: str) -> Size:
@@ -202,7 +216,7 @@ class _Planner:
         for slot, end in zip(frame.slots, ends, strict=False):
             count = reduce(lambda a, b: expr.call("maximum", a, b), map(_bytes, slot.tenants))
             self.lets.append(Let(end, expr.runtime("after", start, count)))
-            self.layout.append((end, start, tuple(slot.tenants)))
+            self.layout.append(_Extent(end, start, tuple(slot.tenants)))
             start = size(end)
         return start
 

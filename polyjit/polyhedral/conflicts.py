@@ -19,13 +19,16 @@ def _apart(a: Size, b: Size, var: Symbol, varies: Callable[[Symbol], bool]) -> b
     slope = a.slope(var)
     if slope is None or slope == 0 or slope != b.slope(var) or any(map(varies, slope.symbols)):
         return False
-    rests = [side.split(var)[1] for side in (a, b)]
-    lows, highs = ([sizes.bound_over(rest, varies, largest=largest) for rest in rests] for largest in (False, True))
     step = slope if sizes.nonnegative(slope) else -slope
-    gaps = [low - high if low and high else None for low, high in zip(lows, reversed(highs), strict=True)]
-    return all(
-        gap is not None and var not in gap.symbols and sizes.nonnegative(step + gap - 1) for gap in gaps
-    ) and all(bound and var not in bound.symbols for bound in lows + highs)
+
+    def stays_below(lower: Size, upper: Size) -> bool:
+        high = sizes.bound_over(lower.split(var)[1], varies, largest=True)
+        low = sizes.bound_over(upper.split(var)[1], varies, largest=False)
+        if high is None or low is None or var in high.symbols | low.symbols:
+            return False
+        return sizes.nonnegative(low + step - high - 1)
+
+    return stays_below(a, b) and (a == b or stays_below(b, a))
 
 
 def evidently_apart(a: Expr, b: Expr, var: Symbol, inner: frozenset[Symbol]) -> bool:
@@ -71,12 +74,12 @@ def _independent(loop: For, inner: frozenset[Symbol], write: Expr, other: Expr) 
     counters = {nested.var for nested in tree.loops(loop.body)}
     if loop.var not in with_bounds(write.symbols, {loop.var, *counters}):
         return False  # even with one trip: to later passes, a write that stands still is an accumulator
-    spaces = [
-        Instances("S", (loop.var, *sizes.in_order(with_bounds(access.symbols, counters))), inner - counters)
-        for access in (write, other)
-    ]
-    spaces = [replace(space, unknown=inner.difference(space.iterators)) for space in spaces]
-    pairs = Notation().same_element(spaces[0], write, spaces[1], other, bounded=True)
+
+    def space(access: Expr) -> Instances:
+        iterators = (loop.var, *sizes.in_order(with_bounds(access.symbols, counters)))
+        return Instances("S", iterators, inner.difference(iterators))
+
+    pairs = Notation().same_element(space(write), write, space(other), other, bounded=True)
     return bool(pairs.is_subset(pairs.equate(isl.dim_type.in_, 0, isl.dim_type.out, 0)))
 
 
@@ -95,11 +98,8 @@ def _accumulates(loop: For, inner: frozenset[Symbol], buffer: Buffer, updates: l
     moving = {loop.var} if loop.origin is None else inner | {loop.var}
     if any(assign.target.args or not assign.target.symbols.isdisjoint(moving) for assign in updates):
         return False
-    reads: list[Expr] = []
-    for statement in tree.walk(loop.body):
-        is_update = statement in updates
-        reads += tree.expressions(statement)[: 1 if is_update else None]
-    sources = [read for read in expr.loads(*reads) if read.buffer is buffer]
+    roots = (root for statement in tree.walk(loop.body) for root in tree.reads(statement))
+    sources = [read for read in expr.loads(*roots) if read.buffer is buffer]
     return all(_never_meet(loop, inner, assign.target, read) for assign in updates for read in sources)
 
 

@@ -56,18 +56,16 @@ def _is_independent(statements: Block, loop: Statement) -> bool:
 
 def _fuse_neighbours(block: Block, in_loop: bool) -> list[Statement]:
     result: list[Statement] = []
-    last = -1  # where the latest loop is
+    latest: For | None = None
     for statement in block:
-        if not isinstance(statement, For):
-            result.append(statement)
-            continue
-        earlier, between = result[last] if last >= 0 else None, tuple(result[last + 1 :])
-        if isinstance(earlier, For) and _pays(earlier, statement, in_loop) and _is_independent(between, earlier):
-            fused = _joined([earlier, statement])
-            if fused:
-                result[last:], statement = between, fused
+        if isinstance(statement, For):
+            if latest and _pays(latest, statement, in_loop):
+                between = tuple(result[result.index(latest) + 1 :])
+                if _is_independent(between, latest) and (fused := _joined([latest, statement])):
+                    result.remove(latest)
+                    statement = fused
+            latest = statement
         result.append(statement)
-        last = len(result) - 1
     return result
 
 

@@ -7,7 +7,7 @@ where it saves a row or a pass by recomputing something cheap, and it keeps ISL'
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from polyjit.ir import functions, sizes
@@ -17,6 +17,7 @@ from polyjit.ir.sizes import AXES, OPERANDS, Shape
 MAX_DEPTH = 100  # of an expression; a cut through a hash, whose values are each used twice, stores all before it
 MAX_REPEATED = 16  # cheap operations that may be done again to avoid storing a value
 MAX_SHIFTED = 6  # the same for its neighbours in a stencil, where storing it takes only a few rows
+MAX_GATHERED = 4  # the same for the elements that a gather picks, where storing it computes them all
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class _Inliner:
                 uses = {_Use(node, whole, self._time[node], self._loops[node]): 0}
             for position, arg in enumerate(node.args):
                 for use, depth in uses.items():
-                    is_index = use.is_index or position > {"view": 0, "store": 1}.get(node.op, position)
+                    is_index = use.is_index or _is_index_operand(node, position)
                     passed = replace(use, index=self._index_into(node, position, use), is_index=is_index)
                     self._uses[arg][passed] = max(depth + (node.op != "view"), self._uses[arg].get(passed, 0))
         return stored
@@ -110,34 +111,35 @@ class _Inliner:
             return True
         if node.op in ("const", "index", "view") or self._is_trivial(node):
             return False
-        if len(node.shape) > 1 and all(
-            use.root.op == "search" and iteration_shape(use.root) == node.shape for use in uses
-        ):
-            return False  # every value against every element, of which a search reads a few
-        if not self._fuse or max(uses.values(), default=0) > MAX_DEPTH or self._ends_wide_sum(node):
+        if _is_searched(node, uses):
+            return False
+        if not self._fuse or max(uses.values(), default=0) > MAX_DEPTH or _ends_wide_sum(node):
             return True
         if not node.shape:
             return len(uses) > 1 or any(self._repeats(node, use) for use in uses)
-        cone = self._cones[node]
-        if not cone.leaves and max(Counter(use.root for use in uses).values(), default=0) <= MAX_REPEATED:
+        if not self._cones[node].leaves and _most_in_one_statement(uses) <= MAX_REPEATED:
             return False  # a function of the position, such as a mask
-        given = all(leaf.op == "input" for leaf in cone.leaves)
-        for use in uses:
-            if _is_gathered(use) and len(uses) == 1 and node not in cone.leaves and len(cone.operations) <= 4:
-                continue
-            if use.is_index and given and node not in cone.leaves and use.loops == self._loops[node]:
-                continue  # such as wrapping a negative index: the C compiler hoists that out of a row's loop
-            if self._repeats(node, use) and not (given and len(cone.operations) <= 1 and use.root.op != "reduce"):
-                return True
-        if len(uses) == 1:
-            return False
-        pieces = any(operation.op == "choose" for operation in cone.operations)
+        if any(self._repeats(node, use) and not self._is_cheap_to_repeat(node, use, len(uses)) for use in uses):
+            return True
+        return len(uses) != 1 and self._is_worth_sharing(node, uses)
+
+    def _is_cheap_to_repeat(self, node: Node, use: _Use, use_count: int) -> bool:
+        cone = self._cones[node]
+        is_cheap, of_inputs = node not in cone.leaves, all(leaf.op == "input" for leaf in cone.leaves)
+        if is_cheap and _is_gathered(use) and use_count == 1 and len(cone.operations) <= MAX_GATHERED:
+            return True
+        if is_cheap and use.is_index and of_inputs and use.loops == self._loops[node]:
+            return True  # such as wrapping a negative index: the C compiler hoists that out of a row's loop
+        return of_inputs and len(cone.operations) <= 1 and use.root.op != "reduce"
+
+    def _is_worth_sharing(self, node: Node, uses: Collection[_Use]) -> bool:
+        cone = self._cones[node]
         if node in cone.leaves or len(cone.operations) * (len(uses) - 1) > MAX_REPEATED or len(uses) > 2 * MAX_REPEATED:
             return True
-        shifts = max(Counter(use.root for use in uses).values(), default=1) - 1
-        if len(node.shape) > 1 and len(cone.operations) * shifts > MAX_SHIFTED:
+        if len(node.shape) > 1 and len(cone.operations) * (_most_in_one_statement(uses) - 1) > MAX_SHIFTED:
             return True
-        if pieces and len({use.index for use in uses}) > 1:
+        has_pieces = any(operation.op == "choose" for operation in cone.operations)
+        if has_pieces and len({use.index for use in uses}) > 1:
             return True  # each shifted copy would split its reader's loops again
         # Computing it again later must not keep more arrays alive than storing it would.
         large = [leaf for leaf in cone.leaves if len(leaf.shape) >= len(node.shape)]
@@ -147,24 +149,35 @@ class _Inliner:
         """A copy of a view, or a size or an argument in another type."""
         if node.function == "copy":
             return self._fuse and bool(node.shape) and len(node.args[0].args) == 1
-        operand = node.args[0]
-        return (
-            node.function == "cast"
-            and not node.shape
-            and (operand.op in ("index", "scalar") or self._is_trivial_cast(operand))
-        )
-
-    def _is_trivial_cast(self, node: Node) -> bool:
-        return node.function == "cast" and self._is_trivial(node)
-
-    def _ends_wide_sum(self, node: Node) -> bool:
-        """Rounding a matrix of sums at once keeps the wide accumulator from becoming a matrix too."""
-        return node.function == "cast" and node.args[0].op == "reduce" and len(node.shape) > 1
+        return not node.shape and _is_cast_number(node)
 
     def _repeats(self, node: Node, use: _Use) -> bool:
         """Whether the statement would compute the same element many times."""
         axes = {axis for axis, extent in zip(AXES, iteration_shape(use.root), strict=False) if extent != 1}
         return use.loops > self._loops[node] or not axes <= sizes.symbols_of(use.index)
+
+
+def _most_in_one_statement(uses: Iterable[_Use]) -> int:
+    return max(Counter(use.root for use in uses).values(), default=0)
+
+
+def _is_cast_number(node: Node) -> bool:
+    return node.function == "cast" and (node.args[0].op in ("index", "scalar") or _is_cast_number(node.args[0]))
+
+
+def _ends_wide_sum(node: Node) -> bool:
+    """Rounding a matrix of sums at once keeps the wide accumulator from becoming a matrix too."""
+    return node.function == "cast" and node.args[0].op == "reduce" and len(node.shape) > 1
+
+
+def _is_searched(node: Node, uses: Iterable[_Use]) -> bool:
+    """Whether it compares every value with every element, of which a search reads only a few."""
+    roots = (use.root for use in uses)
+    return len(node.shape) > 1 and all(root.op == "search" and iteration_shape(root) == node.shape for root in roots)
+
+
+def _is_index_operand(node: Node, position: int) -> bool:
+    return (node.op == "view" and position > 0) or (node.op == "store" and position > 1)
 
 
 def _read_by(node: Node) -> Iterator[Node]:

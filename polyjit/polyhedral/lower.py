@@ -9,7 +9,7 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
 from polyjit.ir.nouns import noun
 from polyjit.ir.remarks import remarked
-from polyjit.ir.sizes import Shape
+from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
 from polyjit.polyhedral import inline, schedule, stores
 from polyjit.polyhedral.schedule import Schedule
@@ -65,14 +65,15 @@ class _Lowering:
 
     def _nodes(self, nodes: tuple[Node, ...]) -> None:
         for node in filter(self._stored.__contains__, nodes):
+            # Each operation has a method of its name, except for the elementwise ones.
             getattr(self, f"_{node.op}", self._value)(node)
 
     def _flush(self) -> None:
         for cluster, reason in schedule.clusters(self._block.pending, tile=self._opt > 1):
             block, record = schedule.schedule(cluster, self._block.taken, use_isl=self._use_isl)
-            first = next((statement for statement in block if isinstance(statement, For)), None)
-            self._block.done += [remarked(first, apart=reason) if first and s is first else s for s in block]
-            self._schedules += [record] if record else []
+            self._block.done += _with_reason(block, reason)
+            if record:
+                self._schedules.append(record)
         self._block.pending = []
 
     def _scalar(self, node: Node) -> Expr:
@@ -80,6 +81,9 @@ class _Lowering:
 
     def _unrolled(self, statement: Statement) -> Statement:
         return without_tiny_axes(statement) if self._opt > 1 else statement
+
+    def _add(self, iterators: tuple[Symbol, ...], assign: Assign) -> None:
+        self._block.pending.append(self._unrolled(Statement(iterators, (assign,))))
 
     def _allocate(self, node: Node, shape: Shape) -> Buffer:
         position = self._output_of.get(node)
@@ -103,7 +107,7 @@ class _Lowering:
             elements.get(node.args[0], position) if node.op == "mutable" else elements.compute(node, position)
         )
         target = self._target(node, space, list(range(len(node.shape))))
-        self._block.pending.append(self._unrolled(Statement(space.iterators, (Assign(target, value, node.origin),))))
+        self._add(space.iterators, Assign(target, value, node.origin))
 
     def _mutable(self, node: Node) -> None:
         if node.args:
@@ -169,14 +173,13 @@ class _Lowering:
             buffer = Buffer(f"{place.buffer.name}_copy", part.dtype, tuple(map(extent, iterators)))
             self._block.done.append(Declare(buffer))
             copy = expr.load(buffer, iterators)
-            self._block.pending.append(self._unrolled(Statement(iterators, (Assign(copy, part, node.origin),))))
+            self._add(iterators, Assign(copy, part, node.origin))
             return copy
 
         target, value = stores.safe_operands(space.iterators, target, value, spill)
         if node.function:
             value = expr.cast(expr.call(node.function, expr.cast(target, value.dtype), value), target.dtype)
-        statement = Statement(space.iterators, (stores.assignment(target, value, node.origin),))
-        self._block.pending.append(self._unrolled(statement))
+        self._add(space.iterators, stores.assignment(target, value, node.origin))
 
     def _check(self, node: Node) -> None:
         space, elements = Space(node.shape), Elements(self._places)
@@ -185,11 +188,7 @@ class _Lowering:
         check = Statement(space.iterators, (Check(condition, node.failure, tuple(values), node.origin),))
         # As early as it can go without being seen to, so that it does not stand between statements that fuse.
         pending, at = self._block.pending, len(self._block.pending)
-        while (
-            at
-            and pending[at - 1].written
-            and not any(b in check.touched or b.role == "input" for b in pending[at - 1].written)
-        ):
+        while at and _may_overtake(check, pending[at - 1]):
             at -= 1
         pending.insert(at, check)
 
@@ -217,7 +216,7 @@ class _Lowering:
 
     def _region(self, node: Node, region: Region) -> Block:
         outer = self._block
-        self._block = _Block(taken=outer.taken | {node.symbol.name} if node.symbol else outer.taken)
+        self._block = _Block(taken=outer.taken.union([node.symbol.name] if node.symbol else []))
         self._places.update(zip(region.params, (self._places[version] for version in node.consumed), strict=True))
         self._nodes(region.nodes)
         self._flush()
@@ -239,6 +238,20 @@ class _Lowering:
 
     def _result(self, node: Node) -> None:
         self._places[node] = self._places[node.args[0].consumed[int(node.value)]]
+
+
+def _with_reason(block: Block, reason: str) -> Block:
+    """The first loop records why it is apart from the one before."""
+    for k, statement in enumerate(block):
+        if isinstance(statement, For):
+            return *block[:k], remarked(statement, apart=reason), *block[k + 1 :]
+    return block
+
+
+def _may_overtake(check: Statement, earlier: Statement) -> bool:
+    """Not another check, nor a write that this one reads or that the caller would see."""
+    is_seen = any(buffer in check.touched or buffer.role == "input" for buffer in earlier.written)
+    return bool(earlier.written) and not is_seen
 
 
 def _first_version(node: Node) -> Node:

@@ -6,7 +6,7 @@ iterations, so every loop starts at zero and keeps its parallelism. Each reducti
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from polyjit.polyhedral.dependences import Dependences
@@ -45,11 +45,11 @@ class Nests:
                 yield from self._loop(group, proposal.inside, placed)
         else:
             for k in placed:
-                rest = [d for d in self._default_order(self.statements[k]) if d not in placed[k]]
-                yield from self._loop({k: rest[0]}, None, placed) if rest else [k]
-
-    def _default_order(self, statement: Statement) -> list[int]:
-        return sorted(range(len(statement.iterators)), key=lambda d: statement.iterators[d] in statement.reduced)
+                rest = [d for d in _default_order(self.statements[k]) if d not in placed[k]]
+                if rest:
+                    yield from self._loop({k: rest[0]}, None, placed)
+                else:
+                    yield k
 
     def _groups(self, row: Row, placed: Placed) -> list[dict[int, int | None]]:
         groups: list[dict[int, int | None]] = []
@@ -70,17 +70,15 @@ class Nests:
             return first is second
         if extent(self.statements[a].iterators[first]) != extent(self.statements[b].iterators[second]):
             return False
-        within = self._dependences.stays_within
-        return all(
-            within(p, q, zip(placed[p], placed[q], strict=True), dimensions)
-            for p, q, dimensions in (
-                (a, b, (first, second)),
-                (a, a, (first, first)),
-                (b, b, (second, second)),
-            )
-        )
+        dimension = {a: first, b: second}
 
-    def _loop(self, group: dict[int, int | None] | dict[int, int], inside: Proposal, placed: Placed) -> Iterator[Nest]:
+        def is_parallel(source: int, sink: int) -> bool:
+            outer = zip(placed[source], placed[sink], strict=True)
+            return self._dependences.stays_within(source, sink, outer, (dimension[source], dimension[sink]))
+
+        return is_parallel(a, b) and is_parallel(a, a) and is_parallel(b, b)
+
+    def _loop(self, group: Mapping[int, int | None], inside: Proposal, placed: Placed) -> Iterator[Nest]:
         dimensions = {k: d for k, d in group.items() if d is not None}
         if not dimensions:
             yield from self._arrange(inside, {k: placed[k] for k in group})
@@ -99,6 +97,10 @@ class Nests:
             iterator = self.statements[update].iterators[dimensions[update]]
             dimensions[start_number] = self.statements[start_number].iterators.index(iterator)
         yield Loop(dimensions, body)
+
+
+def _default_order(statement: Statement) -> list[int]:
+    return sorted(range(len(statement.iterators)), key=lambda d: statement.iterators[d] in statement.reduced)
 
 
 def _members(nests: tuple[Nest, ...]) -> set[int]:

@@ -49,14 +49,10 @@ def find(step: Symbol, body: Block) -> Skew | None:
     constraints = [f"0 <= slope <= {MAX_SLOPE}", *(f"d{k} >= 0" for k in range(len(slices)))]
     for (a, first), (b, second) in itertools.product(enumerate(slices), repeat=2):
         for distances in _distances(step, first, second, shared):
-            # Within a step, dependences go to later slices. Those that go to the next step are the hardest to meet.
-            cases = [("slope + ", distances.lower_bound_val(isl.dim_type.set, 0, _value(1)))]
-            cases += [("", distances.fix_val(isl.dim_type.set, 0, _value(0)))] if a < b else []
-            for slope, case in (case for case in cases if not case[1].is_empty()):
-                least = case.dim_min_val(1)
+            for steps, least in _nearest(distances, within_step=a < b):
                 if not least.is_int():
                     return None
-                constraints.append(f"{slope}d{b} - d{a} + {least.to_python()} >= 0")
+                constraints.append(f"{steps}*slope + d{b} - d{a} + {least.to_python()} >= 0")
     names = ", ".join(["slope", *(f"d{k}" for k in range(len(slices)))])
     best = isl.Set(f"{{ [{names}] : {' and '.join(dict.fromkeys(constraints))} }}", CONTEXT).lexmin()
     if best.is_empty():
@@ -66,8 +62,13 @@ def find(step: Symbol, body: Block) -> Skew | None:
     return Skew(least_slope, [replace(part, position=front) for part, front in zip(slices, fronts, strict=True)])
 
 
-def _value(number: int) -> isl.Val:
-    return isl.Val.int_from_si(CONTEXT, number)
+def _nearest(distances: isl.Set, *, within_step: bool) -> Iterator[tuple[int, isl.Val]]:
+    """The least distance in position within a step, and to any later step, which counts as the next."""
+    later = distances.lower_bound_val(isl.dim_type.set, 0, isl.Val.one(CONTEXT))
+    if not later.is_empty():
+        yield 1, later.dim_min_val(1)
+    if within_step and not (same := distances.fix_val(isl.dim_type.set, 0, isl.Val.zero(CONTEXT))).is_empty():
+        yield 0, same.dim_min_val(1)
 
 
 def _grid_accesses(statement: Statement, shared: frozenset[Buffer]) -> list[Expr]:
@@ -89,14 +90,18 @@ def _slices(body: Block, shared: frozenset[Buffer]) -> list[Slice] | None:
 
 def _placements(statement: Statement, axis: int, shared: frozenset[Buffer]) -> Iterator[Slice]:
     inner = tree.defined_symbols([statement]).union(OPERANDS)
-    # A reduction that was cut at the edges of tiles would round differently for each number of threads.
-    may_split = isinstance(statement, For) and statement.kind != "reduction" and not tree.breaks(statement.body)
+    var = statement.var if isinstance(statement, For) and _may_split(statement) else None
     for access in _grid_accesses(statement, shared):
         entry = access.index[min(axis, len(access.index) - 1)]
         if inner.isdisjoint(entry.symbols):
             yield Slice(statement, entry, is_split=False)
-        elif may_split and isinstance(statement, For) and entry.symbols & inner == {statement.var}:
-            yield from [Slice(statement, entry, is_split=True)] if entry.slope(statement.var) == 1 else []
+        elif var and entry.symbols & inner == {var} and entry.slope(var) == 1:
+            yield Slice(statement, entry, is_split=True)
+
+
+def _may_split(loop: For) -> bool:
+    """A reduction that was cut at the edges of tiles would round differently for each number of threads."""
+    return loop.kind != "reduction" and not tree.breaks(loop.body)
 
 
 def _distances(step: Symbol, first: Slice, second: Slice, shared: frozenset[Buffer]) -> Iterator[isl.Set]:

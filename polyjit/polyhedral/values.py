@@ -8,7 +8,7 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.dtypes import INT64
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Node
-from polyjit.ir.sizes import AXES, OPERANDS, ZERO, Compound, Shape, Size, Symbol, size
+from polyjit.ir.sizes import AXES, OPERANDS, ZERO, Shape, Size, Symbol, size
 from polyjit.polyhedral.statement import extent
 
 
@@ -104,15 +104,12 @@ class Space:
     def _divided(self, roots: tuple[Expr, ...]) -> tuple[Symbol, Size] | None:
         atoms = (atom for part in expr.walk(*roots) for entry in part.index for atom in entry.compounds())
         for atom in atoms:
-            if self._splits(atom) and atom.left.symbol:
-                return atom.left.symbol, atom.right
+            iterator, divisor = atom.left.symbol, atom.right
+            if atom.kind not in ("div", "mod") or iterator is None or iterator not in self.iterators:
+                continue
+            if divisor.symbols.isdisjoint(self.iterators) and extent(iterator) % divisor == 0:
+                return iterator, divisor
         return None
-
-    def _splits(self, atom: Compound) -> bool:
-        iterator = atom.left.symbol
-        if atom.kind not in ("div", "mod") or iterator is None or iterator not in self.iterators:
-            return False
-        return atom.right.symbols.isdisjoint(self.iterators) and extent(iterator) % atom.right == 0
 
     def layout(self, axes: list[int]) -> tuple[Shape, Shape, Shape]:
         """For a buffer over these axes: its shape, the index of this instance, and the map from a node's position."""
