@@ -125,3 +125,14 @@ def test_a_scatter_of_rows_keeps_the_order_of_each_rows_updates():
 def test_a_transpose_goes_in_blocks():
     calls = [(normal(n, n),) for n in (5, 129, 700)]
     assert "in blocks" in code(check(other_workloads.symmetrise, *calls).inspect(*calls[0]))
+
+
+def test_a_stencil_down_columns_keeps_only_a_few_rows():
+    """Only its last axis is parallel across both statements, so ISL puts that outermost."""
+
+    def smooth_roots(x):
+        roots = np.sqrt(x)
+        return roots[..., :-2, :] + roots[..., 1:-1, :] + roots[..., 2:, :]
+
+    for x in positive(600, 50), positive(2, 600, 50):
+        assert check(smooth_roots, (x,)).inspect(x).scratch_bytes < x.nbytes / 20
