@@ -24,7 +24,7 @@ from polyjit.loops.windows import Values, Window, as_one_loop, unravel
 BLOCK_ROWS = 528  # rows that share one packing; a multiple of every tile's height
 BLOCK_BYTES = 2048  # of one row of a block
 CHUNK = 256  # terms that are summed in registers
-FLAT_ROWS = 24  # a wide result with no more rows spends its time in packing, which wide blocks and short chunks suit
+FLAT_ROWS = 24  # a wide result with no more rows spends its time in packing, which short chunks keep in L1
 MIRROR_DEPTH = 96  # from here on, a sum costs more than a store down a column
 
 
@@ -48,33 +48,34 @@ class Tiling:
         self._lanes = lanes_for([*mixed, *it.left], target)
         self._vectors, self._height = target.registers // 8, tile_height(target)
         self._width = self._vectors * self._lanes  # of a panel
+        self._most_columns = max(BLOCK_BYTES // (self._vectors * target.vector_bytes), 1) * self._width
+        rows, columns = minimum(it.height, BLOCK_ROWS), minimum(it.width, self._most_columns)
 
         depth, inner = it.depth[0].stop, sizes.product(loop.stop for loop in it.depth[1:])
-        usual_columns = max(BLOCK_BYTES // (self._vectors * target.vector_bytes), 1) * self._width
-        is_flat = _at_least(minimum(FLAT_ROWS - all_rows, it.width - usual_columns), 0)
-        is_flat = self._named("is_flat", is_flat, 0) if it.runs_along(it.right, it.columns[-1].var) else ZERO
-        self._most_columns = (1 + is_flat) * usual_columns
-        rows, columns = minimum(it.height, BLOCK_ROWS), minimum(it.width, self._most_columns)
         longest = maximum(size(CHUNK // len(it.right)) // inner, 1)
-        chunk = minimum(maximum(depth, 1), maximum(maximum(longest // 4, 1), longest * (1 - is_flat)))
-        self._chunk = self._named("chunk", chunk, 1)
+        is_flat = _at_least(minimum(FLAT_ROWS - all_rows, it.width - self._most_columns), 0)
+        shortened = longest * 3 // 4 * is_flat if it.runs_along(it.right, it.columns[-1].var) else ZERO
+        self._chunk = self._named("chunk", minimum(depth, longest - shortened), 0, minimum(depth, longest))
         # The sums of a whole block are kept only if it takes several chunks to finish them.
-        self._is_deep = self._named("is_deep", _at_least(depth, self._chunk + 1), 0)
+        self._is_deep = self._named("is_deep", _at_least(depth - self._chunk, 1), 0, 1)
+        most_kept = rows * _at_least(depth - longest, 1) + FLAT_ROWS
+        kept_rows = self._named("kept_rows", rows * self._is_deep, 0, most_kept)
         is_mirrored = _at_least(depth * inner, MIRROR_DEPTH) if it.is_symmetric else ZERO
-        self._is_mirrored = self._named("is_mirrored", is_mirrored, 0)
+        self._is_mirrored = self._named("is_mirrored", is_mirrored, 0, 1)
         # Padding spreads the rows over the sets of the cache.
-        pitch = self._named("pitch", (ceil_div(columns, self._width) + 1) * self._width, 0)
+        padded = (ceil_div(columns, self._width) + 1) * self._width
+        pitch = self._named("pitch", padded, 0, columns + 2 * self._width)
 
         self._window = Window(it, target, rows, columns, self._chunk)
         self._right = packing.Right(self._window, self._width, pitch, self._chunk * inner)
         self._left = packing.Left(self._window, self._height, self._chunk * inner, longest)
-        self._sums = Buffer("sums", value.dtype, (rows * self._is_deep + self._height, pitch))
+        self._sums = Buffer("sums", value.dtype, (kept_rows + self._height, pitch))
 
-    def _named(self, name: str, value: Size | Expr, lower: int) -> Size:
-        """A value that is worked out once, ahead of the blocks."""
+    def _named(self, name: str, value: Size | Expr, lower: int, upper: SizeLike | None = None) -> Size:
+        """A value that is worked out once, ahead of the blocks. Memory is set aside by `upper`, which is simpler."""
         if isinstance(value, Size) and value.constant is not None:
             return value
-        self._lets.append(tree.let(name, value, lower, value if isinstance(value, Size) else None))
+        self._lets.append(tree.let(name, value, lower, upper))
         return size(self._lets[-1].symbol)
 
     def build(self, workers: Size) -> tuple[list[Let], For]:
@@ -122,7 +123,7 @@ class Tiling:
             Let(window.rows, expr.integer(rows)),
             Let(window.columns, expr.integer(columns)),
             *map(Declare, [self._sums, *self._right.buffers.values(), *self._left.buffers.values()]),
-            For(window.step0, ZERO, maximum(depth, 1), chunk, self._chunk),  # an empty sum has an epilogue too
+            For(window.step0, ZERO, maximum(depth, 1), chunk, maximum(self._chunk, 1)),  # an empty sum has an epilogue too
         )
         yield If(expr.less(0, minimum(rows, columns)), body)
 
