@@ -79,7 +79,7 @@ def extent(iterator: Symbol) -> Size:
 def without_tiny_axes(statement: Statement) -> Statement:
     """Unroll the axes of constant, tiny extent (xyz, RGB), so that the loops that remain are worth vectorising.
 
-    Where the instances must stay in order, only trailing axes can go.
+    Where the instances must stay in order, only trailing axes can go. A contraction keeps them all, for its tiles.
     """
     tiny: dict[Symbol, int] = {}
     for iterator in reversed(statement.iterators):
@@ -88,12 +88,13 @@ def without_tiny_axes(statement: Statement) -> Statement:
             tiny = {iterator: count} | tiny
         elif statement.meetings:
             break
-    if not tiny:
+    kept, reduced = frozenset(statement.kept).difference(tiny), statement.reduced.difference(tiny)
+    if not tiny or is_contraction(statement.reads, kept, reduced):
         return statement
     points = itertools.product(*map(range, tiny.values()))
     copies = (tree.substitute(statement.body, dict(zip(tiny, map(sizes.size, point), strict=True))) for point in points)
     iterators = tuple(iterator for iterator in statement.iterators if iterator not in tiny)
-    return Statement(iterators, tuple(itertools.chain(*copies)), statement.reduced.difference(tiny))
+    return Statement(iterators, tuple(itertools.chain(*copies)), reduced)
 
 
 def with_own_start(statement: Statement) -> Statement:
