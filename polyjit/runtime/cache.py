@@ -1,6 +1,7 @@
 """From C source to a loaded library, compiling only what is not on disk."""
 
 import contextlib
+import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -16,8 +17,8 @@ def load(
     dlopen: Callable[[str], Library], source: str, toolchain: Toolchain, units: Sequence[str] = ()
 ) -> tuple[Library, bool]:
     """The library built from `source`, and whether it came from disk. `units` are the same program in pieces."""
-    headers = [path.read_bytes() for path in sorted(compiler.INCLUDE_DIR.glob("*.h"))]
-    key = store.make_key(VERSION, toolchain, headers, source)
+    headers = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(compiler.INCLUDE_DIR.glob("*.h"))))
+    key = store.make_key(VERSION, toolchain, headers.hexdigest(), source)
     if (binary := store.read(key)) is not None:
         with contextlib.suppress(OSError):  # a library that it links to may have been replaced
             return _open(dlopen, binary), True

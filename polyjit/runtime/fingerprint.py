@@ -6,10 +6,10 @@ import dataclasses
 import functools
 import hashlib
 import io
+import os
 import pickle
 import struct
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from polyjit.version import VERSION
 _PLAIN = (type(None), bool, int, str, bytes)
 # Python evaluates these on every call, so the C cannot depend on what they hold.
 _EVALUATED = (Source, Constant, Apply, Guard)
+# What these make is in the key already, or has no part in the C.
+_NOT_PASSES = {"capture", "ops", "transforms", "extensions", "report", "__pycache__"}
 
 
 class Fingerprint:
@@ -129,7 +131,9 @@ def _field_names(kind: Any) -> list[str]:
 def of_polyjit() -> str:
     """A digest of the passes and what they run on. It reads our source, as two checkouts may have one version."""
     digest = hashlib.sha256(ascii((VERSION, sys.version, np.__version__)).encode())
-    for path in sorted(map(str, Path(__file__).parent.parent.rglob("*.py"))):
-        with open(path, "rb", buffering=0) as file:
-            digest.update(file.read())
+    for directory, folders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
+        folders[:] = sorted(set(folders) - _NOT_PASSES)
+        for name in sorted(name for name in names if name.endswith(".py")):
+            with open(os.path.join(directory, name), "rb", buffering=0) as file:
+                digest.update(file.read())
     return digest.hexdigest()
