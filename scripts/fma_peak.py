@@ -1,15 +1,17 @@
 """Time a 1024 x 1024 x 1024 float32 product in turns with a loop of nothing but FMAs, and print its share of that."""
 
 import ctypes
-import statistics
+import os
 import time
+
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin through the others' turns
 
 import numpy as np
 
 import polyjit
 from polyjit.runtime import cache, openmp, toolchain
 
-N, CHAINS, STEPS = 1024, 12, 2_000_000
+N, CHAINS, STEPS, TURNS = 1024, 12, 5_000_000, 100
 SOURCE = """
 #define PJ_USE_{vector}
 #include "pj_vector.h"
@@ -42,10 +44,17 @@ def main():
     matmul, a = polyjit.jit(lambda a, b: a @ b, strict=True), np.random.default_rng(0).random((N, N), np.float32)
     b = a.copy()
     matmul(a, b)
-    turns = [(seconds(library.spin, ctypes.c_float(0.5)), seconds(matmul, a, b)) for _ in range(60)]
-    spun, multiplied = map(statistics.median, zip(*turns, strict=True))
-    peak, ours = 2 * lanes * CHAINS * STEPS * openmp.threads(found) / spun / 1e9, 2 * N**3 / multiplied / 1e9
-    print(f"FMA peak {peak:.0f} GFLOP/s, matmul {ours:.0f} GFLOP/s: {ours / peak:.0%}")
+    flops = {"FMA peak": 2 * lanes * CHAINS * STEPS * openmp.threads(found), "polyjit": 2 * N**3, "NumPy": 2 * N**3}
+    runs = [(library.spin, ctypes.c_float(0.5)), (matmul, a, b), (np.matmul, a, b)]
+    turns = [[seconds(*run) for run in runs] for _ in range(TURNS)]
+    rates = {
+        name: work / np.array(times) / 1e9
+        for (name, work), times in zip(flops.items(), zip(*turns, strict=True), strict=True)
+    }
+    print("| Loop | Best GFLOP/s | Of the peak | Median GFLOP/s | Of the peak |\n| --- | ---: | ---: | ---: | ---: |")
+    for name, rate in rates.items():
+        cells = (f"{pick(rate):.0f} | {pick(rate) / pick(rates['FMA peak']):.0%}" for pick in (np.max, np.median))
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
