@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from polyjit.codegen import spelling
 from polyjit.codegen.comments import about, comment
 from polyjit.codegen.lines import braced, folded, indented
+from polyjit.codegen.parallel import run_parts
 from polyjit.codegen.scalar import HELPERS, INFIX, UNARY, ScalarPrinter, Text, call, infix, prefix
 from polyjit.codegen.vector import VectorPrinter, VectorTypes
 from polyjit.ir import expr, nouns, sizes, tree, words
@@ -302,21 +303,21 @@ class Function:
                 yield f"{kind} *{name} = pj_reserve(arena, {block}, {self._scalars.print(count).code});"
                 yield from (f"if (!{name})", "  return PJ_NO_MEMORY;")
             case None if declare.fill:
-                *outer, lanes = (int(extent.constant or 0) for extent in buffer.shape)
-                kind, fill = self._unit.types.name(buffer.dtype, lanes), declare.fill.value
-                value = (
-                    "{0}"
-                    if fill == 0
-                    else f"pj_splat_{kind}({-1 if fill is True else spelling.literal(fill, buffer.dtype)})"
-                )
-                for extent in outer[::-1] if fill != 0 else ():
-                    value = f"{{{', '.join([value] * extent)}}}"
-                yield f"{kind} {name}{''.join(f'[{extent}]' for extent in outer)} = {value};"
+                yield self._vectors(buffer, declare.fill)
             case None:
                 yield f"{kind} {name}[{max(sizes.product(buffer.shape).constant or 0, 1)}];"
         if self._unit.sanitized and declare.memory and buffer.role != "bytes":
             used = sizes.product(sizes.maximum(extent, 0) for extent in buffer.shape) * buffer.dtype.itemsize
             yield f"pj_fence({name}, {self._scalars.size(used).code});"
+
+    def _vectors(self, buffer: Buffer, fill: Expr) -> str:
+        *outer, lanes = (int(extent.constant or 0) for extent in buffer.shape)
+        kind, value = self._unit.types.name(buffer.dtype, lanes), "{0}"
+        if fill.value != 0:
+            value = f"pj_splat_{kind}({-1 if fill.value is True else spelling.literal(fill.value, buffer.dtype)})"
+            for extent in reversed(outer):
+                value = f"{{{', '.join([value] * extent)}}}"
+        return f"{kind} {self._unit.name_of(buffer)}{''.join(f'[{extent}]' for extent in outer)} = {value};"
 
     def _loop(self, loop: For) -> Iterator[str]:
         var, show = self._unit.name_of(loop.var), self._scalars.size
@@ -334,21 +335,12 @@ class Function:
         yield from [head, *indented(body)] if is_one else [f"{head} {{", *indented(body), "}"]
 
     def _threads(self, loop: For) -> Iterator[str]:
-        """The body is a function of its own, so that one part runs with no parallel region at all."""
+        """The body becomes a function of its own, which is called in a parallel region or without one."""
         var = self._unit.name_of(loop.var)
         part = Function(self._unit, self._unit.names.get(loop, f"{self.name}_part"), loop.body)
         self._helpers += part.definitions(comment(f"One part of {self.name}."), attribute="PJ_NOINLINE ")
         parts, threads, code = self._scalars.size(loop.stop).code, self._name(THREADS), self._call(part, {})
-        run = [f"if (pj_begin_part(arena, {var}))", f"  {code};"] if part.fails else [f"{code};"]
-        head = f"for (int64_t {var} = pj_thread({parts}); {var} < {parts}; {var} = pj_next_part(&taken))"
-        counters, share = "taken = 0", [head, *indented(run)]
-        if tree.holds(loop.body, Poll):
-            counters += f", unfinished = {parts}"
-            share = [f"{head} {{", *indented([*run, "__atomic_fetch_sub(&unfinished, 1, __ATOMIC_RELAXED);"]), "}"]
-            share = ["{", *indented([*share, "pj_join(arena, &unfinished);"]), "}"]
-        lines = [f"int64_t {counters};", f"#pragma omp parallel num_threads(pj_imin({threads}, {parts}))", *share]
-        yield from (f"if ({parts} == 1) {{", f"  int64_t {var} = 0;", f"  {code};", "} else {", *indented(lines), "}")
-        yield from ("if (arena->failed)", "  return arena->failed;") if part.fails else ()
+        yield from run_parts(code, var, parts, threads, fails=part.fails, polls=tree.holds(loop.body, Poll))
         self._unit.names.release(loop.var)
 
 

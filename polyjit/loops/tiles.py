@@ -123,7 +123,9 @@ class Tiling:
             Let(window.rows, expr.integer(rows)),
             Let(window.columns, expr.integer(columns)),
             *map(Declare, [self._sums, *self._right.buffers.values(), *self._left.buffers.values()]),
-            For(window.step0, ZERO, maximum(depth, 1), chunk, maximum(self._chunk, 1)),  # an empty sum has an epilogue too
+            For(
+                window.step0, ZERO, maximum(depth, 1), chunk, maximum(self._chunk, 1)
+            ),  # an empty sum has an epilogue too
         )
         yield If(expr.less(0, minimum(rows, columns)), body)
 
