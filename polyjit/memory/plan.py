@@ -11,8 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import NamedTuple
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -29,12 +28,34 @@ STACK_BYTES = 1024
 BYTE = np.dtype(np.uint8)
 
 
-class _Extent(NamedTuple):
+@dataclass(frozen=True)
+class _Extent:
     """Where a slot lies in its frame."""
 
     end: Symbol
     start: Size
     tenants: tuple[Shape, ...]
+    renamed: Mapping[Symbol, Symbol] = field(default_factory=dict)  # in a repeat, what stands for the first's sizes
+
+    def end_for(self, values: Mapping[Symbol, int]) -> int:
+        if self.renamed:
+            values = {**values, **{old: values[new] for old, new in self.renamed.items() if new in values}}
+        largest = max(math.prod(max(factor.evaluate(values), 0) for factor in tenant) for tenant in self.tenants)
+        return self.start.evaluate(values) + largest + -largest % ALIGNMENT
+
+
+@dataclass(eq=False)
+class _First:
+    """The layout of the first of some repeated kernels."""
+
+    repeat: Repeat
+    lets: list[Let]
+    layout: list[_Extent]
+    copies: dict[tuple[Symbol, ...], tuple[Symbol, ...]] = field(default_factory=dict)  # the ends, by `sizes`
+
+    @cached_property
+    def sizes(self) -> frozenset[Symbol]:
+        return frozenset().union(*(let.value.symbols for let in self.lets))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +68,8 @@ class Plan:
     def scratch_bytes(self, values: Mapping[Symbol, int]) -> int:
         """For these sizes and this value of `THREADS`, without the temporaries whose size comes from data."""
         known = dict(values)
-        for end, start, tenants in self._layout:
-            largest = max(math.prod(max(factor.evaluate(known), 0) for factor in tenant) for tenant in tenants)
-            known[end] = start.evaluate(known) + largest + -largest % ALIGNMENT
+        for extent in self._layout:
+            known[extent.end] = extent.end_for(known)
         return self._total.evaluate(known)
 
 
@@ -114,7 +134,7 @@ class _Planner:
         self.thread_stacks = ZERO
         self._outputs = procedure.outputs
         self._unknown = tree.defined_symbols(procedure.body)
-        self._firsts: dict[int, tuple[Repeat, list[Let], list[_Extent]]] = {}
+        self._firsts: dict[int, _First] = {}
         self._free_blocks = set(range(1, BLOCKS))
 
     def _bound(self, value: Size) -> Size | None:
@@ -188,8 +208,8 @@ class _Planner:
             kernel = replace(kernel, body=self.block(kernel.body, frame))
             self.close(frame, "work_bytes")
             outer.stack += frame.stack
-            self._firsts[repeat.form] = repeat, self.lets[start:], self.layout[start:]
-            memory, ends = frame.memory, [let.symbol for let in self.lets[start:]]
+            self._firsts[repeat.form] = _First(repeat, self.lets[start:], self.layout[start:])
+            memory, ends = frame.memory, tuple(let.symbol for let in self.lets[start:])
         else:
             memory, ends = Buffer("work", BYTE, (ZERO,), "bytes"), self._copy_layout(repeat)
         if not ends:
@@ -198,16 +218,20 @@ class _Planner:
         kernel = replace(kernel, repeat=replace(repeat, free=(*repeat.free, memory, *ends)))
         return Declare(memory, _part(outer, slot, ZERO)), kernel
 
-    def _copy_layout(self, repeat: Repeat) -> list[Symbol]:
-        first, lets, layout = self._firsts[repeat.form]
-        ends = [Symbol(let.symbol.name, 0) for let in lets]
-        pairs = zip((*first.free, *(let.symbol for let in lets)), (*repeat.free, *ends), strict=True)
-        values = {old: size(new) for old, new in pairs if isinstance(old, Symbol) and isinstance(new, Symbol)}
-        self.lets += [Let(end, expr.substituter(values)(let.value)) for end, let in zip(ends, lets, strict=True)]
-        for end, (_, start, tenants) in zip(ends, layout, strict=True):
-            moved = tuple(tuple(factor.substitute(values) for factor in tenant) for tenant in tenants)
-            self.layout.append(_Extent(end, start.substitute(values), moved))
-        return ends
+    def _copy_layout(self, repeat: Repeat) -> tuple[Symbol, ...]:
+        """Where the slots of a repeat end. Repeats whose temporaries have the same sizes share that."""
+        first = self._firsts[repeat.form]
+        pairs = zip(first.repeat.free, repeat.free, strict=True)
+        renamed = {old: new for old, new in pairs if isinstance(old, Symbol) and isinstance(new, Symbol)}
+        key = tuple(new for old, new in renamed.items() if old in first.sizes)
+        if key not in first.copies:
+            ends = {let.symbol: Symbol(let.symbol.name, 0) for let in first.lets}
+            renamed |= ends
+            substitute = expr.substituter({old: size(new) for old, new in renamed.items()})
+            self.lets += [Let(ends[let.symbol], substitute(let.value)) for let in first.lets]
+            self.layout += [replace(extent, end=ends[extent.end], renamed=renamed) for extent in first.layout]
+            first.copies[key] = tuple(ends.values())
+        return first.copies[key]
 
     def close(self, frame: _Frame, name: str) -> Size:
         """Lay the slots out, and give the frame's size."""

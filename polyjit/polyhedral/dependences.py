@@ -26,7 +26,7 @@ class Dependences:
     def __init__(self, statements: list[Statement]) -> None:
         self.statements = statements
         self.notation = Notation()
-        self.spaces = [Instances(f"S{k}", statement.iterators) for k, statement in enumerate(statements)]
+        self.spaces = instances(statements)
         self.real: dict[Pair, isl.Map] = {}
         self.unbounded: dict[Pair, isl.Map] = {}
         for a, b in itertools.combinations_with_replacement(range(len(statements)), 2):
@@ -79,6 +79,10 @@ class Dependences:
             return True
         pairs = reduce(_equate, outer, self.real[a, b])
         return bool(pairs.is_subset(_equate(pairs, dimensions)))
+
+
+def instances(statements: list[Statement]) -> list[Instances]:
+    return [Instances(f"S{k}", statement.iterators) for k, statement in enumerate(statements)]
 
 
 def _equate(pairs: isl.Map, dimensions: Pair) -> isl.Map:

@@ -11,8 +11,9 @@ from polyjit.ir.nouns import noun
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
-from polyjit.polyhedral import inline, schedule, stores
-from polyjit.polyhedral.schedule import Schedule
+from polyjit.polyhedral import inline, stores
+from polyjit.polyhedral.clusters import clusters
+from polyjit.polyhedral.schedule import Schedule, Scheduler
 from polyjit.polyhedral.statement import Statement, extent, with_own_start, without_tiny_axes
 from polyjit.polyhedral.values import Elements, Place, Space
 
@@ -36,12 +37,12 @@ class _Block:
 
 class _Lowering:
     def __init__(self, graph: Graph, opt: int, use_isl: bool) -> None:
-        self._graph, self._opt, self._use_isl = graph, opt, use_isl
+        self._graph, self._opt = graph, opt
         self._stored = inline.stored_values(graph, fuse=opt > 0)
         self._from_data = {node.symbol for node in walk(graph.nodes) if node.op == "bind"}
         self._places: dict[Node, Place] = {}
         self._block = _Block(taken=frozenset(node.origin.name or "" for node in walk((*graph.inputs, *graph.nodes))))
-        self._schedules: list[Schedule] = []
+        self._scheduler = Scheduler(use_isl=use_isl)
         # A result is computed straight into its output, unless two outputs are one value.
         self._output_of = {_first_version(node): k for k, node in reversed(list(enumerate(graph.outputs)))}
         self._outputs: dict[int, Buffer] = {}
@@ -61,7 +62,7 @@ class _Lowering:
         self._flush()
         outputs = tuple(buffer for _, buffer in sorted(self._outputs.items()))
         body = tuple(self._block.done)
-        return Lowered(Procedure(self._graph.name, tuple(inputs), outputs, body), tuple(self._schedules))
+        return Lowered(Procedure(self._graph.name, tuple(inputs), outputs, body), tuple(self._scheduler.records))
 
     def _nodes(self, nodes: tuple[Node, ...]) -> None:
         for node in filter(self._stored.__contains__, nodes):
@@ -69,11 +70,8 @@ class _Lowering:
             getattr(self, f"_{node.op}", self._value)(node)
 
     def _flush(self) -> None:
-        for cluster, reason in schedule.clusters(self._block.pending, tile=self._opt > 1):
-            block, record = schedule.schedule(cluster, self._block.taken, use_isl=self._use_isl)
-            self._block.done += _with_reason(block, reason)
-            if record:
-                self._schedules.append(record)
+        for cluster, reason in clusters(self._block.pending, tile=self._opt > 1):
+            self._block.done += _with_reason(self._scheduler.loops(cluster, self._block.taken), reason)
         self._block.pending = []
 
     def _scalar(self, node: Node) -> Expr:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from polyjit.polyhedral.dependences import Dependences
-from polyjit.polyhedral.scheduler import Proposal, Row, Sequence
+from polyjit.polyhedral.proposals import Proposal, Row, Sequence
 from polyjit.polyhedral.statement import Statement, extent
 
 
@@ -24,18 +24,34 @@ Nest = Loop | int  # a statement is its number
 Placed = dict[int, tuple[int, ...]]  # for each statement, the dimensions of the loops around it so far
 
 
+@dataclass(frozen=True)
+class Arrangement:
+    nests: tuple[Nest, ...]
+    initialises: dict[int, int]  # from each statement that was added after the cluster's own, to its reduction
+
+    def statements(self, cluster: list[Statement]) -> list[Statement]:
+        return [*cluster, *(cluster[k].initialisation() for k in self.initialises.values())]
+
+
+def arrange(dependences: Dependences, proposal: Proposal) -> Arrangement:
+    return _Arranger(dependences).run(proposal)
+
+
 def source_order(count: int) -> Proposal:
     return Sequence(tuple((frozenset([k]), None) for k in range(count)))
 
 
-class Nests:
-    def __init__(self, dependences: Dependences, proposal: Proposal) -> None:
+class _Arranger:
+    def __init__(self, dependences: Dependences) -> None:
         self._dependences = dependences
-        self.statements = list(dependences.statements)  # the initialisations are added at the end
-        self.initialises: dict[int, int] = {}
-        everything = range(len(self.statements))
+        self._statements = list(dependences.statements)  # the initialisations are added at the end
+        self._initialises: dict[int, int] = {}
+
+    def run(self, proposal: Proposal) -> Arrangement:
+        everything = range(len(self._statements))
         proposal = self._rows_first(proposal, frozenset(everything))
-        self.nests = tuple(self._arrange(proposal, dict.fromkeys(everything, ())))
+        nests = tuple(self._arrange(proposal, dict.fromkeys(everything, ())))
+        return Arrangement(nests, self._initialises)
 
     def _rows_first(self, proposal: Proposal, members: frozenset[int]) -> Proposal:
         """For stencils down columns ISL puts the last axis outermost, as it is parallel. Rings need the rows there."""
@@ -49,7 +65,7 @@ class Nests:
         return Row(proposal.dimensions, inside)
 
     def _is_last_axis_of_a_map(self, k: int, dimension: int | None) -> bool:
-        statement = self.statements[k]
+        statement = self._statements[k]
         is_map = not statement.reduced and (k, k) not in self._dependences.real
         return is_map and dimension == len(statement.iterators) - 1
 
@@ -63,7 +79,7 @@ class Nests:
                 yield from self._loop(group, proposal.inside, placed)
         else:
             for k in placed:
-                rest = [d for d in _default_order(self.statements[k]) if d not in placed[k]]
+                rest = [d for d in _default_order(self._statements[k]) if d not in placed[k]]
                 if rest:
                     yield from self._loop({k: rest[0]}, None, placed)
                 else:
@@ -86,7 +102,7 @@ class Nests:
     def _may_share(self, a: int, first: int | None, b: int, second: int | None, placed: Placed) -> bool:
         if first is None or second is None:
             return first is second
-        if extent(self.statements[a].iterators[first]) != extent(self.statements[b].iterators[second]):
+        if extent(self._statements[a].iterators[first]) != extent(self._statements[b].iterators[second]):
             return False
         dimension = {a: first, b: second}
 
@@ -102,18 +118,18 @@ class Nests:
             yield from self._arrange(inside, {k: placed[k] for k in group})
             return
         for k, dimension in dimensions.items():
-            statement = self.statements[k]
+            statement = self._statements[k]
             outer = [statement.iterators[d] for d in placed[k]]
             if statement.iterators[dimension] in statement.reduced and statement.reduced.isdisjoint(outer):
                 start = statement.initialisation()
-                self.initialises[len(self.statements)] = k
-                self.statements.append(start)
-                yield from self._arrange(None, {len(self.statements) - 1: tuple(map(start.iterators.index, outer))})
+                self._initialises[len(self._statements)] = k
+                self._statements.append(start)
+                yield from self._arrange(None, {len(self._statements) - 1: tuple(map(start.iterators.index, outer))})
         body = tuple(self._arrange(inside, {k: (*placed[k], d) for k, d in dimensions.items()}))
         for start_number in _members(body) - dimensions.keys():
-            update = self.initialises[start_number]
-            iterator = self.statements[update].iterators[dimensions[update]]
-            dimensions[start_number] = self.statements[start_number].iterators.index(iterator)
+            update = self._initialises[start_number]
+            iterator = self._statements[update].iterators[dimensions[update]]
+            dimensions[start_number] = self._statements[start_number].iterators.index(iterator)
         yield Loop(dimensions, body)
 
 

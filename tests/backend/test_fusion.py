@@ -12,6 +12,7 @@ from bench import other_workloads, workloads
 from bench.worker import agrees
 from bench.workloads import layernorm, softmax, softmax_columns
 from polyjit import polyhedral
+from polyjit.polyhedral import proposals
 
 X = positive(9, 21, dtype=np.float32)
 ARRAY_WORKLOADS = workloads.WORKLOADS | other_workloads.WORKLOADS
@@ -136,3 +137,16 @@ def test_a_stencil_down_columns_keeps_only_a_few_rows():
 
     for x in positive(600, 50), positive(2, 600, 50):
         assert check(smooth_roots, (x,)).inspect(x).scratch_bytes < x.nbytes / 20
+
+
+def test_blocks_of_one_form_are_analysed_once(monkeypatch, empty_cache):
+    def layers(x, y, z):
+        for shift in (1, 1, 1, 0):  # the last is alike but for its dependences
+            for array in (x, y, z):
+                roots = np.sqrt(array)
+                array[1:] = np.sort(roots[1:] + roots[1 - shift : len(roots) - shift])
+
+    proposed, propose = [], proposals.propose
+    monkeypatch.setattr(proposals, "propose", lambda dependences: proposed.append(1) or propose(dependences))
+    check(layers, (positive(9), positive(11), positive(14)), opt=1)
+    assert 2 <= len(proposed) <= 6
