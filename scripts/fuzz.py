@@ -13,6 +13,7 @@ import faulthandler
 import gc
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -34,6 +35,7 @@ from tests.random_programs.shrink import shrink
 FAILURES = ("failed", "died", "hung")
 QUICK_OPTS = (0, 1, 1, *[2] * 17)
 PROGRAMS_PER_WORKER = 100  # a process never unloads its libraries
+PATIENCE = 10  # times the timeout, for a worker that uses no CPU: on a busy machine it may only be waiting its turn
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ def serve(parent: Connection, options: argparse.Namespace) -> None:
     while True:
         for verdict in judge(parent.recv(), options):
             parent.send(verdict)
+            signal.setitimer(signal.ITIMER_PROF, options.timeout)  # which ends the process
         parent.send(Verdict(verdict.name, verdict.report, final=True))
 
 
@@ -118,11 +121,16 @@ class Worker:
             while self.pipe.poll():
                 self.verdict, self.silent_seconds = self.pipe.recv(), 0
         except (EOFError, ConnectionError):
-            return True
-        self.silent_seconds += waited_seconds
-        if self.silent_seconds > self.options.timeout and self.verdict.name == "died":
+            self.process.join()
+            if self.process.exitcode != -signal.SIGPROF:
+                return True
+        else:
+            self.silent_seconds += waited_seconds
+            if self.verdict.final or self.silent_seconds < PATIENCE * self.options.timeout:
+                return self.verdict.final
+        if self.verdict.name == "died":
             self.verdict = Verdict("hung", self.verdict.report)
-        return self.verdict.final or self.silent_seconds > self.options.timeout
+        return True
 
 
 def run(seeds: list[int], options: argparse.Namespace) -> Iterator[tuple[int, Verdict]]:
@@ -158,7 +166,7 @@ def main() -> int:
     parser.add_argument("--opt", nargs="+", type=int, choices=OPTS)
     parser.add_argument("--quick", action="store_true", help="about a seventh of the work for each program")
     parser.add_argument("--jobs", type=int, default=1, help="how many programs at a time")
-    parser.add_argument("--timeout", type=int, default=120, help="seconds for one call, with its compilations")
+    parser.add_argument("--timeout", type=int, default=60, help="CPU seconds for one call, with its compilation")
     parser.add_argument("--shrink", action="store_true", help="make failing programs smaller")
     parser.add_argument("--wide", action="store_true", help="generate code as for AVX-512, on any machine")
     options = parser.parse_args()
