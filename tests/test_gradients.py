@@ -211,3 +211,29 @@ def test_second_derivatives():
 
     first = polyjit.jit(polyjit.grad(f), strict=True)
     check_gradient(lambda x, w, index: weigh(first(x, w, index)), (normal(3, 2), normal(2, 3), np.array([0, 2, 0])))
+
+
+def test_ties_share_equally_in_running_and_scattered_extremes():
+    x = np.array([[1.0, 3, 3, 2, 3, 4, 4], [5, 5, 0, 5, 6, 1, 6]])
+    weights, at = np.arange(1.0, 15).reshape(2, 7), np.array([0, 1, 1, 2, 1, 3, 3])
+
+    def running(x):
+        return (np.maximum.accumulate(x, axis=1) * weights).sum() + np.minimum.accumulate(x).sum()
+
+    def running_by_reductions(x):
+        return sum((x[:, : k + 1].max(axis=1) * weights[:, k]).sum() for k in range(7)) + (x[0] + x.min(axis=0)).sum()
+
+    def scattered(x):
+        bins = x[1, 2:] - 2
+        np.maximum.at(bins, at, x[0])
+        return (bins * weights[0, :5]).sum()
+
+    def scattered_by_reductions(x):
+        candidates = np.where(at == np.arange(5)[:, None], x[0], -np.inf)
+        return (np.hstack([x[1, 2:, None] - 2, candidates]).max(axis=1) * weights[0, :5]).sum()
+
+    functions = (running, running_by_reductions, scattered, scattered_by_reductions)
+    gradients = polyjit.jit(lambda x: [polyjit.grad(f)(x) for f in functions], strict=True, opt=1)(x)
+    np.testing.assert_allclose(gradients[0], gradients[1], rtol=1e-14)
+    np.testing.assert_allclose(gradients[2], gradients[3], rtol=1e-14)
+    assert list(gradients[2][0, [1, 2, 4]]) == [0.5] * 3

@@ -13,8 +13,9 @@ from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import AXES, ONE, ZERO, size
 from polyjit.transforms.builder import Builder, axes_map, broadcasts, is_contraction
 from polyjit.transforms.copying import Copier, free_nodes, written
-from polyjit.transforms.gradient import expansion, tape
+from polyjit.transforms.gradient import expansion, extremes, tape
 from polyjit.transforms.gradient.activity import active_nodes
+from polyjit.transforms.gradient.extremes import EXTREMES
 from polyjit.transforms.gradient.formulas import FORMULAS, Value
 from polyjit.transforms.gradient.sums import Piece, Sum
 from polyjit.transforms.gradient.tape import Recording, Reversal
@@ -59,9 +60,10 @@ class _Expander(Copier):
         build = self._build.inner()
         for node in nodes:
             copy, build.origin = self.copy(node), node.origin
-            if node.dtype.kind == "f" and node.op == "scan" and node.function != "add":
+            lacks_rule = node.dtype.kind == "f" and node.function not in ("", "add", "subtract", *EXTREMES)
+            if lacks_rule and node.op == "scan":
                 self.new[node] = expansion.scan_as_loop(build, copy)
-            elif node.dtype.kind == "f" and node.op == "store" and node.function not in ("", "add", "subtract"):
+            elif lacks_rule and node.op == "store":
                 self.new[node] = expansion.update_as_loops(build, copy)
             else:
                 build.add(copy)
@@ -121,6 +123,11 @@ class _Backward:
                 self._reduce(node, self.total(node))
             case "scan" if node.function == "add":
                 self._scan(node, self.total(node))
+            case "scan" if node.function in EXTREMES and node.dtype.kind == "f":
+                self.add(node.args[0], extremes.of_scan(self.build, node, self.total(node)))
+            case "store" if node.function in EXTREMES and node.dtype.kind == "f":
+                for arg, term in zip(node.args, extremes.of_update(self.build, node, self.total(node)), strict=False):
+                    self.add(arg, term)
             case "mutable":
                 self.add(node.args[0], self.total(node))
             case "store":
@@ -168,9 +175,7 @@ class _Backward:
         elif node.function == "multiply":
             self.add(x, build.apply("multiply", spread(g), self._product_of_others(x, node.axes)))
         else:
-            winners = build.cast(build.apply("equal", x, spread(node)), x.dtype)
-            share = build.apply("divide", g, build.reduce("add", winners, node.axes))
-            self.add(x, build.apply("multiply", winners, spread(share)))
+            self.add(x, extremes.of_reduction(build, node, g))
 
     def _product_of_others(self, x: Node, axes: Sequence[int]) -> Node:
         """By running products from both ends, since a division would fail on a zero."""

@@ -15,6 +15,7 @@ from polyjit.ir.graph import PURE, Node, Region, walk
 from polyjit.ir.sizes import Shape, Size, Symbol, size
 from polyjit.transforms.builder import Builder, broadcasts, without_broadcast
 from polyjit.transforms.copying import Copier, free_nodes, mentioned_symbols, reads
+from polyjit.transforms.gradient.extremes import EXTREMES
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +116,7 @@ class _Tape:
 
     def _is_worth_keeping(self, node: Node) -> bool:
         if node.op == "reduce":  # a maximum must equal one of the elements, bit for bit as they are computed anew
-            return node.function not in ("maximum", "minimum")
+            return node.function not in EXTREMES
         if node.op in ("view", "choose"):
             return self._reads_memory(node) and node not in self._overhanging
         return node.op in ("param", "store", "result", "scan", "call")
