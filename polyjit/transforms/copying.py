@@ -1,4 +1,4 @@
-"""Copies parts of a graph, with some nodes and symbols replaced."""
+"""What a part of a graph reads and writes, and copies of it with some nodes and symbols replaced."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from dataclasses import replace
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node, Region, walk
 from polyjit.ir.sizes import Shape, Size, Symbol
+
+Slot = tuple[Node, int]  # a store, loop or branch, and a position in what it consumes
 
 
 def reads(node: Node) -> Iterator[Node]:
@@ -35,6 +37,18 @@ def mentioned_symbols(nodes: Iterable[Node]) -> frozenset[Symbol]:
 def written(node: Node) -> list[int]:
     """The positions of the buffers that a loop or branch changes. Capture also passes those that it only reads."""
     return [k for k in range(len(node.consumed)) if any(r.yields[k] is not r.params[k] for r in node.regions)]
+
+
+def history(version: Node) -> Iterator[tuple[Node, Slot]]:
+    """Each earlier version of a buffer, newest first, and what consumed it."""
+    while version.op in ("store", "result"):
+        slot = (version, 0) if version.op == "store" else (version.args[0], int(version.value))
+        version = slot[0].consumed[slot[1]]
+        yield version, slot
+
+
+def first_version(version: Node) -> Node:
+    return [version, *(earlier for earlier, _ in history(version))][-1]
 
 
 class Copier:

@@ -5,15 +5,13 @@ Afterwards no version is read once it is consumed, and a region yields the buffe
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from polyjit.ir import sizes
 from polyjit.ir.graph import PURE, Graph, Node, Op, Region
 from polyjit.transforms.builder import broadcasts, without_broadcast
-from polyjit.transforms.copying import free_nodes, results
-
-Slot = tuple[Node, int]  # a store, loop or branch, and a position in what it consumes
+from polyjit.transforms.copying import free_nodes, history, results
 
 
 def reuse_in_place(graph: Graph) -> Graph:
@@ -23,19 +21,11 @@ def reuse_in_place(graph: Graph) -> Graph:
     return replace(graph, nodes=nodes, outputs=outputs, updates=updates)
 
 
-def _history(version: Node) -> Iterator[tuple[Node, Slot]]:
-    """Each earlier version of a buffer, newest first, and what consumed it."""
-    while version.op in ("store", "result"):
-        slot = (version, 0) if version.op == "store" else (version.args[0], int(version.value))
-        version = slot[0].consumed[slot[1]]
-        yield version, slot
-
-
 def _with_own_buffers(region: Region) -> Region:
     """A value that is yielded in place of a buffer is stored into it."""
     stores, yields = [], list(region.yields)
     for k, (param, last) in enumerate(zip(region.params, region.yields, strict=True)):
-        if last is not param and all(version is not param for version, _ in _history(last)):
+        if last is not param and all(version is not param for version, _ in history(last)):
             whole = sizes.identity_map(len(param.shape))
             yields[k] = Node("store", (param, last), param.dtype, param.shape, replace(last.origin), index=whole)
             stores.append(yields[k])
@@ -60,7 +50,7 @@ class _Block:
                 self._last_read.update(dict.fromkeys(free_nodes(region), time + 0.5))
         self._last_read.update(dict.fromkeys(kept, len(nodes)))
 
-        self._heir = dict(step for last in pinned for step in _history(last))  # who takes over a version's memory
+        self._heir = dict(step for last in pinned for step in history(last))  # who takes over a version's memory
         self._ends: dict[Node, int] = {}
         local = set(nodes)
         for time, node in enumerate(nodes):
