@@ -34,7 +34,7 @@ from polyjit.ops.tracer import tracer
 Path = Source | Constant
 
 MAX_ITEMS = 4096
-_BY_IDENTITY = (bool, types.NoneType, types.EllipsisType, enum.Enum, np.finfo, np.iinfo)
+_BY_IDENTITY = (bool, types.NoneType, types.EllipsisType, types.NotImplementedType, enum.Enum, np.finfo, np.iinfo)
 _DATA = (int, float, complex, str, bytes, range, slice, list, tuple, dict, set, frozenset, np.generic, np.dtype)
 
 
@@ -82,9 +82,11 @@ class Admission:
         return instances.construct(kind, args, kwargs)
 
     def number(self, value: Any, term: Term, name: str) -> Any:
-        """A Python number, which stays symbolic."""
+        """A Python or NumPy number, which stays symbolic."""
         kind, entry = type(value), Known(value, term)
         tracer().guard("type", term, kind)
+        if _is_numpy_number(value):
+            return replace(self.arrays.scalar(value.dtype, term, name), base=term, entry_value=value)
         if kind is int:
             return scalars.entry_scalar(entry, name)
         if kind not in (float, complex):
@@ -99,7 +101,7 @@ class Admission:
         kind = type(value)
         if isinstance(value, np.ndarray):
             return self._array(value, source)
-        if kind in (int, float, complex):
+        if kind in (int, float, complex) or _is_numpy_number(value):
             return self.number(value, source, variable_name(source))
         if isinstance(value, _BY_IDENTITY) or (isinstance(value, type) and library.is_builtin_type(value)):
             return self._same(value, source)
@@ -122,12 +124,12 @@ class Admission:
             return series.Series(Known(value, source), variable_name(source), id(value))
         if kind in (str, bytes):
             self.state.strings.add(id(value))
-        if kind in (str, bytes, range) or isinstance(value, np.dtype):
+        if kind is range:  # equal ranges may have other bounds
+            tracer().guard("equals", Apply(repr, (source,)), repr(value))
+            return value
+        if kind in (str, bytes) or isinstance(value, np.dtype):
             tracer().guard("equals", source, value)
             return value
-        if isinstance(value, np.generic) and dtypes.supported(value.dtype):
-            scalar = self.arrays.scalar(value.dtype, source, variable_name(source))
-            return replace(scalar, base=source, entry_value=value)
         if kind is slice:
             return slice(*(self._part(value, source, name) for name in ("start", "stop", "step")))
         if kind in (set, frozenset) and all(map(_is_key, value)):
@@ -178,6 +180,10 @@ class Admission:
         finally:
             self._open.remove(id(value))
         return borrow(items, source, list) if isinstance(value, list) else tuple.__new__(type(value), items)
+
+
+def _is_numpy_number(value: Any) -> bool:
+    return isinstance(value, np.generic) and dtypes.supported(value.dtype)
 
 
 def _is_key(value: Any) -> bool:

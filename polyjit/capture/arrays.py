@@ -114,6 +114,20 @@ class Arrays:
                 shape[order[-1]] = size(facts().specialise(last))
         return tuple(shape)
 
+    def identical(self, a: Array, b: Array) -> bool | None:
+        """`a is b`, if each stands for an array just as the caller has it."""
+        first, second = (next((known for known in self._admitted if known.array is x), None) for x in (a, b))
+        if first is None or second is None:
+            return None
+        tracer().guard("is", Apply(operator.is_, (first.source, second.source)), first.real is second.real)
+        return first.real is second.real
+
+    def guard_read_only(self) -> None:
+        """A variant is otherwise free to serve a writeable array in the place of a read-only one."""
+        for admitted in self._admitted:
+            if not admitted.real.flags.writeable:
+                tracer().guard("is", Apply(_is_writeable, (admitted.source,)), False)
+
     def finish(self) -> tuple[tuple[ArrayArgument, ...], tuple[Node, ...]]:
         """The arguments, and the last version of each input that is written."""
         written = tuple(admitted.array.storage.written for admitted in self._admitted)
@@ -167,6 +181,10 @@ def variable_name(source: Source | Constant) -> str:
 
 def _last(*values: Any) -> Any:
     return values[-1]
+
+
+def _is_writeable(array: NDArray) -> bool:
+    return array.flags.writeable
 
 
 def _needs_copy(array: NDArray) -> bool:

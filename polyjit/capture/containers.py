@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from polyjit.capture.state import Borrowed
+from polyjit.capture.state import Borrowed, current
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
+from polyjit.ops.tracer import tracer
 
 
 class Sealed:
@@ -64,6 +66,7 @@ class Record:
     """An object that is nothing but its class and its fields."""
 
     _fields: dict[str, Any]
+    _sealed: bool  # it is a copy, which a change would not get past
 
     def _take_apart(self) -> tuple[Form, list[Any]]:
         raise NotImplementedError
@@ -94,3 +97,18 @@ def take_apart(value: Any) -> tuple[Form, list[Any]] | None:
     if kind is list or isinstance(value, tuple):
         return Form(kind, tuple(range(len(value)))), list(value)
     return None
+
+
+def keep_as_it_is(container: Any) -> None:
+    """A copy now stands for this container under some name, and would miss a later change to it."""
+    if isinstance(container, Sealed | tuple) or (before := take_apart(container)) is None:
+        return
+    error = Unsupported("a list, dict or object that this loop or branch hands on is changed through another name")
+    error.where = tracer().where
+
+    def check() -> None:
+        now = take_apart(container)
+        if now is None or now[0] != before[0] or not all(map(operator.is_, now[1], before[1])):
+            raise error
+
+    current().last_checks.append(check)

@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture import inspection, library, series, syntax
+from polyjit.capture import growing, inspection, library, subscripts, syntax
+from polyjit.capture.comparisons import compare
 from polyjit.capture.containers import Form
-from polyjit.capture.flow import branches, conditions, deferred
+from polyjit.capture.flow import branches, deferred
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
-from polyjit.capture.foreign import Object, identical
+from polyjit.capture.foreign import Object
 from polyjit.capture.state import Frame
 from polyjit.errors import Unsupported
-from polyjit.ops import scalars
 from polyjit.ops.array import Array
-from polyjit.ops.scalars import PyBool, PyFloat, PyScalar, int_size, kind_of, truth
+from polyjit.ops.scalars import PyBool, PyFloat, truth
 from polyjit.ops.tracer import TooLong, tracer
 
 MAX_COMPREHENSION = 8192
@@ -27,7 +27,6 @@ OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
     ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
     ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
-    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 
@@ -67,11 +66,22 @@ class Evaluator:
     def _assign_value(self, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Subscript(container, key):
-                self.evaluate(container)[self.evaluate(key)] = value
+                self.write_to(container, lambda items: subscripts.set_item(items, self.evaluate(key), value))
             case ast.Attribute(owner, name):
                 self.set_attribute(self.evaluate(owner), name, value)
             case ast.Tuple(parts) | ast.List(parts):
                 self._unpack(parts, list(value))
+
+    def write_to(self, node: ast.expr, write: Callable[[Any], None]) -> None:
+        """Where data picks an array from a list, as in `buffers[current][1:] = 0`, each is written on its own path."""
+
+        def write_each(value: Any) -> None:
+            if isinstance(value, Split):
+                branches.follow(self.frame, value, lambda holds: write_each(value.side(holds)))
+            else:
+                write(resolve(value))
+
+        write_each(self.visit(node) if isinstance(node, ast.Subscript) else self.evaluate(node))
 
     def _unpack(self, parts: list[ast.expr], items: list[Any]) -> None:
         for k, part in enumerate(parts):
@@ -115,7 +125,7 @@ class Evaluator:
         return inspection.attribute(self.evaluate(node.value), node.attr)
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
-        return series.subscript(self.evaluate(node.value), self.evaluate(node.slice))
+        return subscripts.item(self.evaluate(node.value), self.evaluate(node.slice), node)
 
     def on_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
@@ -125,8 +135,8 @@ class Evaluator:
             return tuple(self._items(node.elts))
         return deferred.pack(Form(tuple, tuple(range(len(node.elts)))), list(map(self.visit, node.elts)))
 
-    def on_List(self, node: ast.List) -> list[Any]:
-        return self._items(node.elts)
+    def on_List(self, node: ast.List) -> Any:
+        return growing.new_list(self._items(node.elts), node)
 
     def on_Set(self, node: ast.Set) -> set[Any]:
         return set(self._items(node.elts))
@@ -181,7 +191,7 @@ class Evaluator:
 
                 def link(comparison: ast.cmpop, right: ast.expr) -> Truth:
                     operands.append(self.evaluate(right))
-                    return truth(_compare(comparison, *operands[-2:]))
+                    return truth(compare(comparison, *operands[-2:]))
 
                 return self._combine(branches.both, list(map(partial(partial, link), node.ops, node.comparators)))
         return truth(self.evaluate(node))
@@ -197,7 +207,7 @@ class Evaluator:
     def on_Compare(self, node: ast.Compare) -> Any:
         def chain(left: Any, k: int) -> Any:
             right = self.evaluate(node.comparators[k])
-            result = _compare(node.ops[k], left, right)
+            result = compare(node.ops[k], left, right)
             if k + 1 == len(node.ops):
                 return result
             failed = False if isinstance(result, PyBool) else result
@@ -254,38 +264,6 @@ def _iterate(items: Any) -> Iterator[Any]:
 
 def _operator(node: ast.AST) -> Any:
     return getattr(operator, f"__{OPERATORS[type(node)]}__")
-
-
-def _compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
-    if isinstance(comparison, ast.In | ast.NotIn):
-        found = _contains(right, left)
-        return found if isinstance(comparison, ast.In) else negated(found)
-    if isinstance(comparison, ast.Is | ast.IsNot):
-        if left is not right and _may_be_one_object(left, right):
-            raise Unsupported("`is` compares values whose identity is not known when compiling")
-        return identical(left, right) == isinstance(comparison, ast.Is)
-    result = _operator(comparison)(left, right)
-    integers = kind_of(left) is kind_of(right) is int
-    if integers and isinstance(comparison, ast.Eq | ast.NotEq) and isinstance(result, PyBool):
-        return conditions.equality(result, int_size(left) - int_size(right), isinstance(comparison, ast.Eq))
-    return result
-
-
-def _contains(container: Any, item: Any) -> Truth:
-    if isinstance(container, Array):
-        return truth(inspection.attribute(container == item, "any")())
-    varies = isinstance(item, PyScalar | Array | series.Character) and scalars.known(item) is None
-    if varies and isinstance(container, tuple | list | set | frozenset | str):
-        options = sorted(container, key=repr) if isinstance(container, set | frozenset) else container
-        found: Truth = reduce(operator.or_, (option is item or truth(item == option) for option in options), False)
-        return found
-    return item in container
-
-
-def _may_be_one_object(a: Any, b: Any) -> bool:
-    if isinstance(a, Array) and isinstance(b, Array):
-        return (a.storage.external and b.storage.external) or a.storage in b.storage.twins
-    return any(isinstance(x, PyBool) and isinstance(y, bool | PyBool) for x, y in ((a, b), (b, a)))
 
 
 def _name_after(value: Any, name: str) -> None:

@@ -50,11 +50,7 @@ def consumes(function: Any, node: ast.Call) -> bool:
         return False
     if isinstance(node.args[0], Comprehension):
         several = len(node.args[0].generators) > 1  # a `break` would leave only the innermost loop
-        return function.function in (_STACKS if several else (*_STACKS, any, all)) or function.function in (
-            sum,
-            max,
-            min,
-        )
+        return function.function in (*_STACKS, *_FOLDS) and not (several and function.function in (any, all))
     return function.function in _FOLDS and not isinstance(node.args[0], ast.Starred)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import inspect
+import operator
 import types
 from collections.abc import Callable
 from functools import partial
@@ -19,14 +20,19 @@ from polyjit.ops.tracer import tracer
 _BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]
 _OTHERS = [
     "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert", "call", "getitem", "setitem", "delitem", "iter", "len",
-    "contains", "index", "int", "float", "complex", "repr", "format",
+    "contains", "index", "int", "float", "complex", "repr", "str", "format",
 ]  # fmt: skip
 PROTOCOL = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS)]
 IN_PLACE = [f"__i{name}__" for name in _BINARY]
 
 RANDOM_HINT = "; `polyjit.random` has random numbers that compile"
 MISSING: Any = object()
-_FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
+_SAMPLE = collections.namedtuple("_SAMPLE", "field")
+_FIELD = type(vars(_SAMPLE)["field"])
+
+
+class NoAttribute(AttributeError):
+    """The real value lacks it. Any other `AttributeError` may come from code that does not know our stand-ins."""
 
 
 class Refused(Borrowed, Convertible):
@@ -106,11 +112,25 @@ class Object(Convertible):
         return id(self)
 
 
-class Foreign(Borrowed, Object):
-    """An object, class or module of the caller's. Its attributes are admitted as they are read."""
+class Outsider(Borrowed):
+    """A stand-in that knows the very object of the caller's that it stands for in this call."""
 
     _value: Any
     _source: Source | Constant
+
+    def _require_attribute(self, name: str) -> None:
+        if not hasattr(self._value, name):
+            tracer().guard("is", Apply(hasattr, (self._source, Constant(name))), False)
+            raise NoAttribute(f"`{self._source.label}` has no attribute `{name}`")
+
+    def _identity(self) -> int:
+        tracer().guard("is", self._source, self._value)
+        return id(self._value)
+
+
+class Foreign(Outsider, Object):
+    """An object, class or module of the caller's. Its attributes are admitted as they are read."""
+
     _constants: bool  # its numbers, such as `np.pi`, are not expected to change
 
     def __init__(self, value: Any, source: Source | Constant, constants: bool = False) -> None:
@@ -123,9 +143,7 @@ class Foreign(Borrowed, Object):
                 return self._member(name, self._type.__mro__)
             if _runs_code(value, name):
                 raise Unsupported(f"reading `{path.label}` runs code that cannot be followed")
-        if not hasattr(value, name):
-            tracer().guard("is", Apply(hasattr, (self._source, Constant(name))), False)
-            raise AttributeError(f"`{self._label}` has no attribute `{name}`")
+        self._require_attribute(name)
         found = getattr(value, name)
         if isinstance(found, types.MethodType) and found.__self__ is value:
             tracer().guard("is", Apply(_bound_to, (path, self._source)), True)
@@ -156,8 +174,7 @@ class Foreign(Borrowed, Object):
     def __hash__(self) -> int:
         if not isinstance(self._value, type):
             super().__hash__()  # refuses a class with a hash of its own
-        tracer().guard("is", self._source, self._value)
-        return id(self._value)
+        return self._identity()
 
 
 class Super:
@@ -173,7 +190,7 @@ class Super:
         if name == "__init__" and not any(name in vars(kind) for kind in self._classes[:-1]):
             return lambda: None
         if (member := self._instance._member(name, self._classes)) is MISSING:
-            raise AttributeError(f"`super()` has no attribute `{name}`")
+            raise NoAttribute(f"`super()` has no attribute `{name}`")
         return member
 
 
@@ -185,8 +202,8 @@ def identical(a: Any, b: Any) -> bool:
     """`a is b`, where either may stand for an object of the caller's."""
     if not (isinstance(a, Borrowed) and isinstance(b, Borrowed)) or a._type is not b._type or a is b:
         return a is b
-    if isinstance(a, Foreign) and isinstance(b, Foreign):
-        tracer().guard("is", Apply(lambda x, y: x is y, (a._source, b._source)), a._value is b._value)
+    if isinstance(a, Outsider) and isinstance(b, Outsider):
+        tracer().guard("is", Apply(operator.is_, (a._source, b._source)), a._value is b._value)
         return a._value is b._value
     raise Unsupported("`is` compares two objects of the caller's")
 
@@ -196,12 +213,11 @@ def _bound_to(method: types.MethodType, owner: Any) -> bool:
 
 
 def is_named_tuple(kind: type) -> bool:
-    """A named tuple with no code of its own, so that its instances are plain data."""
+    """A named tuple with nothing of its own but its fields, so that its instances are plain data."""
     if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
         return False
-    generated = {"__new__", "__repr__", "__getnewargs__", "__replace__", "_make", "_replace", "_asdict"}
-    behaviour = (types.FunctionType, property, classmethod, staticmethod)
-    return not any(isinstance(member, behaviour) for name, member in vars(kind).items() if name not in generated)
+    added = {name: member for name, member in vars(kind).items() if name not in (*vars(_SAMPLE), *kind._fields)}
+    return all(name.startswith("__") and not callable(member) for name, member in added.items())
 
 
 def class_attribute(kind: type, name: str) -> Any:

@@ -10,7 +10,8 @@ from typing import Any
 
 from polyjit.capture import native, source, syntax
 from polyjit.capture.flow.deferred import Callee
-from polyjit.capture.state import Borrowed, Frame, admission, current
+from polyjit.capture.foreign import Outsider, identical
+from polyjit.capture.state import Frame, admission, current
 from polyjit.capture.statements import Interpreter
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
@@ -31,34 +32,39 @@ class Intrinsic:
         raise NotImplementedError
 
 
-class Function(Borrowed, Callee):
-    _source: Source | Constant
-
+class Function(Outsider, Callee):
     def __init__(self, function: types.FunctionType, path: Source | Constant) -> None:
-        self._function, self._source, self._type = function, path, types.FunctionType
+        self._value, self._source, self._type = function, path, types.FunctionType
         # By its code and not its identity, so that a closure that is made anew for each call is one variant.
         tracer().guard("is", path.attribute("__code__", f"the code of {path.label}"), function.__code__)
         if isinstance(path, Source):
             tracer().guard("is", path.attribute("__globals__"), function.__globals__)
 
     def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
-        code = self._function.__code__
+        code = self._value.__code__
         if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             raise Unsupported(f"`{code.co_name}` is a coroutine")
-        definition = source.definition_of(code, self._function.__globals__)
+        definition = source.definition_of(code, self._value.__globals__)
         if definition is None:
             current().ran_natively = True
-            return native.run(self._function, self._outside, partial(self._default, None), args, kwargs)
+            return native.run(self._value, self._outside, partial(self._default, None), args, kwargs)
         module = Frame(current(), code.co_filename, frozenset(), None, self._outside)
         return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return admission().admit(getattr(self._function, name), self._source.attribute(name))
+        self._require_attribute(name)
+        return admission().admit(getattr(self._value, name), self._source.attribute(name))
+
+    def __eq__(self, other: object) -> bool:
+        return identical(self, other)
+
+    def __hash__(self) -> int:
+        return self._identity()
 
     def _outside(self, name: str) -> Any:
-        function = self._function
+        function = self._value
         if name not in function.__code__.co_freevars:
             return admission().lookup(function.__globals__, name)
         position = function.__code__.co_freevars.index(name)
@@ -67,7 +73,7 @@ class Function(Borrowed, Callee):
 
     def _default(self, definition: source.Definition | None, key: int | str, name: str) -> Any:
         attribute = "__defaults__" if isinstance(key, int) else "__kwdefaults__"
-        defaults, path = getattr(self._function, attribute), self._source.attribute(attribute)
+        defaults, path = getattr(self._value, attribute), self._source.attribute(attribute)
         tracer().guard("length", path, len(defaults))
         literal = definition is not None and syntax.has_literal_default(definition.args, key)
         return admission().admit(defaults[key], path.item(key, name), literal=literal)

@@ -8,16 +8,18 @@ from typing import Any
 
 from polyjit.capture import library, sequences
 from polyjit.capture.containers import Sealed
-from polyjit.capture.foreign import MISSING, Foreign, Object, Super, class_of
-from polyjit.capture.series import Character, Series
+from polyjit.capture.foreign import MISSING, Foreign, NoAttribute, Object, Outsider, Super, class_of
+from polyjit.capture.series import Limited
 from polyjit.capture.state import Borrowed
 from polyjit.errors import Unsupported
 from polyjit.ops import python
 from polyjit.ops.array import Symbolic
 
+_DATA = (int, float, complex, str, tuple, list, dict, type(None))
+
 
 def type_of(value: Any, /) -> type:
-    if isinstance(value, Borrowed | Sealed | Object | Character):
+    if isinstance(value, Borrowed | Sealed | Object | Limited):
         return value._type
     if isinstance(value, library.Builtin):
         return type(value.function)
@@ -53,15 +55,17 @@ def attribute(value: Any, name: str) -> Any:
         return value.attribute(name)
     if isinstance(value, Object) and name == "__class__":
         return class_of(value)
-    if isinstance(value, Series | Character) or (isinstance(value, Object) and not _is_special(name)):
+    if isinstance(value, Limited) or (isinstance(value, Object) and not _is_special(name)):
         return value.__getattr__(name)
     if isinstance(value, Symbolic) and not isinstance(value, Borrowed | Object):
         if not hasattr(python.python_type(value), name):
-            raise AttributeError(name)
+            raise NoAttribute(f"a `{python.python_type(value).__name__}` has no attribute `{name}`")
         if name not in ("dtype", "ndim", "start", "stop", "step"):
             return value.__getattr__(name)  # type: ignore[attr-defined]
     elif not _is_plain(value, name):
         raise Unsupported(f"the attribute `{name}` is not supported")
+    elif isinstance(value, _DATA) and not hasattr(type_of(value), name):
+        raise NoAttribute(f"a `{type_of(value).__name__}` has no attribute `{name}`")
     return getattr(value, name)
 
 
@@ -78,7 +82,9 @@ def _is_plain(value: Any, name: str) -> bool:
         return name != "function" and (name == "__name__" or not name.startswith("_"))
     if name.startswith("_"):
         return isinstance(value, tuple) and not name.startswith("__")
-    return name not in ("tofile", "dump") and (not isinstance(value, type) or value in (dict, str, itertools.chain))
+    if isinstance(value, type):
+        return value is str or (value, name) in ((dict, "fromkeys"), (itertools.chain, "from_iterable"))
+    return name not in ("tofile", "dump")
 
 
 @library.defines(getattr)
@@ -93,6 +99,8 @@ def _getattr(value: Any, name: str, /, *default: Any) -> Any:
 
 @library.defines(hasattr)
 def has_attribute(value: Any, name: str, /) -> bool:
-    if isinstance(value, Object) and not _is_special(name):
+    if isinstance(value, Object | Outsider) and not _is_special(name):
         return _getattr(value, name, MISSING) is not MISSING
+    if isinstance(value, Outsider | type | enum.Enum):
+        return hasattr(value._value if isinstance(value, Outsider) else value, name)
     return hasattr(type_of(value), name)

@@ -11,28 +11,25 @@ from typing import Any
 
 from polyjit.capture import library
 from polyjit.capture.containers import Form, Record
-from polyjit.capture.foreign import MISSING, Object, class_attribute, class_of, is_method, is_named_tuple
+from polyjit.capture.foreign import MISSING, NoAttribute, Object, class_attribute, class_of, is_method, is_named_tuple
 from polyjit.capture.state import admission
 from polyjit.errors import Unsupported
 from polyjit.ops.tracer import tracer
 
 
 class Instance(Object, Record):
-    _sealed: bool
-
     def __init__(self, kind: type, fields: dict[str, Any], sealed: bool = False) -> None:
         vars(self).update(_type=kind, _label=kind.__name__, _fields=fields, _sealed=sealed)
 
     def _take_apart(self) -> tuple[Form, list[Any]]:
-        return Form(self._type, tuple(self._fields), partial(Instance, self._type, sealed=True)), [
-            *self._fields.values()
-        ]
+        form = Form(self._type, tuple(self._fields), partial(Instance, self._type, sealed=True))
+        return form, list(self._fields.values())
 
     def __getattr__(self, name: str) -> Any:
         if name in self._fields:
             return self._fields[name]
         if (member := self._member(name, self._type.__mro__)) is MISSING:
-            raise AttributeError(f"`{self._label}` has no attribute `{name}`")
+            raise NoAttribute(f"`{self._label}` has no attribute `{name}`")
         return member
 
     def __setattr__(self, name: str, value: Any) -> None:

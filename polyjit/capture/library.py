@@ -9,15 +9,18 @@ import math
 import operator
 import types
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture import sequences, series
+from polyjit.capture import growing, sequences, series
 from polyjit.capture.flow import kinds
 from polyjit.capture.flow.deferred import Callee, Split, resolve
 from polyjit.capture.foreign import RANDOM_HINT, Object
+from polyjit.capture.growing import GrowingList
+from polyjit.capture.state import Raised
 from polyjit.errors import Unsupported
 from polyjit.ops import lookup, primitives, python, registry, scalars
 from polyjit.ops.array import Array
@@ -30,7 +33,7 @@ _OPERATORS = [
 ]  # fmt: skip
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
-    *(abs, pow, sum, all, any, sorted, iter, next, repr, format, chr, functools.reduce),
+    *(abs, pow, sum, all, any, sorted, iter, repr, format, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, math.factorial, math.comb, math.gcd, math.isqrt),
 }
@@ -38,6 +41,7 @@ _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
     *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.accumulate),
 }
+_HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product}
 _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
 
 D = TypeVar("D", bound=Callable[..., Any])
@@ -66,6 +70,8 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_lazily(*inner, *args, **function.keywords | kwargs)
     if not isinstance(function, type):
         return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
+    if function is list and len(args) == 1 and isinstance(args[0], series.Series) and args[0]._type is list:
+        return args[0].copy()
     if function in _NATIVE_TYPES:
         if function in (map, filter) and args and args[0] is not None:
             args = (partial(call, args[0]), *args[1:])
@@ -80,6 +86,8 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise Unsupported(f"`{_name(function)}` is not supported{hint}")
     if _on_constants(function, args, kwargs):
         return function(*args, **kwargs)
+    if args and isinstance(args[0], GrowingList) and function in growing.CONVERSIONS:
+        return growing.converted(function, *args, **kwargs)
     return registry.invoke(_name(function), definition, *args, **kwargs)
 
 
@@ -111,18 +119,7 @@ def is_builtin_type(kind: type) -> bool:
 
 def is_harmless(kind: type) -> bool:
     """Whether Python may call this type on our stand-ins, with the right result and no effect."""
-    pure = kind in _NATIVE_TYPES or kind in (
-        int,
-        float,
-        bool,
-        range,
-        zip,
-        enumerate,
-        reversed,
-        np.ndarray,
-        itertools.product,
-    )
-    return pure or issubclass(kind, np.generic | BaseException)
+    return kind in _NATIVE_TYPES or kind in _HARMLESS_TYPES or issubclass(kind, np.generic | BaseException)
 
 
 def provides(value: Any) -> bool:
@@ -135,9 +132,9 @@ def provides(value: Any) -> bool:
     return callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")
 
 
+@dataclass(frozen=True)
 class Builtin(Callee):
-    def __init__(self, function: Any) -> None:
-        self.function = function
+    function: Any
 
     def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.function in _NATIVE:
@@ -184,9 +181,19 @@ def _float_meets_integer(a: Any, b: Any) -> bool:
 @defines(len)
 def _length(value: Any, /) -> Any:
     series.prefer_symbolic(value)
-    if isinstance(value, series.Series):
+    if isinstance(value, series.AnyLength):
         return scalars.python_int(value._length)
+    if value is None or scalars.kind_of(value) or (isinstance(value, Array) and not value.ndim):
+        raise Raised(TypeError, "len() of unsized object")
     return value._special("__len__") if isinstance(value, Object) else python.length(value)
+
+
+@defines(next)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    try:
+        return next(iterator, *default)
+    except StopIteration:
+        raise Raised(StopIteration, "") from None  # as itself, it would end some loop of the interpreter's
 
 
 @defines(partial)

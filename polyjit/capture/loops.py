@@ -5,17 +5,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from polyjit.capture import sequences, syntax
-from polyjit.capture.flow import branches, rolling
+from polyjit.capture.flow import branches, conditions, rolling
 from polyjit.capture.flow.conditions import Truth, negated
+from polyjit.capture.flow.effects import Effects
 from polyjit.capture.flow.rolling import Course, first_iteration
-from polyjit.capture.sequences import SHORT_LOOP
-from polyjit.capture.state import HALTED, LEAVING, RETURNED, Frame, Restart
+from polyjit.capture.flow.slots import unchanged
+from polyjit.capture.series import SHORT_LOOP
+from polyjit.capture.state import HALTED, LEAVING, NOTHING, RETURNED, Frame, Restart
 from polyjit.errors import Unsupported
-from polyjit.ir.sizes import Size
+from polyjit.ir import sizes
+from polyjit.ir.sizes import ONE, ZERO, Size
 from polyjit.ops.array import MAX_UNROLLED
 from polyjit.ops.tracer import Aliased, TooLong, facts, tracer
 
@@ -26,6 +29,7 @@ MAX_COPIES = 32  # of a body, by the short loops around it
 # A loop that is unrolled only because it could not stay one is refused past this many iterations and operations both.
 # A deep model's layers are within that, and a simulation's time steps, which would take minutes to compile, are not.
 MAX_STEPS, MAX_OPERATIONS = 48, 2000
+MAX_BRANCHES = 256  # on data, in such a loop. The paths that its values can take multiply with each.
 
 
 def run_for(interpreter: Interpreter, node: ast.For) -> None:
@@ -40,7 +44,7 @@ def run_for(interpreter: Interpreter, node: ast.For) -> None:
 
     items = None if node in state.choices.unrolled else sequences.indexed(iterable)
     if items is None:
-        _unroll(frame, node, iterable, iteration)
+        _unroll(frame, node, _items(frame, iterable), iteration)
     elif (count := items.length.constant) is not None and count <= min(SHORT_LOOP, MAX_COPIES // state.copies):
         outer, state.copies = state.copies, state.copies * max(count, 1)
         try:
@@ -51,6 +55,23 @@ def run_for(interpreter: Interpreter, node: ast.For) -> None:
         course = Course(lambda index: iteration(items.item(index)), items.start, items.stop)
         _roll(frame, node, course, can_unroll=facts().known(items.length))
     return _finish(interpreter, node)
+
+
+def _items(frame: Frame, iterable: Any) -> Iterator[Any]:
+    """After a `break` on data Python may ask for no more items, so asking for them must make no difference."""
+    iterator = iter(iterable)
+    while True:
+        if frame.variables[LEAVING] is False:
+            item = next(iterator, NOTHING)
+        else:
+            effects = Effects()
+            with unchanged(frame):
+                item = next(iterator, NOTHING)
+            if effects.written() or effects.errors():
+                raise Unsupported("a loop that ends on data takes its items from code that writes or may raise")
+        if item is NOTHING:
+            return
+        yield item
 
 
 def _is_nest(node: ast.For, depth: int) -> bool:
@@ -69,9 +90,18 @@ def _run_nest(interpreter: Interpreter, node: ast.For, axes: tuple[Any, ...]) ->
         for target in reversed(node.target.elts):
             nests[node].insert(0, ast.copy_location(ast.For(target, node.iter, body, []), node))
             body = [nests[node][0]]
+    outer = [loop.iter for loop in nests[node]]  # of a recursive call that is under way
     for loop, axis in zip(nests[node], axes, strict=True):
         loop.iter = ast.copy_location(ast.Constant(axis), node)
-    run_for(interpreter, nests[node][0])
+    # An empty inner axis leaves no item at all, so the outer variables must not be assigned either.
+    shortest = reduce(sizes.minimum, (sequences.length_of(axis) or ZERO for axis in axes[1:]), ONE)
+    if facts().known(shortest):
+        has_items: Truth = facts().at_least(shortest, 1)
+    else:
+        has_items = conditions.nonnegative(shortest - 1)
+    branches.choose(interpreter.frame, has_items, partial(run_for, interpreter, nests[node][0]))
+    for loop, axis in zip(nests[node], outer, strict=True):
+        loop.iter = axis
 
 
 def run_while(interpreter: Interpreter, node: ast.While) -> None:
@@ -113,10 +143,12 @@ def _finish(interpreter: Interpreter, node: ast.For | ast.While) -> None:
 
 
 def _unroll(frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callable[[Any], Any]) -> None:
-    nodes = tracer().scopes[-1].nodes
-    first, second_choice = len(nodes), node in frame.state.choices.unrolled
+    state, nodes = frame.state, tracer().scopes[-1].nodes
+    first_node, first_branch = len(nodes), state.branches
     for count, item in enumerate(items):
-        if count == MAX_UNROLLED or (second_choice and count >= MAX_STEPS and len(nodes) - first > MAX_OPERATIONS):
+        is_long = count >= MAX_STEPS and len(nodes) - first_node > MAX_OPERATIONS
+        is_tangled = state.branches - first_branch > MAX_BRANCHES
+        if count == MAX_UNROLLED or (node in state.choices.unrolled and (is_long or is_tangled)):
             raise TooLong(f"this loop cannot stay a loop, and is too long to unroll past {count} iterations")
         branches.unless(frame, frame.variables[LEAVING], partial(iteration, item))
         if frame.variables[LEAVING] is True:

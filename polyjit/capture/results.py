@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import instances
+from polyjit.capture import growing, instances
 from polyjit.capture.flow import cells, deferred, merging, views
 from polyjit.capture.flow.deferred import Packed, Split, resolve
+from polyjit.capture.growing import GrowingList
 from polyjit.capture.library import Builtin
 from polyjit.capture.state import Borrowed
 from polyjit.errors import Unsupported
@@ -39,7 +40,8 @@ class Returned:
 
 def describe(value: Any) -> Returned:
     value = _settle(value)
-    arrays = {id(array): array for array in cells.arrays_in(value)}
+    first_items = [part._first for part in deferred.contents(value) if isinstance(part, GrowingList)]
+    arrays = {id(array): array for array in cells.arrays_in([value, first_items])}
     builder = _Builder(Counter(array.storage for array in arrays.values()))
     term = builder.term(value)
     needed = sizes.symbols_of([*views.sizes_in(term), *(extent for node in builder.outputs for extent in node.shape)])
@@ -100,6 +102,10 @@ class _Builder:
     def _describe(self, value: Any) -> Term:
         if isinstance(value, Borrowed):
             return value._source
+        if isinstance(value, GrowingList):
+            first, rows, are_python = value._as_result(lambda storage: self._views[storage] > 0)
+            self._views[rows.storage] = 1
+            return Apply(growing.as_list, (self.term(first), self.term(rows), Constant(are_python)))
         if isinstance(value, Builtin):
             return Constant(value.function)
         if isinstance(value, PyScalar | Array) and (entry := scalars.known(value)) is not None:

@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from polyjit.capture import series
-from polyjit.capture.series import Series
+from polyjit.capture.series import AnyLength
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Size, size
@@ -19,7 +19,7 @@ from polyjit.ops.conversion import Range, as_shape, as_size
 from polyjit.ops.scalars import python_int, refuse_wrapping_bound
 from polyjit.ops.tracer import facts
 
-SHORT_LOOP = 8  # a constant number of iterations up to this unrolls, so that they fuse
+HEADROOM = 2**48
 
 
 @dataclass(eq=False)
@@ -65,14 +65,15 @@ def indexed(value: Any) -> Indexed | None:
     if isinstance(value, Array) and value.ndim:
         return Indexed(ZERO, value.sizes[0], lambda k: value[python_int(k)])
     series.prefer_symbolic(value)
-    if isinstance(value, Series) and _can_roll(value):
-        return Indexed(ZERO, value._length, lambda k: value[python_int(k)])
+    if isinstance(value, AnyLength) and (item := value._walk()):
+        return Indexed(ZERO, value._length, item)
     if isinstance(value, range):
         value = Range(size(value.start), size(value.stop), value.step)
     if not isinstance(value, Range):
         return None
     (start, stop), step = value.bounds, value.step
-    for bound in (start, stop, stop - start + step - (1 if step > 0 else -1)):
+    # Vectors and tiles step past the end, so a loop may not start where it could get near the limit.
+    for bound in (start, start + HEADROOM, stop, stop - start + step - (1 if step > 0 else -1)):
         refuse_wrapping_bound(bound)
     return (
         Indexed(start, stop, python_int)
@@ -124,9 +125,8 @@ def ndindex(*shape: Any) -> Any:
 
 def _can_roll(value: Any) -> bool:
     series.prefer_symbolic(value)
-    if isinstance(value, Series):
-        # A few coefficients are better unrolled, so that their terms fuse. Integers are more often tokens.
-        return not value._holds_floats() or facts().at_least(value._length, SHORT_LOOP + 1)
+    if isinstance(value, AnyLength):
+        return value._walk() is not None
     return isinstance(value, Indexed | Range | range) or (isinstance(value, Array) and value.ndim > 0)
 
 

@@ -7,8 +7,8 @@ starts capture again, with the list taken item by item, or the string by its val
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
-from functools import partialmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial, partialmethod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,24 +19,40 @@ from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant
+from polyjit.ir.sizes import Size
 from polyjit.ops import primitives, scalars
 from polyjit.ops.array import MAX_UNROLLED, Array, Symbolic
-from polyjit.ops.conversion import Convertible, as_array, as_size
-from polyjit.ops.scalars import Known, PyInt, kind_of
+from polyjit.ops.conversion import Convertible, as_size
+from polyjit.ops.scalars import Known, PyInt, kind_of, python_int
 from polyjit.ops.tracer import TooLong, facts, tracer
 
 NDArray = np.ndarray[Any, Any]
 
+SHORT_LOOP = 8  # a constant number of iterations up to this unrolls, so that they fuse
+
 
 def is_list_of_numbers(value: Any) -> bool:
-    return type(value) is list and _item_types(value) in ({int}, {float})
+    return type(value) is list and _dtype_of(value) is not None
 
 
 def _item_types(items: list[Any]) -> set[type]:
     return set(map(type, items))
 
 
-def _codes(text: str | bytes) -> NDArray:
+def _dtype_of(items: list[Any]) -> DType | None:
+    """That of `np.array(items)`, for numbers of one kind. Tokens that `argmax` chose join a prompt's plain ints."""
+    kinds = _item_types(items)
+    if kinds and (kinds <= {int, np.int64} or kinds <= {float, np.float64}):
+        return dtypes.INT64 if kinds <= {int, np.int64} else dtypes.FLOAT64
+    only = kinds.pop() if len(kinds) == 1 else object
+    return np.dtype(only) if only in (np.int32, np.float32) else None
+
+
+def _dtype_name(items: list[Any]) -> str:
+    return getattr(_dtype_of(items), "char", "")
+
+
+def codes(text: str | bytes) -> NDArray:
     if isinstance(text, bytes):
         return np.frombuffer(text, np.uint8).copy()
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int32)
@@ -50,14 +66,17 @@ def prefer_symbolic(value: Any) -> None:
         raise Restart
 
 
-class _Limited(Symbolic):
-    _site: int
+class Limited(Symbolic):
+    """A shortcut that serves only some uses of a value. Any other retreats from its site."""
+
+    _site: Hashable
+    _type: type
 
     def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
         current().choices.retreat([self._site])
         raise Unsupported("this use of a list or a string is not supported")
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         self._give_up()
@@ -67,51 +86,81 @@ class _Limited(Symbolic):
 
 for _name in PROTOCOL + IN_PLACE:
     if _name != "__call__":
-        setattr(_Limited, _name, _Limited._give_up)
+        setattr(Limited, _name, Limited._give_up)
 
 
-class Series(_Limited, Borrowed, Convertible):
-    def __init__(self, entry: Known, name: str, site: int) -> None:
+class AnyLength(Limited, Convertible):
+    """A sequence whose length is symbolic."""
+
+    @property
+    def _length(self) -> Size:
+        raise NotImplementedError
+
+    def _walk(self) -> Callable[[Size], Any] | None:
+        """What gives the item at a position, if a loop over the items had better stay a loop."""
+        raise NotImplementedError
+
+
+class Series(AnyLength, Borrowed):
+    def __init__(self, entry: Known, name: str, site: Hashable) -> None:
         self._entry, self._name, self._site = entry, name, site
         self._source, self._type = entry.term, type(entry.value)
-        self._length = facts().define("n", len(entry.value), Apply(len, (entry.term,)), lower=0)
+        self._count = facts().define("n", len(entry.value), Apply(len, (entry.term,)), lower=0)
         self._arrays: dict[DType | None, Array] = {}
         current().guesses.add(site)
+
+    @property
+    def _length(self) -> Size:
+        return self._count
 
     def _elements(self, dtype: DType | None = None) -> Array:
         """An input of the graph, which each call converts anew."""
         if dtype not in self._arrays:
             value, term = self._entry.value, self._entry.term
             if isinstance(value, list):
-                if not is_list_of_numbers(value):
+                if (own := _dtype_of(value)) is None:
                     self._give_up()
-                tracer().guard("equals", Apply(_item_types, (term,)), _item_types(value))
-                kind = np.dtype(type(value[0])) if dtype is None else dtype
+                tracer().guard("equals", Apply(_dtype_name, (term,)), own.char)
+                kind = own if dtype is None else dtype
                 try:
                     converted = Known(np.array(value, kind), Apply(np.array, (term, Constant(kind))))
                 except (OverflowError, ValueError):
                     self._give_up()  # item by item, the error comes with the guards that predict it
             else:
-                converted = Known(_codes(value), Apply(_codes, (term,)))
+                converted = Known(codes(value), Apply(codes, (term,)))
             self._arrays[dtype] = admission().arrays.converted(converted, self._name, self._length)
         return self._arrays[dtype]
 
     def _as_array(self, dtype: DType | None) -> Array:
         return primitives.copy(self._elements(dtype)) if self._type is list else self._give_up()
 
-    def _holds_floats(self) -> bool:
-        return self._type is list and float in _item_types(self._entry.value)
+    def _walk(self) -> Callable[[Size], Any] | None:
+        # A few coefficients are better unrolled, so that their terms fuse. Integers are more often tokens.
+        holds_floats = self._type is list and _dtype_of(self._entry.value) == dtypes.FLOAT64
+        if holds_floats and not facts().at_least(self._length, SHORT_LOOP + 1):
+            return None
+        return lambda position: self[python_int(position)]
 
     def _derived(self, function: Any, *args: Any) -> Series:
-        parts = [arg._entry if isinstance(arg, Series) else scalars.known(arg) or self._give_up() for arg in args]
-        entry = Known(function(*(part.value for part in parts)), Apply(function, tuple(part.term for part in parts)))
-        return Series(entry, self._name, self._site)
+        return Series(self._on_entry(function, *args), self._name, self._site)
+
+    def _on_entry(self, function: Any, *args: Any) -> Known:
+        parts = list(map(self._known, args))
+        return Known(function(*(part.value for part in parts)), Apply(function, tuple(part.term for part in parts)))
+
+    def _known(self, value: Any) -> Known:
+        if isinstance(value, Series):
+            return value._entry
+        if type(value) is list:
+            return self._on_entry(_listed, *value)
+        is_number = value is None or kind_of(value) or isinstance(value, Array | np.number)
+        return (is_number and scalars.known(value)) or self._give_up()
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice):
             return self._derived(_slice, self, key.start, key.stop, key.step)
         if not facts().known(index := as_size(key)):
-            return _item(self._type, self._elements()[PyInt(index)], self._site)
+            return self._varying_item(index)
         if not (facts().at_least(index + self._length, 0) and facts().at_least(self._length - 1, index)):
             raise IndexError("index out of range")
         value, term = self._entry.value[facts().value(index)], Apply(operator.getitem, (self._entry.term, index))
@@ -119,10 +168,25 @@ class Series(_Limited, Borrowed, Convertible):
             return Character(scalars.entry_scalar(Known(ord(value), Apply(ord, (term,)))), self._site)
         return admission().number(value, term, self._name)
 
+    def _varying_item(self, index: Size) -> Any:
+        element = self._elements()[PyInt(index)]
+        if self._type is not list:
+            return item_of(self._type, element, self._site)
+        # Among NumPy's numbers, a Python number takes their type, as it does in a variable that a loop carries.
+        is_python = _are_python(self._entry.value)
+        tracer().guard("is", Apply(_are_python, (self._entry.term,)), is_python)
+        return scalars.from_array(element) if is_python else element
+
     def __add__(self, other: Any) -> Any:
-        if self._type is list and type(other) is list and all(kind_of(item) in (int, float) for item in other):
-            return self._derived(_extended, self, *other)
-        return self._derived(operator.add, self, other) if isinstance(other, Series) else self._give_up()
+        return self._derived(operator.add, self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return self._derived(operator.add, other, self)
+
+    def __getattr__(self, name: str) -> Any:
+        return (
+            partial(self._derived, list, self) if name == "copy" and self._type is list else super().__getattr__(name)
+        )
 
     def __len__(self) -> int:
         return facts().specialise(self._length)
@@ -141,24 +205,28 @@ class Series(_Limited, Borrowed, Convertible):
 Sequence.register(Series)
 
 
+def _are_python(items: list[Any]) -> bool:
+    return _item_types(items) <= {int, float}
+
+
 def _slice(items: Any, start: int | None, stop: int | None, step: int | None) -> Any:
     return items[start:stop:step]
 
 
-def _extended(items: list[Any], *more: Any) -> list[Any]:
-    return [*items, *more]
+def _listed(*items: Any) -> list[Any]:
+    return list(items)
 
 
-def _item(kind: type, element: Array, site: int) -> Any:
+def item_of(kind: type, element: Array, site: Hashable) -> Any:
     return Character(element, site) if kind is str else scalars.from_array(element)
 
 
-class Character(_Limited):
+class Character(Limited):
     """A string of length one, as its code."""
 
     _type = str
 
-    def __init__(self, code: Any, site: int) -> None:
+    def __init__(self, code: Any, site: Hashable) -> None:
         self._code, self._site = code, site
 
     def _compare(self, name: str, other: Any) -> Any:
@@ -180,16 +248,3 @@ def code_of(character: Any, /) -> Any:
     if not isinstance(character, Character):
         return ord(character)
     return scalars.from_array(character._code) if isinstance(character._code, Array) else character._code
-
-
-def subscript(container: Any, key: Any) -> Any:
-    """`container[key]`, also where a list of numbers or a string is indexed by data or by a loop's index."""
-    varies = kind_of(key) is int or (isinstance(key, Array) and key.scalar and key.dtype.kind in "iu")
-    if not (varies and isinstance(container, list | tuple | str | bytes)) or facts().known(as_size(key)):
-        return container[key]
-    prefer_symbolic(container)
-    if isinstance(container, str | bytes):
-        return _item(type(container), primitives.constant(_codes(container), dtypes.INT64)[key], id(container))
-    if len(types := {kind_of(item) for item in container}) == 1 and None not in types:
-        return scalars.from_array(as_array(list(container))[key])
-    return container[key]

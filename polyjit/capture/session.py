@@ -12,7 +12,7 @@ import numpy as np
 from polyjit.capture import library, results
 from polyjit.capture.admission import Admission
 from polyjit.capture.arrays import Arrays
-from polyjit.capture.state import Choices, Restart, State, admitting
+from polyjit.capture.state import Choices, Raised, Restart, State, admitting
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
@@ -59,6 +59,8 @@ def capture(
                 if untried := (suspects - choices.careful) or (state.guesses - choices.careful):
                     choices.careful |= untried
                     continue
+                if isinstance(error, Raised):
+                    raise error.error("{} ({}:{})".format(error, *tracer.where).lstrip()) from None
                 if not isinstance(error, Unsupported):
                     raise
                 # Where unrolling was only the second choice, what stopped the first is the better reason.
@@ -96,6 +98,8 @@ def _attempt(
     )
 
     returned = results.describe(value)
+    for check in door.state.last_checks:
+        check()
     arguments, updates = arrays.finish()
     name = getattr(function, "__name__", type(function).__name__)
     graph = Graph(name, tuple(arrays.inputs), tuple(tracer.scopes[0].nodes), returned.outputs, updates)
@@ -104,7 +108,11 @@ def _attempt(
         graph, (arguments, _) = replace(graph, inputs=tuple(arrays.inputs)), arrays.finish()  # rules read globals too
     result = arrays.with_copies_back(returned.term)
     interface = Interface(tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, result)
-    return Captured(graph, interface, tracer.facts.normal, "proxies" if door.state.ran_natively else "source")
+
+    def normal(value: Size) -> Size:
+        return tracer.facts.normal(value.substitute(door.state.capacities))
+
+    return Captured(graph, interface, normal, "proxies" if door.state.ran_natively else "source")
 
 
 def _parameter_names(function: Any) -> list[str]:

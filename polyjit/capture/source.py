@@ -57,7 +57,7 @@ def _compile(text: str, file: str, flags: int, line: int | None, rewritten: bool
         warnings.simplefilter("ignore")  # the user has seen these on import
         tree = ast.parse(text, file)
         if line is not None:
-            tree.body = [node for node in tree.body if _first_line(node) <= line <= (node.end_lineno or line)]
+            tree.body = _around(line, tree)
         runs = tree
         if rewritten and (pytest := sys.modules.get("_pytest.assertion.rewrite")):
             pytest.rewrite_asserts(runs := copy.deepcopy(tree), text.encode(), file)
@@ -77,17 +77,23 @@ def _fingerprint(code: CodeType) -> tuple[Any, ...]:
         for c in code.co_consts
     ]
     arguments = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 0x2C)
-    return code.co_name, code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars, arguments
+    names = (code.co_name, code.co_names, code.co_varnames, code.co_freevars)
+    return code.co_code, code.co_exceptiontable, constants, names, arguments
 
 
 def _first_line(node: Any) -> int:
     return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]))
 
 
+def _around(line: int, tree: ast.Module) -> list[ast.stmt]:
+    return [node for node in tree.body if _first_line(node) <= line <= (node.end_lineno or line)]
+
+
 def _node_of(code: CodeType, tree: ast.Module) -> Definition | None:
     candidates = [
         node
-        for node in ast.walk(tree)
+        for statement in _around(code.co_firstlineno, tree)
+        for node in ast.walk(statement)
         if isinstance(node, Definition)
         and getattr(node, "name", "<lambda>") == code.co_name
         and _first_line(node) == code.co_firstlineno

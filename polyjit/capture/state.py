@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Term
+from polyjit.ir.sizes import Size, Symbol
+from polyjit.ops.tracer import Storage
 
 if TYPE_CHECKING:
     from polyjit.capture.admission import Admission
+    from polyjit.capture.flow.kinds import ScalarType
 
 MAX_CALL_DEPTH = 48
 
@@ -33,6 +36,14 @@ class Restart(BaseException):
     """Capture has learnt something that changes what it already did. It has no effects, so it starts again."""
 
 
+class Raised(Exception):
+    """An exception that the plain function surely raises at this point, as by `raise`."""
+
+    def __init__(self, error: type[BaseException], message: str) -> None:
+        super().__init__(message)
+        self.error = error
+
+
 @dataclass
 class Choices:
     unrolled: dict[ast.AST, Unsupported] = field(default_factory=dict)  # loops that could not stay rolled, and why
@@ -40,6 +51,9 @@ class Choices:
     careful: set[Hashable] = field(default_factory=set)  # sites where a shortcut has turned out to matter
     texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
     nests: dict[ast.For, list[ast.For]] = field(default_factory=dict)  # the loops that one over a grid stands for
+    periods: dict[ast.AST, int] = field(default_factory=dict)  # loops whose body is repeated, so that `t % 2` is fixed
+    # The list displays whose lists grow in compiled code, and the type of their items if those are numbers.
+    growing: dict[ast.List, ScalarType | None] = field(default_factory=dict)
     overlaps: list[Overlap] = field(default_factory=list)
 
     def retreat(self, sites: Iterable[Hashable]) -> None:
@@ -57,14 +71,42 @@ class Overlap:
     identical: bool
 
 
+@dataclass(frozen=True, eq=False)
+class OpenLoop:
+    """A loop that stays one, while its body is being captured."""
+
+    node: ast.AST
+    index: Symbol
+    depth: int  # of its body among the tracer's scopes
+    memories: set[Storage]  # of the cells that carry its arrays
+
+
 @dataclass
 class State:
     choices: Choices
     frames: list[Frame] = field(default_factory=list)
+    loops: list[OpenLoop] = field(default_factory=list)  # outermost first
+    last_checks: list[Callable[[], None]] = field(default_factory=list)  # run once the function has ended
+    lists: list[tuple[list[Any], ast.List]] = field(default_factory=list)  # each with the display that made it
+    capacities: dict[Symbol, Size] = field(default_factory=dict)  # of the lists that grow, known only in the end
+    branches: int = 0  # how many on data have been captured
+    open_tries: int = 0  # how many `try` statements are around the current one
     copies: int = 1  # how many times the short loops around the current statement repeat it
     guesses: set[Hashable] = field(default_factory=set)  # sites to retreat from if capture fails for any reason
     strings: set[int] = field(default_factory=set)  # those of the caller's that were admitted by value
     ran_natively: bool = False
+
+    def is_carried(self, storage: Storage) -> bool:
+        """Whether this memory stands for another array in each iteration of a loop that is being captured."""
+        return any(not loop.memories.isdisjoint([storage, *storage.twins]) for loop in self.loops)
+
+    @contextmanager
+    def looping(self, loop: OpenLoop) -> Iterator[None]:
+        self.loops.append(loop)
+        try:
+            yield
+        finally:
+            self.loops.pop()
 
 
 _admission: ContextVar[Admission] = ContextVar("admission")

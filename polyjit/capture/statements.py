@@ -16,7 +16,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from polyjit.capture import folds, generators, inspection, library, loops, patterns, syntax
+from polyjit.capture import folds, generators, handlers, inspection, library, loops, patterns, subscripts, syntax
 from polyjit.capture.expressions import OPERATORS, Evaluator
 from polyjit.capture.flow import branches
 from polyjit.capture.flow.conditions import negated
@@ -24,7 +24,7 @@ from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.flow.reachable import Holder
 from polyjit.capture.foreign import Super
 from polyjit.capture.source import Definition
-from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, admission
+from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, Frame, Raised, admission
 from polyjit.errors import Unsupported
 from polyjit.ops.scalars import PyBool
 from polyjit.ops.tracer import tracer
@@ -33,6 +33,11 @@ Defaults = Callable[[int | str, str], Any]
 
 
 class Interpreter(Evaluator):
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame)
+        self.handling: list[Raised] = []  # what a bare `raise` raises again
+        self.cleanups: list[int] = []  # for each `finally` that is yet to run, how many scopes are around it
+
     def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call a function that was defined in this frame. The result may be deferred."""
         signature = syntax.signature(definition.args)
@@ -118,7 +123,12 @@ class Interpreter(Evaluator):
     def on_While(self, node: ast.While) -> None:
         loops.run_while(self, node)
 
+    def on_Try(self, node: ast.Try) -> None:
+        handlers.run_try(self, node)
+
     def on_Return(self, node: ast.Return) -> None:
+        if self.cleanups and self.cleanups[0] < len(tracer().scopes):
+            raise Unsupported("a `return` that depends on data passes through `finally`")
         value = None if node.value is None else self.visit(node.value)
         self.frame.variables.update({HALTED: True, LEAVING: True, RETURNED: True, RESULT: value})
 
@@ -129,18 +139,23 @@ class Interpreter(Evaluator):
         self.frame.variables[HALTED] = True
 
     def on_Raise(self, node: ast.Raise) -> None:
-        if len(tracer().scopes) == 1:
-            raise RuntimeError("the function raises")  # so the plain one runs, and raises its own
-        raise branches.Raised(*self._exception(node))
+        try:
+            raise Raised(*self._exception(node))
+        except Unsupported:
+            if len(tracer().scopes) > 1 or self.frame.state.open_tries:
+                raise
+        raise RuntimeError("the function raises")  # so the plain one runs, and raises its own
 
     def on_Assert(self, node: ast.Assert) -> None:
         if not sys.flags.optimize and (condition := self.condition(node.test)) is not True:
             message = self._message([node.msg or ast.Constant(ast.unparse(node.test))])
             if condition is False:
-                raise branches.Raised(AssertionError, message)
+                raise Raised(AssertionError, message)
             branches.check(condition, AssertionError, message)
 
     def _exception(self, node: ast.Raise) -> tuple[type[BaseException], str]:
+        if node.exc is None and self.handling:
+            return self.handling[-1].error, str(self.handling[-1])
         call = node.exc if isinstance(node.exc, ast.Call) else None
         error = node.exc and self.evaluate(call.func if call else node.exc)
         if not (isinstance(error, type) and issubclass(error, BaseException)):
@@ -191,9 +206,14 @@ class Interpreter(Evaluator):
         match node.target:
             case ast.Name(name):
                 self.store(name, update(resolve(self.frame.load(name)), self.evaluate(node.value)))
-            case ast.Subscript():
-                container, key = self.evaluate(node.target.value), self.evaluate(node.target.slice)
-                container[key] = update(container[key], self.evaluate(node.value))
+            case ast.Subscript(container, index):
+
+                def update_item(items: Any) -> None:
+                    key = self.evaluate(index)
+                    old = resolve(subscripts.item(items, key, node))
+                    subscripts.set_item(items, key, update(old, self.evaluate(node.value)))
+
+                self.write_to(container, update_item)
             case ast.Attribute(attr=name):
                 owner = self.evaluate(node.target.value)
                 self.set_attribute(owner, name, update(inspection.attribute(owner, name), self.evaluate(node.value)))

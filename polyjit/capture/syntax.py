@@ -25,7 +25,7 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
     for node in own_nodes(nodes):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.append(node.id)
-        elif isinstance(node, ast.FunctionDef | ast.MatchAs | ast.MatchStar) and node.name:
+        elif isinstance(node, ast.FunctionDef | ast.MatchAs | ast.MatchStar | ast.ExceptHandler) and node.name:
             names.append(node.name)
         elif isinstance(node, ast.MatchMapping) and node.rest:
             names.append(node.rest)
@@ -65,6 +65,8 @@ def _scan(block: list[ast.stmt], assigned: set[str], exposed: set[str]) -> set[s
                 head = node.iter if isinstance(node, ast.For) else node.test
                 exposed.update(loop_names(node)[1].union(read_names(head)) - assigned)
                 _scan(node.orelse, assigned, exposed)
+            case ast.Try():
+                exposed.update(set(read_names(node)) - assigned)  # any of its assignments may be skipped
             case _:
                 exposed.update(set(read_names(node)) - assigned)
                 assigned = assigned.union(assigned_names([node]))

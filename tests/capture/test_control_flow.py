@@ -421,17 +421,91 @@ def test_an_iterator_advances_once_for_each_iteration():
         polyjit.jit(rest, strict=True)(X)
 
 
-def test_a_loop_that_changes_a_list_unrolls():
-    def f(x, steps):
-        history = []
-        for _ in range(steps):
-            x = x * 0.5
-            history.append(x.sum())
-        return np.array(history)
+def test_an_iterator_is_not_advanced_past_a_break_on_data():
+    def halving(u):
+        for k in range(5):
+            u *= 0.5
+            yield k
 
-    jitted = check(f, (X, 10), (X, 11), opt=1)
-    with pytest.raises(polyjit.CompileError, match=r"a list, dict or object changes its size"):
-        jitted(X, 100_000)
+    def writes(u):
+        for _ in halving(u):
+            if u.max() < 3:
+                break
+
+    def is_used_afterwards(u):
+        limits = iter([1, 2, 3])
+        for limit in limits:
+            if u.max() > limit:
+                break
+        return list(limits)
+
+    for function, reason in ((writes, "takes its items from code that writes"), (is_used_afterwards, "iterator")):
+        with pytest.raises(polyjit.CompileError, match=reason):
+            polyjit.jit(function, strict=True)(X.copy())
+
+
+def test_a_carried_array_keeps_its_identity():
+    def f(a, b, steps):
+        current, total = a, 0.0
+        for _ in range(steps):
+            total += current[0]
+            current = b if current is a else a
+        return total
+
+    check(f, (X, X + 1, 5), (X, X, 5), opt=0)
+
+
+def test_a_closure_sees_the_variables_of_the_path_that_returned_it():
+    def make(x):
+        gain = 1
+
+        def get():
+            return gain
+
+        if x[0] > 0:
+            return get
+        gain = 2
+        return get
+
+    assert variants(lambda x: x * make(x)(), (X,), (-X,)) == 1
+
+
+def test_a_list_that_is_handed_on_may_not_change_behind_its_copy():
+    def in_a_branch(x):
+        old = [1.0]
+        chosen = old if x[0] > 0 else [x[1] * 1]
+        old[0] = 5.0
+        return x * chosen[0]
+
+    def in_a_loop(x):
+        state = alias = [0.0]
+        for value in x:
+            alias[0] += 1.0
+            x += state[0]
+            if value > 100:
+                state = [0.0]
+
+    for function in (in_a_branch, in_a_loop):
+        with pytest.raises(polyjit.CompileError, match="through another name"):
+            polyjit.jit(function, strict=True)(X.copy())
+
+
+def test_a_write_that_a_read_only_array_refuses_is_done_to_others():
+    def f(x):
+        if x[0] > 0:
+            x[1] = 0
+
+    check(f, (np.broadcast_to(-X, X.shape),), (X,), opt=0)
+
+
+def test_an_empty_grid_assigns_no_variable():
+    def f(x, n, m):
+        i = -1
+        for i, j in np.ndindex(n, m):
+            x[i] = j
+        return i
+
+    check(f, (X, 3, 0), (X, 3, 2), opt=0)
 
 
 def test_a_count_is_a_plain_sum_and_indices_are_compared_as_sizes():

@@ -152,6 +152,11 @@ def appends(x):
     LOG.append(1)
 
 
+def updates(x, options={}):  # noqa: B006
+    x += 1
+    dict.update(options, seen=True)
+
+
 def assigns(x, box=types.SimpleNamespace(count=0)):  # noqa: B008
     x += 1
     box.count += 1
@@ -191,7 +196,7 @@ def prints_on_one_path(x):
 IMPURE = [prints, counts, appends, assigns, draws, draws_from_a_generator, draws_from_the_library, reads_the_clock]
 
 
-@pytest.mark.parametrize("function", [*IMPURE, writes, prints_on_one_path])
+@pytest.mark.parametrize("function", [*IMPURE, updates, writes, prints_on_one_path])
 def test_an_impure_function_falls_back_once_before_any_effect(function, capsys):
     line = max(line for *_, line in function.__code__.co_lines() if line)
     x, f = np.zeros(3), polyjit.jit(function)

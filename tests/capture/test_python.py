@@ -325,3 +325,32 @@ def test_model_style_code_does_not_recompile():
     caches, blocks = [(sample((9, 6)), sample((9, 6))) for _ in range(2)], [block(0), block(1)]
     calls = [(position % 5, position, caches, X, blocks) for position in range(9)]
     assert check(f, *calls, opt=1, rtol=1e-12).cache_info().variants == 1
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def test_a_function_is_itself_by_whatever_path_it_comes():
+    def f(x, activation):
+        gains = {relu: 2, scaled: 3}
+        return x * gains.get(activation, 1), activation == relu, activation is relu, activation in (np.tanh, relu)
+
+    check(f, (X, relu), (X, scaled), (X, np.tanh), opt=0)
+
+
+def test_an_index_is_looked_for_in_a_range():
+    def f(x, stop):
+        for i in range(len(x)):
+            x[i, 0] = (i in range(1, stop, 2)) + 2 * (i in range(stop, 0, -3))
+
+    assert check(f, (X, 3), (X, 10**9), opt=1).cache_info().variants == 1
+
+
+def test_tokens_that_numpy_chose_may_join_a_list():
+    def f(tokens, table):
+        copies = [[0] + tokens, list(tokens), tokens.copy()[-3:], np.asarray(tokens, np.int32), [tokens]]  # noqa: RUF005
+        return table[tokens], [table[np.array(copy)] for copy in copies]
+
+    calls = [([1, 2, *np.arange(count)], sample((40, 6))) for count in (0, 1, 2, 9)]
+    assert check(f, *calls, opt=1).cache_info().variants == 1

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-from polyjit.capture.flow import deferred
+from polyjit.capture.flow import deferred, reachable
 from polyjit.capture.flow.conditions import Condition, Truth, claims, negated
 from polyjit.capture.flow.deferred import UNBOUND, Split, Unusable, resolve
 from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Slots, unchanged
-from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RETURNED, RUNNING, VALUE, Frame
+from polyjit.capture.foreign import NoAttribute
+from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RESULT, RETURNED, RUNNING, VALUE, Frame, Raised, admission
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.graph import Node
@@ -24,18 +25,19 @@ from polyjit.ops.tracer import Aliased, Scope, tracer
 Body = Callable[[], Any]
 
 
-class Raised(Exception):
-    """A `raise` inside a compiled loop or branch."""
-
-    def __init__(self, error: type[BaseException], message: str) -> None:
-        super().__init__(message)
-        self.error = error
-
-
 # An error that is certain on one path is an error only if that path is taken.
 ERRORS_OF_A_PATH: tuple[type[Exception], ...] = (Raised, LookupError, ValueError, ArithmeticError, UnboundLocalError)
 # These more often mean that a stand-in has met code that does not know it.
 ERRORS_OF_TYPE: tuple[type[Exception], ...] = (TypeError, AttributeError, NameError)
+
+
+def certain(error: Exception) -> type[BaseException]:
+    """The class of an error that becomes part of the program. It must then be raised in every call of the variant."""
+    if isinstance(error, ValueError):
+        admission().arrays.guard_read_only()
+    if isinstance(error, NoAttribute):
+        return AttributeError
+    return error.error if isinstance(error, Raised) else type(error)
 
 
 def check(condition: Truth, error: type[BaseException], message: str) -> None:
@@ -49,9 +51,16 @@ class _Side:
     variables: dict[str, Any] | None  # None if it raises
 
     def value(self, name: str) -> Any:
-        if self.variables is None or (self.variables.get(RETURNED) is True and name.isidentifier()):
+        if self.variables is None or (self._is_over and name.isidentifier()):
             return NOTHING
         return self.variables.get(name, UNBOUND)
+
+    @cached_property
+    def _is_over(self) -> bool:
+        """Whether the function has returned, and nothing can read its variables any more."""
+        if self.variables is None or self.variables.get(RETURNED) is not True:
+            return False
+        return not reachable.holds_closure(self.variables[RESULT])
 
 
 def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda: None) -> Any:
@@ -59,12 +68,15 @@ def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda:
     if isinstance(condition, bool):
         return then() if condition else otherwise()
     slots = Slots(frame)
+    return slots.around(partial(fork, frame, condition, partial(slots.inside, then), partial(slots.inside, otherwise)))
 
-    def capture() -> Any:
-        first = _capture(frame, condition, True, partial(slots.inside, then))
-        return _join(frame, condition, [first, _capture(frame, condition, False, partial(slots.inside, otherwise))])
 
-    return slots.around(capture)
+def fork(frame: Frame, condition: Truth, then: Body, otherwise: Body) -> Any:
+    """Like `choose`, but it leaves the items that the sides replace to the region around it."""
+    if isinstance(condition, bool):
+        return then() if condition else otherwise()
+    first = _capture(frame, condition, True, then)
+    return _join(frame, condition, [first, _capture(frame, condition, False, otherwise)])
 
 
 def both(frame: Frame, first: Truth, second: Callable[[], Truth]) -> Truth:
@@ -150,7 +162,7 @@ def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
             frame.variables[VALUE] = body()
             variables = dict(frame.variables)
         except ERRORS_OF_A_PATH as error:
-            check(False, error.error if isinstance(error, Raised) else type(error), str(error))
+            check(False, certain(error), str(error))
         except ERRORS_OF_TYPE as error:
             raise Unsupported(f"one side of a branch on data raises {error!r}") from error
     frame.reset(before)
@@ -159,6 +171,7 @@ def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
 
 
 def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Any:
+    frame.state.branches += 1
     merger = Merger(frame.state.choices, tracer().where)
     endings = [side.ending for side in sides]
     leaving = [side.value(LEAVING) is True for side in sides]

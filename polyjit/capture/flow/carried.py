@@ -25,8 +25,8 @@ MAX_PERIOD = 4
 
 
 class Plan:
-    def __init__(self, initial: dict[str, Any]) -> None:
-        self.initial = initial
+    def __init__(self, initial: dict[str, Any], least_period: int) -> None:
+        self.initial, self._least_period = initial, least_period
         self.types: dict[str, Type] = {}  # of the variables in cells
         self.steps: dict[str, Size] = {}
         self.sources: dict[str, str] = {}  # for the others, the variable whose value each takes over
@@ -45,7 +45,8 @@ class Plan:
     @property
     def period(self) -> int:
         """After how many iterations every array is back under its first name; 0 if not soon."""
-        return next((count for count in range(1, MAX_PERIOD + 1) if self._is_back(count)), 0)
+        counts = range(self._least_period, MAX_PERIOD + 1, self._least_period)
+        return next(filter(self._is_back, counts), 0)
 
     def _is_back(self, count: int) -> bool:
         return all(self._first_holder(name, count) == name for name in self.sources)

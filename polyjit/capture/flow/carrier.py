@@ -27,8 +27,8 @@ class Carrier:
         self._plan, self._choices, self._last = plan, choices, last
         self._firsts = {name: int_size(resolve(plan.initial[name])) for name in plan.steps}
         self._cells = {name: self._cell(name) for name in plan.types}
-        self._memories = {storage for cell in self._cells.values() for storage in cell.storages()}
-        self._sharing = Sharing(frozenset([first]), self._memories)
+        self.memories = {storage for cell in self._cells.values() for storage in cell.storages()}
+        self._sharing = Sharing(frozenset([first]), self.memories)
         self._phase = ScalarCell(COUNT, "phase")  # how far the arrays that change places have turned
         # For each array, whether an iteration has replaced it yet. That matters only if some may not.
         arrays = [name for name in self._carried if isinstance(self._cells[name], ArrayCell)]
@@ -68,7 +68,7 @@ class Carrier:
             for name in self._lingering:
                 self._replaced[name].put(deferred.transform(values[name], partial(self._is_replaced, name)))
             held = {name: self._hold(name, value) for name, value in values.items()}
-            for storage in self._memories:
+            for storage in self.memories:
                 cells.release(storage)
             for name in sorted(held, key=lambda name: held[name] is values[name]):
                 self._cells[name].put(held[name])
@@ -96,7 +96,7 @@ class Carrier:
     def _hold(self, name: str, value: Any) -> Any:
         """A value that is safe from the writes to other cells."""
         cell = self._cells[name]
-        if not any(source in self._memories and source is not target for target, source in cell.copies(value)):
+        if not any(source in self.memories and source is not target for target, source in cell.copies(value)):
             return value
         if isinstance(value, Array):
             return primitives.copy(value)
@@ -120,7 +120,7 @@ class Carrier:
     def last_values(self, trips: Size | None, runs: Truth, result: Any) -> dict[str, Any]:
         """The variables after the loop. `trips` is given if it ends no other way, and `result` is what it returns."""
         tracked = {storage for name in self._lingering for storage in self._cells[name].storages()}
-        returns = any(array.storage in self._memories for array in cells.arrays_in(result))
+        returns = any(array.storage in self.memories for array in cells.arrays_in(result))
         self._sharing.link_afterwards(tracked, returns=returns)
         values = {name: self._load(name) for name in self._cells}
         values |= {name: self._unless_untouched(name, values[name], runs) for name in self._carried}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from polyjit.capture.containers import keep_as_it_is
 from polyjit.capture.flow import conditions, deferred, kinds
 from polyjit.capture.flow.deferred import Split, Stored, resolve
 from polyjit.capture.flow.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, ScalarType, Type, UnionType
@@ -161,6 +162,7 @@ class _ContainerCell(Cell):
         return zip(self._items, parts[1], strict=True)
 
     def _put(self, value: Any) -> None:
+        keep_as_it_is(value)
         for cell, item in self._pairs(value):
             cell.put(item)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from polyjit.capture.containers import keep_as_it_is
 from polyjit.capture.flow import cells, conditions, deferred, kinds, reachable, views
 from polyjit.capture.flow.cells import Cell, Copy, ScalarCell
 from polyjit.capture.flow.conditions import Truth
@@ -23,6 +24,7 @@ from polyjit.ops.scalars import PyBool, PyInt, PyScalar, int_size
 from polyjit.ops.tracer import Scope, Storage, facts, tracer
 
 MAX_ALTERNATIVES = 4  # more arrays than this are copied into one
+MAX_PATHS = 32  # of a value that cannot be; each is another capture of every statement that reads it
 
 
 class Ending:
@@ -168,6 +170,8 @@ class Merger:
         first, second = map(deferred.unpack, values)
         both_old = all(map(Ending.outlives, sides, values))
         if first and second and first[0] == second[0] and (issubclass(first[0].kind, tuple) or not both_old):
+            for value in values:
+                keep_as_it_is(value)
             pairs = zip(first[1], second[1], strict=True)
             return deferred.pack(first[0], [self.merge(test, sides, list(pair), name, onward) for pair in pairs])
         kind = kinds.common(*map(Ending.type_of, sides, values))
@@ -201,7 +205,10 @@ class Merger:
 def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Any, otherwise: Any) -> Split:
     """One of two values that both exist."""
     split = Split(test, then, otherwise)
-    plain = all(map(kinds.is_array, deferred.alternatives(split)))
+    alternatives = deferred.alternatives(split)
+    if len(alternatives) > MAX_PATHS:
+        raise Unsupported(f"it may be any of more than {MAX_PATHS} values, as data decides")
+    plain = all(map(kinds.is_array, alternatives))
     if plain and site not in choices.careful and isinstance(kinds.type_of(split), ArrayType):
         return replace(split, blend=partial(_blend_arrays, site))
     return split

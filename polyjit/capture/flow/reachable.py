@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator
 from functools import partial
-from types import BuiltinMethodType, FunctionType, GeneratorType
+from types import BuiltinMethodType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from polyjit.capture.containers import Record
@@ -50,7 +50,7 @@ def parts(value: Any) -> list[Any]:
             return [value.test, value.then, value.otherwise]
         case Packed():
             return list(value.items)
-        case BuiltinMethodType():
+        case BuiltinMethodType() | MethodType():
             return [value.__self__]
     return []
 
@@ -65,6 +65,10 @@ def objects(*roots: Any, opaque: Iterable[Any] = ()) -> Iterator[Any]:
             seen.add(id(value))
             yield value
             pending += parts(value)
+
+
+def holds_closure(value: Any) -> bool:
+    return any(isinstance(part, Frame) for part in objects(value))
 
 
 def progress(value: Any) -> Any:

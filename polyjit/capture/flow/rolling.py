@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture import syntax
-from polyjit.capture.flow import branches, conditions, kinds
+from polyjit.capture.flow import branches, conditions, kinds, reachable
 from polyjit.capture.flow.carried import Plan, entry_value
 from polyjit.capture.flow.carrier import Carrier
 from polyjit.capture.flow.cells import FLAG, ScalarCell
@@ -22,7 +22,7 @@ from polyjit.capture.flow.deferred import UNBOUND, Stored, Unusable, resolve
 from polyjit.capture.flow.kinds import Fixed, Type, UnionType
 from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Slots, unchanged
-from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, Restart
+from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, OpenLoop, Restart
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
@@ -82,6 +82,8 @@ def capture(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
     slots.around(lambda: _Loop(frame, node, through_slots, slots.names).capture())
     if slots.names and frame.variables[RETURNED] is not False:
         raise Unsupported("a loop both returns and replaces an item of a list, dict or object")
+    if reachable.holds_closure(frame.variables[RESULT]):
+        raise Unsupported("a loop returns a function that can see its variables")
 
 
 class _Loop:
@@ -94,7 +96,8 @@ class _Loop:
         names = [name for name in dict.fromkeys(assigned + by_closures) if name in frame.local_names] + hidden
         self._dropped = {name: _Dropped(self._choices, node, name) for name in names}
         carried = [name for name in names if self._is_carried(name, name in exposed or name in hidden)]
-        self._plan = Plan({name: entry_value(_usable(self._before.get(name, UNBOUND))) for name in carried})
+        initial = {name: entry_value(_usable(self._before.get(name, UNBOUND))) for name in carried}
+        self._plan = Plan(initial, self._choices.periods.get(node, 1))
         self._needed = [name for name in names if name in carried or (node, name) in self._choices.kept]
         self._first_arithmetic: set[tuple[int, str, DType]] | None = None
 
@@ -115,7 +118,8 @@ class _Loop:
                 for storage in usable:
                     storage.stale = frozenset()  # the writes that outdated it were never emitted
             except branches.ERRORS_OF_A_PATH + branches.ERRORS_OF_TYPE as error:
-                if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE):
+                # A handler would go on from what the iteration did before the error, and that is not emitted.
+                if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE) and not self._frame.state.open_tries:
                     return self._fail_if_entered(error)
                 self._peel()
                 raise Unsupported(f"the body of a loop raises {error!r}") from error
@@ -150,7 +154,8 @@ class _Loop:
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
         symbol = Symbol(syntax.index_name(self._node), start, ENDLESS if stop is None else stop - 1)
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
-        with tracer().inside(Scope(), () if trips is None else (trips - 1,)) as body:
+        loop = OpenLoop(self._node, symbol, self._depth, carrier.memories)
+        with tracer().inside(Scope(), () if trips is None else (trips - 1,)) as body, self._frame.state.looping(loop):
             proceed = self._iterate(carrier, symbol, 0)
             condition = None if proceed is True else to_array(proceed, BOOL).read()
         self._check_first_iteration(body)
@@ -187,7 +192,7 @@ class _Loop:
         remains = True if course.stop is None else conditions.nonnegative(course.stop - index - 2)
         goes_on = branches.both(frame, proceed, lambda: remains)
         later = partial(self._iterate, carrier, symbol, turn + 1)
-        result: Truth = resolve(branches.choose(frame, goes_on, later, lambda: proceed))
+        result: Truth = resolve(branches.fork(frame, goes_on, later, lambda: proceed))
         return result
 
     def _check_other_variables(self) -> None:

@@ -1,0 +1,33 @@
+"""What a piece of captured code does besides computing values."""
+
+from __future__ import annotations
+
+from polyjit.ir.graph import walk
+from polyjit.ops.tracer import Storage, tracer
+
+
+class Effects:
+    """Those of the code that is captured from now on, in the current scope."""
+
+    def __init__(self) -> None:
+        self._scope = tracer().scopes[-1]
+        self._start, self._versions = len(self._scope.nodes), dict(self._scope.versions)
+
+    def written(self) -> list[Storage]:
+        """The memory that has changed, and that this code did not make."""
+        scope = self._scope
+        before = scope.params | self._versions
+        return [
+            storage
+            for storage, version in scope.versions.items()
+            if (version is not before[storage] if storage in before else storage.external and storage.written)
+        ]
+
+    def errors(self) -> list[type[BaseException] | None]:
+        """What the compiled code may raise. None is any error at all, from a step that is left to NumPy."""
+        nodes = list(walk(self._scope.nodes[self._start :]))
+        checked: list[type[BaseException] | None] = [node.failure.error for node in nodes if node.failure]
+        return checked + [None for node in nodes if node.op == "call"]
+
+    def can_be_interrupted(self) -> bool:
+        return any(node.op == "loop" for node in walk(self._scope.nodes[self._start :]))

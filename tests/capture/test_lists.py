@@ -1,0 +1,163 @@
+"""Python's lists in loops that stay loops: those that grow, and those that a loop's index or data picks from."""
+
+import numpy as np
+import pytest
+from compare import check, sample
+
+import polyjit
+
+X = sample(11)
+COUNTS = [(X, 10), (X, 11), (X[:7], 300)]
+
+
+def variants(function, *calls):
+    return check(function, *calls, opt=1).cache_info().variants
+
+
+def test_a_history_of_any_length():
+    def f(x, steps):
+        peaks, states, triangular = [], [x], [0]
+        for t in range(steps):
+            x = x * 0.5 + 1
+            peaks.append(x.max())
+            states.append(x)
+            triangular.append(triangular[-1] + t)
+        return peaks, len(peaks), np.array(peaks), np.array(states), np.stack(states, axis=1), triangular
+
+    assert variants(f, *COUNTS, (X, 0)) == 1
+
+
+def test_a_history_that_data_decides():
+    def f(x, steps):
+        residuals, snapshots = [], []
+        for t in range(steps):
+            x *= 0.5
+            if t % 3 == 1:
+                snapshots.append(x.copy())
+            residuals.append(abs(x).max())
+            if residuals[-1] < 1e-3:
+                break
+        return np.array(residuals), snapshots, np.array(snapshots)
+
+    x = X.astype(np.float32)
+    assert variants(f, (x, 5), (x, 100), (x, 1), (x, 0)) == 1
+
+
+def test_a_nest_collects_what_it_finds():
+    def f(x):
+        found = []
+        for i in range(len(x)):
+            for j in range(i):
+                if x[i] + x[j] > 0:
+                    found.append(i * j)
+        return found, sum(found)
+
+    assert variants(f, (X,), (X[:5],), (-abs(X),)) == 1
+
+
+def test_a_gradient_flows_through_a_history():
+    def loss(x, steps):
+        values = []
+        for _ in range(steps):
+            x = x * 0.5
+            values.append(x.sum())
+        return np.array(values).sum()
+
+    f = polyjit.jit(polyjit.grad(loss), strict=True, opt=1)
+    for steps in (10, 20):
+        assert (f(X, steps) == 1 - 0.5**steps).all()
+    assert f.cache_info().variants == 1
+
+
+def written_later(x, steps):
+    states = []
+    for _ in range(steps):
+        x += 1
+        x = x * 0.5
+        states.append(x)
+    return np.array(states)
+
+
+def appended_again(x, steps):
+    states = []
+    for _ in range(steps):
+        x += 1
+        states.append(x)
+    return np.array(states)
+
+
+def returned_twice(x, steps):
+    states = []
+    for _ in range(steps):
+        x = x * 0.5
+        states.append(x)
+    return x, states
+
+
+def written_through_the_list(x, steps):
+    states = []
+    for _ in range(steps):
+        x = x * 0.5
+        states.append(x)
+    states[-1][0] = 7
+    return x
+
+
+def walked_while_it_grows(x, steps):
+    queue = [steps]
+    for item in queue:
+        if item > 0:
+            queue.append(item - 1)
+    return x * len(queue)
+
+
+@pytest.mark.parametrize(
+    "function", [written_later, appended_again, returned_twice, written_through_the_list, walked_while_it_grows]
+)
+def test_a_list_that_copies_cannot_stand_for_unrolls(function):
+    check(function, (X, 3), opt=0)
+
+
+def test_a_list_that_must_unroll_has_a_limit():
+    with pytest.raises(polyjit.CompileError, match="a list, dict or object changes its size"):
+        polyjit.jit(appended_again, strict=True)(X.copy(), 100_000)
+
+
+def test_buffers_take_turns_by_the_parity_of_the_step():
+    def f(x, steps):
+        buffers = [x.copy(), np.zeros_like(x)]
+        for t in range(steps):
+            buffers[(t + 1) % 2][1:] = buffers[t % 2][:-1] * 0.5 + (-1) ** t
+        return buffers[steps % 2]
+
+    jitted = check(f, *COUNTS, opt=1)
+    assert jitted.cache_info().variants == 1
+    assert jitted.inspect(X, 10).scratch_bytes <= 128  # one buffer; the other is the result
+
+
+def test_buffers_take_turns_by_a_flag():
+    def f(x, steps):
+        buffers, current = [x.copy(), np.zeros_like(x)], 0
+        for t in range(steps):
+            buffers[1 - current][1:] += buffers[current][:-1] * 0.5 + t
+            current = 1 - current
+        return buffers[current]
+
+    assert variants(f, *COUNTS) == 1
+
+
+def test_three_levels_are_replaced_in_turn():
+    def f(x, steps):
+        levels = [x, x * 2, x * 3]
+        for t in range(1, steps):
+            levels[(t + 1) % 3] = levels[t % 3] * 0.5 - levels[(t - 1) % 3] / 4
+        return levels[steps % 3] * 1
+
+    assert variants(f, *COUNTS) == 1
+
+
+def test_data_picks_an_array():
+    def f(x, k):
+        return (x, -x, x * 2)[k[0]] + 1
+
+    assert variants(f, *[(X, np.array([k])) for k in (0, 2, -2, 3, -4)]) == 1
