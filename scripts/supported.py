@@ -14,14 +14,14 @@ PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 
 # By the module that defines a function.
 TOPICS = {
-    "Making arrays": ("creation", "grids"),
-    "Shapes and views": ("attributes", "views", "reshape", "bits"),
+    "Making arrays": ("creation", "grids", "index_arrays", "spectra"),
+    "Shapes and views": ("attributes", "views", "reshape", "strides", "bits"),
     "Joining and rearranging": ("joining", "padding", "arranging"),
     "Indexing and searching": ("indexing", "scatter", "masks", "searching"),
     "Elementwise functions": ("elementwise", "selection"),
     "Reductions and statistics": ("reductions", "statistics"),
     "Products and norms": ("products", "einsum", "linalg"),
-    "Differences, convolutions and polynomials": ("calculus",),
+    "Differences, convolutions and polynomials": ("calculus", "polynomials"),
 }
 SUBSCRIPTED = {
     type(np.mgrid).__getitem__: ["mgrid[]", "ogrid[]"],

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,19 +12,14 @@ from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, size
-from polyjit.ops import indexing, layout, primitives, scalars
+from polyjit.ops import control, indexing, layout, primitives, registry, scalars
 from polyjit.ops.array import Array, Symbolic
-from polyjit.ops.conversion import as_array, as_axes, as_axis, as_shape, as_size
+from polyjit.ops.conversion import as_array, as_axes, as_index_array, as_indices, as_shape, as_size, with_axis
 from polyjit.ops.joining import part
 from polyjit.ops.primitives import cast
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.scalars import python_int
-
-
-def _with_axis(a: Any, axis: Any) -> tuple[Array, int]:
-    """For an axis of None, the array is flattened."""
-    array = xp.reshape(a, -1) if axis is None else xp.atleast_1d(a)
-    return array, 0 if axis is None else as_axis(axis, array.ndim)
+from polyjit.ops.tracer import facts
 
 
 @defines(np.tile)
@@ -39,7 +33,7 @@ def tile(A: Any, reps: Any) -> Array:
 
 @defines(np.repeat, method="repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
-    (array, along), counts = _with_axis(a, axis), as_array(repeats)
+    (array, along), counts = with_axis(a, axis), as_array(repeats)
     if counts.ndim > 1 or not np.can_cast(counts.dtype, INT64):
         raise TypeError("the repeats must be an integer or a vector of them")
     position, shape = list(sizes.identity_map(array.ndim)), list(array.sizes)
@@ -92,14 +86,19 @@ def fill_diagonal(a: Array, val: Any) -> None:
 def _put_in_turn(target: Array, key: Any, values: Any) -> None:
     """`target[key] = values`, where the values are flattened and repeated for as long as it takes."""
     source, picked = as_array(values, target.dtype), indexing.subscript(target, key)
-    if source.ndim:
-        source = xp.reshape(source, -1)
-        if source.size == 0:
-            return
-        steps = sizes.contiguous_strides(picked.shape)
-        flat = sum((step * axis for step, axis in zip(steps, AXES, strict=False)), sizes.ZERO)
-        source = layout.view(source, [flat % source.sizes[0]], picked.shape)
-    primitives.scatter(picked.array, picked.position, layout.broadcast(source, picked.shape), picked.operands)
+    source = xp.reshape(source, -1)
+    (count,), steps = source.sizes, sizes.contiguous_strides(picked.shape)
+    flat = sum((step * axis for step, axis in zip(steps, AXES, strict=False)), sizes.ZERO)
+
+    def store() -> None:
+        repeated = layout.view(source, [flat % count], picked.shape)
+        primitives.scatter(picked.array, picked.position, repeated, picked.operands)
+
+    if facts().always_at_least(count, 1):
+        store()
+    elif not facts().known(count):
+        with control.loop(sizes.minimum(count, 1)):  # without values, nothing is put
+            store()
 
 
 class Flat(Symbolic):
@@ -130,8 +129,8 @@ defines(attribute="flat")(Flat)
 
 
 @defines(np.put, method="put")
-def put(a: Array, ind: Any, v: Any) -> None:
-    Flat(a)[xp.reshape(as_array(ind), -1) + 0] = v
+def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
+    Flat(a)[indexing.brought_in_range(xp.reshape(as_indices(ind), -1), a.size, mode)] = v
 
 
 @defines(np.putmask)
@@ -162,7 +161,7 @@ defines(np.argwhere)(lambda a: xp.stack(xp.nonzero(a)).T)
 
 @defines(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
-    array, along = _with_axis(arr, axis)
+    array, along = with_axis(arr, axis)
     if not isinstance(obj, slice) and not as_array(obj).ndim:
         at = python_int(indexing.wrap_scalar(as_size(obj), array.sizes[along], along))
         return xp.concatenate([part(array, along, None, at), part(array, along, at + 1, None)], along)
@@ -173,14 +172,40 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 
 @defines(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
-    array, along = _with_axis(arr, axis)
-    if isinstance(obj, slice) or as_array(obj).ndim:
-        raise Unsupported("`np.insert` is supported at one position only")
-    at, length = as_size(obj), array.sizes[along]
+    array, along = with_axis(arr, axis)
+    if isinstance(obj, slice) or (places := as_index_array(obj)).dtype.kind != "i" or places.ndim > 1:
+        raise Unsupported("`np.insert` takes a signed integer or a vector of them as its positions")
+    if places.ndim and places.shape[0] != 1:
+        return _insert_each(array, along, cast(places, INT64), values)
+    at, length = as_size(places[0] if places.ndim else obj), array.sizes[along]
     layout.require_at_least(sizes.minimum(length - at, length + at), 0, IndexError, "index is out of bounds")
-    new = xp.moveaxis(xp.array(values, array.dtype, ndmin=array.ndim), 0, along)
+    new = xp.array(values, array.dtype, ndmin=array.ndim)
+    new = new if places.ndim else xp.moveaxis(new, 0, along)
     new = layout.broadcast(new, (*array.sizes[:along], new.sizes[along], *array.sizes[along + 1 :]))
     return xp.concatenate([part(array, along, None, at), new, part(array, along, at, None)], along)
+
+
+def _insert_each(array: Array, axis: int, places: Array, values: Any) -> Array:
+    """Each new element moves up by the number of those that go before it."""
+    (count,), length = places.shape, array.shape[axis]
+    places = xp.where(places < 0, places + length, places)
+    places[xp.argsort(places, stable=True)] += xp.arange(count)
+    is_old = xp.ones(length + count, bool)
+    is_old[places] = False
+    result = xp.empty((*array.shape[:axis], length + count, *array.shape[axis + 1 :]), array.dtype)
+    whole = [slice(None)] * axis
+    result[(*whole, places)], result[(*whole, is_old)] = values, array
+    return result
+
+
+@defines(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb") -> Array:
+    registry.only("trim", trim, "fb", "f", "b")
+    if not isinstance(filt, Array) or filt.ndim != 1:
+        raise Unsupported("`np.trim_zeros` is supported only for a one-dimensional array")
+    places, kept = xp.arange(filt.size), filt != 0
+    first, last = xp.min(places, where=kept, initial=filt.size), xp.max(places, where=kept, initial=-1)
+    return filt[first if "f" in trim else None : last + 1 if "b" in trim else None]
 
 
 @defines(np.rot90)
@@ -190,13 +215,3 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
     for _ in range(k % 4):
         array = xp.swapaxes(xp.flip(array, second), first, second)
     return array[...]
-
-
-def _shift_centre(sign: int, /, x: Any, axes: Any = None) -> Array:
-    array = as_array(x)
-    along = as_axes(axes, array.ndim)
-    return xp.roll(array, [sign * (array.shape[axis] // 2) for axis in along], along)
-
-
-defines(np.fft.fftshift)(partial(_shift_centre, 1))
-defines(np.fft.ifftshift)(partial(_shift_centre, -1))

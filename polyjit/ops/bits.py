@@ -12,15 +12,16 @@ from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import FLOAT16, FLOAT64, INT64, UINT64, DType
 from polyjit.ir.interface import Constant
-from polyjit.ops import layout, primitives
+from polyjit.ops import layout, primitives, registry
 from polyjit.ops.array import Array, Step
-from polyjit.ops.conversion import as_array, as_dtype
+from polyjit.ops.conversion import as_array, as_dtype, require_cast, with_axis
 from polyjit.ops.elementwise import kernel, where
 from polyjit.ops.primitives import apply, cast
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.tracer import facts
 
 FRACTION_BITS, BIAS, EXPONENT_MASK = 52, 1023, 0x7FF  # of a float64
+UINT8 = np.dtype(np.uint8)
 
 
 def unsigned(itemsize: int) -> DType:
@@ -29,9 +30,11 @@ def unsigned(itemsize: int) -> DType:
 
 def bitcast(array: Array, dtype: DType) -> Array:
     """A new array with the same bits, in a real dtype of the same width."""
-    return apply(
-        "bitcast" if "f" in (array.dtype.kind, dtype.kind) and array.dtype != dtype else "cast", array, dtype=dtype
-    )
+    return apply(_same_bits(array.dtype, dtype), array, dtype=dtype)
+
+
+def _same_bits(source: DType, target: DType) -> str:
+    return "bitcast" if "f" in (source.kind, target.kind) and source != target else "cast"
 
 
 @defines(method="view")
@@ -45,8 +48,8 @@ def view(array: Array, dtype: Any = None) -> Array:
     if target.itemsize == array.dtype.itemsize and {target.kind, array.dtype.kind} <= set("iuf"):
         if array.scalar:
             return bitcast(array, target)
-        function = "bitcast" if "f" in (array.dtype.kind, target.kind) else "cast"
-        return replace(array, lenses=(*array.lenses, (function, target)), steps=(*array.steps, step))
+        lens = (_same_bits(array.dtype, target), target)
+        return replace(array, lenses=(*array.lenses, lens), steps=(*array.steps, step))
     if target.itemsize != array.dtype.itemsize:
         if not array.ndim or not (facts().equal(array.strides[-1], 1) or facts().equal(array.sizes[-1], 1)):
             raise ValueError("to change to a dtype of a different size, the last axis must be contiguous")
@@ -88,6 +91,32 @@ def _reinterpreted(array: Array, dtype: DType) -> Array:
         pieces = enumerate(_grouped(words, new // old))
         words = reduce(xp.bitwise_or, (cast(piece, unsigned(new)) << (8 * old * k) for k, piece in pieces))
     return bitcast(words, dtype)
+
+
+def _shifts(bitorder: str) -> Array:
+    registry.only("bitorder", bitorder, "big", "little")
+    return cast(xp.arange(8)[:: -1 if bitorder == "big" else 1], UINT8)
+
+
+@defines(np.packbits)
+def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
+    array, along = with_axis(a, axis)
+    require_cast(array.dtype, INT64, "same_kind")
+    flags = xp.moveaxis(cast(array != 0, UINT8), along, -1)
+    *outer, length = flags.shape
+    count = (length + 7) // 8
+    padded = xp.concatenate([flags, xp.zeros((*outer, 8 * count - length), UINT8)], -1)
+    packed = xp.sum(xp.reshape(padded, (*outer, count, 8)) << _shifts(bitorder), -1, UINT8)
+    return xp.moveaxis(packed, -1, along)
+
+
+@defines(np.unpackbits)
+def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Array:
+    array, along = with_axis(a, axis)
+    if array.dtype != UINT8:
+        raise TypeError("expected an input array of unsigned byte data type")
+    *outer, length = (rows := xp.moveaxis(array, along, -1)).shape
+    return xp.moveaxis(xp.reshape(rows[..., None] >> _shifts(bitorder) & 1, (*outer, 8 * length)), -1, along)
 
 
 def _split(x: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Differences, integrals, convolutions and polynomials."""
+"""Differences, integrals and convolutions."""
 
 from __future__ import annotations
 
@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from polyjit.ir.sizes import AXES, ZERO, Size, size
-from polyjit.ops import control, layout, primitives, products, registry
+from polyjit.ops import layout, primitives, products, registry
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_axes, as_axis, as_shape, inexact, promoted
+from polyjit.ops.conversion import as_array, as_axes, as_axis, inexact, promoted
 from polyjit.ops.elementwise import like, where
 from polyjit.ops.joining import part
 from polyjit.ops.primitives import cast
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.tracer import facts
-
-MAX_UNROLLED_TERMS = 16  # of a polynomial; up to here its length is worth a variant, since Horner's rule then fuses
 
 
 @defines(np.diff)
@@ -37,9 +35,10 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 
 
 @defines(np.ediff1d)
-def ediff1d(ary: Any) -> Array:
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     flat = xp.reshape(ary, -1)
-    return flat[1:] - flat[:-1]
+    pieces = [piece for piece in (to_begin, flat[1:] - flat[:-1], to_end) if piece is not None]
+    return xp.concatenate(pieces, None, dtype=flat.dtype)
 
 
 @defines(np.gradient)
@@ -57,35 +56,51 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
 
 
 def _derivative(f: Array, axis: int, spacing: Any, order: int) -> Array:
+    """Every formula has NumPy's order of operations, so that the bits agree."""
     layout.require_at_least(f.sizes[axis], order + 1, ValueError, "the array is too small for a numerical gradient")
-
-    def at(array: Array, k: int) -> Array:
-        return part(array, axis, k, k + 1 or None)
-
-    before, here, after = part(f, axis, None, -2), part(f, axis, 1, -1), part(f, axis, 2, None)
     if as_array(spacing).ndim:
         (length,) = as_array(spacing).sizes
         layout.require_equal(length, f.sizes[axis], "the distances must match the length of the dimension")
         steps = layout.along(diff(inexact(as_array(spacing))), axis, f.ndim)
-        h, k = part(steps, axis, None, -1), part(steps, axis, 1, None)
-        uneven = -k / (h * (h + k)) * before + (k - h) / (h * k) * here + h / (k * (h + k)) * after
-        inner = where(xp.all(steps == at(steps, 0)), (after - before) / (2.0 * at(steps, 0)), uneven)
-        gaps = [at(steps, k) for k in ((0, 1, -1, -2) if order == 2 else (0, 0, -1, -1))]
+        (step,) = _slices(steps, axis, 0)
+        both = zip(_even_slopes(f, axis, step, order), _uneven_slopes(f, axis, steps, order), strict=True)
+        pieces = [where(xp.all(steps == step), even, uneven) for even, uneven in both]
     else:
-        inner, gaps = (after - before) / (2.0 * spacing), [spacing] * 4
+        pieces = _even_slopes(f, axis, spacing, order)
+    return xp.concatenate([cast(piece, f.dtype) for piece in pieces], axis)
+
+
+def _slices(array: Array, axis: int, *places: int) -> list[Array]:
+    return [part(array, axis, k, k + 1 or None) for k in places]
+
+
+def _even_slopes(f: Array, axis: int, step: Any, order: int) -> list[Array]:
+    """At the first point, at the inner ones, and at the last."""
+    inner = (part(f, axis, 2, None) - part(f, axis, None, -2)) / (2.0 * step)
     if order == 1:
-        first, last = (at(f, 1) - at(f, 0)) / gaps[0], (at(f, -1) - at(f, -2)) / gaps[2]
-    else:
-        first = _one_sided([at(f, k) for k in (0, 1, 2)], *gaps[:2])
-        last = -_one_sided([at(f, k) for k in (-1, -2, -3)], *gaps[2:])
-    return xp.concatenate([cast(piece, f.dtype) for piece in (first, inner, last)], axis)
+        a, b, y, z = _slices(f, axis, 0, 1, -2, -1)
+        return [(b - a) / step, inner, (z - y) / step]
+    a, b, c, x, y, z = _slices(f, axis, 0, 1, 2, -3, -2, -1)
+    return [
+        -1.5 / step * a + 2.0 / step * b + -0.5 / step * c,
+        inner,
+        0.5 / step * x + -2.0 / step * y + 1.5 / step * z,
+    ]
 
 
-def _one_sided(f: list[Array], h: Any, k: Any) -> Any:
-    """The slope at the first of three points that lie `h` and `k` apart."""
-    weights = ((-(2.0 * h + k), h * (h + k)), (h + k, h * k), (-h, k * (h + k)))
-    first, second, third = (above / below * value for (above, below), value in zip(weights, f, strict=True))
-    return first + second + third
+def _uneven_slopes(f: Array, axis: int, steps: Array, order: int) -> list[Array]:
+    """The same. Three neighbouring points lie `h` and `k` apart."""
+    before, here, after = part(f, axis, None, -2), part(f, axis, 1, -1), part(f, axis, 2, None)
+    h, k = part(steps, axis, None, -1), part(steps, axis, 1, None)
+    inner = -k / (h * (h + k)) * before + (k - h) / (h * k) * here + h / (k * (h + k)) * after
+    if order == 1:
+        (a, b, y, z), (h, k) = _slices(f, axis, 0, 1, -2, -1), _slices(steps, axis, 0, -1)
+        return [(b - a) / h, inner, (z - y) / k]
+    (a, b, c), (h, k) = _slices(f, axis, 0, 1, 2), _slices(steps, axis, 0, 1)
+    first = -(2.0 * h + k) / (h * (h + k)) * a + (h + k) / (h * k) * b + -h / (k * (h + k)) * c
+    (x, y, z), (h, k) = _slices(f, axis, -3, -2, -1), _slices(steps, axis, -2, -1)
+    last = k / (h * (h + k)) * x + -(h + k) / (h * k) * y + (2.0 * k + h) / (k * (h + k)) * z
+    return [first, inner, last]
 
 
 @defines(np.trapezoid)
@@ -151,29 +166,5 @@ def _slide(signal: Array, taps: Array, mode: str) -> Array:
     if mode == "valid":
         return middle
     left, right = (m - 1, m - 1) if mode == "full" else (m // 2, m - 1 - m // 2)
-    return xp.concatenate(
-        [sums(-left, left, window + tap - left), middle, sums(n - m + 1, right, m - 2 - window - tap)]
-    )
-
-
-@defines(np.polyval)
-def polyval(p: Any, x: Any) -> Array:
-    terms, points = as_array(p), as_array(x)
-    count, result = terms.sizes[0], xp.zeros_like(points)
-    if facts().known(count) and facts().at_least(MAX_UNROLLED_TERMS, count):
-        for term in terms:
-            result = result * points + term
-        return result
-    result = xp.zeros(xp.broadcast_shapes(points.shape, terms.shape[1:]), promoted(points, terms))
-    with control.loop(count) as k:
-        result[...] = result * points + control.row(terms, k)
-    return result if result.ndim else result[()]
-
-
-@defines(np.vander)
-def vander(x: Any, N: Any = None, increasing: Any = False) -> Array:
-    points = as_array(x)
-    (rows,), (columns,) = points.sizes, points.sizes if N is None else as_shape(N)
-    first = primitives.positions((rows, columns), size(AXES[1])) == 0
-    powers = xp.cumprod(where(first, 1, cast(points, np.promote_types(points.dtype, int))[:, None]), 1)
-    return powers if increasing else xp.copy(powers[:, ::-1])
+    head, tail = sums(-left, left, window + tap - left), sums(n - m + 1, right, m - 2 - window - tap)
+    return xp.concatenate([head, middle, tail])

@@ -101,6 +101,23 @@ def promoted(*operands: Any) -> DType:
     return np.result_type(*(o.dtype if isinstance(o, Array) else (kind_of(o) or bool)() for o in operands))
 
 
+def require_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"cannot cast from {source} to {target} according to the rule {casting!r}")
+
+
+def as_index_array(value: Any) -> Array:
+    """An empty list counts as integers here."""
+    return as_array(value, dtypes.INT64 if isinstance(value, list | tuple) and not value else None)
+
+
+def as_indices(value: Any) -> Array:
+    """Positions as int64, for a function to which booleans are the numbers 0 and 1."""
+    array = as_index_array(value)
+    require_cast(array.dtype, dtypes.INT64, "same_kind")
+    return primitives.cast(array, dtypes.INT64)
+
+
 def as_size(value: Any) -> Size:
     """Like `operator.index`."""
     if isinstance(value, Array):
@@ -138,6 +155,12 @@ def optional_dtype(value: Any) -> DType | None:
 
 def as_axis(value: Any, ndim: int) -> int:
     return int(normalize_axis_index(operator.index(value), ndim))
+
+
+def with_axis(a: Any, axis: Any) -> tuple[Array, int]:
+    """For an axis of None, the array is flattened."""
+    array = registry.xp.reshape(a, -1) if axis is None else registry.xp.atleast_1d(a)
+    return array, 0 if axis is None else as_axis(axis, array.ndim)
 
 
 def as_axes(value: Any, ndim: int) -> tuple[int, ...]:

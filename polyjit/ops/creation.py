@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from functools import partial
 from typing import Any
 
@@ -14,7 +16,7 @@ from polyjit.ir.dtypes import FLOAT64, INT64, DType
 from polyjit.ir.sizes import AXES, ZERO, Shape, size
 from polyjit.ops import layout, primitives, registry, scalars
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_dtype, as_shape, as_size, optional_dtype, widened
+from polyjit.ops.conversion import as_array, as_dtype, as_element, as_shape, as_size, optional_dtype, widened
 from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.tracer import facts
@@ -93,6 +95,15 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K",
     return layout.insert_axes(result, range(int(ndmin) - result.ndim))
 
 
+@defines(np.fromiter)
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Array:
+    wanted = operator.index(count)
+    items = [as_element(item, as_dtype(dtype)) for item in itertools.islice(iter, None if wanted < 0 else wanted)]
+    if len(items) < wanted or any(item.ndim for item in items):
+        raise ValueError("the iterator is too short, or gives a sequence")
+    return array(items, dtype)
+
+
 @defines(np.arange)
 def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     if stop is None:
@@ -100,14 +111,14 @@ def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None
     bounds = [0 if start is None else start, stop, 1 if step is None else step]
     natural = np.result_type(INT64, *(as_array(bound).dtype for bound in bounds))
     wanted = natural if dtype is None else as_dtype(dtype)
-    start, stop, step = (scalars.from_array(b) if isinstance(b, Array) else _python(b) for b in bounds)
+    start, stop, step = map(scalars.as_python, bounds)
     if natural == INT64:
         first, stride = as_size(start), facts().specialise(as_size(step))
         if stride == 0:
             raise ZeroDivisionError("division by zero")
         span = (as_size(stop) - first) * (1 if stride > 0 else -1)
         length = sizes.ceil_div(layout.larger(span, ZERO), abs(stride))
-        if wanted.kind == "i" or wanted.kind == "u" or wanted == FLOAT64:
+        if wanted.kind in "iu" or wanted == FLOAT64:
             as_array(start, wanted)  # NumPy refuses a start that does not fit
             return cast(positions((length,), first + size(AXES[0]) * stride), wanted)
     else:
@@ -118,10 +129,6 @@ def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None
     origin, second = widened(as_array(start, wanted)), widened(as_array(start + step, wanted))
     index = positions((length,), size(AXES[0]))
     return cast(apply("where", index == 1, second, origin + (second - origin) * cast(index, origin.dtype)), wanted)
-
-
-def _python(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def _triangle(m: Any, k: Any, *, lower: bool) -> Array:
@@ -147,12 +154,15 @@ def triu(m: Any, k: Any = 0) -> Array:
 
 @defines(np.tri)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
-    return tril(_new(1, (N, N if M is None else M), dtype), k)
+    """Unlike the other functions, this takes a negative length for 0."""
+    shape = tuple(layout.larger(as_size(length), ZERO) for length in (N, N if M is None else M))
+    return tril(_filled(1, shape, as_dtype(dtype), [0, 1]), k)
 
 
 @defines(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
-    return triu(tri(N, M, k, dtype), k)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: str = "C") -> Array:
+    diagonal = triu(tril(_new(1, (N, N if M is None else M), dtype), k), k)
+    return diagonal if order == "C" else primitives.copy(diagonal, _order(order, 2))
 
 
 @defines(np.identity)

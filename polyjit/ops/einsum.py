@@ -15,7 +15,7 @@ from polyjit.ir.interface import Constant
 from polyjit.ir.sizes import AXES, ONE, ZERO, Size, size
 from polyjit.ops import layout, primitives, products, ufuncs
 from polyjit.ops.array import Array, Step
-from polyjit.ops.conversion import as_array, as_dtype, promoted
+from polyjit.ops.conversion import as_array, as_dtype, promoted, require_cast
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.tracer import facts
 
@@ -49,8 +49,8 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "s
     factors, output = _parse(operands)
     arrays = [factor.array for factor in factors]
     wanted = promoted(*arrays) if dtype is None else as_dtype(dtype)
-    if not all(np.can_cast(array.dtype, wanted, casting) for array in arrays):
-        raise TypeError(f"an operand cannot be cast to {wanted} according to the rule {casting!r}")
+    for array in arrays:
+        require_cast(array.dtype, wanted, casting)
     extents = _extents(factors)
     if len(factors) == 1 and set(output) == set(extents) and out is None:
         return factors[0].over(output) if output else primitives.as_scalar(arrays[0])

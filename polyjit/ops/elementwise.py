@@ -15,7 +15,7 @@ from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, UINT64
 from polyjit.ir.functions import COMPARISONS, TRANSCENDENTAL
 from polyjit.ops import primitives, registry, scalars, ufuncs
 from polyjit.ops.array import Array, Symbolic
-from polyjit.ops.conversion import as_array, as_dtype, as_operand, promoted
+from polyjit.ops.conversion import as_array, as_dtype, as_operand, promoted, require_cast
 from polyjit.ops.primitives import apply, cast, constant
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.scalars import kind_of
@@ -270,14 +270,15 @@ def clip(
     result = apply("cast", x, dtype=dtype)
     for name, bound in operands.items():
         result = getattr(xp, name)(result, as_array(bound, dtype))
-    return xp.positive(result, out=out) if out is not None and dtype != BOOL else ufuncs.deliver(result, out)
+    if out is None:
+        return result
+    return xp.logical_or(result, False, out=out) if dtype == BOOL else xp.positive(result, out=out)
 
 
 @defines(np.astype, method="astype")
 def astype(x: Any, /, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
     array, target = as_array(x), as_dtype(dtype)
-    if not np.can_cast(array.dtype, target, casting):
-        raise TypeError(f"cannot cast from {array.dtype} to {target} according to the rule {casting!r}")
+    require_cast(array.dtype, target, casting)
     if order != "K" and array.ndim:
         return (xp.array if copy else xp.asarray)(array, target, order=order)
     if array.dtype == target and not copy:

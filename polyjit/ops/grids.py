@@ -1,19 +1,17 @@
-"""Ranges of numbers, coordinate grids, and arrays of indices."""
+"""Ranges of numbers, and coordinate grids."""
 
 from __future__ import annotations
 
 import math
-import operator
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import FLOAT64, INT64
+from polyjit.ir.dtypes import FLOAT64
 from polyjit.ir.sizes import AXES, size
-from polyjit.ops import layout, primitives, registry, scalars
+from polyjit.ops import layout, registry, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_dtype, as_operand, as_shape, promoted
 from polyjit.ops.elementwise import where
@@ -55,39 +53,45 @@ def logspace(
 
 
 @defines(np.geomspace)
-def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, axis: Any = 0) -> Array:
-    dtype = np.result_type(as_array(start).dtype, as_array(stop).dtype, FLOAT64)
-    first, last = as_array(start, dtype), as_array(stop, dtype)
+def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0) -> Array:
+    if dtype is not None and as_dtype(dtype).kind != "f":  # the last bit of a power would decide the integer
+        raise Unsupported(f"`np.geomspace` with `dtype={as_dtype(dtype)}` is not supported")
+    natural = promoted(as_array(start), as_array(stop), as_array(0.0))
+    first, last = as_array(start, natural), as_array(stop, natural)
     scalars.require((first != 0) & (last != 0), ValueError, "Geometric sequence cannot include zero")
     sign = xp.sign(first)
     result = logspace(xp.log10(first / sign), xp.log10(last / sign), num, endpoint) * sign
     index = layout.along(xp.arange(num), 0, result.ndim)
     if endpoint:
         result = where(index == num - 1, last, result)
-    return xp.moveaxis(where(index == 0, first, result), 0, axis)
+    return xp.asarray(xp.moveaxis(where(index == 0, first, result), 0, axis), dtype)
 
 
 @defines(np.meshgrid)
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> tuple[Array, ...]:
     registry.only("indexing", indexing, "xy", "ij")
-    registry.only("copy", bool(copy), True)
+    if sparse and not copy:  # NumPy's versions differ on whether that gives a list
+        raise Unsupported("`np.meshgrid` with both `sparse=True` and `copy=False` is not supported")
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
     grids = [layout.along(xp.reshape(x, -1), axis, len(xi)) for x, axis in zip(xi, axes, strict=True)]
-    shape = layout.broadcast_shapes(*(grid.sizes for grid in grids))
-    return tuple(xp.copy(grid if sparse else layout.broadcast(grid, shape), "C") for grid in grids)
+    if not sparse:
+        grids = list(FUNCTIONS[np.broadcast_arrays](*grids))
+    return tuple(xp.copy(grid, "C") if copy else grid for grid in grids)
+
+
+def _coordinates(shape: Any, dtype: Any, sparse: Any = False) -> tuple[Array, ...]:
+    return meshgrid(*(xp.arange(python_int(n), dtype=dtype) for n in as_shape(shape)), sparse=sparse, indexing="ij")
 
 
 @defines(np.indices)
 def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
-    grids = meshgrid(
-        *(xp.arange(python_int(n), dtype=dtype) for n in as_shape(dimensions)), sparse=sparse, indexing="ij"
-    )
+    grids = _coordinates(dimensions, dtype, sparse)
     return grids if sparse else xp.stack(grids)
 
 
 @defines(np.fromfunction)
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
-    return function(*meshgrid(*(xp.arange(python_int(n), dtype=dtype) for n in as_shape(shape)), indexing="ij"))
+    return function(*_coordinates(shape, dtype))
 
 
 def _counts_points(span: slice) -> Any:
@@ -145,86 +149,3 @@ def _range_of(span: slice) -> Any:
 
 
 defines(type(np.s_).__getitem__)(lambda maker, key: (key,) if maker.maketuple and not isinstance(key, tuple) else key)
-
-
-@defines(np.ix_)
-def ix_(*args: Any) -> tuple[Array, ...]:
-    vectors = [as_array(arg, INT64 if isinstance(arg, list | tuple) and not arg else None) for arg in args]
-    if any(vector.ndim != 1 for vector in vectors):
-        raise ValueError("cross index must be 1 dimensional")
-    return tuple(
-        layout.along(xp.flatnonzero(v) if v.dtype.kind == "b" else v, k, len(args)) for k, v in enumerate(vectors)
-    )
-
-
-@defines(np.diag_indices)
-def diag_indices(n: Any, ndim: Any = 2) -> tuple[Array, ...]:
-    return (xp.arange(n),) * operator.index(ndim)
-
-
-@defines(np.diag_indices_from)
-def diag_indices_from(arr: Array) -> tuple[Array, ...]:
-    for extent in (arr.sizes[1], *arr.sizes[2:]):
-        layout.require_equal(extent, arr.sizes[0], "all dimensions of input must be of equal length")
-    return diag_indices(arr.shape[0], arr.ndim)
-
-
-def _triangle_indices(lower: bool, /, n: Any, k: Any = 0, m: Any = None) -> Any:
-    return xp.nonzero(xp.tri(n, m, k, bool) if lower else ~xp.tri(n, m, k - 1, bool))
-
-
-def _triangle_indices_from(lower: bool, /, arr: Array, k: Any = 0) -> Any:
-    n, m = arr.shape
-    return _triangle_indices(lower, n, k, m)
-
-
-for _lower, _name in ((True, "tril_indices"), (False, "triu_indices")):
-    defines(getattr(np, _name))(partial(_triangle_indices, _lower))
-    defines(getattr(np, f"{_name}_from"))(partial(_triangle_indices_from, _lower))
-
-
-def _as_indices(value: Any) -> Array:
-    array = as_array(value)
-    if array.dtype.kind not in "biu":
-        raise TypeError("only int indices permitted")
-    return cast(array, INT64)
-
-
-@defines(np.unravel_index)
-def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
-    flat, extents = _as_indices(indices), as_shape(shape)
-    scalars.require((flat >= 0) & (flat < python_int(sizes.product(extents))), ValueError, "an index is out of bounds")
-    steps = sizes.contiguous_strides(extents)
-    return tuple(flat // python_int(step) % python_int(n) for step, n in zip(steps, extents, strict=True))
-
-
-@defines(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any) -> Array:
-    flat = primitives.constant(0, INT64)
-    for index, extent in zip(map(_as_indices, multi_index), map(python_int, as_shape(dims)), strict=True):
-        scalars.require((index >= 0) & (index < extent), ValueError, "invalid entry in coordinates array")
-        flat = flat * extent + index
-    return flat
-
-
-@defines(np.fft.fftfreq)
-def fftfreq(n: Any, d: Any = 1.0) -> Array:
-    index = xp.arange(python_int(as_shape(n)[0]))
-    return xp.multiply(where(index < (n + 1) // 2, index, index - n), 1.0 / (n * d))
-
-
-@defines(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Any = 1.0) -> Array:
-    return xp.multiply(xp.arange(python_int(as_shape(n)[0] // 2 + 1)), 1.0 / (n * d))
-
-
-def _window(weights: tuple[float, ...], /, M: Any) -> Array:
-    """A sum of cosines."""
-    index = xp.arange(1 - M, M, 2, FLOAT64)
-    waves = [weight * xp.cos(k * np.pi * index / (M - 1)) for k, weight in enumerate(weights[1:], 1)]
-    return where(M == 1, 1, reduce(operator.add, waves, weights[0]))
-
-
-defines(np.hanning)(partial(_window, (0.5, 0.5)))
-defines(np.hamming)(partial(_window, (0.54, 0.46)))
-defines(np.blackman)(partial(_window, (0.42, 0.5, 0.08)))

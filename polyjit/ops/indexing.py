@@ -13,12 +13,12 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, ZERO, Shape, Size, Symbol, size
-from polyjit.ops import layout, masks, primitives
+from polyjit.ops import layout, masks, primitives, registry
 from polyjit.ops.array import Array, Step
-from polyjit.ops.conversion import Convertible, Range, as_array, as_element, as_size
+from polyjit.ops.conversion import Convertible, Range, as_array, as_element, as_index_array, as_size
 from polyjit.ops.layout import larger, smaller
 from polyjit.ops.primitives import apply, cast, constant, positions
-from polyjit.ops.registry import defines
+from polyjit.ops.registry import defines, xp
 from polyjit.ops.scalars import PyInt, kind_of
 from polyjit.ops.tracer import facts, tracer
 
@@ -64,26 +64,18 @@ def setitem(array: Array, key: Any, value: Any) -> None:
             value = as_element(value, array.dtype)
             if value.ndim and not target.ndim and ... not in _markers(entries):
                 raise ValueError("setting an array element with a sequence")
-            primitives.assign(target, _fit(value, target.sizes))
+            primitives.assign(target, layout.fit(value, target.sizes))
     elif (mask := _lone_mask(entries)) is None or not _assign_where(array, mask, value):
         picked = access(array, entries)
         value = as_array(value, array.dtype)
         if mask is not None and mask.ndim == array.ndim and value.ndim > 1:
             raise TypeError("assignment through a boolean mask requires a 0 or 1-dimensional input")
-        primitives.scatter(picked.array, picked.position, _fit(value, picked.shape), picked.operands)
+        primitives.scatter(picked.array, picked.position, layout.fit(value, picked.shape), picked.operands)
 
 
 def _same_view(a: Array, b: Array) -> bool:
     same_place = a.storage is b.storage and (a.index, a.sizes, a.lenses) == (b.index, b.sizes, b.lenses)
     return same_place and a.writeable
-
-
-def _fit(value: Array, shape: Shape) -> Array:
-    """Broadcast for assignment, which also drops leading axes of length one."""
-    while value.ndim > len(shape):
-        layout.require_equal(value.sizes[0], ONE, "could not broadcast the value to the shape of the target")
-        value = value[0, ...]
-    return layout.broadcast(value, shape)
 
 
 def _lone_mask(entries: list[Any]) -> Array | None:
@@ -120,7 +112,7 @@ def _entries(key: Any) -> list[Any]:
             return as_size(part)
         if not isinstance(part, Array | list | tuple | range | Range | Convertible) and kind_of(part) is not bool:
             raise IndexError("only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
-        array = as_array(part, INT64 if isinstance(part, list | tuple) and not part else None)
+        array = as_index_array(part)
         if array.dtype.kind in "fc":
             raise IndexError("arrays used as indices must be of integer or boolean type")
         if array.dtype == BOOL and not array.ndim:
@@ -232,6 +224,12 @@ def wrap(index: Array, extent: Size, axis: int) -> Array:
     if index.dtype.kind == "u" and index.dtype.itemsize < 8:
         return wide
     return apply("where", apply("less", wide, constant(0, INT64)), apply("add", wide, limit), wide)
+
+
+def brought_in_range(index: Array, extent: Any, mode: str) -> Array:
+    """What `mode=` does to an int64 index. For "raise" that is nothing, and the caller checks it."""
+    registry.only("mode", mode, "raise", "wrap", "clip")
+    return index if mode == "raise" else index % extent if mode == "wrap" else xp.clip(index, 0, extent - 1)
 
 
 def _affine(index: Array, extent: Size) -> Size | None:

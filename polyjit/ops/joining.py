@@ -13,7 +13,7 @@ from polyjit.ir import sizes
 from polyjit.ir.sizes import AXES, ZERO, Size, size
 from polyjit.ops import layout, primitives, ufuncs
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_axis, as_size, as_sizes, optional_dtype, promoted
+from polyjit.ops.conversion import as_array, as_axis, as_size, as_sizes, optional_dtype, promoted, require_cast
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.reshape import reshape
 from polyjit.ops.scalars import python_int
@@ -22,22 +22,24 @@ from polyjit.ops.tracer import facts
 MAX_PIECES = 16  # beyond this, a loop for each piece in every consumer costs more than a copy
 
 
+def _offset(array: Array, axis: int, offset: Size) -> list[Size]:
+    """The index map that moves along one axis."""
+    return [entry + offset if k == axis else entry for k, entry in enumerate(sizes.identity_map(array.ndim))]
+
+
 def end_to_end(pieces: Sequence[Array], axis: int) -> Array:
     """Pieces of one dtype, whose other axes agree, end to end."""
     starts = list(accumulate((piece.sizes[axis] for piece in pieces), initial=ZERO))
     shape = (*pieces[0].sizes[:axis], facts().normal(starts[-1]), *pieces[0].sizes[axis + 1 :])
     along = size(AXES[axis])
 
-    def shifted(offset: Size) -> list[Size]:
-        return [entry + offset if k == axis else entry for k, entry in enumerate(sizes.identity_map(len(shape)))]
-
     if len(pieces) > MAX_PIECES:
         result = primitives.empty(shape, pieces[0].dtype)
         for piece, start in zip(pieces, starts, strict=False):
-            primitives.assign(layout.view(result, shifted(start), piece.sizes), piece)
+            primitives.assign(layout.view(result, _offset(result, axis, start), piece.sizes), piece)
         return result
     pieces = [primitives.copy(piece) if piece.lenses else piece for piece in pieces]  # only a view may be out of range
-    placed = [layout.view(piece, shifted(-start), shape) for piece, start in zip(pieces, starts, strict=False)]
+    placed = [layout.view(piece, _offset(piece, axis, -at), shape) for piece, at in zip(pieces, starts, strict=False)]
     result = placed.pop()
     if not placed:
         return primitives.copy(result)
@@ -46,11 +48,17 @@ def end_to_end(pieces: Sequence[Array], axis: int) -> Array:
     return result
 
 
-@defines(np.concatenate)
-def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Array:
+def _listed(arrays: Any) -> list[Array]:
     if not isinstance(arrays, list | tuple | Array):
         raise TypeError("the arrays to join must be passed as a sequence")
-    pieces = [as_array(piece) if axis is not None else reshape(as_array(piece), -1) for piece in arrays]
+    return [as_array(piece) for piece in arrays]
+
+
+@defines(np.concatenate)
+def concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Array:
+    pieces = [piece if axis is not None else reshape(piece, -1) for piece in _listed(arrays)]
     if not pieces or len({piece.ndim for piece in pieces}) > 1 or not pieces[0].ndim:
         raise ValueError("need at least one array, and the same number of dimensions in each")
     along = 0 if axis is None else as_axis(axis, pieces[0].ndim)
@@ -58,18 +66,11 @@ def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = 
     if wanted is None:
         wanted = promoted(*pieces) if out is None else out.dtype
     for piece in pieces:
-        if not np.can_cast(piece.dtype, wanted, "same_kind"):
-            raise TypeError("cannot cast a piece according to the rule 'same_kind'")
+        require_cast(piece.dtype, wanted, casting)
         for k, (have, want) in enumerate(zip(piece.sizes, pieces[0].sizes, strict=True)):
             if k != along:
                 layout.require_equal(have, want, "the dimensions must match, except along the joined axis")
     return ufuncs.deliver(end_to_end([primitives.cast(piece, wanted) for piece in pieces], along), out)
-
-
-def _listed(arrays: Any) -> list[Array]:
-    if not isinstance(arrays, list | tuple | Array):
-        raise TypeError("the arrays to stack must be passed as a sequence")
-    return [as_array(piece) for piece in arrays]
 
 
 @defines(np.stack)
@@ -150,10 +151,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     array = as_array(ary)
     if not as_array(indices_or_sections).ndim:
-        count, extent = (
-            facts().specialise(as_size(indices_or_sections)),
-            array.sizes[as_axis(axis, array.ndim)],
-        )
+        count, extent = facts().specialise(as_size(indices_or_sections)), array.sizes[as_axis(axis, array.ndim)]
         if count == 0:
             raise ZeroDivisionError("integer modulo by zero")
         layout.require_equal(extent, extent // count * count, "array split does not result in an equal division")
@@ -185,12 +183,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
 
 def _roll(array: Array, shift: Size, axis: int) -> Array:
     extent = array.sizes[axis]
-    small = shift.constant is not None and facts().always_at_least(extent, abs(shift.constant))
-    moved = shift % extent if not small else shift if sizes.nonnegative(shift) else extent + shift
-    whole = list(sizes.identity_map(array.ndim))
+    if shift.constant is not None and facts().always_at_least(extent, abs(shift.constant)):
+        moved = shift if shift.constant >= 0 else extent + shift
+    else:
+        moved = shift % extent
 
     def piece(start: Size, length: Size) -> Array:
-        position = [entry + start if k == axis else entry for k, entry in enumerate(whole)]
-        return layout.view(array, position, (*array.sizes[:axis], length, *array.sizes[axis + 1 :]))
+        return layout.view(array, _offset(array, axis, start), (*array.sizes[:axis], length, *array.sizes[axis + 1 :]))
 
     return end_to_end([piece(extent - moved, moved), piece(ZERO, extent - moved)], axis)

@@ -126,6 +126,14 @@ def broadcast(array: Array, shape: Shape) -> Array:
     return remap(array, position, shape, (*[ZERO] * extra, *strides), None)
 
 
+def fit(array: Array, shape: Shape) -> Array:
+    """Broadcast for assignment, which also drops leading axes of length one."""
+    while array.ndim > len(shape):
+        require_equal(array.sizes[0], ONE, "could not broadcast the value to the shape of the target")
+        array = array[0, ...]
+    return broadcast(array, shape)
+
+
 def _source(have: Size, want: Size, position: Size) -> Size:
     """Where along an axis of length `have` to read, for a position along one of length `want`."""
     known = facts()
@@ -135,13 +143,8 @@ def _source(have: Size, want: Size, position: Size) -> Size:
         return ZERO
     if not (known.known(have) and known.known(want)):
         fits = tracer().emit("map", (_equals(have, want), _equals(have, ONE)), BOOL, (), function="bitwise_or")
-        check(
-            fits,
-            ValueError,
-            "could not broadcast an axis of size {} to size {}",
-            size_node(have),
-            size_node(want),
-        )
+        message = "could not broadcast an axis of size {} to size {}"
+        check(fits, ValueError, message, size_node(have), size_node(want))
         return position * sizes.minimum(have - 1, 1)
     if known.value(have) == known.value(want) and known.equal(have, want):
         return position

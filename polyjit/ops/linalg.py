@@ -14,7 +14,7 @@ from polyjit.ops.conversion import as_array, as_axes, inexact, promoted
 from polyjit.ops.reductions import finish
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.statistics import squared_size
-from polyjit.ops.ufuncs import deliver
+from polyjit.ops.ufuncs import deliver_stack
 
 
 @defines(np.tensordot, np.linalg.tensordot)
@@ -38,11 +38,15 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1) -> Array:
     a, b = (xp.moveaxis(side, axis, -1) for side in (x1, x2))
     layout.require_equal(a.sizes[-1], b.sizes[-1], "the vectors differ in length")
-    return deliver(products.contract(a.conj(), b, layout.broadcast_shapes(a.sizes, b.sizes), 1, promoted(a, b)), out)
+    result = products.contract(a.conj(), b, layout.broadcast_shapes(a.sizes, b.sizes), 1, promoted(a, b))
+    return deliver_stack(result, out, 0)
 
 
 def matvec(x1: Any, x2: Any, /, out: Any = None) -> Array:
-    return deliver((xp.matrix_transpose(x1).mT @ xp.expand_dims(as_array(x2)[..., :], -1))[..., 0], out)
+    matrices, vectors = as_array(x1), as_array(x2)
+    if matrices.ndim < 2 or vectors.ndim < 1:
+        raise ValueError("an operand does not have enough dimensions")
+    return deliver_stack((matrices @ vectors[..., None])[..., 0], out, 1)
 
 
 def vecmat(x1: Any, x2: Any, /, out: Any = None) -> Array:
@@ -110,9 +114,10 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
         raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
 
     def component(j: int, k: int) -> Array:
-        if j < len(u) and k < len(v):
-            return u[j] * v[k] - u[k] * v[j] if k < len(u) and j < len(v) else u[j] * v[k]
-        return -(u[k] * v[j])
+        """A vector in the plane has no third element, so a term with it is left out."""
+        if j >= len(u) or k >= len(v):
+            return -(u[k] * v[j])
+        return u[j] * v[k] if k >= len(u) or j >= len(v) else u[j] * v[k] - u[k] * v[j]
 
     if len(u) == len(v) == 2:
         return xp.asarray(component(0, 1))
@@ -142,16 +147,21 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Ar
     if len(axes) == 1 or (axis is None and ord is None):
         return finish(_vector_norm(array, axes, 2 if ord is None else ord), axes, keepdims, None)
     matrices = xp.moveaxis(array, axes, (-2, -1))
-    if ord in (None, "fro", "f"):
-        result = _vector_norm(array, axes, 2)
-    elif ord == "nuc":
-        result = xp.sum(routines.svdvals(matrices), -1)
-    else:
-        if abs(ord) not in (1, 2, np.inf):
-            raise ValueError("invalid norm order for matrices")
-        parts = routines.svdvals(matrices) if abs(ord) == 2 else xp.sum(abs(matrices), -2 if abs(ord) == 1 else -1)
-        result = xp.max(parts, -1, initial=0) if ord > 0 else xp.min(parts, -1)
+    result = _vector_norm(array, axes, 2) if ord in (None, "fro", "f") else _matrix_norm(matrices, ord)
     return finish(result, axes, keepdims, None)
+
+
+def _matrix_norm(matrices: Array, ord: Any) -> Array:
+    """A sum or an extreme of the singular values, or an extreme of the sums of the columns or the rows."""
+    if ord == "nuc":
+        return xp.sum(routines.svdvals(matrices), -1)
+    if ord in (2, -2):
+        candidates = routines.svdvals(matrices)
+    elif ord in (1, -1, np.inf, -np.inf):
+        candidates = xp.sum(abs(matrices), -2 if abs(ord) == 1 else -1)
+    else:
+        raise ValueError("invalid norm order for matrices")
+    return xp.max(candidates, -1, initial=0) if ord > 0 else xp.min(candidates, -1)
 
 
 def _vector_norm(array: Array, axes: tuple[int, ...], ord: float) -> Array:

@@ -17,7 +17,8 @@ from polyjit.ops.registry import defines, xp
 from polyjit.ops.scalars import python_int
 from polyjit.ops.tracer import facts
 
-_COPIES = ("edge", "wrap", "reflect", "symmetric")
+_MIRRORS = ("reflect", "symmetric")
+_COPIES = ("edge", "wrap", *_MIRRORS)
 _STATISTICS = {"maximum": xp.max, "minimum": xp.min, "mean": xp.mean, "median": xp.median}
 
 
@@ -30,14 +31,17 @@ def pad(
     constant_values: Any = None,
     end_values: Any = None,
     stat_length: Any = None,
+    reflect_type: Any = None,
 ) -> Array:
     registry.only("mode", mode, "constant", "empty", "linear_ramp", *_COPIES, *_STATISTICS)
-    options = {"constant": constant_values, "linear_ramp": end_values} | dict.fromkeys(_STATISTICS, stat_length)
+    options = {"constant": constant_values, "linear_ramp": end_values}
+    options |= dict.fromkeys(_STATISTICS, stat_length) | dict.fromkeys(_MIRRORS, reflect_type)
     option = options.get(mode)
     if any(given is not None and given is not option for given in options.values()):
         raise ValueError(f"unsupported keyword arguments for mode {mode!r}")
     result = as_array(array)
-    values = [(None, None)] * result.ndim if option is None else _per_side(option, result.ndim)
+    alike = option is None or mode in _MIRRORS
+    values = [(option, option)] * result.ndim if alike else _per_side(option, result.ndim)
     for axis, widths in enumerate(_per_side(pad_width, result.ndim)):
         margins = []
         for side, width in enumerate(map(as_size, widths)):
@@ -72,7 +76,13 @@ def _margin(array: Array, axis: int, side: int, width: Size, mode: str, value: A
     if mode in _COPIES:
         position = list(sizes.identity_map(array.ndim))
         position[axis] = _source(size(AXES[axis]), array.sizes[axis], side, width, mode)
-        return layout.view(array, position, shape)
+        copied = layout.view(array, position, shape)
+        if value != "odd":
+            return copied
+        if not facts().always_at_least(array.sizes[axis] - int(mode == "reflect"), width):
+            raise Unsupported("`reflect_type='odd'` is not supported for a margin that is wider than the array")
+        edge = part(array, axis, -1, None) if side else part(array, axis, None, 1)
+        return primitives.cast(2 * edge - copied, array.dtype)
     if mode == "linear_ramp":
         edge = xp.moveaxis(array, axis, 0)[-side]
         end = 0 if value is None else as_array(value)
@@ -82,9 +92,8 @@ def _margin(array: Array, axis: int, side: int, width: Size, mode: str, value: A
         layout.require_at_least(as_size(value), 1, ValueError, "stat_length must be positive")
         array = part(array, axis, -value, None) if side else part(array, axis, None, value)
     statistic = _STATISTICS[mode](array, axis, keepdims=True)
-    return layout.broadcast(
-        primitives.cast(xp.round(statistic) if array.dtype.kind in "iu" else statistic, array.dtype), shape
-    )
+    rounded = xp.round(statistic) if array.dtype.kind in "iu" else statistic
+    return layout.broadcast(primitives.cast(rounded, array.dtype), shape)
 
 
 def _source(k: Size, n: Size, side: int, width: Size, mode: str) -> Size:

@@ -11,7 +11,7 @@ from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.sizes import Shape
 from polyjit.ops import layout, primitives, registry, ufuncs
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_dtype, promoted, widened
+from polyjit.ops.conversion import as_array, as_dtype, promoted, require_cast, widened
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.reshape import reshape
 from polyjit.ops.views import moveaxis
@@ -32,18 +32,21 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
 
 
 @defines(np.matmul, np.linalg.matmul)
-def matmul(x1: Any, x2: Any, /, out: Any = None) -> Array:
+def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
     a, b = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")
-    dtype = promoted(a, b)
+    dtype = promoted(a, b) if dtype is None else as_dtype(dtype)
+    for side in (a, b):
+        require_cast(side.dtype, dtype, "same_kind")
+    core = (a.ndim > 1) + (b.ndim > 1)
     if b.ndim > 1:
         b = moveaxis(b, -2, -1)
     layout.require_equal(a.sizes[-1], b.sizes[-1], _MISMATCH)
-    if a.ndim > 1 and b.ndim > 1:
+    if core == 2:
         a, b = layout.insert_axes(a, [a.ndim - 1]), layout.insert_axes(b, [b.ndim - 2])
     shape = (*layout.broadcast_shapes(a.sizes[:-1], b.sizes[:-1]), a.sizes[-1])
-    return ufuncs.deliver(contract(a, b, shape, 1, dtype), out, "same_kind")
+    return ufuncs.deliver_stack(contract(a, b, shape, 1, dtype), out, core)
 
 
 @defines(np.dot, method="dot")

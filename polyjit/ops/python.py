@@ -20,7 +20,7 @@ from polyjit.ops.elementwise import isfinite, isinf, isnan, where
 from polyjit.ops.primitives import apply, join
 from polyjit.ops.registry import FUNCTIONS, defines, xp
 from polyjit.ops.scalars import PyBool, PyComplex, PyFloat, PyScalar, int_size, kind_of, python_int, to_array, truth
-from polyjit.ops.tracer import facts
+from polyjit.ops.tracer import facts, tracer
 
 defines(bool)(lambda value=False, /: truth(value))
 
@@ -33,17 +33,8 @@ def python_type(value: Any) -> type:
     return value.kind if isinstance(value, PyScalar) else range if isinstance(value, Range) else type(value)
 
 
-def _number(value: Any) -> Any:
-    """A NumPy scalar or 0-d array as a Python number."""
-    if isinstance(value, Array):
-        if value.ndim:
-            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return scalars.from_array(value)
-    return value.item() if isinstance(value, np.generic) else value
-
-
 def _real_number(value: Any) -> Any:
-    number = _number(value)
+    number = scalars.as_python(value)
     if kind_of(number) is complex:
         raise Unsupported("a complex number is used where Python needs a real one")
     return number
@@ -105,7 +96,7 @@ def to_float(value: Any = 0.0, /) -> Any:
 
 @defines(complex)
 def to_complex(real: Any = 0, imag: Any = None) -> Any:
-    numbers = [_number(part) for part in (real, imag) if part is not None]
+    numbers = [scalars.as_python(part) for part in (real, imag) if part is not None]
     if not is_symbolic(numbers):
         return complex(*numbers)
     if imag is None:
@@ -126,6 +117,8 @@ def select(condition: bool | PyBool, a: Any, b: Any) -> Any:
     """`a if condition else b` for two scalars, without a branch."""
     if isinstance(condition, bool):
         return a if condition else b
+    if np.dtype(python_type(a)) != np.dtype(python_type(b)):
+        tracer().blends += 1
     kinds = {kind_of(a), kind_of(b)}
     if None in kinds:
         return where(condition.value, a, b)
@@ -186,6 +179,11 @@ _COMPUTE: dict[str, Callable[..., Array]] = {
 }
 for _name, _compute in _COMPUTE.items():
     defines(getattr(math, _name))(partial(_real_function, getattr(math, _name), _compute))
+
+
+@defines(math.dist)
+def distance(p: Any, q: Any, /) -> Any:
+    return FUNCTIONS[math.hypot](*(to_float(a) - to_float(b) for a, b in zip(p, q, strict=True)))
 
 
 @defines(math.prod)

@@ -12,7 +12,7 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.sizes import Shape, Size
-from polyjit.ops import layout, registry
+from polyjit.ops import layout, registry, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axes, as_axis, as_shape, as_size, as_sizes
 from polyjit.ops.delegation import FROM_DATA, delegate
@@ -118,6 +118,11 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     return delegate(np.histogram, shapes, as_array(a), bins, range, bool(density), _optional(weights))
 
 
+@routine(np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
+    return delegate(np.histogram_bin_edges, [(FROM_DATA,)], as_array(a), bins, range)
+
+
 @routine(np.histogram2d)
 def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     if isinstance(bins, Array) and bins.ndim:
@@ -149,6 +154,11 @@ def unique_counts(x: Any) -> Any:
     return delegate(np.unique_counts, [(FROM_DATA,), (FROM_DATA,)], as_array(x))
 
 
+@routine(np.unique_inverse)
+def unique_inverse(x: Any) -> Any:
+    return delegate(np.unique_inverse, [(FROM_DATA,), as_array(x).sizes], as_array(x))
+
+
 def _of_two_sets(function: Any, /, ar1: Any, ar2: Any) -> Any:
     return delegate(function, [(FROM_DATA,)], as_array(ar1), as_array(ar2))
 
@@ -161,6 +171,11 @@ for _name in ("union1d", "intersect1d", "setdiff1d", "setxor1d"):
 def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
     array = as_array(element)
     return delegate(np.isin, [array.sizes], array, as_array(test_elements), bool(assume_unique), bool(invert))
+
+
+@routine(np.i0)
+def i0(x: Any) -> Any:
+    return delegate(np.i0, [as_array(x).sizes], as_array(x))
 
 
 def _matrices(a: Any) -> tuple[Array, Shape, Size, Size]:
@@ -239,7 +254,8 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     registry.only("mode", mode, "reduced", "complete", "r")
     matrix, stack, m, n = _matrices(a)
     k = m if mode == "complete" else layout.smaller(m, n)
-    return delegate(np.linalg.qr, [(*stack, m, k), (*stack, k, n)][mode == "r" :], matrix, mode)
+    q, r = (*stack, m, k), (*stack, k, n)
+    return delegate(np.linalg.qr, [r] if mode == "r" else [q, r], matrix, mode)
 
 
 @routine(np.linalg.pinv)
@@ -256,6 +272,12 @@ def matrix_rank(A: Any, tol: Any = None) -> Any:
     return delegate(np.linalg.matrix_rank, [stack], matrix, tol)
 
 
+@routine(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    matrix, stack, _, _ = _matrices(x)
+    return delegate(np.linalg.cond, [stack], matrix, scalars.fixed(p))
+
+
 @routine(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     (matrix, _, m, n), right = _matrices(a), as_array(b)
@@ -264,9 +286,10 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 
 @routine(np.polyfit)
-def polyfit(x: Any, y: Any, deg: Any) -> Any:
+def polyfit(x: Any, y: Any, deg: Any, *, w: Any = None) -> Any:
     (terms,) = as_shape(deg + 1)
-    return delegate(np.polyfit, [(terms, *as_array(y).sizes[1:])], as_array(x), as_array(y), as_array(deg))
+    shape = (terms, *as_array(y).sizes[1:])
+    return delegate(np.polyfit, [shape], as_array(x), as_array(y), as_array(deg), w=_optional(w))
 
 
 def _transform(function: Any, array: Array, lengths: Any, axes: list[int], *args: Any) -> Any:

@@ -191,6 +191,8 @@ def refuse_wrapping_bound(bound: Size) -> None:
     has_users_int = any(symbol.lower is None for symbol in bound.symbols)
     if has_users_int and not bound.symbol and facts().known(bound) and not within(bound, -INT_LIMIT, INT_LIMIT - 1):
         raise Unsupported("a bound of this loop is too near the limit of 64-bit integers. Use a smaller one")
+    if any(symbol.lower in (None, -INT_LIMIT) and not facts().known(symbol.size) for symbol in bound.symbols):
+        beyond_int64(PyInt(bound))  # it comes from data, so this is checked when it is computed
 
 
 def beyond_int64(number: PyInt) -> bool:
@@ -215,13 +217,19 @@ def _fits_int64(value: Size) -> Array:
     if slope.constant and rest.constant is not None:  # solve for the one unknown
         step, offset = slope.constant, rest.constant
         ends = [Fraction(end - offset, step) for end in (-INT_LIMIT, INT_LIMIT - 1)]
-        low, high, unknown = math.ceil(min(ends)), math.floor(max(ends)), positions((), sizes.size(value.atoms[0]))
-        tests = [unknown >= low] * (low > -INT_LIMIT) + [unknown <= high] * (high < INT_LIMIT - 1)
+        low, high = math.ceil(min(ends)), math.floor(max(ends))
+        unknown, tests = positions((), sizes.size(value.atoms[0])), []
+        if low > -INT_LIMIT:
+            tests.append(unknown >= low)
+        if high < INT_LIMIT - 1:
+            tests.append(unknown <= high)
         return reduce(operator.and_, tests or [constant(True, BOOL)])
-    terms = []
+    terms = []  # in float64, with a margin for its rounding
     for monomial, factor in value.terms:
         factors = [cast(positions((), sizes.size(atom)), FLOAT64) for atom in monomial]
-        terms.append(reduce(operator.mul, factors + [constant(factor, FLOAT64)] * (factor != 1 or not factors)))
+        if factor != 1 or not factors:
+            factors.append(constant(factor, FLOAT64))
+        terms.append(reduce(operator.mul, factors))
     return abs(reduce(operator.add, terms)) < float(INT_LIMIT - 2**20)
 
 
@@ -252,10 +260,8 @@ def _require_range(value: PyInt, whole: Array, dtype: DType) -> None:
     if not within(value.value, low, high):
         if facts().known(value.value):
             raise OverflowError(f"Python integer out of bounds for {dtype}")
-        above, below = (
-            apply("greater_equal", whole, constant(low, INT64)),
-            apply("less_equal", whole, constant(high, INT64)),
-        )
+        above = apply("greater_equal", whole, constant(low, INT64))
+        below = apply("less_equal", whole, constant(high, INT64))
         message = f"Python integer {{}} out of bounds for {dtype}"
         layout.check(apply("bitwise_and", above, below).read(), OverflowError, message, whole.read())
 
@@ -279,6 +285,15 @@ def from_array(value: Array) -> Any:
     if value.dtype.kind == "u":
         require(apply("greater_equal", whole, constant(0, INT64)), OverflowError, "an integer does not fit int64")
     return python_int(layout.bind(whole.read() if value.dtype != INT64 else value.read(), "k"))
+
+
+def as_python(value: Any) -> Any:
+    """A NumPy scalar or 0-d array as a Python number. Anything else stays as it is."""
+    if isinstance(value, Array):
+        if value.ndim:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return from_array(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def require(condition: Array, error: type[Exception], message: str) -> None:

@@ -12,7 +12,7 @@ from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT64, INT64, DType
 from polyjit.ir.sizes import AXES, OPERANDS, size
 from polyjit.ops import control, indexing, layout, primitives, registry, scalars, ufuncs
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_axis, as_shape
+from polyjit.ops.conversion import as_array, as_axis, as_indices, as_shape, promoted, require_cast
 from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.registry import defines
 from polyjit.ops.reshape import reshape
@@ -22,14 +22,8 @@ from polyjit.ops.reshape import reshape
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Array:
     array = reshape(a, -1) if axis is None or not as_array(a).ndim else as_array(a)
     along = 0 if axis is None else as_axis(axis, array.ndim)
-    index: Any = as_array(indices, INT64 if isinstance(indices, list | tuple) else None)
-    if index.dtype.kind in "fc":
-        raise TypeError("indices must be integers")
-    index = cast(index, INT64)
-    registry.only("mode", mode, "raise", "wrap", "clip")
-    if mode != "raise":
-        length = array.shape[along]
-        index = index % length if mode == "wrap" else index.clip(0, length - 1)
+    listed = as_array(indices, INT64) if isinstance(indices, list | tuple) else indices  # NumPy truncates its floats
+    index = indexing.brought_in_range(as_indices(listed), array.shape[along], mode)
     result = array[(*[slice(None)] * along, primitives.copy(index))]
     return ufuncs.deliver(result, out)
 
@@ -99,18 +93,15 @@ def _apply_in_turn(ufunc: np.ufunc, picked: indexing.Access, operands: list[Arra
 
 @defines(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
-    index = as_array(x)
-    if index.dtype.kind in "fc":
-        raise TypeError("cannot cast the indices to int64 according to the rule 'safe'")
+    index = as_indices(x)
     if index.ndim != 1:
         raise ValueError("`bincount` takes a one-dimensional array")
-    index = cast(index, INT64)
-    if weights is not None and as_array(weights).dtype.kind == "c":
-        raise TypeError("the weights must be real")
-    update = constant(1, INT64) if weights is None else as_array(weights, FLOAT64)
+    update = constant(1, INT64)
     if weights is not None:
+        require_cast(as_array(weights).dtype, FLOAT64, "safe")
+        update = as_array(weights, FLOAT64)
         if update.ndim != 1:
-            raise ValueError("the weights and the list do not have the same length")
+            raise ValueError("the weights must be one-dimensional")
         layout.require_equal(update.sizes[0], index.sizes[0], "the weights and the list do not have the same length")
     (shortest,) = as_shape(minlength)
     least, most = (primitives.reduce(function, index, [0]) for function in ("minimum", "maximum"))
@@ -123,10 +114,10 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
 
 
 @defines(np.copyto)
-def copyto(dst: Array, src: Any, *, where: Any = True) -> None:
-    value = as_array(src, dst.dtype if scalars.kind_of(src) is int and dst.dtype != BOOL else None)
-    if not np.can_cast(value.dtype, dst.dtype, "same_kind"):
-        raise TypeError("cannot cast the source according to the rule 'same_kind'")
+def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    registry.only("casting", casting, "same_kind", "unsafe")
+    value = as_array(src, promoted(dst, src) if scalars.kind_of(src) else None)
+    require_cast(value.dtype, dst.dtype, casting)
     dst[...] = value if where is True else apply("where", as_array(where, BOOL), cast(value, dst.dtype), dst)
 
 

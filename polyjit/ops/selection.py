@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ops import registry, scalars
+from polyjit.ops import indexing, scalars
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_operand, inexact, promoted
+from polyjit.ops.conversion import as_array, as_operand, inexact, promoted, require_cast
 from polyjit.ops.elementwise import where
 from polyjit.ops.primitives import cast
 from polyjit.ops.registry import defines, xp
@@ -44,15 +44,11 @@ def piecewise(x: Any, condlist: Any, funclist: Any) -> Array:
 
 @defines(np.choose, method="choose")
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
-    registry.only("mode", mode, "raise", "wrap", "clip")
-    index, options = as_array(a), [as_operand(choice) for choice in choices]
-    if not np.can_cast(index.dtype, INT64):
-        raise TypeError("the indices must be integers")
-    index, dtype = cast(index, INT64), promoted(*options)
+    options = [as_operand(choice) for choice in choices]
+    require_cast(as_array(a).dtype, INT64, "safe")
+    index, dtype = indexing.brought_in_range(as_array(a, INT64), len(options), mode), promoted(*options)
     if mode == "raise":
         scalars.require((index >= 0) & (index < len(options)), ValueError, "invalid entry in choice array")
-    else:
-        index = index % len(options) if mode == "wrap" else xp.clip(index, 0, len(options) - 1)
     result = as_array(options[0], dtype)
     for k, option in enumerate(options):
         result = where(index == k, as_array(option, dtype), result)
@@ -78,6 +74,13 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     if a.shape != b.shape:
         return False
     return scalars.truth(xp.all((a == b) | (xp.isnan(a) & xp.isnan(b)) if equal_nan else a == b))
+
+
+@defines(np.asarray_chkfinite)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
+    array = xp.asarray(a, dtype, order)
+    scalars.require(xp.isfinite(array), ValueError, "array must not contain infs or NaNs")
+    return array
 
 
 @defines(np.nan_to_num)

@@ -29,6 +29,15 @@ def _times(x: Array, y: Array, logarithm: Array) -> Array:
     return where((x == 0) & (y == y), 0, x * logarithm)
 
 
+def _relative_entropy(x: Array, y: Array) -> Array:
+    ratio = x / y
+    extreme = ~((ratio > np.finfo(x.dtype).tiny) & (ratio < np.inf))
+    logarithm = where(extreme, xp.log(x) - xp.log(y), xp.log(ratio))
+    logarithm = where((ratio > 0.5) & (ratio < 2), xp.log1p((x - y) / y), logarithm)
+    outside = where((x != x) | (y != y), x + y, np.inf)
+    return where((x > 0) & (y > 0), x * logarithm, where((x == 0) & (y >= 0), 0, outside))
+
+
 # Of ufuncs, which SciPy's own objects give the types for.
 KERNELS: dict[str, Kernel] = {
     "erf": partial(apply, "erf"),
@@ -40,10 +49,14 @@ KERNELS: dict[str, Kernel] = {
     "xlogy": lambda x, y: _times(x, y, xp.log(y)),
     "xlog1py": lambda x, y: _times(x, y, xp.log1p(y)),
     "entr": lambda x: where(x == 0, 0, where(x < 0, -np.inf, -x * xp.log(x))),
+    "rel_entr": _relative_entropy,
 }
 
 # Ufuncs that the back end has no function for. They are left to SciPy, as the routines of `routines` are to NumPy.
-ROUTINES = ("gamma", "gammaln", "psi", "beta", "betaln", "erfinv", "ndtri", "log_ndtr", "i0", "j0", "j1")
+ROUTINES = (
+    *("gamma", "gammaln", "gammainc", "gammaincc", "psi", "beta", "betaln", "betainc"),
+    *("erfinv", "erfcinv", "erfcx", "ndtri", "log_ndtr", "i0", "i1", "iv", "j0", "j1", "jv", "kv", "y0", "y1"),
+)
 
 
 def call_routine(ufunc: np.ufunc, /, *args: Any) -> Any:
@@ -89,4 +102,8 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) ->
     return finish(result, axes, keepdims, None)
 
 
-FUNCTIONS: dict[str, Definition] = {"softmax": softmax, "log_softmax": log_softmax, "logsumexp": logsumexp}
+def softplus(x: Any) -> Array:
+    return xp.logaddexp(0, x)
+
+
+FUNCTIONS: dict[str, Definition] = {f.__name__: f for f in (softmax, log_softmax, logsumexp, softplus)}

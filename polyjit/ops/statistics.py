@@ -94,10 +94,9 @@ def _variance(
     return finish(cast(xp.sqrt(result), result.dtype) if root else result, axes, keepdims, out)
 
 
-defines(np.var, method="var")(partial(_variance, False, False))
-defines(np.std, method="std")(partial(_variance, False, True))
-defines(np.nanvar)(partial(_variance, True, False))
-defines(np.nanstd)(partial(_variance, True, True))
+for _root, _name in ((False, "var"), (True, "std")):
+    defines(getattr(np, _name), method=_name)(partial(_variance, False, _root))
+    defines(getattr(np, f"nan{_name}"))(partial(_variance, True, _root))
 
 
 def _not_nan(array: Array, mask: Any) -> Any:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from polyjit.errors import Unsupported
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from polyjit.ops.array import Array
 
 MAX_NODES = 50_000
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class TooLong(Unsupported):
@@ -74,9 +77,21 @@ class Tracer:
     def __init__(self) -> None:
         self.facts = Facts()
         self.scopes = [Scope()]
-        self.where = ("<unknown>", 0)
+        self._where = ("<unknown>", 0)
         self.views: list[tuple[Array, Array]] = []  # each array and a view that was taken of it, for patterns
+        self.blends = 0  # how often a number got one dtype, although in Python the data decides between two
         self._count = 0
+
+    @property
+    def where(self) -> tuple[str, int]:
+        """The file and line that new nodes and errors belong to."""
+        return self._where
+
+    @where.setter
+    def where(self, place: tuple[str, int]) -> None:
+        # Some of our own Python is captured too, such as `polyjit.random`. The user's line says more than ours.
+        if not place[0].startswith(_PACKAGE) or self._where[0].startswith((_PACKAGE, "<unknown>")):
+            self._where = place
 
     def node(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
         if not dtypes.supported(dtype):

@@ -113,6 +113,15 @@ def deliver(result: Array, out: Any, casting: Any = "no") -> Array:
     return target
 
 
+def deliver_stack(result: Array, out: Any, core: int) -> Array:
+    """The same for a generalised ufunc: all but the last `core` axes of the result broadcast to `out`."""
+    target = output(out)
+    if target is not None and target.ndim >= core:
+        stack = target.sizes[: target.ndim - core]
+        result = layout.fit(result, (*stack, *result.sizes[result.ndim - core :]))
+    return deliver(result, out, "same_kind")
+
+
 def _resolve(
     ufunc: np.ufunc, operands: list[Any], targets: list[Array | None], dtype: DType | None, casting: Any
 ) -> tuple[list[Any], tuple[DType, ...]]:

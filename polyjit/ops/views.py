@@ -89,8 +89,8 @@ def flip(m: Any, axis: Any = None) -> Any:
     return array[tuple(slice(None, None, -1 if k in flipped else 1) for k in range(array.ndim))]
 
 
-registry.FUNCTIONS[np.flipud] = lambda m: flip(m, 0)
-registry.FUNCTIONS[np.fliplr] = lambda m: flip(m, 1)
+defines(np.flipud)(lambda m: flip(m, 0))
+defines(np.fliplr)(lambda m: flip(m, 1))
 
 
 @defines(np.broadcast_to)
@@ -112,7 +112,8 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
 
 
 @defines(sliding_window_view)
-def windows(x: Any, window_shape: Any, axis: Any = None) -> Array:
+def windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: Any = False) -> Array:
+    registry.only("writeable", writeable, False)
     array, widths = as_array(x), as_shape(window_shape)
     axes = range(array.ndim) if axis is None else [as_axis(python_int(k), array.ndim) for k in as_sizes(axis)]
     position, shape = list(sizes.identity_map(array.ndim)), [*array.sizes, *widths]

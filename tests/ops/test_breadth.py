@@ -192,7 +192,7 @@ def test_scipy_special():
         ("order", lambda x: np.add(x, x, order="F")),
         ("order", lambda x: x.ravel("K")),
         ("subok", lambda x: np.zeros_like(x, subok=False)),
-        ("reflect_type", lambda x: np.pad(x, 1, "reflect", reflect_type="odd")),
+        ("reflect_type", lambda x: np.pad(x, 4, "reflect", reflect_type="odd")),
         ("where", lambda x: np.sqrt(x, where=x > 0)),
     ],
 )
