@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.sizes import Shape
 from polyjit.ops import layout, primitives, registry, ufuncs
@@ -14,9 +15,15 @@ from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_dtype, promoted, require_cast, widened
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.reshape import reshape
+from polyjit.ops.tracer import facts, tracer
 from polyjit.ops.views import moveaxis
 
 _MISMATCH = "the operands of a product differ in the size of the summed axis"
+
+# The few columns of a right operand are made a constant, if the left one is large and has many rows.
+FEW_COLUMNS = 4
+LARGE_MATRIX = 1 << 14  # elements
+MANY_ROWS = 8
 
 
 def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
@@ -41,6 +48,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
         require_cast(side.dtype, dtype, "same_kind")
     core = (a.ndim > 1) + (b.ndim > 1)
     if b.ndim > 1:
+        _fix_few_columns(a, b)
         b = moveaxis(b, -2, -1)
     layout.require_equal(a.sizes[-1], b.sizes[-1], _MISMATCH)
     if core == 2:
@@ -49,12 +57,27 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
     return ufuncs.deliver_stack(contract(a, b, shape, 1, dtype), out, core)
 
 
+def _fix_few_columns(a: Array, b: Array) -> None:
+    """A column vector, or the 3 x 3 matrix that turns many points, would leave most of a register tile empty."""
+    if not tracer().tiny_axes or a.ndim < 2 or not b.storage.external or b.sizes[-1] not in b.storage.shape:
+        return
+    (rows, depth), columns, pitch = a.sizes[-2:], b.sizes[-1], b.strides[-2]
+    margins = [FEW_COLUMNS - columns, columns - 1, rows - MANY_ROWS, rows * depth - LARGE_MATRIX]
+    if not all(map(facts().known, [*margins, pitch])) or not facts().at_least(reduce(sizes.minimum, margins), 0):
+        return
+    if facts().specialise(columns) == facts().value(pitch):
+        facts().specialise(pitch)
+
+
 @defines(np.dot, method="dot")
 def dot(a: Any, b: Any, out: Any = None) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return ufuncs.deliver(xp.multiply(left, right), out)
-    return ufuncs.deliver(inner(left, moveaxis(right, -2, -1) if right.ndim > 1 else right), out)
+    if right.ndim > 1:
+        _fix_few_columns(left, right)
+        right = moveaxis(right, -2, -1)
+    return ufuncs.deliver(inner(left, right), out)
 
 
 @defines(np.inner)

@@ -76,6 +76,7 @@ class Scope:
 class Tracer:
     def __init__(self) -> None:
         self.facts = Facts()
+        self.tiny_axes = False  # whether an axis of a few elements may be made a constant, at the price of a variant
         self.scopes = [Scope()]
         self._where = ("<unknown>", 0)
         self.views: list[tuple[Array, Array]] = []  # each array and a view that was taken of it, for patterns
