@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import instances, library, series
+from polyjit.capture import instances, library, mapping, series
 from polyjit.capture.arrays import Arrays, variable_name
 from polyjit.capture.containers import borrow
 from polyjit.capture.foreign import Foreign, Refused, is_named_tuple
@@ -107,6 +107,9 @@ class Admission:
             return self._same(value, source)
         if isinstance(value, type | types.ModuleType):
             return Foreign(self._same(value, source), self.root(value, source.label), constants=value in (np, math))
+        if kind is np.vectorize:
+            tracer().guard("type", source, kind)
+            return mapping.vectorized(functools.partial(self._part, value, source))
         if library.provides(value) and not isinstance(value, Wrapper | Intrinsic):  # those take on a `__module__`
             # `np.add.reduce` is made anew each time.
             tracer().guard("equals" if isinstance(value, types.BuiltinMethodType) else "is", source, value)

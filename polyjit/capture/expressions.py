@@ -100,9 +100,12 @@ class Evaluator:
             raise Unsupported(f"`{name}` is assigned, and belongs to a module or an enclosing function")
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        if not isinstance(owner, Object) or name.startswith("__"):
+        if isinstance(owner, Array) and not owner.scalar and owner.dtype.kind == "c" and name in ("real", "imag"):
+            getattr(owner, name)[...] = value
+        elif isinstance(owner, Object) and not name.startswith("__"):
+            setattr(owner, name, value)
+        else:
             raise Unsupported(f"the attribute `{name}` is assigned")
-        setattr(owner, name, value)
 
     def _items(self, nodes: list[ast.expr]) -> list[Any]:
         items = []

@@ -35,7 +35,8 @@ _OPERATORS = [
 _NATIVE: set[Any] = {
     *(abs, pow, sum, all, any, sorted, iter, repr, format, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
-    *(np.issubdtype, np.promote_types, np.can_cast, math.factorial, math.comb, math.gcd, math.isqrt),
+    *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
+    *(math.factorial, math.comb, math.perm, math.gcd, math.lcm, math.isqrt),
 }
 _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),

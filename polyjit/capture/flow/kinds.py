@@ -18,7 +18,7 @@ from polyjit.ir.sizes import Shape, Size
 from polyjit.ops import layout
 from polyjit.ops.array import Array
 from polyjit.ops.scalars import INT_LIMIT, PyScalar, int_size, kind_of
-from polyjit.ops.tracer import facts
+from polyjit.ops.tracer import facts, tracer
 
 # An integer that starts below half of this and moves by at most `_DRIFT` in an iteration needs 2**50 iterations to
 # get here. So a counter is taken to stay below it, and its arithmetic needs no test for overflow.
@@ -130,6 +130,7 @@ def common(a: Type, b: Type) -> Type | None:
     """The type that holds both without a note of which it is, if there is one."""
     match a, b:
         case ScalarType(), ScalarType():
+            tracer().blends += a.dtype != b.dtype
             return _common_scalar(a, b)
         case ArrayType(), ArrayType() if a.dtype == b.dtype and len(a.shape) == len(b.shape):
             gaps = [m - n for m, n in zip(a.shape, b.shape, strict=True)]
