@@ -41,12 +41,11 @@ class _Admitted:
 
 
 class Arrays:
-    def __init__(self, choices: Choices, tiny_axes: bool) -> None:
+    def __init__(self, choices: Choices) -> None:
         self.inputs: list[Node] = []
         self.scalars: list[ScalarArgument] = []
         self._admitted: list[_Admitted] = []
         self._choices = choices
-        self._tiny_axes = tiny_axes
 
     def _input(self, op: Any, name: str, dtype: DType, shape: Shape = (), strides: Shape = ()) -> Node:
         node = tracer().node(op, (), dtype, shape, index=strides)
@@ -108,7 +107,7 @@ class Arrays:
             facts().define(names[axis], n, source.attribute("shape").item(axis), lower=0, typical=n + 16)
             for axis, n in enumerate(real.shape)
         ]
-        if self._tiny_axes and real.ndim > 1:
+        if tracer().tiny_axes and real.ndim > 1:
             last, rows = shape[order[-1]], sizes.product(shape[axis] for axis in order[:-1])
             if facts().at_least(sizes.minimum(sizes.minimum(TINY_AXIS - last, last - 2), rows - TINY_ROWS), 0):
                 shape[order[-1]] = size(facts().specialise(last))

@@ -46,8 +46,9 @@ def capture(
     choices = Choices()
     while True:
         state = State(choices)
-        door = Admission(state, Arrays(choices, tiny_axes))
+        door = Admission(state, Arrays(choices))
         with tracing() as tracer, admitting(door), np.errstate(all="ignore"):
+            tracer.tiny_axes = tiny_axes
             try:
                 return _attempt(tracer, door, function, args, kwargs, rewrite)
             except Restart:
