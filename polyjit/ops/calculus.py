@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ir.sizes import AXES, ZERO, Size, size
+from polyjit.ir import sizes
+from polyjit.ir.sizes import AXES, ZERO, Size
 from polyjit.ops import layout, primitives, products, registry
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axes, as_axis, inexact, promoted
@@ -129,42 +130,57 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
 
 @defines(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
-    signal, taps = as_array(a), as_array(v).conj()
-    if signal.ndim != 1 or taps.ndim != 1:
-        raise ValueError("the operands must be one-dimensional")
-    if facts().at_least(signal.sizes[0], taps.sizes[0]):
-        return _slide(signal, taps, mode)
-    return xp.copy(_slide(taps, signal, mode)[::-1])
+    signal, taps = _signals(as_array(a), as_array(v).conj(), mode)
+    (n,), (m,) = signal.sizes, taps.sizes
+    if not facts().known(n - m):
+        return _slide_either_way(signal, taps, mode, late=sizes.minimum(sizes.maximum(m - n, 0), 1))
+    return _slide(signal, taps, mode) if facts().at_least(n, m) else xp.copy(_slide(taps, signal, mode)[::-1])
 
 
 @defines(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:
-    signal, taps = xp.atleast_1d(a), xp.atleast_1d(v)
-    if signal.ndim != 1 or taps.ndim != 1:
-        raise ValueError("the operands must be one-dimensional")
-    if not facts().at_least(signal.sizes[0], taps.sizes[0]):
-        signal, taps = taps, signal
-    return _slide(signal, taps[::-1], mode)
+    signal, taps = _signals(xp.atleast_1d(a), xp.atleast_1d(v), mode)
+    (n,), (m,) = signal.sizes, taps.sizes
+    if not facts().known(n - m):
+        return _slide_either_way(signal, taps[::-1], mode, late=ZERO)
+    return _slide(signal, taps[::-1], mode) if facts().at_least(n, m) else _slide(taps, signal[::-1], mode)
+
+
+def _signals(a: Array, v: Array, mode: str) -> list[Array]:
+    registry.only("mode", mode, "valid", "same", "full")
+    for operand in (a, v):
+        if operand.ndim != 1:
+            raise ValueError("the operands must be one-dimensional")
+        layout.require_at_least(operand.sizes[0], 1, ValueError, "an operand is empty")
+    return [primitives.copy(side) if side.lenses else side for side in (a, v)]  # only a view may be out of range
+
+
+def _windows(signal: Array, taps: Array, start: Size, count: Size, *, before: bool, after: bool) -> Array:
+    """The dot product of the taps with `count` windows. Those may begin `before` the signal, or end `after` it."""
+    shape, position = (count, taps.sizes[0]), start + AXES[0] + AXES[1]
+    factors = [layout.view(signal, [position], shape), layout.broadcast(taps, shape)]
+    for overhangs, inside in ((before, position), (after, signal.sizes[0] - 1 - position)):
+        if overhangs:  # both become zero outside, where an infinite tap must not count
+            factors = [primitives.choose(inside, f, layout.broadcast(like(0, f), shape)) for f in factors]
+    return products.contract(factors[0], factors[1], shape, 1, promoted(signal, taps))
 
 
 def _slide(signal: Array, taps: Array, mode: str) -> Array:
-    """The dot product of the taps with each window of a signal that is at least as long."""
-    registry.only("mode", mode, "valid", "same", "full")
+    """For a signal that is at least as long as the taps. Only its two ends need a test."""
     (n,), (m,) = signal.sizes, taps.sizes
-    layout.require_at_least(m, 1, ValueError, "an operand is empty")
-    dtype, window, tap = promoted(signal, taps), size(AXES[0]), size(AXES[1])
-
-    def sums(start: Size, count: Size, inside: Size | None) -> Array:
-        shape = (count, m)
-        factors = [layout.view(signal, [start + window + tap], shape), layout.broadcast(taps, shape)]
-        if inside is not None:  # both become zero past the end, where an infinite tap must not count
-            factors = [primitives.choose(inside, f, layout.broadcast(like(0, f), shape)) for f in factors]
-        return products.contract(factors[0], factors[1], shape, 1, dtype)
-
-    signal = primitives.copy(signal) if signal.lenses else signal  # only a view may be out of range
-    middle = sums(ZERO, n - m + 1, None)
+    middle = _windows(signal, taps, ZERO, n - m + 1, before=False, after=False)
     if mode == "valid":
         return middle
     left, right = (m - 1, m - 1) if mode == "full" else (m // 2, m - 1 - m // 2)
-    head, tail = sums(-left, left, window + tap - left), sums(n - m + 1, right, m - 2 - window - tap)
+    head = _windows(signal, taps, -left, left, before=True, after=False)
+    tail = _windows(signal, taps, n - m + 1, right, before=False, after=True)
     return xp.concatenate([head, middle, tail])
+
+
+def _slide_either_way(signal: Array, taps: Array, mode: str, late: Size) -> Array:
+    """Where data decides which is longer. If "same" cannot be centred, it starts early, or for a `late` of 1 late."""
+    (n,), (m,) = signal.sizes, taps.sizes
+    shorter = sizes.minimum(n, m)
+    dropped = {"full": ZERO, "same": shorter - 1, "valid": 2 * (shorter - 1)}[mode]
+    skipped = (dropped + late) // 2 if mode == "same" else dropped // 2
+    return _windows(signal, taps, skipped - (m - 1), n + m - 1 - dropped, before=True, after=True)

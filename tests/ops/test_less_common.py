@@ -49,6 +49,17 @@ def test_repeated_values_whose_number_comes_from_data():
     check(repeat, (sample(9),), (-np.ones(4),), opt=1)
 
 
+def test_convolutions_whose_length_comes_from_data():
+    def slide(x, taps):
+        chosen = x[x > 0]
+        modes = ("full", "same", "valid")
+        return [f(chosen, taps, mode) for f in (np.convolve, np.correlate) for mode in modes], np.convolve(taps, chosen)
+
+    x = np.arange(1.0, 10)
+    jitted = check(slide, *((x - drop, sample(m)) for drop in (0, 5, 6, 7, 8, 9) for m in (4, 5)))
+    assert jitted.cache_info().variants == 1
+
+
 def test_gradient_has_the_bits_of_numpy():
     functions = [
         lambda f, x: (np.gradient(f, 0.3, edge_order=2), np.gradient(f * 0, 3, axis=0, edge_order=2)),
