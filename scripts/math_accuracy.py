@@ -217,7 +217,7 @@ def measure_chunks(name: str, starts: Iterable[int]) -> Worst:
         for label, run in compiled.items():
             (actual,) = run(operands)
             if isinstance(guess, tuple):
-                cleared = not count_suspects(actual.reshape(-1, RUN), *guess, max(worst[label][0] + SLACK, 0.51))
+                cleared = not count_suspects(actual.reshape(-1, RUN), *guess, max(worst[label][0], 0.5) + SLACK)
             else:
                 cleared = same(actual, guess)
             if not cleared:

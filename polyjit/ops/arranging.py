@@ -175,7 +175,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     array, along = with_axis(arr, axis)
     if isinstance(obj, slice) or (places := as_index_array(obj)).dtype.kind != "i" or places.ndim > 1:
         raise Unsupported("`np.insert` takes a signed integer or a vector of them as its positions")
-    if places.ndim and places.shape[0] != 1:
+    # At one position NumPy inserts all of the values, which comes to the same for a single one.
+    if places.ndim and (not as_array(values).ndim or places.shape[0] != 1):
         return _insert_each(array, along, cast(places, INT64), values)
     at, length = as_size(places[0] if places.ndim else obj), array.sizes[along]
     layout.require_at_least(sizes.minimum(length - at, length + at), 0, IndexError, "index is out of bounds")

@@ -111,24 +111,36 @@ def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None
     bounds = [0 if start is None else start, stop, 1 if step is None else step]
     natural = np.result_type(INT64, *(as_array(bound).dtype for bound in bounds))
     wanted = natural if dtype is None else as_dtype(dtype)
+    if isinstance(step, Array | np.generic):  # which NumPy divides by without a ZeroDivisionError
+        scalars.require(as_array(step) != 0, ValueError, "the step is zero")
     start, stop, step = map(scalars.as_python, bounds)
-    if natural == INT64:
-        first, stride = as_size(start), facts().specialise(as_size(step))
-        if stride == 0:
-            raise ZeroDivisionError("division by zero")
-        span = (as_size(stop) - first) * (1 if stride > 0 else -1)
-        length = sizes.ceil_div(layout.larger(span, ZERO), abs(stride))
+    if natural != INT64:
+        length = layout.larger(as_size(registry.FUNCTIONS[math.ceil]((stop - start) / step)), ZERO)
+    else:
+        values = _whole_numbers(start, stop, step)
+        (length,) = values.sizes
         if wanted.kind in "iu" or wanted == FLOAT64:
             as_array(start, wanted)  # NumPy refuses a start that does not fit
-            return cast(positions((length,), first + size(AXES[0]) * stride), wanted)
-    else:
-        length = layout.larger(as_size(registry.FUNCTIONS[math.ceil]((stop - start) / step)), ZERO)
+            return cast(values, wanted)
     if wanted.kind not in "fc":
         raise Unsupported(f"`np.arange` of {natural} bounds with `dtype={wanted}` is not supported")
     # As NumPy does it: the step is the difference of the first two elements, in the result's type.
     origin, second = widened(as_array(start, wanted)), widened(as_array(start + step, wanted))
     index = positions((length,), size(AXES[0]))
     return cast(apply("where", index == 1, second, origin + (second - origin) * cast(index, origin.dtype)), wanted)
+
+
+def _whole_numbers(start: Any, stop: Any, step: Any) -> Array:
+    """A step that is known on entry gets a variant, which keeps them affine."""
+    if not facts().known(as_size(step)):
+        length = layout.larger(as_size(-((start - stop) // step)), ZERO)
+        return xp.add(positions((length,), size(AXES[0])) * step, start)
+    first, stride = as_size(start), facts().specialise(as_size(step))
+    if stride == 0:
+        raise ZeroDivisionError("division by zero")
+    span = (as_size(stop) - first) * (1 if stride > 0 else -1)
+    length = sizes.ceil_div(layout.larger(span, ZERO), abs(stride))
+    return positions((length,), first + size(AXES[0]) * stride)
 
 
 def _triangle(m: Any, k: Any, *, lower: bool) -> Array:

@@ -8,6 +8,11 @@ from polyjit.ir.interface import Define, Guard, Term
 from polyjit.ir.sizes import Atom, Compound, Size, SizeLike, Symbol, size
 
 
+class NotConstant(Unsupported):
+    def __init__(self) -> None:
+        super().__init__("a constant is needed where the value depends on data or on a loop index")
+
+
 class Facts:
     """A size is *known* if it can be computed on entry. Loop indices and sizes from data are not."""
 
@@ -41,7 +46,7 @@ class Facts:
     def value(self, value: SizeLike) -> int:
         """The value in this call, which promises nothing about other calls."""
         if not self.known(value):
-            raise Unsupported("a constant is needed where the value depends on data or on a loop index")
+            raise NotConstant
         return self.normal(value).evaluate(self._values)
 
     def typical(self, value: Size) -> int:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from polyjit.errors import Unsupported
+from polyjit.ops.facts import NotConstant
 
 if TYPE_CHECKING:
     from polyjit.ops.array import Array
@@ -54,7 +55,10 @@ def invoke(name: str, definition: Definition, /, *args: Any, **kwargs: Any) -> A
         _signature(definition).bind(*args, **kwargs)
     except TypeError as error:
         raise Unsupported(f"this form of `{name}` is not supported: {error}") from None
-    return definition(*args, **kwargs)
+    try:
+        return definition(*args, **kwargs)
+    except NotConstant as error:
+        raise Unsupported(f"in `{name}`, {error}") from None
 
 
 def only(name: str, value: Any, *supported: Any) -> None:

@@ -126,7 +126,8 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
 @routine(np.histogram2d)
 def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     if isinstance(bins, Array) and bins.ndim:
-        raise Unsupported("one array as the `bins` of `np.histogram2d` is not supported; give one for each axis")
+        # Spelled out, because the trial's array has two elements, which NumPy takes for two counts.
+        bins = list(bins) if bins.ndim > 1 or bins.shape[0] <= 2 else [bins, bins]
     shapes = [(FROM_DATA, FROM_DATA), (FROM_DATA,), (FROM_DATA,)]
     return delegate(np.histogram2d, shapes, as_array(x), as_array(y), bins, range, bool(density), _optional(weights))
 
@@ -159,11 +160,16 @@ def unique_inverse(x: Any) -> Any:
     return delegate(np.unique_inverse, [(FROM_DATA,), as_array(x).sizes], as_array(x))
 
 
-def _of_two_sets(function: Any, /, ar1: Any, ar2: Any) -> Any:
-    return delegate(function, [(FROM_DATA,)], as_array(ar1), as_array(ar2))
+def _of_two_sets(function: Any, /, ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    return delegate(function, [(FROM_DATA,)], as_array(ar1), as_array(ar2), bool(assume_unique))
 
 
-for _name in ("union1d", "intersect1d", "setdiff1d", "setxor1d"):
+@routine(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return delegate(np.union1d, [(FROM_DATA,)], as_array(ar1), as_array(ar2))
+
+
+for _name in ("intersect1d", "setdiff1d", "setxor1d"):
     routine(getattr(np, _name))(partial(_of_two_sets, getattr(np, _name)))
 
 

@@ -19,6 +19,7 @@ from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import Size, SizeLike
 from polyjit.ops import layout, registry
 from polyjit.ops.array import Array, Symbolic
+from polyjit.ops.facts import NotConstant
 from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.tracer import facts, tracer
 
@@ -134,7 +135,7 @@ def fixed(value: Any) -> Any:
     if not isinstance(value, Symbolic):
         return value
     if (entry := known(value)) is None:
-        raise Unsupported("a constant is needed where the value depends on data or on a loop index")
+        raise NotConstant
     tracer().guard("equals", Apply(repr, (entry.term,)), repr(entry.value))  # tells -0.0 from 0.0, and admits NaN
     return entry.value
 

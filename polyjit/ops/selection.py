@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ops import indexing, scalars
+from polyjit.ops import indexing, layout, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_operand, inexact, promoted, require_cast
 from polyjit.ops.elementwise import where
-from polyjit.ops.primitives import cast
+from polyjit.ops.primitives import cast, positions
 from polyjit.ops.registry import defines, xp
+from polyjit.ops.tracer import facts
 from polyjit.ops.ufuncs import as_mask, deliver
 
 
@@ -71,9 +73,18 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: An
 @defines(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     a, b = as_array(a1), as_array(a2)
-    if a.shape != b.shape:
+    if a.ndim != b.ndim:
         return False
-    return scalars.truth(xp.all((a == b) | (xp.isnan(a) & xp.isnan(b)) if equal_nan else a == b))
+    gaps = [m - n for m, n in zip(a.sizes, b.sizes, strict=True)]
+    if any(facts().known(gap) and not facts().equal(gap, 0) for gap in gaps):
+        return False
+    # Lengths from data may differ too, so only what both have is read.
+    common = tuple(map(layout.smaller, a.sizes, b.sizes))
+    a, b = (layout.view(side, sizes.identity_map(side.ndim), common) for side in (a, b))
+    equal = xp.all((a == b) | (xp.isnan(a) & xp.isnan(b)) if equal_nan else a == b)
+    for gap in gaps:
+        equal = equal if facts().known(gap) else equal & (positions((), gap) == 0)
+    return scalars.truth(equal)
 
 
 @defines(np.asarray_chkfinite)

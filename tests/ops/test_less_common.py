@@ -60,6 +60,37 @@ def test_convolutions_whose_length_comes_from_data():
     assert jitted.cache_info().variants == 1
 
 
+def test_other_lengths_and_steps_from_data():
+    def several(x, k):
+        equal = np.array_equal(x[x > 0], x[:3]), np.array_equal(x, x[1:]), np.array_equal(k[0], 2)
+        return equal, np.arange(k[1], k[2], k[0]), np.insert(x, np.flatnonzero(x < 0), 0)
+
+    rows = [
+        ([1, 2, 3, -1], [2, 1, 8]),
+        ([1, 2, 3, 4], [-3, 9, 0]),
+        ([1, -2, -3, 4], [2, 9, 0]),
+        ([1, 2, 3, 4], [0, 1, 2]),
+    ]
+    check(several, *(tuple(map(np.array, row)) for row in rows), opt=1)
+
+
+def test_a_rank_that_data_decides_is_refused_with_the_name_of_the_function():
+    with pytest.raises(polyjit.CompileError, match=r"in `np\.squeeze`, a constant is needed"):
+        polyjit.jit(lambda x: np.squeeze(x[x > 0]), strict=True)(sample(5))
+
+
+def test_arguments_of_routines():
+    functions = [
+        lambda x: (
+            np.histogram2d(x[0], x[1], np.arange(-4.0, 5))[0],
+            np.histogram_bin_edges(x, 4),
+            np.unique_inverse(x),
+        ),
+        lambda x: (np.intersect1d(x[0], x[1], True), np.linalg.cond(x), np.polyfit(x[0], x[1], 1, w=x[2])),
+    ]
+    check_all(functions, (sample((3, 5)),), opt=1, rtol=1e-12)
+
+
 def test_gradient_has_the_bits_of_numpy():
     functions = [
         lambda f, x: (np.gradient(f, 0.3, edge_order=2), np.gradient(f * 0, 3, axis=0, edge_order=2)),
