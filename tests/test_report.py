@@ -131,8 +131,8 @@ def test_html_draws_skewed_tiles():
         dots = [(float(dot.get("cy")), float(dot.get("cx"))) for dot in svg.iter("circle")]
         return len(dots), len({min(x for y, x in dots if y == row) for row, _ in dots})
 
-    assert row_starts(before) == (72, 1)
-    assert row_starts(after) == (72, 6)
+    assert row_starts(before) == (48, 1)
+    assert row_starts(after) == (48, 8)
     assert not before.findall("rect") and len(after.findall("rect")) > 2
     assert len(before.findall("path[@class='arrow']")) == 4
 
@@ -148,6 +148,15 @@ def test_html_escapes_the_users_text_and_needs_no_network(tmp_path):
     assert html.isascii()
     assert not re.search(r"<script|https?:|url\(|@import|src=|href=", html)
     assert f"# {attack}" in "".join(parsed(program).itertext())
+
+
+def test_html_can_be_read_without_its_style_sheet_and_pictures():
+    """Which is what Jupyter leaves of it in a notebook that is not trusted."""
+    program = inspect(softmax, X, opt=1)
+    page = parsed(program)
+    assert program.kernels[0].c in ["".join(listing.itertext()) for listing in page.iter("pre")]
+    assert all("background-color" in line.get("style") for line in page.iterfind(".//span[@class='l0']"))
+    assert len(page.findall(".//div[@style='display:none']/svg")) == len(page.findall(".//svg")) > 0
 
 
 def test_a_hundred_kernels_start_folded():

@@ -55,7 +55,7 @@ def _label(node: Node, inside: bool, overview: Overview) -> str:
     operation = node.function if node.op == "map" else f"{node.op} {node.function}".strip()
     operation = node.routine.name if node.routine else operation
     name = node.origin.name
-    if (buffer := overview.stored.get(node.origin)) and not buffer.is_variable:
+    if not name and (buffer := overview.stored.get(node.origin)) and not buffer.is_variable:
         name = overview.name(buffer)
     return (f"{name} = {operation}" if name and inside else name or operation)[:28]
 
@@ -119,5 +119,7 @@ def lifetime_chart(overview: Overview) -> Markup:
         parts.append(tag("text", home, x=0, y=y + 15))
         for t in tenants:
             x, span = left + width * t.first + 3, width * (t.last - t.first + 1) - 6
-            parts.append(_box(x, y, span, f"{t.name}, {t.amount}", f"{t.name}: {t.kind}, {t.amount}", hue(k)))
+            label = f"{t.name}, {t.amount}"
+            label = label if len(label) * CHARACTER < span else t.name
+            parts.append(_box(x, y, span, label, f"{t.name}: {t.kind}, {t.amount}", hue(k)))
     return svg(left + width * len(steps) + 2, 24 + ROW * len(rows), "The lifetimes of the temporaries", parts)

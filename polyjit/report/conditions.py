@@ -74,8 +74,12 @@ class Wording:
         name = self.term(array.source)
         if not array.order:
             return f"{name} is aligned"
-        order = f" lies in memory with its axes in the order {array.order} and" * (len(array.order) > 1)
-        return f"{name}{order} has {'a' if array.strides[-1] == 1 else 'no'} unit stride along axis {array.order[-1]}"
+        stride = f"{'a' if array.strides[-1] == 1 else 'no'} unit stride"
+        if len(array.order) == 1:
+            return f"{name} has {stride}"
+        axes = tuple(sorted(array.order))
+        order = {axes: "C order", axes[::-1]: "Fortran order"}.get(array.order, f"the order {array.order}")
+        return f"{name} has its axes in {order}, and {stride} along axis {array.order[-1]}"
 
 
 def is_far_limit(guard: Guard) -> bool:
@@ -96,14 +100,22 @@ def on_values(interface: Interface) -> list[str]:
 def specialised_on(interface: Interface) -> Iterator[str]:
     """The conditions that a reader would want to know. Those on functions and modules are summed up in one."""
     wording = Wording(interface)
-    for guard in (step for step in interface.steps if isinstance(step, Guard)):
-        if guard.test not in ("is", "equals", "lacks") and not (_is_plumbing(guard.subject) or is_far_limit(guard)):
+    tests = [step for step in interface.steps if isinstance(step, Guard) and step.test not in ("is", "equals", "lacks")]
+    bounds = {guard.subject for guard in tests if guard.test == "nonnegative"}
+    for guard in tests:
+        if not (_is_plumbing(guard.subject) or is_far_limit(guard) or _is_implied(guard, bounds)):
             yield wording.guard(guard)
     yield from on_values(interface)
     yield from (wording.layout(array) for array in interface.arrays if array.order)
     if written := [wording.term(array.source) for array in interface.arrays if array.written]:
         yield f"what it writes to ({', '.join(written)}) is writeable, and overlaps other arguments as it does now"
     yield "the functions and modules that it uses are not redefined"
+
+
+def _is_implied(guard: Guard, bounds: set[Term]) -> bool:
+    """As `n >= 1` is beside `n >= 2`."""
+    subject = guard.subject
+    return guard.test == "nonnegative" and isinstance(subject, Size) and any(subject - k in bounds for k in range(1, 9))
 
 
 def _is_plumbing(subject: Term) -> bool:

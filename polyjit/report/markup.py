@@ -1,7 +1,12 @@
-"""HTML from text. Whatever is not `Markup` is escaped, so the user's text cannot become a tag."""
+"""HTML from text. Whatever is not `Markup` is escaped, so the user's text cannot become a tag.
+
+Jupyter removes style sheets and SVG from a notebook that is not trusted, but keeps plain `style` attributes. Those
+carry what the page cannot be read without.
+"""
 
 from __future__ import annotations
 
+import colorsys
 import html
 import keyword
 import re
@@ -28,19 +33,51 @@ def _attribute(value: object) -> str:
 
 
 def svg(width: float, height: float, label: str, parts: Iterable[str]) -> Markup:
-    return tag("div", tag("svg", *parts, width=width, height=height, role="img", aria_label=label), class_="scroll")
+    return if_styled(tag("svg", *parts, width=width, height=height, role="img", aria_label=label))
+
+
+def if_styled(*parts: str) -> Markup:
+    """Hidden until the style sheet shows it. Without one, only the labels of a picture would be left."""
+    return tag("div", *parts, class_="picture", style="display:none")
+
+
+def listing(lines: Iterable[Markup], *, wrap: bool = False) -> Markup:
+    style = (
+        f"white-space:{'pre-wrap' if wrap else 'pre'};word-break:normal;overflow:auto;max-height:36em;margin:0 0 0.5em"
+    )
+    return tag("pre", *lines, class_="wrap" if wrap else None, style=style)
+
+
+def line(*parts: str, **attributes: object) -> Markup:
+    return tag("span", *parts, "\n", **attributes)
+
+
+def side_by_side(left: Markup, right: Markup) -> Markup:
+    """One above the other where there is no room."""
+    first = tag("div", left, style="flex:2 1 300px;min-width:0;margin-right:8px")
+    second = tag("div", right, style="flex:3 1 450px;min-width:0")
+    return tag("div", first, second, class_="pair", style="display:flex;flex-wrap:wrap")
 
 
 def hue(number: int) -> str:
     """A style that gives an element the colour `--c`. Neighbouring numbers get colours far apart."""
-    return f"--c:hsl({(210 + 137 * number) % 360} 70% 52%)"
+    return f"--c:rgb({_colour(number)})"
+
+
+def tint(number: int) -> str:
+    """The same, and a faint background of that colour."""
+    return f"{hue(number)};background-color:rgba({_colour(number)},0.15)"
+
+
+def _colour(number: int) -> str:
+    return ",".join(str(round(255 * part)) for part in colorsys.hls_to_rgb((210 + 137 * number) / 360 % 1, 0.52, 0.7))
 
 
 def _lexer(comment: str, keywords: Iterable[str], types: str) -> re.Pattern[str]:
     # Each group is named after the tag that shows it.
     number = r"\b\d[\w.]*(?:e[-+]\d+f?)?"
     return re.compile(
-        rf"(?P<i>{comment})|\b(?P<b>{'|'.join(keywords)})\b|\b(?P<u>{types})\b|(?P<em>{number}|\".*?\"|'.*?')"
+        rf"(?P<i>{comment})|\b(?P<b>{'|'.join(keywords)})\b|\b(?P<samp>{types})\b|(?P<data>{number}|\".*?\"|'.*?')"
     )
 
 
@@ -52,9 +89,9 @@ C = _lexer(
 PYTHON = _lexer(r"#.*", keyword.kwlist, r"np|range|len")
 
 
-def highlight(line: str, language: re.Pattern[str]) -> Markup:
+def highlight(text: str, language: re.Pattern[str]) -> Markup:
     parts, done = [], 0
-    for token in language.finditer(line):
-        parts += [line[done : token.start()], tag(str(token.lastgroup), token.group())]
+    for token in language.finditer(text):
+        parts += [text[done : token.start()], tag(str(token.lastgroup), token.group())]
         done = token.end()
-    return join([*parts, line[done:]])
+    return join([*parts, text[done:]])

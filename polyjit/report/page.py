@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from polyjit.codegen.comments import comment
 from polyjit.ir import words
 from polyjit.ir.graph_text import graph_text
-from polyjit.ir.tree import Kernel
+from polyjit.ir.tree import Assign, Check, Kernel
 from polyjit.ir.words import Line
 from polyjit.report import charts, conditions, explain, markup, polyhedra
-from polyjit.report.markup import Markup, highlight, hue, join, tag
+from polyjit.report.markup import Markup, highlight, join, tag
 from polyjit.report.overview import Overview, source_lines
 from polyjit.report.steps import Step
 from polyjit.report.temporaries import describe_temporaries
 
 OPEN_STEPS = 3  # with more, each starts folded
+LISTED_STEPS = 30  # with more, so does their list
 LINKED_LINES = 40  # in one step, that light up together under the pointer
 
-_PLACE = re.compile(r"/\* (.*):(\d+) \*/$")
-_BOOKKEEPING = re.compile(r"\s*(for|if|return|int64_t) |.* = (\{.*|-?[\d.]+f?|.*INFINITY);$")
+_STATEMENT = re.compile(r"((?:.*(?:,| [-+*/&|^?:]+)(?<!\*/)\n)*.*)\n")  # with the lines that it is folded over
+_PLACE = re.compile(r"/\* .*:\d+ \*/$")
+_BOOKKEEPING = re.compile(r"\s*(for|if|return|int64_t) |.* = (\{.*|-?[\d.]+f?|.*INFINITY);$", re.DOTALL)
+_UNTRUSTED = "Jupyter leaves out the charts and the styles until this notebook is trusted, or this cell is run."
 
 
 def page(overview: Overview) -> str:
@@ -29,9 +32,12 @@ def page(overview: Overview) -> str:
     lines = {line: k for k, line in enumerate(sorted({line for step in steps for line in step.lines}))}
     few = len(steps) <= OPEN_STEPS
     sections = {
-        "Python and C": [_fold(explain.title(s), _step(overview, s, lines), few) for s in steps],
+        "Python and C": [_fold(explain.title(s), [_step(overview, s, lines)], few) for s in steps],
         "Graph, by kernel": [
-            *(_fold(s.name, [charts.graph_chart(s, overview, lambda line: lines.get(line, 0))], few) for s in steps),
+            *(
+                _fold(explain.title(s), [charts.graph_chart(s, overview, lambda line: lines.get(line, 0))], few)
+                for s in steps
+            ),
             _fold("As text", [_listing(graph_text(variant.graph).splitlines())]),
         ],
         "Iteration space": list(polyhedra.pictures(overview)),
@@ -39,78 +45,87 @@ def page(overview: Overview) -> str:
         "Temporaries": [charts.lifetime_chart(overview), _listing(describe_temporaries(overview))],
         "Specialised on": [_listing(conditions.specialised_on(variant.interface))],
         "Compile time": [_listing(explain.compile_time(overview))],
-        "The rest of the C": [_listing(_around_kernels(overview).splitlines(), markup.C)],
+        "The rest of the C": list(_around_kernels(overview)),
     }
+    folds = (
+        _fold(tag("b", name), parts, k == 0 and len(steps) <= LISTED_STEPS)
+        for k, (name, parts) in enumerate(sections.items())
+        if parts
+    )
     document = tag(
         "div",
         tag("style", Markup(_style())),
         tag("p", tag("strong", variant.graph.name), f": {overview.headline}"),
         *(tag("p", sentence) for sentence in explain.caveats(overview)),
-        *(_fold(name, parts, k == 0 and len(steps) < 30) for k, (name, parts) in enumerate(sections.items()) if parts),
-        class_="polyjit",
+        tag("p", tag("i", _UNTRUSTED), class_="untrusted"),
+        *folds,
+        class_="polyjit mathjax_ignore",
     )
     return document.encode("ascii", "xmlcharrefreplace").decode()  # so that a saved page needs no charset
 
 
 def _style() -> str:
     linked = ",".join(f".polyjit .pair:has(.l{k}:hover) .l{k}" for k in range(LINKED_LINES))
-    lit = "{ background: color-mix(in srgb, var(--c) 38%, transparent); }"
+    lit = "{ background: color-mix(in srgb, var(--c) 38%, transparent) !important; }"
     return Path(__file__).with_name("page.css").read_text(encoding="utf-8") + linked + lit
 
 
 def _fold(heading: str, parts: Iterable[str], is_open: bool = False) -> Markup:
-    return tag("details", tag("summary", heading), *parts, open="" if is_open else None)
+    contents = tag("div", *parts, style="margin-left:1em")
+    return tag("details", tag("summary", heading), contents, open="" if is_open else None)
 
 
-def _listing(lines: Iterable[str], language: re.Pattern[str] | None = None) -> Markup:
-    return tag("pre", *(tag("span", highlight(line, language) if language else line) for line in lines))
+def _listing(lines: Iterable[str], language: re.Pattern[str] | None = None, *, wrap: bool = False) -> Markup:
+    return markup.listing((markup.line(highlight(text, language) if language else text) for text in lines), wrap=wrap)
 
 
-def _step(overview: Overview, step: Step, colours: dict[Line, int]) -> Iterator[Markup]:
+def _step(overview: Overview, step: Step, colours: dict[Line, int]) -> Markup:
     marks = {
-        (os.path.basename(file), number): {"class_": f"l{k}", "style": hue(colours[file, number])}
-        for k, (file, number) in enumerate(step.lines)
+        _as_in_c(line): {"class_": f"l{k}", "style": markup.tint(colours[line])} for k, line in enumerate(step.lines)
     }
-    python = (
-        tag(
-            "span",
-            tag("small", f"{number:<3} "),
-            highlight(text, markup.PYTHON),
-            **marks[os.path.basename(file), number],
-        )
-        for (file, number), text in source_lines(step.lines)
-    )
-    facts = (tag("span", line) for line in explain.about_step(overview, step))
-    left = tag("div", tag("pre", *python, class_="wrap"), tag("pre", *facts, class_="wrap"))
-    if not isinstance(step.statement, Kernel):
-        yield left
-    elif step is not next(other for other in overview.steps if other.name == step.name):
-        yield from (left, tag("p", "Its C is shown with its first use."))
-    else:
-        code = next(function.c for function in overview.compiled.code.functions if function.name == step.name)
-        c = (tag("span", highlight(line, markup.C), **marks.get(place, {})) for line, place in _placed(code))
-        yield tag("div", left, tag("pre", *c), class_="pair")
+    python = [
+        markup.line(tag("small", f"{line[1]:<3} "), highlight(text, markup.PYTHON), **marks[_as_in_c(line)])
+        for line, text in source_lines(step.lines)
+    ]
+    facts = _listing(explain.about_step(overview, step), wrap=True)
+    left = join([markup.listing(python, wrap=True), facts]) if python else facts
+    if not isinstance(step.statement, Kernel) or step.is_repeated:
+        return left
+    code = next(function.c for function in overview.compiled.code.functions if function.name == step.name)
+    c = (markup.line(highlight(text, markup.C), **marks.get(place, {})) for text, place in _placed(code))
+    return markup.side_by_side(left, markup.listing(c))
 
 
-def _placed(code: str) -> Iterator[tuple[str, Line]]:
-    """Each line of C and where it comes from. The C says so only where that changes."""
-    nowhere = current = ("", 0)
-    for line in code.splitlines():
-        if comment := _PLACE.search(line):
-            current = (comment[1], int(comment[2]))
-        elif not line.startswith(" "):
-            current = nowhere
-        yield line, current if comment or (line.endswith(";") and not _BOOKKEEPING.match(line)) else nowhere
+def _as_in_c(line: Line) -> str:
+    return comment(words.places([line]))
+
+
+def _placed(code: str) -> Iterator[tuple[str, str]]:
+    """Each line of C, and the comment that says where it comes from. The C has one only where that changes."""
+    current = ""
+    for statement in _STATEMENT.findall(code):
+        if found := _PLACE.search(statement):
+            current = found.group()
+        elif not statement.startswith(" "):
+            current = ""
+        computes = found or (statement.endswith(";") and not _BOOKKEEPING.match(statement))
+        yield from ((text, current if computes else "") for text in statement.split("\n"))
 
 
 def _schedules(overview: Overview) -> Iterator[Markup]:
     records = overview.compiled.schedules
     for number, record in enumerate(records):
         relations = _listing(polyhedra.relations(record.statements, overview))
-        heading = f"Cluster {number}: {words.count(len(record.statements), 'statement')}, scheduled by {record.by}"
-        yield _fold(heading, [join([relations, _listing(record.text.splitlines())])], len(records) <= OPEN_STEPS)
+        schedule = _listing(record.text.splitlines(), wrap=True)
+        origins = (s.origin for each in record.statements for s in each.body if isinstance(s, Assign | Check))
+        lines = words.places((origin.file, origin.line) for origin in origins if origin)
+        heading = f"Cluster {number}, from {lines}, scheduled by {record.by}"
+        yield _fold(heading, [markup.side_by_side(relations, schedule)], len(records) <= OPEN_STEPS)
 
 
-def _around_kernels(overview: Overview) -> str:
+def _around_kernels(overview: Overview) -> Iterator[Markup]:
     code = overview.compiled.code
-    return "\n".join([code.prelude, "/* The kernels go here. */\n", code.driver, code.entry.c])
+    arrays, _, includes = code.prelude.partition("\n\n")
+    yield _listing(arrays.splitlines())
+    rest = [includes, "/* The kernels go here. */\n", code.driver, code.entry.c]
+    yield _listing("\n".join(rest).splitlines(), markup.C)

@@ -95,7 +95,8 @@ def _source(buffer: Buffer, steps: list[Step]) -> str:
     for statement in (step.statement for step in steps):
         if not isinstance(statement, Kernel):
             return words.places([(statement.origin.file, statement.origin.line)])
-        writes = (assign for assign in tree.assignments(statement.plain) if assign.target.buffer.name == buffer.name)
+        namesakes = [assign for assign in tree.assignments(statement.plain) if assign.target.buffer.name == buffer.name]
+        writes = [assign for assign in namesakes if assign.target.buffer is buffer] or namesakes
         if lines := [(assign.origin.file, assign.origin.line) for assign in writes if assign.origin]:
             return words.places(lines)
     return "" if any(buffer in step.reads | step.writes for step in steps) else "added for tiles or threads"

@@ -37,17 +37,17 @@ def bind(executable: Executable, library: Library, interface: Interface, outputs
     _check_array_layout()
     entry = executable.code.entry
     function = library.function("pj_entry", "int", ["intptr_t", *(kind for kind, _ in entry.numbers)])
+    fits = library.function("pj_fits", "int", ["intptr_t"])
 
-    call = Script(interface.steps)
-    call.namespace.update(entry=function, library=library, pool=arenas.pool, Arena=Arena, empty=np.empty)
-    call.guard_all(interface.steps)
-    call.missing_on_error()
-
-    probe = call.copy()
-    probe.namespace.update(fits=library.function("pj_fits", "int", ["intptr_t"]), MISS=False)
-    inputs = probe.assign(entry, _tuple(map(probe.term, entry.inputs)))  # the variable keeps the tuple alive
-    probe.lines.append(f"return bool(fits(id({inputs})))")
-    return Bound(_call(call, executable, interface, outputs), probe.function("guards"))
+    script = Script(interface.steps)
+    script.namespace.update(entry=function, fits=fits, library=library, pool=arenas.pool, Arena=Arena, empty=np.empty)
+    script.guard_all(interface.steps)
+    script.missing_on_error()
+    inputs = _tuple(map(script.term, entry.inputs))
+    script.lines.append(f"if only_asks: return fits(id(arrays := {inputs}))")  # the name keeps the tuple alive
+    _add_run(script, executable, interface, outputs)
+    call = script.function("call", "only_asks=False")
+    return Bound(call, lambda args, kwargs: call(args, kwargs, True) == 1)
 
 
 def _crossing(script: Script, entry: Entry) -> list[str]:
@@ -66,7 +66,7 @@ def _tuple(items: Iterable[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
-def _call(script: Script, executable: Executable, interface: Interface, outputs: Sequence[Node]) -> Call:
+def _add_run(script: Script, executable: Executable, interface: Interface, outputs: Sequence[Node]) -> None:
     in_arena = executable.output_blocks
 
     def kind(node: Node) -> str:
@@ -91,7 +91,6 @@ def _call(script: Script, executable: Executable, interface: Interface, outputs:
     script.lines.append("pool.append(arena)")
     result = script.term(interface.result)
     script.lines.append(f"return {result}")
-    return script.function("call")
 
 
 def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin]]) -> Any:

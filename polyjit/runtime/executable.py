@@ -18,6 +18,7 @@ from polyjit.runtime import cache
 from polyjit.runtime.compiler import Toolchain
 
 UNIT_CHARACTERS = 3_000  # below this, a second compiler and a separate link cost more than they save
+LONG_UNIT = 50_000  # length is a poor guide to time, so past this more compilers than processors even it out
 MAX_UNITS = 16
 
 ffi = _cffi_backend.FFI()
@@ -55,10 +56,12 @@ class Library:
     """Compiled code, which stays loaded for as long as this object lives."""
 
     def __init__(self, code: Code, toolchain: Toolchain) -> None:
-        count = min(_processors(), MAX_UNITS, len(code.definitions), len(code.c) // UNIT_CHARACTERS)
+        source = code.c
+        compilers = min(max(_processors(), len(source) // LONG_UNIT), MAX_UNITS)
+        count = min(compilers, len(code.definitions), len(source) // UNIT_CHARACTERS)
         pieces = units(code, count) if count > 1 else ()
         self._handle: Any
-        self._handle, self.from_disk = cache.load(_cffi_backend.load_library, code.c, toolchain, pieces)
+        self._handle, self.from_disk = cache.load(_cffi_backend.load_library, source, toolchain, pieces)
 
     def function(self, name: str, result: str, parameters: Sequence[str]) -> Any:
         return self._handle.load_function(ffi.typeof(f"{result}(*)({', '.join(parameters)})"), name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import keyword
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -23,11 +22,6 @@ class Script:
         self.outputs: dict[int, str] = {}
         self._names: dict[Any, str] = {}
         self._definitions = {step.symbol: step.value for step in steps if isinstance(step, Define)}
-
-    def copy(self) -> Script:
-        twin = copy.copy(self)
-        vars(twin).update({name: copy.copy(part) for name, part in vars(self).items()})
-        return twin
 
     def constant(self, value: Any) -> str:
         self.namespace[name := f"c{len(self.namespace)}"] = value
@@ -104,8 +98,8 @@ class Script:
         """What has been written so far follows paths that may be gone, and computes what may raise."""
         self.lines = ["try:", *(f"  {line}" for line in self.lines), "except Exception:", "  return MISS"]
 
-    def function(self, name: str) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
-        text = "\n".join(["def function(args, kwargs):", *(f"  {line}" for line in self.lines)])
+    def function(self, name: str, parameters: str = "") -> Callable[..., Any]:
+        text = "\n".join([f"def function(args, kwargs, {parameters}):", *(f"  {line}" for line in self.lines)])
         exec(compile(text, f"<polyjit {name}>", "exec"), self.namespace)
         function: Callable[..., Any] = self.namespace.pop("function")
         return function
