@@ -18,8 +18,8 @@ def about(kernel: Kernel, buffers: list[Buffer], name: Callable[[Buffer], str]) 
     """One line on what a kernel does to the buffers that it is passed."""
     changed = tree.written_buffers(kernel.body)
     buffers = [buffer for buffer in buffers if buffer.role != "bytes"]
-    reads = words.listed(name(buffer) for buffer in buffers if buffer not in changed)
-    writes = words.listed(name(buffer) for buffer in buffers if buffer in changed)
+    reads = words.listed(sorted(name(buffer) for buffer in buffers if buffer not in changed))
+    writes = words.listed(sorted(name(buffer) for buffer in buffers if buffer in changed))
     origins = [s.origin for s in tree.walk(kernel.body) if isinstance(s, Assign | Check) and s.origin]
     if not origins:
         return comment(f"Sets {writes} to the start of a reduction.")

@@ -170,6 +170,8 @@ class ScalarPrinter:
             return call("PJ_BITCAST", spelling.scalar_type(dtype), spelling.scalar_type(value.args[0].dtype), args[0])
         if op == "where":
             return call("pj_where", *args)
+        if op in ("bitwise_and", "bitwise_or") and dtype == BOOL and "pj_" in args[1].code:
+            args[0] = prefix("(int)", args[0])  # `&&` would be a branch, and Clang takes a bare `&` for a slip
         if op in INFIX:
             result = infix(op, *args)
         elif op in ("negative", "invert"):

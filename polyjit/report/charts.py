@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 
 from polyjit.ir.graph import Graph, Node, walk
 from polyjit.ir.words import Line
@@ -60,7 +60,7 @@ def _label(node: Node, inside: bool, overview: Overview) -> str:
     return (f"{name} = {operation}" if name and inside else name or operation)[:28]
 
 
-def graph_chart(step: Step, overview: Overview, colour: Callable[[Line], int]) -> Markup:
+def graph_chart(overview: Overview, step: Step, colours: Mapping[Line, int]) -> Markup:
     """Left to right, in the colours of the source lines. What comes from outside the step is dashed."""
     own = [node for node in step.nodes if node.op not in ("const", "view") and not node.regions]
     if len(own) > MAX_NODES:
@@ -90,7 +90,7 @@ def graph_chart(step: Step, overview: Overview, colour: Callable[[Line], int]) -
         parts.append(tag("path", d=f"M{x0:.0f} {y0}C{x0 + 20:.0f} {y0 + dip} {x1 - 20:.0f} {y1 + dip} {x1:.0f} {y1}"))
     for node, at in column.items():
         tip = f"{node.dtype} ({', '.join(map(overview.size, node.shape))}), line {node.origin.line}"
-        style = hue(colour((node.origin.file, node.origin.line))) if at else None
+        style = hue(colours[node.origin.file, node.origin.line]) if at else None
         parts.append(_box(*corner[node], widths[at], labels[node], tip, style))
     height = ROW * max(filled.values(), default=0) + 6
     return svg(sum(widths) + GAP * len(widths), height, f"The graph of {step.name}", parts)

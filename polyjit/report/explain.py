@@ -43,7 +43,8 @@ def caveats(overview: Overview) -> Iterator[str]:
 
 def title(step: Step) -> str:
     kind = "Library call" if isinstance(step.statement, Call) else "Kernel" if step.statement.computes else "Check"
-    return f"{kind} {step.name}, from {words.places(step.lines)}" if step.lines else f"{kind} {step.name}"
+    head = f"{kind} {step.name} again" if step.is_repeated else f"{kind} {step.name}"
+    return f"{head}, from {words.places(step.lines)}" if step.lines else head
 
 
 def _quoted(step: Step) -> list[str]:

@@ -42,9 +42,8 @@ def if_styled(*parts: str) -> Markup:
 
 
 def listing(lines: Iterable[Markup], *, wrap: bool = False) -> Markup:
-    style = (
-        f"white-space:{'pre-wrap' if wrap else 'pre'};word-break:normal;overflow:auto;max-height:36em;margin:0 0 0.5em"
-    )
+    spaces = "pre-wrap" if wrap else "pre"
+    style = f"white-space:{spaces};word-break:normal;overflow:auto;max-height:36em;margin:0 0 0.5em"
     return tag("pre", *lines, class_="wrap" if wrap else None, style=style)
 
 

@@ -44,7 +44,10 @@ class Overview:
     def headline(self) -> str:
         executable = self.variant.executable
         parts = [words.count(len(executable.code.kernels), "kernel")]
-        parts += [words.count(len(executable.calls), "library call")] * bool(executable.calls)
+        if repeats := sum(step.is_repeated for step in self.steps):
+            parts[0] += f" and {words.count(repeats, 'repeat')} of them"
+        if executable.calls:
+            parts.append(words.count(len(executable.calls), "library call"))
         scratch = words.memory(self.compiled.plan.scratch_bytes(self.values))
         return f"{', '.join(parts)}, {scratch} of scratch, opt={self.variant.opt}"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from polyjit.codegen.comments import comment
@@ -23,23 +23,24 @@ LINKED_LINES = 40  # in one step, that light up together under the pointer
 
 _STATEMENT = re.compile(r"((?:.*(?:,| [-+*/&|^?:]+)(?<!\*/)\n)*.*)\n")  # with the lines that it is folded over
 _PLACE = re.compile(r"/\* .*:\d+ \*/$")
-_BOOKKEEPING = re.compile(r"\s*(for|if|return|int64_t) |.* = (\{.*|-?[\d.]+f?|.*INFINITY);$", re.DOTALL)
+_BOOKKEEPING = re.compile(
+    r"\s*((for|if|return|int64_t) |\*|\w+ \*\w+ =)|.* = (\{.*|-?[\d.]+f?|.*INFINITY);$", re.DOTALL
+)
 _UNTRUSTED = "Jupyter leaves out the charts and the styles until this notebook is trusted, or this cell is run."
 
 
 def page(overview: Overview) -> str:
     steps, variant = overview.steps, overview.variant
-    lines = {line: k for k, line in enumerate(sorted({line for step in steps for line in step.lines}))}
+    colours = {line: k for k, line in enumerate(sorted({line for step in steps for line in step.lines}))}
     few = len(steps) <= OPEN_STEPS
+
+    def by_step(contents: Callable[[Overview, Step, Mapping[Line, int]], Markup]) -> list[Markup]:
+        return [_fold(explain.title(step), [contents(overview, step, colours)], few) for step in steps]
+
+    graph_as_text = _fold("As text", [_listing(graph_text(variant.graph).splitlines())])
     sections = {
-        "Python and C": [_fold(explain.title(s), [_step(overview, s, lines)], few) for s in steps],
-        "Graph, by kernel": [
-            *(
-                _fold(explain.title(s), [charts.graph_chart(s, overview, lambda line: lines.get(line, 0))], few)
-                for s in steps
-            ),
-            _fold("As text", [_listing(graph_text(variant.graph).splitlines())]),
-        ],
+        "Python and C": by_step(_step),
+        "Graph, by kernel": [*by_step(charts.graph_chart), graph_as_text],
         "Iteration space": list(polyhedra.pictures(overview)),
         "Domains, accesses and schedule trees": list(_schedules(overview)),
         "Temporaries": [charts.lifetime_chart(overview), _listing(describe_temporaries(overview))],
@@ -79,7 +80,7 @@ def _listing(lines: Iterable[str], language: re.Pattern[str] | None = None, *, w
     return markup.listing((markup.line(highlight(text, language) if language else text) for text in lines), wrap=wrap)
 
 
-def _step(overview: Overview, step: Step, colours: dict[Line, int]) -> Markup:
+def _step(overview: Overview, step: Step, colours: Mapping[Line, int]) -> Markup:
     marks = {
         _as_in_c(line): {"class_": f"l{k}", "style": markup.tint(colours[line])} for k, line in enumerate(step.lines)
     }
@@ -115,7 +116,7 @@ def _placed(code: str) -> Iterator[tuple[str, str]]:
 def _schedules(overview: Overview) -> Iterator[Markup]:
     records = overview.compiled.schedules
     for number, record in enumerate(records):
-        relations = _listing(polyhedra.relations(record.statements, overview))
+        relations = _listing(polyhedra.relations(record.statements, overview), wrap=True)
         schedule = _listing(record.text.splitlines(), wrap=True)
         origins = (s.origin for each in record.statements for s in each.body if isinstance(s, Assign | Check))
         lines = words.places((origin.file, origin.line) for origin in origins if origin)
