@@ -4,7 +4,7 @@
      positions  float32 (n3, m2)    input
      out        float32 (n, m, m2)  output */
 
-/* Computes out from tokens, table and positions (workloads.py). */
+/* Computes out from positions, table and tokens (workloads.py). */
 static void embed_and_norm_k0(const int64_t *restrict tokens, const float *restrict table,
     const float *restrict positions, float *restrict out, int64_t n, int64_t m, int64_t n2,
     int64_t m2, int64_t tokens_s0, int64_t table_s0, int64_t positions_s0) {

@@ -2,7 +2,7 @@
      u  float32 (n, m)  input, updated
      w  float32 (n, m)  input, updated */
 
-/* Updates w and u (workloads.py). */
+/* Updates u and w (workloads.py). */
 static int heat_k0(pj_arena *arena, float *restrict w, float *restrict u, int64_t steps, int64_t n,
     int64_t m, int64_t w_s0, int64_t u_s0) {
   int64_t fuel = PJ_FUEL;

@@ -4,7 +4,7 @@
      bias  float32 (m)     input
      out   float32 (n, m)  output */
 
-/* Computes out from x, gain and bias (workloads.py). */
+/* Computes out from bias, gain and x (workloads.py). */
 static void layernorm_k0(const float *restrict x, const float *restrict gain, const float *restrict bias,
     float *restrict out, int64_t n, int64_t m, int64_t x_s0) {
   for (int64_t i = 0; i < n; i++) {

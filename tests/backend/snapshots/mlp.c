@@ -7,7 +7,7 @@
      out  float32 (n, m3)   output
      sum  float64 (m3)      temporary, slot 0 */
 
-/* Computes out from x, w1, b1, w2 and b2 (workloads.py). */
+/* Computes out from b1, b2, w1, w2 and x (workloads.py). */
 static void mlp_k0(const float *restrict x, const float *restrict w1, const float *restrict b1,
     const float *restrict w2, const float *restrict b2, float *restrict out, uint8_t *scratch,
     int64_t n, int64_t m, int64_t m2, int64_t m3, int64_t x_s0, int64_t w1_s0, int64_t w2_s0) {
