@@ -29,6 +29,8 @@ from polyjit.loops.pieces import split_pieces
 from polyjit.loops.recurrences import carry_recurrences
 from polyjit.loops.repeats import mark_repeats
 from polyjit.loops.rings import ring_buffers
+from polyjit.loops.searches import stop_searches
+from polyjit.loops.sweeps import block_sweeps
 from polyjit.loops.threads import share_out
 from polyjit.loops.transposes import transpose_in_registers
 from polyjit.loops.variables import name_values
@@ -96,10 +98,11 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
     if opt > 0:
         body = split_pieces(body)
     if opt > 1:
-        body = polyhedral.tile_in_time(body)
+        body = polyhedral.tile_in_time(block_sweeps(body))
         body = unit_stride_innermost(body)
         body = flatten(body)
         body = share_out(body)
+        body = stop_searches(body)
         body = jam_reductions(body, target)
         body = carry_recurrences(polyhedral.interleave_rows(body))
         body = transpose_in_registers(body, target)

@@ -78,7 +78,7 @@ class Library:
 
     def __init__(self, target, widest):
         self.size, self.flags = machine(target)
-        self.lanes = self.size // widest
+        self.lanes = min(self.size // widest, 32)
         self.elements = [element for element in DTYPES if DTYPES[element].itemsize <= widest]
         self.source = "".join(f"#define PJ_USE_{element}x{self.lanes}\n" for element in self.elements)
         self.source += '#include "pj_vector.h"\n'
@@ -165,7 +165,8 @@ def build(target, widest):
     for element in library.elements:
         define_arithmetic(library, element, scalars=widest == 8)
         define_movement(library, element)
-    library.define("accumulate", "f32", "pj_accumulate_@(out, pj_load_@(a), n);", "f64")
+    if widest >= 4:
+        library.define("accumulate", "f32", "pj_accumulate_@(out, pj_load_@(a), n);", "f64")
     library.compile()
     return library
 
@@ -176,7 +177,8 @@ def target(request):
 
 
 def libraries(target, element):
-    return [build(target, widest) for widest in (4, 8) if DTYPES[element].itemsize <= widest]
+    widths = (1, 2, 4, 8) if target == "native" else (4, 8)  # packed types have no code of their own for a target
+    return [build(target, widest) for widest in widths if DTYPES[element].itemsize <= widest]
 
 
 def results(target, op, element, operands):

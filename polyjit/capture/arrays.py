@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from dataclasses import dataclass, replace
@@ -25,6 +26,11 @@ NDArray = np.ndarray[Any, Any]
 
 TINY_AXIS = 4  # a last axis of 2 to this many elements is made a constant...
 TINY_ROWS = 64  # ...if there are at least this many rows to gain on
+# Two more kinds of last axis get a variant, in which the length is still a symbol, and has these bounds.
+SHORT_AXIS = 20
+SHORT_ROWS = 1 << 13  # at least
+LONG_AXIS = 1 << 17
+LONG_ROWS = 63  # at most
 
 
 @dataclass(eq=False)
@@ -108,9 +114,7 @@ class Arrays:
             for axis, n in enumerate(real.shape)
         ]
         if tracer().tiny_axes and real.ndim > 1:
-            last, rows = shape[order[-1]], sizes.product(shape[axis] for axis in order[:-1])
-            if facts().at_least(sizes.minimum(sizes.minimum(TINY_AXIS - last, last - 2), rows - TINY_ROWS), 0):
-                shape[order[-1]] = size(facts().specialise(last))
+            shape[order[-1]] = _last_axis(shape[order[-1]], sizes.product(shape[axis] for axis in order[:-1]))
         return tuple(shape)
 
     def identical(self, a: Array, b: Array) -> bool | None:
@@ -184,6 +188,24 @@ def _last(*values: Any) -> Any:
 
 def _is_writeable(array: NDArray) -> bool:
     return array.flags.writeable
+
+
+def _last_axis(length: Size, rows: Size) -> Size:
+    """Tells the back end of rows that are too short for vectors, or too few for threads. One guard rules out all."""
+
+    def all_of(*claims: Size) -> Size:
+        return functools.reduce(sizes.minimum, claims)
+
+    tiny = all_of(TINY_AXIS - length, length - 2, rows - TINY_ROWS)
+    short = all_of(SHORT_AXIS - length, length - TINY_AXIS - 1, rows - SHORT_ROWS)
+    long = all_of(length - LONG_AXIS, LONG_ROWS - rows)
+    if not facts().at_least(functools.reduce(sizes.maximum, (tiny, short, long)), 0):
+        return length
+    if facts().at_least(TINY_AXIS, length):
+        return size(facts().specialise(length))
+    if facts().at_least(SHORT_AXIS, length):
+        return facts().bounded("m", length, TINY_AXIS + 1, SHORT_AXIS)
+    return facts().bounded("m", length, LONG_AXIS, None)
 
 
 def _needs_copy(array: NDArray) -> bool:

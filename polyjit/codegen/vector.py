@@ -34,7 +34,7 @@ class VectorTypes:
         self._bytes = vector_bytes
 
     def mask(self, lanes: int) -> DType:
-        return np.dtype(f"i{self._bytes // lanes}")
+        return np.dtype(f"i{min(self._bytes // lanes, 8)}")
 
     def name(self, dtype: DType, lanes: int) -> str:
         name = f"{spelling.element(self.mask(lanes) if dtype == BOOL else dtype)}x{lanes}"

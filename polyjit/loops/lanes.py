@@ -9,9 +9,17 @@ from polyjit.ir.expr import Expr
 from polyjit.ir.target import Target
 from polyjit.ir.tree import For
 
+MOST_LANES = 32
+# What the hardware does on 8 and 16 bits without widening them, and what it does only with a constant on the right.
+_NARROW = functions.COMPARISONS | {
+    *("load", "const", "cast", "bitcast", "where", "add", "subtract", "multiply", "negative", "absolute"),
+    *("maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor", "invert"),
+}
+_NARROW_BY_CONSTANT = {"left_shift", "right_shift", "floor_divide", "remainder"}
+
 
 def lanes_for(values: Iterable[Expr], target: Target) -> int:
-    """As many as let the widest type fit a register."""
+    """As many as let the widest type fit a register, where narrow integers count as 32 bits."""
     return target.vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
 
 
@@ -32,6 +40,31 @@ class Lanes:
     @property
     def is_transcendental(self) -> bool:
         return any(part.op in functions.TRANSCENDENTAL for part in self.values)
+
+    @property
+    def accesses(self) -> list[Expr]:
+        return [part for part in (*self.values, *self.stores) if part.op == "load" and part.buffer.shape]
+
+    @property
+    def strides(self) -> set[int | None]:
+        """Of the accesses, with None for those that are not constant."""
+        strides = (access.stride(self._var) for access in self.accesses)
+        return {None if stride is None else stride.constant for stride in strides}
+
+    def count(self, target: Target) -> int:
+        if not self._stays_narrow():
+            return lanes_for(self.in_registers, target)
+        return min(target.vector_bytes // max(value.dtype.itemsize for value in self.in_registers), MOST_LANES)
+
+    def _stays_narrow(self) -> bool:
+        def is_narrow(part: Expr) -> bool:
+            return part.op in _NARROW or (part.op in _NARROW_BY_CONSTANT and part.args[1].op == "const")
+
+        if self.irregular or not self.strides <= {0, 1, 2, 3, 4}:
+            return False
+        if any(store.index and store.stride(self._var) != 1 for store in self.stores):
+            return False
+        return all(is_narrow(part) for part in self.values if self.varies(part))
 
     def varies(self, value: Expr) -> bool:
         return self._var in value.symbols or not self._private.isdisjoint(value.buffers)

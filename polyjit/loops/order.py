@@ -1,23 +1,24 @@
-"""Makes the loop with unit strides the innermost. ISL orders loops without seeing strides.
+"""Makes the loop that best fills the vectors the innermost. ISL orders loops without seeing strides or lengths.
 
-Within a perfect nest of parallel loops, or of reductions, that is an interchange. A parallel loop around other loops,
-as in a sum down columns, is cut into strips and moved inside them, and what was private to an iteration gets an axis.
+Within a perfect nest of parallel loops, or of reductions, that is an interchange, in blocks if it is a transpose.
+A loop around other loops is cut into strips and moved inside them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.remarks import standing_for
-from polyjit.ir.sizes import ZERO, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
+from polyjit.ir.sizes import ZERO, size
+from polyjit.ir.tree import Block, For, If, Statement
+from polyjit.loops.strips import can_sink, in_strips, with_private_rows
 
 STRIP = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators to stay in L1
-STRIP_STEP = 16
+NARROW_STRIP = 128  # where whole rows must stay in L1, or the strips are all that threads can share
+SHORT_ROW = 20  # up to this length, starting and folding a row's vectors takes longer than the row
+FEWEST_WINDOWS = 16  # with fewer, vectors along each window are fuller
 BLOCK = (128, 256)  # of a transpose, along its outer and its inner loop
 
 
@@ -40,10 +41,77 @@ def _reorder(statement: Statement) -> Block:
         if across is None:
             return tree.nested([*others, best], body)
         return tree.nested((loop for loop in others if loop is not across), (_in_blocks(across, best, body),))
-    if statement.kind == "parallel" and tree.loops(body) and _can_sink(best, body) and _should_sink(best, body):
-        before, strips = _sink(replace(best, body=body))
+
+    def sunk(loop: For, longest: int, note: str) -> Block:
+        before, strips = in_strips(loop, longest, note)
         return *before, *tree.nested(others, (strips,))
+
+    loop = replace(best, body=body)
+    if tree.loops(body) and can_sink(loop) and (statement.kind == "parallel" or not others):
+        longest = STRIP if statement.kind == "parallel" else 2 * NARROW_STRIP
+        if _has_better_strides(loop):
+            return sunk(loop, longest, "strips of columns")
+        if _slides(loop):
+            windows = sunk(loop, longest, "strips of windows, side by side")
+            if _are_short(tree.loops(body)):
+                return windows
+            many = expr.less(FEWEST_WINDOWS - 1, loop.trips)
+            plain = tree.substitute(tree.nested(nest, unit_stride_innermost(body)), {})
+            return (If(many, windows, plain),) if many.op != "const" else windows if many.value else plain
+        if _has_short_rows(loop):
+            return sunk(with_private_rows(loop), NARROW_STRIP, "strips of short rows, side by side")
     return tree.nested(nest, unit_stride_innermost(body))
+
+
+def _axis(loop: For, body: Block) -> int:
+    """Which axis of the largest array the loop runs along."""
+    largest = max(tree.accesses(body), key=lambda access: len(access.index), default=None)
+    return max((k for k, entry in enumerate(largest.index if largest else ()) if loop.var in entry.symbols), default=0)
+
+
+def _innermost(block: Block) -> list[For]:
+    return [loop for loop in tree.loops(block) if not tree.loops(loop.body)]
+
+
+def _has_better_strides(loop: For) -> bool:
+    private = set(tree.declared_buffers(loop.body))
+
+    def hidden(access: Expr) -> Expr | None:
+        """A private temporary will be laid out to suit either choice."""
+        return expr.load(Buffer("", access.dtype, ())) if access.buffer in private else None
+
+    body = tree.replace_accesses(loop.body, hidden)
+    now = sunk = 0
+    for inner in _innermost(body):
+        serial = inner.kind == "sequential" or (inner.trips.constant or STRIP) < 8
+        own = cost.stride_cost(inner.var, inner.body) + (2 * cost.operations(inner.body) if serial else 0)
+        # A parallel loop in between can be sunk by itself, with far less to widen.
+        nearer = (n for n in tree.loops(body) if n.kind == "parallel" and inner in tree.loops(n.body))
+        now += min([own, *(cost.stride_cost(n.var, inner.body) for n in nearer if not n.trips.constant)])
+        sunk += cost.stride_cost(loop.var, inner.body)
+    return sunk < now
+
+
+def _slides(loop: For) -> bool:
+    """Whether it reduces windows that each start one element later, and so has unit strides too."""
+    strides = {access.stride(loop.var) for access in tree.accesses(loop.body) if loop.var in access.symbols}
+    if not strides <= {sizes.ONE, -sizes.ONE}:
+        return False
+    reductions = (inner for inner in _innermost(loop.body) if inner.kind == "reduction")
+    return any({loop.var, inner.var} <= access.symbols for inner in reductions for access in tree.accesses(inner.body))
+
+
+def _has_short_rows(loop: For) -> bool:
+    inner = tree.loops(loop.body)
+    if tree.depth(loop.body) > 1 or sizes.nonnegative(2 * SHORT_ROW - loop.trips):
+        return False
+    if any(access.args for access in tree.accesses(inner)):
+        return False  # rows that are gathered are better read whole
+    return _are_short(inner) and any(row.kind != "parallel" for row in inner)
+
+
+def _are_short(loops: list[For]) -> bool:
+    return all(sizes.nonnegative(SHORT_ROW - loop.trips) for loop in loops)
 
 
 def _transposed(outer: list[For], inner: For, body: Block) -> For | None:
@@ -71,85 +139,3 @@ def _in_blocks(outer: For, inner: For, body: Block) -> For:
     (blocked,) = tree.nested(counts[1:], (*lets, *tree.nested(points, tree.substitute(body, positions))))
     whole = replace(counts[0], body=(blocked,), origin=outer.origin, note="a transpose, in blocks")
     return standing_for(whole, [outer, inner], "tiled")
-
-
-def _axis(loop: For, body: Block) -> int:
-    """Which axis of the largest array the loop runs along."""
-    largest = max(tree.accesses(body), key=lambda access: len(access.index), default=None)
-    return max((k for k, entry in enumerate(largest.index if largest else ()) if loop.var in entry.symbols), default=0)
-
-
-def _innermost(block: Block) -> list[For]:
-    return [loop for loop in tree.loops(block) if not tree.loops(loop.body)]
-
-
-def _can_sink(loop: For, body: Block) -> bool:
-    for statement in tree.walk(body):
-        if isinstance(statement, For):
-            if loop.var in statement.start.symbols | statement.stop.symbols:
-                return False
-        elif not isinstance(statement, Assign | Declare):
-            return False
-    return all(loop.var not in sizes.symbols_of(buffer.shape) for buffer in tree.declared_buffers(body))
-
-
-def _should_sink(loop: For, body: Block) -> bool:
-    private = set(tree.declared_buffers(body))
-    # Private temporaries will be laid out to suit either choice.
-    body = tree.replace_accesses(body, lambda a: expr.load(Buffer("", a.dtype, ())) if a.buffer in private else None)
-    now = sunk = 0
-    for inner in _innermost(body):
-        serial = inner.kind == "sequential" or (inner.trips.constant or STRIP) < 8
-        own = cost.stride_cost(inner.var, inner.body) + (2 * cost.operations(inner.body) if serial else 0)
-        # A parallel loop in between can be sunk by itself, with far less to widen.
-        nearer = (n for n in tree.loops(body) if n.kind == "parallel" and inner in tree.loops(n.body))
-        now += min([own, *(cost.stride_cost(n.var, inner.body) for n in nearer if not n.trips.constant)])
-        sunk += cost.stride_cost(loop.var, inner.body)
-    return sunk < now
-
-
-def _sink(loop: For) -> tuple[Block, For]:
-    length = loop.trips
-    longest = sizes.minimum(length, STRIP)
-    count, width = Symbol("strips", 0, sizes.maximum(length, 0)), Symbol("strip_width", 0, STRIP)
-    before = (
-        Let(count, expr.runtime("strips", length, STRIP, THREADS)),
-        Let(width, expr.runtime("strip_width", length, count, STRIP_STEP)),
-    )
-    strip = tree.counter("strip", size(count))
-    first, here = Symbol(f"{loop.var.name}0", loop.start), Symbol("width", None, longest)
-    wide = {buffer: buffer.reshaped((*buffer.shape, longest)) for buffer in tree.declared_buffers(loop.body)}
-
-    def across(statements: Block) -> For:
-        def body(lane: Size) -> Block:
-            def widen(access: Expr) -> Expr | None:
-                return (
-                    expr.load(wide[access.buffer], (*access.index, lane), access.args)
-                    if access.buffer in wide
-                    else None
-                )
-
-            return tree.replace_accesses(tree.substitute(statements, {loop.var: first + lane}), widen)
-
-        return standing_for(tree.loop(loop.var.name, here, body), [loop])
-
-    def inside(block: Block) -> Iterator[Statement]:
-        # A variable that one run of assignments has to itself stays a scalar inside that run's loop.
-        runs = [tuple(run) for _, run in groupby(block, key=lambda statement: isinstance(statement, For))]
-        for run in runs:
-            if isinstance(run[0], For):
-                yield from (tree.map_blocks(nested, inside) for nested in run)
-                continue
-            elsewhere = tree.used_buffers(s for other in runs if other is not run for s in other)
-            escaping = [s for s in run if isinstance(s, Declare) and (s.buffer in elsewhere or s.buffer.shape)]
-            yield from (Declare(wide[declare.buffer]) for declare in escaping)
-            if tree.assignments(run):
-                yield across(tuple(statement for statement in run if statement not in escaping))
-
-    body = (
-        Let(first, expr.integer(loop.start + size(strip) * width)),
-        Let(here, expr.integer(sizes.minimum(width, loop.stop - first))),
-        *inside(loop.body),
-    )
-    strips = For(strip, ZERO, size(count), body, kind="parallel", origin=loop.origin, note="strips of columns")
-    return before, standing_for(strips, [loop])

@@ -1,52 +1,46 @@
 """Turns innermost loops into steps of SIMD.
 
 The remainder is one more step with fewer lanes, so an element gets the same bits wherever it lies. A reduction
-keeps several vectors of accumulators, and a float sum empties them into its total after every block.
+keeps several vectors of accumulators, and a sum empties them into its total after every block: floats for accuracy,
+and narrow integers before they can overflow.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from polyjit.ir import cost, expr, functions, sizes, tree
-from polyjit.ir.dtypes import BOOL
+import numpy as np
+
+from polyjit.ir import cost, dtypes, expr, functions, sizes, tree
+from polyjit.ir.dtypes import DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
 from polyjit.ir.target import Target
-from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Let, Statement
-from polyjit.loops.lanes import Lanes, lanes_for
+from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
+from polyjit.loops.lanes import MOST_LANES, Lanes
+from polyjit.loops.vector_choice import suits_the_c_compiler, why_scalar
 
 TERMS_PER_LANE = 64  # added one after the other before a block ends; pairwise summation's error is about this
+MOST_CHAINS = 4  # vectors of accumulators
 HEAVY = 32  # additions, for up to four loads and stores
-
-_ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "add", "subtract", "multiply", "negative", "absolute"}
-_BRANCH_FREE = {  # by whether the result is a float
-    True: _ALWAYS | {"divide", "sqrt", "fma"},
-    False: _ALWAYS | {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "maximum", "minimum"},
-}
 
 
 def vectorise(block: Block, target: Target) -> Block:
     def rule(loop: Statement) -> Block | None:
         if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
             return None
-        if tree.is_straight(loop.body):
-            return _Loop(loop, target).build()
-        return None if tree.loops(loop.body) else _scalar(loop, _what_is_not_straight(loop.body))
+        if tree.loops(loop.body):
+            return None
+        if reason := why_scalar(loop):
+            return (remarked(loop, no_vectors=reason),)
+        if suits_the_c_compiler(loop):
+            return (replace(loop, mode="simd"),)
+        return _Loop(_with_narrow_sums(loop), target).build()
 
     return tree.rewrite(block, rule)
-
-
-def _scalar(loop: For, reason: str) -> Block:
-    return (remarked(loop, no_vectors=reason),)
-
-
-def _what_is_not_straight(body: Block) -> str:
-    if tree.holds(body, Check):
-        return "it checks an index or a value"
-    return "it branches" if tree.holds(body, If) else "each iteration has sizes or indices of its own"
 
 
 def fused(update: Assign, target: Target) -> Assign:
@@ -57,8 +51,26 @@ def fused(update: Assign, target: Target) -> Assign:
     return update
 
 
-def _is_constant_shift(value: Expr) -> bool:
-    return value.op in ("left_shift", "right_shift") and value.args[1].op == "const"
+def _with_narrow_sums(loop: For) -> For:
+    """Counts, and sums of small integers, take 64 bits. A block's terms fit in fewer, which gives more lanes."""
+    totals = Lanes(loop).updates
+    updates = Counter(assign.target for assign in tree.assignments(loop.body) if assign.target in totals)
+
+    def narrowed(statement: Statement, dtype: DType) -> Statement:
+        match statement:
+            case Assign(target, Expr(op="cast", args=(term,)), combine="add") if target in totals:
+                if target.dtype.kind not in "iu" or target.dtype.itemsize <= dtype.itemsize or term.dtype.kind == "f":
+                    return statement
+                terms = TERMS_PER_LANE * MOST_CHAINS * MOST_LANES * updates[target]
+                fits = terms * max(map(abs, dtypes.limits(term.dtype))) <= dtypes.limits(dtype)[1]
+                return replace(statement, value=expr.cast(term, dtype)) if fits else statement
+        return statement
+
+    for dtype in map(np.dtype, (np.int16, np.int32)) if totals else ():
+        narrow = replace(loop, body=tuple(narrowed(statement, dtype) for statement in loop.body))
+        if all(value.dtype.itemsize <= dtype.itemsize for value in Lanes(narrow).in_registers):
+            return narrow
+    return loop
 
 
 class _Loop:
@@ -66,57 +78,10 @@ class _Loop:
         self._loop, self._target = loop, target
         self._parts = Lanes(loop)
         self._updates, self._irregular = self._parts.updates, self._parts.irregular
-        self._lanes = lanes_for(self._parts.in_registers, target)
+        self._lanes = self._parts.count(target)
 
     def build(self) -> Block:
-        written = tree.written_buffers(self._loop.body)  # lanes are gathered before the step stores anything
-        if any(map(self._parts.is_irregular, self._parts.stores)):
-            return _scalar(self._loop, "it writes at irregular positions")
-        if any(part.buffers & written for part in self._irregular):
-            return _scalar(self._loop, "it makes an irregular read that depends on what it writes")
-        if not self._updates and not self._parts.is_transcendental:
-            if self._irregular:
-                return _scalar(self._loop, "it reads at irregular positions, and computes too little to pay for that")
-            if self._only_moves_elements():
-                return _scalar(self._loop, "it writes with a long stride, and computes too little to pay for that")
-            if self._suits_the_c_compiler():
-                return (replace(self._loop, mode="simd"),)
         return self._reduction() if self._updates else self._steps(self._loop.start, self._loop.stop, {}, 1)
-
-    def _only_moves_elements(self) -> bool:
-        """Whether it scatters so much, and computes so little, that filling and emptying lanes would cost more."""
-        strides = [store.stride(self._loop.var) for store in self._parts.stores if store.index]
-        scatters = any(stride is None or abs(stride.constant or 5) > 4 for stride in strides)
-        return scatters and cost.operations(self._loop.body) <= 6 * len(strides)
-
-    def _suits_the_c_compiler(self) -> bool:
-        """Its vectoriser packs narrow types and interleaves short strides, which ours does not.
-
-        It is kept from if-conversion, which GCC gets wrong, so a loop with any choice in it stays with ours.
-        """
-        varying = [part for part in self._parts.values if self._parts.varies(part)]
-        operations = [(part.op, part.dtype) for part in varying if not _is_constant_shift(part)]
-        operations += [(a.combine, a.target.dtype) for a in tree.assignments(self._loop.body) if a.combine]
-        if any(op not in _BRANCH_FREE[dtype.kind == "f"] for op, dtype in operations):
-            return False
-        widths = {
-            value.dtype.itemsize for value in self._parts.in_registers if value.dtype != BOOL or value.op == "load"
-        }
-        accesses = [
-            part for part in [*self._parts.values, *self._parts.stores] if part.op == "load" and part.buffer.shape
-        ]
-        strides = [stride.constant for access in accesses if (stride := access.stride(self._loop.var))]
-        is_plain = all(stride in (0, 1) for stride in strides) and self._only_copies()
-        wide = sum(part.dtype.itemsize == 8 for part in varying)
-        if 0 < 4 * wide < len(varying):  # we would halve the lanes of all for the sake of a few
-            return True
-        return is_plain or min(widths, default=1) < 4 or any(stride in (2, 3, 4) for stride in strides)
-
-    def _only_copies(self) -> bool:
-        """Such a loop is best read as it is. The short ones that fill a panel are not left to a scalar remainder."""
-        return not sizes.nonnegative(64 - self._loop.trips) and all(
-            part.op in ("load", "const", "cast") for part in self._parts.values
-        )
 
     def _steps(self, start: Size, stop: Size, vectors: dict[Expr, Buffer], unroll: int) -> Block:
         lanes, name, span = self._lanes, self._loop.var.name, self._lanes * unroll
@@ -192,7 +157,7 @@ class _Loop:
         loop, lanes = self._loop, self._lanes
         # Enough chains to hide the latency of an addition, unless the body is long enough to hide it anyway.
         weight = cost.operations(loop.body) + 4 * len(self._updates)
-        unroll = 1 if self._irregular or weight > 24 else 2 if weight > 14 else 4
+        unroll = 1 if self._irregular or weight > 24 else 2 if weight > 14 else MOST_CHAINS
         shape = (size(unroll), size(lanes))[unroll == 1 :]
         vectors = {
             t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector") for t, u in self._updates.items()
@@ -220,8 +185,9 @@ class _Loop:
                 yield Assign(target, total, combine=update.combine)
 
         block_size = TERMS_PER_LANE * unroll * lanes
-        is_float_sum = any(u.combine == "add" and u.value.dtype.kind == "f" for u in self._updates.values())
-        if not is_float_sum or sizes.nonnegative(block_size - loop.trips):
+        sums = [update for update in self._updates.values() if update.combine == "add"]
+        needs_blocks = any(s.value.dtype.kind == "f" or s.value.dtype != s.target.dtype for s in sums)
+        if not needs_blocks or sizes.nonnegative(block_size - loop.trips):
             return tuple(reduce_range(loop.start, loop.stop))
         begin = Symbol(f"{loop.var.name}0", loop.start, loop.stop - 1)
         end = Symbol(f"{loop.var.name}1", begin, loop.stop)

@@ -31,6 +31,15 @@ class Facts:
         self.steps.append(Define(symbol, term))
         return size(symbol)
 
+    def bounded(self, name: str, value: Size, lower: int, upper: int | None) -> Size:
+        """A symbol for `value` that carries a range. This call must be within it, and later ones are guarded."""
+        is_within = self.at_least(value, lower) and (upper is None or self.at_least(upper, value))
+        assert is_within
+        symbol = Symbol(name, lower, upper)
+        self._values[symbol], self._typical[symbol] = self.value(value), self.typical(value)
+        self.steps.append(Define(symbol, value))
+        return size(symbol)
+
     def normal(self, value: SizeLike) -> Size:
         """The size in terms of the symbols that remain after every equality so far."""
         value = size(value)
@@ -119,8 +128,7 @@ class Facts:
             if step and rest % step == 0 and atom not in rest.symbols and atom not in set(rest.compounds()):
                 solutions.append((atom, -rest // step))
         if solutions:
-            # Prefer to be rid of a division, and then to keep sizes evidently nonnegative.
-            atom, solution = max(solutions, key=lambda s: (isinstance(s[0], Compound), sizes.nonnegative(s[1])))
+            atom, solution = max(solutions, key=lambda pair: _preference(*pair))
             self._solved[atom] = solution
             return
         # In d == h * (d // h), naming the quotient turns d into a plain product.
@@ -129,3 +137,9 @@ class Facts:
                 self._solved[atom] = self.define("q", self.value(atom), size(atom), lower=0)
                 self._solve(self.normal(zero))
                 return
+
+
+def _preference(atom: Atom, solution: Size) -> tuple[bool, ...]:
+    """Best be rid of a division, then keep sizes evidently nonnegative, and then keep a symbol that has a range."""
+    has_range = isinstance(atom, Symbol) and (atom.upper is not None or atom.lower not in (None, 0))
+    return isinstance(atom, Compound), sizes.nonnegative(solution), not has_range

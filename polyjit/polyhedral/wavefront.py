@@ -31,6 +31,9 @@ def tile_in_time(block: Block) -> Block:
 
     def visit(statements: Block) -> Iterator[Statement]:
         for statement in statements:
+            if isinstance(statement, For) and statement.note:  # another pass has blocked it already
+                yield statement
+                continue
             plain = tree.map_blocks(statement, visit)
             if isinstance(statement, For) and _is_candidate(statement, defined):
                 copy = tree.with_range(statement, statement.start, statement.stop)

@@ -1,8 +1,29 @@
 """Layouts that do not suit vectors or threads as they are: transposes, short rows, and few long ones."""
 
 import numpy as np
-from compare import check, sample
-from structure import code
+from compare import assert_same, check, sample
+from numpy.lib.stride_tricks import sliding_window_view
+from structure import code, positive
+from threadpoolctl import threadpool_limits
+
+
+def check_on_threads(function, *calls, rtol=None):
+    """One variant gives NumPy's results, with the same bits on any number of threads. Returns its C."""
+    with threadpool_limits(5, "openmp"):
+        jitted = check(function, *calls, rtol=rtol)
+    for call in calls:
+        results = []
+        for threads in (1, 2, 5):
+            with threadpool_limits(threads, "openmp"):
+                results.append(jitted(*(arg.copy() if isinstance(arg, np.ndarray) else arg for arg in call)))
+        assert_same(results[1:], results[:1] * 2)
+    assert jitted.cache_info().variants == 1
+    return code(jitted.inspect(*calls[0]))
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
 
 
 def test_transposes_happen_in_registers():
@@ -16,3 +37,105 @@ def test_transposes_happen_in_registers():
     calls = [arguments(*shape) for shape in [(37, 43), (8, 16), (5, 7), (131, 301), (0, 9), (300, 7)]]
     text = code(check(transposes, *calls).inspect(*calls[0]))
     assert all(f"pj_column_{element}" in text for element in ("f32", "u8", "i64"))
+
+
+def test_short_rows_go_side_by_side():
+    def rows(weights, x):
+        x -= x.min(axis=1, keepdims=True)
+        return softmax(x), (x * weights).argmax(axis=1)
+
+    calls = [(positive(m), positive(n, m, dtype=np.float32)) for n, m in [(8192, 5), (8203, 7), (9001, 20)]]
+    text = check_on_threads(rows, *calls, rtol=1e-5)
+    assert "strips of short rows" in text
+    assert "pj_column_f32" in text
+    assert "strided" not in text
+
+
+def test_short_rows_of_a_constant_length_need_no_variant():
+    def blocks(x):
+        rows = x.reshape(-1, 6)
+        return rows.sum(axis=1), rows.cumsum(axis=1)
+
+    text = check_on_threads(blocks, *((sample(6 * n, np.int16),) for n in (1001, 2, 131)))
+    assert "strips of short rows" in text
+
+
+def test_a_few_long_rows_are_shared_out_along_their_length():
+    calls = [(positive(n, m, dtype=np.float32),) for n, m in [(1, 300_007), (3, 131_072), (5, 140_001), (0, 131_072)]]
+    text = check_on_threads(softmax, *calls, rtol=1e-5)
+    assert text.count("#pragma omp parallel") == 4
+
+
+def test_windows_go_side_by_side():
+    def windows(x, taps):
+        return np.correlate(x, taps), sliding_window_view(x, 7).max(axis=1)
+
+    calls = [(sample(n), sample(m, seed=1)) for n, m in [(40_001, 9), (50, 3), (40, 38), (17, 2)]]
+    assert check_on_threads(windows, *calls).count("strips of") == 2
+
+
+def test_columns_under_a_total_are_read_by_rows():
+    def spread(x):
+        centred = x - x.max(axis=0)
+        return centred.sum()
+
+    calls = [(positive(n, m),) for n, m in [(301, 1003), (7, 9), (2, 256)]]
+    assert "strided" not in check_on_threads(spread, *calls, rtol=1e-12)
+
+
+def test_a_search_ends_at_the_first_match():
+    def search(x, rows):
+        return x.argmax(), rows.argmin(axis=1)
+
+    def arguments(n, at, value):
+        x = sample(n, np.float32)
+        x[at] = value
+        return x, -x[: n // 5 * 5].reshape(5, -1)
+
+    calls = [arguments(*case) for case in [(200_003, [70_000, 190_000], 99), (1500, -1, 99), (645, [128, 9], np.nan)]]
+    assert check_on_threads(search, *calls).count("ends at the first match") == 2
+
+
+def test_steps_that_keep_to_their_rows_run_block_by_block():
+    def steps(x, kernel, position, count):
+        height, width = x.shape[0] - kernel.shape[0] + 1, x.shape[1] - kernel.shape[1] + 1
+        out = np.zeros((height, width))
+        for i in range(kernel.shape[0]):
+            for j in range(kernel.shape[1]):
+                out += kernel[i, j] * x[i : i + height, j : j + width]
+        for step in range(count):
+            position[1:] = position[1:] * 0.9 + step
+        for _ in range(count):
+            position[1:] = position[:-1] + 1  # takes from a neighbour
+        return out, position
+
+    shapes = [((301, 203), (3, 5), 70_001, 9), ((7, 9), (2, 2), 513, 0), ((9, 3000), (4, 7), 5, 3)]
+    calls = [(positive(*x), positive(*kernel), positive(n), count) for x, kernel, n, count in shapes]
+    assert check_on_threads(steps, *calls).count("every step on one block") == 2
+
+
+def test_narrow_integers_fill_the_vectors():
+    def narrow(a, b, words, image):
+        halves = (image[::2, 1::2].astype(np.uint16) + image[1::2, ::2]) // 3
+        picked = np.where(a > b, a - b, b >> 1), np.where(words < 0, a, words % 7).astype(np.int8)
+        return halves, picked, b.max(initial=0), np.count_nonzero(a != 3), words.sum()
+
+    def arguments(n, low):
+        a, b = (sample(n, np.uint8, seed, low, 255) for seed in range(2))
+        return (
+            a,
+            b,
+            sample(n, np.int16, 0, -32768, -32768 if low else 32767),
+            sample((6, n // 4 * 2), np.uint8, 0, 0, 255),
+        )
+
+    text = check_on_threads(narrow, arguments(70_001, 0), arguments(70_001, 255), arguments(45, 0), arguments(13, 0))
+    assert "i64x" not in text
+
+
+def test_interleaved_bytes_become_floats():
+    def channels(image, words):
+        return 0.299 * image[..., 0] + image[..., 2], words[1::2] * np.float32(2)
+
+    calls = [(sample((n, m, 3), np.uint8, 0, 0, 255), sample(m, np.int16)) for n, m in [(9, 37), (5, 16), (70, 5)]]
+    assert "pj_load_strided_u8" in check_on_threads(channels, *calls)

@@ -6,9 +6,10 @@
      #define PJ_USE_f32x8
      #include "pj_vector.h"
 
-   No type may be wider than PJ_VECTOR_BYTES, even with its elements widened to 32 bits. A mask is
-   the signed integer vector of the operand's width, with -1 for true. A `count` is a number of
-   leading lanes, at least 1.
+   No type may be wider than PJ_VECTOR_BYTES. A narrow integer type that would be, with its elements
+   widened to 32 bits, is "packed": it converts only to its like, and shifts and divides quickly
+   only by constants. A mask is the signed integer vector of the operand's width, with -1 for true.
+   A `count` is a number of leading lanes, at least 1.
 
    The other pj_vector_*.h files are templates, included once for each type. They see:
 
@@ -17,7 +18,7 @@
      U      the unsigned type like M    IOTA   0, 1, 2... as an M
      L      the number of lanes         BITS   the width of T
      BYTES  the size of V               FN     FN(exp) is pj_exp_<V>
-     VEC    VEC(i32) is i32x<L> */
+     VEC    VEC(i32) is i32x<L>         PACKED whether V is packed */
 #ifndef PJ_VECTOR_H
 #define PJ_VECTOR_H
 
@@ -42,6 +43,9 @@
 #define PJ_EACH_8(f, x) PJ_EACH_4(f, x), f(x, 4), f(x, 5), f(x, 6), f(x, 7)
 #define PJ_EACH_16(f, x) \
   PJ_EACH_8(f, x), f(x, 8), f(x, 9), f(x, 10), f(x, 11), f(x, 12), f(x, 13), f(x, 14), f(x, 15)
+#define PJ_EACH_32(f, x)                                                                            \
+  PJ_EACH_16(f, x), f(x, 16), f(x, 17), f(x, 18), f(x, 19), f(x, 20), f(x, 21), f(x, 22), f(x, 23), \
+      f(x, 24), f(x, 25), f(x, 26), f(x, 27), f(x, 28), f(x, 29), f(x, 30), f(x, 31)
 #define PJ_EACH_HALF_4 PJ_EACH_2
 #define PJ_EACH_HALF_8 PJ_EACH_4
 #define PJ_EACH_HALF_16 PJ_EACH_8
@@ -80,8 +84,11 @@
 #define IOTA ((M){PJ_EACH(PJ_TIMES, 1)})
 #define FN(op) PJ_PASTE(pj_##op, _, V)
 #define BYTES (L * BITS / 8)
+#define PACKED (L * 4 > PJ_VECTOR_BYTES)
 
 /* Widest first, as some helpers view their vector as one with more lanes. */
+#define L 32
+#include "pj_vector_lanes.h"
 #define L 16
 #include "pj_vector_lanes.h"
 #define L 8
@@ -99,5 +106,6 @@
 #undef IOTA
 #undef FN
 #undef BYTES
+#undef PACKED
 
 #endif

@@ -4,6 +4,28 @@
    single instruction for an initialiser that lists the lanes. Elements below 32 bits go by way of
    i32, as C's promotions do, because the hardware converts nothing narrower to or from floats. */
 
+#define FROM(element) PJ_PASTE(PJ_PASTE(pj_from_, VEC(element), _to_), V, )
+
+#if PACKED
+
+PJ_INLINE V FN(demote)(V v) { return v; }
+
+#if BITS == 8
+PJ_INLINE V FROM(i8)(VEC(i8) v) { return (V)v; }
+PJ_INLINE V FROM(u8)(VEC(u8) v) { return (V)v; }
+#if L * 2 <= PJ_VECTOR_BYTES
+PJ_INLINE V FROM(u16)(VEC(u16) v) { return __builtin_convertvector(v, V); }
+PJ_INLINE V FROM(i16)(VEC(i16) v) { return __builtin_convertvector(v, V); }
+#endif
+#else
+PJ_INLINE V FROM(i8)(VEC(i8) v) { return (V){PJ_EACH(PJ_LANE, v)}; }
+PJ_INLINE V FROM(u8)(VEC(u8) v) { return (V){PJ_EACH(PJ_LANE, v)}; }
+PJ_INLINE V FROM(i16)(VEC(i16) v) { return (V)v; }
+PJ_INLINE V FROM(u16)(VEC(u16) v) { return (V)v; }
+#endif
+
+#else
+
 #if BITS < 32
 #define PROMOTED VEC(i32)
 /* Takes the low part of each lane, on a little-endian machine. */
@@ -15,8 +37,6 @@ PJ_INLINE V FN(demote)(PROMOTED v) {
 #define PROMOTED V
 PJ_INLINE V FN(demote)(V v) { return v; }
 #endif
-
-#define FROM(element) PJ_PASTE(PJ_PASTE(pj_from_, VEC(element), _to_), V, )
 
 #define DEFINE_DIRECT(element)                                                                 \
   PJ_INLINE V FROM(element)(VEC(element) v) {                                                  \
@@ -55,6 +75,9 @@ DEFINE_DIRECT(i64)
 #endif
 
 #undef PROMOTED
-#undef FROM
 #undef DEFINE_DIRECT
 #undef DEFINE_PROMOTING
+
+#endif
+
+#undef FROM

@@ -16,9 +16,31 @@ PJ_INLINE V FN(max)(V a, V b) { return FN(where)((M)(a != a), a, FN(larger)(a, b
 
 PJ_INLINE V FN(min)(V a, V b) { return FN(where)((M)(a != a), a, FN(smaller)(a, b)); }
 
-PJ_DEFINE_BY_LANE_2(floor_divide, pj_floor_divide)
-PJ_DEFINE_BY_LANE_2(remainder, pj_remainder)
-PJ_DEFINE_BY_LANE_2(fmod, pj_fmod)
+PJ_DEFINE_BY_LANE_2(fmod_by_lane, pj_fmod)
+
+/* While the quotient is well within the mantissa, it is at most one too large, and an FMA gives the
+   exact rest. */
+PJ_INLINE V FN(fmod)(V a, V b) {
+  V dividend = FN(abs)(a), divisor = FN(abs)(b), quotient = FN(trunc)(dividend / divisor);
+  M is_exact = (M)(quotient < (T)(BITS == 32 ? 0x1p22 : 0x1p51)) & (M)(divisor < (T)__builtin_inf());
+  if (!PJ_HAS_FMA || __builtin_expect(FN(any)(~is_exact), 0)) return FN(fmod_by_lane)(a, b);
+  V rest = FN(fma)(-quotient, divisor, dividend);
+  return FN(copysign)(FN(where)((M)(rest < 0), rest + divisor, rest), a);
+}
+
+/* These two follow their scalar forms step by step. */
+PJ_INLINE V FN(remainder)(V a, V b) {
+  V rest = FN(fmod)(a, b), floored = FN(where)((M)(rest < 0) ^ (M)(b < 0), rest + b, rest);
+  return FN(where)((M)(rest == 0), (V)FN(sign_bit)(b), floored);
+}
+
+PJ_INLINE V FN(floor_divide)(V a, V b) {
+  V rest = FN(fmod)(a, b), quotient = (a - rest) / b, plain = a / b;
+  quotient = FN(where)((M)(rest != 0) & ((M)(rest < 0) ^ (M)(b < 0)), quotient - 1, quotient);
+  V below = FN(floor)(quotient), nearest = FN(where)((M)(quotient - below > (T)0.5), below + 1, below);
+  return FN(where)((M)(b == 0), plain, FN(where)((M)(quotient == 0), (V)FN(sign_bit)(plain), nearest));
+}
+
 PJ_DEFINE_BY_LANE_2(nextafter, pj_nextafter)
 
 PJ_DEFINE_FOLD(add, a + b)

@@ -12,7 +12,7 @@ PJ_INLINE V FN(min)(V a, V b) { return FN(where)((M)(a < b), a, b); }
 
 /* x86 shifts each lane by its own amount only from 32 bits up, and division by a constant needs
    such shifts and multiplies, so narrower elements are promoted for both. */
-#if BITS < 32
+#if BITS < 32 && !PACKED
 #define PROMOTE(v) ((VEC(i32)){PJ_EACH(PJ_LANE, v)})
 #else
 #define PROMOTE(v) v

@@ -9,9 +9,13 @@ PJ_INLINE void FN(store)(T *p, V v) { *(FN(unaligned) *)p = v; }
 /* Lanes from `count` on are 0, and their memory is not read. */
 PJ_INLINE V FN(load_by_lane)(const T *p, int64_t stride, int64_t count) {
   V v = {p[0]};
+#if PACKED
+  for (int k = 1; k < count; k++) v[k] = p[k * stride];
+#else
   PJ_UNROLL for (int k = 1; k < L; k++) {
     if (k < count) v[k] = p[k * stride];
   }
+#endif
   return v;
 }
 
@@ -60,12 +64,46 @@ PJ_INLINE V FN(load_by_shuffle)(const T *p, int stride) {
   return v;
 }
 
+#if BITS < 32 && BYTES < 16
+/* The same for a vector that is smaller than a register: two loads cover the span from its ends. */
+PJ_INLINE V FN(load_from_ends)(const T *p, int stride) {
+  typedef T whole __attribute__((vector_size(16)));
+  typedef uint64_t halves __attribute__((vector_size(16)));
+  enum { PER_WHOLE = 16 / sizeof(T) };
+  int span = (L - 1) * stride + 1, each = span >= PER_WHOLE ? PER_WHOLE : PER_WHOLE / 2;
+  whole ends[2], picked = {0};
+  if (each == PER_WHOLE) {
+    __builtin_memcpy(&ends[0], p, 16);
+    __builtin_memcpy(&ends[1], p + span - each, 16);
+  } else {
+    uint64_t first, last;
+    __builtin_memcpy(&first, p, 8);
+    __builtin_memcpy(&last, p + span - each, 8);
+    ends[0] = ends[1] = (whole)(halves){first, last};
+  }
+#define POSITION(stride, k) (k * stride < each ? k * stride : k * stride - span + 2 * each)
+#ifdef __clang__
+  PJ_UNROLL for (int k = 0; k < L; k++)
+    picked[k] = ends[POSITION(stride, k) / PER_WHOLE][POSITION(stride, k) % PER_WHOLE];
+#else
+  picked = __builtin_shuffle(ends[0], ends[1], (whole){PJ_EACH(POSITION, stride)});
+#endif
+#undef POSITION
+  return __builtin_shufflevector(picked, picked, PJ_EACH(PJ_TIMES, 1));
+}
+#endif
+
 PJ_INLINE V FN(load_strided)(const T *p, int64_t stride, int64_t count) {
   if (__builtin_expect(count < L, 0)) return FN(load_by_lane)(p, stride, count);
   if (__builtin_constant_p(stride)) {
     if (stride == -1) return FN(reverse)(FN(load)(p - (L - 1)));
+#if BITS < 32 && BYTES < 16
+    int64_t span_bytes = ((L - 1) * stride + 1) * (int64_t)sizeof(T);
+    if (span_bytes >= 8 && span_bytes <= 32) return FN(load_from_ends)(p, stride);
+#endif
     /* Any sparser, and loading each lane is as fast. */
-    if (stride >= 1 && stride <= L / 2 && stride * BITS <= 64) return FN(load_by_shuffle)(p, stride);
+    bool is_dense = stride >= 1 && stride <= L / 2 && stride * BITS <= 64;
+    if (is_dense && stride * L <= 128) return FN(load_by_shuffle)(p, stride); /* positions fit 8 bits */
   }
 #define ELEMENT_AT(p, k) p[k * stride]
   return (V){PJ_EACH(ELEMENT_AT, p)};
