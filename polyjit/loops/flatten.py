@@ -10,9 +10,14 @@ from polyjit.ir.dtypes import INT64
 from polyjit.ir.remarks import remarked, standing_for
 from polyjit.ir.sizes import Size, size
 from polyjit.ir.tree import Assign, Block, Declare, For, Let, Statement
+from polyjit.loops.channels import with_channels_joined
 
 
 def flatten(block: Block) -> Block:
+    return _flatten_block(tree.rewrite(block, lambda s: (with_channels_joined(s),) if isinstance(s, For) else None))
+
+
+def _flatten_block(block: Block) -> Block:
     result: list[Statement] = []
     for statement in block:
         lets, statement = _flatten(statement)
@@ -23,7 +28,7 @@ def flatten(block: Block) -> Block:
 def _flatten(statement: Statement) -> tuple[list[Let], Statement]:
     """The statement, and what must go before it. That goes as far out as it can, where work is estimated."""
     if not isinstance(statement, For):
-        return [], tree.map_blocks(statement, flatten)
+        return [], tree.map_blocks(statement, _flatten_block)
     nest = tree.perfect_nest(statement) if statement.kind != "sequential" else []
     if len(nest) > 1 and (needed := _needed_strides(nest)) is not None:
         return _joined_if(nest, needed) if needed else ([], _joined(nest))

@@ -12,7 +12,7 @@ from polyjit.ir.tree import For
 MOST_LANES = 32
 # What the hardware does on 8 and 16 bits without widening them, and what it does only with a constant on the right.
 _NARROW = functions.COMPARISONS | {
-    *("load", "const", "cast", "bitcast", "where", "add", "subtract", "multiply", "negative", "absolute"),
+    *("load", "const", "cast", "bitcast", "where", "choose", "add", "subtract", "multiply", "negative", "absolute"),
     *("maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor", "invert"),
 }
 _NARROW_BY_CONSTANT = {"left_shift", "right_shift", "floor_divide", "remainder"}
@@ -52,14 +52,18 @@ class Lanes:
         return {None if stride is None else stride.constant for stride in strides}
 
     def count(self, target: Target) -> int:
-        if not self._stays_narrow():
+        if not self.stays_narrow():
             return lanes_for(self.in_registers, target)
         return min(target.vector_bytes // max(value.dtype.itemsize for value in self.in_registers), MOST_LANES)
 
-    def _stays_narrow(self) -> bool:
+    def stays_narrow(self) -> bool:
+        """Whether it has only integers of 8 and 16 bits, and does nothing to them that needs 32."""
+
         def is_narrow(part: Expr) -> bool:
             return part.op in _NARROW or (part.op in _NARROW_BY_CONSTANT and part.args[1].op == "const")
 
+        if any(value.dtype.itemsize > 2 for value in self.in_registers):
+            return False
         if self.irregular or not self.strides <= {0, 1, 2, 3, 4}:
             return False
         if any(store.index and store.stride(self._var) != 1 for store in self.stores):

@@ -1,45 +1,67 @@
-"""A search for the first position where something holds, as in `argmax`, stops there and skips what has no match.
+"""Loops that look for something rare first test, in vectors, whether it is there at all.
 
-Testing a block takes vectors of the data's own width, where the least position takes 64-bit integers.
+A search for the first position where something holds, as in `argmax`, tests a block at a time, in the data's own
+width, and stops at the first match. A loop of checks runs only if one of them is going to fail.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial, reduce
 
 from polyjit.ir import expr, functions, sizes, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import Symbol, size
-from polyjit.ir.tree import Assign, Block, Break, Declare, For, If, Statement
+from polyjit.ir.tree import Assign, Block, Break, Check, Declare, For, If, Statement
 
 SEARCH_BLOCK = 128
 
 
 def stop_searches(block: Block) -> Block:
-    return tree.rewrite(block, _search)
+    def rule(loop: Statement) -> Block | None:
+        if not isinstance(loop, For) or loop.mode != "plain" or loop.step != 1 or loop.kind == "sequential":
+            return None
+        return None if sizes.nonnegative(SEARCH_BLOCK - loop.trips) else _search(loop) or _checks(loop)
+
+    return tree.rewrite(block, rule)
 
 
-def _search(loop: Statement) -> Block | None:
-    if not isinstance(loop, For) or (condition := _sought(loop)) is None:
+def _if_anywhere(loop: For, condition: Expr, then: Block) -> Block:
+    found = expr.load(Buffer("found", BOOL, ()))
+    test = replace(loop, body=(Assign(found, condition, combine="bitwise_or"),), kind="reduction", origin=None)
+    start = Declare(found.buffer), Assign(found, expr.const(False, BOOL))
+    return *start, tree.with_range(test, loop.start, loop.stop), If(found, then)
+
+
+def _checks(loop: For) -> Block | None:
+    checks = [statement for statement in loop.body if isinstance(statement, Check)]
+    if not checks or len(checks) < len(loop.body):
+        return None
+    # What the first check reads is known to be in range. Anything else may be so only because that one has passed.
+    safe = expr.loads(checks[0].condition)
+    holds = reduce(partial(expr.call, "bitwise_and"), (check.condition for check in checks))
+    if not safe or expr.loads(holds) != safe or any(load.stride(loop.var) not in (0, 1) for load in safe):
+        return None
+    if any(functions.Custom.parse(part.op) or part.op in functions.TRANSCENDENTAL for part in expr.walk(holds)):
+        return None  # the first may trap past a failed check, and the second has other bits in vectors
+    return _if_anywhere(loop, expr.call("invert", holds), (loop,))
+
+
+def _search(loop: For) -> Block | None:
+    if (condition := _sought(loop)) is None:
         return None
     first = Symbol(f"{loop.var.name}0", loop.start, loop.stop - 1)
     end = tree.let(f"{loop.var.name}1", sizes.minimum(size(first) + SEARCH_BLOCK, loop.stop), first, loop.stop)
-    found = expr.load(Buffer("found", BOOL, ()))
-    test = replace(loop, body=(Assign(found, condition, combine="bitwise_or"),))
-    test, find = (tree.with_range(each, size(first), size(end.symbol)) for each in (test, loop))
-    body = (end, Declare(found.buffer), Assign(found, expr.const(False, BOOL)), test, If(found, (find, Break())))
+    part = replace(loop, start=size(first), stop=size(end.symbol))
+    body = (end, *_if_anywhere(part, condition, (part, Break())))
     blocks = For(first, loop.start, loop.stop, body, size(SEARCH_BLOCK), note="a search, which ends at the first match")
     return (standing_for(blocks, [loop]),)
 
 
 def _sought(loop: For) -> Expr | None:
     """The condition, if the loop only takes the least of the positions where one holds, and they grow."""
-    if loop.kind != "reduction" or loop.mode != "plain" or loop.step != 1:
-        return None
-    if sizes.nonnegative(SEARCH_BLOCK - loop.trips):
-        return None
     match loop.body:
         case (Assign(target, Expr(op="where", args=(condition, position, otherwise)), combine="minimum"),):
             index = expr.as_size(position)

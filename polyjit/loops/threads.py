@@ -100,7 +100,7 @@ class _Sharing:
         if any(loop.mode != "plain" for loop in tree.loops(body)) or sizes.nonnegative(SMALL_NEST - cost.work(body)):
             return body, never
         loops = [statement for statement in body if isinstance(statement, For)]
-        large = [loop for loop in loops if tree.loops(loop.body) or sizes.nonnegative(loop.trips - LONG_ROW)]
+        large = [loop for loop in loops if _is_large(loop)]
         # The number of strips depends on the threads, except when it is one. Checks in two regions would race.
         may_nest = rows.symbols.isdisjoint(self._defined) and not tree.holds(body, Check)
         are_few = sizes.minimum(sizes.maximum((FEW_ROWS if may_nest else 2) - rows, 0), 1)
@@ -119,6 +119,12 @@ class _Sharing:
         row_work = cost.work(tuple(large), tree.defined_symbols(body) | indices) * are_few
         ways = sizes.minimum(row_work // (len(large) * cost.PART_WORK), THREADS)
         return shared, expr.less(8 * rows, 7 * ways * rounds)
+
+
+def _is_large(loop: For) -> bool:
+    """Whether cutting it up is likely worth the code, and the time that it adds to each run."""
+    is_deep = loop.kind != "sequential" and tree.depth([loop]) > 1
+    return is_deep or any(sizes.nonnegative(each.trips - LONG_ROW) for each in tree.loops([loop]))
 
 
 def _divisible_nest(outer: For) -> list[For]:

@@ -8,9 +8,9 @@ from polyjit.ir.expr import Expr
 from polyjit.ir.tree import Check, For, If
 from polyjit.loops.lanes import Lanes
 
-_ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "add", "subtract", "multiply", "negative", "absolute"}
+_ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "add", "subtract", "multiply", "negative"}
 _BRANCH_FREE = {  # by whether the result is a float
-    True: _ALWAYS | {"divide", "sqrt", "fma"},
+    True: _ALWAYS | {"absolute", "divide", "sqrt", "fma"},
     False: _ALWAYS | {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "maximum", "minimum"},
 }
 _INTERLEAVED = {2, 3, 4}  # strides
@@ -52,6 +52,8 @@ def suits_the_c_compiler(loop: For) -> bool:
         return False
     if any(op not in _BRANCH_FREE[dtype.kind == "f"] for op, dtype in operations) or _widens_channels(loop, lanes):
         return False
+    if lanes.stays_narrow() and _INTERLEAVED.isdisjoint(lanes.strides):
+        return _only_copies(loop, lanes)
     if 0 < 4 * sum(part.dtype.itemsize == 8 for part in varying) < len(varying):
         return True  # we would halve the lanes of all for the sake of a few
     widths = {value.dtype.itemsize for value in lanes.in_registers if value.dtype != BOOL or value.op == "load"}

@@ -81,7 +81,29 @@ class _Loop:
         self._lanes = self._parts.count(target)
 
     def build(self) -> Block:
-        return self._reduction() if self._updates else self._steps(self._loop.start, self._loop.stop, {}, 1)
+        if self._updates:
+            return self._reduction()
+        if self._parts.stays_narrow() and self._may_repeat() and self._loop.trips % self._lanes != 0:
+            return self._overlapping()
+        return self._steps(self._loop.start, self._loop.stop, {}, 1)
+
+    def _may_repeat(self) -> bool:
+        """Whether running an iteration twice does no harm."""
+        body = self._loop.body
+        stored = tree.written_buffers(body).difference(tree.declared_buffers(body))
+        updated = (assign.target for assign in tree.assignments(body) if assign.combine)
+        return all(stored.isdisjoint(read.buffers) for read in (*updated, *(r for s in body for r in tree.reads(s))))
+
+    def _overlapping(self) -> Block:
+        """The last step moves back to end with the loop, because narrow integers have no masked loads."""
+        start, stop, lanes = self._loop.start, self._loop.stop, self._lanes
+        var = Symbol(f"{self._loop.var.name}_step", start, stop - 1)
+        first = tree.let(self._loop.var.name, sizes.minimum(var, stop - lanes), start, stop - lanes)
+        body = (first, *self._step(size(first.symbol), size(lanes), {}, ZERO))
+        whole = For(var, start, stop, body, size(lanes), origin=self._loop.origin)
+        short = (self._counted(start, stop, {}),)
+        is_long = expr.less(lanes - 1, stop - start)
+        return (If(is_long, (whole,), short),) if is_long.op != "const" else (whole,) if is_long.value else short
 
     def _steps(self, start: Size, stop: Size, vectors: dict[Expr, Buffer], unroll: int) -> Block:
         lanes, name, span = self._lanes, self._loop.var.name, self._lanes * unroll
@@ -157,7 +179,8 @@ class _Loop:
         loop, lanes = self._loop, self._lanes
         # Enough chains to hide the latency of an addition, unless the body is long enough to hide it anyway.
         weight = cost.operations(loop.body) + 4 * len(self._updates)
-        unroll = 1 if self._irregular or weight > 24 else 2 if weight > 14 else MOST_CHAINS
+        has_no_latency = all(update.value.dtype == dtypes.BOOL for update in self._updates.values())
+        unroll = 1 if self._irregular or has_no_latency or weight > 24 else 2 if weight > 14 else MOST_CHAINS
         shape = (size(unroll), size(lanes))[unroll == 1 :]
         vectors = {
             t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector") for t, u in self._updates.items()

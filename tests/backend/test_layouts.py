@@ -139,3 +139,31 @@ def test_interleaved_bytes_become_floats():
 
     calls = [(sample((n, m, 3), np.uint8, 0, 0, 255), sample(m, np.int16)) for n, m in [(9, 37), (5, 16), (70, 5)]]
     assert "pj_load_strided_u8" in check_on_threads(channels, *calls)
+
+
+def test_channels_that_are_treated_alike_have_unit_stride():
+    def alike(image, points):
+        shifted = image[:, 1:] - image[:, :-1]
+        points[1:] *= 2
+        return np.where(shifted > 100, shifted, image[:, 1:] // 3), np.abs(points).max()
+
+    def mixed(image, points):
+        points -= points[0]
+        return image[..., ::-1] + image, points * np.arange(2), points[:, 0].sum() + 2 * points[:, 1].sum()
+
+    calls = [(sample((n, m, 3), np.uint8, 0, 0, 255), sample((n * m, 2))) for n, m in [(9, 37), (70, 2), (16, 12)]]
+    assert "strided" not in check_on_threads(alike, *calls)
+    check(mixed, *calls)
+
+
+def test_indices_are_checked_in_vectors():
+    def take(x, index):
+        return x[index]
+
+    def arguments(n, at, value):
+        index = sample(n, np.int16)
+        index[at] = value
+        return sample(10), index
+
+    calls = [arguments(*case) for case in [(99_999, 5, -10), (99_999, -1, 10), (7, 0, -11), (0, slice(0), 0)]]
+    assert "pj_fold_bitwise_or" in check(take, *calls).inspect(*calls[0]).c

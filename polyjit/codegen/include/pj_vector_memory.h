@@ -29,6 +29,14 @@ PJ_INLINE V FN(load_first)(const T *p, int64_t count) {
   return (V)__builtin_ia32_maskloadps256((const void *)p, (i32x8)FN(first)(count));
 #elif defined(__AVX__) && BYTES == 16 && BITS >= 32
   return (V)__builtin_ia32_maskloadps((const void *)p, (i32x4)FN(first)(count));
+#elif PACKED
+  /* One copy for each bit of the count. */
+  T lanes[L] = {0};
+  PJ_UNROLL for (int level = __builtin_ctz(L) - 1; level >= 0; level--) {
+    int size = 1 << level, done = count & -2 * size;
+    if (count & size) __builtin_memcpy(lanes + done, p + done, size * sizeof(T));
+  }
+  return FN(load)(lanes);
 #else
   return FN(load_by_lane)(p, 1, count);
 #endif
