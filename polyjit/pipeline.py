@@ -38,6 +38,7 @@ from polyjit.loops.vectorise import vectorise
 from polyjit.memory.plan import Plan, plan
 from polyjit.transforms.complex_parts import remove_complex
 from polyjit.transforms.dead_code import remove_dead_code
+from polyjit.transforms.double_buffer import double_buffer
 from polyjit.transforms.float16 import remove_float16
 from polyjit.transforms.in_place import reuse_in_place
 from polyjit.transforms.markers import erase_markers
@@ -61,7 +62,7 @@ def narrow_dtypes(captured: Captured) -> Captured:
 
 
 def simplify_captured(captured: Captured) -> Graph:
-    graph = reuse_in_place(remove_dead_code(simplify(captured.graph, captured.normal)))
+    graph = reuse_in_place(double_buffer(remove_dead_code(simplify(captured.graph, captured.normal))))
     verify_graph(graph)
     return graph
 
