@@ -85,6 +85,23 @@ def test_a_batch_that_meets_one_matrix_is_more_rows():
     assert TILE in code(check(lambda x, w: np.abs(x) @ (w + 1), args).inspect(*args))
 
 
+def convolve(x, w):
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
+    return np.einsum("nchwij,ocij->nohw", windows, w)
+
+
+def test_a_convolution_with_a_small_filter_is_tiled():
+    calls = [(sample((2, c, 9, 21)), sample((13, c, 3, 3), seed=1)) for c in (5, 40)]
+    assert TILE in code(check(convolve, *calls).inspect(*calls[0]))
+
+
+def test_a_few_columns_against_a_large_matrix_are_not_tiled():
+    calls = [(sample((n, k)), sample((k, m), seed=1)) for n, k, m in [(70, 300, 1), (301, 99, 1), (6000, 3, 3)]]
+    jitted = check(matmul, *calls)
+    assert jitted.cache_info().variants == 2
+    assert not any(TILE in code(jitted.inspect(*call)) for call in calls)
+
+
 def test_distances_and_min_plus_tile_too():
     points, centres = sample((500, 13)), sample((37, 13), seed=1)
     program = check(nearest_centroid, (points, centres)).inspect(points, centres)
