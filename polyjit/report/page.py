@@ -23,9 +23,7 @@ LINKED_LINES = 40  # in one step, that light up together under the pointer
 
 _STATEMENT = re.compile(r"((?:.*(?:,| [-+*/&|^?:]+)(?<!\*/)\n)*.*)\n")  # with the lines that it is folded over
 _PLACE = re.compile(r"/\* .*:\d+ \*/$")
-_BOOKKEEPING = re.compile(
-    r"\s*((for|if|return|int64_t) |\*|\w+ \*\w+ =)|.* = (\{.*|-?[\d.]+f?|.*INFINITY);$", re.DOTALL
-)
+_BOOKKEEPING = re.compile(r"(?s)\s*((for|if|return|int64_t) |\*|\w+ \*\w+ =)|.* = (\{.*|-?[\d.]+f?|.*INFINITY);$")
 _UNTRUSTED = "Jupyter leaves out the charts and the styles until this notebook is trusted, or this cell is run."
 
 
