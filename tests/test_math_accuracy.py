@@ -32,3 +32,9 @@ def test_the_screen_of_consecutive_floats_lets_no_error_by(monkeypatch, name, fi
     monkeypatch.setattr(math_accuracy.Build, "compile", lambda *_: nearly_right)
     worst = math_accuracy.measure_chunks(name, [start, start + math_accuracy.CHUNK])
     assert worst and all(error >= 1.5 and operands == (wrong_at,) for error, operands in worst.values())
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="no wider type for the reference")
+def test_erfc_is_accurate_where_the_c_library_is_not():
+    x = np.array([1.2268102258665068])
+    assert math_accuracy.measure(["erfc"], np.float64, [(x, x)])["erfc"]["scalar"][0] < 1

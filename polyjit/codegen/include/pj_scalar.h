@@ -60,6 +60,10 @@ PJ_DEFINE_FLOAT_OPS(double, )
     (c) ? pj_then##n : pj_else##n;  \
   })
 
+/* glibc's erfc is up to 4.3 ULP off just below 1.25. */
+PJ_INLINE double pj_accurate_erfc(double x) { return x > 1.1 && x < 1.25 ? (double)erfcl(x) : erfc(x); }
+#define pj_accurate_erfcf erfcf
+
 #define pj_abs(x) PJ_GENERIC(fabs, x)
 #define pj_sqrt(x) PJ_GENERIC(sqrt, x)
 #define pj_cbrt(x) PJ_GENERIC(cbrt, x)
@@ -87,7 +91,7 @@ PJ_DEFINE_FLOAT_OPS(double, )
 #define pj_arccosh(x) PJ_GENERIC(acosh, x)
 #define pj_arctanh(x) PJ_GENERIC(atanh, x)
 #define pj_erf(x) PJ_GENERIC(erf, x)
-#define pj_erfc(x) PJ_GENERIC(erfc, x)
+#define pj_erfc(x) PJ_GENERIC(pj_accurate_erfc, x)
 #define pj_max(a, b) PJ_GENERIC(pj_maximum, a, b)
 #define pj_min(a, b) PJ_GENERIC(pj_minimum, a, b)
 #define pj_floor_divide(a, b) PJ_GENERIC(pj_floored_quotient, a, b)
