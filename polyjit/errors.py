@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class CompileError(Exception):
-    """A function could not be compiled, and `strict=True` forbids running it as plain Python."""
+    """A function could not be compiled, and plain Python will not do: under `strict=True`, or to inspect it."""
 
 
 class FallbackWarning(UserWarning):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -38,11 +39,28 @@ def test_the_fused_scalar_form(name):
     assert text == (SNAPSHOTS / f"{name}.c").read_text()
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_the_optimised_form_draws_no_warning(name, tmp_path):
-    (tmp_path / "program.c").write_text(inspect(getattr(workloads, name), *PROGRAMS[name]).c)
+def assert_no_warning(program, directory):
+    """From the compiler in use, and from the front ends of GCC and Clang where they are installed."""
+    (directory / "program.c").write_text(program.c)
     found = toolchain.find()
     flags = [flag for flag in found.flags if not flag.startswith(("-l", "-shared"))]
-    command = [*found.command, "-c", "program.c", "-Wall", "-Wextra", "-Werror", *flags]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    portable = [flag for flag in flags if flag.startswith(("-std", "-D", "-I"))]
+    commands = [[*found.command, "-c", *flags]]
+    for name in filter(shutil.which, ("gcc", "clang")):
+        commands.append([name, "-fsyntax-only", "-fopenmp", "-Wno-psabi", *portable])
+    for command in commands:
+        arguments = [*command, "program.c", "-Wall", "-Wextra", "-Werror"]
+        result = subprocess.run(arguments, cwd=directory, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_optimised_form_draws_no_warning(name, tmp_path):
+    assert_no_warning(inspect(getattr(workloads, name), *PROGRAMS[name]), tmp_path)
+
+
+def test_conditions_draw_no_warning(tmp_path):
+    def conditions(x):
+        return (x % 7 == 0) & ~(x // 2 > 4), (abs(x) > 3) | (x >> 1 == 2)
+
+    assert_no_warning(inspect(conditions, np.arange(9), opt=1), tmp_path)
