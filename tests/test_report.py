@@ -9,6 +9,7 @@ import pytest
 from compare import assert_same
 
 import polyjit
+from polyjit.ir import words
 from polyjit.report.work import work
 
 X = np.random.default_rng(0).random((40, 50), np.float32)
@@ -57,6 +58,20 @@ def test_library_call_is_named_everywhere():
     assert "1 library call" in repr(program)
     assert f"Library call {name}" in program._repr_html_()
     assert [kernel.calls for kernel in program.profile().kernels] == [1] * len(program.kernels)
+
+
+def test_a_notebooks_cell_is_called_one():
+    lines = [("/tmp/ipykernel_77/1957615815.py", 3), ("/src/model.py", 4), ("/src/model.py", 5)]
+    assert words.places(lines) == "model.py:4-5; cell-1957:3"
+
+
+def test_arrays_of_one_name_are_told_apart_in_the_accesses():
+    def twice(x):
+        x = np.exp(x)
+        return x / x.sum()
+
+    text = "".join(parsed(inspect(twice, X, opt=1)).itertext())
+    assert re.search(r"writes +\{ S0\[i0, i1\] -> x\d\[", text) and re.search(r"reads +\{ S0\[i0, i1\] -> x\[", text)
 
 
 def test_repr():

@@ -1,6 +1,7 @@
 """Numbers, lists, source lines and tables as text."""
 
 import os
+import re
 from collections.abc import Container, Iterable, Sequence
 
 Line = tuple[str, int]  # a file, and a number in it
@@ -39,6 +40,12 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
     ]
 
 
+def _short(file: str) -> str:
+    """Jupyter keeps each cell in a file that is named after a hash of its text."""
+    cell = re.search(r"ipykernel_\d+/(\d{1,4})\d*\.py$", file)
+    return f"cell-{cell[1]}" if cell else os.path.basename(file)
+
+
 def places(lines: Iterable[Line]) -> str:
     """As in `model.py:3-5, 9; layers.py:12`."""
     runs: dict[str, list[list[int]]] = {}
@@ -49,6 +56,5 @@ def places(lines: Iterable[Line]) -> str:
         else:
             own.append([line, line])
     return "; ".join(
-        f"{os.path.basename(file)}:" + ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in own)
-        for file, own in runs.items()
+        f"{_short(file)}:" + ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in own) for file, own in runs.items()
     )

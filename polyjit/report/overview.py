@@ -51,6 +51,9 @@ class Overview:
         scratch = words.memory(self.compiled.plan.scratch_bytes(self.values))
         return f"{', '.join(parts)}, {scratch} of scratch, opt={self.variant.opt}"
 
+    def is_in_c(self, buffer: Buffer) -> bool:
+        return buffer in self._names
+
     def name(self, thing: Buffer | Symbol) -> str:
         """As in the C."""
         return self._names.get(thing) or (nouns.label(thing) if isinstance(thing, Buffer) else thing.name)

@@ -6,13 +6,14 @@ A picture comes from running the loops at small sizes and noting which point las
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from polyjit import building
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.names import Names
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
 from polyjit.ir.tree import Block, Break, For, If, Kernel, Let
 from polyjit.report.loops import fates
@@ -33,7 +34,12 @@ _LEGEND = (
 )
 
 
-def relations(statements: Iterable[Statement], overview: Overview) -> Iterator[str]:
+def relations(statements: Sequence[Statement], overview: Overview) -> Iterator[str]:
+    # An array that is still there has the name that it has in the C. The others must not be mistaken for it.
+    buffers = dict.fromkeys(access.buffer for each in statements for access in (*each.writes, *each.reads))
+    arrays = Names()
+    for buffer in sorted(buffers, key=lambda buffer: not overview.is_in_c(buffer)):
+        arrays.get(buffer, overview.name(buffer))
     for number, statement in enumerate(statements):
         names = {iterator: f"i{k}" for k, iterator in enumerate(statement.iterators)}
         instance = f"S{number}[{', '.join(names.values())}]"
@@ -41,15 +47,16 @@ def relations(statements: Iterable[Statement], overview: Overview) -> Iterator[s
         yield f"domain  {{ {' : '.join(filter(None, [instance, ' and '.join(bounds)]))} }}"
         for verb, accesses in (("writes", statement.writes), ("reads", statement.reads)):
             for access in accesses:
-                yield f"  {verb:6}  {{ {instance} -> {_element(access, names, overview)} }}"
+                element = f"{arrays.given[access.buffer]}[{_index(access, names, overview)}]"
+                yield f"  {verb:6}  {{ {instance} -> {element} }}"
 
 
-def _element(access: Expr, names: Mapping[Symbol, str], overview: Overview) -> str:
+def _index(access: Expr, names: Mapping[Symbol, str], overview: Overview) -> str:
     def entry(value: Size) -> str:
         from_data = not value.symbols.isdisjoint(OPERANDS)
         return "any" if from_data else sizes.python_text(value, lambda s: names.get(s) or overview.name(s))
 
-    return f"{access.buffer.name}[{', '.join(map(entry, access.index))}]"
+    return ", ".join(map(entry, access.index))
 
 
 @dataclass(eq=False)

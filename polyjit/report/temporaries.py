@@ -34,7 +34,7 @@ def describe_temporaries(overview: Overview) -> list[str]:
     rows = []
     for t in in_memory(overview):
         first, last = overview.steps[t.first].name, overview.steps[t.last].name
-        lifetime = f"within {first}" if t.first == t.last else f"{first} to {last}"
+        lifetime = f"within {first}" if t.first == t.last else f"{first} to {'a repeat' if first == last else last}"
         rows.append([t.name, t.kind, t.amount, t.home, lifetime, t.source])
     return [*words.table(rows), *_guests(overview), *_savings(overview)] or ["None."]
 
