@@ -24,6 +24,8 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.functions import Custom
 from polyjit.ir.tree import Assign, For
 
+_BYTE = np.dtype(np.uint8)  # a boolean in memory
+
 
 class VectorTypes:
     """Names the vector types, and remembers which the program must ask the header for."""
@@ -47,11 +49,10 @@ class VectorPrinter:
         self._loop, self._scalars, self._types = loop, scalars, types
         self._partial = loop.stop != loop.lanes
         self._mask = types.mask(loop.lanes)
-        self.varying: set[Buffer] = set()
+        self.varying: set[Buffer] = set()  # the variables that differ between lanes
         private = tree.declared_buffers(loop.body)
-        while more := {a.target.buffer for a in tree.assignments(loop.body) if self._varies(a.value)} & (
-            set(private) - self.varying
-        ):
+        assigns = [assign for assign in tree.assignments(loop.body) if assign.target.buffer in private]
+        while more := {assign.target.buffer for assign in assigns if self._varies(assign.value)} - self.varying:
             self.varying |= more
 
     def _varies(self, value: Expr) -> bool:
@@ -78,16 +79,8 @@ class VectorPrinter:
             return self._helper("splat", dtype, prefix("-", scalar) if dtype == BOOL else scalar)
         if value.op == "load":
             return self._load(value)
-        if value.op == "index":
-            slope, first = value.index[0].split(self._loop.var)
-            ramp = self._helper("iota", INT64)
-            ramp = ramp if slope == 1 else infix("multiply", ramp, self._scalars.size(slope, value.args))
-            return infix("add", ramp, self._scalars.size(first, value.args))
-        if expr.is_narrowed_index(value):
-            parts = value.args[0].index[0].split(self._loop.var)
-            step, start = (expr.cast(expr.make("index", INT64, value.args[0].args, (p,)), dtype) for p in parts)
-            ramp = infix("multiply", self._helper("iota", dtype), self._scalars.print(step))
-            return infix("add", ramp, self._scalars.print(start))
+        if value.op == "index" or expr.is_narrowed_index(value):
+            return self._ramp(value)
         if value.op == "choose":
             test, a, b = self._scalars.print(value.args[0]), *map(self.print, value.args[1:])
             return Text(f"{test.at(SUM)} >= 0 ? {a.at(BITWISE)} : {b.at(BITWISE)}", CONDITIONAL)
@@ -108,6 +101,18 @@ class VectorPrinter:
         if value.op == "where":
             args[0] = self._convert(args[0], BOOL, self._mask_for(dtype))
         return self._helper(HELPERS.get(value.op, value.op), dtype, *args)
+
+    def _ramp(self, value: Expr) -> Text:
+        """An index, which grows by one step from lane to lane."""
+        index = value if value.op == "index" else value.args[0]
+        slope, first = index.index[0].split(self._loop.var)
+        step, start = (
+            expr.cast(expr.make("index", INT64, index.args, (part,)), value.dtype) for part in (slope, first)
+        )
+        ramp = self._helper("iota", value.dtype)
+        if slope != 1:
+            ramp = infix("multiply", ramp, self._scalars.print(step))
+        return infix("add", ramp, self._scalars.print(start))
 
     def _operand(self, value: Expr) -> Text:
         """C's operators broadcast a float of the vector's own element type."""
@@ -135,16 +140,10 @@ class VectorPrinter:
     def _memory(self, verb: str, access: Expr, *value: Text) -> Text:
         stride = access.offset.split(self._loop.var)[0]
         address = self._scalars.address(access, self._loop.var)
-        dtype = np.dtype(np.uint8) if access.dtype == BOOL else access.dtype
+        dtype = _BYTE if access.dtype == BOOL else access.dtype
         if stride != 1:
-            return self._helper(
-                f"{verb}_strided",
-                dtype,
-                address,
-                self._scalars.size(stride, access.args),
-                *value,
-                self._count,
-            )
+            step = self._scalars.size(stride, access.args)
+            return self._helper(f"{verb}_strided", dtype, address, step, *value, self._count)
         if self._partial:
             return self._helper(f"{verb}_first", dtype, address, *value, self._count)
         return self._helper(verb, dtype, address, *value)
@@ -158,40 +157,36 @@ class VectorPrinter:
         loaded = self._memory("load", access)
         if access.dtype != BOOL:
             return loaded
-        return self._as_mask(
-            infix("not_equal", self._convert(loaded, np.dtype(np.uint8), BOOL), Text("0", PRIMARY)), BOOL
-        )
+        widened = self._convert(loaded, _BYTE, BOOL)
+        return self._as_mask(infix("not_equal", widened, Text("0", PRIMARY)), BOOL)
 
     def statement(self, assign: Assign) -> str | None:
         """None for an assignment to a variable that is the same in every lane."""
-        target, buffer, combine = assign.target, assign.target.buffer, assign.combine
+        target, value, buffer = assign.target, assign.value, assign.target.buffer
         if buffer.is_variable and buffer not in self.varying:
             return None
-        if buffer.role == "vector" and combine:
-            value = self.print(assign.value)
-            if self._partial:
-                identity = functions.identity(combine, target.dtype)
-                fill = (
-                    spelling.literal(-int(identity), INT64)
-                    if target.dtype == BOOL
-                    else spelling.literal(identity, target.dtype)
-                )
-                value = self._helper("keep_first", target.dtype, value, self._count, fill)
-            name = self._register(target)
-            if combine in INFIX:
-                return f"{name} {INFIX[combine][0]}= {value.code};"
-            return f"{name} = {self._helper(HELPERS[combine], target.dtype, name, value).code};"
-        if assign.value.dtype != target.dtype and target.stride(self._loop.var) == 1:
+        if buffer.role == "vector" and assign.combine:
+            return self._update(assign)
+        if value.dtype != target.dtype and target.stride(self._loop.var) == 1:
             address = self._scalars.address(target, self._loop.var)
-            return (
-                self._helper("accumulate", assign.value.dtype, address, self.print(assign.value), self._count).code
-                + ";"
-            )
-        value = self.print(
-            expr.call(combine, target, expr.cast(assign.value, target.dtype)) if combine else assign.value
+            return f"{self._helper('accumulate', value.dtype, address, self.print(value), self._count).code};"
+        text = self.print(
+            expr.call(assign.combine, target, expr.cast(value, target.dtype)) if assign.combine else value
         )
         if buffer.is_variable or buffer.role == "vector":
-            return f"{self._register(target)} = {value.code};"
+            return f"{self._register(target)} = {text.code};"
         if target.dtype == BOOL:
-            value = self._convert(prefix("-", value), BOOL, np.dtype(np.uint8))
-        return self._memory("store", target, value).code + ";"
+            text = self._convert(prefix("-", text), BOOL, _BYTE)
+        return f"{self._memory('store', target, text).code};"
+
+    def _update(self, assign: Assign) -> str:
+        """Of a vector of accumulators, which idle lanes leave as it is."""
+        dtype, combine = assign.target.dtype, assign.combine
+        name, value = self._register(assign.target), self.print(assign.value)
+        if self._partial:
+            identity = functions.identity(combine, dtype)
+            idle = spelling.literal(-int(identity), INT64) if dtype == BOOL else spelling.literal(identity, dtype)
+            value = self._helper("keep_first", dtype, value, self._count, idle)
+        if combine in INFIX:
+            return f"{name} {INFIX[combine][0]}= {value.code};"
+        return f"{name} = {self._helper(HELPERS[combine], dtype, name, value).code};"

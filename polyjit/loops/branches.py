@@ -21,8 +21,10 @@ def select_branches(block: Block, *, in_loop: bool = False) -> Block:
     conditions: dict[Buffer, bool] = {}  # for each boolean variable, whether it comes from data alone
     for statement in block:
         statement = tree.map_blocks(statement, partial(select_branches, in_loop=in_loop or isinstance(statement, For)))
-        is_short = in_loop and isinstance(statement, If) and _may_run_both(statement, conditions)
-        for part in _selections(statement) if is_short and isinstance(statement, If) else [statement]:
+        parts: Block = (statement,)
+        if in_loop and isinstance(statement, If) and _may_run_both(statement, conditions):
+            parts = _selections(statement)
+        for part in parts:
             on_data = isinstance(part, Assign) and not part.combine and _is_on_data(part.value, conditions)
             conditions |= dict.fromkeys(tree.written_buffers([part]), on_data)
             result.append(part)
@@ -56,11 +58,9 @@ def _selections(branch: If) -> Block:
         return isinstance(statement, Assign) and statement.target.buffer not in private
 
     match branch.body, branch.otherwise:
-        case (*first, Assign() as a), (*second, Assign() as b) if (a.target, a.combine) == (
-            b.target,
-            b.combine,
-        ) and not any(map(is_effect, first + second)):
-            return *first, *second, replace(a, value=expr.call("where", branch.condition, a.value, b.value))
+        case (*first, Assign() as a), (*second, Assign() as b):
+            if a.target is b.target and a.combine == b.combine and not any(map(is_effect, first + second)):
+                return *first, *second, replace(a, value=expr.call("where", branch.condition, a.value, b.value))
     taken = expr.load(Buffer("taken", BOOL, ()))
     result: list[Statement] = [Declare(taken.buffer), Assign(taken, branch.condition)]
     for side, condition in ((branch.body, taken), (branch.otherwise, expr.call("invert", taken))):

@@ -48,7 +48,7 @@ def _channel(assign: Assign, var: Symbol, count: int) -> int | None:
     for part in expr.walk(*tree.expressions(assign)):
         if var not in sizes.symbols_of(part.index):
             continue
-        if part.op != "load" or part.args or part.buffer.strides[-2:] != (count, 1):
+        if part.op != "load" or part.args or part.buffer.strides[-2:] != (size(count), sizes.ONE):
             return None
         *rows, pixel, channel = part.index
         if var in sizes.symbols_of(rows) or pixel.slope(var) != 1:

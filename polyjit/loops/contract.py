@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from polyjit.ir import expr, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import ZERO, Size
+from polyjit.ir.sizes import ZERO, Shape
 from polyjit.ir.tree import Assign, Block, Declare, For, Procedure, Statement
 
 
@@ -35,7 +36,7 @@ class _Contraction:
         movable = [s.buffer for s in block if isinstance(s, Declare) and s.buffer.role == "temporary"]
         items = [s for s in block if not (isinstance(s, Declare) and s.buffer.role == "temporary")]
         used = [tree.used_buffers([item]) for item in items]
-        resting: list[Buffer] = []
+        resting: list[Buffer] = []  # those that stay in this block
         for buffer in reversed(movable):
             users = [k for k, buffers in enumerate(used) if buffer in buffers]
             if not users:
@@ -65,28 +66,26 @@ class _Contraction:
             return None
         for around, assign in _assignments_in_loops(span[-1:], ()):
             host = assign.target.buffer
-            if host.dtype != buffer.dtype or not (
-                host in self._outputs or (host in resting and host.shape == buffer.shape)
-            ):
+            has_room = host in self._outputs or (host in resting and host.shape == buffer.shape)
+            if host.dtype != buffer.dtype or not has_room:
                 continue
             if not assign.target.symbols.isdisjoint(tree.defined_symbols(span) - {loop.var for loop in around}):
                 continue  # where in the host is not known when the buffer is first written
             index = _only_index(buffer, span[-1:])
-            if (
-                index is not None
-                and _overwrites(assign, around, buffer, index)
-                and _is_free_until(assign, buffer, span)
-            ):
+            if index is None or not _overwrites(assign, around, buffer, index):
+                continue
+            if _is_free_until(assign, buffer, span):
                 host.guests.insert(0, buffer.name)
-
-                def moved(access: Expr, target: Expr = assign.target, index: tuple[Size, ...] = index) -> Expr | None:
-                    if access.buffer is not buffer:
-                        return None
-                    position = dict(zip(index, access.index, strict=True))
-                    return expr.load(target.buffer, (position.get(e, e) for e in target.index), access.args)
-
-                return tree.replace_accesses(span, moved)
+                return tree.replace_accesses(span, partial(_in_host, buffer, index, assign.target))
         return None
+
+
+def _in_host(buffer: Buffer, index: Shape, target: Expr, access: Expr) -> Expr | None:
+    """An element of `buffer` in the host, given that the one at `index` lies at `target`."""
+    if access.buffer is not buffer:
+        return None
+    position = dict(zip(index, access.index, strict=True))
+    return expr.load(target.buffer, (position.get(entry, entry) for entry in target.index), access.args)
 
 
 def _accesses(buffer: Buffer, block: Block) -> list[Expr]:
@@ -94,18 +93,26 @@ def _accesses(buffer: Buffer, block: Block) -> list[Expr]:
 
 
 def _sink(buffer: Buffer, item: Statement) -> Statement | None:
-    if isinstance(item, For):
-        accesses = _accesses(buffer, item.body)
-        for axis in range(len(buffer.shape)):
-            if all(access.index[axis].symbol is item.var for access in accesses):
-                smaller = buffer.reshaped(buffer.shape[:axis] + buffer.shape[axis + 1 :])
-
-                def dropped(access: Expr, axis: int = axis, smaller: Buffer = smaller) -> Expr | None:
-                    index = access.index[:axis] + access.index[axis + 1 :]
-                    return expr.load(smaller, index, access.args) if access.buffer is buffer else None
-
-                return replace(item, body=(Declare(smaller), *tree.replace_accesses(item.body, dropped)))
+    """The loop with `buffer` declared inside it, and without the axis that it runs along."""
+    if not isinstance(item, For):
+        return None
+    accesses = _accesses(buffer, item.body)
+    for axis in range(len(buffer.shape)):
+        if all(access.index[axis].symbol is item.var for access in accesses):
+            smaller = buffer.reshaped(_without(buffer.shape, axis))
+            return replace(item, body=(Declare(smaller), *_moved(item.body, buffer, smaller, axis)))
     return None
+
+
+def _moved(block: Block, buffer: Buffer, smaller: Buffer, axis: int) -> Block:
+    def move(access: Expr) -> Expr | None:
+        return expr.load(smaller, _without(access.index, axis), access.args) if access.buffer is buffer else None
+
+    return tree.replace_accesses(block, move)
+
+
+def _without(entries: Shape, axis: int) -> Shape:
+    return entries[:axis] + entries[axis + 1 :]
 
 
 def _scalars(buffer: Buffer, span: Block) -> dict[Expr, Expr]:
@@ -127,12 +134,12 @@ def _assignments_in_loops(block: Block, around: tuple[For, ...]) -> Iterator[tup
             yield from _assignments_in_loops(statement.body, (*around, statement))
 
 
-def _only_index(buffer: Buffer, block: Block) -> tuple[Size, ...] | None:
+def _only_index(buffer: Buffer, block: Block) -> Shape | None:
     indices = {access.index for access in _accesses(buffer, block)}
     return indices.pop() if len(indices) == 1 else None
 
 
-def _overwrites(assign: Assign, around: tuple[For, ...], buffer: Buffer, index: tuple[Size, ...]) -> bool:
+def _overwrites(assign: Assign, around: tuple[For, ...], buffer: Buffer, index: Shape) -> bool:
     """Whether the loops visit each element of `buffer` once, and write a distinct element for each."""
     ranges = {loop.var: (loop.start, loop.stop) for loop in around}
     if assign.combine or assign.target.args or len(index) != len(ranges) or len(set(index)) != len(index):

@@ -22,8 +22,9 @@ FAR = 2**62  # beyond any index, and with room to add one
 def split_pieces(block: Block, budget: int = MAX_COPIES) -> Block:
     result: list[Statement] = []
     for statement in block:
-        splits = isinstance(statement, For) and _may_split(statement)
-        pieces = list(_pieces(statement, budget)) if splits and isinstance(statement, For) else [statement]
+        pieces: Block = (statement,)
+        if isinstance(statement, For) and _may_split(statement):
+            pieces = tuple(_pieces(statement, budget))
         inside = partial(split_pieces, budget=budget // max(len(pieces), 1))
         result += [tree.map_blocks(piece, inside) for piece in pieces]
     return tuple(result)

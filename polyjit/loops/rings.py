@@ -34,10 +34,8 @@ def ring_buffers(block: Block) -> Block:
         while end > 0:
             start, stages, rings = _pipeline(items, end)
             if rings:
-                span = items[start:end]
-                others = [
-                    s for s in span if not isinstance(s, For) and not (isinstance(s, Declare) and s.buffer in rings)
-                ]
+                declares = (s for s in items[start:end] if isinstance(s, Declare))
+                others = [declare for declare in declares if declare.buffer not in rings]
                 rows = tuple(Declare(buffer) for buffer in rings)
                 shares = may_share and tree.has_bounded_temporaries((*rows, *(s.loop for s in stages)), unknown)
                 items[start:end] = [*others, *_in_bands(stages, rings, shares)]
@@ -55,7 +53,7 @@ def _is_time_loop(statement: Statement) -> bool:
     return isinstance(statement, For) and statement.kind == "sequential" and statement.stop != tree.FOREVER
 
 
-def _is_sweep(statement: Statement) -> bool:
+def _is_stencil(statement: Statement) -> bool:
     """Not a long reduction, which has more to gain from tiles."""
     loops = tree.loops([statement])
     is_parallel = len(loops) > 1 and all(loop.kind == "parallel" or loop.trips.constant for loop in loops)
@@ -65,7 +63,7 @@ def _is_sweep(statement: Statement) -> bool:
 def _pipeline(items: list[Statement], end: int) -> tuple[int, list[_Stage], dict[Buffer, int]]:
     """The stages that end in this item, where they start, and how many rows of each temporary they keep."""
     last, start = items[end - 1], end - 1
-    if not isinstance(last, For) or not _is_sweep(last):
+    if not isinstance(last, For) or not _is_stencil(last):
         return start, [], {}
     stages, rings = [_Stage(last)], dict[Buffer, int]()
     declared = {s.buffer for s in items[:end] if isinstance(s, Declare) and s.buffer.role == "temporary"}
@@ -75,7 +73,7 @@ def _pipeline(items: list[Statement], end: int) -> tuple[int, list[_Stage], dict
         if isinstance(item, Declare):
             start = k if item.buffer in rings else start
             continue
-        if not isinstance(item, For) or not _is_sweep(item) or len(stages) == MAX_STAGES:
+        if not isinstance(item, For) or not _is_stencil(item) or len(stages) == MAX_STAGES:
             break
         made = tree.written_buffers([item]).difference(tree.declared_buffers([item]))
         elsewhere = afterwards | tree.used_buffers(items[:k]) | tree.written_buffers(stage.loop for stage in stages)

@@ -8,9 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import permutations
 
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import Size, Symbol, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, Prefetch, Statement
@@ -23,12 +26,10 @@ AHEAD_BYTES = 2 * cost.LINE_BYTES  # of each row; the processor does not follow 
 
 def transpose_in_registers(block: Block, target: Target) -> Block:
     def rule(outer: Statement) -> Block | None:
-        match outer:
-            case For(body=(For() as inner,)) if outer.kind == "parallel" and len(tree.perfect_nest(outer)) == 2:
-                orders = (
-                    in_squares(a, b, inner.body, target, prefetch=True) for a, b in ((outer, inner), (inner, outer))
-                )
-                return next(filter(None, orders), None)
+        nest = tree.perfect_nest(outer) if isinstance(outer, For) and outer.kind == "parallel" else []
+        for across, along in permutations(nest) if len(nest) == 2 else ():
+            if squares := in_squares(across, along, nest[-1].body, target, prefetch=True):
+                return squares
         return None
 
     return tree.rewrite(block, rule)
@@ -51,29 +52,27 @@ def in_squares(across: For, along: For, body: Block, target: Target, *, prefetch
     if not parts or not side:
         return None
 
-    ends = [_end_of_squares(loop, side) for loop in (across, along)]
-    across_end, along_end = (end for _, end in ends)
-    i, j = (Symbol(loop.var.name, loop.start, loop.stop - side) for loop in (across, along))
-    square = _square(body, parts, (across.var, i), (along.var, j), side)
-    if prefetch and not any(map(_is_short_from_zero, (across, along))):
-        square = (_prefetches(parts, (across.var, i), (along.var, j), side), *square)
-    row = For(j, along.start, along_end, square, size(side))
+    across_lets, across_end = _end_of_squares(across, side)
+    along_lets, along_end = _end_of_squares(along, side)
+    square = _Square(across, along, side, parts)
+    hints = (square.prefetches(),) if prefetch and not (_is_short(across) or _is_short(along)) else ()
+    row = For(square.left, along.start, along_end, (*hints, *square.statements(body)), size(side))
     note = f"{side} by {side} elements at a time, transposed in registers"
-    squares = For(i, across.start, across_end, (row,), size(side), origin=across.origin, note=note)
-    lets = (let for found, _ in ends for let in found)
-    return *lets, squares, *_edges(across, along, body, across_end, along_end)
+    squares = For(square.top, across.start, across_end, (row,), size(side), origin=across.origin, note=note)
+    edges = _edges(across, along, body, across_end, along_end)
+    return *across_lets, *along_lets, standing_for(squares, [across, along]), *edges
 
 
 def _side(loops: list[For], lanes: int) -> int | None:
     """How many iterations of each loop a square takes, or None if one is too short."""
     for loop in loops:
-        if loop.trips % lanes != 0 and _is_short_from_zero(loop):
+        if loop.trips % lanes != 0 and _is_short(loop):
             lanes = min(lanes, 4)
     return None if any(sizes.nonnegative(lanes - 1 - loop.trips) for loop in loops) else lanes
 
 
-def _is_short_from_zero(loop: For) -> bool:
-    return loop.start == 0 and sizes.nonnegative(SHORT - loop.stop)
+def _is_short(loop: For) -> bool:
+    return sizes.nonnegative(SHORT - loop.trips)
 
 
 def _end_of_squares(loop: For, side: int) -> tuple[Block, Size]:
@@ -93,7 +92,8 @@ def _crosswise(body: Block, across: Symbol, along: Symbol) -> list[Expr]:
         if not any(_jumps(load, along) for load in loads) or value.op == "choose":
             return  # the side that a choice does not take may be out of range
         if value.buffers.isdisjoint(written) and all(load.stride(across) in (0, 1, -1) for load in loads):
-            found.update({value: None} if across in value.symbols else {})
+            if across in value.symbols:
+                found[value] = None
         elif value.op != "load":
             for operand in value.args:
                 visit(operand)
@@ -108,50 +108,50 @@ def _jumps(load: Expr, var: Symbol) -> bool:
     return stride is not None and (stride.constant is None or abs(stride.constant) > 4)
 
 
-def _square(
-    body: Block, parts: list[Expr], across: tuple[Symbol, Symbol], along: tuple[Symbol, Symbol], side: int
-) -> Block:
-    """`across` and `along` each pair an index of the body with its value at the square's corner."""
-    squares = {part: Buffer("square", part.dtype, (size(side), size(side)), "vector") for part in parts}
+class _Square:
+    def __init__(self, across: For, along: For, side: int, parts: list[Expr]) -> None:
+        self._across, self._along, self._side = across, along, side
+        self._held = {part: Buffer("square", part.dtype, (size(side), size(side)), "vector") for part in parts}
+        self.top, self.left = (Symbol(loop.var.name, loop.start, loop.stop - side) for loop in (across, along))
 
-    def at(down: Size, right: Size) -> dict[Symbol, Size]:
-        return {across[0]: down + across[1], along[0]: right + along[1]}
+    def _at(self, down: Size, right: Size) -> dict[Symbol, Size]:
+        return {self._across.var: down + self.top, self._along.var: right + self.left}
 
-    def fill(row: Size, lane: Size) -> Iterator[Statement]:
-        element = expr.substituter(at(lane, row))
-        return (Assign(expr.load(square, (row, lane)), element(part)) for part, square in squares.items())
+    def statements(self, body: Block) -> Block:
+        def fill(row: Size, lane: Size) -> Iterator[Statement]:
+            element = expr.substituter(self._at(lane, row))
+            return (Assign(expr.load(buffer, (row, lane)), element(part)) for part, buffer in self._held.items())
 
-    def use(column: Size, lane: Size) -> Block:
-        read = {part: expr.load(square, (lane, column)) for part, square in squares.items()}
-        return tree.substitute(tree.map_expressions(body, lambda e: expr.replace_parts(e, read)), at(column, lane))
+        def use(column: Size, lane: Size) -> Block:
+            read = {part: expr.load(buffer, (lane, column)) for part, buffer in self._held.items()}
+            reading = tree.map_expressions(body, lambda root: expr.replace_parts(root, read))
+            return tree.substitute(reading, self._at(column, lane))
 
-    def steps(name: str, step: Callable[[Size, Size], Iterable[Statement]]) -> For:
-        def vector(k: Size) -> Block:
-            return (replace(tree.loop("lane", side, lambda lane: step(k, lane), "vector"), lanes=side),)
+        declarations = (Declare(buffer, fill=expr.const(0, buffer.dtype)) for buffer in self._held.values())
+        return *declarations, self._steps("row", self._across, fill), self._steps("column", self._along, use)
 
-        return tree.loop(name, side, vector, "unrolled")
+    def _steps(self, name: str, in_lanes: For, body: Callable[[Size, Size], Iterable[Statement]]) -> For:
+        def step(k: Size) -> Block:
+            vector = replace(tree.loop("lane", self._side, partial(body, k), "vector"), lanes=self._side)
+            return (standing_for(vector, [in_lanes]),)
 
-    declarations = (Declare(square, fill=expr.const(0, square.dtype)) for square in squares.values())
-    return *declarations, steps("row", fill), steps("column", use)
+        return tree.loop(name, self._side, step, "unrolled")
 
+    def prefetches(self) -> For:
+        def hints(row: Size) -> Iterator[Statement]:
+            for load in expr.loads(*self._held):
+                if _jumps(load, self._along.var) and load.stride(self._across.var) == 1:
+                    ahead = expr.substituter(self._at(size(AHEAD_BYTES // load.dtype.itemsize), row))
+                    yield Prefetch(ahead(load), expr.integer(1))
 
-def _prefetches(parts: list[Expr], across: tuple[Symbol, Symbol], along: tuple[Symbol, Symbol], side: int) -> For:
-    def hints(row: Size) -> Iterator[Statement]:
-        for load in expr.loads(*parts):
-            if _jumps(load, along[0]) and load.stride(across[0]) == 1:
-                ahead = size(across[1]) + AHEAD_BYTES // load.dtype.itemsize
-                yield Prefetch(expr.substituter({across[0]: ahead, along[0]: row + along[1]})(load), expr.integer(1))
-
-    return tree.loop("row", side, hints, "unrolled")
+        return tree.loop("row", self._side, hints, "unrolled")
 
 
 def _edges(across: For, along: For, body: Block, across_end: Size, along_end: Size) -> Iterator[Statement]:
     """What no square covers. It stays scalar, which keeps the code small, and runs down the length of each edge."""
-    edges = [
-        [(across, across_end, across.stop), (along, along.start, along_end)],
-        [(along, along_end, along.stop), (across, across.start, across.stop)],
-    ]
-    for edge in edges:
-        if edge[0][1] != edge[0][2]:
-            loops = (replace(loop, start=a, stop=b, kind="sequential", origin=None, note="") for loop, a, b in edge)
+    below = replace(across, start=across_end), replace(along, stop=along_end)
+    beside = replace(along, start=along_end), across
+    for narrow, long in (below, beside):
+        if narrow.trips != 0:
+            loops = (replace(loop, kind="sequential", origin=None, note="") for loop in (narrow, long))
             yield from tree.substitute(tree.nested(loops, body), {})

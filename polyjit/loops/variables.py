@@ -56,9 +56,7 @@ class _Run:
             if isinstance(statement, Assign):
                 self._assign(statement, self._run[k + 1 :])
             else:
-                self._emitted.append(
-                    statement if isinstance(statement, Declare) else tree.with_expressions(statement, self._visit)
-                )
+                self._emitted.append(tree.with_expressions(statement, self._visit))
         return _declared_late(self._emitted)
 
     def _assign(self, assign: Assign, later: Block) -> None:
@@ -72,7 +70,7 @@ class _Run:
         place = expr.with_args(target, tuple(map(self._visit, target.args)))
         self._emitted.append(replace(assign, target=place, value=value))
         self._held = {known: held for known, held in self._held.items() if buffer not in known.buffers}
-        if forwarded and buffer not in target.args[0].buffers if target.args else forwarded:
+        if forwarded and all(buffer not in operand.buffers for operand in target.args):  # or it has moved the place
             self._held[target] = value
 
     def _variables(self) -> set[Buffer]:
