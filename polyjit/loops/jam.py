@@ -51,9 +51,8 @@ def _jam(loop: For, row: For, target: Target) -> Block:
                 copy.append(statement)
                 continue
             if k == 0:
-                totals[statement] = expr.load(
-                    Buffer(f"{statement.target.buffer.name}_terms", statement.value.dtype, ())
-                )
+                name = f"{statement.target.buffer.name}_terms"
+                totals[statement] = expr.load(Buffer(name, statement.value.dtype, ()))
                 body.append(Declare(totals[statement].buffer))
             term = replace(statement, target=totals[statement])
             copy.append(fused(term, target) if k else replace(term, combine=""))
@@ -66,9 +65,10 @@ def _jam(loop: For, row: For, target: Target) -> Block:
 
 
 def _terms(loop: For, row: For) -> int:
-    """A window that slides along the row has few terms in all, and they must not all be left over."""
+    """A short loop, or a window that slides along the row, has few terms in all. They must not all be left over."""
     slides = any(access.stride(loop.var) in (1, -1) for access in tree.accesses(row.body) if row.var in access.symbols)
-    return MOST_TERMS // 2 if slides or cost.operations(row.body) > MAX_COST // 2 else MOST_TERMS
+    has_few = slides or sizes.nonnegative(4 * MOST_TERMS - loop.trips)
+    return MOST_TERMS // 2 if has_few or cost.operations(row.body) > MAX_COST // 2 else MOST_TERMS
 
 
 def _in_variables(rows: For) -> For:
@@ -83,21 +83,29 @@ def _in_variables(rows: For) -> For:
     return replace(rows, body=body)
 
 
+def shared_reduction(rows: For) -> For | None:
+    """The only loop in each row, if it is a light reduction of that row with an operand that all rows share."""
+    inner = [statement for statement in rows.body if not tree.is_straight([statement])]
+    if len(inner) != 1 or not isinstance(along := inner[0], For) or along.kind != "reduction":
+        return None
+    if not tree.is_straight(along.body) or rows.var in along.start.symbols | along.stop.symbols:
+        return None
+    totals = {assign.target for assign in tree.assignments(along.body) if along.var not in assign.target.symbols}
+    streams = [access for access in tree.accesses(along.body) if access.index and access not in totals]
+    is_dense = all(access.stride(along.var) == 1 and not access.args for access in streams)
+    is_mixed = len({rows.var in access.symbols for access in streams}) == 2
+    return along if is_dense and is_mixed and cost.operations(along.body) <= MAX_COST // 2 else None
+
+
 def _side_by_side(rows: For) -> Block | None:
     """The rows are far apart, so that each of them continues a long stream, which the processor can follow.
 
     Past the end the last row is summed again, so that a row's bits do not depend on where a thread's share ends.
     """
-    inner = [statement for statement in rows.body if not tree.is_straight([statement])]
-    if len(inner) != 1 or not isinstance(along := inner[0], For) or along.kind != "reduction":
+    if (along := shared_reduction(rows)) is None:
         return None
     at = rows.body.index(along)
-    is_private = tree.written_buffers(rows.body[: at + 1]) <= set(tree.declared_buffers(rows.body))
-    if not is_private or not tree.is_straight(along.body) or rows.var in along.start.symbols | along.stop.symbols:
-        return None
-    streams = [access for access in tree.accesses(along.body) if access.index]
-    is_dense = all(access.stride(along.var) == 1 and not access.args for access in streams)
-    if not is_dense or cost.operations(along.body) > MAX_COST // 2 or len({rows.var in a.symbols for a in streams}) < 2:
+    if not tree.written_buffers(rows.body[: at + 1]) <= set(tree.declared_buffers(rows.body)):
         return None
     before: list[Statement] = []
     together: list[Statement] = []

@@ -13,11 +13,14 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ZERO, size
 from polyjit.ir.tree import Block, For, If, Statement
+from polyjit.loops.jam import shared_reduction
 from polyjit.loops.strips import can_sink, in_strips, with_private_rows
 
 STRIP = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators to stay in L1
 NARROW_STRIP = 128  # where whole rows must stay in L1, or the strips are all that threads can share
-SHORT_ROW = 20  # up to this length, starting and folding a row's vectors takes longer than the row
+# Up to this many elements and bytes, starting and folding a row's vectors takes longer than the row.
+SHORT_ROW = 20
+SHORT_ROW_BYTES = 96
 FEWEST_WINDOWS = 16  # with fewer, vectors along each window are fuller
 BLOCK = (128, 256)  # of a transpose, along its outer and its inner loop
 
@@ -107,6 +110,12 @@ def _has_short_rows(loop: For) -> bool:
         return False
     if any(access.args for access in tree.accesses(inner)):
         return False  # rows that are gathered are better read whole
+    if shared_reduction(loop):
+        return False  # `jam` takes several of these rows at once, and needs no transpose
+    for row in inner:
+        widths = (access.dtype.itemsize for access in tree.accesses(row.body) if row.var in access.symbols)
+        if not sizes.nonnegative(SHORT_ROW_BYTES - row.trips * max(widths, default=1)):
+            return False
     return _are_short(inner) and any(row.kind != "parallel" for row in inner)
 
 

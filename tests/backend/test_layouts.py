@@ -44,7 +44,8 @@ def test_short_rows_go_side_by_side():
         x -= x.min(axis=1, keepdims=True)
         return softmax(x), (x * weights).argmax(axis=1)
 
-    calls = [(positive(m), positive(n, m, dtype=np.float32)) for n, m in [(8192, 5), (8203, 7), (9001, 20)]]
+    shapes = [(8192, 5), (8203, 7), (9001, 20)]
+    calls = [(positive(m, dtype=np.float32), positive(n, m, dtype=np.float32)) for n, m in shapes]
     text = check_on_threads(rows, *calls, rtol=1e-5)
     assert "strips of short rows" in text
     assert "pj_column_f32" in text
