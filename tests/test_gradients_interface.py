@@ -203,3 +203,16 @@ def test_float16():
 def test_no_detour_gives_a_silent_zero(function, message):
     with pytest.raises(polyjit.CompileError, match=message):
         polyjit.grad(function)(np.eye(2))
+
+
+def test_a_write_by_a_custom_gradient_is_not_dropped():
+    seen = np.zeros(3)
+
+    def backward(_, g):
+        seen[:] = g
+        return (g,)
+
+    watched = polyjit.custom_vjp(lambda x: x)
+    watched.defvjp(lambda x: (x, None), backward)
+    with pytest.raises(polyjit.CompileError, match="`bwd` writes"):
+        polyjit.grad(lambda x: watched(x).sum())(np.ones(3))

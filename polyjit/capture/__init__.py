@@ -2,7 +2,8 @@
 
 A staged interpreter (`statements`, `expressions`, `loops`) runs the syntax tree (`source`) on stand-ins, which record
 array operations through `polyjit.ops`. Every outside value enters by `admission`, every call goes by `library`, and
-`flow` handles control that depends on data. `session` runs one capture from start to finish.
+`flow` handles control that depends on data. `series` and `growing` keep the lengths of lists symbolic. `session` runs
+one capture from start to finish.
 """
 
 from polyjit.capture.functions import Intrinsic, Wrapper

@@ -12,7 +12,8 @@ import functools
 import math
 import sys
 import types
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -21,8 +22,9 @@ import numpy as np
 from polyjit.capture import instances, library, mapping, series
 from polyjit.capture.arrays import Arrays, variable_name
 from polyjit.capture.containers import borrow
-from polyjit.capture.foreign import Foreign, Refused, is_named_tuple
+from polyjit.capture.foreign import Foreign, Refused, additions, is_named_tuple
 from polyjit.capture.functions import Function, Intrinsic, Wrapper
+from polyjit.capture.growing import GrowingList
 from polyjit.capture.state import State
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
@@ -81,6 +83,9 @@ class Admission:
     def construct(self, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return instances.construct(kind, args, kwargs)
 
+    def growing_list(self, start: series.Series, site: Hashable) -> GrowingList:
+        return GrowingList(start, site)
+
     def number(self, value: Any, term: Term, name: str) -> Any:
         """A Python or NumPy number, which stays symbolic."""
         kind, entry = type(value), Known(value, term)
@@ -138,7 +143,8 @@ class Admission:
         if kind in (set, frozenset) and all(map(_is_key, value)):
             tracer().guard("equals", source, frozenset(value))
             return borrow(set(value), source, kind)
-        if kind in (tuple, list, dict, OrderedDict) or is_named_tuple(kind):
+        if kind in (tuple, list, dict, OrderedDict, defaultdict) or is_named_tuple(kind):
+            self.state.note(has_tuple_methods=is_named_tuple(kind) and bool(additions(kind)))
             return self._container(value, source)
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
             return Foreign(value, source)

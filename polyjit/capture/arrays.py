@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -17,7 +18,7 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, ArrayArgument, Constant, ScalarArgument, Source, Term
-from polyjit.ir.sizes import AXES, ONE, Shape, Size, size
+from polyjit.ir.sizes import AXES, ONE, Compound, Shape, Size, size
 from polyjit.ops.array import Array, from_node
 from polyjit.ops.scalars import Known
 from polyjit.ops.tracer import Storage, facts, tracer
@@ -125,6 +126,10 @@ class Arrays:
         tracer().guard("is", Apply(operator.is_, (first.source, second.source)), first.real is second.real)
         return first.real is second.real
 
+    @property
+    def has_copies(self) -> bool:
+        return any(admitted.is_copied for admitted in self._admitted)
+
     def guard_read_only(self) -> None:
         """A variant is otherwise free to serve a writeable array in the place of a read-only one."""
         for admitted in self._admitted:
@@ -135,7 +140,7 @@ class Arrays:
         """The arguments, and the last version of each input that is written."""
         written = tuple(admitted.array.storage.written for admitted in self._admitted)
         overlaps = find_overlaps(written, *(admitted.real for admitted in self._admitted))
-        if any(written) and any(admitted.is_copied for admitted in self._admitted):
+        if any(written) and self.has_copies:
             self._check_copies(written, overlaps)
         if overlaps != self._choices.overlaps:
             if any(len({self._admitted[k].real.dtype for k in o.members}) > 1 for o in overlaps):
@@ -192,20 +197,24 @@ def _is_writeable(array: NDArray) -> bool:
 
 def _last_axis(length: Size, rows: Size) -> Size:
     """Tells the back end of rows that are too short for vectors, or too few for threads. One guard rules out all."""
-
-    def all_of(*claims: Size) -> Size:
-        return functools.reduce(sizes.minimum, claims)
-
-    tiny = all_of(TINY_AXIS - length, length - 2, rows - TINY_ROWS)
-    short = all_of(SHORT_AXIS - length, length - TINY_AXIS - 1, rows - SHORT_ROWS)
-    long = all_of(length - LONG_AXIS, LONG_ROWS - rows)
-    if not facts().at_least(functools.reduce(sizes.maximum, (tiny, short, long)), 0):
+    tiny = (TINY_AXIS - length, length - 2, rows - TINY_ROWS)
+    short = (SHORT_AXIS - length, length - TINY_AXIS - 1, rows - SHORT_ROWS)
+    long = (length - LONG_AXIS, LONG_ROWS - rows)
+    claim = _as_written("max", [_as_written("min", claims) for claims in (tiny, short, long)])
+    holds = facts().value(claim) >= 0
+    tracer().guard("nonnegative", claim if holds else -claim - 1)
+    if not holds:
         return length
     if facts().at_least(TINY_AXIS, length):
         return size(facts().specialise(length))
     if facts().at_least(SHORT_AXIS, length):
         return facts().bounded("m", length, TINY_AXIS + 1, SHORT_AXIS)
     return facts().bounded("m", length, LONG_AXIS, None)
+
+
+def _as_written(kind: Literal["min", "max"], sides: Sequence[Size]) -> Size:
+    """Of new symbols nothing can be proved, and trying would take most of the time that admitting an array does."""
+    return functools.reduce(lambda a, b: size(Compound(kind, *sorted((a, b), key=lambda side: side.key))), sides)
 
 
 def _needs_copy(array: NDArray) -> bool:

@@ -12,7 +12,7 @@ from polyjit.capture.flow import conditions
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.foreign import identical
 from polyjit.capture.library import Builtin
-from polyjit.capture.series import Character
+from polyjit.capture.series import AnyLength, Character
 from polyjit.capture.state import Borrowed, admission, current
 from polyjit.errors import Unsupported
 from polyjit.ops import scalars
@@ -51,6 +51,9 @@ def _contains(container: Any, item: Any) -> Truth:
         bounds = (item >= start, item < stop) if step > 0 else (item <= start, item > stop)
         within: Truth = reduce(operator.and_, bounds, (item - start) % step == 0)
         return within
+    is_number = isinstance(item, PyScalar) or (isinstance(item, Array) and item.scalar is not None)
+    if isinstance(container, AnyLength) and is_number and scalars.known(item) is None:
+        return truth(xp.any(container._numbers()[0] == item))
     if isinstance(item, partial):
         raise Unsupported("a method or a partial function is looked for with `in`")
     varies = isinstance(item, PyScalar | Array | Character) and scalars.known(item) is None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -46,7 +47,10 @@ class BorrowedList(SealedList, Borrowed):
 
 
 class BorrowedDict(SealedDict, Borrowed):
-    pass
+    def __missing__(self, key: Any) -> NoReturn:
+        if self._type is defaultdict:
+            self._refuse()
+        raise KeyError(key)
 
 
 class BorrowedSet(Sealed, Borrowed, set[Any]):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture import growing, inspection, library, subscripts, syntax
+from polyjit.capture import growing, inspection, library, series, subscripts, syntax
 from polyjit.capture.comparisons import compare
 from polyjit.capture.containers import Form
 from polyjit.capture.flow import branches, deferred
@@ -84,10 +84,7 @@ class Evaluator:
         write_each(self.visit(node) if isinstance(node, ast.Subscript) else self.evaluate(node))
 
     def _unpack(self, parts: list[ast.expr], items: list[Any]) -> None:
-        for k, part in enumerate(parts):
-            if isinstance(part, ast.Starred) and len(items) >= len(parts) - 1:
-                end = len(items) - (len(parts) - 1 - k)
-                items[k:end] = [items[k:end]]
+        items = syntax.gathered(items, [isinstance(part, ast.Starred) for part in parts])
         for part, item in zip(parts, items, strict=True):
             self.assign(part.value if isinstance(part, ast.Starred) else part, item)
 
@@ -139,6 +136,8 @@ class Evaluator:
         return deferred.pack(Form(tuple, tuple(range(len(node.elts)))), list(map(self.visit, node.elts)))
 
     def on_List(self, node: ast.List) -> Any:
+        if node.elts and isinstance(node.elts[0], ast.Starred):
+            return growing.joined(series.listed(self.evaluate(node.elts[0].value)), self._items(node.elts[1:]), node)
         return growing.new_list(self._items(node.elts), node)
 
     def on_Set(self, node: ast.Set) -> set[Any]:
@@ -160,7 +159,8 @@ class Evaluator:
         return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
 
     def on_BinOp(self, node: ast.BinOp) -> Any:
-        return _operator(node.op)(self.evaluate(node.left), self.evaluate(node.right))
+        left, right = self.evaluate(node.left), self.evaluate(node.right)
+        return growing.joined(left, right, node) if isinstance(node.op, ast.Add) else _operator(node.op)(left, right)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
         value = self.evaluate(node.operand)
@@ -245,11 +245,8 @@ class Evaluator:
 
         return run(0, _iterate(items))
 
-    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp) -> Iterator[Any]:
+    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Iterator[Any]:
         return self.comprehend(node, self.evaluate(node.generators[0].iter))
-
-    def on_ListComp(self, node: ast.ListComp) -> list[Any]:
-        return list(self.on_GeneratorExp(node))
 
     def on_SetComp(self, node: ast.SetComp) -> set[Any]:
         return set(self.on_GeneratorExp(node))

@@ -1,4 +1,4 @@
-"""Comprehensions that are consumed at once, as in `sum(...)` or `np.array([...])`, captured as the loops they mean.
+"""Comprehensions that are make a list or are consumed at once, as in `sum(...)`, captured as the loops they mean.
 
 Left to Python they would unroll, and so fix their length.
 """
@@ -17,6 +17,8 @@ from polyjit.capture.flow import rolling, slots
 from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.flow.merging import Ending
 from polyjit.capture.flow.rolling import Course
+from polyjit.capture.growing import GrowingList
+from polyjit.capture.series import AnyLength
 from polyjit.capture.state import RUNNING
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 Comprehension = ast.GeneratorExp | ast.ListComp
 
 MAX_FIXED = 256  # a constant number of items up to this unrolls
+MAX_FEW = 32  # and so does a list of this many, though another call may have more
 
 # The first value, and what each item does to it.
 _FOLDS: dict[Any, tuple[Any, str]] = {
@@ -72,6 +75,21 @@ def call(interpreter: Interpreter, function: library.Builtin, node: ast.Call) ->
     return library.call_lazily(function, list(items) if isinstance(argument, ast.ListComp) else items)
 
 
+def listed(interpreter: Interpreter, node: ast.ListComp) -> Any:
+    items = interpreter.evaluate(node.generators[0].iter)
+    if node in interpreter.frame.state.choices.careful or not _is_data(items):
+        return list(interpreter.comprehend(node, items))
+    return _run(interpreter, node, "{total}.append({item})", total=GrowingList([], node), items=items)
+
+
+def _is_data(items: Any) -> bool:
+    """A few items are more likely layers or heads, which unroll to better code. Either way is right for any length."""
+    if isinstance(items, str | bytes) or not _is_long(items):
+        return False
+    length = sequences.length_of(items) or ZERO
+    return isinstance(items, AnyLength) or not facts().known(length) or facts().value(length) > MAX_FEW
+
+
 def _is_long(items: Any) -> bool:
     length = sequences.length_of(items)
     return length is not None and (length.constant is None or length.constant > MAX_FIXED)
@@ -87,26 +105,32 @@ def _fold(interpreter: Interpreter, function: library.Builtin, node: ast.Call, i
     first, step = _FOLDS[function.function]
     if isinstance(node.args[0], ast.ListComp):
         step = step.removesuffix("; break")  # a list has all its items computed
-    loop, names = _as_loop(node, step)
-    inner = _inner(interpreter, [*syntax.assigned_names([loop]), *names.values()])
-    inner.frame.variables.update({names["total"]: first, names["items"]: items, names["function"]: function})
-    inner.run([loop])
-    total = inner.frame.load(names["total"])
+    total = _run(interpreter, node.args[0], step, total=first, items=items, function=function)
     if first is None and resolve(total) is None:
         raise ValueError(f"{function.function.__name__}() of an empty sequence")
     return resolve(total)
 
 
+def _run(interpreter: Interpreter, node: ast.expr, step: str, **hidden: Any) -> Any:
+    """The total, after a step for each item."""
+    loop, names = _as_loop(node, step)
+    targets = [clause.target for clause in node.generators] if isinstance(node, Comprehension) else []
+    inner = _inner(interpreter, [*syntax.assigned_names(targets), *names.values()])  # `:=` assigns outside
+    inner.frame.variables.update({names[role]: value for role, value in hidden.items()})
+    inner.run([loop])
+    return inner.frame.load(names["total"])
+
+
 @lru_cache(maxsize=1024)
-def _as_loop(node: ast.Call, step: str) -> tuple[ast.stmt, dict[str, str]]:
-    """The loop that a call means, and the names of its hidden variables."""
+def _as_loop(node: ast.expr, step: str) -> tuple[ast.stmt, dict[str, str]]:
+    """The loop over a comprehension or any other iterable, and the names of its hidden variables."""
     taken = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
     names = {role: _unused(role, taken) for role in ("total", "item", "items", "function")}
     items, item = ast.Name(names["items"], ast.Load()), ast.Name(names["item"], ast.Store())
     body = [ast.increment_lineno(line, node.lineno - 1) for line in ast.parse(step.format(**names)).body]
     clauses = [ast.comprehension(item, items, [], 0)]
-    if isinstance(argument := node.args[0], Comprehension):
-        body, clauses = [ast.Assign([item], argument.elt), *body], argument.generators
+    if isinstance(node, Comprehension):
+        body, clauses = [ast.Assign([item], node.elt), *body], node.generators
     for clause in reversed(clauses):
         for test in reversed(clause.ifs):
             body = [ast.If(test, body, [])]

@@ -58,31 +58,12 @@ class Object(Convertible):
     def __getattr__(self, name: str) -> Any:
         raise NotImplementedError
 
-    def _member(self, name: str, classes: tuple[type, ...]) -> Any:
-        """An attribute that the first of these classes to have it gives to this object."""
-        owner = next((kind for kind in classes if name in vars(kind)), None)
-        if owner is None:
-            return MISSING
-        found = vars(owner)[name]
-        binds = hasattr(type(found), "__get__") and not isinstance(found, staticmethod)
-        if binds and not is_method(found) and not isinstance(found, property | classmethod):
-            raise Unsupported(f"reading `{self._label}.{name}` runs code that cannot be followed")
-        # From the class that the search starts at, so that an override that is added later is seen.
-        start = classes[0] if classes[0] is self._type else owner
-        admit, path = admission().admit, admission().root(start, start.__name__).attribute(name)
-        if isinstance(found, property):
-            return admit(found.fget, path.attribute("fget", path.label))(self)
-        if isinstance(found, classmethod):
-            return partial(admit(found.__func__, path.attribute("__func__", path.label)), class_of(self))
-        member = admit(getattr(start, name), path)
-        return partial(member, self) if binds else member
-
     def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if not is_method(class_attribute(self._type, name)):
             verb = "called" if name == "__call__" else f"used with `{name}`"
             hint = RANDOM_HINT if "random" in self._label else ""
             raise Unsupported(f"`{self._label}` is {verb}, which is not supported{hint}")
-        return self._member(name, self._type.__mro__)(*args, **kwargs)
+        return member(self, name, self._type.__mro__)(*args, **kwargs)
 
     def _in_place(self, name: str, other: Any) -> Any:
         return self._special(name, other) if hasattr(self._type, name) else NotImplemented
@@ -140,7 +121,7 @@ class Foreign(Outsider, Object):
         value, path = self._value, self._source.attribute(name)
         if not isinstance(value, types.ModuleType):
             if isinstance(class_attribute(self._type, name), property):
-                return self._member(name, self._type.__mro__)
+                return member(self, name, self._type.__mro__)
             if _runs_code(value, name):
                 raise Unsupported(f"reading `{path.label}` runs code that cannot be followed")
         self._require_attribute(name)
@@ -189,13 +170,38 @@ class Super:
     def attribute(self, name: str) -> Any:
         if name == "__init__" and not any(name in vars(kind) for kind in self._classes[:-1]):
             return lambda: None
-        if (member := self._instance._member(name, self._classes)) is MISSING:
+        if (found := member(self._instance, name, self._classes)) is MISSING:
             raise NoAttribute(f"`super()` has no attribute `{name}`")
-        return member
+        return found
 
 
-def class_of(value: Object) -> Any:
-    return admission().admit(value._type, admission().root(value._type, value._type.__name__))
+def member(instance: Any, name: str, classes: tuple[type, ...]) -> Any:
+    """The attribute that the first of these classes to have it gives to an `Object` or a named tuple."""
+    owner = next((kind for kind in classes if name in vars(kind)), None)
+    if owner is None:
+        return MISSING
+    found = vars(owner)[name]
+    binds = hasattr(type(found), "__get__") and not isinstance(found, staticmethod)
+    if binds and not is_method(found) and not isinstance(found, property | classmethod):
+        raise Unsupported(f"reading `{owner.__name__}.{name}` runs code that cannot be followed")
+    # From the class that the search starts at, so that an override that is added later is seen.
+    start = classes[0] if classes[0] is _type_of(instance) else owner
+    admit, path = admission().admit, admission().root(start, start.__name__).attribute(name)
+    if isinstance(found, property):
+        return admit(found.fget, path.attribute("fget", path.label))(instance)
+    if isinstance(found, classmethod):
+        return partial(admit(found.__func__, path.attribute("__func__", path.label)), class_of(instance))
+    value = admit(getattr(start, name), path)
+    return partial(value, instance) if binds else value
+
+
+def _type_of(instance: Any) -> type:
+    return instance._type if isinstance(instance, Object) else type(instance)
+
+
+def class_of(instance: Any) -> Any:
+    kind = _type_of(instance)
+    return admission().admit(kind, admission().root(kind, kind.__name__))
 
 
 def identical(a: Any, b: Any) -> bool:
@@ -213,19 +219,24 @@ def _bound_to(method: types.MethodType, owner: Any) -> bool:
 
 
 def is_named_tuple(kind: type) -> bool:
-    """A named tuple with nothing of its own but its fields, so that its instances are plain data."""
+    """A named tuple that changes none of a tuple's operators, so that its instances are plain data."""
     if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
         return False
-    added = {name: member for name, member in vars(kind).items() if name not in (*vars(_SAMPLE), *kind._fields)}
-    return all(name.startswith("__") and not callable(member) for name, member in added.items())
+    return not any(name.startswith("__") for name in additions(kind))
+
+
+def additions(kind: Any) -> list[str]:
+    """The names of the methods and attributes that a named tuple has besides its fields."""
+    added = (name for name in vars(kind) if name not in vars(_SAMPLE) and name not in kind._fields)
+    return [name for name in added if not name.startswith("__") or callable(vars(kind)[name])]
 
 
 def class_attribute(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
-def is_method(member: Any) -> bool:
-    return isinstance(member, types.FunctionType) or hasattr(member, "__wrapped__")
+def is_method(value: Any) -> bool:
+    return isinstance(value, types.FunctionType) or hasattr(value, "__wrapped__")
 
 
 def _runs_code(value: Any, name: str) -> bool:

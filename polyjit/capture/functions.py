@@ -46,7 +46,6 @@ class Function(Outsider, Callee):
             raise Unsupported(f"`{code.co_name}` is a coroutine")
         definition = source.definition_of(code, self._value.__globals__)
         if definition is None:
-            current().ran_natively = True
             return native.run(self._value, self._outside, partial(self._default, None), args, kwargs)
         module = Frame(current(), code.co_filename, frozenset(), None, self._outside)
         return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)

@@ -8,7 +8,7 @@ that this cannot serve starts capture again with a plain list, around which loop
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any
 
@@ -18,11 +18,11 @@ from polyjit.capture.flow import cells, conditions, kinds, views
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.flow.kinds import ArrayType, ScalarType
 from polyjit.capture.flow.reachable import Holder
-from polyjit.capture.series import AnyLength
+from polyjit.capture.series import AnyLength, Series
 from polyjit.capture.state import Restart, current
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT64, DType
-from polyjit.ir.graph import Node
+from polyjit.ir.graph import Node, walk
 from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
 from polyjit.ops import control, primitives, registry, scalars
 from polyjit.ops.array import Array
@@ -31,25 +31,38 @@ from polyjit.ops.registry import xp
 from polyjit.ops.scalars import PyBool, int_size, python_int
 from polyjit.ops.tracer import Storage, facts, tracer
 
-CONVERSIONS = (np.array, np.asarray, np.stack)
 MAX_SPARE_BYTES = 2**30  # of room for a list that may stay far shorter
 
 
 def new_list(items: list[Any], display: ast.List) -> Any:
     state = current()
-    if display in state.choices.growing and display not in state.choices.careful:
+    if state.choices.grows(display):
         return GrowingList(items, display)
     state.lists.append((items, display))
     return items
 
 
+def joined(start: Any, more: Any, site: Hashable) -> Any:
+    """`start + more`, also where the length of a list is symbolic and data gives the new items."""
+    if isinstance(start, AnyLength) and start._type is list and type(more) is list:
+        from_data = isinstance(start, GrowingList) or not all(map(scalars.known, more))
+        if from_data and site not in current().choices.careful:
+            return GrowingList(start, site).__iadd__(more)
+    return start + more
+
+
 class GrowingList(AnyLength, Holder):
     _type = list
-    _site: ast.List
 
-    def __init__(self, items: list[Any], site: ast.List) -> None:
-        self._site, self._first, self._fields = site, items, {"length": 0}
+    def __init__(self, start: list[Any] | AnyLength | Array, site: Hashable) -> None:
+        """An array to start from holds numbers of the type that the site has."""
+        self._site, self._fields = site, {"length": 0}
+        self._first = start if isinstance(start, list | Series) else []  # these are returned as themselves
+        self._copied: Size | None = None  # how many numbers it took from another list
+        self._starts_filled = bool(start) if isinstance(start, list | Series) else False
+        self._repeats = False  # one array may be among the items twice
         self._home, self._depth = tracer().scopes[-1], len(tracer().scopes)
+        self._block = self._home.nodes
         self._capacity = Symbol("room", 0)
         self._rows: Array | None = None
         self._stores: set[Node] = set()
@@ -57,8 +70,14 @@ class GrowingList(AnyLength, Holder):
         self._witness = primitives.empty((), BOOL)
         current().guesses.add(site)
         current().last_checks.append(self._finish)
-        for item in items:
-            self._append(item)
+        current().choices.growing.setdefault(site, None)
+        if isinstance(start, list):
+            self._extend(start)
+        elif isinstance(start, Array):
+            self._copy(start, ArrayType(start.dtype, (), ()))
+        else:
+            numbers, are_python = start._numbers()
+            self._copy(numbers, self._number_type(ScalarType(numbers.dtype, are_python)))
 
     def _held(self) -> list[Any]:
         return [self._fields, self._witness]
@@ -68,43 +87,64 @@ class GrowingList(AnyLength, Holder):
         return facts().normal(int_size(self._fields["length"]))
 
     def __getattr__(self, name: str) -> Any:
-        return self._append if name == "append" else super().__getattr__(name)
+        return {"append": self._append, "extend": self._extend}.get(name) or super().__getattr__(name)
+
+    def __iadd__(self, items: Any) -> GrowingList:
+        self._extend(items)
+        return self
+
+    def _extend(self, items: Any, /) -> None:
+        for item in items:
+            self._append(item)
+
+    def _memory(self, row: ArrayType) -> Array:
+        if self._rows is None:
+            kind = ArrayType(row.dtype, (size(self._capacity), *row.shape), (0, *(axis + 1 for axis in row.order)))
+            with tracer().inside(self._home):
+                self._rows = cells.ArrayCell(kind, "items").memory
+        return self._rows
+
+    def _copy(self, numbers: Array, row: ArrayType) -> None:
+        (self._copied,) = numbers.sizes
+        primitives.assign(views.corner(self._memory(row), numbers.sizes), numbers)
+        self._fields["length"] = python_int(self._copied)
 
     def _append(self, item: Any, /) -> None:
-        kind = self._row_type(item)
-        if self._rows is None:
-            order = (0, *(axis + 1 for axis in kind.order))
-            with tracer().inside(self._home):
-                self._rows = cells.ArrayCell(
-                    ArrayType(kind.dtype, (size(self._capacity), *kind.shape), order), "items"
-                ).memory
-        row = control.row(self._rows, self._length)
-        primitives.assign(row, as_array(item, kind.dtype))
+        kind = kinds.type_of(item)
+        row_type = self._number_type(kind) if isinstance(kind, ScalarType) else self._array_type(kind)
+        row = control.row(self._memory(row_type), self._length)
+        primitives.assign(row, as_array(item, row.dtype))
         self._stores.add(tracer().version(row.storage))
         self._fields["length"] = python_int(self._length + 1)
         if kinds.is_array(item):
+            if current().is_carried(item.storage):
+                self._give_up()  # the witness would not learn which arrays the loop puts there
+            self._repeats |= not self._is_new(item.storage)
             cells.entangle(self._witness.storage, item.storage, self._site)
 
-    def _row_type(self, item: Any) -> ArrayType:
-        kind, types = kinds.type_of(item), current().choices.growing
-        if isinstance(kind, ScalarType) and (self._rows is None or self._rows.ndim == 1):
-            old = types[self._site] or kind
-            if not isinstance(both := kinds.common(old, kind), ScalarType):
-                self._give_up()
-            types[self._site] = both
-            if not kinds.same_representation(old, both):
-                raise Restart
-            return ArrayType(both.dtype, (), ())
+    def _number_type(self, kind: ScalarType) -> ArrayType:
+        types = current().choices.growing
+        old = types[self._site] or kind
+        if not isinstance(both := kinds.common(old, kind), ScalarType) or (
+            self._rows is not None and self._rows.ndim > 1
+        ):
+            self._give_up()
+        types[self._site] = both
+        if not kinds.same_representation(old, both):
+            raise Restart
+        return ArrayType(both.dtype, (), ())
+
+    def _array_type(self, kind: kinds.Type) -> ArrayType:
         if not (isinstance(kind, ArrayType) and kind.shape and all(map(facts().known, kind.shape))):
             self._give_up()
         like_the_others = self._rows is None or kinds.common(kind, kinds.type_of(control.row(self._rows, ZERO)))
-        return kind if like_the_others and self._is_new(item.storage) else self._give_up()
+        return kind if like_the_others else self._give_up()
 
     def _is_new(self, storage: Storage) -> bool:
-        """Whether an array is none of those that are among the items already."""
-        loops = [loop for loop in current().loops if loop.depth >= self._depth]
-        if self._witness.storage in storage.twins or current().is_carried(storage):
+        """Whether an array is surely none of those that are among the items already."""
+        if self._witness.storage in storage.twins:
             return False
+        loops = [loop for loop in current().loops if loop.depth >= self._depth]
         scopes = tracer().scopes[loops[-1].depth :] if loops else []
         return not loops or any(storage in scope.versions and storage not in scope.params for scope in scopes)
 
@@ -117,7 +157,12 @@ class GrowingList(AnyLength, Holder):
         kind = current().choices.growing[self._site]
         return self._filled().ndim == 1 and kind is not None and kind.python
 
+    def _numbers(self) -> tuple[Array, bool]:
+        return (self._filled(), self._holds_python_numbers()) if self._filled().ndim == 1 else self._give_up()
+
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return self._slice(key)
         if scalars.kind_of(key) is not int:
             self._give_up()
         item = self._filled()[key]
@@ -126,6 +171,12 @@ class GrowingList(AnyLength, Holder):
         item = primitives.copy(item)
         cells.entangle(item.storage, self._witness.storage, self._site)
         return item
+
+    def _slice(self, key: slice) -> GrowingList:
+        part = GrowingList(self._numbers()[0][key], self._site)
+        is_tail = key.stop is None and key.step is None and (key.start is None or (key.start < 0) is True)
+        part._starts_filled = is_tail and self._has_items() is True
+        return part
 
     def _walk(self) -> Callable[[Size], Any]:
         length = self._length
@@ -137,39 +188,52 @@ class GrowingList(AnyLength, Holder):
         return item if length.constant is None else self._give_up()
 
     def __bool__(self) -> bool:
-        return facts().at_least(self._length, 1) if facts().known(self._length) else self._give_up()
+        return has_items if isinstance(has_items := self._has_items(), bool) else self._give_up()
 
     def _has_items(self) -> conditions.Truth:
-        return bool(self) if facts().known(self._length) else conditions.nonnegative(self._length - 1)
+        surely = self._starts_filled or facts().always_at_least(self._length, 1)
+        return surely if surely or facts().known(self._length) else conditions.nonnegative(self._length - 1)
 
     def _is_like_empty(self) -> bool:
         """Whether no rows at all are what NumPy makes of an empty list."""
         return self._filled().ndim == 1 and self._filled().dtype == FLOAT64
 
     def _stacked(self, dtype: DType | None = None) -> Array:
-        if dtype is not None and self._holds_python_numbers() and dtype.kind != "f":
-            self._give_up()  # Python's numbers must fit, where an array's wrap
-        return primitives.copy(as_array(self._filled(), dtype), range(self._filled().ndim))
+        rows = as_array(self._filled(), dtype)
+        if rows.ndim == 1 and rows.dtype != self._filled().dtype and rows.dtype.kind != "f":
+            # A number must fit, where an array's elements wrap. Only Python's ints have one rule for all dtypes.
+            if not (self._holds_python_numbers() and self._filled().dtype.kind == rows.dtype.kind == "i"):
+                self._give_up()
+            scalars.require(rows == self._filled(), OverflowError, f"a Python integer is out of bounds for {dtype}")
+        return primitives.copy(rows, range(rows.ndim))
 
     def _as_array(self, dtype: DType | None) -> Array:
         return self._stacked(dtype) if self._is_like_empty() or self._has_items() is True else self._give_up()
 
-    def _as_result(self, is_returned: Callable[[Storage], bool]) -> tuple[list[Any], Array, bool]:
+    def _as_result(self, is_returned: Callable[[Storage], bool]) -> tuple[Any, Array, bool]:
         """The first items, the rows of the others, and whether those are Python's numbers."""
-        first = {item.storage for item in self._first if kinds.is_array(item)}
-        if any(twin.external or is_returned(twin) for twin in self._witness.storage.twins.keys() - first):
+        others = self._witness.storage.twins.keys() - {item.storage for item in cells.arrays_in(self._first)}
+        if self._repeats or any(twin.external or is_returned(twin) for twin in others):
             self._give_up()
         return self._first, primitives.copy(self._filled()), self._holds_python_numbers()
 
     def _finish(self) -> None:
-        count = self._most_appends(self._home.nodes)
-        if count is None or self._witness.storage.stale or self._stores.issubset(self._home.nodes):
+        if self._witness.storage.stale:
             self._give_up()
-        assert self._rows is not None
-        room = count * sizes.product(self._rows.sizes[1:]) * self._rows.dtype.itemsize
-        if not facts().known(self._length) and not facts().at_least(MAX_SPARE_BYTES, room):
-            self._give_up()
-        current().capacities[self._capacity] = count
+        capacity = self._room()
+        if capacity is not None:
+            current().capacities[self._capacity] = capacity
+        elif self._home.versions[self._witness.storage] in walk(tracer().scopes[0].nodes):
+            self._give_up()  # or else it was made in a capture of a loop's body that was thrown away
+
+    def _room(self) -> Size | None:
+        """For how many items. None if that has no bound, or if the loop has unrolled and a plain list would do."""
+        appended, copied = self._most_appends(self._block), _most(self._copied or ZERO)
+        is_needless = self._copied is None and self._stores.issubset(self._block)
+        if appended is None or copied is None or self._rows is None or is_needless:
+            return None
+        spare = (appended + copied) * sizes.product(self._rows.sizes[1:]) * self._rows.dtype.itemsize
+        return appended + copied if facts().known(self._length) or facts().at_least(MAX_SPARE_BYTES, spare) else None
 
     def _most_appends(self, nodes: Iterable[Node]) -> Size | None:
         """None if a loop that appends has no bound that is known on entry."""
@@ -188,17 +252,19 @@ class GrowingList(AnyLength, Holder):
 def _most_runs(owner: Node) -> Size | None:
     if owner.op != "loop":
         return ONE
-    if len(owner.index) < 2:
-        return None
-    trips = facts().normal(owner.index[1] - owner.index[0])
-    most = sizes.bound_over(trips, lambda symbol: not facts().known(symbol), largest=True)
+    return _most(owner.index[1] - owner.index[0]) if len(owner.index) == 2 else None
+
+
+def _most(count: Size) -> Size | None:
+    """A bound that is known on entry."""
+    most = sizes.bound_over(facts().normal(count), lambda symbol: not facts().known(symbol), largest=True)
     return None if most is None else sizes.maximum(most, 0)
 
 
 def converted(function: Any, items: GrowingList, /, *args: Any, **kwargs: Any) -> Any:
     """One of the `CONVERSIONS`. The result may be deferred, as an empty list has another dtype and rank."""
-    if function is np.stack:
-        return registry.invoke("np.stack", _stack, items, *args, **kwargs)
+    if function in _JOINS:
+        return registry.invoke(f"np.{function.__name__}", _JOINS[function], items, *args, **kwargs)
     convert = partial(registry.invoke, f"np.{function.__name__}", registry.FUNCTIONS[function])
     has_items = items._is_like_empty() or items._has_items()
     if not isinstance(has_items, PyBool):
@@ -216,6 +282,30 @@ def _stack(items: GrowingList, /, axis: Any = 0) -> Array:
         scalars.require(has_items.value, ValueError, message)
     rows = items._stacked()
     return primitives.copy(xp.moveaxis(rows, 0, as_axis(axis, rows.ndim)), range(rows.ndim))
+
+
+def _concatenate(items: GrowingList, /, axis: Any = 0) -> Array:
+    shape = items._filled().shape[1:]
+    along = as_axis(axis, len(shape)) if shape and axis is not None else items._give_up()
+    return xp.reshape(
+        _stack(items, along), (*shape[:along], python_int(items._length) * shape[along], *shape[along + 1 :])
+    )
+
+
+def _vstack(items: GrowingList, /) -> Array:
+    ndim = items._filled().ndim
+    return _concatenate(items) if ndim > 2 else _stack(items) if ndim == 2 else _stack(items)[:, None]
+
+
+def _hstack(items: GrowingList, /) -> Array:
+    ndim = items._filled().ndim
+    return _stack(items) if ndim == 1 else _concatenate(items, int(ndim > 2))
+
+
+_JOINS: dict[Any, Callable[..., Array]] = {
+    np.stack: _stack, np.concatenate: _concatenate, np.vstack: _vstack, np.hstack: _hstack,
+}  # fmt: skip
+CONVERSIONS = (np.array, np.asarray, *_JOINS)
 
 
 def as_list(first: list[Any], rows: np.ndarray[Any, Any], are_python: bool) -> list[Any]:

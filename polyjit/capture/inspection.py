@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import enum
 import itertools
+import operator
+from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture import library, sequences
+from polyjit.capture import instances, library, sequences
 from polyjit.capture.containers import Sealed
-from polyjit.capture.foreign import MISSING, Foreign, NoAttribute, Object, Outsider, Super, class_of
+from polyjit.capture.foreign import MISSING, Foreign, NoAttribute, Object, Outsider, Super, additions, class_of, member
 from polyjit.capture.series import Limited
-from polyjit.capture.state import Borrowed
+from polyjit.capture.state import Borrowed, admission
 from polyjit.errors import Unsupported
 from polyjit.ops import python
-from polyjit.ops.array import Symbolic
+from polyjit.ops.array import Array, Symbolic
 
 _DATA = (int, float, complex, str, tuple, list, dict, type(None))
 
@@ -30,7 +32,7 @@ def type_of(value: Any, /) -> type:
 
 @library.defines(type)
 def _type(value: Any, /) -> Any:
-    if isinstance(value, Object):
+    if isinstance(value, Object) or (isinstance(value, tuple) and hasattr(value, "_fields")):
         return class_of(value)
     if not library.is_builtin_type(kind := type_of(value)):
         raise Unsupported(f"`type` is called on a `{kind.__name__}`; `isinstance` is supported")
@@ -55,8 +57,14 @@ def attribute(value: Any, name: str) -> Any:
         return value.attribute(name)
     if isinstance(value, Object) and name == "__class__":
         return class_of(value)
+    if isinstance(value, Object) and name == "__dict__":
+        return instances.attributes(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields") and name in additions(type(value)):
+        return member(value, name, type(value).__mro__)
     if isinstance(value, Limited) or (isinstance(value, Object) and not _is_special(name)):
         return value.__getattr__(name)
+    if isinstance(value, Array) and name in ("view", "strides") and admission().arrays.has_copies:
+        raise Unsupported(f"`{name}` could tell a byte-swapped or unaligned argument from the copy that stands for it")
     if isinstance(value, Symbolic) and not isinstance(value, Borrowed | Object):
         if not hasattr(python.python_type(value), name):
             raise NoAttribute(f"a `{python.python_type(value).__name__}` has no attribute `{name}`")
@@ -95,6 +103,11 @@ def _getattr(value: Any, name: str, /, *default: Any) -> Any:
         if default:
             return default[0]
         raise
+
+
+@library.defines(operator.attrgetter)
+def _attribute_getter(name: str, /) -> Any:
+    return partial(reduce, attribute, name.split("."))
 
 
 @library.defines(hasattr)

@@ -10,10 +10,23 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture import library
-from polyjit.capture.containers import Form, Record
-from polyjit.capture.foreign import MISSING, NoAttribute, Object, class_attribute, class_of, is_method, is_named_tuple
-from polyjit.capture.state import admission
+from polyjit.capture.containers import Form, Record, SealedDict, keep_as_it_is, take_apart
+from polyjit.capture.foreign import (
+    MISSING,
+    Foreign,
+    NoAttribute,
+    Object,
+    additions,
+    class_attribute,
+    class_of,
+    is_method,
+    is_named_tuple,
+    member,
+)
+from polyjit.capture.state import Borrowed, admission, current
 from polyjit.errors import Unsupported
+from polyjit.ops import primitives
+from polyjit.ops.array import Array
 from polyjit.ops.tracer import tracer
 
 
@@ -28,9 +41,9 @@ class Instance(Object, Record):
     def __getattr__(self, name: str) -> Any:
         if name in self._fields:
             return self._fields[name]
-        if (member := self._member(name, self._type.__mro__)) is MISSING:
+        if (found := member(self, name, self._type.__mro__)) is MISSING:
             raise NoAttribute(f"`{self._label}` has no attribute `{name}`")
-        return member
+        return found
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._fields.get(name, MISSING) is value and not _is_frozen(self._type):
@@ -45,7 +58,10 @@ class Instance(Object, Record):
 def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`kind(*args, **kwargs)`."""
     if is_named_tuple(kind):
+        current().note(has_tuple_methods=bool(additions(kind)))
         return kind(*args, **kwargs)
+    if kind is types.SimpleNamespace and not args:
+        return Instance(kind, kwargs)
     hooks = ["__getattr__", "__getattribute__", "__new__", "__del__", *(() if _is_frozen(kind) else ["__setattr__"])]
     plain = all(class_attribute(kind, name) is vars(object).get(name) for name in hooks)
     if not plain or type(kind) not in (type, abc.ABCMeta) or inspect.isabstract(kind):
@@ -97,9 +113,42 @@ def _replace(instance: Any, /, **changes: Any) -> Any:
     return class_of(instance)(**{name: instance.__getattr__(name) for name in kept}, **changes)
 
 
-def create(kind: type, names: tuple[Any, ...], *values: Any) -> Any:
+@library.defines(vars)
+def attributes(instance: Any, /) -> Any:
+    if isinstance(instance, Instance) and instance._type.__dictoffset__:
+        keep_as_it_is(instance)
+        return SealedDict(instance._fields)
+    if not isinstance(instance, Foreign) or type(getattr(instance._value, "__dict__", None)) is not dict:
+        raise Unsupported("`vars` and `__dict__` are supported only for an object that keeps its attributes in a dict")
+    return admission().admit(vars(instance._value), instance._source.attribute("__dict__", instance._label))
+
+
+@library.defines(dataclasses.fields)
+def _fields(instance: Any, /) -> tuple[Any, ...]:
+    if not isinstance(instance, Object):
+        raise TypeError("must be called with a dataclass type or instance")
+    is_class = isinstance(instance, Foreign) and isinstance(instance._value, type)
+    kind = instance._value if isinstance(instance, Foreign) and is_class else instance._type
+    path = admission().root(kind, kind.__name__).attribute("__dataclass_fields__")
+    return tuple(admission().admit(field, path.item(field.name)) for field in dataclasses.fields(kind))
+
+
+@library.defines(dataclasses.asdict)
+def _as_dict(value: Any, /) -> Any:
+    if isinstance(value, Object) and dataclasses.is_dataclass(value._type):
+        return {field.name: _as_dict(value.__getattr__(field.name)) for field in dataclasses.fields(value._type)}
+    if isinstance(value, Array):
+        return value if value.scalar else primitives.copy(value)
+    if (parts := take_apart(value)) is not None and not isinstance(value, Object):
+        return parts[0].build(map(_as_dict, parts[1]))
+    if isinstance(value, Borrowed | Object):
+        raise Unsupported("`dataclasses.asdict` would copy an object that is no dataclass, container or array")
+    return value
+
+
+def create(kind: Any, names: tuple[Any, ...], *values: Any) -> Any:
     """The real object, after the call. Its initialiser has run already, as part of the compiled code."""
-    instance: Any = object.__new__(kind)
+    instance: Any = kind.__new__(kind)
     for name, value in zip(names, values, strict=True):
         object.__setattr__(instance, name, value)
     return instance

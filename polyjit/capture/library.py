@@ -36,11 +36,12 @@ _NATIVE: set[Any] = {
     *(abs, pow, sum, all, any, sorted, iter, repr, format, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
-    *(math.factorial, math.comb, math.perm, math.gcd, math.lcm, math.isqrt),
+    *(math.factorial, math.comb, math.perm, math.gcd, math.lcm, math.isqrt, math.gamma, math.lgamma, math.isclose),
 }
 _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
-    *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.accumulate),
+    *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.permutations, itertools.accumulate),
+    *(itertools.repeat, itertools.cycle, itertools.islice, itertools.starmap, itertools.zip_longest),
 }
 _HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product}
 _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
@@ -71,10 +72,10 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_lazily(*inner, *args, **function.keywords | kwargs)
     if not isinstance(function, type):
         return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
-    if function is list and len(args) == 1 and isinstance(args[0], series.Series) and args[0]._type is list:
-        return args[0].copy()
+    if function is list and len(args) == 1 and not kwargs:
+        return series.listed(*args)
     if function in _NATIVE_TYPES:
-        if function in (map, filter) and args and args[0] is not None:
+        if function in (map, filter, itertools.starmap) and args and args[0] is not None:
             args = (partial(call, args[0]), *args[1:])
         return function(*args, **kwargs)
     return _call_defined(function, *args, **kwargs)
@@ -224,6 +225,7 @@ defines(ord)(series.code_of)
 defines(range)(sequences.make_range)
 defines(itertools.product)(sequences.product)
 defines(np.ndindex)(sequences.ndindex)
+defines(np.ndenumerate)(sequences.ndenumerate)
 defines(enumerate)(sequences.enumerated)
 defines(zip)(sequences.zipped)
 defines(reversed)(sequences.backwards)

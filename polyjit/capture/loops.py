@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from polyjit.capture import sequences, syntax
-from polyjit.capture.flow import branches, conditions, rolling
+from polyjit.capture.flow import branches, rolling
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.effects import Effects
 from polyjit.capture.flow.rolling import Course, first_iteration
@@ -17,8 +17,7 @@ from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.series import SHORT_LOOP
 from polyjit.capture.state import HALTED, LEAVING, NOTHING, RETURNED, Frame, Restart
 from polyjit.errors import Unsupported
-from polyjit.ir import sizes
-from polyjit.ir.sizes import ONE, ZERO, Size
+from polyjit.ir.sizes import Size
 from polyjit.ops.array import MAX_UNROLLED
 from polyjit.ops.tracer import Aliased, TooLong, facts, tracer
 
@@ -35,8 +34,8 @@ MAX_BRANCHES = 256  # on data, in such a loop. The paths that its values can tak
 def run_for(interpreter: Interpreter, node: ast.For) -> None:
     frame, iterable = interpreter.frame, interpreter.evaluate(node.iter)
     state = frame.state
-    if isinstance(iterable, sequences.Grid) and _is_nest(node, len(iterable.axes)):
-        return _run_nest(interpreter, node, iterable.take())
+    if isinstance(iterable, sequences.Grid) and not node.orelse and not syntax.breaks_out(node.body):
+        return _run_nest(interpreter, node, iterable)
 
     def iteration(item: Any) -> Truth:
         interpreter.assign(node.target, item)
@@ -74,34 +73,36 @@ def _items(frame: Frame, iterable: Any) -> Iterator[Any]:
         yield item
 
 
-def _is_nest(node: ast.For, depth: int) -> bool:
-    """Whether `for i, j in grid` means the same as `for i in ...: for j in ...`."""
-    names = node.target.elts if isinstance(node.target, ast.Tuple) else []
-    plain = len(names) == depth and all(isinstance(name, ast.Name) for name in names)
-    keeps_them = set(syntax.assigned_names(names)).isdisjoint(syntax.assigned_names(node.body))
-    return plain and keeps_them and not node.orelse and not syntax.breaks_out(node.body)
+def _run_nest(interpreter: Interpreter, node: ast.For, grid: sequences.Grid) -> None:
+    """A loop for each axis. The innermost assigns the item, so an empty grid assigns nothing."""
+    frame = interpreter.frame
+    nest, axes, item = _as_nest(node, len(grid.axes))
+    hidden = {**dict(zip(axes, grid.take(), strict=True)), item: grid.item}
+    names = [*hidden, *map(_index_of, axes)]
+    frame.local_names = frame.local_names.union(names)
+    frame.variables.update(hidden)
+    try:
+        run_for(interpreter, nest)
+    finally:
+        for name in names:
+            frame.variables.pop(name, None)
 
 
-def _run_nest(interpreter: Interpreter, node: ast.For, axes: tuple[Any, ...]) -> None:
-    nests = interpreter.frame.state.choices.nests
-    if node not in nests:
-        assert isinstance(node.target, ast.Tuple)
-        body, nests[node] = node.body, []
-        for target in reversed(node.target.elts):
-            nests[node].insert(0, ast.copy_location(ast.For(target, node.iter, body, []), node))
-            body = [nests[node][0]]
-    outer = [loop.iter for loop in nests[node]]  # of a recursive call that is under way
-    for loop, axis in zip(nests[node], axes, strict=True):
-        loop.iter = ast.copy_location(ast.Constant(axis), node)
-    # An empty inner axis leaves no item at all, so the outer variables must not be assigned either.
-    shortest = reduce(sizes.minimum, (sequences.length_of(axis) or ZERO for axis in axes[1:]), ONE)
-    if facts().known(shortest):
-        has_items: Truth = facts().at_least(shortest, 1)
-    else:
-        has_items = conditions.nonnegative(shortest - 1)
-    branches.choose(interpreter.frame, has_items, partial(run_for, interpreter, nests[node][0]))
-    for loop, axis in zip(nests[node], outer, strict=True):
-        loop.iter = axis
+def _index_of(axis: str) -> str:
+    return f"<{axis}>"
+
+
+@lru_cache(maxsize=1024)
+def _as_nest(node: ast.For, depth: int) -> tuple[ast.For, list[str], str]:
+    """The nest, and the hidden variables that hold its axes and the function from its indices to an item."""
+    place = f"{node.lineno}:{node.col_offset}"
+    axes, item = [f"<{'ijkl'[axis % 4]} {axis} {place}>" for axis in range(depth)], f"<item {place}>"
+    indices: list[ast.expr] = [ast.Name(_index_of(axis), ast.Load()) for axis in axes]
+    body = [ast.Assign([node.target], ast.Call(ast.Name(item, ast.Load()), indices, [])), *node.body]
+    for axis in reversed(axes):
+        nest = ast.For(ast.Name(_index_of(axis), ast.Store()), ast.Name(axis, ast.Load()), body, [])
+        body = [nest]
+    return ast.fix_missing_locations(ast.copy_location(nest, node)), axes, item
 
 
 def run_while(interpreter: Interpreter, node: ast.While) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from polyjit.capture import library
+from polyjit.capture.state import current
 from polyjit.errors import Unsupported
 from polyjit.ops.array import Array
 from polyjit.ops.tracer import tracer
@@ -22,11 +23,7 @@ _REFUSED = {
     **dict.fromkeys(["PUSH_EXC_INFO"], "handles exceptions"),
     **dict.fromkeys(["LOAD_BUILD_CLASS", "MATCH_CLASS"], "defines or matches a class"),
 }
-_INTERNAL = (set(vars(Array)) | set(Array.__dataclass_fields__) | {"tofile", "dump"}) - {
-    "dtype",
-    "ndim",
-    "index",
-}
+_INTERNAL = {*vars(Array), *Array.__dataclass_fields__, "tofile", "dump"} - {"dtype", "ndim", "index"}
 
 
 def run(
@@ -43,6 +40,7 @@ def run(
     defaults = tuple(default(k, f"default{k}") for k in range(len(function.__defaults__ or ())))
     twin = types.FunctionType(code, namespace | {"__builtins__": {}}, argdefs=defaults, closure=cells)
     twin.__kwdefaults__ = {name: default(name, name) for name in function.__kwdefaults__ or ()}
+    current().note(ran_natively=True)
     result = twin(*args, **kwargs)
     tracer().where = caller
     return result

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from polyjit.capture import inspection
+from polyjit.capture import inspection, syntax
 from polyjit.capture.flow import branches
 from polyjit.capture.flow.conditions import Truth
 from polyjit.errors import Unsupported
@@ -56,9 +56,5 @@ def _items_for(parts: list[ast.pattern], value: Any) -> list[Any] | None:
     """An item for each part of a sequence pattern, if the value is a sequence of a length that fits."""
     if not inspection.is_instance(value, (list, tuple, range)):
         return None
-    items = list(value)
-    for k, part in enumerate(parts):
-        if isinstance(part, ast.MatchStar) and len(items) >= len(parts) - 1:
-            end = len(items) - (len(parts) - 1 - k)
-            items[k:end] = [items[k:end]]
+    items = syntax.gathered(list(value), [isinstance(part, ast.MatchStar) for part in parts])
     return items if len(items) == len(parts) else None

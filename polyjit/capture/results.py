@@ -62,10 +62,6 @@ def _settle(value: Any) -> Any:
     return Split(value.test, _settle(value.then), _settle(value.otherwise))
 
 
-def _list(*items: Any) -> list[Any]:
-    return list(items)
-
-
 def _dict(*items: Any) -> dict[Any, Any]:
     return dict(zip(items[::2], items[1::2], strict=True))
 
@@ -126,7 +122,7 @@ class _Builder:
                 _dict, tuple(part for pair in zip(map(self.term, form.keys), items, strict=True) for part in pair)
             )
         if form.kind is list:
-            return Apply(_list, items)
+            return Apply(list, (layout.tuple_term(items),))
         if form.record:
             return Apply(partial(instances.create, form.kind, form.keys), items)
         plain = layout.tuple_term(items)

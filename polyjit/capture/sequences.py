@@ -15,7 +15,7 @@ from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops import layout, python
 from polyjit.ops.array import Array
-from polyjit.ops.conversion import Range, as_shape, as_size
+from polyjit.ops.conversion import Range, as_array, as_shape, as_size
 from polyjit.ops.scalars import python_int, refuse_wrapping_bound
 from polyjit.ops.tracer import facts
 
@@ -101,6 +101,7 @@ class Grid:
     """Every combination of the items of some ranges, so that a loop over it can be a nest of loops."""
 
     axes: tuple[Any, ...]
+    item: Callable[..., Any] = layout.pack  # takes an item of each axis
     used_up: bool = False
 
     def take(self) -> tuple[Any, ...]:
@@ -110,7 +111,7 @@ class Grid:
         return self.axes
 
     def __iter__(self) -> Iterator[Any]:
-        return itertools.product(*self.take())
+        return itertools.starmap(self.item, itertools.product(*self.take()))
 
 
 def product(*iterables: Any, repeat: Any = 1) -> Any:
@@ -121,6 +122,13 @@ def product(*iterables: Any, repeat: Any = 1) -> Any:
 def ndindex(*shape: Any) -> Any:
     extents = as_shape(shape[0] if len(shape) == 1 else shape)
     return product(*(python.make_range(python_int(extent)) for extent in extents))
+
+
+def ndenumerate(arr: Any) -> Any:
+    array = as_array(arr)
+    if not array.ndim:
+        return iter([((), array[()])])
+    return Grid(ndindex(*array.shape).axes, lambda *index: (index, array[index]))
 
 
 def _can_roll(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The caller's lists of numbers and strings, while their length and their items stay symbolic.
+"""The caller's strings and lists of numbers, and what is made of them on entry, while their items stay symbolic.
 
 So a list of tokens that grows from call to call is one variant. These stand-ins do little: any other use of one
 starts capture again, with the list taken item by item, or the string by its value.
@@ -20,9 +20,9 @@ from polyjit.ir import dtypes
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant
 from polyjit.ir.sizes import Size
-from polyjit.ops import primitives, scalars
+from polyjit.ops import layout, primitives, scalars
 from polyjit.ops.array import MAX_UNROLLED, Array, Symbolic
-from polyjit.ops.conversion import Convertible, as_size
+from polyjit.ops.conversion import Convertible, Range, as_size
 from polyjit.ops.scalars import Known, PyInt, kind_of, python_int
 from polyjit.ops.tracer import TooLong, facts, tracer
 
@@ -100,10 +100,15 @@ class AnyLength(Limited, Convertible):
         """What gives the item at a position, if a loop over the items had better stay a loop."""
         raise NotImplementedError
 
+    def _numbers(self) -> tuple[Array, bool]:
+        """The items of a list of numbers, and whether they are Python's."""
+        raise NotImplementedError
+
 
 class Series(AnyLength, Borrowed):
-    def __init__(self, entry: Known, name: str, site: Hashable) -> None:
-        self._entry, self._name, self._site = entry, name, site
+    def __init__(self, entry: Known, name: str, site: Hashable, made_at: Hashable = None) -> None:
+        """`made_at` is the line that made this list, if it is not the caller's own."""
+        self._entry, self._name, self._site, self._made_at = entry, name, site, made_at
         self._source, self._type = entry.term, type(entry.value)
         self._count = facts().define("n", len(entry.value), Apply(len, (entry.term,)), lower=0)
         self._arrays: dict[DType | None, Array] = {}
@@ -141,18 +146,33 @@ class Series(AnyLength, Borrowed):
             return None
         return lambda position: self[python_int(position)]
 
-    def _derived(self, function: Any, *args: Any) -> Series:
-        return Series(self._on_entry(function, *args), self._name, self._site)
+    def _derived(self, function: Any, *args: Any) -> Any:
+        where = tracer().where
+        derived = Series(self._on_entry(function, *args), self._name, self._site, where)
+        return admission().growing_list(derived, where) if current().choices.grows(where) else derived
+
+    def _grow(self, *args: Any) -> NoReturn:
+        if self._type is list and self._made_at:
+            current().choices.try_growing(self._made_at)
+        self._give_up()
+
+    __iadd__ = _grow
 
     def _on_entry(self, function: Any, *args: Any) -> Known:
         parts = list(map(self._known, args))
-        return Known(function(*(part.value for part in parts)), Apply(function, tuple(part.term for part in parts)))
+        try:
+            value = function(*(part.value for part in parts))
+        except (TypeError, ValueError):
+            self._give_up()  # item by item, the error comes with the guards that predict it
+        entry = Known(value, Apply(function, tuple(part.term for part in parts)))
+        tracer().guard("type", entry.term, type(value))  # so that an error in a later call counts as a miss
+        return entry
 
     def _known(self, value: Any) -> Known:
-        if isinstance(value, Series):
-            return value._entry
+        if isinstance(value, Series | Known):
+            return value._entry if isinstance(value, Series) else value
         if type(value) is list:
-            return self._on_entry(_listed, *value)
+            return self._on_entry(list, self._on_entry(layout.pack, *value))
         is_number = value is None or kind_of(value) or isinstance(value, Array | np.number)
         return (is_number and scalars.known(value)) or self._give_up()
 
@@ -169,13 +189,18 @@ class Series(AnyLength, Borrowed):
         return admission().number(value, term, self._name)
 
     def _varying_item(self, index: Size) -> Any:
-        element = self._elements()[PyInt(index)]
         if self._type is not list:
-            return item_of(self._type, element, self._site)
+            return item_of(self._type, self._elements()[PyInt(index)], self._site)
+        numbers, are_python = self._numbers()
+        return scalars.from_array(numbers[PyInt(index)]) if are_python else numbers[PyInt(index)]
+
+    def _numbers(self) -> tuple[Array, bool]:
+        if self._type is not list:
+            self._give_up()
         # Among NumPy's numbers, a Python number takes their type, as it does in a variable that a loop carries.
-        is_python = _are_python(self._entry.value)
-        tracer().guard("is", Apply(_are_python, (self._entry.term,)), is_python)
-        return scalars.from_array(element) if is_python else element
+        are_python = _are_python(self._entry.value)
+        tracer().guard("is", Apply(_are_python, (self._entry.term,)), are_python)
+        return self._elements(), are_python
 
     def __add__(self, other: Any) -> Any:
         return self._derived(operator.add, self, other)
@@ -184,9 +209,16 @@ class Series(AnyLength, Borrowed):
         return self._derived(operator.add, other, self)
 
     def __getattr__(self, name: str) -> Any:
-        return (
-            partial(self._derived, list, self) if name == "copy" and self._type is list else super().__getattr__(name)
-        )
+        if name in ("append", "extend"):
+            return self._grow
+        if name in ("count", "index"):
+            return lambda *args: scalars.entry_scalar(self._on_entry(getattr(self._type, name), self, *args))
+        if name == "copy" and self._type is list:
+            return partial(self._derived, list, self)
+        return super().__getattr__(name)
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(scalars.entry_scalar(self._on_entry(operator.contains, self, item)))
 
     def __len__(self) -> int:
         return facts().specialise(self._length)
@@ -211,10 +243,6 @@ def _are_python(items: list[Any]) -> bool:
 
 def _slice(items: Any, start: int | None, stop: int | None, step: int | None) -> Any:
     return items[start:stop:step]
-
-
-def _listed(*items: Any) -> list[Any]:
-    return list(items)
 
 
 def item_of(kind: type, element: Array, site: Hashable) -> Any:
@@ -248,3 +276,18 @@ def code_of(character: Any, /) -> Any:
     if not isinstance(character, Character):
         return ord(character)
     return scalars.from_array(character._code) if isinstance(character._code, Array) else character._code
+
+
+def listed(items: Any) -> Any:
+    """`list(items)`, with its length still symbolic where that can be."""
+    if isinstance(items, Series) and items._type is list:
+        return items.copy()
+    site = tracer().where
+    if not isinstance(items, Range) or site in current().choices.careful:
+        return list(items)
+    entry = scalars.evaluate_on_entry(_counted, items.start, items.stop, items.step)
+    return list(items) if entry is None else Series(entry, "indices", site)
+
+
+def _counted(start: int, stop: int, step: int) -> list[int]:
+    return list(range(start, stop, step))

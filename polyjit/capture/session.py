@@ -99,14 +99,14 @@ def _attempt(
     )
 
     returned = results.describe(value)
-    for check in door.state.last_checks:
-        check()
     arguments, updates = arrays.finish()
     name = getattr(function, "__name__", type(function).__name__)
     graph = Graph(name, tuple(arrays.inputs), tuple(tracer.scopes[0].nodes), returned.outputs, updates)
     if rewrite:
         graph = rewrite(graph, lambda part: admit(part, door.root(part, "a rule")))
         graph, (arguments, _) = replace(graph, inputs=tuple(arrays.inputs)), arrays.finish()  # rules read globals too
+    for check in door.state.last_checks:
+        check()
     result = arrays.with_copies_back(returned.term)
     interface = Interface(tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, result)
 

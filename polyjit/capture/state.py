@@ -50,11 +50,19 @@ class Choices:
     kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their iteration
     careful: set[Hashable] = field(default_factory=set)  # sites where a shortcut has turned out to matter
     texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
-    nests: dict[ast.For, list[ast.For]] = field(default_factory=dict)  # the loops that one over a grid stands for
     periods: dict[ast.AST, int] = field(default_factory=dict)  # loops whose body is repeated, so that `t % 2` is fixed
-    # The list displays whose lists grow in compiled code, and the type of their items if those are numbers.
-    growing: dict[ast.List, ScalarType | None] = field(default_factory=dict)
+    # The sites that make lists which grow in compiled code, and the type of their items if those are numbers.
+    growing: dict[Hashable, ScalarType | None] = field(default_factory=dict)
     overlaps: list[Overlap] = field(default_factory=list)
+
+    def grows(self, site: Hashable) -> bool:
+        return site in self.growing and site not in self.careful
+
+    def try_growing(self, site: Hashable) -> None:
+        """Start again with a list from this site that can grow in compiled code, unless that has been tried."""
+        if site not in self.growing:
+            self.growing[site] = None
+            raise Restart
 
     def retreat(self, sites: Iterable[Hashable]) -> None:
         """Start again with more care at these sites, unless that has been tried."""
@@ -95,6 +103,14 @@ class State:
     guesses: set[Hashable] = field(default_factory=set)  # sites to retreat from if capture fails for any reason
     strings: set[int] = field(default_factory=set)  # those of the caller's that were admitted by value
     ran_natively: bool = False
+    has_tuple_methods: bool = False
+
+    def note(self, *, ran_natively: bool = False, has_tuple_methods: bool = False) -> None:
+        """These two exclude each other: Python would call a named tuple's methods itself, with the real globals."""
+        self.ran_natively |= ran_natively
+        self.has_tuple_methods |= has_tuple_methods
+        if self.ran_natively and self.has_tuple_methods:
+            raise Unsupported("a function whose source is not available may call the methods of a named tuple")
 
     def is_carried(self, storage: Storage) -> bool:
         """Whether this memory stands for another array in each iteration of a loop that is being captured."""

@@ -63,6 +63,9 @@ class Interpreter(Evaluator):
             return Super(*(self._items(node.args) or self._own_class_and_instance()))
         return folds.call(self, function, node) if folds.consumes(function, node) else self.apply(function, node)
 
+    def on_ListComp(self, node: ast.ListComp) -> Any:
+        return folds.listed(self, node)
+
     def _own_class_and_instance(self) -> list[Any]:
         first_parameter = next(iter(self.frame.state.frames[-1].variables.values()))
         return [self.frame.load("__class__"), first_parameter]

@@ -6,6 +6,9 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from inspect import Parameter, Signature
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _NEW_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
@@ -76,7 +79,7 @@ def _scan(block: list[ast.stmt], assigned: set[str], exposed: set[str]) -> set[s
 def index_name(loop: ast.For | ast.While) -> str:
     target = loop.target if isinstance(loop, ast.For) else None
     first = target.elts[0] if isinstance(target, ast.Tuple) and target.elts else target
-    return first.id if isinstance(first, ast.Name) and first.id != "_" else "step"
+    return first.id.lstrip("<").partition(" ")[0] if isinstance(first, ast.Name) and first.id != "_" else "step"
 
 
 @lru_cache(maxsize=1024)
@@ -129,6 +132,15 @@ def yields(block: list[ast.stmt]) -> bool:
 @lru_cache(maxsize=1024)
 def is_generator(definition: ast.FunctionDef | ast.Lambda) -> bool:
     return yields(body_of(definition))
+
+
+def gathered(items: list[T], starred: list[bool]) -> list[T | list[T]]:
+    """The items for the targets of an unpacking. If there are enough, a starred target gets a list of its share."""
+    if True not in starred or len(items) < len(starred) - 1:
+        return list(items)
+    start = starred.index(True)
+    end = len(items) - (len(starred) - 1 - start)
+    return [*items[:start], items[start:end], *items[end:]]
 
 
 def always_jumps(block: list[ast.stmt]) -> bool:

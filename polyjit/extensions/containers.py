@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from polyjit.capture.growing import GrowingList
+
 
 def leaves(value: Any) -> list[Any]:
     found: list[Any] = []
@@ -13,6 +15,8 @@ def leaves(value: Any) -> list[Any]:
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, GrowingList):
+        value._give_up()  # each of its items has to be a leaf
     if isinstance(value, dict):
         return {key: mapped(function, item) for key, item in value.items()}
     if isinstance(value, list):

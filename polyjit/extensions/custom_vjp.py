@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture import Intrinsic, library
+from polyjit.errors import Unsupported
 from polyjit.extensions import containers
 from polyjit.extensions.gradients import is_differentiating, order_changed, positions_of
 from polyjit.extensions.leaves import Leaf, builder, is_real
@@ -115,5 +116,7 @@ def _region(body: Callable[[Sequence[Node]], list[Node]], like: Sequence[Node]) 
     params = builder().params(like)
     with tracer().inside(Scope()) as scope:
         yields = body(params)
+    if any(storage.external and scope.changes(storage) for storage in scope.params):
+        raise Unsupported("`bwd` writes to an array of the caller's")
     copier = Copier({param: tracer().version(storage) for storage, param in scope.params.items()}, rename=False)
     return Region(params, copier.block(scope.nodes), copier.each(yields))

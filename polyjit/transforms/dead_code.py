@@ -66,11 +66,8 @@ def _live(graph: Graph) -> set[Node | Carried]:
             yield from item.args
 
     live: set[Node | Carried] = set()
-    pending: list[Node | Carried] = [
-        *graph.outputs,
-        *graph.updates,
-        *(n for n in everything if n.op in ("check", "call")),
-    ]
+    effects = [node for node in everything if node.op in ("check", "call")]
+    pending: list[Node | Carried] = [*graph.outputs, *graph.updates, *effects]
     while pending:
         if (item := pending.pop()) not in live:
             live.add(item)

@@ -24,11 +24,8 @@ class Splice:
 def live_blocks(graph: Graph) -> Iterator[tuple[tuple[Node, ...], list[Node]]]:
     """Each block that runs, and those of its nodes that something uses."""
     live: set[Node] = set()
-    pending = [
-        *graph.outputs,
-        *graph.updates,
-        *(node for node in walk(graph.nodes) if node.op in ("check", "bind", "call")),
-    ]
+    effects = [node for node in walk(graph.nodes) if node.op in ("check", "bind", "call")]
+    pending = [*graph.outputs, *graph.updates, *effects]
     while pending:
         if (node := pending.pop()) not in live:
             live.add(node)

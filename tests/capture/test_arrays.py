@@ -127,3 +127,8 @@ def test_arrays_with_rules_of_their_own_fall_back(make, reason):
 def test_a_refused_array_is_named_wherever_it_is_used(use):
     with pytest.raises(polyjit.CompileError, match="`s` has the dtype <U1"):
         polyjit.jit(use, strict=True)(X, np.array(list("abcab")))
+
+
+def test_the_bytes_of_a_swapped_array_are_not_those_of_its_copy():
+    with pytest.raises(polyjit.CompileError, match="byte-swapped"):
+        polyjit.jit(lambda x: x.view(np.int64) + 1, strict=True)(X.astype(X.dtype.newbyteorder()))

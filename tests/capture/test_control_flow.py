@@ -316,6 +316,11 @@ def test_a_loop_over_a_grid_is_a_nest():
             total += a[i, j] * i
         for i, j in itertools.product(range(1, len(a)), range(a.shape[1])):
             a[i, j] += a[i - 1, j]
+        for _ in range(len(a)):
+            for index in np.ndindex(a.shape):
+                a[index] += 1
+        for (i, _), value in np.ndenumerate(a):
+            total += value * i
         return total, list(np.ndindex(1, 2))
 
     assert variants(f, (sample((5, 6)),), (sample((30, 17)),)) == 1

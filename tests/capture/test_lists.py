@@ -161,3 +161,45 @@ def test_data_picks_an_array():
         return (x, -x, x * 2)[k[0]] + 1
 
     assert variants(f, *[(X, np.array([k])) for k in (0, 2, -2, 3, -4)]) == 1
+
+
+TABLE = sample((40, 6))
+TOKENS = [(list(range(1, n)), TABLE) for n in (3, 4, 13)]
+
+
+def test_comprehensions_over_tokens():
+    def f(tokens, table):
+        rows = [table[token] for token in tokens]
+        return (
+            np.vstack(rows) + np.stack(rows, axis=0) + table[list(range(len(tokens)))],
+            np.hstack(rows),
+            np.concatenate([table[token].reshape(2, 3) for token in tokens], axis=-1),
+            np.max(rows, axis=0),
+            table[[token % 5 for token in tokens]],
+            np.array([token + 1 for token in tokens], dtype=np.int32),
+            [token for token in tokens if table[token, 0] > 0],
+            1 in tokens,
+            table[0].argmax() in tokens,
+        )
+
+    assert variants(f, *TOKENS) == 1
+
+
+def test_tokens_are_generated_in_compiled_code():
+    def f(prompt, table, count):
+        tokens = list(prompt)
+        for _ in range(count):
+            tokens.append(int(table[tokens[-4:]].sum(axis=0).argmax()))
+        return tokens, [*prompt, tokens[-1]], table[[*prompt, 0]]
+
+    assert variants(f, *[(list(range(n)), TABLE, count) for n in (5, 6, 12) for count in (1, 12)]) == 1
+
+
+def test_a_gradient_stops_at_a_list_that_grew():
+    def loss(x):
+        squares = []
+        for value in x:
+            squares.append(value * value)
+        return np.array(polyjit.stop_gradient(squares)).sum() + x.sum()
+
+    assert (polyjit.jit(polyjit.grad(loss), strict=True, opt=0)(X[:3]) == 1).all()

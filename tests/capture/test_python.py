@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import operator
+import types
 from typing import NamedTuple
 
 import numpy as np
@@ -354,3 +355,25 @@ def test_tokens_that_numpy_chose_may_join_a_list():
 
     calls = [([1, 2, *np.arange(count)], sample((40, 6))) for count in (0, 1, 2, 9)]
     assert check(f, *calls, opt=1).cache_info().variants == 1
+
+
+@dataclasses.dataclass
+class Linear:
+    w: np.ndarray
+    b: float = 1.0
+
+
+def test_the_fields_of_an_object_are_passed_by_name():
+    def linear(x, w, b):
+        return x * w + b
+
+    def f(x, layer, box, options):
+        made = types.SimpleNamespace(w=x, b=2)
+        every = [vars(layer), layer.__dict__, dataclasses.asdict(layer), vars(made), options]
+        names = [field.name for field in dataclasses.fields(layer)]
+        return [linear(x, **fields) for fields in every], names, made, Box(x, box.width).width, box._replace(low=x)
+
+    calls = [(X, Linear(Y, b), Box(X, Y), collections.defaultdict(list, w=X, b=b)) for b in (1.0, 2.0)]
+    assert check(f, *calls, opt=1).cache_info().variants == 1
+    with pytest.raises(polyjit.CompileError, match="belongs to the caller"):
+        polyjit.jit(lambda x, seen: seen["new"], strict=True)(X, collections.defaultdict(list))

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from polyjit.capture.flow import reachable
 from polyjit.capture.flow.deferred import resolve
-from polyjit.capture.state import Frame, Restart, State
+from polyjit.capture.state import Frame
 from polyjit.errors import Unsupported
 
 T = TypeVar("T")
@@ -35,14 +35,6 @@ def _items(container: Any) -> dict[Any, Any]:
     return dict(container if isinstance(container, dict) else enumerate(container))
 
 
-def _let_it_grow(state: State, container: Any) -> None:
-    """Start again with a list that can grow in compiled code, unless that has been tried."""
-    for made, display in state.lists:
-        if made is container and display not in state.choices.growing:
-            state.choices.growing[display] = None
-            raise Restart
-
-
 @contextmanager
 def unchanged(frame: Frame) -> Iterator[None]:
     """The code inside may change this frame's variables, and no other Python object."""
@@ -58,7 +50,9 @@ def unchanged(frame: Frame) -> Iterator[None]:
         new = _items(container)
         changed = [key for key in old if new.get(key, new) is not old[key]]
         if len(new) != len(old) or list(new) != list(old) or (changed and isinstance(container, set)):
-            _let_it_grow(frame.state, container)
+            for made, display in frame.state.lists:
+                if made is container:
+                    frame.state.choices.try_growing(display)
             raise _Changed([])
         for key in changed:
             container[key] = old[key]
