@@ -261,7 +261,7 @@ def endless(x):
     ("function", "reason"),
     [
         (endless, "nest"),
-        (lambda x: [x + k for k in range(1_000_000)], "1000000 items"),
+        (lambda x: {k: x + k for k in range(1_000_000)}, "1000000 items"),
         (lambda x: list(np.zeros(100_000)), "100000 elements"),
     ],
 )
