@@ -258,7 +258,7 @@ class Function:
                 yield f"if ({self._scalars.test(condition, holds=False).code}){self._where(origin)}"
                 yield f"  return pj_fail(arena, {len(self._unit.checks)}, {', '.join(reported)});"
             case Call(routine, ports, shapes):
-                arrays = ", ".join(f"(void *){self._name(port)}" for port in ports)
+                arrays = ", ".join(map(self._name, ports))
                 extents = ", ".join(self._scalars.size(extent).code for shape in shapes for extent in shape)
                 args = f"arena, {len(self._unit.calls)}, (void *[]){{{arrays}}}, (int64_t[]){{{extents or 0}}}"
                 self._unit.calls.append(statement)

@@ -143,6 +143,8 @@ def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, val
         for known, other in (args, args[::-1]):
             if known.op == "const":
                 return other if known.value == (op == "bitwise_and") else known
+    if op in COMPARISONS and args[0] is args[1] and args[0].dtype.kind != "f":
+        return const(op in ("equal", "less_equal", "greater_equal"), BOOL)
     if op == "cast":
         (operand,) = args
         if operand.dtype == dtype:
