@@ -38,6 +38,16 @@ def _at_least(value: Size, least: SizeLike) -> Size:
     return minimum(maximum(value - least + 1, 0), 1)
 
 
+def _noted(block: Block, note: str) -> Block:
+    """With a note on its first loop."""
+    first = tree.loops(block)[0]
+
+    def mark(statement: Statement) -> Block | None:
+        return (replace(statement, note=note),) if isinstance(statement, For) and statement.var is first.var else None
+
+    return tree.rewrite(block, mark)
+
+
 class Tiling:
     def __init__(self, it: Contraction, target: Target, all_rows: Size) -> None:
         """The contraction may be a strip of `all_rows`. The order of a sum must not depend on how those are cut."""
@@ -115,7 +125,7 @@ class Tiling:
         row = tree.counter("i", size(window.rows))
         chunk = (
             Let(window.steps, expr.integer(minimum(self._chunk, depth - window.step0))),
-            *self._right.pack(),
+            *_noted(self._right.pack(), "pack this chunk of the right operand"),
             For(row, ZERO, size(window.rows), tuple(self._rows(size(row))), size(self._height)),
         )
         rows, columns = size(bottom.symbol) - window.row0, size(right.symbol) - window.column0
@@ -132,15 +142,15 @@ class Tiling:
     def _rows(self, top: Size) -> Iterator[Statement]:
         """One tile's rows, across the block."""
         window, first = self._window, ZERO
-        yield from self._left.pack(top)
+        yield from _noted(self._left.pack(top), "pack these rows of the left operand")
         if self._is_mirrored != 0:
             yield (diagonal := tree.let("diagonal", self._on_diagonal(top) // self._width, 0))
             first = size(diagonal.symbol)
         panels = ceil_div(size(window.columns), self._width)
         panel = tree.counter("panel", panels)
         body = (*self._prefetch(top, size(panel) - first), *self._tile(top, size(panel)))
-        yield For(panel, first, panels, body, kind="parallel")
-        yield If(self._is_last_chunk, tuple(self._epilogue(top)))
+        yield For(panel, first, panels, body, kind="parallel", note="a register tile for each panel")
+        yield If(self._is_last_chunk, _noted(tuple(self._epilogue(top)), "these rows' sums are complete"))
 
     def _on_diagonal(self, row: Size) -> Size:
         """The first of the block's columns that this row needs."""
@@ -217,5 +227,5 @@ class Tiling:
 
         yield tree.loop("r", count, row)
         if self._is_mirrored != 0:
-            images = replace(tree.loop("j", window.columns, mirror_images), kind="sequential")
+            images = replace(tree.loop("j", window.columns, mirror_images), kind="sequential", note="mirror images")
             yield If(expr.less(0, self._is_mirrored), (images,))
