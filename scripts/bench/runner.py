@@ -27,6 +27,7 @@ SCRIPTS = Path(__file__).resolve().parent.parent
 class Result:
     turns: list[float] = field(default_factory=list)  # seconds a call
     first_call: float = 0.0
+    warm_first_call: float = 0.0  # in a new process, with the cache that the first one left
     kernels: int = 0
     scratch_bytes: int = 0
     failure: str = ""  # a word for the table
@@ -40,7 +41,7 @@ class Result:
 class Worker:
     """The process that runs `bench.worker`."""
 
-    def __init__(self, engine, name, directory):
+    def __init__(self, engine, name, directory, *options):
         # OPENBLAS_* could tie NumPy to one thread or to a slow kernel.
         environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
         environment["POLYJIT_CACHE_DIR"] = str(directory / "cache")
@@ -49,7 +50,7 @@ class Worker:
         self._log = directory / f"{engine}.log"
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "bench.worker", engine, name],
+                [sys.executable, "-m", "bench.worker", engine, name, *options],
                 cwd=SCRIPTS,
                 env=environment,
                 stdin=subprocess.PIPE,
@@ -105,4 +106,9 @@ def measure(name, engines):
             for worker in workers.values():
                 if not worker.result.failure:
                     worker.take_turn()
+        if "polyjit" in workers and not workers["polyjit"].result.failure:
+            again = Worker("polyjit", name, Path(directory), "--unchecked")
+            cleanup.callback(again.close)
+            again.wait_until_ready()
+            workers["polyjit"].result.warm_first_call = again.result.first_call
     return {engine: worker.result for engine, worker in workers.items()}

@@ -22,7 +22,7 @@ def render(results, engines):
     """`results` is workload -> engine -> Result."""
     ours = "polyjit" in engines
     header = ["Workload", *(f"{engine} ms" for engine in engines)]
-    header += ["Ratio", "First call s", "Kernels", "Scratch KiB"] if ours else []
+    header += ["Ratio", "First call s", "Warm ms", "Kernels", "Scratch KiB"] if ours else []
     rows = [
         [name, *(time_cell(row.get(engine)) for engine in engines), *(_our_cells(row) if ours else [])]
         for name, row in results.items()
@@ -33,6 +33,12 @@ def render(results, engines):
         text += (
             f"\n\nRatio is the fastest peer's time over polyjit's. Geometric mean over {len(ratios)} of "
             f"{len(results)} workloads: **{mean:.2f}**, lowest {min(ratios):.2f}."
+        )
+    if runs := [row["polyjit"] for row in results.values() if ours and not row["polyjit"].failure]:
+        cold, warm = [run.first_call for run in runs], [run.warm_first_call for run in runs]
+        text += (
+            f"\n\nFirst calls: median {statistics.median(cold):.2f} s and at most {max(cold):.2f} s, "
+            f"or with a warm cache a median of {statistics.median(warm) * 1e3:.0f} ms."
         )
     return text
 
@@ -70,9 +76,10 @@ def write(page, section, text):
 def _our_cells(row):
     ours, value = row["polyjit"], ratio(row)
     if ours.failure:
-        return [""] * 4
+        return [""] * 5
     scratch = f"{ours.scratch_bytes / 1024:,.1f}"
-    return [f"{value:.2f}" if value else "", f"{ours.first_call:.2f}", str(ours.kernels), scratch]
+    firsts = f"{ours.first_call:.2f}", f"{ours.warm_first_call * 1e3:.0f}"
+    return [f"{value:.2f}" if value else "", *firsts, str(ours.kernels), scratch]
 
 
 def _markdown(header, rows):

@@ -1,4 +1,4 @@
-"""One engine on one workload: `python -m bench.worker ENGINE NAME`.
+"""One engine on one workload: `python -m bench.worker ENGINE NAME [--unchecked]`.
 
 It compiles, checks the result and replies with a line of JSON. Then, for each line of input, it times
 calls for that many seconds and replies with the time of one.
@@ -32,19 +32,27 @@ def agrees(got, want):
     return got.shape == want.shape and np.square(got - want).sum() <= TOLERANCE**2 * np.square(want).sum()
 
 
-def prepare(engine, name):
-    """Return the checked call, and the facts of its first run."""
+def expected(name):
+    """NumPy's result, and the arguments as it leaves them."""
     function, make_args = WORKLOADS[name]
-    args, want_args = list(make_args()), make_args()
+    args = make_args()
     # Python takes minutes over the large loops, so Numba stands in. Their small twins run the same variant.
-    want = ENGINES["njit"](name, want_args)() if name.endswith("_large") else function(*want_args)
+    result = ENGINES["njit"](name, args)() if name.endswith("_large") else function(*args)
     time.sleep(0.3)  # let the BLAS threads of that run go to sleep
+    return [result, args]
+
+
+def prepare(engine, name, is_checked):
+    """Return the call, and the facts of its first run."""
+    args, want = list(WORKLOADS[name][1]()), expected(name) if is_checked else None
     call = ENGINES[engine](name, args)
     start = time.perf_counter()
     got = call()
     facts = {"first_call": time.perf_counter() - start}
+    if not is_checked:
+        return call, facts
     is_comparable = engine != "numpy" or name not in NUMPY_FORMS
-    if is_comparable and not agrees([got, args], [want, want_args]):
+    if is_comparable and not agrees([got, args], want):
         return call, {"failure": "wrong", "detail": "the result differs from NumPy's"}
     if engine == "polyjit":
         program = call.func.inspect(*args)
@@ -64,12 +72,12 @@ def time_call(call, duration):
     return statistics.median(times)
 
 
-def main(engine, name):
+def main(engine, name, *options):
     # Whatever the engines print must stay out of the replies.
     with open(os.dup(1), "w", buffering=1) as replies:
         os.dup2(2, 1)
         try:
-            call, facts = prepare(engine, name)
+            call, facts = prepare(engine, name, "--unchecked" not in options)
         except Exception as error:
             summary = str(error).strip().partition("\n")[0]
             print(json.dumps({"failure": "n/a", "detail": f"{type(error).__name__}: {summary}"}), file=replies)
