@@ -29,6 +29,7 @@ TINY_AXIS = 4  # a last axis of 2 to this many elements is made a constant...
 TINY_ROWS = 64  # ...if there are at least this many rows to gain on
 # Two more kinds of last axis get a variant, in which the length is still a symbol, and has these bounds.
 SHORT_AXIS = 20
+SHORT_BYTES = 96
 SHORT_ROWS = 1 << 13  # at least
 LONG_AXIS = 1 << 17
 LONG_ROWS = 63  # at most
@@ -115,7 +116,8 @@ class Arrays:
             for axis, n in enumerate(real.shape)
         ]
         if tracer().tiny_axes and real.ndim > 1:
-            shape[order[-1]] = _last_axis(shape[order[-1]], sizes.product(shape[axis] for axis in order[:-1]))
+            rows = sizes.product(shape[axis] for axis in order[:-1])
+            shape[order[-1]] = _last_axis(shape[order[-1]], rows, real.itemsize)
         return tuple(shape)
 
     def identical(self, a: Array, b: Array) -> bool | None:
@@ -195,10 +197,11 @@ def _is_writeable(array: NDArray) -> bool:
     return array.flags.writeable
 
 
-def _last_axis(length: Size, rows: Size) -> Size:
+def _last_axis(length: Size, rows: Size, itemsize: int) -> Size:
     """Tells the back end of rows that are too short for vectors, or too few for threads. One guard rules out all."""
+    most = min(SHORT_AXIS, SHORT_BYTES // itemsize)
     tiny = (TINY_AXIS - length, length - 2, rows - TINY_ROWS)
-    short = (SHORT_AXIS - length, length - TINY_AXIS - 1, rows - SHORT_ROWS)
+    short = (most - length, length - TINY_AXIS - 1, rows - SHORT_ROWS)
     long = (length - LONG_AXIS, LONG_ROWS - rows)
     claim = _as_written("max", [_as_written("min", claims) for claims in (tiny, short, long)])
     holds = facts().value(claim) >= 0
@@ -207,8 +210,8 @@ def _last_axis(length: Size, rows: Size) -> Size:
         return length
     if facts().at_least(TINY_AXIS, length):
         return size(facts().specialise(length))
-    if facts().at_least(SHORT_AXIS, length):
-        return facts().bounded("m", length, TINY_AXIS + 1, SHORT_AXIS)
+    if facts().at_least(most, length):
+        return facts().bounded("m", length, TINY_AXIS + 1, most)
     return facts().bounded("m", length, LONG_AXIS, None)
 
 
