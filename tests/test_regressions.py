@@ -1,7 +1,9 @@
 """Faults that random programs found, each cut down to its cause."""
 
 import numpy as np
+import pytest
 
+import polyjit
 from tests.compare import check
 
 
@@ -74,3 +76,19 @@ def test_a_loop_of_at_most_one_trip_that_writes_a_fixed_element():
             x[j] = b[1] * 2
 
     check(first_only, *((numbers(9), numbers(9), numbers(9) + 20, n) for n in (5, 0)))
+
+
+def test_a_range_at_the_ends_of_the_integers_ends():
+    def count(start, stop, total):
+        for _ in range(start, stop):
+            total[0] += 1
+
+    def count_from_data(ends, total):
+        count(ends[0], ends[1], total)
+
+    from_data, given = check(count_from_data, (np.array([3, 12]), np.zeros(2))), polyjit.jit(count, strict=True)
+    for ends in (5, 1 - 2**63), (2**63 - 10, 2**63 - 1):
+        with pytest.raises(OverflowError):
+            from_data(np.array(ends), np.zeros(2))
+        with pytest.raises(polyjit.CompileError, match="too near the limit"):
+            given(*ends, np.zeros(2))

@@ -20,7 +20,12 @@ from tests.random_programs.program import Program
 OPTS = (0, 1, 2)
 THREADS, OTHER_THREADS = 3, (1, 2, 4)  # an odd number leaves remainders; no number may change a bit
 # What polyjit declines to compile, and the generator cannot cheaply avoid.
-KNOWN_LIMITS = ("an array is written or returned, and", "a single boolean is used as an index")
+KNOWN_LIMITS = (
+    "an array is written or returned, and",
+    "values, as data decides",
+    "a single boolean is used as an index",
+    "an `out=` array of",
+)
 
 
 @dataclass(frozen=True)

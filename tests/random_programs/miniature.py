@@ -13,6 +13,7 @@ from polyjit.runtime import compiler, probe, store, toolchain
 THRESHOLDS = {
     "polyjit.ir.cost.PART_WORK": 64,
     "polyjit.ir.cost.CACHE_BYTES": 2048,
+    "polyjit.transforms.double_buffer.MIN_ELEMENTS": 1,
     "polyjit.polyhedral.wavefront.LARGE": 0,
     "polyjit.polyhedral.wavefront.FEWEST_STEPS": 2,
     "polyjit.polyhedral.wavefront.MOST_STEPS": 5,
@@ -38,6 +39,7 @@ THRESHOLDS = {
     "polyjit.capture.arrays.SHORT_ROWS": 17,
     "polyjit.capture.arrays.LONG_AXIS": 40,
     "polyjit.capture.arrays.LONG_ROWS": 7,
+    "polyjit.loops.threads.OWNER_BATCH": 8,
     "polyjit.loops.order.STRIP": 32,
     "polyjit.loops.order.BLOCK": (16, 8),
 }

@@ -7,6 +7,10 @@ from tests.random_programs.nests import indented
 from tests.random_programs.program import Program
 
 GRIDS = ["nm", "nm", "nm", "nm", "m", "nmn"]
+TIME_LOOPS = {  # with their weights
+    **{"plain": 6, "swap": 2, "rebind": 2.5, "pair": 1.5, "total": 1, "history": 1, "converge": 1},
+    **{"once": 1, "pipeline": 3.5},
+}
 
 
 class _Sweeps:
@@ -109,6 +113,8 @@ class _Sweeps:
         for number in range(rng.randint(2, 4)):
             (source,), name = self.grids, f"stage{number}"
             formula = self._formula(source, self._slice)
+            if rng.random() < 0.3:  # too dear to compute again for each neighbour
+                formula = f"np.sqrt(abs({formula}))" if self.is_float else f"({formula}) % 11"
             if older and rng.random() < 0.4:
                 formula += f" - {self._slice(self._slice(older, self._offsets()), self._offsets())}"
             lines.append(f"{name} = {formula}")
@@ -122,18 +128,39 @@ class _Sweeps:
         ]
         return [*lines, rng.choice(last)]
 
+    def _rebinding(self, header: str, result: str) -> list[str]:
+        rng = self.rng
+        sweep = rng.choice([self.on_slices, self.on_slices, self.on_elements])
+        body = [f"old = {result}", f"{result} = old.copy()", *sweep(result, "old")]
+        while rng.random() < 0.3:
+            body += self.boundary(rng.choice([result, result, "old"]))
+        if rng.random() < 0.35:
+            body += [f"if {rng.choice([f'abs({result} - old).max() < 3', 'step == p'])}:", "    break"]
+        return [f"{result} = {rng.choice(['a.copy()', 'a.copy()', 'a'])}", header, *indented(body)]
+
+    def _pair(self, header: str, result: str) -> list[str]:
+        """Two grids in a list, which take turns."""
+        now, turn = self.rng.choice([("step % 2", []), ("now", ["now = 1 - now"])])
+        body = [*self.on_slices(f"pair[1 - {now}]", f"pair[{now}]"), *turn]
+        grids = self.rng.choice(["a, b", "a.copy(), np.zeros_like(a)"])
+        return [f"pair = [{grids}]", "now = 0", header, *indented(body), f"{result} = pair[now] + 1"]
+
     def time_loop(self, result: str) -> list[str]:
         rng = self.rng
         header = f"for step in {rng.choice(['range(k)'] * 5 + ['range(1, k)', 'range(p)', 'range(2)', 'range(12)'])}:"
-        ending = rng.choices(
-            ["none", "swap", "rebind", "total", "converge", "once", "pipeline"], [6, 2, 1, 1, 1, 1, 3]
-        )[0]
+        (ending,) = rng.choices(list(TIME_LOOPS), list(TIME_LOOPS.values()))
         match ending:
             case "swap":
                 return [header, *indented([*self.step(), "a, b = b, a"]), f"{result} = a"]
             case "rebind":
-                body = [f"old = {result}", f"{result} = old.copy()", *self.on_slices(result, "old")]
-                return [f"{result} = a.copy()", header, *indented(body)]
+                return self._rebinding(header, result)
+            case "pair":
+                return self._pair(header, result)
+            case "history":
+                item = rng.choice(["a.max()", "a[0].copy()", "step", "b + 1"])
+                record = rng.choice([[f"seen.append({item})"], ["if a.max() > b.max():", f"    seen.append({item})"]])
+                last = rng.choice(["np.array(seen)", "len(seen)", "seen[-1]"])
+                return ["seen = []", header, *indented([*self.step(), *record]), f"{result} = {last}"]
             case "total":
                 return [
                     f"{result} = np.zeros(k + 12, a.dtype)",
