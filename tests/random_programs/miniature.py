@@ -39,7 +39,6 @@ THRESHOLDS = {
     "polyjit.capture.arrays.SHORT_ROWS": 17,
     "polyjit.capture.arrays.LONG_AXIS": 40,
     "polyjit.capture.arrays.LONG_ROWS": 7,
-    "polyjit.loops.threads.OWNER_BATCH": 8,
     "polyjit.loops.order.STRIP": 32,
     "polyjit.loops.order.BLOCK": (16, 8),
 }
