@@ -72,7 +72,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     if isinstance(value, Range | range):
         return as_array(registry.FUNCTIONS[np.arange](value.start, value.stop, value.step), dtype)
     if isinstance(value, list | tuple) and is_symbolic(value):
-        return as_array(registry.FUNCTIONS[np.stack]([as_element(item, dtype) for item in value]))
+        stacked = registry.xp.stack([as_element(item, dtype) for item in value])
+        return primitives.in_c_order(stacked)
     if not isinstance(value, bool | int | float | complex | np.generic | list | tuple):
         raise Unsupported(f"a value of type `{type(value).__name__}` is used as an array")
     real = np.array(value, dtype)

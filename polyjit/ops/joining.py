@@ -27,8 +27,12 @@ def _offset(array: Array, axis: int, offset: Size) -> list[Size]:
     return [entry + offset if k == axis else entry for k, entry in enumerate(sizes.identity_map(array.ndim))]
 
 
-def end_to_end(pieces: Sequence[Array], axis: int) -> Array:
-    """Pieces of one dtype, whose other axes agree, end to end."""
+def end_to_end(pieces: Sequence[Array], axis: int, order: list[int]) -> Array:
+    """Pieces of one dtype, whose other axes agree, end to end. The result has its axes in this order in memory."""
+    return layout.unpermute(_in_c_order([layout.permute(piece, order) for piece in pieces], order.index(axis)), order)
+
+
+def _in_c_order(pieces: Sequence[Array], axis: int) -> Array:
     starts = list(accumulate((piece.sizes[axis] for piece in pieces), initial=ZERO))
     shape = (*pieces[0].sizes[:axis], facts().normal(starts[-1]), *pieces[0].sizes[axis + 1 :])
     along = size(AXES[axis])
@@ -70,7 +74,8 @@ def concatenate(
         for k, (have, want) in enumerate(zip(piece.sizes, pieces[0].sizes, strict=True)):
             if k != along:
                 layout.require_equal(have, want, "the dimensions must match, except along the joined axis")
-    return ufuncs.deliver(end_to_end([primitives.cast(piece, wanted) for piece in pieces], along), out)
+    converted = [primitives.cast(piece, wanted) for piece in pieces]
+    return ufuncs.deliver(end_to_end(converted, along, layout.joined_order(pieces)), out)
 
 
 @defines(np.stack)
@@ -191,4 +196,4 @@ def _roll(array: Array, shift: Size, axis: int) -> Array:
     def piece(start: Size, length: Size) -> Array:
         return layout.view(array, _offset(array, axis, start), (*array.sizes[:axis], length, *array.sizes[axis + 1 :]))
 
-    return end_to_end([piece(extent - moved, moved), piece(ZERO, extent - moved)], axis)
+    return end_to_end([piece(extent - moved, moved), piece(ZERO, extent - moved)], axis, layout.memory_order(array))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -76,13 +76,30 @@ def memory_order(*arrays: Array) -> list[int]:
         votes = [step[a] < step[b] for step in steps if step[a] and step[b]]
         return all(votes) if votes else None  # a conflict keeps C order
 
+    return _insertion_sorted(reversed(range(arrays[0].ndim)), inside)[::-1]
+
+
+def joined_order(pieces: Sequence[Array]) -> list[int]:
+    """The same for a concatenation. NumPy sorts its axes from the other end, and a stride of zero has a vote."""
+
+    def outside(a: int, b: int) -> bool | None:
+        voters = [piece for piece in pieces if not any(facts().same(piece.sizes[k], 1) for k in (a, b))]
+        steps = [[abs(facts().typical(piece.strides[k])) for k in (a, b)] for piece in voters]
+        return all(first > second for first, second in steps) if steps else None
+
+    return _insertion_sorted(range(pieces[0].ndim), outside)
+
+
+def _insertion_sorted(axes: Iterable[int], precedes: Callable[[int, int], bool | None]) -> list[int]:
+    """Each axis moves forward until it meets one that it does not precede. It may pass those with no verdict."""
     order: list[int] = []
-    for axis in reversed(range(arrays[0].ndim)):
-        place = 0
-        for other, verdict in enumerate(inside(axis, placed) for placed in order):
+    for axis in axes:
+        place = len(order)
+        for other in reversed(range(len(order))):
+            verdict = precedes(axis, order[other])
             if verdict is False:
                 break
-            place = other + 1 if verdict else place
+            place = other if verdict else place
         order.insert(place, axis)
     return order
 

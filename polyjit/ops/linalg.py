@@ -121,7 +121,8 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
 
     if len(u) == len(v) == 2:
         return xp.asarray(component(0, 1))
-    return xp.moveaxis(xp.stack([component(1, 2), component(2, 0), component(0, 1)], -1), -1, axisc)
+    product = xp.stack([component(1, 2), component(2, 0), component(0, 1)], -1)
+    return xp.moveaxis(primitives.in_c_order(product), -1, axisc)
 
 
 @defines(np.linalg.cross)

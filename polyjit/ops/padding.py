@@ -42,12 +42,14 @@ def pad(
     result = as_array(array)
     alike = option is None or mode in _MIRRORS
     values = [(option, option)] * result.ndim if alike else _per_side(option, result.ndim)
+    in_c = list(range(result.ndim))
+    order = in_c[::-1] if layout.memory_order(result) == in_c[::-1] else in_c
     for axis, widths in enumerate(_per_side(pad_width, result.ndim)):
         margins = []
         for side, width in enumerate(map(as_size, widths)):
             layout.require_at_least(width, 0, ValueError, "index can't contain negative values")
             margins.append([] if width == 0 else [_margin(result, axis, side, width, mode, values[axis][side])])
-        result = end_to_end([*margins[0], result, *margins[1]], axis)
+        result = end_to_end([*margins[0], result, *margins[1]], axis, order)
     return primitives.copy(result)
 
 

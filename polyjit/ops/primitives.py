@@ -94,6 +94,12 @@ def copy(array: Array, order: Sequence[int] | None = None) -> Array:
     return layout.unpermute(from_node(snapshot(layout.permute(array, order)), scalar=False), order)
 
 
+def in_c_order(array: Array) -> Array:
+    """For an array that nothing else refers to: itself, or a copy if its axes lie in another order."""
+    order = list(range(array.ndim))
+    return array if layout.memory_order(array) == order else copy(array, order)
+
+
 def as_scalar(array: Array) -> Array:
     return from_node(snapshot(array))
 

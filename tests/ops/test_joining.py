@@ -74,3 +74,22 @@ def test_errors():
         lambda x: np.pad(x[:0], 1, "edge"),
     ]
     check_errors(functions, sample((3, 5)))
+
+
+def _joins(c, f, t):
+    stacks = [np.stack([f, f], axis) for axis in (0, 1, 2)] + [np.stack([t, t], 2), np.stack([f, c]), np.array([f, f])]
+    others = [np.hstack([f, f[:, :1]]), np.vstack([f, f]), np.concatenate([t, t], 1), np.roll(t, 1, 0), np.pad(f, 1)]
+    return [*stacks, *others, np.pad(t, 1), np.vstack([np.broadcast_to(c[0], c.shape)] * 2)]
+
+
+def _write_through_reshape(f):
+    joined = np.stack([f, f, f], -1) > 0
+    joined.reshape(len(f), -1)[:, 1] = False
+    return joined
+
+
+def test_a_join_has_the_layout_of_numpy_which_decides_whether_a_reshape_copies():
+    args = sample((4, 5)), sample((5, 4)).T, sample((3, 4, 5)).transpose(1, 0, 2)
+    results = check(_joins, args, opt=1)(*args)
+    assert [result.strides for result in results] == [result.strides for result in _joins(*args)]
+    check(_write_through_reshape, args[:1], args[1:2], opt=1)

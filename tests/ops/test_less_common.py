@@ -108,6 +108,12 @@ def test_polynomials_and_windows():
     check_all(functions, (sample(5, "f4"), 8), (sample(1, "f4"), 1), opt=1, rtol=1e-14)
 
 
+def test_relative_entropy_and_softplus():
+    special = pytest.importorskip("scipy.special")
+    x = np.array([0, -1, 1e-300, 0.3, 0.30001, 1, 50, 1e300, np.inf, np.nan])
+    check(lambda x: (special.rel_entr(x[:, None], x), special.softplus(x)), (x,), opt=1, rtol=1e-15)
+
+
 def test_packed_bits():
     functions = [
         lambda x: (np.packbits(x), np.packbits(x > 99, 0), np.packbits(x % 3, -1, "little")),
