@@ -22,6 +22,7 @@ class Facts:
         self._values: dict[Symbol, int] = {}
         self._typical: dict[Symbol, int] = {}
         self._solved: dict[Atom, Size] = {}
+        self._normal_forms: dict[Size, Size] = {}  # since the last equality
         self._guarded: set[tuple[str, Size]] = set()
 
     def define(self, name: str, value: int, term: Term, lower: int | None = None, typical: int = 0) -> Size:
@@ -42,11 +43,14 @@ class Facts:
 
     def normal(self, value: SizeLike) -> Size:
         """The size in terms of the symbols that remain after every equality so far."""
-        value = size(value)
+        given = value = size(value)
+        if (found := self._normal_forms.get(given)) is not None:
+            return found
         for _ in range(len(self._solved)):
             previous, value = value, value.substitute(self._solved)
             if value is previous:
                 break
+        self._normal_forms[given] = value
         return value
 
     def known(self, value: SizeLike) -> bool:
@@ -64,7 +68,7 @@ class Facts:
 
     def same(self, a: SizeLike, b: SizeLike) -> bool:
         """Whether two sizes are equal in every call. Adds no guard."""
-        return a is b or self.normal(size(a) - b) == 0
+        return a is b or self.normal(a).terms == self.normal(b).terms
 
     def specialise(self, value: SizeLike) -> int:
         constant = self.value(value)
@@ -72,6 +76,8 @@ class Facts:
         return constant
 
     def equal(self, a: SizeLike, b: SizeLike) -> bool:
+        if self.same(a, b):
+            return True
         difference = self.normal(size(a) - b)
         if difference.constant is not None:
             return difference == 0
@@ -119,6 +125,10 @@ class Facts:
             self._guarded.add((guard.test, guard.subject))
             self.steps.append(guard)
 
+    def _eliminate(self, atom: Atom, solution: Size) -> None:
+        self._solved[atom] = solution
+        self._normal_forms.clear()
+
     def _solve(self, zero: Size) -> None:
         """Use an equation to eliminate one atom."""
         solutions: list[tuple[Atom, Size]] = []
@@ -129,12 +139,12 @@ class Facts:
                 solutions.append((atom, -rest // step))
         if solutions:
             atom, solution = max(solutions, key=lambda pair: _preference(*pair))
-            self._solved[atom] = solution
+            self._eliminate(atom, solution)
             return
         # In d == h * (d // h), naming the quotient turns d into a plain product.
         for atom in zero.atoms:
             if isinstance(atom, Compound) and atom.kind == "div" and self.at_least(atom, 0):
-                self._solved[atom] = self.define("q", self.value(atom), size(atom), lower=0)
+                self._eliminate(atom, self.define("q", self.value(atom), size(atom), lower=0))
                 self._solve(self.normal(zero))
                 return
 
