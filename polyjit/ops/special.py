@@ -26,7 +26,9 @@ def _logit(p: Array) -> Array:
 
 
 def _times(x: Array, y: Array, logarithm: Array) -> Array:
-    return where((x == 0) & (y == y), 0, x * logarithm)
+    """Zero where `x` is. It stays a product there, so that the gradient by `x` is still the logarithm."""
+    product = x * where((x == 0) & (y == y) & ~xp.isfinite(logarithm), 0, logarithm)
+    return where(x == 0, product + 0, product)  # adding absorbs -0.0
 
 
 def _relative_entropy(x: Array, y: Array) -> Array:

@@ -114,6 +114,14 @@ def test_relative_entropy_and_softplus():
     check(lambda x: (special.rel_entr(x[:, None], x), special.softplus(x)), (x,), opt=1, rtol=1e-15)
 
 
+def test_xlogy_at_zero():
+    special = pytest.importorskip("scipy.special")
+    y = np.array([0, -1, 0.5, 1, np.inf, np.nan])
+    check(lambda x, y: special.xlogy(x[:, None], y), (np.array([0.0, -0.0]), y), opt=1)
+    slopes = polyjit.jit(polyjit.grad(lambda x, y: special.xlogy(x, y).sum()), strict=True, opt=1)
+    assert slopes(np.zeros(2), y[2:4]) == pytest.approx(np.log(y[2:4]))
+
+
 def test_packed_bits():
     functions = [
         lambda x: (np.packbits(x), np.packbits(x > 99, 0), np.packbits(x % 3, -1, "little")),
