@@ -138,7 +138,8 @@ class VectorPrinter:
         return self._scalars.name(access.buffer) + "".join(f"[{self._scalars.size(e).code}]" for e in access.index[:-1])
 
     def _memory(self, verb: str, access: Expr, *value: Text) -> Text:
-        stride = access.offset.split(self._loop.var)[0]
+        stride = access.offset.slope(self._loop.var)
+        assert stride is not None, "a vector access must move evenly"
         address = self._scalars.address(access, self._loop.var)
         dtype = _BYTE if access.dtype == BOOL else access.dtype
         if stride != 1:
