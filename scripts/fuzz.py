@@ -4,7 +4,7 @@ python scripts/fuzz.py --start 1000 --count 200 --family loops --shrink
 python scripts/fuzz.py --quick --count 20000 --jobs 2
 
 Each program is compiled at every `opt` and called with eleven sets of sizes and layouts. With --quick, its seed picks
-one `opt`, one layout and a few sizes, and nine programs in ten are built without the C compiler's optimiser.
+one `opt`, one layout and a few sizes, and most programs are built without the C compiler's optimiser.
 """
 
 import argparse
@@ -33,7 +33,9 @@ from tests.random_programs.miniature import unoptimised_c, wide_vectors
 from tests.random_programs.shrink import shrink
 
 FAILURES = ("failed", "died", "hung")
-QUICK_OPTS = (0, 1, 1, *[2] * 17)
+# The weights of the levels. These families test NumPy's surface and Python's, and the others mostly the loop passes.
+SURFACE, SURFACE_OPTS, LOOP_OPTS = ("arrays", "indexing", "breadth", "variables", "stores"), (1, 4, 5), (1, 3, 16)
+OPTIMISED_SHARE = 1 / 12
 PROGRAMS_PER_WORKER = 100  # a process never unloads its libraries
 PATIENCE = 10  # times the timeout, for a worker that uses no CPU: on a busy machine it may only be waiting its turn
 
@@ -48,13 +50,17 @@ class Verdict:
 def judge(seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
     yield Verdict("died", "# while generating the program\n")
     rng = Random(seed)
-    program = families.generate(family_of(seed, options), seed)
+    family = family_of(seed, options)
+    program = families.generate(family, seed)
     miniature = rng.random() < 0.7
-    opts = options.opt or ([rng.choice(QUICK_OPTS)] if options.quick else OPTS)
+    opts = options.opt or (
+        rng.choices(OPTS, SURFACE_OPTS if family in SURFACE else LOOP_OPTS) if options.quick else OPTS
+    )
     chosen = calls.choose_few(program, seed) if options.quick else calls.choose(program, seed)
     trial = Trial(program, opts, miniature)
     refusal = None
-    with unoptimised_c() if options.quick and Random(f"C {seed}").random() < 0.9 else contextlib.nullcontext():
+    is_optimised = not options.quick or Random(f"C {seed}").random() < OPTIMISED_SHARE
+    with contextlib.nullcontext() if is_optimised else unoptimised_c():
         for call in chosen:
             yield Verdict("died", str(Fault(program, call, max(opts), miniature, "crashed or hung")))
             for fault in trial.faults(call):

@@ -68,7 +68,8 @@ def unoptimised_c() -> Iterator[None]:
             flags = [*(flag for flag in flags if not flag.startswith("-l")), *UNLINKED]
         return build(command, [*flags, *UNOPTIMISED], *sources)
 
-    with mock.patch.object(compiler, "build", build_unoptimised):
+    in_one_piece = mock.patch("polyjit.runtime.executable.UNIT_CHARACTERS", 10**9)
+    with mock.patch.object(compiler, "build", build_unoptimised), in_one_piece:
         yield
 
 
