@@ -4,7 +4,7 @@ python scripts/fuzz.py --start 1000 --count 200 --family loops --shrink
 python scripts/fuzz.py --quick --count 20000 --jobs 2
 
 Each program is compiled at every `opt` and called with eleven sets of sizes and layouts. With --quick, its seed picks
-one `opt`, one layout and a few sizes, and most programs are built without the C compiler's optimiser.
+one `opt` and one variant, with a few sizes, and most programs are built without the C compiler's optimiser.
 """
 
 import argparse
@@ -36,7 +36,7 @@ FAILURES = ("failed", "died", "hung")
 # The weights of the levels. These families test NumPy's surface and Python's, and the others mostly the loop passes.
 SURFACE, SURFACE_OPTS, LOOP_OPTS = ("arrays", "indexing", "breadth", "variables", "stores"), (1, 4, 5), (1, 3, 16)
 OPTIMISED_SHARE = 1 / 12
-PROGRAMS_PER_WORKER = 100  # a process never unloads its libraries
+PROGRAMS_PER_WORKER = 60  # a process never unloads its libraries
 PATIENCE = 10  # times the timeout, for a worker that uses no CPU: on a busy machine it may only be waiting its turn
 
 
@@ -62,6 +62,8 @@ def judge(seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
     is_optimised = not options.quick or Random(f"C {seed}").random() < OPTIMISED_SHARE
     with contextlib.nullcontext() if is_optimised else unoptimised_c():
         for call in chosen:
+            if options.quick and trial.judged and trial.would_recompile(call):
+                continue
             yield Verdict("died", str(Fault(program, call, max(opts), miniature, "crashed or hung")))
             for fault in trial.faults(call):
                 if fault.kind == "refused":
@@ -87,6 +89,7 @@ def family_of(seed: int, options: argparse.Namespace) -> str:
 
 def serve(parent: Connection, options: argparse.Namespace) -> None:
     faulthandler.enable()
+    gc.disable()  # the process ends soon enough
     while True:
         for verdict in judge(parent.recv(), options):
             parent.send(verdict)
@@ -160,7 +163,6 @@ def warm_up() -> None:
     """Find the compiler and finish the lazy imports once, for all the workers."""
     program = families.generate("arrays", 0)
     list(Trial(program, [1], miniature=True).faults(calls.choose_few(program, 0)[0]))
-    gc.freeze()
 
 
 def main() -> int:

@@ -139,7 +139,7 @@ SHAPES = [
     "np.packbits({a} > 1, axis={axis})",
     "np.unpackbits(({a} > 1) * np.uint8(77), axis={axis})",
     "np.insert({a}, [0, 2, 2], 1, axis={axis})",
-    "np.trim_zeros({vector} * ({vector} > 2))",
+    "np.trim_zeros(({a} * ({a} > 2)).ravel())",
     "np.ediff1d({a}, to_begin=1)",
     "np.pad({a}, {widths}, mode='reflect', reflect_type='odd')",
     "{a}.reshape({a}.shape[::-1], order={order})",
@@ -184,7 +184,7 @@ WRITES = [
     "{a}.imag[...] {update} {same}.real[::-1]",
     "{a}.flat[{shift}::3] = {scalar}",
     "{new} = np.zeros_like({a})\nfor i in range(len({a})):\n    {new}[i] = np.sort({a}[: i + 1], axis=0)[i // 2]",
-    "{new} = np.zeros(len({a}))\nfor i, row in enumerate({a}):\n    {new}[i] = row[row > i % 4][::2].sum().real",
+    "{new} = np.zeros(len({matrix}))\nfor i, row in enumerate({matrix}):\n    {new}[i] = row[row > i % 4][::2].sum().real",
     "{new} = np.zeros(len({a}), int)\nfor i in range(len({a})):\n    {new}[i] = len(np.unique({a}[i]))",
 ]
 MODEL_STYLE = [

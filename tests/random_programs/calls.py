@@ -60,18 +60,18 @@ def choose(program: Program, seed: int) -> list[Call]:
 
 
 def choose_few(program: Program, seed: int) -> list[Call]:
-    """Three calls in one layout, which mostly share a variant. One program in six also meets a corner."""
+    """Three calls in one layout, which mostly share a variant. Any may come first, and so get it if they do not."""
     chooser = _Chooser(program, seed)
     call, sizes, rng = chooser.call, chooser.sizes, chooser.rng
     layout = chooser.mixed if rng.random() < 0.35 else {}
+    small = rng.choice(chooser.corners()) if rng.random() < 0.3 else sizes(AROUND_VECTORS)
     large = chooser.one_long_axis() if rng.random() < 0.25 else sizes([37, 70, 101, 133])
-    corners = [rng.choice(chooser.corners())] if rng.random() < 1 / 6 else []
-    return [
-        call(sizes(AROUND_VECTORS), FEW_STEPS // 5, **layout),
-        call(sizes(AROUND_VECTORS), FEW_STEPS // 5, extremes=True, **layout),
-        call(large, FEW_STEPS, **layout),
-        *(call(corner, FEW_STEPS // 5, **layout) for corner in corners),
+    chosen = [
+        call(small, FEW_STEPS // 8, **layout),
+        call(sizes(AROUND_VECTORS), FEW_STEPS // 8, extremes=True, **layout),
+        call(large, FEW_STEPS * 2 // 3, **layout),
     ]
+    return rng.sample(chosen, 3)
 
 
 def _grown(program: Program, call: Call, targets: dict[str, int], steps: int) -> Call:

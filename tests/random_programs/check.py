@@ -88,6 +88,11 @@ class Trial:
         with thresholds, _openmp().limit(limits=threads):
             return observe(function, self.program, call)
 
+    def would_recompile(self, call: Call) -> bool:
+        variants = self.jitted[max(self.jitted)]._variants.compiled
+        args, _ = arguments(self.program.used, call)
+        return bool(variants) and not any(variant.admits(tuple(args), {}) for variant in variants)
+
     def scheduled_by_isl(self) -> bool:
         args, _ = arguments(self.program.used, self.judged[0])
         return self.jitted[max(self.jitted)].inspect(*args).scheduled_by == "isl"

@@ -41,7 +41,7 @@ STATEMENTS = [
     *["{vector}[i] = {element} + 1", "{vector}[1:] = {source}[:-1]"] * 2,
     "{vector} = {vector2}",
     "{vector} = {source}.copy()",
-    "{vector} = {vector2} if {test} else {source2} * 2",
+    "{vector} = {vector} if {test} else {source2} * 2",
     "{vector} = x[{int} % n] * 2",
     "t0, t1 = t1, t0",
     "t0, t1 = t1, t0 + t1",
