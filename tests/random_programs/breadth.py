@@ -184,7 +184,7 @@ WRITES = [
     "{a}.imag[...] {update} {same}.real[::-1]",
     "{a}.flat[{shift}::3] = {scalar}",
     "{new} = np.zeros_like({a})\nfor i in range(len({a})):\n    {new}[i] = np.sort({a}[: i + 1], axis=0)[i // 2]",
-    "{new} = np.zeros(len({matrix}))\nfor i, row in enumerate({matrix}):\n    {new}[i] = row[row > i % 4][::2].sum().real",
+    "{new} = np.zeros(len({matrix}))\nfor i, row in enumerate({matrix}):\n    {new}[i] = row[row > i % 4][::2].sum()",
     "{new} = np.zeros(len({a}), int)\nfor i in range(len({a})):\n    {new}[i] = len(np.unique({a}[i]))",
 ]
 MODEL_STYLE = [
