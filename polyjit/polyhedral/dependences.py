@@ -8,7 +8,9 @@ from functools import reduce
 
 import islpy as isl
 
+from polyjit.ir import expr
 from polyjit.ir.expr import Expr
+from polyjit.ir.sizes import Size
 from polyjit.polyhedral import relations
 from polyjit.polyhedral.relations import Instances, Notation
 from polyjit.polyhedral.statement import Statement
@@ -20,7 +22,9 @@ class Dependences:
     """Statements are known by their place in the source, and every dependence points forwards.
 
     `real` holds them on the real domains. `unbounded` holds the same ones with no bounds on the loops, which is
-    what ISL schedules: it then cannot fuse loops by shifting one past the end of another.
+    what ISL schedules: it then cannot fuse loops by shifting one past the end of another. Between two statements it
+    also leaves out constant offsets. We keep no shifted fusion, and the best shifts for stencils in series can take
+    ISL minutes to find.
     """
 
     def __init__(self, statements: list[Statement]) -> None:
@@ -49,8 +53,9 @@ class Dependences:
 
         real = {pair: meets for pair in pairs if not (meets := relation(pair, True)).is_empty()}
         if real:
+            loose = real if a == b else dict.fromkeys((_unshifted(left), _unshifted(right)) for left, right in real)
             self.real[a, b] = reduce(isl.Map.union, real.values()).coalesce()
-            self.unbounded[a, b] = reduce(isl.Map.union, (relation(pair, False) for pair in real)).coalesce()
+            self.unbounded[a, b] = reduce(isl.Map.union, (relation(pair, False) for pair in loose)).coalesce()
 
     def reduction_steps(self) -> Iterator[isl.Map]:
         """What tells ISL that a reduced dimension is not parallel, and leaves it free to permute them."""
@@ -83,6 +88,11 @@ class Dependences:
 
 def instances(statements: list[Statement]) -> list[Instances]:
     return [Instances(f"S{k}", statement.iterators) for k, statement in enumerate(statements)]
+
+
+def _unshifted(access: Expr) -> Expr:
+    index = (Size({monomial: factor for monomial, factor in entry.terms if monomial}) for entry in access.index)
+    return expr.load(access.buffer, index, access.args)
 
 
 def _equate(pairs: isl.Map, dimensions: Pair) -> isl.Map:

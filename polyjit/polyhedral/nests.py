@@ -48,26 +48,8 @@ class _Arranger:
         self._initialises: dict[int, int] = {}
 
     def run(self, proposal: Proposal) -> Arrangement:
-        everything = range(len(self._statements))
-        proposal = self._rows_first(proposal, frozenset(everything))
-        nests = tuple(self._arrange(proposal, dict.fromkeys(everything, ())))
+        nests = tuple(self._arrange(proposal, dict.fromkeys(range(len(self._statements)), ())))
         return Arrangement(nests, self._initialises)
-
-    def _rows_first(self, proposal: Proposal, members: frozenset[int]) -> Proposal:
-        """For stencils down columns ISL puts the last axis outermost, as it is parallel. Rings need the rows there."""
-        if isinstance(proposal, Sequence):
-            return Sequence(tuple((part, self._rows_first(inside, part)) for part, inside in proposal.parts))
-        if proposal is None:
-            return None
-        inside = self._rows_first(proposal.inside, members)
-        if all(self._is_last_axis_of_a_map(k, proposal.dimensions.get(k)) for k in members):
-            return _innermost(proposal.dimensions, inside)
-        return Row(proposal.dimensions, inside)
-
-    def _is_last_axis_of_a_map(self, k: int, dimension: int | None) -> bool:
-        statement = self._statements[k]
-        is_map = not statement.reduced and (k, k) not in self._dependences.real
-        return is_map and dimension == len(statement.iterators) - 1
 
     def _arrange(self, proposal: Proposal, placed: Placed) -> Iterator[Nest]:
         if isinstance(proposal, Sequence):
@@ -131,21 +113,6 @@ class _Arranger:
             iterator = self._statements[update].iterators[dimensions[update]]
             dimensions[start_number] = self._statements[start_number].iterators.index(iterator)
         yield Loop(dimensions, body)
-
-
-def _innermost(dimensions: dict[int, int], proposal: Proposal) -> Proposal:
-    """The proposal with one more loop inside all of its own."""
-    if isinstance(proposal, Row):
-        return Row(proposal.dimensions, _innermost(dimensions, proposal.inside))
-    if proposal is not None and _has_loops(proposal):
-        return Sequence(tuple((members, _innermost(dimensions, inside)) for members, inside in proposal.parts))
-    return Row(dimensions, proposal)
-
-
-def _has_loops(proposal: Proposal) -> bool:
-    if isinstance(proposal, Sequence):
-        return any(_has_loops(inside) for _, inside in proposal.parts)
-    return proposal is not None
 
 
 def _default_order(statement: Statement) -> list[int]:
