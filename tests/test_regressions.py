@@ -92,3 +92,10 @@ def test_a_range_at_the_ends_of_the_integers_ends():
             from_data(np.array(ends), np.zeros(2))
         with pytest.raises(polyjit.CompileError, match="too near the limit"):
             given(*ends, np.zeros(2))
+
+
+def test_a_python_complex_takes_a_float64_scalar_as_a_float():
+    def rotate(z, x):
+        return z + 1j * x[0], 2j - x[1], x[1] * 2j, 1j * x[:1].astype(np.float32)[0], 1j / x[2]
+
+    check(rotate, *((np.ones(3, np.complex64), np.array([1.0, 2.0, last])) for last in (4.0, 0.0)))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from operator import add, mul, sub, truediv
 from typing import Any
 
 import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
-from polyjit.ir.dtypes import BOOL, INT64, DType
+from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ops import layout, masks, primitives, registry, scalars
 from polyjit.ops.array import Array, Symbolic, from_node
@@ -23,6 +24,9 @@ Kernel = Callable[..., Any]  # gives an array, or a tuple of them
 KERNELS: dict[np.ufunc, Kernel] = {}
 COMPLEX_KERNELS: dict[np.ufunc, Kernel] = {}
 _TAKE_FLOAT16: set[np.ufunc] = set()
+_OF_COMPLEX: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+    np.add: add, np.subtract: sub, np.multiply: mul, np.divide: truediv, np.power: pow,
+}  # fmt: skip
 
 
 def define_ufunc(ufunc: np.ufunc, kernel: Kernel, *, float16: bool = False) -> None:
@@ -155,6 +159,10 @@ def _widen_if_out_of_range(operand: Any, operands: list[Any]) -> Any:
     return as_array(np.inf if operand > 0 else -np.inf)
 
 
+def _is_float64_scalar(value: Any) -> bool:
+    return isinstance(value, np.float64) or (isinstance(value, Array) and value.scalar and value.dtype == FLOAT64)
+
+
 @defines(method="operator")
 def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     """A Python operator with an array on either side."""
@@ -164,6 +172,9 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     first, last = operands[0], operands[-1]
     if any(isinstance(v, list | tuple) for v in operands) and any(isinstance(v, Array) and v.scalar for v in operands):
         raise Unsupported("a NumPy scalar is combined with a list or a tuple")
+    if kind_of(first) is complex and ufunc in _OF_COMPLEX and _is_float64_scalar(last):
+        # That is a subclass of `float`, so Python's `complex` takes it, and NumPy is never asked.
+        return _OF_COMPLEX[ufunc](first, scalars.from_array(as_array(last)))
     boolean = isinstance(first, Array) and first.dtype == BOOL and not first.scalar
     if ufunc is np.power and boolean and kind_of(last) is int and last == 2:
         return call(np.square, first)  # which promotes booleans differently
