@@ -63,6 +63,18 @@ def _only_checks(statement: Statement) -> bool:
     return tree.holds(block, Check) and tree.written_buffers(block).issubset(tree.declared_buffers(block))
 
 
+def _edges_apart(statement: Statement) -> Block:
+    """One loop may write the first row and the last. Those lie at different positions, so each gets its own."""
+    if not isinstance(statement, For) or statement.kind != "parallel":
+        return (statement,)
+    nest = tree.perfect_nest(statement)
+    body, counters = nest[-1].body, {loop.var for loop in nest}
+    rows = [s.target.index[0] for s in body if isinstance(s, Assign) and len(s.target.index) > 1]
+    if len(rows) < len(body) or len(set(rows)) < 2 or not counters.isdisjoint(sizes.symbols_of(rows)):
+        return (statement,)
+    return tuple(loop for assign in body for loop in tree.substitute(tree.nested(nest, (assign,)), {}))
+
+
 class _Wavefront:
     def __init__(self, loop: For) -> None:
         self._loop = loop
@@ -77,9 +89,12 @@ class _Wavefront:
             if isinstance(statement, If) and not statement.condition.buffers and not statement.otherwise:
                 both = expr.call("bitwise_and", condition, statement.condition) if condition else statement.condition
                 yield from self._without_branches(statement.body, both)
-            else:
-                self._conditions += [] if isinstance(statement, Declare) else [condition]
+            elif isinstance(statement, Declare):
                 yield statement
+            else:
+                for part in _edges_apart(statement):
+                    self._conditions.append(condition)
+                    yield part
 
     def _without_private_arrays(self, body: Block) -> Block:
         """Several steps are under way at once. They take turns with an array, and each has its own scalars."""

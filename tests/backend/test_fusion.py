@@ -150,3 +150,14 @@ def test_blocks_of_one_form_are_analysed_once(monkeypatch, empty_cache):
     monkeypatch.setattr(proposals, "propose", lambda dependences: proposed.append(1) or propose(dependences))
     check(layers, (positive(9), positive(11), positive(14)), opt=1)
     assert 2 <= len(proposed) <= 6
+
+
+def test_stencils_in_series_do_not_keep_isl_busy():
+    def stages(a):
+        b = np.sqrt(a[2:-2, 2:, 2:-1] + a[2:-2, :-2, 2:-1] + a[4:, 1:-1, 2:-1])
+        c = np.sqrt(b[3:-1, 2:, 3:] + b[:-4, :-2, :-3] + b[2:-2, 2:, 2:-1] + b[2:-2, :-2, 2:-1])
+        d = c[2:-2, 1:-1, :-3] + c[2:-2, 2:, 2:-1] + c[4:, 1:-1, 2:-1] + c[2:-2, :-2, 2:-1] + c[:-4, 2:, 3:]
+        return d - b[2:-6, 2:-2, 5:-1]
+
+    x = positive(20, 15, 17)
+    assert check(stages, (x,), opt=1).inspect(x).scheduled_by == "isl"

@@ -123,3 +123,16 @@ def test_a_loop_is_cut_rightly_at_the_ends_of_the_integers():
 
     limits = 4, 2**63 - 1, -(2**63)
     check(up_to, *((sample(12), limit, np.array([last])) for limit in limits for last in limits))
+
+
+def test_edges_that_share_a_loop_are_tiled_in_time(monkeypatch, empty_cache):
+    def diffuse(u, new, steps):
+        for _ in range(steps):
+            new[1:-1] = (u[:-2] + u[2:]) % 101
+            new[0] = u[0] * 3
+            new[-1] = u[-1] + 1
+            u[:] = new
+
+    monkeypatch.setattr(cost, "CACHE_BYTES", 2048)
+    args = sample((200, 21), np.int64), np.zeros((200, 21), np.int64), 37
+    assert "wavefront" in code(check(diffuse, args).inspect(*args))
