@@ -99,3 +99,11 @@ def test_a_python_complex_takes_a_float64_scalar_as_a_float():
         return z + 1j * x[0], 2j - x[1], x[1] * 2j, 1j * x[:1].astype(np.float32)[0], 1j / x[2]
 
     check(rotate, *((np.ones(3, np.complex64), np.array([1.0, 2.0, last])) for last in (4.0, 0.0)))
+
+
+def test_vectors_run_along_a_reshape_of_short_rows():
+    def gram(x):
+        rows = x.reshape(x.shape[::-1])
+        return rows @ rows.T
+
+    check(gram, (numbers(127, 2),), (numbers(5000, 2),))

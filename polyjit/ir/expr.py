@@ -91,7 +91,7 @@ class Expr:
             # Contiguous memory undoes a reshape: (k // m) * m + k % m is k.
             if isinstance(atom, Compound) and atom.kind == "mod":
                 joined = offset.substitute({atom: atom.left - atom.left // atom.right * atom.right})
-                if len(joined.atoms) < len(offset.atoms) and not (set(joined.compounds()) - set(offset.compounds())):
+                if set(joined.compounds()) < set(offset.compounds()) - {atom}:  # the quotient has gone too
                     offset = joined
         return offset
 
