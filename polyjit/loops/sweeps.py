@@ -13,6 +13,7 @@ from polyjit.ir import cost, sizes, tree
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ir.tree import Assign, Block, Declare, For, Statement
+from polyjit.loops.scatters import scattered_row
 
 BLOCK_BYTES = 1 << 14
 # Where a sweep is a single loop: the elements in a block, and the same if each step moves on to other memory.
@@ -27,6 +28,8 @@ def block_sweeps(block: Block) -> Block:
 def _visit(statement: Statement) -> Block:
     if isinstance(statement, For) and statement.kind != "sequential":
         return (statement,)  # it can be shared out as it is
+    if isinstance(statement, For) and scattered_row(statement) is not None:
+        return (statement,)  # and so can this, however short the rows are
     if isinstance(statement, For) and (sweeps := _independent_sweeps(statement)):
         rows = _rows_per_block(statement, sweeps)
         if rows.symbols.isdisjoint(tree.defined_symbols([statement])) and not sizes.nonnegative(rows - sweeps[0].trips):
