@@ -87,6 +87,8 @@ def _functions(value: Any, seen: set[int]) -> Iterator[types.FunctionType]:
             parts = [value.__func__, value.__self__]
         case functools.partial():
             parts = [value.func, *value.args, *value.keywords.values()]
+        case _ if hasattr(type(value), "_envelope"):  # a jitted function, whose compiled forms stay behind
+            parts = [value.__wrapped__]
         case _:  # a class, or an object that wraps functions
             parts = [type(value), *getattr(value, "__dict__", {}).values()]
     for part in filter(callable, parts):
