@@ -91,7 +91,7 @@ def test_debug_logs_each_compile_and_its_cause(monkeypatch, caplog):
     ] == [
         "this is its first call",
         "that axis == 0",
-        "that x lies in memory with its axes in the order (0, 1) and has a unit stride along axis 1",
+        "that x has its axes in C order, and a unit stride along axis 1",
         "that x is a 2-D float64 array",
     ]
     monkeypatch.delenv("POLYJIT_DEBUG")

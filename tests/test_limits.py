@@ -36,8 +36,10 @@ def deep(x, levels=(0,) * 400):
 
 
 def unrolled(x):
-    parts = [x + k for k in range(1_000_000)]
-    return parts[-1]
+    for _ in (None,) * 1000:
+        for _ in (None,) * 1000:
+            x = x + 1
+    return x
 
 
 @pytest.mark.parametrize("function", [endless, deep, unrolled])
