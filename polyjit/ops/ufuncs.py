@@ -160,7 +160,7 @@ def _widen_if_out_of_range(operand: Any, operands: list[Any]) -> Any:
 
 
 def _is_float64_scalar(value: Any) -> bool:
-    return isinstance(value, np.float64) or (isinstance(value, Array) and value.scalar and value.dtype == FLOAT64)
+    return isinstance(value, np.float64) or (isinstance(value, Array) and bool(value.scalar) and value.dtype == FLOAT64)
 
 
 @defines(method="operator")
