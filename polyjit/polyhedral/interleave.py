@@ -30,12 +30,20 @@ def _interleave(outer: Statement) -> Block | None:
         return None
     if outer.stop == tree.FOREVER or cost.operations(inner.body) > MAX_COST or not _is_permutable(outer, inner):
         return None
+    if not _waits(inner):
+        return None
     copies = (tree.substitute(inner.body, {outer.var: sizes.size(outer.var) + row}) for row in range(ROWS))
     together = replace(inner, body=tuple(statement for copy in copies for statement in copy))
     rest = tree.let(f"{outer.var.name}_rest", expr.runtime("rest", outer.start, outer.stop, ROWS), outer.start)
     end = sizes.size(rest.symbol)
     jammed = replace(outer, stop=end, step=sizes.size(ROWS), body=(together,), note=f"{ROWS} rows side by side")
     return *lets, rest, jammed, tree.with_range(replace(outer, body=(inner,)), end, outer.stop)
+
+
+def _waits(loop: For) -> bool:
+    """Whether an iteration may need an earlier one's result. A loop that another pass keeps scalar need not."""
+    assigns, written = tree.assignments(loop.body), tree.written_buffers(loop.body)
+    return any(assign.combine or any(read.buffers & written for read in tree.reads(assign)) for assign in assigns)
 
 
 def _is_fixed(let: Let, loop: For) -> bool:
