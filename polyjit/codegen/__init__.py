@@ -1,7 +1,7 @@
 """Loop tree -> C. The helpers that it calls are in `include/`."""
 
 from polyjit.codegen.entry import Entry
-from polyjit.codegen.functions import KernelCode
+from polyjit.codegen.functions import Definition, KernelCode
 from polyjit.codegen.program import Code, render
 
-__all__ = ["Code", "Entry", "KernelCode", "render"]
+__all__ = ["Code", "Definition", "Entry", "KernelCode", "render"]

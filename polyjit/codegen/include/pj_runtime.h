@@ -129,6 +129,8 @@ static inline int64_t pj_ways_left(int64_t trips, int64_t threads) { return thre
 static inline int64_t pj_column_blocks(int64_t rows, int64_t most_rows, int64_t columns, int64_t most_columns,
                                        int64_t ways) {
   int64_t best = 0, least = INT64_MAX;
+  if (ways == 1)
+    return pj_blocks(columns, most_columns, 1);
   for (int64_t share = 1; share <= ways; share++) {
     int64_t blocks = pj_blocks(columns, most_columns, share);
     int64_t packed = blocks * rows + pj_blocks(rows, most_rows, pj_ways_left(blocks, ways)) * columns;
