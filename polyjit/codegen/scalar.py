@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from polyjit.codegen import custom, spelling
-from polyjit.ir import sizes
+from polyjit.ir import expr, sizes
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.functions import Custom
@@ -33,6 +33,13 @@ class Text(NamedTuple):
 
     def at(self, level: int) -> str:
         return self.code if self.level >= level else f"({self.code})"
+
+
+def _is_risky_zero(operand: Expr, other: Expr) -> bool:
+    """GCC turns a literal `0.0 - x` into `-x` where `x` cannot be -0.0, although it may be 0.0."""
+    if operand.op != "const" or repr(float(operand.value)) != "0.0":
+        return False
+    return any(part.op == "absolute" or part.dtype.kind != "f" for part in expr.walk(other))
 
 
 def infix(op: str, left: Text, right: Text) -> Text:
@@ -172,6 +179,9 @@ class ScalarPrinter:
             return call("pj_where", *args)
         if op in ("bitwise_and", "bitwise_or") and dtype == BOOL and "pj_" in args[1].code:
             args[0] = prefix("(int)", args[0])  # `&&` would be a branch, and Clang takes a bare `&` for a slip
+        if op in ("add", "subtract") and dtype.kind == "f":
+            for k in (k for k in (0, 1) if _is_risky_zero(value.args[k], value.args[1 - k])):
+                args[k] = Text(f"({spelling.scalar_type(dtype)}){{0}}", PRIMARY)
         if op in INFIX:
             result = infix(op, *args)
         elif op in ("negative", "invert"):
