@@ -107,3 +107,19 @@ def test_vectors_run_along_a_reshape_of_short_rows():
         return rows @ rows.T
 
     check(gram, (numbers(127, 2),), (numbers(5000, 2),))
+
+
+def test_zero_minus_zero_is_not_negative():
+    """GCC folds `0.0 - (double)i` to a negation."""
+
+    def reciprocals(x, counts):
+        sums = 0 - abs(x[0]), 0.0 - counts[0], -np.float64(counts[0]) + 0.0, 0 - np.eye(len(x)), 0.0 - counts
+        return [1 / total for total in sums]
+
+    for opt in (1, 2):
+        with np.errstate(divide="ignore"):
+            check(reciprocals, (np.zeros(9), np.zeros(9, int)), opt=opt)
+
+
+def test_argwhere_of_a_scalar():
+    check(lambda x: np.argwhere(x.max() > 0), (np.ones(3),), (np.zeros(3),))

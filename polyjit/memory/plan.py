@@ -169,7 +169,7 @@ class _Planner:
         buffer = declare.buffer
         if buffer.is_variable or buffer.role == "vector":
             return declare
-        if (count := buffer.bytes.constant) is not None and count <= STACK_BYTES:
+        if (count := buffer.bytes.constant) is not None and count <= STACK_BYTES and buffer.role != "output":
             frame.stack += count
             return declare
         factors = [bound for bound in map(self._bound, buffer.shape) if bound is not None]

@@ -156,7 +156,12 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array
 
 defines(method="compress")(lambda a, condition, axis=None, out=None: compress(condition, a, axis, out))
 defines(np.extract)(lambda condition, arr: compress(xp.reshape(condition, -1), arr))
-defines(np.argwhere)(lambda a: xp.stack(xp.nonzero(a)).T)
+
+
+@defines(np.argwhere)
+def argwhere(a: Any) -> Any:
+    array = as_array(a)
+    return xp.stack(xp.nonzero(array)).T if array.ndim else argwhere(array[None])[:, :0]
 
 
 @defines(np.delete)
