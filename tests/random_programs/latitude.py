@@ -111,6 +111,8 @@ def check_operands(operation: Operation) -> None:
         raise Unspecified("the sign of a NaN")
     if name.endswith(".at") and not args[0].flags.writeable:
         raise Unspecified("NumPy may write to a read-only array")
+    if name.endswith(".at") and np.result_type(args[0], np.asarray(args[2])).kind == "f":
+        check_cast(args[0].astype(float), args[0].dtype)  # uint64 meets int64 as a float
     if name in ("maximum.at", "minimum.at") and _has_negative_zero(args):
         raise Unspecified("the sign of the larger of two zeros")
     if name in SCATTERED_SUMS:
@@ -154,13 +156,21 @@ def error_bound(operation: Operation, result: np.ndarray):
             raise Unspecified("squares underflow")
         from_mean = relative * largest**2 if name == "cov" else (relative * largest) ** (2 if "var" in name else 1)
         return relative * abs(result) + from_mean + drift
-    if len(operands) > 2 and not all(np.isfinite(operand).all() for operand in operands):
+    if _may_be_factored(operation) and not all(np.isfinite(operand).all() for operand in operands):
         raise Unspecified("where an infinity meets a zero depends on the order of the contractions")
     magnitude = abs(operation.in_double(sizes))
     _check_range(magnitude * terms, real)
     scale = next((scale for scale in (1, 4, GRID) if _whole(sizes, scale)), np.inf)
     exact = (magnitude * scale ** len(operands) < 2.0**real.nmant) & (name not in MEANS and not operation.is_complex)
     return np.where(exact, 0, relative * magnitude + drift)
+
+
+def _may_be_factored(operation: Operation) -> bool:
+    """Whether a sum may be taken ahead of a product: in a chain, or over an index that only one operand has."""
+    if operation.name != "einsum" or len(operation.operands) != 2:
+        return len(operation.operands) > 2
+    left, right, result = map(set, operation.args[0].replace("->", ",").split(","))
+    return not (left ^ right) <= result
 
 
 def complex_bound(result: np.ndarray) -> np.ndarray:
