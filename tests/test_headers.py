@@ -304,10 +304,13 @@ def test_math_ignores_neighbouring_lanes(target, element):
 @pytest.mark.parametrize("element", FLOATS)
 def test_math_hits_the_values_that_programs_compare_with(target, element):
     cases = [("exp", 0, 1), ("exp", -np.inf, 0), ("log", 1, 0), ("cos", 0, 1), ("sin", np.pi / 2, 1)]
-    cases += [("tanh", 30, 1), ("log2", 8, 3), ("log10", 1000, 3), ("exp2", 5, 32), ("cosh", 0, 1)]
+    cases += [("tanh", 30, 1), ("cosh", 0, 1)]
+    k = np.arange(-10, 11) if element == "f32" else np.arange(-22, 23)
+    cases += [("log10", [float(f"1e{power}") for power in k], k), ("cbrt", (11 * k) ** 3, 11 * k)]
+    cases += [("log2", 2.0**k, k), ("exp2", k, 2.0**k)]
     for op, x, expected in cases:
-        for actual in results(target, op, element, [np.array([x], DTYPES[element])]):
-            assert actual[0] == expected, op
+        for actual in results(target, op, element, [np.array(x, DTYPES[element], ndmin=1)]):
+            np.testing.assert_array_equal(actual, expected, op)
 
 
 @pytest.mark.parametrize("element", DTYPES)

@@ -37,6 +37,11 @@
     if (quotient == 0) return copysign##F(0, a / b);                                 \
     T below = floor##F(quotient);                                                    \
     return quotient - below > (T)0.5 ? below + 1 : below;                            \
+  }                                                                                  \
+  /* glibc's cbrt(27) is not 3. */                                                   \
+  PJ_INLINE T pj_cube_root##F(T a) {                                                 \
+    T root = cbrt##F(a), whole = rint##F(root);                                      \
+    return whole * whole * whole == a ? whole : root;                                \
   }
 
 PJ_DEFINE_FLOAT_OPS(float, f)
@@ -66,7 +71,7 @@ PJ_INLINE double pj_accurate_erfc(double x) { return x > 1.1 && x < 1.25 ? (doub
 
 #define pj_abs(x) PJ_GENERIC(fabs, x)
 #define pj_sqrt(x) PJ_GENERIC(sqrt, x)
-#define pj_cbrt(x) PJ_GENERIC(cbrt, x)
+#define pj_cbrt(x) PJ_GENERIC(pj_cube_root, x)
 #define pj_floor(x) PJ_GENERIC(floor, x)
 #define pj_ceil(x) PJ_GENERIC(ceil, x)
 #define pj_trunc(x) PJ_GENERIC(trunc, x)

@@ -26,8 +26,10 @@
 
 #if BITS == 32
 #define SUFFIX "f"
+#define SCALAR(name) name##f
 #else
 #define SUFFIX ""
+#define SCALAR(name) name
 #endif
 
 #define QUOTE_(x) #x
@@ -67,15 +69,15 @@ PJ_DEFINE_BY_LANE_1(cos, pj_cos)
 #define DEFINE_1 LIBMVEC_1
 #define DEFINE_2 LIBMVEC_2
 #else
-#define DEFINE_1(op, name) PJ_DEFINE_BY_LANE_1(op, pj_##op)
-#define DEFINE_2(op, name) PJ_DEFINE_BY_LANE_2(op, pj_##op)
+#define DEFINE_1(op, name) PJ_DEFINE_BY_LANE_1(op, SCALAR(name))
+#define DEFINE_2(op, name) PJ_DEFINE_BY_LANE_2(op, SCALAR(name))
 #endif
 
-DEFINE_1(cbrt, cbrt)
+DEFINE_1(rough_cbrt, cbrt)
 DEFINE_1(exp2, exp2)
 DEFINE_1(expm1, expm1)
 DEFINE_1(log2, log2)
-DEFINE_1(log10, log10)
+DEFINE_1(rough_log10, log10)
 DEFINE_1(log1p, log1p)
 DEFINE_1(tan, tan)
 DEFINE_1(arcsin, asin)
@@ -91,11 +93,37 @@ DEFINE_1(erfc, erfc)
 DEFINE_2(arctan2, atan2)
 DEFINE_2(hypot, hypot)
 
+/* libmvec can miss a whole result by an ULP, and programs count digits by floor(log10(x)). */
+
+PJ_INLINE V FN(nearest_whole)(V a) {
+  T rounder = BITS == 32 ? 0x1.8p23 : 0x1.8p52;
+  return a + rounder - rounder;
+}
+
+PJ_INLINE V FN(cbrt)(V a) {
+  V root = FN(rough_cbrt)(a), whole = FN(nearest_whole)(root);
+  return FN(where)((M)(whole * whole * whole == a) & (M)(whole != root), whole, root);
+}
+
+static __attribute__((cold, noinline, const, unused)) V FN(log10_by_lane)(V result, M chosen, V a) {
+  for (int k = 0; k < L; k++) {
+    if (chosen[k]) result[k] = pj_log10(a[k]);
+  }
+  return result;
+}
+
+PJ_INLINE V FN(log10)(V a) {
+  V result = FN(rough_log10)(a), gap = FN(abs)(result - FN(nearest_whole)(result));
+  M close = (M)(gap > 0) & (M)(gap < FN(abs)(result) * (T)(BITS == 32 ? 0x1p-21 : 0x1p-50));
+  return FN(any)(close) ? FN(log10_by_lane)(result, close, a) : result;
+}
+
 #undef ISA
 #undef FULL
 #undef FULL_LANES
 #undef FILL
 #undef SUFFIX
+#undef SCALAR
 #undef QUOTE_
 #undef QUOTE
 #undef SYMBOL
