@@ -16,6 +16,7 @@ from polyjit.ops.conversion import as_array, as_axis, as_indices, as_shape, prom
 from polyjit.ops.primitives import apply, cast, constant, positions
 from polyjit.ops.registry import defines
 from polyjit.ops.reshape import reshape
+from polyjit.ops.tracer import facts
 
 
 @defines(np.take, method="take")
@@ -103,6 +104,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
         if update.ndim != 1:
             raise ValueError("the weights must be one-dimensional")
         layout.require_equal(update.sizes[0], index.sizes[0], "the weights and the list do not have the same length")
+        if facts().known(index.sizes[0]) and not facts().at_least(index.sizes[0], 1):
+            update = constant(1, INT64)  # NumPy gives integers when there is nothing to count
     (shortest,) = as_shape(minlength)
     least, most = (primitives.reduce(function, index, [0]) for function in ("minimum", "maximum"))
     scalars.require(apply("greater_equal", least, constant(0, INT64)), ValueError, "an index is negative")
