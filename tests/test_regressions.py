@@ -123,3 +123,20 @@ def test_zero_minus_zero_is_not_negative():
 
 def test_argwhere_of_a_scalar():
     check(lambda x: np.argwhere(x.max() > 0), (np.ones(3),), (np.zeros(3),))
+
+
+@pytest.mark.parametrize("opt", [1, 2])
+def test_a_negative_float_wraps_as_an_unsigned_integer(opt):
+    """AVX-512 has conversions that saturate. NumPy's answer depends on the machine too, so this does not ask it."""
+    dtypes = np.uint8, np.uint16, np.uint32, np.uint64
+    convert = polyjit.jit(lambda *xs: [x.astype(dtype) for x in xs for dtype in dtypes], strict=True, opt=opt)
+    x = np.tile([-3.0, -200.7, 300.0, -70000.0], 9)
+    for got, dtype in zip(convert(x, x.astype(np.float32)), dtypes * 2, strict=True):
+        np.testing.assert_array_equal(got, x.astype(np.int64).astype(dtype), strict=True)
+    high = np.tile([2.0**63, 1.5 * 2.0**63, 2.0**64 - 2048, 2.0**63 - 1024], 9)
+    assert convert(high, high.astype(np.float32))[3].tolist() == [int(value) for value in high]
+
+
+def test_an_index_that_is_used_twice_is_checked_once():
+    x, i = numbers(9), np.array([1, -2, 8])
+    assert check(lambda x, i: x[i] + x[::-1][i], (x, i)).inspect(x, i).c.count("pj_fail(") == 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from polyjit.ir import expr, sizes, tree
-from polyjit.ir.dtypes import INT64
+from polyjit.ir.dtypes import INT32, INT64, UINT64, DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import AXES, OPERANDS, ZERO, Shape, Size, Symbol, size
@@ -50,6 +50,8 @@ class Elements:
             return expr.make("choose", node.dtype, (self._integer(sizes.apply_map(node.index, position)[0]), *args))
         if node.function == "copy":
             return args[0]
+        if node.function == "cast" and args[0].dtype.kind == "f" and node.dtype.kind in "iu":
+            args = (_for_wrapping(args[0], node.dtype),)
         return expr.make(node.function, node.dtype, args, origin=node.origin if node.origin.name else None)
 
     def mapped(self, index: Shape, position: Shape, operands: tuple[Node, ...]) -> Shape:
@@ -130,3 +132,13 @@ class Space:
 def _flat(iterators: list[Symbol]) -> Size:
     strides = sizes.contiguous_strides(tuple(map(extent, iterators)))
     return sum((stride * iterator for stride, iterator in zip(strides, iterators, strict=True)), ZERO)
+
+
+def _for_wrapping(value: Expr, dtype: DType) -> Expr:
+    """What to convert in place of a float, so that -1.0 wraps as in NumPy. C leaves that to the instruction set."""
+    if dtype == UINT64:
+        is_high = expr.call("greater_equal", value, expr.const(2.0**63, value.dtype))
+        value = expr.call("where", is_high, expr.call("subtract", value, expr.const(2.0**64, value.dtype)), value)
+    if dtype.itemsize < 4:
+        return expr.cast(value, INT32)
+    return expr.cast(value, INT64) if dtype.kind == "u" else value

@@ -62,7 +62,8 @@ class _Rebuilder:
     def _emit(self, node: Node) -> Node:
         if (simpler := identities.apply(node, self._emit)) is not None:
             return simpler
-        if node.op in PURE and self._seen.setdefault(node.key, node) is not node:
+        # The second of two equal checks cannot fail.
+        if (node.op in PURE or node.op == "check") and self._seen.setdefault(node.key, node) is not node:
             return self._seen[node.key]
         self._nodes.append(node)
         return node
