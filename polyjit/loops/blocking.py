@@ -23,7 +23,6 @@ from polyjit.loops.tiles import Tiling, tile_height
 from polyjit.loops.windows import as_one_loop
 
 FEW_ROWS = 2
-TILE_SPEEDUP = 4
 PARTS_PER_THREAD = 16  # so that a quicker core can take more of them
 STRIP_ROWS = 132  # a multiple of every tile's height
 
@@ -46,7 +45,8 @@ def _tiled(loop: For, target: Target, unknown: frozenset[Symbol] | None) -> Bloc
     """Without `unknown`, the symbols that have no value on entry, the threads belong to a loop further out."""
     if tree.depth([loop]) < 3:
         return None
-    work, nest = cost.work((loop,)) // TILE_SPEEDUP, tree.perfect_nest(loop)
+    speedup = target.vector_bytes // 4  # of a tile, over the plain loops that `work` is a measure for
+    work, nest = cost.work((loop,)) // speedup, tree.perfect_nest(loop)
     count = tree.let("workers", cost.workers(work), 1, THREADS)
     workers = ONE if unknown is None else size(count.symbol)
     if found := recognise(loop):

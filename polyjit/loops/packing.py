@@ -1,7 +1,8 @@
 """Copies a window's share of each operand of a contraction into the order in which the register tile reads it.
 
 Whatever computes an operand is done on the way. The right operand becomes panels, each as wide as the tile, which
-stay in L2 for all of the window's rows. Of the left operand there is only a strip of the tile's height, in L1.
+stay in L2 for all of the window's rows. Of the left operand there is only a strip of the tile's height, in L1,
+and not even that if its rows can be read as they are.
 """
 
 from __future__ import annotations
@@ -67,6 +68,8 @@ class Left:
             # Rows that lie side by side are copied for several tiles at once, which uses up their cache lines.
             self._panels = _Panels("strips", window, it.left, it.rows[0].var, (size(TILES_AT_ONCE), terms), height)
             self.buffers = self._panels.buffers
+        elif len(it.rows) == len(it.depth) == 1 and all(_is_run(part, it.depth[0].var) for part in it.left):
+            self.buffers = {}  # the tile reads such rows where they are
         else:
             # With a constant length, one register addresses all the rows. Padding spreads them over the cache.
             length = (longest_chunk if len(it.depth) == 1 else terms) + 16
@@ -75,6 +78,9 @@ class Left:
     def cells(self, top: Size, row: Size) -> Cells:
         if self._panels:
             return self._panels.cells(top // self._height % TILES_AT_ONCE, row)
+        if not self.buffers:
+            it = self._window.it
+            return {part: self._window.at(part, {it.rows[0].var: self._row(top + row)}) for part in it.left}
         return {part: expr.load(to, (row, self._window.term)) for part, to in self.buffers.items()}
 
     def pack(self, top: Size) -> Block:
@@ -90,7 +96,7 @@ class Left:
                 depth[-1] = replace(depth[-1], mode="unrolled")
             return *lets, *tree.substitute(tree.nested(depth, _copies(window, self.cells(top, row), at)), {})
 
-        return (tree.loop("r", self._height, whole_row),)
+        return (tree.loop("r", self._height, whole_row),) if self.buffers else ()
 
     def prefetch(self, row: Size) -> Block:
         """Asks for what packing this row will read."""
@@ -138,7 +144,9 @@ class _Panels:
         else:
             groups = (self._in_streams(first, whole, one_step),)
         rest = tree.loop("j", count - whole * self._width, partial(copy, whole))
-        if self._is_light:  # not worth the code for a vector's remainder
+        if self._is_light and not window.it.runs_along(
+            self._parts, self._var
+        ):  # not worth the code for a vector's remainder
             rest = replace(rest, kind="sequential")
         last = window.over_depth([self._across(lambda j: _zeros(self.cells(whole, j))), rest])
         return *groups, If(expr.less(whole * self._width, count), last)
@@ -181,8 +189,12 @@ class _Panels:
 
 def prefetches(parts: list[Expr], at: Values, var: Symbol, count: SizeLike) -> Block:
     """For the runs along `var` that these read, starting where the loops have the values `at`."""
-    reads = (read for read in expr.loads(*parts) if not read.args and read.stride(var) == 1)
+    reads = (read for read in expr.loads(*parts) if _is_run(read, var))
     return tuple(Prefetch(start, expr.integer(count)) for start in map(expr.substituter(at), reads))
+
+
+def _is_run(part: Expr, var: Symbol) -> bool:
+    return part.op == "load" and not part.args and part.stride(var) == 1
 
 
 def _copies(window: Window, cells: Cells, at: Values) -> Block:

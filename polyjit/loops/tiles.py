@@ -40,6 +40,8 @@ def _at_least(value: Size, least: SizeLike) -> Size:
 
 def _noted(block: Block, note: str) -> Block:
     """With a note on its first loop."""
+    if not block:
+        return block
     first = tree.loops(block)[0]
 
     def mark(statement: Statement) -> Block | None:
@@ -146,10 +148,14 @@ class Tiling:
         if self._is_mirrored != 0:
             yield (diagonal := tree.let("diagonal", self._on_diagonal(top) // self._width, 0))
             first = size(diagonal.symbol)
-        panels = ceil_div(size(window.columns), self._width)
+        yield (wide := tree.let("panels", ceil_div(size(window.columns) - self._width // 2, self._width), 0))
+        panels = size(wide.symbol)
         panel = tree.counter("panel", panels)
-        body = (*self._prefetch(top, size(panel) - first), *self._tile(top, size(panel)))
+        body = (*self._prefetch(top, size(panel) - first), *self._tile(top, size(panel), ZERO, self._vectors))
         yield For(panel, first, panels, body, kind="parallel", note="a register tile for each panel")
+        vectors = ceil_div(size(window.columns) - panels * self._width, self._lanes)
+        narrow = tree.loop("vector", vectors, lambda v: self._tile(top, panels, v * self._lanes, 1))
+        yield replace(narrow, note="narrow tiles, for a last panel that is at most half full")
         yield If(self._is_last_chunk, _noted(tuple(self._epilogue(top)), "these rows' sums are complete"))
 
     def _on_diagonal(self, row: Size) -> Size:
@@ -176,20 +182,22 @@ class Tiling:
     def _sum(self, top: Size, row: Size, column: Size) -> Expr:
         return expr.load(self._sums, (top * self._is_deep + row, column))
 
-    def _tile(self, top: Size, panel: Size) -> Block:
+    def _tile(self, top: Size, panel: Size, left: Size, vectors: int) -> Block:
+        """For that many vectors of the panel's columns, from `left` on."""
         update, dtype, window = self._it.update, self._sums.dtype, self._window
-        tile = Buffer("tile", dtype, tuple(map(size, (self._height, self._vectors, self._lanes))), "vector")
+        tile = Buffer("tile", dtype, tuple(map(size, (self._height, vectors, self._lanes))), "vector")
 
         def each(statement: Callable[[Expr, Size, Size], Statement]) -> For:
             def vector(r: Size, v: Size) -> Block:
                 def lane(k: Size) -> Block:
-                    return (statement(expr.load(tile, (r, v, k)), r, v * self._lanes + k),)
+                    return (statement(expr.load(tile, (r, v, k)), r, left + v * self._lanes + k),)
 
                 return (replace(tree.loop("lane", self._lanes, lane, "vector"), lanes=self._lanes),)
 
-            return tree.loop(
-                "r", self._height, lambda r: [tree.loop("v", self._vectors, partial(vector, r), "unrolled")], "unrolled"
-            )
+            def row(r: Size) -> Block:
+                return vector(r, ZERO) if vectors == 1 else (tree.loop("v", vectors, partial(vector, r), "unrolled"),)
+
+            return tree.loop("r", self._height, row, "unrolled")
 
         def step(element: Expr, r: Size, j: Size) -> Statement:
             packed = self._right.cells(panel, j) | self._left.cells(top, r)

@@ -162,3 +162,10 @@ def test_a_matrix_meets_a_vector_several_rows_at_a_time():
     check(products, *calls)
     args = calls[1][:2]
     assert "side by side" in code(check(matmul, args).inspect(*args))
+
+
+def test_the_last_columns_get_narrow_tiles_and_plain_rows_are_not_packed():
+    calls = [(sample((13, 300), "f4"), sample((300, m), "f4", 1)) for m in (5, 8, 9, 17, 32, 33, 70, 96, 97, 530)]
+    text = code(check(matmul, *calls).inspect(*calls[0]))
+    assert "narrow tiles" in text
+    assert "left operand" not in text
