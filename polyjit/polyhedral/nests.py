@@ -73,7 +73,7 @@ class _Arranger:
             dimension = row.dimensions.get(k)
             if (k, k) in self._dependences.real:  # its instances stay in C order
                 dimension = len(placed[k]) if dimension == len(placed[k]) else None
-            if dimension in placed[k]:
+            if dimension in placed[k] or _crosses_rows(self._statements[k], dimension, placed[k]):
                 dimension = None
             if groups and all(self._may_share(other, d, k, dimension, placed) for other, d in groups[-1].items()):
                 groups[-1][k] = dimension
@@ -113,6 +113,15 @@ class _Arranger:
             iterator = self._statements[update].iterators[dimensions[update]]
             dimensions[start_number] = self._statements[start_number].iterators.index(iterator)
         yield Loop(dimensions, body)
+
+
+def _crosses_rows(statement: Statement, dimension: int | None, placed: tuple[int, ...]) -> bool:
+    """Whether a reduction along rows would get that loop outside its loop over them, to join one down the columns."""
+    if dimension is None or (along := statement.iterators[dimension]) not in statement.reduced:
+        return False
+    inside = set(statement.kept).difference(statement.iterators[d] for d in placed)
+    reads = [read for read in statement.reads if along in read.symbols and not inside.isdisjoint(read.symbols)]
+    return bool(reads) and all(along in read.index[-1].symbols for read in reads)
 
 
 def _default_order(statement: Statement) -> list[int]:
