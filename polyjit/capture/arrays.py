@@ -117,7 +117,7 @@ class Arrays:
         ]
         if tracer().tiny_axes and real.ndim > 1:
             rows = sizes.product(shape[axis] for axis in order[:-1])
-            shape[order[-1]] = _last_axis(shape[order[-1]], rows, real.itemsize)
+            shape[order[-1]] = _last_axis(shape[order[-1]], rows, real.itemsize, source.label)
         return tuple(shape)
 
     def identical(self, a: Array, b: Array) -> bool | None:
@@ -197,7 +197,7 @@ def _is_writeable(array: NDArray) -> bool:
     return array.flags.writeable
 
 
-def _last_axis(length: Size, rows: Size, itemsize: int) -> Size:
+def _last_axis(length: Size, rows: Size, itemsize: int, name: str) -> Size:
     """Tells the back end of rows that are too short for vectors, or too few for threads. One guard rules out all."""
     most = min(SHORT_AXIS, SHORT_BYTES // itemsize)
     tiny = (TINY_AXIS - length, length - 2, rows - TINY_ROWS)
@@ -205,7 +205,8 @@ def _last_axis(length: Size, rows: Size, itemsize: int) -> Size:
     long = (length - LONG_AXIS, LONG_ROWS - rows)
     claim = _as_written("max", [_as_written("min", claims) for claims in (tiny, short, long)])
     holds = facts().value(claim) >= 0
-    tracer().guard("nonnegative", claim if holds else -claim - 1)
+    in_words = f"{name} {'has' if holds else 'does not have'} many very short rows or a few very long ones"
+    tracer().guard("nonnegative", claim if holds else -claim - 1, in_words)
     if not holds:
         return length
     if facts().at_least(TINY_AXIS, length):

@@ -60,7 +60,8 @@ class Guard:
     """A condition on a call. The tests:
 
     `type` and `is`: by identity. `equals`: by value. `length` and `keys`: of a container. `lacks`: a key.
-    `array`: the `(type, dtype, ndim)` expected. `zero`, `nonzero`, `nonnegative`: of a size.
+    `array`: the `(type, dtype, ndim)` expected. `zero`, `nonzero`, `nonnegative`: of a size, and
+    `expected` may say so in words.
     """
 
     test: Literal["type", "is", "equals", "length", "keys", "lacks", "array", "zero", "nonzero", "nonnegative"]

@@ -43,7 +43,7 @@ class Wording:
 
     def guard(self, guard: Guard) -> str:
         if guard.test in RELATIONS and isinstance(guard.subject, Size):
-            return self.relation(guard.subject, guard.test, self.symbol)
+            return guard.expected or self.relation(guard.subject, guard.test, self.symbol)
         subject, expected = self.term(guard.subject), guard.expected
         match guard.test:
             case "array":
