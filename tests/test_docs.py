@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
@@ -41,3 +42,11 @@ def test_notebook_has_outputs_and_runs(path, tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert outputs
     assert not any("FallbackWarning" in output.get("text", "") for output in outputs)
+
+
+def test_the_readme_shows_the_c_of_its_example(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    (script := tmp_path / "model.py").write_text(EXAMPLE.search(readme)[1])
+    plain = polyjit.jit(runpy.run_path(script)["softmax"].__wrapped__, opt=1)
+    shown = re.search(r"^```c\n(.*?)^```", readme, re.DOTALL | re.MULTILINE)[1]
+    assert shown in plain.inspect(np.ones((3, 9), np.float32)).c
