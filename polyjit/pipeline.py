@@ -30,6 +30,7 @@ from polyjit.loops.recurrences import carry_recurrences
 from polyjit.loops.repeats import mark_repeats
 from polyjit.loops.rings import ring_buffers
 from polyjit.loops.searches import stop_searches
+from polyjit.loops.stages import stage_rows
 from polyjit.loops.sweeps import block_sweeps
 from polyjit.loops.threads import share_out
 from polyjit.loops.transposes import transpose_in_registers
@@ -104,7 +105,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = flatten(body)
         body = share_out(body)
         body = stop_searches(body)
-        body = jam_reductions(body, target)
+        body = jam_reductions(stage_rows(body), target)
         body = carry_recurrences(polyhedral.interleave_rows(body))
         body = transpose_in_registers(body, target)
     if opt > 0:

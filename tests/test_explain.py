@@ -42,15 +42,25 @@ def test_softmax():
     assert f"Kernel softmax_k0, from workloads.py:{first + 1}-{first + 2}" in text
     assert "| e = np.exp(x - x.max(axis=-1, keepdims=True))" in text
     rows, *columns = loops(text)
-    assert re.match(r"for i in range\(n\): parallel; on (threads|one thread)", rows)
+    assert re.match(r"for i in range\(n\): parallel; a few rows at a time, in stages; on threads", rows)
     assert [re.search(r": (.*); vectorised in \d+ lanes", line)[1] for line in columns] == [
         "a reduction",
         "a reduction",
         "parallel",
     ]
-    for fact in ("Kept in out", "Shrunk to scalars: max", "x is a 2-D float32 array", "x.shape[1] >= 1", "capture"):
+    for fact in (
+        "Kept in out",
+        "the stack",
+        "x does not have many very short rows",
+        "x is a 2-D float32 array",
+        "x.shape[1] >= 1",
+        "capture",
+    ):
         assert fact in text
-    assert not re.search("vectorised|threads", "".join(loops(explain(softmax, X, opt=1))))
+    assert "Shrunk to scalars: max" not in text
+    plain = explain(softmax, X, opt=1)
+    assert "Shrunk to scalars: max" in plain
+    assert not re.search("vectorised|threads", "".join(loops(plain)))
 
 
 def test_a_product_is_tiled_and_nothing_else():

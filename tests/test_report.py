@@ -76,7 +76,7 @@ def test_arrays_of_one_name_are_told_apart_in_the_accesses():
 
 def test_repr():
     first, second = repr(inspect(softmax, X)).splitlines()
-    assert first == "<Program softmax: 1 kernel, 0 bytes of scratch, opt=2"
+    assert re.fullmatch(r"<Program softmax: 1 kernel, [\d,]+ bytes of scratch, opt=2", first)
     assert re.fullmatch(r"  softmax_k0  test_report.py:\d+-\d+  reads x; writes out>", second)
 
 

@@ -267,7 +267,9 @@ class Function:
                 self._needs_fuel = self._unit.polls = True
                 yield from (f"if (pj_poll(arena, &fuel, {show(work).code}))", "  return arena->failed;")
             case Prefetch(start, count):
-                yield f"pj_prefetch({self._scalars.address(start)}, {show(count).at(UNARY)} * {start.dtype.itemsize});"
+                each = start.dtype.itemsize
+                length = count.value * each if count.op == "const" else f"{show(count).at(UNARY)} * {each}"
+                yield f"pj_prefetch({self._scalars.address(start)}, {length});"
             case Break():
                 yield "break;"
             case If():

@@ -26,15 +26,16 @@ def jam_reductions(block: Block, target: Target) -> Block:
         if loop.kind == "parallel":
             return _side_by_side(_in_variables(loop)) if tree.depth(loop.body) == 1 else None
         match tree.without_variables(loop.body):
-            case (For(kind="parallel") as row,) if (
-                tree.is_straight(row.body)
-                and cost.operations(row.body) <= MAX_COST
-                and loop.var not in row.start.symbols | row.stop.symbols
-            ):
+            case (For() as row,) if is_light_row(row, loop):
                 return _jam(loop, row, target)
         return None
 
     return tree.rewrite(block, rule)
+
+
+def is_light_row(row: For, loop: For) -> bool:
+    is_even = loop.var not in row.start.symbols | row.stop.symbols
+    return row.kind == "parallel" and is_even and tree.is_straight(row.body) and cost.operations(row.body) <= MAX_COST
 
 
 def _jam(loop: For, row: For, target: Target) -> Block:

@@ -1,6 +1,7 @@
 """Moves a loop inside the loops that it holds, a strip at a time. What was private to an iteration gets an axis.
 
-That suits a sum down columns, a sliding window, and rows that are too short to fill vectors by themselves.
+That suits a sum down columns, a sliding window, and rows that are too short to fill vectors by themselves. A strip
+can also stay outside those loops, and go through them in turn.
 """
 
 from __future__ import annotations
@@ -44,6 +45,15 @@ def in_strips(loop: For, longest: int, note: str) -> tuple[Block, For]:
     return (count, step), standing_for(strips, [loop])
 
 
+def in_stages(loop: For, stages: list[Block], step: Size, most: int) -> For:
+    """`step` iterations at a time, which all finish one part of the body before any begins the next."""
+    first = tree.counter(f"{loop.var.name}0", loop.stop, loop.start)
+    count = tree.let("rows", sizes.minimum(loop.stop - first, step), 1, most)
+    strip = _Strip(loop, size(first), size(count.symbol), size(most))
+    body = (count, *(statement for stage in stages for statement in strip.stage(stage, stages)))
+    return replace(loop, var=first, step=step, body=body, note="a few rows at a time, in stages")
+
+
 class _Strip:
     def __init__(self, loop: For, first: Size, width: Size, most: Size) -> None:
         self._loop, self._first, self._width = loop, first, width
@@ -54,13 +64,16 @@ class _Strip:
         for run in runs:
             if isinstance(run[0], For):
                 yield from (tree.map_blocks(nested, self.inside) for nested in run)
-                continue
-            # A variable that one run of assignments has to itself stays a scalar inside that run's loop.
-            elsewhere = tree.used_buffers(s for other in runs if other is not run for s in other)
-            escaping = [s for s in run if isinstance(s, Declare) and (s.buffer in elsewhere or s.buffer.shape)]
-            yield from (Declare(self._wide[declare.buffer]) for declare in escaping)
-            if tree.assignments(run):
-                yield self._across(tuple(statement for statement in run if statement not in escaping))
+            else:
+                yield from self.stage(run, runs)
+
+    def stage(self, run: Block, runs: list[Block]) -> Iterator[Statement]:
+        # A variable that one run has to itself stays a scalar inside that run's loop.
+        elsewhere = tree.used_buffers(s for other in runs if other is not run for s in other)
+        escaping = [s for s in run if isinstance(s, Declare) and (s.buffer in elsewhere or s.buffer.shape)]
+        yield from (Declare(self._wide[declare.buffer]) for declare in escaping)
+        if tree.assignments(run):
+            yield self._across(tuple(statement for statement in run if statement not in escaping))
 
     def _across(self, run: Block) -> For:
         var = self._loop.var

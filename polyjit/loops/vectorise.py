@@ -19,7 +19,7 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
 from polyjit.ir.target import Target
-from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
+from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Prefetch, Statement
 from polyjit.loops.lanes import MOST_LANES, Lanes
 from polyjit.loops.vector_choice import suits_the_c_compiler, why_scalar
 
@@ -32,13 +32,16 @@ def vectorise(block: Block, target: Target) -> Block:
     def rule(loop: Statement) -> Block | None:
         if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
             return None
-        if tree.loops(loop.body):
+        if tree.loops(loop.body) or all(isinstance(statement, Prefetch) for statement in loop.body):
             return None
+        # Hints are given once for each step, and only a step of our own is worth them.
+        hints = tuple(statement for statement in loop.body if isinstance(statement, Prefetch))
+        loop = replace(loop, body=tuple(statement for statement in loop.body if statement not in hints))
         if reason := why_scalar(loop):
             return (remarked(loop, no_vectors=reason),)
         if suits_the_c_compiler(loop):
             return (replace(loop, mode="simd"),)
-        return _Loop(_with_narrow_sums(loop), target).build()
+        return _Loop(_with_narrow_sums(loop), target, hints).build()
 
     return tree.rewrite(block, rule)
 
@@ -74,8 +77,8 @@ def _with_narrow_sums(loop: For) -> For:
 
 
 class _Loop:
-    def __init__(self, loop: For, target: Target) -> None:
-        self._loop, self._target = loop, target
+    def __init__(self, loop: For, target: Target, hints: Block) -> None:
+        self._loop, self._target, self._hints = loop, target, hints
         self._parts = Lanes(loop)
         self._updates, self._irregular = self._parts.updates, self._parts.irregular
         self._lanes = self._parts.count(target)
@@ -161,7 +164,7 @@ class _Loop:
             lane, ZERO, count, body, kind="parallel", mode="vector", lanes=self._lanes, remarks=self._loop.remarks
         )
         if not gathered:
-            return (step,)
+            return *tree.substitute(self._hints, {self._loop.var: first}), step
 
         def fill(k: Size) -> Iterator[Statement]:
             # Spare lanes repeat the last element, so that no branch depends on the count.

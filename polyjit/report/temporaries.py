@@ -117,10 +117,12 @@ def _savings(overview: Overview) -> Iterator[str]:
     stored = [(node, overview.stored[node.origin]) for node in values if node.origin in overview.stored]
     first_contents = {arg for node in arrays if node.op == "mutable" for arg in node.args}
     inlined = [node for node in arrays if node.origin not in overview.stored and node not in first_contents]
+    # A later pass may give a scalar one axis again, under the same name.
+    widened = {buffer.name for buffer in tree.declared_buffers(overview.procedure.body) if _has_memory(buffer)}
     shrunk = [_shrinking(overview, node, buffer) for node, buffer in stored if _is_smaller(buffer, node)]
     fates = {
         "Shrunk to what one iteration needs": shrunk,
-        "Shrunk to scalars": [buffer.name for _, buffer in stored if buffer.is_variable],
+        "Shrunk to scalars": [buffer.name for _, buffer in stored if buffer.is_variable and buffer.name not in widened],
         "Computed where used": _names([node for node in inlined if node.op in ("map", "choose", "index")]),
         "Read in place, as views": [node.origin.name for node in inlined if node.op == "view" and node.origin.name],
     }

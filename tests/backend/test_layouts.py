@@ -168,3 +168,31 @@ def test_indices_are_checked_in_vectors():
 
     calls = [arguments(*case) for case in [(99_999, 5, -10), (99_999, -1, 10), (7, 0, -11), (0, slice(0), 0)]]
     assert "pj_fold_bitwise_or" in check(take, *calls).inspect(*calls[0]).c
+
+
+def test_rows_go_through_their_loops_a_few_at_a_time():
+    def log_softmax(x):
+        shifted = x - x.max(axis=1, keepdims=True)
+        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)) - 1
+
+    calls = [(positive(*shape, dtype=np.float32),) for shape in [(4001, 30), (37, 700), (5, 2500), (0, 9), (17, 23)]]
+    text = check_on_threads(log_softmax, *calls, rtol=1e-5)
+    assert "in stages" in text
+    assert "pj_log_f32x" in text
+    assert "pj_prefetch(&x[" in text
+
+
+def test_a_gradient_step_reads_its_matrix_once_and_is_jammed():
+    def gradient(x, w):
+        r = np.tanh(x @ w / len(w))
+        return (r * r).sum(), x.T @ r
+
+    calls = [(positive(n, m), positive(m)) for n, m in [(2001, 101), (7, 33), (16, 700), (0, 30)]]
+    text = check_on_threads(gradient, *calls, rtol=1e-12)
+    assert all(note in text for note in ("in stages", "rows side by side", "terms for each visit"))
+
+
+def test_sums_along_rows_do_not_follow_sums_down_columns():
+    text = check_on_threads(lambda a: (a.sum(axis=0), a.sum(axis=1)), (positive(701, 1301),), rtol=1e-12)
+    assert "reduction_parts(" not in text.split("strips of columns")[0]
+    assert "pj_fold_add" not in text.split("strips of columns")[1].split("\n}\n")[0]

@@ -31,6 +31,7 @@ THRESHOLDS = {
     "polyjit.loops.threads.LONG_ROW": 24,
     "polyjit.loops.scatters.OWNER_BATCH": 8,
     "polyjit.loops.searches.SEARCH_BLOCK": 8,
+    "polyjit.loops.stages.ELEMENTS": 64,
     "polyjit.loops.sweeps.BLOCK_BYTES": 512,
     "polyjit.loops.sweeps.BLOCK_ELEMENTS": 8,
     "polyjit.loops.sweeps.STREAM_ELEMENTS": 16,
