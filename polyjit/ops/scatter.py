@@ -24,7 +24,11 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     array = reshape(a, -1) if axis is None or not as_array(a).ndim else as_array(a)
     along = 0 if axis is None else as_axis(axis, array.ndim)
     listed = as_array(indices, INT64) if isinstance(indices, list | tuple) else indices  # NumPy truncates its floats
-    index = indexing.brought_in_range(as_indices(listed), array.shape[along], mode)
+    index, before = as_indices(listed), sizes.product(array.sizes[:along])
+    if facts().known(before) and not facts().at_least(before, 1):  # NumPy then looks at no index
+        shape = (*array.sizes[:along], *index.sizes, *array.sizes[along + 1 :])
+        return ufuncs.deliver(primitives.copy(layout.broadcast(constant(0, array.dtype), shape)), out)
+    index = indexing.brought_in_range(index, array.shape[along], mode)
     result = array[(*[slice(None)] * along, primitives.copy(index))]
     return ufuncs.deliver(result, out)
 

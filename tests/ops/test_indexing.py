@@ -90,7 +90,7 @@ def test_take_and_bincount():
         lambda x, i: (np.take(x, i * 9, 0, mode="wrap"), np.take(x, i * 9, mode="clip")),
         lambda x, i: (np.take_along_axis(x, x.argmax(1)[:, None], 1), np.take_along_axis(x, i, None)),
         lambda x, i: (np.bincount(abs(i)), np.bincount(abs(i), x[0, :5], 9), np.bincount(i[:0]), np.bincount(i > 0)),
-        lambda x, i: np.bincount(i[:0], x[0, :0], 3),
+        lambda x, i: (np.bincount(i[:0], x[0, :0], 3), np.take(x[:0, :0], i, 1), np.take(x[:0], i + 99, 1)),
     ]
     check_all(functions, (sample((6, 7)), ROWS))
 
