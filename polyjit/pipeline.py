@@ -39,6 +39,7 @@ from polyjit.loops.vectorise import vectorise
 from polyjit.memory.plan import Plan, plan
 from polyjit.transforms.complex_parts import remove_complex
 from polyjit.transforms.dead_code import remove_dead_code
+from polyjit.transforms.demand import compute_what_is_read
 from polyjit.transforms.double_buffer import double_buffer
 from polyjit.transforms.float16 import remove_float16
 from polyjit.transforms.in_place import reuse_in_place
@@ -63,7 +64,8 @@ def narrow_dtypes(captured: Captured) -> Captured:
 
 
 def simplify_captured(captured: Captured) -> Graph:
-    graph = reuse_in_place(double_buffer(remove_dead_code(simplify(captured.graph, captured.normal))))
+    graph = remove_dead_code(simplify(captured.graph, captured.normal))
+    graph = reuse_in_place(double_buffer(compute_what_is_read(graph, captured.interface, captured.normal)))
     verify_graph(graph)
     return graph
 
