@@ -42,6 +42,11 @@ CONTRACTIONS = [
     "{new} = {product}.{reduce}(axis={axis})",
     "{new} = {product}.argmax(axis=-1)",
     "{new} = {product} @ {matrix2}",
+    "{new} = ({product} {arithmetic} {any})[..., -1, :] + 1",
+    "{new} = ({product} @ {matrix2}).{fold}(axis=-1)[..., p]",
+    "{new} = np.diagonal({product}, 0, -1, -2) * {product}[..., :1, 0]",
+    "{new} = {a}.mT @ abs({a} @ {a}[..., 0, :, None] - 1)",
+    "{new} = abs({a}[0] @ {a}.mT - 1) @ {a}",
     "{new} = {product}\n{new2} = ({new} - {new}.{fold}(axis=-1, keepdims=True)) @ {matrix2}",
     "{new} = {product} / 64\n{new2} = np.exp({new} - {new}.max(axis=-1, keepdims=True))\n"
     "{new3} = {new2} / {new2}.sum(axis=-1, keepdims=True) @ {matrix2}",
