@@ -152,6 +152,12 @@ def test_html_draws_skewed_tiles():
     assert len(before.findall("path[@class='arrow']")) == 4
 
 
+def test_html_draws_every_parallel_nest_with_the_same_rows():
+    page = parsed(inspect(lambda x: np.exp(x) / np.exp(x).sum(axis=0), np.ones((20, 20))))
+    groups = [group.findall("circle") for group in page.iter("g")]
+    assert {len({dot.get("cy") for dot in dots}) for dots in groups if dots} == {6}
+
+
 def test_html_escapes_the_users_text_and_needs_no_network(tmp_path):
     attack = '<script>alert("&")<\\script>é'
     path = tmp_path / f"{attack}.py"

@@ -198,7 +198,8 @@ def pictures(overview: Overview) -> Iterator[Markup]:
     variant = overview.variant
     before, after = _Picture(overview.values), _Picture(overview.values)
     with building.passes:
-        written = polyhedral.lower(variant.graph, opt=variant.opt, use_isl=False).procedure.body
+        lowered = polyhedral.lower(variant.graph, opt=variant.opt, use_isl=False)
+        written = polyhedral.classify_loops(lowered.procedure.body)
         if not _is_drawable(written):
             return
         for loop in _outermost(written):
