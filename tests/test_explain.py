@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import polyjit
-from bench.workloads import heat, softmax
+from bench.workloads import heat, layernorm, softmax
 from polyjit import building
 
 X = np.ones((40, 50), np.float32)
@@ -61,6 +61,19 @@ def test_softmax():
     plain = explain(softmax, X, opt=1)
     assert "Shrunk to scalars: max" in plain
     assert not re.search("vectorised|threads", "".join(loops(plain)))
+
+
+def test_an_array_that_a_pass_widens_has_its_name_in_the_c_and_its_own_line():
+    text, first = explain(layernorm, X, X[0], X[0]), layernorm.__code__.co_firstlineno
+    assert re.findall(r"computing (\w+): a reduction", text) == ["sum", "sum2"]
+    assert re.findall(r"^  sum2? .*\.py:(.*)", text, re.MULTILINE) == [str(first + 1), str(first + 2)]
+
+
+def test_only_a_loop_that_went_inside_others_is_said_to_have_moved():
+    rows, *_ = loops(explain(lambda x: np.log(np.exp(x - x.max(axis=1, keepdims=True)).sum(axis=1)), X))
+    assert rows.endswith("lanes outside its inner loops")
+    columns, _ = loops(explain(lambda x: np.exp(x).sum(axis=0), X))
+    assert "moved innermost and vectorised" in columns
 
 
 def test_a_product_is_tiled_and_nothing_else():

@@ -16,7 +16,7 @@ Expressions are interned, so that equal ones are identical and share their parts
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from weakref import WeakValueDictionary
@@ -47,6 +47,7 @@ class Buffer:
     given_strides: Shape | None = None
     contents: tuple[Number, ...] = ()  # of a table
     guests: list[str] = field(default_factory=list)  # temporaries that are kept in it until it is overwritten
+    earlier: Buffer | None = field(default=None, repr=False)  # what it was before a pass reshaped or copied it
 
     @lazy
     def strides(self) -> Shape:
@@ -63,7 +64,14 @@ class Buffer:
         return not self.shape and self.role not in ("output", "port") and self.given_strides is None
 
     def reshaped(self, shape: Shape) -> Buffer:
-        return replace(self, shape=shape)
+        return replace(self, shape=shape, earlier=self)
+
+    def forms(self) -> Iterator[Buffer]:
+        """Itself, and then what it was before each pass that made it anew."""
+        form: Buffer | None = self
+        while form:
+            yield form
+            form = form.earlier
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from polyjit.ir import sizes, tree, words
 from polyjit.ir.names import Names
+from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size
 from polyjit.ir.tree import Assign, Block, Call, Check, For, If, Kernel
 from polyjit.report.dependences import carried_through
@@ -20,6 +21,7 @@ class Fate:
     """Of one loop as it was scheduled. Passes may have made several of it, which need not all fare alike."""
 
     is_threaded: bool = False
+    in_vectors: set[Origin] = field(default_factory=set)  # of the assignments that have its iterations in their lanes
     changes: Texts = field(default_factory=dict)
     notes: Texts = field(default_factory=dict)
     vectors: Texts = field(default_factory=dict)
@@ -69,6 +71,11 @@ def _record(loop: For, own: list[Fate]) -> None:
     _add(own[-1].no_vectors, remarks.no_vectors)
     if loop.mode in ("vector", "simd"):
         _add(own[-1].vectors, f"in {loop.lanes} lanes" if loop.mode == "vector" else "by the C compiler")
+        own[-1].in_vectors |= _origins(loop.body)
+
+
+def _origins(block: Iterable[tree.Statement]) -> set[Origin]:
+    return {assign.origin for assign in tree.assignments(block) if assign.origin}
 
 
 def _add(texts: Texts, text: str) -> None:
@@ -142,8 +149,13 @@ class _Outline:
         if not any(self._fates[outer].is_threaded for outer in around):
             yield from self._threads(loop, fate)
         if fate.vectors:
-            moved = "moved innermost and " * bool(tree.loops(loop.body))
-            yield f"{moved}vectorised {words.listed(fate.vectors)}"
+            vectorised, inner = f"vectorised {words.listed(fate.vectors)}", tree.loops(loop.body)
+            if not inner:
+                yield vectorised
+            elif fate.in_vectors.isdisjoint(_origins(inner)):
+                yield f"{vectorised} outside its inner loops"
+            else:
+                yield f"moved innermost and {vectorised}"
         if fate.no_vectors:
             yield f"{'in part ' * bool(fate.vectors)}not vectorised, as {words.listed(fate.no_vectors)}"
 

@@ -24,7 +24,11 @@ class Overview:
         self.compiled = variant.compiled
         self.procedure = self.compiled.plan.procedure
         assert self.compiled.code.outline
-        self._names: Mapping[Hashable, str] = self.compiled.code.outline.names
+        self._names: dict[Hashable, str] = dict(self.compiled.code.outline.names)
+        # The loops are described as they were scheduled, and later passes reshape their arrays.
+        for thing, name in self.compiled.code.outline.names.items():
+            for form in thing.forms() if isinstance(thing, Buffer) else ():
+                self._names.setdefault(form, name)
 
     @cached_property
     def steps(self) -> list[Step]:

@@ -91,12 +91,11 @@ def _home(declare: Declare) -> str:
 
 
 def _source(buffer: Buffer, steps: list[Step]) -> str:
-    """A pass that gives an array another shape makes a new buffer, which keeps the name."""
+    forms = set(buffer.forms())
     for statement in (step.statement for step in steps):
         if not isinstance(statement, Kernel):
             return words.places([(statement.origin.file, statement.origin.line)])
-        namesakes = [assign for assign in tree.assignments(statement.plain) if assign.target.buffer.name == buffer.name]
-        writes = [assign for assign in namesakes if assign.target.buffer is buffer] or namesakes
+        writes = (assign for assign in tree.assignments(statement.plain) if assign.target.buffer in forms)
         if lines := [(assign.origin.file, assign.origin.line) for assign in writes if assign.origin]:
             return words.places(lines)
     return "" if any(buffer in step.reads | step.writes for step in steps) else "added for tiles or threads"
