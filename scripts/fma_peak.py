@@ -2,11 +2,11 @@
 
 import ctypes
 import os
-import time
 
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin through the others' turns
 
 import numpy as np
+from time_runtime import seconds
 
 import polyjit
 from polyjit.runtime import cache, openmp, toolchain
@@ -29,12 +29,6 @@ float spin(float seed) {{
   return total;
 }}
 """
-
-
-def seconds(function, *args):
-    start = time.perf_counter()
-    function(*args)
-    return time.perf_counter() - start
 
 
 def main():

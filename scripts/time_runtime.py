@@ -12,11 +12,7 @@ import timeit
 import numpy as np
 
 import polyjit
-
-
-def softmax(x):
-    e = np.exp(x - x.max(axis=-1, keepdims=True))
-    return e / e.sum(axis=-1, keepdims=True)
+from bench.workloads import softmax
 
 
 def seconds(function, *args):
