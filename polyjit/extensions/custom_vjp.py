@@ -11,7 +11,7 @@ from polyjit.capture import Intrinsic, library
 from polyjit.errors import Unsupported
 from polyjit.extensions import containers
 from polyjit.extensions.gradients import is_differentiating, order_changed, positions_of
-from polyjit.extensions.leaves import Leaf, builder, is_real
+from polyjit.extensions.leaves import Leaf, builder, is_real, real_leaves
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.graph import Node, Region
 from polyjit.ops.registry import defines
@@ -87,7 +87,7 @@ def with_gradient(forward: Function, backward: Function, args: tuple[Any, ...]) 
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError("`fwd` must return a pair: the result, and the residuals for `bwd`")
         out, residuals = pair
-        outputs = [Leaf.of(leaf) if is_real(leaf) else None for leaf in containers.leaves(out)]
+        outputs = real_leaves(out)
         values = [leaf.node for leaf in outputs if leaf]
         others = [node for node in free_nodes(Region((), tuple(block[start:]), tuple(values))) if node not in operands]
 

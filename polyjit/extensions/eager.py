@@ -43,7 +43,7 @@ def run(driver: Callable[..., Any], function: Any, *args: Any) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _variants(driver: Callable[..., Any], code: Hashable) -> list[Variants]:
-    """A place for those that are in use."""
+    """A list that holds the variants for this code, so that `run` can replace them when they are full."""
     return []
 
 

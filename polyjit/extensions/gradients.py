@@ -15,7 +15,7 @@ import numpy as np
 from polyjit.capture import Intrinsic, library
 from polyjit.errors import CompileError
 from polyjit.extensions import containers, eager
-from polyjit.extensions.leaves import Leaf, builder, is_real, require_real, shape_text
+from polyjit.extensions.leaves import Leaf, builder, is_real, real_leaves, require_real, shape_text
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array
 from polyjit.ops.registry import defines
@@ -128,7 +128,7 @@ def _vjp(function: Any, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError("with `has_aux`, the function must return a pair: its value, and the auxiliary data")
     out, *aux = result if has_aux else [result]
-    outputs = [Leaf.of(leaf) if is_real(leaf) else None for leaf in containers.leaves(out)]
+    outputs = real_leaves(out)
     nodes, out_model = block[start:], containers.mapped(lambda leaf: leaf, out)
 
     def pullback(cotangent: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.extensions import containers
 from polyjit.ir.graph import Node
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Shape
@@ -77,3 +78,8 @@ class Leaf:
         for have, want in zip(array.sizes, shape, strict=True):
             layout.require_equal(have, want, message)
         return primitives.cast(layout.permute(array, self.order), self.node.dtype).read()
+
+
+def real_leaves(value: Any) -> list[Leaf | None]:
+    """One for each leaf of the containers, with None for those that are not floats."""
+    return [Leaf.of(leaf) if is_real(leaf) else None for leaf in containers.leaves(value)]

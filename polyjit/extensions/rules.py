@@ -165,7 +165,7 @@ def _match(found: Found, names: list[str]) -> Match:
     origin = found.outputs[0].node.origin
     # Equal constants and views are one node, whose line is that of its first use anywhere.
     parts = [node for node in found.nodes if node.op not in ("const", "index", "view")]
-    lines = sorted({(node.origin.file, node.origin.line) for node in parts})
+    lines = sorted({node.origin.place for node in parts})
     return Match(origin.file, origin.line, tuple(lines), dict(zip(names, map(_binding, found.windows), strict=True)))
 
 

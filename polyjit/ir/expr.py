@@ -1,14 +1,14 @@
 """Scalar expressions over the elements of buffers.
 
-| op     | meaning                                                       |
-| ------ | ------------------------------------------------------------- |
-| const  | `value`                                                       |
-| index  | `index[0]`, as int64                                          |
-| load   | `buffer` at `index`                                           |
-| choose | `args[1]` if `args[0] >= 0`, else `args[2]`, reading only it  |
-| fold   | the vector that `args[0]` is a lane of, reduced by `value`    |
-| runtime| `pj_<value>(args)`, a helper that plans threads or memory    |
-| others | a function of `ir.functions`, applied to `args`               |
+| op      | meaning                                                       |
+| ------- | ------------------------------------------------------------- |
+| const   | `value`                                                       |
+| index   | `index[0]`, as int64                                          |
+| load    | `buffer` at `index`                                           |
+| choose  | `args[1]` if `args[0] >= 0`, else `args[2]`, reading only it  |
+| fold    | the vector that `args[0]` is a lane of, reduced by `value`    |
+| runtime | `pj_<value>(args)`, a helper that plans threads or memory     |
+| others  | a function of `ir.functions`, applied to `args`               |
 
 The `args` of a load or an index are integers that come from data; its `index` refers to them by `OPERANDS`.
 Expressions are interned, so that equal ones are identical and share their parts.

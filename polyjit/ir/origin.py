@@ -13,6 +13,10 @@ class Origin:
     line: int
     name: str | None = None
 
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.file, self.line
+
 
 @dataclass(frozen=True)
 class Failure:

@@ -351,6 +351,11 @@ def declared_buffers(block: Iterable[Statement]) -> list[Buffer]:
     return [statement.buffer for statement in walk(block) if isinstance(statement, Declare)]
 
 
+def lasting_writes(block: Block) -> frozenset[Buffer]:
+    """The buffers that it writes and that outlive it."""
+    return written_buffers(block).difference(declared_buffers(block))
+
+
 def defined_symbols(block: Iterable[Statement]) -> frozenset[Symbol]:
     return frozenset(s.var if isinstance(s, For) else s.symbol for s in walk(block) if isinstance(s, For | Let))
 

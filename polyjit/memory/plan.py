@@ -23,9 +23,8 @@ from polyjit.ir.tree import THREADS, Block, Declare, For, Kernel, Let, Part, Pro
 
 BLOCKS = 32  # as PJ_BLOCKS
 TOO_LARGE = 1 << 52  # as PJ_TOO_LARGE
-ALIGNMENT = 64
-STACK_BYTES = 1024
-BYTE = np.dtype(np.uint8)
+ALIGNMENT = 64  # as PJ_ALIGNMENT
+STACK_BYTES = 1024  # the most that one temporary takes of the stack
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class _Frame:
 
 def plan(procedure: Procedure) -> Plan:
     planner = _Planner(procedure)
-    frame = _Frame(Buffer("scratch", BYTE, (ZERO,), "bytes"))
+    frame = _Frame(_raw_memory("scratch"))
     body = planner.block(procedure.body, frame)
     total = planner.close(frame, "scratch_bytes")
     setup: Block = (*planner.lets, Declare(frame.memory, Reserved(0, expr.integer(total)))) if frame.slots else ()
@@ -187,7 +186,7 @@ class _Planner:
         return Declare(buffer, Reserved(block, _bytes((*buffer.shape, size(buffer.dtype.itemsize)))))
 
     def _threads(self, loop: For, outer: _Frame) -> For:
-        frame = _Frame(Buffer("own", BYTE, (ZERO,), "bytes"))
+        frame = _Frame(_raw_memory("own"))
         body = self.block(loop.body, frame)
         homes = (statement.memory for statement in tree.walk(body) if isinstance(statement, Declare))
         assert not any(isinstance(home, Reserved) for home in homes), "threads would share a block of the arena"
@@ -204,14 +203,14 @@ class _Planner:
     def _repeat(self, kernel: Kernel, repeat: Repeat, outer: _Frame) -> Block:
         """Each repeat gets one slot, with a copy of the first one's layout inside it."""
         if repeat.is_first:
-            frame, start = _Frame(Buffer("work", BYTE, (ZERO,), "bytes")), len(self.lets)
+            frame, start = _Frame(_raw_memory("work")), len(self.lets)
             kernel = replace(kernel, body=self.block(kernel.body, frame))
             self.close(frame, "work_bytes")
             outer.stack += frame.stack
             self._firsts[repeat.form] = _First(repeat, self.lets[start:], self.layout[start:])
             memory, ends = frame.memory, tuple(let.symbol for let in self.lets[start:])
         else:
-            memory, ends = Buffer("work", BYTE, (ZERO,), "bytes"), self._copy_layout(repeat)
+            memory, ends = _raw_memory("work"), self._copy_layout(repeat)
         if not ends:
             return (kernel,)
         slot = outer.borrow((size(ends[-1]),))
@@ -243,6 +242,10 @@ class _Planner:
             self.layout.append(_Extent(end, start, tuple(slot.tenants)))
             start = size(end)
         return start
+
+
+def _raw_memory(name: str) -> Buffer:
+    return Buffer(name, np.dtype(np.uint8), (ZERO,), "bytes")
 
 
 def _part(frame: _Frame, slot: _Slot, extra: Size) -> Part:

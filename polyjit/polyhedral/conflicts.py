@@ -56,7 +56,7 @@ def kind_of(loop: For) -> Kind:
     inner = tree.defined_symbols(loop.body)
     assigns, accesses = tree.assignments(loop.body), tree.accesses(loop.body)
     kind: Kind = "parallel"
-    for buffer in tree.written_buffers(loop.body).difference(tree.declared_buffers(loop.body)):
+    for buffer in tree.lasting_writes(loop.body):
         updates = [assign for assign in assigns if assign.target.buffer is buffer]
         writes = dict.fromkeys(assign.target for assign in updates)
         others = [access for access in accesses if access.buffer is buffer]

@@ -11,7 +11,7 @@ from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.tree import Block, For, Let, Statement
 from polyjit.polyhedral import skew
 
-ROWS = 4
+ROWS = 4  # side by side
 MAX_COST = 40  # a longer body hides the wait by itself
 
 

@@ -1,4 +1,4 @@
-"""Sizes and accesses as ISL sets and maps. All of ISL's notation is written here.
+"""Sizes and accesses as ISL sets and maps.
 
 Accesses are in logical index space, where they are affine. A product or quotient of sizes is a parameter of its
 own, and an index that is not affine, such as one from data, may be anything along its axis.

@@ -40,7 +40,7 @@ class Scheduler:
         self._known: dict[Hashable, tuple[Arrangement, Method]] = {}
 
     def loops(self, cluster: list[Statement], taken: Container[str]) -> Block:
-        """Their indices avoid the names that are `taken`."""
+        """The loops that run a cluster. Their indices avoid the names that are `taken`."""
         if not any(statement.iterators for statement in cluster):
             return tuple(part for statement in cluster for part in statement.body)
         if (key := form(cluster)) not in self._known:

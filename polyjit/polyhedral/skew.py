@@ -42,7 +42,7 @@ class Skew:
 
 
 def find(step: Symbol, body: Block) -> Skew | None:
-    shared = tree.written_buffers(body).difference(tree.declared_buffers(body))
+    shared = tree.lasting_writes(body)
     slices = _slices(body, shared) if len(body) <= MAX_SLICES else None
     if slices is None or not any(part.is_split for part in slices):
         return None

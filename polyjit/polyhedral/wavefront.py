@@ -47,7 +47,7 @@ def tile_in_time(block: Block) -> Block:
 def _is_candidate(loop: For, defined: frozenset[Symbol]) -> bool:
     if loop.kind != "sequential" or loop.origin is None or loop.stop == tree.FOREVER:
         return False
-    outer = tree.written_buffers(loop.body).difference(tree.declared_buffers(loop.body))
+    outer = tree.lasting_writes(loop.body)
     if any(buffer.is_variable for buffer in outer) or tree.has_several_errors(loop.body):
         return False  # a variable cannot pass between threads
     modes = {inner.mode for inner in tree.loops(loop.body)}
@@ -60,7 +60,7 @@ def _is_candidate(loop: For, defined: frozenset[Symbol]) -> bool:
 
 def _only_checks(statement: Statement) -> bool:
     block = (statement,)
-    return tree.holds(block, Check) and tree.written_buffers(block).issubset(tree.declared_buffers(block))
+    return tree.holds(block, Check) and not tree.lasting_writes(block)
 
 
 def _edges_apart(statement: Statement) -> Block:

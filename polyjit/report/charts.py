@@ -90,7 +90,7 @@ def graph_chart(overview: Overview, step: Step, colours: Mapping[Line, int]) -> 
         parts.append(tag("path", d=f"M{x0:.0f} {y0}C{x0 + 20:.0f} {y0 + dip} {x1 - 20:.0f} {y1 + dip} {x1:.0f} {y1}"))
     for node, at in column.items():
         tip = f"{node.dtype} ({', '.join(map(overview.size, node.shape))}), line {node.origin.line}"
-        style = hue(colours[node.origin.file, node.origin.line]) if at else None
+        style = hue(colours[node.origin.place]) if at else None
         parts.append(_box(*corner[node], widths[at], labels[node], tip, style))
     height = ROW * max(filled.values(), default=0) + 6
     return svg(sum(widths) + GAP * len(widths), height, f"The graph of {step.name}", parts)

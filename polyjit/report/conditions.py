@@ -72,8 +72,6 @@ class Wording:
 
     def layout(self, array: ArrayArgument) -> str:
         name = self.term(array.source)
-        if not array.order:
-            return f"{name} is aligned"
         stride = f"{'a' if array.strides[-1] == 1 else 'no'} unit stride"
         if len(array.order) == 1:
             return f"{name} has {stride}"

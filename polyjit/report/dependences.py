@@ -14,7 +14,7 @@ def carried_through(loop: For) -> list[Buffer]:
     """The test looks past what a loop declares, so declaring all arrays but one asks about that one."""
     from polyjit.polyhedral.conflicts import kind_of
 
-    shared = tree.written_buffers(loop.body).difference(tree.declared_buffers(loop.body))
+    shared = tree.lasting_writes(loop.body)
     alone = {buffer: replace(loop, body=(*map(Declare, shared - {buffer}), *loop.body)) for buffer in shared}
     with building.passes:
         return [buffer for buffer in shared if kind_of(alone[buffer]) == "sequential"]

@@ -127,8 +127,7 @@ class _Outline:
             head = "while ..."
         if tree.loops(loop.body) or not (written := tree.written_buffers(loop.body)):
             return head
-        lasting = written.difference(tree.declared_buffers(loop.body))
-        return f"{head}, computing {self._overview.names(lasting or written)}"
+        return f"{head}, computing {self._overview.names(tree.lasting_writes(loop.body) or written)}"
 
     def _kind(self, loop: For) -> str:
         if loop.kind != "sequential":

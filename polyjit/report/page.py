@@ -11,7 +11,7 @@ from polyjit.ir import words
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.tree import Assign, Check, Kernel
 from polyjit.ir.words import Line
-from polyjit.report import charts, conditions, explain, markup, polyhedra
+from polyjit.report import accesses, charts, conditions, explain, iterations, markup
 from polyjit.report.markup import Markup, highlight, join, tag
 from polyjit.report.overview import Overview, source_lines
 from polyjit.report.steps import Step
@@ -39,7 +39,7 @@ def page(overview: Overview) -> str:
     sections = {
         "Python and C": by_step(_step),
         "Graph, by kernel": [*by_step(charts.graph_chart), graph_as_text],
-        "Iteration space": list(polyhedra.pictures(overview)),
+        "Iteration space": list(iterations.pictures(overview)),
         "Domains, accesses and schedule trees": list(_schedules(overview)),
         "Temporaries": [charts.lifetime_chart(overview), _listing(describe_temporaries(overview))],
         "Specialised on": [_listing(conditions.specialised_on(variant.interface))],
@@ -114,10 +114,10 @@ def _placed(code: str) -> Iterator[tuple[str, str]]:
 def _schedules(overview: Overview) -> Iterator[Markup]:
     records = overview.compiled.schedules
     for number, record in enumerate(records):
-        relations = _listing(polyhedra.relations(record.statements, overview), wrap=True)
+        relations = _listing(accesses.relations(record.statements, overview), wrap=True)
         schedule = _listing(record.text.splitlines(), wrap=True)
         origins = (s.origin for each in record.statements for s in each.body if isinstance(s, Assign | Check))
-        lines = words.places((origin.file, origin.line) for origin in origins if origin)
+        lines = words.places(origin.place for origin in origins if origin)
         heading = f"Cluster {number}, from {lines}, scheduled by {record.by}"
         yield _fold(heading, [markup.side_by_side(relations, schedule)], len(records) <= OPEN_STEPS)
 

@@ -36,7 +36,7 @@ class Step:
 
     @property
     def lines(self) -> list[Line]:
-        return sorted({(node.origin.file, node.origin.line) for node in self.nodes if node.op != "const"})
+        return sorted({node.origin.place for node in self.nodes if node.op != "const"})
 
 
 def steps_of(program: Graph, compiled: Compiled) -> list[Step]:
@@ -48,7 +48,7 @@ def steps_of(program: Graph, compiled: Compiled) -> list[Step]:
             reads, writes = frozenset(statement.ports[:-1]), frozenset(statement.ports[-1:])
         else:
             name, own = compiled.code.outline.names[statement], frozenset(tree.declared_buffers(statement.plain))
-            reads, writes = _read_buffers(statement.plain) - own, tree.written_buffers(statement.plain) - own
+            reads, writes = _read_buffers(statement.plain) - own, tree.lasting_writes(statement.plain)
         steps.append(Step(name, statement, parents, before, reads, writes))
     _share_out_nodes(program, steps, set(_origins(compiled.plan.procedure.body)))
     return steps

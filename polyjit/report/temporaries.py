@@ -94,9 +94,9 @@ def _source(buffer: Buffer, steps: list[Step]) -> str:
     forms = set(buffer.forms())
     for statement in (step.statement for step in steps):
         if not isinstance(statement, Kernel):
-            return words.places([(statement.origin.file, statement.origin.line)])
+            return words.places([statement.origin.place])
         writes = (assign for assign in tree.assignments(statement.plain) if assign.target.buffer in forms)
-        if lines := [(assign.origin.file, assign.origin.line) for assign in writes if assign.origin]:
+        if lines := [assign.origin.place for assign in writes if assign.origin]:
             return words.places(lines)
     return "" if any(buffer in step.reads | step.writes for step in steps) else "added for tiles or threads"
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from polyjit.runtime import callback
 
-BLOCKS = 32
+BLOCKS = 32  # as PJ_BLOCKS
 
 _free = ctypes.CDLL(None).free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None

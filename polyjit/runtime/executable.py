@@ -20,7 +20,7 @@ from polyjit.runtime.compiler import Toolchain
 UNIT_CHARACTERS = 3_000  # below this, a second compiler and a separate link cost more than they save
 LONG_UNIT = 50_000  # length is a poor guide to time, so past this more compilers than processors even it out
 MAX_UNITS = 16
-SHORT_PART = 2_000
+SHORT_PART = 2_000  # characters of C
 
 ffi = _cffi_backend.FFI()
 

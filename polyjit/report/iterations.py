@@ -1,4 +1,4 @@
-"""Domains and accesses in ISL's notation, and pictures of a two-dimensional iteration space.
+"""Pictures of a two-dimensional iteration space.
 
 A picture comes from running the loops at small sizes and noting which point last wrote each element that is read.
 """
@@ -6,22 +6,17 @@ A picture comes from running the loops at small sizes and noting which point las
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from polyjit import building
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import expr, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.names import Names
-from polyjit.ir.sizes import OPERANDS, Size, Symbol
+from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Block, Break, For, If, Kernel, Let
 from polyjit.report.loops import fates
 from polyjit.report.markup import Markup, hue, if_styled, svg, tag
 from polyjit.report.overview import Overview
-
-if TYPE_CHECKING:
-    from polyjit.polyhedral.statement import Statement
 
 ROWS, COLUMNS = 6, 8  # the most iterations that are drawn of an outer and of an inner loop
 STEPS = 4  # of a loop that is tiled in time
@@ -32,31 +27,6 @@ _LEGEND = (
     "Drawn at small sizes. The outer loop runs downwards, and a line parts nests that run one after the other. "
     "The arrows show what one point of each inner loop depends on."
 )
-
-
-def relations(statements: Sequence[Statement], overview: Overview) -> Iterator[str]:
-    # An array that is still there has the name that it has in the C. The others must not be mistaken for it.
-    buffers = dict.fromkeys(access.buffer for each in statements for access in (*each.writes, *each.reads))
-    arrays = Names()
-    for buffer in sorted(buffers, key=lambda buffer: not overview.is_in_c(buffer)):
-        arrays.get(buffer, overview.name(buffer))
-    for number, statement in enumerate(statements):
-        names = {iterator: f"i{k}" for k, iterator in enumerate(statement.iterators)}
-        instance = f"S{number}[{', '.join(names.values())}]"
-        bounds = (f"0 <= {name} < {overview.size(it.upper + 1)}" for it, name in names.items() if it.upper)
-        yield f"domain  {{ {' : '.join(filter(None, [instance, ' and '.join(bounds)]))} }}"
-        for verb, accesses in (("writes", statement.writes), ("reads", statement.reads)):
-            for access in accesses:
-                element = f"{arrays.given[access.buffer]}[{_index(access, names, overview)}]"
-                yield f"  {verb:6}  {{ {instance} -> {element} }}"
-
-
-def _index(access: Expr, names: Mapping[Symbol, str], overview: Overview) -> str:
-    def entry(value: Size) -> str:
-        from_data = not value.symbols.isdisjoint(OPERANDS)
-        return "any" if from_data else sizes.python_text(value, lambda s: names.get(s) or overview.name(s))
-
-    return ", ".join(map(entry, access.index))
 
 
 @dataclass(eq=False)
