@@ -41,3 +41,20 @@ def test_function_names_paths_and_keys(text):
     with pytest.raises(IndexError) as caught:
         jitted(args, np.arange(4))
     assert text in str(caught.value)
+
+
+def test_greek_names_are_spelled_out():
+    x = np.ones(3)
+    text = polyjit.jit(lambda μ, Δt, größe: μ * Δt + größe, opt=1).inspect(x, x.copy(), x.copy()).c
+    assert "mu[i] * Deltat[i] + grosse[i]" in text
+
+
+def test_an_array_is_put_down_to_the_line_that_makes_it():
+    def running_sum(x):
+        y = x.copy()
+        for i in range(1, len(y)):
+            y[i] += y[i - 1]
+        return y
+
+    line = running_sum.__code__.co_firstlineno + 1
+    assert f"y[i] = x[i];  /* test_names.py:{line} */" in polyjit.jit(running_sum, opt=1).inspect(np.ones(3)).c

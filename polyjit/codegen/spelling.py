@@ -24,11 +24,19 @@ _TAKEN = re.compile(r"^(pj_|PJ_|omp_|M_|\d)|_t$|^[fiu](8|16|32|64)(x\d+)?$|^[A-Z
 
 def identifier(name: str) -> str:
     """The nearest name that no header or keyword can have a use for."""
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    plain = "".join(map(_in_ascii, unicodedata.normalize("NFKD", name)))
     plain = re.sub(r"\W+", "_", plain).strip("_")[:40] or "v"
     if _TAKEN.search(plain):
         return f"v_{plain}" + "_" * plain.endswith("_t")
     return f"{plain}_" if plain in RESERVED else plain
+
+
+def _in_ascii(character: str) -> str:
+    """Greek letters are spelled out."""
+    words = unicodedata.name(character, "?").split()
+    if words[0] == "GREEK":
+        return words[-1].title() if character.isupper() else words[-1].lower()
+    return character if character.isascii() else character.casefold().encode("ascii", "ignore").decode()
 
 
 def comment(text: str) -> str:

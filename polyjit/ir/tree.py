@@ -6,7 +6,7 @@ The tree always has a plain sequential meaning. A loop's `mode` says how to run 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -351,7 +351,7 @@ def declared_buffers(block: Iterable[Statement]) -> list[Buffer]:
     return [statement.buffer for statement in walk(block) if isinstance(statement, Declare)]
 
 
-def lasting_writes(block: Block) -> frozenset[Buffer]:
+def lasting_writes(block: Sequence[Statement]) -> frozenset[Buffer]:
     """The buffers that it writes and that outlive it."""
     return written_buffers(block).difference(declared_buffers(block))
 

@@ -106,7 +106,7 @@ def _side_by_side(rows: For) -> Block | None:
     if (along := shared_reduction(rows)) is None:
         return None
     at = rows.body.index(along)
-    if not tree.written_buffers(rows.body[: at + 1]) <= set(tree.declared_buffers(rows.body)):
+    if tree.lasting_writes(rows.body[: at + 1]):
         return None
     before: list[Statement] = []
     together: list[Statement] = []

@@ -75,7 +75,7 @@ def _pipeline(items: list[Statement], end: int) -> tuple[int, list[_Stage], dict
             continue
         if not isinstance(item, For) or not _is_stencil(item) or len(stages) == MAX_STAGES:
             break
-        made = tree.written_buffers([item]).difference(tree.declared_buffers([item]))
+        made = tree.lasting_writes([item])
         elsewhere = afterwards | tree.used_buffers(items[:k]) | tree.written_buffers(stage.loop for stage in stages)
         if not made <= declared - elsewhere or not results.isdisjoint(tree.used_buffers([item])):
             break

@@ -19,7 +19,7 @@ def scattered_row(loop: For) -> Expr | None:
     if not tree.loops(loop.body) or not all(isinstance(s, Assign | Declare | For) for s in tree.walk(loop.body)):
         return None
     written = tree.written_buffers(loop.body)
-    shared = written.difference(tree.declared_buffers(loop.body))
+    shared = tree.lasting_writes(loop.body)
     accesses = [access for access in tree.accesses(loop.body) if access.buffer in shared]
     if not accesses or any(access.index[:1] != (size(OPERANDS[0]),) for access in accesses):
         return None

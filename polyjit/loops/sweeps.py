@@ -59,7 +59,7 @@ def _independent_sweeps(steps: For) -> list[For]:
         return []
 
     # Every block runs the scalar code again, so that must have no effect, and see none of the sweeps'.
-    written = tree.written_buffers(sweeps).difference(tree.declared_buffers(sweeps))
+    written = tree.lasting_writes(sweeps)
     variables = tree.declared_buffers(scalar_code)
     if not all(buffer.is_variable for buffer in variables) or not tree.written_buffers(scalar_code) <= set(variables):
         return []

@@ -93,7 +93,7 @@ class _Loop:
     def _may_repeat(self) -> bool:
         """Whether running an iteration twice does no harm."""
         body = self._loop.body
-        stored = tree.written_buffers(body).difference(tree.declared_buffers(body))
+        stored = tree.lasting_writes(body)
         updated = (assign.target for assign in tree.assignments(body) if assign.combine)
         return all(stored.isdisjoint(read.buffers) for read in (*updated, *(r for s in body for r in tree.reads(s))))
 

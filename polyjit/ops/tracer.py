@@ -147,7 +147,7 @@ class Tracer:
         node = self.version(storage)
         if node.op in PURE:
             contents, node = node, self.emit("mutable", (node,), node.dtype, node.shape)
-            node.origin.name = contents.origin.name
+            (node.origin.file, node.origin.line), node.origin.name = contents.origin.place, contents.origin.name
         return node
 
     def update(self, storage: Storage, version: Node) -> None:
