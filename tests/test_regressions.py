@@ -140,3 +140,10 @@ def test_a_negative_float_wraps_as_an_unsigned_integer(opt):
 def test_an_index_that_is_used_twice_is_checked_once():
     x, i = numbers(9), np.array([1, -2, 8])
     assert check(lambda x, i: x[i] + x[::-1][i], (x, i)).inspect(x, i).c.count("pj_fail(") == 1
+
+
+def test_piecewise_calls_no_function_without_elements():
+    x = numbers(9)
+    check(lambda x: np.piecewise(x, [x < 0], [lambda v: v - v.max(), lambda v: v * 2]), (x,), (abs(x),), (x[:0],))
+    with pytest.raises(polyjit.CompileError, match="fails if it has any elements"):
+        polyjit.jit(lambda x: np.piecewise(x, [x < 0], [np.negative, 1]), strict=True)(x > 0)

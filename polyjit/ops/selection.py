@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ops import indexing, layout, scalars
+from polyjit.ops import control, indexing, layout, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_operand, inexact, promoted, require_cast
 from polyjit.ops.elementwise import where
@@ -40,7 +41,15 @@ def piecewise(x: Any, condlist: Any, funclist: Any) -> Array:
         conditions.append(~xp.any(xp.stack(conditions), 0))
     result = xp.zeros_like(array)
     for condition, piece in zip(conditions, funclist, strict=True):
-        result[condition] = piece(array[condition]) if callable(piece) else piece
+        if not callable(piece):
+            result[condition] = piece
+            continue
+        # NumPy does not call a function that has no elements, and so does not see it fail.
+        with control.loop(layout.bind(cast(xp.any(condition), INT64).read(), "is_used", 0, 1)):
+            try:
+                result[condition] = piece(array[condition])
+            except (TypeError, ValueError) as error:
+                raise Unsupported(f"a function of `np.piecewise` fails if it has any elements ({error})") from None
     return result
 
 
