@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from polyjit.capture import library
 from polyjit.ops import lookup, registry, routines, special, ufuncs
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
@@ -84,6 +85,7 @@ def sections():
         "functions": "\n\n".join(f"### {topic}\n\n{table(defined_in(*modules))}" for topic, modules in TOPICS.items()),
         "attributes": listed([*registry.ATTRIBUTES, "dtype", "ndim"]),
         "math": listed(f.__name__ for f in python if f.__module__ == "math"),
+        "on entry": listed(f.__name__ for f in library.ON_ENTRY),
         "special": f"The ufuncs {listed(special.KERNELS)}, and:\n\n{table(special.FUNCTIONS.items())}",
         "routines": f"{table(defined_in('routines'))}\n\nFrom `scipy.special`: {listed(special.ROUTINES)}.",
     }

@@ -20,7 +20,7 @@ from polyjit.capture.flow import kinds
 from polyjit.capture.flow.deferred import Callee, Split, resolve
 from polyjit.capture.foreign import RANDOM_HINT, Object
 from polyjit.capture.growing import GrowingList
-from polyjit.capture.state import Raised
+from polyjit.capture.state import Raised, admission
 from polyjit.errors import Unsupported
 from polyjit.ops import lookup, primitives, python, registry, scalars
 from polyjit.ops.array import Array
@@ -36,8 +36,9 @@ _NATIVE: set[Any] = {
     *(abs, pow, sum, all, any, sorted, iter, repr, format, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
-    *(math.factorial, math.comb, math.perm, math.gcd, math.lcm, math.isqrt, math.gamma, math.lgamma, math.isclose),
 }
+# Compiled code has none of these, so Python computes them before each call.
+ON_ENTRY = (math.factorial, math.comb, math.perm, math.gcd, math.lcm, math.isqrt, math.gamma, math.lgamma)
 _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
     *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.permutations, itertools.accumulate),
@@ -208,6 +209,17 @@ def _copy(value: Any, /) -> Any:
     if not isinstance(value, Array):
         raise Unsupported("`copy.copy` and `copy.deepcopy` are supported only for arrays")
     return value if value.scalar else primitives.copy(value)
+
+
+def _on_entry(function: Any, /, *args: Any) -> Any:
+    """The result is an input like any other number, so a new value needs no new variant."""
+    are_numbers = all(scalars.kind_of(arg) or isinstance(arg, Array | np.generic) for arg in args)
+    entry = scalars.evaluate_on_entry(function, *args) if are_numbers and is_symbolic(args) else None
+    return function(*args) if entry is None else admission().number(entry.value, entry.term, function.__name__)
+
+
+for _function in ON_ENTRY:
+    defines(_function)(partial(_on_entry, _function))
 
 
 @defines(np.errstate)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -21,6 +22,8 @@ from polyjit.ops.primitives import apply, join
 from polyjit.ops.registry import FUNCTIONS, defines, xp
 from polyjit.ops.scalars import PyBool, PyComplex, PyFloat, PyScalar, int_size, kind_of, python_int, to_array, truth
 from polyjit.ops.tracer import facts, tracer
+
+MAX_EXACT_POWER_OF_TEN = 22  # in a float64
 
 defines(bool)(lambda value=False, /: truth(value))
 
@@ -81,7 +84,29 @@ def round_(number: Any, ndigits: Any = None) -> Any:
         raise TypeError("type numpy.ndarray doesn't define __round__ method")
     if isinstance(number, Array) and ndigits is not None:
         return xp.round(number, ndigits)
-    return _round_to_int(round, number) if ndigits is None else round(scalars.fixed(number), scalars.fixed(ndigits))
+    if ndigits is None:
+        return _round_to_int(round, number)
+    digits = scalars.fixed(ndigits)
+    if isinstance(number, PyFloat) and 0 <= operator.index(digits) <= MAX_EXACT_POWER_OF_TEN:
+        rounded = _round_exactly(number.value, float(10 ** int(digits)))
+        return PyFloat(rounded, scalars.evaluate_on_entry(round, number, digits))
+    return round(scalars.fixed(number), digits)
+
+
+def _round_exactly(x: Array, scale: float) -> Array:
+    """Unlike NumPy, Python rounds the exact product. That matters where the computed one looks like a tie."""
+    scaled, (x_high, x_low), (high, low) = x * scale, _halves(x), _halves(scale)
+    error = x_high * high - scaled + x_high * low + x_low * high + x_low * low
+    nearest = xp.rint(scaled)
+    whole = where((abs(scaled - nearest) == 0.5) & (error != 0), scaled + xp.copysign(0.5, error), nearest)
+    return where(abs(scaled) < 2.0**53, xp.copysign(whole / scale, x), x)
+
+
+def _halves(x: Any) -> tuple[Any, Any]:
+    """Two parts of a float64, so short that their products are exact."""
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    return high, x - high
 
 
 @defines(float)
@@ -184,6 +209,24 @@ for _name, _compute in _COMPUTE.items():
 @defines(math.dist)
 def distance(p: Any, q: Any, /) -> Any:
     return FUNCTIONS[math.hypot](*(to_float(a) - to_float(b) for a, b in zip(p, q, strict=True)))
+
+
+@defines(math.isclose)
+def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any:
+    def python(x: float, y: float, relative: float, absolute: float) -> bool:
+        return math.isclose(x, y, rel_tol=relative, abs_tol=absolute)
+
+    numbers = [_real_number(value) for value in (a, b, rel_tol, abs_tol)]
+    if not is_symbolic(numbers) or not all(map(kind_of, numbers)):
+        return python(*numbers)
+    if (entry := scalars.evaluate_on_entry(python, *numbers)) is not None:
+        return scalars.entry_scalar(entry)
+    x, y, relative, absolute = (to_array(number, FLOAT64) for number in numbers)
+    if scalars.evaluate_on_entry(python, 0.0, 0.0, *numbers[2:]) is None:  # or else that has checked them
+        scalars.require(~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
+    gap = abs(x - y)
+    near = (gap <= abs(relative * x)) | (gap <= abs(relative * y)) | (gap <= absolute)
+    return PyBool((x == y) | (near & isfinite(x) & isfinite(y)))
 
 
 @defines(math.prod)

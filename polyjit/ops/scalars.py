@@ -62,6 +62,10 @@ class PyScalar(Symbolic):
             return getattr(registry.xp, name)(self)
         if name == "conjugate":
             return lambda: from_array(registry.xp.conjugate(self)) if self.kind is complex else self.real
+        if name in ("bit_length", "bit_count", "is_integer") and hasattr(self.kind, name):
+            entry = evaluate_on_entry(getattr(self.kind, name), self)
+            if entry is not None:
+                return lambda: entry_scalar(entry)
         if hasattr(self.kind, name) and not name.startswith("__"):
             raise Unsupported(f"`{self.kind.__name__}.{name}` is not supported on a value that varies")
         raise AttributeError(name)

@@ -54,3 +54,33 @@ def test_an_int_from_data_never_wraps(function):
     jitted = check(of_items(function), *pairs(int, (2**60, 2)), opt=1)
     with pytest.raises(OverflowError, match="outgrew 64 bits"):
         jitted(np.array([2**63 - 1, 2]))
+
+
+def test_functions_of_arguments_need_no_variant_for_each_value():
+    def f(x, a, k):
+        n = len(x)
+        reals = math.gamma(a), math.lgamma(a), round(a, 2), math.isclose(a, 99), float(a).is_integer()
+        counts = math.factorial(k), math.comb(n, k), math.perm(n, 2), math.gcd(n, k), math.lcm(n, k), math.isqrt(n)
+        return [x * number for number in (*reals, *counts, 1 << (n - 1).bit_length(), n.bit_count())]
+
+    x = np.arange(40.0)
+    assert check(f, (x, 2.675, 3), (x[:9], 0.125, 6), (x[:21], 7.3, 0), opt=1).cache_info().variants == 1
+    check(f, (x, 1.5, 25), (x, 0.0, 2), (x, 1.5, -1), (x, 200.0, 2), (x, np.float32(1.5), np.int8(4)), opt=1)
+
+
+@pytest.mark.parametrize("digits", [0, 2, 7, 22])
+def test_round_to_digits_is_pythons(digits):
+    rng = np.random.default_rng(0)
+    ties = (rng.integers(-(10**6), 10**6, 2000) + 0.5) / 10.0**digits
+    spread = rng.normal(size=2000) * 2.0 ** rng.integers(-10, 60, 2000) / 10.0**digits
+    edges = [2.675, 0.5 / 10.0**digits, -0.5 / 10.0**digits, -0.0, 5e-324, 1.7e308, -math.inf, math.nan]
+    check(lambda x: np.array([round(float(v), digits) for v in x]), (np.concatenate([ties, spread, edges]),))
+
+
+def test_isclose_on_data():
+    def f(x, tolerance):
+        a, b = x
+        return math.isclose(a, b), math.isclose(a, b, abs_tol=tolerance), math.isclose(a, 1, rel_tol=b)
+
+    values = [(1, 1 + 1e-10), (1, 1.1), (0, 1e-30), (math.inf, math.inf), (1, math.inf), (math.nan, 1), (1, -1)]
+    check(f, *((x, tolerance) for (x,) in pairs(float, *values) for tolerance in (0.2, -1.0)), opt=1)
