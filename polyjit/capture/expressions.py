@@ -15,7 +15,7 @@ from polyjit.capture.flow import branches, deferred
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
 from polyjit.capture.foreign import Object
-from polyjit.capture.state import Frame
+from polyjit.capture.state import Frame, Restart
 from polyjit.errors import Unsupported
 from polyjit.ops.array import Array
 from polyjit.ops.scalars import PyBool, PyFloat, truth
@@ -231,10 +231,17 @@ class Evaluator:
         clauses = node.generators
         inner = type(self)(self.frame.child(frozenset(syntax.assigned_names(clause.target for clause in clauses))))
 
+        def passes(test: ast.expr) -> bool:
+            holds, filtered = truth(inner.evaluate(test)), self.frame.state.choices.filtered
+            if isinstance(holds, PyBool) and node not in filtered:
+                filtered.add(node)  # `folds` then makes it a loop, however short it is
+                raise Restart
+            return bool(holds)
+
         def run(depth: int, items: Any) -> Iterator[Any]:
             for item in items:
                 inner.assign(clauses[depth].target, item)
-                if not all(map(inner.evaluate, clauses[depth].ifs)):
+                if not all(map(passes, clauses[depth].ifs)):
                     continue
                 if depth + 1 < len(clauses):
                     yield from run(depth + 1, _iterate(inner.evaluate(clauses[depth + 1].iter)))

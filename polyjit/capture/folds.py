@@ -1,4 +1,4 @@
-"""Comprehensions that are make a list or are consumed at once, as in `sum(...)`, captured as the loops they mean.
+"""Comprehensions that make a list or are consumed at once, as in `sum(...)`, captured as the loops they mean.
 
 Left to Python they would unroll, and so fix their length.
 """
@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polyjit.capture import library, sequences, syntax
+from polyjit.capture import growing, library, sequences, syntax
 from polyjit.capture.flow import rolling, slots
 from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.flow.merging import Ending
@@ -22,8 +22,9 @@ from polyjit.capture.series import AnyLength
 from polyjit.capture.state import RUNNING
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
-from polyjit.ops import primitives
+from polyjit.ops import primitives, registry
 from polyjit.ops.array import Array
+from polyjit.ops.attributes import tolist
 from polyjit.ops.conversion import as_array
 from polyjit.ops.scalars import python_int
 from polyjit.ops.tracer import Scope, facts, tracer
@@ -44,6 +45,8 @@ _FOLDS: dict[Any, tuple[Any, str]] = {
     any: (False, "if {item}: {total} = True; break"),
     all: (True, "if not {item}: {total} = False; break"),
 }
+# By way of another variable, which holds a value only on the path that does not raise.
+_REQUIRE_ITEMS = "{item} = {function}(()) if {total} is None else {total}; {total} = {item}"
 _STACKS = (np.array, np.asarray, np.stack)
 
 
@@ -60,26 +63,53 @@ def consumes(function: Any, node: ast.Call) -> bool:
 def call(interpreter: Interpreter, function: library.Builtin, node: ast.Call) -> Any:
     (argument,) = node.args
     state, decides = interpreter.frame.state, function.function in (any, all)
-    is_comprehension = isinstance(argument, Comprehension)
     items = interpreter.evaluate(argument.generators[0].iter if isinstance(argument, Comprehension) else argument)
     if node not in state.choices.careful:
         state.guesses.add(node)
         if function.function in _STACKS:
             if _can_stack(argument, items):
                 return _stack(interpreter, argument, items)
-        elif _is_long(items) or (decides and isinstance(items, list | tuple | range | sequences.Indexed)):
+        elif (
+            _is_long(items)
+            or argument in state.choices.filtered
+            or (decides and isinstance(items, list | tuple | range | sequences.Indexed))
+        ):
             return _fold(interpreter, function, node, items)
         state.guesses.remove(node)
-    if is_comprehension:
+    if isinstance(argument, ast.ListComp):
+        items = _listed(interpreter, argument, items)
+    elif isinstance(argument, ast.GeneratorExp):
         items = interpreter.comprehend(argument, items)
-    return library.call_lazily(function, list(items) if isinstance(argument, ast.ListComp) else items)
+    return library.call_lazily(function, items)
 
 
 def listed(interpreter: Interpreter, node: ast.ListComp) -> Any:
-    items = interpreter.evaluate(node.generators[0].iter)
-    if node in interpreter.frame.state.choices.careful or not _is_data(items):
+    return _listed(interpreter, node, interpreter.evaluate(node.generators[0].iter))
+
+
+def _listed(interpreter: Interpreter, node: ast.ListComp, items: Any) -> Any:
+    choices = interpreter.frame.state.choices
+    if node in choices.careful or not (node in choices.filtered or _is_data(items)):
         return list(interpreter.comprehend(node, items))
     return _run(interpreter, node, "{total}.append({item})", total=GrowingList([], node), items=items)
+
+
+def lists_items(function: Any, node: ast.Call) -> bool:
+    """Whether a call is `list(items)` or an array's `tolist()`."""
+    if function is list:
+        return len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
+    is_method = isinstance(function, partial) and function.func is registry.invoke and function.args[1] is tolist
+    return is_method and not (node.args or node.keywords)
+
+
+def list_items(interpreter: Interpreter, function: Any, node: ast.Call) -> Any:
+    python = function is not list
+    items = function.args[2] if python else interpreter.evaluate(node.args[0])
+    # Not every `uint64` fits the `int64` that holds a Python int.
+    is_vector = isinstance(items, Array) and items.ndim == 1 and items.dtype.kind != "c" and items.dtype != np.uint64
+    if is_vector and node not in interpreter.frame.state.choices.careful and _is_data(items):
+        return growing.from_vector(items, node, python=python)
+    return function() if python else library.call_lazily(list, items)
 
 
 def _is_data(items: Any) -> bool:
@@ -105,29 +135,27 @@ def _fold(interpreter: Interpreter, function: library.Builtin, node: ast.Call, i
     first, step = _FOLDS[function.function]
     if isinstance(node.args[0], ast.ListComp):
         step = step.removesuffix("; break")  # a list has all its items computed
-    total = _run(interpreter, node.args[0], step, total=first, items=items, function=function)
-    if first is None and resolve(total) is None:
-        raise ValueError(f"{function.function.__name__}() of an empty sequence")
-    return resolve(total)
+    last = _REQUIRE_ITEMS if first is None else ""
+    return resolve(_run(interpreter, node.args[0], step, last, total=first, items=items, function=function))
 
 
-def _run(interpreter: Interpreter, node: ast.expr, step: str, **hidden: Any) -> Any:
+def _run(interpreter: Interpreter, node: ast.expr, step: str, last: str = "", **hidden: Any) -> Any:
     """The total, after a step for each item."""
-    loop, names = _as_loop(node, step)
+    statements, names = _as_loop(node, step, last)
     targets = [clause.target for clause in node.generators] if isinstance(node, Comprehension) else []
     inner = _inner(interpreter, [*syntax.assigned_names(targets), *names.values()])  # `:=` assigns outside
     inner.frame.variables.update({names[role]: value for role, value in hidden.items()})
-    inner.run([loop])
+    inner.run(statements)
     return inner.frame.load(names["total"])
 
 
 @lru_cache(maxsize=1024)
-def _as_loop(node: ast.expr, step: str) -> tuple[ast.stmt, dict[str, str]]:
-    """The loop over a comprehension or any other iterable, and the names of its hidden variables."""
+def _as_loop(node: ast.expr, step: str, last: str) -> tuple[list[ast.stmt], dict[str, str]]:
+    """The loop over a comprehension or any other iterable, what follows it, and the names of the hidden variables."""
     taken = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
     names = {role: _unused(role, taken) for role in ("total", "item", "items", "function")}
     items, item = ast.Name(names["items"], ast.Load()), ast.Name(names["item"], ast.Store())
-    body = [ast.increment_lineno(line, node.lineno - 1) for line in ast.parse(step.format(**names)).body]
+    body, after = (ast.increment_lineno(ast.parse(text.format(**names)), node.lineno - 1).body for text in (step, last))
     clauses = [ast.comprehension(item, items, [], 0)]
     if isinstance(node, Comprehension):
         body, clauses = [ast.Assign([item], node.elt), *body], node.generators
@@ -135,7 +163,7 @@ def _as_loop(node: ast.expr, step: str) -> tuple[ast.stmt, dict[str, str]]:
         for test in reversed(clause.ifs):
             body = [ast.If(test, body, [])]
         body = [ast.For(clause.target, items if clause is clauses[0] else clause.iter, body, [])]
-    return ast.fix_missing_locations(ast.copy_location(body[0], node)), names
+    return [ast.fix_missing_locations(ast.copy_location(body[0], node)), *after], names
 
 
 def _unused(name: str, taken: set[str]) -> str:

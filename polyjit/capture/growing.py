@@ -33,6 +33,8 @@ from polyjit.ops.tracer import Storage, facts, tracer
 
 MAX_SPARE_BYTES = 2**30  # of room for a list that may stay far shorter
 
+Bound = Callable[[Size], Size | None]
+
 
 def new_list(items: list[Any], display: ast.List) -> Any:
     state = current()
@@ -51,6 +53,15 @@ def joined(start: Any, more: Any, site: Hashable) -> Any:
     return start + more
 
 
+def from_vector(vector: Array, site: Hashable, *, python: bool) -> GrowingList:
+    """`vector.tolist()` if the items are to be Python's numbers, and otherwise `list(vector)`."""
+    numbers = primitives.cast(vector, np.dtype(type(vector.dtype.type().item()))) if python else vector
+    items = GrowingList([], site)
+    items._one_type = True
+    items._copy(numbers, items._number_type(ScalarType(numbers.dtype, python)))
+    return items
+
+
 class GrowingList(AnyLength, Holder):
     _type = list
 
@@ -60,10 +71,13 @@ class GrowingList(AnyLength, Holder):
         self._first = start if isinstance(start, list | Series) else []  # these are returned as themselves
         self._copied: Size | None = None  # how many numbers it took from another list
         self._starts_filled = bool(start) if isinstance(start, list | Series) else False
+        # It comes from an array, so its items keep their very type, as they would in a plain list.
+        self._one_type: bool = isinstance(start, GrowingList) and start._one_type
         self._repeats = False  # one array may be among the items twice
         self._home, self._depth = tracer().scopes[-1], len(tracer().scopes)
         self._block = self._home.nodes
         self._capacity = Symbol("room", 0)
+        self._earlier = len(tracer().scopes[0].nodes)  # what these nodes compute can decide the room
         self._rows: Array | None = None
         self._stores: set[Node] = set()
         # A twin of each array among the items, so that a write to one of them makes it stale.
@@ -125,6 +139,8 @@ class GrowingList(AnyLength, Holder):
     def _number_type(self, kind: ScalarType) -> ArrayType:
         types = current().choices.growing
         old = types[self._site] or kind
+        if self._one_type and not kinds.same_representation(old, kind):
+            self._give_up()
         if not isinstance(both := kinds.common(old, kind), ScalarType) or (
             self._rows is not None and self._rows.ndim > 1
         ):
@@ -175,6 +191,7 @@ class GrowingList(AnyLength, Holder):
     def _slice(self, key: slice) -> GrowingList:
         part = GrowingList(self._numbers()[0][key], self._site)
         is_tail = key.stop is None and key.step is None and (key.start is None or (key.start < 0) is True)
+        part._one_type = self._one_type
         part._starts_filled = is_tail and self._has_items() is True
         return part
 
@@ -228,36 +245,40 @@ class GrowingList(AnyLength, Holder):
 
     def _room(self) -> Size | None:
         """For how many items. None if that has no bound, or if the loop has unrolled and a plain list would do."""
-        appended, copied = self._most_appends(self._block), _most(self._copied or ZERO)
-        is_needless = self._copied is None and self._stores.issubset(self._block)
-        if appended is None or copied is None or self._rows is None or is_needless:
+        if self._rows is None or (self._copied is None and self._stores.issubset(self._block)):
+            return None
+        settled = {node.symbol for node in tracer().scopes[0].nodes[: self._earlier] if node.op == "bind"}
+        is_exact = all(symbol in settled or facts().known(symbol) for symbol in self._length.symbols)
+        bound = partial(_most, settled if is_exact else set())
+        appended, copied = self._most_appends(self._block, bound), bound(self._copied or ZERO)
+        if appended is None or copied is None:
             return None
         spare = (appended + copied) * sizes.product(self._rows.sizes[1:]) * self._rows.dtype.itemsize
-        return appended + copied if facts().known(self._length) or facts().at_least(MAX_SPARE_BYTES, spare) else None
+        return appended + copied if is_exact or facts().at_least(MAX_SPARE_BYTES, spare) else None
 
-    def _most_appends(self, nodes: Iterable[Node]) -> Size | None:
-        """None if a loop that appends has no bound that is known on entry."""
+    def _most_appends(self, nodes: Iterable[Node], bound: Bound) -> Size | None:
+        """None if a loop that appends has no bound."""
         total = ZERO
         for node in nodes:
             total += node in self._stores
             for region in node.regions:
-                inside = self._most_appends(region.nodes)
-                runs = _most_runs(node) if inside != 0 else ZERO
+                inside = self._most_appends(region.nodes, bound)
+                runs = _most_runs(node, bound) if inside != 0 else ZERO
                 if inside is None or runs is None:
                     return None
                 total += inside * runs
         return total
 
 
-def _most_runs(owner: Node) -> Size | None:
+def _most_runs(owner: Node, bound: Bound) -> Size | None:
     if owner.op != "loop":
         return ONE
-    return _most(owner.index[1] - owner.index[0]) if len(owner.index) == 2 else None
+    return bound(owner.index[1] - owner.index[0]) if len(owner.index) == 2 else None
 
 
-def _most(count: Size) -> Size | None:
-    """A bound that is known on entry."""
-    most = sizes.bound_over(facts().normal(count), lambda symbol: not facts().known(symbol), largest=True)
+def _most(settled: set[Symbol | None], count: Size) -> Size | None:
+    """A bound in terms of these sizes from data, and of what is known on entry."""
+    most = sizes.bound_over(facts().normal(count), lambda s: not (s in settled or facts().known(s)), largest=True)
     return None if most is None else sizes.maximum(most, 0)
 
 

@@ -49,6 +49,7 @@ class Choices:
     unrolled: dict[ast.AST, Unsupported] = field(default_factory=dict)  # loops that could not stay rolled, and why
     kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their iteration
     careful: set[Hashable] = field(default_factory=set)  # sites where a shortcut has turned out to matter
+    filtered: set[ast.AST] = field(default_factory=set)  # comprehensions in which data decides which items stay
     texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
     periods: dict[ast.AST, int] = field(default_factory=dict)  # loops whose body is repeated, so that `t % 2` is fixed
     # The sites that make lists which grow in compiled code, and the type of their items if those are numbers.

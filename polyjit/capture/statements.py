@@ -61,6 +61,8 @@ class Interpreter(Evaluator):
         function = self.evaluate(node.func)
         if function is super:
             return Super(*(self._items(node.args) or self._own_class_and_instance()))
+        if folds.lists_items(function, node):
+            return folds.list_items(self, function, node)
         return folds.call(self, function, node) if folds.consumes(function, node) else self.apply(function, node)
 
     def on_ListComp(self, node: ast.ListComp) -> Any:

@@ -22,8 +22,17 @@ from polyjit.ops.registry import xp
 from polyjit.ops.scalars import kind_of
 from polyjit.ops.tracer import tracer
 
-FROM_DATA = None  # in a shape: an extent that is known only once the routine has run
 
+@dataclass(frozen=True)
+class FromData:
+    """In a shape: an extent that is known only once the routine has run."""
+
+    most: Size | None = None
+
+
+FROM_DATA = FromData()
+
+Shapes = Sequence[Sequence[Size | FromData]]
 NDArray = np.ndarray[Any, Any]
 Kept = dict[Any, Any]  # lasts for one call of the jitted function
 
@@ -43,7 +52,7 @@ class _Slot:
         return array.item() if self.python else array[()] if self.scalar else array
 
 
-def delegate(function: Any, shapes: Sequence[Sequence[Size | None]], /, *args: Any, **kwargs: Any) -> Any:
+def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, whose results have these shapes. A trial on tiny arrays shows their types."""
     operands: list[Array] = []
 
@@ -65,7 +74,7 @@ def delegate(function: Any, shapes: Sequence[Sequence[Size | None]], /, *args: A
     nodes = tuple(_plain(operand).read() for operand in operands)
     if isinstance(trial, tuple):
         return tuple.__new__(type(trial), _results(name, run, nodes, shapes, trial))
-    if not any(extent is FROM_DATA for extent in shapes[0]):
+    if not any(isinstance(extent, FromData) for extent in shapes[0]):
         return _receive(name, lambda kept, *arrays: run(*arrays), nodes, _filled(shapes[0], []), trial)
     return _results(name, lambda *arrays: (run(*arrays),), nodes, shapes, (trial,))[0]
 
@@ -74,29 +83,31 @@ def _results(
     name: str,
     run: Callable[..., Any],
     nodes: tuple[Node, ...],
-    shapes: Sequence[Sequence[Size | None]],
+    shapes: Shapes,
     trials: tuple[Any, ...],
 ) -> list[Array]:
     """A first call keeps the results and reports their unknown extents. One more call fetches each."""
-    unknown = [(k, axis) for k, shape in enumerate(shapes) for axis, n in enumerate(shape) if n is FROM_DATA]
+    unknown = [
+        (k, axis, n) for k, shape in enumerate(shapes) for axis, n in enumerate(shape) if isinstance(n, FromData)
+    ]
 
     def start(kept: Kept, *arrays: NDArray) -> list[int]:
         kept[start] = results = run(*arrays)
-        return [results[k].shape[axis] for k, axis in unknown] or [0]
+        return [results[k].shape[axis] for k, axis, _ in unknown] or [0]
 
     def fetch(k: int, kept: Kept, _: NDArray) -> Any:
         return kept[start][k]
 
     report = from_node(tracer().emit("call", nodes, INT64, (size(len(unknown) or 1),), routine=Routine(name, start)))
-    extents = [layout.bind(report[k].read(), "count", lower=0) for k in range(len(unknown))]
+    extents = [layout.bind_count(report[k].read(), n.most) for k, (_, _, n) in enumerate(unknown)]
     return [
         _receive(name, partial(fetch, k), (report.read(),), _filled(shape, extents), trial)
         for k, (shape, trial) in enumerate(zip(shapes, trials, strict=True))
     ]
 
 
-def _filled(shape: Sequence[Size | None], extents: list[Size]) -> Shape:
-    return tuple(extents.pop(0) if extent is None else extent for extent in shape)
+def _filled(shape: Sequence[Size | FromData], extents: list[Size]) -> Shape:
+    return tuple(extents.pop(0) if isinstance(extent, FromData) else extent for extent in shape)
 
 
 def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], shape: Shape, trial: Any) -> Array:

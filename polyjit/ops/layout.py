@@ -211,7 +211,12 @@ def check(condition: Node, error: type[BaseException], message: str, *values: No
     tracer().emit("check", (condition, *values), BOOL, condition.shape, failure=Failure(error, message))
 
 
-def bind(value: Node, name: str, lower: int | None = None, upper: int | None = None) -> Size:
+def bind_count(value: Node, most: Size | None) -> Size:
+    """A number of items that data decides. Its bound says how much room a list with an entry for each may need."""
+    return bind(value, "count", 0, most if most is not None and facts().known(most) else None)
+
+
+def bind(value: Node, name: str, lower: int | None = None, upper: Size | int | None = None) -> Size:
     """A size for an int64 scalar that comes from data."""
     return value.index[0] if value.op == "index" else _symbol_for(value, name, lower, upper)
 

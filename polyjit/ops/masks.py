@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import AXES, OPERANDS, size
@@ -60,7 +61,7 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     if not mask.ndim:
         raise ValueError("calling nonzero on 0d arrays is not allowed")
     ones = cast(mask, INT64)
-    count = layout.bind(primitives.reduce("add", ones, range(mask.ndim)).read(), "count", lower=0)
+    count = layout.bind_count(primitives.reduce("add", ones, range(mask.ndim)).read(), sizes.product(mask.sizes))
     running = reshape(primitives.scan("add", reshape(ones, -1), 0), mask.shape)
     # The elements that are not selected all land in one spare slot.
     slots = apply("where", mask, apply("subtract", running, constant(1, INT64)), primitives.positions((), count))

@@ -15,7 +15,7 @@ from polyjit.ir.sizes import Shape, Size
 from polyjit.ops import layout, registry, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axes, as_axis, as_shape, as_size, as_sizes
-from polyjit.ops.delegation import FROM_DATA, delegate
+from polyjit.ops.delegation import FROM_DATA, FromData, Shapes, delegate
 from polyjit.ops.registry import D, Definition, defines, xp
 from polyjit.ops.ufuncs import deliver
 
@@ -110,7 +110,7 @@ def _optional(value: Any) -> Array | None:
 
 @routine(np.histogram)
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
-    shapes: list[Sequence[Size | None]] = [(FROM_DATA,), (FROM_DATA,)]
+    shapes: Shapes = [(FROM_DATA,), (FROM_DATA,)]
     if not isinstance(bins, str):
         edges = as_array(bins).sizes[0] if as_array(bins).ndim else as_size(bins) + 1
         layout.require_at_least(edges, 1, ValueError, "`bins` must be positive")
@@ -132,6 +132,10 @@ def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any 
     return delegate(np.histogram2d, shapes, as_array(x), as_array(y), bins, range, bool(density), _optional(weights))
 
 
+def _distinct(array: Array, axis: int | None = None) -> FromData:
+    return FromData(sizes.product(array.sizes) if axis is None else array.sizes[axis])
+
+
 @routine(np.unique)
 def unique(
     ar: Any,
@@ -144,29 +148,39 @@ def unique(
 ) -> Any:
     array, wanted = as_array(ar), tuple(map(bool, (return_index, return_inverse, return_counts)))
     axis = None if axis is None else as_axis(axis, array.ndim)
-    values = (FROM_DATA,) if axis is None else (*array.sizes[:axis], FROM_DATA, *array.sizes[axis + 1 :])
-    extras = [(FROM_DATA,), array.sizes if axis is None else (array.sizes[axis],), (FROM_DATA,)]
+    count = _distinct(array, axis)
+    values: Sequence[Size | FromData] = (
+        (count,) if axis is None else (*array.sizes[:axis], count, *array.sizes[axis + 1 :])
+    )
+    extras: Shapes = [(count,), array.sizes if axis is None else (array.sizes[axis],), (count,)]
     shapes = [values, *(shape for shape, flag in zip(extras, wanted, strict=True) if flag)]
     return delegate(np.unique, shapes, array, *wanted, axis, equal_nan=bool(equal_nan))
 
 
 @routine(np.unique_counts)
 def unique_counts(x: Any) -> Any:
-    return delegate(np.unique_counts, [(FROM_DATA,), (FROM_DATA,)], as_array(x))
+    array = as_array(x)
+    return delegate(np.unique_counts, [(_distinct(array),)] * 2, array)
 
 
 @routine(np.unique_inverse)
 def unique_inverse(x: Any) -> Any:
-    return delegate(np.unique_inverse, [(FROM_DATA,), as_array(x).sizes], as_array(x))
+    array = as_array(x)
+    return delegate(np.unique_inverse, [(_distinct(array),), array.sizes], array)
+
+
+def _among(function: Any, a: Array, b: Array, *args: Any) -> Any:
+    """Some of the elements of two arrays."""
+    return delegate(function, [(FromData(sizes.product(a.sizes) + sizes.product(b.sizes)),)], a, b, *args)
 
 
 def _of_two_sets(function: Any, /, ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
-    return delegate(function, [(FROM_DATA,)], as_array(ar1), as_array(ar2), bool(assume_unique))
+    return _among(function, as_array(ar1), as_array(ar2), bool(assume_unique))
 
 
 @routine(np.union1d)
 def union1d(ar1: Any, ar2: Any) -> Any:
-    return delegate(np.union1d, [(FROM_DATA,)], as_array(ar1), as_array(ar2))
+    return _among(np.union1d, as_array(ar1), as_array(ar2))
 
 
 for _name in ("intersect1d", "setdiff1d", "setxor1d"):
@@ -287,7 +301,7 @@ def cond(x: Any, p: Any = None) -> Any:
 @routine(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     (matrix, _, m, n), right = _matrices(a), as_array(b)
-    shapes = [(n, *right.sizes[1:]), (FROM_DATA,), (), (layout.smaller(m, n),)]
+    shapes: Shapes = [(n, *right.sizes[1:]), (FROM_DATA,), (), (layout.smaller(m, n),)]
     return delegate(np.linalg.lstsq, shapes, matrix, right, rcond)
 
 

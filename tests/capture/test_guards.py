@@ -262,7 +262,7 @@ def endless(x):
     [
         (endless, "nest"),
         (lambda x: {k: x + k for k in range(1_000_000)}, "1000000 items"),
-        (lambda x: list(np.zeros(100_000)), "100000 elements"),
+        (lambda x: tuple(np.zeros(100_000)), "100000 elements"),
     ],
 )
 def test_a_program_past_a_limit_is_refused(function, reason):

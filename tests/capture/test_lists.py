@@ -203,3 +203,71 @@ def test_a_gradient_stops_at_a_list_that_grew():
         return np.array(polyjit.stop_gradient(squares)).sum() + x.sum()
 
     assert (polyjit.jit(polyjit.grad(loss), strict=True, opt=0)(X[:3]) == 1).all()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: [i for i in range(1, len(x) - 1) if x[i - 1] < x[i] > x[i + 1]],
+        lambda x: np.array([v * 2 for v in x if v > 0]),
+        lambda x: [v for v in (x[0], x[1], x[2]) if v > 0],
+        lambda x: (sum(x[k] for k in range(4) if x[k] > 0), max([x[k] for k in (0, 1, 2) if x[k] > 0])),
+    ],
+)
+def test_data_filters_a_short_comprehension(function):
+    assert variants(function, (X,), (abs(X[:7]),), (-abs(X),), (sample(90),)) == 1
+
+
+def appended_for_each_selected(x, groups):
+    found = []
+    for i, j in zip(*np.nonzero(x > 0), strict=True):
+        found.append(x[i, j] + groups[i])
+    return found
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, groups: np.array([x[groups == k].sum() for k in np.unique(groups)]),
+        lambda x, groups: np.array([x[groups == k].sum(axis=0) for k in np.unique(groups)]),
+        lambda x, groups: [k * n for k, n in zip(*np.unique(groups, return_counts=True), strict=True)],
+        lambda x, groups: [k + 1 for k in np.setdiff1d(groups, [1])],
+        lambda x, groups: np.array([x[i].max() for i in np.where(groups > 2)[0]]),
+        lambda x, groups: [x[groups == k].sum() for k in range(groups.max() + 1)],
+        lambda x, groups: np.vstack([x[:, 0] * (groups == k) for k in range(groups.max() + 1)]),
+        lambda x, groups: [k for k in np.unique(groups) if k % 2],
+        lambda x, groups: (np.where(groups > 2)[0].tolist(), list(x[x > 0]), (x[x > 0] > 1).tolist()),
+        appended_for_each_selected,
+    ],
+)
+def test_an_item_for_each_of_a_number_that_data_decides(function):
+    calls = [(sample((n, 6), seed=n), sample(n, int, low=0, high=high)) for n, high in [(9, 4), (40, 90), (7, 0)]]
+    assert variants(function, *calls) == 1
+    check(function, (np.zeros((0, 6)), np.zeros(0, int)), calls[0])
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float32"])
+def test_a_long_vector_as_a_list(dtype):
+    def f(x):
+        numbers, scalars = x.tolist(), list(x)
+        x[0] = 1
+        return numbers, scalars, numbers[0], np.array(numbers), np.array(scalars)
+
+    assert variants(f, (sample(40, dtype),), (sample(5000, dtype),)) == 1
+
+
+def test_a_list_of_a_vector_serves_every_use():
+    def f(x):
+        numbers, mixed = x.tolist(), list(x)
+        numbers.reverse()
+        mixed.append(None)
+        return numbers, mixed, x.astype(np.uint64).tolist(), (x * 1j).tolist()
+
+    check(f, (sample(40, int, low=0),), opt=1)
+
+
+def test_a_list_of_a_vector_keeps_the_types_of_its_items():
+    def f(x):
+        return np.array(list(x) + [0]), x.tolist() + [0], list(x)[1:] + [0.5], x.tolist() + [x[0]]  # noqa: RUF005
+
+    check(f, (sample(40, "f4"),), opt=1)
