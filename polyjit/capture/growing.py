@@ -73,6 +73,8 @@ class GrowingList(AnyLength, Holder):
         self._starts_filled = bool(start) if isinstance(start, list | Series) else False
         # It comes from an array, so its items keep their very type, as they would in a plain list.
         self._one_type: bool = isinstance(start, GrowingList) and start._one_type
+        # Python's numbers among the items, which are held in the type of the others but widen an array of them all.
+        self._python_dtypes: set[DType] = set(start._python_dtypes) if isinstance(start, GrowingList) else set()
         self._repeats = False  # one array may be among the items twice
         self._home, self._depth = tracer().scopes[-1], len(tracer().scopes)
         self._block = self._home.nodes
@@ -146,6 +148,8 @@ class GrowingList(AnyLength, Holder):
         ):
             self._give_up()
         types[self._site] = both
+        if kind.python:
+            self._python_dtypes.add(kind.dtype)
         if not kinds.same_representation(old, both):
             raise Restart
         return ArrayType(both.dtype, (), ())
@@ -192,6 +196,7 @@ class GrowingList(AnyLength, Holder):
         part = GrowingList(self._numbers()[0][key], self._site)
         is_tail = key.stop is None and key.step is None and (key.start is None or (key.start < 0) is True)
         part._one_type = self._one_type
+        part._python_dtypes = set(self._python_dtypes if key.start is None else ())
         part._starts_filled = is_tail and self._has_items() is True
         return part
 
@@ -217,7 +222,9 @@ class GrowingList(AnyLength, Holder):
 
     def _stacked(self, dtype: DType | None = None) -> Array:
         rows = as_array(self._filled(), dtype)
-        if rows.ndim == 1 and rows.dtype != self._filled().dtype and rows.dtype.kind != "f":
+        if dtype is None:
+            rows = as_array(rows, np.result_type(rows.dtype, *self._python_dtypes))
+        elif rows.ndim == 1 and rows.dtype != self._filled().dtype and rows.dtype.kind != "f":
             # A number must fit, where an array's elements wrap. Only Python's ints have one rule for all dtypes.
             if not (self._holds_python_numbers() and self._filled().dtype.kind == rows.dtype.kind == "i"):
                 self._give_up()

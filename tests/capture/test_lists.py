@@ -271,3 +271,14 @@ def test_a_list_of_a_vector_keeps_the_types_of_its_items():
         return np.array(list(x) + [0]), x.tolist() + [0], list(x)[1:] + [0.5], x.tolist() + [x[0]]  # noqa: RUF005
 
     check(f, (sample(40, "f4"),), opt=1)
+
+
+@pytest.mark.parametrize(("first", "dtype"), [(0.0, "float32"), (0, "float32"), (0, "int32"), (0.0, "complex64")])
+def test_a_python_number_widens_an_array_of_the_list(first, dtype):
+    def f(x):
+        history = [0.0] if isinstance(first, float) else [0]
+        for value in x:
+            history.append(value)
+        return np.array(history), np.stack(history), np.diff(history), np.array(history[:-1]), np.array(history[1:])
+
+    assert variants(f, (sample(40, dtype),), (sample(300, dtype),)) == 1
