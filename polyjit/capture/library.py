@@ -111,6 +111,7 @@ def _name(function: Any) -> str:
     if isinstance(owner, np.ufunc):
         return f"np.{owner.__name__}.{function.__name__}"
     module = getattr(function, "__module__", None) or getattr(type(owner), "__module__", "builtins")
+    module = module.partition("._")[0]  # users know it by its public name
     return f"{module}.{function.__name__}".removeprefix("builtins.").replace("numpy.", "np.", 1)
 
 
@@ -173,12 +174,11 @@ def _extreme(largest: bool, /, *args: Any, key: Any = None, **default: Any) -> A
 
 
 def _float_meets_integer(a: Any, b: Any) -> bool:
-    if float not in (scalars.kind_of(a), scalars.kind_of(b)):
-        return False
     first, second = kinds.type_of(a), kinds.type_of(b)
     if not (isinstance(first, kinds.ScalarType) and isinstance(second, kinds.ScalarType)):
         return False
-    return kinds.common(first, second) is None and not {first.dtype.kind, second.dtype.kind}.isdisjoint("iu")
+    is_mixed = {first.dtype.kind, second.dtype.kind} in ({"f", "i"}, {"f", "u"})
+    return is_mixed and kinds.common(first, second) is None
 
 
 @defines(len)

@@ -84,3 +84,15 @@ def test_isclose_on_data():
 
     values = [(1, 1 + 1e-10), (1, 1.1), (0, 1e-30), (math.inf, math.inf), (1, math.inf), (math.nan, 1), (1, -1)]
     check(f, *((x, tolerance) for (x,) in pairs(float, *values) for tolerance in (0.2, -1.0)), opt=1)
+
+
+def test_min_of_a_numpy_float_and_an_integer_keeps_the_integer_exact():
+    def f(x, counts):
+        least = x[0]
+        for k in range(len(counts)):
+            least = min(least, counts[k])
+        counts[0] = least
+        return max(x[0], counts[1])
+
+    counts = np.array([5, -(2**55) - 1, 7])
+    check(f, (np.array([0.5]), counts), (np.array([-1e18]), counts), opt=1)
