@@ -285,8 +285,14 @@ def _most_runs(owner: Node, bound: Bound) -> Size | None:
 
 def _most(settled: set[Symbol | None], count: Size) -> Size | None:
     """A bound in terms of these sizes from data, and of what is known on entry."""
-    most = sizes.bound_over(facts().normal(count), lambda s: not (s in settled or facts().known(s)), largest=True)
-    return None if most is None else sizes.maximum(most, 0)
+    most = facts().normal(count)
+    while unsettled := sizes.in_order(s for s in most.symbols if not (s in settled or facts().known(s))):
+        last = unsettled[-1]
+        capped = Symbol(last.name, last.lower, facts().ceilings.get(last, last.upper))
+        if (bound := sizes.extreme(most.substitute({last: size(capped)}), capped, largest=True)) is None:
+            return None
+        most = bound
+    return sizes.maximum(most, 0)
 
 
 def converted(function: Any, items: GrowingList, /, *args: Any, **kwargs: Any) -> Any:

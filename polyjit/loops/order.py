@@ -7,11 +7,12 @@ A loop around other loops is cut into strips and moved inside them.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.remarks import standing_for
-from polyjit.ir.sizes import ZERO, size
+from polyjit.ir.sizes import ZERO, Symbol, size
 from polyjit.ir.tree import Block, For, If, Statement
 from polyjit.loops.jam import shared_reduction
 from polyjit.loops.strips import can_sink, in_strips, with_private_rows
@@ -26,12 +27,16 @@ BLOCK = (128, 256)  # of a transpose, along its outer and its inner loop
 
 
 def unit_stride_innermost(block: Block) -> Block:
-    return tuple(result for statement in block for result in _reorder(statement))
+    return _reordered(block, tree.defined_symbols(block))
 
 
-def _reorder(statement: Statement) -> Block:
+def _reordered(block: Block, unknown: frozenset[Symbol]) -> Block:
+    return tuple(result for statement in block for result in _reorder(statement, unknown))
+
+
+def _reorder(statement: Statement, unknown: frozenset[Symbol]) -> Block:
     if not isinstance(statement, For) or statement.kind == "sequential":
-        return (tree.map_blocks(statement, unit_stride_innermost),)
+        return (tree.map_blocks(statement, partial(_reordered, unknown=unknown)),)
     nest = tree.perfect_nest(statement)
     body = nest[-1].body
     if any(loop.mode != "plain" for loop in tree.loops(body)):
@@ -50,7 +55,9 @@ def _reorder(statement: Statement) -> Block:
         return *before, *tree.nested(others, (strips,))
 
     loop = replace(best, body=body)
-    if tree.loops(body) and can_sink(loop) and (statement.kind == "parallel" or not others):
+    # Each private array would get room for the widest strip, however few iterations the data gives the loop.
+    is_wasteful = tree.room_for(loop.trips, unknown) is None and any(b.shape for b in tree.declared_buffers(body))
+    if tree.loops(body) and can_sink(loop) and not is_wasteful and (statement.kind == "parallel" or not others):
         longest = STRIP if statement.kind == "parallel" else 2 * NARROW_STRIP
         if _has_better_strides(loop):
             return sunk(loop, longest, "strips of columns")
@@ -59,11 +66,11 @@ def _reorder(statement: Statement) -> Block:
             if _are_short(tree.loops(body)):
                 return windows
             many = expr.less(FEWEST_WINDOWS - 1, loop.trips)
-            plain = tree.substitute(tree.nested(nest, unit_stride_innermost(body)), {})
+            plain = tree.substitute(tree.nested(nest, _reordered(body, unknown)), {})
             return (If(many, windows, plain),) if many.op != "const" else windows if many.value else plain
         if _has_short_rows(loop):
             return sunk(with_private_rows(loop), NARROW_STRIP, "strips of short rows, side by side")
-    return tree.nested(nest, unit_stride_innermost(body))
+    return tree.nested(nest, _reordered(body, unknown))
 
 
 def _axis(loop: For, body: Block) -> int:

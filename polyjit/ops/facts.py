@@ -19,6 +19,8 @@ class Facts:
     def __init__(self) -> None:
         self.steps: list[Guard | Define] = []
         self.assumed: list[Size] = []  # nonnegative inside the loops and branches being captured
+        # The most that a count from data can be. As its symbol's bound, this would size every array that has it.
+        self.ceilings: dict[Symbol, Size] = {}
         self._values: dict[Symbol, int] = {}
         self._typical: dict[Symbol, int] = {}
         self._solved: dict[Atom, Size] = {}

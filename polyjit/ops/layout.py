@@ -212,8 +212,11 @@ def check(condition: Node, error: type[BaseException], message: str, *values: No
 
 
 def bind_count(value: Node, most: Size | None) -> Size:
-    """A number of items that data decides. Its bound says how much room a list with an entry for each may need."""
-    return bind(value, "count", 0, most if most is not None and facts().known(most) else None)
+    """A number of items that data decides."""
+    count = bind(value, "count", 0)
+    if count.symbol and most is not None and facts().known(most):
+        facts().ceilings[count.symbol] = most
+    return count
 
 
 def bind(value: Node, name: str, lower: int | None = None, upper: Size | int | None = None) -> Size:

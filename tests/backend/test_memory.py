@@ -133,3 +133,20 @@ def test_a_constant_size_does_not_wrap():
 
     with pytest.raises(MemoryError):
         polyjit.jit(corner, strict=True, opt=1)(np.arange(3))
+
+
+def test_a_count_from_data_sizes_arrays_by_its_value_and_not_by_its_limit():
+    def by_label(labels, v):
+        w = np.exp(-((v[:, None] - np.unique(labels)) ** 2))
+        w = w / w.sum(axis=0)
+        return w.T @ w
+
+    def among_outliers(labels, v):
+        p = v[v > 3]
+        d = np.exp(-((p[:, None] - p) ** 2))
+        return d @ d @ p
+
+    n = 20_000
+    for function in (by_label, among_outliers):
+        args = np.arange(n) % 5, normal(n)
+        assert check(function, args, rtol=1e-10).inspect(*args).scratch_bytes < 400 * n
