@@ -37,35 +37,28 @@ NDArray = np.ndarray[Any, Any]
 Kept = dict[Any, Any]  # lasts for one call of the jitted function
 
 
-@dataclass(frozen=True)
-class _Slot:
-    """Where an operand goes among the arguments, and as what."""
-
-    position: int
-    dtype: DType
-    python: bool
-    scalar: bool
-
-    def fill(self, arrays: Sequence[NDArray]) -> Any:
-        array = arrays[self.position].view(self.dtype)
-        array = array[..., 0] if self.dtype.kind == "c" else array
-        return array.item() if self.python else array[()] if self.scalar else array
+Argument = Callable[[Sequence[NDArray]], Any]  # makes one of a routine's arguments from all the operands
 
 
 def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, whose results have these shapes. A trial on tiny arrays shows their types."""
     operands: list[Array] = []
 
-    def slot(value: Any) -> Any:
+    def operand(value: Any) -> Argument:
+        if isinstance(value, list | tuple):
+            kind, items = list if isinstance(value, list) else tuple, list(map(operand, value))
+            return lambda arrays: kind([item(arrays) for item in items])
         operands.append(array := as_array(value))
-        return _Slot(len(operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
+        return _imported(len(operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
 
-    # Constants beside a symbolic value are passed too, or the trial might get a range such as (5, 1).
-    template = [[_mapped(slot, arg) if is_symbolic(arg) else arg for arg in part] for part in (args, kwargs.values())]
+    def argument(value: Any) -> Argument:
+        # Constants beside a symbolic value are passed too, or the trial might get a range such as (5, 1).
+        return operand(value) if is_symbolic(value) else lambda _: value
+
+    positional, named = list(map(argument, args)), {name: argument(value) for name, value in kwargs.items()}
 
     def run(*arrays: NDArray) -> Any:
-        positional, named = _mapped(lambda part: part.fill(arrays) if isinstance(part, _Slot) else part, template)
-        return function(*positional, **dict(zip(kwargs, named, strict=True)))
+        return function(*[make(arrays) for make in positional], **{name: make(arrays) for name, make in named.items()})
 
     with warnings.catch_warnings(action="ignore"):
         trial = run(*(_exported(_sample(operand)) for operand in operands))
@@ -92,7 +85,7 @@ def _results(
     ]
 
     def start(kept: Kept, *arrays: NDArray) -> list[int]:
-        kept[start] = results = run(*arrays)
+        kept[start] = results = run(*(array.copy() for array in arrays))  # a result may be one of them
         return [results[k].shape[axis] for k, axis, _ in unknown] or [0]
 
     def fetch(k: int, kept: Kept, _: NDArray) -> Any:
@@ -137,14 +130,18 @@ def _exported(array: NDArray) -> NDArray:
     return array.view(np.uint16) if array.dtype == FLOAT16 else array
 
 
+def _imported(position: int, dtype: DType, is_python: bool, is_scalar: bool) -> Argument:
+    """The way back, for the operand at this position."""
+
+    def make(arrays: Sequence[NDArray]) -> Any:
+        array = arrays[position].view(dtype)
+        array = array[..., 0] if dtype.kind == "c" else array
+        return array.item() if is_python else array[()] if is_scalar else array
+
+    return make
+
+
 def _sample(array: Array) -> NDArray:
     """Valid for every routine: ones, or identity matrices."""
     shape = (2,) * array.ndim
     return np.broadcast_to(np.eye(2) if array.ndim > 1 else 1, shape).astype(array.dtype, order="C")
-
-
-def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        items = [_mapped(change, item) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return change(value)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import ast
-import itertools
 import math
+import sys
 import threading
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
 
-from polyjit.ir.dtypes import DType
 from polyjit.ir.origin import Origin
 from polyjit.runtime.executable import LibraryCall, ffi
 
@@ -37,28 +37,34 @@ def _serve(arena: int, number: int, pointers: Any, extents: Any) -> int:
     if number == POLL:
         return 0
     calls, kept = running[arena]
-    call, next_extent = calls[number], map(extents.__getitem__, itertools.count())
-    *operands, result = (
-        _array_at(pointers[k], dtype, tuple(itertools.islice(next_extent, rank)))
-        for k, (dtype, rank) in enumerate(call.arrays)
-    )
-    # Copies, because a routine or a traceback may hold on to an operand, and the arena moves on.
-    operands = [operand.copy() for operand in operands]
+    call, callers_error = calls[number], sys.exception()
+    arrays = list(_arrays_at(pointers, extents, call))
     try:
-        result[...] = call.routine.function(kept, *operands)
+        arrays[-1][...] = call.routine.function(kept, *arrays[:-1])
     except BaseException as error:
-        del result
+        arrays.clear()
+        _forget_variables(error, callers_error)
         raise_at(call.origin, error)
     return 0
 
 
-def _array_at(pointer: Any, dtype: DType, shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
-    memory: Any = ffi.buffer(pointer, math.prod(shape) * dtype.itemsize)
-    return np.ndarray(shape, dtype, memory)
+def _arrays_at(pointers: Any, extents: Any, call: LibraryCall) -> Iterator[np.ndarray[Any, Any]]:
+    for k, (dtype, rank) in enumerate(call.arrays):
+        shape: Any = ffi.unpack(extents, rank)
+        memory: Any = ffi.buffer(pointers[k], math.prod(shape) * dtype.itemsize)
+        extents += rank
+        yield np.ndarray(shape, dtype, memory)
 
 
-def _save(kind: Any, error: BaseException, traceback: Any) -> None:
-    _this_thread.error = error.with_traceback(traceback)
+def _forget_variables(error: BaseException | None, until: BaseException | None) -> None:
+    """A traceback outlives the arena's memory, so its frames must not hold views of that."""
+    while error is not None and error is not until:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def _save(kind: Any, error: BaseException, frames: Any) -> None:
+    _this_thread.error = error.with_traceback(frames)
 
 
 def raise_saved() -> NoReturn:

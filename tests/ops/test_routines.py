@@ -1,5 +1,7 @@
 """The steps that are left to NumPy, between compiled kernels."""
 
+import itertools
+
 import numpy as np
 import pytest
 from compare import assert_same, check, check_all, check_errors, sample
@@ -103,3 +105,20 @@ def test_errors():
         lambda x: np.histogram(x, 0),
     ]
     check_errors(functions, sample((3, 5)))
+
+
+def test_the_traceback_of_a_routine_holds_no_view_of_the_arena():
+    invert = polyjit.jit(lambda a: np.linalg.inv(a * 2), strict=True)
+    with pytest.raises(np.linalg.LinAlgError) as caught:
+        invert(np.zeros((3, 3)))
+    below = itertools.dropwhile(lambda entry: entry.name != "_serve", caught.traceback)
+    variables = [value for entry in below for value in entry.frame.f_locals.values()]
+    items = [item for value in variables for item in (value if isinstance(value, list | tuple) else [value])]
+    assert variables
+    assert not any(isinstance(item, np.ndarray) for item in items)
+
+
+def test_a_complex_operand_is_computed_in_vectors():
+    x = np.linspace(0, 1, 99)
+    program = check(lambda x: np.fft.fft(np.exp(x) * 1j).imag.sum(), (x,), rtol=1e-10).inspect(x)
+    assert "pj_exp_f64x" in program.c
