@@ -1,7 +1,14 @@
 """A short sample of everything that differs between CPUs and compilers, for platforms where a compile is slow."""
 
+import platform
+import shlex
+
 import numpy as np
+import pytest
 from compare import check
+
+from bench.other_workloads import min_plus
+from polyjit.runtime import toolchain
 
 RANDOM = np.random.default_rng(0)
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, -1.5, 2.5, 88.0]
@@ -51,3 +58,9 @@ def test_stores_indexing_and_errors():
 
     table, rows = RANDOM.random((6, 11)), RANDOM.random((3, 11))
     check(update, (table, np.array([5, -1, 2]), rows), (table, np.array([0, 6, 2]), rows))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs SSE2")
+def test_a_chain_of_float64_minima_builds_for_sse2(monkeypatch):
+    monkeypatch.setenv("POLYJIT_CC", shlex.join([*toolchain.find().command, "-march=x86-64"]))
+    check(min_plus, (np.arange(26.0).reshape(2, 13), np.ones((13, 37))))

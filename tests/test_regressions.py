@@ -147,3 +147,7 @@ def test_piecewise_calls_no_function_without_elements():
     check(lambda x: np.piecewise(x, [x < 0], [lambda v: v - v.max(), lambda v: v * 2]), (x,), (abs(x),), (x[:0],))
     with pytest.raises(polyjit.CompileError, match="fails if it has any elements"):
         polyjit.jit(lambda x: np.piecewise(x, [x < 0], [np.negative, 1]), strict=True)(x > 0)
+
+
+def test_statistics_that_skip_nan_take_an_axis_of_a_0d_array():
+    check(lambda x: (np.nanmean(x, -1), np.nanvar(x, 0), np.nanstd(x, -1)), (np.array(2.0),), (np.array(2),))

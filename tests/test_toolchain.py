@@ -131,16 +131,16 @@ def test_compiler_without_any_extras(find, sandbox):
 
 
 def test_losing_libmvec_keeps_openmp(find, sandbox):
-    usual = toolchain.find().target
-    tools = find(sandbox.compiler(refusing("-lmvec")))
+    plain, without = sandbox.compiler(name="plain"), sandbox.compiler(refusing("-lmvec"))
+    usual, tools = find(plain).target, find(without)
     assert not [flag for flag in tools.flags if "mvec" in flag.lower()]
     assert tools.target == usual
 
 
 def test_openmp_that_builds_but_does_not_load(find, sandbox, caplog):
-    usual = toolchain.find().target
     unresolved = "-Domp_get_max_threads=not_in_any_library"
-    script = sandbox.compiler(f'set -- "$@" {unresolved}')
+    plain, script = sandbox.compiler(name="plain"), sandbox.compiler(f'set -- "$@" {unresolved}')
+    usual = find(plain).target
     caplog.clear()
     tools = find(script)
     toolchain.find()

@@ -72,7 +72,8 @@ def _variance(
 ) -> Array:
     """Two passes, as NumPy makes: the mean of squares less the square of the mean cancels badly."""
     array = as_array(a)
-    axes, skip_nan = as_axes(axis, array.ndim), skip_nan and array.dtype.kind in "fc"
+    axes = as_axes(_nan_axis(array, axis) if skip_nan else axis, array.ndim)
+    skip_nan = skip_nan and array.dtype.kind in "fc"
     if correction is not None:
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously")
@@ -99,6 +100,12 @@ for _root, _name in ((False, "var"), (True, "std")):
     defines(getattr(np, f"nan{_name}"))(partial(_variance, True, _root))
 
 
+def _nan_axis(array: Array, axis: Any) -> Any:
+    """On floats these functions count with `sum`, which lets a 0-d array have one axis."""
+    is_lenient = not array.ndim and array.dtype.kind in "fc" and not isinstance(axis, tuple)
+    return None if is_lenient and axis in (0, -1) else axis
+
+
 def _not_nan(array: Array, mask: Any) -> Any:
     if array.dtype.kind not in "fc":
         return mask
@@ -109,7 +116,8 @@ def _not_nan(array: Array, mask: Any) -> Any:
 def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Array:
-    return mean(a, axis, dtype, out, keepdims, where=_not_nan(as_array(a), where))
+    array = as_array(a)
+    return mean(array, _nan_axis(array, axis), dtype, out, keepdims, where=_not_nan(array, where))
 
 
 def _without_nan(a: Any, value: float) -> Array:

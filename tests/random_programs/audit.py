@@ -18,6 +18,7 @@ MAX_STEPS = 1_500_000  # a step is about one operation on scalars
 STEPS_PER_CALL = 30
 ELEMENTS_PER_STEP = 200
 ACCUMULATIONS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul"}
+UPDATES = ACCUMULATIONS | {ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
 
 
 class TooLarge(Exception):
@@ -177,10 +178,13 @@ class _Instrument(ast.NodeTransformer):
         return self.visit_Compare(node) if isinstance(node.ctx, ast.Load) else self.generic_visit(node)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
-        if not self.loops or type(node.op) not in ACCUMULATIONS:
-            return self.generic_visit(node)
-        total = ast.parse(ast.unparse(node.target), mode="eval").body
-        return self._assign(node.target, self._accumulation("i" + ACCUMULATIONS[type(node.op)], total, node.value))
+        total, op = ast.parse(ast.unparse(node.target), mode="eval").body, type(node.op)
+        if self.loops and op in ACCUMULATIONS:
+            return self._assign(node.target, self._accumulation("i" + ACCUMULATIONS[op], total, node.value))
+        if isinstance(node.target, ast.Subscript) and op in UPDATES:  # so that the store's cast is checked
+            update = ast.Call(_member("operator", "i" + UPDATES[op]), [self.visit(total), self.visit(node.value)], [])
+            return self._assign(node.target, update)
+        return self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         (target,), value = node.targets, node.value

@@ -100,6 +100,8 @@ def check_operands(operation: Operation) -> None:
     name, args = operation.name, operation.args
     if operation.is_complex:
         _check_finite(*operation.operands)
+    if name == "logsumexp" and not np.size(args[0]):
+        raise Unspecified("SciPy fails on some empty arrays")
     if name == "astype":
         check_cast(*args)
     if "dtype" in operation.options:

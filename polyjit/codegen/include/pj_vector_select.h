@@ -2,7 +2,12 @@
 
 PJ_INLINE V FN(splat)(T x) { return (V){PJ_EACH(PJ_SAME, x)}; }
 
-PJ_INLINE V FN(where)(M mask, V a, V b) { return (V)(((M)a & mask) | ((M)b & ~mask)); }
+PJ_INLINE V FN(where)(M mask, V a, V b) {
+#if BITS == 64 && BYTES == 16 && defined(__x86_64__) && !defined(__SSE4_2__)
+  __asm__("" : "+x"(mask)); /* GCC 12 would make a selection of it that SSE2 lacks, and crash */
+#endif
+  return (V)(((M)a & mask) | ((M)b & ~mask));
+}
 
 /* The mask of the first `count` lanes. */
 PJ_INLINE M FN(first)(int64_t count) { return (M)(IOTA < (INDEX)count); }
