@@ -28,11 +28,17 @@ def transpose_in_registers(block: Block, target: Target) -> Block:
     def rule(outer: Statement) -> Block | None:
         nest = tree.perfect_nest(outer) if isinstance(outer, For) and outer.kind == "parallel" else []
         for across, along in permutations(nest) if len(nest) == 2 else ():
-            if squares := in_squares(across, along, nest[-1].body, target, prefetch=True):
+            if squares := in_squares(across, along, nest[-1].body, _narrowed(target, outer), prefetch=True):
                 return squares
         return None
 
     return tree.rewrite(block, rule)
+
+
+def _narrowed(target: Target, loop: Statement) -> Target:
+    """Sixteen rows of 64 bytes take too many registers, and leave wide edges to scalar code."""
+    is_32_bits = max((access.dtype.itemsize for access in tree.accesses([loop])), default=0) == 4
+    return replace(target, vector_bytes=min(target.vector_bytes, 32)) if is_32_bits else target
 
 
 def in_squares(across: For, along: For, body: Block, target: Target, *, prefetch: bool = False) -> Block | None:
