@@ -151,3 +151,30 @@ def test_piecewise_calls_no_function_without_elements():
 
 def test_statistics_that_skip_nan_take_an_axis_of_a_0d_array():
     check(lambda x: (np.nanmean(x, -1), np.nanvar(x, 0), np.nanstd(x, -1)), (np.array(2.0),), (np.array(2),))
+
+
+def test_both_sides_of_a_branch_in_a_loop_raise_their_own_error():
+    def either(x, y):
+        k = 0
+        while x[k] < 9:
+            if x[k] > 0:
+                y[k] = 1
+            else:
+                y[k] = 2
+            k += 1
+
+    with pytest.raises(ValueError, match="read-only"):
+        polyjit.jit(either, strict=True)(np.array([1, 9]), np.broadcast_to(0, 2))
+
+
+def test_index_arrays_with_sizes_from_data_that_do_not_broadcast():
+    check(lambda x, i: x[np.bincount(i) % 2, i], (numbers(5, 5), np.array([0, 4])), (numbers(5, 5), np.array([1, 0])))
+
+
+def test_filling_a_scalar_changes_nothing():
+    def filled(x):
+        first = x[0]
+        first.fill(9)
+        return first
+
+    check(filled, (numbers(3),))

@@ -266,7 +266,7 @@ def access(array: Array, entries: list[Any]) -> Access:
     operands: list[Array] = []
     for (axis, entry), source_axis in zip(indices.items(), source_axes, strict=True):
         index = entry.positions if isinstance(entry, Found) else entry
-        if (value := _affine(layout.broadcast(index, common), base.sizes[axis])) is not None:
+        if (value := _affine(layout.broadcast(index, common, IndexError), base.sizes[axis])) is not None:
             (position[axis],) = sizes.apply_map((value,), along)
             continue
         if not isinstance(entry, Found):
@@ -274,7 +274,7 @@ def access(array: Array, entries: list[Any]) -> Access:
             empty = any(facts().known(n) and n not in index.sizes and not facts().at_least(n, 1) for n in common)
             index = cast(index, INT64) if empty else wrap(index, base.sizes[axis], source_axis)
         position[axis] = size(OPERANDS[len(operands)])
-        operands.append(layout.view(layout.broadcast(index, common), along, shape))
+        operands.append(layout.view(layout.broadcast(index, common, IndexError), along, shape))
     return Access(base, tuple(position[axis] for axis in range(base.ndim)), shape, operands)
 
 

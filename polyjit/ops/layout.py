@@ -132,13 +132,14 @@ def _broadcast_size(a: Size, b: Size) -> Size:
     return other
 
 
-def broadcast(array: Array, shape: Shape) -> Array:
+def broadcast(array: Array, shape: Shape, error: type[Exception] = ValueError) -> Array:
+    """`error` is for sizes from data that turn out not to fit."""
     extra = len(shape) - array.ndim
     if extra < 0:
         raise ValueError("the operand has more dimensions than the result")
     if not extra and all(map(facts().same, array.sizes, shape)):
         return array
-    position = [_source(have, shape[extra + a], size(AXES[extra + a])) for a, have in enumerate(array.sizes)]
+    position = [_source(have, shape[extra + a], size(AXES[extra + a]), error) for a, have in enumerate(array.sizes)]
     strides = [ZERO if entry == 0 else stride for entry, stride in zip(position, array.strides, strict=True)]
     return remap(array, position, shape, (*[ZERO] * extra, *strides), None)
 
@@ -151,7 +152,7 @@ def fit(array: Array, shape: Shape) -> Array:
     return broadcast(array, shape)
 
 
-def _source(have: Size, want: Size, position: Size) -> Size:
+def _source(have: Size, want: Size, position: Size, error: type[Exception]) -> Size:
     """Where along an axis of length `have` to read, for a position along one of length `want`."""
     known = facts()
     if _agree(have, want):
@@ -161,7 +162,7 @@ def _source(have: Size, want: Size, position: Size) -> Size:
     if not (known.known(have) and known.known(want)):
         fits = tracer().emit("map", (_equals(have, want), _equals(have, ONE)), BOOL, (), function="bitwise_or")
         message = "could not broadcast an axis of size {} to size {}"
-        check(fits, ValueError, message, size_node(have), size_node(want))
+        check(fits, error, message, size_node(have), size_node(want))
         return position * sizes.minimum(have - 1, 1)
     if known.value(have) == known.value(want) and known.equal(have, want):
         return position

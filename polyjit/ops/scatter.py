@@ -132,4 +132,4 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
 def fill(array: Array, value: Any) -> None:
     if as_array(value).ndim:
         raise ValueError("setting an array element with a sequence")
-    array[...] = value
+    (primitives.copy(array) if array.scalar else array)[...] = value  # a scalar's method fills a temporary

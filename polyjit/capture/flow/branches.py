@@ -49,6 +49,7 @@ def check(condition: Truth, error: type[BaseException], message: str) -> None:
 class _Side:
     ending: Ending
     variables: dict[str, Any] | None  # None if it raises
+    raised: Raised | None
 
     def value(self, name: str) -> Any:
         if self.variables is None or (self._is_over and name.isidentifier()):
@@ -156,18 +157,19 @@ def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
     """Capture one side, and leave the frame as it was."""
     before, where = dict(frame.variables), tracer().where
     assumed = claims(condition, holds)
-    variables = None
+    variables = raised = None
     with unchanged(frame), tracer().inside(Scope(), assumed) as scope:
         try:
             frame.variables[VALUE] = body()
             variables = dict(frame.variables)
         except ERRORS_OF_A_PATH as error:
-            check(False, certain(error), str(error))
+            raised = Raised(certain(error), str(error))
+            check(False, raised.error, str(error))
         except ERRORS_OF_TYPE as error:
             raise Unsupported(f"one side of a branch on data raises {error!r}") from error
     frame.reset(before)
     tracer().where = where
-    return _Side(Ending(frame, scope, assumed), variables)
+    return _Side(Ending(frame, scope, assumed), variables, raised)
 
 
 def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Any:
@@ -193,8 +195,8 @@ def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Any:
     merged = {name: merge(name) for name in dict.fromkeys(name for side in sides for name in side.variables or ())}
     tracer().emit_branch(condition.value.read(), *(ending.scope for ending in endings))
     merger.finish()
-    if not merged:
-        raise Raised(AssertionError, "both sides of a branch have raised")
+    if sides[0].raised and sides[1].raised:
+        raise sides[0].raised  # not reached, unless a loop around this drops its body and reports only the error
     frame.reset(merged | {flag: resolve(merged[flag]) for flag in FLAGS if flag in merged})
     return frame.variables.pop(VALUE)
 
