@@ -53,6 +53,9 @@ class Audit:
         if name == "einsum":  # NumPy visits every combination of its indices
             self.steps += _combinations(*args) // 10
             self.see(None)
+        if name in ("convolve", "correlate"):  # NumPy stops early on booleans, but we do not
+            self.steps += np.size(args[0]) * np.size(args[1]) // 1000
+            self.see(None)
         if name.endswith(".at"):  # a step for each element of the selection
             self.steps += np.size(args[0][args[1]]) // 2
             self.see(None)
