@@ -178,3 +178,14 @@ def test_filling_a_scalar_changes_nothing():
         return first
 
     check(filled, (numbers(3),))
+
+
+def test_a_byte_swapped_array_is_copied_to_a_native_dtype():
+    def shifted(x):
+        a, b = x.astype(np.float64, copy=False), np.asarray(x, np.float64)
+        a += 1
+        b += 2
+        return a, b
+
+    x = numbers(3, 5)
+    check(shifted, (x.astype(x.dtype.newbyteorder()),), (x,))

@@ -98,6 +98,7 @@ class Arrays:
             layout = ((ONE,), (ONE,)) if flat else (tuple(shape[axis] for axis in order), in_order)
             position = len(self.inputs)
             storage = tracer().storage(self._input("input", name, dtype, *layout), external=True)
+            storage.swapped = not given.dtype.isnative
         if flat:
             index = (sum(map(operator.mul, sizes.identity_map(real.ndim), strides), _offset(real, term, first)),)
         elif first is not None:

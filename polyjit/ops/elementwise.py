@@ -281,7 +281,7 @@ def astype(x: Any, /, dtype: Any, order: str = "K", casting: Any = "unsafe", *, 
     require_cast(array.dtype, target, casting)
     if order != "K" and array.ndim:
         return (xp.array if copy else xp.asarray)(array, target, order=order)
-    if array.dtype == target and not copy:
+    if array.dtype == target and not copy and not array.storage.swapped:
         return array
     result = apply("cast", array, dtype=target) if array.dtype != target else primitives.copy(array)
     if array.ndim:

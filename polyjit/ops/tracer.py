@@ -46,6 +46,7 @@ class Storage:
     shape: Shape
     external: bool = False  # it belongs to the caller
     written: bool = False
+    swapped: bool = False  # the caller's bytes are in the other order, so NumPy copies it to give any native dtype
     # Other storage that may be the same memory in NumPy, as after a reshape, with the guard that decides it if
     # there is one. That matters only once it can be seen.
     sharing: list[tuple[Guard | None, Storage]] = field(default_factory=list)

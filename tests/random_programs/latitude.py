@@ -102,6 +102,8 @@ def check_operands(operation: Operation) -> None:
         _check_finite(*operation.operands)
     if name == "logsumexp" and not np.size(args[0]):
         raise Unspecified("SciPy fails on some empty arrays")
+    if name in ("dot", "inner") and not all(map(np.ndim, args[:2])):
+        _check_finite(*args[:2])  # BLAS skips a product with a scalar zero
     if name == "astype":
         check_cast(*args)
     if "dtype" in operation.options:
