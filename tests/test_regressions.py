@@ -189,3 +189,21 @@ def test_a_byte_swapped_array_is_copied_to_a_native_dtype():
 
     x = numbers(3, 5)
     check(shifted, (x.astype(x.dtype.newbyteorder()),), (x,))
+
+
+@pytest.mark.parametrize("n", [20, 40_000])
+def test_a_loop_that_adds_negative_zeros_keeps_their_sign(n):
+    def totals(a, b, columns, product):
+        total = a[0, 0]
+        for i in range(len(a)):
+            total += a[i, 1]
+        for i in range(len(a)):
+            for j in range(len(columns)):
+                columns[j] += a[i, j]
+        for i in range(len(a)):
+            for k in range(len(b)):
+                for j in range(b.shape[1]):
+                    product[i, j] += a[i, k] * b[k, j]
+        return total, a.sum(), a.sum(0), a @ b
+
+    check(totals, (np.full((n, 3), -0.0), np.ones((3, 3)), np.full(3, -0.0), np.full((n, 3), -0.0)))

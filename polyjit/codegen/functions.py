@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -315,10 +316,10 @@ class Function:
     def _vectors(self, buffer: Buffer, fill: Expr) -> str:
         *outer, lanes = (int(extent.constant or 0) for extent in buffer.shape)
         kind, value = self._unit.types.name(buffer.dtype, lanes), "{0}"
-        if fill.value != 0:
+        if fill.value != 0 or math.copysign(1, fill.value) < 0:
             value = f"pj_splat_{kind}({-1 if fill.value is True else spelling.literal(fill.value, buffer.dtype)})"
-            for extent in reversed(outer):
-                value = f"{{{', '.join([value] * extent)}}}"
+            if outer:
+                value = f"{{{''.join(f'[0 ... {extent - 1}]' for extent in outer)} = {value}}}"
         return f"{kind} {self._unit.name_of(buffer)}{''.join(f'[{extent}]' for extent in outer)} = {value};"
 
     def _loop(self, loop: For) -> Iterator[str]:

@@ -185,8 +185,8 @@ class VectorPrinter:
         dtype, combine = assign.target.dtype, assign.combine
         name, value = self._register(assign.target), self.print(assign.value)
         if self._partial:
-            identity = functions.identity(combine, dtype)
-            idle = spelling.literal(-int(identity), INT64) if dtype == BOOL else spelling.literal(identity, dtype)
+            neutral = functions.neutral(combine, dtype)
+            idle = spelling.literal(-int(neutral), INT64) if dtype == BOOL else spelling.literal(neutral, dtype)
             value = self._helper("keep_first", dtype, value, self._count, idle)
         if combine in INFIX:
             return f"{name} {INFIX[combine][0]}= {value.code};"

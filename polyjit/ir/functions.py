@@ -65,3 +65,8 @@ def identity(reducer: str, dtype: DType) -> Number:
     if reducer in ("maximum", "minimum"):
         return dtypes.limits(dtype)[reducer == "minimum"]
     return dtypes.convert({"multiply": 1, "bitwise_and": -1}.get(reducer, 0), dtypes.INT64, dtype)
+
+
+def neutral(reducer: str, dtype: DType) -> Number:
+    """The operand that changes no value at all. A sum starts from 0.0, but adding that would flip a -0.0."""
+    return -0.0 if reducer == "add" and dtype.kind == "f" else identity(reducer, dtype)

@@ -72,7 +72,5 @@ def _only_if(condition: Expr, assign: Assign) -> Assign:
     """An update stays one, so that a loop around it can still be a reduction."""
     dtype, idle = assign.value.dtype, assign.target
     if assign.combine:
-        # Adding -0.0 leaves even a -0.0 as it is.
-        is_sum = assign.combine == "add" and dtype.kind == "f"
-        idle = expr.const(-0.0 if is_sum else functions.identity(assign.combine, dtype), dtype)
+        idle = expr.const(functions.neutral(assign.combine, dtype), dtype)
     return replace(assign, value=expr.call("where", condition, assign.value, idle))

@@ -11,6 +11,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from polyjit.ir import cost, expr, functions, sizes, tree
+from polyjit.ir.dtypes import DType
 from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Assign, Block, Declare, For, Let
@@ -50,15 +51,27 @@ class Contraction:
         along_depth = cost.stride_cost(self.depth[-1].var, reads)
         return not along_depth or cost.stride_cost(var, reads) <= along_depth
 
-    def epilogue(self, total: Expr) -> Block:
-        """All that happens to one element, given the reduction's result."""
+    @property
+    def _initialisation(self) -> Assign | None:
+        """The statement that starts the reduction from its identity, unless it adds to an earlier value."""
         target, combine = self.update.target, self.update.combine
         start = expr.const(functions.identity(combine, target.dtype), target.dtype)
         match [s for s in self.before if target.buffer in tree.used_buffers([s])]:
             case [Assign(combine="") as first] if first.target is target and first.value is start:
-                # With no addition, a float32 sum need not pass through a double.
-                last = replace(self.update, value=expr.cast(total, target.dtype), combine="")
-                return tree.without_variables((*(s for s in self.before if s is not first), last, *self.after))
+                return first
+        return None
+
+    def start(self, dtype: DType) -> Expr:
+        """The first value of the total that `epilogue` is given."""
+        value = functions.identity if self._initialisation else functions.neutral
+        return expr.const(value(self.update.combine, dtype), dtype)
+
+    def epilogue(self, total: Expr) -> Block:
+        """All that happens to one element, given the reduction's result."""
+        if first := self._initialisation:
+            # With no addition, a float32 sum need not pass through a double.
+            last = replace(self.update, value=expr.cast(total, self.update.target.dtype), combine="")
+            return tree.without_variables((*(s for s in self.before if s is not first), last, *self.after))
         return *self.before, replace(self.update, value=total), *self.after
 
 

@@ -51,8 +51,8 @@ def with_partial_results(loops: Block, outer: For, part: Symbol, parts: Symbol) 
         if not ranges:  # in a register, and not in a cache line that other threads write
             start.append(Declare(own[target].buffer))
             finish.append(Assign(mine, own[target]))
-        identity = expr.const(functions.identity(update.combine, target.dtype), target.dtype)
-        start += tree.substitute(tree.nested(ranges, (Assign(own[target], identity),)), {})
+        neutral = expr.const(functions.neutral(update.combine, target.dtype), target.dtype)
+        start += tree.substitute(tree.nested(ranges, (Assign(own[target], neutral),)), {})
         combine += tree.substitute(tree.nested(ranges, (Assign(target, each, combine=update.combine),)), {})
     after = (For(other, ZERO, size(parts), tuple(combine)),) if combine else ()
     return tuple(before), (*start, *tree.replace_accesses(loops, own.get), *finish), after

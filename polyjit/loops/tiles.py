@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Size, SizeLike, ceil_div, maximum, minimum, size
 from polyjit.ir.target import Target
@@ -208,7 +208,7 @@ class Tiling:
             return Assign(element, self._sum(top, r, panel * self._width + j), combine=update.combine)
 
         return (
-            Declare(tile, fill=expr.const(functions.identity(update.combine, dtype), dtype)),
+            Declare(tile, fill=self._it.start(dtype)),
             *window.over_terms((each(step),)),
             If(expr.less(0, window.step0), (each(earlier),)),
             each(lambda element, r, j: Assign(self._sum(top, r, panel * self._width + j), element)),

@@ -201,8 +201,8 @@ class _Loop:
 
         def reduce_range(start: Size, stop: Size) -> Iterator[Statement]:
             for target, update in self._updates.items():
-                identity = expr.const(functions.identity(update.combine, update.value.dtype), update.value.dtype)
-                yield Declare(vectors[target], fill=identity)
+                neutral = expr.const(functions.neutral(update.combine, update.value.dtype), update.value.dtype)
+                yield Declare(vectors[target], fill=neutral)
             yield from self._steps(start, stop, vectors, unroll)
             for target, update in self._updates.items():
                 if unroll > 1:
