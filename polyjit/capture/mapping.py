@@ -16,7 +16,7 @@ from polyjit.capture import library
 from polyjit.capture.state import admission
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ops import layout, registry
+from polyjit.ops import layout, orders, registry
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axis, as_dtype
 from polyjit.ops.registry import xp
@@ -91,7 +91,8 @@ def _call_vectorized(function: Any, otypes: Any, /, *args: Any, **kwargs: Any) -
         otypes = [part.dtype for part in parts]
     results = [xp.empty(operands[0].size, dtype) for dtype in otypes]
     _interpreted(_each_element)(function, [operand.flatten() for operand in operands], count, names, results)
-    shaped = tuple(xp.reshape(result, operands[0].shape) for result in results)
+    order = partial(layout.memory_order, *operands)
+    shaped = tuple(orders.where_it_shows(xp.reshape(result, operands[0].shape), order) for result in results)
     return shaped if len(shaped) > 1 else shaped[0]
 
 

@@ -17,7 +17,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
-from polyjit.ops.tracer import Aliased, TooLong, Tracer, tracing
+from polyjit.ops.tracer import Aliased, Doubt, TooLong, Tracer, tracing
 
 # Changes the graph while more can still be captured. Its second argument admits a function to capture.
 Rewrite = Callable[[Graph, Callable[[Any], Any]], Graph]
@@ -48,7 +48,7 @@ def capture(
         state = State(choices)
         door = Admission(state, Arrays(choices))
         with tracing() as tracer, admitting(door), np.errstate(all="ignore"):
-            tracer.tiny_axes = tiny_axes
+            tracer.tiny_axes, tracer.follows_numpy_order = tiny_axes, Doubt.ORDER in choices.careful
             try:
                 return _attempt(tracer, door, function, args, kwargs, rewrite)
             except Restart:

@@ -12,7 +12,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, size
-from polyjit.ops import control, indexing, layout, primitives, registry, scalars
+from polyjit.ops import control, indexing, layout, orders, primitives, registry, scalars
 from polyjit.ops.array import Array, Symbolic
 from polyjit.ops.conversion import as_array, as_axes, as_index_array, as_indices, as_shape, as_size, with_axis
 from polyjit.ops.joining import part
@@ -28,7 +28,8 @@ def tile(A: Any, reps: Any) -> Array:
     array = layout.insert_axes(array, range(len(counts) - array.ndim))
     counts = (ONE,) * (array.ndim - len(counts)) + counts
     position = [size(axis) if k == 1 else size(axis) % n for axis, n, k in zip(AXES, array.sizes, counts, strict=False)]
-    return xp.asarray(primitives.gather(array, tuple(position), tuple(map(operator.mul, counts, array.sizes)), []))
+    result = xp.asarray(primitives.gather(array, tuple(position), tuple(map(operator.mul, counts, array.sizes)), []))
+    return orders.as_from(result, np.copy, array) if all(k == 1 for k in counts) else result
 
 
 @defines(np.repeat, method="repeat")
@@ -169,10 +170,16 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     array, along = with_axis(arr, axis)
     if not isinstance(obj, slice) and not as_array(obj).ndim:
         at = python_int(indexing.wrap_scalar(as_size(obj), array.sizes[along], along))
-        return xp.concatenate([part(array, along, None, at), part(array, along, at + 1, None)], along)
+        rest = xp.concatenate([part(array, along, None, at), part(array, along, at + 1, None)], along)
+        return orders.as_c_or_fortran(rest, array)
     kept = xp.ones(array.shape[along], bool)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
-    return compress(kept, array, along)
+    rest = array[(*[slice(None)] * along, kept)]
+    return orders.as_c_or_fortran(rest, array) if isinstance(obj, slice) or _is_one_index(as_array(obj)) else rest
+
+
+def _is_one_index(places: Array) -> bool:
+    return places.dtype.kind in "iu" and facts().same(sizes.product(places.sizes), 1)
 
 
 @defines(np.insert)
@@ -182,13 +189,14 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
         raise Unsupported("`np.insert` takes a signed integer or a vector of them as its positions")
     # At one position NumPy inserts all of the values, which comes to the same for a single one.
     if places.ndim and (not as_array(values).ndim or places.shape[0] != 1):
-        return _insert_each(array, along, cast(places, INT64), values)
+        return orders.as_c_or_fortran(_insert_each(array, along, cast(places, INT64), values), array)
     at, length = as_size(places[0] if places.ndim else obj), array.sizes[along]
     layout.require_at_least(sizes.minimum(length - at, length + at), 0, IndexError, "index is out of bounds")
     new = xp.array(values, array.dtype, ndmin=array.ndim)
     new = new if places.ndim else xp.moveaxis(new, 0, along)
     new = layout.broadcast(new, (*array.sizes[:along], new.sizes[along], *array.sizes[along + 1 :]))
-    return xp.concatenate([part(array, along, None, at), new, part(array, along, at, None)], along)
+    pieces = [part(array, along, None, at), new, part(array, along, at, None)]
+    return orders.as_c_or_fortran(xp.concatenate(pieces, along), array)
 
 
 def _insert_each(array: Array, axis: int, places: Array, values: Any) -> Array:

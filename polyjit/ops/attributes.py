@@ -11,7 +11,7 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.interface import Constant
-from polyjit.ops import layout, primitives, scalars
+from polyjit.ops import layout, orders, primitives, scalars
 from polyjit.ops.array import Array, Step, Symbolic
 from polyjit.ops.conversion import as_array, as_axis, as_shape
 from polyjit.ops.registry import defines, xp
@@ -74,7 +74,9 @@ def imag(val: Any) -> Any:
         return kind().imag
     array = as_array(val)
     zero = primitives.constant(0, array.dtype)
-    return zero if array.scalar else xp.broadcast_to(xp.zeros_like(array), array.shape)  # which is read-only
+    if array.scalar:
+        return zero
+    return xp.broadcast_to(orders.as_c_or_fortran(xp.zeros_like(array), array), array.shape)  # which is read-only
 
 
 @defines(np.iscomplexobj)

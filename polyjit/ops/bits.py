@@ -12,13 +12,13 @@ from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import FLOAT16, FLOAT64, INT64, UINT64, DType
 from polyjit.ir.interface import Constant
-from polyjit.ops import layout, primitives, registry
+from polyjit.ops import layout, orders, primitives, registry
 from polyjit.ops.array import Array, Step
 from polyjit.ops.conversion import as_array, as_dtype, require_cast, with_axis
 from polyjit.ops.elementwise import kernel, where
 from polyjit.ops.primitives import apply, cast
 from polyjit.ops.registry import defines, xp
-from polyjit.ops.tracer import facts
+from polyjit.ops.tracer import Doubt, facts
 
 FRACTION_BITS, BIAS, EXPONENT_MASK = 52, 1023, 0x7FF  # of a float64
 UINT8 = np.dtype(np.uint8)
@@ -61,8 +61,7 @@ def view(array: Array, dtype: Any = None) -> Array:
         return result[0]
     # Here it is a copy, which is right as long as neither is written.
     result = primitives.copy(result if array.ndim else result[0], layout.memory_order(array))
-    array.storage.sharing.append((None, result.storage))
-    result.storage.sharing.append((None, array.storage))
+    array.storage.may_share(result.storage, Doubt.COPY)
     result = replace(result, writeable=array.writeable)
     return result if array.base is None else replace(result, base=array.base, steps=(*array.steps, step))
 
@@ -107,7 +106,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
     count = (length + 7) // 8
     padded = xp.concatenate([flags, xp.zeros((*outer, 8 * count - length), UINT8)], -1)
     packed = xp.sum(xp.reshape(padded, (*outer, count, 8)) << _shifts(bitorder), -1, UINT8)
-    return xp.moveaxis(packed, -1, along)
+    return orders.as_c_or_fortran(xp.moveaxis(packed, -1, along), array)
 
 
 @defines(np.unpackbits)
@@ -116,7 +115,8 @@ def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Array:
     if array.dtype != UINT8:
         raise TypeError("expected an input array of unsigned byte data type")
     *outer, length = (rows := xp.moveaxis(array, along, -1)).shape
-    return xp.moveaxis(xp.reshape(rows[..., None] >> _shifts(bitorder) & 1, (*outer, 8 * length)), -1, along)
+    bits = xp.reshape(rows[..., None] >> _shifts(bitorder) & 1, (*outer, 8 * length))
+    return orders.as_c_or_fortran(xp.moveaxis(bits, -1, along), array)
 
 
 def _split(x: Array) -> tuple[Array, Array]:

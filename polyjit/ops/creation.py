@@ -14,7 +14,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import FLOAT64, INT64, DType
 from polyjit.ir.sizes import AXES, ZERO, Shape, size
-from polyjit.ops import layout, primitives, registry, scalars
+from polyjit.ops import layout, orders, primitives, registry, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_dtype, as_element, as_shape, as_size, optional_dtype, widened
 from polyjit.ops.primitives import apply, cast, constant, positions
@@ -45,7 +45,8 @@ def _new(value: Any, /, shape: Any, dtype: Any = None, order: str = "C") -> Arra
 def _new_like(value: Any, /, a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
     model = as_array(a)
     shape = model.sizes if shape is None else as_shape(shape)
-    return _filled(value, shape, as_dtype(model.dtype if dtype is None else dtype), _order(order, len(shape), model))
+    result = _filled(value, shape, as_dtype(model.dtype if dtype is None else dtype), _order(order, len(shape), model))
+    return orders.as_copy_of(result, model) if order == "K" and model.ndim == len(shape) else result
 
 
 for _value, _plain, _like in (
@@ -77,7 +78,8 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, s
 @defines(np.copy)
 def copy(a: Any, order: str = "K") -> Array:
     array = as_array(a)
-    return primitives.copy(array, _order(order, array.ndim, array))
+    result = primitives.copy(array, _order(order, array.ndim, array))
+    return orders.as_copy_of(result, array) if order == "K" else result
 
 
 @defines(method="copy")
@@ -88,8 +90,7 @@ def _copy_method(array: Array, order: str = "C") -> Array:
 @defines(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K", ndmin: Any = 0) -> Array:
     if copy:
-        source = as_array(object, optional_dtype(dtype))
-        result = primitives.copy(source, _order(order, source.ndim, source))
+        result = xp.copy(as_array(object, optional_dtype(dtype)), order)
     else:
         result = xp.asarray(object, dtype, order, copy=copy)
     return layout.insert_axes(result, range(int(ndmin) - result.ndim))
@@ -151,7 +152,7 @@ def _triangle(m: Any, k: Any, *, lower: bool) -> Array:
         array = layout.broadcast(array, array.sizes * 2)
     above = size(AXES[array.ndim - 1]) - AXES[array.ndim - 2] - as_size(k)
     zeros = layout.broadcast(constant(0, array.dtype), array.sizes)
-    return primitives.choose(-above if lower else above, array, zeros)
+    return orders.as_from(primitives.choose(-above if lower else above, array, zeros), np.tril, array)
 
 
 @defines(np.tril)

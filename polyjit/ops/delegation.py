@@ -15,7 +15,7 @@ from polyjit.ir.dtypes import FLOAT16, INT64, DType
 from polyjit.ir.graph import Node
 from polyjit.ir.origin import Routine
 from polyjit.ir.sizes import Shape, Size, size
-from polyjit.ops import bits, layout, primitives
+from polyjit.ops import bits, layout, orders, primitives
 from polyjit.ops.array import Array, from_node
 from polyjit.ops.conversion import as_array, as_dtype, is_symbolic
 from polyjit.ops.registry import xp
@@ -113,7 +113,11 @@ def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], s
         result = primitives.join(result[..., 0], result[..., 1])
     elif dtype == FLOAT16:
         result = bits.bitcast(result, dtype)
-    return primitives.as_scalar(result) if isinstance(trial, np.generic) else xp.asarray(result)
+    return (
+        primitives.as_scalar(result)
+        if isinstance(trial, np.generic)
+        else orders.where_it_shows(xp.asarray(result), lambda: orders.order_of(trial))
+    )
 
 
 def _plain(array: Array) -> Array:
@@ -143,5 +147,5 @@ def _imported(position: int, dtype: DType, is_python: bool, is_scalar: bool) -> 
 
 def _sample(array: Array) -> NDArray:
     """Valid for every routine: ones, or identity matrices."""
-    shape = (2,) * array.ndim
-    return np.broadcast_to(np.eye(2) if array.ndim > 1 else 1, shape).astype(array.dtype, order="C")
+    values = np.broadcast_to(np.eye(2) if array.ndim > 1 else 1, (2,) * array.ndim)
+    return orders.in_order(values.astype(array.dtype), layout.memory_order(array))

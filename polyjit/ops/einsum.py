@@ -13,7 +13,7 @@ import numpy as np
 
 from polyjit.ir.interface import Constant
 from polyjit.ir.sizes import AXES, ONE, ZERO, Size, size
-from polyjit.ops import layout, primitives, products, ufuncs
+from polyjit.ops import layout, orders, primitives, products, ufuncs
 from polyjit.ops.array import Array, Step
 from polyjit.ops.conversion import as_array, as_dtype, promoted, require_cast
 from polyjit.ops.registry import defines, xp
@@ -61,7 +61,13 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "s
         factors = [factor for k, factor in enumerate(factors) if k not in pair]
         kept = _kept(a.labels, b.labels, [factor.labels for factor in factors], output)
         factors.append(_product(a, b, kept, extents))
-    result = primitives.copy(factors[0].over(output))
+
+    def on_samples(*samples: Any) -> Any:
+        given = list(operands)
+        given[slice(1, None) if isinstance(given[0], str) else slice(0, 2 * len(samples), 2)] = samples
+        return np.einsum(*given, optimize=optimize)
+
+    result = orders.as_from(primitives.copy(factors[0].over(output)), on_samples, *arrays)
     return ufuncs.deliver(result if output else primitives.as_scalar(result), out)
 
 

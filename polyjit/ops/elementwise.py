@@ -13,7 +13,7 @@ import numpy as np
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, UINT64
 from polyjit.ir.functions import COMPARISONS, TRANSCENDENTAL
-from polyjit.ops import primitives, registry, scalars, ufuncs
+from polyjit.ops import orders, primitives, registry, scalars, ufuncs
 from polyjit.ops.array import Array, Symbolic
 from polyjit.ops.conversion import as_array, as_dtype, as_operand, promoted, require_cast
 from polyjit.ops.primitives import apply, cast, constant
@@ -285,7 +285,7 @@ def astype(x: Any, /, dtype: Any, order: str = "K", casting: Any = "unsafe", *, 
         return array
     result = apply("cast", array, dtype=target) if array.dtype != target else primitives.copy(array)
     if array.ndim:
-        return result
+        return orders.as_copy_of(result, array)
     return primitives.as_scalar(result) if array.scalar else primitives.copy(result)
 
 
@@ -312,4 +312,5 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Array:
     else:
         scale = math.prod([10.0] * abs(decimals))  # as NumPy multiplies it up
         result = cast(xp.rint(x * scale) / scale if decimals > 0 else xp.rint(x / scale) * scale, x.dtype)
+        result = orders.as_c_or_fortran(result, x)
     return ufuncs.deliver(result, out)

@@ -13,7 +13,7 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, ZERO, Shape, Size, Symbol, size
-from polyjit.ops import layout, masks, primitives, registry
+from polyjit.ops import layout, masks, orders, primitives, registry
 from polyjit.ops.array import Array, Step
 from polyjit.ops.conversion import Convertible, Range, as_array, as_element, as_index_array, as_size
 from polyjit.ops.layout import larger, smaller
@@ -50,7 +50,18 @@ def getitem(array: Array, key: Any) -> Array:
     result = primitives.gather(picked.array, picked.position, picked.shape, picked.operands)
     if (mask := _lone_mask(entries)) is not None and mask.ndim == array.ndim:
         masks.remember(result, mask, array)
-    return result
+    return orders.where_it_shows(result, lambda: _order_of_gather(array, entries))
+
+
+def _order_of_gather(array: Array, entries: list[Any]) -> list[int]:
+    """As NumPy has it for small arrays that are laid out alike."""
+
+    def like(entry: Any) -> Any:
+        if isinstance(entry, Array):
+            return orders.sample(entry, entry.dtype)
+        return 0 if isinstance(entry, Size) else slice(None) if isinstance(entry, slice) else entry
+
+    return orders.order_of(orders.sample(array)[tuple(map(like, entries))])
 
 
 @defines(method="__setitem__")

@@ -70,7 +70,7 @@ def along(vector: Array, axis: int, ndim: int) -> Array:
 
 def memory_order(*arrays: Array) -> list[int]:
     """The axes of an elementwise result from outermost to innermost, as NumPy's order "K" has them."""
-    steps = [[abs(facts().typical(stride)) for stride in _real_strides(array)] for array in arrays]
+    steps = [[abs(facts().typical(stride)) for stride in real_strides(array)] for array in arrays]
 
     def inside(a: int, b: int) -> bool | None:
         votes = [step[a] < step[b] for step in steps if step[a] and step[b]]
@@ -104,7 +104,7 @@ def _insertion_sorted(axes: Iterable[int], precedes: Callable[[int, int], bool |
     return order
 
 
-def _real_strides(array: Array) -> list[Size]:
+def real_strides(array: Array) -> list[Size]:
     return [ZERO if facts().same(n, 1) else stride for n, stride in zip(array.sizes, array.strides, strict=True)]
 
 

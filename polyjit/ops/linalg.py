@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from polyjit.ir.sizes import size
-from polyjit.ops import layout, primitives, products, routines, scalars
+from polyjit.ops import layout, orders, primitives, products, routines, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axes, inexact, promoted
 from polyjit.ops.reductions import finish
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.statistics import squared_size
-from polyjit.ops.ufuncs import deliver_stack
+from polyjit.ops.ufuncs import deliver, deliver_stack
 
 
 @defines(np.tensordot, np.linalg.tensordot)
@@ -39,7 +39,7 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1) -> Array:
     a, b = (xp.moveaxis(side, axis, -1) for side in (x1, x2))
     layout.require_equal(a.sizes[-1], b.sizes[-1], "the vectors differ in length")
     result = products.contract(a.conj(), b, layout.broadcast_shapes(a.sizes, b.sizes), 1, promoted(a, b))
-    return deliver_stack(result, out, 0)
+    return deliver_stack(orders.as_from(result, np.vecdot, a, b), out, 0)
 
 
 def matvec(x1: Any, x2: Any, /, out: Any = None) -> Array:
@@ -78,7 +78,8 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Array:
             labels[k] = [max(k, 1)]
         if k:
             layout.require_equal(chain[k - 1].sizes[-1], array.sizes[0], "the shapes are not aligned")
-    return xp.einsum(*(part for pair in zip(chain, labels, strict=True) for part in pair), ends, out=out)
+    result = xp.einsum(*(part for pair in zip(chain, labels, strict=True) for part in pair), ends)
+    return deliver(orders.as_c(result), out)
 
 
 @defines(np.linalg.matrix_power)

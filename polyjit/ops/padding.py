@@ -9,7 +9,7 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.sizes import AXES, Size, size
-from polyjit.ops import layout, primitives, registry
+from polyjit.ops import layout, orders, primitives, registry
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_size
 from polyjit.ops.joining import end_to_end, part
@@ -50,7 +50,7 @@ def pad(
             layout.require_at_least(width, 0, ValueError, "index can't contain negative values")
             margins.append([] if width == 0 else [_margin(result, axis, side, width, mode, values[axis][side])])
         result = end_to_end([*margins[0], result, *margins[1]], axis, order)
-    return primitives.copy(result)
+    return orders.as_c_or_fortran(primitives.copy(result), as_array(array))
 
 
 def _per_side(value: Any, ndim: int) -> list[tuple[Any, Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.sizes import Shape
-from polyjit.ops import layout, primitives, registry, ufuncs
+from polyjit.ops import layout, orders, primitives, registry, ufuncs
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_dtype, promoted, require_cast, widened
 from polyjit.ops.registry import defines, xp
@@ -40,7 +40,7 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
 
 @defines(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
-    a, b = as_array(x1), as_array(x2)
+    a, b = operands = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")
     dtype = promoted(a, b) if dtype is None else as_dtype(dtype)
@@ -54,7 +54,10 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
     if core == 2:
         a, b = layout.insert_axes(a, [a.ndim - 1]), layout.insert_axes(b, [b.ndim - 2])
     shape = (*layout.broadcast_shapes(a.sizes[:-1], b.sizes[:-1]), a.sizes[-1])
-    return ufuncs.deliver_stack(contract(a, b, shape, 1, dtype), out, core)
+    result = contract(a, b, shape, 1, dtype)
+    if result.ndim > core:
+        result = orders.as_from(result, np.matmul, *operands)
+    return ufuncs.deliver_stack(result, out, core)
 
 
 def _fix_few_columns(a: Array, b: Array) -> None:
@@ -73,7 +76,7 @@ def _fix_few_columns(a: Array, b: Array) -> None:
 def dot(a: Any, b: Any, out: Any = None) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        return ufuncs.deliver(xp.multiply(left, right), out)
+        return ufuncs.deliver(inner(left, right), out)
     if right.ndim > 1:
         _fix_few_columns(left, right)
         right = moveaxis(right, -2, -1)
@@ -84,7 +87,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Array:
 def inner(a: Any, b: Any, /) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        return xp.multiply(left, right)
+        return orders.as_from(xp.multiply(left, right), np.dot, left, right)
     layout.require_equal(left.sizes[-1], right.sizes[-1], _MISMATCH)
     spread = layout.insert_axes(left, range(left.ndim - 1, left.ndim + right.ndim - 2))
     return contract(spread, right, (*left.sizes[:-1], *right.sizes), 1, promoted(left, right))

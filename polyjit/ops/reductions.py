@@ -10,7 +10,7 @@ import numpy as np
 from polyjit.ir import dtypes, functions, sizes
 from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.sizes import AXES, ONE, ZERO, size
-from polyjit.ops import control, layout, masks, primitives, scalars
+from polyjit.ops import control, layout, masks, orders, primitives, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axes, as_axis, as_dtype, optional_dtype
 from polyjit.ops.elementwise import ON_BOOLEANS, where
@@ -147,7 +147,7 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
         position = [first + AXES[0], *sizes.identity_map(rows.ndim)[1:]]
         segment = layout.view(rows, position, (count, *rows.sizes[1:]))
         primitives.assign(control.row(xp.moveaxis(result, along, 0), k), reduce(ufunc, segment, 0, dtype))
-    return deliver(result, out)
+    return deliver(orders.as_from(result, lambda small: np.add.reduceat(small, [0, 1], along), operand), out)
 
 
 def _total(
@@ -206,7 +206,7 @@ def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, 
     in_memory = sizes.apply_map((flat,), [size(AXES[order.index(k)]) for k in range(array.ndim)])[0]
     places = layout.unpermute(primitives.positions(tuple(array.sizes[k] for k in order), in_memory), order)
     result = primitives.reduce("minimum", where(found, places, dtypes.limits(INT64)[1]), axes)
-    return finish(result, axes, keepdims, out)
+    return finish(orders.as_c(result), axes, keepdims, out)
 
 
 defines(np.argmax, method="argmax")(partial(_position_of, np.maximum))

@@ -7,19 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.interface import Apply, Guard
 from polyjit.ir.sizes import AXES, ZERO, Shape, Size, product, size
-from polyjit.ops import layout, primitives, registry
+from polyjit.ops import layout, orders, primitives, registry
 from polyjit.ops.array import Array, Step
 from polyjit.ops.conversion import as_array, as_sizes
 from polyjit.ops.layout import tuple_term
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.scalars import python_int
-from polyjit.ops.tracer import facts
+from polyjit.ops.tracer import Doubt, facts
 
 Group = tuple[list[int], list[int]]  # axes of the old shape and of the new one that span the same elements
 
@@ -33,28 +31,26 @@ def reshape(a: Any, /, shape: Any, order: str = "C") -> Array:
     new = _complete(as_sizes(shape), array.sizes)
     if array.scalar and not new:
         return array
-    if all(_joins(array, old) for old, _ in _groups(array.sizes, new)):
-        return _view(array, new)
-    return _view(_itself_or_copy(array, _shares_memory, new), new)
+    joined = [old for old, _ in _groups(array.sizes, new) if len(old) > 1]
+    is_view = all(_joins(array, axes) for axes in joined)
+    result = _view(array if is_view else _itself_or_copy(array, _shares_memory, new), new)
+    return orders.decides_sharing(array, result) if joined else result
 
 
 def _itself_or_copy(array: Array, test: Callable[..., bool], *more: Shape) -> Array:
     """Do as `test(shape, strides, *more)` says in this call, and guard that only if it ever shows."""
-    parts = (array.sizes, array.strides, *more)
-    if all(facts().known(entry) for part in parts for entry in part):
-        shares = test(*(tuple(map(facts().value, part)) for part in parts))
-        guard = Guard("is", Apply(test, tuple(map(tuple_term, parts))), shares)
+    guard = orders.guard_on_layout(array, test, *more)
+    result = array if guard and guard.expected else primitives.copy(array, range(array.ndim))
+    if guard:
+        array.storage.may_share(result.storage, guard)
     else:
-        shares, guard = False, None
-    result = array if shares else primitives.copy(array, range(array.ndim))
-    array.storage.sharing.append((guard, result.storage))
-    result.storage.sharing.append((guard, array.storage))
+        array.storage.link(result.storage, frozenset([Doubt.COPY]))
     return result
 
 
 def _shares_memory(shape: tuple[int, ...], strides: tuple[int, ...], new: tuple[int, ...]) -> bool:
     try:
-        as_strided(np.empty(1, np.int8), shape, strides).reshape(new, copy=False)  # touches no element
+        orders.skeleton(shape, strides).reshape(new, copy=False)
     except ValueError:
         return False
     return True
@@ -166,10 +162,10 @@ def flatten(array: Array, order: str = "C") -> Array:
 
 def contiguous(array: Array) -> Array:
     """The array itself if it is C-contiguous, else a copy that is."""
-    if all(map(facts().same, array.strides, sizes.contiguous_strides(array.sizes))):
-        return array
-    return _itself_or_copy(array, _is_contiguous)
+    is_plain = all(map(facts().same, array.strides, sizes.contiguous_strides(array.sizes)))
+    result = array if is_plain else _itself_or_copy(array, _is_contiguous)
+    return orders.decides_sharing(array, result) if array.ndim > 1 else result
 
 
 def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    return bool(as_strided(np.empty(1, np.int8), shape, strides).flags.c_contiguous)
+    return bool(orders.skeleton(shape, strides).flags.c_contiguous)

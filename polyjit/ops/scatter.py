@@ -10,7 +10,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT64, INT64, DType
 from polyjit.ir.sizes import AXES, OPERANDS, size
-from polyjit.ops import control, indexing, layout, primitives, registry, scalars, ufuncs
+from polyjit.ops import control, indexing, layout, orders, primitives, registry, scalars, ufuncs
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axis, as_indices, as_shape, promoted, require_cast
 from polyjit.ops.primitives import apply, cast, constant, positions
@@ -30,7 +30,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
         return ufuncs.deliver(primitives.copy(layout.broadcast(constant(0, array.dtype), shape)), out)
     index = indexing.brought_in_range(index, array.shape[along], mode)
     result = array[(*[slice(None)] * along, primitives.copy(index))]
-    return ufuncs.deliver(result, out)
+    return ufuncs.deliver(orders.as_c(result), out)
 
 
 def _along_axis(array: Array, indices: Any, axis: Any) -> tuple[Array, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ops import control, indexing, layout, scalars
+from polyjit.ops import control, indexing, layout, orders, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_operand, inexact, promoted, require_cast
 from polyjit.ops.elementwise import where
@@ -29,7 +29,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     result = cast(as_array(default), dtype)
     for condition, choice in reversed(cases):
         result = where(condition, as_array(choice, dtype), result)
-    return xp.asarray(result)
+    return orders.as_c(xp.asarray(result))
 
 
 @defines(np.piecewise)
@@ -63,7 +63,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
     result = as_array(options[0], dtype)
     for k, option in enumerate(options):
         result = where(index == k, as_array(option, dtype), result)
-    return deliver(result, out)
+    return deliver(orders.as_c(result), out)
 
 
 @defines(np.isclose)
@@ -124,8 +124,13 @@ def _is_infinite(infinity: float, /, x: Any, out: Any = None) -> Array:
 defines(np.isposinf)(partial(_is_infinite, np.inf))
 defines(np.isneginf)(partial(_is_infinite, -np.inf))
 defines(np.isreal)(lambda x: xp.imag(x) == 0)
-defines(np.iscomplex)(lambda x: xp.imag(as_array(x)) != 0)
 defines(np.fix)(lambda x, out=None: xp.trunc(x, out=out))
+
+
+@defines(np.iscomplex)
+def iscomplex(x: Any) -> Array:
+    result: Array = xp.imag(as_array(x)) != 0
+    return result if as_array(x).dtype.kind == "c" else orders.as_c(result)
 
 
 @defines(np.angle)

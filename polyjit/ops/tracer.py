@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -38,6 +39,13 @@ class Aliased(Unsupported):
         self.sites = sites
 
 
+class Doubt(enum.Enum):
+    """Why no guard can tell whether two arrays share memory in NumPy."""
+
+    COPY = enum.auto()  # a copy stands for what may be a view
+    ORDER = enum.auto()  # the axes of one of them may lie in another order there
+
+
 @dataclass(eq=False)
 class Storage:
     """The memory behind an array and all its views."""
@@ -49,11 +57,19 @@ class Storage:
     swapped: bool = False  # the caller's bytes are in the other order, so NumPy copies it to give any native dtype
     # Other storage that may be the same memory in NumPy, as after a reshape, with the guard that decides it if
     # there is one. That matters only once it can be seen.
-    sharing: list[tuple[Guard | None, Storage]] = field(default_factory=list)
+    sharing: list[tuple[Guard | Doubt, Storage]] = field(default_factory=list)
     # Other storage that is the same memory in NumPy on some paths through a loop or branch, with the sites that
     # made it so. A write to one makes its twins stale, and stale storage may not be used.
     twins: dict[Storage, frozenset[Hashable]] = field(default_factory=dict)
     stale: frozenset[Hashable] = frozenset()
+
+    def link(self, other: Storage, sites: frozenset[Hashable]) -> None:
+        if other is not self:
+            self.twins[other] = other.twins[self] = sites | self.twins.get(other, frozenset())
+
+    def may_share(self, other: Storage, question: Guard | Doubt) -> None:
+        self.sharing.append((question, other))
+        other.sharing.append((question, self))
 
     def outdate(self, sites: frozenset[Hashable]) -> None:
         if self.external:
@@ -78,6 +94,7 @@ class Tracer:
     def __init__(self) -> None:
         self.facts = Facts()
         self.tiny_axes = False  # whether an axis of a few elements may be made a constant, at the price of a variant
+        self.follows_numpy_order = self.has_own_order = False  # see `orders`
         self.scopes = [Scope()]
         self._where = ("<unknown>", 0)
         self.views: list[tuple[Array, Array]] = []  # each array and a view that was taken of it, for patterns
@@ -158,10 +175,12 @@ class Tracer:
         for twin, sites in storage.twins.items():
             twin.outdate(sites)
 
-    def settle_sharing(self, storage: Storage, entries: list[tuple[Guard | None, Storage]]) -> None:
+    def settle_sharing(self, storage: Storage, entries: list[tuple[Guard | Doubt, Storage]]) -> None:
         for entry in entries:
             guard, _ = entry
-            if guard is None:
+            if guard is Doubt.ORDER:
+                raise Aliased(frozenset([guard]))
+            if guard is Doubt.COPY:
                 raise Unsupported(
                     "an array is written or returned, and it may share memory with a copy that stands for a view"
                 )

@@ -219,12 +219,7 @@ def entangle(copy: Storage, original: Storage, site: Hashable) -> None:
     """Two arrays may be one in Python, and are two here. That is right as long as a write to one goes unseen."""
     copy.sharing += [entry for entry in original.sharing if entry not in copy.sharing]
     for other, sites in [(original, frozenset()), *original.twins.items()]:
-        link(copy, other, sites | {site})
-
-
-def link(a: Storage, b: Storage, sites: frozenset[Hashable]) -> None:
-    if a is not b:
-        a.twins[b] = b.twins[a] = sites | a.twins.get(b, frozenset())
+        copy.link(other, sites | {site})
 
 
 def release(storage: Storage) -> None:

@@ -9,7 +9,6 @@ import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from polyjit.capture.flow import cells
 from polyjit.capture.flow.cells import Copy
 from polyjit.ops.tracer import Aliased, Scope, Storage, tracer
 
@@ -94,4 +93,4 @@ class Sharing:
             moved = self._after(path, pairs, moved_only=True)
             after |= {pair: None for pair in self._after(path, pairs) if pair in moved or tracked.isdisjoint(pair)}
         for a, b in after:
-            cells.link(a, b, self.sites)
+            a.link(b, self.sites)

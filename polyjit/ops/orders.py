@@ -1,0 +1,99 @@
+"""Results whose axes lie in memory in another order than NumPy's.
+
+NumPy lays out `x[:, columns]` by columns, and an `einsum` as its iterator happens to run. Copying that would cost
+transposes, and it shows only in whether a reshape is a view. So each function picks its own order, and if a write or
+a result could tell, capture starts again with NumPy's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from polyjit.ir.dtypes import FLOAT64, DType
+from polyjit.ir.interface import Apply, Guard
+from polyjit.ir.sizes import Shape
+from polyjit.ops import layout, primitives
+from polyjit.ops.array import Array
+from polyjit.ops.tracer import Doubt, facts, tracer
+
+NDArray = np.ndarray[Any, Any]
+
+
+def where_it_shows(result: Array, order: Callable[[], Sequence[int]]) -> Array:
+    """For a new array, which NumPy gives with its axes in this order, from outermost to innermost."""
+    if result.ndim < 2:
+        return result
+    if not tracer().follows_numpy_order:
+        tracer().has_own_order = True
+        return result
+    wanted = list(order())
+    return result if wanted == layout.memory_order(result) else primitives.copy(result, wanted)
+
+
+def as_c(result: Array) -> Array:
+    return where_it_shows(result, lambda: range(result.ndim))
+
+
+def as_from(result: Array, function: Callable[..., Any], *operands: Array) -> Array:
+    """In the order that `function` gives on small arrays that are laid out like these."""
+    return where_it_shows(result, lambda: order_of(function(*map(sample, operands))))
+
+
+def as_c_or_fortran(result: Array, source: Array) -> Array:
+    """In Fortran order if the source is contiguous in that order alone, and else in C order."""
+
+    def order() -> range:
+        if guard := guard_on_layout(source, _is_fortran):
+            facts().steps.append(guard)
+        is_fortran = guard.expected if guard else layout.memory_order(source) == list(range(source.ndim))[::-1]
+        return range(result.ndim)[:: -1 if is_fortran else 1]
+
+    return where_it_shows(result, order)
+
+
+def _is_fortran(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    return bool(skeleton(shape, strides).flags.fnc)
+
+
+def as_copy_of(result: Array, source: Array) -> Array:
+    """A copy has the axes that were broadcast innermost, where an elementwise result leaves them in place."""
+    return as_from(result, np.empty_like, source) if 0 in source.strides else result
+
+
+def order_of(real: NDArray) -> list[int]:
+    return sorted(range(real.ndim), key=lambda axis: -abs(real.strides[axis]))
+
+
+def sample(array: Array, dtype: DType = FLOAT64) -> NDArray:
+    """Ones, two to an axis, in the same order. An axis that is broadcast or of length one has no stride."""
+    stored = [1 if stride == 0 else 2 for stride in layout.real_strides(array)]
+    return np.broadcast_to(in_order(np.ones(stored, dtype), layout.memory_order(array)), (2,) * array.ndim)
+
+
+def in_order(real: NDArray, order: Sequence[int]) -> NDArray:
+    return real.transpose(order).copy().transpose(np.argsort(order))
+
+
+def skeleton(shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray:
+    """An array to ask about its layout. Its elements must not be touched."""
+    return as_strided(np.empty(1, np.int8), shape, strides)
+
+
+def guard_on_layout(array: Array, test: Callable[..., bool], *more: Shape) -> Guard | None:
+    """That `test(shape, strides, *more)` gives what it does in this call. None if data decides."""
+    parts = (array.sizes, array.strides, *more)
+    if not all(facts().known(entry) for part in parts for entry in part):
+        return None
+    answer = test(*(tuple(map(facts().value, part)) for part in parts))
+    return Guard("is", Apply(test, tuple(map(layout.tuple_term, parts))), answer)
+
+
+def decides_sharing(array: Array, result: Array) -> Array:
+    """Note that the order of `array` has decided whether `result` is a view of it."""
+    if tracer().has_own_order and not array.storage.external:
+        array.storage.may_share(result.storage, Doubt.ORDER)
+    return result
