@@ -29,8 +29,11 @@ def _vector(value: Any, dtype: Any = None) -> Array:
 
 
 def _before(a: Array, b: Array) -> Any:
-    """The order of `np.sort`, which puts NaN last."""
-    return (a < b) | ((b != b) & (a == a)) if a.dtype.kind in "fc" else a < b
+    """The order of `np.sort`, which puts NaN last. Complex numbers go first by which of their parts are NaN."""
+    if a.dtype.kind != "c":
+        return (a < b) | ((b != b) & (a == a)) if a.dtype.kind == "f" else a < b
+    first, second = (2 * xp.isnan(z.real) + xp.isnan(z.imag) for z in (a, b))
+    return where(first == second, (a.real < b.real) | (~(a.real > b.real) & (a.imag < b.imag)), first < second)
 
 
 @defines(np.searchsorted, method="searchsorted")

@@ -49,3 +49,9 @@ def test_periodic_interpolation():
 def test_gradient_of_interpolation():
     slopes = polyjit.jit(polyjit.grad(lambda x, t: np.interp(x, t, t * t).sum()), strict=True, opt=1)
     assert slopes(np.array([0.5, 2.5, 9]), np.arange(4.0)).tolist() == [1, 5, 0]
+
+
+def test_complex_numbers_with_nan_parts_are_found_where_sort_puts_them():
+    parts = [-np.inf, 0, 1, np.inf, np.nan]
+    z = np.array([complex(real, imag) for real in parts for imag in parts])
+    check(lambda table, z: (table.searchsorted(z), table.searchsorted(z, "right")), (np.sort(z), z), opt=1)
