@@ -318,8 +318,8 @@ class Function:
         kind, value = self._unit.types.name(buffer.dtype, lanes), "{0}"
         if fill.value != 0 or math.copysign(1, fill.value) < 0:
             value = f"pj_splat_{kind}({-1 if fill.value is True else spelling.literal(fill.value, buffer.dtype)})"
-            if outer:
-                value = f"{{{''.join(f'[0 ... {extent - 1}]' for extent in outer)} = {value}}}"
+            for extent in reversed(outer):
+                value = f"{{{', '.join([value] * extent)}}}"
         return f"{kind} {self._unit.name_of(buffer)}{''.join(f'[{extent}]' for extent in outer)} = {value};"
 
     def _loop(self, loop: For) -> Iterator[str]:
