@@ -66,6 +66,16 @@
     return a;                                              \
   }
 
+/* Define FN(redo_op), which replaces the chosen lanes of a result by the scalar function's. */
+#define PJ_DEFINE_REDO(op)                                                                         \
+  static __attribute__((cold, noinline, const, unused)) V FN(redo_##op)(V result, M chosen, V a) { \
+    for (int k = 0; k < L; k++) result[k] = chosen[k] ? pj_##op(a[k]) : result[k];                 \
+    return result;                                                                                 \
+  }
+
+/* Adding this to a float rounds it to an integer, and leaves that integer in the sum's low bits. */
+#define PJ_ROUNDER ((T)(BITS == 32 ? 0x1.8p23 : 0x1.8p52))
+
 /* Define FN(fold_op), which combines the upper half with the lower until one lane is left. */
 #define PJ_DEFINE_FOLD(op, a_with_b)                                        \
   PJ_INLINE T FN(fold_##op)(V a) {                                          \

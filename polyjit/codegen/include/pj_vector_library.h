@@ -95,27 +95,19 @@ DEFINE_2(hypot, hypot)
 
 /* libmvec can miss a whole result by an ULP, and programs count digits by floor(log10(x)). */
 
-PJ_INLINE V FN(nearest_whole)(V a) {
-  T rounder = BITS == 32 ? 0x1.8p23 : 0x1.8p52;
-  return a + rounder - rounder;
-}
+PJ_INLINE V FN(nearest_whole)(V a) { return a + PJ_ROUNDER - PJ_ROUNDER; }
 
 PJ_INLINE V FN(cbrt)(V a) {
   V root = FN(rough_cbrt)(a), whole = FN(nearest_whole)(root);
   return FN(where)((M)(whole * whole * whole == a) & (M)(whole != root), whole, root);
 }
 
-static __attribute__((cold, noinline, const, unused)) V FN(log10_by_lane)(V result, M chosen, V a) {
-  for (int k = 0; k < L; k++) {
-    if (chosen[k]) result[k] = pj_log10(a[k]);
-  }
-  return result;
-}
+PJ_DEFINE_REDO(log10)
 
 PJ_INLINE V FN(log10)(V a) {
   V result = FN(rough_log10)(a), gap = FN(abs)(result - FN(nearest_whole)(result));
   M close = (M)(gap > 0) & (M)(gap < FN(abs)(result) * (T)(BITS == 32 ? 0x1p-21 : 0x1p-50));
-  return FN(any)(close) ? FN(log10_by_lane)(result, close, a) : result;
+  return FN(any)(close) ? FN(redo_log10)(result, close, a) : result;
 }
 
 #undef ISA

@@ -19,9 +19,6 @@
 #define LN2_HIGH BY_WIDTH(0x1.62e4p-1, 0x1.62e42fefa4p-1)
 #define LN2_LOW BY_WIDTH(0x1.7f7d1cp-20, -0x1.8432a1b0e2634p-43)
 
-/* Adding this rounds a number to an integer, and leaves that integer in the sum's low bits. */
-#define ROUNDER BY_WIDTH(0x1.8p23f, 0x1.8p52)
-
 #define SPLAT FN(splat)
 #define FMA FN(fma)
 #define POLYNOMIAL(x, c) FN(polynomial)(x, c, sizeof c / sizeof c[0])
@@ -53,8 +50,8 @@ PJ_INLINE V FN(exp)(V x) {
   };
   T limit = 2 * BIAS * LN2;
   x = FN(smaller)(SPLAT(limit), FN(larger)(SPLAT(-limit), x));
-  V biased = FMA(x, SPLAT(LOG2_E), SPLAT(ROUNDER + 2 * BIAS));
-  V n = biased - (ROUNDER + 2 * BIAS);
+  V biased = FMA(x, SPLAT(LOG2_E), SPLAT(PJ_ROUNDER + 2 * BIAS));
+  V n = biased - (PJ_ROUNDER + 2 * BIAS);
   V r = FMA(n, SPLAT(-LN2_LOW), FMA(n, SPLAT(-LN2_HIGH), x));
 
   /* 2^n comes as two factors, so that the last product overflows or goes subnormal by itself. At
@@ -77,8 +74,8 @@ PJ_INLINE V FN(tanh)(V x) {
 #endif
   };
   V a = FN(smaller)(SPLAT(20), FN(abs)(x));
-  V biased = FMA(a, SPLAT(2 * LOG2_E), SPLAT(ROUNDER + BIAS));
-  V n = biased - (ROUNDER + BIAS);
+  V biased = FMA(a, SPLAT(2 * LOG2_E), SPLAT(PJ_ROUNDER + BIAS));
+  V n = biased - (PJ_ROUNDER + BIAS);
   /* ln(2) needs no second part: tanh flattens faster than the error grows with n. */
   V r = FMA(n, SPLAT(-LN2 / 2), a);
   V square = r * r;
@@ -103,7 +100,7 @@ PJ_INLINE V FN(log_of_normal)(V x, V scale) {
   };
   U one = (U)SPLAT(1), root_half = (U)SPLAT(0x1.6a09e667f3bcdp-1);
   U exponent = ((U)x + (one - root_half)) >> MANTISSA;
-  V n = (V)(exponent | (U)SPLAT(ROUNDER)) - (ROUNDER + BIAS + scale);
+  V n = (V)(exponent | (U)SPLAT(PJ_ROUNDER)) - (PJ_ROUNDER + BIAS + scale);
   V m = (V)((U)x + one - (exponent << MANTISSA));
   V f = m - 1, s = f / (m + 1);
   V square = s * s;
@@ -123,14 +120,8 @@ PJ_INLINE V FN(log)(V x) {
 
 /* The reduction by pi / 2 is exact only with FMA. */
 #if PJ_HAS_FMA
-/* Replaces the chosen lanes of the result by scalar libm's. */
-static __attribute__((cold, noinline, const, unused)) V FN(sine_by_lane)(V result, M chosen, V x,
-                                                                         int quarters) {
-  for (int k = 0; k < L; k++) {
-    if (chosen[k]) result[k] = quarters ? pj_cos(x[k]) : pj_sin(x[k]);
-  }
-  return result;
-}
+PJ_DEFINE_REDO(sin)
+PJ_DEFINE_REDO(cos)
 
 /* sin(x + quarters pi / 2), for 0 or 1 quarters. With |x| = n pi / 2 + r, that is the sine or
    cosine of r. Evaluating both keeps the result within [-1, 1], and lets sin(x) and cos(x) in one
@@ -150,8 +141,8 @@ PJ_INLINE V FN(sine)(V x, int quarters) {
   static const T half_pi[] = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110};
 #endif
   V a = FN(abs)(x);
-  V rounded = FMA(a, SPLAT(0x1.45f306dc9c883p-1), SPLAT(ROUNDER));
-  V n = rounded - ROUNDER;
+  V rounded = FMA(a, SPLAT(0x1.45f306dc9c883p-1), SPLAT(PJ_ROUNDER));
+  V n = rounded - PJ_ROUNDER;
   V r = a;
   PJ_UNROLL for (int k = 0; k < 3; k++) r = FMA(n, SPLAT(-half_pi[k]), r);
   V square = r * r;
@@ -164,7 +155,7 @@ PJ_INLINE V FN(sine)(V x, int quarters) {
   V result = (V)((U)FN(where)((M)((M)(quadrant << (BITS - 1)) < 0), cos_r, sin_r) ^ sign);
 
   M huge = (M)(a > BY_WIDTH(0x1p17f, 0x1p40));
-  return FN(any)(huge) ? FN(sine_by_lane)(result, huge, x, quarters) : result;
+  return FN(any)(huge) ? (quarters ? FN(redo_cos) : FN(redo_sin))(result, huge, x) : result;
 }
 
 PJ_INLINE V FN(sin)(V x) { return FN(sine)(x, 0); }
@@ -179,7 +170,6 @@ PJ_INLINE V FN(cos)(V x) { return FN(sine)(x, 1); }
 #undef LN2
 #undef LN2_HIGH
 #undef LN2_LOW
-#undef ROUNDER
 #undef SPLAT
 #undef FMA
 #undef POLYNOMIAL
