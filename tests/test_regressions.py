@@ -207,3 +207,34 @@ def test_a_loop_that_adds_negative_zeros_keeps_their_sign(n):
         return total, a.sum(), a.sum(0), a @ b
 
     check(totals, (np.full((n, 3), -0.0), np.ones((3, 3)), np.full(3, -0.0), np.full((n, 3), -0.0)))
+
+
+def test_a_mask_over_a_slice_that_is_always_empty():
+    def selected(z):
+        column = z[min(len(z), 4) : 2, None]
+        return column[column[:, 0] > 2]
+
+    check(selected, (numbers(5),))
+
+
+def test_the_range_of_a_counter_does_not_size_a_temporary():
+    def f(x):
+        count, total = 0, 0.0
+        for value in x:
+            if value > 0:
+                count += 1
+            marks = np.zeros(max(count, len(x)))
+            marks[count // 2] = value
+            total += marks.sum()
+        return total
+
+    check(f, (numbers(9),))
+
+
+def test_sizes_that_nest_deeply():
+    def halved(x):
+        for _ in (None,) * 110:
+            x = x[::2]
+        return x + 1
+
+    check(halved, (numbers(9),), opt=1)

@@ -451,8 +451,10 @@ def text(value: Size, atom_text: Callable[[Atom], str]) -> str:
     return result or "0"
 
 
-def python_text(value: Size, name: Callable[[Symbol], str], *, safe: bool = False) -> str:
-    """A `safe` expression gives zero for a division by zero, as `evaluate` does."""
+def python_text(
+    value: Size, name: Callable[[Symbol], str], *, safe: bool = False, shorten: Callable[[str], str] = str
+) -> str:
+    """A `safe` one gives zero for a division by zero, as `evaluate` does. `shorten` may replace a compound's text."""
 
     def operand(side: Size) -> str:
         simple = side.symbol is not None or (side.constant is not None and side.constant >= 0)
@@ -462,9 +464,9 @@ def python_text(value: Size, name: Callable[[Symbol], str], *, safe: bool = Fals
         if isinstance(atom, Symbol):
             return name(atom)
         if atom.kind in ("min", "max"):
-            return f"{atom.kind}({text(atom.left, atom_text)}, {text(atom.right, atom_text)})"
+            return shorten(f"{atom.kind}({text(atom.left, atom_text)}, {text(atom.right, atom_text)})")
         guard = f"{operand(atom.right)} and " if safe and atom.right.constant is None else ""
-        return f"({guard}{operand(atom.left)} {'//' if atom.kind == 'div' else '%'} {operand(atom.right)})"
+        return shorten(f"({guard}{operand(atom.left)} {'//' if atom.kind == 'div' else '%'} {operand(atom.right)})")
 
     return text(value, atom_text)
 

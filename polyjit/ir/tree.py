@@ -375,7 +375,14 @@ def room_for(extent: Size, unknown: frozenset[Symbol]) -> Size | None:
     if extent.symbols.isdisjoint(unknown):
         return extent
     bound = sizes.bound_over(extent, unknown.__contains__, largest=True)
-    return None if bound is None or any(factor >= LOOSE_BOUND for _, factor in bound.terms) else bound
+    return None if bound is None or is_loose(bound) else bound
+
+
+def is_loose(bound: Size) -> bool:
+    """Whether it comes from the range of an integer type, and so says nothing about memory."""
+    sides = ((atom.kind, atom.left, atom.right) for atom in bound.atoms if isinstance(atom, sizes.Compound))
+    inside = any((all if kind == "min" else any)(map(is_loose, pair)) for kind, *pair in sides)
+    return inside or any(factor >= LOOSE_BOUND for _, factor in bound.terms)
 
 
 def has_bounded_temporaries(block: Block, unknown: frozenset[Symbol]) -> bool:

@@ -22,7 +22,7 @@ def _hoist(loop: Statement) -> Block | None:
         return None
     if any(part.op == "choose" for part in expr.walk(*tree.all_expressions(loop.body))):
         return None  # the index of what it does not choose may be out of range itself
-    written, rows = tree.written_buffers(loop.body), dict[Expr, Symbol]()
+    written, rows = {*tree.written_buffers(loop.body), *tree.declared_buffers(loop.body)}, dict[Expr, Symbol]()
 
     def fixed(access: Expr) -> Expr | None:
         if not access.args or any(loop.var in arg.symbols or arg.buffers & written for arg in access.args):

@@ -11,6 +11,7 @@ from polyjit.ir.interface import Apply, Constant, Define, Guard, Output, Source,
 from polyjit.ir.sizes import Compound, Size, Symbol
 
 MISS: Any = object()  # what a variant returns for a call that is not its own
+MAX_BRACKETS = 32
 
 
 class Script:
@@ -38,10 +39,14 @@ class Script:
             self._names[symbol] = code if code.isidentifier() else self.assign(symbol, code)
         return self._names[symbol]
 
+    def _shortened(self, code: str) -> str:
+        """Python's parser takes only so many nested brackets."""
+        return code if code.count("(") < MAX_BRACKETS else self._names.get(code) or self.assign(code, code)
+
     def term(self, term: Term) -> str:
         """Code for the value. What it needs first is added to the lines, once."""
         if isinstance(term, Size):
-            return sizes.python_text(term, self.symbol, safe=True)
+            return sizes.python_text(term, self.symbol, safe=True, shorten=self._shortened)
         if isinstance(term, Output):
             return self.outputs[term.position]
         if term in self._names:

@@ -77,6 +77,9 @@ class Operation:
     def is_complex(self) -> bool:
         return any(map(is_complex, self.args))
 
+    def without_out(self):
+        return self.function(*self.args, **{key: self.options[key] for key in self.options.keys() & {"dtype"}})
+
     def in_double(self, operands: list[np.ndarray], function: Callable | None = None):
         others = iter(operands)
         args = [next(others) if isinstance(arg, np.ndarray | np.generic) else arg for arg in self.args]
@@ -139,7 +142,10 @@ def error_bound(operation: Operation, result: np.ndarray):
     if operation.is_complex and name in TRANSCENDENTAL | ROUNDED_IF_COMPLEX:
         return complex_bound(result)
     if name in TRANSCENDENTAL:
-        return np.where(result == 0, 0, 4 * np.spacing(abs(result)))
+        spacing = np.spacing(abs(result))
+        if "out" in operation.options:  # which may be wider than the dtype that it is computed in
+            spacing = np.maximum(spacing, np.spacing(abs(operation.without_out())))
+        return np.where(result == 0, 0, 4 * spacing)
     if name not in SUMS.union(MEANS, PRODUCTS, CONTRACTIONS, SPREADS, FORMULAS):
         return 0
     operands = operation.operands
