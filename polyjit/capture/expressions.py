@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import textwrap
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
@@ -18,6 +19,7 @@ from polyjit.capture.foreign import Object
 from polyjit.capture.state import Frame, Restart
 from polyjit.errors import Unsupported
 from polyjit.ops.array import Array
+from polyjit.ops.facts import NotConstant
 from polyjit.ops.scalars import PyBool, PyFloat, truth
 from polyjit.ops.tracer import TooLong, tracer
 
@@ -41,7 +43,10 @@ class Evaluator:
         outer, trace.where = trace.where, (self.frame.file, getattr(node, "lineno", 0))
         if method is None:
             raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported")
-        value = method(node)
+        try:
+            value = method(node)
+        except NotConstant as error:
+            raise Unsupported(f"in `{textwrap.shorten(ast.unparse(node).splitlines()[0], 60)}`, {error}") from None
         trace.where = outer  # an exception leaves it at the line that raised
         return value
 

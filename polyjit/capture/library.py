@@ -25,6 +25,7 @@ from polyjit.errors import Unsupported
 from polyjit.ops import lookup, primitives, python, registry, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import is_symbolic
+from polyjit.ops.facts import NotConstant
 from polyjit.ops.scalars import PyBool
 
 _OPERATORS = [
@@ -33,7 +34,7 @@ _OPERATORS = [
 ]  # fmt: skip
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
-    *(abs, pow, sum, all, any, sorted, iter, repr, format, chr, functools.reduce),
+    *(abs, pow, sum, all, any, iter, repr, format, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
 }
@@ -197,6 +198,14 @@ def _next(iterator: Any, /, *default: Any) -> Any:
         return next(iterator, *default)
     except StopIteration:
         raise Raised(StopIteration, "") from None  # as itself, it would end some loop of the interpreter's
+
+
+@defines(sorted)
+def _sorted(items: Any, /, **options: Any) -> list[Any]:
+    try:
+        return sorted(items, **options)
+    except NotConstant:
+        raise Unsupported("`sorted` cannot compare array data; use `np.sort` or `np.argsort`") from None
 
 
 @defines(partial)
