@@ -34,7 +34,8 @@ from tests.random_programs.shrink import shrink
 
 FAILURES = ("failed", "died", "hung")
 # The weights of the levels. These families test NumPy's surface and Python's, and the others mostly the loop passes.
-SURFACE, SURFACE_OPTS, LOOP_OPTS = ("arrays", "indexing", "breadth", "variables", "stores"), (1, 4, 5), (1, 3, 16)
+SURFACE = ("arrays", "indexing", "breadth", "variables", "stores", "filters")
+SURFACE_OPTS, LOOP_OPTS = (1, 4, 5), (1, 3, 16)
 OPTIMISED_SHARE = 1 / 12
 PROGRAMS_PER_WORKER = 60  # it collects no garbage, and so never unloads a library
 PATIENCE = 10  # times the timeout, for a worker that uses no CPU: on a busy machine it may only be waiting its turn

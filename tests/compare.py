@@ -116,6 +116,11 @@ def check(function, *calls, opt=2, rtol=None):
     return jitted
 
 
+def variants(function, *calls, **options):
+    """How many it takes to get these calls right."""
+    return check(function, *calls, opt=1, **options).cache_info().variants
+
+
 def _compare(function, jitted, call, rtol, where):
     (plain_args, plain_memory), (args, memory) = _clone(call), _clone(call)
     (want, want_error), (got, got_error) = _outcome(function, plain_args), _outcome(jitted, args)

@@ -22,7 +22,7 @@ from polyjit.capture.series import AnyLength
 from polyjit.capture.state import RUNNING
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
-from polyjit.ops import primitives, registry
+from polyjit.ops import orders, primitives, registry
 from polyjit.ops.array import Array
 from polyjit.ops.attributes import tolist
 from polyjit.ops.conversion import as_array
@@ -68,7 +68,7 @@ def call(interpreter: Interpreter, function: library.Builtin, node: ast.Call) ->
         state.guesses.add(node)
         if function.function in _STACKS:
             if _can_stack(argument, items):
-                return _stack(interpreter, argument, items)
+                return _stack(interpreter, argument, items, keeps_order=function.function is np.stack)
         elif (
             _is_long(items)
             or argument in state.choices.filtered
@@ -176,7 +176,7 @@ def _can_stack(node: ast.expr, items: Any) -> bool:
     return facts().always_at_least(sequences.length_of(items) or ZERO, 1)  # no items would mean another shape
 
 
-def _stack(interpreter: Interpreter, node: Any, iterable: Any) -> Array:
+def _stack(interpreter: Interpreter, node: Any, iterable: Any, *, keeps_order: bool = False) -> Array:
     """An array with a row for each item."""
     target, items = node.generators[0].target, sequences.indexed(iterable)
     assert items is not None
@@ -201,7 +201,7 @@ def _stack(interpreter: Interpreter, node: Any, iterable: Any) -> Array:
         return True
 
     rolling.capture(inner.frame, _header(node), Course(iteration, items.start, items.stop))
-    return rows
+    return orders.as_from(rows, lambda item: np.stack([item, item]), sample) if keeps_order else rows
 
 
 def _sample(inner: Interpreter, row: Callable[[Size], Array], index: Symbol) -> Array:

@@ -24,7 +24,7 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT64, DType
 from polyjit.ir.graph import Node, walk
 from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
-from polyjit.ops import control, primitives, registry, scalars
+from polyjit.ops import control, orders, primitives, registry, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array, as_axis
 from polyjit.ops.registry import xp
@@ -136,7 +136,7 @@ class GrowingList(AnyLength, Holder):
             if current().is_carried(item.storage):
                 self._give_up()  # the witness would not learn which arrays the loop puts there
             self._repeats |= not self._is_new(item.storage)
-            cells.entangle(self._witness.storage, item.storage, self._site)
+            self._witness.storage.stand_for(item.storage, self._site)
 
     def _number_type(self, kind: ScalarType) -> ArrayType:
         types = current().choices.growing
@@ -189,7 +189,7 @@ class GrowingList(AnyLength, Holder):
         if item.scalar:
             return scalars.from_array(item) if self._holds_python_numbers() else item
         item = primitives.copy(item)
-        cells.entangle(item.storage, self._witness.storage, self._site)
+        item.storage.stand_for(self._witness.storage, self._site)
         return item
 
     def _slice(self, key: slice) -> GrowingList:
@@ -285,14 +285,8 @@ def _most_runs(owner: Node, bound: Bound) -> Size | None:
 
 def _most(settled: set[Symbol | None], count: Size) -> Size | None:
     """A bound in terms of these sizes from data, and of what is known on entry."""
-    most = facts().normal(count)
-    while unsettled := sizes.in_order(s for s in most.symbols if not (s in settled or facts().known(s))):
-        last = unsettled[-1]
-        capped = Symbol(last.name, last.lower, facts().ceilings.get(last, last.upper))
-        if (bound := sizes.extreme(most.substitute({last: size(capped)}), capped, largest=True)) is None:
-            return None
-        most = bound
-    return sizes.maximum(most, 0)
+    most = facts().most(count, lambda symbol: not (symbol in settled or facts().known(symbol)))
+    return None if most is None else sizes.maximum(most, 0)
 
 
 def converted(function: Any, items: GrowingList, /, *args: Any, **kwargs: Any) -> Any:
@@ -309,6 +303,15 @@ def converted(function: Any, items: GrowingList, /, *args: Any, **kwargs: Any) -
 
 
 def _stack(items: GrowingList, /, axis: Any = 0) -> Array:
+    return _ordered_by(np.stack, _side_by_side(items, axis), items, axis)
+
+
+def _ordered_by(join: Callable[..., Any], result: Array, items: GrowingList, axis: Any) -> Array:
+    along = as_axis(axis, result.ndim)
+    return orders.as_from(result, lambda item: join([item, item], along), control.row(items._filled(), ZERO))
+
+
+def _side_by_side(items: GrowingList, axis: Any) -> Array:
     has_items, message = items._has_items(), "need at least one array to stack"
     if has_items is False:
         raise ValueError(message)
@@ -321,9 +324,8 @@ def _stack(items: GrowingList, /, axis: Any = 0) -> Array:
 def _concatenate(items: GrowingList, /, axis: Any = 0) -> Array:
     shape = items._filled().shape[1:]
     along = as_axis(axis, len(shape)) if shape and axis is not None else items._give_up()
-    return xp.reshape(
-        _stack(items, along), (*shape[:along], python_int(items._length) * shape[along], *shape[along + 1 :])
-    )
+    joined_shape = (*shape[:along], python_int(items._length) * shape[along], *shape[along + 1 :])
+    return _ordered_by(np.concatenate, xp.reshape(_side_by_side(items, along), joined_shape), items, along)
 
 
 def _vstack(items: GrowingList, /) -> Array:

@@ -28,6 +28,7 @@ MAX_COPIES = 32  # of a body, by the short loops around it
 # A loop that is unrolled only because it could not stay one is refused past this many iterations and operations both.
 # A deep model's layers are within that, and a simulation's time steps, which would take minutes to compile, are not.
 MAX_STEPS, MAX_OPERATIONS = 48, 2000
+MAX_RESHAPINGS = 32  # iterations, after which a loop that changes a shape stays a loop if it can
 MAX_BRANCHES = 256  # on data, in such a loop. The paths that its values can take multiply with each.
 
 
@@ -115,6 +116,7 @@ def run_while(interpreter: Interpreter, node: ast.While) -> None:
     def while_true() -> Iterator[None]:
         while frame.variables[LEAVING] is not True and (holds := interpreter.condition(node.test)) is not False:
             if holds is not True or frame.variables[LEAVING] is not False:
+                frame.state.choices.try_resizing(node, frame.state.choices.unrolled[node])
                 raise frame.state.choices.unrolled[node]  # it ends on data, so what kept it from rolling stands
             yield None
 
@@ -147,6 +149,8 @@ def _unroll(frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callab
     state, nodes = frame.state, tracer().scopes[-1].nodes
     first_node, first_branch = len(nodes), state.branches
     for count, item in enumerate(items):
+        if count == MAX_RESHAPINGS:
+            state.choices.try_resizing(node, state.choices.unrolled.get(node))
         is_long = count >= MAX_STEPS and len(nodes) - first_node > MAX_OPERATIONS
         is_tangled = state.branches - first_branch > MAX_BRANCHES
         if count == MAX_UNROLLED or (node in state.choices.unrolled and (is_long or is_tangled)):
@@ -167,6 +171,7 @@ def _roll(frame: Frame, node: ast.For | ast.While, course: Course, *, can_unroll
         if isinstance(error, Aliased):
             choices.retreat(error.sites)
         if not can_unroll:
+            choices.try_resizing(node, error)
             raise
         error.where = error.where or tracer().where
         choices.unrolled[node] = error

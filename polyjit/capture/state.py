@@ -44,9 +44,14 @@ class Raised(Exception):
         self.error = error
 
 
+class ShapeChanges(Unsupported):
+    """An array that a loop carries is another kind of array after an iteration."""
+
+
 @dataclass
 class Choices:
     unrolled: dict[ast.AST, Unsupported] = field(default_factory=dict)  # loops that could not stay rolled, and why
+    resizing: set[ast.AST] = field(default_factory=set)  # those that could not unroll either, and resize their arrays
     kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their iteration
     careful: set[Hashable] = field(default_factory=set)  # sites where a shortcut has turned out to matter
     filtered: set[ast.AST] = field(default_factory=set)  # comprehensions in which data decides which items stay
@@ -63,6 +68,13 @@ class Choices:
         """Start again with a list from this site that can grow in compiled code, unless that has been tried."""
         if site not in self.growing:
             self.growing[site] = None
+            raise Restart
+
+    def try_resizing(self, loop: ast.AST, error: Unsupported | None) -> None:
+        """Start again with a loop that does not unroll, if all that kept it from being one was a change of shape."""
+        if isinstance(error, ShapeChanges) and loop not in self.resizing:
+            self.resizing.add(loop)
+            self.unrolled.pop(loop, None)
             raise Restart
 
     def retreat(self, sites: Iterable[Hashable]) -> None:

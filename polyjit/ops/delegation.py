@@ -114,9 +114,7 @@ def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], s
     elif dtype == FLOAT16:
         result = bits.bitcast(result, dtype)
     return (
-        primitives.as_scalar(result)
-        if isinstance(trial, np.generic)
-        else orders.where_it_shows(xp.asarray(result), lambda: orders.order_of(trial))
+        primitives.as_scalar(result) if isinstance(trial, np.generic) else orders.as_in_trial(xp.asarray(result), trial)
     )
 
 

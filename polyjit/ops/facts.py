@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.interface import Define, Guard, Term
@@ -20,7 +22,7 @@ class Facts:
         self.steps: list[Guard | Define] = []
         self.assumed: list[Size] = []  # nonnegative inside the loops and branches being captured
         # The most that a count from data can be. As its symbol's bound, this would size every array that has it.
-        self.ceilings: dict[Symbol, Size] = {}
+        self._ceilings: dict[Symbol, Size] = {}
         self._values: dict[Symbol, int] = {}
         self._typical: dict[Symbol, int] = {}
         self._solved: dict[Atom, Size] = {}
@@ -53,6 +55,20 @@ class Facts:
             if value is previous:
                 break
         self._normal_forms[given] = value
+        return value
+
+    def limit(self, count: Size, most: Size | None) -> None:
+        if count.symbol and most is not None and count.symbol not in most.symbols and not self.known(count):
+            self._ceilings.setdefault(count.symbol, most)
+
+    def most(self, value: Size, varies: Callable[[Symbol], bool]) -> Size | None:
+        """An upper bound that is free of every symbol that `varies`, or None if we find none."""
+        while symbols := sizes.in_order(filter(varies, (value := self.normal(value)).symbols)):
+            last = symbols[-1]
+            capped = Symbol(last.name, last.lower, self._ceilings.get(last, last.upper))
+            if (bound := sizes.extreme(value.substitute({last: size(capped)}), capped, largest=True)) is None:
+                return None
+            value = bound
         return value
 
     def known(self, value: SizeLike) -> bool:

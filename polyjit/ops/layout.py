@@ -122,7 +122,9 @@ def _broadcast_size(a: Size, b: Size) -> Size:
         return b
     if not (known.known(a) and known.known(b)):
         # Either may turn out to be 1. `broadcast` checks them against the result.
-        return bind(_pick(_equals(a, ONE), b, a), "n", lower=0)
+        extent = bind(_pick(_equals(a, ONE), b, a), "n", lower=0)
+        known.limit(extent, sizes.maximum(a, b))
+        return extent
     if known.value(a) == known.value(b):
         known.equal(a, b)
         return a
@@ -215,8 +217,7 @@ def check(condition: Node, error: type[BaseException], message: str, *values: No
 def bind_count(value: Node, most: Size | None) -> Size:
     """A number of items that data decides."""
     count = bind(value, "count", 0)
-    if count.symbol and most is not None and facts().known(most):
-        facts().ceilings[count.symbol] = most
+    facts().limit(count, most)
     return count
 
 
@@ -231,7 +232,9 @@ def abbreviate(value: Size, name: str, lower: Size, upper: Size) -> Size:
     clamped = any(part.kind in ("min", "max") for part in value.compounds())
     if not (from_data and clamped):
         return value
-    return _symbol_for(size_node(value), name, lower, upper if facts().known(upper) else None)
+    short = _symbol_for(size_node(value), name, lower, upper if facts().known(upper) else None)
+    facts().limit(short, upper)
+    return short
 
 
 def _symbol_for(value: Node, name: str, lower: Size | int | None, upper: Size | int | None) -> Size:

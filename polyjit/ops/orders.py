@@ -8,12 +8,14 @@ a result could tell, capture starts again with NumPy's.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from polyjit.ir.dtypes import FLOAT64, DType
+from polyjit.ir.graph import PURE
 from polyjit.ir.interface import Apply, Guard
 from polyjit.ir.sizes import Shape
 from polyjit.ops import layout, primitives
@@ -34,6 +36,14 @@ def where_it_shows(result: Array, order: Callable[[], Sequence[int]]) -> Array:
     return result if wanted == layout.memory_order(result) else primitives.copy(result, wanted)
 
 
+def can_stand_for(ours: Sequence[int], theirs: Sequence[int]) -> bool:
+    """Whether an array may be kept in another order than its own, as where two paths meet."""
+    if list(ours) == list(theirs):
+        return True
+    tracer().has_own_order = not tracer().follows_numpy_order
+    return tracer().has_own_order
+
+
 def as_c(result: Array) -> Array:
     return where_it_shows(result, lambda: range(result.ndim))
 
@@ -41,6 +51,18 @@ def as_c(result: Array) -> Array:
 def as_from(result: Array, function: Callable[..., Any], *operands: Array) -> Array:
     """In the order that `function` gives on small arrays that are laid out like these."""
     return where_it_shows(result, lambda: order_of(function(*map(sample, operands))))
+
+
+def as_in_trial(result: Array, trial: NDArray) -> Array:
+    """With the gaps too, if the trial's result is cut out of a larger array, as that of `histogram2d` is."""
+    order = order_of(trial)
+    result = where_it_shows(result, lambda: order)
+    if result.ndim < 2 or not tracer().follows_numpy_order or trial.transpose(order).flags.c_contiguous:
+        return result
+    larger = primitives.empty(tuple(result.sizes[axis] + 1 for axis in order), result.dtype)
+    part = layout.unpermute(larger, order)[(slice(1, None),) * result.ndim]
+    primitives.assign(part, result)
+    return part
 
 
 def as_c_or_fortran(result: Array, source: Array) -> Array:
@@ -92,8 +114,16 @@ def guard_on_layout(array: Array, test: Callable[..., bool], *more: Shape) -> Gu
     return Guard("is", Apply(test, tuple(map(layout.tuple_term, parts))), answer)
 
 
-def decides_sharing(array: Array, result: Array) -> Array:
-    """Note that the order of `array` has decided whether `result` is a view of it."""
-    if tracer().has_own_order and not array.storage.external:
-        array.storage.may_share(result.storage, Doubt.ORDER)
+def in_doubt(result: Array, array: Array) -> Array:
+    """For a result that is the array itself or a copy of it, as the array's order has decided."""
+    storage = array.storage
+    if not tracer().has_own_order or storage.external:
+        return result
+    if result is array:
+        if (version := tracer().version(storage)).op not in PURE:
+            storage.may_share(storage, Doubt.ORDER)
+            return result
+        # Other storage for the same value costs nothing, and a write to it is harmless unless both are used again.
+        result = replace(array, storage=tracer().storage(version))
+    result.storage.stand_for(storage, Doubt.ORDER)
     return result

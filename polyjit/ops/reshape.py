@@ -33,8 +33,8 @@ def reshape(a: Any, /, shape: Any, order: str = "C") -> Array:
         return array
     joined = [old for old, _ in _groups(array.sizes, new) if len(old) > 1]
     is_view = all(_joins(array, axes) for axes in joined)
-    result = _view(array if is_view else _itself_or_copy(array, _shares_memory, new), new)
-    return orders.decides_sharing(array, result) if joined else result
+    source = array if is_view else _itself_or_copy(array, _shares_memory, new)
+    return _view(orders.in_doubt(source, array) if joined else source, new)
 
 
 def _itself_or_copy(array: Array, test: Callable[..., bool], *more: Shape) -> Array:
@@ -44,7 +44,7 @@ def _itself_or_copy(array: Array, test: Callable[..., bool], *more: Shape) -> Ar
     if guard:
         array.storage.may_share(result.storage, guard)
     else:
-        array.storage.link(result.storage, frozenset([Doubt.COPY]))
+        result.storage.stand_for(array.storage, Doubt.COPY)
     return result
 
 
@@ -164,7 +164,7 @@ def contiguous(array: Array) -> Array:
     """The array itself if it is C-contiguous, else a copy that is."""
     is_plain = all(map(facts().same, array.strides, sizes.contiguous_strides(array.sizes)))
     result = array if is_plain else _itself_or_copy(array, _is_contiguous)
-    return orders.decides_sharing(array, result) if array.ndim > 1 else result
+    return orders.in_doubt(result, array) if array.ndim > 1 else result
 
 
 def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:

@@ -67,6 +67,12 @@ class Storage:
         if other is not self:
             self.twins[other] = other.twins[self] = sites | self.twins.get(other, frozenset())
 
+    def stand_for(self, original: Storage, site: Hashable) -> None:
+        """Two arrays may be one in Python, and are two here. That is right as long as a write to one goes unseen."""
+        self.sharing += [entry for entry in original.sharing if entry not in self.sharing]
+        for other, sites in [(original, frozenset()), *original.twins.items()]:
+            self.link(other, sites | {site})
+
     def may_share(self, other: Storage, question: Guard | Doubt) -> None:
         self.sharing.append((question, other))
         other.sharing.append((question, self))

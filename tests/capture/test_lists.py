@@ -2,16 +2,12 @@
 
 import numpy as np
 import pytest
-from compare import check, sample
+from compare import check, sample, variants
 
 import polyjit
 
 X = sample(11)
 COUNTS = [(X, 10), (X, 11), (X[:7], 300)]
-
-
-def variants(function, *calls):
-    return check(function, *calls, opt=1).cache_info().variants
 
 
 def test_a_history_of_any_length():

@@ -88,3 +88,69 @@ def test_a_reshape_whose_sharing_data_decides_is_refused_only_if_both_arrays_are
     check(clipped, (sample((4, 9)),), opt=1)
     with pytest.raises(polyjit.CompileError, match="share its memory depends on data"):
         polyjit.jit(both, strict=True)(sample((4, 9)))
+
+
+def _mark(y):
+    y.ravel()[1] = 99
+    return y
+
+
+def test_paths_that_meet_keep_their_own_orders():
+    def branch(x):
+        y = x + 1
+        if y[0, 1] > y[1, 0]:
+            y = y.T * 1
+        return _mark(y)
+
+    def after_a_loop(x, k):
+        for _ in range(k):
+            x = x @ x / 8
+        return _mark(x)
+
+    def in_a_loop(x, columns, k):
+        y = x.copy()
+        for t in range(k):
+            y.ravel()[t] = -5
+            y = y[:, columns]
+        return y
+
+    x = np.arange(4.0).reshape(2, 2)
+    check(branch, (x,), (-x,), opt=1)
+    check(after_a_loop, (x.T, 3), (x, 2), opt=1)
+    check(in_a_loop, (sample((2, 3)), np.array([2, 1, 0]), 3), opt=1)
+
+
+def test_a_list_that_a_loop_fills_is_joined_in_the_order_of_its_items():
+    def f(x, k):
+        items = []
+        for t in range(k):
+            items.append(x.T + t)
+        joins = np.stack([x.T * t for t in range(k)]), np.stack(items, 1), np.concatenate(items), np.array(items)
+        return [_mark(join) for join in joins]
+
+    assert check(f, (sample((3, 4)), 2), (sample((5, 2)), 40), opt=1).cache_info().variants == 1
+
+
+def test_a_histogram_of_pairs_is_not_contiguous():
+    def f(a):
+        counts = np.histogram2d(a, a, 3)[0]
+        flat = counts.ravel()
+        flat /= counts.sum()
+        return flat
+
+    def both(a):
+        return _mark(np.histogram2d(a, a, 3)[0])
+
+    check(f, (sample(9),), opt=1)
+    with pytest.raises(polyjit.CompileError, match="share its memory"):
+        polyjit.jit(both, strict=True)(sample(9))
+
+
+def test_a_write_to_a_reshaped_temporary_changes_no_order():
+    def f(x, columns):
+        flat = x[:, columns].reshape(-1)
+        flat += 1
+        return x[:, columns], flat
+
+    args = sample((4, 5)), np.array([3, 0, 1])
+    assert check(f, args, opt=1)(*args)[0].flags.c_contiguous

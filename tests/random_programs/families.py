@@ -2,7 +2,18 @@
 
 from random import Random
 
-from tests.random_programs import array_code, breadth, helpers, indexing, loops, products, stencils, stores, variables
+from tests.random_programs import (
+    array_code,
+    breadth,
+    filters,
+    helpers,
+    indexing,
+    loops,
+    products,
+    stencils,
+    stores,
+    variables,
+)
 from tests.random_programs.program import Program
 
 FAMILIES = {
@@ -16,6 +27,7 @@ FAMILIES = {
     "products": products.generate,
     "breadth": breadth.generate,
     "helpers": helpers.generate,
+    "filters": filters.generate,
 }
 
 

@@ -5,7 +5,8 @@ A variable starts with the best guess, and each capture of the body may show tha
 - It stays, if the body puts the same object back, as `u += du` does.
 - It turns, if arrays change places, as in `u, v = v, u`. The body is repeated until they are back.
 - It steps, if it is an integer that grows by the same amount each time. Then it is a function of the index.
-- Anything else goes through a cell, whose type holds every value that the variable has.
+- Anything else goes through a cell, whose type holds every value that the variable has. For an array whose
+  length changes, see `varying`.
 """
 
 from __future__ import annotations
@@ -15,8 +16,8 @@ from typing import Any
 
 from polyjit.capture.flow import deferred, kinds
 from polyjit.capture.flow.deferred import Deferred, Packed, Split
-from polyjit.capture.flow.kinds import ArrayType, ScalarType, Type, UnionType
-from polyjit.errors import Unsupported
+from polyjit.capture.flow.kinds import ArrayType, ScalarType, Type, UnionType, VaryingType
+from polyjit.capture.state import ShapeChanges
 from polyjit.ir.sizes import Size
 from polyjit.ops.array import Array
 from polyjit.ops.scalars import int_size, kind_of
@@ -123,12 +124,12 @@ class Plan:
         """Whether a variable's first value changes its type by going into the cell."""
         kind = self.types[name]
         first = self.type_of(name, self.initial[name]) if name in self.initial else kind
-        return not isinstance(kind, UnionType) and not kinds.same_representation(first, kind)
+        return not isinstance(kind, UnionType | VaryingType) and not kinds.same_representation(first, kind)
 
     def check_arrays(self, name: str) -> None:
         for part in kinds.parts(self.types[name]):
             if isinstance(part, UnionType) and sum(isinstance(option, ArrayType) for option in part.options) > 1:
-                raise Unsupported(f"the dtype or shape of `{name}` changes from one iteration to the next")
+                raise ShapeChanges(f"the dtype, shape or layout of `{name}` changes from one iteration to the next")
 
 
 def _onward(value: Any) -> Any:

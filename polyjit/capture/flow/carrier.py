@@ -11,7 +11,9 @@ from polyjit.capture.flow.carried import Plan
 from polyjit.capture.flow.cells import COUNT, FLAG, ArrayCell, Cell, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Split, Stored, resolve
+from polyjit.capture.flow.kinds import VaryingType
 from polyjit.capture.flow.sharing import Sharing
+from polyjit.capture.flow.varying import Lengths, VaryingCell
 from polyjit.capture.state import NOTHING, Choices
 from polyjit.ir.sizes import Size
 from polyjit.ops import primitives
@@ -26,17 +28,20 @@ class Carrier:
     def __init__(self, plan: Plan, choices: Choices, first: Hashable, last: Hashable) -> None:
         self._plan, self._choices, self._last = plan, choices, last
         self._firsts = {name: int_size(resolve(plan.initial[name])) for name in plan.steps}
+        self._lengths: Lengths = {}
         self._cells = {name: self._cell(name) for name in plan.types}
         self.memories = {storage for cell in self._cells.values() for storage in cell.storages()}
         self._sharing = Sharing(frozenset([first]), self.memories)
         self._phase = ScalarCell(COUNT, "phase")  # how far the arrays that change places have turned
         # For each array, whether an iteration has replaced it yet. That matters only if some may not.
-        arrays = [name for name in self._carried if isinstance(self._cells[name], ArrayCell)]
-        self._replaced = {name: ScalarCell(FLAG, f"{name}_is_new") for name in arrays}
+        self._arrays = {name: cell for name in self._carried if isinstance(cell := self._cells[name], ArrayCell)}
+        self._replaced = {name: ScalarCell(FLAG, f"{name}_is_new") for name in self._arrays}
         self._lingering: set[str] = set()
 
     def _cell(self, name: str) -> Cell:
         kind, first = self._plan.types[name], None if name in self._plan.steps else self._plan.initial.get(name)
+        if isinstance(kind, VaryingType):
+            return VaryingCell(kind, name, self._lengths)
         return cells.own_cell(first, kind) or cells.cell_for(kind, name)
 
     @property
@@ -80,7 +85,7 @@ class Carrier:
             for array in cells.arrays_in(value):
                 tracer().version(array.storage)  # it must not be stale
             if name in self._replaced:
-                memory = self._cells[name].load()
+                memory = self._arrays[name].loaded
                 same = [array for array in cells.arrays_in(value) if array.storage is memory.storage]
                 if same and all(array is memory for array in same):
                     self._lingering.add(name)
@@ -91,7 +96,7 @@ class Carrier:
         self._sharing.end_iteration(tracer().scopes[-1], paths)
 
     def _is_replaced(self, name: str, value: Array) -> Any:
-        return Stored(self._replaced[name], own=True) if value is self._cells[name].load() else True
+        return Stored(self._replaced[name], own=True) if value is self._arrays[name].loaded else True
 
     def _hold(self, name: str, value: Any) -> Any:
         """A value that is safe from the writes to other cells."""
@@ -100,7 +105,7 @@ class Carrier:
             return value
         if isinstance(value, Array):
             return primitives.copy(value)
-        spare = cells.cell_for(cell.type, name)
+        spare = cell.spare(name)
         spare.put(value)
         return spare.load()
 
@@ -168,7 +173,7 @@ class Carrier:
                 test, value, first, lambda _: cells.stand_in(primitives.copy(value), [value, first], self._last)
             )
         for copy, original in copies:
-            cells.entangle(copy, original, self._last)
+            copy.stand_for(original, self._last)
         return value
 
     def _settled(self, runs: Truth, cell: Cell) -> Truth:

@@ -10,12 +10,12 @@ from polyjit.capture.flow import conditions, deferred, kinds
 from polyjit.capture.flow.deferred import Split, Stored, resolve
 from polyjit.capture.flow.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, ScalarType, Type, UnionType
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ir.sizes import Symbol
+from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops import layout, primitives, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array
 from polyjit.ops.scalars import PyInt, python_int
-from polyjit.ops.tracer import Storage, tracer
+from polyjit.ops.tracer import Storage, facts, tracer
 
 FLAG = ScalarType(BOOL, python=True)
 COUNT = ScalarType(INT64, python=True, small=True, nonnegative=True)
@@ -50,6 +50,10 @@ class Cell:
         """The memory that it has for arrays."""
         return []
 
+    def spare(self, name: str) -> Cell:
+        """Another cell that can hold the same."""
+        return cell_for(self.type, name)
+
 
 def arrays_in(value: Any) -> list[Array]:
     return list(filter(kinds.is_array, deferred.contents(value)))
@@ -65,14 +69,15 @@ def cell_for(kind: Type, name: str) -> Cell:
             return _ContainerCell(kind, name)
         case UnionType():
             return _UnionCell(kind, name)
+    assert isinstance(kind, Fixed)
     return _FixedCell(kind)
 
 
 class ScalarCell(Cell):
     type: ScalarType
 
-    def __init__(self, kind: ScalarType, name: str) -> None:
-        self.type, self._name = kind, name
+    def __init__(self, kind: ScalarType, name: str, most: Size | None = None) -> None:
+        self.type, self._name, self.most = kind, name, most
         self.memory = primitives.empty((), kind.dtype)
         self.memory.read().origin.name = name
         self._reads: dict[Symbol, Array] = {}
@@ -90,6 +95,7 @@ class ScalarCell(Cell):
         low, high = (-limit, limit) if kind.small else (None, None)
         whole = layout.bind(value.read(), self._name, 0 if kind.nonnegative else low, high)
         self._reads.update(dict.fromkeys(whole.symbols, value))
+        facts().limit(whole, self.most)
         return python_int(whole)
 
     def _put(self, value: Any) -> None:
@@ -122,6 +128,11 @@ class ArrayCell(Cell):
         self.memory = layout.unpermute(self._in_order, kind.order)
 
     def load(self) -> Array:
+        return self.memory
+
+    @property
+    def loaded(self) -> Array:
+        """What `load` gave last."""
         return self.memory
 
     def _put(self, value: Any) -> None:
@@ -215,13 +226,6 @@ def _holds(option: Type, kind: Type) -> bool:
     return both is not None and (not isinstance(both, ScalarType) or kinds.same_representation(both, option))
 
 
-def entangle(copy: Storage, original: Storage, site: Hashable) -> None:
-    """Two arrays may be one in Python, and are two here. That is right as long as a write to one goes unseen."""
-    copy.sharing += [entry for entry in original.sharing if entry not in copy.sharing]
-    for other, sites in [(original, frozenset()), *original.twins.items()]:
-        copy.link(other, sites | {site})
-
-
 def release(storage: Storage) -> None:
     """A cell is about to stand for another array, so those that shared the old one no longer matter."""
     for twin in storage.twins:
@@ -235,5 +239,5 @@ def stand_in(array: Array, originals: list[Array], site: Hashable) -> Array:
     """Mark a new array as holding the elements of whichever of these Python would have."""
     for original in originals:
         tracer().version(original.storage)  # it must not be stale
-        entangle(array.storage, original.storage, site)
+        array.storage.stand_for(original.storage, site)
     return array

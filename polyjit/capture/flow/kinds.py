@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -15,7 +15,7 @@ from polyjit.capture.flow.deferred import Split, Stored
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.sizes import Shape, Size
-from polyjit.ops import layout
+from polyjit.ops import layout, orders
 from polyjit.ops.array import Array
 from polyjit.ops.scalars import INT_LIMIT, PyScalar, int_size, kind_of
 from polyjit.ops.tracer import facts, tracer
@@ -45,6 +45,15 @@ class ArrayType:
 
 
 @dataclass(frozen=True)
+class VaryingType:
+    """Of an array that a loop carries, and whose length changes along some axes."""
+
+    room: ArrayType
+    lengths: dict[int, Hashable]  # for each of those axes, a key that it shares with the ones that are as long
+    growths: int = 0  # how often the room has had to grow
+
+
+@dataclass(frozen=True)
 class ContainerType:
     form: Form
     items: tuple[Type, ...]
@@ -62,7 +71,7 @@ class Fixed:
     value: Any
 
 
-Type = ScalarType | ArrayType | ContainerType | UnionType | Fixed
+Type = ScalarType | ArrayType | VaryingType | ContainerType | UnionType | Fixed
 
 
 def is_array(value: Any) -> bool:
@@ -134,7 +143,8 @@ def common(a: Type, b: Type) -> Type | None:
             return _common_scalar(a, b)
         case ArrayType(), ArrayType() if a.dtype == b.dtype and len(a.shape) == len(b.shape):
             gaps = [m - n for m, n in zip(a.shape, b.shape, strict=True)]
-            return a if all(facts().known(gap) and facts().equal(gap, 0) for gap in gaps) else None
+            alike = all(facts().known(gap) and facts().equal(gap, 0) for gap in gaps)
+            return a if alike and orders.can_stand_for(a.order, b.order) else None
         case ContainerType(), ContainerType() if a.form == b.form:
             return ContainerType(a.form, tuple(map(join, a.items, b.items)))
         case Fixed(), Fixed():

@@ -20,7 +20,7 @@ from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Shape, Size, Symbol
 from polyjit.ops import layout, primitives
 from polyjit.ops.array import Array
-from polyjit.ops.scalars import PyBool, PyInt, PyScalar, int_size
+from polyjit.ops.scalars import PyBool, PyInt, PyScalar, int_size, python_int
 from polyjit.ops.tracer import Scope, Storage, facts, tracer
 
 MAX_ALTERNATIVES = 4  # more arrays than this are copied into one
@@ -69,7 +69,7 @@ class Ending:
 
     def largest(self, extent: Size) -> Size | None:
         """A bound on a size that has a meaning before the region."""
-        return sizes.bound_over(facts().normal(extent), self._symbols.__contains__, largest=True)
+        return facts().most(extent, self._symbols.__contains__)
 
     def can_allocate(self, kind: Type) -> bool:
         """Whether a cell of this type can be made before the region."""
@@ -99,7 +99,7 @@ class Merger:
     def finish(self) -> None:
         """To be called once the region has been emitted."""
         for copy, original in self._copies:
-            cells.entangle(copy, original, self._site)
+            copy.stand_for(original, self._site)
 
     def _once(self, key: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
         identities = tuple(map(id, key))
@@ -123,16 +123,32 @@ class Merger:
     def _export(self, side: Ending, value: Any, name: str) -> Any:
         if (parts := deferred.unpack(value)) is not None:
             return deferred.pack(parts[0], [self.export(side, item, name) for item in parts[1]])
+        if isinstance(value, Stored) and value.cell.most is not None:
+            return self._export_size(side, value, value.cell.most, name)
         kind = side.type_of(value)
         if isinstance(kind, ScalarType) or (isinstance(kind, ArrayType) and self._is_copied(side, value)):
             return self._fill(kind, name, (side, value)).load()
         if isinstance(value, Array):
             view = self._in_a_corner(side, value, name) if side.made(value.storage) else value
-            return self.export(side, views.by_symbols(view, side.inner_symbols(view)), name)
+            return views.by_symbols(view, {s: self._export_symbol(side, s, name) for s in side.inner_symbols(view)})
         if not isinstance(value, Split):
             raise Unsupported("it is made inside a loop or branch, and has no form in compiled code")
         test, then, otherwise = (self.export(side, part, name) for part in (value.test, value.then, value.otherwise))
         return replace(either(self._choices, self._site, test, then, otherwise), onward=value.onward)
+
+    def _export_symbol(self, side: Ending, symbol: Symbol, name: str) -> Any:
+        """Once for all the arrays that have it, so that they still agree."""
+        value = sizes.size(symbol)
+        return self._once((side, symbol), partial(self._export_size, side, python_int(value), value, name))
+
+    def _export_size(self, side: Ending, value: Any, most: Size, name: str) -> Stored:
+        """An integer that places a view or gives its length, with its bound."""
+        kind = side.type_of(value)
+        assert isinstance(kind, ScalarType)
+        cell = ScalarCell(kind, name, side.largest(most))
+        cell.put(0)  # on the other paths it may be read, though never used
+        side.put(cell, value)
+        return cell.load()
 
     def _is_copied(self, side: Ending, value: Any) -> bool:
         """Whether arrays leave a scope through a cell. A view of older memory does so only as a shortcut."""
@@ -147,7 +163,7 @@ class Merger:
         if len(bounds) < array.ndim:
             raise Unsupported("its shape is decided inside a loop or branch that runs in compiled code")
         shape = tuple(sizes.maximum(bound, 0) for bound in bounds)
-        memory = cells.ArrayCell(ArrayType(array.dtype, shape, tuple(range(array.ndim))), name).memory
+        memory = cells.ArrayCell(ArrayType(array.dtype, shape, tuple(layout.memory_order(array))), name).memory
         corner = views.corner(memory, array.sizes)
         side.emit(lambda: primitives.scatter(corner, sizes.identity_map(array.ndim), array, ()))
         self._copies.append((memory.storage, array.storage))

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture import syntax
-from polyjit.capture.flow import branches, conditions, kinds, reachable
+from polyjit.capture.flow import branches, conditions, kinds, reachable, varying
 from polyjit.capture.flow.carried import Plan, entry_value
 from polyjit.capture.flow.carrier import Carrier
 from polyjit.capture.flow.cells import FLAG, ScalarCell
@@ -98,6 +98,7 @@ class _Loop:
         carried = [name for name in names if self._is_carried(name, name in exposed or name in hidden)]
         initial = {name: entry_value(_usable(self._before.get(name, UNBOUND))) for name in carried}
         self._plan = Plan(initial, self._choices.periods.get(node, 1))
+        self._plan.types |= varying.types_on_entry(initial)
         self._needed = [name for name in names if name in carried or (node, name) in self._choices.kept]
         self._first_arithmetic: set[tuple[int, str, DType]] | None = None
 
@@ -153,11 +154,14 @@ class _Loop:
             refuse_wrapping_bound(trips + period - 1)
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
         symbol = Symbol(syntax.index_name(self._node), start, ENDLESS if stop is None else stop - 1)
+        had_own_order = tracer().has_own_order
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
         loop = OpenLoop(self._node, symbol, self._depth, carrier.memories)
         with tracer().inside(Scope(), () if trips is None else (trips - 1,)) as body, self._frame.state.looping(loop):
             proceed = self._iterate(carrier, symbol, 0)
             condition = None if proceed is True else to_array(proceed, BOOL).read()
+        if tracer().has_own_order != had_own_order:
+            raise _Learnt  # a reshape earlier in the body sees that array in the next iteration
         self._check_first_iteration(body)
         self._find_stop(Ending(self._frame, body, index=symbol), symbol, proceed)
 
@@ -213,8 +217,12 @@ class _Loop:
             return all(ending.outlives(python_int(value)) for ending in endings)
 
         learnt = plan.learn_moves(final, turn)
-        for name, value in final.items():
-            if name not in plan.sources and value is not NOTHING:
+        in_cells = {name: value for name, value in final.items() if name not in plan.sources and value is not NOTHING}
+        resized = varying.types_of(plan, in_cells, endings, any_change=self._node in self._choices.resizing)
+        learnt |= any(kind != plan.types.get(name) for name, kind in resized.items())
+        plan.types |= resized
+        for name, value in in_cells.items():
+            if name not in resized:
                 first = tracer().recall(start[name]) if isinstance(start.get(name), Stored) else start.get(name)
                 learnt |= plan.learn_step(name, first, value, is_invariant)
                 learnt |= self._learn_type(name, plan.type_of(name, value), endings)

@@ -9,21 +9,21 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture.containers import Form
-from polyjit.capture.flow.deferred import Packed
+from polyjit.capture.flow.deferred import pack
 from polyjit.ir import sizes
 from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import Shape, Size, Symbol
 from polyjit.ops import layout
 from polyjit.ops.array import Array, Step
-from polyjit.ops.scalars import int_size, python_int
+from polyjit.ops.scalars import int_size
 
 
-def by_symbols(view: Array, symbols: list[Symbol]) -> Packed:
-    """A view, as its memory and the values of these symbols."""
+def by_symbols(view: Array, numbers: Mapping[Symbol, Any]) -> Any:
+    """A view, as its memory and the values of some of its symbols."""
     storage = view.storage
     index, strides = sizes.identity_map(len(storage.shape)), sizes.contiguous_strides(storage.shape)
-    form = Form(Array, (id(view), *symbols), partial(_rebuild, view))
-    return Packed(form, (Array(storage, index, storage.shape, strides), *map(python_int, symbols)))
+    form = Form(Array, (id(view), *numbers), partial(_rebuild, view))
+    return pack(form, [Array(storage, index, storage.shape, strides), *numbers.values()])
 
 
 def _rebuild(view: Array, parts: dict[Any, Any]) -> Array:

@@ -1,0 +1,168 @@
+"""Arrays whose length changes from one iteration to the next, as in `x = x[keep]`.
+
+The cell has room for the longest that the array can be, and holds it in a corner. Axes that are always equally long,
+as those of two arrays filtered by one mask, share the cell of their length, so the body sees one size for both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+from polyjit.capture.flow import cells, deferred, kinds, views
+from polyjit.capture.flow.carried import Plan
+from polyjit.capture.flow.cells import COUNT, ArrayCell, Copy, ScalarCell
+from polyjit.capture.flow.deferred import Packed, resolve
+from polyjit.capture.flow.kinds import ArrayType, VaryingType
+from polyjit.capture.flow.merging import Ending
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes, tree
+from polyjit.ir.sizes import Size
+from polyjit.ops import layout, orders, primitives
+from polyjit.ops.array import Array
+from polyjit.ops.scalars import int_size, python_int
+from polyjit.ops.tracer import facts
+
+MAX_GROWTHS = 3  # of the room, from one capture of the body to the next. After that it is taken to have no bound.
+
+Lengths = dict[Hashable, ScalarCell]
+
+
+class VaryingCell(ArrayCell):
+    def __init__(self, kind: VaryingType, name: str, shared: Lengths) -> None:
+        super().__init__(kind.room, name)
+        self._kind, self._loaded = kind, self.memory
+        self._lengths: dict[int, ScalarCell] = {}
+        for axis, key in kind.lengths.items():
+            if key not in shared:
+                shared[key] = ScalarCell(COUNT, f"{name}_length", most=kind.room.shape[axis])
+                shared[key].put(0)
+            self._lengths[axis] = shared[key]
+
+    def load(self) -> Array:
+        lengths = {axis: int_size(cell.read()) for axis, cell in self._lengths.items()}
+        self._loaded = views.corner(self.memory, tuple(lengths.get(k, n) for k, n in enumerate(self.memory.sizes)))
+        return self._loaded
+
+    @property
+    def loaded(self) -> Array:
+        return self._loaded
+
+    def spare(self, name: str) -> VaryingCell:
+        return VaryingCell(self._kind, name, {})
+
+    def _put(self, value: Any) -> None:
+        if value is self._loaded:
+            return
+        array, order = resolve(value), self.type.order
+        target = layout.permute(views.corner(self.memory, array.sizes), order)
+        primitives.scatter(target, sizes.identity_map(array.ndim), layout.permute(array, order), ())
+        for axis, cell in self._lengths.items():
+            cell.put(python_int(array.sizes[axis]))
+
+    def _copies(self, value: Any) -> list[Copy]:
+        return [(self.memory.storage, array.storage) for array in cells.arrays_in(value)]
+
+
+def types_on_entry(initial: dict[str, Any]) -> dict[str, VaryingType]:
+    """For the variables whose length an earlier branch has decided."""
+    found = {name: _arrays_of(v) for name, v in initial.items() if any(map(_is_view, deferred.alternatives(v)))}
+    types = {name: _holding(name, None, arrays, []) for name, arrays in found.items() if arrays}
+    return _with_shared_lengths({n: kind for n, kind in types.items() if kind and kind.lengths}, {}, initial, initial)
+
+
+def _is_view(value: Any) -> bool:
+    return isinstance(value, Packed) and value.form.kind is Array
+
+
+def types_of(plan: Plan, final: dict[str, Any], endings: list[Ending], *, any_change: bool) -> dict[str, VaryingType]:
+    """For those of the variables that end an iteration as arrays whose length is decided inside the loop.
+
+    With `any_change`, also for those whose lengths are known and differ. Unrolling gives those better code.
+    """
+    before = {name: kind for name, kind in plan.types.items() if isinstance(kind, VaryingType)}
+    firsts = {name: [value] for name, value in plan.initial.items() if name not in before}
+    # Reading a length adds to the scope, so all are read before the endings are asked about it.
+    found = {name: _arrays_of(*firsts.get(name, ()), value) for name, value in final.items()}
+    types = {}
+    for name, arrays in found.items():
+        from_data = not all(end.can_allocate(kinds.type_of(array)) for array in arrays for end in endings)
+        if name in before or from_data or (any_change and len({kinds.type_of(array) for array in arrays}) > 1):
+            if not arrays or not (kind := _holding(name, before.get(name), arrays, endings)):
+                raise Unsupported(f"the dtype or layout of `{name}` changes in a loop, or its length has no bound")
+            types[name] = kind
+    return _with_shared_lengths(types, before, plan.initial, final)
+
+
+def _arrays_of(*values: Any) -> list[Array]:
+    """Each array that these values may be, if they are all arrays of one dtype and rank."""
+    options = [option for value in values for option in deferred.alternatives(value)]
+    if not all(kinds.is_array(option) or _is_view(option) for option in options):
+        return []
+    arrays = list(map(resolve, options))
+    return arrays if len({(array.dtype, array.ndim) for array in arrays}) == 1 else []
+
+
+def _holding(name: str, old: VaryingType | None, arrays: list[Array], endings: list[Ending]) -> VaryingType | None:
+    """A type with room for these arrays too. None if a length has no bound outside the loop."""
+    first = arrays[0]
+    room = old.room if old else ArrayType(first.dtype, first.sizes, tuple(layout.memory_order(first)))
+    lengths, shape = dict(old.lengths) if old else {}, []
+    if (room.dtype, len(room.shape)) != (first.dtype, first.ndim):
+        return None
+    if not all(orders.can_stand_for(room.order, layout.memory_order(array)) for array in arrays):
+        return None
+    for axis, had in enumerate(room.shape):
+        extents = [facts().normal(array.sizes[axis]) for array in arrays]
+        bounds = [_outside(extent, endings) for extent in (had, *extents)]
+        if any(bound is None for bound in bounds):
+            return None
+        if not all(facts().same(n, had) for n in extents) or not _is_decided_before(had, endings):
+            lengths.setdefault(axis, (name, axis))
+        shape.append(_largest([bound for bound in bounds if bound is not None]) if axis in lengths else had)
+    growths = old.growths + (tuple(shape) != room.shape) if old else 0
+    return VaryingType(replace(room, shape=tuple(shape)), lengths, growths) if growths <= MAX_GROWTHS else None
+
+
+def _is_decided_before(extent: Size, endings: list[Ending]) -> bool:
+    return all(ending.outlives(python_int(extent)) for ending in endings)
+
+
+def _outside(extent: Size, endings: list[Ending]) -> Size | None:
+    """A bound that is known on entry, which lets the memory be planned ahead, or else one from before the loop."""
+    bound = facts().most(extent, lambda symbol: not facts().known(symbol))
+    if bound is not None and not tree.is_loose(bound):
+        return bound
+    bound = extent
+    for ending in reversed(endings):
+        bound = None if bound is None else ending.largest(bound)
+    return bound
+
+
+def _largest(bounds: list[Size]) -> Size:
+    largest, *others = bounds
+    for bound in others:
+        largest = layout.larger(largest, bound)
+    return layout.larger(largest, sizes.ZERO)
+
+
+def _with_shared_lengths(
+    types: dict[str, VaryingType], before: dict[str, VaryingType], initial: dict[str, Any], final: dict[str, Any]
+) -> dict[str, VaryingType]:
+    """Give one key to the axes that start equally long, and have been so after every path through the body so far."""
+    carried = [name for name in types if name in initial]
+    paths = [
+        dict(zip(carried, map(resolve, path), strict=True))
+        for values in (initial, final)
+        for path in deferred.paths([values[name] for name in carried])
+    ]
+    firsts: dict[Hashable, Hashable] = {}
+
+    def key(name: str, axis: int) -> Hashable:
+        if name not in carried:
+            return name, axis
+        history = before[name].lengths.get(axis) if name in before else None
+        return firsts.setdefault((history, *(facts().normal(path[name].sizes[axis]) for path in paths)), (name, axis))
+
+    return {name: replace(kind, lengths={a: key(name, a) for a in kind.lengths}) for name, kind in types.items()}
