@@ -101,7 +101,9 @@ def square(x: Array) -> Array:
 def reciprocal(x: Array) -> Array:
     if x.dtype.kind == "f":
         return apply("divide", like(1, x), x)
-    return cast(reciprocal(cast(x, FLOAT64)), x.dtype)
+    with np.errstate(all="ignore"):
+        of_zero = np.reciprocal(x.dtype.type(0)).item()  # an infinity, as NumPy's compiler happened to cast it
+    return where(x == 0, like(of_zero, x), where(abs(x) == 1, x, like(0, x)))
 
 
 @kernel(np.sign)
