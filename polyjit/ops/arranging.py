@@ -11,11 +11,11 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ir.sizes import AXES, ONE, OPERANDS, size
+from polyjit.ir.sizes import AXES, ONE, OPERANDS, ZERO, size
 from polyjit.ops import control, indexing, layout, orders, primitives, registry, scalars
 from polyjit.ops.array import Array, Symbolic
 from polyjit.ops.conversion import as_array, as_axes, as_index_array, as_indices, as_shape, as_size, with_axis
-from polyjit.ops.joining import part
+from polyjit.ops.joining import end_to_end, part, piece
 from polyjit.ops.primitives import cast
 from polyjit.ops.registry import defines, xp
 from polyjit.ops.scalars import python_int
@@ -169,9 +169,10 @@ def argwhere(a: Any) -> Any:
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     array, along = with_axis(arr, axis)
     if not isinstance(obj, slice) and not as_array(obj).ndim:
-        at = python_int(indexing.wrap_scalar(as_size(obj), array.sizes[along], along))
-        rest = xp.concatenate([part(array, along, None, at), part(array, along, at + 1, None)], along)
-        return orders.as_c_or_fortran(rest, array)
+        at, length = indexing.wrap_scalar(as_size(obj), array.sizes[along], along), array.sizes[along]
+        # Without the clamping of a slice, the lengths add up to one that does not depend on the position.
+        pieces = [piece(array, along, ZERO, at), piece(array, along, at + 1, length - at - 1)]
+        return orders.as_c_or_fortran(end_to_end(pieces, along, layout.memory_order(array)), array)
     kept = xp.ones(array.shape[along], bool)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
     rest = array[(*[slice(None)] * along, kept)]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -70,6 +71,14 @@ class Facts:
                 return None
             value = bound
         return value
+
+    @contextmanager
+    def assuming_nothing(self) -> Iterator[None]:
+        assumed, self.assumed = self.assumed, []
+        try:
+            yield
+        finally:
+            self.assumed = assumed
 
     def known(self, value: SizeLike) -> bool:
         return all(symbol in self._values for symbol in self.normal(value).symbols)

@@ -131,6 +131,11 @@ def append(arr: Any, values: Any, axis: Any = None) -> Array:
     return concatenate([as_array(arr), as_array(values)], axis)
 
 
+def piece(array: Array, axis: int, start: Size, length: Size) -> Array:
+    """A part along one axis that is known to lie inside it."""
+    return layout.view(array, _offset(array, axis, start), (*array.sizes[:axis], length, *array.sizes[axis + 1 :]))
+
+
 def part(array: Array, axis: int, start: Any, stop: Any) -> Array:
     """A slice along one axis."""
     start, stop = (python_int(bound) if isinstance(bound, Size) else bound for bound in (start, stop))
@@ -192,8 +197,5 @@ def _roll(array: Array, shift: Size, axis: int) -> Array:
         moved = shift if shift.constant >= 0 else extent + shift
     else:
         moved = shift % extent
-
-    def piece(start: Size, length: Size) -> Array:
-        return layout.view(array, _offset(array, axis, start), (*array.sizes[:axis], length, *array.sizes[axis + 1 :]))
-
-    return end_to_end([piece(extent - moved, moved), piece(ZERO, extent - moved)], axis, layout.memory_order(array))
+    pieces = [piece(array, axis, extent - moved, moved), piece(array, axis, ZERO, extent - moved)]
+    return end_to_end(pieces, axis, layout.memory_order(array))

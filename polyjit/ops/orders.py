@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import as_strided
 from polyjit.ir.dtypes import FLOAT64, DType
 from polyjit.ir.graph import PURE
 from polyjit.ir.interface import Apply, Guard
-from polyjit.ir.sizes import Shape
+from polyjit.ir.sizes import ONE, Shape
 from polyjit.ops import layout, primitives
 from polyjit.ops.array import Array
 from polyjit.ops.tracer import Doubt, facts, tracer
@@ -42,6 +42,16 @@ def can_stand_for(ours: Sequence[int], theirs: Sequence[int]) -> bool:
         return True
     tracer().has_own_order = not tracer().follows_numpy_order
     return tracer().has_own_order
+
+
+def has_gaps(array: Array) -> bool:
+    """Whether it may be contiguous in no order of its axes."""
+    span = ONE
+    for axis in reversed(layout.memory_order(array)):
+        if not facts().same(array.sizes[axis], 1) and facts().typical(array.strides[axis] - span):
+            return True
+        span *= array.sizes[axis]
+    return array.storage.hides_gaps
 
 
 def as_c(result: Array) -> Array:
@@ -108,7 +118,7 @@ def skeleton(shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray:
 def guard_on_layout(array: Array, test: Callable[..., bool], *more: Shape) -> Guard | None:
     """That `test(shape, strides, *more)` gives what it does in this call. None if data decides."""
     parts = (array.sizes, array.strides, *more)
-    if not all(facts().known(entry) for part in parts for entry in part):
+    if array.storage.hides_gaps or not all(facts().known(entry) for part in parts for entry in part):
         return None
     answer = test(*(tuple(map(facts().value, part)) for part in parts))
     return Guard("is", Apply(test, tuple(map(layout.tuple_term, parts))), answer)

@@ -32,7 +32,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C") -> Array:
     if array.scalar and not new:
         return array
     joined = [old for old, _ in _groups(array.sizes, new) if len(old) > 1]
-    is_view = all(_joins(array, axes) for axes in joined)
+    is_view = all(not array.storage.hides_gaps and _joins(array, axes) for axes in joined)
     source = array if is_view else _itself_or_copy(array, _shares_memory, new)
     return _view(orders.in_doubt(source, array) if joined else source, new)
 
@@ -163,7 +163,7 @@ def flatten(array: Array, order: str = "C") -> Array:
 def contiguous(array: Array) -> Array:
     """The array itself if it is C-contiguous, else a copy that is."""
     is_plain = all(map(facts().same, array.strides, sizes.contiguous_strides(array.sizes)))
-    result = array if is_plain else _itself_or_copy(array, _is_contiguous)
+    result = array if is_plain and not array.storage.hides_gaps else _itself_or_copy(array, _is_contiguous)
     return orders.in_doubt(result, array) if array.ndim > 1 else result
 
 

@@ -171,7 +171,8 @@ def unique_inverse(x: Any) -> Any:
 
 def _among(function: Any, a: Array, b: Array, *args: Any) -> Any:
     """Some of the elements of two arrays."""
-    return delegate(function, [(FromData(sizes.product(a.sizes) + sizes.product(b.sizes)),)], a, b, *args)
+    most = sizes.product(a.sizes) + (0 if function is np.setdiff1d else sizes.product(b.sizes))
+    return delegate(function, [(FromData(most),)], a, b, *args)
 
 
 def _of_two_sets(function: Any, /, ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:

@@ -134,7 +134,7 @@ def test_a_length_with_no_bound_is_refused():
             x = np.append(x, x[x > 0])
         return x
 
-    with pytest.raises(polyjit.CompileError, match="its length has no bound"):
+    with pytest.raises(polyjit.CompileError, match="no bound on it"):
         polyjit.jit(f, strict=True)(sample(9))
 
 
@@ -151,3 +151,41 @@ def test_a_known_change_of_length_stays_a_loop_where_it_cannot_unroll():
 
     one_variant(until_positive, *VECTORS)
     one_variant(differences, (sample(90), 50), (sample(70), 3), (sample(40), 60))
+
+
+def test_the_first_value_fits_even_if_the_loop_does_not_run():
+    def f(lengths):
+        z, y = np.ones(lengths[0]), np.arange(lengths[1]) * 2.0
+        for k in range(len(y), len(z)):
+            y = z[z * k > 5]
+        return y.sum(), z.sum()
+
+    one_variant(f, (np.array([60, 40]),), (np.array([3, 50]),), (np.array([3, 500_000]),))
+
+
+def test_deletions_have_a_bound():
+    def trimmed(x):
+        while len(x) > 2 and x.max() > 3:
+            x = np.delete(x, x.argmax())
+            x = np.setdiff1d(x, x[:1]) if x[0] > 7 else x
+        return x + 0
+
+    one_variant(trimmed, *VECTORS)
+
+
+def test_a_copy_that_stands_for_a_strided_view_is_not_taken_for_contiguous():
+    def looped(x):
+        x = x + 0
+        while len(x) > 4:
+            x = x[x > 0][::2]
+        x.ravel()[:] = 7
+        return x
+
+    def branched(x):
+        y = np.repeat(x, 2)[::2] if x[0] < 1 else x + 1
+        y.ravel()[:] = 7
+        return y
+
+    for function in (looped, branched):
+        with pytest.raises(polyjit.CompileError, match="share its memory"):
+            polyjit.jit(function, strict=True)(np.arange(8.0))

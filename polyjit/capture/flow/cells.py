@@ -11,7 +11,7 @@ from polyjit.capture.flow.deferred import Split, Stored, resolve
 from polyjit.capture.flow.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, ScalarType, Type, UnionType
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ops import layout, primitives, scalars
+from polyjit.ops import layout, orders, primitives, scalars
 from polyjit.ops.array import Array
 from polyjit.ops.conversion import as_array
 from polyjit.ops.scalars import PyInt, python_int
@@ -126,6 +126,7 @@ class ArrayCell(Cell):
         self._in_order = primitives.empty(tuple(kind.shape[axis] for axis in kind.order), kind.dtype)
         self._in_order.read().origin.name = name
         self.memory = layout.unpermute(self._in_order, kind.order)
+        self.memory.storage.hides_gaps = kind.has_gaps
 
     def load(self) -> Array:
         return self.memory
@@ -240,4 +241,5 @@ def stand_in(array: Array, originals: list[Array], site: Hashable) -> Array:
     for original in originals:
         tracer().version(original.storage)  # it must not be stale
         array.storage.stand_for(original.storage, site)
+        array.storage.hides_gaps |= orders.has_gaps(original)
     return array

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -42,6 +42,7 @@ class ArrayType:
     dtype: DType
     shape: Shape
     order: tuple[int, ...]
+    has_gaps: bool = False  # on some path it is not contiguous in that order
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,17 @@ def type_of(value: Any, still: Sequence[Array] = ()) -> Type:
     if (kind := kind_of(value)) is not None:
         return _python_type(value, kind)
     if is_array(value):
-        return ArrayType(value.dtype, tuple(map(facts().normal, value.sizes)), tuple(layout.memory_order(value)))
+        return array_type(value)
     if isinstance(value, np.number | np.bool_ | Array):
         return ScalarType(value.dtype, python=False)
     if (parts := deferred.unpack(value)) is not None:
         return ContainerType(parts[0], tuple(type_of(item, still) for item in parts[1]))
     return Fixed(value)
+
+
+def array_type(array: Array) -> ArrayType:
+    shape, order = tuple(map(facts().normal, array.sizes)), tuple(layout.memory_order(array))
+    return ArrayType(array.dtype, shape, order, orders.has_gaps(array))
 
 
 def _python_type(value: Any, kind: type) -> ScalarType:
@@ -144,7 +150,8 @@ def common(a: Type, b: Type) -> Type | None:
         case ArrayType(), ArrayType() if a.dtype == b.dtype and len(a.shape) == len(b.shape):
             gaps = [m - n for m, n in zip(a.shape, b.shape, strict=True)]
             alike = all(facts().known(gap) and facts().equal(gap, 0) for gap in gaps)
-            return a if alike and orders.can_stand_for(a.order, b.order) else None
+            fits = alike and orders.can_stand_for(a.order, b.order)
+            return replace(a, has_gaps=a.has_gaps or b.has_gaps) if fits else None
         case ContainerType(), ContainerType() if a.form == b.form:
             return ContainerType(a.form, tuple(map(join, a.items, b.items)))
         case Fixed(), Fixed():

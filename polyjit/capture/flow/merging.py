@@ -163,7 +163,7 @@ class Merger:
         if len(bounds) < array.ndim:
             raise Unsupported("its shape is decided inside a loop or branch that runs in compiled code")
         shape = tuple(sizes.maximum(bound, 0) for bound in bounds)
-        memory = cells.ArrayCell(ArrayType(array.dtype, shape, tuple(layout.memory_order(array))), name).memory
+        memory = cells.ArrayCell(replace(kinds.array_type(array), shape=shape), name).memory
         corner = views.corner(memory, array.sizes)
         side.emit(lambda: primitives.scatter(corner, sizes.identity_map(array.ndim), array, ()))
         self._copies.append((memory.storage, array.storage))

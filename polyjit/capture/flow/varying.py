@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from polyjit.capture.flow import cells, deferred, kinds, views
@@ -89,8 +90,10 @@ def types_of(plan: Plan, final: dict[str, Any], endings: list[Ending], *, any_ch
     for name, arrays in found.items():
         from_data = not all(end.can_allocate(kinds.type_of(array)) for array in arrays for end in endings)
         if name in before or from_data or (any_change and len({kinds.type_of(array) for array in arrays}) > 1):
-            if not arrays or not (kind := _holding(name, before.get(name), arrays, endings)):
-                raise Unsupported(f"the dtype or layout of `{name}` changes in a loop, or its length has no bound")
+            if not arrays or (name in before and not _are_alike(before[name].room, arrays)):
+                raise Unsupported(f"the dtype or the number of axes of `{name}` changes from one iteration to the next")
+            if not (kind := _holding(name, before.get(name), arrays, endings)):
+                raise Unsupported(f"the length of `{name}` changes in a loop, and no bound on it was found")
             types[name] = kind
     return _with_shared_lengths(types, before, plan.initial, final)
 
@@ -104,15 +107,18 @@ def _arrays_of(*values: Any) -> list[Array]:
     return arrays if len({(array.dtype, array.ndim) for array in arrays}) == 1 else []
 
 
+def _are_alike(room: ArrayType, arrays: list[Array]) -> bool:
+    return all((array.dtype, array.ndim) == (room.dtype, len(room.shape)) for array in arrays)
+
+
 def _holding(name: str, old: VaryingType | None, arrays: list[Array], endings: list[Ending]) -> VaryingType | None:
     """A type with room for these arrays too. None if a length has no bound outside the loop."""
     first = arrays[0]
-    room = old.room if old else ArrayType(first.dtype, first.sizes, tuple(layout.memory_order(first)))
+    room = old.room if old else kinds.array_type(first)
     lengths, shape = dict(old.lengths) if old else {}, []
-    if (room.dtype, len(room.shape)) != (first.dtype, first.ndim):
-        return None
     if not all(orders.can_stand_for(room.order, layout.memory_order(array)) for array in arrays):
-        return None
+        raise Unsupported(f"the order of `{name}` in memory changes in a loop, and a reshape could show that")
+    room = replace(room, has_gaps=room.has_gaps or any(map(orders.has_gaps, arrays)))
     for axis, had in enumerate(room.shape):
         extents = [facts().normal(array.sizes[axis]) for array in arrays]
         bounds = [_outside(extent, endings) for extent in (had, *extents)]
@@ -141,10 +147,9 @@ def _outside(extent: Size, endings: list[Ending]) -> Size | None:
 
 
 def _largest(bounds: list[Size]) -> Size:
-    largest, *others = bounds
-    for bound in others:
-        largest = layout.larger(largest, bound)
-    return layout.larger(largest, sizes.ZERO)
+    """The room is filled even if the loop does not run, so what holds only inside it must not decide this."""
+    with facts().assuming_nothing():
+        return reduce(layout.larger, [*bounds, sizes.ZERO])
 
 
 def _with_shared_lengths(
