@@ -65,7 +65,7 @@ def unoptimised_c() -> Iterator[None]:
     build, is_unlinked = compiler.build, _libraries_are_global()
 
     def build_unoptimised(command, flags, *sources):
-        if is_unlinked:
+        if is_unlinked and not any(word.startswith("-fsanitize") for word in command):
             flags = [*(flag for flag in flags if not flag.startswith("-l")), *UNLINKED]
         return build(command, [*flags, *UNOPTIMISED], *sources)
 
