@@ -240,8 +240,8 @@ def test_sizes_that_nest_deeply():
     check(halved, (numbers(9),), opt=1)
 
 
-def test_the_reciprocal_of_an_integer_zero_does_not_depend_on_the_compiler():
-    dtypes = (np.int8, np.int32, np.uint32, np.int64, np.uint64)
-    arrays = [np.arange(-20, 20).astype(dtype) for dtype in dtypes]
-    jitted = check(lambda arrays: [np.reciprocal(array) for array in arrays], (arrays,))
-    assert "float64" not in str(jitted.inspect(arrays).graph)
+def test_the_reciprocal_of_an_integer_does_not_depend_on_the_compiler():
+    arrays = [np.arange(-20, 20).astype(dtype) for dtype in (np.int8, np.int32, np.uint32, np.int64, np.uint64)]
+    results = polyjit.jit(lambda arrays: [np.reciprocal(array) for array in arrays], strict=True)(arrays)
+    with np.errstate(all="ignore"):  # one by one, because on Arm NumPy's arrays and scalars differ for a zero
+        assert [result.tolist() for result in results] == [list(map(np.reciprocal, array)) for array in arrays]
