@@ -214,7 +214,13 @@ def test_a_mask_over_a_slice_that_is_always_empty():
         column = z[min(len(z), 4) : 2, None]
         return column[column[:, 0] > 2]
 
+    def selected_again(z):
+        rest = z[len(z) :]
+        kept = rest[rest != -3]
+        return kept[kept > -3]
+
     check(selected, (numbers(5),))
+    check(selected_again, (numbers(5),))
 
 
 def test_the_range_of_a_counter_does_not_size_a_temporary():
@@ -245,3 +251,14 @@ def test_the_reciprocal_of_an_integer_does_not_depend_on_the_compiler():
     results = polyjit.jit(lambda arrays: [np.reciprocal(array) for array in arrays], strict=True)(arrays)
     with np.errstate(all="ignore"):  # one by one, because on Arm NumPy's arrays and scalars differ for a zero
         assert [result.tolist() for result in results] == [list(map(np.reciprocal, array)) for array in arrays]
+
+
+def test_an_argument_that_a_loop_left_in_place_is_written_afterwards():
+    def f(x, c, k):
+        y = x
+        for _ in range(k):
+            y = y if c.max() > 6 else c * 2
+        x[0] = 99
+        return y[0]
+
+    check(f, (numbers(5), np.full(5, 7.0), 3), (numbers(5), np.ones(5), 3), (numbers(5), np.ones(5), 0))

@@ -94,7 +94,8 @@ def _accesses(buffer: Buffer, block: Block) -> list[Expr]:
 
 def _sink(buffer: Buffer, item: Statement) -> Statement | None:
     """The loop with `buffer` declared inside it, and without the axis that it runs along."""
-    if not isinstance(item, For):
+    # One that is never written, as the positions of an empty selection, would look like an invariant of the loop.
+    if not isinstance(item, For) or buffer not in tree.written_buffers(item.body):
         return None
     accesses = _accesses(buffer, item.body)
     for axis in range(len(buffer.shape)):

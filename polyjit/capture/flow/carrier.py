@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -15,11 +15,12 @@ from polyjit.capture.flow.kinds import VaryingType
 from polyjit.capture.flow.sharing import Sharing
 from polyjit.capture.flow.varying import Lengths, VaryingCell
 from polyjit.capture.state import NOTHING, Choices
+from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
 from polyjit.ops import primitives
 from polyjit.ops.array import Array
 from polyjit.ops.scalars import PyBool, int_size, python_int
-from polyjit.ops.tracer import Scope, Storage, facts, tracer
+from polyjit.ops.tracer import Aliased, Scope, Storage, facts, tracer
 
 
 class Carrier:
@@ -169,12 +170,22 @@ class Carrier:
         if self._careful and copies:
             return Split(test, value, first)
         if isinstance(first, Array) and copies and _may_be_external(first.storage):
-            return Split(
-                test, value, first, lambda _: cells.stand_in(primitives.copy(value), [value, first], self._last)
-            )
+            return Split(test, value, first, self._blend(value, first))
         for copy, original in copies:
             copy.stand_for(original, self._last)
         return value
+
+    def _blend(self, value: Array, first: Array) -> Callable[[Split], Array]:
+        """The cell serves on both paths, as long as the first array is not written after it was copied there."""
+        witness = primitives.empty((), BOOL)
+        witness.storage.stand_for(first.storage, self._last)
+
+        def blend(_: Split) -> Array:
+            if witness.storage.stale:
+                raise Aliased(witness.storage.stale)
+            return cells.stand_in(primitives.copy(value), [value, first], self._last)
+
+        return blend
 
     def _settled(self, runs: Truth, cell: Cell) -> Truth:
         """Whether the loop runs at all. Where a split would be in the way of later code, a guard decides."""
