@@ -4,6 +4,7 @@ from dataclasses import replace
 from random import Random
 
 from tests.random_programs import loops
+from tests.random_programs.blocks import Blocks
 from tests.random_programs.builder import Filler, Holes
 from tests.random_programs.nests import indented
 from tests.random_programs.program import Program
@@ -48,27 +49,15 @@ STATEMENTS = [
 ]
 
 
-def _block(rng: Random, depth: int, in_loop: bool) -> list[str]:
-    """Templates, one for each line."""
-    lines = []
-    for _ in range(rng.randint(1, 2)):
-        (kind,) = rng.choices(["plain", "if", "loop", "leave"], [7, 1.5 * (depth < 3), 0.5 * (depth < 2), in_loop])
-        if kind == "if":
-            lines += ["if {test}:", *indented(_block(rng, depth + 1, in_loop))]
-            lines += ["else:", *indented(_block(rng, depth + 1, in_loop))] * (rng.random() < 0.3)
-        elif kind == "leave":
-            lines += ["if {test}:", f"    {rng.choice(['break', 'continue'])}"]
-        else:
-            lines += _loop(rng, depth) if kind == "loop" else [rng.choice(STATEMENTS)]
-    return lines
-
-
 def _loop(rng: Random, depth: int) -> list[str]:
-    body = indented([*_block(rng, depth + 1, True), rng.choice(STATEMENTS)])
+    body = indented([*BLOCKS.draw(rng, depth + 1, True), rng.choice(STATEMENTS)])
     if rng.random() < 0.4:
         left = f"left{depth}"
         return [f"{left} = k", f"while {left} > 0 and len({{vector}}) > 1:", f"    {left} -= 1", *body]
     return ["for _ in range(k):", *body]
+
+
+BLOCKS = Blocks(STATEMENTS, _loop, longest=2, weights=(7, 1.5, 0.5), share_with_else=0.3, jumps=("break", "continue"))
 
 
 def generate(rng: Random) -> Program:
@@ -76,7 +65,7 @@ def generate(rng: Random) -> Program:
     builder.add_template(START, HOLES)
 
     def propose() -> str:
-        lines = [*_block(rng, 2, False) * (rng.random() < 0.3), *_loop(rng, 0), rng.choice(STATEMENTS)]
+        lines = [*BLOCKS.draw(rng, 2, False) * (rng.random() < 0.3), *_loop(rng, 0), rng.choice(STATEMENTS)]
         return "\n".join(Filler(builder, HOLES).fill(line) for line in lines)
 
     builder.add(propose)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from random import Random
 
 from tests.random_programs import loops
+from tests.random_programs.blocks import Blocks
 from tests.random_programs.builder import Filler, Holes
 from tests.random_programs.nests import indented
 from tests.random_programs.program import Program
@@ -61,25 +62,10 @@ STATEMENTS = [
 ]
 
 
-def _block(rng: Random, depth: int, in_loop: bool) -> list[str]:
-    """Templates, one for each line."""
-    lines = []
-    for _ in range(rng.randint(1, 3)):
-        (kind,) = rng.choices(["plain", "if", "loop", "leave"], [6, 2 * (depth < 3), depth < 2, in_loop])
-        if kind == "if":
-            lines += ["if {test}:", *indented(_block(rng, depth + 1, in_loop))]
-            lines += ["else:", *indented(_block(rng, depth + 1, in_loop))] * (rng.random() < 0.4)
-        elif kind == "leave":
-            lines += ["if {test}:", f"    {rng.choice(['break', 'break', 'continue', 'continue'])}"]
-        else:
-            lines += _loop(rng, depth) if kind == "loop" else [rng.choice(STATEMENTS)]
-    return lines
-
-
 def _loop(rng: Random, depth: int) -> list[str]:
     # Inside a branch on data, this would mostly be refused.
     rotation = ["t0, t1, t2 = t1, t2, t0"] * (depth == 0 and rng.random() < 0.06)
-    body = indented([*rotation, rng.choice(STATEMENTS), *_block(rng, depth + 1, True)])
+    body = indented([*rotation, rng.choice(STATEMENTS), *BLOCKS.draw(rng, depth + 1, True)])
     ending = ["else:", f"    {rng.choice(STATEMENTS)}"] * (rng.random() < 0.1)
     if rng.random() < 0.25:
         left = f"left{depth}"
@@ -90,12 +76,22 @@ def _loop(rng: Random, depth: int) -> list[str]:
     return [f"for {header}:", *body, *ending]
 
 
+BLOCKS = Blocks(
+    STATEMENTS,
+    _loop,
+    longest=3,
+    weights=(6, 2, 1),
+    share_with_else=0.4,
+    jumps=("break", "break", "continue", "continue"),
+)
+
+
 def generate(rng: Random) -> Program:
     builder = loops.start(rng, rng.choice(["int64", "float64"]), x="nm", a="m", b="m", c="m")
     builder.add_template(START, HOLES)
 
     def propose() -> str:
-        lines = [*_loop(rng, 0), *_block(rng, 2, False), "t5 = float(t5)"]
+        lines = [*_loop(rng, 0), *BLOCKS.draw(rng, 2, False), "t5 = float(t5)"]
         return "\n".join(Filler(builder, HOLES).fill(line) for line in lines)
 
     builder.add(propose)
