@@ -94,7 +94,7 @@ def _import_isl_meanwhile() -> None:
 
     def load() -> None:
         with passes, contextlib.suppress(ImportError):  # the pipeline will report it
-            importlib.import_module("polyjit.polyhedral")
+            importlib.import_module("polyjit.lowering.lower")
 
     with contextlib.suppress(RuntimeError):  # no new threads while Python shuts down
         threading.Thread(target=load, name="polyjit-import").start()

@@ -15,28 +15,28 @@ from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
 from polyjit.ir.target import Target
 from polyjit.ir.verify import verify_graph, verify_procedure
-from polyjit.loops.blocking import tile_contractions
-from polyjit.loops.branches import select_branches
-from polyjit.loops.contract import contract
-from polyjit.loops.copies import remove_copies
-from polyjit.loops.flatten import flatten
-from polyjit.loops.gathers import hoist_indices, prefetch_rows
-from polyjit.loops.interrupts import add_polls
-from polyjit.loops.jam import jam_reductions
-from polyjit.loops.kernels import form_kernels
-from polyjit.loops.order import unit_stride_innermost
-from polyjit.loops.pieces import split_pieces
-from polyjit.loops.recurrences import carry_recurrences
-from polyjit.loops.repeats import mark_repeats
-from polyjit.loops.rings import ring_buffers
-from polyjit.loops.searches import stop_searches
-from polyjit.loops.stages import stage_rows
-from polyjit.loops.sweeps import block_sweeps
-from polyjit.loops.threads import share_out
-from polyjit.loops.transposes import transpose_in_registers
-from polyjit.loops.variables import name_values
-from polyjit.loops.vectorise import vectorise
 from polyjit.memory.plan import Plan, plan
+from polyjit.passes.branches import select_branches
+from polyjit.passes.contract import contract
+from polyjit.passes.copies import remove_copies
+from polyjit.passes.cpu.flatten import flatten
+from polyjit.passes.cpu.gathers import hoist_indices, prefetch_rows
+from polyjit.passes.cpu.gemm.blocking import tile_contractions
+from polyjit.passes.cpu.jam import jam_reductions
+from polyjit.passes.cpu.order import unit_stride_innermost
+from polyjit.passes.cpu.recurrences import carry_recurrences
+from polyjit.passes.cpu.rings import ring_buffers
+from polyjit.passes.cpu.simd.searches import stop_searches
+from polyjit.passes.cpu.simd.transposes import transpose_in_registers
+from polyjit.passes.cpu.simd.vectorise import vectorise
+from polyjit.passes.cpu.stages import stage_rows
+from polyjit.passes.cpu.sweeps import block_sweeps
+from polyjit.passes.cpu.threads.sharing import share_out
+from polyjit.passes.interrupts import add_polls
+from polyjit.passes.kernels import form_kernels
+from polyjit.passes.pieces import split_pieces
+from polyjit.passes.repeats import mark_repeats
+from polyjit.passes.variables import name_values
 from polyjit.transforms.complex_parts import remove_complex
 from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.transforms.demand import compute_what_is_read
@@ -85,16 +85,21 @@ def _without_collection() -> Iterator[None]:
 @_without_collection()
 def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) -> Compiled:
     """Depends on its arguments alone, because the disk cache stands in for it when they are the same."""
-    from polyjit import polyhedral  # importing ISL takes longer than a whole call from a warm cache
+    # Importing ISL takes longer than a whole call from a warm cache.
+    from polyjit.lowering.lower import lower
+    from polyjit.passes.cpu.interleave import interleave_rows
+    from polyjit.passes.cpu.wavefront import tile_in_time
+    from polyjit.passes.fusion import fuse_loops
+    from polyjit.polyhedral.conflicts import classify_loops
 
-    lowered = polyhedral.lower(graph, opt=opt)
+    lowered = lower(graph, opt=opt)
     body = lowered.procedure.body
     if opt > 0:
         body = select_branches(body)
-    body = polyhedral.classify_loops(body)
+    body = classify_loops(body)
     procedure = replace(lowered.procedure, body=body)
     if opt > 0:
-        procedure = contract(replace(procedure, body=polyhedral.fuse_loops(body)))
+        procedure = contract(replace(procedure, body=fuse_loops(body)))
 
     body = mark_repeats(form_kernels(ring_buffers(procedure.body) if opt > 1 else procedure.body))
     if opt > 1:
@@ -102,13 +107,13 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
     if opt > 0:
         body = split_pieces(body)
     if opt > 1:
-        body = polyhedral.tile_in_time(block_sweeps(body))
+        body = tile_in_time(block_sweeps(body))
         body = unit_stride_innermost(body)
         body = flatten(body)
         body = share_out(body)
         body = stop_searches(body)
         body = jam_reductions(stage_rows(body), target)
-        body = carry_recurrences(polyhedral.interleave_rows(body))
+        body = carry_recurrences(interleave_rows(body))
         body = transpose_in_registers(body, target)
     if opt > 0:
         body = hoist_indices(body)

@@ -8,8 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from polyjit.capture import library
-from polyjit.ops import lookup, registry, routines, special, ufuncs
+from polyjit.capture.syntax import library
+from polyjit.ops import lookup
+from polyjit.ops.core import registry
+from polyjit.ops.numpy import routines, ufuncs
+from polyjit.ops.scipy import special
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 

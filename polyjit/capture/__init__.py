@@ -6,7 +6,7 @@ array operations through `polyjit.ops`. Every outside value enters by `admission
 one capture from start to finish.
 """
 
-from polyjit.capture.functions import Intrinsic, Wrapper
 from polyjit.capture.session import Captured, Refusal, Rewrite, capture
+from polyjit.capture.syntax.functions import Intrinsic, Wrapper
 
 __all__ = ["Captured", "Intrinsic", "Refusal", "Rewrite", "Wrapper", "capture"]

@@ -19,19 +19,20 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import instances, library, mapping, series
-from polyjit.capture.arrays import Arrays, variable_name
-from polyjit.capture.containers import borrow
-from polyjit.capture.foreign import Foreign, Refused, additions, is_named_tuple
-from polyjit.capture.functions import Function, Intrinsic, Wrapper
-from polyjit.capture.growing import GrowingList
+from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import State
+from polyjit.capture.syntax import library, mapping
+from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
+from polyjit.capture.values import instances, series
+from polyjit.capture.values.arrays import Arrays, variable_name
+from polyjit.capture.values.containers import borrow
+from polyjit.capture.values.foreign import Foreign, Refused, additions, is_named_tuple
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.interface import Apply, Constant, Source, Term
-from polyjit.ops import scalars
-from polyjit.ops.scalars import Known, PyComplex, PyFloat
-from polyjit.ops.tracer import tracer
+from polyjit.ops.core import scalars
+from polyjit.ops.core.scalars import Known, PyComplex, PyFloat
+from polyjit.ops.core.tracer import tracer
 
 Path = Source | Constant
 

@@ -12,21 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture import growing, instances
-from polyjit.capture.flow import cells, deferred, merging, views
+from polyjit.capture.flow import cells, deferred, growing, merging, views
 from polyjit.capture.flow.deferred import Packed, Split, resolve
-from polyjit.capture.growing import GrowingList
-from polyjit.capture.library import Builtin
+from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import Borrowed
+from polyjit.capture.syntax.library import Builtin
+from polyjit.capture.values import instances
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Output, Term
 from polyjit.ir.sizes import Symbol
-from polyjit.ops import layout, scalars
-from polyjit.ops.array import Array
-from polyjit.ops.scalars import PyScalar
-from polyjit.ops.tracer import Aliased, Storage, facts, tracer
+from polyjit.ops.core import layout, scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.scalars import PyScalar
+from polyjit.ops.core.tracer import Aliased, Storage, facts, tracer
 
 _IMMUTABLE = (int, float, complex, str, bytes, range, type, type(None), type(...), np.generic, np.dtype, enum.Enum)
 

@@ -9,15 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from polyjit.capture import library, results
+from polyjit.capture import results
 from polyjit.capture.admission import Admission
-from polyjit.capture.arrays import Arrays
 from polyjit.capture.state import Choices, Raised, Restart, State, admitting
+from polyjit.capture.syntax import library
+from polyjit.capture.values.arrays import Arrays
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
-from polyjit.ops.tracer import Aliased, Doubt, TooLong, Tracer, tracing
+from polyjit.ops.core.tracer import Aliased, Doubt, TooLong, Tracer, tracing
 
 # Changes the graph while more can still be captured. Its second argument admits a function to capture.
 Rewrite = Callable[[Graph, Callable[[Any], Any]], Graph]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Term
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ops.tracer import Storage
+from polyjit.ops.core.tracer import Storage
 
 if TYPE_CHECKING:
     from polyjit.capture.admission import Admission

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from polyjit.codegen import spelling
-from polyjit.ir import tree, words
+from polyjit.ir import tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.tree import Assign, Check, Kernel
+from polyjit.text import words
 
 
 def comment(text: str) -> str:

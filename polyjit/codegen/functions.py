@@ -12,7 +12,7 @@ from polyjit.codegen.lines import braced, folded, indented
 from polyjit.codegen.parallel import run_parts
 from polyjit.codegen.scalar import HELPERS, INFIX, UNARY, ScalarPrinter, Text, call, infix, prefix
 from polyjit.codegen.vector import VectorPrinter, VectorTypes
-from polyjit.ir import expr, nouns, sizes, tree, words
+from polyjit.ir import expr, sizes, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.names import Names
@@ -37,6 +37,7 @@ from polyjit.ir.tree import (
     Reserved,
     Statement,
 )
+from polyjit.text import nouns, words
 
 Thing = Symbol | Buffer
 

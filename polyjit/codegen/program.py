@@ -12,11 +12,12 @@ from polyjit.codegen.functions import Definition, Function, KernelCode, Thing, U
 from polyjit.codegen.lines import folded
 from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.codegen.vector import VectorTypes
-from polyjit.ir import nouns, sizes, tree, words
+from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.interface import Define, Interface
 from polyjit.ir.target import Target
 from polyjit.ir.tree import Call, Check, Declare, Part, Procedure, Reserved
+from polyjit.text import nouns, words
 
 LONG_DRIVER = 100  # lines
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from polyjit.capture.growing import GrowingList
+from polyjit.capture.flow.growing import GrowingList
 
 
 def leaves(value: Any) -> list[Any]:

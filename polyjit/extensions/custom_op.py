@@ -12,7 +12,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from polyjit.capture import Intrinsic, library
+from polyjit.capture import Intrinsic
+from polyjit.capture.syntax import library
 from polyjit.codegen import custom
 from polyjit.errors import CompileError, Unsupported
 from polyjit.extensions.custom_vjp import with_gradient
@@ -20,10 +21,10 @@ from polyjit.extensions.gradients import is_differentiating
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT32, DType
 from polyjit.ir.functions import Custom
-from polyjit.ops import layout, primitives
-from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array, as_operand, promoted
-from polyjit.ops.scalars import kind_of
+from polyjit.ops.core import layout, primitives
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array, as_operand, promoted
+from polyjit.ops.core.scalars import kind_of
 from polyjit.runtime import compiler, fingerprint, store, toolchain
 
 Function = Callable[..., Any]

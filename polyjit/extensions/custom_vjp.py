@@ -7,15 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from polyjit.capture import Intrinsic, library
+from polyjit.capture import Intrinsic
+from polyjit.capture.syntax import library
 from polyjit.errors import Unsupported
 from polyjit.extensions import containers
 from polyjit.extensions.gradients import is_differentiating, order_changed, positions_of
 from polyjit.extensions.leaves import Leaf, builder, is_real, real_leaves
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.graph import Node, Region
-from polyjit.ops.registry import defines
-from polyjit.ops.tracer import Scope, tracer
+from polyjit.ops.core.registry import defines
+from polyjit.ops.core.tracer import Scope, tracer
 from polyjit.transforms.copying import Copier, free_nodes
 from polyjit.transforms.markers import VARIABLE
 

@@ -12,14 +12,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture import Intrinsic, library
+from polyjit.capture import Intrinsic
+from polyjit.capture.syntax import library
 from polyjit.errors import CompileError
 from polyjit.extensions import containers, eager
 from polyjit.extensions.leaves import Leaf, builder, is_real, real_leaves, require_real, shape_text
-from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array
-from polyjit.ops.registry import defines
-from polyjit.ops.tracer import tracer
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.registry import defines
+from polyjit.ops.core.tracer import tracer
 from polyjit.transforms.gradient import NotDifferentiable, cotangents
 from polyjit.transforms.markers import STOP_GRADIENT, VARIABLE
 

@@ -11,11 +11,11 @@ from polyjit.extensions import containers
 from polyjit.ir.graph import Node
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Shape
-from polyjit.ops import layout, primitives
-from polyjit.ops.array import Array, Symbolic, from_node
-from polyjit.ops.conversion import as_array
-from polyjit.ops.scalars import PyFloat, kind_of
-from polyjit.ops.tracer import facts, tracer
+from polyjit.ops.core import layout, primitives
+from polyjit.ops.core.array import Array, Symbolic, from_node
+from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.scalars import PyFloat, kind_of
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.transforms.builder import Builder
 
 

@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from polyjit.capture import library
+from polyjit.capture.syntax import library
 from polyjit.errors import CompileError, Unsupported
 from polyjit.extensions.windows import Window, Windows, beneath, is_transparent
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
 from polyjit.ir.graph import PURE, Graph, Node, walk
 from polyjit.ir.sizes import Shape
-from polyjit.ops.array import Array, from_node
-from polyjit.ops.tracer import facts, tracer
+from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.transforms.match import Bindings, Pattern, matches
 from polyjit.transforms.placement import Placement, placement
 from polyjit.transforms.splice import live_blocks

@@ -9,10 +9,10 @@ import numpy as np
 
 from polyjit.extensions.custom_vjp import with_gradient
 from polyjit.extensions.gradients import is_differentiating
-from polyjit.ops import layout, registry
-from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array
-from polyjit.ops.registry import xp
+from polyjit.ops.core import layout, registry
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.registry import xp
 
 Function = Callable[..., Any]
 

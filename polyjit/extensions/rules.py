@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from polyjit import capture, pickling
-from polyjit.capture import library
+from polyjit.capture.syntax import library
 from polyjit.errors import CompileError
 from polyjit.extensions.leaves import builder, shape_text
 from polyjit.extensions.patterns import Admit, Found, Output, Searcher, place_of, wildcard_names
 from polyjit.extensions.windows import Window, Windows, beneath
 from polyjit.ir.dtypes import DType, Number
 from polyjit.ir.graph import Graph, Node, Region, walk
-from polyjit.ops.conversion import as_array
-from polyjit.ops.scalars import kind_of
-from polyjit.ops.tracer import facts, tracer
+from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.scalars import kind_of
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.transforms.copying import free_nodes
 from polyjit.transforms.splice import Splice, splice_in, spliced
 

@@ -14,8 +14,8 @@ from typing import Any
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Shape
-from polyjit.ops.array import Array, from_node
-from polyjit.ops.tracer import facts, tracer
+from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.tracer import facts, tracer
 
 
 @dataclass(frozen=True)

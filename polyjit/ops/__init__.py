@@ -1,16 +1,16 @@
-"""NumPy's functions in terms of the graph's few primitives.
+"""NumPy's functions, Python's and SciPy's, in terms of the graph's few primitives.
 
-The modules below are families of functions, and importing one registers its definitions. They are built on the rest:
+`numpy`, `python` and `scipy` have a module for each family of functions, and `lookup` finds the definition for a
+callable. They are built on `core`:
 
 - `tracer` records nodes, and `facts` answers questions about sizes and guards the answers.
 - `array` and `scalars` are the values that stand for arrays and for Python's numbers.
 - `primitives`, `layout` and `control` are the graph's operations, views and loops on those values.
-- `conversion` turns arguments into arrays, sizes and axes, and `delegation` leaves a step to NumPy.
-- `registry` and `lookup` find the definition for a callable, among them those of SciPy in `special`.
+- `conversion` turns arguments into arrays, sizes and axes, and `registry` holds the definitions.
 """
 
-from polyjit.ops import (  # noqa: F401
-    arithmetic,
+# ruff: noqa: F401
+from polyjit.ops.numpy import (
     arranging,
     attributes,
     bits,
@@ -28,7 +28,6 @@ from polyjit.ops import (  # noqa: F401
     padding,
     polynomials,
     products,
-    python,
     reductions,
     reshape,
     routines,
@@ -41,3 +40,4 @@ from polyjit.ops import (  # noqa: F401
     ufuncs,
     views,
 )
+from polyjit.ops.python import arithmetic, builtin

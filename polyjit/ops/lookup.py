@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ops import products, reductions, registry, scatter, special, ufuncs
-from polyjit.ops.registry import Definition
+from polyjit.ops.core import registry
+from polyjit.ops.core.registry import Definition
+from polyjit.ops.numpy import products, reductions, scatter, ufuncs
+from polyjit.ops.scipy import special
 
 UFUNC_METHODS: dict[str, Definition] = {
     "reduce": reductions.reduce,

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from polyjit.ir.graph import Graph, Node, walk
-from polyjit.ir.words import Line
 from polyjit.report.markup import Markup, hue, join, svg, tag
 from polyjit.report.overview import Overview
 from polyjit.report.steps import Step
 from polyjit.report.temporaries import Temporary, in_memory
+from polyjit.text.words import Line
 
 MAX_NODES = 120
 CHARACTER = 7.3  # the width of one, in pixels

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from polyjit.ir import tree, words
+from polyjit.ir import tree
 from polyjit.ir.tree import Call
 from polyjit.report import conditions
 from polyjit.report.boundaries import why_apart
@@ -12,6 +12,7 @@ from polyjit.report.loops import describe_loops
 from polyjit.report.overview import Overview, source_lines
 from polyjit.report.steps import Step
 from polyjit.report.temporaries import describe_temporaries
+from polyjit.text import words
 
 MAX_SOURCE_LINES = 12  # quoted for one step
 

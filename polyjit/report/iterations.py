@@ -163,13 +163,14 @@ def pictures(overview: Overview) -> Iterator[Markup]:
     scheduled = tuple(statement for kernel in kernels for statement in kernel.plain)
     if any(step.parents for step in overview.steps) or not _is_drawable(scheduled):
         return
-    from polyjit import polyhedral
+    from polyjit.lowering.lower import lower
+    from polyjit.polyhedral.conflicts import classify_loops
 
     variant = overview.variant
     before, after = _Picture(overview.values), _Picture(overview.values)
     with building.passes:
-        lowered = polyhedral.lower(variant.graph, opt=variant.opt, use_isl=False)
-        written = polyhedral.classify_loops(lowered.procedure.body)
+        lowered = lower(variant.graph, opt=variant.opt, use_isl=False)
+        written = classify_loops(lowered.procedure.body)
         if not _is_drawable(written):
             return
         for loop in _outermost(written):

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from polyjit.ir import sizes, tree, words
+from polyjit.ir import sizes, tree
 from polyjit.ir.names import Names
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size
 from polyjit.ir.tree import Assign, Block, Call, Check, For, If, Kernel
 from polyjit.report.dependences import carried_through
 from polyjit.report.overview import Overview
+from polyjit.text import words
 
 Texts = dict[str, None]  # in order, and each once
 

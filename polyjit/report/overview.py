@@ -9,13 +9,14 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
 from polyjit.building import Variant
-from polyjit.ir import nouns, sizes, tree, words
+from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Kernel
-from polyjit.ir.words import Line
 from polyjit.report.steps import Step, steps_of
+from polyjit.text import nouns, words
+from polyjit.text.words import Line
 
 
 class Overview:

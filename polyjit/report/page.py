@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from polyjit.codegen.comments import comment
-from polyjit.ir import words
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.tree import Assign, Check, Kernel
-from polyjit.ir.words import Line
 from polyjit.report import accesses, charts, conditions, explain, iterations, markup
 from polyjit.report.markup import Markup, highlight, join, tag
 from polyjit.report.overview import Overview, source_lines
 from polyjit.report.steps import Step
 from polyjit.report.temporaries import describe_temporaries
+from polyjit.text import words
+from polyjit.text.words import Line
 
 OPEN_STEPS = 3  # with more, each starts folded
 LISTED_STEPS = 30  # with more, so does their list

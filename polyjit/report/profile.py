@@ -13,13 +13,13 @@ from numpy.lib.array_utils import byte_bounds
 
 from polyjit.building import Variant
 from polyjit.codegen import Code
-from polyjit.ir import words
 from polyjit.ir.interface import Constant, Term
 from polyjit.ir.sizes import Symbol
 from polyjit.report.steps import Step
 from polyjit.report.work import work
 from polyjit.runtime import call, guards
 from polyjit.runtime.executable import Library
+from polyjit.text import words
 
 NDArray = np.ndarray[Any, Any]
 

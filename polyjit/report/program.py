@@ -13,7 +13,6 @@ from polyjit.building import Variant
 from polyjit.codegen import KernelCode
 from polyjit.errors import CompileError
 from polyjit.extensions.rules import Match
-from polyjit.ir import words
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.interface import Define
 from polyjit.ir.sizes import size
@@ -22,6 +21,7 @@ from polyjit.report import explain, export, page, profile
 from polyjit.report.overview import Overview
 from polyjit.report.profile import Profile
 from polyjit.runtime import guards, openmp
+from polyjit.text import words
 from polyjit.variants import Args, Kwargs, Variants
 
 MAX_LISTED = 12  # steps in the repr

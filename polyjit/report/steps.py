@@ -10,8 +10,8 @@ from polyjit.ir.expr import Buffer
 from polyjit.ir.graph import Graph, Node
 from polyjit.ir.origin import Origin
 from polyjit.ir.tree import Assign, Block, Call, Check, For, Kernel
-from polyjit.ir.words import Line
 from polyjit.pipeline import Compiled
+from polyjit.text.words import Line
 
 
 @dataclass(eq=False)

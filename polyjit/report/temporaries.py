@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from polyjit.ir import graph, nouns, tree, words
+from polyjit.ir import graph, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Shape, Symbol
@@ -13,6 +13,7 @@ from polyjit.ir.tree import Declare, Kernel, Part, Reserved
 from polyjit.report.loops import versions
 from polyjit.report.overview import Overview
 from polyjit.report.steps import Step
+from polyjit.text import nouns, words
 
 MAX_NAMES = 20
 

@@ -5,7 +5,7 @@ import pytest
 import supported
 import sweep
 
-from polyjit.ops import ufuncs
+from polyjit.ops.numpy import ufuncs
 
 NAMES = ["astype", *sweep.UFUNCS]
 

@@ -12,15 +12,15 @@ from polyjit.capture.flow.conditions import Condition, Truth, claims, negated
 from polyjit.capture.flow.deferred import UNBOUND, Split, Unusable, resolve
 from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Slots, unchanged
-from polyjit.capture.foreign import NoAttribute
 from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RESULT, RETURNED, RUNNING, VALUE, Frame, Raised, admission
+from polyjit.capture.values.foreign import NoAttribute
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.graph import Node
-from polyjit.ops import layout
-from polyjit.ops.primitives import apply
-from polyjit.ops.scalars import PyBool, to_array
-from polyjit.ops.tracer import Aliased, Scope, tracer
+from polyjit.ops.core import layout
+from polyjit.ops.core.primitives import apply
+from polyjit.ops.core.scalars import PyBool, to_array
+from polyjit.ops.core.tracer import Aliased, Scope, tracer
 
 Body = Callable[[], Any]
 

@@ -19,8 +19,8 @@ from polyjit.capture.flow.deferred import Deferred, Packed, Split
 from polyjit.capture.flow.kinds import ArrayType, ScalarType, Type, UnionType, VaryingType
 from polyjit.capture.state import ShapeChanges
 from polyjit.ir.sizes import Size
-from polyjit.ops.array import Array
-from polyjit.ops.scalars import int_size, kind_of
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.scalars import int_size, kind_of
 
 MAX_PERIOD = 4
 

@@ -17,10 +17,10 @@ from polyjit.capture.flow.varying import Lengths, VaryingCell
 from polyjit.capture.state import NOTHING, Choices
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
-from polyjit.ops import primitives
-from polyjit.ops.array import Array
-from polyjit.ops.scalars import PyBool, int_size, python_int
-from polyjit.ops.tracer import Aliased, Scope, Storage, facts, tracer
+from polyjit.ops.core import primitives
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.scalars import PyBool, int_size, python_int
+from polyjit.ops.core.tracer import Aliased, Scope, Storage, facts, tracer
 
 
 class Carrier:

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from polyjit.capture.containers import keep_as_it_is
 from polyjit.capture.flow import conditions, deferred, kinds
 from polyjit.capture.flow.deferred import Split, Stored, resolve
 from polyjit.capture.flow.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, ScalarType, Type, UnionType
+from polyjit.capture.values.containers import keep_as_it_is
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ops import layout, orders, primitives, scalars
-from polyjit.ops.array import Array
-from polyjit.ops.conversion import as_array
-from polyjit.ops.scalars import PyInt, python_int
-from polyjit.ops.tracer import Storage, facts, tracer
+from polyjit.ops.core import layout, orders, primitives, scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.scalars import PyInt, python_int
+from polyjit.ops.core.tracer import Storage, facts, tracer
 
 FLAG = ScalarType(BOOL, python=True)
 COUNT = ScalarType(INT64, python=True, small=True, nonnegative=True)

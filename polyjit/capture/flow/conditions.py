@@ -7,10 +7,10 @@ from typing import Any
 
 from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Shape, Size
-from polyjit.ops import layout
-from polyjit.ops.array import Array, from_node
-from polyjit.ops.scalars import PyBool, negate
-from polyjit.ops.tracer import Scope, facts, tracer
+from polyjit.ops.core import layout
+from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.scalars import PyBool, negate
+from polyjit.ops.core.tracer import Scope, facts, tracer
 
 Truth = bool | PyBool
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from polyjit.capture import containers
-from polyjit.capture.containers import Form
 from polyjit.capture.flow.conditions import negated
+from polyjit.capture.values import containers
+from polyjit.capture.values.containers import Form
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
-from polyjit.ops import scalars
-from polyjit.ops.scalars import PyBool
-from polyjit.ops.tracer import tracer
+from polyjit.ops.core import scalars
+from polyjit.ops.core.scalars import PyBool
+from polyjit.ops.core.tracer import tracer
 
 if TYPE_CHECKING:
     from polyjit.capture.flow.cells import ScalarCell

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from polyjit.ir.graph import walk
-from polyjit.ops.tracer import Storage, tracer
+from polyjit.ops.core.tracer import Storage, tracer
 
 
 class Effects:

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture.containers import Form
 from polyjit.capture.flow import conditions, deferred
 from polyjit.capture.flow.deferred import Split, Stored
+from polyjit.capture.values.containers import Form
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.sizes import Shape, Size
-from polyjit.ops import layout, orders
-from polyjit.ops.array import Array
-from polyjit.ops.scalars import INT_LIMIT, PyScalar, int_size, kind_of
-from polyjit.ops.tracer import facts, tracer
+from polyjit.ops.core import layout, orders
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.scalars import INT_LIMIT, PyScalar, int_size, kind_of
+from polyjit.ops.core.tracer import facts, tracer
 
 # An integer that starts below half of this and moves by at most `_DRIFT` in an iteration needs 2**50 iterations to
 # get here. So a counter is taken to stay below it, and its arithmetic needs no test for overflow.

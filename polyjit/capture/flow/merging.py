@@ -7,21 +7,21 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from polyjit.capture.containers import keep_as_it_is
 from polyjit.capture.flow import cells, conditions, deferred, kinds, reachable, views
 from polyjit.capture.flow.cells import Cell, Copy, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Split, Stored, Unusable, resolve
 from polyjit.capture.flow.kinds import ArrayType, ScalarType, Type
 from polyjit.capture.state import NOTHING, Borrowed, Choices, Frame
+from polyjit.capture.values.containers import keep_as_it_is
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Shape, Size, Symbol
-from polyjit.ops import layout, primitives
-from polyjit.ops.array import Array
-from polyjit.ops.scalars import PyBool, PyInt, PyScalar, int_size, python_int
-from polyjit.ops.tracer import Scope, Storage, facts, tracer
+from polyjit.ops.core import layout, primitives
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, int_size, python_int
+from polyjit.ops.core.tracer import Scope, Storage, facts, tracer
 
 MAX_ALTERNATIVES = 4  # more arrays than this are copied into one
 MAX_PATHS = 32  # of a value that cannot be; each is another capture of every statement that reads it

@@ -8,14 +8,14 @@ from functools import partial
 from types import BuiltinMethodType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
-from polyjit.capture.containers import Record
 from polyjit.capture.flow.deferred import Packed, Split
-from polyjit.capture.sequences import Grid, Indexed
-from polyjit.capture.series import Character
 from polyjit.capture.state import Borrowed, Frame
+from polyjit.capture.values.containers import Record
+from polyjit.capture.values.sequences import Grid, Indexed
+from polyjit.capture.values.series import Character
 from polyjit.errors import Unsupported
-from polyjit.ops.array import Symbolic
-from polyjit.ops.conversion import Range
+from polyjit.ops.core.array import Symbolic
+from polyjit.ops.core.conversion import Range
 
 
 class Holder:

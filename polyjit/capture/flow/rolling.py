@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polyjit.capture import syntax
 from polyjit.capture.flow import branches, conditions, kinds, reachable, varying
 from polyjit.capture.flow.carried import Plan, entry_value
 from polyjit.capture.flow.carrier import Carrier
@@ -23,13 +22,14 @@ from polyjit.capture.flow.kinds import Fixed, Type, UnionType
 from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Slots, unchanged
 from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, OpenLoop, Restart
+from polyjit.capture.syntax import analysis
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.graph import walk
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
-from polyjit.ops.scalars import PyBool, python_int, refuse_wrapping_bound, to_array
-from polyjit.ops.tracer import Scope, facts, tracer
+from polyjit.ops.core.scalars import PyBool, python_int, refuse_wrapping_bound, to_array
+from polyjit.ops.core.tracer import Scope, facts, tracer
 
 MAX_ATTEMPTS = 16
 ENDLESS = 2**50  # more iterations than a loop has time for
@@ -91,7 +91,7 @@ class _Loop:
         self._frame, self._node, self._course = frame, node, course
         self._choices = frame.state.choices
         self._before, self._where, self._depth = dict(frame.variables), tracer().where, len(tracer().scopes)
-        assigned, exposed = syntax.loop_names(node)
+        assigned, exposed = analysis.loop_names(node)
         by_closures = [name for name in sorted(frame.local_names) if (node, name) in self._choices.careful]
         names = [name for name in dict.fromkeys(assigned + by_closures) if name in frame.local_names] + hidden
         self._dropped = {name: _Dropped(self._choices, node, name) for name in names}
@@ -153,7 +153,7 @@ class _Loop:
         if trips is not None and period > 1:
             refuse_wrapping_bound(trips + period - 1)
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
-        symbol = Symbol(syntax.index_name(self._node), start, ENDLESS if stop is None else stop - 1)
+        symbol = Symbol(analysis.index_name(self._node), start, ENDLESS if stop is None else stop - 1)
         had_own_order = tracer().has_own_order
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
         loop = OpenLoop(self._node, symbol, self._depth, carrier.memories)

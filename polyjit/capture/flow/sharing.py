@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from polyjit.capture.flow.cells import Copy
-from polyjit.ops.tracer import Aliased, Scope, Storage, tracer
+from polyjit.ops.core.tracer import Aliased, Scope, Storage, tracer
 
 Pairs = dict[tuple[Storage, Storage], None]  # in both directions, and in a stable order
 

@@ -20,10 +20,10 @@ from polyjit.capture.flow.merging import Ending
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes, tree
 from polyjit.ir.sizes import Size
-from polyjit.ops import layout, orders, primitives
-from polyjit.ops.array import Array
-from polyjit.ops.scalars import int_size, python_int
-from polyjit.ops.tracer import facts
+from polyjit.ops.core import layout, orders, primitives
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.scalars import int_size, python_int
+from polyjit.ops.core.tracer import facts
 
 MAX_GROWTHS = 3  # of the room, from one capture of the body to the next. After that it is taken to have no bound.
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from polyjit.capture.containers import Form
 from polyjit.capture.flow.deferred import pack
+from polyjit.capture.values.containers import Form
 from polyjit.ir import sizes
 from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import Shape, Size, Symbol
-from polyjit.ops import layout
-from polyjit.ops.array import Array, Step
-from polyjit.ops.scalars import int_size
+from polyjit.ops.core import layout
+from polyjit.ops.core.array import Array, Step
+from polyjit.ops.core.scalars import int_size
 
 
 def by_symbols(view: Array, numbers: Mapping[Symbol, Any]) -> Any:

@@ -1,6 +1,6 @@
 /* Reads ndarray headers, so that checking the arrays and running the program take one call from Python.
 
-   capture/arrays.py makes the same tests when it chooses a variant's layout, and the two must agree. */
+   capture/values/arrays.py makes the same tests when it chooses a variant's layout, and the two must agree. */
 #ifndef PJ_NUMPY_H
 #define PJ_NUMPY_H
 

@@ -1,0 +1,350 @@
+"""Lists that a compiled loop or branch appends to, such as a history of residuals.
+
+The items are copied into the rows of one array. The length is a field that the region replaces, so `flow` carries it
+like any other integer, and the room for the rows follows from the bounds of the loops once all are captured. A use
+that this cannot serve starts capture again with a plain list, around which loops unroll.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.capture.flow import cells, conditions, kinds, views
+from polyjit.capture.flow.deferred import Split
+from polyjit.capture.flow.kinds import ArrayType, ScalarType
+from polyjit.capture.flow.reachable import Holder
+from polyjit.capture.state import Restart, current
+from polyjit.capture.values.series import AnyLength, Series
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, FLOAT64, DType
+from polyjit.ir.graph import Node, walk
+from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
+from polyjit.ops.core import control, orders, primitives, registry, scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array, as_axis
+from polyjit.ops.core.registry import xp
+from polyjit.ops.core.scalars import PyBool, int_size, python_int
+from polyjit.ops.core.tracer import Storage, facts, tracer
+
+MAX_SPARE_BYTES = 2**30  # of room for a list that may stay far shorter
+
+Bound = Callable[[Size], Size | None]
+
+
+def new_list(items: list[Any], display: ast.List) -> Any:
+    state = current()
+    if state.choices.grows(display):
+        return GrowingList(items, display)
+    state.lists.append((items, display))
+    return items
+
+
+def joined(start: Any, more: Any, site: Hashable) -> Any:
+    """`start + more`, also where the length of a list is symbolic and data gives the new items."""
+    if isinstance(start, AnyLength) and start._type is list and type(more) is list:
+        from_data = isinstance(start, GrowingList) or not all(map(scalars.known, more))
+        if from_data and site not in current().choices.careful:
+            return GrowingList(start, site).__iadd__(more)
+    return start + more
+
+
+def from_vector(vector: Array, site: Hashable, *, python: bool) -> GrowingList:
+    """`vector.tolist()` if the items are to be Python's numbers, and otherwise `list(vector)`."""
+    numbers = primitives.cast(vector, np.dtype(type(vector.dtype.type().item()))) if python else vector
+    items = GrowingList([], site)
+    items._one_type = True
+    items._copy(numbers, items._number_type(ScalarType(numbers.dtype, python)))
+    return items
+
+
+class GrowingList(AnyLength, Holder):
+    _type = list
+
+    def __init__(self, start: list[Any] | AnyLength | Array, site: Hashable) -> None:
+        """An array to start from holds numbers of the type that the site has."""
+        self._site, self._fields = site, {"length": 0}
+        self._first = start if isinstance(start, list | Series) else []  # these are returned as themselves
+        self._copied: Size | None = None  # how many numbers it took from another list
+        self._starts_filled = bool(start) if isinstance(start, list | Series) else False
+        # It comes from an array, so its items keep their very type, as they would in a plain list.
+        self._one_type: bool = isinstance(start, GrowingList) and start._one_type
+        # Python's numbers among the items, which are held in the type of the others but widen an array of them all.
+        self._python_dtypes: set[DType] = set(start._python_dtypes) if isinstance(start, GrowingList) else set()
+        self._repeats = False  # one array may be among the items twice
+        self._home, self._depth = tracer().scopes[-1], len(tracer().scopes)
+        self._block = self._home.nodes
+        self._capacity = Symbol("room", 0)
+        self._earlier = len(tracer().scopes[0].nodes)  # what these nodes compute can decide the room
+        self._rows: Array | None = None
+        self._stores: set[Node] = set()
+        # A twin of each array among the items, so that a write to one of them makes it stale.
+        self._witness = primitives.empty((), BOOL)
+        current().guesses.add(site)
+        current().last_checks.append(self._finish)
+        current().choices.growing.setdefault(site, None)
+        if isinstance(start, list):
+            self._extend(start)
+        elif isinstance(start, Array):
+            self._copy(start, ArrayType(start.dtype, (), ()))
+        else:
+            numbers, are_python = start._numbers()
+            self._copy(numbers, self._number_type(ScalarType(numbers.dtype, are_python)))
+
+    def _held(self) -> list[Any]:
+        return [self._fields, self._witness]
+
+    @property
+    def _length(self) -> Size:
+        return facts().normal(int_size(self._fields["length"]))
+
+    def __getattr__(self, name: str) -> Any:
+        return {"append": self._append, "extend": self._extend}.get(name) or super().__getattr__(name)
+
+    def __iadd__(self, items: Any) -> GrowingList:
+        self._extend(items)
+        return self
+
+    def _extend(self, items: Any, /) -> None:
+        for item in items:
+            self._append(item)
+
+    def _memory(self, row: ArrayType) -> Array:
+        if self._rows is None:
+            kind = ArrayType(row.dtype, (size(self._capacity), *row.shape), (0, *(axis + 1 for axis in row.order)))
+            with tracer().inside(self._home):
+                self._rows = cells.ArrayCell(kind, "items").memory
+        return self._rows
+
+    def _copy(self, numbers: Array, row: ArrayType) -> None:
+        (self._copied,) = numbers.sizes
+        primitives.assign(views.corner(self._memory(row), numbers.sizes), numbers)
+        self._fields["length"] = python_int(self._copied)
+
+    def _append(self, item: Any, /) -> None:
+        kind = kinds.type_of(item)
+        row_type = self._number_type(kind) if isinstance(kind, ScalarType) else self._array_type(kind)
+        row = control.row(self._memory(row_type), self._length)
+        primitives.assign(row, as_array(item, row.dtype))
+        self._stores.add(tracer().version(row.storage))
+        self._fields["length"] = python_int(self._length + 1)
+        if kinds.is_array(item):
+            if current().is_carried(item.storage):
+                self._give_up()  # the witness would not learn which arrays the loop puts there
+            self._repeats |= not self._is_new(item.storage)
+            self._witness.storage.stand_for(item.storage, self._site)
+
+    def _number_type(self, kind: ScalarType) -> ArrayType:
+        types = current().choices.growing
+        old = types[self._site] or kind
+        if self._one_type and not kinds.same_representation(old, kind):
+            self._give_up()
+        if not isinstance(both := kinds.common(old, kind), ScalarType) or (
+            self._rows is not None and self._rows.ndim > 1
+        ):
+            self._give_up()
+        types[self._site] = both
+        if kind.python:
+            self._python_dtypes.add(kind.dtype)
+        if not kinds.same_representation(old, both):
+            raise Restart
+        return ArrayType(both.dtype, (), ())
+
+    def _array_type(self, kind: kinds.Type) -> ArrayType:
+        if not (isinstance(kind, ArrayType) and kind.shape and all(map(facts().known, kind.shape))):
+            self._give_up()
+        like_the_others = self._rows is None or kinds.common(kind, kinds.type_of(control.row(self._rows, ZERO)))
+        return kind if like_the_others else self._give_up()
+
+    def _is_new(self, storage: Storage) -> bool:
+        """Whether an array is surely none of those that are among the items already."""
+        if self._witness.storage in storage.twins:
+            return False
+        loops = [loop for loop in current().loops if loop.depth >= self._depth]
+        scopes = tracer().scopes[loops[-1].depth :] if loops else []
+        return not loops or any(storage in scope.versions and storage not in scope.params for scope in scopes)
+
+    def _filled(self) -> Array:
+        if self._rows is None:
+            self._give_up()
+        return views.corner(self._rows, (self._length, *self._rows.sizes[1:]))
+
+    def _holds_python_numbers(self) -> bool:
+        kind = current().choices.growing[self._site]
+        return self._filled().ndim == 1 and kind is not None and kind.python
+
+    def _numbers(self) -> tuple[Array, bool]:
+        return (self._filled(), self._holds_python_numbers()) if self._filled().ndim == 1 else self._give_up()
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return self._slice(key)
+        if scalars.kind_of(key) is not int:
+            self._give_up()
+        item = self._filled()[key]
+        if item.scalar:
+            return scalars.from_array(item) if self._holds_python_numbers() else item
+        item = primitives.copy(item)
+        item.storage.stand_for(self._witness.storage, self._site)
+        return item
+
+    def _slice(self, key: slice) -> GrowingList:
+        part = GrowingList(self._numbers()[0][key], self._site)
+        is_tail = key.stop is None and key.step is None and (key.start is None or (key.start < 0) is True)
+        part._one_type = self._one_type
+        part._python_dtypes = set(self._python_dtypes if key.start is None else ())
+        part._starts_filled = is_tail and self._has_items() is True
+        return part
+
+    def _walk(self) -> Callable[[Size], Any]:
+        length = self._length
+
+        def item(position: Size) -> Any:
+            # Python's loop would go on to the items that its own body appends.
+            return self[python_int(position)] if facts().same(self._length, length) else self._give_up()
+
+        return item if length.constant is None else self._give_up()
+
+    def __bool__(self) -> bool:
+        return has_items if isinstance(has_items := self._has_items(), bool) else self._give_up()
+
+    def _has_items(self) -> conditions.Truth:
+        surely = self._starts_filled or facts().always_at_least(self._length, 1)
+        return surely if surely or facts().known(self._length) else conditions.nonnegative(self._length - 1)
+
+    def _is_like_empty(self) -> bool:
+        """Whether no rows at all are what NumPy makes of an empty list."""
+        return self._filled().ndim == 1 and self._filled().dtype == FLOAT64
+
+    def _stacked(self, dtype: DType | None = None) -> Array:
+        rows = as_array(self._filled(), dtype)
+        if dtype is None:
+            rows = as_array(rows, np.result_type(rows.dtype, *self._python_dtypes))
+        elif rows.ndim == 1 and rows.dtype != self._filled().dtype and rows.dtype.kind != "f":
+            # A number must fit, where an array's elements wrap. Only Python's ints have one rule for all dtypes.
+            if not (self._holds_python_numbers() and self._filled().dtype.kind == rows.dtype.kind == "i"):
+                self._give_up()
+            scalars.require(rows == self._filled(), OverflowError, f"a Python integer is out of bounds for {dtype}")
+        return primitives.copy(rows, range(rows.ndim))
+
+    def _as_array(self, dtype: DType | None) -> Array:
+        return self._stacked(dtype) if self._is_like_empty() or self._has_items() is True else self._give_up()
+
+    def _as_result(self, is_returned: Callable[[Storage], bool]) -> tuple[Any, Array, bool]:
+        """The first items, the rows of the others, and whether those are Python's numbers."""
+        others = self._witness.storage.twins.keys() - {item.storage for item in cells.arrays_in(self._first)}
+        if self._repeats or any(twin.external or is_returned(twin) for twin in others):
+            self._give_up()
+        return self._first, primitives.copy(self._filled()), self._holds_python_numbers()
+
+    def _finish(self) -> None:
+        if self._witness.storage.stale:
+            self._give_up()
+        capacity = self._room()
+        if capacity is not None:
+            current().capacities[self._capacity] = capacity
+        elif self._home.versions[self._witness.storage] in walk(tracer().scopes[0].nodes):
+            self._give_up()  # or else it was made in a capture of a loop's body that was thrown away
+
+    def _room(self) -> Size | None:
+        """For how many items. None if that has no bound, or if the loop has unrolled and a plain list would do."""
+        if self._rows is None or (self._copied is None and self._stores.issubset(self._block)):
+            return None
+        settled = {node.symbol for node in tracer().scopes[0].nodes[: self._earlier] if node.op == "bind"}
+        is_exact = all(symbol in settled or facts().known(symbol) for symbol in self._length.symbols)
+        bound = partial(_most, settled if is_exact else set())
+        appended, copied = self._most_appends(self._block, bound), bound(self._copied or ZERO)
+        if appended is None or copied is None:
+            return None
+        spare = (appended + copied) * sizes.product(self._rows.sizes[1:]) * self._rows.dtype.itemsize
+        return appended + copied if is_exact or facts().at_least(MAX_SPARE_BYTES, spare) else None
+
+    def _most_appends(self, nodes: Iterable[Node], bound: Bound) -> Size | None:
+        """None if a loop that appends has no bound."""
+        total = ZERO
+        for node in nodes:
+            total += node in self._stores
+            for region in node.regions:
+                inside = self._most_appends(region.nodes, bound)
+                runs = _most_runs(node, bound) if inside != 0 else ZERO
+                if inside is None or runs is None:
+                    return None
+                total += inside * runs
+        return total
+
+
+def _most_runs(owner: Node, bound: Bound) -> Size | None:
+    if owner.op != "loop":
+        return ONE
+    return bound(owner.index[1] - owner.index[0]) if len(owner.index) == 2 else None
+
+
+def _most(settled: set[Symbol | None], count: Size) -> Size | None:
+    """A bound in terms of these sizes from data, and of what is known on entry."""
+    most = facts().most(count, lambda symbol: not (symbol in settled or facts().known(symbol)))
+    return None if most is None else sizes.maximum(most, 0)
+
+
+def converted(function: Any, items: GrowingList, /, *args: Any, **kwargs: Any) -> Any:
+    """One of the `CONVERSIONS`. The result may be deferred, as an empty list has another dtype and rank."""
+    if function in _JOINS:
+        return registry.invoke(f"np.{function.__name__}", _JOINS[function], items, *args, **kwargs)
+    convert = partial(registry.invoke, f"np.{function.__name__}", registry.FUNCTIONS[function])
+    has_items = items._is_like_empty() or items._has_items()
+    if not isinstance(has_items, PyBool):
+        return convert(items if has_items else [], *args, **kwargs)
+    if args or kwargs:
+        items._give_up()
+    return Split(has_items, items._stacked(), convert([]))
+
+
+def _stack(items: GrowingList, /, axis: Any = 0) -> Array:
+    return _ordered_by(np.stack, _side_by_side(items, axis), items, axis)
+
+
+def _ordered_by(join: Callable[..., Any], result: Array, items: GrowingList, axis: Any) -> Array:
+    along = as_axis(axis, result.ndim)
+    return orders.as_from(result, lambda item: join([item, item], along), control.row(items._filled(), ZERO))
+
+
+def _side_by_side(items: GrowingList, axis: Any) -> Array:
+    has_items, message = items._has_items(), "need at least one array to stack"
+    if has_items is False:
+        raise ValueError(message)
+    if isinstance(has_items, PyBool):
+        scalars.require(has_items.value, ValueError, message)
+    rows = items._stacked()
+    return primitives.copy(xp.moveaxis(rows, 0, as_axis(axis, rows.ndim)), range(rows.ndim))
+
+
+def _concatenate(items: GrowingList, /, axis: Any = 0) -> Array:
+    shape = items._filled().shape[1:]
+    along = as_axis(axis, len(shape)) if shape and axis is not None else items._give_up()
+    joined_shape = (*shape[:along], python_int(items._length) * shape[along], *shape[along + 1 :])
+    return _ordered_by(np.concatenate, xp.reshape(_side_by_side(items, along), joined_shape), items, along)
+
+
+def _vstack(items: GrowingList, /) -> Array:
+    ndim = items._filled().ndim
+    return _concatenate(items) if ndim > 2 else _stack(items) if ndim == 2 else _stack(items)[:, None]
+
+
+def _hstack(items: GrowingList, /) -> Array:
+    ndim = items._filled().ndim
+    return _stack(items) if ndim == 1 else _concatenate(items, int(ndim > 2))
+
+
+_JOINS: dict[Any, Callable[..., Array]] = {
+    np.stack: _stack, np.concatenate: _concatenate, np.vstack: _vstack, np.hstack: _hstack,
+}  # fmt: skip
+CONVERSIONS = (np.array, np.asarray, *_JOINS)
+
+
+def as_list(first: list[Any], rows: np.ndarray[Any, Any], are_python: bool) -> list[Any]:
+    """The real list, after the call."""
+    rest = rows[len(first) :]
+    return [*first, *(rest.tolist() if are_python else rest)]

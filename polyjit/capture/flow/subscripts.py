@@ -1,0 +1,99 @@
+"""Python's own sequences, indexed by data or by a loop's index."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from polyjit.capture.flow import conditions, kinds, merging
+from polyjit.capture.flow.carried import MAX_PERIOD
+from polyjit.capture.state import Restart, current
+from polyjit.capture.values import series
+from polyjit.ir import dtypes, sizes
+from polyjit.ir.sizes import Size
+from polyjit.ops.core import layout, primitives, scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array, as_size
+from polyjit.ops.core.scalars import PyBool, kind_of
+from polyjit.ops.core.tracer import facts
+
+
+def item(container: Any, key: Any, site: Hashable) -> Any:
+    """`container[key]`, which may be deferred."""
+    if (position := _position(container, key)) is None or not position.symbols:
+        return container[key]
+    if facts().known(position):
+        # After a loop over `buffers[t % 2]`, either buffer holds the result. That is not worth two variants.
+        is_last_turn = _moduli(position) and not current().loops and _are_few_arrays(container)
+        return _one_of(container, position, site) if is_last_turn else container[key]
+    series.prefer_symbolic(container)
+    if isinstance(container, str | bytes):
+        codes = primitives.constant(series.codes(container), dtypes.INT64)
+        return series.item_of(type(container), codes[key], id(container))
+    if (numbers := _as_numbers(container)) is not None:
+        element = numbers[scalars.python_int(position)]
+        return scalars.from_array(element) if kind_of(container[0]) else element
+    _repeat_bodies(position)
+    indices = {loop.index for loop in current().loops}
+    from_data = any(not facts().known(symbol) for symbol in position.symbols - indices)
+    return _one_of(container, position, site) if from_data and _are_few_arrays(container) else container[key]
+
+
+def set_item(container: Any, key: Any, value: Any) -> None:
+    if (position := _position(container, key)) is not None:
+        _repeat_bodies(position)
+    container[key] = value
+
+
+def _position(container: Any, key: Any) -> Size | None:
+    if type(key) is int or not isinstance(container, list | tuple | str | bytes):
+        return None
+    is_numpy_integer = isinstance(key, Array) and key.scalar is not None and key.dtype.kind in "iu"
+    return facts().normal(as_size(key)) if kind_of(key) is int or is_numpy_integer else None
+
+
+def _as_numbers(items: Sequence[Any]) -> Array | None:
+    """The items as an array, if they are numbers of one type."""
+    types = {kind_of(item) or (item.dtype if _is_numpy_scalar(item) else None) for item in items}
+    return as_array(list(items)) if len(types) == 1 and None not in types else None
+
+
+def _is_numpy_scalar(value: Any) -> bool:
+    return isinstance(value, Array) and value.scalar is not None
+
+
+def _are_few_arrays(items: Sequence[Any]) -> bool:
+    return 1 < len(items) <= merging.MAX_ALTERNATIVES and all(map(kinds.is_array, items))
+
+
+def _moduli(position: Size) -> list[tuple[Size, int]]:
+    """What it takes the remainder of, and by which constant."""
+    remainders = (atom for atom in position.compounds() if atom.kind == "mod")
+    return [(atom.left, abs(atom.right.constant)) for atom in remainders if atom.right.constant]
+
+
+def _repeat_bodies(position: Size) -> None:
+    """Start again if `t % 2` would be a constant in a body that holds two iterations."""
+    periods = current().choices.periods
+    for loop in current().loops:
+        moduli = [modulus for dividend, modulus in _moduli(position) if loop.index in dividend.symbols]
+        period = math.lcm(periods.get(loop.node, 1), *moduli)
+        if periods.get(loop.node, 1) < period <= MAX_PERIOD:
+            periods[loop.node] = period
+            raise Restart
+
+
+def _one_of(arrays: Sequence[Any], position: Size, site: Hashable) -> Any:
+    count = len(arrays)
+    if not (conditions.evident(position) and conditions.evident(count - 1 - position)):
+        layout.require_at_least(sizes.minimum(position + count, count - 1 - position), 0, IndexError, "no such item")
+        position %= count
+    value = arrays[0]
+    for k in range(1, count):
+        reached = conditions.nonnegative(position - k)
+        if isinstance(reached, PyBool):
+            value = merging.either(current().choices, site, reached, arrays[k], value)
+        elif reached:
+            value = arrays[k]
+    return value

@@ -1,0 +1,1 @@
+"""The interpreter, which runs a function's syntax tree on stand-ins."""

@@ -1,0 +1,88 @@
+"""Python's comparisons, `in` and `is`. One object may have several stand-ins, so their identity says too little."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from functools import partial, reduce
+from typing import Any
+
+from polyjit.capture.flow import conditions
+from polyjit.capture.flow.conditions import Truth, negated
+from polyjit.capture.state import Borrowed, admission, current
+from polyjit.capture.syntax.library import Builtin
+from polyjit.capture.values.containers import Record, Sealed
+from polyjit.capture.values.foreign import identical
+from polyjit.capture.values.series import AnyLength, Character
+from polyjit.errors import Unsupported
+from polyjit.ops.core import scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import Range
+from polyjit.ops.core.registry import xp
+from polyjit.ops.core.scalars import PyBool, PyScalar, int_size, kind_of, truth
+
+_OPERATORS = {
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
+    ast.Gt: operator.gt, ast.GtE: operator.ge,
+}  # fmt: skip
+
+
+def compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
+    if isinstance(comparison, ast.In | ast.NotIn):
+        found = _contains(right, left)
+        return found if isinstance(comparison, ast.In) else negated(found)
+    if isinstance(comparison, ast.Is | ast.IsNot):
+        return _is(left, right) == isinstance(comparison, ast.Is)
+    if isinstance(left, partial) and isinstance(right, partial) and left is not right:
+        raise Unsupported("two methods or partial functions are compared")
+    left, right = (side.fixed() if isinstance(side, Range) else side for side in (left, right))
+    result = _OPERATORS[type(comparison)](left, right)
+    integers = kind_of(left) is kind_of(right) is int
+    if integers and isinstance(comparison, ast.Eq | ast.NotEq) and isinstance(result, PyBool):
+        return conditions.equality(result, int_size(left) - int_size(right), isinstance(comparison, ast.Eq))
+    return result
+
+
+def _contains(container: Any, item: Any) -> Truth:
+    if isinstance(container, Array):
+        return truth(xp.any(container == item))
+    if isinstance(container, Range | range) and kind_of(item) is int:
+        start, stop, step = container.start, container.stop, container.step
+        bounds = (item >= start, item < stop) if step > 0 else (item <= start, item > stop)
+        within: Truth = reduce(operator.and_, bounds, (item - start) % step == 0)
+        return within
+    is_number = isinstance(item, PyScalar) or (isinstance(item, Array) and item.scalar is not None)
+    if isinstance(container, AnyLength) and is_number and scalars.known(item) is None:
+        return truth(xp.any(container._numbers()[0] == item))
+    if isinstance(item, partial):
+        raise Unsupported("a method or a partial function is looked for with `in`")
+    varies = isinstance(item, PyScalar | Array | Character) and scalars.known(item) is None
+    if varies and isinstance(container, tuple | list | set | frozenset | str):
+        options = sorted(container, key=repr) if isinstance(container, set | frozenset) else container
+        found: Truth = reduce(operator.or_, (option is item or truth(item == option) for option in options), False)
+        return found
+    return item in container
+
+
+def _is(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if isinstance(a, Array) and isinstance(b, Array) and (same := admission().arrays.identical(a, b)) is not None:
+        return same
+    if _may_stand_for(a, b) or _may_stand_for(b, a):
+        raise Unsupported("`is` compares values whose identity is not known when compiling")
+    return a == b if isinstance(a, Builtin) and isinstance(b, Builtin) else identical(a, b)
+
+
+def _may_stand_for(a: Any, b: Any) -> bool:
+    """Whether `a` may be `b` in Python, in some call or on some path."""
+    if isinstance(a, Array) and isinstance(b, Array):
+        both_outside = a.storage.external and b.storage.external
+        return both_outside or a.storage in b.storage.twins or current().is_carried(a.storage)
+    if isinstance(a, Sealed) and not isinstance(a, Borrowed):
+        return isinstance(b, a._type)
+    if isinstance(a, Record):
+        return a._sealed and isinstance(b, Record)
+    if isinstance(a, PyBool):
+        return isinstance(b, bool | PyBool)
+    return isinstance(a, partial) and isinstance(b, partial)

@@ -1,0 +1,288 @@
+"""Evaluates Python expressions. Our values overload the operators, so most nodes just apply one."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import textwrap
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+from polyjit.capture.flow import branches, deferred, growing, subscripts
+from polyjit.capture.flow.conditions import Truth, negated
+from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
+from polyjit.capture.state import Frame, Restart
+from polyjit.capture.syntax import analysis, inspection, library
+from polyjit.capture.syntax.comparisons import compare
+from polyjit.capture.values import series
+from polyjit.capture.values.containers import Form
+from polyjit.capture.values.foreign import Object
+from polyjit.errors import Unsupported
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.scalars import PyBool, PyFloat, truth
+from polyjit.ops.core.tracer import TooLong, tracer
+
+MAX_COMPREHENSION = 8192
+
+OPERATORS: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
+    ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+}  # fmt: skip
+_CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
+
+
+class Evaluator:
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+    def visit(self, node: ast.AST) -> Any:
+        """The value of an expression, which may be deferred. Also runs statements, which a subclass adds."""
+        method, trace = getattr(self, f"on_{type(node).__name__}", None), tracer()
+        outer, trace.where = trace.where, (self.frame.file, getattr(node, "lineno", 0))
+        if method is None:
+            raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported")
+        try:
+            value = method(node)
+        except NotConstant as error:
+            raise Unsupported(f"in `{textwrap.shorten(ast.unparse(node).splitlines()[0], 60)}`, {error}") from None
+        trace.where = outer  # an exception leaves it at the line that raised
+        return value
+
+    def evaluate(self, node: ast.AST) -> Any:
+        return resolve(self.visit(node))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.store(target.id, value)
+        elif (
+            isinstance(value, Packed)
+            and issubclass(value.form.kind, tuple | list)
+            and isinstance(target, ast.Tuple | ast.List)
+        ):
+            starred = any(isinstance(part, ast.Starred) for part in target.elts)
+            self._unpack(target.elts, list(value.get() if starred else value.items))
+        elif split := deferred.undecided(value):
+            branches.follow(self.frame, split, lambda holds: self.assign(target, narrow(value, split.test, holds)))
+        else:
+            self._assign_value(target, resolve(value))
+
+    def _assign_value(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Subscript(container, key):
+                self.write_to(container, lambda items: subscripts.set_item(items, self.evaluate(key), value))
+            case ast.Attribute(owner, name):
+                self.set_attribute(self.evaluate(owner), name, value)
+            case ast.Tuple(parts) | ast.List(parts):
+                self._unpack(parts, list(value))
+
+    def write_to(self, node: ast.expr, write: Callable[[Any], None]) -> None:
+        """Where data picks an array from a list, as in `buffers[current][1:] = 0`, each is written on its own path."""
+
+        def write_each(value: Any) -> None:
+            if isinstance(value, Split):
+                branches.follow(self.frame, value, lambda holds: write_each(value.side(holds)))
+            else:
+                write(resolve(value))
+
+        write_each(self.visit(node) if isinstance(node, ast.Subscript) else self.evaluate(node))
+
+    def _unpack(self, parts: list[ast.expr], items: list[Any]) -> None:
+        items = analysis.gathered(items, [isinstance(part, ast.Starred) for part in parts])
+        for part, item in zip(parts, items, strict=True):
+            self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+
+    def store(self, name: str, value: Any) -> None:
+        owner = self.frame.owner(name)
+        if owner is not None:
+            owner.variables[name] = value
+            _name_after(value, name)
+        elif self.frame.outside(name) is not resolve(value):  # `w -= step` puts the same array back
+            raise Unsupported(f"`{name}` is assigned, and belongs to a module or an enclosing function")
+
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+        if isinstance(owner, Array) and not owner.scalar and owner.dtype.kind == "c" and name in ("real", "imag"):
+            getattr(owner, name)[...] = value
+        elif isinstance(owner, Object) and not name.startswith("__"):
+            setattr(owner, name, value)
+        else:
+            raise Unsupported(f"the attribute `{name}` is assigned")
+
+    def _items(self, nodes: list[ast.expr]) -> list[Any]:
+        items = []
+        for node in nodes:
+            items += list(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
+        return items
+
+    def on_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def on_Name(self, node: ast.Name) -> Any:
+        value = self.frame.load(node.id)
+        return value if isinstance(value, Split | Packed) else resolve(value)
+
+    def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.assign(node.target, value := self.visit(node.value))
+        return value
+
+    def on_Attribute(self, node: ast.Attribute) -> Any:
+        return inspection.attribute(self.evaluate(node.value), node.attr)
+
+    def on_Subscript(self, node: ast.Subscript) -> Any:
+        return subscripts.item(self.evaluate(node.value), self.evaluate(node.slice), node)
+
+    def on_Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
+
+    def on_Tuple(self, node: ast.Tuple) -> Any:
+        if any(isinstance(item, ast.Starred) for item in node.elts):
+            return tuple(self._items(node.elts))
+        return deferred.pack(Form(tuple, tuple(range(len(node.elts)))), list(map(self.visit, node.elts)))
+
+    def on_List(self, node: ast.List) -> Any:
+        if node.elts and isinstance(node.elts[0], ast.Starred):
+            return growing.joined(series.listed(self.evaluate(node.elts[0].value)), self._items(node.elts[1:]), node)
+        return growing.new_list(self._items(node.elts), node)
+
+    def on_Set(self, node: ast.Set) -> set[Any]:
+        return set(self._items(node.elts))
+
+    def on_Dict(self, node: ast.Dict) -> dict[Any, Any]:
+        result = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            result.update({**self.evaluate(value)} if key is None else {self.evaluate(key): self.evaluate(value)})
+        return result
+
+    def on_JoinedStr(self, node: ast.JoinedStr) -> str:
+        return "".join(map(self.evaluate, node.values))
+
+    def on_FormattedValue(self, node: ast.FormattedValue) -> str:
+        value = self.evaluate(node.value)
+        if node.conversion in _CONVERSIONS:
+            value = _CONVERSIONS[node.conversion](value)
+        return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
+
+    def on_BinOp(self, node: ast.BinOp) -> Any:
+        left, right = self.evaluate(node.left), self.evaluate(node.right)
+        return growing.joined(left, right, node) if isinstance(node.op, ast.Add) else _operator(node.op)(left, right)
+
+    def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        value = self.evaluate(node.operand)
+        return negated(truth(value)) if isinstance(node.op, ast.Not) else _operator(node.op)(value)
+
+    def on_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._short_circuit(isinstance(node.op, ast.And), node.values)
+
+    def _short_circuit(self, conjunction: bool, nodes: list[ast.expr]) -> Any:
+        if len(nodes) == 1:
+            return self.visit(nodes[0])
+        first, rest = self.evaluate(nodes[0]), partial(self._short_circuit, conjunction, nodes[1:])
+        goes_on = truth(first) if conjunction else negated(truth(first))
+        settled = (not conjunction) if isinstance(first, PyBool) else first
+        return branches.choose(self.frame, goes_on, rest, lambda: settled)
+
+    def condition(self, node: ast.expr) -> Truth:
+        """The truth of an expression. Unlike its value, that has one type whichever operand decides."""
+        result: Truth = resolve(branches.decide(self.frame, analysis.read_names(node), partial(self._truth, node)))
+        return result
+
+    def _truth(self, node: ast.expr) -> Truth:
+        match node:
+            case ast.BoolOp(op, operands):
+                combine = branches.both if isinstance(op, ast.And) else branches.either
+                return self._combine(combine, [partial(self._truth, operand) for operand in operands])
+            case ast.UnaryOp(ast.Not(), operand):
+                return negated(self._truth(operand))
+            case ast.Compare(left, [_, _, *_]):
+                operands = [self.evaluate(left)]
+
+                def link(comparison: ast.cmpop, right: ast.expr) -> Truth:
+                    operands.append(self.evaluate(right))
+                    return truth(compare(comparison, *operands[-2:]))
+
+                return self._combine(branches.both, list(map(partial(partial, link), node.ops, node.comparators)))
+        return truth(self.evaluate(node))
+
+    def _combine(self, combine: Callable[..., Truth], tests: list[Callable[[], Truth]]) -> Truth:
+        """From the left, so that the comparisons of indices, which tend to come first, stay together."""
+        return reduce(partial(combine, self.frame), tests[1:], tests[0]())
+
+    def on_IfExp(self, node: ast.IfExp) -> Any:
+        sides = (partial(self.visit, side) for side in (node.body, node.orelse))
+        return branches.choose(self.frame, self.condition(node.test), *sides)
+
+    def on_Compare(self, node: ast.Compare) -> Any:
+        def chain(left: Any, k: int) -> Any:
+            right = self.evaluate(node.comparators[k])
+            result = compare(node.ops[k], left, right)
+            if k + 1 == len(node.ops):
+                return result
+            failed = False if isinstance(result, PyBool) else result
+            return branches.choose(self.frame, truth(result), partial(chain, right, k + 1), lambda: failed)
+
+        return chain(self.evaluate(node.left), 0)
+
+    def apply(self, function: Any, node: ast.Call) -> Any:
+        args = self._items(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs = dict(**kwargs, **(value if keyword.arg is None else {keyword.arg: value}))
+        return library.call_lazily(function, *args, **kwargs)
+
+    def comprehend(self, node: Any, items: Any) -> Iterator[Any]:
+        """The elements of a comprehension, given its first iterable."""
+        clauses = node.generators
+        inner = type(self)(self.frame.child(frozenset(analysis.assigned_names(clause.target for clause in clauses))))
+
+        def passes(test: ast.expr) -> bool:
+            holds, filtered = truth(inner.evaluate(test)), self.frame.state.choices.filtered
+            if isinstance(holds, PyBool) and node not in filtered:
+                filtered.add(node)  # `folds` then makes it a loop, however short it is
+                raise Restart
+            return bool(holds)
+
+        def run(depth: int, items: Any) -> Iterator[Any]:
+            for item in items:
+                inner.assign(clauses[depth].target, item)
+                if not all(map(passes, clauses[depth].ifs)):
+                    continue
+                if depth + 1 < len(clauses):
+                    yield from run(depth + 1, _iterate(inner.evaluate(clauses[depth + 1].iter)))
+                elif isinstance(node, ast.DictComp):
+                    yield inner.evaluate(node.key), inner.evaluate(node.value)
+                else:
+                    yield inner.evaluate(node.elt)
+
+        return run(0, _iterate(items))
+
+    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Iterator[Any]:
+        return self.comprehend(node, self.evaluate(node.generators[0].iter))
+
+    def on_SetComp(self, node: ast.SetComp) -> set[Any]:
+        return set(self.on_GeneratorExp(node))
+
+    def on_DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
+        return dict(self.on_GeneratorExp(node))
+
+
+def _iterate(items: Any) -> Iterator[Any]:
+    iterator: Iterator[Any] = iter(items)
+    if (count := operator.length_hint(iterator)) > MAX_COMPREHENSION:
+        raise TooLong(f"a comprehension would unroll over {count} items; the limit is {MAX_COMPREHENSION}")
+    return iterator
+
+
+def _operator(node: ast.AST) -> Any:
+    return getattr(operator, f"__{OPERATORS[type(node)]}__")
+
+
+def _name_after(value: Any, name: str) -> None:
+    """Let the C use the first variable that held a value."""
+    if isinstance(value, PyFloat | PyBool):
+        value = value.value
+    if isinstance(value, Array) and (value.scalar or (tracer().owns(value.storage) and not value.storage.stale)):
+        origin = (value.scalar or tracer().version(value.storage)).origin
+        origin.name = origin.name or name

@@ -1,0 +1,222 @@
+"""Comprehensions that make a list or are consumed at once, as in `sum(...)`, captured as the loops they mean.
+
+Left to Python they would unroll, and so fix their length.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from polyjit.capture.flow import growing, rolling, slots
+from polyjit.capture.flow.deferred import resolve
+from polyjit.capture.flow.growing import GrowingList
+from polyjit.capture.flow.merging import Ending
+from polyjit.capture.flow.rolling import Course
+from polyjit.capture.state import RUNNING
+from polyjit.capture.syntax import analysis, library
+from polyjit.capture.values import sequences
+from polyjit.capture.values.series import AnyLength
+from polyjit.errors import Unsupported
+from polyjit.ir.sizes import ZERO, Size, Symbol, size
+from polyjit.ops.core import orders, primitives, registry
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.tracer import Scope, facts, tracer
+from polyjit.ops.numpy.attributes import tolist
+
+if TYPE_CHECKING:
+    from polyjit.capture.syntax.statements import Interpreter
+
+Comprehension = ast.GeneratorExp | ast.ListComp
+
+MAX_FIXED = 256  # a constant number of items up to this unrolls
+MAX_FEW = 32  # and so does a list of this many, though another call may have more
+
+# The first value, and what each item does to it.
+_FOLDS: dict[Any, tuple[Any, str]] = {
+    sum: (0, "{total} = {total} + {item}"),
+    max: (None, "{total} = {item} if {total} is None else {function}({total}, {item})"),
+    min: (None, "{total} = {item} if {total} is None else {function}({total}, {item})"),
+    any: (False, "if {item}: {total} = True; break"),
+    all: (True, "if not {item}: {total} = False; break"),
+}
+# By way of another variable, which holds a value only on the path that does not raise.
+_REQUIRE_ITEMS = "{item} = {function}(()) if {total} is None else {total}; {total} = {item}"
+_STACKS = (np.array, np.asarray, np.stack)
+
+
+def consumes(function: Any, node: ast.Call) -> bool:
+    """Whether a call is one of these, with a single argument."""
+    if not isinstance(function, library.Builtin) or len(node.args) != 1 or node.keywords:
+        return False
+    if isinstance(node.args[0], Comprehension):
+        several = len(node.args[0].generators) > 1  # a `break` would leave only the innermost loop
+        return function.function in (*_STACKS, *_FOLDS) and not (several and function.function in (any, all))
+    return function.function in _FOLDS and not isinstance(node.args[0], ast.Starred)
+
+
+def call(interpreter: Interpreter, function: library.Builtin, node: ast.Call) -> Any:
+    (argument,) = node.args
+    state, decides = interpreter.frame.state, function.function in (any, all)
+    items = interpreter.evaluate(argument.generators[0].iter if isinstance(argument, Comprehension) else argument)
+    if node not in state.choices.careful:
+        state.guesses.add(node)
+        if function.function in _STACKS:
+            if _can_stack(argument, items):
+                return _stack(interpreter, argument, items, keeps_order=function.function is np.stack)
+        elif (
+            _is_long(items)
+            or argument in state.choices.filtered
+            or (decides and isinstance(items, list | tuple | range | sequences.Indexed))
+        ):
+            return _fold(interpreter, function, node, items)
+        state.guesses.remove(node)
+    if isinstance(argument, ast.ListComp):
+        items = _listed(interpreter, argument, items)
+    elif isinstance(argument, ast.GeneratorExp):
+        items = interpreter.comprehend(argument, items)
+    return library.call_lazily(function, items)
+
+
+def listed(interpreter: Interpreter, node: ast.ListComp) -> Any:
+    return _listed(interpreter, node, interpreter.evaluate(node.generators[0].iter))
+
+
+def _listed(interpreter: Interpreter, node: ast.ListComp, items: Any) -> Any:
+    choices = interpreter.frame.state.choices
+    if node in choices.careful or not (node in choices.filtered or _is_data(items)):
+        return list(interpreter.comprehend(node, items))
+    return _run(interpreter, node, "{total}.append({item})", total=GrowingList([], node), items=items)
+
+
+def lists_items(function: Any, node: ast.Call) -> bool:
+    """Whether a call is `list(items)` or an array's `tolist()`."""
+    if function is list:
+        return len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
+    is_method = isinstance(function, partial) and function.func is registry.invoke and function.args[1] is tolist
+    return is_method and not (node.args or node.keywords)
+
+
+def list_items(interpreter: Interpreter, function: Any, node: ast.Call) -> Any:
+    python = function is not list
+    items = function.args[2] if python else interpreter.evaluate(node.args[0])
+    # Not every `uint64` fits the `int64` that holds a Python int.
+    is_vector = isinstance(items, Array) and items.ndim == 1 and items.dtype.kind != "c" and items.dtype != np.uint64
+    if is_vector and node not in interpreter.frame.state.choices.careful and _is_data(items):
+        return growing.from_vector(items, node, python=python)
+    return function() if python else library.call_lazily(list, items)
+
+
+def _is_data(items: Any) -> bool:
+    """A few items are more likely layers or heads, which unroll to better code. Either way is right for any length."""
+    if isinstance(items, str | bytes) or not _is_long(items):
+        return False
+    length = sequences.length_of(items) or ZERO
+    return isinstance(items, AnyLength) or not facts().known(length) or facts().value(length) > MAX_FEW
+
+
+def _is_long(items: Any) -> bool:
+    length = sequences.length_of(items)
+    return length is not None and (length.constant is None or length.constant > MAX_FIXED)
+
+
+def _inner(interpreter: Interpreter, names: list[str]) -> Interpreter:
+    inner = type(interpreter)(interpreter.frame.child(frozenset(names)))
+    inner.frame.variables.update(RUNNING)
+    return inner
+
+
+def _fold(interpreter: Interpreter, function: library.Builtin, node: ast.Call, items: Any) -> Any:
+    first, step = _FOLDS[function.function]
+    if isinstance(node.args[0], ast.ListComp):
+        step = step.removesuffix("; break")  # a list has all its items computed
+    last = _REQUIRE_ITEMS if first is None else ""
+    return resolve(_run(interpreter, node.args[0], step, last, total=first, items=items, function=function))
+
+
+def _run(interpreter: Interpreter, node: ast.expr, step: str, last: str = "", **hidden: Any) -> Any:
+    """The total, after a step for each item."""
+    statements, names = _as_loop(node, step, last)
+    targets = [clause.target for clause in node.generators] if isinstance(node, Comprehension) else []
+    inner = _inner(interpreter, [*analysis.assigned_names(targets), *names.values()])  # `:=` assigns outside
+    inner.frame.variables.update({names[role]: value for role, value in hidden.items()})
+    inner.run(statements)
+    return inner.frame.load(names["total"])
+
+
+@lru_cache(maxsize=1024)
+def _as_loop(node: ast.expr, step: str, last: str) -> tuple[list[ast.stmt], dict[str, str]]:
+    """The loop over a comprehension or any other iterable, what follows it, and the names of the hidden variables."""
+    taken = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+    names = {role: _unused(role, taken) for role in ("total", "item", "items", "function")}
+    items, item = ast.Name(names["items"], ast.Load()), ast.Name(names["item"], ast.Store())
+    body, after = (ast.increment_lineno(ast.parse(text.format(**names)), node.lineno - 1).body for text in (step, last))
+    clauses = [ast.comprehension(item, items, [], 0)]
+    if isinstance(node, Comprehension):
+        body, clauses = [ast.Assign([item], node.elt), *body], node.generators
+    for clause in reversed(clauses):
+        for test in reversed(clause.ifs):
+            body = [ast.If(test, body, [])]
+        body = [ast.For(clause.target, items if clause is clauses[0] else clause.iter, body, [])]
+    return [ast.fix_missing_locations(ast.copy_location(body[0], node)), *after], names
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _can_stack(node: ast.expr, items: Any) -> bool:
+    if not isinstance(node, ast.ListComp) or len(node.generators) > 1 or node.generators[0].ifs or not _is_long(items):
+        return False
+    return facts().always_at_least(sequences.length_of(items) or ZERO, 1)  # no items would mean another shape
+
+
+def _stack(interpreter: Interpreter, node: Any, iterable: Any, *, keeps_order: bool = False) -> Array:
+    """An array with a row for each item."""
+    target, items = node.generators[0].target, sequences.indexed(iterable)
+    assert items is not None
+    inner = _inner(interpreter, analysis.assigned_names([target]))
+
+    def row(index: Size) -> Array:
+        inner.assign(target, items.item(index))
+        if not isinstance(node.elt, ast.ListComp):
+            return as_array(inner.evaluate(node.elt))
+        nested = inner.evaluate(node.elt.generators[0].iter)
+        return (
+            _stack(inner, node.elt, nested)
+            if _can_stack(node.elt, nested)
+            else as_array([*inner.comprehend(node.elt, nested)])
+        )
+
+    sample = _sample(inner, row, Symbol("i", items.start, items.stop - 1))
+    rows = primitives.empty((items.length, *sample.sizes), sample.dtype)
+
+    def iteration(index: Size) -> bool:
+        rows[python_int(index - items.start)] = row(index)
+        return True
+
+    rolling.capture(inner.frame, _header(node), Course(iteration, items.start, items.stop))
+    return orders.as_from(rows, lambda item: np.stack([item, item]), sample) if keeps_order else rows
+
+
+def _sample(inner: Interpreter, row: Callable[[Size], Array], index: Symbol) -> Array:
+    """A row that is good only for its dtype and shape. What computes it is thrown away."""
+    with slots.unchanged(inner.frame), tracer().inside(Scope()) as scope:
+        sample = row(size(index))
+    if not Ending(inner.frame, scope, index=index).outlives(list(map(python_int, sample.sizes))):
+        raise Unsupported("the items of a comprehension differ in shape")
+    if scope.changes(sample.storage):
+        raise Unsupported("a comprehension writes to an array that is among its items")
+    inner.frame.reset(RUNNING)
+    return sample
+
+
+@lru_cache(maxsize=1024)
+def _header(node: ast.ListComp) -> ast.For:
+    return ast.For(node.generators[0].target, node.generators[0].iter, [], [])

@@ -1,0 +1,78 @@
+"""Stand-ins for Python functions that were defined outside the capture."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from polyjit.capture.flow.deferred import Callee
+from polyjit.capture.state import Frame, admission, current
+from polyjit.capture.syntax import analysis, native, source
+from polyjit.capture.syntax.statements import Interpreter
+from polyjit.capture.values.foreign import Outsider, identical
+from polyjit.errors import Unsupported
+from polyjit.ir.interface import Constant, Source
+from polyjit.ops.core.tracer import tracer
+
+
+class Wrapper:
+    """A callable that means the same as the function it wraps, so that capture looks straight through it."""
+
+    __wrapped__: Any
+
+
+class Intrinsic:
+    """A callable of polyjit's own, such as a gradient, that says for itself what it means during capture."""
+
+    def stand_in(self, part: Callable[[str], Any]) -> Any:
+        """`part` admits one of its attributes."""
+        raise NotImplementedError
+
+
+class Function(Outsider, Callee):
+    def __init__(self, function: types.FunctionType, path: Source | Constant) -> None:
+        self._value, self._source, self._type = function, path, types.FunctionType
+        # By its code and not its identity, so that a closure that is made anew for each call is one variant.
+        tracer().guard("is", path.attribute("__code__", f"the code of {path.label}"), function.__code__)
+        if isinstance(path, Source):
+            tracer().guard("is", path.attribute("__globals__"), function.__globals__)
+
+    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
+        code = self._value.__code__
+        if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise Unsupported(f"`{code.co_name}` is a coroutine")
+        definition = source.definition_of(code, self._value.__globals__)
+        if definition is None:
+            return native.run(self._value, self._outside, partial(self._default, None), args, kwargs)
+        module = Frame(current(), code.co_filename, frozenset(), None, self._outside)
+        return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self._require_attribute(name)
+        return admission().admit(getattr(self._value, name), self._source.attribute(name))
+
+    def __eq__(self, other: object) -> bool:
+        return identical(self, other)
+
+    def __hash__(self) -> int:
+        return self._identity()
+
+    def _outside(self, name: str) -> Any:
+        function = self._value
+        if name not in function.__code__.co_freevars:
+            return admission().lookup(function.__globals__, name)
+        position = function.__code__.co_freevars.index(name)
+        path = self._source.attribute("__closure__").item(position).attribute("cell_contents", name)
+        return admission().admit((function.__closure__ or ())[position].cell_contents, path)
+
+    def _default(self, definition: source.Definition | None, key: int | str, name: str) -> Any:
+        attribute = "__defaults__" if isinstance(key, int) else "__kwdefaults__"
+        defaults, path = getattr(self._value, attribute), self._source.attribute(attribute)
+        tracer().guard("length", path, len(defaults))
+        literal = definition is not None and analysis.has_literal_default(definition.args, key)
+        return admission().admit(defaults[key], path.item(key, name), literal=literal)

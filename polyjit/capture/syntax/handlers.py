@@ -1,0 +1,113 @@
+"""Python's `try`.
+
+An exception that is raised while compiling is handled then. Compiled code has no handlers, so a `try` is refused if
+one of its own errors would have reached a handler, or a `finally` whose work could be seen afterwards.
+"""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from polyjit.capture.flow import branches
+from polyjit.capture.flow.deferred import Unusable
+from polyjit.capture.flow.effects import Effects
+from polyjit.capture.state import HALTED, RUNNING, Raised
+from polyjit.capture.values.foreign import NoAttribute
+from polyjit.errors import Unsupported
+from polyjit.ops.core.tracer import tracer
+
+if TYPE_CHECKING:
+    from polyjit.capture.syntax.statements import Interpreter
+
+_CERTAIN: tuple[type[Exception], ...] = (*branches.ERRORS_OF_A_PATH, NoAttribute)
+_CATCHABLE = _CERTAIN + branches.ERRORS_OF_TYPE
+# The plain function raises these under some settings or circumstances, and a handler that names one expects that.
+_NEVER_RAISED = (FloatingPointError, Warning, MemoryError, RecursionError)
+
+
+def run_try(interpreter: Interpreter, node: ast.Try) -> None:
+    if not node.finalbody:
+        return _run_handled(interpreter, node)
+    effects = Effects()
+    interpreter.cleanups.append(len(tracer().scopes))
+    try:
+        _run_handled(interpreter, node)
+    except _CERTAIN:
+        where = tracer().where
+        _run_finally(interpreter, node, effects)
+        tracer().where = where
+        raise
+    finally:
+        interpreter.cleanups.pop()
+    return _run_finally(interpreter, node, effects)
+
+
+def _run_finally(interpreter: Interpreter, node: ast.Try, before: Effects) -> None:
+    variables, may_be_skipped = interpreter.frame.variables, before.errors() or before.can_be_interrupted()
+    jump, effects = {name: variables[name] for name in RUNNING}, Effects()
+    variables.update(RUNNING)
+    interpreter.run(node.finalbody)
+    tracer().where = (interpreter.frame.file, node.finalbody[0].lineno)
+    if variables[HALTED] is not False:
+        raise Unsupported("`finally` ends with `return`, `break` or `continue`")
+    if may_be_skipped and (effects.errors() or any(storage.external for storage in effects.written())):
+        raise Unsupported("`finally` writes to the caller's arrays or may raise, after compiled code that may fail")
+    variables.update(jump)
+
+
+def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
+    state, effects = interpreter.frame.state, Effects()
+    guesses, raised = set(state.guesses), None
+    state.open_tries += 1
+    try:
+        interpreter.run(node.body)
+    except _CATCHABLE as error:
+        raised = error
+    finally:
+        state.open_tries -= 1
+
+    where = tracer().where
+    caught = [_caught_by(interpreter, handler, effects) for handler in node.handlers]
+    tracer().where = where
+    if raised is None:
+        halted = interpreter.frame.variables[HALTED]
+        return (
+            branches.unless(interpreter.frame, halted, partial(interpreter.run, node.orelse)) if node.orelse else None
+        )
+    state.choices.retreat(state.guesses - guesses)  # the error may be that of a shortcut
+    kind = branches.certain(raised)
+    handler = next((h for h, classes in zip(node.handlers, caught, strict=True) if issubclass(kind, classes)), None)
+    if handler is None:
+        raise raised
+    if not isinstance(raised, _CERTAIN):
+        raise Unsupported(f"a handler would catch {raised!r}, which the plain function may not raise")
+    return _handle(interpreter, handler, Raised(kind, str(raised)))
+
+
+def _caught_by(interpreter: Interpreter, handler: ast.ExceptHandler, body: Effects) -> Any:
+    """The classes that a handler catches. None of them may come from the compiled code."""
+    classes = BaseException if handler.type is None else interpreter.evaluate(handler.type)
+    tracer().where = (interpreter.frame.file, handler.lineno)
+    for kind in classes if isinstance(classes, tuple) else [classes]:
+        if issubclass(kind, _NEVER_RAISED):
+            raise Unsupported(f"`{kind.__name__}` is caught, and compiled code does not raise it where NumPy would")
+    for error in body.errors() + [KeyboardInterrupt] * body.can_be_interrupted():
+        if error is None:
+            raise Unsupported("this handler is around a step that is left to NumPy, whose errors it would not catch")
+        if issubclass(error, classes):
+            raise Unsupported(f"this handler would catch the `{error.__name__}` that compiled code may raise")
+    return classes
+
+
+def _handle(interpreter: Interpreter, handler: ast.ExceptHandler, error: Raised) -> None:
+    if handler.name:
+        interpreter.store(handler.name, Unusable(f"`{handler.name}` is an exception, and is used as a value"))
+    interpreter.handling.append(error)
+    try:
+        interpreter.run(handler.body)
+    finally:
+        interpreter.handling.pop()
+    if handler.name:
+        interpreter.frame.variables.pop(handler.name, None)

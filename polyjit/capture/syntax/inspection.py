@@ -1,0 +1,130 @@
+"""Attributes and types, as the plain function would see them and not as our stand-ins have them."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import operator
+from functools import partial, reduce
+from typing import Any
+
+from polyjit.capture.state import Borrowed, admission
+from polyjit.capture.syntax import library
+from polyjit.capture.values import instances, sequences
+from polyjit.capture.values.containers import Sealed
+from polyjit.capture.values.foreign import (
+    MISSING,
+    Foreign,
+    NoAttribute,
+    Object,
+    Outsider,
+    Super,
+    additions,
+    class_of,
+    member,
+)
+from polyjit.capture.values.series import Limited
+from polyjit.errors import Unsupported
+from polyjit.ops.core.array import Array, Symbolic
+from polyjit.ops.python import builtin
+
+_DATA = (int, float, complex, str, tuple, list, dict, type(None))
+
+
+def type_of(value: Any, /) -> type:
+    if isinstance(value, Borrowed | Sealed | Object | Limited):
+        return value._type
+    if isinstance(value, library.Builtin):
+        return type(value.function)
+    if (callable(value) and not isinstance(value, type)) or isinstance(value, sequences.Indexed):
+        raise Unsupported("the type of a function or an iterator is asked for")
+    return builtin.python_type(value)
+
+
+@library.defines(type)
+def _type(value: Any, /) -> Any:
+    if isinstance(value, Object) or (isinstance(value, tuple) and hasattr(value, "_fields")):
+        return class_of(value)
+    if not library.is_builtin_type(kind := type_of(value)):
+        raise Unsupported(f"`type` is called on a `{kind.__name__}`; `isinstance` is supported")
+    return kind
+
+
+@library.defines(isinstance)
+def is_instance(value: Any, classes: Any, /) -> bool:
+    if isinstance(classes, tuple):
+        return any(is_instance(value, kind) for kind in classes)
+    return issubclass(type_of(value), classes._value if isinstance(classes, Foreign) else classes)
+
+
+@library.defines(callable)
+def _callable(value: Any, /) -> bool:
+    return "__call__" in dir(value._type) if isinstance(value, Borrowed | Object) else callable(value)
+
+
+def attribute(value: Any, name: str) -> Any:
+    """`value.name`, short of the private names that lead behind our stand-ins."""
+    if isinstance(value, Super):
+        return value.attribute(name)
+    if isinstance(value, Object) and name == "__class__":
+        return class_of(value)
+    if isinstance(value, Object) and name == "__dict__":
+        return instances.attributes(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields") and name in additions(type(value)):
+        return member(value, name, type(value).__mro__)
+    if isinstance(value, Limited) or (isinstance(value, Object) and not _is_special(name)):
+        return value.__getattr__(name)
+    if isinstance(value, Array) and name in ("view", "strides") and admission().arrays.has_copies:
+        raise Unsupported(f"`{name}` could tell a byte-swapped or unaligned argument from the copy that stands for it")
+    if isinstance(value, Symbolic) and not isinstance(value, Borrowed | Object):
+        if not hasattr(builtin.python_type(value), name):
+            raise NoAttribute(f"a `{builtin.python_type(value).__name__}` has no attribute `{name}`")
+        if name not in ("dtype", "ndim", "start", "stop", "step"):
+            return value.__getattr__(name)  # type: ignore[attr-defined]
+    elif not _is_plain(value, name):
+        raise Unsupported(f"the attribute `{name}` is not supported")
+    elif isinstance(value, _DATA) and not hasattr(type_of(value), name):
+        raise NoAttribute(f"a `{type_of(value).__name__}` has no attribute `{name}`")
+    return getattr(value, name)
+
+
+def _is_special(name: str) -> bool:
+    """Python's own attributes, and those whose names it would mangle. `Base.__init__(self)` is just a method."""
+    return name.startswith("__") and name not in ("__init__", "__call__")
+
+
+def _is_plain(value: Any, name: str) -> bool:
+    """Whether reading an attribute of a real object, and calling it, has no effect and shows no stand-in."""
+    if isinstance(value, enum.Enum):
+        return name == "name" or (name == "value" and isinstance(value.value, str | int | float))
+    if isinstance(value, library.Builtin):
+        return name != "function" and (name == "__name__" or not name.startswith("_"))
+    if name.startswith("_"):
+        return isinstance(value, tuple) and not name.startswith("__")
+    if isinstance(value, type):
+        return value is str or (value, name) in ((dict, "fromkeys"), (itertools.chain, "from_iterable"))
+    return name not in ("tofile", "dump")
+
+
+@library.defines(getattr)
+def _getattr(value: Any, name: str, /, *default: Any) -> Any:
+    try:
+        return attribute(value, name)
+    except AttributeError:
+        if default:
+            return default[0]
+        raise
+
+
+@library.defines(operator.attrgetter)
+def _attribute_getter(name: str, /) -> Any:
+    return partial(reduce, attribute, name.split("."))
+
+
+@library.defines(hasattr)
+def has_attribute(value: Any, name: str, /) -> bool:
+    if isinstance(value, Object | Outsider) and not _is_special(name):
+        return _getattr(value, name, MISSING) is not MISSING
+    if isinstance(value, Outsider | type | enum.Enum):
+        return hasattr(value._value if isinstance(value, Outsider) else value, name)
+    return hasattr(type_of(value), name)

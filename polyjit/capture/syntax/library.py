@@ -1,0 +1,254 @@
+"""The callables that we know: NumPy's, the built-ins, and a few pure ones from the standard library."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import math
+import operator
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from polyjit.capture.flow import growing, kinds
+from polyjit.capture.flow.deferred import Callee, Split, resolve
+from polyjit.capture.flow.growing import GrowingList
+from polyjit.capture.state import Raised, admission
+from polyjit.capture.values import sequences, series
+from polyjit.capture.values.foreign import RANDOM_HINT, Object
+from polyjit.errors import Unsupported
+from polyjit.ops import lookup
+from polyjit.ops.core import primitives, registry, scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import is_symbolic
+from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.scalars import PyBool
+from polyjit.ops.python import builtin
+
+_OPERATORS = [
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "neg", "getitem", "and_", "or_", "xor",
+    "invert", "lt", "le", "gt", "ge", "eq", "ne", "index",
+]  # fmt: skip
+# Pure, and right on our values by way of their operators.
+_NATIVE: set[Any] = {
+    *(abs, pow, sum, all, any, iter, repr, format, chr, functools.reduce),
+    *(getattr(operator, name) for name in _OPERATORS),
+    *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
+}
+# Compiled code has none of these, so Python computes them before each call.
+ON_ENTRY = (math.factorial, math.comb, math.perm, math.gcd, math.lcm, math.isqrt, math.gamma, math.lgamma)
+_NATIVE_TYPES: set[type] = {
+    *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
+    *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.permutations, itertools.accumulate),
+    *(itertools.repeat, itertools.cycle, itertools.islice, itertools.starmap, itertools.zip_longest),
+}
+_HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product}
+_UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
+
+D = TypeVar("D", bound=Callable[..., Any])
+_OWN: dict[Any, Callable[..., Any]] = {}
+
+
+def defines(*functions: Any) -> Callable[[D], D]:
+    """For the functions that have to know the interpreter's own stand-ins. NumPy's are in `polyjit.ops`."""
+
+    def register(definition: D) -> D:
+        _OWN.update(dict.fromkeys(functions, definition))
+        return definition
+
+    return register
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Types stay themselves, because they are also dtypes and operands of `isinstance`. So calls come by here."""
+    return resolve(call_lazily(function, *args, **kwargs))
+
+
+def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The result may be deferred."""
+    if type(function) is partial:
+        inner = (function.func, *function.args) if function.func is not call else function.args
+        return call_lazily(*inner, *args, **function.keywords | kwargs)
+    if not isinstance(function, type):
+        return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
+    if function is list and len(args) == 1 and not kwargs:
+        return series.listed(*args)
+    if function in _NATIVE_TYPES:
+        if function in (map, filter, itertools.starmap) and args and args[0] is not None:
+            args = (partial(call, args[0]), *args[1:])
+        return function(*args, **kwargs)
+    return _call_defined(function, *args, **kwargs)
+
+
+def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    definition = _definition(function)
+    if definition is None:
+        hint = RANDOM_HINT if "random" in _name(function) else ""
+        raise Unsupported(f"`{_name(function)}` is not supported{hint}")
+    if _on_constants(function, args, kwargs):
+        return function(*args, **kwargs)
+    if args and isinstance(args[0], GrowingList) and function in growing.CONVERSIONS:
+        return growing.converted(function, *args, **kwargs)
+    return registry.invoke(_name(function), definition, *args, **kwargs)
+
+
+def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether this is scalar arithmetic that NumPy itself can do now, such as `np.sqrt(2 / np.pi)`."""
+    scalar_function = isinstance(function, np.ufunc) or (
+        isinstance(function, type) and issubclass(function, np.generic)
+    )
+    return scalar_function and not kwargs and all(isinstance(arg, int | float | str | np.generic) for arg in args)
+
+
+def _definition(function: Any) -> Callable[..., Any] | None:
+    return _OWN.get(function) or lookup.definition_of(function)
+
+
+def _name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"np.{owner.__name__}.{function.__name__}"
+    module = getattr(function, "__module__", None) or getattr(type(owner), "__module__", "builtins")
+    module = module.partition("._")[0]  # users know it by its public name
+    return f"{module}.{function.__name__}".removeprefix("builtins.").replace("numpy.", "np.", 1)
+
+
+def is_builtin_type(kind: type) -> bool:
+    """Types whose attributes cannot change, and exceptions, which are only ever raised."""
+    known = kind in _NATIVE_TYPES or kind in _OWN or kind.__module__ in ("builtins", "numpy", "numbers")
+    return known or issubclass(kind, BaseException)
+
+
+def is_harmless(kind: type) -> bool:
+    """Whether Python may call this type on our stand-ins, with the right result and no effect."""
+    return kind in _NATIVE_TYPES or kind in _HARMLESS_TYPES or issubclass(kind, np.generic | BaseException)
+
+
+def provides(value: Any) -> bool:
+    """Whether this is a library's function, which we either define or refuse by name, and never look into."""
+    if isinstance(value, np.ufunc | types.BuiltinFunctionType):
+        return True
+    if isinstance(value, types.FunctionType) and (value in registry.FUNCTIONS or value in _OWN):
+        return True
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")
+
+
+@dataclass(frozen=True)
+class Builtin(Callee):
+    function: Any
+
+    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.function in _NATIVE:
+            return self.function(*args, **kwargs)
+        return _call_defined(self.function, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _UFUNC_FACTS:
+            return getattr(self.function, name)
+        if name not in lookup.UFUNC_METHODS or not isinstance(self.function, np.ufunc):
+            raise Unsupported(f"`{_name(self.function)}.{name}` is not supported")
+        return wrap(getattr(self.function, name))
+
+
+def wrap(function: Any) -> Builtin:
+    """One stand-in for each function that we define, so that `f is np.exp` works."""
+    return _wrap_once(function) if function in _NATIVE or _definition(function) else Builtin(function)
+
+
+_wrap_once = cache(Builtin)
+
+
+def _extreme(largest: bool, /, *args: Any, key: Any = None, **default: Any) -> Any:
+    items = list(args[0] if len(args) == 1 else args)
+    keyed = None if key is None else partial(call, key)
+    if len(items) == 2 and key is None and _float_meets_integer(*items):
+        better = scalars.truth(items[1] > items[0] if largest else items[1] < items[0])
+        if isinstance(better, PyBool):  # so that `best = min(best, cost)` ends as an integer if it starts as infinity
+            return Split(better, items[1], items[0], lambda _: builtin.select(better, items[1], items[0]))
+    if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
+        return builtin.pick_extreme(largest, items, keyed)
+    return (max if largest else min)(items, key=keyed, **default)
+
+
+def _float_meets_integer(a: Any, b: Any) -> bool:
+    first, second = kinds.type_of(a), kinds.type_of(b)
+    if not (isinstance(first, kinds.ScalarType) and isinstance(second, kinds.ScalarType)):
+        return False
+    is_mixed = {first.dtype.kind, second.dtype.kind} in ({"f", "i"}, {"f", "u"})
+    return is_mixed and kinds.common(first, second) is None
+
+
+@defines(len)
+def _length(value: Any, /) -> Any:
+    series.prefer_symbolic(value)
+    if isinstance(value, series.AnyLength):
+        return scalars.python_int(value._length)
+    if value is None or scalars.kind_of(value) or (isinstance(value, Array) and not value.ndim):
+        raise Raised(TypeError, "len() of unsized object")
+    return value._special("__len__") if isinstance(value, Object) else builtin.length(value)
+
+
+@defines(next)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    try:
+        return next(iterator, *default)
+    except StopIteration:
+        raise Raised(StopIteration, "") from None  # as itself, it would end some loop of the interpreter's
+
+
+@defines(sorted)
+def _sorted(items: Any, /, **options: Any) -> list[Any]:
+    try:
+        return sorted(items, **options)
+    except NotConstant:
+        raise Unsupported("`sorted` cannot compare array data; use `np.sort` or `np.argsort`") from None
+
+
+@defines(partial)
+def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return partial(call, function, *args, **kwargs)
+
+
+@defines(copy.copy, copy.deepcopy)
+def _copy(value: Any, /) -> Any:
+    if not isinstance(value, Array):
+        raise Unsupported("`copy.copy` and `copy.deepcopy` are supported only for arrays")
+    return value if value.scalar else primitives.copy(value)
+
+
+def _on_entry(function: Any, /, *args: Any) -> Any:
+    """The result is an input like any other number, so a new value needs no new variant."""
+    are_numbers = all(scalars.kind_of(arg) or isinstance(arg, Array | np.generic) for arg in args)
+    entry = scalars.evaluate_on_entry(function, *args) if are_numbers and is_symbolic(args) else None
+    return function(*args) if entry is None else admission().number(entry.value, entry.term, function.__name__)
+
+
+for _function in ON_ENTRY:
+    defines(_function)(partial(_on_entry, _function))
+
+
+@defines(np.errstate)
+class ErrorState:
+    """Compiled code reports no floating-point errors, which is what "ignore" asks for."""
+
+    def __init__(self, **modes: Any) -> None:
+        for name, mode in modes.items():
+            registry.only(name, scalars.fixed(mode), "ignore", "warn")
+
+
+defines(max)(partial(_extreme, True))
+defines(min)(partial(_extreme, False))
+defines(ord)(series.code_of)
+defines(range)(sequences.make_range)
+defines(itertools.product)(sequences.product)
+defines(np.ndindex)(sequences.ndindex)
+defines(np.ndenumerate)(sequences.ndenumerate)
+defines(enumerate)(sequences.enumerated)
+defines(zip)(sequences.zipped)
+defines(reversed)(sequences.backwards)

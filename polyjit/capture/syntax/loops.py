@@ -1,0 +1,192 @@
+"""Python's `for` and `while`. A loop stays a loop if it can, and otherwise unrolls."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+from polyjit.capture.flow import branches, rolling
+from polyjit.capture.flow.conditions import Truth, negated
+from polyjit.capture.flow.effects import Effects
+from polyjit.capture.flow.rolling import Course, first_iteration
+from polyjit.capture.flow.slots import unchanged
+from polyjit.capture.state import HALTED, LEAVING, NOTHING, RETURNED, Frame, Restart
+from polyjit.capture.syntax import analysis
+from polyjit.capture.values import sequences
+from polyjit.capture.values.series import SHORT_LOOP
+from polyjit.errors import Unsupported
+from polyjit.ir.sizes import Size
+from polyjit.ops.core.array import MAX_UNROLLED
+from polyjit.ops.core.tracer import Aliased, TooLong, facts, tracer
+
+if TYPE_CHECKING:
+    from polyjit.capture.syntax.statements import Interpreter
+
+MAX_COPIES = 32  # of a body, by the short loops around it
+# A loop that is unrolled only because it could not stay one is refused past this many iterations and operations both.
+# A deep model's layers are within that, and a simulation's time steps, which would take minutes to compile, are not.
+MAX_STEPS, MAX_OPERATIONS = 48, 2000
+MAX_RESHAPINGS = 32  # iterations, after which a loop that changes a shape stays a loop if it can
+MAX_BRANCHES = 256  # on data, in such a loop. The paths that its values can take multiply with each.
+
+
+def run_for(interpreter: Interpreter, node: ast.For) -> None:
+    frame, iterable = interpreter.frame, interpreter.evaluate(node.iter)
+    state = frame.state
+    if isinstance(iterable, sequences.Grid) and not node.orelse and not analysis.breaks_out(node.body):
+        return _run_nest(interpreter, node, iterable)
+
+    def iteration(item: Any) -> Truth:
+        interpreter.assign(node.target, item)
+        return _run_body(interpreter, node)
+
+    items = None if node in state.choices.unrolled else sequences.indexed(iterable)
+    if items is None:
+        _unroll(frame, node, _items(frame, iterable), iteration)
+    elif (count := items.length.constant) is not None and count <= min(SHORT_LOOP, MAX_COPIES // state.copies):
+        outer, state.copies = state.copies, state.copies * max(count, 1)
+        try:
+            _unroll(frame, node, items, iteration)
+        finally:
+            state.copies = outer
+    else:
+        course = Course(lambda index: iteration(items.item(index)), items.start, items.stop)
+        _roll(frame, node, course, can_unroll=facts().known(items.length))
+    return _finish(interpreter, node)
+
+
+def _items(frame: Frame, iterable: Any) -> Iterator[Any]:
+    """After a `break` on data Python may ask for no more items, so asking for them must make no difference."""
+    iterator = iter(iterable)
+    while True:
+        if frame.variables[LEAVING] is False:
+            item = next(iterator, NOTHING)
+        else:
+            effects = Effects()
+            with unchanged(frame):
+                item = next(iterator, NOTHING)
+            if effects.written() or effects.errors():
+                raise Unsupported("a loop that ends on data takes its items from code that writes or may raise")
+        if item is NOTHING:
+            return
+        yield item
+
+
+def _run_nest(interpreter: Interpreter, node: ast.For, grid: sequences.Grid) -> None:
+    """A loop for each axis. The innermost assigns the item, so an empty grid assigns nothing."""
+    frame = interpreter.frame
+    nest, axes, item = _as_nest(node, len(grid.axes))
+    hidden = {**dict(zip(axes, grid.take(), strict=True)), item: grid.item}
+    names = [*hidden, *map(_index_of, axes)]
+    frame.local_names = frame.local_names.union(names)
+    frame.variables.update(hidden)
+    try:
+        run_for(interpreter, nest)
+    finally:
+        for name in names:
+            frame.variables.pop(name, None)
+
+
+def _index_of(axis: str) -> str:
+    return f"<{axis}>"
+
+
+@lru_cache(maxsize=1024)
+def _as_nest(node: ast.For, depth: int) -> tuple[ast.For, list[str], str]:
+    """The nest, and the hidden variables that hold its axes and the function from its indices to an item."""
+    place = f"{node.lineno}:{node.col_offset}"
+    axes, item = [f"<{'ijkl'[axis % 4]} {axis} {place}>" for axis in range(depth)], f"<item {place}>"
+    indices: list[ast.expr] = [ast.Name(_index_of(axis), ast.Load()) for axis in axes]
+    body = [ast.Assign([node.target], ast.Call(ast.Name(item, ast.Load()), indices, [])), *node.body]
+    for axis in reversed(axes):
+        nest = ast.For(ast.Name(_index_of(axis), ast.Store()), ast.Name(axis, ast.Load()), body, [])
+        body = [nest]
+    return ast.fix_missing_locations(ast.copy_location(nest, node)), axes, item
+
+
+def run_while(interpreter: Interpreter, node: ast.While) -> None:
+    frame = interpreter.frame
+
+    def iteration(_: Size) -> Truth:
+        # The test comes first, and then at the end of each iteration, so that the body is no branch.
+        return branches.both(frame, _run_body(interpreter, node), partial(interpreter.condition, node.test))
+
+    def while_true() -> Iterator[None]:
+        while frame.variables[LEAVING] is not True and (holds := interpreter.condition(node.test)) is not False:
+            if holds is not True or frame.variables[LEAVING] is not False:
+                frame.state.choices.try_resizing(node, frame.state.choices.unrolled[node])
+                raise frame.state.choices.unrolled[node]  # it ends on data, so what kept it from rolling stands
+            yield None
+
+    if node in frame.state.choices.unrolled:
+        _unroll(frame, node, while_true(), lambda _: _run_body(interpreter, node))
+    elif (entered := interpreter.condition(node.test)) is not False:
+        _roll(frame, node, Course(iteration, entered=entered), can_unroll=entered is True)
+        if isinstance(node.test, ast.Constant) and not analysis.breaks_out(node.body):
+            frame.variables[RETURNED] = True  # there is no other way out
+    _finish(interpreter, node)
+
+
+def _run_body(interpreter: Interpreter, node: ast.For | ast.While) -> Truth:
+    """Run one iteration, and tell whether another may follow."""
+    frame = interpreter.frame
+    interpreter.run(node.body)
+    frame.variables[HALTED] = False
+    return negated(frame.variables[LEAVING])
+
+
+def _finish(interpreter: Interpreter, node: ast.For | ast.While) -> None:
+    variables = interpreter.frame.variables
+    left, returned = variables[LEAVING], variables[RETURNED]
+    variables.update({HALTED: returned, LEAVING: returned})
+    if node.orelse:
+        branches.unless(interpreter.frame, left, partial(interpreter.run, node.orelse))
+
+
+def _unroll(frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callable[[Any], Any]) -> None:
+    state, nodes = frame.state, tracer().scopes[-1].nodes
+    first_node, first_branch = len(nodes), state.branches
+    for count, item in enumerate(items):
+        if count == MAX_RESHAPINGS:
+            state.choices.try_resizing(node, state.choices.unrolled.get(node))
+        is_long = count >= MAX_STEPS and len(nodes) - first_node > MAX_OPERATIONS
+        is_tangled = state.branches - first_branch > MAX_BRANCHES
+        if count == MAX_UNROLLED or (node in state.choices.unrolled and (is_long or is_tangled)):
+            raise TooLong(f"this loop cannot stay a loop, and is too long to unroll past {count} iterations")
+        branches.unless(frame, frame.variables[LEAVING], partial(iteration, item))
+        if frame.variables[LEAVING] is True:
+            break
+
+
+def _roll(frame: Frame, node: ast.For | ast.While, course: Course, *, can_unroll: bool) -> None:
+    choices = frame.state.choices
+    try:
+        if first_iteration(node) in choices.careful:
+            branches.choose(frame, course.surely_runs() or _may_run(course), partial(_peel, frame, node, course))
+        else:
+            rolling.capture(frame, node, course)
+    except Unsupported as error:
+        if isinstance(error, Aliased):
+            choices.retreat(error.sites)
+        if not can_unroll:
+            choices.try_resizing(node, error)
+            raise
+        error.where = error.where or tracer().where
+        choices.unrolled[node] = error
+        raise Restart from None
+
+
+def _may_run(course: Course) -> Truth:
+    """For a loop that does not surely run. If its length is known on entry, then it surely does not."""
+    return course.runs() if course.stop is None or not facts().known(course.stop - course.start) else False
+
+
+def _peel(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
+    """Capture the first iteration by itself, because its values are not like those of the others."""
+    proceed = course.iteration(course.start)
+    rest = replace(course, entered=proceed) if course.stop is None else replace(course, start=course.start + 1)
+    if proceed is not False:
+        branches.unless(frame, frame.variables[LEAVING], partial(rolling.capture, frame, node, rest))

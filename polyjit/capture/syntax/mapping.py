@@ -1,0 +1,104 @@
+"""NumPy's functions that call one of the user's for each row or element.
+
+Their loops are Python that is interpreted like the user's own, so they stay loops under the same conditions.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.capture.state import admission
+from polyjit.capture.syntax import library
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ops.core import layout, orders, registry
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array, as_axis, as_dtype
+from polyjit.ops.core.registry import xp
+from polyjit.ops.core.tracer import tracer
+
+
+def _interpreted(function: Callable[..., None]) -> Any:
+    return admission().admit(function, admission().root(function, function.__name__))
+
+
+def _first_result(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy takes the dtype of the whole from this, so `0 if x < 0 else x` gives integers or floats by the data."""
+    blends = tracer().blends
+    result = library.call(function, *args, **kwargs)
+    if tracer().blends != blends:
+        raise Unsupported(f"the dtype that `np.{name}` gives may depend on data; make every path give the same one")
+    return result
+
+
+@library.defines(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Array:
+    along = as_axis(axis, as_array(arr).ndim)
+    rows = xp.moveaxis(arr, along, -1)
+    message = "Cannot apply_along_axis when any iteration dimensions are 0"
+    layout.require_at_least(sizes.product(rows.sizes[:-1]), 1, ValueError, message)
+    origin = (*[0] * (rows.ndim - 1), ...)
+    first = as_array(_first_result("apply_along_axis", func1d, rows[origin], *args, **kwargs))
+    results = xp.empty(rows.shape[:-1] + first.shape, first.dtype)
+    results[origin] = first
+    _interpreted(_other_rows)(func1d, rows, results, args, kwargs)
+    return xp.moveaxis(results, range(rows.ndim - 1, results.ndim), range(along, along + first.ndim))
+
+
+def _other_rows(function: Any, rows: Any, results: Any, args: Any, kwargs: Any) -> None:
+    for k in range(1, math.prod(rows.shape[:-1])):
+        index = _unravelled(k, rows.shape[:-1])
+        results[index] = np.asarray(function(rows[index], *args, **kwargs))
+
+
+def _unravelled(k: Any, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (*_unravelled(k // shape[-1], shape[:-1]), k % shape[-1]) if len(shape) > 1 else (k,)
+
+
+@library.defines(np.vectorize)
+def vectorize(pyfunc: Any = None, otypes: Any = None, *, cache: Any = False, signature: Any = None) -> Any:
+    registry.only("signature", signature, None)
+    registry.only("cache", cache, False)
+    if pyfunc is None:  # as a decorator with arguments
+        return partial(vectorize, otypes=otypes)
+    return partial(_call_vectorized, pyfunc, None if otypes is None else tuple(map(as_dtype, otypes)))
+
+
+def vectorized(part: Callable[[str], Any]) -> Any:
+    """The stand-in for an instance of `np.vectorize` that was made outside. `part` admits one of its attributes."""
+    registry.only("excluded", len(part("excluded")), 0)
+    return vectorize(part("pyfunc"), part("otypes"), cache=part("cache"), signature=part("signature"))
+
+
+def _call_vectorized(function: Any, otypes: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not args and not kwargs:
+        return library.call(function)
+    operands = registry.FUNCTIONS[np.broadcast_arrays](*args, *kwargs.values())
+    names, count = tuple(kwargs), len(args)
+    if otypes is None:
+        message = "cannot call `vectorize` on size 0 inputs unless `otypes` is set"
+        layout.require_at_least(sizes.product(operands[0].sizes), 1, ValueError, message)
+        firsts = [operand[(0,) * operand.ndim] for operand in operands]
+        first = _first_result("vectorize", function, *firsts[:count], **dict(zip(names, firsts[count:], strict=True)))
+        parts = [as_array(part) for part in (first if isinstance(first, tuple) else [first])]
+        if any(part.ndim for part in parts):
+            raise Unsupported("`np.vectorize` is supported only for a function that gives numbers")
+        otypes = [part.dtype for part in parts]
+    results = [xp.empty(operands[0].size, dtype) for dtype in otypes]
+    _interpreted(_each_element)(function, [operand.flatten() for operand in operands], count, names, results)
+    order = partial(layout.memory_order, *operands)
+    shaped = tuple(orders.where_it_shows(xp.reshape(result, operands[0].shape), order) for result in results)
+    return shaped if len(shaped) > 1 else shaped[0]
+
+
+def _each_element(function: Any, operands: Any, count: int, names: Any, results: Any) -> None:
+    for k in range(len(results[0])):
+        values = [operand[k].item() for operand in operands]  # NumPy passes Python's numbers
+        outcome = function(*values[:count], **dict(zip(names, values[count:], strict=True)))
+        for result, value in zip(results, outcome if len(results) > 1 else [outcome], strict=True):
+            result[k] = value

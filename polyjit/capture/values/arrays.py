@@ -1,0 +1,300 @@
+"""The caller's arrays and numbers, as inputs of the graph."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, cast
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from polyjit.capture.state import Choices, Overlap, Restart
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import DType
+from polyjit.ir.graph import Node
+from polyjit.ir.interface import Apply, ArrayArgument, Constant, ScalarArgument, Source, Term
+from polyjit.ir.sizes import AXES, ONE, Compound, Shape, Size, size
+from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.scalars import Known
+from polyjit.ops.core.tracer import Storage, facts, tracer
+
+NDArray = np.ndarray[Any, Any]
+
+TINY_AXIS = 4  # a last axis of 2 to this many elements is made a constant...
+TINY_ROWS = 64  # ...if there are at least this many rows to gain on
+# Two more kinds of last axis get a variant, in which the length is still a symbol, and has these bounds.
+SHORT_AXIS = 20
+SHORT_BYTES = 96
+SHORT_ROWS = 1 << 13  # at least
+LONG_AXIS = 1 << 17
+LONG_ROWS = 63  # at most
+
+
+@dataclass(eq=False)
+class _Admitted:
+    real: NDArray
+    source: Term
+    array: Array
+    argument: ArrayArgument
+
+    @property
+    def is_copied(self) -> bool:
+        """Whether the compiled code gets a copy, because it cannot read the array as it is."""
+        return self.argument.source is not self.source
+
+
+class Arrays:
+    def __init__(self, choices: Choices) -> None:
+        self.inputs: list[Node] = []
+        self.scalars: list[ScalarArgument] = []
+        self._admitted: list[_Admitted] = []
+        self._choices = choices
+
+    def _input(self, op: Any, name: str, dtype: DType, shape: Shape = (), strides: Shape = ()) -> Node:
+        node = tracer().node(op, (), dtype, shape, index=strides)
+        node.origin.name = name
+        self.inputs.append(node)
+        return node
+
+    def scalar(self, dtype: DType, source: Term, name: str) -> Array:
+        self.scalars.append(ScalarArgument(source, len(self.inputs)))
+        return from_node(self._input("scalar", name, dtype))
+
+    def converted(self, entry: Known, name: str, length: Size) -> Array:
+        """A vector that each call makes anew from something that is no array. Nothing may write to it."""
+        tracer().guard("type", entry.term, np.ndarray)  # so that an error in making it counts as a miss
+        dtype = entry.value.dtype
+        argument = ArrayArgument(entry.term, dtype, (0,), (ONE,), written=False, input=len(self.inputs), flat=False)
+        storage = tracer().storage(self._input("input", name, dtype, (length,), (ONE,)), external=True)
+        array = Array(storage, sizes.identity_map(1), (length,), (ONE,), writeable=False)
+        self._admitted.append(_Admitted(entry.value, entry.term, array, argument))
+        return array
+
+    def array(self, given: NDArray, source: Source | Constant) -> Array:
+        real, term = given, cast(Term, source)
+        if _needs_copy(given):
+            tracer().guard("is", Apply(_needs_copy, (source,)), True)
+            real, term = _native_copy(given), Apply(_native_copy, (source,))
+        name, dtype, order = variable_name(source), real.dtype, _memory_order(real)
+        shape = self._shape(real, source, order)
+        strides = _strides(real, term, name, order)
+        tiny = real.ndim > 1 and shape[order[-1]].constant
+        if tiny and real.strides[order[-2]] == real.strides[order[-1]] * real.shape[order[-1]]:
+            facts().specialise(strides[order[-2]])  # rows of a tiny axis lie side by side
+        in_order = tuple(strides[axis] for axis in order)
+        overlap = next((o for o in self._choices.overlaps if len(self._admitted) in o.members), None)
+        first = self._admitted[overlap.members[0]] if overlap and overlap.members[0] < len(self._admitted) else None
+        flat = overlap is not None and not overlap.identical
+
+        index = tuple(size(AXES[axis]) for axis in order)
+        if first is not None:
+            position, storage = first.argument.input, first.array.storage
+        else:
+            layout = ((ONE,), (ONE,)) if flat else (tuple(shape[axis] for axis in order), in_order)
+            position = len(self.inputs)
+            storage = tracer().storage(self._input("input", name, dtype, *layout), external=True)
+            storage.swapped = not given.dtype.isnative
+        if flat:
+            index = (sum(map(operator.mul, sizes.identity_map(real.ndim), strides), _offset(real, term, first)),)
+        elif first is not None:
+            shape = tuple(
+                have if facts().equal(have, want) else want for have, want in zip(first.array.sizes, shape, strict=True)
+            )
+        array = Array(storage, index, shape, strides, base=source, writeable=given.flags.writeable)
+        argument = ArrayArgument(term, dtype, order, in_order, written=False, input=position, flat=flat)
+        self._admitted.append(_Admitted(given, source, array, argument))
+        return array
+
+    def _shape(self, real: NDArray, source: Source | Constant, order: tuple[int, ...]) -> Shape:
+        names = ["b"] * (real.ndim - 2) + ["n", "m"][: real.ndim]
+        shape = [
+            facts().define(names[axis], n, source.attribute("shape").item(axis), lower=0, typical=n + 16)
+            for axis, n in enumerate(real.shape)
+        ]
+        if tracer().tiny_axes and real.ndim > 1:
+            rows = sizes.product(shape[axis] for axis in order[:-1])
+            shape[order[-1]] = _last_axis(shape[order[-1]], rows, real.itemsize, source.label)
+        return tuple(shape)
+
+    def identical(self, a: Array, b: Array) -> bool | None:
+        """`a is b`, if each stands for an array just as the caller has it."""
+        first, second = (next((known for known in self._admitted if known.array is x), None) for x in (a, b))
+        if first is None or second is None:
+            return None
+        tracer().guard("is", Apply(operator.is_, (first.source, second.source)), first.real is second.real)
+        return first.real is second.real
+
+    @property
+    def has_copies(self) -> bool:
+        return any(admitted.is_copied for admitted in self._admitted)
+
+    def guard_read_only(self) -> None:
+        """A variant is otherwise free to serve a writeable array in the place of a read-only one."""
+        for admitted in self._admitted:
+            if not admitted.real.flags.writeable:
+                tracer().guard("is", Apply(_is_writeable, (admitted.source,)), False)
+
+    def finish(self) -> tuple[tuple[ArrayArgument, ...], tuple[Node, ...]]:
+        """The arguments, and the last version of each input that is written."""
+        written = tuple(admitted.array.storage.written for admitted in self._admitted)
+        overlaps = find_overlaps(written, *(admitted.real for admitted in self._admitted))
+        if any(written) and self.has_copies:
+            self._check_copies(written, overlaps)
+        if overlaps != self._choices.overlaps:
+            if any(len({self._admitted[k].real.dtype for k in o.members}) > 1 for o in overlaps):
+                self._guard_overlaps(written, overlaps)
+                raise Unsupported("arguments of different dtypes overlap, and one of them is written")
+            self._choices.overlaps = overlaps
+            raise Restart
+        if overlaps:
+            self._guard_overlaps(written, overlaps)
+        arguments = []
+        for admitted, is_written in zip(self._admitted, written, strict=True):
+            # Through a read-only view of memory that is written, nothing was: capture would have raised.
+            arguments.append(replace(admitted.argument, written=is_written and admitted.array.writeable))
+        storages: list[Storage] = list(dict.fromkeys(admitted.array.storage for admitted in self._admitted))
+        return tuple(arguments), tuple(tracer().version(storage) for storage in storages if storage.written)
+
+    def _check_copies(self, written: tuple[bool, ...], overlaps: list[Overlap]) -> None:
+        """A copy can stand for an array that is written, or beside one, only if nothing else sees that memory."""
+        self._guard_overlaps(written, overlaps)
+        if any(self._admitted[k].is_copied for overlap in overlaps for k in overlap.members):
+            raise Unsupported("a byte-swapped or unaligned array overlaps an argument that is written")
+        for admitted in self._copied_back():
+            tracer().guard("is", Apply(_can_copy_back, (admitted.source,)), _can_copy_back(admitted.real))
+            if not _can_copy_back(admitted.real):
+                raise Unsupported("a byte-swapped or unaligned array with gaps between its rows is written")
+
+    def _copied_back(self) -> list[_Admitted]:
+        return [admitted for admitted in self._admitted if admitted.is_copied and admitted.array.storage.written]
+
+    def with_copies_back(self, result: Term) -> Term:
+        """The result, after the copies that were written have gone back into the caller's arrays."""
+        copies = [Apply(np.copyto, (admitted.source, admitted.argument.source)) for admitted in self._copied_back()]
+        return Apply(_last, (*copies, result)) if copies else result
+
+    def _guard_overlaps(self, written: tuple[bool, ...], overlaps: list[Overlap]) -> None:
+        """The compiled code checks only that separate inputs are apart."""
+        terms = (admitted.source for admitted in self._admitted)
+        tracer().guard("equals", Apply(find_overlaps, (Constant(written), *terms)), overlaps)
+
+
+def variable_name(source: Source | Constant) -> str:
+    if source.label.isidentifier() or isinstance(source, Constant) or source.parent is None:
+        return source.label
+    return source.key if isinstance(source.key, str) else f"{variable_name(source.parent)}{source.key}"
+
+
+def _last(*values: Any) -> Any:
+    return values[-1]
+
+
+def _is_writeable(array: NDArray) -> bool:
+    return array.flags.writeable
+
+
+def _last_axis(length: Size, rows: Size, itemsize: int, name: str) -> Size:
+    """Tells the back end of rows that are too short for vectors, or too few for threads. One guard rules out all."""
+    most = min(SHORT_AXIS, SHORT_BYTES // itemsize)
+    tiny = (TINY_AXIS - length, length - 2, rows - TINY_ROWS)
+    short = (most - length, length - TINY_AXIS - 1, rows - SHORT_ROWS)
+    long = (length - LONG_AXIS, LONG_ROWS - rows)
+    claim = _as_written("max", [_as_written("min", claims) for claims in (tiny, short, long)])
+    holds = facts().value(claim) >= 0
+    in_words = f"{name} {'has' if holds else 'does not have'} many very short rows or a few very long ones"
+    tracer().guard("nonnegative", claim if holds else -claim - 1, in_words)
+    if not holds:
+        return length
+    if facts().at_least(TINY_AXIS, length):
+        return size(facts().specialise(length))
+    if facts().at_least(most, length):
+        return facts().bounded("m", length, TINY_AXIS + 1, most)
+    return facts().bounded("m", length, LONG_AXIS, None)
+
+
+def _as_written(kind: Literal["min", "max"], sides: Sequence[Size]) -> Size:
+    """Of new symbols nothing can be proved, and trying would take most of the time that admitting an array does."""
+    return functools.reduce(lambda a, b: size(Compound(kind, *sorted((a, b), key=lambda side: side.key))), sides)
+
+
+def _needs_copy(array: NDArray) -> bool:
+    odd_steps = any(stride % array.itemsize for stride, n in zip(array.strides, array.shape, strict=True) if n > 1)
+    return not (array.dtype.isnative and array.flags.aligned) or odd_steps
+
+
+def _can_copy_back(array: NDArray) -> bool:
+    """Whether an array is writeable, and `reshape` gives a view of it just where it does of its copy."""
+    flat = array.ndim < 2 or all(
+        a == b * n for a, b, n in zip(array.strides, array.strides[1:], array.shape[1:], strict=False)
+    )
+    return array.flags.writeable and (flat or array.flags.f_contiguous)
+
+
+def _native_copy(array: NDArray) -> NDArray:
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def _memory_order(real: NDArray) -> tuple[int, ...]:
+    """Axes by falling stride. Those that go nowhere stay in place. `pj_in_order` is the test that goes with it."""
+    moving = [axis for axis in range(real.ndim) if real.size and real.shape[axis] > 1 and real.strides[axis]]
+    by_stride = iter(sorted(moving, key=lambda axis: -abs(real.strides[axis])))
+    return tuple(next(by_stride) if axis in moving else axis for axis in range(real.ndim))
+
+
+def _strides(real: NDArray, term: Term, name: str, order: tuple[int, ...]) -> Shape:
+    strides = [ONE] * real.ndim
+    typical = 1
+    for axis in reversed(order):
+        stride = real.strides[axis] // real.itemsize
+        if axis != order[-1] or not (stride == 1 or real.shape[axis] == 1 or real.size == 0):
+            strides[axis] = facts().define(
+                f"{name}_s{axis}", stride, Apply(_stride, (term, Constant(axis))), typical=typical
+            )
+        typical *= real.shape[axis] + 16
+    return tuple(strides)
+
+
+def _stride(array: NDArray, axis: int) -> int:
+    return array.strides[axis] // array.itemsize
+
+
+def _offset(real: NDArray, term: Term, first: _Admitted | None) -> sizes.Size:
+    if first is None:
+        return sizes.ZERO
+    return facts().define("offset", _distance(first.real, real), Apply(_distance, (first.argument.source, term)))
+
+
+def _distance(start: NDArray, array: NDArray) -> int:
+    return int(array.ctypes.data - start.ctypes.data) // array.itemsize
+
+
+def find_overlaps(written: tuple[bool, ...], *arrays: NDArray) -> list[Overlap]:
+    """The groups of arrays that may see each other's writes, by the same tests as `pj_overlap` and `pj_repeats`."""
+    bounds = {k: byte_bounds(array) for k, array in enumerate(arrays) if array.size and any(written)}
+    groups = {k: frozenset([k]) for k in bounds}
+    for a, b in itertools.combinations(bounds, 2):
+        if bounds[a][0] < bounds[b][1] and bounds[b][0] < bounds[a][1]:
+            joined = groups[a] | groups[b]
+            groups.update(dict.fromkeys(joined, joined))
+    overlaps = []
+    for members in sorted({tuple(sorted(group)) for group in groups.values() if any(written[k] for k in group)}):
+        repeats = any(_repeats(arrays[k]) for k in members)
+        if len(members) > 1 or repeats:
+            layouts = {(arrays[k].ctypes.data, arrays[k].shape, arrays[k].strides) for k in members}
+            overlaps.append(Overlap(members, identical=len(layouts) == 1 and not repeats))
+    return overlaps
+
+
+def _repeats(array: NDArray) -> bool:
+    """Whether two positions may be one element."""
+    span = array.itemsize
+    for axis in reversed(_memory_order(array)):
+        if array.shape[axis] > 1 and abs(array.strides[axis]) < span:
+            return True
+        span += abs(array.strides[axis]) * (array.shape[axis] - 1)
+    return False

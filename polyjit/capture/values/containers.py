@@ -1,0 +1,118 @@
+"""Tuples, lists and dicts as plain structure, and the forms of them that refuse to be changed."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from polyjit.capture.state import Borrowed, current
+from polyjit.errors import Unsupported
+from polyjit.ir.interface import Constant, Source
+from polyjit.ops.core.tracer import tracer
+
+
+class Sealed:
+    """Stands for a container that a change would not reach."""
+
+    _type: type
+    _reason = "a list or dict is changed after it has come out of a loop or branch that runs in compiled code"
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise Unsupported(self._reason)
+
+    def __setitem__(self: Any, key: Any, value: Any) -> None:
+        # `params[k] -= step` updates the array, and then puts the same array back.
+        if (isinstance(self, dict) and key not in self) or self[key] is not value:
+            self._refuse()
+
+    __delitem__ = __iadd__ = __imul__ = __ior__ = __iand__ = __isub__ = __ixor__ = _refuse
+    append = extend = insert = remove = reverse = sort = _refuse
+    pop = popitem = clear = update = setdefault = _refuse
+    add = discard = difference_update = intersection_update = symmetric_difference_update = _refuse
+
+
+class SealedList(Sealed, list[Any]):
+    _type: type = list
+
+
+class SealedDict(Sealed, dict[Any, Any]):
+    _type: type = dict
+
+
+class BorrowedList(SealedList, Borrowed):
+    pass
+
+
+class BorrowedDict(SealedDict, Borrowed):
+    def __missing__(self, key: Any) -> NoReturn:
+        if self._type is defaultdict:
+            self._refuse()
+        raise KeyError(key)
+
+
+class BorrowedSet(Sealed, Borrowed, set[Any]):
+    pass
+
+
+def borrow(items: list[Any] | dict[Any, Any] | set[Any], source: Source | Constant, kind: type) -> Borrowed:
+    """A container of the caller's, with stand-ins for its items."""
+    container = {list: BorrowedList, dict: BorrowedDict, set: BorrowedSet}[type(items)](items)
+    assert isinstance(container, Sealed) and isinstance(container, Borrowed)
+    container._source, container._type = source, kind
+    container._reason = f"`{source.label}` belongs to the caller, and is changed"
+    return container
+
+
+class Record:
+    """An object that is nothing but its class and its fields."""
+
+    _fields: dict[str, Any]
+    _sealed: bool  # it is a copy, which a change would not get past
+
+    def _take_apart(self) -> tuple[Form, list[Any]]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Form:
+    """All of a container but its items."""
+
+    kind: type
+    keys: tuple[Hashable, ...]
+    record: Callable[[dict[Any, Any]], Any] | None = field(default=None, compare=False)
+
+    def build(self, items: Iterable[Any]) -> Any:
+        if self.kind is list:
+            return SealedList(items)
+        if issubclass(self.kind, tuple):
+            return tuple.__new__(self.kind, items)
+        return (self.record or SealedDict)(dict(zip(self.keys, items, strict=True)))
+
+
+def take_apart(value: Any) -> tuple[Form, list[Any]] | None:
+    if isinstance(value, Record):
+        return value._take_apart()
+    kind = value._type if isinstance(value, Sealed) else type(value)
+    if kind is dict:
+        return Form(dict, tuple(value)), list(value.values())
+    if kind is list or isinstance(value, tuple):
+        return Form(kind, tuple(range(len(value)))), list(value)
+    return None
+
+
+def keep_as_it_is(container: Any) -> None:
+    """A copy now stands for this container under some name, and would miss a later change to it."""
+    if isinstance(container, Sealed | tuple) or (before := take_apart(container)) is None:
+        return
+    error = Unsupported("a list, dict or object that this loop or branch hands on is changed through another name")
+    error.where = tracer().where
+
+    def check() -> None:
+        now = take_apart(container)
+        if now is None or now[0] != before[0] or not all(map(operator.is_, now[1], before[1])):
+            raise error
+
+    current().last_checks.append(check)

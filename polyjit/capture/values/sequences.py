@@ -1,0 +1,169 @@
+"""Iterables whose length is symbolic, so that a loop over them can stay a loop."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from polyjit.capture.values import series
+from polyjit.capture.values.series import AnyLength
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.sizes import ZERO, Size, size
+from polyjit.ops.core import layout
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import Range, as_array, as_shape, as_size
+from polyjit.ops.core.scalars import python_int, refuse_wrapping_bound
+from polyjit.ops.core.tracer import facts
+from polyjit.ops.python import builtin
+
+HEADROOM = 2**48
+
+
+@dataclass(eq=False)
+class Indexed:
+    """The items `item(k)` for `start <= k < stop`. Used as a plain iterator, it fixes its length."""
+
+    start: Size
+    stop: Size
+    item: Callable[[Size], Any]
+    _plain: Iterator[Any] | None = None
+    used_up: bool = False
+    again: bool = False  # it is no iterator, so each loop starts afresh
+
+    @property
+    def length(self) -> Size:
+        """Negative if the bounds are the wrong way round."""
+        return facts().normal(self.stop - self.start)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.used_up:
+            raise Unsupported("an iterator is used more than once")
+        if self._plain is None:
+            self._plain = (self.item(size(k)) for k in Range(self.start, self.stop, 1))
+        return self._plain
+
+    def __next__(self) -> Any:
+        return next(iter(self))
+
+    def take(self) -> Indexed:
+        """Use up the iterator."""
+        if self.used_up or self._plain is not None:
+            raise Unsupported("an iterator is used more than once")
+        self.used_up = not self.again
+        return Indexed(self.start, self.stop, self.item)
+
+    def at(self, count: Size) -> Any:
+        return self.item(self.start + count)
+
+
+def indexed(value: Any) -> Indexed | None:
+    if isinstance(value, Indexed):
+        return value.take()
+    if isinstance(value, Array) and value.ndim:
+        return Indexed(ZERO, value.sizes[0], lambda k: value[python_int(k)])
+    series.prefer_symbolic(value)
+    if isinstance(value, AnyLength) and (item := value._walk()):
+        return Indexed(ZERO, value._length, item)
+    if isinstance(value, range):
+        value = Range(size(value.start), size(value.stop), value.step)
+    if not isinstance(value, Range):
+        return None
+    (start, stop), step = value.bounds, value.step
+    # Vectors and tiles step past the end, so a loop may not start where it could get near the limit.
+    for bound in (start, start + HEADROOM, stop, stop - start + step - (1 if step > 0 else -1)):
+        refuse_wrapping_bound(bound)
+    return (
+        Indexed(start, stop, python_int)
+        if step == 1
+        else Indexed(ZERO, value.length, lambda k: python_int(start + k * step))
+    )
+
+
+def make_range(*args: Any) -> Any:
+    """A range whose step depends on data or on a loop index can only be looped over."""
+    if len(args) != 3 or facts().known(step := as_size(args[2])):
+        return builtin.make_range(*args)
+    start, stop = as_size(args[0]), as_size(args[1])
+    if not facts().always_at_least(step, 1):
+        layout.check(layout.compare_sizes("not_equal", step, ZERO), ValueError, "range() arg 3 must not be zero")
+        sign = sizes.maximum(sizes.minimum(step, 1), -1)
+        length = sizes.ceil_div((stop - start) * sign, step * sign)
+    else:
+        length = sizes.ceil_div(stop - start, step)
+    return Indexed(ZERO, length, lambda k: python_int(start + k * step), again=True)
+
+
+@dataclass(eq=False)
+class Grid:
+    """Every combination of the items of some ranges, so that a loop over it can be a nest of loops."""
+
+    axes: tuple[Any, ...]
+    item: Callable[..., Any] = layout.pack  # takes an item of each axis
+    used_up: bool = False
+
+    def take(self) -> tuple[Any, ...]:
+        if self.used_up:
+            raise Unsupported("an iterator is used more than once")
+        self.used_up = True
+        return self.axes
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.starmap(self.item, itertools.product(*self.take()))
+
+
+def product(*iterables: Any, repeat: Any = 1) -> Any:
+    axes = iterables * repeat
+    return Grid(axes) if axes and all(isinstance(axis, Range | range) for axis in axes) else itertools.product(*axes)
+
+
+def ndindex(*shape: Any) -> Any:
+    extents = as_shape(shape[0] if len(shape) == 1 else shape)
+    return product(*(builtin.make_range(python_int(extent)) for extent in extents))
+
+
+def ndenumerate(arr: Any) -> Any:
+    array = as_array(arr)
+    if not array.ndim:
+        return iter([((), array[()])])
+    return Grid(ndindex(*array.shape).axes, lambda *index: (index, array[index]))
+
+
+def _can_roll(value: Any) -> bool:
+    series.prefer_symbolic(value)
+    if isinstance(value, AnyLength):
+        return value._walk() is not None
+    return isinstance(value, Indexed | Range | range) or (isinstance(value, Array) and value.ndim > 0)
+
+
+def length_of(value: Any) -> Size | None:
+    """The length of what a loop could stay a loop over. Uses up no iterator."""
+    items = value if isinstance(value, Indexed) else indexed(value)
+    return None if items is None else items.length
+
+
+def enumerated(iterable: Any, start: Any = 0) -> Any:
+    items = indexed(iterable)
+    if items is None:
+        return enumerate(iterable, start)
+    return Indexed(ZERO, items.length, lambda k: (python_int(k) + start, items.at(k)))
+
+
+def zipped(*iterables: Any, strict: bool = False) -> Any:
+    if not iterables or not all(map(_can_roll, iterables)):
+        return zip(*iterables, strict=strict)
+    parts = [part for part in map(indexed, iterables) if part]
+    lengths = [part.length for part in parts]
+    for length in lengths if strict else ():
+        layout.require_equal(length, lengths[0], "zip() arguments differ in length")
+    return Indexed(ZERO, reduce(layout.smaller, lengths), lambda k: tuple(part.at(k) for part in parts))
+
+
+def backwards(sequence: Any, /) -> Any:
+    items = None if isinstance(sequence, Indexed) else indexed(sequence)
+    if items is None:
+        return reversed(sequence)
+    return Indexed(ZERO, items.length, lambda k: items.item(items.stop - 1 - k))

@@ -1,0 +1,293 @@
+"""The caller's strings and lists of numbers, and what is made of them on entry, while their items stay symbolic.
+
+So a list of tokens that grows from call to call is one variant. These stand-ins do little: any other use of one
+starts capture again, with the list taken item by item, or the string by its value.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial, partialmethod
+from typing import Any, NoReturn
+
+import numpy as np
+
+from polyjit.capture.state import Borrowed, Restart, admission, current
+from polyjit.capture.values.foreign import IN_PLACE, PROTOCOL
+from polyjit.errors import Unsupported
+from polyjit.ir import dtypes
+from polyjit.ir.dtypes import DType
+from polyjit.ir.interface import Apply, Constant
+from polyjit.ir.sizes import Size
+from polyjit.ops.core import layout, primitives, scalars
+from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
+from polyjit.ops.core.conversion import Convertible, Range, as_size
+from polyjit.ops.core.scalars import Known, PyInt, kind_of, python_int
+from polyjit.ops.core.tracer import TooLong, facts, tracer
+
+NDArray = np.ndarray[Any, Any]
+
+SHORT_LOOP = 8  # a constant number of iterations up to this unrolls, so that they fuse
+
+
+def is_list_of_numbers(value: Any) -> bool:
+    return type(value) is list and _dtype_of(value) is not None
+
+
+def _item_types(items: list[Any]) -> set[type]:
+    return set(map(type, items))
+
+
+def _dtype_of(items: list[Any]) -> DType | None:
+    """That of `np.array(items)`, for numbers of one kind. Tokens that `argmax` chose join a prompt's plain ints."""
+    kinds = _item_types(items)
+    if kinds and (kinds <= {int, np.int64} or kinds <= {float, np.float64}):
+        return dtypes.INT64 if kinds <= {int, np.int64} else dtypes.FLOAT64
+    only = kinds.pop() if len(kinds) == 1 else object
+    return np.dtype(only) if only in (np.int32, np.float32) else None
+
+
+def _dtype_name(items: list[Any]) -> str:
+    return getattr(_dtype_of(items), "char", "")
+
+
+def codes(text: str | bytes) -> NDArray:
+    if isinstance(text, bytes):
+        return np.frombuffer(text, np.uint8).copy()
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int32)
+
+
+def prefer_symbolic(value: Any) -> None:
+    """A string is mostly an option, and fixed. One of the caller's that is measured or walked through is data."""
+    state = current()
+    if isinstance(value, str | bytes) and id(value) in state.strings and id(value) not in state.choices.texts:
+        state.choices.texts.add(id(value))
+        raise Restart
+
+
+class Limited(Symbolic):
+    """A shortcut that serves only some uses of a value. Any other retreats from its site."""
+
+    _site: Hashable
+    _type: type
+
+    def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
+        current().choices.retreat([self._site])
+        raise Unsupported("this use of a list or a string is not supported")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self._give_up()
+
+    __eq__ = __ne__ = __hash__ = _give_up
+
+
+for _name in PROTOCOL + IN_PLACE:
+    if _name != "__call__":
+        setattr(Limited, _name, Limited._give_up)
+
+
+class AnyLength(Limited, Convertible):
+    """A sequence whose length is symbolic."""
+
+    @property
+    def _length(self) -> Size:
+        raise NotImplementedError
+
+    def _walk(self) -> Callable[[Size], Any] | None:
+        """What gives the item at a position, if a loop over the items had better stay a loop."""
+        raise NotImplementedError
+
+    def _numbers(self) -> tuple[Array, bool]:
+        """The items of a list of numbers, and whether they are Python's."""
+        raise NotImplementedError
+
+
+class Series(AnyLength, Borrowed):
+    def __init__(self, entry: Known, name: str, site: Hashable, made_at: Hashable = None) -> None:
+        """`made_at` is the line that made this list, if it is not the caller's own."""
+        self._entry, self._name, self._site, self._made_at = entry, name, site, made_at
+        self._source, self._type = entry.term, type(entry.value)
+        self._count = facts().define("n", len(entry.value), Apply(len, (entry.term,)), lower=0)
+        self._arrays: dict[DType | None, Array] = {}
+        current().guesses.add(site)
+
+    @property
+    def _length(self) -> Size:
+        return self._count
+
+    def _elements(self, dtype: DType | None = None) -> Array:
+        """An input of the graph, which each call converts anew."""
+        if dtype not in self._arrays:
+            value, term = self._entry.value, self._entry.term
+            if isinstance(value, list):
+                if (own := _dtype_of(value)) is None:
+                    self._give_up()
+                tracer().guard("equals", Apply(_dtype_name, (term,)), own.char)
+                kind = own if dtype is None else dtype
+                try:
+                    converted = Known(np.array(value, kind), Apply(np.array, (term, Constant(kind))))
+                except (OverflowError, ValueError):
+                    self._give_up()  # item by item, the error comes with the guards that predict it
+            else:
+                converted = Known(codes(value), Apply(codes, (term,)))
+            self._arrays[dtype] = admission().arrays.converted(converted, self._name, self._length)
+        return self._arrays[dtype]
+
+    def _as_array(self, dtype: DType | None) -> Array:
+        return primitives.copy(self._elements(dtype)) if self._type is list else self._give_up()
+
+    def _walk(self) -> Callable[[Size], Any] | None:
+        # A few coefficients are better unrolled, so that their terms fuse. Integers are more often tokens.
+        holds_floats = self._type is list and _dtype_of(self._entry.value) == dtypes.FLOAT64
+        if holds_floats and not facts().at_least(self._length, SHORT_LOOP + 1):
+            return None
+        return lambda position: self[python_int(position)]
+
+    def _derived(self, function: Any, *args: Any) -> Any:
+        where = tracer().where
+        derived = Series(self._on_entry(function, *args), self._name, self._site, where)
+        return admission().growing_list(derived, where) if current().choices.grows(where) else derived
+
+    def _grow(self, *args: Any) -> NoReturn:
+        if self._type is list and self._made_at:
+            current().choices.try_growing(self._made_at)
+        self._give_up()
+
+    __iadd__ = _grow
+
+    def _on_entry(self, function: Any, *args: Any) -> Known:
+        parts = list(map(self._known, args))
+        try:
+            value = function(*(part.value for part in parts))
+        except (TypeError, ValueError):
+            self._give_up()  # item by item, the error comes with the guards that predict it
+        entry = Known(value, Apply(function, tuple(part.term for part in parts)))
+        tracer().guard("type", entry.term, type(value))  # so that an error in a later call counts as a miss
+        return entry
+
+    def _known(self, value: Any) -> Known:
+        if isinstance(value, Series | Known):
+            return value._entry if isinstance(value, Series) else value
+        if type(value) is list:
+            return self._on_entry(list, self._on_entry(layout.pack, *value))
+        is_number = value is None or kind_of(value) or isinstance(value, Array | np.number)
+        return (is_number and scalars.known(value)) or self._give_up()
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return self._derived(_slice, self, key.start, key.stop, key.step)
+        if not facts().known(index := as_size(key)):
+            return self._varying_item(index)
+        if not (facts().at_least(index + self._length, 0) and facts().at_least(self._length - 1, index)):
+            raise IndexError("index out of range")
+        value, term = self._entry.value[facts().value(index)], Apply(operator.getitem, (self._entry.term, index))
+        if self._type is str:
+            return Character(scalars.entry_scalar(Known(ord(value), Apply(ord, (term,)))), self._site)
+        return admission().number(value, term, self._name)
+
+    def _varying_item(self, index: Size) -> Any:
+        if self._type is not list:
+            return item_of(self._type, self._elements()[PyInt(index)], self._site)
+        numbers, are_python = self._numbers()
+        return scalars.from_array(numbers[PyInt(index)]) if are_python else numbers[PyInt(index)]
+
+    def _numbers(self) -> tuple[Array, bool]:
+        if self._type is not list:
+            self._give_up()
+        # Among NumPy's numbers, a Python number takes their type, as it does in a variable that a loop carries.
+        are_python = _are_python(self._entry.value)
+        tracer().guard("is", Apply(_are_python, (self._entry.term,)), are_python)
+        return self._elements(), are_python
+
+    def __add__(self, other: Any) -> Any:
+        return self._derived(operator.add, self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return self._derived(operator.add, other, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("append", "extend"):
+            return self._grow
+        if name in ("count", "index"):
+            return lambda *args: scalars.entry_scalar(self._on_entry(getattr(self._type, name), self, *args))
+        if name == "copy" and self._type is list:
+            return partial(self._derived, list, self)
+        return super().__getattr__(name)
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(scalars.entry_scalar(self._on_entry(operator.contains, self, item)))
+
+    def __len__(self) -> int:
+        return facts().specialise(self._length)
+
+    def __bool__(self) -> bool:
+        return facts().at_least(self._length, 1)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._type is str:
+            self._give_up()
+        if len(self) > MAX_UNROLLED:
+            raise TooLong(f"this would unroll over {len(self)} items; the limit is {MAX_UNROLLED}")
+        return (self[k] for k in range(len(self)))
+
+
+Sequence.register(Series)
+
+
+def _are_python(items: list[Any]) -> bool:
+    return _item_types(items) <= {int, float}
+
+
+def _slice(items: Any, start: int | None, stop: int | None, step: int | None) -> Any:
+    return items[start:stop:step]
+
+
+def item_of(kind: type, element: Array, site: Hashable) -> Any:
+    return Character(element, site) if kind is str else scalars.from_array(element)
+
+
+class Character(Limited):
+    """A string of length one, as its code."""
+
+    _type = str
+
+    def __init__(self, code: Any, site: Hashable) -> None:
+        self._code, self._site = code, site
+
+    def _compare(self, name: str, other: Any) -> Any:
+        if isinstance(other, Character) or (isinstance(other, str) and len(other) == 1):
+            theirs = other._code if isinstance(other, Character) else ord(other)
+            return scalars.truth(getattr(operator, name)(self._code, theirs))
+        return self._give_up()
+
+    def __bool__(self) -> bool:
+        return True
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(Character, f"__{_name}__", partialmethod(Character._compare, _name))
+
+
+def code_of(character: Any, /) -> Any:
+    """`ord`."""
+    if not isinstance(character, Character):
+        return ord(character)
+    return scalars.from_array(character._code) if isinstance(character._code, Array) else character._code
+
+
+def listed(items: Any) -> Any:
+    """`list(items)`, with its length still symbolic where that can be."""
+    if isinstance(items, Series) and items._type is list:
+        return items.copy()
+    site = tracer().where
+    if not isinstance(items, Range) or site in current().choices.careful:
+        return list(items)
+    entry = scalars.evaluate_on_entry(_counted, items.start, items.stop, items.step)
+    return list(items) if entry is None else Series(entry, "indices", site)
+
+
+def _counted(start: int, stop: int, step: int) -> list[int]:
+    return list(range(start, stop, step))

@@ -1,0 +1,1 @@
+"""The array graph -> statements, which `polyhedral` schedules into a loop tree."""

@@ -1,0 +1,257 @@
+"""Walks the graph in order: each stored value becomes a statement, and each run of statements is scheduled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.graph import Graph, Node, Region, walk
+from polyjit.ir.remarks import remarked
+from polyjit.ir.sizes import Shape, Symbol
+from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
+from polyjit.lowering import inline, stores
+from polyjit.lowering.values import Elements, Place, Space
+from polyjit.polyhedral.clusters import clusters
+from polyjit.polyhedral.schedule import Schedule, Scheduler
+from polyjit.polyhedral.statement import Statement, extent, with_own_start, without_tiny_axes
+from polyjit.text.nouns import noun
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    procedure: Procedure
+    schedules: tuple[Schedule, ...]
+
+
+def lower(graph: Graph, *, opt: int, use_isl: bool = True) -> Lowered:
+    return _Lowering(graph, opt, use_isl and opt > 0).run()
+
+
+@dataclass
+class _Block:
+    done: list[tree.Statement] = field(default_factory=list)
+    pending: list[Statement] = field(default_factory=list)
+    taken: frozenset[str] = frozenset()  # names that the user has given to the loops around it, or to arrays
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, opt: int, use_isl: bool) -> None:
+        self._graph, self._opt = graph, opt
+        self._stored = inline.stored_values(graph, fuse=opt > 0)
+        self._from_data = {node.symbol for node in walk(graph.nodes) if node.op == "bind"}
+        self._places: dict[Node, Place] = {}
+        self._block = _Block(taken=frozenset(node.origin.name or "" for node in walk((*graph.inputs, *graph.nodes))))
+        self._scheduler = Scheduler(use_isl=use_isl)
+        # A result is computed straight into its output, unless two outputs are one value.
+        self._output_of = {_first_version(node): k for k, node in reversed(list(enumerate(graph.outputs)))}
+        self._outputs: dict[int, Buffer] = {}
+
+    def run(self) -> Lowered:
+        inputs = []
+        for node in self._graph.inputs:
+            strides = node.index if node.op == "input" else None
+            inputs.append(Buffer(node.origin.name or "x", node.dtype, node.shape, "input", strides))
+            self._places[node] = Place.whole(inputs[-1])
+        self._nodes(self._graph.nodes)
+        for position, node in enumerate(self._graph.outputs):
+            if position not in self._outputs:
+                copy = Node("map", (node,), node.dtype, node.shape, node.origin, function="copy")
+                self._output_of[copy] = position
+                self._value(copy)
+        self._flush()
+        outputs = tuple(buffer for _, buffer in sorted(self._outputs.items()))
+        body = tuple(self._block.done)
+        return Lowered(Procedure(self._graph.name, tuple(inputs), outputs, body), tuple(self._scheduler.records))
+
+    def _nodes(self, nodes: tuple[Node, ...]) -> None:
+        for node in filter(self._stored.__contains__, nodes):
+            # Each operation has a method of its name, except for the elementwise ones.
+            getattr(self, f"_{node.op}", self._value)(node)
+
+    def _flush(self) -> None:
+        for cluster, reason in clusters(self._block.pending, tile=self._opt > 1):
+            self._block.done += _with_reason(self._scheduler.loops(cluster, self._block.taken), reason)
+        self._block.pending = []
+
+    def _scalar(self, node: Node) -> Expr:
+        return Elements(self._places).get(node, ())
+
+    def _unrolled(self, statement: Statement) -> Statement:
+        return without_tiny_axes(statement) if self._opt > 1 else statement
+
+    def _add(self, iterators: tuple[Symbol, ...], assign: Assign) -> None:
+        self._block.pending.append(self._unrolled(Statement(iterators, (assign,))))
+
+    def _allocate(self, node: Node, shape: Shape) -> Buffer:
+        position = self._output_of.get(node)
+        if position is None:
+            buffer = Buffer(node.origin.name or noun(node), node.dtype, shape)
+        else:
+            buffer = self._outputs[position] = Buffer(node.origin.name or "out", node.dtype, shape, "output")
+        if position is None or not self._from_data.isdisjoint(sizes.symbols_of(shape)):
+            self._block.done.append(Declare(buffer))
+        return buffer
+
+    def _target(self, node: Node, space: Space, axes: list[int]) -> Expr:
+        shape, index, mapping = space.layout(axes)
+        self._places[node] = Place(self._allocate(node, shape), mapping)
+        return expr.load(self._places[node].buffer, index)
+
+    def _value(self, node: Node) -> None:
+        space, elements = Space(node.shape), Elements(self._places)
+        position = space.position
+        (value,) = space.factor(
+            elements.get(node.args[0], position) if node.op == "mutable" else elements.compute(node, position)
+        )
+        target = self._target(node, space, list(range(len(node.shape))))
+        self._add(space.iterators, Assign(target, value, node.origin))
+
+    def _mutable(self, node: Node) -> None:
+        if node.args:
+            self._value(node)
+        else:
+            self._places[node] = Place.whole(self._allocate(node, node.shape))
+
+    def _table(self, node: Node) -> None:
+        buffer = Buffer(node.origin.name or "table", node.dtype, node.shape, "table", contents=node.contents)
+        self._places[node] = Place.whole(buffer)
+
+    def _reduce(self, node: Node) -> None:
+        (operand,) = node.args
+        space = Space(operand.shape)
+        (value,) = space.factor(Elements(self._places).get(operand, space.position))
+        kept = [axis for axis in range(len(operand.shape)) if axis not in node.axes]
+        target = self._target(node, space, kept)
+        reduced = frozenset(iterator for axis in node.axes for iterator in space.axes[axis])
+        statement = self._unrolled(
+            Statement(space.iterators, (Assign(target, value, node.origin, node.function),), reduced)
+        )
+        if any(extent(iterator) == 0 for iterator in statement.reduced):
+            statement = statement.initialisation()
+        elif not statement.reduced:
+            statement = with_own_start(statement)
+        self._block.pending.append(statement)
+
+    def _scan(self, node: Node) -> None:
+        space = Space(node.shape)
+        position, axis = space.position, node.axes[0]
+        value = Elements(self._places).get(node.args[0], position)
+        buffer = self._allocate(node, node.shape)
+        self._places[node] = Place.whole(buffer)
+        before = expr.load(buffer, (entry - int(k == axis) for k, entry in enumerate(position)))
+        value = expr.choose(position[axis] - 1, expr.call(node.function, before, value), value)
+        self._block.pending.append(
+            Statement(space.iterators, (Assign(expr.load(buffer, position), value, node.origin),))
+        )
+
+    def _search(self, node: Node) -> None:
+        """Each step halves the candidates, of which there are one more than elements."""
+        (leading,) = node.args
+        space, elements = Space(node.shape), Elements(self._places)
+        found = self._target(node, space, list(range(len(node.shape))))
+        step = tree.counter("step", node.index[0])
+        rest = expr.call("right_shift", expr.integer(leading.shape[-1]), expr.integer(step))
+        half = expr.call("right_shift", expr.call("add", rest, expr.integer(1)), expr.integer(1))
+        passes = elements.get(leading, (*space.position, elements.as_size(expr.call("add", found, half)) - 1))
+        # A product, because C compilers turn a selection into a branch, which is mispredicted half the time.
+        further = expr.call("add", found, expr.call("multiply", half, expr.cast(passes, node.dtype)))
+        self._block.pending.append(Statement(space.iterators, (Assign(found, expr.integer(0), node.origin),)))
+        self._block.pending.append(Statement((*space.iterators, step), (Assign(found, further, node.origin),)))
+
+    def _store(self, node: Node) -> None:
+        old, new, *operands = node.args
+        place = self._places[node] = self._places[old]
+        space, elements = Space(new.shape), Elements(self._places)
+        target = elements.load(place, elements.mapped(node.index, space.position, tuple(operands)))
+        target, value = space.factor(target, elements.get(new, space.position))
+
+        def spill(part: Expr) -> Expr:
+            iterators = tuple(iterator for iterator in space.iterators if iterator in part.symbols)
+            buffer = Buffer(f"{place.buffer.name}_copy", part.dtype, tuple(map(extent, iterators)))
+            self._block.done.append(Declare(buffer))
+            copy = expr.load(buffer, iterators)
+            self._add(iterators, Assign(copy, part, node.origin))
+            return copy
+
+        target, value = stores.safe_operands(space.iterators, target, value, spill)
+        if node.function:
+            value = expr.cast(expr.call(node.function, expr.cast(target, value.dtype), value), target.dtype)
+        self._add(space.iterators, stores.assignment(target, value, node.origin))
+
+    def _check(self, node: Node) -> None:
+        space, elements = Space(node.shape), Elements(self._places)
+        condition, *values = space.factor(*(elements.get(arg, space.position) for arg in node.args))
+        assert node.failure
+        check = Statement(space.iterators, (Check(condition, node.failure, tuple(values), node.origin),))
+        # As early as it can go without being seen to, so that it does not stand between statements that fuse.
+        pending, at = self._block.pending, len(self._block.pending)
+        while at and _may_overtake(check, pending[at - 1]):
+            at -= 1
+        pending.insert(at, check)
+
+    def _call(self, node: Node) -> None:
+        assert node.routine
+        ports = []
+        for arg in node.args:
+            space = Space(arg.shape)
+            (value,) = space.factor(Elements(self._places).get(arg, space.position))
+            shape, index, _ = space.layout(list(range(len(arg.shape))))
+            ports.append(Buffer(arg.origin.name or "operand", arg.dtype, shape, "port"))
+            self._block.done.append(Declare(ports[-1]))
+            self._add(space.iterators, Assign(expr.load(ports[-1], index), value, node.origin))
+        self._flush()
+        result = Buffer(node.origin.name or "result", node.dtype, node.shape, "port")
+        self._places[node] = Place.whole(result)
+        shapes = tuple(part.shape for part in (*node.args, node))
+        self._block.done += [Declare(result), Call(node.routine, (*ports, result), shapes, node.origin)]
+
+    def _bind(self, node: Node) -> None:
+        assert node.symbol
+        self._flush()
+        self._block.done.append(Let(node.symbol, self._scalar(node.args[0])))
+
+    def _region(self, node: Node, region: Region) -> Block:
+        outer = self._block
+        self._block = _Block(taken=outer.taken.union([node.symbol.name] if node.symbol else []))
+        self._places.update(zip(region.params, (self._places[version] for version in node.consumed), strict=True))
+        self._nodes(region.nodes)
+        self._flush()
+        if region.proceed:
+            self._block.done.append(If(expr.call("invert", self._scalar(region.proceed)), (Break(),)))
+        inner, self._block = self._block, outer
+        return tuple(inner.done)
+
+    def _loop(self, node: Node) -> None:
+        assert node.symbol
+        self._flush()
+        start, stop = (*node.index, tree.FOREVER)[:2]
+        self._block.done.append(For(node.symbol, start, stop, self._region(node, node.regions[0]), origin=node.origin))
+
+    def _branch(self, node: Node) -> None:
+        self._flush()
+        then, otherwise = (self._region(node, region) for region in node.regions)
+        self._block.done.append(If(self._scalar(node.args[0]), then, otherwise))
+
+    def _result(self, node: Node) -> None:
+        self._places[node] = self._places[node.args[0].consumed[int(node.value)]]
+
+
+def _with_reason(block: Block, reason: str) -> Block:
+    """The first loop records why it is apart from the one before."""
+    for k, statement in enumerate(block):
+        if isinstance(statement, For):
+            return *block[:k], remarked(statement, apart=reason), *block[k + 1 :]
+    return block
+
+
+def _may_overtake(check: Statement, earlier: Statement) -> bool:
+    """Not another check, nor a write that this one reads or that the caller would see."""
+    is_seen = any(buffer in check.touched or buffer.role == "input" for buffer in earlier.written)
+    return bool(earlier.written) and not is_seen
+
+
+def _first_version(node: Node) -> Node:
+    while node.op in ("store", "result"):
+        node = node.args[0] if node.op == "store" else node.args[0].consumed[int(node.value)]
+    return node

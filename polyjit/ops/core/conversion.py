@@ -1,0 +1,181 @@
+"""Turns the arguments of NumPy's functions into arrays, sizes, axes and dtypes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from polyjit.errors import Unsupported
+from polyjit.ir import dtypes
+from polyjit.ir.dtypes import DType
+from polyjit.ir.sizes import Shape, Size, size
+from polyjit.ops.core import layout, primitives, registry, scalars
+from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
+from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, kind_of, python_int
+from polyjit.ops.core.tracer import TooLong, facts
+
+
+class Convertible(Symbolic):
+    """A stand-in for something of the caller's, such as a list of any length, that knows what it is as an array."""
+
+    def _as_array(self, dtype: DType | None) -> Array:
+        raise NotImplementedError
+
+
+class Range(Symbolic):
+    """A `range` with symbolic bounds. Iterating over it fixes them."""
+
+    def __init__(self, start: Size, stop: Size, step: int) -> None:
+        self.bounds, self.step = (start, stop), step
+        self.start, self.stop = python_int(start), python_int(stop)
+
+    @property
+    def length(self) -> Size:
+        """Negative if the bounds are the wrong way round."""
+        start, stop = self.bounds
+        return (stop - start + self.step - (1 if self.step > 0 else -1)) // self.step
+
+    def fixed(self) -> range:
+        values = range(operator.index(self.start), operator.index(self.stop), self.step)
+        if len(values) > MAX_UNROLLED:
+            raise TooLong(f"this would unroll {len(values)} iterations; the limit is {MAX_UNROLLED}")
+        return values
+
+    def __iter__(self) -> Any:
+        return iter(self.fixed())
+
+    def __len__(self) -> int:
+        return len(self.fixed())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.fixed()[key]
+
+
+def is_symbolic(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(is_symbolic, value))
+    return isinstance(value, Symbolic)
+
+
+def as_array(value: Any, dtype: DType | None = None) -> Array:
+    """Like `np.asarray`, except that a scalar stays a scalar."""
+    if isinstance(value, Array):
+        return value if dtype is None else primitives.cast(value, dtype)
+    if isinstance(value, PyScalar):
+        return scalars.to_array(value, np.dtype(value.kind) if dtype is None else dtype)
+    if isinstance(value, Convertible):
+        return value._as_array(dtype)
+    if isinstance(value, Range | range):
+        return as_array(registry.FUNCTIONS[np.arange](value.start, value.stop, value.step), dtype)
+    if isinstance(value, list | tuple) and is_symbolic(value):
+        stacked = registry.xp.stack([as_element(item, dtype) for item in value])
+        return primitives.in_c_order(stacked)
+    if not isinstance(value, bool | int | float | complex | np.generic | list | tuple):
+        raise Unsupported(f"a value of type `{type(value).__name__}` is used as an array")
+    real = np.array(value, dtype)
+    return primitives.constant(real, real.dtype)
+
+
+def as_element(value: Any, dtype: DType | None) -> Array:
+    """A value that is assigned. Unlike an array, a NumPy integer must fit a signed dtype, as a Python int must."""
+    is_scalar = isinstance(value, np.generic) or (isinstance(value, Array) and value.scalar is not None)
+    if not is_scalar or dtype is None or dtype.kind != "i" or value.dtype.kind not in "iu":
+        return as_array(value, dtype)
+    number = as_array(value)
+    result = primitives.cast(number, dtype)
+    if not np.can_cast(number.dtype, dtype):
+        scalars.require(result == number, OverflowError, f"an integer is out of bounds for {dtype}")
+    return result
+
+
+def as_operand(value: Any) -> Any:
+    """An array, or a Python number, which takes its type from the other operands."""
+    return value if kind_of(value) in (int, float, complex) else as_array(value)
+
+
+def promoted(*operands: Any) -> DType:
+    """The common dtype of arrays and Python numbers."""
+    return np.result_type(*(o.dtype if isinstance(o, Array) else (kind_of(o) or bool)() for o in operands))
+
+
+def require_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"cannot cast from {source} to {target} according to the rule {casting!r}")
+
+
+def as_index_array(value: Any) -> Array:
+    """An empty list counts as integers here."""
+    return as_array(value, dtypes.INT64 if isinstance(value, list | tuple) and not value else None)
+
+
+def as_indices(value: Any) -> Array:
+    """Positions as int64, for a function to which booleans are the numbers 0 and 1."""
+    array = as_index_array(value)
+    require_cast(array.dtype, dtypes.INT64, "same_kind")
+    return primitives.cast(array, dtypes.INT64)
+
+
+def as_size(value: Any) -> Size:
+    """Like `operator.index`."""
+    if isinstance(value, Array):
+        if value.ndim or value.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        value = scalars.from_array(value)
+    if isinstance(value, PyInt | PyBool):
+        return scalars.int_size(value)
+    return size(operator.index(value))
+
+
+def as_sizes(value: Any) -> Shape:
+    """One integer or a sequence of them."""
+    many = isinstance(value, Sequence | Range) or (isinstance(value, Array) and value.ndim == 1)
+    return tuple(map(as_size, value if many else [value]))
+
+
+def as_shape(value: Any) -> Shape:
+    shape = as_sizes(value)
+    for extent in shape:
+        layout.require_at_least(extent, 0, ValueError, "negative dimensions are not allowed")
+    return tuple(map(facts().normal, shape))
+
+
+def as_dtype(value: Any) -> DType:
+    dtype: DType = np.dtype(value)
+    if not dtypes.supported(dtype):
+        raise Unsupported(f"the dtype {dtype} is not supported")
+    return dtype
+
+
+def optional_dtype(value: Any) -> DType | None:
+    return None if value is None else as_dtype(value)
+
+
+def as_axis(value: Any, ndim: int) -> int:
+    return int(normalize_axis_index(operator.index(value), ndim))
+
+
+def with_axis(a: Any, axis: Any) -> tuple[Array, int]:
+    """For an axis of None, the array is flattened."""
+    array = registry.xp.reshape(a, -1) if axis is None else registry.xp.atleast_1d(a)
+    return array, 0 if axis is None else as_axis(axis, array.ndim)
+
+
+def as_axes(value: Any, ndim: int) -> tuple[int, ...]:
+    """All of them for None."""
+    if value is None:
+        return tuple(range(ndim))
+    return tuple(normalize_axis_tuple([facts().specialise(axis) for axis in as_sizes(value)], ndim))
+
+
+def inexact(array: Array) -> Array:
+    """Booleans and integers as float64."""
+    return array if array.dtype.kind in "fc" else primitives.cast(array, dtypes.FLOAT64)
+
+
+def widened(array: Array) -> Array:
+    """Float16 as float32, for a computation that rounds only at its end."""
+    return primitives.cast(array, dtypes.FLOAT32) if array.dtype == dtypes.FLOAT16 else array

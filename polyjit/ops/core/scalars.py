@@ -1,0 +1,338 @@
+"""Python's numbers while they are symbolic. They keep Python's rules, not NumPy's."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType
+from polyjit.ir.interface import Apply, Constant, Term
+from polyjit.ir.sizes import Size, SizeLike
+from polyjit.ops.core import layout, registry
+from polyjit.ops.core.array import Array, Symbolic
+from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.primitives import apply, cast, constant, positions
+from polyjit.ops.core.tracer import facts, tracer
+
+INT_LIMIT = 2**63
+MAX_WEIGHT = 400  # an unrolled recurrence doubles it every few steps, and every proof walks all of it
+OUTGROWN = "a Python integer outgrew 64 bits in compiled code"
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """A value that can be computed on entry: what it is in this call, and how to get it in any call."""
+
+    value: Any
+    term: Term
+
+
+class PyScalar(Symbolic):
+    kind: type
+
+    def __bool__(self) -> bool:
+        return bool(fixed(truth(self)))
+
+    def __int__(self) -> int:
+        return int(fixed(self))
+
+    def __float__(self) -> float:
+        return float(fixed(self))
+
+    def __hash__(self) -> int:
+        return hash(fixed(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(fixed(self), spec)
+
+    def __repr__(self) -> str:
+        return repr(fixed(self))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("real", "imag"):
+            return getattr(registry.xp, name)(self)
+        if name == "conjugate":
+            return lambda: from_array(registry.xp.conjugate(self)) if self.kind is complex else self.real
+        if name in ("bit_length", "bit_count", "is_integer") and hasattr(self.kind, name):
+            entry = evaluate_on_entry(getattr(self.kind, name), self)
+            if entry is not None:
+                return lambda: entry_scalar(entry)
+        if hasattr(self.kind, name) and not name.startswith("__"):
+            raise Unsupported(f"`{self.kind.__name__}.{name}` is not supported on a value that varies")
+        raise AttributeError(name)
+
+
+class PyInt(PyScalar):
+    kind = int
+
+    def __init__(self, value: Size) -> None:
+        self.value = value
+
+    def __index__(self) -> int:
+        return facts().specialise(self.value)
+
+
+class PyFloat(PyScalar):
+    kind = float
+
+    def __init__(self, value: Array, known: Known | None = None) -> None:
+        self.value, self.known = value, known
+
+
+class PyComplex(PyScalar):
+    kind = complex
+
+    def __init__(self, value: Array, known: Known | None = None) -> None:
+        self.value, self.known = value, known
+
+
+class PyBool(PyScalar):
+    """A condition that depends on data or on a loop index. One that is known on entry is guarded at once."""
+
+    kind = bool
+
+    def __init__(self, value: Array, nonnegative: Size | None = None) -> None:
+        self.value = value
+        self.nonnegative = nonnegative  # the same condition, where it compares integers
+
+
+Number = int | float | complex | PyScalar
+
+
+def python_int(value: SizeLike) -> Any:
+    """An `int`, or a `PyInt`, which has the same operators."""
+    value = facts().normal(value)
+    if value.weight > MAX_WEIGHT:
+        raise Unsupported(f"the formula for a Python int grows to more than {MAX_WEIGHT} terms")
+    return PyInt(value) if value.constant is None else value.constant
+
+
+def kind_of(value: Any) -> type | None:
+    """`bool`, `int`, `float` or `complex` for a Python number."""
+    kind = value.kind if isinstance(value, PyScalar) else type(value)
+    return kind if kind in (bool, int, float, complex) else None
+
+
+def known(value: Any) -> Known | None:
+    if isinstance(value, PyInt):
+        return Known(facts().value(value.value), value.value) if facts().known(value.value) else None
+    if isinstance(value, PyFloat | PyComplex):
+        return value.known
+    if isinstance(value, Array):
+        return None if value.entry_value is None or value.base is None else Known(value.entry_value, value.base)
+    return None if isinstance(value, Symbolic) else Known(value, Constant(value))
+
+
+def fixed(value: Any) -> Any:
+    """The value in this call, with a guard that holds the variant to it."""
+    if isinstance(value, PyInt):
+        return operator.index(value)
+    if not isinstance(value, Symbolic):
+        return value
+    if (entry := known(value)) is None:
+        raise NotConstant
+    tracer().guard("equals", Apply(repr, (entry.term,)), repr(entry.value))  # tells -0.0 from 0.0, and admits NaN
+    return entry.value
+
+
+def evaluate_on_entry(function: Callable[..., Any], *args: Any) -> Known | None:
+    """`function(*args)` by Python itself, if all of them are known. Guards that it raises nothing in later calls."""
+    entries = [entry for entry in map(known, args) if entry is not None]
+    if len(entries) < len(args):
+        return None
+    terms = tuple(entry.term for entry in entries)
+    try:
+        result = Known(function(*(entry.value for entry in entries)), Apply(function, terms))
+    except Exception as error:
+        # Inside a branch on data this becomes compiled code that raises, which suits only calls with the same error.
+        tracer().guard("is", Apply(_error_of, (Constant(function), *terms)), type(error))
+        raise
+    tracer().guard("type", result.term, type(result.value))
+    return result
+
+
+def _error_of(function: Callable[..., Any], *args: Any) -> type[Exception] | None:
+    try:
+        function(*args)
+    except Exception as error:
+        return type(error)
+    return None
+
+
+def entry_scalar(entry: Known, name: str = "k") -> Any:
+    """A bool or an int that is known on entry."""
+    if isinstance(entry.value, bool) or not -INT_LIMIT <= entry.value < INT_LIMIT:
+        tracer().guard("equals", entry.term, entry.value)
+        return entry.value
+    value = facts().define(name, entry.value, entry.term)
+    facts().at_least(sizes.minimum(value + INT_LIMIT, INT_LIMIT - 1 - value), 0)
+    return PyInt(value)
+
+
+def int_size(value: Any) -> Size:
+    """The size of a Python int or bool."""
+    if isinstance(value, PyBool):
+        return layout.bind(cast(value.value, INT64).read(), "flag", 0, 1)
+    return value.value if isinstance(value, PyInt) else sizes.size(int(value))
+
+
+def within(value: Size, low: int, high: int) -> bool:
+    if facts().known(value):
+        return facts().at_least(sizes.minimum(value - low, high - value), 0)
+    return facts().always_at_least(value, low) and facts().always_at_least(high, value)
+
+
+def refuse_wrapping_bound(bound: Size) -> None:
+    """Loop bounds are computed in int64, so `sys.maxsize` as a limit leaves no room to add one or to round up."""
+    has_users_int = any(symbol.lower is None for symbol in bound.symbols)
+    if has_users_int and not bound.symbol and facts().known(bound) and not within(bound, -INT_LIMIT, INT_LIMIT - 1):
+        raise Unsupported("a bound of this loop is too near the limit of 64-bit integers. Use a smaller one")
+    if any(symbol.lower in (None, -INT_LIMIT) and not facts().known(symbol.size) for symbol in bound.symbols):
+        beyond_int64(PyInt(bound))  # it comes from data, so this is checked when it is computed
+
+
+def beyond_int64(number: PyInt) -> bool:
+    """Whether int64 arithmetic would get this wrong. Sums and products may wrap on the way, as that cancels out.
+
+    What cannot be decided on entry is checked when it is computed.
+    """
+    value = facts().normal(number.value)
+    parts = [side for atom in value.compounds() for side in (atom.left, atom.right)] + [value]
+    risky = [part for part in parts if part.symbol is None and not within(part, -INT_LIMIT, INT_LIMIT - 1)]
+    if any(map(facts().known, risky)):
+        return True
+    for part in risky:
+        if not tracer().recall(("fits int64", part)):
+            require(_fits_int64(part), OverflowError, OUTGROWN)
+            tracer().remember(("fits int64", part), True)
+    return False
+
+
+def _fits_int64(value: Size) -> Array:
+    slope, rest = value.split(value.atoms[0])
+    if slope.constant and rest.constant is not None:  # solve for the one unknown
+        step, offset = slope.constant, rest.constant
+        ends = [Fraction(end - offset, step) for end in (-INT_LIMIT, INT_LIMIT - 1)]
+        low, high = math.ceil(min(ends)), math.floor(max(ends))
+        unknown, tests = positions((), sizes.size(value.atoms[0])), []
+        if low > -INT_LIMIT:
+            tests.append(unknown >= low)
+        if high < INT_LIMIT - 1:
+            tests.append(unknown <= high)
+        return reduce(operator.and_, tests or [constant(True, BOOL)])
+    terms = []  # in float64, with a margin for its rounding
+    for monomial, factor in value.terms:
+        factors = [cast(positions((), sizes.size(atom)), FLOAT64) for atom in monomial]
+        if factor != 1 or not factors:
+            factors.append(constant(factor, FLOAT64))
+        terms.append(reduce(operator.mul, factors))
+    return abs(reduce(operator.add, terms)) < float(INT_LIMIT - 2**20)
+
+
+def to_array(value: Number, dtype: DType) -> Array:
+    """A Python number as a NumPy scalar, or NumPy's error if it does not fit."""
+    if isinstance(value, PyInt):
+        if beyond_int64(value):
+            return constant(fixed(value), dtype)
+        whole = positions((), value.value)
+        if dtype.kind in "iu" and dtype != INT64:
+            _require_range(value, whole, dtype)
+        return cast(cast(whole, FLOAT64) if dtype.kind in "fc" and _rounds_twice(value, dtype) else whole, dtype)
+    if isinstance(value, PyFloat) and dtype.kind in "iu":
+        return to_array(to_int(value), dtype)
+    if isinstance(value, PyComplex) and dtype.kind not in "bc":
+        raise TypeError("a Python complex number cannot become a real one")
+    return cast(value.value, dtype) if isinstance(value, PyFloat | PyComplex | PyBool) else constant(value, dtype)
+
+
+def _rounds_twice(value: PyInt, dtype: DType) -> bool:
+    """An int becomes a float64 first. That changes no extent or index, and is left out to keep the C plain."""
+    is_count = all(symbol.lower is not None for symbol in value.value.symbols)
+    return not (dtype == FLOAT32 and is_count and within(value.value, -(2**53), 2**53))
+
+
+def _require_range(value: PyInt, whole: Array, dtype: DType) -> None:
+    low, high = int(np.iinfo(dtype).min), min(int(np.iinfo(dtype).max), INT_LIMIT - 1)
+    if not within(value.value, low, high):
+        if facts().known(value.value):
+            raise OverflowError(f"Python integer out of bounds for {dtype}")
+        above = apply("greater_equal", whole, constant(low, INT64))
+        below = apply("less_equal", whole, constant(high, INT64))
+        message = f"Python integer {{}} out of bounds for {dtype}"
+        layout.check(apply("bitwise_and", above, below).read(), OverflowError, message, whole.read())
+
+
+def from_array(value: Array) -> Any:
+    """A 0-d array's `item()`."""
+    convert = {"b": bool, "f": float, "c": complex}.get(value.dtype.kind, int)
+    entry = evaluate_on_entry(convert, value)
+    if convert is complex:
+        return PyComplex(apply("cast", value, dtype=COMPLEX128), entry)
+    if convert is float:
+        return PyFloat(apply("cast", value, dtype=FLOAT64), entry)
+    if entry is not None:
+        return entry_scalar(entry)
+    if convert is bool:
+        return PyBool(apply("copy", value))
+    whole = apply("cast", value, dtype=INT64)
+    if value.dtype.itemsize < 8:
+        limits = np.iinfo(value.dtype)
+        return python_int(layout.bind(whole.read(), "k", int(limits.min), int(limits.max)))
+    if value.dtype.kind == "u":
+        require(apply("greater_equal", whole, constant(0, INT64)), OverflowError, "an integer does not fit int64")
+    return python_int(layout.bind(whole.read() if value.dtype != INT64 else value.read(), "k"))
+
+
+def as_python(value: Any) -> Any:
+    """A NumPy scalar or 0-d array as a Python number. Anything else stays as it is."""
+    if isinstance(value, Array):
+        if value.ndim:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return from_array(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def require(condition: Array, error: type[Exception], message: str) -> None:
+    layout.check(condition.read(), error, message)
+
+
+def to_int(value: PyFloat, rounding: Callable[[float], int] = math.trunc) -> Any:
+    if (entry := evaluate_on_entry(rounding, value)) is not None:
+        return entry_scalar(entry)
+    real = value.value
+    require(apply("equal", real, real), ValueError, "cannot convert float NaN to integer")
+    finite = apply("less", apply("absolute", real), constant(INT_LIMIT, FLOAT64))
+    require(finite, OverflowError, "cannot convert a float this large to a 64-bit integer")
+    whole = apply("rint" if rounding is round else rounding.__name__, real)
+    return from_array(cast(whole, INT64))
+
+
+def truth(value: Any) -> bool | PyBool:
+    if isinstance(value, PyBool):
+        return value
+    if isinstance(value, PyScalar):
+        result: bool | PyBool = operator.ne(value, 0)
+        return result
+    if not isinstance(value, Array):
+        return bool(value)
+    if not all(facts().equal(extent, 1) for extent in value.sizes):
+        raise ValueError("the truth value of an array with more than one element is ambiguous")
+    if (entry := evaluate_on_entry(bool, value)) is not None:
+        return bool(entry_scalar(entry))
+    element = layout.view(value, [sizes.ZERO] * value.ndim, ()) if value.ndim else value
+    return PyBool(apply("copy", cast(element, BOOL)))
+
+
+def negate(value: bool | PyBool) -> bool | PyBool:
+    if isinstance(value, bool):
+        return not value
+    return PyBool(apply("invert", value.value), None if value.nonnegative is None else -value.nonnegative - 1)

@@ -1,0 +1,213 @@
+"""The ufuncs on complex numbers, in terms of their real and imaginary parts.
+
+The inverse functions follow Kahan, "Branch Cuts for Complex Elementary Functions", so the sign of a zero picks the
+side of a cut.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.ops.core import primitives
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.primitives import apply, join, parts
+from polyjit.ops.core.registry import xp
+from polyjit.ops.numpy.elementwise import like, repeated_product, where
+from polyjit.ops.numpy.ufuncs import COMPLEX_KERNELS, KERNELS
+
+Pair = tuple[Array, Array]
+MAX_MULTIPLIED = 100  # NumPy takes smaller whole powers by multiplication too
+
+
+def on_parts(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register a function that takes both parts of each operand, and gives a pair of parts or a real array."""
+
+    def register(definition: Callable[..., Any]) -> Callable[..., Any]:
+        def kernel(*operands: Array) -> Any:
+            result = definition(*(part for operand in operands for part in parts(operand)))
+            return join(*result) if isinstance(result, tuple) else result
+
+        COMPLEX_KERNELS.update(dict.fromkeys(ufuncs, kernel))
+        return definition
+
+    return register
+
+
+for _name in ("add", "subtract", "negative", "positive", "logical_and", "logical_or", "logical_xor", "logical_not"):
+    COMPLEX_KERNELS[getattr(np, _name)] = KERNELS[getattr(np, _name)]
+
+on_parts(np.conjugate)(lambda x, y: (x, -y))
+on_parts(np.absolute)(xp.hypot)
+on_parts(np.rint)(lambda x, y: (xp.rint(x), xp.rint(y)))
+on_parts(np.isnan)(lambda x, y: xp.isnan(x) | xp.isnan(y))
+on_parts(np.isinf)(lambda x, y: xp.isinf(x) | xp.isinf(y))
+on_parts(np.isfinite)(lambda x, y: xp.isfinite(x) & xp.isfinite(y))
+on_parts(np.equal)(lambda x, y, u, v: (x == u) & (y == v))
+on_parts(np.not_equal)(lambda x, y, u, v: (x != u) | (y != v))
+
+
+def _ordered(strict: str, last: str, x: Array, y: Array, u: Array, v: Array) -> Any:
+    """By real part, and then by imaginary part."""
+    return (apply(strict, x, u) & (y == y) & (v == v)) | ((x == u) & apply(last, y, v))
+
+
+for _strict in ("less", "greater"):
+    for _last in (_strict, f"{_strict}_equal"):
+        on_parts(getattr(np, _last))(partial(_ordered, _strict, _last))
+
+COMPLEX_KERNELS[np.maximum] = lambda a, b: where(xp.isnan(a) | (a >= b), a, b)
+COMPLEX_KERNELS[np.minimum] = lambda a, b: where(xp.isnan(a) | (a <= b), a, b)
+COMPLEX_KERNELS[np.fmax] = lambda a, b: where(xp.isnan(b) | (a >= b), a, b)
+COMPLEX_KERNELS[np.fmin] = lambda a, b: where(xp.isnan(b) | (a <= b), a, b)
+
+
+@on_parts(np.multiply)
+def _multiply(x: Array, y: Array, u: Array, v: Array) -> Pair:
+    return x * u - y * v, x * v + y * u
+
+
+on_parts(np.square)(lambda x, y: _multiply(x, y, x, y))
+
+
+@on_parts(np.divide)
+def _divide(x: Array, y: Array, u: Array, v: Array) -> Pair:
+    """Smith's method, which does not square the divisor."""
+    flat, zero = abs(u) >= abs(v), (u == 0) & (v == 0)
+    large, small = where(flat, u, v), where(flat, v, u)
+    ratio = small / large
+    scale = where(zero, np.inf, 1 / (large + small * ratio))
+    real = where(zero, x, where(flat, x + y * ratio, x * ratio + y))
+    imag = where(zero, y, where(flat, y - x * ratio, y * ratio - x))
+    return real * scale, imag * scale
+
+
+@on_parts(np.reciprocal)
+def _reciprocal(x: Array, y: Array) -> Pair:
+    flat = abs(y) <= abs(x)
+    large, small = where(flat, x, y), where(flat, y, x)
+    ratio = small / large
+    size = large + small * ratio
+    return where(flat, 1, ratio) / size, -where(flat, ratio, 1) / size
+
+
+@on_parts(np.sign)
+def _sign(x: Array, y: Array) -> Pair:
+    size = xp.hypot(x, y)
+
+    def scaled(part: Array, other: Array) -> Array:
+        endless = where(xp.isinf(part), where(xp.isinf(other), np.nan, xp.sign(part)), 0)
+        return where(size == 0, 0, where(xp.isinf(size), endless, part / size))
+
+    return scaled(x, y), where(xp.isinf(x) & xp.isinf(y), np.nan, scaled(y, x))
+
+
+def _scale(size: Array, factor: Array) -> Array:
+    """A product in which a factor of zero wins over an overflow."""
+    return where(factor == 0, xp.copysign(1, size), size) * factor
+
+
+@on_parts(np.exp)
+def _exp(x: Array, y: Array) -> Pair:
+    size = xp.exp(x)
+    return size * xp.cos(y), _scale(size, xp.sin(y))
+
+
+on_parts(np.exp2)(lambda x, y: _exp(x * math.log(2), y * math.log(2)))
+
+
+@on_parts(np.expm1)
+def _expm1(x: Array, y: Array) -> Pair:
+    return xp.expm1(x) * xp.cos(y) - 2 * xp.sin(y / 2) ** 2, xp.exp(x) * xp.sin(y)
+
+
+@on_parts(np.log)
+def _log(x: Array, y: Array) -> Pair:
+    large, small = xp.maximum(abs(x), abs(y)), xp.minimum(abs(x), abs(y))
+    near_one = (large > 0.5) & (large < 2)
+    ratio = where(large == small, 1, small / large)
+    excess = where(near_one, (large - 1) * (large + 1) + small * small, ratio * ratio)
+    return xp.log(where(near_one, 1, large)) + xp.log1p(excess) / 2, xp.arctan2(y, x)
+
+
+on_parts(np.log2)(lambda x, y: tuple(part * math.log2(math.e) for part in _log(x, y)))
+on_parts(np.log10)(lambda x, y: tuple(part * math.log10(math.e) for part in _log(x, y)))
+on_parts(np.log1p)(lambda x, y: (xp.log(xp.hypot(x + 1, y)), xp.arctan2(y, x + 1)))
+
+
+@on_parts(np.sqrt)
+def _sqrt(x: Array, y: Array) -> Pair:
+    root = where((abs(x) > 1) | (abs(y) > 1), like(0.5, x), 2.0**30)  # its square scales the ends of the range in
+    u, v = x * (root * root), y * (root * root)
+    large = xp.sqrt((abs(u) + xp.hypot(u, v)) / 2) / root
+    small = where((large == 0) | xp.isinf(y), large, abs(y) / (2 * large))
+    return where(x >= 0, large, small), xp.copysign(where(x >= 0, small, large), y)
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    fixed = primitives.constant_value(exponent)
+    if fixed is not None and fixed.imag == 0 and fixed.real.is_integer() and abs(fixed) < MAX_MULTIPLIED:
+        result = repeated_product(base, int(abs(fixed)))
+        return result if fixed.real >= 0 else where(base == 0, complex(np.nan, np.nan), 1 / result)
+    if fixed == 0.5:
+        return xp.sqrt(base)
+    of_zero = where(parts(exponent)[0] > 0, like(0, base), complex(np.nan, np.nan))
+    return where(exponent == 0, 1, where(base == 0, of_zero, xp.exp(exponent * xp.log(base))))
+
+
+COMPLEX_KERNELS[np.power] = COMPLEX_KERNELS[np.float_power] = _power
+
+
+@on_parts(np.sinh)
+def _sinh(x: Array, y: Array) -> Pair:
+    return xp.sinh(x) * xp.cos(y), _scale(xp.cosh(x), xp.sin(y))
+
+
+@on_parts(np.cosh)
+def _cosh(x: Array, y: Array) -> Pair:
+    return xp.cosh(x) * xp.cos(y), _scale(xp.sinh(x), xp.sin(y))
+
+
+@on_parts(np.tanh)
+def _tanh(x: Array, y: Array) -> Pair:
+    sinh, tan = xp.sinh(xp.clip(x, -20, 20)), xp.tan(y)  # beyond that it is ±1 to the last place
+    secant_squared = 1 + tan * tan
+    below = 1 + secant_squared * sinh * sinh
+    return secant_squared * xp.sqrt(1 + sinh * sinh) * sinh / below, tan / below
+
+
+@on_parts(np.arcsin)
+def _arcsin(x: Array, y: Array) -> Pair:
+    (a, b), (c, d) = _sqrt(1 - x, -y), _sqrt(1 + x, y)
+    return xp.arctan2(x, a * c - b * d), xp.arcsinh(a * d - b * c)
+
+
+@on_parts(np.arccos)
+def _arccos(x: Array, y: Array) -> Pair:
+    (a, b), (c, d) = _sqrt(1 - x, -y), _sqrt(1 + x, y)
+    return 2 * xp.arctan2(a, c), xp.arcsinh(b * c - a * d)
+
+
+@on_parts(np.arccosh)
+def _arccosh(x: Array, y: Array) -> Pair:
+    (a, b), (c, d) = _sqrt(x - 1, y), _sqrt(x + 1, y)
+    return xp.arcsinh(a * c + b * d), 2 * xp.arctan2(b, c)
+
+
+@on_parts(np.arctanh)
+def _arctanh(x: Array, y: Array) -> Pair:
+    size = abs(x)
+    to_pole = xp.hypot(1 - size, y)
+    near = (xp.log(xp.hypot(1 + size, y)) - xp.log(to_pole)) / 2
+    real = where(to_pole < 0.5, near, xp.log1p(size / to_pole * 4 / to_pole) / 4)
+    return xp.copysign(real, x), xp.arctan2(y, ((1 - size) * (1 + size) - y * y) / 2) / 2
+
+
+# Multiplying by i turns each of these into one of the above. For an odd function that is a swap of the parts.
+for _ufunc, _twin in ((np.sin, _sinh), (np.tan, _tanh), (np.arcsinh, _arcsin), (np.arctan, _arctanh)):
+    on_parts(_ufunc)(partial(lambda twin, x, y: twin(y, x)[::-1], _twin))
+on_parts(np.cos)(lambda x, y: _cosh(-y, x))

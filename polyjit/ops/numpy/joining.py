@@ -1,0 +1,202 @@
+"""Joining, splitting and rolling, as piecewise accesses that fuse with their neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir import sizes
+from polyjit.ir.sizes import AXES, ZERO, Size, size
+from polyjit.ops.core import layout, primitives
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array, as_axis, as_size, as_sizes, optional_dtype, promoted, require_cast
+from polyjit.ops.core.registry import defines, xp
+from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.tracer import facts
+from polyjit.ops.numpy import ufuncs
+from polyjit.ops.numpy.reshape import reshape
+
+MAX_PIECES = 16  # beyond this, a loop for each piece in every consumer costs more than a copy
+
+
+def _offset(array: Array, axis: int, offset: Size) -> list[Size]:
+    """The index map that moves along one axis."""
+    return [entry + offset if k == axis else entry for k, entry in enumerate(sizes.identity_map(array.ndim))]
+
+
+def end_to_end(pieces: Sequence[Array], axis: int, order: list[int]) -> Array:
+    """Pieces of one dtype, whose other axes agree, end to end. The result has its axes in this order in memory."""
+    return layout.unpermute(_in_c_order([layout.permute(piece, order) for piece in pieces], order.index(axis)), order)
+
+
+def _in_c_order(pieces: Sequence[Array], axis: int) -> Array:
+    starts = list(accumulate((piece.sizes[axis] for piece in pieces), initial=ZERO))
+    shape = (*pieces[0].sizes[:axis], facts().normal(starts[-1]), *pieces[0].sizes[axis + 1 :])
+    along = size(AXES[axis])
+
+    if len(pieces) > MAX_PIECES:
+        result = primitives.empty(shape, pieces[0].dtype)
+        for piece, start in zip(pieces, starts, strict=False):
+            primitives.assign(layout.view(result, _offset(result, axis, start), piece.sizes), piece)
+        return result
+    pieces = [primitives.copy(piece) if piece.lenses else piece for piece in pieces]  # only a view may be out of range
+    placed = [layout.view(piece, _offset(piece, axis, -at), shape) for piece, at in zip(pieces, starts, strict=False)]
+    result = placed.pop()
+    if not placed:
+        return primitives.copy(result)
+    for piece, end in zip(reversed(placed), reversed(starts[1:-1]), strict=True):
+        result = primitives.choose(end - 1 - along, piece, result)
+    return result
+
+
+def _listed(arrays: Any) -> list[Array]:
+    if not isinstance(arrays, list | tuple | Array):
+        raise TypeError("the arrays to join must be passed as a sequence")
+    return [as_array(piece) for piece in arrays]
+
+
+@defines(np.concatenate)
+def concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Array:
+    pieces = [piece if axis is not None else reshape(piece, -1) for piece in _listed(arrays)]
+    if not pieces or len({piece.ndim for piece in pieces}) > 1 or not pieces[0].ndim:
+        raise ValueError("need at least one array, and the same number of dimensions in each")
+    along = 0 if axis is None else as_axis(axis, pieces[0].ndim)
+    wanted = optional_dtype(dtype)
+    if wanted is None:
+        wanted = promoted(*pieces) if out is None else out.dtype
+    for piece in pieces:
+        require_cast(piece.dtype, wanted, casting)
+        for k, (have, want) in enumerate(zip(piece.sizes, pieces[0].sizes, strict=True)):
+            if k != along:
+                layout.require_equal(have, want, "the dimensions must match, except along the joined axis")
+    converted = [primitives.cast(piece, wanted) for piece in pieces]
+    return ufuncs.deliver(end_to_end(converted, along, layout.joined_order(pieces)), out)
+
+
+@defines(np.stack)
+def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Array:
+    pieces = [layout.insert_axes(piece, [as_axis(axis, piece.ndim + 1)]) for piece in _listed(arrays)]
+    return concatenate(pieces, axis, out, dtype=dtype)
+
+
+@defines(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None) -> Array:
+    return concatenate([xp.atleast_2d(piece) for piece in _listed(tup)], dtype=dtype)
+
+
+@defines(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None) -> Array:
+    pieces = [xp.atleast_1d(piece) for piece in _listed(tup)]
+    return concatenate(pieces, 1 if pieces and pieces[0].ndim > 1 else 0, dtype=dtype)
+
+
+@defines(np.column_stack)
+def column_stack(tup: Any) -> Array:
+    return concatenate([piece if piece.ndim > 1 else reshape(piece, (-1, 1)) for piece in _listed(tup)], 1)
+
+
+@defines(np.dstack)
+def dstack(tup: Any) -> Array:
+    return concatenate([xp.atleast_3d(piece) for piece in _listed(tup)], 2)
+
+
+@defines(np.block)
+def block(arrays: Any) -> Array:
+    def leaves(item: Any, depth: int) -> list[tuple[int, int]]:
+        if isinstance(item, tuple):
+            raise TypeError("only lists can arrange blocks")
+        if isinstance(item, list):
+            return [leaf for inner in item for leaf in leaves(inner, depth + 1)]
+        return [(depth, as_array(item).ndim)]
+
+    depths, ranks = zip(*leaves(arrays, 0), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError("list depths are mismatched")
+
+    def assemble(item: Any, axis: int) -> Array:
+        if not axis:
+            return xp.array(item, ndmin=max(depths + ranks))
+        return concatenate([assemble(inner, axis + 1) for inner in item], axis)
+
+    return assemble(arrays, -depths[0])
+
+
+@defines(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Array:
+    return concatenate([as_array(arr), as_array(values)], axis)
+
+
+def piece(array: Array, axis: int, start: Size, length: Size) -> Array:
+    """A part along one axis that is known to lie inside it."""
+    return layout.view(array, _offset(array, axis, start), (*array.sizes[:axis], length, *array.sizes[axis + 1 :]))
+
+
+def part(array: Array, axis: int, start: Any, stop: Any) -> Array:
+    """A slice along one axis."""
+    start, stop = (python_int(bound) if isinstance(bound, Size) else bound for bound in (start, stop))
+    return array[(*[slice(None)] * axis, slice(start, stop))]
+
+
+@defines(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    array = as_array(ary)
+    along = as_axis(axis, array.ndim)
+    extent = facts().normal(array.sizes[along])
+    if as_array(indices_or_sections).ndim:
+        cuts = list(as_sizes(indices_or_sections))
+    else:
+        count = facts().specialise(as_size(indices_or_sections))
+        if count <= 0:
+            raise ValueError("number sections must be larger than 0")
+        cuts = [extent // count * k + sizes.minimum(extent % count, k) for k in range(1, count)]
+    return [part(array, along, start, stop) for start, stop in pairwise([None, *cuts, None])]
+
+
+@defines(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    array = as_array(ary)
+    if not as_array(indices_or_sections).ndim:
+        count, extent = facts().specialise(as_size(indices_or_sections)), array.sizes[as_axis(axis, array.ndim)]
+        if count == 0:
+            raise ZeroDivisionError("integer modulo by zero")
+        layout.require_equal(extent, extent // count * count, "array split does not result in an equal division")
+    return array_split(array, indices_or_sections, axis)
+
+
+def _split_along(axis: int, /, ary: Any, indices_or_sections: Any) -> list[Array]:
+    rank = as_array(ary).ndim
+    if axis == 0 and rank < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return split(ary, indices_or_sections, 0 if axis == rank == 1 else axis)
+
+
+for _axis, _function in enumerate((np.vsplit, np.hsplit, np.dsplit)):
+    defines(_function)(partial(_split_along, _axis))
+defines(np.unstack)(lambda x, /, *, axis=0: tuple(xp.moveaxis(x, axis, 0)))
+
+
+@defines(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Array:
+    array = as_array(a)
+    if axis is None:
+        return reshape(roll(reshape(array, -1), shift, 0), array.shape)
+    shifts, axes = as_sizes(shift), [as_axis(python_int(k), array.ndim) for k in as_sizes(axis)]
+    for s, k in np.broadcast(range(len(shifts)), range(len(axes))):
+        array = _roll(array, shifts[s], axes[k])
+    return primitives.copy(array)
+
+
+def _roll(array: Array, shift: Size, axis: int) -> Array:
+    extent = array.sizes[axis]
+    if shift.constant is not None and facts().always_at_least(extent, abs(shift.constant)):
+        moved = shift if shift.constant >= 0 else extent + shift
+    else:
+        moved = shift % extent
+    pieces = [piece(array, axis, extent - moved, moved), piece(array, axis, ZERO, extent - moved)]
+    return end_to_end(pieces, axis, layout.memory_order(array))

@@ -1,0 +1,110 @@
+"""Matrix products, as a broadcast product and a sum. The optimiser recognises them by their accesses."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, DType
+from polyjit.ir.sizes import Shape
+from polyjit.ops.core import layout, orders, primitives, registry
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array, as_dtype, promoted, require_cast, widened
+from polyjit.ops.core.registry import defines, xp
+from polyjit.ops.core.tracer import facts, tracer
+from polyjit.ops.numpy import ufuncs
+from polyjit.ops.numpy.reshape import reshape
+from polyjit.ops.numpy.views import moveaxis
+
+_MISMATCH = "the operands of a product differ in the size of the summed axis"
+
+# The few columns of a right operand are made a constant, if the left one is large and has many rows.
+FEW_COLUMNS = 4
+LARGE_MATRIX = 1 << 14  # elements
+MANY_ROWS = 8
+
+
+def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
+    """The C-ordered sum, over the last `summed` axes of `shape`, of a product of operands that broadcast to it."""
+    a, b = (widened(primitives.cast(side, as_dtype(dtype))) for side in (a, b))
+    if dtype.kind == "c":
+        (x, y), (u, v) = primitives.parts(a), primitives.parts(b)
+        product = partial(contract, shape=shape, summed=summed, dtype=x.dtype)
+        return primitives.join(product(x, u) - product(y, v), product(x, v) + product(y, u))
+    times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
+    terms = primitives.apply_in_order(times, layout.broadcast(a, shape), layout.broadcast(b, shape))
+    return primitives.cast(primitives.reduce(plus, terms, range(len(shape) - summed, len(shape))), dtype)
+
+
+@defines(np.matmul, np.linalg.matmul)
+def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
+    a, b = operands = as_array(x1), as_array(x2)
+    if not a.ndim or not b.ndim:
+        raise ValueError("matmul: an operand does not have enough dimensions")
+    dtype = promoted(a, b) if dtype is None else as_dtype(dtype)
+    for side in (a, b):
+        require_cast(side.dtype, dtype, "same_kind")
+    core = (a.ndim > 1) + (b.ndim > 1)
+    if b.ndim > 1:
+        _fix_few_columns(a, b)
+        b = moveaxis(b, -2, -1)
+    layout.require_equal(a.sizes[-1], b.sizes[-1], _MISMATCH)
+    if core == 2:
+        a, b = layout.insert_axes(a, [a.ndim - 1]), layout.insert_axes(b, [b.ndim - 2])
+    shape = (*layout.broadcast_shapes(a.sizes[:-1], b.sizes[:-1]), a.sizes[-1])
+    result = contract(a, b, shape, 1, dtype)
+    if result.ndim > core:
+        result = orders.as_from(result, np.matmul, *operands)
+    return ufuncs.deliver_stack(result, out, core)
+
+
+def _fix_few_columns(a: Array, b: Array) -> None:
+    """A column vector, or the 3 x 3 matrix that turns many points, would leave most of a register tile empty."""
+    if not tracer().tiny_axes or a.ndim < 2 or not b.storage.external or b.sizes[-1] not in b.storage.shape:
+        return
+    (rows, depth), columns, pitch = a.sizes[-2:], b.sizes[-1], b.strides[-2]
+    margins = [FEW_COLUMNS - columns, columns - 1, rows - MANY_ROWS, rows * depth - LARGE_MATRIX]
+    if not all(map(facts().known, [*margins, pitch])) or not facts().at_least(reduce(sizes.minimum, margins), 0):
+        return
+    if facts().specialise(columns) == facts().value(pitch):
+        facts().specialise(pitch)
+
+
+@defines(np.dot, method="dot")
+def dot(a: Any, b: Any, out: Any = None) -> Array:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        return ufuncs.deliver(inner(left, right), out)
+    if right.ndim > 1:
+        _fix_few_columns(left, right)
+        right = moveaxis(right, -2, -1)
+    return ufuncs.deliver(inner(left, right), out)
+
+
+@defines(np.inner)
+def inner(a: Any, b: Any, /) -> Array:
+    left, right = as_array(a), as_array(b)
+    if not left.ndim or not right.ndim:
+        return orders.as_from(xp.multiply(left, right), np.dot, left, right)
+    layout.require_equal(left.sizes[-1], right.sizes[-1], _MISMATCH)
+    spread = layout.insert_axes(left, range(left.ndim - 1, left.ndim + right.ndim - 2))
+    return contract(spread, right, (*left.sizes[:-1], *right.sizes), 1, promoted(left, right))
+
+
+@defines(np.vdot)
+def vdot(a: Any, b: Any, /) -> Array:
+    return inner(reshape(a, -1).conj(), reshape(b, -1))
+
+
+@defines(np.outer)
+def outer(a: Any, b: Any, out: Any = None) -> Array:
+    return xp.multiply(reshape(a, (-1, 1)), reshape(b, (1, -1)), out=out)
+
+
+def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+    left, right = as_array(a), as_array(b)
+    left = layout.insert_axes(left, range(left.ndim, left.ndim + right.ndim))
+    return registry.invoke(f"np.{ufunc.__name__}.outer", registry.FUNCTIONS[ufunc], left, right, **options)

@@ -1,0 +1,102 @@
+"""Binary search, and what is built on it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir.dtypes import FLOAT64
+from polyjit.ir.sizes import OPERANDS, size
+from polyjit.ops.core import layout, primitives, registry, scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array, promoted
+from polyjit.ops.core.primitives import cast
+from polyjit.ops.core.registry import defines, xp
+from polyjit.ops.numpy.elementwise import where
+
+
+def _at(table: Array, index: Array) -> Array:
+    """`table[index]` without a check."""
+    return primitives.gather(table, (size(OPERANDS[0]),), index.sizes, [index])
+
+
+def _vector(value: Any, dtype: Any = None) -> Array:
+    array = as_array(value, dtype)
+    if array.ndim != 1:
+        raise ValueError("the array to search must be one-dimensional")
+    return array
+
+
+def _before(a: Array, b: Array) -> Any:
+    """The order of `np.sort`, which puts NaN last. Complex numbers go first by which of their parts are NaN."""
+    if a.dtype.kind != "c":
+        return (a < b) | ((b != b) & (a == a)) if a.dtype.kind == "f" else a < b
+    first, second = (2 * xp.isnan(z.real) + xp.isnan(z.imag) for z in (a, b))
+    return where(first == second, (a.real < b.real) | (~(a.real > b.real) & (a.imag < b.imag)), first < second)
+
+
+@defines(np.searchsorted, method="searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
+    registry.only("side", side, "left", "right")
+    table, values = _vector(a), as_array(v)
+    if sorter is not None:
+        order = _vector(sorter)
+        layout.require_equal(order.sizes[0], table.sizes[0], "sorter.size must equal a.size")
+        scalars.require((order >= 0) & (order < table.shape[0]), ValueError, "Sorter index out of range.")
+        table = table[order]
+    table, values = (cast(array, promoted(table, values)) for array in (table, values))
+    values = primitives.copy(values, range(values.ndim))[..., None]
+    return primitives.search(_before(table, values) if side == "left" else ~_before(values, table))
+
+
+@defines(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Array:
+    edges, side = _vector(bins), "left" if right else "right"
+    if as_array(x).dtype.kind == "c":
+        raise TypeError("x may not be complex")
+    falling = xp.any(edges[1:] < edges[:-1])
+    monotonic = ~(falling & xp.any(edges[1:] > edges[:-1]))
+    scalars.require(monotonic, ValueError, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(where(falling, edges[::-1], edges), x, side)
+    return where(falling, edges.shape[0] - found, found)
+
+
+@defines(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
+    points, knots, values = as_array(x), _vector(xp), _vector(fp)
+    if "c" in (points.dtype.kind, knots.dtype.kind):
+        raise TypeError("the coordinates must be real")
+    layout.require_equal(knots.sizes[0], values.sizes[0], "fp and xp are not of the same length")
+    layout.require_at_least(knots.sizes[0], 1, ValueError, "array of sample points is empty")
+    points, knots, values = cast(points, FLOAT64), cast(knots, FLOAT64), cast(values, promoted(values, as_array(0.0)))
+    if period is not None:
+        length = abs(as_array(period, FLOAT64))
+        scalars.require(length != 0, ValueError, "period must be a non-zero value")
+        return interp(points % length, *_one_period(knots % length, values, length))
+    below = values[0] if left is None else as_array(left, values.dtype)
+    above = values[-1] if right is None else as_array(right, values.dtype)
+    result = where(points < knots[0], below, where(points > knots[-1], above, _between(points, knots, values)))
+    return where((points != points) & (knots.shape[0] > 1), points, result)
+
+
+def _one_period(knots: Array, values: Array, period: Array) -> tuple[Array, Array]:
+    """In order, and with the nearest point of the period before and of the one after."""
+    order = xp.argsort(knots)
+    knots, values = _at(knots, order), _at(values, order)
+    extended = xp.concatenate([knots[-1:] - period, knots, knots[:1] + period])
+    return extended, xp.concatenate([values[-1:], values, values[:1]])
+
+
+def _between(x: Array, knots: Array, values: Array) -> Array:
+    if values.dtype.kind == "c":
+        return primitives.join(*(_between(x, knots, part) for part in primitives.parts(values)))
+    last = knots.shape[0] - 1
+    below = xp.maximum(searchsorted(knots, x, "right") - 1, 0)
+    above = xp.minimum(below + 1, last)
+    x0, x1, y0, y1 = _at(knots, below), _at(knots, above), _at(values, below), _at(values, above)
+    slope = (y1 - y0) / where(below == last, 1, x1 - x0)  # keeps 0 / 0 out of the gradient
+    forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
+    # Next to an infinity, NumPy tries from the other end too.
+    line = where(forward == forward, forward, where((backward != backward) & (y0 == y1), y0, backward))
+    return where((x == x0) | (below == last), y0, line)

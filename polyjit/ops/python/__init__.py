@@ -1,0 +1,1 @@
+"""Python's operators and built-in functions, and the `math` module."""

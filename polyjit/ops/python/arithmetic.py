@@ -1,0 +1,177 @@
+"""Python's operators on symbolic Python numbers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
+from polyjit.ir.sizes import Size
+from polyjit.ops.core import layout, scalars
+from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.primitives import apply, cast, constant
+from polyjit.ops.core.registry import xp
+from polyjit.ops.core.scalars import (
+    PyBool,
+    PyComplex,
+    PyFloat,
+    PyScalar,
+    int_size,
+    kind_of,
+    python_int,
+    require,
+    to_array,
+)
+from polyjit.ops.core.tracer import facts
+from polyjit.ops.numpy.elementwise import power
+
+_FUNCTIONS = {
+    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide",
+    "mod": "remainder", "pow": "power", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
+    "lshift": "left_shift", "rshift": "right_shift",
+}  # fmt: skip
+_COMPARISONS = {
+    "eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal",
+}  # fmt: skip
+
+
+def _binary(name: str, a: Any, b: Any) -> Any:
+    python = getattr(operator, f"__{name}__")
+    kinds = {kind_of(a), kind_of(b)}
+    if None in kinds:
+        if isinstance(a, np.generic) or isinstance(b, np.generic):
+            return python(*(as_array(side) if isinstance(side, np.generic) else side for side in (a, b)))
+        return NotImplemented
+    if complex in kinds:
+        return _complex_operation(name, python, a, b)
+    if name in _COMPARISONS:
+        return _compare(name, python, a, b, float in kinds)
+    if name in ("and", "or", "xor") and kinds == {bool}:
+        return PyBool(apply(_FUNCTIONS[name], to_array(a, BOOL), to_array(b, BOOL)))
+    if float in kinds or name == "truediv" or (name == "pow" and _is_negative(b)):
+        if name in ("and", "or", "xor", "lshift", "rshift"):
+            return NotImplemented
+        return _float_operation(name, python, a, b)
+    return _int_operation(name, python, a, b)
+
+
+def _is_negative(value: Any) -> bool:
+    return facts().known(int_size(value)) and not facts().at_least(int_size(value), 0)
+
+
+def _compare(name: str, python: Callable[..., Any], a: Any, b: Any, real: bool) -> Any:
+    if real:
+        if (entry := scalars.evaluate_on_entry(python, a, b)) is not None:
+            return scalars.entry_scalar(entry)
+        return PyBool(apply(_COMPARISONS[name], to_array(a, FLOAT64), to_array(b, FLOAT64)))
+    gap = int_size(a) - int_size(b)
+    claim = {"ge": gap, "gt": gap - 1, "le": -gap, "lt": -gap - 1}.get(name)
+    if facts().known(gap):
+        return facts().equal(gap, 0) == (name == "eq") if claim is None else facts().at_least(claim, 0)
+    if claim is not None and (sizes.nonnegative(claim) or sizes.nonnegative(-claim - 1)):
+        return sizes.nonnegative(claim)
+    return PyBool(apply(_COMPARISONS[name], to_array(a, INT64), to_array(b, INT64)), claim)
+
+
+def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any:
+    left, right = int_size(a), int_size(b)
+    if name in ("floordiv", "mod"):
+        _require_divisor(right)
+    if name in ("add", "sub", "mul", "floordiv", "mod"):
+        return python_int(python(left, right))
+    if name in ("pow", "lshift", "rshift") and right.constant is not None and 0 <= right.constant < 63:
+        if name == "pow":
+            return python_int(sizes.product([left] * right.constant))
+        return python_int(left * 2**right.constant if name == "lshift" else left // 2**right.constant)
+    if (entry := scalars.evaluate_on_entry(python, a, b)) is not None:
+        return scalars.entry_scalar(entry)
+    x, y = to_array(a, INT64), to_array(b, INT64)
+    if name in ("lshift", "rshift"):
+        layout.require_at_least(right, 0, ValueError, "negative shift count")
+    if name == "pow" and not facts().always_at_least(right, 0):
+        raise Unsupported("the power of two Python ints is a float if the exponent is negative, which data decides")
+    result = apply(_FUNCTIONS[name], x, y)
+    if name == "pow":
+        require(abs(cast(x, FLOAT64) ** cast(y, FLOAT64)) < float(scalars.INT_LIMIT), OverflowError, scalars.OUTGROWN)
+    if name == "lshift":
+        kept = apply("equal", apply("right_shift", result, y), x)
+        require(kept, OverflowError, scalars.OUTGROWN)
+    return scalars.from_array(result)
+
+
+def _require_divisor(divisor: Size) -> None:
+    message = "integer division or modulo by zero"
+    if facts().known(divisor):
+        if facts().equal(divisor, 0):
+            raise ZeroDivisionError(message)
+    elif not facts().always_at_least(divisor, 1):
+        layout.check(layout.compare_sizes("not_equal", divisor, sizes.ZERO), ZeroDivisionError, message)
+
+
+def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> PyFloat:
+    x, y = to_array(a, FLOAT64), to_array(b, FLOAT64)
+    result = power(x, y) if name == "pow" else apply(_FUNCTIONS[name], x, y)
+    entry = scalars.evaluate_on_entry(python, a, b)
+    if entry is not None and not isinstance(entry.value, float):
+        raise Unsupported("a power of Python floats turns out to be complex")
+    if entry is None and name in ("truediv", "floordiv", "mod") and not scalars.evaluate_on_entry(_inverse, b):
+        require(apply("not_equal", y, constant(0, FLOAT64)), ZeroDivisionError, "division by zero")
+    if entry is None and name == "pow":
+        require((x != 0) | (y >= 0), ZeroDivisionError, "zero to a negative power")
+        require_in_range(result, x, y)
+    return PyFloat(result, entry)
+
+
+def _complex_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any:
+    if name not in ("add", "sub", "mul", "truediv", "pow", "eq", "ne"):
+        return NotImplemented
+    x, y = to_array(a, COMPLEX128), to_array(b, COMPLEX128)
+    entry = scalars.evaluate_on_entry(python, a, b)
+    if name in _COMPARISONS:
+        return PyBool(python(x, y)) if entry is None else scalars.entry_scalar(entry)
+    result = python(x, y)
+    if entry is None and name == "truediv":
+        require(y != 0, ZeroDivisionError, "complex division by zero")
+    if entry is None and name == "pow":
+        require((x != 0) | ((y.real >= 0) & (y.imag == 0)), ZeroDivisionError, "zero to a negative or complex power")
+        require(~xp.isinf(result), OverflowError, "complex exponentiation")
+    return PyComplex(result, entry)
+
+
+def _inverse(value: float) -> float:
+    return 1 / value
+
+
+def require_in_range(result: Any, *args: Any, infinite: type[Exception] = OverflowError) -> None:
+    """Python's rule for real functions: a NaN or an infinity that was not passed in is an error."""
+    real, finite = result == result, abs(result) != np.inf
+    for arg in args:
+        real, finite = real | (arg != arg), finite | (abs(arg) == np.inf)
+    require(real, ValueError, "math domain error")
+    require(finite, infinite, "math range error" if infinite is OverflowError else "math domain error")
+
+
+def _unary(name: str, value: PyScalar) -> Any:
+    if isinstance(value, PyFloat | PyComplex):
+        python = getattr(operator, name)
+        result, entry = python(value.value), scalars.evaluate_on_entry(python, value)
+        return PyComplex(result, entry) if result.dtype.kind == "c" else PyFloat(result, entry)
+    whole = int_size(value)
+    return python_int({"neg": -whole, "pos": whole, "abs": sizes.maximum(whole, -whole), "invert": -whole - 1}[name])
+
+
+def _define_operators() -> None:
+    for name in _FUNCTIONS | _COMPARISONS:
+        setattr(PyScalar, f"__{name}__", lambda a, b, name=name: _binary(name, a, b))
+    for name in _FUNCTIONS:
+        setattr(PyScalar, f"__r{name}__", lambda b, a, name=name: _binary(name, a, b))
+    for name in ("neg", "pos", "abs", "invert"):
+        setattr(PyScalar, f"__{name}__", lambda value, name=name: _unary(name, value))
+
+
+_define_operators()

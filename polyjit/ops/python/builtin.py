@@ -1,0 +1,246 @@
+"""Python's built-in functions and the `math` module, on symbolic values."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from polyjit.errors import Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64
+from polyjit.ops.core import scalars
+from polyjit.ops.core.array import Array, Symbolic
+from polyjit.ops.core.conversion import Range, as_array, as_size, is_symbolic
+from polyjit.ops.core.primitives import apply, join
+from polyjit.ops.core.registry import FUNCTIONS, defines, xp
+from polyjit.ops.core.scalars import (
+    PyBool,
+    PyComplex,
+    PyFloat,
+    PyScalar,
+    int_size,
+    kind_of,
+    python_int,
+    to_array,
+    truth,
+)
+from polyjit.ops.core.tracer import facts, tracer
+from polyjit.ops.numpy.elementwise import isfinite, isinf, isnan, where
+from polyjit.ops.python.arithmetic import require_in_range
+
+MAX_EXACT_POWER_OF_TEN = 22  # in a float64
+
+defines(bool)(lambda value=False, /: truth(value))
+
+
+def python_type(value: Any) -> type:
+    """The type that a value has when the plain function runs."""
+    if isinstance(value, Array):
+        kind: type = value.dtype.type if value.scalar else np.ndarray
+        return kind
+    return value.kind if isinstance(value, PyScalar) else range if isinstance(value, Range) else type(value)
+
+
+def _real_number(value: Any) -> Any:
+    number = scalars.as_python(value)
+    if kind_of(number) is complex:
+        raise Unsupported("a complex number is used where Python needs a real one")
+    return number
+
+
+@defines(len)
+def length(value: Any, /) -> Any:
+    if isinstance(value, Range):
+        return python_int(sizes.maximum(value.length, 0))
+    return python_int(value.sizes[0]) if isinstance(value, Array) and value.ndim else len(value)
+
+
+@defines(range)
+def make_range(*args: Any) -> range | Range:
+    if not 1 <= len(args) <= 3 or not is_symbolic(args):
+        return range(*args)
+    bounds = [facts().normal(as_size(arg)) for arg in args]
+    start, stop = (sizes.ZERO, bounds[0]) if len(bounds) == 1 else bounds[:2]
+    step = facts().specialise(bounds[2]) if len(bounds) == 3 else 1
+    if step == 0:
+        raise ValueError("range() arg 3 must not be zero")
+    return Range(start, stop, step)
+
+
+def _round_to_int(rounding: Callable[[Any], int], value: Any) -> Any:
+    number = _real_number(value)
+    if isinstance(number, PyFloat):
+        return scalars.to_int(number, rounding)
+    return python_int(int_size(number)) if isinstance(number, PyScalar) else rounding(number)
+
+
+for _rounding in (math.floor, math.ceil, math.trunc):
+    defines(_rounding)(partial(_round_to_int, _rounding))
+
+
+@defines(int)
+def to_int(value: Any = 0, /, *base: Any) -> Any:
+    return _round_to_int(math.trunc, value) if isinstance(value, Symbolic) else int(value, *base)
+
+
+@defines(round)
+def round_(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Array) and not number.scalar:
+        raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    if isinstance(number, Array) and ndigits is not None:
+        return xp.round(number, ndigits)
+    if ndigits is None:
+        return _round_to_int(round, number)
+    digits = scalars.fixed(ndigits)
+    if isinstance(number, PyFloat) and 0 <= operator.index(digits) <= MAX_EXACT_POWER_OF_TEN:
+        rounded = _round_exactly(number.value, float(10 ** int(digits)))
+        return PyFloat(rounded, scalars.evaluate_on_entry(round, number, digits))
+    return round(scalars.fixed(number), digits)
+
+
+def _round_exactly(x: Array, scale: float) -> Array:
+    """Unlike NumPy, Python rounds the exact product. That matters where the computed one looks like a tie."""
+    scaled, (x_high, x_low), (high, low) = x * scale, _halves(x), _halves(scale)
+    error = x_high * high - scaled + x_high * low + x_low * high + x_low * low
+    nearest = xp.rint(scaled)
+    whole = where((abs(scaled - nearest) == 0.5) & (error != 0), scaled + xp.copysign(0.5, error), nearest)
+    return where(abs(scaled) < 2.0**53, xp.copysign(whole / scale, x), x)
+
+
+def _halves(x: Any) -> tuple[Any, Any]:
+    """Two parts of a float64, so short that their products are exact."""
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+@defines(float)
+def to_float(value: Any = 0.0, /) -> Any:
+    number = _real_number(value)
+    if isinstance(number, PyFloat):
+        return number
+    if isinstance(number, PyScalar):
+        return PyFloat(to_array(number, FLOAT64), scalars.evaluate_on_entry(float, number))
+    return float(number)
+
+
+@defines(complex)
+def to_complex(real: Any = 0, imag: Any = None) -> Any:
+    numbers = [scalars.as_python(part) for part in (real, imag) if part is not None]
+    if not is_symbolic(numbers):
+        return complex(*numbers)
+    if imag is None:
+        value = to_array(numbers[0], COMPLEX128)
+    else:
+        if complex in map(kind_of, numbers):
+            raise Unsupported("`complex` of two numbers takes real ones only")
+        value = join(*(to_array(number, FLOAT64) for number in numbers))
+    return PyComplex(value, scalars.evaluate_on_entry(complex, *numbers))
+
+
+@defines(divmod)
+def divide_with_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
+    return a // b, a % b
+
+
+def select(condition: bool | PyBool, a: Any, b: Any) -> Any:
+    """`a if condition else b` for two scalars, without a branch."""
+    if isinstance(condition, bool):
+        return a if condition else b
+    if np.dtype(python_type(a)) != np.dtype(python_type(b)):
+        tracer().blends += 1
+    kinds = {kind_of(a), kind_of(b)}
+    if None in kinds:
+        return where(condition.value, a, b)
+    # The type cannot depend on data, so an int beside a float becomes a float.
+    dtype = np.result_type(*(kind for kind in kinds if kind))
+    return scalars.from_array(apply("where", condition.value, to_array(a, dtype), to_array(b, dtype)))
+
+
+def pick_extreme(largest: bool, items: list[Any], key: Callable[[Any], Any] | None) -> Any:
+    """Python's `max` or `min`, which keep the first of equals and do not propagate NaN."""
+    best, *rest = items
+    for item in rest:
+        if key is None and kind_of(best) is kind_of(item) is int:
+            best = python_int((sizes.maximum if largest else sizes.minimum)(int_size(best), int_size(item)))
+            continue
+        new, old = (item, best) if key is None else (key(item), key(best))
+        better = truth(new > old if largest else new < old)
+        if isinstance(better, PyBool) and (as_array(item).ndim or as_array(best).ndim):
+            raise Unsupported("`max` or `min` chooses between arrays by their data")
+        best = select(better, item, best)
+    return best
+
+
+def _real_function(python: Callable[..., Any], compute: Callable[..., Array], /, *args: Any) -> Any:
+    numbers = [_real_number(arg) for arg in args]
+    if not is_symbolic(numbers):
+        return python(*numbers)
+    python(*[1.5 if python is math.acosh else 0.5] * len(numbers))  # raises for the wrong number of arguments
+    operands = [to_array(number, FLOAT64) for number in numbers]
+    entry, result = scalars.evaluate_on_entry(python, *numbers), compute(*operands)
+    if result.dtype == BOOL:
+        return PyBool(result) if entry is None else scalars.entry_scalar(entry)
+    if entry is None and python is math.pow:
+        scalars.require((operands[0] != 0) | ~(operands[1] < 0), ValueError, "math domain error")
+    if entry is None and python.__name__ not in _TOTAL:
+        require_in_range(result, *operands, infinite=ValueError if python.__name__ in _POLES else OverflowError)
+    return PyFloat(result, entry)
+
+
+def _log(x: Array, base: Array | None = None) -> Array:
+    return apply("log", x) if base is None else apply("divide", apply("log", x), apply("log", base))
+
+
+_POLES = {"log", "log2", "log10", "log1p", "atanh"}
+_TOTAL = {"fabs", "tanh", "atan", "atan2", "asinh", "erf", "erfc", "cbrt", "copysign", "hypot", "radians", "degrees"}
+_RENAMED = {"fabs": "absolute", "pow": "power", "atan2": "arctan2"} | {
+    f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+}
+_SAME = [
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"),
+    *("erf", "erfc", "copysign", "fmod"),
+]
+_COMPUTE: dict[str, Callable[..., Array]] = {
+    **{name: partial(apply, _RENAMED.get(name, name)) for name in [*_SAME, *_RENAMED]},
+    **{"log": _log, "hypot": lambda first, *rest: reduce(xp.hypot, rest, abs(first))},
+    **{"isnan": isnan, "isinf": isinf, "isfinite": isfinite},
+    **{"radians": FUNCTIONS[np.radians], "degrees": FUNCTIONS[np.degrees]},
+}
+for _name, _compute in _COMPUTE.items():
+    defines(getattr(math, _name))(partial(_real_function, getattr(math, _name), _compute))
+
+
+@defines(math.dist)
+def distance(p: Any, q: Any, /) -> Any:
+    return FUNCTIONS[math.hypot](*(to_float(a) - to_float(b) for a, b in zip(p, q, strict=True)))
+
+
+@defines(math.isclose)
+def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any:
+    def python(x: float, y: float, relative: float, absolute: float) -> bool:
+        return math.isclose(x, y, rel_tol=relative, abs_tol=absolute)
+
+    numbers = [_real_number(value) for value in (a, b, rel_tol, abs_tol)]
+    if not is_symbolic(numbers) or not all(map(kind_of, numbers)):
+        return python(*numbers)
+    if (entry := scalars.evaluate_on_entry(python, *numbers)) is not None:
+        return scalars.entry_scalar(entry)
+    x, y, relative, absolute = (to_array(number, FLOAT64) for number in numbers)
+    if scalars.evaluate_on_entry(python, 0.0, 0.0, *numbers[2:]) is None:  # or else that has checked them
+        scalars.require(~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
+    gap = abs(x - y)
+    near = (gap <= abs(relative * x)) | (gap <= abs(relative * y)) | (gap <= absolute)
+    return PyBool((x == y) | (near & isfinite(x) & isfinite(y)))
+
+
+@defines(math.prod)
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start

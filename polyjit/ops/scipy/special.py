@@ -1,0 +1,111 @@
+"""Functions of `scipy.special`. They are known by name, so SciPy is never imported here."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.errors import Unsupported
+from polyjit.ops.core import layout
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array, as_operand, inexact, promoted
+from polyjit.ops.core.primitives import apply, cast
+from polyjit.ops.core.registry import Definition, xp
+from polyjit.ops.numpy.delegation import delegate
+from polyjit.ops.numpy.elementwise import where
+from polyjit.ops.numpy.reductions import finish, reduced_axes
+from polyjit.ops.numpy.ufuncs import Kernel
+
+
+def _logit(p: Array) -> Array:
+    centred = 2 * (p - 0.5)  # the quotient loses digits near one half
+    return where((p < 0.3) | (p > 0.65), xp.log(p / (1 - p)), xp.log1p(centred) - xp.log1p(-centred))
+
+
+def _times(x: Array, y: Array, logarithm: Array) -> Array:
+    """Zero where `x` is. It stays a product there, so that the gradient by `x` is still the logarithm."""
+    product = x * where((x == 0) & (y == y) & ~xp.isfinite(logarithm), 0, logarithm)
+    return where(x == 0, product + 0, product)  # adding absorbs -0.0
+
+
+def _relative_entropy(x: Array, y: Array) -> Array:
+    ratio = x / y
+    extreme = ~((ratio > np.finfo(x.dtype).tiny) & (ratio < np.inf))
+    logarithm = where(extreme, xp.log(x) - xp.log(y), xp.log(ratio))
+    logarithm = where((ratio > 0.5) & (ratio < 2), xp.log1p((x - y) / y), logarithm)
+    outside = where((x != x) | (y != y), x + y, np.inf)
+    return where((x > 0) & (y > 0), x * logarithm, where((x == 0) & (y >= 0), 0, outside))
+
+
+# Of ufuncs, which SciPy's own objects give the types for.
+KERNELS: dict[str, Kernel] = {
+    "erf": partial(apply, "erf"),
+    "erfc": partial(apply, "erfc"),
+    "ndtr": lambda x: apply("erfc", x * -math.sqrt(0.5)) / 2,
+    "expit": lambda x: 1 / (1 + xp.exp(-x)),
+    "log_expit": lambda x: where(x < 0, x, -0.0) - xp.log1p(xp.exp(-abs(x))),
+    "logit": _logit,
+    "xlogy": lambda x, y: _times(x, y, xp.log(y)),
+    "xlog1py": lambda x, y: _times(x, y, xp.log1p(y)),
+    "entr": lambda x: where(x == 0, 0, where(x < 0, -np.inf, -x * xp.log(x))),
+    "rel_entr": _relative_entropy,
+}
+
+# Ufuncs that the back end has no function for. They are left to SciPy, as the routines of `routines` are to NumPy.
+ROUTINES = (
+    *("gamma", "gammaln", "gammainc", "gammaincc", "psi", "beta", "betaln", "betainc"),
+    *("erfinv", "erfcinv", "erfcx", "ndtri", "log_ndtr", "i0", "i1", "iv", "j0", "j1", "jv", "kv", "y0", "y1"),
+)
+
+
+def call_routine(ufunc: np.ufunc, /, *args: Any) -> Any:
+    if len(args) != ufunc.nin:
+        raise Unsupported(f"the argument `out` of `{ufunc.__name__}` is not supported")
+    shape = layout.broadcast_shapes(*(as_array(arg).sizes for arg in args))
+    return delegate(ufunc, [shape], *args)
+
+
+def softmax(x: Any, axis: Any = None) -> Array:
+    array = as_array(x)
+    weights = xp.exp(array - xp.max(array, axis, keepdims=True))
+    return weights / xp.sum(weights, axis, keepdims=True)
+
+
+def _shift(largest: Array) -> Array:
+    return where(xp.isfinite(largest), largest, 0)
+
+
+def log_softmax(x: Any, axis: Any = None) -> Array:
+    array = as_array(x)
+    shifted = array - _shift(xp.max(array, axis, keepdims=True))
+    return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
+
+
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Array:
+    operands = [as_operand(value) for value in (a, b) if value is not None]
+    array = xp.atleast_1d(inexact(as_array(a, promoted(*operands))))
+    if array.dtype.kind == "c":
+        raise Unsupported("`logsumexp` of complex numbers is not supported")
+    if b is not None:
+        array = where(as_array(b) == 0, -np.inf, array)
+    axes = reduced_axes(axis, array)
+    largest = xp.max(array, axes, initial=-np.inf)
+    shifted = array - finish(_shift(largest), axes, True, None)
+    if b is not None:
+        result = xp.log(xp.sum(as_array(b, array.dtype) * xp.exp(shifted), axes)) + _shift(largest)
+    else:
+        # The largest term is left out of the sum, so that the others count however small they are.
+        ties = cast(xp.sum(shifted == 0, axes) - 1, array.dtype)
+        rest = xp.sum(where(shifted == 0, 0, xp.exp(shifted)), axes)
+        result = where(xp.isfinite(largest), xp.log1p(rest + ties) + largest, largest)
+    return finish(result, axes, keepdims, None)
+
+
+def softplus(x: Any) -> Array:
+    return xp.logaddexp(0, x)
+
+
+FUNCTIONS: dict[str, Definition] = {f.__name__: f for f in (softmax, log_softmax, logsumexp, softplus)}

@@ -1,0 +1,1 @@
+"""Cache blocking, packing and the register tile, for matrix products and other contractions."""

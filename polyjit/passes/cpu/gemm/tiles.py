@@ -1,0 +1,240 @@
+"""Cache blocks and a register tile for one contraction.
+
+For each block of the result and each chunk of the summed axis, the right operand is packed into panels. A few rows of
+the left one then meet each panel in a tile of registers. The epilogue runs as soon as those rows' sums are complete.
+Of a symmetric result only the upper triangle is summed, and the epilogue runs for each element's mirror image too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from polyjit.ir import expr, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import ZERO, Size, SizeLike, ceil_div, maximum, minimum, size
+from polyjit.ir.target import Target
+from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
+from polyjit.passes.cpu.gemm import packing
+from polyjit.passes.cpu.gemm.contractions import Contraction
+from polyjit.passes.cpu.gemm.windows import Values, Window, as_one_loop, unravel
+from polyjit.passes.cpu.simd import vectorise
+from polyjit.passes.cpu.simd.lanes import lanes_for
+
+BLOCK_ROWS = 528  # rows that share one packing; a multiple of every tile's height
+BLOCK_BYTES = 2048  # of one row of a block
+CHUNK = 256  # terms that are summed in registers
+FLAT_ROWS = 24  # a wide result with no more rows spends its time in packing, which short chunks keep in L1
+MIRROR_DEPTH = 96  # from here on, a sum costs more than a store down a column
+
+
+def tile_height(target: Target) -> int:
+    """With two vectors across, or four where there are 32 registers, this leaves a few for the operands."""
+    return 6 if target.fma else 4
+
+
+def _at_least(value: Size, least: SizeLike) -> Size:
+    """1 or 0."""
+    return minimum(maximum(value - least + 1, 0), 1)
+
+
+def _noted(block: Block, note: str) -> Block:
+    """With a note on its first loop."""
+    if not block:
+        return block
+    first = tree.loops(block)[0]
+
+    def mark(statement: Statement) -> Block | None:
+        return (replace(statement, note=note),) if isinstance(statement, For) and statement.var is first.var else None
+
+    return tree.rewrite(block, mark)
+
+
+class Tiling:
+    def __init__(self, it: Contraction, target: Target, all_rows: Size) -> None:
+        """The contraction may be a strip of `all_rows`. The order of a sum must not depend on how those are cut."""
+        self._it, self._target = it, target
+        self._lets: list[Let] = []
+        value = it.update.value
+        mixed = [part for part in expr.walk(value) if any(operand in expr.walk(part) for operand in it.right)]
+        self._lanes = lanes_for([*mixed, *it.left], target)
+        self._vectors, self._height = target.registers // 8, tile_height(target)
+        self._width = self._vectors * self._lanes  # of a panel
+        self._most_columns = max(BLOCK_BYTES // (self._vectors * target.vector_bytes), 1) * self._width
+        rows, columns = minimum(it.height, BLOCK_ROWS), minimum(it.width, self._most_columns)
+
+        depth, inner = it.depth[0].stop, sizes.product(loop.stop for loop in it.depth[1:])
+        longest = maximum(size(CHUNK // len(it.right)) // inner, 1)
+        is_flat = _at_least(minimum(FLAT_ROWS - all_rows, it.width - self._most_columns), 0)
+        shortened = longest * 3 // 4 * is_flat if it.runs_along(it.right, it.columns[-1].var) else ZERO
+        self._chunk = self._named("chunk", minimum(depth, longest - shortened), 0, minimum(depth, longest))
+        # The sums of a whole block are kept only if it takes several chunks to finish them.
+        self._is_deep = self._named("is_deep", _at_least(depth - self._chunk, 1), 0, 1)
+        most_kept = rows * _at_least(depth - longest, 1) + FLAT_ROWS
+        kept_rows = self._named("kept_rows", rows * self._is_deep, 0, most_kept)
+        is_mirrored = _at_least(depth * inner, MIRROR_DEPTH) if it.is_symmetric else ZERO
+        self._is_mirrored = self._named("is_mirrored", is_mirrored, 0, 1)
+        # Padding spreads the rows over the sets of the cache.
+        padded = (ceil_div(columns, self._width) + 1) * self._width
+        pitch = self._named("pitch", padded, 0, columns + 2 * self._width)
+
+        self._window = Window(it, target, rows, columns, self._chunk)
+        self._right = packing.Right(self._window, self._width, pitch, self._chunk * inner)
+        self._left = packing.Left(self._window, self._height, self._chunk * inner, longest)
+        self._sums = Buffer("sums", value.dtype, (kept_rows + self._height, pitch))
+
+    def _named(self, name: str, value: Size | Expr, lower: int, upper: SizeLike | None = None) -> Size:
+        """A value that is worked out once, ahead of the blocks. Memory is set aside by `upper`, which is simpler."""
+        if isinstance(value, Size) and value.constant is not None:
+            return value
+        self._lets.append(tree.let(name, value, lower, upper))
+        return size(self._lets[-1].symbol)
+
+    def build(self, workers: Size) -> tuple[list[Let], For]:
+        """What is worked out ahead, and the loop over blocks, whose number the workers can share evenly."""
+        it, batch = self._it, sizes.product(loop.stop for loop in self._it.batch)
+
+        def ways(shared: Size) -> Expr:
+            return expr.integer(1) if workers == 1 else expr.runtime("ways_left", shared, workers)
+
+        limits = it.height, BLOCK_ROWS, it.width, self._most_columns
+        across = self._named("column_blocks", expr.runtime("column_blocks", *limits, ways(batch)), 0)
+        row_ways = ways(batch * across)
+        if self._is_mirrored != 0:  # the blocks of a triangle differ in work, so there must be several for each worker
+            row_ways = expr.call("maximum", row_ways, expr.integer(self._is_mirrored * (3 * workers - 2)))
+        down = self._named("row_blocks", expr.runtime("blocks", it.height, BLOCK_ROWS, row_ways), 0)
+        width = self._named("block_width", expr.runtime("strip_width", it.width, across, self._width), 0)
+        height = self._named("block_height", expr.runtime("strip_width", it.height, down, self._height), 0)
+
+        def column(c: Size) -> Block:
+            return (tree.loop("row_block", down, lambda r: self._block(r * height, height, c * width, width)),)
+
+        grid = tree.loop("column_block", across, column)
+        blocks = as_one_loop("block", [*it.batch, *tree.perfect_nest(grid)])
+        note = f"a {'symmetric ' * it.is_symmetric}contraction, in register tiles of {self._height} x {self._width}"
+        return self._lets, replace(blocks, note=note)
+
+    def _block(self, top: Size, height: Size, left: Size, width: Size) -> Iterator[Statement]:
+        it, window, depth = self._it, self._window, self._it.depth[0].stop
+        # A mirrored block loses the panels and the rows that lie below the diagonal.
+        diagonal = self._is_mirrored * (size(window.row0) // self._width * self._width)
+        right = tree.let("column1", minimum(left + width, it.width))
+        last_row = it.height - self._is_mirrored * (it.height - right.symbol)
+        bottom = tree.let("row1", minimum(height + window.row0, last_row))
+        yield from (Let(window.row0, expr.integer(top)), Let(window.column0, expr.integer(maximum(left, diagonal))))
+        yield from (right, bottom)
+
+        row = tree.counter("i", size(window.rows))
+        chunk = (
+            Let(window.steps, expr.integer(minimum(self._chunk, depth - window.step0))),
+            *_noted(self._right.pack(), "pack this chunk of the right operand"),
+            For(row, ZERO, size(window.rows), tuple(self._rows(size(row))), size(self._height)),
+        )
+        rows, columns = size(bottom.symbol) - window.row0, size(right.symbol) - window.column0
+        body: Block = (
+            Let(window.rows, expr.integer(rows)),
+            Let(window.columns, expr.integer(columns)),
+            *map(Declare, [self._sums, *self._right.buffers.values(), *self._left.buffers.values()]),
+            For(
+                window.step0, ZERO, maximum(depth, 1), chunk, maximum(self._chunk, 1)
+            ),  # an empty sum has an epilogue too
+        )
+        yield If(expr.less(0, minimum(rows, columns)), body)
+
+    def _rows(self, top: Size) -> Iterator[Statement]:
+        """One tile's rows, across the block."""
+        window, first = self._window, ZERO
+        yield from _noted(self._left.pack(top), "pack these rows of the left operand")
+        if self._is_mirrored != 0:
+            yield (diagonal := tree.let("diagonal", self._on_diagonal(top) // self._width, 0))
+            first = size(diagonal.symbol)
+        yield (wide := tree.let("panels", ceil_div(size(window.columns) - self._width // 2, self._width), 0))
+        panels = size(wide.symbol)
+        panel = tree.counter("panel", panels)
+        body = (*self._prefetch(top, size(panel) - first), *self._tile(top, size(panel), ZERO, self._vectors))
+        yield For(panel, first, panels, body, kind="parallel", note="a register tile for each panel")
+        vectors = ceil_div(size(window.columns) - panels * self._width, self._lanes)
+        narrow = tree.loop("vector", vectors, lambda v: self._tile(top, panels, v * self._lanes, 1))
+        yield replace(narrow, note="narrow tiles, for a last panel that is at most half full")
+        yield If(self._is_last_chunk, _noted(tuple(self._epilogue(top)), "these rows' sums are complete"))
+
+    def _on_diagonal(self, row: Size) -> Size:
+        """The first of the block's columns that this row needs."""
+        return self._is_mirrored * maximum(row + self._window.row0 - self._window.column0, 0)
+
+    @property
+    def _is_last_chunk(self) -> Expr:
+        return expr.less(self._it.depth[0].stop - 1, self._chunk + self._window.step0)
+
+    def _prefetch(self, top: Size, row: Size) -> Iterator[Statement]:
+        """Each of the first tiles asks for one row of the next strip, and for one row of what the epilogue touches."""
+        it, window = self._it, self._window
+        hints = self._left.prefetch(top + self._height + row)
+        if len(it.rows) == len(it.columns) == 1:
+            down, across = it.rows[0].var, it.columns[0].var
+            touched = [a for a in tree.accesses(it.epilogue(expr.const(0, self._sums.dtype))) if down in a.symbols]
+            at = {down: top + window.row0 + row, across: size(window.column0)}
+            if results := packing.prefetches(touched, at, across, window.columns):
+                hints += (If(self._is_last_chunk, results),)
+        if hints:
+            yield If(expr.less(row, self._height), hints)
+
+    def _sum(self, top: Size, row: Size, column: Size) -> Expr:
+        return expr.load(self._sums, (top * self._is_deep + row, column))
+
+    def _tile(self, top: Size, panel: Size, left: Size, vectors: int) -> Block:
+        """For that many vectors of the panel's columns, from `left` on."""
+        update, dtype, window = self._it.update, self._sums.dtype, self._window
+        tile = Buffer("tile", dtype, tuple(map(size, (self._height, vectors, self._lanes))), "vector")
+
+        def each(statement: Callable[[Expr, Size, Size], Statement]) -> For:
+            def vector(r: Size, v: Size) -> Block:
+                def lane(k: Size) -> Block:
+                    return (statement(expr.load(tile, (r, v, k)), r, left + v * self._lanes + k),)
+
+                return (replace(tree.loop("lane", self._lanes, lane, "vector"), lanes=self._lanes),)
+
+            def row(r: Size) -> Block:
+                return vector(r, ZERO) if vectors == 1 else (tree.loop("v", vectors, partial(vector, r), "unrolled"),)
+
+            return tree.loop("r", self._height, row, "unrolled")
+
+        def step(element: Expr, r: Size, j: Size) -> Statement:
+            packed = self._right.cells(panel, j) | self._left.cells(top, r)
+            value = window.at(expr.replace_parts(update.value, packed), {})
+            return vectorise.fused(replace(update, target=element, value=value), self._target)
+
+        def earlier(element: Expr, r: Size, j: Size) -> Statement:
+            return Assign(element, self._sum(top, r, panel * self._width + j), combine=update.combine)
+
+        return (
+            Declare(tile, fill=self._it.start(dtype)),
+            *window.over_terms((each(step),)),
+            If(expr.less(0, window.step0), (each(earlier),)),
+            each(lambda element, r, j: Assign(self._sum(top, r, panel * self._width + j), element)),
+        )
+
+    def _epilogue(self, top: Size) -> Iterator[Statement]:
+        it, window = self._it, self._window
+        first, count = top + window.row0, minimum(size(window.rows) - top, self._height)
+
+        def finish(r: Size, j: Size, at: Values) -> Block:
+            return tree.substitute(it.epilogue(self._sum(top, r, j)), at)
+
+        def row(r: Size) -> Block:
+            lets, at = unravel(it.rows, first + r)
+            along = window.over_columns(lambda j, values: finish(r, j, at | values))
+            if self._is_mirrored != 0:
+                along = tree.with_range(along, self._on_diagonal(top + r), along.stop)
+            return *lets, along
+
+        def mirror_images(j: Size) -> Block:
+            down, across, column = it.rows[0].var, it.columns[0].var, j + window.column0
+            above = minimum(count, column - first)
+            return (tree.loop("r", above, lambda r: finish(r, j, {down: column, across: first + r})),)
+
+        yield tree.loop("r", count, row)
+        if self._is_mirrored != 0:
+            images = replace(tree.loop("j", window.columns, mirror_images), kind="sequential", note="mirror images")
+            yield If(expr.less(0, self._is_mirrored), (images,))

@@ -1,0 +1,1 @@
+"""Running the iterations of a loop in the lanes of a vector."""

@@ -1,0 +1,1 @@
+"""Sharing loops out among threads."""

@@ -1,0 +1,115 @@
+"""Gives a variable to each value that is used twice, or that the user named. Expressions are trees after this."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from polyjit.ir import expr, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.origin import Origin
+from polyjit.ir.tree import Assign, Block, Call, Declare, Prefetch, Statement
+from polyjit.text import nouns
+
+
+def name_values(block: Block) -> Block:
+    result: list[Statement] = []
+    for nested, run in groupby(block, key=lambda s: bool(tree.blocks(s)) or isinstance(s, Call)):
+        if nested:
+            result += [part for s in run for part in _Run((tree.map_blocks(s, name_values),)).statements()]
+        else:
+            result += _Run(tuple(run)).statements()
+    return tuple(result)
+
+
+def _operands(value: Expr) -> tuple[Expr, ...]:
+    """Those that are always evaluated, and so may be evaluated earlier."""
+    return () if value.op == "fold" else value.args[:1] if value.op == "choose" else value.args
+
+
+class _Run:
+    """Statements that follow each other with no loop or branch between them."""
+
+    def __init__(self, run: Block) -> None:
+        self._run = run
+        self._uses: Counter[Expr] = Counter()
+        self._held: dict[Expr, Expr] = {}
+        self._emitted: list[Statement] = []
+        for statement in run:
+            for root in self._reads(statement):
+                self._count(root)
+
+    def _reads(self, statement: Statement) -> tuple[Expr, ...]:
+        if isinstance(statement, Assign):
+            return statement.value, *statement.target.args
+        return () if isinstance(statement, Declare | Call | Prefetch) else tree.expressions(statement)
+
+    def _count(self, value: Expr) -> None:
+        self._uses[value] += 1
+        if self._uses[value] == 1:
+            for operand in _operands(value):
+                self._count(operand)
+
+    def statements(self) -> Iterator[Statement]:
+        for k, statement in enumerate(self._run):
+            if isinstance(statement, Assign):
+                self._assign(statement, self._run[k + 1 :])
+            else:
+                self._emitted.append(tree.with_expressions(statement, self._visit))
+        return _declared_late(self._emitted)
+
+    def _assign(self, assign: Assign, later: Block) -> None:
+        target, buffer = assign.target, assign.target.buffer
+        # A value that is stored and read straight back stays in a variable.
+        reread = any(target in expr.walk(*self._reads(statement)) for statement in later)
+        forwarded = reread and not assign.combine and not buffer.is_variable and buffer.role != "vector"
+        value = self._visit(assign.value, named=not buffer.is_variable and assign.value.origin is not assign.origin)
+        if forwarded and value.op != "const" and not (value.op == "load" and value.buffer in self._variables()):
+            value = self._variable(value, assign.value.origin, f"{nouns.label(buffer)}_value")
+        place = expr.with_args(target, tuple(map(self._visit, target.args)))
+        self._emitted.append(replace(assign, target=place, value=value))
+        self._held = {known: held for known, held in self._held.items() if buffer not in known.buffers}
+        if forwarded and all(buffer not in operand.buffers for operand in target.args):  # or it has moved the place
+            self._held[target] = value
+
+    def _variables(self) -> set[Buffer]:
+        return {held.buffer for held in self._held.values() if held.op == "load"}
+
+    def _visit(self, value: Expr, *, named: bool = True) -> Expr:
+        if value in self._held:
+            return self._held[value]
+        operands = tuple(map(self._visit, _operands(value)))
+        new = expr.with_args(value, operands + value.args[len(operands) :])
+        if _is_simple(value) or not (self._uses[value] > 1 or (named and value.origin)):
+            return new
+        noun = f"{nouns.label(value.buffer)}_value" if value.op == "load" else nouns.result_of(value.op)
+        self._held[value] = self._variable(new, value.origin, noun)
+        return self._held[value]
+
+    def _variable(self, value: Expr, origin: Origin | None, otherwise: str) -> Expr:
+        variable = expr.load(Buffer((origin and origin.name) or otherwise, value.dtype, ()))
+        self._emitted += [Declare(variable.buffer), Assign(variable, value, origin)]
+        return variable
+
+
+def _is_simple(value: Expr) -> bool:
+    if value.op == "cast":
+        return value.args[0].op == "index"
+    if value.op == "load":
+        return value.buffer.is_variable or value.buffer.role == "vector"
+    return value.op in ("const", "index")
+
+
+def _declared_late(statements: list[Statement]) -> Iterator[Statement]:
+    """Each variable's declaration next to its first assignment, so that C can have them on one line."""
+    waiting: dict[Buffer, Statement] = {}
+    for statement in statements:
+        if isinstance(statement, Declare) and statement.buffer.is_variable:
+            waiting[statement.buffer] = statement
+            continue
+        used = tree.used_buffers([statement])
+        yield from (waiting.pop(buffer) for buffer in list(waiting) if buffer in used)
+        yield statement
+    yield from waiting.values()

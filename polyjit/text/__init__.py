@@ -1,0 +1,1 @@
+"""English for the comments in the C and for the reports."""
