@@ -1,9 +1,13 @@
 """A Python function and its arguments -> the array graph, and the guards under which it holds.
 
-A staged interpreter (`statements`, `expressions`, `loops`) runs the syntax tree (`source`) on stand-ins, which record
-array operations through `polyjit.ops`. Every outside value enters by `admission`, every call goes by `library`, and
-`flow` handles control that depends on data. `series` and `growing` keep the lengths of lists symbolic. `session` runs
-one capture from start to finish.
+The package is in layers, and each imports only those before it:
+
+- `state` is what the parts share: the call stack, and what earlier attempts have learnt.
+- `values` has the stand-ins for Python's objects. Those for arrays and numbers are in `polyjit.ops`.
+- `flow` takes values through the loops and branches that run in compiled code.
+- `syntax` is the interpreter, which runs the function's syntax tree on stand-ins.
+- `admission` makes a stand-in for each value from outside, `results` describes what is returned, and `session` runs
+  one capture from start to finish.
 """
 
 from polyjit.capture.session import Captured, Refusal, Rewrite, capture

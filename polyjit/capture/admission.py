@@ -1,4 +1,4 @@
-"""The one door through which outside values reach the interpreter.
+"""Every value from outside the function reaches the interpreter through here.
 
 Each is guarded, or becomes an input, or is wrapped so that it cannot be changed. The interpreter can therefore
 call whatever it holds: nothing within its reach has an effect or goes stale.
@@ -21,9 +21,9 @@ import numpy as np
 
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import State
-from polyjit.capture.syntax import library, mapping
+from polyjit.capture.syntax import construction, library, mapping
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
-from polyjit.capture.values import instances, series
+from polyjit.capture.values import series
 from polyjit.capture.values.arrays import Arrays, variable_name
 from polyjit.capture.values.containers import borrow
 from polyjit.capture.values.foreign import Foreign, Refused, additions, is_named_tuple
@@ -82,7 +82,7 @@ class Admission:
         return self.admit(sys.modules[name], self.root(sys.modules, "the modules").item(name))
 
     def construct(self, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return instances.construct(kind, args, kwargs)
+        return construction.construct(kind, args, kwargs)
 
     def growing_list(self, start: series.Series, site: Hashable) -> GrowingList:
         return GrowingList(start, site)

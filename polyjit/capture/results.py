@@ -12,12 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture.flow import cells, deferred, growing, merging, views
+from polyjit.capture.flow import cells, deferred, merging, views
 from polyjit.capture.flow.deferred import Packed, Split, resolve
-from polyjit.capture.flow.growing import GrowingList
-from polyjit.capture.state import Borrowed
 from polyjit.capture.syntax.library import Builtin
-from polyjit.capture.values import instances
+from polyjit.capture.values.protocol import StandIn, describe_parts
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
@@ -40,8 +38,8 @@ class Returned:
 
 def describe(value: Any) -> Returned:
     value = _settle(value)
-    first_items = [part._first for part in deferred.contents(value) if isinstance(part, GrowingList)]
-    arrays = {id(array): array for array in cells.arrays_in([value, first_items])}
+    inner = [part._returned_items() for part in deferred.contents(value) if isinstance(part, StandIn)]
+    arrays = {id(array): array for array in cells.arrays_in([value, inner])}
     builder = _Builder(Counter(array.storage for array in arrays.values()))
     term = builder.term(value)
     needed = sizes.symbols_of([*views.sizes_in(term), *(extent for node in builder.outputs for extent in node.shape)])
@@ -60,10 +58,6 @@ def _settle(value: Any) -> Any:
     if memories and not deferred.undecided(value) and not any(memory.external for memory in memories):
         return value.get()
     return Split(value.test, _settle(value.then), _settle(value.otherwise))
-
-
-def _dict(*items: Any) -> dict[Any, Any]:
-    return dict(zip(items[::2], items[1::2], strict=True))
 
 
 def _pick(selector: int, then: Any, otherwise: Any) -> Any:
@@ -90,18 +84,17 @@ class _Builder:
         self.outputs.append(node)
         return Output(len(self.outputs) - 1)
 
+    def is_returned(self, storage: Storage) -> bool:
+        return self._views[storage] > 0
+
     def term(self, value: Any) -> Term:
         if id(value) not in self._terms:
             self._terms[id(value)] = value, self._describe(value)
         return self._terms[id(value)][1]
 
     def _describe(self, value: Any) -> Term:
-        if isinstance(value, Borrowed):
-            return value._source
-        if isinstance(value, GrowingList):
-            first, rows, are_python = value._as_result(lambda storage: self._views[storage] > 0)
-            self._views[rows.storage] = 1
-            return Apply(growing.as_list, (self.term(first), self.term(rows), Constant(are_python)))
+        if isinstance(value, StandIn):
+            return value._result(self)
         if isinstance(value, Builtin):
             return Constant(value.function)
         if isinstance(value, PyScalar | Array) and (entry := scalars.known(value)) is not None:
@@ -116,17 +109,7 @@ class _Builder:
             return Constant(value)
         if (parts := deferred.unpack(value)) is None:
             raise Unsupported(f"a value of type `{type(value).__name__}` is returned")
-        form, items = parts[0], tuple(map(self.term, parts[1]))
-        if form.kind is dict:
-            return Apply(
-                _dict, tuple(part for pair in zip(map(self.term, form.keys), items, strict=True) for part in pair)
-            )
-        if form.kind is list:
-            return Apply(list, (layout.tuple_term(items),))
-        if form.record:
-            return Apply(partial(instances.create, form.kind, form.keys), items)
-        plain = layout.tuple_term(items)
-        return plain if form.kind is tuple else Apply(partial(tuple.__new__, form.kind), (plain,))
+        return describe_parts(parts, self)
 
     def _split(self, split: Split) -> Term:
         outer, self._conditional = self._conditional, True
@@ -149,7 +132,7 @@ class _Builder:
         in_order = layout.permute(array, order)
         if (
             array.base is None
-            and self._views[storage] == 1
+            and self._views[storage] <= 1
             and array.writeable
             and (in_order.is_whole or not self._conditional)
         ):

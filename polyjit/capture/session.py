@@ -11,8 +11,9 @@ import numpy as np
 
 from polyjit.capture import results
 from polyjit.capture.admission import Admission
-from polyjit.capture.state import Choices, Raised, Restart, State, admitting
+from polyjit.capture.state import Choices, Raised, Restart, State, capturing
 from polyjit.capture.syntax import library
+from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Graph
@@ -47,11 +48,11 @@ def capture(
     choices = Choices()
     while True:
         state = State(choices)
-        door = Admission(state, Arrays(choices))
-        with tracing() as tracer, admitting(door), np.errstate(all="ignore"):
+        admitter = Admission(state, Arrays(choices))
+        with tracing() as tracer, capturing(state), admitting(admitter), np.errstate(all="ignore"):
             tracer.tiny_axes, tracer.follows_numpy_order = tiny_axes, Doubt.ORDER in choices.careful
             try:
-                return _attempt(tracer, door, function, args, kwargs, rewrite)
+                return _attempt(tracer, admitter, function, args, kwargs, rewrite)
             except Restart:
                 continue
             except RecursionError:
@@ -77,7 +78,7 @@ def _refusal(error: Unsupported, tracer: Tracer) -> Refusal:
 
 def _attempt(
     tracer: Tracer,
-    door: Admission,
+    admitter: Admission,
     function: Any,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -86,7 +87,7 @@ def _attempt(
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is not None:
         tracer.where = (code.co_filename, code.co_firstlineno)
-    admit, arrays = door.admit, door.arrays
+    admit, arrays = admitter.admit, admitter.arrays
     callee = admit(function, Constant(function, "the function"))
 
     positional, named = Source("args", label="the arguments"), Source("kwargs", label="the keyword arguments")
@@ -104,17 +105,17 @@ def _attempt(
     name = getattr(function, "__name__", type(function).__name__)
     graph = Graph(name, tuple(arrays.inputs), tuple(tracer.scopes[0].nodes), returned.outputs, updates)
     if rewrite:
-        graph = rewrite(graph, lambda part: admit(part, door.root(part, "a rule")))
+        graph = rewrite(graph, lambda part: admit(part, admitter.root(part, "a rule")))
         graph, (arguments, _) = replace(graph, inputs=tuple(arrays.inputs)), arrays.finish()  # rules read globals too
-    for check in door.state.last_checks:
+    for check in admitter.state.last_checks:
         check()
     result = arrays.with_copies_back(returned.term)
     interface = Interface(tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, result)
 
     def normal(value: Size) -> Size:
-        return tracer.facts.normal(value.substitute(door.state.capacities))
+        return tracer.facts.normal(value.substitute(admitter.state.capacities))
 
-    return Captured(graph, interface, normal, "proxies" if door.state.ran_natively else "source")
+    return Captured(graph, interface, normal, "proxies" if admitter.state.ran_natively else "source")
 
 
 def _parameter_names(function: Any) -> list[str]:

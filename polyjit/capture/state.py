@@ -7,16 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from polyjit.errors import Unsupported
-from polyjit.ir.interface import Term
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops.core.tracer import Storage
-
-if TYPE_CHECKING:
-    from polyjit.capture.admission import Admission
-    from polyjit.capture.flow.kinds import ScalarType
 
 MAX_CALL_DEPTH = 48
 
@@ -58,7 +53,7 @@ class Choices:
     texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
     periods: dict[ast.AST, int] = field(default_factory=dict)  # loops whose body is repeated, so that `t % 2` is fixed
     # The sites that make lists which grow in compiled code, and the type of their items if those are numbers.
-    growing: dict[Hashable, ScalarType | None] = field(default_factory=dict)
+    growing: dict[Hashable, Any] = field(default_factory=dict)
     overlaps: list[Overlap] = field(default_factory=list)
 
     def grows(self, site: Hashable) -> bool:
@@ -138,24 +133,20 @@ class State:
             self.loops.pop()
 
 
-_admission: ContextVar[Admission] = ContextVar("admission")
-
-
-def admission() -> Admission:
-    return _admission.get()
+_state: ContextVar[State] = ContextVar("state")
 
 
 def current() -> State:
-    return _admission.get().state
+    return _state.get()
 
 
 @contextmanager
-def admitting(door: Admission) -> Iterator[None]:
-    token = _admission.set(door)
+def capturing(state: State) -> Iterator[None]:
+    token = _state.set(state)
     try:
         yield
     finally:
-        _admission.reset(token)
+        _state.reset(token)
 
 
 @dataclass(eq=False)
@@ -199,10 +190,3 @@ class Frame:
 
     def child(self, local_names: frozenset[str]) -> Frame:
         return Frame(self.state, self.file, local_names, self, self.outside)
-
-
-class Borrowed:
-    """A stand-in for an object of the caller's, which each call finds at `_source`."""
-
-    _source: Term
-    _type: type

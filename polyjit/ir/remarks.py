@@ -4,21 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-if TYPE_CHECKING:
-    from polyjit.ir.tree import For
-
-
-class Remarks(NamedTuple):
-    """A copy of a loop keeps them. A pass that makes a new loop to run an old one's iterations hands them on."""
-
-    runs: frozenset[int] = frozenset()  # the loops of its kernel's `plain` form that it stands for, by number
-    became: str = ""  # a word for what was done to all of those, such as "tiled"
-    # Each of these completes "..., because".
-    apart: str = ""  # why it was not scheduled with the loop before it
-    no_threads: str = ""
-    no_vectors: str = ""
+from polyjit.ir.tree import For
 
 
 def remarked(loop: For, **remarks: Any) -> For:

@@ -8,13 +8,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from polyjit.ir import expr, sizes
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Failure, Origin, Routine
-from polyjit.ir.remarks import Remarks
 from polyjit.ir.sizes import Size, SizeLike, Symbol
 
 # What the iterations of a loop have in common: nothing, accumulators, or more than that.
@@ -121,6 +120,17 @@ class If(_Holder):
     condition: Expr
     body: Block
     otherwise: Block = ()
+
+
+class Remarks(NamedTuple):
+    """What the passes tell `explain` about a loop. A copy of the loop keeps them; `remarks` hands them on."""
+
+    runs: frozenset[int] = frozenset()  # the loops of its kernel's `plain` form that it stands for, by number
+    became: str = ""  # a word for what was done to all of those, such as "tiled"
+    # Each of these completes "..., because".
+    apart: str = ""  # why it was not scheduled with the loop before it
+    no_threads: str = ""
+    no_vectors: str = ""
 
 
 @dataclass(frozen=True, eq=False)

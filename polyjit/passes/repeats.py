@@ -10,9 +10,8 @@ from typing import Any
 from polyjit.ir import tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
-from polyjit.ir.remarks import Remarks
 from polyjit.ir.sizes import OPERANDS, Compound, Size, Symbol
-from polyjit.ir.tree import THREADS, Block, Call, Check, Kernel, Repeat, Statement
+from polyjit.ir.tree import THREADS, Block, Call, Check, Kernel, Remarks, Repeat, Statement
 
 
 def mark_repeats(block: Block) -> Block:

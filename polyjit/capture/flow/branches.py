@@ -12,7 +12,8 @@ from polyjit.capture.flow.conditions import Condition, Truth, claims, negated
 from polyjit.capture.flow.deferred import UNBOUND, Split, Unusable, resolve
 from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Slots, unchanged
-from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RESULT, RETURNED, RUNNING, VALUE, Frame, Raised, admission
+from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RESULT, RETURNED, RUNNING, VALUE, Frame, Raised
+from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import NoAttribute
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL

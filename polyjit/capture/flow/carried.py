@@ -16,8 +16,9 @@ from typing import Any
 
 from polyjit.capture.flow import deferred, kinds
 from polyjit.capture.flow.deferred import Deferred, Packed, Split
-from polyjit.capture.flow.kinds import ArrayType, ScalarType, Type, UnionType, VaryingType
+from polyjit.capture.flow.kinds import ArrayType, Type, UnionType, VaryingType
 from polyjit.capture.state import ShapeChanges
+from polyjit.capture.values.numbers import ScalarType
 from polyjit.ir.sizes import Size
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.scalars import int_size, kind_of

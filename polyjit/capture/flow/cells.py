@@ -7,8 +7,9 @@ from typing import Any
 
 from polyjit.capture.flow import conditions, deferred, kinds
 from polyjit.capture.flow.deferred import Split, Stored, resolve
-from polyjit.capture.flow.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, ScalarType, Type, UnionType
+from polyjit.capture.flow.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, Type, UnionType
 from polyjit.capture.values.containers import keep_as_it_is
+from polyjit.capture.values.numbers import ScalarType
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops.core import layout, orders, primitives, scalars
@@ -115,6 +116,7 @@ def own_cell(value: Any, kind: Type) -> ScalarCell | None:
     """The cell that a variable with this value has to itself, if that suits a new value of this type."""
     if not (isinstance(value, Stored) and value.own and kinds.same_representation(value.cell.type, kind)):
         return None
+    assert isinstance(value.cell, ScalarCell)
     return value.cell if kinds.common(value.cell.type, kind) == value.cell.type else None
 
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from polyjit.capture.flow.conditions import negated
 from polyjit.capture.values import containers
-from polyjit.capture.values.containers import Form
+from polyjit.capture.values.numbers import ScalarType
+from polyjit.capture.values.protocol import Form, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
+from polyjit.ir.sizes import Size
 from polyjit.ops.core import scalars
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
-
-if TYPE_CHECKING:
-    from polyjit.capture.flow.cells import ScalarCell
 
 _NO_VALUE = "cannot access a local variable where it is not associated with a value"
 
@@ -60,11 +60,21 @@ class Unusable(Deferred):
         raise Unsupported(self.reason)
 
 
+class NumberCell(Protocol):
+    """Memory that holds one number."""
+
+    type: ScalarType
+    memory: Array
+    most: Size | None  # an upper bound of an integer
+
+    def read(self) -> Value: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Stored(Deferred):
     """A number that is in a cell. If the cell is one variable's `own`, its next value may go there too."""
 
-    cell: ScalarCell
+    cell: NumberCell
     own: bool = False
 
     def get(self) -> Any:

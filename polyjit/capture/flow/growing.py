@@ -16,13 +16,15 @@ import numpy as np
 
 from polyjit.capture.flow import cells, conditions, kinds, views
 from polyjit.capture.flow.deferred import Split
-from polyjit.capture.flow.kinds import ArrayType, ScalarType
-from polyjit.capture.flow.reachable import Holder
+from polyjit.capture.flow.kinds import ArrayType
 from polyjit.capture.state import Restart, current
+from polyjit.capture.values.numbers import ScalarType
+from polyjit.capture.values.protocol import Results
 from polyjit.capture.values.series import AnyLength, Series
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT64, DType
 from polyjit.ir.graph import Node, walk
+from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
 from polyjit.ops.core import control, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array
@@ -62,7 +64,7 @@ def from_vector(vector: Array, site: Hashable, *, python: bool) -> GrowingList:
     return items
 
 
-class GrowingList(AnyLength, Holder):
+class GrowingList(AnyLength):
     _type = list
 
     def __init__(self, start: list[Any] | AnyLength | Array, site: Hashable) -> None:
@@ -234,12 +236,15 @@ class GrowingList(AnyLength, Holder):
     def _as_array(self, dtype: DType | None) -> Array:
         return self._stacked(dtype) if self._is_like_empty() or self._has_items() is True else self._give_up()
 
-    def _as_result(self, is_returned: Callable[[Storage], bool]) -> tuple[Any, Array, bool]:
-        """The first items, the rows of the others, and whether those are Python's numbers."""
+    def _returned_items(self) -> list[Any]:
+        return [self._first]
+
+    def _result(self, results: Results) -> Term:
         others = self._witness.storage.twins.keys() - {item.storage for item in cells.arrays_in(self._first)}
-        if self._repeats or any(twin.external or is_returned(twin) for twin in others):
+        if self._repeats or any(twin.external or results.is_returned(twin) for twin in others):
             self._give_up()
-        return self._first, primitives.copy(self._filled()), self._holds_python_numbers()
+        first, rows = results.term(self._first), results.term(primitives.copy(self._filled()))
+        return Apply(as_list, (first, rows, Constant(self._holds_python_numbers())))
 
     def _finish(self) -> None:
         if self._witness.storage.stale:

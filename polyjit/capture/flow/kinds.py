@@ -11,7 +11,8 @@ import numpy as np
 
 from polyjit.capture.flow import conditions, deferred
 from polyjit.capture.flow.deferred import Split, Stored
-from polyjit.capture.values.containers import Form
+from polyjit.capture.values.numbers import ScalarType
+from polyjit.capture.values.protocol import Form
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.sizes import Shape, Size
@@ -25,16 +26,6 @@ from polyjit.ops.core.tracer import facts, tracer
 SMALL = 2**61 + 2**59
 _DRIFT = 1024
 SHORT = 2**24  # float32 holds every integer up to this
-
-
-@dataclass(frozen=True)
-class ScalarType:
-    dtype: DType
-    python: bool
-    # What is known of a Python number:
-    short: bool = False  # 32 bits hold it exactly
-    small: bool = False
-    nonnegative: bool = False
 
 
 @dataclass(frozen=True)

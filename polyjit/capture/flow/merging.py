@@ -11,9 +11,11 @@ from polyjit.capture.flow import cells, conditions, deferred, kinds, reachable, 
 from polyjit.capture.flow.cells import Cell, Copy, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Split, Stored, Unusable, resolve
-from polyjit.capture.flow.kinds import ArrayType, ScalarType, Type
-from polyjit.capture.state import NOTHING, Borrowed, Choices, Frame
+from polyjit.capture.flow.kinds import ArrayType, Type
+from polyjit.capture.state import NOTHING, Choices, Frame
 from polyjit.capture.values.containers import keep_as_it_is
+from polyjit.capture.values.numbers import ScalarType
+from polyjit.capture.values.protocol import Borrowed
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node

@@ -22,7 +22,6 @@ from polyjit.capture.flow.kinds import Fixed, Type, UnionType
 from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Slots, unchanged
 from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, OpenLoop, Restart
-from polyjit.capture.syntax import analysis
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
@@ -52,6 +51,16 @@ class Course:
         return self.entered is True if self.stop is None else facts().always_at_least(self.stop, self.start + 1)
 
 
+@dataclass(frozen=True)
+class Text:
+    """What a loop's source says of its variables."""
+
+    node: ast.For | ast.While
+    assigned: list[str]
+    exposed: set[str]  # the names that an iteration may read before it has assigned them
+    index_name: str
+
+
 def first_iteration(node: ast.AST) -> Hashable:
     """The site that stands for a loop's first iteration. With care, that one is captured by itself."""
     return node, "<first>"
@@ -76,10 +85,10 @@ class _Dropped(Unusable):
         return super().get()
 
 
-def capture(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
+def capture(frame: Frame, text: Text, course: Course) -> None:
     slots = Slots(frame)
     through_slots = replace(course, iteration=partial(slots.inside, course.iteration))
-    slots.around(lambda: _Loop(frame, node, through_slots, slots.names).capture())
+    slots.around(lambda: _Loop(frame, text, through_slots, slots.names).capture())
     if slots.names and frame.variables[RETURNED] is not False:
         raise Unsupported("a loop both returns and replaces an item of a list, dict or object")
     if reachable.holds_closure(frame.variables[RESULT]):
@@ -87,11 +96,11 @@ def capture(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
 
 
 class _Loop:
-    def __init__(self, frame: Frame, node: ast.For | ast.While, course: Course, hidden: list[str]) -> None:
-        self._frame, self._node, self._course = frame, node, course
+    def __init__(self, frame: Frame, text: Text, course: Course, hidden: list[str]) -> None:
+        node, assigned, exposed = text.node, text.assigned, text.exposed
+        self._frame, self._node, self._course, self._index_name = frame, node, course, text.index_name
         self._choices = frame.state.choices
         self._before, self._where, self._depth = dict(frame.variables), tracer().where, len(tracer().scopes)
-        assigned, exposed = analysis.loop_names(node)
         by_closures = [name for name in sorted(frame.local_names) if (node, name) in self._choices.careful]
         names = [name for name in dict.fromkeys(assigned + by_closures) if name in frame.local_names] + hidden
         self._dropped = {name: _Dropped(self._choices, node, name) for name in names}
@@ -153,7 +162,7 @@ class _Loop:
         if trips is not None and period > 1:
             refuse_wrapping_bound(trips + period - 1)
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
-        symbol = Symbol(analysis.index_name(self._node), start, ENDLESS if stop is None else stop - 1)
+        symbol = Symbol(self._index_name, start, ENDLESS if stop is None else stop - 1)
         had_own_order = tracer().has_own_order
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
         loop = OpenLoop(self._node, symbol, self._depth, carrier.memories)

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from polyjit.capture.flow import reachable
 from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.state import Frame
+from polyjit.capture.values.sequences import progress
 from polyjit.errors import Unsupported
 
 T = TypeVar("T")
@@ -39,11 +40,11 @@ def _items(container: Any) -> dict[Any, Any]:
 def unchanged(frame: Frame) -> Iterator[None]:
     """The code inside may change this frame's variables, and no other Python object."""
     reached = list(reachable.objects(frame, *frame.state.frames))
-    marks = list(map(reachable.progress, reached))
+    marks = list(map(progress, reached))
     before: list[tuple[Any, dict[Any, Any]]]
     before = [(v, _items(v)) for v in reached if isinstance(v, list | dict | set) and v is not frame.variables]
     yield
-    if list(map(reachable.progress, reached)) != marks:
+    if list(map(progress, reached)) != marks:
         raise Unsupported("an iterator is advanced by a loop or branch that runs in compiled code")
     replaced = []
     for container, old in before:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture.flow.deferred import pack
-from polyjit.capture.values.containers import Form
+from polyjit.capture.values.protocol import Form
 from polyjit.ir import sizes
 from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import Shape, Size, Symbol

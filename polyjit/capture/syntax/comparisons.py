@@ -9,10 +9,12 @@ from typing import Any
 
 from polyjit.capture.flow import conditions
 from polyjit.capture.flow.conditions import Truth, negated
-from polyjit.capture.state import Borrowed, admission, current
+from polyjit.capture.state import current
 from polyjit.capture.syntax.library import Builtin
+from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.containers import Record, Sealed
 from polyjit.capture.values.foreign import identical
+from polyjit.capture.values.protocol import Borrowed
 from polyjit.capture.values.series import AnyLength, Character
 from polyjit.errors import Unsupported
 from polyjit.ops.core import scalars

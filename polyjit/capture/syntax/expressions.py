@@ -16,7 +16,7 @@ from polyjit.capture.state import Frame, Restart
 from polyjit.capture.syntax import analysis, inspection, library
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.values import series
-from polyjit.capture.values.containers import Form
+from polyjit.capture.values.containers import sequence_form
 from polyjit.capture.values.foreign import Object
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array
@@ -139,7 +139,7 @@ class Evaluator:
     def on_Tuple(self, node: ast.Tuple) -> Any:
         if any(isinstance(item, ast.Starred) for item in node.elts):
             return tuple(self._items(node.elts))
-        return deferred.pack(Form(tuple, tuple(range(len(node.elts)))), list(map(self.visit, node.elts)))
+        return deferred.pack(sequence_form(tuple, len(node.elts)), list(map(self.visit, node.elts)))
 
     def on_List(self, node: ast.List) -> Any:
         if node.elts and isinstance(node.elts[0], ast.Starred):

@@ -8,17 +8,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from polyjit.capture.flow import growing, rolling, slots
+from polyjit.capture.flow import growing, slots
 from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.flow.merging import Ending
 from polyjit.capture.flow.rolling import Course
 from polyjit.capture.state import RUNNING
-from polyjit.capture.syntax import analysis, library
+from polyjit.capture.syntax import analysis, library, loops
+from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.values import sequences
 from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
@@ -29,9 +30,6 @@ from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.core.tracer import Scope, facts, tracer
 from polyjit.ops.numpy.attributes import tolist
-
-if TYPE_CHECKING:
-    from polyjit.capture.syntax.statements import Interpreter
 
 Comprehension = ast.GeneratorExp | ast.ListComp
 
@@ -61,7 +59,7 @@ def consumes(function: Any, node: ast.Call) -> bool:
     return function.function in _FOLDS and not isinstance(node.args[0], ast.Starred)
 
 
-def call(interpreter: Interpreter, function: library.Builtin, node: ast.Call) -> Any:
+def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) -> Any:
     (argument,) = node.args
     state, decides = interpreter.frame.state, function.function in (any, all)
     items = interpreter.evaluate(argument.generators[0].iter if isinstance(argument, Comprehension) else argument)
@@ -84,11 +82,11 @@ def call(interpreter: Interpreter, function: library.Builtin, node: ast.Call) ->
     return library.call_lazily(function, items)
 
 
-def listed(interpreter: Interpreter, node: ast.ListComp) -> Any:
+def listed(interpreter: BlockRunner, node: ast.ListComp) -> Any:
     return _listed(interpreter, node, interpreter.evaluate(node.generators[0].iter))
 
 
-def _listed(interpreter: Interpreter, node: ast.ListComp, items: Any) -> Any:
+def _listed(interpreter: BlockRunner, node: ast.ListComp, items: Any) -> Any:
     choices = interpreter.frame.state.choices
     if node in choices.careful or not (node in choices.filtered or _is_data(items)):
         return list(interpreter.comprehend(node, items))
@@ -103,7 +101,7 @@ def lists_items(function: Any, node: ast.Call) -> bool:
     return is_method and not (node.args or node.keywords)
 
 
-def list_items(interpreter: Interpreter, function: Any, node: ast.Call) -> Any:
+def list_items(interpreter: BlockRunner, function: Any, node: ast.Call) -> Any:
     python = function is not list
     items = function.args[2] if python else interpreter.evaluate(node.args[0])
     # Not every `uint64` fits the `int64` that holds a Python int.
@@ -126,13 +124,13 @@ def _is_long(items: Any) -> bool:
     return length is not None and (length.constant is None or length.constant > MAX_FIXED)
 
 
-def _inner(interpreter: Interpreter, names: list[str]) -> Interpreter:
+def _inner(interpreter: BlockRunner, names: list[str]) -> BlockRunner:
     inner = type(interpreter)(interpreter.frame.child(frozenset(names)))
     inner.frame.variables.update(RUNNING)
     return inner
 
 
-def _fold(interpreter: Interpreter, function: library.Builtin, node: ast.Call, items: Any) -> Any:
+def _fold(interpreter: BlockRunner, function: library.Builtin, node: ast.Call, items: Any) -> Any:
     first, step = _FOLDS[function.function]
     if isinstance(node.args[0], ast.ListComp):
         step = step.removesuffix("; break")  # a list has all its items computed
@@ -140,7 +138,7 @@ def _fold(interpreter: Interpreter, function: library.Builtin, node: ast.Call, i
     return resolve(_run(interpreter, node.args[0], step, last, total=first, items=items, function=function))
 
 
-def _run(interpreter: Interpreter, node: ast.expr, step: str, last: str = "", **hidden: Any) -> Any:
+def _run(interpreter: BlockRunner, node: ast.expr, step: str, last: str = "", **hidden: Any) -> Any:
     """The total, after a step for each item."""
     statements, names = _as_loop(node, step, last)
     targets = [clause.target for clause in node.generators] if isinstance(node, Comprehension) else []
@@ -177,7 +175,7 @@ def _can_stack(node: ast.expr, items: Any) -> bool:
     return facts().always_at_least(sequences.length_of(items) or ZERO, 1)  # no items would mean another shape
 
 
-def _stack(interpreter: Interpreter, node: Any, iterable: Any, *, keeps_order: bool = False) -> Array:
+def _stack(interpreter: BlockRunner, node: Any, iterable: Any, *, keeps_order: bool = False) -> Array:
     """An array with a row for each item."""
     target, items = node.generators[0].target, sequences.indexed(iterable)
     assert items is not None
@@ -201,11 +199,11 @@ def _stack(interpreter: Interpreter, node: Any, iterable: Any, *, keeps_order: b
         rows[python_int(index - items.start)] = row(index)
         return True
 
-    rolling.capture(inner.frame, _header(node), Course(iteration, items.start, items.stop))
+    loops.capture(inner.frame, _header(node), Course(iteration, items.start, items.stop))
     return orders.as_from(rows, lambda item: np.stack([item, item]), sample) if keeps_order else rows
 
 
-def _sample(inner: Interpreter, row: Callable[[Size], Array], index: Symbol) -> Array:
+def _sample(inner: BlockRunner, row: Callable[[Size], Array], index: Symbol) -> Array:
     """A row that is good only for its dtype and shape. What computes it is thrown away."""
     with slots.unchanged(inner.frame), tracer().inside(Scope()) as scope:
         sample = row(size(index))

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture.flow.deferred import Callee
-from polyjit.capture.state import Frame, admission, current
+from polyjit.capture.state import Frame, current
 from polyjit.capture.syntax import analysis, native, source
 from polyjit.capture.syntax.statements import Interpreter
+from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Outsider, identical
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from polyjit.capture.state import HALTED, LEAVING, RETURNED
 from polyjit.capture.syntax import analysis
+from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import MAX_UNROLLED
 from polyjit.ops.core.tracer import TooLong, tracer
 
-if TYPE_CHECKING:
-    from polyjit.capture.syntax.statements import Interpreter
 
-
-def generate(interpreter: Interpreter, block: list[ast.stmt]) -> Iterator[Any]:
+def generate(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Any]:
     items, frame = _block(interpreter, block), interpreter.frame
     while True:
         with frame.running():
@@ -28,7 +26,7 @@ def generate(interpreter: Interpreter, block: list[ast.stmt]) -> Iterator[Any]:
         yield item
 
 
-def _block(interpreter: Interpreter, block: list[ast.stmt]) -> Generator[Any, None, None]:
+def _block(interpreter: BlockRunner, block: list[ast.stmt]) -> Generator[Any, None, None]:
     for statement in block:
         tracer().where = (interpreter.frame.file, statement.lineno)
         match statement:
@@ -48,7 +46,7 @@ def _block(interpreter: Interpreter, block: list[ast.stmt]) -> Generator[Any, No
             return
 
 
-def _loop(interpreter: Interpreter, loop: ast.For | ast.While) -> Iterator[Any]:
+def _loop(interpreter: BlockRunner, loop: ast.For | ast.While) -> Iterator[Any]:
     variables = interpreter.frame.variables
     for count, _ in enumerate(_turns(interpreter, loop)):
         if count == MAX_UNROLLED:
@@ -61,7 +59,7 @@ def _loop(interpreter: Interpreter, loop: ast.For | ast.While) -> Iterator[Any]:
     yield from _block(interpreter, loop.orelse)
 
 
-def _turns(interpreter: Interpreter, loop: ast.For | ast.While) -> Iterator[None]:
+def _turns(interpreter: BlockRunner, loop: ast.For | ast.While) -> Iterator[None]:
     if isinstance(loop, ast.While):
         while interpreter.condition(loop.test):
             yield

@@ -8,18 +8,16 @@ from __future__ import annotations
 
 import ast
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from polyjit.capture.flow import branches
 from polyjit.capture.flow.deferred import Unusable
 from polyjit.capture.flow.effects import Effects
 from polyjit.capture.state import HALTED, RUNNING, Raised
+from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.values.foreign import NoAttribute
 from polyjit.errors import Unsupported
 from polyjit.ops.core.tracer import tracer
-
-if TYPE_CHECKING:
-    from polyjit.capture.syntax.statements import Interpreter
 
 _CERTAIN: tuple[type[Exception], ...] = (*branches.ERRORS_OF_A_PATH, NoAttribute)
 _CATCHABLE = _CERTAIN + branches.ERRORS_OF_TYPE
@@ -27,7 +25,7 @@ _CATCHABLE = _CERTAIN + branches.ERRORS_OF_TYPE
 _NEVER_RAISED = (FloatingPointError, Warning, MemoryError, RecursionError)
 
 
-def run_try(interpreter: Interpreter, node: ast.Try) -> None:
+def run_try(interpreter: BlockRunner, node: ast.Try) -> None:
     if not node.finalbody:
         return _run_handled(interpreter, node)
     effects = Effects()
@@ -44,7 +42,7 @@ def run_try(interpreter: Interpreter, node: ast.Try) -> None:
     return _run_finally(interpreter, node, effects)
 
 
-def _run_finally(interpreter: Interpreter, node: ast.Try, before: Effects) -> None:
+def _run_finally(interpreter: BlockRunner, node: ast.Try, before: Effects) -> None:
     variables, may_be_skipped = interpreter.frame.variables, before.errors() or before.can_be_interrupted()
     jump, effects = {name: variables[name] for name in RUNNING}, Effects()
     variables.update(RUNNING)
@@ -57,7 +55,7 @@ def _run_finally(interpreter: Interpreter, node: ast.Try, before: Effects) -> No
     variables.update(jump)
 
 
-def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
+def _run_handled(interpreter: BlockRunner, node: ast.Try) -> None:
     state, effects = interpreter.frame.state, Effects()
     guesses, raised = set(state.guesses), None
     state.open_tries += 1
@@ -86,7 +84,7 @@ def _run_handled(interpreter: Interpreter, node: ast.Try) -> None:
     return _handle(interpreter, handler, Raised(kind, str(raised)))
 
 
-def _caught_by(interpreter: Interpreter, handler: ast.ExceptHandler, body: Effects) -> Any:
+def _caught_by(interpreter: BlockRunner, handler: ast.ExceptHandler, body: Effects) -> Any:
     """The classes that a handler catches. None of them may come from the compiled code."""
     classes = BaseException if handler.type is None else interpreter.evaluate(handler.type)
     tracer().where = (interpreter.frame.file, handler.lineno)
@@ -101,7 +99,7 @@ def _caught_by(interpreter: Interpreter, handler: ast.ExceptHandler, body: Effec
     return classes
 
 
-def _handle(interpreter: Interpreter, handler: ast.ExceptHandler, error: Raised) -> None:
+def _handle(interpreter: BlockRunner, handler: ast.ExceptHandler, error: Raised) -> None:
     if handler.name:
         interpreter.store(handler.name, Unusable(f"`{handler.name}` is an exception, and is used as a value"))
     interpreter.handling.append(error)

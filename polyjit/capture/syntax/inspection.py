@@ -8,9 +8,9 @@ import operator
 from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture.state import Borrowed, admission
-from polyjit.capture.syntax import library
-from polyjit.capture.values import instances, sequences
+from polyjit.capture.syntax import construction, library
+from polyjit.capture.values import sequences
+from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.containers import Sealed
 from polyjit.capture.values.foreign import (
     MISSING,
@@ -23,6 +23,7 @@ from polyjit.capture.values.foreign import (
     class_of,
     member,
 )
+from polyjit.capture.values.protocol import Borrowed
 from polyjit.capture.values.series import Limited
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array, Symbolic
@@ -69,7 +70,7 @@ def attribute(value: Any, name: str) -> Any:
     if isinstance(value, Object) and name == "__class__":
         return class_of(value)
     if isinstance(value, Object) and name == "__dict__":
-        return instances.attributes(value)
+        return construction.attributes(value)
     if isinstance(value, tuple) and hasattr(value, "_fields") and name in additions(type(value)):
         return member(value, name, type(value).__mro__)
     if isinstance(value, Limited) or (isinstance(value, Object) and not _is_special(name)):

@@ -18,9 +18,11 @@ import numpy as np
 from polyjit.capture.flow import growing, kinds
 from polyjit.capture.flow.deferred import Callee, Split, resolve
 from polyjit.capture.flow.growing import GrowingList
-from polyjit.capture.state import Raised, admission
+from polyjit.capture.state import Raised
 from polyjit.capture.values import sequences, series
+from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import RANDOM_HINT, Object
+from polyjit.capture.values.numbers import ScalarType
 from polyjit.errors import Unsupported
 from polyjit.ops import lookup
 from polyjit.ops.core import primitives, registry, scalars
@@ -178,7 +180,7 @@ def _extreme(largest: bool, /, *args: Any, key: Any = None, **default: Any) -> A
 
 def _float_meets_integer(a: Any, b: Any) -> bool:
     first, second = kinds.type_of(a), kinds.type_of(b)
-    if not (isinstance(first, kinds.ScalarType) and isinstance(second, kinds.ScalarType)):
+    if not (isinstance(first, ScalarType) and isinstance(second, ScalarType)):
         return False
     is_mixed = {first.dtype.kind, second.dtype.kind} in ({"f", "i"}, {"f", "u"})
     return is_mixed and kinds.common(first, second) is None

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from polyjit.capture.flow import branches, rolling
 from polyjit.capture.flow.conditions import Truth, negated
@@ -15,15 +15,13 @@ from polyjit.capture.flow.rolling import Course, first_iteration
 from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import HALTED, LEAVING, NOTHING, RETURNED, Frame, Restart
 from polyjit.capture.syntax import analysis
+from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.values import sequences
 from polyjit.capture.values.series import SHORT_LOOP
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import Size
 from polyjit.ops.core.array import MAX_UNROLLED
 from polyjit.ops.core.tracer import Aliased, TooLong, facts, tracer
-
-if TYPE_CHECKING:
-    from polyjit.capture.syntax.statements import Interpreter
 
 MAX_COPIES = 32  # of a body, by the short loops around it
 # A loop that is unrolled only because it could not stay one is refused past this many iterations and operations both.
@@ -33,7 +31,7 @@ MAX_RESHAPINGS = 32  # iterations, after which a loop that changes a shape stays
 MAX_BRANCHES = 256  # on data, in such a loop. The paths that its values can take multiply with each.
 
 
-def run_for(interpreter: Interpreter, node: ast.For) -> None:
+def run_for(interpreter: BlockRunner, node: ast.For) -> None:
     frame, iterable = interpreter.frame, interpreter.evaluate(node.iter)
     state = frame.state
     if isinstance(iterable, sequences.Grid) and not node.orelse and not analysis.breaks_out(node.body):
@@ -75,7 +73,7 @@ def _items(frame: Frame, iterable: Any) -> Iterator[Any]:
         yield item
 
 
-def _run_nest(interpreter: Interpreter, node: ast.For, grid: sequences.Grid) -> None:
+def _run_nest(interpreter: BlockRunner, node: ast.For, grid: sequences.Grid) -> None:
     """A loop for each axis. The innermost assigns the item, so an empty grid assigns nothing."""
     frame = interpreter.frame
     nest, axes, item = _as_nest(node, len(grid.axes))
@@ -107,7 +105,7 @@ def _as_nest(node: ast.For, depth: int) -> tuple[ast.For, list[str], str]:
     return ast.fix_missing_locations(ast.copy_location(nest, node)), axes, item
 
 
-def run_while(interpreter: Interpreter, node: ast.While) -> None:
+def run_while(interpreter: BlockRunner, node: ast.While) -> None:
     frame = interpreter.frame
 
     def iteration(_: Size) -> Truth:
@@ -130,7 +128,7 @@ def run_while(interpreter: Interpreter, node: ast.While) -> None:
     _finish(interpreter, node)
 
 
-def _run_body(interpreter: Interpreter, node: ast.For | ast.While) -> Truth:
+def _run_body(interpreter: BlockRunner, node: ast.For | ast.While) -> Truth:
     """Run one iteration, and tell whether another may follow."""
     frame = interpreter.frame
     interpreter.run(node.body)
@@ -138,7 +136,7 @@ def _run_body(interpreter: Interpreter, node: ast.For | ast.While) -> Truth:
     return negated(frame.variables[LEAVING])
 
 
-def _finish(interpreter: Interpreter, node: ast.For | ast.While) -> None:
+def _finish(interpreter: BlockRunner, node: ast.For | ast.While) -> None:
     variables = interpreter.frame.variables
     left, returned = variables[LEAVING], variables[RETURNED]
     variables.update({HALTED: returned, LEAVING: returned})
@@ -161,13 +159,18 @@ def _unroll(frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callab
             break
 
 
+def capture(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
+    """Capture a loop as a loop, with no second choice."""
+    rolling.capture(frame, rolling.Text(node, *analysis.loop_names(node), analysis.index_name(node)), course)
+
+
 def _roll(frame: Frame, node: ast.For | ast.While, course: Course, *, can_unroll: bool) -> None:
     choices = frame.state.choices
     try:
         if first_iteration(node) in choices.careful:
             branches.choose(frame, course.surely_runs() or _may_run(course), partial(_peel, frame, node, course))
         else:
-            rolling.capture(frame, node, course)
+            capture(frame, node, course)
     except Unsupported as error:
         if isinstance(error, Aliased):
             choices.retreat(error.sites)
@@ -189,4 +192,4 @@ def _peel(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
     proceed = course.iteration(course.start)
     rest = replace(course, entered=proceed) if course.stop is None else replace(course, start=course.start + 1)
     if proceed is not False:
-        branches.unless(frame, frame.variables[LEAVING], partial(rolling.capture, frame, node, rest))
+        branches.unless(frame, frame.variables[LEAVING], partial(capture, frame, node, rest))

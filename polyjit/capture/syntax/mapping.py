@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture.state import admission
 from polyjit.capture.syntax import library
+from polyjit.capture.values.admitter import admission
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ops.core import layout, orders, registry

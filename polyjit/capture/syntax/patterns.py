@@ -5,19 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from polyjit.capture.flow import branches
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.syntax import analysis, inspection
+from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.errors import Unsupported
 from polyjit.ops.core.scalars import PyBool, truth
 
-if TYPE_CHECKING:
-    from polyjit.capture.syntax.statements import Interpreter
 
-
-def matches(interpreter: Interpreter, pattern: ast.pattern, value: Any) -> Truth:
+def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Any) -> Truth:
     """Whether a value fits a pattern. Assigns the names that the pattern binds."""
 
     def every(pairs: Iterable[tuple[ast.pattern, Any]], combine: Callable[..., Truth] = branches.both) -> Truth:

@@ -19,12 +19,14 @@ from typing import Any
 from polyjit.capture.flow import branches, subscripts
 from polyjit.capture.flow.conditions import negated
 from polyjit.capture.flow.deferred import Callee, resolve
-from polyjit.capture.flow.reachable import Holder
-from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, Frame, Raised, admission
+from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, Raised
 from polyjit.capture.syntax import analysis, folds, generators, handlers, inspection, library, loops, patterns
-from polyjit.capture.syntax.expressions import OPERATORS, Evaluator
+from polyjit.capture.syntax.blocks import BlockRunner
+from polyjit.capture.syntax.expressions import OPERATORS
 from polyjit.capture.syntax.source import Definition
+from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Super
+from polyjit.capture.values.protocol import StandIn
 from polyjit.errors import Unsupported
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
@@ -32,12 +34,7 @@ from polyjit.ops.core.tracer import tracer
 Defaults = Callable[[int | str, str], Any]
 
 
-class Interpreter(Evaluator):
-    def __init__(self, frame: Frame) -> None:
-        super().__init__(frame)
-        self.handling: list[Raised] = []  # what a bare `raise` raises again
-        self.cleanups: list[int] = []  # for each `finally` that is yet to run, how many scopes are around it
-
+class Interpreter(BlockRunner):
     def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call a function that was defined in this frame. The result may be deferred."""
         signature = analysis.signature(definition.args)
@@ -253,8 +250,10 @@ class Interpreter(Evaluator):
         self.store(node.name, function)
 
 
-class Closure(Callee, Holder):
+class Closure(Callee, StandIn):
     """A function that was defined during capture."""
+
+    _type = FunctionType
 
     def __init__(self, interpreter: Interpreter, definition: Definition, defaults: dict[int | str, Any]) -> None:
         self._interpreter, self._definition, self._defaults = interpreter, definition, defaults

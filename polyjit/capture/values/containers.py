@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NoReturn
 
-from polyjit.capture.state import Borrowed, current
+from polyjit.capture.state import current
+from polyjit.capture.values.protocol import Borrowed, Form, Parts, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core.tracer import tracer
@@ -66,40 +66,34 @@ def borrow(items: list[Any] | dict[Any, Any] | set[Any], source: Source | Consta
     return container
 
 
-class Record:
+class Record(StandIn):
     """An object that is nothing but its class and its fields."""
 
-    _fields: dict[str, Any]
+    _fields: dict[str, Value]
     _sealed: bool  # it is a copy, which a change would not get past
 
-    def _take_apart(self) -> tuple[Form, list[Any]]:
-        raise NotImplementedError
+    def _held(self) -> list[Value]:
+        return [self._fields]
 
 
-@dataclass(frozen=True)
-class Form:
-    """All of a container but its items."""
-
-    kind: type
-    keys: tuple[Hashable, ...]
-    record: Callable[[dict[Any, Any]], Any] | None = field(default=None, compare=False)
-
-    def build(self, items: Iterable[Any]) -> Any:
-        if self.kind is list:
-            return SealedList(items)
-        if issubclass(self.kind, tuple):
-            return tuple.__new__(self.kind, items)
-        return (self.record or SealedDict)(dict(zip(self.keys, items, strict=True)))
+def sequence_form(kind: type, length: int) -> Form:
+    """That of a list, a tuple or a named tuple."""
+    return Form(kind, tuple(range(length)), partial(_rebuild_sequence, kind))
 
 
-def take_apart(value: Any) -> tuple[Form, list[Any]] | None:
-    if isinstance(value, Record):
+def _rebuild_sequence(kind: type, items: dict[int, Value]) -> Value:
+    return SealedList(items.values()) if kind is list else tuple.__new__(kind, items.values())
+
+
+def take_apart(value: Value) -> Parts | None:
+    """The protocol's method, extended to Python's own containers."""
+    if isinstance(value, StandIn) and not isinstance(value, Sealed):
         return value._take_apart()
     kind = value._type if isinstance(value, Sealed) else type(value)
     if kind is dict:
-        return Form(dict, tuple(value)), list(value.values())
+        return Form(dict, tuple(value), SealedDict), list(value.values())
     if kind is list or isinstance(value, tuple):
-        return Form(kind, tuple(range(len(value)))), list(value)
+        return sequence_form(kind, len(value)), list(value)
     return None
 
 

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
-from polyjit.capture.state import Borrowed, admission
+from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.protocol import Borrowed, StandIn
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
@@ -49,10 +50,9 @@ class Refused(Borrowed, Convertible):
     __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _as_array = _refuse
 
 
-class Object(Convertible):
+class Object(StandIn, Convertible):
     """An object of a class that is written in Python, whose methods are interpreted."""
 
-    _type: type
     _label: str
 
     def __getattr__(self, name: str) -> Any:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from types import FunctionType, GeneratorType
 from typing import Any
 
 from polyjit.capture.values import series
+from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops.core import layout
-from polyjit.ops.core.array import Array
+from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import Range, as_array, as_shape, as_size
 from polyjit.ops.core.scalars import python_int, refuse_wrapping_bound
 from polyjit.ops.core.tracer import facts
@@ -24,7 +27,7 @@ HEADROOM = 2**48
 
 
 @dataclass(eq=False)
-class Indexed:
+class Indexed(StandIn):
     """The items `item(k)` for `start <= k < stop`. Used as a plain iterator, it fixes its length."""
 
     start: Size
@@ -45,6 +48,9 @@ class Indexed:
         if self._plain is None:
             self._plain = (self.item(size(k)) for k in Range(self.start, self.stop, 1))
         return self._plain
+
+    def _progress(self) -> object:
+        return self.used_up, self._plain and progress(self._plain)
 
     def __next__(self) -> Any:
         return next(iter(self))
@@ -98,12 +104,15 @@ def make_range(*args: Any) -> Any:
 
 
 @dataclass(eq=False)
-class Grid:
+class Grid(StandIn):
     """Every combination of the items of some ranges, so that a loop over it can be a nest of loops."""
 
     axes: tuple[Any, ...]
     item: Callable[..., Any] = layout.pack  # takes an item of each axis
     used_up: bool = False
+
+    def _progress(self) -> object:
+        return self.used_up
 
     def take(self) -> tuple[Any, ...]:
         if self.used_up:
@@ -167,3 +176,20 @@ def backwards(sequence: Any, /) -> Any:
     if items is None:
         return reversed(sequence)
     return Indexed(ZERO, items.length, lambda k: items.item(items.stop - 1 - k))
+
+
+def progress(value: Value) -> object:
+    """A mark that differs once an iterator has advanced. Raises for state that cannot be watched."""
+    if isinstance(value, StandIn):
+        return value._progress()
+    if isinstance(value, FunctionType) and value.__closure__ and value.__globals__.get("__builtins__") == {}:
+        raise Unsupported("a closure with no source is in use around a loop or branch that runs in compiled code")
+    if not isinstance(value, Iterator) or isinstance(value, Symbolic):
+        return None
+    if isinstance(value, zip | enumerate | map | filter):
+        return [progress(part) for part in value.__reduce__()[1]]
+    if isinstance(value, GeneratorType) and value.gi_frame is None:
+        return None
+    if (remaining := operator.length_hint(value, -1)) < 0:
+        raise Unsupported("an iterator is in use around a loop or branch that runs in compiled code")
+    return remaining

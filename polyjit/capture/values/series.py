@@ -13,8 +13,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from polyjit.capture.state import Borrowed, Restart, admission, current
+from polyjit.capture.state import Restart, current
+from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import IN_PLACE, PROTOCOL
+from polyjit.capture.values.protocol import Borrowed, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import DType
@@ -66,11 +68,13 @@ def prefer_symbolic(value: Any) -> None:
         raise Restart
 
 
-class Limited(Symbolic):
-    """A shortcut that serves only some uses of a value. Any other retreats from its site."""
+class Limited(StandIn, Symbolic):
+    """A stand-in that supports only some operations, such as `len` and indexing on a list of any length.
+
+    Any other, such as `sorted(items)`, starts capture again with the plain Python value at `_site`.
+    """
 
     _site: Hashable
-    _type: type
 
     def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
         current().choices.retreat([self._site])
@@ -105,7 +109,7 @@ class AnyLength(Limited, Convertible):
         raise NotImplementedError
 
 
-class Series(AnyLength, Borrowed):
+class Series(Borrowed, AnyLength):
     def __init__(self, entry: Known, name: str, site: Hashable, made_at: Hashable = None) -> None:
         """`made_at` is the line that made this list, if it is not the caller's own."""
         self._entry, self._name, self._site, self._made_at = entry, name, site, made_at
@@ -256,6 +260,9 @@ class Character(Limited):
 
     def __init__(self, code: Any, site: Hashable) -> None:
         self._code, self._site = code, site
+
+    def _held(self) -> list[Value]:
+        return [self._code]
 
     def _compare(self, name: str, other: Any) -> Any:
         if isinstance(other, Character) or (isinstance(other, str) and len(other) == 1):

@@ -15,7 +15,7 @@ from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Term
 from polyjit.ir.sizes import Shape
-from polyjit.ops.core import registry
+from polyjit.ops.core import dispatch
 from polyjit.ops.core.tracer import Storage, TooLong, facts, tracer
 
 
@@ -37,7 +37,7 @@ class Step:
 
 
 def _operator(ufunc: np.ufunc) -> Callable[..., Array]:
-    return lambda *operands: registry.METHODS["operator"](ufunc, *operands)
+    return lambda *operands: dispatch.METHODS["operator"](ufunc, *operands)
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Array], Callable[..., Array], Callable[..., Array]]:
@@ -45,7 +45,7 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Array], Callable[..., Ar
     plain = _operator(ufunc)
 
     def in_place(self: Array, other: Any) -> Any:
-        return plain(self, other) if self.scalar else registry.FUNCTIONS[ufunc](self, other, out=self)
+        return plain(self, other) if self.scalar else dispatch.FUNCTIONS[ufunc](self, other, out=self)
 
     return plain, lambda self, other: plain(other, self), in_place
 
@@ -117,16 +117,16 @@ class Array(Symbolic):
         return node
 
     def __getattr__(self, name: str) -> Any:
-        if name in registry.ATTRIBUTES:
-            return registry.ATTRIBUTES[name](self)
-        if name in registry.METHODS:
-            return partial(registry.invoke, name, registry.METHODS[name], self)
+        if name in dispatch.ATTRIBUTES:
+            return dispatch.ATTRIBUTES[name](self)
+        if name in dispatch.METHODS:
+            return partial(dispatch.invoke, name, dispatch.METHODS[name], self)
         if hasattr(np.ndarray, name) and not name.startswith("__"):
             raise Unsupported(f"`ndarray.{name}` is not supported")
         raise AttributeError(name)
 
     def __contains__(self, value: Any) -> bool:
-        return bool(registry.xp.any(self == value))
+        return bool(dispatch.FUNCTIONS[np.any](self == value))
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
@@ -140,23 +140,23 @@ class Array(Symbolic):
         return length
 
     def __getitem__(self, key: Any) -> Array:
-        result: Array = registry.METHODS["__getitem__"](self, key)
+        result: Array = dispatch.METHODS["__getitem__"](self, key)
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        registry.METHODS["__setitem__"](self, key, value)
+        dispatch.METHODS["__setitem__"](self, key, value)
 
     def __bool__(self) -> bool:
-        return bool(registry.FUNCTIONS[bool](self))
+        return bool(dispatch.FUNCTIONS[bool](self))
 
     def __index__(self) -> int:
-        return int(registry.FUNCTIONS[range](self).stop)
+        return int(dispatch.FUNCTIONS[range](self).stop)
 
     def __int__(self) -> int:
-        return int(registry.FUNCTIONS[int](self))
+        return int(dispatch.FUNCTIONS[int](self))
 
     def __float__(self) -> float:
-        return float(registry.FUNCTIONS[float](self))
+        return float(dispatch.FUNCTIONS[float](self))
 
     def __repr__(self) -> NoReturn:
         raise Unsupported("an array is turned into text")

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
-from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from polyjit.errors import Unsupported
-from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.dispatch import ATTRIBUTES, FUNCTIONS, METHODS, Definition, invoke
 
-if TYPE_CHECKING:
-    from polyjit.ops.core.array import Array
+__all__ = ["ATTRIBUTES", "FUNCTIONS", "METHODS", "Definition", "defines", "invoke", "only", "xp"]
 
-Definition = Callable[..., Any]
 D = TypeVar("D", bound=Definition)
-
-FUNCTIONS: dict[Any, Definition] = {}
-METHODS: dict[str, Definition] = {}
-ATTRIBUTES: dict[str, Definition] = {}
 
 
 class _Namespace:
@@ -44,21 +37,6 @@ def defines(*functions: Any, method: str = "", attribute: str = "") -> Callable[
         return definition
 
     return register
-
-
-_signature = cache(inspect.signature)
-
-
-def invoke(name: str, definition: Definition, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a definition. An argument that it lacks is one that we do not implement, so it is refused."""
-    try:
-        _signature(definition).bind(*args, **kwargs)
-    except TypeError as error:
-        raise Unsupported(f"this form of `{name}` is not supported: {error}") from None
-    try:
-        return definition(*args, **kwargs)
-    except NotConstant as error:
-        raise Unsupported(f"in `{name}`, {error}") from None
 
 
 def only(name: str, value: Any, *supported: Any) -> None:

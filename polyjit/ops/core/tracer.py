@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
@@ -19,9 +19,6 @@ from polyjit.ir.interface import Guard, Term
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ops.core.facts import Facts
-
-if TYPE_CHECKING:
-    from polyjit.ops.core.array import Array
 
 MAX_NODES = 50_000
 _PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
@@ -104,7 +101,7 @@ class Tracer:
         self.follows_numpy_order = self.has_own_order = False  # see `orders`
         self.scopes = [Scope()]
         self._where = ("<unknown>", 0)
-        self.views: list[tuple[Array, Array]] = []  # each array and a view that was taken of it, for patterns
+        self.views: list[tuple[Any, Any]] = []  # each `Array` and a view that was taken of it, for patterns
         self.blends = 0  # how often a number got one dtype, although in Python the data decides between two
         self._count = 0
 

@@ -1,0 +1,116 @@
+"""Calls that create an object of a plain class, and the functions of `dataclasses`."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import inspect
+import types
+from typing import Any
+
+from polyjit.capture.state import current
+from polyjit.capture.syntax import library
+from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.containers import SealedDict, keep_as_it_is, take_apart
+from polyjit.capture.values.foreign import (
+    Foreign,
+    Object,
+    additions,
+    class_attribute,
+    class_of,
+    is_method,
+    is_named_tuple,
+)
+from polyjit.capture.values.instances import Instance, is_frozen
+from polyjit.capture.values.protocol import Borrowed
+from polyjit.errors import Unsupported
+from polyjit.ops.core import primitives
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.tracer import tracer
+
+
+def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`kind(*args, **kwargs)`."""
+    if is_named_tuple(kind):
+        current().note(has_tuple_methods=bool(additions(kind)))
+        return kind(*args, **kwargs)
+    if kind is types.SimpleNamespace and not args:
+        return Instance(kind, kwargs)
+    hooks = ["__getattr__", "__getattribute__", "__new__", "__del__", *(() if is_frozen(kind) else ["__setattr__"])]
+    plain = all(class_attribute(kind, name) is vars(object).get(name) for name in hooks)
+    if not plain or type(kind) not in (type, abc.ABCMeta) or inspect.isabstract(kind):
+        raise Unsupported(f"an object of the class `{kind.__name__}` is created")
+    instance, initialiser = Instance(kind, {}), class_attribute(kind, "__init__")
+    if dataclasses.is_dataclass(kind) and _is_generated(initialiser):
+        _fill_dataclass(instance, initialiser, args, kwargs)
+    elif is_method(initialiser):
+        instance._special("__init__", *args, **kwargs)
+    elif args or kwargs:
+        raise TypeError(f"{kind.__name__}() takes no arguments")
+    return instance
+
+
+def _is_generated(initialiser: Any) -> bool:
+    return isinstance(initialiser, types.FunctionType) and initialiser.__code__.co_qualname.startswith("__create_fn__")
+
+
+def _fill_dataclass(instance: Instance, initialiser: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    kind: Any = instance._type
+    root = admission().root(kind, kind.__name__)
+    tracer().guard("is", root.attribute("__init__"), initialiser)
+    _, *given = inspect.signature(initialiser).bind(instance, *args, **kwargs).arguments.items()
+    values = dict(given)
+    for field in dataclasses.fields(kind):
+        path = root.attribute("__dataclass_fields__").item(field.name, field.name)
+        if field.name in values:
+            instance._fields[field.name] = values.pop(field.name)
+        elif field.default is not dataclasses.MISSING:
+            instance._fields[field.name] = admission().admit(field.default, path.attribute("default"), literal=True)
+        elif field.default_factory is not dataclasses.MISSING:
+            factory = admission().admit(field.default_factory, path.attribute("default_factory"))
+            instance._fields[field.name] = library.call(factory)
+    if hasattr(kind, "__post_init__"):
+        if len(kind.__dataclass_fields__) > len(dataclasses.fields(kind)):
+            raise Unsupported(f"`{kind.__name__}` has `__post_init__` and an `InitVar` or a `ClassVar`")
+        instance._special("__post_init__")
+
+
+@library.defines(dataclasses.replace)
+def _replace(instance: Any, /, **changes: Any) -> Any:
+    if not isinstance(instance, Object):
+        raise TypeError("replace() should be called on dataclass instances")
+    kept = [field.name for field in dataclasses.fields(instance._type) if field.init and field.name not in changes]
+    return class_of(instance)(**{name: instance.__getattr__(name) for name in kept}, **changes)
+
+
+@library.defines(vars)
+def attributes(instance: Any, /) -> Any:
+    if isinstance(instance, Instance) and instance._type.__dictoffset__:
+        keep_as_it_is(instance)
+        return SealedDict(instance._fields)
+    if not isinstance(instance, Foreign) or type(getattr(instance._value, "__dict__", None)) is not dict:
+        raise Unsupported("`vars` and `__dict__` are supported only for an object that keeps its attributes in a dict")
+    return admission().admit(vars(instance._value), instance._source.attribute("__dict__", instance._label))
+
+
+@library.defines(dataclasses.fields)
+def _fields(instance: Any, /) -> tuple[Any, ...]:
+    if not isinstance(instance, Object):
+        raise TypeError("must be called with a dataclass type or instance")
+    is_class = isinstance(instance, Foreign) and isinstance(instance._value, type)
+    kind = instance._value if isinstance(instance, Foreign) and is_class else instance._type
+    path = admission().root(kind, kind.__name__).attribute("__dataclass_fields__")
+    return tuple(admission().admit(field, path.item(field.name)) for field in dataclasses.fields(kind))
+
+
+@library.defines(dataclasses.asdict)
+def _as_dict(value: Any, /) -> Any:
+    if isinstance(value, Object) and dataclasses.is_dataclass(value._type):
+        return {field.name: _as_dict(value.__getattr__(field.name)) for field in dataclasses.fields(value._type)}
+    if isinstance(value, Array):
+        return value if value.scalar else primitives.copy(value)
+    if (parts := take_apart(value)) is not None and not isinstance(value, Object):
+        return parts[0].build(map(_as_dict, parts[1]))
+    if isinstance(value, Borrowed | Object):
+        raise Unsupported("`dataclasses.asdict` would copy an object that is no dataclass, container or array")
+    return value

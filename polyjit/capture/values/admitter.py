@@ -1,0 +1,56 @@
+"""How a stand-in reads further from the caller's objects, such as an attribute or an item.
+
+That may need any kind of stand-in, up to functions, so `admission.Admission` implements it above all the layers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from polyjit.capture.values.arrays import Arrays
+from polyjit.capture.values.protocol import Value
+from polyjit.ir.interface import Constant, Source, Term
+
+
+class Admitter(Protocol):
+    arrays: Arrays
+
+    def root(self, value: Any, label: str) -> Constant:
+        """The path to an object whose identity is guarded."""
+
+    def admit(self, value: Any, source: Source | Constant, *, literal: bool = False) -> Value:
+        """The stand-in for a value that each call finds at `source`. A `literal` number becomes a constant."""
+
+    def lookup(self, namespace: dict[str, Any], name: str) -> Value:
+        """A global or a built-in."""
+
+    def module(self, name: str, *members: str) -> Value:
+        """A module, imported now."""
+
+    def number(self, value: Any, term: Term, name: str) -> Value:
+        """A Python or NumPy number, which stays symbolic."""
+
+    def construct(self, kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+        """`kind(*args, **kwargs)`."""
+
+    def growing_list(self, start: Value, site: Hashable) -> Value:
+        """A list that compiled code can append to."""
+
+
+_admitter: ContextVar[Admitter] = ContextVar("admitter")
+
+
+def admission() -> Admitter:
+    return _admitter.get()
+
+
+@contextmanager
+def admitting(admitter: Admitter) -> Iterator[None]:
+    token = _admitter.set(admitter)
+    try:
+        yield
+    finally:
+        _admitter.reset(token)
