@@ -15,6 +15,7 @@ from polyjit.extensions.gradients import is_differentiating, order_changed, posi
 from polyjit.extensions.leaves import Leaf, builder, is_real, real_leaves
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.graph import Node, Region
+from polyjit.ops.core import effects
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.tracer import Scope, tracer
 from polyjit.transforms.copying import Copier, free_nodes
@@ -115,7 +116,7 @@ def _with_nodes(model: Any, leaves: Sequence[Leaf | None], nodes: Sequence[Node]
 def _region(body: Callable[[Sequence[Node]], list[Node]], like: Sequence[Node]) -> Region:
     """A function of new parameters, which reads the arrays around it as they are now."""
     params = builder().params(like)
-    with tracer().inside(Scope()) as scope:
+    with tracer().inside(Scope()) as scope, effects.postponed():
         yields = body(params)
     if any(storage.external and scope.changes(storage) for storage in scope.params):
         raise Unsupported("`bwd` writes to an array of the caller's")

@@ -26,6 +26,7 @@ Every array is laid out with its last axis innermost; capture expresses other la
 | result  | loop or branch          | version number `value` after the region                              |
 | adjoint | values, operands        | the values, through `result`s, with `regions[0]` for their gradient  |
 
+A `call` is never dead, and checks and stores to the caller's arrays keep their side of it, since it may be an effect.
 By the end of `transforms` no `adjoint` is left, and no version is read after the store or region that consumes it.
 """
 

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from polyjit.ir.interface import Term
+
+Kept = dict[Any, Any]  # what routines keep for each other, for one call of the jitted function
+
 
 @dataclass(eq=False)
 class Origin:
@@ -18,17 +22,32 @@ class Origin:
         return self.file, self.line
 
 
-@dataclass(frozen=True)
-class Failure:
-    """An exception that compiled code can raise. Each `{}` in the message takes an integer."""
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """Values of the caller's that a routine needs. They are evaluated on entry, and are then `kept[objects]`."""
 
-    error: type[BaseException]
-    message: str
+    terms: tuple[Term, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    """A step that is left to NumPy. `function(kept, *arrays)` gives one array; `kept` is a dict that lasts the call."""
+    """A step that is left to Python. `function(kept, *arrays)` gives one array."""
 
     name: str
     function: Callable[..., Any]
+    objects: Objects | None = None
+    is_effect: bool = False  # it must run just once, in the program's order; see `ops/core/effects.py`
+    raises: tuple[type[BaseException], ...] | None = None  # None if it may raise anything
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception that compiled code can raise. Each `{}` in the message takes an integer.
+
+    One that the user raises has a `routine`. That gets the check's integers as its one array once the program has
+    stopped, and raises the real exception. The message then only describes it.
+    """
+
+    error: type[BaseException]
+    message: str
+    routine: Routine | None = None

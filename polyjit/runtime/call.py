@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,7 +16,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Interface
-from polyjit.ir.origin import Failure, Origin
+from polyjit.ir.origin import Failure, Kept, Origin, Routine
 from polyjit.runtime import arena as arenas
 from polyjit.runtime import callback
 from polyjit.runtime.arena import Arena
@@ -66,6 +67,12 @@ def _tuple(items: Iterable[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
+def _objects(script: Script, routines: Iterable[Routine]) -> str:
+    """Code for a dict that gives these routines their objects."""
+    needy = dict.fromkeys(routine.objects for routine in routines if routine.objects)
+    return f"{{{', '.join(f'{script.constant(o)}: {_tuple(map(script.term, o.terms))}' for o in needy)}}}"
+
+
 def _add_run(script: Script, executable: Executable, interface: Interface, outputs: Sequence[Node]) -> None:
     in_arena = executable.output_blocks
 
@@ -76,12 +83,16 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
         if position not in in_arena:
             script.outputs[position] = script.assign(position, f"empty({kind(node)})")
     *lines, run = _crossing(script, executable.code.entry)
+    kept = "{}"
     if executable.calls:
         slot = f"{script.constant(callback.running)}[arena.address]"
-        lines += [f"{slot} = {script.constant(executable.calls)}, {{}}", f"try: {run}", f"finally: del {slot}"]
+        kept = script.assign("kept", _objects(script, (call.routine for call in executable.calls)))
+        lines += [f"{slot} = {script.constant(executable.calls)}, {kept}", f"try: {run}", f"finally: del {slot}"]
     else:
         lines.append(run)
-    failure = f"{script.constant(_failure)}(status, arena, {script.constant(executable.failures)})"
+    objects = _objects(script, (failure.routine for failure, _ in executable.failures if failure.routine))
+    failures = script.constant(executable.failures)
+    failure = f"{script.constant(_failure)}(status, arena, {failures}, {kept} | {objects})"
     script.lines += [*lines, f"if status: return {failure}"]
     for symbol, position in interface.reported:
         script.assign(symbol, f"int({script.outputs[position]})")
@@ -93,16 +104,23 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
     script.lines.append(f"return {result}")
 
 
-def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin]]) -> Any:
+def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin]], kept: Kept) -> Any:
     values = list(arena.state.values)
     arenas.pool.append(arena)
     if status == MISMATCH:
         return MISS
+    with kept.get(ExitStack, nullcontext()):  # `effects.cleanups`
+        _raise(status, values, failures, kept)
+
+
+def _raise(status: int, values: list[int], failures: Sequence[tuple[Failure, Origin]], kept: Kept) -> None:
     if status == NO_MEMORY:
         raise MemoryError("unable to allocate the temporaries of a compiled function")
     if status == RAISED:
         callback.raise_saved()
     failure, origin = failures[status - 1]
+    if routine := failure.routine:
+        routine.function(kept, np.array(values))
     message = failure.message.format(*values)
     callback.raise_at(origin, failure.error(f"{message} ({origin.file}:{origin.line})".lstrip()))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from polyjit.ir.graph import walk
+from polyjit.ir.origin import Routine
 from polyjit.ops.core.tracer import Storage, tracer
 
 
@@ -20,14 +21,24 @@ class Effects:
         return [
             storage
             for storage, version in scope.versions.items()
-            if (version is not before[storage] if storage in before else storage.external and storage.written)
+            if (version is not before[storage] if storage in before else _is_outside(storage) and storage.written)
         ]
 
     def errors(self) -> list[type[BaseException] | None]:
         """What the compiled code may raise. None is any error at all, from a step that is left to NumPy."""
         nodes = list(walk(self._scope.nodes[self._start :]))
-        checked: list[type[BaseException] | None] = [node.failure.error for node in nodes if node.failure]
-        return checked + [None for node in nodes if node.op == "call"]
+        errors: list[type[BaseException] | None] = [node.failure.error for node in nodes if node.failure]
+        for routine in self.routines():
+            errors += [None] if routine.raises is None else routine.raises
+        return errors
+
+    def routines(self) -> list[Routine]:
+        """Its calls back into Python."""
+        return [node.routine for node in walk(self._scope.nodes[self._start :]) if node.routine]
 
     def can_be_interrupted(self) -> bool:
         return any(node.op == "loop" for node in walk(self._scope.nodes[self._start :]))
+
+
+def _is_outside(storage: Storage) -> bool:
+    return storage.external or storage is tracer().world.storage

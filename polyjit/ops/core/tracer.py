@@ -94,6 +94,15 @@ class Scope:
         return storage in self.params and self.versions[storage] is not self.params[storage]
 
 
+@dataclass(eq=False)
+class World:
+    """Everything outside the program's data, as far as `effects` has to track it."""
+
+    depth: int = 0  # of the scope in which its count of effects starts
+    storage: Storage | None = None  # of that count
+    taped: int = 0  # how many gradients are being taken of the current code
+
+
 class Tracer:
     def __init__(self) -> None:
         self.facts = Facts()
@@ -103,6 +112,8 @@ class Tracer:
         self._where = ("<unknown>", 0)
         self.views: list[tuple[Any, Any]] = []  # each `Array` and a view that was taken of it, for patterns
         self.blends = 0  # how often a number got one dtype, although in Python the data decides between two
+        self.world = World()
+        self.error_modes: dict[str, str] = {}  # set by the `np.errstate` blocks around the current statement
         self._count = 0
 
     @property
@@ -207,12 +218,12 @@ class Tracer:
     def aside(self) -> Iterator[list[Node]]:
         """Capture some more after the function has ended, into a list that shares no node with its body."""
         (scope,) = self.scopes
-        saved = scope.nodes, scope.memo, self.views, self.where, self._count
-        scope.nodes, scope.memo, self.views = [], {}, []
+        saved = scope.nodes, scope.memo, self.views, self.where, self._count, self.world
+        scope.nodes, scope.memo, self.views, self.world = [], {}, [], World()
         try:
             yield scope.nodes
         finally:
-            scope.nodes, scope.memo, self.views, self.where, self._count = saved
+            scope.nodes, scope.memo, self.views, self.where, self._count, self.world = saved
 
     def emit_loop(self, body: Scope, symbol: Symbol, bounds: Shape, proceed: Node | None) -> None:
         self._emit_regions("loop", (), [body], proceed, symbol=symbol, index=bounds)

@@ -13,14 +13,13 @@ import numpy as np
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import FLOAT16, INT64, DType
 from polyjit.ir.graph import Node
-from polyjit.ir.origin import Routine
+from polyjit.ir.origin import Kept, Routine
 from polyjit.ir.sizes import Shape, Size, size
-from polyjit.ops.core import layout, orders, primitives
+from polyjit.ops.core import effects, layout, orders, primitives
 from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.conversion import as_array, as_dtype, is_symbolic
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import kind_of
-from polyjit.ops.core.tracer import tracer
 from polyjit.ops.numpy import bits
 
 
@@ -35,7 +34,6 @@ FROM_DATA = FromData()
 
 Shapes = Sequence[Sequence[Size | FromData]]
 NDArray = np.ndarray[Any, Any]
-Kept = dict[Any, Any]  # lasts for one call of the jitted function
 
 
 Argument = Callable[[Sequence[NDArray]], Any]  # makes one of a routine's arguments from all the operands
@@ -50,7 +48,7 @@ def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any
             kind, items = list if isinstance(value, list) else tuple, list(map(operand, value))
             return lambda arrays: kind([item(arrays) for item in items])
         operands.append(array := as_array(value))
-        return _imported(len(operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
+        return imported(len(operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
 
     def argument(value: Any) -> Argument:
         # Constants beside a symbolic value are passed too, or the trial might get a range such as (5, 1).
@@ -62,10 +60,10 @@ def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any
         return function(*[make(arrays) for make in positional], **{name: make(arrays) for name, make in named.items()})
 
     with warnings.catch_warnings(action="ignore"):
-        trial = run(*(_exported(_sample(operand)) for operand in operands))
+        trial = run(*(exported(_sample(operand)) for operand in operands))
     package = "scipy.special" if isinstance(function, np.ufunc) else function.__module__  # NumPy's are all compiled
     name = f"{package}.{function.__name__}".removeprefix("numpy.")
-    nodes = tuple(_plain(operand).read() for operand in operands)
+    nodes = tuple(plain(operand).read() for operand in operands)
     if isinstance(trial, tuple):
         return tuple.__new__(type(trial), _results(name, run, nodes, shapes, trial))
     if not any(isinstance(extent, FromData) for extent in shapes[0]):
@@ -92,7 +90,7 @@ def _results(
     def fetch(k: int, kept: Kept, _: NDArray) -> Any:
         return kept[start][k]
 
-    report = from_node(tracer().emit("call", nodes, INT64, (size(len(unknown) or 1),), routine=Routine(name, start)))
+    report = from_node(effects.call(Routine(name, start), nodes, INT64, (size(len(unknown) or 1),)))
     extents = [layout.bind_count(report[k].read(), n.most) for k, (_, _, n) in enumerate(unknown)]
     return [
         _receive(name, partial(fetch, k), (report.read(),), _filled(shape, extents), trial)
@@ -106,9 +104,9 @@ def _filled(shape: Sequence[Size | FromData], extents: list[Size]) -> Shape:
 
 def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], shape: Shape, trial: Any) -> Array:
     dtype = as_dtype(trial.dtype)
-    routine = Routine(name, lambda kept, *arrays: _exported(np.asarray(function(kept, *arrays), dtype)))
+    routine = Routine(name, lambda kept, *arrays: exported(np.asarray(function(kept, *arrays), dtype)))
     plain_shape = (*shape, size(2)) if dtype.kind == "c" else shape
-    node = tracer().emit("call", nodes, _exported(np.zeros((), dtype)).dtype, plain_shape, routine=routine)
+    node = effects.call(routine, nodes, exported(np.zeros((), dtype)).dtype, plain_shape)
     result = from_node(node, scalar=False)
     if dtype.kind == "c":
         result = primitives.join(result[..., 0], result[..., 1])
@@ -119,21 +117,21 @@ def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], s
     )
 
 
-def _plain(array: Array) -> Array:
+def plain(array: Array) -> Array:
     """In the back end's dtypes: a complex number as a last axis of two, and a float16 as its bits."""
     if array.dtype.kind == "c":
         return xp.stack(primitives.parts(array), -1)
     return bits.bitcast(array, bits.unsigned(2)) if array.dtype == FLOAT16 else array
 
 
-def _exported(array: NDArray) -> NDArray:
+def exported(array: NDArray) -> NDArray:
     """The same for a real ndarray."""
     if array.dtype.kind == "c":
         return array[..., None].view(dtypes.part_of(array.dtype))
     return array.view(np.uint16) if array.dtype == FLOAT16 else array
 
 
-def _imported(position: int, dtype: DType, is_python: bool, is_scalar: bool) -> Argument:
+def imported(position: int, dtype: DType, is_python: bool, is_scalar: bool) -> Argument:
     """The way back, for the operand at this position."""
 
     def make(arrays: Sequence[NDArray]) -> Any:

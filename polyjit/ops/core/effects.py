@@ -1,0 +1,125 @@
+"""Calls from compiled code back into Python: library routines, and effects such as `print`, a clock or a random draw.
+
+An effect must happen once each time the program gets to it, and in the program's order. Three things ensure that:
+
+- It is a `call` node. No pass removes one, or moves a check or a store to the caller's arrays across it, and a loop
+  around one is sequential.
+- It reads and writes the *world*, an integer that counts the effects so far. So any two effects depend on each other
+  as two updates of one variable do, and a loop or branch that has effects carries the world like any other buffer.
+- A gradient runs loops and branches a second time, from their old versions, which include the world's. An effect in
+  such code is `taped`: it keeps its result under the count, and gives that again instead of happening twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.errors import Unsupported
+from polyjit.ir.dtypes import INT64, DType
+from polyjit.ir.graph import Node
+from polyjit.ir.interface import Term
+from polyjit.ir.origin import Kept, Objects, Routine
+from polyjit.ir.sizes import Shape
+from polyjit.ops.core import primitives
+from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.tracer import Storage, World, tracer
+
+_TWICE = "`bwd` has an effect, such as `print`, and is itself differentiated; take the effect out of it"
+
+
+def call(routine: Routine, operands: Sequence[Node], dtype: DType, shape: Shape) -> Node:
+    """A `call` node, whose routine runs under the `np.errstate` blocks that are around this point."""
+    if modes := tracer().error_modes:
+        routine = replace(routine, function=partial(_with_error_modes, modes, routine.function))
+    return tracer().emit("call", tuple(operands), dtype, shape, routine=routine)
+
+
+def _with_error_modes(modes: dict[str, Any], function: Callable[..., Any], *args: Any) -> Any:
+    with np.errstate(**modes):
+        return function(*args)
+
+
+def effect(
+    name: str,
+    function: Callable[..., Any],
+    operands: Sequence[Array] = (),
+    *,
+    objects: Sequence[Term] = (),
+    dtype: DType = INT64,
+    shape: Shape = (),
+    raises: tuple[type[BaseException], ...] | None = None,
+) -> Array:
+    """Run `function(kept, *objects, *operands)` when the program gets here, and never during capture.
+
+    The operands arrive as ndarrays that are valid only until it returns, and `objects` are evaluated on entry. It gives
+    an array of this dtype and shape, or None. Complex numbers and float16 have to be passed as their parts or bits.
+    """
+    trace, world = tracer(), _world()
+    count, is_taped = trace.version(world), trace.world.taped > 0
+    if is_taped and trace.world.depth:
+        raise Unsupported(_TWICE)
+    needed = Objects(tuple(objects)) if objects else None
+
+    def run(kept: Kept, *args: Any) -> Any:
+        given, now = (*kept.get(needed, ()), *args[:-1]), args[-1]
+        if not is_taped:
+            result = function(kept, *given)
+        elif (key := (world, int(now))) in kept:
+            result = kept[key]
+        else:
+            result = function(kept, *given)
+            kept[key] = None if result is None else np.array(result)
+        return 0 if result is None else result
+
+    routine = Routine(name, run, needed, is_effect=True, raises=raises)
+    node = call(routine, [*(operand.read() for operand in operands), count], dtype, shape)
+    later = primitives.apply("add", from_node(count), primitives.constant(1, INT64)).read()
+    trace.update(world, trace.emit("store", (trace.writable_version(world), later), INT64, ()))
+    return from_node(node, scalar=False) if shape else primitives.as_scalar(from_node(node, scalar=False))
+
+
+def _world() -> Storage:
+    """Made on first use, in the outermost scope that shares it, so that a program without effects has none."""
+    trace, world = tracer(), tracer().world
+    if world.storage is None:
+        scope, world.storage = trace.scopes[world.depth], Storage(INT64, ())
+        scope.versions[world.storage] = start = trace.node("const", (), INT64, (), value=0)
+        start.origin.name = "effects"
+        scope.nodes.append(start)
+    return world.storage
+
+
+@contextmanager
+def taped() -> Iterator[None]:
+    """The code inside will be differentiated, so its loops and branches may run again."""
+    world = tracer().world
+    world.taped += 1
+    try:
+        yield
+    finally:
+        world.taped -= 1
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """The current scope is the `bwd` of a custom gradient. It runs later, once, so its effects have their own count."""
+    trace, outer = tracer(), tracer().world
+    trace.world = inner = World(depth=len(trace.scopes) - 1)
+    try:
+        yield
+    finally:
+        trace.world = outer
+    if inner.storage and outer.taped > 1:
+        raise Unsupported(_TWICE)
+
+
+def cleanups(kept: Kept) -> ExitStack:
+    """What has to be undone if the program stops with an exception, such as an open `with` block."""
+    stack: ExitStack = kept.setdefault(ExitStack, ExitStack())
+    return stack
