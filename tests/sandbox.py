@@ -15,12 +15,12 @@ ROOT = Path(__file__).resolve().parent.parent
 
 PRELUDE = """
 import os, cffi
-from polyjit.runtime import cache, toolchain
+from polyjit.runtime import cache, loader, toolchain
 
 def load(source):
     ffi = cffi.FFI()
     ffi.cdef("int answer(void);")
-    return cache.load(ffi.dlopen, source, toolchain.find())
+    return cache.load(lambda path: ffi.dlopen(path, loader.FLAGS), source, toolchain.find())
 
 def answer(value=42):
     library, from_disk = load("int answer(void) { return %d; }" % value)
@@ -51,7 +51,7 @@ class Sandbox:
         return script
 
     def start(self, code, launcher=()):
-        return self._python(launcher, "-c", PRELUDE + textwrap.dedent(code))
+        return self.python("-c", PRELUDE + textwrap.dedent(code), launcher=launcher)
 
     def run(self, code, launcher=()):
         """What the code prints. It has to succeed."""
@@ -61,10 +61,10 @@ class Sandbox:
         """What a program prints. It is a file, so its functions have source, and it has NumPy and polyjit."""
         path = self.path / "script.py"
         path.write_text("\n".join(["import os, sys, numpy as np, polyjit", *map(textwrap.dedent, parts)]))
-        return self.finish(self._python((), path, *arguments))
+        return self.finish(self.python(path, *arguments))
 
     def command_line(self, *arguments, status=0):
-        return self.finish(self._python((), "-m", "polyjit", *arguments), status)
+        return self.finish(self.python("-m", "polyjit", *arguments), status)
 
     def finish(self, process, status=0):
         try:
@@ -75,7 +75,7 @@ class Sandbox:
         assert process.returncode == status, self.errors
         return output.strip()
 
-    def _python(self, launcher, *arguments):
+    def python(self, *arguments, launcher=()):
         return subprocess.Popen(
             [*launcher, sys.executable, *arguments],
             cwd=self.path,

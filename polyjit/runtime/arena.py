@@ -12,11 +12,11 @@ from weakref import WeakSet
 
 import numpy as np
 
-from polyjit.runtime import callback
+from polyjit.runtime import callback, loader
 
 BLOCKS = 32  # as PJ_BLOCKS
 
-_free = ctypes.CDLL(None).free
+_free = loader.libc.free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
 
 

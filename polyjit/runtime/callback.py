@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
+import ctypes
 import math
 import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,31 +21,49 @@ POLL = -1  # as in pj_interrupt.h
 # For each arena's address, the library calls of the program that is using it, and what they keep between them.
 running: dict[int, tuple[Sequence[LibraryCall], dict[Any, Any]]] = {}
 _this_thread = threading.local()
-_alive: list[Any] = []
+_entries: list[int] = []
+
+_C_API = (
+    "PyGILState_Ensure",
+    "PyGILState_Release",
+    "PyObject_CallFunction",
+    "PyObject_SetAttrString",
+    "PyErr_Fetch",
+    "PyErr_NormalizeException",
+    "PyException_SetTraceback",
+    "Py_DecRef",
+)
 
 
-@cache
+def connect(resident: ctypes.CDLL) -> None:
+    """Let a build of resident.c call `_serve`."""
+    for name in _C_API:
+        ctypes.c_void_p.in_dll(resident, f"pj_{name}").value = _address_of(ctypes.pythonapi[name])
+    resident.pj_connect(ctypes.py_object(_serve), ctypes.py_object(_this_thread))
+    _entries.append(_address_of(resident.pj_call_python))
+
+
+def _address_of(function: ctypes._NamedFuncPointer) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
 def address() -> int:
-    """What an arena's `python` points to."""
-    # `onerror` and not `try`, because a signal handler raises as the function is entered.
-    function: Any = ffi.callback("int(*)(intptr_t, int, char **, int64_t *)", _serve, error=1, onerror=_save)
-    _alive.append(function)
-    return int(ffi.cast("intptr_t", function))
+    """What an arena's `python` points to. Finding the toolchain has connected it."""
+    return _entries[0]
 
 
-def _serve(arena: int, number: int, pointers: Any, extents: Any) -> int:
+def _serve(arena: int, number: int, pointers: int, extents: int) -> None:
     if number == POLL:
-        return 0
+        return
     calls, kept = running[arena]
     call, callers_error = calls[number], sys.exception()
-    arrays = list(_arrays_at(pointers, extents, call))
+    arrays = list(_arrays_at(ffi.cast("char **", pointers), ffi.cast("int64_t *", extents), call))
     try:
         arrays[-1][...] = call.routine.function(kept, *arrays[:-1])
     except BaseException as error:
         arrays.clear()
         _forget_variables(error, callers_error)
         raise_at(call.origin, error)
-    return 0
 
 
 def _arrays_at(pointers: Any, extents: Any, call: LibraryCall) -> Iterator[np.ndarray[Any, Any]]:
@@ -63,13 +81,9 @@ def _forget_variables(error: BaseException | None, until: BaseException | None) 
         error = error.__context__
 
 
-def _save(kind: Any, error: BaseException, frames: Any) -> None:
-    _this_thread.error = error.with_traceback(frames)
-
-
 def raise_saved() -> NoReturn:
-    # Nothing is saved if a second Ctrl-C came while the first was being handled.
-    raise vars(_this_thread).pop("error", KeyboardInterrupt)
+    """Raise what `_serve` last raised on this thread."""
+    raise vars(_this_thread).pop("error")
 
 
 def raise_at(origin: Origin, error: BaseException) -> None:

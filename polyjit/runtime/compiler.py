@@ -22,8 +22,8 @@ _LONG_SOURCE = 250_000  # characters; past this the timeout grows in proportion
 _MESSAGE_LENGTH = 3000
 
 # A fork in the middle of starting the compiler would inherit the write ends of its pipes, and we
-# would wait on them until that child exits.
-_starting = threading.Lock()
+# would wait on them until that child exits. It is reentrant because gevent starts the compiler with `os.fork`.
+_starting = threading.RLock()
 os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
 
 

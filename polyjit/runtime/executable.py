@@ -14,7 +14,7 @@ from polyjit.codegen import Code, Definition
 from polyjit.ir.dtypes import DType
 from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.tree import Call
-from polyjit.runtime import cache
+from polyjit.runtime import cache, loader
 from polyjit.runtime.compiler import Toolchain
 
 UNIT_CHARACTERS = 3_000  # below this, a second compiler and a separate link cost more than they save
@@ -62,10 +62,14 @@ class Library:
         count = min(compilers, len(list(_groups(code))), len(source) // UNIT_CHARACTERS)
         pieces = units(code, count) if count > 1 else ()
         self._handle: Any
-        self._handle, self.from_disk = cache.load(_cffi_backend.load_library, source, toolchain, pieces)
+        self._handle, self.from_disk = cache.load(_dlopen, source, toolchain, pieces)
 
     def function(self, name: str, result: str, parameters: Sequence[str]) -> Any:
         return self._handle.load_function(ffi.typeof(f"{result}(*)({', '.join(parameters)})"), name)
+
+
+def _dlopen(path: str) -> Any:
+    return _cffi_backend.load_library(path, loader.FLAGS)
 
 
 def units(code: Code, count: int) -> list[str]:

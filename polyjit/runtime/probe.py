@@ -1,16 +1,18 @@
 """Finding out by trial what a compiler can do on this machine."""
 
 import contextlib
+import ctypes
 import itertools
 import json
 import platform
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 
 from polyjit.ir.target import Target
-from polyjit.runtime import cache, compiler, identity, openmp, store
+from polyjit.runtime import cache, callback, compiler, identity, loader, openmp, store
 from polyjit.runtime.compiler import Toolchain
 from polyjit.version import VERSION
 
@@ -45,13 +47,19 @@ def probe(command: tuple[str, ...], on_first_use: Callable[[], None]) -> Toolcha
             return _try(command, _Findings(**json.loads(saved)))
     on_first_use()
     *ambitious, plainest = _candidates(command)
+    holds_for_all = True
     for findings in ambitious:
-        with contextlib.suppress(RuntimeError):
+        try:
             toolchain = _try(command, findings)
             break
+        except loader.LoadError:
+            holds_for_all = False  # what loads depends on this process's environment, and on what it has loaded
+        except RuntimeError:
+            pass
     else:
         findings, toolchain = plainest, _try(command, plainest)
-    store.write(key, json.dumps(asdict(findings)).encode())
+    if holds_for_all:
+        store.write(key, json.dumps(asdict(findings)).encode())
     return toolchain
 
 
@@ -106,12 +114,15 @@ def _try(command: tuple[str, ...], findings: _Findings) -> Toolchain:
     sanitized = any(word.startswith("-fsanitize=") and "address" in word for word in command)
     target = Target(findings.vector_bytes, findings.registers, findings.fma, threaded, sanitized)
     toolchain = Toolchain(command, _flags(findings), target, identity.of(command))
-    source = Path(__file__).with_name("probe.c").read_text()
-    library, _ = cache.load(openmp.open_library, source, toolchain)
+    source = Path(__file__).with_name("resident.c").read_text()
+    # The first copy brings in the OpenMP runtime as any package would. The second binds to it as our kernels do.
+    cache.load(openmp.open_library, source, toolchain)
+    library, _ = cache.load(partial(ctypes.CDLL, mode=loader.FLAGS), source, toolchain)
     if target.openmp:
         if not hasattr(library, "pj_threads"):
             raise RuntimeError("the C compiler ignores -fopenmp")
         openmp.keep(toolchain, library)
+    callback.connect(library)
     return toolchain
 
 

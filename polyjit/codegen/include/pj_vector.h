@@ -54,6 +54,14 @@
 #define PJ_LANE(v, k) v[k]
 #define PJ_TIMES(step, k) (step) * k
 
+/* Every `step`th lane of an integer vector with at least L lanes, as a V. GCC 11 cannot shuffle to another width. */
+#if __has_builtin(__builtin_shufflevector)
+#define PJ_EVERY(v, step) __builtin_shufflevector(v, v, PJ_EACH(PJ_TIMES, step))
+#else
+#define PJ_EVERY(v, step) \
+  ((union { __typeof__(v) all; V first; }){__builtin_shuffle(v, (__typeof__(v)){PJ_EACH(PJ_TIMES, step)})}).first
+#endif
+
 /* Define FN(op) as the scalar function applied to each lane. */
 #define PJ_DEFINE_BY_LANE_1(op, scalar)                        \
   PJ_INLINE V FN(op)(V a) {                                    \

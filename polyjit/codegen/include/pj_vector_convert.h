@@ -31,7 +31,7 @@ PJ_INLINE V FROM(u16)(VEC(u16) v) { return (V)v; }
 /* Takes the low part of each lane, on a little-endian machine. */
 PJ_INLINE V FN(demote)(PROMOTED v) {
   typedef T parts __attribute__((vector_size(sizeof v)));
-  return __builtin_shufflevector((parts)v, (parts)v, PJ_EACH(PJ_TIMES, 32 / BITS));
+  return PJ_EVERY((parts)v, 32 / BITS);
 }
 #else
 #define PROMOTED V

@@ -17,7 +17,7 @@
 #if BYTES < 16
 #define FULL f32x4
 #define FULL_LANES 4
-#define FILL(v) __builtin_shufflevector(v, v, 0, 1, 0, 1)
+#define FILL(v) ((f32x4){v[0], v[1], v[0], v[1]})
 #else
 #define FULL V
 #define FULL_LANES L

@@ -97,7 +97,7 @@ PJ_INLINE V FN(load_from_ends)(const T *p, int stride) {
   picked = __builtin_shuffle(ends[0], ends[1], (whole){PJ_EACH(POSITION, stride)});
 #endif
 #undef POSITION
-  return __builtin_shufflevector(picked, picked, PJ_EACH(PJ_TIMES, 1));
+  return PJ_EVERY(picked, 1);
 }
 #endif
 
