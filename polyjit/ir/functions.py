@@ -29,7 +29,7 @@ TRANSCENDENTAL = frozenset(
 )
 FUNCTIONS = CHEAP | DIVISIONS | TRANSCENDENTAL
 
-# Associative and commutative, up to rounding: a reduction by one of these may run in any order.
+# Associative and commutative, up to rounding.
 REDUCERS = frozenset(["add", "multiply", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"])
 
 
@@ -59,6 +59,11 @@ def exists(function: str) -> bool:
 def cost(function: str) -> int:
     """Roughly the time of one application, in additions."""
     return 1 if function in CHEAP else 6 if function in DIVISIONS else 16
+
+
+def may_reorder(reducer: str, dtype: DType) -> bool:
+    """Whether its operands may come in any order. A product of floats may then overflow, or miss its first zero."""
+    return reducer != "multiply" or dtype.kind != "f"
 
 
 def identity(reducer: str, dtype: DType) -> Number:

@@ -30,6 +30,7 @@ class Assign:
     value: Expr
     origin: Origin | None = None
     combine: str = ""
+    of_reduction: bool = False  # a step of an array reduction such as `np.sum`, and not an update that the user wrote
 
 
 @dataclass(frozen=True, eq=False)
@@ -283,7 +284,7 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
         case Assign():
             target, value = change(statement.target), change(statement.value)
             is_same = target is statement.target and value is statement.value
-            return statement if is_same else Assign(target, value, statement.origin, statement.combine)
+            return statement if is_same else replace(statement, target=target, value=value)
         case Let():
             return replace(statement, value=change(statement.value))
         case Check():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import expr, functions, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
 from polyjit.ir.remarks import remarked
@@ -124,9 +124,13 @@ class _Lowering:
         kept = [axis for axis in range(len(operand.shape)) if axis not in node.axes]
         target = self._target(node, space, kept)
         reduced = frozenset(iterator for axis in node.axes for iterator in space.axes[axis])
-        statement = self._unrolled(
-            Statement(space.iterators, (Assign(target, value, node.origin, node.function),), reduced)
-        )
+        update = Assign(target, value, node.origin, node.function, of_reduction=True)
+        statement = Statement(space.iterators, (update,), reduced)
+        if not functions.may_reorder(node.function, node.dtype):
+            self._block.pending.append(self._unrolled(statement.initialisation()))
+            self._add(space.iterators, update)  # with no iterator marked as reduced, it runs in C order
+            return
+        statement = self._unrolled(statement)
         if any(extent(iterator) == 0 for iterator in statement.reduced):
             statement = statement.initialisation()
         elif not statement.reduced:

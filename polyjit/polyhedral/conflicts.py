@@ -11,6 +11,7 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
 from polyjit.ir.tree import Assign, Block, Call, For, Kind
+from polyjit.polyhedral import legality
 from polyjit.polyhedral.relations import Instances, Notation, earlier_to_later
 
 
@@ -92,10 +93,10 @@ def with_bounds(symbols: Iterable[Symbol], counters: set[Symbol]) -> set[Symbol]
 
 def _accumulates(loop: For, inner: frozenset[Symbol], buffer: Buffer, updates: list[Assign]) -> bool:
     """Whether the loop only ever combines values into elements of the buffer that do not depend on its index."""
-    if len({assign.combine for assign in updates}) > 1 or not updates[0].combine:
+    if not legality.may_reassociate(updates, loop):
         return False
     # The user's own `y += ...` on whole arrays keeps its order: that is elementwise arithmetic, which is exact.
-    moving = {loop.var} if loop.origin is None else inner | {loop.var}
+    moving = {loop.var} if all(assign.of_reduction for assign in updates) else inner | {loop.var}
     if any(assign.target.args or not assign.target.symbols.isdisjoint(moving) for assign in updates):
         return False
     roots = (root for statement in tree.walk(loop.body) for root in tree.reads(statement))

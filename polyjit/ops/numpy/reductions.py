@@ -32,7 +32,7 @@ def _result_type(ufunc: np.ufunc, array: Array, axes: Axes, dtype: Any, out: Any
 
 
 def _reducer(ufunc: np.ufunc, dtype: DType) -> str | None:
-    """The graph's function for a ufunc, if it has one that may run in any order."""
+    """The graph's function for a ufunc, if it has one that it can reduce by."""
     name = ufunc.__name__.replace("logical_", "bitwise_")
     if name not in functions.REDUCERS or (dtype.kind == "c" and name != "add"):
         return None
@@ -76,7 +76,8 @@ def reduce(
         message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         for k in axes:
             layout.require_at_least(operand.sizes[k], 1, ValueError, message)
-    if (function := _reducer(ufunc, result_type)) is not None:
+    function = _reducer(ufunc, result_type)
+    if function is not None and (start is None or functions.may_reorder(function, result_type)):
         result = _in_any_order(function, operand, axes, mask, result_type)
     elif ufunc in (np.fmax, np.fmin) and result_type.kind != "c":
         result = _skipping_nan(ufunc, cast(operand, result_type), axes, mask)

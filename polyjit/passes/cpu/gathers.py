@@ -9,6 +9,7 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import OPERANDS, Symbol, size
 from polyjit.ir.tree import Assign, Block, Declare, For, Let, Prefetch, Statement
+from polyjit.passes.speculation import hoisted
 
 AHEAD = 2  # rows
 
@@ -32,7 +33,9 @@ def _hoist(loop: Statement) -> Block | None:
         return expr.load(access.buffer, (entry.substitute(values) for entry in access.index))
 
     body = tree.replace_accesses(loop.body, fixed)
-    return (*(Let(row, value) for value, row in rows.items()), replace(loop, body=body)) if rows else None
+    return (
+        (*(Let(row, hoisted(value, loop)) for value, row in rows.items()), replace(loop, body=body)) if rows else None
+    )
 
 
 def prefetch_rows(block: Block) -> Block:

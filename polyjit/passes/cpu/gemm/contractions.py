@@ -14,7 +14,8 @@ from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.dtypes import DType
 from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ir.tree import Assign, Block, Declare, For, Let
+from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
+from polyjit.polyhedral import legality
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Contraction:
     right: list[Expr]  # and the other way round
     before: Block
     after: Block
+    may_skip: bool = False  # the sum may be empty, and then must not touch its element
 
     @property
     def height(self) -> Size:
@@ -36,6 +38,10 @@ class Contraction:
     @property
     def width(self) -> Size:
         return sizes.product(loop.stop for loop in self.columns)
+
+    @property
+    def terms(self) -> Size:
+        return sizes.product(loop.stop for loop in self.depth)
 
     @property
     def is_symmetric(self) -> bool:
@@ -72,7 +78,10 @@ class Contraction:
             # With no addition, a float32 sum need not pass through a double.
             last = replace(self.update, value=expr.cast(total, self.update.target.dtype), combine="")
             return tree.without_variables((*(s for s in self.before if s is not first), last, *self.after))
-        return *self.before, replace(self.update, value=total), *self.after
+        update: Statement = replace(self.update, value=total)
+        if self.may_skip and self.before + self.after:
+            update = If(expr.less(0, self.terms), (update,))
+        return *self.before, update, *self.after
 
 
 def recognise(outer: For) -> Contraction | None:
@@ -101,13 +110,18 @@ def recognise(outer: For) -> Contraction | None:
         return None
     if not update.target.symbols.isdisjoint(loop.var for loop in depth):
         return None
+    if not legality.may_reassociate([update], replace(depth[0], body=tree.nested(depth[1:], (update,)))):
+        return None
+    per_element = (*before, *tree.nested(depth, (update,)), *after)
+    may_skip = not legality.may_speculate(update.target, per_element, writes=True)
     # Their lengths get multiplied, and two negative ones must not make a positive one.
     nest, depth = ([replace(loop, stop=sizes.maximum(loop.stop, 0)) for loop in loops] for loops in (nest, depth))
     statements = (update, *before, *after)
     nest, statements = _coalesced(nest, statements)
     depth, (single, *others) = _coalesced(depth, statements)
     assert isinstance(single, Assign)
-    return _with_roles(nest, depth, single, tuple(others[: len(before)]), tuple(others[len(before) :]))
+    found = _with_roles(nest, depth, single, tuple(others[: len(before)]), tuple(others[len(before) :]))
+    return found and replace(found, may_skip=may_skip)
 
 
 def _are_equal(a: Expr, b: Expr) -> bool:

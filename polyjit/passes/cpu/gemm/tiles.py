@@ -140,7 +140,10 @@ class Tiling:
                 window.step0, ZERO, maximum(depth, 1), chunk, maximum(self._chunk, 1)
             ),  # an empty sum has an epilogue too
         )
-        yield If(expr.less(0, minimum(rows, columns)), body)
+        least = minimum(rows, columns)
+        if it.may_skip and not it.before + it.after:
+            least = minimum(least, it.terms)
+        yield If(expr.less(0, least), body)
 
     def _rows(self, top: Size) -> Iterator[Statement]:
         """One tile's rows, across the block."""

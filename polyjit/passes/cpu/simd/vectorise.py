@@ -22,6 +22,7 @@ from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Prefetch, Statement
 from polyjit.passes.cpu.simd.lanes import MOST_LANES, Lanes
 from polyjit.passes.cpu.simd.vector_choice import suits_the_c_compiler, why_scalar
+from polyjit.passes.speculation import write_back
 
 TERMS_PER_LANE = 64  # added one after the other before a block ends; pairwise summation's error is about this
 MOST_CHAINS = 4  # vectors of accumulators
@@ -208,7 +209,7 @@ class _Loop:
                 if unroll > 1:
                     yield merged(target, update.combine)
                 total = expr.make("fold", update.value.dtype, (element(target, 0, ZERO),), value=update.combine)
-                yield Assign(target, total, combine=update.combine)
+                yield write_back(target, total, update.combine, loop)
 
         block_size = TERMS_PER_LANE * unroll * lanes
         sums = [update for update in self._updates.values() if update.combine == "add"]

@@ -8,6 +8,7 @@ from polyjit.ir import expr, functions, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Symbol, size
 from polyjit.ir.tree import Assign, Block, Declare, For, Statement
+from polyjit.passes.speculation import write_back
 
 MAX_REDUCTION_PARTS = 64
 
@@ -53,6 +54,6 @@ def with_partial_results(loops: Block, outer: For, part: Symbol, parts: Symbol) 
             finish.append(Assign(mine, own[target]))
         neutral = expr.const(functions.neutral(update.combine, target.dtype), target.dtype)
         start += tree.substitute(tree.nested(ranges, (Assign(own[target], neutral),)), {})
-        combine += tree.substitute(tree.nested(ranges, (Assign(target, each, combine=update.combine),)), {})
+        combine += tree.substitute(tree.nested(ranges, (write_back(target, each, update.combine, outer),)), {})
     after = (For(other, ZERO, size(parts), tuple(combine)),) if combine else ()
     return tuple(before), (*start, *tree.replace_accesses(loops, own.get), *finish), after

@@ -10,6 +10,7 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import OPERANDS, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let
+from polyjit.polyhedral import legality
 
 OWNER_BATCH = 128
 
@@ -25,7 +26,9 @@ def scattered_row(loop: For) -> Expr | None:
         return None
     row = accesses[0].args[0]
     is_fixed = row.buffers.isdisjoint(written) and row.symbols.isdisjoint(tree.defined_symbols(loop.body))
-    return row if is_fixed and all(access.args[0] is row for access in accesses) else None
+    if not is_fixed or any(access.args[0] is not row for access in accesses):
+        return None
+    return row if legality.may_speculate(row, loop.body) else None
 
 
 def by_owner(loop: For, row: Expr, allowed: Size) -> Block:

@@ -1,0 +1,123 @@
+"""The conditions under which a transformation leaves a program's meaning as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.tree import Assign, Block, Break, Call, Check, For, If, Let
+
+
+def may_speculate(value: Expr, block: Block = (), *, writes: bool = False) -> bool:
+    """Whether `value` may be read, or written, wherever `block` runs, even if the block itself would not get to it.
+
+    An index is known to be in range only where the program uses it. This `y[i - 1]` must not leave the inner loop,
+    which has no iterations when `i` is 0:
+
+        for i in range(n):
+            for j in range(i):
+                y[i - 1] += x[j]
+
+    A read may move if the block is certain to make it, or if the ranges of the symbols prove it inside its array. That
+    is not enough for a write, even of the value that was there, because another thread may own the element.
+    """
+    if writes:
+        is_private = value.buffer.role != "input" and not value.symbols and _is_in_range(value)
+        return is_private or any(_starts_or_writes(update, value, block) for update in tree.assignments(block))
+    certain = {part for s in _certain(block) for root in tree.expressions(s) for part in _always_evaluated(root)}
+    parts = (part for part in expr.walk(value) if part not in certain)
+    return value in certain or all(map(_cannot_trap, parts))
+
+
+def _starts_or_writes(update: Assign, element: Expr, block: Block) -> bool:
+    """An array reduction has always given its accumulators their first value."""
+    return update.target is element and (update.of_reduction or update in _certain(block))
+
+
+def _cannot_trap(part: Expr) -> bool:
+    return _is_in_range(part) if part.op == "load" else functions.Custom.parse(part.op) is None
+
+
+def _is_in_range(access: Expr) -> bool:
+    axes = zip(access.index, access.buffer.shape, strict=True)
+    return all(sizes.nonnegative(entry) and sizes.nonnegative(extent - 1 - entry) for entry, extent in axes)
+
+
+def _certain(block: Block) -> Iterator[tree.Statement]:
+    """The statements that run at least once whenever the block does."""
+    for statement in block:
+        yield statement
+        if isinstance(statement, For) and sizes.nonnegative(statement.stop - statement.start - 1):
+            yield from _certain(statement.body)
+        if tree.holds([statement], Check, Call, Break):
+            return
+
+
+def _always_evaluated(root: Expr) -> set[Expr]:
+    """Its parts, without the two sides of a choice."""
+    found, pending = set[Expr](), [root]
+    while pending:
+        if (part := pending.pop()) not in found:
+            found.add(part)
+            pending += part.args[:1] if part.op == "choose" else part.args
+    return found
+
+
+def may_reassociate(updates: list[Assign], loop: For) -> bool:
+    """Whether the terms that these updates of one array take from the loop's iterations may be combined in any order.
+
+    Integers, maxima and minima give one result in every order. Of floats, only a sum of data may be reordered. A
+    product could overflow on the way, and a clock such as `t += dt` depends on the rounding of each step.
+    """
+    combine, dtype = updates[0].combine, updates[0].target.dtype
+    if not combine or any(update.combine != combine for update in updates):
+        return False
+    if not functions.may_reorder(combine, dtype):
+        return False
+    if combine != "add" or dtype.kind != "f" or all(update.of_reduction for update in updates):
+        return True
+    terms = _Terms(loop)
+    steps = [step for update in updates for step in terms.alternatives(update.value)]
+    if any(map(terms.varies, steps)):
+        return True
+    # `if x[i] > 0: count += 1.0` is a sum of ones and zeros that come from the data.
+    is_conditional = len(steps) > len(updates) or tree.holds(loop.body, If)
+    return is_conditional and all(step.op == "const" and float(step.value).is_integer() for step in steps)
+
+
+class _Terms:
+    """Looks through the variables of a loop's body, to the values that they stand for."""
+
+    def __init__(self, loop: For) -> None:
+        private = {buffer for buffer in tree.declared_buffers(loop.body) if buffer.is_variable}
+        assigns = tree.assignments(loop.body)
+        self._values: dict[Buffer, list[Expr]] = {buffer: [] for buffer in private}
+        for assign in assigns:
+            self._values.get(assign.target.buffer, []).append(assign.value)
+        self._symbols = {inner.var for inner in tree.loops([loop])}
+        self._buffers = set(tree.written_buffers(loop.body) - private)
+        count = -1
+        while count < (count := len(self._symbols) + len(self._buffers)):
+            self._symbols |= {s.symbol for s in tree.walk(loop.body) if isinstance(s, Let) and self.varies(s.value)}
+            self._buffers |= {assign.target.buffer for assign in assigns if self.varies(assign.value)}
+
+    def varies(self, value: Expr) -> bool:
+        return not (value.symbols.isdisjoint(self._symbols) and value.buffers.isdisjoint(self._buffers))
+
+    def alternatives(self, value: Expr) -> set[Expr]:
+        """The values among which conditions select."""
+        seen, found, pending = set[Expr](), set[Expr](), [value]
+        while pending:
+            if (part := pending.pop()) in seen:
+                continue
+            seen.add(part)
+            if part.op in ("where", "choose"):
+                pending += part.args[1:]
+            elif part.op == "negative" or (part.op == "cast" and part.args[0].dtype.kind == "f"):
+                pending += part.args
+            elif part.op == "load" and part.buffer in self._values:
+                pending += self._values[part.buffer]
+            else:
+                found.add(part)
+        return found
