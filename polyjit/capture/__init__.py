@@ -4,10 +4,9 @@ The package is in layers, and each imports only those before it:
 
 - `state` is what the parts share: the call stack, and what earlier attempts have learnt.
 - `values` has the stand-ins for Python's objects. Those for arrays and numbers are in `polyjit.ops`.
-- `flow` takes values through the loops and branches that run in compiled code.
+- `flow` takes values through the loops and branches that run in compiled code, and out to Python.
 - `syntax` is the interpreter, which runs the function's syntax tree on stand-ins.
-- `admission` makes a stand-in for each value from outside, `results` describes what is returned, and `session` runs
-  one capture from start to finish.
+- `admission` makes a stand-in for each value from outside, and `session` runs one capture from start to finish.
 """
 
 from polyjit.capture.session import Captured, Refusal, Rewrite, capture

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from polyjit.capture import results
 from polyjit.capture.admission import Admission
+from polyjit.capture.flow import results
 from polyjit.capture.state import Choices, Raised, Restart, State, capturing
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from polyjit.errors import Unsupported
+from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops.core.tracer import Storage
 
@@ -32,11 +33,17 @@ class Restart(BaseException):
 
 
 class Raised(Exception):
-    """An exception that the plain function surely raises at this point, as by `raise`."""
+    """An exception that the plain function surely raises at this point.
 
-    def __init__(self, error: type[BaseException], message: str) -> None:
+    One from the user's `raise` has a `value`, the stand-in for the exception, and `check`, which emits the code that
+    raises it where a condition is false. Both belong to the scope in which it was raised.
+    """
+
+    def __init__(
+        self, error: type[BaseException], message: str, value: Any = None, check: Callable[[Node], None] | None = None
+    ) -> None:
         super().__init__(message)
-        self.error = error
+        self.error, self.value, self.check = error, value, check
 
 
 class ShapeChanges(Unsupported):
@@ -110,6 +117,8 @@ class State:
     copies: int = 1  # how many times the short loops around the current statement repeat it
     guesses: set[Hashable] = field(default_factory=set)  # sites to retreat from if capture fails for any reason
     strings: set[int] = field(default_factory=set)  # those of the caller's that were admitted by value
+    is_raising: bool = False  # the operand of a `raise` is being evaluated, so the program is about to stop
+    has_text: bool = False  # some string is left for Python to format
     ran_natively: bool = False
     has_tuple_methods: bool = False
 
@@ -158,7 +167,10 @@ class Frame:
     local_names: frozenset[str]
     parent: Frame | None  # the enclosing function's, if we interpreted that too
     outside: Callable[[str], Any]  # looks up a global or a closure's cell
+    namespace: dict[str, Any]  # the real globals of its module
     variables: dict[str, Any] = field(default_factory=dict)
+    function: str = "<module>"
+    called_at: int = 0  # the line in the frame before it
 
     def owner(self, name: str) -> Frame | None:
         frame: Frame | None = self
@@ -189,4 +201,4 @@ class Frame:
         self.variables.update(variables)
 
     def child(self, local_names: frozenset[str]) -> Frame:
-        return Frame(self.state, self.file, local_names, self, self.outside)
+        return Frame(self.state, self.file, local_names, self, self.outside, self.namespace)

@@ -6,6 +6,8 @@ from typing import Any
 
 from polyjit.ir.interface import Term
 
+MAX_VALUES = 2  # integers that a failing check can report
+
 Kept = dict[Any, Any]  # what routines keep for each other, for one call of the jitted function
 
 

@@ -48,7 +48,7 @@ class Function(Outsider, Callee):
         definition = source.definition_of(code, self._value.__globals__)
         if definition is None:
             return native.run(self._value, self._outside, partial(self._default, None), args, kwargs)
-        module = Frame(current(), code.co_filename, frozenset(), None, self._outside)
+        module = Frame(current(), code.co_filename, frozenset(), None, self._outside, self._value.__globals__)
         return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
 
     def __getattr__(self, name: str) -> Any:

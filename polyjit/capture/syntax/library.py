@@ -23,7 +23,9 @@ from polyjit.capture.values import sequences, series
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import RANDOM_HINT, Object
 from polyjit.capture.values.numbers import ScalarType
+from polyjit.capture.values.protocol import Results, StandIn
 from polyjit.errors import Unsupported
+from polyjit.ir.interface import Constant, Term
 from polyjit.ops import lookup
 from polyjit.ops.core import primitives, registry, scalars
 from polyjit.ops.core.array import Array
@@ -142,8 +144,15 @@ def provides(value: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Builtin(Callee):
+class Builtin(Callee, StandIn):
     function: Any
+
+    @property
+    def _type(self) -> type:  # type: ignore[override]
+        return type(self.function)
+
+    def _result(self, results: Results) -> Term:
+        return Constant(self.function)
 
     def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.function in _NATIVE:

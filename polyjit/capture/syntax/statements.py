@@ -40,6 +40,7 @@ class Interpreter(BlockRunner):
         signature = analysis.signature(definition.args)
         bound = signature.bind(*args, **kwargs).arguments
         callee = Interpreter(self.frame.child(analysis.local_names(definition)))
+        callee.frame.function, callee.frame.called_at = getattr(definition, "name", "<lambda>"), tracer().where[1]
         for name, parameter in signature.parameters.items():
             if name in bound:
                 callee.store(name, bound[name])

@@ -14,7 +14,6 @@ import numpy as np
 
 from polyjit.capture.flow import cells, deferred, merging, views
 from polyjit.capture.flow.deferred import Packed, Split, resolve
-from polyjit.capture.syntax.library import Builtin
 from polyjit.capture.values.protocol import StandIn, describe_parts
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -37,10 +36,10 @@ class Returned:
 
 
 def describe(value: Any) -> Returned:
-    value = _settle(value)
+    value = settle(value)
     inner = [part._returned_items() for part in deferred.contents(value) if isinstance(part, StandIn)]
     arrays = {id(array): array for array in cells.arrays_in([value, inner])}
-    builder = _Builder(Counter(array.storage for array in arrays.values()))
+    builder = Builder(Counter(array.storage for array in arrays.values()))
     term = builder.term(value)
     needed = sizes.symbols_of([*views.sizes_in(term), *(extent for node in builder.outputs for extent in node.shape)])
     from_data = [symbol for symbol in sizes.in_order(needed) if not facts().known(symbol)]
@@ -48,16 +47,16 @@ def describe(value: Any) -> Returned:
     return Returned(term, tuple(builder.outputs), reported)
 
 
-def _settle(value: Any) -> Any:
+def settle(value: Any) -> Any:
     """Read what is deferred, except for the splits that Python can best decide after the call."""
-    if isinstance(value, Packed):
-        return deferred.pack(value.form, list(map(_settle, value.items)))
+    if isinstance(value, Packed) and value.form.kind is not str:
+        return deferred.pack(value.form, list(map(settle, value.items)))
     if not isinstance(value, Split) or value.may_be_unbound:
-        return _settle(value.get()) if isinstance(value, Split) else resolve(value)
+        return settle(value.get()) if isinstance(value, Split) else resolve(value)
     memories = [memory for array in cells.arrays_in(value) for memory in (array.storage, *array.storage.twins)]
     if memories and not deferred.undecided(value) and not any(memory.external for memory in memories):
         return value.get()
-    return Split(value.test, _settle(value.then), _settle(value.otherwise))
+    return Split(value.test, settle(value.then), settle(value.otherwise))
 
 
 def _pick(selector: int, then: Any, otherwise: Any) -> Any:
@@ -72,7 +71,7 @@ def _view_if_valid(function: Callable[..., Any], array: Any, *args: Any) -> Any:
         return None
 
 
-class _Builder:
+class Builder:
     def __init__(self, counts: Counter[Storage]) -> None:
         self.outputs: list[Node] = []
         self._views = counts
@@ -95,8 +94,6 @@ class _Builder:
     def _describe(self, value: Any) -> Term:
         if isinstance(value, StandIn):
             return value._result(self)
-        if isinstance(value, Builtin):
-            return Constant(value.function)
         if isinstance(value, PyScalar | Array) and (entry := scalars.known(value)) is not None:
             return entry.term
         if isinstance(value, PyScalar):
