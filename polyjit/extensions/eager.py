@@ -25,15 +25,18 @@ def run(driver: Callable[..., Any], function: Any, *args: Any) -> Any:
     while isinstance(inner, functools.partial):
         inner = inspect.unwrap(inner.func)
     code: Any = inner.__code__ if hasattr(inner, "__code__") else type(inner)
-    held = _variants(driver, code)
+    return run_cached(_variants(driver, code), driver, getattr(function, "__name__", "the function"), function, *args)
+
+
+def run_cached(held: list[Variants], driver: Callable[..., Any], name: str, *args: Any) -> Any:
+    """`driver(*args)`, by the variants in `held`. Errors call the function that is differentiated by this name."""
     while True:
         if not held or len(held[0].compiled) >= MAX_VARIANTS:  # one wrapper may be used around any number of functions
             held[:] = [Variants(driver, Options(strict=True, opt=2))]
         try:
-            result = held[0].get((function, *args), {}).call((function, *args), {})
+            result = held[0].get(args, {}).call(args, {})
         except Unsupported as error:
             where = "{}:{}: ".format(*error.where) if error.where else ""
-            name = getattr(function, "__name__", "the function")
             raise CompileError(f"{where}cannot differentiate `{name}`: {error.reason}") from error.__cause__
         except WouldRaise as error:
             raise error.__cause__ or error from None

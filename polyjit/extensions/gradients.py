@@ -10,18 +10,17 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from polyjit.capture import Intrinsic
 from polyjit.capture.syntax import library
-from polyjit.errors import CompileError
-from polyjit.extensions import containers, eager
-from polyjit.extensions.leaves import Leaf, builder, is_real, real_leaves, require_real, shape_text
+from polyjit.capture.values.protocol import Borrowed
+from polyjit.extensions import containers, eager, pullbacks
+from polyjit.extensions.leaves import Leaf, is_real, real_leaves, require_real, shape_text
+from polyjit.extensions.pullbacks import Trace
+from polyjit.ops.core import effects
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.tracer import tracer
-from polyjit.transforms.gradient import NotDifferentiable, cotangents
 from polyjit.transforms.markers import STOP_GRADIENT, VARIABLE
 
 Function = Callable[..., Any]
@@ -62,26 +61,30 @@ def vjp(function: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, 
 
     The pullback takes a cotangent like the result, and gives a tuple with one for each primal.
     """
-    out, *aux = eager.run(_forward, function, primals, has_aux)
-    primals, expected = eager.copied((primals, out))
+    log = pullbacks.EffectLog()
+    (trace, *residuals), out, *aux = eager.run(_forward, function, primals, has_aux, log)
+    model, out_model = containers.mapped(lambda _: 0, primals), containers.mapped(lambda _: 0, out)
+    name = getattr(function, "__name__", "the function")
 
     def pullback(cotangent: Any) -> Any:
-        again = eager.run(_forward, function, primals, has_aux)[0]
-        pairs = zip(containers.leaves(again), containers.leaves(expected), strict=True)
-        if not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
-            raise RuntimeError("something that the function reads has changed since `vjp`; pass it as a primal")
-        return eager.run(_backward, function, primals, has_aux, cotangent)
+        given = containers.matching_leaves(out_model, cotangent, "the cotangent")
+        return containers.filled(model, eager.run_cached(trace.variants, trace, name, *residuals, log, given))
 
     return out, pullback, *aux
 
 
-def _forward(function: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
-    out, _, *aux = vjp(function, *primals, has_aux=has_aux)
-    return out, *aux
+class _Forward(Intrinsic):
+    """The program that `vjp` runs outside `jit`."""
+
+    def __call__(self, function: Function, primals: tuple[Any, ...], has_aux: bool, log: Borrowed) -> tuple[Any, ...]:
+        trace, *results = traced(function, primals, has_aux)
+        return pullbacks.saved(trace, log), *results
+
+    def stand_in(self, part: Callable[[str], Any]) -> Function:
+        return self
 
 
-def _backward(function: Function, primals: tuple[Any, ...], has_aux: bool, cotangent: Any) -> Any:
-    return vjp(function, *primals, has_aux=has_aux)[1](cotangent)
+_forward = _Forward()
 
 
 def stop_gradient(value: T) -> T:
@@ -116,30 +119,30 @@ def _stop_gradient(value: Any) -> Any:
     return containers.mapped(lambda leaf: Leaf.of(leaf).marked(STOP_GRADIENT).value() if is_real(leaf) else leaf, value)
 
 
-@defines(vjp)
-def _vjp(function: Any, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def traced(function: Any, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
+    """Capture a call that is to be differentiated. Gives its `Trace`, its value, and `aux` with `has_aux`."""
     for leaf in containers.leaves(primals):
         require_real(leaf, "the arguments to differentiate")
     inputs = [Leaf.of(leaf).marked(VARIABLE) for leaf in containers.leaves(primals)]
     primals = containers.filled(primals, (leaf.value() for leaf in inputs))
     block, start = tracer().scopes[-1].nodes, len(tracer().scopes[-1].nodes)
-    model = containers.mapped(lambda leaf: leaf, primals)  # the function may change its containers
-    with order_changed(+1):
+    with order_changed(+1), effects.taped():
         result = library.call(function, *primals)
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError("with `has_aux`, the function must return a pair: its value, and the auxiliary data")
     out, *aux = result if has_aux else [result]
     outputs = real_leaves(out)
-    nodes, out_model = block[start:], containers.mapped(lambda leaf: leaf, out)
+    return Trace(inputs, block[start:], outputs), out, *aux
+
+
+@defines(vjp)
+def _vjp(function: Any, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    model = containers.mapped(lambda _: 0, primals)  # the caller may change its containers
+    trace, out, *aux = traced(function, primals, has_aux)
+    out_model = containers.mapped(lambda _: 0, out)
 
     def pullback(cotangent: Any) -> Any:
-        given = zip(outputs, containers.matching_leaves(out_model, cotangent, "the cotangent"), strict=True)
-        seeds = [(o.node, o.cotangent(g, "a cotangent")) for o, g in given if o is not None and g is not None]
-        try:
-            found = cotangents(builder(), nodes, [leaf.node for leaf in inputs], seeds)
-        except NotDifferentiable as error:
-            raise CompileError(str(error)) from None
-        return containers.filled(model, map(Leaf.array, inputs, found))
+        return containers.filled(model, trace.pull(containers.matching_leaves(out_model, cotangent, "the cotangent")))
 
     return out, pullback, *aux
 

@@ -84,7 +84,7 @@ class Copier:
     def symbol(self, old: Symbol) -> Symbol:
         if not self._rename:
             return old
-        lower, upper = (bound and bound.substitute(self.symbols) for bound in (old.lower, old.upper))
+        lower, upper = (bound and self.sizes((bound,))[0] for bound in (old.lower, old.upper))
         new = Symbol(old.name, lower, upper)
         self.symbols[old] = sizes.size(new)
         return new

@@ -74,12 +74,34 @@ def test_a_pullback_keeps_the_values_that_it_was_made_with():
         np.testing.assert_allclose(run(np.array([0.0, 1]), np.array([2.0, 1])), [[2, 2 + np.e], [0, 2]])
 
 
-def test_outside_jit_a_pullback_notices_a_changed_closure():
-    scale = np.ones(2)
-    _, pullback = polyjit.vjp(lambda x: x * scale, np.ones(2))
-    scale += 1
-    with pytest.raises(RuntimeError, match="has changed"):
-        pullback(np.ones(2))
+def test_outside_jit_a_pullback_is_of_the_values_at_vjp():
+    pullbacks = []
+    for k in (1.0, 2.0, 3.0):
+        pullbacks.append(polyjit.vjp(lambda x: np.sin(k * x), 0.0)[1])  # noqa: B023
+    assert [pullback(1.0)[0] for pullback in pullbacks] == [1, 2, 3]
+
+
+def test_a_pullback_repeats_no_update_and_serves_any_size():
+    def run(x, scale, g, steps):
+        def f(x):
+            for _ in range(steps):
+                scale[...] += 1
+                x = x * scale
+            return x[x > 0].T
+
+        pullback = polyjit.vjp(f, x)[1]
+        scale *= 10
+        return pullback(g)[0], pullback(2 * g)[0]
+
+    compiled = jit(run)
+    for shape, steps in (((2, 3), 12), ((5, 2), 13)):
+        x, slope = np.asfortranarray(normal(*shape)), np.arange(2.0, steps + 2).prod()
+        for function in (run, compiled):
+            scale = np.ones(shape[1])
+            got = function(x, scale, np.ones((x > 0).sum()), steps)
+            np.testing.assert_array_equal(got, [slope * (x > 0), 2 * slope * (x > 0)])
+            np.testing.assert_array_equal(scale, 10 * (steps + 1))
+    assert compiled.cache_info().variants == 1
 
 
 def test_stop_gradient():

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ir.graph import Node, walk
 from polyjit.transforms.markers import STOP_GRADIENT, adjoint_parts
 
+Edge = tuple[Node, Node]
+
 _FLAT = COMPARISONS | {"floor", "ceil", "trunc", "rint", "floor_divide", STOP_GRADIENT}  # zero wherever it exists
 
 
 def active_nodes(nodes: Iterable[Node], inputs: Iterable[Node], outputs: Iterable[Node]) -> set[Node]:
-    sources: dict[Node, list[Node]] = defaultdict(list)
-    users: dict[Node, list[Node]] = defaultdict(list)
-    for user, source in (edge for node in walk(nodes) for edge in _edges(node)):
-        sources[user].append(source)
-        users[source].append(user)
-    return _reached(inputs, users) & _reached(outputs, sources)
+    edges = dependences(nodes)
+    return reached(inputs, ((source, user) for user, source in edges)) & reached(outputs, edges)
 
 
-def _edges(node: Node) -> Iterator[tuple[Node, Node]]:
+def dependences(nodes: Iterable[Node]) -> list[Edge]:
+    return [edge for node in walk(nodes) for edge in _edges(node)]
+
+
+def _edges(node: Node) -> Iterator[Edge]:
     """Pairs of a value and one that it varies with. An operation that we do not know varies with everything."""
     for k, first in enumerate(node.consumed if node.regions else ()):
         for region in node.regions:
@@ -53,10 +55,13 @@ def _sources(node: Node) -> tuple[Node, ...]:
     return node.args
 
 
-def _reached(start: Iterable[Node], edges: Mapping[Node, list[Node]]) -> set[Node]:
-    reached, pending = set(), list(start)
+def reached(start: Iterable[Node], edges: Iterable[Edge]) -> set[Node]:
+    successors: dict[Node, list[Node]] = defaultdict(list)
+    for tail, head in edges:
+        successors[tail].append(head)
+    found, pending = set(), list(start)
     while pending:
-        if (node := pending.pop()) not in reached:
-            reached.add(node)
-            pending += edges.get(node, ())
-    return reached
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += successors[node]
+    return found

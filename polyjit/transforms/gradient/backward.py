@@ -13,7 +13,7 @@ from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import AXES, ONE, ZERO, size
 from polyjit.transforms.builder import Builder, axes_map, broadcasts, is_contraction
 from polyjit.transforms.copying import Copier, free_nodes, written
-from polyjit.transforms.gradient import expansion, extremes, tape
+from polyjit.transforms.gradient import expansion, extremes, tape, unused
 from polyjit.transforms.gradient.activity import active_nodes
 from polyjit.transforms.gradient.extremes import EXTREMES
 from polyjit.transforms.gradient.formulas import FORMULAS, Value
@@ -38,7 +38,8 @@ def cotangents(
     # The walk is over a copy, which then gives way to the original wherever there is one.
     expander = _Expander(build)
     copy, outputs = expander.block(nodes), expander.each(output for output, _ in seeds)
-    paths = _Paths(active_nodes(copy, inputs, outputs), tape.changing_versions(copy))
+    active = active_nodes(copy, inputs, outputs)
+    paths = _Paths(active, unused.partly_used(copy, active, outputs, build.normal), tape.changing_versions(copy))
     backward = _Backward(build.inner(), paths, records_at_once=True)
     for output, (_, seed) in zip(outputs, seeds, strict=True):
         backward.add(output, seed)
@@ -73,6 +74,7 @@ class _Expander(Copier):
 @dataclass(frozen=True)
 class _Paths:
     active: set[Node]
+    partly_used: set[Node]
     changing: set[Node]
 
 
@@ -152,10 +154,14 @@ class _Backward:
                     pending.settle(self.build, target)
 
     def _map(self, node: Node, g: Node) -> None:
-        terms = FORMULAS[node.function](*(Value(self.build, part) for part in (g, node, *node.args)))
-        for arg, term in zip(node.args, terms, strict=True):
-            if term is not None and arg in self._paths.active:
-                self.add(arg, term.node if arg.shape else self.build.sum(term.node, []))
+        values = FORMULAS[node.function](*(Value(self.build, part) for part in (g, node, *node.args)))
+        for arg, value in zip(node.args, values, strict=True):
+            if value is not None and arg in self._paths.active:
+                term = self._where_used(node, g, value.node)
+                self.add(arg, term if arg.shape else self.build.sum(term, []))
+
+    def _where_used(self, node: Node, g: Node, term: Node) -> Node:
+        return unused.without_unused(self.build, g, term) if node in self._paths.partly_used else term
 
     def _choose(self, node: Node, g: Node) -> None:
         zeros = self.build.zeros_like(g)
@@ -172,10 +178,12 @@ class _Backward:
 
         if node.function == "add":
             self.add(x, spread(g))
-        elif node.function == "multiply":
-            self.add(x, build.apply("multiply", spread(g), self._product_of_others(x, node.axes)))
+            return
+        if node.function == "multiply":
+            term = build.apply("multiply", spread(g), self._product_of_others(x, node.axes))
         else:
-            self.add(x, extremes.of_reduction(build, node, g))
+            term = extremes.of_reduction(build, node, g)
+        self.add(x, self._where_used(node, spread(g), term))
 
     def _product_of_others(self, x: Node, axes: Sequence[int]) -> Node:
         """By running products from both ends, since a division would fail on a zero."""
