@@ -68,7 +68,7 @@ def table(entries):
 def sections():
     scalar_types = [f for f in registry.FUNCTIONS if isinstance(f, type) and issubclass(f, np.generic)]
     elementwise = [f for f in ufuncs.KERNELS if f in registry.FUNCTIONS]
-    python = [f for f, definition in registry.FUNCTIONS.items() if module_of(definition) == "python"]
+    python = [f for f, definition in registry.FUNCTIONS.items() if module_of(definition) == "builtin"]
     own = [f for f in registry.FUNCTIONS if getattr(f, "__module__", "").startswith("polyjit")]
     functions = {f: d for f, d in registry.FUNCTIONS.items() if f not in {*scalar_types, *elementwise, *python, *own}}
     functions |= routines.ROUTINES  # as they are before a gradient rule wraps them
