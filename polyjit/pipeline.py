@@ -34,6 +34,7 @@ from polyjit.passes.cpu.sweeps import block_sweeps
 from polyjit.passes.cpu.threads.sharing import share_out
 from polyjit.passes.interrupts import add_polls
 from polyjit.passes.kernels import form_kernels
+from polyjit.passes.masked_stores import settle_masked_stores
 from polyjit.passes.pieces import split_pieces
 from polyjit.passes.repeats import mark_repeats
 from polyjit.passes.variables import name_values
@@ -119,7 +120,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = hoist_indices(body)
     if opt > 1:
         body = vectorise(prefetch_rows(body), target)
-    body = remove_copies(name_values(add_polls(body)))
+    body = remove_copies(name_values(add_polls(settle_masked_stores(body))))
 
     memory = plan(replace(procedure, body=body))
     verify_procedure(memory.procedure)

@@ -12,7 +12,7 @@ from polyjit.codegen.lines import braced, folded, indented
 from polyjit.codegen.parallel import run_parts
 from polyjit.codegen.scalar import HELPERS, INFIX, UNARY, ScalarPrinter, Text, call, infix, prefix
 from polyjit.codegen.vector import VectorPrinter, VectorTypes
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import expr, masked, sizes, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.names import Names
@@ -72,6 +72,7 @@ class Unit:
     checks: list[Check] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     polls: bool = False
+    masks: bool = False
     tables: dict[Buffer, None] = field(default_factory=dict)
     kernels: list[KernelCode] = field(default_factory=list)
 
@@ -123,7 +124,7 @@ class Function:
         self._used: set[Thing] = set()
         self._scalars = _Printer(self._name, unit.types)
         self._line: tuple[str, int] | None = None
-        self._needs_status = self._needs_fuel = False
+        self._needs_status = self._needs_fuel = self._needs_history = False
         self._last = body[-1] if body else None
         self._overwritten = _initialised(body) - self._local  # the caller's variables, whose values it does not need
         self.lines = list(self._block(body, self._overwritten))
@@ -173,6 +174,7 @@ class Function:
         body = [
             *["int status = PJ_OK;"] * self._needs_status,
             *["int64_t fuel = PJ_FUEL;"] * self._needs_fuel,
+            *["uint16_t pj_mixed = 0;"] * self._needs_history,
             *(f"{c_type(t)} {name} = *{self._pointer_to(t)};" for t, name in returned if t not in self._overwritten),
             *self.lines,
             *(f"*{self._pointer_to(thing)} = {name};" for thing, name in returned),
@@ -203,6 +205,9 @@ class Function:
         for statement in block:
             if isinstance(statement, Assign):
                 buffer = statement.target.buffer
+                if masked.is_masked(statement):
+                    self._unit.masks = True
+                    self._needs_history |= vector is not None
                 code = (vector and vector.statement(statement)) or self._assign(statement)
                 kind = f"{self._variable_type(buffer, vector)} " if buffer in waiting else ""
                 printed.append([kind + code + self._where(statement.origin)])
@@ -238,6 +243,9 @@ class Function:
 
     def _assign(self, assign: Assign) -> str:
         target, value = assign.target, assign.value
+        if masked.is_masked(assign):
+            mask, stored = map(self._scalars.print, value.args[:2])
+            return f"{call('pj_store_if', c_type(target.buffer), mask, self._scalars.address(target), stored).code};"
         place = self._scalars.place(target)
         if assign.combine in INFIX:
             return f"{place} {INFIX[assign.combine][0]}= {self._scalars.print(value).code};"

@@ -123,6 +123,7 @@ def _header(unit: Unit, procedure: Procedure) -> str:
 def _includes(unit: Unit) -> Iterator[str]:
     yield from (f"#define PJ_USE_{name}" for name in sorted(unit.types.used))
     yield '#include "pj_vector.h"' if unit.types.used else '#include "pj_scalar.h"'
+    yield from ['#include "pj_masked.h"'] * unit.masks
     yield from ['#include "pj_interrupt.h"'] * unit.polls
     yield '#include "pj_runtime.h"'
 

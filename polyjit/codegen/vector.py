@@ -18,7 +18,7 @@ from polyjit.codegen.scalar import (
     infix,
     prefix,
 )
-from polyjit.ir import expr, functions, tree
+from polyjit.ir import expr, functions, masked, tree
 from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.functions import Custom
@@ -168,6 +168,8 @@ class VectorPrinter:
             return None
         if buffer.role == "vector" and assign.combine:
             return self._update(assign)
+        if masked.is_masked(assign):
+            return self._masked_store(target, *value.args[:2])
         if value.dtype != target.dtype and target.stride(self._loop.var) == 1:
             address = self._scalars.address(target, self._loop.var)
             return f"{self._helper('accumulate', value.dtype, address, self.print(value), self._count).code};"
@@ -176,9 +178,18 @@ class VectorPrinter:
         )
         if buffer.is_variable or buffer.role == "vector":
             return f"{self._register(target)} = {text.code};"
-        if target.dtype == BOOL:
-            text = self._convert(prefix("-", text), BOOL, _BYTE)
-        return f"{self._memory('store', target, text).code};"
+        return f"{self._memory('store', target, self._as_stored(text, target.dtype)).code};"
+
+    def _as_stored(self, text: Text, dtype: DType) -> Text:
+        return self._convert(prefix("-", text), BOOL, _BYTE) if dtype == BOOL else text
+
+    def _masked_store(self, target: Expr, mask: Expr, value: Expr) -> str:
+        stride, size = target.offset.slope(self._loop.var), target.dtype.itemsize
+        assert stride is not None, "a vector access must move evenly"
+        chosen = self._convert(self.print(mask), BOOL, np.dtype(f"i{size}"))
+        address, step = self._scalars.address(target, self._loop.var), self._scalars.size(stride * size, target.args)
+        lanes = self._as_stored(self.print(value), target.dtype)
+        return f"{call('pj_store_masked', chosen, address, step, lanes, self._count).code};"
 
     def _update(self, assign: Assign) -> str:
         """Of a vector of accumulators, which idle lanes leave as it is."""

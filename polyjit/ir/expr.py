@@ -146,7 +146,8 @@ def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, val
     if op == "where" and args[0].op == "const":
         return args[1] if args[0].value else args[2]
     if op == "where" and dtype.kind in "iu" and args[0].op in ("less", "greater") and args[0].args == args[1:]:
-        return call("minimum" if args[0].op == "less" else "maximum", *args[1:])
+        # With the mark of a masked store, it says more than which value is chosen.
+        return None if value else call("minimum" if args[0].op == "less" else "maximum", *args[1:])
     if op in ("bitwise_and", "bitwise_or") and dtype == BOOL:
         for known, other in (args, args[::-1]):
             if known.op == "const":

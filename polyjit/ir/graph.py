@@ -27,6 +27,9 @@ Every array is laid out with its last axis innermost; capture expresses other la
 | adjoint | values, operands        | the values, through `result`s, with `regions[0]` for their gradient  |
 
 A `call` is never dead, and checks and stores to the caller's arrays keep their side of it, since it may be an effect.
+A `store` to the caller's memory may have a mask as a last operand. Its value already repeats the old elements where
+the mask is false, so a transform can ignore it, and lowering does not write those.
+
 By the end of `transforms` no `adjoint` is left, and no version is read after the store or region that consumes it.
 """
 

@@ -177,7 +177,8 @@ def _is_searched(node: Node, uses: Iterable[_Use]) -> bool:
 
 
 def _is_index_operand(node: Node, position: int) -> bool:
-    return (node.op == "view" and position > 0) or (node.op == "store" and position > 1)
+    is_operand = (node.op == "view" and position > 0) or (node.op == "store" and position > 1)
+    return is_operand and node.args[position].dtype.kind != "b"  # which is a store's mask
 
 
 def _read_by(node: Node) -> Iterator[Node]:

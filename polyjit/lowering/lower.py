@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir import expr, functions, masked, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
 from polyjit.ir.remarks import remarked
@@ -168,9 +168,16 @@ class _Lowering:
         place = self._places[node] = self._places[old]
         space, elements = Space(new.shape), Elements(self._places)
         target = elements.load(place, elements.mapped(node.index, space.position, tuple(operands)))
-        target, value = space.factor(target, elements.get(new, space.position))
+        value = elements.get(new, space.position)
+        if operands and operands[-1].dtype.kind == "b" and place.buffer.role == "input":
+            mask = elements.get(operands[-1], space.position)
+            chosen = value.args[1] if value.op == "where" and value.args[0] is mask else value
+            value = masked.selection(mask, chosen, target)
+        target, value = space.factor(target, value)
 
         def spill(part: Expr) -> Expr:
+            if masked.is_marked(part):
+                return masked.selection(spill(part.args[0]), spill(part.args[1]), part.args[2])
             iterators = tuple(iterator for iterator in space.iterators if iterator in part.symbols)
             buffer = Buffer(f"{place.buffer.name}_copy", part.dtype, tuple(map(extent, iterators)))
             self._block.done.append(Declare(buffer))

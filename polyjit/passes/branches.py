@@ -1,6 +1,7 @@
 """Turns short branches inside loops into selections, which vectorise and are never mispredicted.
 
 Both sides then run. That is safe where capture cannot have relied on the condition to prove an index in range.
+A store to the caller's array becomes a masked store, unless both sides write that element.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from polyjit.ir import cost, expr, functions, tree
+from polyjit.ir import cost, expr, functions, masked, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Statement
@@ -60,17 +61,28 @@ def _selections(branch: If) -> Block:
     match branch.body, branch.otherwise:
         case (*first, Assign() as a), (*second, Assign() as b):
             if a.target is b.target and a.combine == b.combine and not any(map(is_effect, first + second)):
-                return *first, *second, replace(a, value=expr.call("where", branch.condition, a.value, b.value))
+                return *first, *second, _either(branch.condition, a, b)
+    then, otherwise = (
+        {a.target for a in tree.assignments(side) if not a.target.args and not masked.is_masked(a)}
+        for side in tree.blocks(branch)
+    )
+
+    def only_if(condition: Expr, assign: Assign) -> Assign:
+        selected = masked.only_if(condition, assign)
+        return masked.blended(selected) if assign.target in then & otherwise else selected
+
     taken = expr.load(Buffer("taken", BOOL, ()))
     result: list[Statement] = [Declare(taken.buffer), Assign(taken, branch.condition)]
     for side, condition in ((branch.body, taken), (branch.otherwise, expr.call("invert", taken))):
-        result += [_only_if(condition, s) if isinstance(s, Assign) and is_effect(s) else s for s in side]
+        result += [only_if(condition, s) if isinstance(s, Assign) and is_effect(s) else s for s in side]
     return tuple(result)
 
 
-def _only_if(condition: Expr, assign: Assign) -> Assign:
-    """An update stays one, so that a loop around it can still be a reduction."""
-    dtype, idle = assign.value.dtype, assign.target
-    if assign.combine:
-        idle = expr.const(functions.neutral(assign.combine, dtype), dtype)
-    return replace(assign, value=expr.call("where", condition, assign.value, idle))
+def _either(condition: Expr, a: Assign, b: Assign) -> Assign:
+    """One assignment for two that have the same target."""
+    (mask_a, value_a), (mask_b, value_b) = masked.parts(a), masked.parts(b)
+    joined = replace(a, value=expr.call("where", condition, value_a, value_b))
+    if not (mask_a or mask_b):
+        return joined
+    always = expr.const(True, BOOL)
+    return masked.only_if(expr.call("where", condition, mask_a or always, mask_b or always), joined)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from polyjit.ir import expr, tree
+from polyjit.ir import expr, masked, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
 from polyjit.ir.tree import Assign, Block, Call, Declare, Prefetch, Statement
@@ -43,7 +43,8 @@ class _Run:
 
     def _reads(self, statement: Statement) -> tuple[Expr, ...]:
         if isinstance(statement, Assign):
-            return statement.value, *statement.target.args
+            mask, value = masked.parts(statement)
+            return *filter(None, [mask]), value, *statement.target.args
         return () if isinstance(statement, Declare | Call | Prefetch) else tree.expressions(statement)
 
     def _count(self, value: Expr) -> None:
@@ -65,11 +66,19 @@ class _Run:
         # A value that is stored and read straight back stays in a variable.
         reread = any(target in expr.walk(*self._reads(statement)) for statement in later)
         forwarded = reread and not assign.combine and not buffer.is_variable and buffer.role != "vector"
-        value = self._visit(assign.value, named=not buffer.is_variable and assign.value.origin is not assign.origin)
+        mask, value = masked.parts(assign)
+        if mask:
+            if forwarded:  # what is read back is the old element wherever the mask is false
+                self._uses[mask] += 1
+                value = expr.call("where", mask, value, target)
+            mask = self._visit(mask)
+        value = self._visit(value, named=not buffer.is_variable and value.origin is not assign.origin)
         if forwarded and value.op != "const" and not (value.op == "load" and value.buffer in self._variables()):
             value = self._variable(value, assign.value.origin, f"{nouns.label(buffer)}_value")
         place = expr.with_args(target, tuple(map(self._visit, target.args)))
-        self._emitted.append(replace(assign, target=place, value=value))
+        self._emitted.append(
+            replace(assign, target=place, value=masked.selection(mask, value, place) if mask else value)
+        )
         self._held = {known: held for known, held in self._held.items() if buffer not in known.buffers}
         if forwarded and all(buffer not in operand.buffers for operand in target.args):  # or it has moved the place
             self._held[target] = value

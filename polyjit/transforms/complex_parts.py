@@ -105,7 +105,15 @@ class _Complex(Retyper):
     def _store(
         self, memory: Node, index: Shape, parts: tuple[Node, ...], operands: tuple[Node, ...], function: str
     ) -> Node:
+        old = memory
         for k, part in enumerate(parts):
             args, place = (memory, part, *operands), (*index, size(k))
-            memory = self.emit(Node("store", args, memory.dtype, memory.shape, self.origin(), function, place))
+            if function or not _is_element(part, old, place, operands):  # `z.imag = v` leaves the real part alone
+                memory = self.emit(Node("store", args, memory.dtype, memory.shape, self.origin(), function, place))
         return memory
+
+
+def _is_element(value: Node, memory: Node, index: Shape, operands: tuple[Node, ...]) -> bool:
+    while value.function == "copy":
+        (value,) = value.args
+    return value.op == "view" and value.args == (memory, *operands) and value.index == index

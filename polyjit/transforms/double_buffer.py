@@ -68,7 +68,8 @@ def _rebuilt_buffers(loop: Node) -> dict[int, Node]:
 
 def _overwrites_all(store: Node) -> bool:
     in_order = store.index == sizes.identity_map(len(store.shape))
-    return in_order and not store.function and store.args[1].shape == store.shape
+    is_plain = not store.function and len(store.args) == 2  # a further operand is a mask
+    return in_order and is_plain and store.args[1].shape == store.shape
 
 
 def _reads_neighbours(value: Node, buffer: Node) -> bool:

@@ -161,7 +161,7 @@ def gather(array: Array, position: Shape, shape: Shape, operands: Sequence[Array
 
 
 def scatter(array: Array, position: Shape, value: Array, operands: Sequence[Array], combine: str = "") -> None:
-    """Put each element of `value` at `array[position]`, in C order."""
+    """Put each element of `value` at `array[position]`, in C order. See `assign` for a boolean operand."""
     if not array.writeable:
         raise ValueError("assignment destination is read-only")
     while array.lenses:
@@ -178,12 +178,21 @@ def scatter(array: Array, position: Shape, value: Array, operands: Sequence[Arra
     tracer().update(storage, tracer().emit("store", (old, *args), old.dtype, old.shape, index=index, function=combine))
 
 
-def assign(target: Array, value: Array) -> None:
-    """`target[...] = value`, for a value that broadcasts to it."""
+def assign(target: Array, value: Array, where: Array | None = None) -> None:
+    """`target[...] = value`, for a value and a mask that broadcast to it.
+
+    What the mask skips keeps its value. In the caller's memory it must not even be written, so the store gets the mask.
+    """
     order = layout.memory_order(target)
-    value = layout.permute(layout.broadcast(cast(value, target.dtype), target.sizes), order)
+
+    def aligned(array: Array) -> Array:
+        return layout.permute(layout.broadcast(array, target.sizes), order)
+
+    value = cast(value, target.dtype)
+    masks = [aligned(where)] if where is not None and target.storage.external else []
+    value = aligned(value if where is None else apply("where", where, value, target))
     target = layout.permute(target, order)
     if target.writeable and target.is_whole and tracer().owns(target.storage):
         tracer().update(target.storage, snapshot(value))  # nothing of the old contents remains
     else:
-        scatter(target, sizes.identity_map(target.ndim), value, ())
+        scatter(target, sizes.identity_map(target.ndim), value, masks)

@@ -105,7 +105,7 @@ def _assign_where(array: Array, mask: Array, value: Any) -> bool:
         return False
     _check_mask(mask, array.sizes)
     mask = layout.insert_axes(mask, range(mask.ndim, array.ndim))
-    primitives.assign(array, apply("where", mask, layout.broadcast(value, array.sizes), array))
+    primitives.assign(array, layout.broadcast(value, array.sizes), mask)
     return True
 
 

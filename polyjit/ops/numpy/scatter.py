@@ -126,7 +126,10 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
     registry.only("casting", casting, "same_kind", "unsafe")
     value = as_array(src, promoted(dst, src) if scalars.kind_of(src) else None)
     require_cast(value.dtype, dst.dtype, casting)
-    dst[...] = value if where is True else apply("where", as_array(where, BOOL), cast(value, dst.dtype), dst)
+    if where is True or dst.scalar:
+        dst[...] = value
+    else:
+        primitives.assign(dst, layout.fit(value, dst.sizes), as_array(where, BOOL))
 
 
 @defines(method="fill")

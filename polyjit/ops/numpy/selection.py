@@ -10,7 +10,7 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ops.core import control, layout, orders, scalars
+from polyjit.ops.core import control, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, inexact, promoted, require_cast
 from polyjit.ops.core.primitives import cast, positions
@@ -112,7 +112,8 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
         high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
         for part in (result.real, result.imag) if result.dtype.kind == "c" else (result,):
             cases = (xp.isnan(part), part == np.inf, part == -np.inf)
-            part[...] = select(cases, [as_array(value, part.dtype) for value in (nan, high, low)], part)
+            finite = select(cases, [as_array(value, part.dtype) for value in (nan, high, low)], part)
+            primitives.assign(part, finite, ~xp.isfinite(part))
     return result if result.ndim else result[()]
 
 

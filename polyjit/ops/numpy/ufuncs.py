@@ -82,9 +82,7 @@ def _put(result: Array, target: Array | None, mask: Array | None) -> Array:
         if mask is not None:
             raise Unsupported("the argument `where=` without `out=` is not supported: it leaves elements undefined")
         return result if result.ndim or result.scalar else primitives.as_scalar(result)
-    if mask is not None:
-        result = primitives.apply("where", mask, primitives.cast(result, target.dtype), target)
-    primitives.assign(target, result)
+    primitives.assign(target, result, mask)
     return target
 
 

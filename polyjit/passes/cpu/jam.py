@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from polyjit.ir import cost, expr, sizes, tree
+from polyjit.ir import cost, expr, masked, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Statement
@@ -77,6 +77,8 @@ def _in_variables(rows: For) -> For:
     body, inner = rows.body, tree.defined_symbols(rows.body)
     for target in dict.fromkeys(assign.target for assign in tree.assignments(tree.loops(body)) if assign.combine):
         is_alone = [access for access in tree.accesses(body) if access.buffer is target.buffer] == [target]
+        if any(masked.is_masked(assign) for assign in tree.assignments(body) if assign.target is target):
+            continue  # the last store would happen where none did
         if rows.var in target.symbols and inner.isdisjoint(target.symbols) and not target.args and is_alone:
             total = expr.load(Buffer("total", target.dtype, ()))
             inside = tree.replace_accesses(body, {target: total}.get)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import expr, masked, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
@@ -120,6 +120,8 @@ def _with_copy(body: Block, row: Expr, column: Symbol, length: Size, accesses: d
         return body
     if is_written and any(access.buffer is array and access not in accesses for access in tree.accesses(body)):
         return body
+    if any(masked.is_masked(assign) for assign in tree.assignments(body) if assign.target.buffer is array):
+        return body  # the whole row would be copied back
     copy = Buffer(f"{array.name}_row", array.dtype, (length,))
 
     def copying(*, inwards: bool) -> For:
