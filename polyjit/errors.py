@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 
 class CompileError(Exception):
     """A function could not be compiled, and plain Python will not do: under `strict=True`, or to inspect it."""
@@ -18,3 +20,23 @@ class Unsupported(Exception):
         super().__init__(reason)
         self.reason = reason
         self.where: tuple[str, int] | None = None  # the user's file and line, filled in on the way out
+
+
+class Position(NamedTuple):
+    """Where a statement starts."""
+
+    file: str
+    line: int
+    column: int
+
+
+def note_statement(error: BaseException, position: Position) -> None:
+    """Record that an error is passing through a statement that capture interprets."""
+    vars(error).setdefault("_statements", []).append(position)
+
+
+def statements_of(error: BaseException | None) -> tuple[Position, ...]:
+    """The statements that were being interpreted when an error or its cause was raised, from the innermost."""
+    if error is None:
+        return ()
+    return tuple(dict.fromkeys([*statements_of(error.__cause__), *vars(error).get("_statements", ())]))

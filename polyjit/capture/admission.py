@@ -91,8 +91,12 @@ class Admission:
         """A Python or NumPy number, which stays symbolic."""
         kind, entry = type(value), Known(value, term)
         tracer().guard("type", term, kind)
+        is_data = self.state.choices.floats_are_data and isinstance(value, float | np.floating)
         if _is_numpy_number(value):
-            return replace(self.arrays.scalar(value.dtype, term, name), base=term, entry_value=value)
+            scalar = self.arrays.scalar(value.dtype, term, name)
+            return scalar if is_data else replace(scalar, base=term, entry_value=value)
+        if is_data and kind is float:
+            return PyFloat(self.arrays.scalar(dtypes.FLOAT64, term, name))
         if kind is int:
             return scalars.entry_scalar(entry, name)
         if kind not in (float, complex):

@@ -5,22 +5,23 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from polyjit.capture.admission import Admission
 from polyjit.capture.flow import results
-from polyjit.capture.state import Choices, Raised, Restart, State, capturing
+from polyjit.capture.state import Choices, OverBudget, Raised, Restart, State, capturing
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
-from polyjit.errors import Unsupported
+from polyjit.errors import Unsupported, note_statement, statements_of
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.core.tracer import Aliased, Doubt, TooLong, Tracer, tracing
 
+E = TypeVar("E", bound=BaseException)
 # Changes the graph while more can still be captured. Its second argument admits a function to capture.
 Rewrite = Callable[[Graph, Callable[[Any], Any]], Graph]
 
@@ -42,10 +43,16 @@ class Refusal:
 
 
 def capture(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, tiny_axes: bool, rewrite: Rewrite | None = None
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *,
+    tiny_axes: bool,
+    floats_are_data: bool = False,
+    rewrite: Rewrite | None = None,
 ) -> Captured | Refusal:
     """Has no effect on the user's data. An exception other than `Unsupported` is one that NumPy should raise too."""
-    choices = Choices()
+    choices = Choices(floats_are_data=floats_are_data)
     while True:
         state = State(choices)
         admitter = Admission(state, Arrays(choices))
@@ -55,20 +62,36 @@ def capture(
                 return _attempt(tracer, admitter, function, args, kwargs, rewrite)
             except Restart:
                 continue
-            except RecursionError:
-                return _refusal(Unsupported("the program nests too deeply"), tracer)
+            except RecursionError as error:
+                return _refusal(_instead_of(error, "the program nests too deeply"), tracer)
+            except OverBudget as error:
+                too_long = _instead_of(error, "it is too much plain Python to follow while compiling")
+                return _refusal(next(iter(choices.unrolled.values()), too_long), tracer)
             except Exception as error:
                 suspects = error.sites if isinstance(error, Aliased) else frozenset()
                 if untried := (suspects - choices.careful) or (state.guesses - choices.careful):
                     choices.careful |= untried
                     continue
                 if isinstance(error, Raised):
-                    raise error.error("{} ({}:{})".format(error, *tracer.where).lstrip()) from None
+                    real = error.error("{} ({}:{})".format(error, *tracer.where).lstrip())
+                    raise _at_statements_of(error, real) from None
                 if not isinstance(error, Unsupported):
                     raise
                 # Where unrolling was only the second choice, what stopped the first is the better reason.
                 first = next(iter(choices.unrolled.values()), error) if isinstance(error, TooLong) else error
                 return _refusal(first, tracer)
+            finally:
+                choices.steps += state.steps
+
+
+def _at_statements_of(original: BaseException, error: E) -> E:
+    for position in statements_of(original):
+        note_statement(error, position)
+    return error
+
+
+def _instead_of(original: BaseException, reason: str) -> Unsupported:
+    return _at_statements_of(original, Unsupported(reason))
 
 
 def _refusal(error: Unsupported, tracer: Tracer) -> Refusal:

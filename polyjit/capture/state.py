@@ -15,6 +15,10 @@ from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops.core.tracer import Storage
 
 MAX_CALL_DEPTH = 48
+# A step interprets one node of a syntax tree. An attempt gets some for nothing, and more for each operation that it
+# records, so that plain Python such as a recursion on integers is soon given up.
+FREE_STEPS, STEPS_PER_OPERATION = 25_000, 25
+MAX_STEPS = 150_000  # in all attempts together
 
 # A frame's hidden variables. A jump may depend on data, so it sets flags that merge like any other variable.
 HALTED = "<halted>"  # skip the statements that follow
@@ -30,6 +34,10 @@ RUNNING = {HALTED: False, LEAVING: False, RETURNED: False, RESULT: NOTHING}
 
 class Restart(BaseException):
     """Capture has learnt something that changes what it already did. It has no effects, so it starts again."""
+
+
+class OverBudget(BaseException):
+    """Capture has taken too many steps. Unlike `Unsupported`, this makes nothing try another way."""
 
 
 class Raised(Exception):
@@ -62,6 +70,8 @@ class Choices:
     # The sites that make lists which grow in compiled code, and the type of their items if those are numbers.
     growing: dict[Hashable, Any] = field(default_factory=dict)
     overlaps: list[Overlap] = field(default_factory=list)
+    floats_are_data: bool = False  # a test of the caller's floats is compiled, where it would be guarded
+    steps: int = 0  # that the earlier attempts took
 
     def grows(self, site: Hashable) -> bool:
         return site in self.growing and site not in self.careful
@@ -121,6 +131,12 @@ class State:
     has_text: bool = False  # some string is left for Python to format
     ran_natively: bool = False
     has_tuple_methods: bool = False
+    steps: int = 0
+
+    def take_step(self, operations: int) -> None:
+        self.steps += 1
+        if self.steps > min(FREE_STEPS + STEPS_PER_OPERATION * operations, MAX_STEPS - self.choices.steps):
+            raise OverBudget
 
     def note(self, *, ran_natively: bool = False, has_tuple_methods: bool = False) -> None:
         """These two exclude each other: Python would call a named tuple's methods itself, with the real globals."""

@@ -42,6 +42,7 @@ class Evaluator:
         """The value of an expression, which may be deferred. Also runs statements, which a subclass adds."""
         method, trace = getattr(self, f"on_{type(node).__name__}", None), tracer()
         outer, trace.where = trace.where, (self.frame.file, getattr(node, "lineno", 0))
+        self.frame.state.take_step(trace.operations)
         if method is None:
             raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported")
         try:

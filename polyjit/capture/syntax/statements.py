@@ -19,7 +19,7 @@ from typing import Any
 from polyjit.capture.flow import branches, subscripts
 from polyjit.capture.flow.conditions import negated
 from polyjit.capture.flow.deferred import Callee, resolve
-from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, Raised
+from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, OverBudget, Raised
 from polyjit.capture.syntax import analysis, folds, generators, handlers, inspection, library, loops, patterns
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.expressions import OPERATORS
@@ -27,7 +27,7 @@ from polyjit.capture.syntax.source import Definition
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Super
 from polyjit.capture.values.protocol import StandIn
-from polyjit.errors import Unsupported
+from polyjit.errors import Position, Unsupported, note_statement
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
 
@@ -73,16 +73,20 @@ class Interpreter(BlockRunner):
     def run(self, block: list[ast.stmt]) -> None:
         for k, statement in enumerate(block):
             rest = block[k + 1 :]
-            if isinstance(statement, ast.If):
-                # Where one side always jumps, the rest of the block belongs to the other.
-                if rest and analysis.always_jumps(statement.body):
-                    return self._branch(statement, statement.body, statement.orelse + rest)
-                if rest and analysis.always_jumps(statement.orelse):
-                    return self._branch(statement, statement.body + rest, statement.orelse)
-                self.visit(statement)
-            else:
-                tracer().where = (self.frame.file, statement.lineno)
-                branches.decide(self.frame, analysis.read_names(statement), partial(self.visit, statement))
+            try:
+                if isinstance(statement, ast.If):
+                    # Where one side always jumps, the rest of the block belongs to the other.
+                    if rest and analysis.always_jumps(statement.body):
+                        return self._branch(statement, statement.body, statement.orelse + rest)
+                    if rest and analysis.always_jumps(statement.orelse):
+                        return self._branch(statement, statement.body + rest, statement.orelse)
+                    self.visit(statement)
+                else:
+                    tracer().where = (self.frame.file, statement.lineno)
+                    branches.decide(self.frame, analysis.read_names(statement), partial(self.visit, statement))
+            except (Exception, OverBudget) as error:
+                note_statement(error, Position(self.frame.file, statement.lineno, statement.col_offset))
+                raise
             if (halted := self.frame.variables[HALTED]) is not False:
                 return branches.unless(self.frame, halted, partial(self.run, rest)) if rest else None
         return None

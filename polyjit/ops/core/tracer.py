@@ -114,7 +114,7 @@ class Tracer:
         self.blends = 0  # how often a number got one dtype, although in Python the data decides between two
         self.world = World()
         self.error_modes: dict[str, str] = {}  # set by the `np.errstate` blocks around the current statement
-        self._count = 0
+        self.operations = 0  # how many nodes have been made
 
     @property
     def where(self) -> tuple[str, int]:
@@ -130,8 +130,8 @@ class Tracer:
     def node(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
         if not dtypes.supported(dtype):
             raise Unsupported(f"the dtype {dtype} is not supported")
-        self._count += 1
-        if self._count > MAX_NODES:
+        self.operations += 1
+        if self.operations > MAX_NODES:
             raise TooLong(f"the program has more than {MAX_NODES} operations")
         return Node(op, args, dtype, shape, Origin(*self.where), **fields)
 
@@ -218,12 +218,12 @@ class Tracer:
     def aside(self) -> Iterator[list[Node]]:
         """Capture some more after the function has ended, into a list that shares no node with its body."""
         (scope,) = self.scopes
-        saved = scope.nodes, scope.memo, self.views, self.where, self._count, self.world
+        saved = scope.nodes, scope.memo, self.views, self.where, self.operations, self.world
         scope.nodes, scope.memo, self.views, self.world = [], {}, [], World()
         try:
             yield scope.nodes
         finally:
-            scope.nodes, scope.memo, self.views, self.where, self._count, self.world = saved
+            scope.nodes, scope.memo, self.views, self.where, self.operations, self.world = saved
 
     def emit_loop(self, body: Scope, symbol: Symbol, bounds: Shape, proceed: Node | None) -> None:
         self._emit_regions("loop", (), [body], proceed, symbol=symbol, index=bounds)
