@@ -14,6 +14,8 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from polyjit.capture.syntax import source
+
 
 class Envelope:
     """Kept in the `_envelope` attribute of the function that it carries."""
@@ -52,7 +54,8 @@ class Contents:
 
     def __getstate__(self) -> tuple[Any, ...]:
         files = [(function, function.__code__.co_filename) for function in _functions(self.function, set())]
-        return self.function, self.options, files, {file: linecache.getlines(file) for _, file in files}
+        sources = {file: source.lines_of(function.__code__, function.__globals__) for function, file in files}
+        return self.function, self.options, files, sources
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.function, self.options, files, sources = state

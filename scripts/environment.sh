@@ -24,15 +24,16 @@ has_c_compiler() {
     return 1
 }
 
-# install_polyjit [EXTRA]: does nothing while pyproject.toml is as it was at the last install.
+# install_polyjit [EXTRA]: does nothing while pyproject.toml is as it was at the last install. NUMPY_VERSION pins NumPy.
 install_polyjit() {
     extras=${1:-}
     has_c_compiler || extras=${extras:+$extras,}cc
-    stamp=$venv/installed-$extras.toml
+    stamp=$venv/installed-$extras${NUMPY_VERSION:-}.toml
     if ! cmp -s pyproject.toml "$stamp" || [ ! -x "$python" ]; then
         "$python" -m pip --version >/dev/null 2>&1 || make_venv
         echo "Installing polyjit${extras:+[$extras]} into $venv" >&2
-        "$python" -m pip install --quiet --disable-pip-version-check --editable ".${extras:+[$extras]}"
+        "$python" -m pip install --quiet --disable-pip-version-check --editable ".${extras:+[$extras]}" \
+            ${NUMPY_VERSION:+"numpy==$NUMPY_VERSION.*"}
         cp pyproject.toml "$stamp"
     fi
 }

@@ -23,6 +23,8 @@ _REFUSED = {
     **dict.fromkeys(["PUSH_EXC_INFO"], "handles exceptions"),
     **dict.fromkeys(["LOAD_BUILD_CLASS", "MATCH_CLASS"], "defines or matches a class"),
 }
+# Python 3.14 compiles `all(generator)` with a test of whether `all` is the built-in, which is a "common constant".
+_CONSTANTS = ("LOAD_CONST", "LOAD_COMMON_CONSTANT")
 _INTERNAL = {*vars(Array), *Array.__dataclass_fields__, "tofile", "dump"} - {"dtype", "ndim", "index"}
 
 
@@ -60,7 +62,7 @@ def _globals_used(code: types.CodeType, borrowed_cells: tuple[str, ...]) -> Iter
         reason = _REFUSED.get(operation)
         if operation in ("STORE_DEREF", "DELETE_DEREF") and operand in borrowed_cells:
             reason = "assigns a variable of an enclosing function"
-        if operation == "IS_OP" and not (previous and previous.opname == "LOAD_CONST"):
+        if operation == "IS_OP" and not (previous and previous.opname in _CONSTANTS):
             reason = "compares identities"
         if operation in ("LOAD_ATTR", "LOAD_METHOD") and (operand.startswith("_") or operand in _INTERNAL):
             reason = f"reads the attribute `{operand}`"

@@ -12,7 +12,7 @@ import copy
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -35,8 +35,14 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | Non
     return _found[code]
 
 
+def lines_of(code: CodeType, namespace: dict[str, Any]) -> list[str]:
+    """The text that `code` may have come from. Newer Pythons keep that of `-c` and the prompt apart from files."""
+    interactive: Callable[[CodeType], list[str]] = getattr(linecache, "_getlines_from_code", lambda code: [])
+    return linecache.getlines(code.co_filename, namespace) or interactive(code)
+
+
 def _search(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
-    text = "".join(linecache.getlines(code.co_filename, namespace))
+    text = "".join(lines_of(code, namespace))
     flags = code.co_flags & __future__.annotations.compiler_flag
     rewritten = any(name.startswith("@py") for inner in _nested(code) for name in inner.co_names + inner.co_varnames)
     # A file is compiled whole, and a notebook's cell one statement at a time. That changes the bytecode.

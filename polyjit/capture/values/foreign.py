@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import collections
 import inspect
 import operator
 import types
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.protocol import Borrowed, StandIn
@@ -28,7 +27,12 @@ IN_PLACE = [f"__i{name}__" for name in _BINARY]
 
 RANDOM_HINT = "; `polyjit.random` has random numbers that compile"
 MISSING: Any = object()
-_SAMPLE = collections.namedtuple("_SAMPLE", "field")
+
+
+class _SAMPLE(NamedTuple):
+    field: int
+
+
 _FIELD = type(vars(_SAMPLE)["field"])
 
 

@@ -1,4 +1,4 @@
-"""Loops, for the definitions that cannot be written as whole-array operations."""
+"""Loops and branches, for the definitions that cannot be written as whole-array operations."""
 
 from __future__ import annotations
 
@@ -23,3 +23,12 @@ def loop(stop: Size, start: Size = ZERO) -> Iterator[Size]:
 def row(array: Array, position: Size) -> Array:
     """The view `array[position, ...]`, for a position that is sure to be in range."""
     return layout.view(array, [position, *identity_map(array.ndim - 1)], array.sizes[1:])
+
+
+@contextmanager
+def when(condition: Array) -> Iterator[None]:
+    """The body runs only if a boolean scalar is true. It passes values on by writing to arrays from outside."""
+    test = condition.read()
+    with tracer().inside(Scope()) as body:
+        yield
+    tracer().emit_branch(test, body, Scope())

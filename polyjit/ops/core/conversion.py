@@ -81,14 +81,18 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
 
 
 def as_element(value: Any, dtype: DType | None) -> Array:
-    """A value that is assigned. Unlike an array, a NumPy integer must fit a signed dtype, as a Python int must."""
+    """A value that is assigned. Unlike an array, a NumPy scalar must fit a signed dtype, as a Python number must."""
     is_scalar = isinstance(value, np.generic) or (isinstance(value, Array) and value.scalar is not None)
-    if not is_scalar or dtype is None or dtype.kind != "i" or value.dtype.kind not in "iu":
+    if not is_scalar or dtype is None or dtype.kind != "i" or value.dtype.kind not in "iuf":
         return as_array(value, dtype)
     number = as_array(value)
-    result = primitives.cast(number, dtype)
-    if not np.can_cast(number.dtype, dtype):
-        scalars.require(result == number, OverflowError, f"an integer is out of bounds for {dtype}")
+    result, message = primitives.cast(number, dtype), f"a number is out of bounds for {dtype}"
+    if number.dtype.kind == "f":
+        real, bound = primitives.cast(number, dtypes.FLOAT64), 2.0 ** (8 * dtype.itemsize - 1)
+        scalars.require(real == real, ValueError, "cannot convert float NaN to integer")
+        scalars.require((real < bound) & (real + bound > -1), OverflowError, message)
+    elif not np.can_cast(number.dtype, dtype):
+        scalars.require(result == number, OverflowError, message)
     return result
 
 

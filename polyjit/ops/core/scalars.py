@@ -17,7 +17,7 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import Size, SizeLike
-from polyjit.ops.core import layout, registry
+from polyjit.ops.core import installed, layout, registry
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.core.primitives import apply, cast, constant, positions
@@ -295,10 +295,18 @@ def from_array(value: Array) -> Any:
 def as_python(value: Any) -> Any:
     """A NumPy scalar or 0-d array as a Python number. Anything else stays as it is."""
     if isinstance(value, Array):
-        if value.ndim:
-            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return from_array(value)
+        return from_array(only_element(value, TypeError) if value.ndim else value)
     return value.item() if isinstance(value, np.generic) else value
+
+
+def only_element(array: Array, error: type[Exception]) -> Array:
+    """An array with axes is used as a number, which older versions of NumPy allow if it has one element."""
+    message = "only 0-dimensional arrays can be converted to scalars"
+    if not installed.converts_arrays_of_one_element():
+        raise error(message)
+    for extent in array.sizes:
+        layout.require_equal(extent, sizes.ONE, message, error)
+    return layout.view(array, [sizes.ZERO] * array.ndim, ())
 
 
 def require(condition: Array, error: type[Exception], message: str) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.interface import Constant
-from polyjit.ops.core import layout, orders, primitives, scalars
+from polyjit.ops.core import installed, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array, Step, Symbolic
-from polyjit.ops.core.conversion import as_array, as_axis, as_shape
+from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_shape
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyFloat, PyScalar, python_int
 
@@ -31,7 +31,9 @@ def ndim(a: Any) -> int:
 @defines(np.size, attribute="size")
 def size(a: Any, axis: Any = None) -> Any:
     array = as_array(a)
-    return python_int(sizes.product(array.sizes) if axis is None else array.sizes[as_axis(axis, array.ndim)])
+    if axis is not None and not installed.size_takes_several_axes():
+        axis = as_axis(axis, array.ndim)
+    return python_int(sizes.product(array.sizes[k] for k in as_axes(axis, array.ndim)))
 
 
 @defines(attribute="itemsize")

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ops.core import primitives
+from polyjit.ops.core import installed, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.primitives import apply, join, parts
 from polyjit.ops.core.registry import xp
@@ -68,10 +68,17 @@ COMPLEX_KERNELS[np.fmin] = lambda a, b: where(xp.isnan(b) | (a <= b), a, b)
 
 @on_parts(np.multiply)
 def _multiply(x: Array, y: Array, u: Array, v: Array) -> Pair:
+    """Rounded as NumPy rounds it, which may differ between scalars and arrays."""
+    return _product(x, y, u, v, of_scalars=not (x.ndim or u.ndim))
+
+
+def _product(x: Array, y: Array, u: Array, v: Array, *, of_scalars: bool) -> Pair:
+    if installed.fuses_complex_product(np.result_type(x.dtype, np.complex64), of_scalars):
+        return apply("fma", x, u, -(y * v)), apply("fma", x, v, y * u)
     return x * u - y * v, x * v + y * u
 
 
-on_parts(np.square)(lambda x, y: _multiply(x, y, x, y))
+on_parts(np.square)(lambda x, y: _product(x, y, x, y, of_scalars=False))
 
 
 @on_parts(np.divide)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Constant
 from polyjit.ir.sizes import AXES, ONE, ZERO, Size, size
-from polyjit.ops.core import layout, orders, primitives
+from polyjit.ops.core import control, layout, orders, primitives
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_dtype, promoted, require_cast
 from polyjit.ops.core.registry import defines, xp
@@ -55,21 +58,40 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "s
     extents = _extents(factors)
     if len(factors) == 1 and set(output) == set(extents) and out is None:
         return factors[0].over(output) if output else primitives.as_scalar(arrays[0])
-    factors = [_summed(factors, k, output, extents, wanted) for k in range(len(factors))]
-    typical = {label: facts().typical(extent) for label, extent in extents.items()}
-    for pair in _best_order([factor.labels for factor in factors], output, typical)[1]:
-        a, b = (factors[k] for k in pair)
-        factors = [factor for k, factor in enumerate(factors) if k not in pair]
-        kept = _kept(a.labels, b.labels, [factor.labels for factor in factors], output)
-        factors.append(_product(a, b, kept, extents))
+    total, is_factored = _cheapest(factors, output, extents, wanted)
+    if is_factored and len(factors) > 2 and not optimize and wanted.kind in "fc":
+        # `a * (b + c)` may be infinite where `a * b + a * c` is NaN. NumPy factors only a product of two operands.
+        with control.when(~xp.all(xp.isfinite(total))):
+            total[...] = _term_by_term(factors, output, extents, wanted)
 
     def on_samples(*samples: Any) -> Any:
         given = list(operands)
         given[slice(1, None) if isinstance(given[0], str) else slice(0, 2 * len(samples), 2)] = samples
         return np.einsum(*given, optimize=optimize)
 
-    result = orders.as_from(primitives.copy(factors[0].over(output)), on_samples, *arrays)
+    result = orders.as_from(total, on_samples, *arrays)
     return ufuncs.deliver(result if output else primitives.as_scalar(result), out)
+
+
+def _cheapest(factors: list[_Factor], output: Labels, extents: dict[int, Size], dtype: DType) -> tuple[Array, bool]:
+    """The result, and whether some sum was taken before the last product."""
+    factors = [_summed(factors, k, output, extents, dtype) for k in range(len(factors))]
+    typical = {label: facts().typical(extent) for label, extent in extents.items()}
+    is_factored = False
+    for pair in _best_order([factor.labels for factor in factors], output, typical)[1]:
+        is_factored = {label for factor in factors for label in factor.labels} < set(extents)
+        a, b = (factors[k] for k in pair)
+        factors = [factor for k, factor in enumerate(factors) if k not in pair]
+        kept = _kept(a.labels, b.labels, [factor.labels for factor in factors], output)
+        factors.append(_product(a, b, kept, extents))
+    return primitives.copy(factors[0].over(output)), is_factored
+
+
+def _term_by_term(factors: list[_Factor], output: Labels, extents: dict[int, Size], dtype: DType) -> Array:
+    labels = (*output, *(label for label in extents if label not in output))
+    shape = tuple(extents[label] for label in labels)
+    *first, last = (layout.broadcast(primitives.cast(factor.over(labels), dtype), shape) for factor in factors)
+    return products.contract(reduce(operator.mul, first), last, shape, len(labels) - len(output), dtype)
 
 
 def _parse(operands: Sequence[Any]) -> tuple[list[_Factor], Labels]:

@@ -13,7 +13,7 @@ import numpy as np
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, UINT64
 from polyjit.ir.functions import COMPARISONS, TRANSCENDENTAL
-from polyjit.ops.core import orders, primitives, registry, scalars
+from polyjit.ops.core import installed, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import as_array, as_dtype, as_operand, promoted, require_cast
 from polyjit.ops.core.primitives import apply, cast, constant
@@ -241,6 +241,9 @@ _CHEAP_EXPONENTS = frozenset([-2, -1, -0.5, 0.5, 2, 3, 4])
 def _where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return registry.FUNCTIONS[np.nonzero](condition)
+    if not installed.where_wraps_python_ints():
+        dtype = promoted(*map(as_operand, choices))
+        choices = tuple(as_array(choice, dtype) for choice in choices)
     result = where(condition, *choices)
     return primitives.copy(result) if result.scalar else result
 
@@ -248,7 +251,7 @@ def _where(condition: Any, *choices: Any) -> Any:
 def where(condition: Any, a: Any, b: Any) -> Array:
     operands = [as_operand(a), as_operand(b)]
     dtype = promoted(*operands)
-    # Unlike a ufunc, `where` wraps a Python int that does not fit.
+    # A Python int that does not fit wraps around.
     a, b = (cast(as_array(o), dtype) if dtype.kind in "iu" else as_array(o, dtype) for o in operands)
     return apply("where", as_array(condition, BOOL), a, b)
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from polyjit.ir import sizes
 from polyjit.ir.sizes import AXES, ZERO, Size, size
-from polyjit.ops.core import layout, primitives
+from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_size, as_sizes, optional_dtype, promoted, require_cast
 from polyjit.ops.core.registry import defines, xp
-from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.scalars import PyInt, python_int
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy import ufuncs
 from polyjit.ops.numpy.reshape import reshape
@@ -198,5 +198,7 @@ def _roll(array: Array, shift: Size, axis: int) -> Array:
         moved = shift if shift.constant >= 0 else extent + shift
     else:
         moved = shift % extent
+        if facts().known(moved) and scalars.beyond_int64(PyInt(shift)):  # so Python must take the remainder
+            moved = facts().define("shift", facts().value(moved), moved, lower=0)
     pieces = [piece(array, axis, extent - moved, moved), piece(array, axis, ZERO, extent - moved)]
     return end_to_end(pieces, axis, layout.memory_order(array))

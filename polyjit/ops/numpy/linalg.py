@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.ir.sizes import size
-from polyjit.ops.core import layout, orders, primitives, scalars
+from polyjit.ops.core import installed, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, inexact, promoted
 from polyjit.ops.core.registry import defines, xp
@@ -112,8 +112,8 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
         axisa = axisb = axisc = axis
     u: list[Array] = list(xp.moveaxis(a, axisa, 0))
     v: list[Array] = list(xp.moveaxis(b, axisb, 0))
-    if not {len(u), len(v)} <= {2, 3}:
-        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    if not {len(u), len(v)} <= ({2, 3} if installed.cross_takes_plane_vectors() else {3}):
+        raise ValueError("incompatible dimensions for cross product")
 
     def component(j: int, k: int) -> Array:
         """A vector in the plane has no third element, so a term with it is left out."""

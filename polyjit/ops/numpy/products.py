@@ -10,12 +10,13 @@ import numpy as np
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.sizes import Shape
-from polyjit.ops.core import layout, orders, primitives, registry
+from polyjit.ops.core import installed, layout, orders, primitives, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, promoted, require_cast, widened
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy import ufuncs
+from polyjit.ops.numpy.elementwise import where
 from polyjit.ops.numpy.reshape import reshape
 from polyjit.ops.numpy.views import moveaxis
 
@@ -88,10 +89,20 @@ def dot(a: Any, b: Any, out: Any = None) -> Array:
 def inner(a: Any, b: Any, /) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
-        return orders.as_from(xp.multiply(left, right), np.dot, left, right)
+        return orders.as_from(_scaled(*sorted((left, right), key=lambda side: side.ndim)), np.dot, left, right)
     layout.require_equal(left.sizes[-1], right.sizes[-1], _MISMATCH)
     spread = layout.insert_axes(left, range(left.ndim - 1, left.ndim + right.ndim - 2))
     return contract(spread, right, (*left.sizes[:-1], *right.sizes), 1, promoted(left, right))
+
+
+def _scaled(factor: Array, array: Array) -> Array:
+    """For a vector or a matrix of several elements, BLAS adds the product to zeros, and skips a factor of zero."""
+    product = xp.multiply(factor, array)
+    if array.ndim not in (1, 2) or product.dtype.char not in "fdFD" or not installed.dot_skips_zero(product.dtype):
+        return product
+    is_lone = primitives.positions((), sizes.product(array.sizes)) == 1
+    # Finite elements stay in the product, so that its gradient by the factor is right at zero.
+    return where(is_lone, product, factor * where((factor == 0) & ~xp.isfinite(array), 0, array) + 0)
 
 
 @defines(np.vdot)
