@@ -1,26 +1,54 @@
-"""Marks where Ctrl-C can stop the user's loops. An operation on whole arrays runs to its end, as in NumPy."""
+"""Marks where Ctrl-C can stop the user's loops. An operation on whole arrays runs to its end, as in NumPy.
+
+    for t:                          for t: poll
+      for i:                ->        for i: poll
+        for j: ...                      for j: ...
+
+A poll only counts work, and looks at the clock once that adds up. What runs between two polls is then at most one
+innermost loop along an array.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from polyjit.ir import cost, expr, sizes, tree
-from polyjit.ir.tree import Block, For, Poll, Statement
+from polyjit.ir.tree import Block, For, Kernel, Poll, Statement
+
+SMALL_WORK = 1 << 12  # additions; an iteration that is known to take no more leaves polling to the loops around it
+GUESSED_WORK = 1 << 16  # counted for an inner iteration whose bound is too loose to tell, as from a dtype's range
+TILE_DEPTH = 3  # the innermost loops that the passes make work on one tile, which is short
 
 
-def add_polls(block: Block, *, polled: bool = False) -> Block:
-    """Polls go in the outermost loops, and in those that no array's length bounds."""
+def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> Block:
+    """`is_nest`: the kernel is a nest of the user's own loops, whatever tiles the passes have made of them."""
 
     def visit(statement: Statement) -> Statement:
-        if not isinstance(statement, For) or statement.origin is None or statement.mode != "plain":
-            return tree.map_blocks(statement, lambda inner: add_polls(inner, polled=polled))
-        body = add_polls(statement.body, polled=True)
-        has_loops = any(loop.mode in ("plain", "simd") for loop in tree.loops(body))
-        if _is_unbounded(statement) or (has_loops and not polled):
-            body = (Poll(expr.integer(sizes.maximum(cost.work(statement.body), 1))), *body)
+        if isinstance(statement, Kernel):
+            written = [loop for loop in tree.loops(statement.plain) if loop.origin]
+            nests = any(inner.origin for loop in written for inner in tree.loops(loop.body))
+            return tree.map_blocks(statement, lambda inner: add_polls(inner, polled=polled, is_nest=nests))
+        if not isinstance(statement, For) or not _may_poll(statement, is_nest):
+            return tree.map_blocks(statement, lambda inner: add_polls(inner, polled=polled, is_nest=is_nest))
+        body = add_polls(statement.body, polled=True, is_nest=is_nest)
+        is_unbounded = _is_unbounded(statement) and statement.origin is not None
+        if is_unbounded or _depth(statement) > 1:
+            work = sizes.maximum(cost.work(statement.body), 1)
+            if is_unbounded or not (polled and sizes.nonnegative(SMALL_WORK - work)):
+                body = (Poll(expr.integer(GUESSED_WORK if polled and tree.is_loose(work) else work)), *body)
         return replace(statement, body=body)
 
     return tuple(map(visit, block))
+
+
+def _may_poll(loop: For, is_nest: bool) -> bool:
+    return loop.mode == "plain" and (loop.origin is not None or (is_nest and _depth(loop) > TILE_DEPTH))
+
+
+def _depth(statement: Statement) -> int:
+    """Of the loops that remain loops in the machine code."""
+    inner = max((_depth(part) for block in tree.blocks(statement) for part in block), default=0)
+    return inner + (isinstance(statement, For) and statement.mode in ("plain", "simd"))
 
 
 def _is_unbounded(loop: For) -> bool:

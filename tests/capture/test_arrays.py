@@ -1,5 +1,7 @@
 """Arrays as users have them, each after a call with a plain one, so that the fast path has to tell them apart."""
 
+import sys
+
 import numpy as np
 import pytest
 from compare import assert_same, check, sample
@@ -77,6 +79,36 @@ def test_a_memory_map_is_read_and_written(tmp_path):
     assert isinstance(polyjit.jit(updates, strict=True, opt=1)(mapped, X), np.memmap)
     mapped.flush()
     assert_same(np.fromfile(tmp_path / "data").reshape(X.shape), want)
+
+
+def mapped(path, mode, start=0, count=100):
+    if not path.exists():
+        np.arange(2000.0).tofile(path)
+    return np.memmap(path, float, mode, offset=8 * start, shape=(count,))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, any two maps are taken to be of one file")
+@pytest.mark.parametrize("form", [lambda array: array, lambda array: np.asarray(array)[:]])
+def test_two_maps_of_one_file_overlap(tmp_path, form):
+    def mirror(source, target):
+        target[:] = source[::-1] * 2
+
+    one, other, link = tmp_path / "one", tmp_path / "other", tmp_path / "link"
+    f = polyjit.jit(mirror, strict=True, opt=1)
+    f(np.ones(100), np.ones(100))
+    apart = [
+        (mapped(one, "r"), mapped(other, "r+")),
+        (mapped(one, "r", 1000), mapped(one, "r+", 1100)),
+        (mapped(one, "r"), mapped(one, "c")),
+    ]
+    for source, target in apart:
+        f(form(source), form(target))
+        assert_same(np.array(target), np.array(source)[::-1] * 2)
+    assert f.cache_info().variants == 2
+    link.hardlink_to(one)
+    for source in (mapped(link, "r", 450), mapped(one, "c", 599)):
+        with pytest.raises(polyjit.CompileError, match="maps of the same part of a file"):
+            f(form(source), form(mapped(one, "r+", 500)))
 
 
 def test_more_than_two_to_the_31_elements():

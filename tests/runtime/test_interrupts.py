@@ -62,6 +62,37 @@ def test_ctrl_c(alarm, function, x):
     assert function.cache_info().variants == 1
 
 
+def pairs(p, steps):
+    e = 0.0
+    for _ in range(steps):
+        for i in range(len(p)):
+            for j in range(len(p)):
+                e = np.sin(e + p[i] * p[j])
+    return e
+
+
+def product(a, c):
+    for i in range(len(a)):
+        for j in range(len(a)):
+            for k in range(len(a)):
+                c[i, j] += a[i, k] * a[k, j]
+
+
+def test_ctrl_c_stops_a_nest_within_one_iteration_of_its_outermost_loop(alarm):
+    """That iteration would take days."""
+    jitted = polyjit.jit(pairs, strict=True)
+    assert jitted(np.zeros(50), 20) == 0
+    alarm(signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        jitted(np.ones(3 * 10**6), 20)
+
+
+def test_the_tiles_of_a_product_in_loops_poll_and_those_of_one_array_operation_do_not():
+    a = np.ones((99, 99))
+    assert "pj_poll" in polyjit.jit(product, strict=True).inspect(a, a.copy()).c
+    assert "pj_poll" not in polyjit.jit(lambda a: a @ a, strict=True).inspect(a).c
+
+
 def test_handler_may_call_the_running_function_and_raise_its_own_error(alarm):
     def handler(*_):
         raise TimeoutError(endless_while(np.array([1.0, -3.0])))

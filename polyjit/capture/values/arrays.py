@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from polyjit.capture.state import Choices, Overlap, Restart
+from polyjit.capture.values import maps
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import DType
@@ -143,6 +144,7 @@ class Arrays:
         """The arguments, and the last version of each input that is written."""
         written = tuple(admitted.array.storage.written for admitted in self._admitted)
         overlaps = find_overlaps(written, *(admitted.real for admitted in self._admitted))
+        self._check_maps(written)
         if any(written) and self.has_copies:
             self._check_copies(written, overlaps)
         if overlaps != self._choices.overlaps:
@@ -159,6 +161,23 @@ class Arrays:
             arguments.append(replace(admitted.argument, written=is_written and admitted.array.writeable))
         storages: list[Storage] = list(dict.fromkeys(admitted.array.storage for admitted in self._admitted))
         return tuple(arguments), tuple(tracer().version(storage) for storage in storages if storage.written)
+
+    def _check_maps(self, written: tuple[bool, ...]) -> None:
+        """Only a variant for written maps pays for comparing files."""
+        if len(written) < 2:
+            return
+        targets = list(itertools.compress(self._admitted, written))
+        if not any(maps.is_mapped(target.real) for target in targets):
+            for target in targets:
+                tracer().guard("is", Apply(maps.is_mapped, (target.source,)), False)
+            return
+        aliased = maps.alias(written, *(admitted.real for admitted in self._admitted))
+        terms = (admitted.source for admitted in self._admitted)
+        tracer().guard("is", Apply(maps.alias, (Constant(written), *terms)), aliased)
+        if aliased:
+            raise Unsupported(
+                "two arguments are maps of the same part of a file, and one is written; pass views of a single map"
+            )
 
     def _check_copies(self, written: tuple[bool, ...], overlaps: list[Overlap]) -> None:
         """A copy can stand for an array that is written, or beside one, only if nothing else sees that memory."""
