@@ -43,6 +43,7 @@ from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.transforms.demand import compute_what_is_read
 from polyjit.transforms.double_buffer import double_buffer
 from polyjit.transforms.float16 import remove_float16
+from polyjit.transforms.growth import reserve_ahead
 from polyjit.transforms.in_place import reuse_in_place
 from polyjit.transforms.markers import erase_markers
 from polyjit.transforms.simplify import simplify
@@ -66,6 +67,7 @@ def narrow_dtypes(captured: Captured) -> Captured:
 
 def simplify_captured(captured: Captured) -> Graph:
     graph = remove_dead_code(simplify(captured.graph, captured.normal))
+    graph = reserve_ahead(graph)
     graph = reuse_in_place(double_buffer(compute_what_is_read(graph, captured.interface, captured.normal)))
     verify_graph(graph)
     return graph

@@ -27,6 +27,7 @@ from polyjit.ir.tree import (
     Check,
     Declare,
     For,
+    Grow,
     If,
     Kernel,
     Let,
@@ -104,9 +105,14 @@ def c_type(thing: Thing) -> str:
     return "int64_t" if isinstance(thing, Symbol) else spelling.scalar_type(thing.dtype)
 
 
+def _declarator(thing: Thing, name: str) -> str:
+    is_pointer = isinstance(thing, Buffer) and not thing.is_variable
+    return f"{c_type(thing)} {'*' * is_pointer}{name}"
+
+
 def can_fail(block: Block) -> bool:
     return any(
-        isinstance(s, Check | Call | Poll) or (isinstance(s, Declare) and isinstance(s.memory, Reserved))
+        isinstance(s, Check | Call | Grow | Poll) or (isinstance(s, Declare) and isinstance(s.memory, Reserved))
         for s in tree.walk(block)
     )
 
@@ -119,6 +125,7 @@ class Function:
         self._helpers: list[Definition] = []  # the functions that only this one calls
         self._unit = unit
         self._written = tree.written_buffers(body)
+        self._moved = {s.start.buffer for s in tree.walk(body) if isinstance(s, Grow)}
         self._local: set[Thing] = {*tree.declared_buffers(body), *tree.defined_symbols(body)}
         self._free: dict[Thing, None] = {}
         self._used: set[Thing] = set()
@@ -150,7 +157,8 @@ class Function:
         return [*self.buffers, *(symbol for symbol in symbols if symbol not in last), *last]
 
     def _is_returned(self, thing: Thing) -> bool:
-        return isinstance(thing, Buffer) and thing.is_variable and thing in self._written
+        """Whether it is passed by address: a variable that is written, or the pointer to a buffer that may move."""
+        return isinstance(thing, Buffer) and thing in (self._written if thing.is_variable else self._moved)
 
     def _pointer_to(self, thing: Thing) -> str:
         return self._unit.names.get((thing, "pointer"), f"{self._unit.name_of(thing)}_out")
@@ -160,7 +168,7 @@ class Function:
         for thing in self.parameters:
             name, kind = self._unit.name_of(thing), c_type(thing)
             if self._is_returned(thing):
-                parameters.append(f"{kind} *{self._pointer_to(thing)}")
+                parameters.append(_declarator(thing, f"*{self._pointer_to(thing)}"))
             elif isinstance(thing, Symbol) or thing.is_variable:
                 parameters.append(f"{kind} {name}")
             else:
@@ -175,7 +183,11 @@ class Function:
             *["int status = PJ_OK;"] * self._needs_status,
             *["int64_t fuel = PJ_FUEL;"] * self._needs_fuel,
             *["uint16_t pj_mixed = 0;"] * self._needs_history,
-            *(f"{c_type(t)} {name} = *{self._pointer_to(t)};" for t, name in returned if t not in self._overwritten),
+            *(
+                f"{_declarator(t, name)} = *{self._pointer_to(t)};"
+                for t, name in returned
+                if t not in self._overwritten
+            ),
             *self.lines,
             *(f"*{self._pointer_to(thing)} = {name};" for thing, name in returned),
             *["return PJ_OK;"] * (self.fails and not self.lines[-1].startswith("return ")),
@@ -260,6 +272,10 @@ class Function:
         match statement:
             case Declare():
                 yield from self._declare(statement)
+            case Grow(start, count, block):
+                name, amount = self._name(start.buffer), show(count).code
+                yield from (f"if (!({name} = pj_enlarge(arena, {block}, {amount})))", "  return PJ_NO_MEMORY;")
+                yield from [f"pj_fence({name}, {amount});"] * self._unit.sanitized
             case Let(symbol, value):
                 yield f"int64_t {self._unit.name_of(symbol)} = {show(value).code};"
             case Check(condition, _, values, origin):
@@ -318,7 +334,7 @@ class Function:
                 yield self._vectors(buffer, declare.fill)
             case None:
                 yield f"{kind} {name}[{max(sizes.product(buffer.shape).constant or 0, 1)}];"
-        if self._unit.sanitized and declare.memory and buffer.role != "bytes":
+        if self._unit.sanitized and declare.memory and buffer.role not in ("bytes", "growable"):
             used = sizes.product(sizes.maximum(extent, 0) for extent in buffer.shape) * buffer.dtype.itemsize
             yield f"pj_fence({name}, {self._scalars.size(used).code});"
 

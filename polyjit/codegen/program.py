@@ -99,13 +99,17 @@ def _header(unit: Unit, procedure: Procedure) -> str:
     for buffer in tree.written_buffers(procedure.body).intersection(procedure.inputs):
         roles[buffer] = "input, updated"
     for declare in (
-        s for s in tree.distinct(procedure.body) if isinstance(s, Declare) and s.buffer.role in ("temporary", "port")
+        s
+        for s in tree.distinct(procedure.body)
+        if isinstance(s, Declare) and s.buffer.role in ("temporary", "growable", "port")
     ):
         match declare.memory:
             case Part(start, slot):
                 roles[declare.buffer] = f"temporary, slot {slot}" + " of each thread" * (start.buffer.name == "own")
             case Reserved(block):
-                roles[declare.buffer] = f"temporary, block {block}"
+                roles[declare.buffer] = (
+                    f"{'growable' if declare.buffer.role == 'growable' else 'temporary'}, block {block}"
+                )
             case None if declare.buffer.shape:
                 roles[declare.buffer] = "temporary, on the stack"
     rows = []

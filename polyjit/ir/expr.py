@@ -30,7 +30,7 @@ from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, SizeLike, Symbol
 
-Role = Literal["input", "output", "temporary", "port", "table", "vector", "bytes"]
+Role = Literal["input", "output", "temporary", "growable", "port", "table", "vector", "bytes"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,7 @@ class Buffer:
     """Memory for an array or a scalar.
 
     The last axis of a `vector` is the lanes of a register. A `port` is a temporary that NumPy sees whole.
+    A `growable` has as many rows as a `Grow` last gave it, and its first extent has no value.
     """
 
     name: str

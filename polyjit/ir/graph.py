@@ -17,6 +17,8 @@ Every array is laid out with its last axis innermost; capture expresses other la
 | search  | booleans                | how many trues lead the last axis, found in `index[0]` bisections    |
 | mutable | first contents, if any  | the first version of a new buffer                                    |
 | store   | old, value, operands    | the next version: `value` put at `index`, or combined by `function`  |
+| reserve | old                     | the next version of a growable buffer, with at least `index[0]` rows |
+| capacity| version                 | how many rows a growable buffer has, as int64                        |
 | check   | condition, integers     | raises `failure` where the condition is false                        |
 | call    | operands                | what `routine` gives, as the first version of a new buffer           |
 | bind    | int64 scalar            | gives `symbol` its value                                             |
@@ -30,6 +32,7 @@ A `call` is never dead, and checks and stores to the caller's arrays keep their 
 A `store` to the caller's memory may have a mask as a last operand. Its value already repeats the old elements where
 the mask is false, so a transform can ignore it, and lowering does not write those.
 
+`ir.growth` describes growable buffers.
 By the end of `transforms` no `adjoint` is left, and no version is read after the store or region that consumes it.
 """
 
@@ -45,7 +48,7 @@ from polyjit.ir.sizes import Shape, Symbol
 
 Op = Literal[
     "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan", "search",
-    "mutable", "store", "check", "call", "bind", "loop", "branch", "param", "result", "adjoint",
+    "mutable", "store", "reserve", "capacity", "check", "call", "bind", "loop", "branch", "param", "result", "adjoint",
 ]  # fmt: skip
 
 ELEMENTWISE = frozenset(["const", "index", "map", "view", "choose"])
@@ -79,7 +82,7 @@ class Node:
     def consumed(self) -> tuple[Node, ...]:
         """The versions that this node overwrites."""
         match self.op:
-            case "store":
+            case "store" | "reserve":
                 return self.args[:1]
             case "loop":
                 return self.args

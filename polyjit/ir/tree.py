@@ -59,6 +59,15 @@ class Declare:
 
 
 @dataclass(frozen=True, eq=False)
+class Grow:
+    """Enlarges the growable buffer that starts at this element. It keeps its contents, and may move."""
+
+    start: Expr
+    bytes: Expr
+    block: int = 0  # of the arena, once memory is planned
+
+
+@dataclass(frozen=True, eq=False)
 class Let:
     """Gives a symbol its value for the rest of the block."""
 
@@ -177,7 +186,7 @@ class Kernel(_Holder):
         return self.repeat is not None and not self.repeat.is_first
 
 
-Statement = Assign | Declare | Let | Check | Call | Poll | Prefetch | Break | If | For | Kernel
+Statement = Assign | Declare | Grow | Let | Check | Call | Poll | Prefetch | Break | If | For | Kernel
 Block = tuple[Statement, ...]
 
 FOREVER = sizes.size(2**63 - 1)  # where a `while` loop stops
@@ -262,6 +271,8 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
             return (statement.condition,)
         case Prefetch():
             return statement.start, statement.count
+        case Grow():
+            return statement.start, statement.bytes
         case Poll():
             return (statement.work,)
         case Call():
@@ -290,6 +301,8 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
         case Check():
             values = tuple(map(change, statement.values))
             return replace(statement, condition=change(statement.condition), values=values)
+        case Grow():
+            return replace(statement, start=change(statement.start), bytes=change(statement.bytes))
         case Prefetch():
             return Prefetch(change(statement.start), change(statement.count))
         case If():
@@ -339,9 +352,13 @@ def used_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
 
 
 def written_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
-    return frozenset(
-        s.target.buffer if isinstance(s, Assign) else s.ports[-1] for s in walk(block) if isinstance(s, Assign | Call)
-    )
+    return frozenset(_written(s) for s in walk(block) if isinstance(s, Assign | Grow | Call))
+
+
+def _written(statement: Assign | Grow | Call) -> Buffer:
+    if isinstance(statement, Call):
+        return statement.ports[-1]
+    return (statement.target if isinstance(statement, Assign) else statement.start).buffer
 
 
 def holds(block: Iterable[Statement], *kinds: type) -> bool:
@@ -398,8 +415,9 @@ def is_loose(bound: Size) -> bool:
 
 def has_bounded_temporaries(block: Block, unknown: frozenset[Symbol]) -> bool:
     """Whether threads can run it, as their memory is set aside before the `unknown` symbols have values."""
-    extents = (extent for buffer in declared_buffers(block) for extent in buffer.shape)
-    return all(room_for(extent, unknown) is not None for extent in extents)
+    buffers = declared_buffers(block)
+    extents = (extent for buffer in buffers for extent in buffer.shape)
+    return all(b.role != "growable" for b in buffers) and all(room_for(n, unknown) is not None for n in extents)
 
 
 def map_expressions(block: Block, change: Callable[[Expr], Expr]) -> Block:

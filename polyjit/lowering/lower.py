@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from polyjit.ir import expr, functions, masked, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
+from polyjit.ir.growth import is_growable
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
 from polyjit.lowering import inline, stores
+from polyjit.lowering.growable import Growables
 from polyjit.lowering.values import Elements, Place, Space
 from polyjit.polyhedral.clusters import clusters
 from polyjit.polyhedral.schedule import Schedule, Scheduler
@@ -46,6 +48,7 @@ class _Lowering:
         # A result is computed straight into its output, unless two outputs are one value.
         self._output_of = {_first_version(node): k for k, node in reversed(list(enumerate(graph.outputs)))}
         self._outputs: dict[int, Buffer] = {}
+        self._growables = Growables()
 
     def run(self) -> Lowered:
         inputs = []
@@ -66,8 +69,10 @@ class _Lowering:
 
     def _nodes(self, nodes: tuple[Node, ...]) -> None:
         for node in filter(self._stored.__contains__, nodes):
-            # Each operation has a method of its name, except for the elementwise ones.
-            getattr(self, f"_{node.op}", self._value)(node)
+            if node.op in ("mutable", "map") and is_growable(node.shape):
+                self._growable(node)
+            else:  # each operation has a method of its name, except for the elementwise ones
+                getattr(self, f"_{node.op}", self._value)(node)
 
     def _flush(self) -> None:
         for cluster, reason in clusters(self._block.pending, tile=self._opt > 1):
@@ -112,6 +117,28 @@ class _Lowering:
             self._value(node)
         else:
             self._places[node] = Place.whole(self._allocate(node, node.shape))
+
+    def _growable(self, node: Node) -> None:
+        """A new growable buffer, which is empty or a copy of another."""
+        buffer, declarations = self._growables.declare(node)
+        self._places[node] = Place.whole(buffer)
+        self._block.done += declarations
+        if node.args:
+            source = node.args[0]
+            while source not in self._places:
+                (source,) = source.args
+            self._flush()
+            self._block.done += self._growables.copy(self._places[source].buffer, buffer)
+
+    def _reserve(self, node: Node) -> None:
+        place = self._places[node] = self._places[node.args[0]]
+        self._flush()
+        self._block.done += self._growables.reserve(place.buffer, node.index[0])
+
+    def _capacity(self, node: Node) -> None:
+        rows = self._growables.capacities[self._places[node.args[0]].buffer]
+        self._flush()
+        self._block.done.append(Assign(self._target(node, Space(()), []), rows))
 
     def _table(self, node: Node) -> None:
         buffer = Buffer(node.origin.name or "table", node.dtype, node.shape, "table", contents=node.contents)

@@ -2,11 +2,13 @@
 
 A temporary holds a slot from its declaration to its last reference. The slots lie end to end in one block of the
 arena, whose size is known on entry. A threaded loop has slots of its own, in a frame for each thread. A temporary
-whose size comes from data gets a block of the arena to itself, once that size is known.
+whose size comes from data gets a block of the arena to itself, once that size is known. So does a growable buffer,
+and a temporary that grows with the index of a loop which may end long before its stop.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -15,13 +17,11 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from polyjit.errors import Unsupported
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Shape, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Block, Declare, For, Kernel, Let, Part, Procedure, Repeat, Reserved
+from polyjit.ir.tree import THREADS, Block, Declare, For, Grow, Kernel, Let, Part, Procedure, Repeat, Reserved
 
-BLOCKS = 32  # as PJ_BLOCKS
 TOO_LARGE = 1 << 52  # as PJ_TOO_LARGE
 ALIGNMENT = 64  # as PJ_ALIGNMENT
 STACK_BYTES = 1024  # the most that one temporary takes of the stack
@@ -91,6 +91,7 @@ class _Frame:
     slots: list[_Slot] = field(default_factory=list)
     free: list[_Slot] = field(default_factory=list)
     stack: int = 0
+    is_outermost: bool = False  # the others serve threads and repeated kernels, which may have no block of their own
 
     def acquire(self, factors: Shape) -> _Slot:
         # A free slot that is too small grows, which never takes more than a new one would.
@@ -117,7 +118,7 @@ class _Frame:
 
 def plan(procedure: Procedure) -> Plan:
     planner = _Planner(procedure)
-    frame = _Frame(_raw_memory("scratch"))
+    frame = _Frame(_raw_memory("scratch"), is_outermost=True)
     body = planner.block(procedure.body, frame)
     total = planner.close(frame, "scratch_bytes")
     setup: Block = (*planner.lets, Declare(frame.memory, Reserved(0, expr.integer(total)))) if frame.slots else ()
@@ -134,7 +135,9 @@ class _Planner:
         self._outputs = procedure.outputs
         self._unknown = tree.defined_symbols(procedure.body)
         self._firsts: dict[int, _First] = {}
-        self._free_blocks = set(range(1, BLOCKS))
+        self._blocks: dict[Buffer, int] = {}  # of the arrays that are alive
+        # The counters of the loops that may end early.
+        self._early = frozenset(loop.var for loop in tree.loops(procedure.body) if tree.breaks(loop.body))
 
     def _bound(self, value: Size) -> Size | None:
         return tree.room_for(value, self._unknown)
@@ -147,6 +150,8 @@ class _Planner:
         for statement, buffers in zip(block, used, strict=True):
             if isinstance(statement, Declare):
                 statement = self._declare(statement, frame, held)
+            elif isinstance(statement, Grow):
+                statement = replace(statement, block=self._blocks[statement.start.buffer])
             elif isinstance(statement, For) and statement.mode == "threads":
                 statement = self._threads(statement, frame)
             elif isinstance(statement, Kernel) and statement.repeat:
@@ -161,7 +166,7 @@ class _Planner:
                 if isinstance(home, _Slot):
                     frame.free.append(home)
                 else:
-                    self._free_blocks.add(home)
+                    del self._blocks[buffer]
         return tuple(result)
 
     def _declare(self, declare: Declare, frame: _Frame, held: dict[Buffer, _Slot | int]) -> Declare:
@@ -172,18 +177,23 @@ class _Planner:
             frame.stack += count
             return declare
         factors = [bound for bound in map(self._bound, buffer.shape) if bound is not None]
-        if len(factors) == len(buffer.shape) and buffer.role != "output":
+        is_bounded = len(factors) == len(buffer.shape) and not (frame.is_outermost and self._is_generous(buffer))
+        if is_bounded and buffer.role not in ("output", "growable"):
             held[buffer] = slot = frame.acquire((*factors, size(buffer.dtype.itemsize)))
             return Declare(buffer, _part(frame, slot, ZERO))
-        if not self._free_blocks:
-            raise Unsupported(f"more than {BLOCKS - 1} arrays whose size comes from data are alive at once")
-        block = min(self._free_blocks)
-        self._free_blocks.remove(block)
+        taken = set(self._blocks.values())
+        block = self._blocks[buffer] = next(number for number in itertools.count(1) if number not in taken)
         if buffer.role == "output":
             self.output_blocks[self._outputs.index(buffer)] = block
         else:
             held[buffer] = block
-        return Declare(buffer, Reserved(block, _bytes((*buffer.shape, size(buffer.dtype.itemsize)))))
+        factors = [ZERO] if buffer.role == "growable" else [*buffer.shape, size(buffer.dtype.itemsize)]
+        return Declare(buffer, Reserved(block, _bytes(tuple(factors))))
+
+    def _is_generous(self, buffer: Buffer) -> bool:
+        """Whether its bound is that of an iteration which the loop may never reach."""
+        bounds = (tree.room_for(extent, self._unknown - self._early) for extent in buffer.shape)
+        return any(bound is not None and not bound.symbols.isdisjoint(self._early) for bound in bounds)
 
     def _threads(self, loop: For, outer: _Frame) -> For:
         frame = _Frame(_raw_memory("own"))

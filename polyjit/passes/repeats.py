@@ -16,7 +16,11 @@ from polyjit.ir.tree import THREADS, Block, Call, Check, Kernel, Remarks, Repeat
 
 def mark_repeats(block: Block) -> Block:
     unknown = tree.defined_symbols(block)
-    forms = {s: _Form(s.body) for s in tree.walk(block) if isinstance(s, Kernel) and not tree.holds([s], Check, Call)}
+    forms = {
+        s: _Form(s.body)
+        for s in tree.walk(block)
+        if isinstance(s, Kernel) and not tree.holds([s], Check, Call, tree.Grow)
+    }
     # The temporaries of all repeats are set aside on entry.
     forms = {kernel: form for kernel, form in forms.items() if _is_bounded(kernel, form.free, unknown)}
     counts = Counter(form.key for form in forms.values())

@@ -52,7 +52,7 @@ def classify_loops(block: Block) -> Block:
 
 
 def kind_of(loop: For) -> Kind:
-    if tree.breaks(loop.body) or tree.holds(loop.body, Call):
+    if tree.breaks(loop.body) or tree.holds(loop.body, Call, tree.Grow):
         return "sequential"
     inner = tree.defined_symbols(loop.body)
     assigns, accesses = tree.assignments(loop.body), tree.accesses(loop.body)

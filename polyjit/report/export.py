@@ -235,10 +235,11 @@ class _Entry:
                 f"  return {self._prefix}_NO_MEMORY;",
                 "pj_arena arena = {0};",
                 "if (scratch && needed)",
-                "  arena.blocks[0] = (pj_block){(char *)scratch + -(uintptr_t)scratch % PJ_ALIGNMENT, PJ_TOO_LARGE};",
+                "  arena.scratch = (pj_block){(char *)scratch + -(uintptr_t)scratch % PJ_ALIGNMENT, PJ_TOO_LARGE};",
                 f"int status = {driver.driver}({', '.join(['&arena', *args])});",
-                "for (int pj_number = scratch && needed; pj_number < PJ_BLOCKS; pj_number++)",
-                "  free(arena.blocks[pj_number].memory);",
+                "if (scratch && needed)",
+                "  arena.scratch.memory = NULL;",
+                "pj_release_all(&arena);",
                 "return status;",
             ]
         else:

@@ -60,7 +60,7 @@ def in_memory(overview: Overview) -> list[Temporary]:
 
 
 def _has_memory(buffer: Buffer) -> bool:
-    return buffer.role in ("temporary", "port") and not buffer.is_variable
+    return buffer.role in ("temporary", "growable", "port") and not buffer.is_variable
 
 
 def _shape(overview: Overview, shape: Shape) -> str:
@@ -74,6 +74,8 @@ def _kind(overview: Overview, buffer: Buffer, defined: frozenset[Symbol]) -> str
 
 
 def _amount(overview: Overview, buffer: Buffer, defined: frozenset[Symbol]) -> str:
+    if buffer.role == "growable":
+        return "grows with the data"
     total = buffer.dtype.itemsize
     for extent in buffer.shape:
         if (bound := tree.room_for(extent, defined)) is None:

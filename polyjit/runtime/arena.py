@@ -14,8 +14,6 @@ import numpy as np
 
 from polyjit.runtime import callback, loader
 
-BLOCKS = 32  # as PJ_BLOCKS
-
 _free = loader.libc.free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
 
@@ -33,7 +31,9 @@ class _State(ctypes.Structure):
         ("bytes", ctypes.c_int64),
         ("wanted", ctypes.c_int64),
         ("idle", ctypes.c_int64),
-        ("blocks", _Block * BLOCKS),
+        ("scratch", _Block),
+        ("blocks", ctypes.POINTER(_Block)),
+        ("count", ctypes.c_int64),
         ("python", ctypes.c_void_p),
         ("next_poll", ctypes.c_int64),
         ("part", ctypes.c_int64),
@@ -52,10 +52,12 @@ class Arena:
         _arenas.add(self)
 
     def release(self, free: ctypes._NamedFuncPointer = _free) -> None:
-        for block in self.state.blocks:
+        state = self.state
+        for block in (state.scratch, *state.blocks[: state.count]):
             free(block.memory)
-            block.memory, block.bytes = None, 0
-        self.state.bytes = 0
+        free(state.blocks)
+        state.scratch.memory = state.blocks = None
+        state.bytes = state.scratch.bytes = state.count = 0
 
     __del__ = release
 

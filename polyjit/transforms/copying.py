@@ -41,8 +41,8 @@ def written(node: Node) -> list[int]:
 
 def history(version: Node) -> Iterator[tuple[Node, Slot]]:
     """Each earlier version of a buffer, newest first, and what consumed it."""
-    while version.op in ("store", "result"):
-        slot = (version, 0) if version.op == "store" else (version.args[0], int(version.value))
+    while version.op in ("store", "reserve", "result"):
+        slot = (version.args[0], int(version.value)) if version.op == "result" else (version, 0)
         version = slot[0].consumed[slot[1]]
         yield version, slot
 
@@ -60,7 +60,7 @@ class Copier:
     def __init__(self, new: Mapping[Node, Node] | None = None, *, rename: bool = True) -> None:
         self.new = dict(new or {})
         self.symbols: dict[Symbol, Size] = {}
-        self._rename = rename
+        self.renames = rename
 
     def __getitem__(self, node: Node) -> Node:
         return self.new.get(node, node)
@@ -82,7 +82,7 @@ class Copier:
         return self.new[node]
 
     def symbol(self, old: Symbol) -> Symbol:
-        if not self._rename:
+        if not self.renames:
             return old
         lower, upper = (bound and self.sizes((bound,))[0] for bound in (old.lower, old.upper))
         new = Symbol(old.name, lower, upper)

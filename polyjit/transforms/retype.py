@@ -110,6 +110,8 @@ class Retyper:
                 self.new[node] = (self.emit(replace(node, args=self._all(node.args), regions=regions)),)
             elif node.op == "result" and node.args[0].regions:
                 self.new[node] = self._results(node)
+            elif node.op == "capacity":  # the parts of a buffer grow together
+                self.new[node] = (self.emit(replace(node, args=self.new[node.args[0]][:1])),)
             elif any(self.replaces(part.dtype) for part in (node, *node.args)):
                 self.new[node] = self.rewrite(node)
             else:

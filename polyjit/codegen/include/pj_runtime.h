@@ -13,6 +13,7 @@ int omp_get_num_threads(void);
 int omp_get_thread_num(void);
 #endif
 void *aligned_alloc(size_t alignment, size_t bytes);
+void *realloc(void *memory, size_t bytes);
 void free(void *memory);
 
 #define PJ_NOINLINE __attribute__((noinline, unused))
@@ -153,7 +154,6 @@ static inline int64_t pj_strip_width(int64_t length, int64_t strips, int64_t ste
 /* The arena. runtime/arena.py mirrors its layout. */
 
 enum {
-  PJ_BLOCKS = 32,
   PJ_ALIGNMENT = 64,
   PJ_LARGE = 1 << 22, /* bytes that an arena gives back... */
   PJ_PATIENCE = 64,   /* ...after this many calls that needed under a quarter of them */
@@ -171,7 +171,9 @@ typedef struct pj_arena {
   int64_t bytes;     /* in all blocks */
   int64_t wanted;    /* by the last call */
   int64_t idle;      /* calls in a row that left most of it unused */
-  pj_block blocks[PJ_BLOCKS];
+  pj_block scratch;  /* block 0, for the temporaries whose size is known on entry */
+  pj_block *blocks;  /* by number, from 1: one for each array whose size comes from data */
+  int64_t count;     /* of entries in that table */
   /* Runs a library routine, or for -1 Python's signal handlers. Nonzero if that raised. May be NULL. */
   int (*python)(struct pj_arena *arena, int routine, void **arrays, const int64_t *extents);
   int64_t next_poll; /* in milliseconds */
@@ -206,7 +208,26 @@ static inline void pj_release(pj_arena *arena, pj_block *block) {
   *block = (pj_block){0};
 }
 
-static PJ_NOINLINE void pj_grow(pj_arena *arena, pj_block *block, int64_t bytes) {
+static PJ_NOINLINE void pj_release_all(pj_arena *arena) {
+  pj_release(arena, &arena->scratch);
+  while (arena->count)
+    pj_release(arena, &arena->blocks[--arena->count]);
+  free(arena->blocks);
+  arena->blocks = NULL;
+}
+
+static PJ_NOINLINE bool pj_add_blocks(pj_arena *arena, int64_t count) {
+  pj_block *table = realloc(arena->blocks, count * sizeof *table);
+  if (!table)
+    return false;
+  for (arena->blocks = table; arena->count < count; arena->count++)
+    table[arena->count] = (pj_block){0};
+  return true;
+}
+
+static PJ_NOINLINE void pj_replace(pj_arena *arena, pj_block *block, int64_t bytes) {
+  if (block != &arena->scratch) /* a size that creeps up in a loop then costs few allocations */
+    bytes = pj_imax(bytes, pj_after(0, block->bytes + block->bytes / 4));
   pj_release(arena, block);
   if (bytes < PJ_TOO_LARGE && (block->memory = aligned_alloc(PJ_ALIGNMENT, bytes)))
     arena->bytes += block->bytes = bytes;
@@ -214,18 +235,38 @@ static PJ_NOINLINE void pj_grow(pj_arena *arena, pj_block *block, int64_t bytes)
 
 /* A block with at least this many bytes of undefined contents, or NULL. */
 static inline void *pj_reserve(pj_arena *arena, int number, int64_t bytes) {
-  pj_block *block = &arena->blocks[number];
+  if (number && number >= arena->count && !pj_add_blocks(arena, 2 * number))
+    return NULL;
+  pj_block *block = number ? &arena->blocks[number] : &arena->scratch;
   bytes = pj_after(0, pj_imax(bytes, 1));
   if (bytes > block->bytes)
-    pj_grow(arena, block, bytes);
+    pj_replace(arena, block, bytes);
+  arena->wanted = pj_imax(arena->wanted, bytes);
+  return block->memory;
+}
+
+/* The capacity of a growable buffer that needs more rows than it has. */
+static inline int64_t pj_doubled(int64_t capacity, int64_t rows) { return pj_imax(rows, 2 * capacity); }
+
+/* A block that was reserved, with its contents and at least this many bytes. On NULL the arena still owns it. */
+static PJ_NOINLINE void *pj_enlarge(pj_arena *arena, int number, int64_t bytes) {
+  pj_block *block = &arena->blocks[number];
+  bytes = pj_after(0, bytes);
+  if (bytes > block->bytes) {
+    char *moved = bytes < PJ_TOO_LARGE ? realloc(block->memory, bytes) : NULL;
+    if (!moved)
+      return NULL;
+    arena->bytes += bytes - block->bytes;
+    *block = (pj_block){moved, bytes};
+  }
   arena->wanted = pj_imax(arena->wanted, bytes);
   return block->memory;
 }
 
 static PJ_NOINLINE void pj_trim(pj_arena *arena) {
   arena->idle = arena->wanted < arena->bytes / 4 ? arena->idle + 1 : 0;
-  for (int number = 0; arena->idle >= PJ_PATIENCE && number < PJ_BLOCKS; number++)
-    pj_release(arena, &arena->blocks[number]);
+  if (arena->idle >= PJ_PATIENCE)
+    pj_release_all(arena);
 }
 
 /* Starts a call. */

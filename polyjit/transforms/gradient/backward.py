@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ir.graph import PURE, Node, Region
+from polyjit.ir.graph import PURE, Node, Region, walk
+from polyjit.ir.growth import is_growable
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import AXES, ONE, ZERO, size
 from polyjit.transforms.builder import Builder, axes_map, broadcasts, is_contraction
 from polyjit.transforms.copying import Copier, free_nodes, written
-from polyjit.transforms.gradient import expansion, extremes, tape, unused
+from polyjit.transforms.gradient import expansion, extremes, sizing, tape, unused
 from polyjit.transforms.gradient.activity import active_nodes
 from polyjit.transforms.gradient.extremes import EXTREMES
 from polyjit.transforms.gradient.formulas import FORMULAS, Value
@@ -36,17 +37,21 @@ def cotangents(
     `nodes` are all that was computed after the inputs.
     """
     # The walk is over a copy, which then gives way to the original wherever there is one.
-    expander = _Expander(build)
-    copy, outputs = expander.block(nodes), expander.each(output for output, _ in seeds)
+    sized, expander = sizing.Sized(build, nodes), _Expander(build)
+    copy, outputs = expander.block(sized.nodes), expander.each(sized[output] for output, _ in seeds)
     active = active_nodes(copy, inputs, outputs)
+    if older := next((node for node in walk(copy) if node in active and is_growable(node.shape)), None):
+        reason = "a differentiated value goes into a container that was made outside the differentiated function"
+        raise NotDifferentiable(f"{reason}; make it inside, or use `stop_gradient`", older.origin)
     paths = _Paths(active, unused.partly_used(copy, active, outputs, build.normal), tape.changing_versions(copy))
     backward = _Backward(build.inner(), paths, records_at_once=True)
     for output, (_, seed) in zip(outputs, seeds, strict=True):
         backward.add(output, seed)
     backward.run(copy)
     totals = [backward.total(node) for node in inputs]
-    copier = Copier({expander[node]: node for node in nodes}, rename=False)
-    build.nodes += copier.block([*(node for node in copy if node not in copier.new), *backward.build.nodes])
+    copier = Copier({expander[node]: original for node, original in sized.originals.items()}, rename=False)
+    own = sizing.needed_by(backward.build.nodes, [node for node in copy if node not in copier.new])
+    build.nodes += copier.block([*own, *backward.build.nodes])
     return list(copier.each(totals))
 
 
