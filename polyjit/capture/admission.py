@@ -21,7 +21,7 @@ import numpy as np
 
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import State
-from polyjit.capture.syntax import construction, library, mapping
+from polyjit.capture.syntax import construction, contexts, library, mapping, output, precomputed, progress
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
 from polyjit.capture.values import series
 from polyjit.capture.values.arrays import Arrays, variable_name
@@ -115,6 +115,10 @@ class Admission:
             return self.number(value, source, variable_name(source))
         if isinstance(value, _BY_IDENTITY) or (isinstance(value, type) and library.is_builtin_type(value)):
             return self._same(value, source)
+        if progress.is_tqdm(value):
+            return progress.Maker(self._same(value, source))
+        if output.is_stream(value):
+            return output.Stream(value, source)
         if isinstance(value, type | types.ModuleType):
             return Foreign(self._same(value, source), self.root(value, source.label), constants=value in (np, math))
         if kind is np.vectorize:
@@ -125,7 +129,10 @@ class Admission:
             tracer().guard("equals" if isinstance(value, types.BuiltinMethodType) else "is", source, value)
             return library.wrap(value)
         if kind is types.FunctionType:
-            return Function(value, source)
+            function = Function(value, source)
+            return contexts.unwrapped(value, function._outside) if contexts.is_wrapper(value) else function
+        if kind is precomputed.MEMOISED:
+            return precomputed.memoised(value, source)
         if not isinstance(source, Constant):
             tracer().guard("type", source, kind)
         return self._data(value, source) if isinstance(value, _DATA) else self._object(value, source)

@@ -5,20 +5,22 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import FunctionType
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from polyjit.capture.admission import Admission
-from polyjit.capture.flow import results
+from polyjit.capture.flow import branches, results
 from polyjit.capture.state import Choices, OverBudget, Raised, Restart, State, capturing
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
 from polyjit.errors import Unsupported, note_statement, statements_of
-from polyjit.ir.graph import Graph
+from polyjit.ir.graph import Graph, walk
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
+from polyjit.ops.core import error_modes
 from polyjit.ops.core.tracer import Aliased, Doubt, TooLong, Tracer, tracing
 
 E = TypeVar("E", bound=BaseException)
@@ -52,12 +54,15 @@ def capture(
     rewrite: Rewrite | None = None,
 ) -> Captured | Refusal:
     """Has no effect on the user's data. An exception other than `Unsupported` is one that NumPy should raise too."""
-    choices = Choices(floats_are_data=floats_are_data)
+    choices, modes = Choices(floats_are_data=floats_are_data), error_modes.guard()
+    if not modes.expected:
+        return Refusal(Unsupported(error_modes.refusal("set to report them in the caller")), (modes,))
     while True:
-        state = State(choices)
+        state = State(choices, {"args": args, "kwargs": kwargs})
         admitter = Admission(state, Arrays(choices))
         with tracing() as tracer, capturing(state), admitting(admitter), np.errstate(all="ignore"):
             tracer.tiny_axes, tracer.follows_numpy_order = tiny_axes, Doubt.ORDER in choices.careful
+            tracer.facts.steps.append(modes)
             try:
                 return _attempt(tracer, admitter, function, args, kwargs, rewrite)
             except Restart:
@@ -73,8 +78,7 @@ def capture(
                     choices.careful |= untried
                     continue
                 if isinstance(error, Raised):
-                    real = error.error("{} ({}:{})".format(error, *tracer.where).lstrip())
-                    raise _at_statements_of(error, real) from None
+                    raise _at_statements_of(error, _real(error, tracer)) from None
                 if not isinstance(error, Unsupported):
                     raise
                 # Where unrolling was only the second choice, what stopped the first is the better reason.
@@ -82,6 +86,16 @@ def capture(
                 return _refusal(first, tracer)
             finally:
                 choices.steps += state.steps
+
+
+def _real(error: Raised, tracer: Tracer) -> Exception:
+    """For a call that surely raises. The plain function runs instead, where there is one."""
+    kind = error.error if issubclass(error.error, Exception) else RuntimeError
+    has_own_code = isinstance(inspect.getattr_static(kind, "__init__"), FunctionType)
+    if kind is error.error and error.value and not error.value._leaves and not has_own_code:
+        real: Exception = error.value._recipe().now()
+        return real
+    return kind.__new__(kind, "{} ({}:{})".format(error, *tracer.where).lstrip())
 
 
 def _at_statements_of(original: BaseException, error: E) -> E:
@@ -117,11 +131,18 @@ def _attempt(
     tracer.guard("length", positional, len(args))
     tracer.guard("keys", named, tuple(kwargs))
     names = _parameter_names(function)
-    value = library.call_lazily(
-        callee,
-        *(admit(arg, positional.item(k, names[k] if k < len(names) else f"arg{k}")) for k, arg in enumerate(args)),
-        **{name: admit(arg, named.item(name, name)) for name, arg in kwargs.items()},
-    )
+    try:
+        value = library.call_lazily(
+            callee,
+            *(admit(arg, positional.item(k, names[k] if k < len(names) else f"arg{k}")) for k, arg in enumerate(args)),
+            **{name: admit(arg, named.item(name, name)) for name, arg in kwargs.items()},
+        )
+    except Raised as error:
+        # A long run that ends in `sys.exit` is worth compiling. A failed check of the arguments is not.
+        if not (error.check and any(node.op in ("loop", "call") for node in walk(tracer.scopes[0].nodes))):
+            raise
+        branches.check(False, error)
+        value = None
 
     returned = results.describe(value)
     arguments, updates = arrays.finish()

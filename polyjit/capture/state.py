@@ -117,6 +117,7 @@ class OpenLoop:
 @dataclass
 class State:
     choices: Choices
+    arguments: dict[str, Any]  # the real `args` and `kwargs` of this call
     frames: list[Frame] = field(default_factory=list)
     loops: list[OpenLoop] = field(default_factory=list)  # outermost first
     last_checks: list[Callable[[], None]] = field(default_factory=list)  # run once the function has ended
@@ -129,6 +130,10 @@ class State:
     strings: set[int] = field(default_factory=set)  # those of the caller's that were admitted by value
     is_raising: bool = False  # the operand of a `raise` is being evaluated, so the program is about to stop
     has_text: bool = False  # some string is left for Python to format
+    skips_filters: bool = False  # the `catch_warnings` block around the current statement leaves no code
+    asked: set[Hashable] = field(default_factory=set)  # questions about loggers that have their guards
+    loop_ends: list[Callable[[Any], None]] = field(default_factory=list)  # each is told if its loop was left early
+    at_yield: Callable[[Any], None] | None = None  # the `with` block for the generator function that is called next
     ran_natively: bool = False
     has_tuple_methods: bool = False
     steps: int = 0

@@ -12,6 +12,7 @@ import numpy as np
 from polyjit.building import Options
 from polyjit.errors import CompileError, Unsupported
 from polyjit.extensions import containers
+from polyjit.ops.core import error_modes
 from polyjit.runtime.guards import MISS
 from polyjit.variants import MAX_VARIANTS, Variants, WouldRaise
 
@@ -30,6 +31,9 @@ def run(driver: Callable[..., Any], function: Any, *args: Any) -> Any:
 
 def run_cached(held: list[Variants], driver: Callable[..., Any], name: str, *args: Any) -> Any:
     """`driver(*args)`, by the variants in `held`. Errors call the function that is differentiated by this name."""
+    if not error_modes.are_quiet():  # the caller's modes are for NumPy, which has no such function
+        with np.errstate(all="ignore"):
+            return run_cached(held, driver, name, *args)
     while True:
         if not held or len(held[0].compiled) >= MAX_VARIANTS:  # one wrapper may be used around any number of functions
             held[:] = [Variants(driver, Options(strict=True, opt=2))]

@@ -14,8 +14,8 @@ from polyjit.ir.sizes import Size, Symbol
 class Source:
     """A path to a value outside the function, which each call follows anew."""
 
-    step: Literal["args", "kwargs", "item", "attribute"]
-    parent: Source | Constant | None = None
+    step: Literal["args", "kwargs", "item", "attribute", "result"]  # a "result" is the value of an `Apply`
+    parent: Source | Constant | Apply | None = None
     key: Any = None
     label: str = field(default="", compare=False)  # what the user calls it
 

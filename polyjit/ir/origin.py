@@ -39,6 +39,7 @@ class Routine:
     function: Callable[..., Any]
     objects: Objects | None = None
     is_effect: bool = False  # it must run just once, in the program's order; see `ops/core/effects.py`
+    only_reports: bool = False  # it keeps values for the exception of the check that follows it
     raises: tuple[type[BaseException], ...] | None = None  # None if it may raise anything
 
 

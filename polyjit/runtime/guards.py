@@ -57,6 +57,8 @@ class Script:
                 return self._names[term]
             case Apply(function, args):
                 return self.assign(term, f"{self.constant(function)}({', '.join(map(self.term, args))})")
+            case Source("result", parent) if parent:
+                return self.term(parent)
             case Source("item", parent, key) if parent:
                 return self.assign(term, f"{self.term(parent)}[{key if type(key) is int else self.constant(key)}]")
             case Source("attribute", parent, name) if parent:

@@ -135,7 +135,7 @@ def returns_through_finally(x, k):
 
 def hides_a_refusal(x, k):
     try:
-        print(x)
+        input(x)
     except Exception:
         return x
 
@@ -147,9 +147,9 @@ def hides_a_refusal(x, k):
         (catches_a_library_error, "left to NumPy"),
         (catches_a_floating_point_error, "`FloatingPointError` is caught"),
         (catches_an_interrupt, "KeyboardInterrupt"),
-        (cleans_up_after_an_error_from_data, "`finally` writes"),
+        (cleans_up_after_an_error_from_data, "`finally` comes after"),
         (returns_through_finally, "passes through `finally`"),
-        (hides_a_refusal, "`print`"),
+        (hides_a_refusal, "`input`"),
     ],
 )
 def test_a_handler_that_compiled_code_would_skip_is_refused(function, reason):

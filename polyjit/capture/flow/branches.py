@@ -41,9 +41,13 @@ def certain(error: Exception) -> type[BaseException]:
     return error.error if isinstance(error, Raised) else type(error)
 
 
-def check(condition: Truth, error: type[BaseException], message: str) -> None:
-    literal = message.replace("{", "{{").replace("}", "}}")
-    layout.check(to_array(condition, BOOL).read(), error, literal)
+def check(condition: Truth, error: Raised) -> None:
+    """Raise this in the compiled code, unless the condition holds."""
+    holds = to_array(condition, BOOL).read()
+    if error.check:
+        error.check(holds)
+    else:
+        layout.check(holds, error.error, str(error).replace("{", "{{").replace("}", "}}"))
 
 
 @dataclass(eq=False)
@@ -164,8 +168,8 @@ def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
             frame.variables[VALUE] = body()
             variables = dict(frame.variables)
         except ERRORS_OF_A_PATH as error:
-            raised = Raised(certain(error), str(error))
-            check(False, raised.error, str(error))
+            raised = error if isinstance(error, Raised) else Raised(certain(error), str(error))
+            check(False, raised)
         except ERRORS_OF_TYPE as error:
             raise Unsupported(f"one side of a branch on data raises {error!r}") from error
     frame.reset(before)
@@ -197,7 +201,7 @@ def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Any:
     tracer().emit_branch(condition.value.read(), *(ending.scope for ending in endings))
     merger.finish()
     if sides[0].raised and sides[1].raised:
-        raise sides[0].raised  # not reached, unless a loop around this drops its body and reports only the error
+        raise Raised(sides[0].raised.error, str(sides[0].raised), check=lambda _: None)  # both sides have their checks
     frame.reset(merged | {flag: resolve(merged[flag]) for flag in FLAGS if flag in merged})
     return frame.variables.pop(VALUE)
 

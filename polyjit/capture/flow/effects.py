@@ -36,6 +36,11 @@ class Effects:
         """Its calls back into Python."""
         return [node.routine for node in walk(self._scope.nodes[self._start :]) if node.routine]
 
+    def are_only_calls(self) -> bool:
+        """Whether it has no check, loop or branch, and writes to no array."""
+        is_straight = not any(node.failure or node.regions for node in self._scope.nodes[self._start :])
+        return is_straight and all(storage is tracer().world.storage for storage in self.written())
+
     def can_be_interrupted(self) -> bool:
         return any(node.op == "loop" for node in walk(self._scope.nodes[self._start :]))
 

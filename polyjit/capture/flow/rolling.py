@@ -129,7 +129,9 @@ class _Loop:
                     storage.stale = frozenset()  # the writes that outdated it were never emitted
             except branches.ERRORS_OF_A_PATH + branches.ERRORS_OF_TYPE as error:
                 # A handler would go on from what the iteration did before the error, and that is not emitted.
-                if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE) and not self._frame.state.open_tries:
+                # Nor are its effects, and the values of an exception that the user raises.
+                shows_body = self._frame.state.open_tries or tracer().world.storage or getattr(error, "check", None)
+                if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE) and not shows_body:
                     return self._fail_if_entered(error)
                 self._peel()
                 raise Unsupported(f"the body of a loop raises {error!r}") from error

@@ -7,7 +7,7 @@ import operator
 from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture.flow import conditions
+from polyjit.capture.flow import conditions, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.state import current
 from polyjit.capture.syntax.library import Builtin
@@ -31,7 +31,7 @@ _OPERATORS = {
 
 def compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(comparison, ast.In | ast.NotIn):
-        found = _contains(right, left)
+        found = _contains(right, text.fixed(left))
         return found if isinstance(comparison, ast.In) else negated(found)
     if isinstance(comparison, ast.Is | ast.IsNot):
         return _is(left, right) == isinstance(comparison, ast.Is)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture.flow import branches, deferred, growing, subscripts
+from polyjit.capture.flow import branches, deferred, growing, subscripts, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
 from polyjit.capture.state import Frame, Restart
@@ -73,7 +73,9 @@ class Evaluator:
     def _assign_value(self, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Subscript(container, key):
-                self.write_to(container, lambda items: subscripts.set_item(items, self.evaluate(key), value))
+                self.write_to(
+                    container, lambda items: subscripts.set_item(items, text.fixed(self.evaluate(key)), value)
+                )
             case ast.Attribute(owner, name):
                 self.set_attribute(self.evaluate(owner), name, value)
             case ast.Tuple(parts) | ast.List(parts):
@@ -111,11 +113,16 @@ class Evaluator:
         else:
             raise Unsupported(f"the attribute `{name}` is assigned")
 
-    def _items(self, nodes: list[ast.expr]) -> list[Any]:
-        items = []
+    def _items(self, nodes: list[ast.expr], *, undecided: bool = False) -> list[Any]:
+        items, evaluate = [], self._undecided if undecided else self.evaluate
         for node in nodes:
-            items += list(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
+            items += list(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [evaluate(node)]
         return items
+
+    def _undecided(self, node: ast.expr) -> Any:
+        """The value, or the split between values that no one stand-in can hold, which Python can decide later."""
+        value = self.visit(node)
+        return value if deferred.undecided(value) else resolve(value)
 
     def on_Constant(self, node: ast.Constant) -> Any:
         return node.value
@@ -153,20 +160,27 @@ class Evaluator:
     def on_Dict(self, node: ast.Dict) -> dict[Any, Any]:
         result = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            result.update({**self.evaluate(value)} if key is None else {self.evaluate(key): self.evaluate(value)})
+            result.update(
+                {**self.evaluate(value)} if key is None else {text.fixed(self.evaluate(key)): self.evaluate(value)}
+            )
         return result
 
-    def on_JoinedStr(self, node: ast.JoinedStr) -> str:
-        return "".join(map(self.evaluate, node.values))
+    def on_JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return text.joined(list(map(self.evaluate, node.values)))
 
-    def on_FormattedValue(self, node: ast.FormattedValue) -> str:
-        value = self.evaluate(node.value)
+    def on_FormattedValue(self, node: ast.FormattedValue) -> Any:
+        value = self._undecided(node.value)
         if node.conversion in _CONVERSIONS:
-            value = _CONVERSIONS[node.conversion](value)
-        return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
+            value = text.converted(_CONVERSIONS[node.conversion], value)
+        return text.with_spec(value, self.evaluate(node.format_spec) if node.format_spec else "")
 
     def on_BinOp(self, node: ast.BinOp) -> Any:
-        left, right = self.evaluate(node.left), self.evaluate(node.right)
+        left = self.evaluate(node.left)
+        if isinstance(left, str) and isinstance(node.op, ast.Mod):
+            return text.formatted(operator.mod, left, self._undecided(node.right))
+        right = self.evaluate(node.right)
+        if isinstance(node.op, ast.Mult) and (isinstance(left, str) or isinstance(right, str)):
+            return text.formatted(operator.mul, left, right)
         return growing.joined(left, right, node) if isinstance(node.op, ast.Add) else _operator(node.op)(left, right)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
@@ -226,7 +240,7 @@ class Evaluator:
         return chain(self.evaluate(node.left), 0)
 
     def apply(self, function: Any, node: ast.Call) -> Any:
-        args = self._items(node.args)
+        args = self._items(node.args, undecided=library.takes_deferred(function))
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
@@ -253,7 +267,7 @@ class Evaluator:
                 if depth + 1 < len(clauses):
                     yield from run(depth + 1, _iterate(inner.evaluate(clauses[depth + 1].iter)))
                 elif isinstance(node, ast.DictComp):
-                    yield inner.evaluate(node.key), inner.evaluate(node.value)
+                    yield text.fixed(inner.evaluate(node.key)), inner.evaluate(node.value)
                 else:
                     yield inner.evaluate(node.elt)
 

@@ -1,7 +1,8 @@
 """Python's `try`.
 
 An exception that is raised while compiling is handled then. Compiled code has no handlers, so a `try` is refused if
-one of its own errors would have reached a handler, or a `finally` whose work could be seen afterwards.
+one of its own errors would have reached a handler, or a `finally` whose work could be seen afterwards. The
+exception is a `finally` that only has effects on values from before the `try`, as `np.seterr(**old)` does.
 """
 
 from __future__ import annotations
@@ -10,48 +11,76 @@ import ast
 from functools import partial
 from typing import Any
 
-from polyjit.capture.flow import branches
+from polyjit.capture.flow import branches, performing
 from polyjit.capture.flow.deferred import Unusable
 from polyjit.capture.flow.effects import Effects
+from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import HALTED, RUNNING, Raised
+from polyjit.capture.syntax import analysis
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.values.foreign import NoAttribute
 from polyjit.errors import Unsupported
+from polyjit.ops.core.effects import on_failure
 from polyjit.ops.core.tracer import tracer
 
 _CERTAIN: tuple[type[Exception], ...] = (*branches.ERRORS_OF_A_PATH, NoAttribute)
 _CATCHABLE = _CERTAIN + branches.ERRORS_OF_TYPE
 # The plain function raises these under some settings or circumstances, and a handler that names one expects that.
 _NEVER_RAISED = (FloatingPointError, Warning, MemoryError, RecursionError)
+_SKIPPED = (
+    "`finally` comes after compiled code that may fail, and writes to arrays, may raise or uses what that code "
+    "computes; put the `try` around the call instead"
+)
 
 
 def run_try(interpreter: BlockRunner, node: ast.Try) -> None:
     if not node.finalbody:
         return _run_handled(interpreter, node)
+    planned = _plan_finally(interpreter, node) if node in interpreter.frame.state.choices.careful else None
     effects = Effects()
     interpreter.cleanups.append(len(tracer().scopes))
     try:
         _run_handled(interpreter, node)
     except _CERTAIN:
         where = tracer().where
-        _run_finally(interpreter, node, effects)
+        _run_finally(interpreter, node, effects, planned)
         tracer().where = where
         raise
     finally:
         interpreter.cleanups.pop()
-    return _run_finally(interpreter, node, effects)
+    return _run_finally(interpreter, node, effects, planned)
 
 
-def _run_finally(interpreter: BlockRunner, node: ast.Try, before: Effects) -> None:
+def _plan_finally(interpreter: BlockRunner, node: ast.Try) -> list[Any]:
+    """Capture `finally` at the start too, with effects that wait for a failure. Gives the log of those."""
+    frame, before = interpreter.frame, dict(interpreter.frame.variables)
+    read = {name for statement in node.finalbody for name in analysis.read_names(statement)}
+    if not read.isdisjoint(analysis.assigned_names([*node.body, *node.handlers, *node.orelse])):
+        tracer().where = (frame.file, node.finalbody[0].lineno)
+        raise Unsupported(_SKIPPED)
+    with unchanged(frame), performing.recording(only_on_failure=node) as log:
+        interpreter.run(node.finalbody)
+    frame.reset(before)
+    return log
+
+
+def _run_finally(interpreter: BlockRunner, node: ast.Try, before: Effects, planned: list[Any] | None) -> None:
     variables, may_be_skipped = interpreter.frame.variables, before.errors() or before.can_be_interrupted()
+    if planned is not None:
+        performing.perform("finally", lambda kept: on_failure(kept, node).clear(), raises=())
     jump, effects = {name: variables[name] for name in RUNNING}, Effects()
     variables.update(RUNNING)
-    interpreter.run(node.finalbody)
+    with performing.recording() as log:
+        interpreter.run(node.finalbody)
     tracer().where = (interpreter.frame.file, node.finalbody[0].lineno)
     if variables[HALTED] is not False:
         raise Unsupported("`finally` ends with `return`, `break` or `continue`")
-    if may_be_skipped and (effects.errors() or any(storage.external for storage in effects.written())):
-        raise Unsupported("`finally` writes to the caller's arrays or may raise, after compiled code that may fail")
+    is_seen = effects.errors() or effects.routines() or any(storage.external for storage in effects.written())
+    if planned is not None or (may_be_skipped and is_seen):
+        if effects.are_only_calls() and len(effects.routines()) == len(log):
+            interpreter.frame.state.choices.retreat([node])
+        if planned != log:
+            raise Unsupported(_SKIPPED)
     variables.update(jump)
 
 
@@ -81,7 +110,7 @@ def _run_handled(interpreter: BlockRunner, node: ast.Try) -> None:
         raise raised
     if not isinstance(raised, _CERTAIN):
         raise Unsupported(f"a handler would catch {raised!r}, which the plain function may not raise")
-    return _handle(interpreter, handler, Raised(kind, str(raised)))
+    return _handle(interpreter, handler, raised if isinstance(raised, Raised) else Raised(kind, str(raised)))
 
 
 def _caught_by(interpreter: BlockRunner, handler: ast.ExceptHandler, body: Effects) -> Any:
@@ -101,7 +130,8 @@ def _caught_by(interpreter: BlockRunner, handler: ast.ExceptHandler, body: Effec
 
 def _handle(interpreter: BlockRunner, handler: ast.ExceptHandler, error: Raised) -> None:
     if handler.name:
-        interpreter.store(handler.name, Unusable(f"`{handler.name}` is an exception, and is used as a value"))
+        unknown = Unusable(f"`{handler.name}` is an exception that NumPy or Python raises, and is used as a value")
+        interpreter.store(handler.name, error.value or unknown)
     interpreter.handling.append(error)
     try:
         interpreter.run(handler.body)

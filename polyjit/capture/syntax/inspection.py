@@ -8,6 +8,8 @@ import operator
 from functools import partial, reduce
 from typing import Any
 
+from polyjit.capture.flow import text
+from polyjit.capture.flow.computed import Computed
 from polyjit.capture.syntax import construction, library
 from polyjit.capture.values import sequences
 from polyjit.capture.values.admitter import admission
@@ -33,7 +35,7 @@ _DATA = (int, float, complex, str, tuple, list, dict, type(None))
 
 
 def type_of(value: Any, /) -> type:
-    if isinstance(value, Borrowed | Sealed | Object | Limited):
+    if isinstance(value, Borrowed | Sealed | Object | Limited | Computed):
         return value._type
     if isinstance(value, library.Builtin):
         return type(value.function)
@@ -65,6 +67,11 @@ def _callable(value: Any, /) -> bool:
 
 def attribute(value: Any, name: str) -> Any:
     """`value.name`, short of the private names that lead behind our stand-ins."""
+    name = text.fixed(name)
+    if type(value) is str and name in text.METHODS:
+        return partial(text.method, name, value)
+    if isinstance(value, type) and name in ("__name__", "__qualname__", "__module__"):
+        return getattr(value, name)
     if isinstance(value, Super):
         return value.attribute(name)
     if isinstance(value, Object) and name == "__class__":
@@ -124,6 +131,7 @@ def _attribute_getter(name: str, /) -> Any:
 
 @library.defines(hasattr)
 def has_attribute(value: Any, name: str, /) -> bool:
+    name = text.fixed(name)
     if isinstance(value, Object | Outsider) and not _is_special(name):
         return _getattr(value, name, MISSING) is not MISSING
     if isinstance(value, Outsider | type | enum.Enum):

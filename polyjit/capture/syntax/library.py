@@ -15,10 +15,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture.flow import growing, kinds
+from polyjit.capture.flow import growing, kinds, text
 from polyjit.capture.flow.deferred import Callee, Split, resolve
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import Raised
+from polyjit.capture.syntax import precomputed
 from polyjit.capture.values import sequences, series
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import RANDOM_HINT, Object
@@ -40,7 +41,7 @@ _OPERATORS = [
 ]  # fmt: skip
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
-    *(abs, pow, sum, all, any, iter, repr, format, chr, functools.reduce),
+    *(abs, pow, sum, all, any, iter, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
 }
@@ -56,16 +57,26 @@ _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
 
 D = TypeVar("D", bound=Callable[..., Any])
 _OWN: dict[Any, Callable[..., Any]] = {}
+_TAKE_DEFERRED: set[Any] = set()
 
 
-def defines(*functions: Any) -> Callable[[D], D]:
-    """For the functions that have to know the interpreter's own stand-ins. NumPy's are in `polyjit.ops`."""
+def defines(*functions: Any, deferred: bool = False) -> Callable[[D], D]:
+    """For the functions that have to know the interpreter's own stand-ins. NumPy's are in `polyjit.ops`.
+
+    With `deferred`, an argument may be a `Split`, as in `print("up" if x > 0 else "down")`.
+    """
 
     def register(definition: D) -> D:
+        _TAKE_DEFERRED.update(functions if deferred else ())
         _OWN.update(dict.fromkeys(functions, definition))
         return definition
 
     return register
+
+
+def takes_deferred(function: Any) -> bool:
+    function = function.func if type(function) is partial else function
+    return isinstance(function, Builtin) and function.function in _TAKE_DEFERRED
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -78,10 +89,16 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(function) is partial:
         inner = (function.func, *function.args) if function.func is not call else function.args
         return call_lazily(*inner, *args, **function.keywords | kwargs)
+    if function is registry.invoke or function is np.dtype:
+        args, kwargs = _with_strings(args, kwargs)
     if not isinstance(function, type):
         return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
     if function is list and len(args) == 1 and not kwargs:
         return series.listed(*args)
+    if function is str and len(args) == 1 and not kwargs:
+        return text.converted(str, *args)
+    if issubclass(function, BaseException):
+        return _OWN[BaseException](function, *args, **kwargs)
     if function in _NATIVE_TYPES:
         if function in (map, filter, itertools.starmap) and args and args[0] is not None:
             args = (partial(call, args[0]), *args[1:])
@@ -91,7 +108,11 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     definition = _definition(function)
+    if function not in _OWN:
+        args, kwargs = _with_strings(args, kwargs)
     if definition is None:
+        if precomputed.is_pure(function) and (result := precomputed.call_pure(function, args, kwargs)) is not None:
+            return result
         hint = RANDOM_HINT if "random" in _name(function) else ""
         raise Unsupported(f"`{_name(function)}` is not supported{hint}")
     if _on_constants(function, args, kwargs):
@@ -99,6 +120,11 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if args and isinstance(args[0], GrowingList) and function in growing.CONVERSIONS:
         return growing.converted(function, *args, **kwargs)
     return registry.invoke(_name(function), definition, *args, **kwargs)
+
+
+def _with_strings(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """NumPy needs the characters of a string, such as a dtype's name or the subscripts of `einsum`."""
+    return tuple(map(text.fixed, args)), {name: text.fixed(value) for name, value in kwargs.items()}
 
 
 def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -244,15 +270,17 @@ for _function in ON_ENTRY:
     defines(_function)(partial(_on_entry, _function))
 
 
-@defines(np.errstate)
-class ErrorState:
-    """Compiled code reports no floating-point errors, which is what "ignore" asks for."""
-
-    def __init__(self, **modes: Any) -> None:
-        for name, mode in modes.items():
-            registry.only(name, scalars.fixed(mode), "ignore", "warn")
-
-
+defines(format, deferred=True)(text.with_spec)
+defines(repr)(partial(text.converted, repr))
+defines(ascii)(partial(text.converted, ascii))
+for _formatter in (
+    np.array2string,
+    np.array_str,
+    np.array_repr,
+    np.format_float_positional,
+    np.format_float_scientific,
+):
+    defines(_formatter)(partial(text.formatted, _formatter))
 defines(max)(partial(_extreme, True))
 defines(min)(partial(_extreme, False))
 defines(ord)(series.code_of)

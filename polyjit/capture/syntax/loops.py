@@ -32,6 +32,15 @@ MAX_BRANCHES = 256  # on data, in such a loop. The paths that its values can tak
 
 
 def run_for(interpreter: BlockRunner, node: ast.For) -> None:
+    state = interpreter.frame.state
+    outer, state.loop_ends = state.loop_ends, []
+    try:
+        _run_for(interpreter, node)
+    finally:
+        state.loop_ends = outer
+
+
+def _run_for(interpreter: BlockRunner, node: ast.For) -> None:
     frame, iterable = interpreter.frame, interpreter.evaluate(node.iter)
     state = frame.state
     if isinstance(iterable, sequences.Grid) and not node.orelse and not analysis.breaks_out(node.body):
@@ -53,6 +62,8 @@ def run_for(interpreter: BlockRunner, node: ast.For) -> None:
     else:
         course = Course(lambda index: iteration(items.item(index)), items.start, items.stop)
         _roll(frame, node, course, can_unroll=facts().known(items.length))
+    for end in dict.fromkeys(state.loop_ends):
+        end(frame.variables[LEAVING])
     return _finish(interpreter, node)
 
 

@@ -8,19 +8,27 @@ from __future__ import annotations
 
 import ast
 import importlib.util
-import inspect
 import operator
-import sys
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
 from typing import Any
 
 from polyjit.capture.flow import branches, subscripts
-from polyjit.capture.flow.conditions import negated
 from polyjit.capture.flow.deferred import Callee, resolve
-from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, OverBudget, Raised
-from polyjit.capture.syntax import analysis, folds, generators, handlers, inspection, library, loops, patterns
+from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, OverBudget
+from polyjit.capture.syntax import (
+    analysis,
+    contexts,
+    folds,
+    generators,
+    handlers,
+    inspection,
+    library,
+    loops,
+    patterns,
+    raising,
+)
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.expressions import OPERATORS
 from polyjit.capture.syntax.source import Definition
@@ -50,7 +58,9 @@ class Interpreter(BlockRunner):
                 callee.store(name, default(parameter.default, name))
         callee.frame.variables.update(RUNNING)
         if analysis.is_generator(definition):
-            return generators.generate(callee, analysis.body_of(definition))
+            callee.at_yield, self.frame.state.at_yield = self.frame.state.at_yield, None
+            if not callee.at_yield:
+                return generators.generate(callee, analysis.body_of(definition))
         with callee.frame.running():
             callee.run(analysis.body_of(definition))
         return callee.frame.variables[RESULT]
@@ -98,8 +108,7 @@ class Interpreter(BlockRunner):
             return self._nest(node.test.values, then)
         condition = self.condition(node.test)
         if isinstance(condition, PyBool) and isinstance(then[0], ast.Raise):
-            tracer().where = (self.frame.file, then[0].lineno)
-            branches.check(negated(condition), *self._exception(then[0]))
+            raising.raise_if(self, condition, then[0])
             self.run(otherwise)
         else:
             branches.choose(self.frame, condition, partial(self.run, then), partial(self.run, otherwise))
@@ -146,34 +155,14 @@ class Interpreter(BlockRunner):
         self.frame.variables[HALTED] = True
 
     def on_Raise(self, node: ast.Raise) -> None:
-        try:
-            raise Raised(*self._exception(node))
-        except Unsupported:
-            if len(tracer().scopes) > 1 or self.frame.state.open_tries:
-                raise
-        raise RuntimeError("the function raises")  # so the plain one runs, and raises its own
+        raising.run_raise(self, node)
 
     def on_Assert(self, node: ast.Assert) -> None:
-        if not sys.flags.optimize and (condition := self.condition(node.test)) is not True:
-            message = self._message([node.msg or ast.Constant(ast.unparse(node.test))])
-            if condition is False:
-                raise Raised(AssertionError, message)
-            branches.check(condition, AssertionError, message)
+        raising.run_assert(self, node)
 
-    def _exception(self, node: ast.Raise) -> tuple[type[BaseException], str]:
-        if node.exc is None and self.handling:
-            return self.handling[-1].error, str(self.handling[-1])
-        call = node.exc if isinstance(node.exc, ast.Call) else None
-        error = node.exc and self.evaluate(call.func if call else node.exc)
-        if not (isinstance(error, type) and issubclass(error, BaseException)):
-            raise Unsupported("only an exception class, or a call to one, can be raised from data")
-        if isinstance(inspect.getattr_static(error, "__init__"), FunctionType) or node.cause:
-            raise Unsupported("only an exception class that takes a plain message can be raised from data")
-        return error, self._message(call.args if call else [])
-
-    def _message(self, parts: list[ast.expr]) -> str:
-        """A message that is computed is given as it is written, since its values do not exist yet."""
-        return ", ".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
+    def on_Yield(self, node: ast.Yield) -> None:
+        assert self.at_yield, "other generators are run by `generators`"
+        self.at_yield(None if node.value is None else self.evaluate(node.value))
 
     def on_Expr(self, node: ast.Expr) -> None:
         self.visit(node.value)
@@ -235,10 +224,7 @@ class Interpreter(BlockRunner):
                 raise Unsupported("this form of `del` is not supported")
 
     def on_With(self, node: ast.With) -> None:
-        for item in node.items:
-            if not isinstance(self.evaluate(item.context_expr), library.ErrorState) or item.optional_vars:
-                raise Unsupported("`with` is supported only for `np.errstate`")
-        self.run(node.body)
+        contexts.run_with(self, node)
 
     def on_Lambda(self, node: Definition) -> Closure:
         defaults: dict[int | str, Any] = dict(enumerate(map(self.evaluate, node.args.defaults)))

@@ -204,7 +204,7 @@ class Arrays:
 
 
 def variable_name(source: Source | Constant) -> str:
-    if source.label.isidentifier() or isinstance(source, Constant) or source.parent is None:
+    if source.label.isidentifier() or isinstance(source, Constant) or not isinstance(source.parent, Source | Constant):
         return source.label
     return source.key if isinstance(source.key, str) else f"{variable_name(source.parent)}{source.key}"
 

@@ -66,7 +66,18 @@ class Indexed(StandIn):
         return self.item(self.start + count)
 
 
+class Walkable:
+    """A stand-in that passes on the items of another iterable, as a progress bar does."""
+
+    _items: Any
+
+    def _indexed(self) -> Indexed | None:
+        raise NotImplementedError
+
+
 def indexed(value: Any) -> Indexed | None:
+    if isinstance(value, Walkable):
+        return value._indexed()
     if isinstance(value, Indexed):
         return value.take()
     if isinstance(value, Array) and value.ndim:
@@ -142,6 +153,8 @@ def ndenumerate(arr: Any) -> Any:
 
 
 def _can_roll(value: Any) -> bool:
+    if isinstance(value, Walkable):
+        return _can_roll(value._items)
     series.prefer_symbolic(value)
     if isinstance(value, AnyLength):
         return value._walk() is not None

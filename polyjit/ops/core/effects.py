@@ -12,7 +12,7 @@ An effect must happen once each time the program gets to it, and in the program'
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -123,3 +123,12 @@ def cleanups(kept: Kept) -> ExitStack:
     """What has to be undone if the program stops with an exception, such as an open `with` block."""
     stack: ExitStack = kept.setdefault(ExitStack, ExitStack())
     return stack
+
+
+def on_failure(kept: Kept, key: Hashable) -> list[Callable[[], object]]:
+    """A list of actions. Those that are still in it run, in order, if the program stops with an exception."""
+    if (on_failure, key) not in kept:
+        actions = kept[on_failure, key] = []
+        cleanups(kept).callback(lambda: [action() for action in actions])
+    found: list[Callable[[], object]] = kept[on_failure, key]
+    return found

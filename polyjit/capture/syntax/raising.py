@@ -1,0 +1,188 @@
+"""`raise` and `assert`. Compiled code stops with the values that the exception needs, and Python then makes it."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from types import CodeType
+from typing import Any, NoReturn
+
+from polyjit.capture.flow import branches, performing
+from polyjit.capture.flow.computed import Computed
+from polyjit.capture.flow.conditions import Truth, negated
+from polyjit.capture.flow.slots import unchanged
+from polyjit.capture.state import Raised, current
+from polyjit.capture.syntax import analysis, inspection, library
+from polyjit.capture.syntax.blocks import BlockRunner
+from polyjit.capture.values.protocol import Value
+from polyjit.errors import Unsupported
+from polyjit.ir.graph import PURE, walk
+from polyjit.ops.core import scalars
+from polyjit.ops.core.tracer import Aliased, Scope, tracer
+
+_NOT_INTERPRETED: tuple[type[Exception], ...] = (Unsupported, *branches.ERRORS_OF_TYPE)
+
+
+def run_raise(interpreter: BlockRunner, node: ast.Raise) -> NoReturn:
+    try:
+        raise _Statement(interpreter, node).exception()
+    except Unsupported:
+        if len(tracer().scopes) > 1 or current().open_tries:
+            raise
+    raise RuntimeError("the function raises")  # so the plain one runs, and raises its own
+
+
+def raise_if(interpreter: BlockRunner, condition: Truth, node: ast.Raise) -> None:
+    """`if condition: raise ...`. Where it can be, this is one check and no branch."""
+    tracer().where = (interpreter.frame.file, node.lineno)
+    if isinstance(condition, bool) or not (statement := _Statement(interpreter, node)).may_be_speculated():
+        branches.choose(interpreter.frame, condition, partial(interpreter.run, [node]))
+    else:
+        branches.check(negated(condition), statement.exception())
+
+
+def run_assert(interpreter: BlockRunner, node: ast.Assert) -> None:
+    if not sys.flags.optimize:
+        raise_if(interpreter, negated(interpreter.condition(node.test)), _as_raise(node))
+
+
+@lru_cache(maxsize=1024)
+def _as_raise(node: ast.Assert) -> ast.Raise:
+    error = ast.Call(ast.Constant(AssertionError), [node.msg] if node.msg else [], [])  # type: ignore[arg-type]
+    statement = ast.fix_missing_locations(ast.copy_location(ast.Raise(error, None), node))
+    vars(statement)["asserted"] = node.test
+    return statement
+
+
+@library.defines(BaseException)
+def create(kind: type, /, *args: Value, **kwargs: Value) -> Computed:
+    """A call of an exception class."""
+    made = kind
+    if kind is OSError and len(args) > 1 and current().open_tries:  # the number picks a subclass
+        made = type(OSError(scalars.fixed(args[0]), ""))
+    return Computed.call(made, kind, *args, **kwargs)
+
+
+@library.defines(sys.exit)
+def _exit(status: Value = None, /) -> NoReturn:
+    error = Computed.call(SystemExit, _exit_error, status)
+    raise Raised(SystemExit, "sys.exit", error, performing.checker(error, "sys.exit"))
+
+
+def _exit_error(status: Any) -> BaseException:
+    try:
+        sys.exit(status)
+    except SystemExit as error:
+        return error.with_traceback(None)
+
+
+@contextmanager
+def _raising() -> Iterator[None]:
+    state = current()
+    outer, state.is_raising = state.is_raising, not state.open_tries  # after a handler, the program goes on
+    try:
+        yield
+    finally:
+        state.is_raising = outer
+
+
+class _Statement:
+    def __init__(self, interpreter: BlockRunner, node: ast.Raise) -> None:
+        self._interpreter, self._node, self._where = interpreter, node, tracer().where
+
+    def exception(self) -> Raised:
+        interpreter, node = self._interpreter, self._node
+        if node.exc is None:
+            if not interpreter.handling:
+                raise Unsupported("a bare `raise` is outside the handler that it belongs to")
+            return interpreter.handling[-1]
+        with _raising():
+            value = self._evaluate(node.exc)
+            kind = value if isinstance(value, type) else inspection.type_of(value)
+            if not issubclass(kind, BaseException):
+                raise Raised(TypeError, "exceptions must derive from BaseException")
+            causes = () if node.cause is None else (self._cause(node.cause),)
+            context = _value_of(interpreter.handling[-1]) if interpreter.handling else None
+            error = Computed.call(kind, _chained, value, context, *causes)
+        tracer().where, description = self._where, self._description()
+        return Raised(kind, description, error, performing.checker(error, description))
+
+    def may_be_speculated(self) -> bool:
+        """Whether its values are a few numbers that can be computed on every path without failing."""
+        try:
+            with unchanged(self._interpreter.frame), tracer().inside(Scope()) as scope:
+                error = self.exception().value
+        except _NOT_INTERPRETED + branches.ERRORS_OF_A_PATH:
+            return False
+        finally:
+            tracer().where = self._where
+        are_numbers = all(node.op in PURE and not node.shape for node in walk(scope.nodes))
+        return are_numbers and error is not None and performing.fits_in_check(error)
+
+    def _evaluate(self, node: ast.expr) -> Value:
+        """What the interpreter cannot evaluate is left to Python, with the variables that it reads."""
+        interpreter = self._interpreter
+        if (node, "<python>") not in current().choices.careful:
+            try:
+                return interpreter.evaluate(node)
+            except _NOT_INTERPRETED as error:
+                if isinstance(error, Aliased) or not isinstance(node, ast.Call):
+                    raise
+                if isinstance(interpreter.evaluate(node.func), type):
+                    current().choices.retreat([(node, "<python>")])
+                raise
+        assert isinstance(node, ast.Call)
+        kind, variables = interpreter.evaluate(node.func), {}
+        arguments = _arguments(node)
+        for name in analysis.read_names(arguments):
+            with suppress(NameError):  # as for the variable of a comprehension
+                variables[name] = interpreter.frame.load(name)
+        code = compile(arguments, interpreter.frame.file, "eval")
+        return Computed.call(kind, partial(_create, kind, code), tuple(variables), *variables.values())
+
+    def _cause(self, node: ast.expr) -> Value:
+        try:
+            return self._interpreter.evaluate(node)
+        except Unsupported:
+            if not (isinstance(node, ast.Name) and self._interpreter.handling):
+                raise
+            return _value_of(self._interpreter.handling[-1])
+
+    def _description(self) -> str:
+        """For reports and exported C, which have no values to show."""
+        node = self._node
+        parts = node.exc.args if isinstance(node.exc, ast.Call) else []
+        if not parts and "asserted" in vars(node):
+            parts = [vars(node)["asserted"]]
+        return ", ".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
+
+
+def _value_of(error: Raised) -> Value:
+    """An error that the user did not raise has its class, and a message of ours."""
+    return error.value or Computed.call(error.error, error.error, str(error))
+
+
+def _chained(error: Any, context: BaseException | None, *causes: Any) -> BaseException:
+    made: BaseException = error() if isinstance(error, type) else error
+    if context is not None:
+        made.__context__ = context
+    for cause in causes:
+        made.__cause__ = cause() if isinstance(cause, type) else cause
+    return made
+
+
+@lru_cache(maxsize=1024)
+def _arguments(call: ast.Call) -> ast.Expression:
+    """An expression for the positional and the keyword arguments of a call."""
+    keys: list[ast.expr | None] = [None if word.arg is None else ast.Constant(word.arg) for word in call.keywords]
+    named = ast.Dict(keys, [word.value for word in call.keywords])
+    pair = ast.Tuple([ast.Tuple(call.args, ast.Load()), named], ast.Load())
+    return ast.fix_missing_locations(ast.Expression(ast.copy_location(pair, call)))
+
+
+def _create(kind: type, arguments: CodeType, names: tuple[str, ...], *values: Any) -> Any:
+    args, kwargs = eval(arguments, dict(zip(names, values, strict=True)))
+    return kind(*args, **kwargs)
