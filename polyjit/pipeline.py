@@ -16,28 +16,6 @@ from polyjit.ir.interface import Interface
 from polyjit.ir.target import Target
 from polyjit.ir.verify import verify_graph, verify_procedure
 from polyjit.memory.plan import Plan, plan
-from polyjit.passes.branches import select_branches
-from polyjit.passes.contract import contract
-from polyjit.passes.copies import remove_copies
-from polyjit.passes.cpu.flatten import flatten
-from polyjit.passes.cpu.gathers import hoist_indices, prefetch_rows
-from polyjit.passes.cpu.gemm.blocking import tile_contractions
-from polyjit.passes.cpu.jam import jam_reductions
-from polyjit.passes.cpu.order import unit_stride_innermost
-from polyjit.passes.cpu.recurrences import carry_recurrences
-from polyjit.passes.cpu.rings import ring_buffers
-from polyjit.passes.cpu.simd.searches import stop_searches
-from polyjit.passes.cpu.simd.transposes import transpose_in_registers
-from polyjit.passes.cpu.simd.vectorise import vectorise
-from polyjit.passes.cpu.stages import stage_rows
-from polyjit.passes.cpu.sweeps import block_sweeps
-from polyjit.passes.cpu.threads.sharing import share_out
-from polyjit.passes.interrupts import add_polls
-from polyjit.passes.kernels import form_kernels
-from polyjit.passes.masked_stores import settle_masked_stores
-from polyjit.passes.pieces import split_pieces
-from polyjit.passes.repeats import mark_repeats
-from polyjit.passes.variables import name_values
 from polyjit.transforms.complex_parts import remove_complex
 from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.transforms.demand import compute_what_is_read
@@ -90,10 +68,32 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
     """Depends on its arguments alone, because the disk cache stands in for it when they are the same."""
     # Importing ISL takes longer than a whole call from a warm cache.
     from polyjit.lowering.lower import lower
+    from polyjit.passes.branches import select_branches
+    from polyjit.passes.contract import contract
+    from polyjit.passes.copies import remove_copies
+    from polyjit.passes.cpu.flatten import flatten
+    from polyjit.passes.cpu.gathers import hoist_indices, prefetch_rows
+    from polyjit.passes.cpu.gemm.blocking import tile_contractions
     from polyjit.passes.cpu.interleave import interleave_rows
+    from polyjit.passes.cpu.jam import jam_reductions
+    from polyjit.passes.cpu.order import unit_stride_innermost
+    from polyjit.passes.cpu.recurrences import carry_recurrences
+    from polyjit.passes.cpu.rings import ring_buffers
+    from polyjit.passes.cpu.simd.searches import stop_searches
+    from polyjit.passes.cpu.simd.transposes import transpose_in_registers
+    from polyjit.passes.cpu.simd.vectorise import vectorise
+    from polyjit.passes.cpu.stages import stage_rows
+    from polyjit.passes.cpu.sweeps import block_sweeps
+    from polyjit.passes.cpu.threads.sharing import share_out
     from polyjit.passes.cpu.wavefront import tile_in_time
     from polyjit.passes.fusion import fuse_loops
-    from polyjit.polyhedral.conflicts import classify_loops
+    from polyjit.passes.interrupts import add_polls
+    from polyjit.passes.kernels import form_kernels
+    from polyjit.passes.masked_stores import settle_masked_stores
+    from polyjit.passes.pieces import split_pieces
+    from polyjit.passes.repeats import mark_repeats
+    from polyjit.passes.variables import name_values
+    from polyjit.polyhedral.legality import classify_loops
 
     lowered = lower(graph, opt=opt)
     body = lowered.procedure.body

@@ -353,7 +353,7 @@ class Function:
         test = f" {var} < {show(loop.stop).code}" if loop.stop != tree.FOREVER else ""
         if loop.note:
             yield comment(loop.note)
-        if loop.mode != "plain":
+        if loop.mode in ("simd", "unrolled"):
             yield "#pragma omp simd" if loop.mode == "simd" else f"#pragma GCC unroll {loop.trips}"
         head = f"for (int64_t {var} = {show(loop.start).code};{test}; {step})"
         body = list(self._block(loop.body))

@@ -18,8 +18,11 @@ from polyjit.ir.sizes import Size, SizeLike, Symbol
 
 # What the iterations of a loop have in common: nothing, accumulators, or more than that.
 Kind = Literal["parallel", "reduction", "sequential"]
-# `vector` is one step of SIMD with an iteration in each lane; `simd` is left to the C compiler.
-Mode = Literal["plain", "unrolled", "vector", "simd", "threads"]
+# `vector` is one step of SIMD with an iteration in each lane; `simd` is left to the C compiler. A `plain` loop may
+# still be given another mode, and a `scalar` one is to stay as it is.
+Mode = Literal["plain", "scalar", "unrolled", "vector", "simd", "threads"]
+# What the user's plan asks of a loop. The passes restructure no nest that holds such a loop.
+Directive = Literal["", "kept", "threads", "vectors"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +135,17 @@ class If(_Holder):
     otherwise: Block = ()
 
 
+class Step(NamedTuple):
+    """One use of a primitive of `schedule`. `trace` records and collects them."""
+
+    serial: int  # later steps have higher ones
+    primitive: str
+    loops: tuple[str, ...]  # the names of those that it was applied to
+    runs: frozenset[int]  # the same loops, as `Remarks.runs` numbers them
+    detail: str  # such as "by 4"
+    reason: str  # completes "..., because"
+
+
 class Remarks(NamedTuple):
     """What the passes tell `explain` about a loop. A copy of the loop keeps them; `remarks` hands them on."""
 
@@ -141,6 +155,7 @@ class Remarks(NamedTuple):
     apart: str = ""  # why it was not scheduled with the loop before it
     no_threads: str = ""
     no_vectors: str = ""
+    steps: tuple[Step, ...] = ()  # what was done to it, and to the loops that it was made of
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +169,9 @@ class For(_Holder):
     mode: Mode = "plain"
     lanes: int = 1  # of a vector loop, which has at least one iteration and at most this many
     origin: Origin | None = None  # set where the user wrote the loop
-    note: str = ""  # what a pass made this loop for, in words for the reader
+    is_blocked: bool = False  # it runs over strips or tiles that were sized for it, and is not to be cut again
+    directive: Directive = ""
+    note: str = ""  # what a pass made this loop for, as a comment in the C
     remarks: Remarks = field(default_factory=Remarks)
 
     @lazy
@@ -316,7 +333,9 @@ def perfect_nest(outer: For) -> list[For]:
     if has_several_errors(outer.body):
         return nest
     while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], For):
-        if inner.kind != outer.kind or not (inner.start.symbols | inner.stop.symbols).isdisjoint(n.var for n in nest):
+        if (inner.kind, inner.mode == "scalar") != (outer.kind, outer.mode == "scalar"):
+            break
+        if not (inner.start.symbols | inner.stop.symbols).isdisjoint(n.var for n in nest):
             break
         nest.append(inner)
     return nest
@@ -327,6 +346,11 @@ def nested(nest: Iterable[For], body: Block) -> Block:
     for outer in reversed(list(nest)):
         body = (replace(outer, body=body),)
     return body
+
+
+def wrapped(nest: Sequence[For], body: Block) -> For:
+    """The outermost of them."""
+    return replace(nest[0], body=nested(nest[1:], body))
 
 
 def all_expressions(block: Iterable[Statement]) -> list[Expr]:
@@ -349,6 +373,12 @@ def loops(block: Iterable[Statement]) -> list[For]:
 def used_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
     parts = (part for s in block for part in ((s,) if isinstance(s, _Holder) else expressions(s)))
     return frozenset().union(*(part.buffers for part in parts))
+
+
+def used_symbols(block: Block) -> frozenset[Symbol]:
+    ranges = (end for loop in loops(block) for end in (loop.start, loop.stop, loop.step))
+    extents = (extent for buffer in declared_buffers(block) for extent in buffer.shape)
+    return sizes.symbols_of([*ranges, *extents]).union(*(root.symbols for root in all_expressions(block)))
 
 
 def written_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:

@@ -11,7 +11,7 @@ from functools import partial
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.tree import Block, Break, Call, Check, Declare, For, Statement
-from polyjit.polyhedral.conflicts import kind_of
+from polyjit.polyhedral.legality import kind_of
 from polyjit.polyhedral.statement import is_contraction
 
 MAX_ROW_NESTS = 6

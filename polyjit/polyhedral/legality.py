@@ -1,12 +1,312 @@
-"""The conditions under which a transformation leaves a program's meaning as it is."""
+"""The conditions under which a transformation leaves a program's meaning as it is.
+
+Each question gets a quick answer where there is one, from the `kind` of the loops or the form of the indices. Otherwise
+ISL gives the pairs of iterations that touch one element, on their real domains. An index that is not affine, such as
+one from data, may touch any element along its axis.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
-from polyjit.ir import expr, functions, sizes, tree
+import islpy as isl
+
+from polyjit.ir import expr, functions, masked, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.tree import Assign, Block, Break, Call, Check, For, If, Let
+from polyjit.ir.origin import Origin
+from polyjit.ir.sizes import OPERANDS
+from polyjit.ir.tree import Assign, Block, Break, Call, Check, For, Grow, Kind, Let
+from polyjit.polyhedral import references as refs
+from polyjit.polyhedral.conflicts import evidently_apart, with_bounds
+from polyjit.polyhedral.reassociation import may_reassociate
+from polyjit.polyhedral.references import Reference
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Two accesses to one element, of which at least one writes it. The source must stay ahead of the sink."""
+
+    buffer: Buffer
+    source: Origin | None
+    sink: Origin | None
+    actions: tuple[str, str]  # what each does to the element: "read", "written" or "updated"
+    loops: tuple[str, ...]
+    distance: tuple[int, ...]  # along each of those loops, for the nearest such pair
+
+    def __str__(self) -> str:
+        first, then = (f" on line {origin.line}" if origin else "" for origin in (self.source, self.sink))
+        distance, loops = (", ".join(map(str, entries)) for entries in (self.distance, self.loops))
+        apart = f"{distance} in {loops}" if len(self.loops) == 1 else f"({distance}) in ({loops})"
+        what = f"{'an element of ' * bool(self.buffer.shape)}`{self.buffer.name}`"
+        return f"{what} is {self.actions[0]}{first} and then {self.actions[1]}{then}, at a distance of {apart}"
+
+
+class Illegal(Exception):
+    """A primitive's condition does not hold. Its text completes "That cannot be done, because"."""
+
+    def __init__(self, reason: str, find: Callable[[], Dependence | None] = lambda: None) -> None:
+        super().__init__(reason)
+        self._find = find
+
+    @cached_property
+    def dependence(self) -> Dependence | None:
+        """The one in the way. It is worked out only on request, since the passes just try something else."""
+        return self._find()
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: {self.dependence}" if self.dependence else str(self.args[0])
+
+
+@dataclass(frozen=True)
+class _Conflict:
+    """A dependence, before its distance is known."""
+
+    source: Reference
+    sink: Reference
+    pairs: isl.Map
+    depth: int
+
+    def described(self) -> Dependence:
+        source, sink = self.source, self.sink
+        loops = tuple(var.name for var in source.instances.iterators[: self.depth])
+        distance = refs.nearest(refs.distances(self.pairs, self.depth))
+        return Dependence(
+            source.access.buffer, source.origin, sink.origin, (source.action, sink.action), loops, distance
+        )
+
+
+def _conflicts(
+    candidates: Iterable[tuple[Reference, Reference]], depth: int, offending: Callable[[isl.Map], isl.Map]
+) -> Iterator[_Conflict]:
+    """Among the instances in which a source and a sink meet in different iterations, those that are `offending`."""
+    for source, sink in candidates:
+        if source.access.buffer is not sink.access.buffer or source.action == sink.action == "read":
+            continue
+        band = source.instances.iterators[:depth]
+        inner = source.instances.unknown.union(source.instances.iterators[depth:], sink.instances.iterators[depth:])
+        a, b = source.access, sink.access
+        if all(evidently_apart(a, b, var, inner.union(band[k + 1 :])) for k, var in enumerate(band)):
+            continue
+        fixed = (k for k, var in enumerate(band) if evidently_apart(a, b, var, inner.union(band) - {var}))
+        if not (pairs := offending(refs.agreeing(refs.meeting(source, sink), fixed))).is_empty():
+            yield _Conflict(source, sink, pairs, depth)
+
+
+def _refuse(reason: str, conflicts: Iterator[_Conflict]) -> None:
+    if conflict := next(conflicts, None):
+        raise Illegal(reason, conflict.described)
+
+
+def _obstacle(loop: For) -> str:
+    """What orders the iterations, besides the elements that they touch."""
+    if tree.breaks(loop.body):
+        return f"`{loop.var.name}` may end early"
+    if tree.holds(loop.body, Call):
+        return f"`{loop.var.name}` calls back into Python"
+    return f"`{loop.var.name}` adds to a container" if tree.holds(loop.body, Grow) else ""
+
+
+def require_counted(loop: For) -> None:
+    """That the loop runs through the whole of a range, by ones."""
+    if loop.stop == tree.FOREVER or tree.breaks(loop.body):
+        raise Illegal(f"`{loop.var.name}` may end early")
+    if loop.step != 1:
+        raise Illegal(f"`{loop.var.name}` already takes several iterations at a time")
+
+
+# What one loop carries.
+
+
+def classify_loops(block: Block) -> Block:
+    return tree.rewrite(block, lambda statement: [classified(statement)] if isinstance(statement, For) else None)
+
+
+def classified(loop: For) -> For:
+    return replace(loop, kind=kind_of(loop))
+
+
+def kind_of(loop: For) -> Kind:
+    if _obstacle(loop):
+        return "sequential"
+    kind: Kind = "parallel"
+    for buffer in _in_doubt(loop):
+        if _is_carried(loop, buffer):
+            if not _accumulates(loop, buffer):
+                return "sequential"
+            kind = "reduction"
+    return kind
+
+
+def ordering_buffers(loop: For) -> list[Buffer]:
+    """The arrays and variables through which an iteration may depend on an earlier one, other than as a reduction."""
+    return [buffer for buffer in _in_doubt(loop) if _is_carried(loop, buffer) and not _accumulates(loop, buffer)]
+
+
+def carried_by(loop: For) -> Dependence | None:
+    """A dependence that keeps the loop sequential."""
+    found = refs.references(loop, ordering_buffers(loop))
+    conflict = next(_conflicts(_flow_first(found), 1, lambda pairs: refs.forwards(pairs, [0])), None)
+    return conflict.described() if conflict else None
+
+
+def require_independent(loop: For) -> None:
+    """That the iterations may run in any order, or at once. The terms of a reduction may."""
+    if loop.kind == "sequential":
+        reason = _obstacle(loop) or f"the iterations of `{loop.var.name}` may depend on each other"
+        raise Illegal(reason, lambda: carried_by(loop))
+
+
+def _in_doubt(loop: For) -> Iterator[Buffer]:
+    """What the loop writes, unless the form of the indices shows that each iteration has elements of its own."""
+    inner, private = tree.defined_symbols(loop.body), set(tree.declared_buffers(loop.body))
+    writes: dict[Buffer, dict[Expr, None]] = {}
+    for assign in tree.assignments(loop.body):
+        if assign.target.buffer not in private:
+            writes.setdefault(assign.target.buffer, {})[assign.target] = None
+    accesses = tree.accesses(loop.body)
+    for buffer, targets in writes.items():
+        pairs = itertools.product(targets, (access for access in accesses if access.buffer is buffer))
+        if not all(evidently_apart(write, other, loop.var, inner) for write, other in pairs):
+            yield buffer
+
+
+def _is_carried(loop: For, buffer: Buffer) -> bool:
+    if not buffer.shape:
+        return True
+    found, counters = refs.references(loop, [buffer]), {inner.var for inner in tree.loops([loop])}
+    writes = [reference for reference in found if reference.action != "read"]
+    if any(loop.var not in with_bounds(write.access.symbols, counters) for write in writes):
+        return True  # even with one trip: to later passes, a write that stands still is an accumulator
+    return any(_conflicts(itertools.product(writes, found), 1, refs.differing))
+
+
+def _accumulates(loop: For, buffer: Buffer) -> bool:
+    """Whether the loop only ever combines values into elements of the buffer that do not depend on its index."""
+    updates = [assign for assign in tree.assignments(loop.body) if assign.target.buffer is buffer]
+    if not may_reassociate(updates, loop):
+        return False
+    # The user's own `y += ...` on whole arrays keeps its order: that is elementwise arithmetic, which is exact.
+    moving = {loop.var} if all(assign.of_reduction for assign in updates) else tree.defined_symbols([loop])
+    if any(assign.target.args or not assign.target.symbols.isdisjoint(moving) for assign in updates):
+        return False
+    found = refs.references(loop, [buffer])
+    pairs = [(a, b) for a, b in itertools.product(found, repeat=2) if (a.action, b.action) == ("updated", "read")]
+    return not pairs or (bool(buffer.shape) and all(refs.meeting(a, b).is_empty() for a, b in pairs))
+
+
+def _flow_first(found: list[Reference]) -> list[tuple[Reference, Reference]]:
+    """Every pair, and first those from a write to a read, which tell a user the most."""
+    return sorted(
+        itertools.product(found, found), key=lambda pair: (pair[0].action == "read", pair[1].action != "read")
+    )
+
+
+# Another order of a nest's iterations.
+
+
+def require_order(nest: Sequence[For], order: Sequence[For], *, exact: bool = False) -> None:
+    """That every dependence of a perfect nest still runs forwards if its loops are nested in this order.
+
+    Unless the result must be `exact`, the terms of a sum may come in another order.
+    """
+    levels = [nest.index(loop) for loop in order]
+    reason = f"nesting the loops as {', '.join(loop.var.name for loop in order)} would reverse a dependence"
+    _refuse(reason, _band_conflicts(nest, lambda pairs: refs.backwards(pairs, levels), exact=exact))
+
+
+def require_permutable(nest: Sequence[For]) -> None:
+    """That no dependence of a perfect nest points backwards along any of its loops, which allows tiling."""
+
+    def offending(pairs: isl.Map) -> isl.Map:
+        return reduce(isl.Map.union, (refs.backwards(pairs, [level]) for level in range(len(nest))))
+
+    names = ", ".join(loop.var.name for loop in nest)
+    _refuse(f"a dependence points backwards along one of {names}", _band_conflicts(nest, offending, exact=False))
+
+
+def _band_conflicts(
+    nest: Sequence[For], offending: Callable[[isl.Map], isl.Map], *, exact: bool
+) -> Iterator[_Conflict]:
+    if all(loop.kind == "parallel" for loop in nest[:-1]) and not _obstacle(nest[-1]):
+        return iter(())  # only the last carries anything
+    if all(loop.kind != "sequential" for loop in nest) and not exact:
+        return iter(())
+    for loop in nest:
+        if obstacle := _obstacle(loop):
+            raise Illegal(obstacle)
+    whole, levels = tree.wrapped(nest, nest[-1].body), range(len(nest))
+    shared = tree.lasting_writes(whole.body)
+    assigns = tree.assignments(whole.body)
+    sums = {b for b in shared if not exact and may_reassociate([a for a in assigns if a.target.buffer is b], whole)}
+    pairs = _flow_first(refs.references(whole, shared))
+    ordered = ((a, b) for a, b in pairs if not (a.action == b.action == "updated" and a.access.buffer in sums))
+    return _conflicts(ordered, len(nest), lambda meeting: offending(refs.forwards(meeting, levels)))
+
+
+def require_distributable(loop: For, groups: Sequence[Block]) -> None:
+    """That no dependence runs from a group of the loop's statements back to an earlier group."""
+    if loop.kind != "sequential" or len(groups) < 2:
+        return
+    if obstacle := _obstacle(loop):
+        raise Illegal(obstacle)
+    pairs = ((late, early) for early, late in _across(loop, groups))
+    conflicts = _conflicts(pairs, 1, lambda meeting: refs.forwards(meeting, [0]))
+    _refuse(f"an earlier part of `{loop.var.name}` depends on a later part", conflicts)
+
+
+def require_fusable(fused: For, groups: Sequence[Block]) -> None:
+    """That a loop whose body is these groups means what a loop for each of them does."""
+    if obstacle := _obstacle(fused):
+        raise Illegal(obstacle)
+    if any(tree.holds(group, Check) for group in groups[:-1]):
+        raise Illegal("the first loop checks an index or a value, and must finish before anything relies on that")
+    if fused.kind == "sequential":
+        conflicts = _conflicts(_across(fused, groups), 1, lambda meeting: refs.backwards(meeting, [0]))
+        _refuse("the second loop depends on a later iteration of the first", conflicts)
+
+
+def _across(loop: For, groups: Sequence[Block]) -> Iterator[tuple[Reference, Reference]]:
+    """Each reference of a group with each of a later group."""
+    shared, lets, found = tree.lasting_writes(loop.body), list[Let](), []
+    for group in groups:
+        found.append(refs.references(replace(loop, body=(*lets, *group)), shared))
+        lets += [statement for statement in group if isinstance(statement, Let)]
+    return (pair for early, late in itertools.combinations(found, 2) for pair in itertools.product(early, late))
+
+
+# Single accesses.
+
+
+def may_alias(loop: For, a: Expr, b: Expr) -> bool:
+    """Whether two accesses in a loop's body may be to one element, in the same iteration or in any two."""
+    if a.buffer is not b.buffer:
+        return False
+    varying = tree.defined_symbols([loop]).union(OPERANDS)
+    if any((i - j).constant and varying.isdisjoint(i.symbols) for i, j in zip(a.index, b.index, strict=True)):
+        return False
+    (first, *_), (second, *_) = (refs.references(replace(loop, body=(Assign(e, e),)), [a.buffer]) for e in (a, b))
+    return not varying.isdisjoint((a.symbols | b.symbols) - {loop.var}) or not refs.meeting(first, second).is_empty()
+
+
+def only_row_touched(loop: For) -> Expr | None:
+    """The index from data, if there is one, that picks the only row which an iteration writes or reads back.
+
+    Iterations with different values of it are then independent.
+    """
+    if not all(isinstance(statement, Assign | tree.Declare | For) for statement in tree.walk(loop.body)):
+        return None
+    shared = tree.lasting_writes(loop.body)
+    accesses = [access for access in tree.accesses(loop.body) if access.buffer in shared]
+    if not accesses or any(access.index[:1] != (OPERANDS[0].size,) for access in accesses):
+        return None
+    row = accesses[0].args[0]
+    is_fixed = row.buffers.isdisjoint(tree.written_buffers(loop.body))
+    if not is_fixed or not row.symbols.isdisjoint(tree.defined_symbols(loop.body)):
+        return None
+    return row if all(access.args[0] is row for access in accesses) else None
 
 
 def may_speculate(value: Expr, block: Block = (), *, writes: bool = False) -> bool:
@@ -32,7 +332,9 @@ def may_speculate(value: Expr, block: Block = (), *, writes: bool = False) -> bo
 
 def _starts_or_writes(update: Assign, element: Expr, block: Block) -> bool:
     """An array reduction has always given its accumulators their first value."""
-    return update.target is element and (update.of_reduction or update in _certain(block))
+    return update.target is element and (
+        update.of_reduction or (not masked.is_masked(update) and update in _certain(block))
+    )
 
 
 def _cannot_trap(part: Expr) -> bool:
@@ -62,62 +364,3 @@ def _always_evaluated(root: Expr) -> set[Expr]:
             found.add(part)
             pending += part.args[:1] if part.op == "choose" else part.args
     return found
-
-
-def may_reassociate(updates: list[Assign], loop: For) -> bool:
-    """Whether the terms that these updates of one array take from the loop's iterations may be combined in any order.
-
-    Integers, maxima and minima give one result in every order. Of floats, only a sum of data may be reordered. A
-    product could overflow on the way, and a clock such as `t += dt` depends on the rounding of each step.
-    """
-    combine, dtype = updates[0].combine, updates[0].target.dtype
-    if not combine or any(update.combine != combine for update in updates):
-        return False
-    if not functions.may_reorder(combine, dtype):
-        return False
-    if combine != "add" or dtype.kind != "f" or all(update.of_reduction for update in updates):
-        return True
-    terms = _Terms(loop)
-    steps = [step for update in updates for step in terms.alternatives(update.value)]
-    if any(map(terms.varies, steps)):
-        return True
-    # `if x[i] > 0: count += 1.0` is a sum of ones and zeros that come from the data.
-    is_conditional = len(steps) > len(updates) or tree.holds(loop.body, If)
-    return is_conditional and all(step.op == "const" and float(step.value).is_integer() for step in steps)
-
-
-class _Terms:
-    """Looks through the variables of a loop's body, to the values that they stand for."""
-
-    def __init__(self, loop: For) -> None:
-        private = {buffer for buffer in tree.declared_buffers(loop.body) if buffer.is_variable}
-        assigns = tree.assignments(loop.body)
-        self._values: dict[Buffer, list[Expr]] = {buffer: [] for buffer in private}
-        for assign in assigns:
-            self._values.get(assign.target.buffer, []).append(assign.value)
-        self._symbols = {inner.var for inner in tree.loops([loop])}
-        self._buffers = set(tree.written_buffers(loop.body) - private)
-        count = -1
-        while count < (count := len(self._symbols) + len(self._buffers)):
-            self._symbols |= {s.symbol for s in tree.walk(loop.body) if isinstance(s, Let) and self.varies(s.value)}
-            self._buffers |= {assign.target.buffer for assign in assigns if self.varies(assign.value)}
-
-    def varies(self, value: Expr) -> bool:
-        return not (value.symbols.isdisjoint(self._symbols) and value.buffers.isdisjoint(self._buffers))
-
-    def alternatives(self, value: Expr) -> set[Expr]:
-        """The values among which conditions select."""
-        seen, found, pending = set[Expr](), set[Expr](), [value]
-        while pending:
-            if (part := pending.pop()) in seen:
-                continue
-            seen.add(part)
-            if part.op in ("where", "choose"):
-                pending += part.args[1:]
-            elif part.op == "negative" or (part.op == "cast" and part.args[0].dtype.kind == "f"):
-                pending += part.args
-            elif part.op == "load" and part.buffer in self._values:
-                pending += self._values[part.buffer]
-            else:
-                found.add(part)
-        return found

@@ -38,6 +38,7 @@ class Instances:
     name: str
     iterators: tuple[Symbol, ...]
     unknown: frozenset[Symbol] = frozenset()
+    facts: tuple[Size, ...] = ()  # that are nonnegative there, besides what the ranges of the iterators say
 
 
 class Notation:
@@ -84,11 +85,13 @@ class Notation:
             terms.append(f"{factor}*{text}" if monomial else str(factor))
         return " + ".join(terms) or "0"
 
-    def _bounds(self, symbols: Iterable[Symbol], space: Instances, letter: str) -> list[str]:
-        gaps = []
+    def _bounds(
+        self, symbols: Iterable[Symbol], space: Instances, letter: str, facts: Iterable[Size] = ()
+    ) -> list[str]:
+        gaps = [gap for fact in facts for gap in inequalities(fact)]
         for symbol in symbols:
-            gaps += [] if symbol.lower is None else _sides(sizes.size(symbol) - symbol.lower)
-            gaps += [] if symbol.upper is None else _sides(symbol.upper - symbol)
+            gaps += [] if symbol.lower is None else inequalities(sizes.size(symbol) - symbol.lower)
+            gaps += [] if symbol.upper is None else inequalities(symbol.upper - symbol)
         return [f"{text} >= 0" for gap in gaps if (text := self._affine(gap, space, letter)) is not None]
 
     def _parse(self, tuples: str, constraints: Iterable[str]) -> str:
@@ -116,7 +119,7 @@ class Notation:
                 constraints.append(f"{sides[0]} = {sides[1]}")
         if bounded:
             fixed = (first.symbols | second.symbols).difference(a.iterators, b.iterators, a.unknown, b.unknown)
-            constraints += self._bounds(a.iterators, a, "i") + self._bounds(b.iterators, b, "j")
+            constraints += self._bounds(a.iterators, a, "i", a.facts) + self._bounds(b.iterators, b, "j", b.facts)
             constraints += self._bounds(sizes.in_order(fixed), a, "i")
         return self._relation(a, b, constraints)
 
@@ -142,12 +145,12 @@ def _tuple(space: Instances, letter: str) -> str:
     return f"{space.name}[{', '.join(f'{letter}{k}' for k in range(len(space.iterators)))}]"
 
 
-def _sides(gap: Size) -> list[Size]:
+def inequalities(gap: Size) -> list[Size]:
     """What follows from `gap >= 0`. A bound that is a minimum or maximum is one bound for each side."""
     for atom in gap.atoms:
         slope, rest = gap.split(atom)
         if isinstance(atom, Compound) and (atom.kind, slope.constant) in (("min", 1), ("max", -1)):
-            return [part for side in (atom.left, atom.right) for part in _sides(slope * side + rest)]
+            return [part for side in (atom.left, atom.right) for part in inequalities(slope * side + rest)]
     return [gap]
 
 

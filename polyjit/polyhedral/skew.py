@@ -21,7 +21,7 @@ from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
 from polyjit.ir.tree import Block, For, Statement
-from polyjit.polyhedral import conflicts
+from polyjit.polyhedral import conflicts, references
 from polyjit.polyhedral.relations import CONTEXT, Instances, Notation
 
 MAX_SLICES = 24
@@ -110,10 +110,7 @@ def _distances(step: Symbol, first: Slice, second: Slice, shared: frozenset[Buff
     for a, b in itertools.product(tree.accesses([first.statement]), tree.accesses([second.statement])):
         if a.buffer is b.buffer and a.buffer in shared and (a in writes or b in writes):
             pairs = Notation().same_element(_space(step, first, a), a, _space(step, second, b), b, bounded=True)
-            for side in (isl.dim_type.in_, isl.dim_type.out):
-                pairs = pairs.project_out(side, 2, pairs.dim(side) - 2).set_tuple_name(side, "S")
-            distances = pairs.deltas()
-            yield distances.project_out(isl.dim_type.param, 0, distances.dim(isl.dim_type.param))
+            yield references.distances(pairs, 2)
 
 
 def _space(step: Symbol, part: Slice, access: Expr) -> Instances:

@@ -7,17 +7,14 @@ from dataclasses import replace
 from polyjit import building
 from polyjit.ir import tree
 from polyjit.ir.expr import Buffer
-from polyjit.ir.tree import Declare, For
+from polyjit.ir.tree import For
 
 
 def carried_through(loop: For) -> list[Buffer]:
-    """The test looks past what a loop declares, so declaring all arrays but one asks about that one."""
-    from polyjit.polyhedral.conflicts import kind_of
+    from polyjit.polyhedral.legality import ordering_buffers
 
-    shared = tree.lasting_writes(loop.body)
-    alone = {buffer: replace(loop, body=(*map(Declare, shared - {buffer}), *loop.body)) for buffer in shared}
     with building.passes:
-        return [buffer for buffer in shared if kind_of(alone[buffer]) == "sequential"]
+        return ordering_buffers(loop)
 
 
 def crossing(first: For, second: For) -> list[Buffer]:

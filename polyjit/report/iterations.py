@@ -164,7 +164,7 @@ def pictures(overview: Overview) -> Iterator[Markup]:
     if any(step.parents for step in overview.steps) or not _is_drawable(scheduled):
         return
     from polyjit.lowering.lower import lower
-    from polyjit.polyhedral.conflicts import classify_loops
+    from polyjit.polyhedral.legality import classify_loops
 
     variant = overview.variant
     before, after = _Picture(overview.values), _Picture(overview.values)

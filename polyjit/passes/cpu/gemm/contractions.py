@@ -16,6 +16,7 @@ from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.polyhedral import legality
+from polyjit.polyhedral.reassociation import may_reassociate
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +111,7 @@ def recognise(outer: For) -> Contraction | None:
         return None
     if not update.target.symbols.isdisjoint(loop.var for loop in depth):
         return None
-    if not legality.may_reassociate([update], replace(depth[0], body=tree.nested(depth[1:], (update,)))):
+    if not may_reassociate([update], replace(depth[0], body=tree.nested(depth[1:], (update,)))):
         return None
     per_element = (*before, *tree.nested(depth, (update,)), *after)
     may_skip = not legality.may_speculate(update.target, per_element, writes=True)

@@ -1,0 +1,28 @@
+"""The record of which primitive was applied to which loops, and why. Reports read it, and no pass does.
+
+It is kept on the loops themselves, so a version that a pass builds and then discards leaves no trace.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from polyjit.ir import tree
+from polyjit.ir.remarks import remarked
+from polyjit.ir.tree import For, Statement, Step
+
+_serials = itertools.count()
+
+
+def record(result: For, primitive: str, subjects: Sequence[For], reason: str, detail: str = "") -> For:
+    """`result`, which a primitive made of the loops `subjects`, with their history and this step."""
+    runs = frozenset[int]().union(*(loop.remarks.runs for loop in subjects))
+    step = Step(next(_serials), primitive, tuple(loop.var.name for loop in subjects), runs, detail, reason)
+    history = {earlier for loop in (result, *subjects) for earlier in loop.remarks.steps}
+    return remarked(result, steps=(*sorted(history), step))
+
+
+def steps(block: Iterable[Statement]) -> list[Step]:
+    """All that was done to the loops of a block, in order."""
+    return sorted({step for loop in tree.loops(block) for step in loop.remarks.steps})

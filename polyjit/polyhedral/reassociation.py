@@ -1,0 +1,66 @@
+"""Which updates the contract lets run in another order."""
+
+from __future__ import annotations
+
+from polyjit.ir import functions, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.tree import Assign, For, If, Let
+
+
+def may_reassociate(updates: list[Assign], loop: For) -> bool:
+    """Whether the terms that these updates of one array take from the loop's iterations may be combined in any order.
+
+    Integers, maxima and minima give one result in every order. Of floats, only a sum of data may be reordered. A
+    product could overflow on the way, and a clock such as `t += dt` depends on the rounding of each step.
+    """
+    combine, dtype = updates[0].combine, updates[0].target.dtype
+    if not combine or any(update.combine != combine for update in updates):
+        return False
+    if not functions.may_reorder(combine, dtype):
+        return False
+    if combine != "add" or dtype.kind != "f" or all(update.of_reduction for update in updates):
+        return True
+    terms = _Terms(loop)
+    steps = [step for update in updates for step in terms.alternatives(update.value)]
+    if any(map(terms.varies, steps)):
+        return True
+    # `if x[i] > 0: count += 1.0` is a sum of ones and zeros that come from the data.
+    is_conditional = len(steps) > len(updates) or tree.holds(loop.body, If)
+    return is_conditional and all(step.op == "const" and float(step.value).is_integer() for step in steps)
+
+
+class _Terms:
+    """Looks through the variables of a loop's body, to the values that they stand for."""
+
+    def __init__(self, loop: For) -> None:
+        private = {buffer for buffer in tree.declared_buffers(loop.body) if buffer.is_variable}
+        assigns = tree.assignments(loop.body)
+        self._values: dict[Buffer, list[Expr]] = {buffer: [] for buffer in private}
+        for assign in assigns:
+            self._values.get(assign.target.buffer, []).append(assign.value)
+        self._symbols = {inner.var for inner in tree.loops([loop])}
+        self._buffers = set(tree.written_buffers(loop.body) - private)
+        count = -1
+        while count < (count := len(self._symbols) + len(self._buffers)):
+            self._symbols |= {s.symbol for s in tree.walk(loop.body) if isinstance(s, Let) and self.varies(s.value)}
+            self._buffers |= {assign.target.buffer for assign in assigns if self.varies(assign.value)}
+
+    def varies(self, value: Expr) -> bool:
+        return not (value.symbols.isdisjoint(self._symbols) and value.buffers.isdisjoint(self._buffers))
+
+    def alternatives(self, value: Expr) -> set[Expr]:
+        """The values among which conditions select."""
+        seen, found, pending = set[Expr](), set[Expr](), [value]
+        while pending:
+            if (part := pending.pop()) in seen:
+                continue
+            seen.add(part)
+            if part.op in ("where", "choose"):
+                pending += part.args[1:]
+            elif part.op == "negative" or (part.op == "cast" and part.args[0].dtype.kind == "f"):
+                pending += part.args
+            elif part.op == "load" and part.buffer in self._values:
+                pending += self._values[part.buffer]
+            else:
+                found.add(part)
+        return found

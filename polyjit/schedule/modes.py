@@ -1,0 +1,71 @@
+"""Running a loop's iterations side by side: on threads, or in the lanes of vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from polyjit.ir import expr, trace, tree
+from polyjit.ir.sizes import ZERO, Size, Symbol, size
+from polyjit.ir.tree import Block, For, Let
+from polyjit.polyhedral import legality
+from polyjit.polyhedral.legality import Illegal
+from polyjit.schedule import storage
+
+
+def request(loop: For, directive: Literal["threads", "vectors"], reason: str) -> For:
+    """Marks a loop, so that the pass which gives out threads or vectors takes it whatever the cost.
+
+    It must carry no dependence but those of a reduction. Only an innermost loop gets vectors, so `sink` another first.
+    """
+    legality.require_independent(loop)
+    if directive == "threads" and storage.accumulators(loop) is None:
+        raise Illegal(f"the accumulators of `{loop.var.name}` do not form a box that each thread could copy")
+    if directive == "vectors" and tree.loops(loop.body):
+        raise Illegal(f"`{loop.var.name}` holds other loops")
+    return trace.record(replace(loop, directive=directive), "request", [loop], reason, directive)
+
+
+def parallelise(nest: Sequence[For], parts: Symbol, reason: str, *, grain: int = 1, most_parts: int = 1) -> Block:
+    """Cuts a perfect nest over a box into `parts`, which threads take. A reduction's accumulators are privatised.
+
+        for i in range(n):           for part in range(parts):  # on threads
+            s += x[i]          =>        s_parts[part] = sum of x[begin(part) : end(part)]
+                                     for part in range(parts): s += s_parts[part]
+
+    Each loop takes as many of the parts as it can share evenly, and passes on the rest. Those of the innermost start
+    at multiples of `grain`. A reduction may have up to `most_parts`.
+    """
+    for loop in nest:
+        legality.require_independent(loop)
+    number = tree.counter("part", size(parts))
+    lets: list[Let] = []
+    ranges: list[For] = []
+    part, left = number.size, parts.size
+    for loop in nest:
+        name, ways, mine = loop.var.name, left, part
+        if loop is not nest[-1]:
+            lets.append(tree.let(f"{name}_parts", expr.runtime("even_parts", loop.trips, left), 1))
+            lets.append(tree.let("inner_parts", left // lets[-1].symbol, 1))
+            ways, left = (size(let.symbol) for let in lets[-2:])
+            mine, part = part // left, part % left
+        ends = [_boundary(loop, side, k, ways, grain if loop is nest[-1] else 1) for side, k in _sides(mine)]
+        lets += ends
+        ranges.append(replace(loop, start=ends[0].symbol.size, stop=ends[1].symbol.size))
+    share = tree.nested(ranges, nest[-1].body)
+    before, inside, after = storage.privatise(nest[0], share, number, parts, most_parts)
+    threaded = For(number, ZERO, size(parts), (*lets, *inside), kind="parallel", mode="threads")
+    return *before, trace.record(threaded, "parallelise", nest, reason), *after
+
+
+def _sides(part: Size) -> tuple[tuple[str, Size], ...]:
+    return ("begin", part), ("end", part + 1)
+
+
+def _boundary(loop: For, side: str, part: Size, parts: Size, grain: int) -> Let:
+    offset = expr.runtime("boundary", loop.trips, part, parts, grain)
+    if loop.step != 1:
+        offset = expr.call("multiply", offset, expr.integer(loop.step))
+    value = offset if loop.start == 0 else expr.call("add", expr.integer(loop.start), offset)
+    return tree.let(f"{loop.var.name}_{side}", value, loop.start, loop.stop + loop.step - 1)
