@@ -13,6 +13,17 @@ class FallbackWarning(UserWarning):
     """A function could not be compiled, so it runs as plain Python."""
 
 
+class NeedsPython(Exception):
+    """Compiled code has met a value for which only Python has the answer, as when a float power turns complex.
+
+    The call is run again as Python if it has changed nothing yet. Otherwise the user gets an `OverflowError`.
+    """
+
+
+class Outgrown(NeedsPython):
+    """A Python int does not fit the integers that compiled code computes in."""
+
+
 class Unsupported(Exception):
     """Valid code that we cannot compile. Callers see a `FallbackWarning` or a `CompileError`."""
 

@@ -40,4 +40,4 @@ from polyjit.ops.numpy import (
     ufuncs,
     views,
 )
-from polyjit.ops.python import arithmetic, builtin
+from polyjit.ops.python import arithmetic, builtin, mixed_arithmetic

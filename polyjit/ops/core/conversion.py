@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -13,8 +14,9 @@ from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import DType
 from polyjit.ir.sizes import Shape, Size, size
-from polyjit.ops.core import layout, primitives, registry, scalars
+from polyjit.ops.core import forks, layout, mixed, primitives, registry, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
+from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts
 
@@ -67,11 +69,19 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         return value if dtype is None else primitives.cast(value, dtype)
     if isinstance(value, PyScalar):
         return scalars.to_array(value, np.dtype(value.kind) if dtype is None else dtype)
+    if isinstance(value, Mixed):
+        first, *others = {option.dtype for option in value.type.options}
+        return (
+            as_array(value.decided())
+            if others and dtype is None
+            else value.converted(first if dtype is None else dtype)
+        )
     if isinstance(value, Convertible):
         return value._as_array(dtype)
     if isinstance(value, Range | range):
         return as_array(registry.FUNCTIONS[np.arange](value.start, value.stop, value.step), dtype)
     if isinstance(value, list | tuple) and is_symbolic(value):
+        dtype = _dtype_of_items(value) if dtype is None else dtype
         stacked = registry.xp.stack([as_element(item, dtype) for item in value])
         return primitives.in_c_order(stacked)
     if not isinstance(value, bool | int | float | complex | np.generic | list | tuple):
@@ -80,8 +90,42 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     return primitives.constant(real, real.dtype)
 
 
+def _dtype_of_items(items: Sequence[Any]) -> DType | None:
+    """That of the array of a list, if some of its numbers are mixed."""
+    numbers = _flattened(items)
+    if not any(isinstance(number, Mixed) for number in numbers):
+        return None
+    present: dict[DType, mixed.Flag] = {}
+    for number in numbers:
+        if isinstance(number, Mixed):
+            for option in number.type.options:
+                present[option.dtype] = mixed.pick(number.has(option), True, present.get(option.dtype, False))
+        else:
+            present[as_array(number).dtype] = True
+    return promoted_among(present)
+
+
+def _flattened(value: Any) -> list[Any]:
+    return [leaf for item in value for leaf in _flattened(item)] if isinstance(value, list | tuple) else [value]
+
+
+def promoted_among(present: dict[DType, mixed.Flag]) -> DType:
+    """The common dtype of those whose flags hold, of which there must be one. It takes a branch for each outcome."""
+    found = [dtype for dtype, flag in present.items() if flag is True]
+    unsure = sorted(present.keys() - set(found), key=lambda dtype: ("buifc".index(dtype.kind), dtype.itemsize))
+    while unsure:
+        dtype = unsure.pop()
+        is_absorbed = bool(found) and np.result_type(dtype, *found) == np.result_type(*found)
+        if not is_absorbed and (not (found or unsure) or forks.decide(mixed.as_truth(present[dtype]))):
+            found.append(dtype)
+    return np.result_type(*found)
+
+
 def as_element(value: Any, dtype: DType | None) -> Array:
     """A value that is assigned. Unlike an array, a NumPy scalar must fit a signed dtype, as a Python number must."""
+    if isinstance(value, Mixed) and dtype is not None:
+        element: Array = mixed.each(lambda number: as_element(number, dtype), value)
+        return element
     is_scalar = isinstance(value, np.generic) or (isinstance(value, Array) and value.scalar is not None)
     if not is_scalar or dtype is None or dtype.kind != "i" or value.dtype.kind not in "iuf":
         return as_array(value, dtype)
@@ -98,12 +142,29 @@ def as_element(value: Any, dtype: DType | None) -> Array:
 
 def as_operand(value: Any) -> Any:
     """An array, or a Python number, which takes its type from the other operands."""
-    return value if kind_of(value) in (int, float, complex) else as_array(value)
+    return value if isinstance(value, Mixed) or kind_of(value) in (int, float, complex) else as_array(value)
 
 
 def promoted(*operands: Any) -> DType:
     """The common dtype of arrays and Python numbers."""
-    return np.result_type(*(o.dtype if isinstance(o, Array) else (kind_of(o) or bool)() for o in operands))
+    first, *others = {np.result_type(*samples) for samples in itertools.product(*_distinct(operands))}
+    return promoted(*map(mixed.decided, operands)) if others else first
+
+
+def _distinct(operands: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """More operands of the same classes than there are classes change nothing."""
+    kept: list[tuple[Any, ...]] = []
+    for samples in map(_samples, operands):
+        if sum(repr(other) == repr(samples) for other in kept) < len(samples):
+            kept.append(samples)
+    return kept
+
+
+def _samples(operand: Any) -> tuple[Any, ...]:
+    """What `np.result_type` takes for each class that an operand may have."""
+    if isinstance(operand, Mixed):
+        return tuple(option.dtype.type().item() if option.python else option.dtype for option in operand.type.options)
+    return (operand.dtype if isinstance(operand, Array | np.generic) else (kind_of(operand) or bool)(),)
 
 
 def require_cast(source: DType, target: DType, casting: Any) -> None:
@@ -125,6 +186,8 @@ def as_indices(value: Any) -> Array:
 
 def as_size(value: Any) -> Size:
     """Like `operator.index`."""
+    if isinstance(value, Mixed):
+        value = value.as_python() if is_integer(value) else mixed.each(lambda x: python_int(as_size(x)), value)
     if isinstance(value, Array):
         if value.ndim or value.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
@@ -132,6 +195,13 @@ def as_size(value: Any) -> Size:
     if isinstance(value, PyInt | PyBool):
         return scalars.int_size(value)
     return size(operator.index(value))
+
+
+def is_integer(value: Any) -> bool:
+    """Whether this is an `int` or a constant of NumPy's, or a number that is some integer on every path."""
+    if isinstance(value, Mixed):
+        return all(option.dtype.kind in "iu" for option in value.type.options)
+    return kind_of(value) is int or isinstance(value, np.integer)
 
 
 def as_sizes(value: Any) -> Shape:

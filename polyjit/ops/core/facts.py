@@ -80,6 +80,10 @@ class Facts:
         finally:
             self.assumed = assumed
 
+    def evident(self, claim: Size) -> bool:
+        """Whether `claim >= 0` follows from the loops and branches around, with no guard."""
+        return any(sizes.nonnegative(self.normal(claim - fact)) for fact in (sizes.ZERO, *self.assumed))
+
     def known(self, value: SizeLike) -> bool:
         return all(symbol in self._values for symbol in self.normal(value).symbols)
 

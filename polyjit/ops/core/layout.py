@@ -211,6 +211,9 @@ def _pick(condition: Node, a: Size, b: Size) -> Node:
 
 
 def check(condition: Node, error: type[BaseException], message: str, *values: Node) -> None:
+    if (predicate := tracer().predicate) is not None:
+        idle = tracer().emit("map", (predicate,), BOOL, (), function="invert")
+        condition = tracer().emit("map", (condition, idle), BOOL, condition.shape, function="bitwise_or")
     tracer().emit("check", (condition, *values), BOOL, condition.shape, failure=Failure(error, message))
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,24 @@ class Known:
     term: Term
 
 
+class SeveralTypes(Symbolic):
+    """What this module asks of a number whose class depends on the path taken. `mixed.Mixed` is that number."""
+
+    def converted(self, dtype: DType) -> Array:
+        raise NotImplementedError
+
+    def truth(self) -> bool | PyBool:
+        raise NotImplementedError
+
+    def as_python(self) -> Any:
+        raise NotImplementedError
+
+
 class PyScalar(Symbolic):
     kind: type
+    # Set on one class of a `Mixed`: the payloads that hold it, and its value if that is a constant.
+    converted: Mapping[DType, Array] = MappingProxyType({})
+    constant: float | None = None
 
     def __bool__(self) -> bool:
         return bool(fixed(truth(self)))
@@ -213,7 +230,7 @@ def beyond_int64(number: PyInt) -> bool:
     for part in risky:
         if not tracer().recall(("fits int64", part)):
             require(_fits_int64(part), OverflowError, OUTGROWN)
-            tracer().remember(("fits int64", part), True)
+            tracer().remember(("fits int64", part), tracer().predicate is None)
     return False
 
 
@@ -238,12 +255,18 @@ def _fits_int64(value: Size) -> Array:
     return abs(reduce(operator.add, terms)) < float(INT_LIMIT - 2**20)
 
 
-def to_array(value: Number, dtype: DType) -> Array:
+def to_array(value: Number | SeveralTypes, dtype: DType) -> Array:
     """A Python number as a NumPy scalar, or NumPy's error if it does not fit."""
+    if isinstance(value, SeveralTypes):
+        return value.converted(dtype)
+    if isinstance(value, PyScalar) and dtype in value.converted:
+        return value.converted[dtype]
+    if isinstance(value, PyScalar) and dtype.kind in "fc" and FLOAT64 in value.converted:
+        return cast(value.converted[FLOAT64], dtype)
     if isinstance(value, PyInt):
-        if beyond_int64(value):
+        if INT64 not in value.converted and beyond_int64(value):
             return constant(fixed(value), dtype)
-        whole = positions((), value.value)
+        whole = value.converted[INT64] if INT64 in value.converted else positions((), value.value)
         if dtype.kind in "iu" and dtype != INT64:
             _require_range(value, whole, dtype)
         return cast(cast(whole, FLOAT64) if dtype.kind in "fc" and _rounds_twice(value, dtype) else whole, dtype)
@@ -276,9 +299,9 @@ def from_array(value: Array) -> Any:
     convert = {"b": bool, "f": float, "c": complex}.get(value.dtype.kind, int)
     entry = evaluate_on_entry(convert, value)
     if convert is complex:
-        return PyComplex(apply("cast", value, dtype=COMPLEX128), entry)
+        return PyComplex(_widened(value, COMPLEX128), entry)
     if convert is float:
-        return PyFloat(apply("cast", value, dtype=FLOAT64), entry)
+        return PyFloat(_widened(value, FLOAT64), entry)
     if entry is not None:
         return entry_scalar(entry)
     if convert is bool:
@@ -292,8 +315,14 @@ def from_array(value: Array) -> Any:
     return python_int(layout.bind(whole.read() if value.dtype != INT64 else value.read(), "k"))
 
 
+def _widened(value: Array, dtype: DType) -> Array:
+    return value if value.scalar and value.dtype == dtype else apply("cast", value, dtype=dtype)
+
+
 def as_python(value: Any) -> Any:
     """A NumPy scalar or 0-d array as a Python number. Anything else stays as it is."""
+    if isinstance(value, SeveralTypes):
+        return value.as_python()
     if isinstance(value, Array):
         return from_array(only_element(value, TypeError) if value.ndim else value)
     return value.item() if isinstance(value, np.generic) else value
@@ -327,6 +356,8 @@ def to_int(value: PyFloat, rounding: Callable[[float], int] = math.trunc) -> Any
 def truth(value: Any) -> bool | PyBool:
     if isinstance(value, PyBool):
         return value
+    if isinstance(value, SeveralTypes):
+        return value.truth()
     if isinstance(value, PyScalar):
         result: bool | PyBool = operator.ne(value, 0)
         return result

@@ -117,6 +117,8 @@ class Tracer:
         self._where = ("<unknown>", 0)
         self.views: list[tuple[Any, Any]] = []  # each `Array` and a view that was taken of it, for patterns
         self.blends = 0  # how often a number got one dtype, although in Python the data decides between two
+        self.predicate: Node | None = None  # a boolean scalar; the checks that are emitted fail only where it holds
+        self.changes = 0  # how many writes to memory and calls of the user's functions have been captured
         self.world = World()
         self.error_modes: dict[str, str | None] = {}  # set by the `np.errstate` blocks around the current statement
         self.operations = 0  # how many nodes have been made
@@ -190,6 +192,7 @@ class Tracer:
 
     def update(self, storage: Storage, version: Node) -> None:
         storage.written = True
+        self.changes += 1
         self.scopes[-1].versions[storage] = version
         self.settle_sharing(storage, list(storage.sharing))
         for twin, sites in storage.twins.items():

@@ -11,9 +11,10 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.interface import Constant
-from polyjit.ops.core import installed, layout, orders, primitives, scalars
+from polyjit.ops.core import installed, layout, mixed, orders, primitives, scalars
 from polyjit.ops.core.array import Array, Step, Symbolic
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_shape
+from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyFloat, PyScalar, python_int
 
@@ -63,6 +64,8 @@ def _part(value: Any, name: str) -> Any:
 
 @defines(np.real, attribute="real")
 def real(val: Any) -> Any:
+    if isinstance(val, Mixed):
+        return mixed.each(real, val)
     if iscomplexobj(val):
         return _part(val, "real")
     return +val if scalars.kind_of(val) else as_array(val)
@@ -70,6 +73,8 @@ def real(val: Any) -> Any:
 
 @defines(np.imag, attribute="imag")
 def imag(val: Any) -> Any:
+    if isinstance(val, Mixed):
+        return mixed.each(imag, val)
     if iscomplexobj(val):
         return _part(val, "imag")
     if kind := scalars.kind_of(val):

@@ -14,7 +14,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import FLOAT64, INT64, DType
 from polyjit.ir.sizes import AXES, ZERO, Shape, size
-from polyjit.ops.core import layout, orders, primitives, registry, scalars
+from polyjit.ops.core import layout, mixed, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, as_element, as_shape, as_size, optional_dtype, widened
 from polyjit.ops.core.primitives import apply, cast, constant, positions
@@ -33,8 +33,8 @@ def _filled(value: Any, shape: Shape, dtype: DType, order: list[int]) -> Array:
     """Undefined contents for a value of None."""
     if value is None:
         return layout.unpermute(primitives.empty(tuple(shape[axis] for axis in order), dtype), order)
-    fill = as_array(value, dtype if scalars.kind_of(value) is int else None)
-    return primitives.copy(layout.broadcast(cast(fill, dtype), shape), order)
+    fill = mixed.each(lambda x: cast(as_array(x, dtype if scalars.kind_of(x) is int else None), dtype), value)
+    return primitives.copy(layout.broadcast(fill, shape), order)
 
 
 def _new(value: Any, /, shape: Any, dtype: Any = None, order: str = "C") -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, UINT64
 from polyjit.ir.functions import COMPARISONS, TRANSCENDENTAL
-from polyjit.ops.core import installed, orders, primitives, registry, scalars
+from polyjit.ops.core import installed, mixed, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import as_array, as_dtype, as_operand, promoted, require_cast
 from polyjit.ops.core.primitives import apply, cast, constant
@@ -252,7 +252,7 @@ def where(condition: Any, a: Any, b: Any) -> Array:
     operands = [as_operand(a), as_operand(b)]
     dtype = promoted(*operands)
     # A Python int that does not fit wraps around.
-    a, b = (cast(as_array(o), dtype) if dtype.kind in "iu" else as_array(o, dtype) for o in operands)
+    a, b = (mixed.each(lambda x: cast(as_array(x, None if dtype.kind in "iu" else dtype), dtype), o) for o in operands)
     return apply("where", as_array(condition, BOOL), a, b)
 
 

@@ -6,8 +6,6 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
@@ -15,8 +13,9 @@ from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, ZERO, Shape, Size, Symbol, size
 from polyjit.ops.core import layout, orders, primitives, registry
 from polyjit.ops.core.array import Array, Step
-from polyjit.ops.core.conversion import Convertible, Range, as_array, as_element, as_index_array, as_size
+from polyjit.ops.core.conversion import Convertible, Range, as_array, as_element, as_index_array, as_size, is_integer
 from polyjit.ops.core.layout import larger, smaller
+from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyInt, kind_of
@@ -120,8 +119,10 @@ def _entries(key: Any) -> list[Any]:
     def entry(part: Any) -> Any:
         if part is None or part is ... or isinstance(part, slice):
             return part
-        if kind_of(part) is int or isinstance(part, np.integer):
+        if is_integer(part):
             return as_size(part)
+        if isinstance(part, Mixed):
+            return entry(part.decided())
         if not isinstance(part, Array | list | tuple | range | Range | Convertible) and kind_of(part) is not bool:
             raise IndexError("only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
         array = as_index_array(part)

@@ -13,6 +13,7 @@ from polyjit.ir.sizes import AXES, OPERANDS, size
 from polyjit.ops.core import control, layout, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_indices, as_shape, promoted, require_cast
+from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.tracer import facts
@@ -124,7 +125,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
 @defines(np.copyto)
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     registry.only("casting", casting, "same_kind", "unsafe")
-    value = as_array(src, promoted(dst, src) if scalars.kind_of(src) else None)
+    value = as_array(src, promoted(dst, src) if scalars.kind_of(src) or isinstance(src, Mixed) else None)
     require_cast(value.dtype, dst.dtype, casting)
     if where is True or dst.scalar:
         dst[...] = value

@@ -13,9 +13,10 @@ from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
 from polyjit.ir.functions import COMPARISONS
-from polyjit.ops.core import layout, primitives, registry, scalars
+from polyjit.ops.core import layout, mixed, primitives, registry, scalars
 from polyjit.ops.core.array import Array, Symbolic, from_node
 from polyjit.ops.core.conversion import as_array, as_operand, optional_dtype, widened
+from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import PyInt, kind_of
 from polyjit.ops.core.tracer import Scope, tracer
@@ -64,9 +65,12 @@ def call(
     if len(args) < ufunc.nin or (args[ufunc.nin :] and out is not None):
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands, and its outputs once")
     operands = [as_operand(value) for value in args[: ufunc.nin]]
+    if any(isinstance(value, Mixed) for value in args) and all(map(mixed.is_number, args)) and out is None:
+        return mixed.each(partial(call, ufunc, where=where, dtype=dtype, casting=casting), *args)
     given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     targets = [*map(output, given), *[None] * (ufunc.nout - len(given))]
-    operands, types = _resolve(ufunc, operands, targets, optional_dtype(dtype), casting)
+    resolve = partial(_resolve, ufunc, targets=targets, dtype=optional_dtype(dtype), casting=casting)
+    operands, types = resolve(mixed.alike(operands, lambda choice: resolve(choice)[1]))
     mask = None if where is True else as_mask(where)
     if ufunc is np.power and mask is not None:  # an integer power checks every exponent that it sees
         operands[1] = primitives.apply("where", mask, as_array(operands[1], types[1]), as_array(1, types[1]))
@@ -169,6 +173,8 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
         if not isinstance(value, Symbolic | int | float | complex | np.generic | list | tuple | range):
             raise Unsupported(f"an array is combined with a value of type `{type(value).__name__}`")
     first, last = operands[0], operands[-1]
+    if isinstance(last, Mixed) and mixed.is_number(first):
+        return mixed.each(partial(operator, ufunc), *operands)
     if any(isinstance(v, list | tuple) for v in operands) and any(isinstance(v, Array) and v.scalar for v in operands):
         raise Unsupported("a NumPy scalar is combined with a list or a tuple")
     if kind_of(first) is complex and ufunc in _OF_COMPLEX and _is_float64_scalar(last):

@@ -27,7 +27,7 @@ from polyjit.ops.core.scalars import (
     require,
     to_array,
 )
-from polyjit.ops.core.tracer import facts
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy.elementwise import power
 
 _FUNCTIONS = {
@@ -82,7 +82,9 @@ def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any
     left, right = int_size(a), int_size(b)
     if name in ("floordiv", "mod"):
         _require_divisor(right)
-    if name in ("add", "sub", "mul", "floordiv", "mod"):
+    # Under a predicate, the division runs even where the test of its divisor does not count. NumPy's cannot trap.
+    may_trap = name in ("floordiv", "mod") and tracer().predicate and not facts().always_at_least(right, 1)
+    if name in ("add", "sub", "mul", "floordiv", "mod") and not may_trap:
         return python_int(python(left, right))
     if name in ("pow", "lshift", "rshift") and right.constant is not None and 0 <= right.constant < 63:
         if name == "pow":
@@ -119,7 +121,7 @@ def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> P
     entry = scalars.evaluate_on_entry(python, a, b)
     if entry is not None and not isinstance(entry.value, float):
         raise Unsupported("a power of Python floats turns out to be complex")
-    if entry is None and name in ("truediv", "floordiv", "mod") and not scalars.evaluate_on_entry(_inverse, b):
+    if entry is None and name in ("truediv", "floordiv", "mod") and not _is_nonzero(b):
         require(apply("not_equal", y, constant(0, FLOAT64)), ZeroDivisionError, "division by zero")
     if entry is None and name == "pow":
         require((x != 0) | (y >= 0), ZeroDivisionError, "zero to a negative power")
@@ -141,6 +143,12 @@ def _complex_operation(name: str, python: Callable[..., Any], a: Any, b: Any) ->
         require((x != 0) | ((y.real >= 0) & (y.imag == 0)), ZeroDivisionError, "zero to a negative or complex power")
         require(~xp.isinf(result), OverflowError, "complex exponentiation")
     return PyComplex(result, entry)
+
+
+def _is_nonzero(divisor: Any) -> bool:
+    if scalars.evaluate_on_entry(_inverse, divisor):
+        return True
+    return kind_of(divisor) is int and facts().evident(int_size(divisor) - 1)
 
 
 def _inverse(value: float) -> float:

@@ -13,9 +13,10 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64
-from polyjit.ops.core import scalars
+from polyjit.ops.core import mixed, scalars
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import Range, as_array, as_size, is_symbolic
+from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.primitives import apply, join
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import (
@@ -40,6 +41,7 @@ defines(bool)(lambda value=False, /: truth(value))
 
 def python_type(value: Any) -> type:
     """The type that a value has when the plain function runs."""
+    value = mixed.decided(value)
     if isinstance(value, Array):
         kind: type = value.dtype.type if value.scalar else np.ndarray
         return kind
@@ -48,7 +50,7 @@ def python_type(value: Any) -> type:
 
 def _real_number(value: Any) -> Any:
     number = scalars.as_python(value)
-    if kind_of(number) is complex:
+    if kind_of(number) is complex or (isinstance(number, Mixed) and number.type.options[-1].dtype.kind == "c"):
         raise Unsupported("a complex number is used where Python needs a real one")
     return number
 
@@ -74,6 +76,8 @@ def make_range(*args: Any) -> range | Range:
 
 def _round_to_int(rounding: Callable[[Any], int], value: Any) -> Any:
     number = _real_number(value)
+    if isinstance(number, Mixed):
+        return mixed.each(partial(_round_to_int, rounding), number)
     if isinstance(number, PyFloat):
         return scalars.to_int(number, rounding)
     return python_int(int_size(number)) if isinstance(number, PyScalar) else rounding(number)
@@ -90,6 +94,8 @@ def to_int(value: Any = 0, /, *base: Any) -> Any:
 
 @defines(round)
 def round_(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Mixed) and ndigits is not None:
+        return mixed.each(round_, number, ndigits)
     if isinstance(number, Array) and not number.scalar:
         raise TypeError("type numpy.ndarray doesn't define __round__ method")
     if isinstance(number, Array) and ndigits is not None:
@@ -124,13 +130,15 @@ def to_float(value: Any = 0.0, /) -> Any:
     number = _real_number(value)
     if isinstance(number, PyFloat):
         return number
-    if isinstance(number, PyScalar):
+    if isinstance(number, PyScalar | Mixed):
         return PyFloat(to_array(number, FLOAT64), scalars.evaluate_on_entry(float, number))
     return float(number)
 
 
 @defines(complex)
 def to_complex(real: Any = 0, imag: Any = None) -> Any:
+    if isinstance(real, Mixed) or isinstance(imag, Mixed):
+        return mixed.each(to_complex, real, imag)
     numbers = [scalars.as_python(part) for part in (real, imag) if part is not None]
     if not is_symbolic(numbers):
         return complex(*numbers)
@@ -227,7 +235,7 @@ def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any
         return math.isclose(x, y, rel_tol=relative, abs_tol=absolute)
 
     numbers = [_real_number(value) for value in (a, b, rel_tol, abs_tol)]
-    if not is_symbolic(numbers) or not all(map(kind_of, numbers)):
+    if not is_symbolic(numbers) or not all(map(mixed.is_number, numbers)):
         return python(*numbers)
     if (entry := scalars.evaluate_on_entry(python, *numbers)) is not None:
         return scalars.entry_scalar(entry)

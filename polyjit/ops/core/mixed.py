@@ -1,0 +1,334 @@
+"""Numbers whose class depends on the path taken.
+
+    total = 0.0
+    for v in x:
+        if v > 0:
+            total += v
+
+Here `total` is Python's float until an element is added, and NumPy's scalar from then on. It is one value, with a flag
+that tells which, and a payload for each dtype. A payload also holds the Python number, converted as arithmetic would
+convert it. So `total + v` is the same node for both classes, and only a real difference reads the flag: a division by
+zero, say, or the class that is returned. A flag that nothing reads is dead code.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.errors import Outgrown, Unsupported
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
+from polyjit.ir.sizes import Symbol, size
+from polyjit.ops.core import forks, number_types, primitives, scalars
+from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.number_types import MixedType, NumberType, Rank, ScalarType, Single
+from polyjit.ops.core.primitives import apply, constant
+from polyjit.ops.core.scalars import PyBool, PyComplex, PyFloat, PyInt, PyScalar, kind_of, to_array
+from polyjit.ops.core.tracer import tracer
+
+Flag = bool | Array
+
+
+class Mixed(scalars.SeveralTypes):
+    """`flags[k]` holds if the number has a class after `type.options[k]`. So flags of a sum are ORs of its terms'."""
+
+    def __init__(self, kind: MixedType, flags: Sequence[Flag], payloads: dict[DType, Array]) -> None:
+        self.type, self.flags, self.payloads = kind, tuple(flags), payloads
+
+    def reaches(self, rank: Rank) -> Flag:
+        """Whether its class has at least this rank."""
+        return (True, *self.flags, False)[sum(option.rank < rank for option in self.type.options)]
+
+    def has(self, option: ScalarType) -> Flag:
+        position = self.type.options.index(option)
+        above, beyond = (True, *self.flags, False)[position : position + 2]
+        return pick(beyond, False, above)
+
+    def operand(self, option: ScalarType) -> Single:
+        """The number, where it has this class. Converting it to the dtype of a payload gives that payload."""
+        if not option.python:
+            return self.payloads[option.dtype]
+        converted = {dtype: payload for dtype, payload in self.payloads.items() if option.gives_way_to(dtype)}
+        return with_conversions(self.as_one(option), converted)
+
+    def as_one(self, option: ScalarType) -> Single:
+        """The number, for code that runs only where it has this class."""
+        if option.constant is not None:
+            return option.constant
+        return _from_payload(option, self.payloads[option.dtype])
+
+    def decided(self) -> Single:
+        """The number, in a branch for each of its classes."""
+        position = 0
+        while position < len(self.flags) and forks.decide(as_truth(self.flags[position])):
+            position += 1
+        return self.as_one(self.type.options[position])
+
+    def converted(self, dtype: DType) -> Array:
+        result: Array = each(lambda number: _converted(number, dtype), self)
+        return result
+
+    def truth(self) -> bool | PyBool:
+        if all(option.dtype == BOOL for option in self.type.options):
+            return PyBool(self.converted(BOOL))
+        return scalars.truth(operator.ne(self, 0))
+
+    def as_python(self) -> Any:
+        kinds = {type(option.dtype.type().item()) for option in self.type.options}
+        is_exact = all(option.dtype != np.uint64 for option in self.type.options)
+        if len(kinds) == 1 and is_exact:
+            return _from_payload(ScalarType(dtype := np.dtype(kinds.pop()), True), self.converted(dtype))
+        return each(scalars.as_python, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in ("real", "imag"):
+            return each(operator.attrgetter(name), self)
+        return getattr(self.decided(), name)
+
+    def _needs_constant(self, *args: object) -> Any:
+        raise NotConstant
+
+    __bool__ = __index__ = __int__ = __float__ = __hash__ = __repr__ = __format__ = _needs_constant
+
+
+Number = Single | Mixed
+
+
+def is_number(value: object) -> bool:
+    if isinstance(value, Array):
+        return value.scalar is not None
+    return isinstance(value, Mixed | np.number | np.bool_) or kind_of(value) is not None
+
+
+def type_of(number: Number) -> NumberType:
+    return number.type if isinstance(number, Mixed) else number_types.type_of(number)
+
+
+def decided(value: Any) -> Any:
+    return value.decided() if isinstance(value, Mixed) else value
+
+
+def alike(operands: list[Any], dtypes_for: Callable[[list[Any]], tuple[DType, ...]]) -> list[Any]:
+    """The operands of a ufunc, with one class each. `dtypes_for` tells what it converts them to.
+
+    Where their classes make no difference to that, no branch is needed: `x * gain` is the same for a float64 `x`,
+    whether `gain` is Python's float or NumPy's.
+    """
+    if not any(isinstance(operand, Mixed) for operand in operands):
+        return operands
+    choices = [list(map(x.as_one, x.type.options)) if isinstance(x, Mixed) else [x] for x in operands]
+    try:
+        wanted, *others = {dtypes_for(list(choice)) for choice in itertools.product(*choices)}
+    except TypeError:
+        return list(map(decided, operands))
+    pairs = list(zip(operands, wanted, strict=False))
+    return [decided(x) if others or not isinstance(x, Mixed) else x.converted(dtype) for x, dtype in pairs]
+
+
+def as_truth(flag: Flag) -> bool | PyBool:
+    return flag if isinstance(flag, bool) else PyBool(flag)
+
+
+def with_conversions(number: Any, converted: dict[DType, Array]) -> PyScalar:
+    """A copy of a Python number that knows itself in these dtypes. It must not outlive the current operation."""
+    result: PyScalar
+    if kind_of(number) is int:
+        result = PyInt(scalars.int_size(number))
+    else:
+        dtype = np.dtype(kind_of(number))
+        result = _CLASSES[dtype](converted[dtype] if dtype in converted else to_array(number, dtype))
+    result.converted, result.constant = converted, number_types.constant_of(number)
+    return result
+
+
+_CLASSES: dict[DType, Callable[[Array], PyScalar]] = {BOOL: PyBool, FLOAT64: PyFloat, COMPLEX128: PyComplex}
+
+
+def _from_payload(kind: ScalarType, payload: Array) -> Single:
+    if not kind.python:
+        return payload
+    if kind.dtype != INT64:
+        return _CLASSES[kind.dtype](payload)
+    # A symbol of its own, as its bounds hold only where the number has this class.
+    node, key = payload.read(), ("int", payload.read(), kind)
+    if (symbol := tracer().recall(key)) is None:
+        tracer().remember(key, symbol := Symbol(node.origin.name or "k", *kind.bounds))
+        tracer().emit("bind", (node,), INT64, (), symbol=symbol)
+        tracer().remember(("from data", symbol), True)
+        number_types.note_limits(size(symbol), kind)
+    return PyInt(size(symbol))
+
+
+def _converted(number: Single, dtype: DType) -> Array:
+    if isinstance(number, np.generic):
+        return primitives.cast(constant(number, number.dtype), dtype)
+    return primitives.cast(number, dtype) if isinstance(number, Array) else to_array(number, dtype)
+
+
+def pick(condition: Flag, a: Flag, b: Flag) -> Flag:
+    """`a if condition else b` for flags, as the plainest operation that gives it."""
+    if isinstance(condition, bool):
+        return a if condition else b
+    if _same(a, b):
+        return a
+    if isinstance(b, bool):
+        if isinstance(a, bool):
+            return condition if a else apply("invert", condition)
+        return apply("bitwise_or", apply("invert", condition), a) if b else apply("bitwise_and", condition, a)
+    if a is False:
+        return apply("bitwise_and", apply("invert", condition), b)
+    if a is True or _same(a, condition):
+        return apply("bitwise_or", condition, b)
+    return apply("where", condition, a, b)
+
+
+def _same(a: Flag, b: Flag) -> bool:
+    return a is b if isinstance(a, bool) or isinstance(b, bool) else a.read() is b.read()
+
+
+def flags(number: Number, kind: NumberType) -> list[Flag]:
+    """Those of a number as one of a type that holds it."""
+    if isinstance(number, Mixed):
+        return [number.reaches(option.rank) for option in kind.options[1:]]
+    rank = _rank(number)
+    return [rank >= option.rank for option in kind.options[1:]]
+
+
+def _rank(number: Single) -> Rank:
+    if isinstance(number, Array | np.generic):
+        return ScalarType(number.dtype, python=False).rank
+    return ScalarType(np.dtype(kind_of(number)), python=True).rank
+
+
+def payload(number: Number, kind: NumberType, dtype: DType) -> Array | None:
+    """One of those of a number as one of a type that holds it. None if it does not matter for this number."""
+    held = {option.rank for option in kind.options if option.gives_way_to(dtype)}
+    if not isinstance(number, Mixed):
+        return _converted(number, dtype) if _rank(number) in held else None
+    if dtype in number.payloads and any(option.rank in held for option in number.type.options):
+        return number.payloads[dtype]
+    result = None
+    for flag, option in zip((True, *number.flags), number.type.options, strict=True):
+        if option.rank in held:
+            result = _where(flag, _converted(number.operand(option), dtype), result)
+    return result
+
+
+def _where(condition: Flag, a: Array | None, b: Array | None) -> Array | None:
+    if a is None or b is None or _same(a, b):
+        return b if a is None else a
+    return (a if condition else b) if isinstance(condition, bool) else apply("where", condition, a, b)
+
+
+def leaves(number: Number, kind: NumberType) -> list[Array]:
+    """A number as scalars with the `leaf_dtypes` of a type that holds it."""
+    tag = [constant(flag, BOOL) if isinstance(flag, bool) else flag for flag in flags(number, kind)]
+    found = {dtype: payload(number, kind, dtype) for dtype in kind.payloads}
+    return tag + [constant(0, dtype) if value is None else value for dtype, value in found.items()]
+
+
+def from_leaves(kind: NumberType, parts: Sequence[Flag]) -> Number:
+    count = len(kind.options) - 1
+    payloads = {
+        dtype: part for dtype, part in zip(kind.payloads, parts[count:], strict=True) if isinstance(part, Array)
+    }
+    return (
+        Mixed(kind, parts[:count], payloads)
+        if isinstance(kind, MixedType)
+        else _from_payload(kind, payloads[kind.dtype])
+    )
+
+
+def narrowed(number: Mixed, kind: NumberType) -> Number:
+    """The same number, where it is known to have one of these of its classes."""
+    if isinstance(kind, ScalarType):
+        return number.as_one(kind)
+    return Mixed(kind, flags(number, kind), {dtype: number.payloads[dtype] for dtype in kind.payloads})
+
+
+def select(condition: Flag, a: Number, b: Number) -> Number:
+    """`a if condition else b`, without a branch."""
+    if isinstance(condition, bool):
+        return a if condition else b
+    if number_types.is_too_large(a) or number_types.is_too_large(b):
+        raise Unsupported("data chooses an int that does not fit 64 bits")
+    kind = number_types.join(type_of(a), type_of(b))
+    if isinstance(kind, ScalarType) and kind.constant is not None:
+        return kind.constant
+    tag = list(map(partial(pick, condition), flags(a, kind), flags(b, kind)))
+    payloads = [_where(condition, payload(a, kind, dtype), payload(b, kind, dtype)) for dtype in kind.payloads]
+    return from_leaves(kind, [*tag, *(value for value in payloads if value is not None)])
+
+
+def each(function: Callable[..., Any], *args: Any) -> Any:
+    """Apply a pure function of numbers to each class that its arguments may have, and merge the results.
+
+    All of them are computed, without a branch. An error counts only where the number has the class that raises it.
+    """
+    number = next((arg for arg in args if isinstance(arg, Mixed)), None)
+    if number is None:
+        return function(*args)
+    results: list[tuple[Flag, Any]] = []
+    errors: list[tuple[Flag, Exception]] = []
+    for flag, option in zip((True, *number.flags), number.type.options, strict=True):
+        operand = number.operand(option)
+        try:
+            with only_where(number.has(option)):
+                result = each(function, *(operand if arg is number else arg for arg in args))
+                results.append((flag, _computed(result)))
+        except (ArithmeticError, ValueError, TypeError) as error:
+            errors.append((number.has(option), error))
+    if not results and len({type(error) for _, error in errors}) == 1:
+        raise errors[0][1]
+    for has, failure in errors:
+        with only_where(has):
+            scalars.require(constant(False, BOOL), type(failure), str(failure).replace("{", "{{").replace("}", "}}"))
+    if not results:
+        raise errors[0][1]
+    merged = _without_conversions(results[0][1]) if len(results) == 1 else results[0][1]
+    for flag, result in results[1:]:
+        is_pair = isinstance(result, tuple)  # as from `divmod`
+        merged = tuple(map(partial(select, flag), result, merged)) if is_pair else select(flag, result, merged)
+    return merged
+
+
+def _computed(result: Any) -> Any:
+    """An int's formula is tested for overflow when it is computed, and that must be under the same condition."""
+    if isinstance(result, tuple):
+        return tuple(map(_computed, result))
+    if number_types.is_too_large(result):
+        raise Outgrown(scalars.OUTGROWN)
+    if isinstance(result, PyInt) and INT64 not in result.converted:
+        return with_conversions(result, {**result.converted, INT64: to_array(result, INT64)})
+    return result
+
+
+def _without_conversions(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(_without_conversions, result))
+    if isinstance(result, PyScalar) and result.constant is not None:
+        return result.constant
+    if isinstance(result, PyInt):
+        return scalars.python_int(result.value)
+    return _CLASSES[np.dtype(result.kind)](vars(result)["value"]) if isinstance(result, PyScalar) else result
+
+
+@contextmanager
+def only_where(condition: Flag) -> Iterator[None]:
+    """The checks that are emitted inside fail only where a condition holds."""
+    outer = tracer().predicate
+    both = pick(condition, True if outer is None else from_node(outer), False)
+    tracer().predicate = None if both is True else (constant(both, BOOL) if isinstance(both, bool) else both).read()
+    try:
+        yield
+    finally:
+        tracer().predicate = outer

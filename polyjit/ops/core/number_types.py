@@ -1,0 +1,156 @@
+"""The types of numbers, as far as a variable that changes in compiled code must have one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from polyjit.ir import dtypes, sizes
+from polyjit.ir.dtypes import BOOL, INT64, DType
+from polyjit.ir.sizes import Size
+from polyjit.ops.core import scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.scalars import INT_LIMIT, PyScalar, int_size, kind_of
+from polyjit.ops.core.tracer import facts, tracer
+
+# An integer that starts below half of this and moves by at most `_DRIFT` in an iteration needs 2**50 iterations to
+# get here. So a counter is taken to stay below it, and its arithmetic needs no test for overflow.
+SMALL = 2**61 + 2**59
+_DRIFT = 1024
+
+Rank = tuple[bool, int, int]
+Single = scalars.Number | Array | np.number | np.bool_  # a number that has one type
+
+
+@dataclass(frozen=True)
+class ScalarType:
+    dtype: DType
+    python: bool
+    # What is known of a Python number:
+    limits: tuple[float, float] | None = None  # the least and the greatest, if it is one of some constants
+    small: bool = False
+    nonnegative: bool = False
+
+    @property
+    def rank(self) -> Rank:
+        """Identifies the class. Arithmetic moves towards higher ranks, as from `int` to `float` to `np.float32`."""
+        return not self.python, "buifc".index(self.dtype.kind), self.dtype.itemsize
+
+    @property
+    def options(self) -> tuple[ScalarType, ...]:
+        return (self,)
+
+    @property
+    def payloads(self) -> tuple[DType, ...]:
+        return (self.dtype,)
+
+    @property
+    def constant(self) -> float | None:
+        return self.limits[0] if self.limits and self.limits[0] == self.limits[1] else None
+
+    @property
+    def bounds(self) -> tuple[int | None, int | None]:
+        """Of a Python int."""
+        if self.limits:
+            return int(self.limits[0]), int(self.limits[1])
+        return 0 if self.nonnegative else -SMALL if self.small else None, SMALL if self.small else None
+
+    def gives_way_to(self, dtype: DType) -> bool:
+        """Whether arithmetic with a NumPy number of this dtype converts it to that dtype, and surely without error."""
+        if self.dtype == dtype or not self.python:
+            return self.dtype == dtype
+        if np.result_type(self.dtype.type().item(), dtype) != dtype:
+            return False
+        if self.dtype == BOOL or dtype.kind not in "iu":
+            return True
+        low, high = dtypes.limits(dtype)
+        return self.limits is not None and low <= self.limits[0] and self.limits[1] <= high
+
+
+@dataclass(frozen=True)
+class MixedType:
+    """Of a number whose class depends on the path taken."""
+
+    options: tuple[ScalarType, ...]  # by rank
+
+    @cached_property
+    def payloads(self) -> tuple[DType, ...]:
+        """The dtypes that it is held in. Python's float and `np.float64` share one, and a constant needs none."""
+        return tuple(dict.fromkeys(option.dtype for option in self.options if option.constant is None))
+
+
+NumberType = ScalarType | MixedType
+
+
+def ranks(kind: NumberType) -> frozenset[Rank]:
+    return frozenset(option.rank for option in kind.options)
+
+
+def restricted(kind: NumberType, kept: Collection[Rank]) -> NumberType:
+    options: list[NumberType] = [option for option in kind.options if option.rank in kept]
+    return reduce(join, options)
+
+
+def join(a: NumberType, b: NumberType) -> NumberType:
+    """The type that holds both."""
+    options = {option.rank: option for option in a.options}
+    for new in b.options:
+        old = options.get(new.rank, new)
+        limits = old.limits and new.limits and (min(old.limits + new.limits), max(old.limits + new.limits))
+        options[new.rank] = ScalarType(
+            new.dtype, new.python, limits, old.small and new.small, old.nonnegative and new.nonnegative
+        )
+    first, *others = (options[rank] for rank in sorted(options))
+    return MixedType((first, *others)) if others else first
+
+
+def leaf_dtypes(kind: NumberType) -> list[DType]:
+    """Those of the scalars that hold a number of this type: its flags, and then its payloads."""
+    return [*(BOOL for _ in kind.options[1:]), *kind.payloads]
+
+
+def type_of(number: Single) -> ScalarType:
+    """A Python int must fit 64 bits."""
+    if isinstance(number, Array | np.generic):
+        return ScalarType(number.dtype, python=False)
+    kind, value = np.dtype(kind_of(number)), constant_of(number)
+    limits = None if value is None else (value, value)
+    if kind != INT64:
+        return ScalarType(kind, True, limits)
+    whole = facts().normal(int_size(number))
+    small = _stays_small(whole) and _stays_small(-whole)
+    return ScalarType(INT64, True, limits or tracer().recall(("limits", whole)), small, facts().evident(whole))
+
+
+def note_limits(whole: Size, kind: ScalarType) -> None:
+    """An int that was read from memory keeps the limits of what was put there."""
+    tracer().remember(("limits", whole), kind.limits)
+
+
+def constant_of(number: Single) -> float | None:
+    """The value of a real constant of Python's. NaN and -0.0 do not count, as `==` does not identify them."""
+    if isinstance(number, PyScalar):
+        return number.constant
+    return number if isinstance(number, int | float) and kind_of(number) and _is_identified(number) else None
+
+
+def _is_identified(value: float) -> bool:
+    return value == value and (value != 0 or math.copysign(1, value) > 0)
+
+
+def is_too_large(value: object) -> bool:
+    """Whether this is a constant int that compiled code cannot hold."""
+    return type(value) is int and not -INT_LIMIT <= value < INT_LIMIT
+
+
+def _stays_small(value: Size) -> bool:
+    largest = sizes.bound_over(value, lambda symbol: not facts().known(symbol), largest=True)
+    if largest is None:
+        return False
+    if largest.constant is not None and not facts().known(value):
+        return largest.constant <= SMALL + _DRIFT
+    return facts().at_least(SMALL // 2, largest)
