@@ -69,6 +69,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
     # Importing ISL takes longer than a whole call from a warm cache.
     from polyjit.lowering.lower import lower
     from polyjit.passes.branches import select_branches
+    from polyjit.passes.byte_order import swap_bytes
     from polyjit.passes.contract import contract
     from polyjit.passes.copies import remove_copies
     from polyjit.passes.cpu.flatten import flatten
@@ -93,6 +94,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
     from polyjit.passes.pieces import split_pieces
     from polyjit.passes.repeats import mark_repeats
     from polyjit.passes.variables import name_values
+    from polyjit.passes.zeros import leave_zeros_untouched
     from polyjit.polyhedral.legality import classify_loops
 
     lowered = lower(graph, opt=opt)
@@ -104,7 +106,8 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
     if opt > 0:
         procedure = contract(replace(procedure, body=fuse_loops(body)))
 
-    body = mark_repeats(form_kernels(ring_buffers(procedure.body) if opt > 1 else procedure.body))
+    body = ring_buffers(procedure.body) if opt > 1 else procedure.body
+    body = mark_repeats(form_kernels(leave_zeros_untouched(body)))
     if opt > 1:
         body = tile_contractions(body, target)
     if opt > 0:
@@ -122,7 +125,7 @@ def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) 
         body = hoist_indices(body)
     if opt > 1:
         body = vectorise(prefetch_rows(body), target)
-    body = remove_copies(name_values(add_polls(settle_masked_stores(body))))
+    body = remove_copies(name_values(add_polls(swap_bytes(settle_masked_stores(body)))))
 
     memory = plan(replace(procedure, body=body))
     verify_procedure(memory.procedure)

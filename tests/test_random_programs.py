@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.random_programs import calls, families
 from tests.random_programs.check import Trial
-from tests.random_programs.inputs import Call
+from tests.random_programs.inputs import WATCHED, Call
 from tests.random_programs.latitude import Unspecified
 from tests.random_programs.oracle import expect
 from tests.random_programs.outcome import observe
@@ -98,6 +98,14 @@ def test_the_oracle_allows_what_the_contract_allows(line, impostor):
         *(observe(program_of(text).load(), program_of(text), CALL).values["t1"] for text in (line, impostor))
     )
     assert difference(line, impostor) is None
+
+
+@pytest.mark.parametrize("layout", WATCHED)
+def test_the_oracle_notices_a_write_of_the_value_that_was_there(layout):
+    call = Call({"n": 6, "m": 7, "k": 3}, layouts={"x": layout})
+    program, impostor = (program_of(line, "t1 = 0") for line in ("x[1] += 1", "x[1] += 1; x[2, 3] += 0"))
+    assert expect(program, call).difference(observe(impostor.load(), program, call)).startswith("write")
+    assert expect(impostor, call).difference(observe(program.load(), program, call)) is None
 
 
 def test_the_oracle_declines_a_call_that_rounding_decides():

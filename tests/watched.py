@@ -11,23 +11,30 @@ import numpy as np
 PAGE = mmap.PAGESIZE
 
 
-class Watched:
-    def __init__(self, contents, strides=None, offset=0):
-        """The strides, none of them negative, and the offset from the start of a page are in bytes."""
-        strides = np.ascontiguousarray(contents).strides[: contents.ndim] if strides is None else strides
-        reach = sum(stride * max(n - 1, 0) for stride, n in zip(strides, contents.shape, strict=True))
-        self._size = ((offset + reach + contents.itemsize) // PAGE + 1) * PAGE
-        with tempfile.TemporaryFile() as file:
-            file.truncate(self._size)
-            self._shared = mmap.mmap(file.fileno(), self._size)
-            self._private = mmap.mmap(file.fileno(), self._size, access=mmap.ACCESS_COPY)
-        np.ndarray(contents.shape, contents.dtype, self._shared, offset, strides)[...] = contents
-        self.array = np.ndarray(contents.shape, contents.dtype, self._private, offset, strides)
+class _Private(mmap.mmap):
+    shared: mmap.mmap
 
-    def written_pages(self):
-        in_file, seen = (np.frombuffer(memory, np.uint8)[::PAGE] for memory in (self._shared, self._private))
-        before = seen.copy()
-        in_file ^= 1
-        written = np.flatnonzero(seen == before)
-        in_file ^= 1
-        return set(written.tolist())
+
+def written_pages(array):
+    """None for an array that is not watched."""
+    if not isinstance(array.base, _Private):
+        return None
+    in_file, seen = (np.frombuffer(memory, np.uint8)[::PAGE] for memory in (array.base.shared, array.base))
+    before = seen.copy()
+    in_file ^= 1
+    written = np.flatnonzero(seen == before)
+    in_file ^= 1
+    return set(written.tolist())
+
+
+def watched(contents, strides=None, offset=0):
+    """A copy. The strides, none of them negative, and the offset from the start of a page are in bytes."""
+    strides = np.ascontiguousarray(contents).strides[: contents.ndim] if strides is None else strides
+    reach = sum(stride * max(n - 1, 0) for stride, n in zip(strides, contents.shape, strict=True))
+    size = ((offset + reach + contents.itemsize) // PAGE + 1) * PAGE
+    with tempfile.TemporaryFile() as file:
+        file.truncate(size)
+        private = _Private(file.fileno(), size, access=mmap.ACCESS_COPY)
+        private.shared = mmap.mmap(file.fileno(), size)
+    np.ndarray(contents.shape, contents.dtype, private.shared, offset, strides)[...] = contents
+    return np.ndarray(contents.shape, contents.dtype, private, offset, strides)

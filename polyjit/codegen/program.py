@@ -12,7 +12,7 @@ from polyjit.codegen.functions import Definition, Function, KernelCode, Thing, U
 from polyjit.codegen.lines import folded
 from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.codegen.vector import VectorTypes
-from polyjit.ir import sizes, tree
+from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.interface import Define, Interface
 from polyjit.ir.target import Target
@@ -66,7 +66,7 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     once = "PJ_ONCE " * (len(driver.lines) > LONG_DRIVER)
     prelude = [
         _header(unit, procedure),
-        "\n".join(_includes(unit)) + "\n",
+        "\n".join(_includes(unit, procedure.body)) + "\n",
         *custom.scalars(procedure.body),
         *unit.types.custom,
         *(_table(unit, table) for table in unit.tables),
@@ -124,10 +124,15 @@ def _header(unit: Unit, procedure: Procedure) -> str:
     return "\n".join(["/* Arrays:", *lines]) + " */\n"
 
 
-def _includes(unit: Unit) -> Iterator[str]:
+def _includes(unit: Unit, body: tree.Block) -> Iterator[str]:
     yield from (f"#define PJ_USE_{name}" for name in sorted(unit.types.used))
     yield '#include "pj_vector.h"' if unit.types.used else '#include "pj_scalar.h"'
     yield from ['#include "pj_masked.h"'] * unit.masks
+    parts = expr.walk(*(root for statement in tree.distinct(body) for root in tree.expressions(statement)))
+    if any(part.op == "byteswap" or (part.op == "load" and not part.buffer.encoding.aligned) for part in parts):
+        yield '#include "pj_encoding.h"'
+    if any(part.op == "runtime" and part.value == "zero_pages" for part in parts):
+        yield '#include "pj_pages.h"'
     yield from ['#include "pj_interrupt.h"'] * unit.polls
     yield '#include "pj_runtime.h"'
 

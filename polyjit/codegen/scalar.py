@@ -115,6 +115,9 @@ class ScalarPrinter:
 
     def address(self, access: Expr, lane: Symbol | None = None) -> str:
         base, offset = self.name(access.buffer), self.offset(access, lane).code
+        if not (encoding := access.buffer.encoding).aligned:
+            unit = sizes.size(encoding.unit(access.dtype.itemsize))
+            return f"pj_at({base}, {self._times(self.offset(access, lane), unit).code})"
         return base if offset == "0" else f"&{base}[{offset}]"
 
     def place(self, access: Expr) -> str:
@@ -124,6 +127,8 @@ class ScalarPrinter:
             return name
         if buffer.role == "vector":
             return name + "".join(f"[{self.size(entry).code}]" for entry in access.index)
+        if not buffer.encoding.aligned:
+            return f"pj_unaligned({spelling.scalar_type(buffer.dtype)}, {self.address(access)})"
         return f"{name}[{self.offset(access).code}]"
 
     def assigned(self, value: Expr) -> Text:
@@ -163,6 +168,8 @@ class ScalarPrinter:
             return self.size(value.index[0], value.args)
         if op == "load":
             return Text(self.place(value), PRIMARY)
+        if op == "address":
+            return Text(self.address(value.args[0]), UNARY)
         if op == "choose" or (op == "where" and dtype == BOOL) or _picks_constant(value):
             untyped = dtype == INT64 and _picks_constant(value)
             return self._typed(value, self._conditional(value)) if untyped else self._conditional(value)
@@ -187,7 +194,7 @@ class ScalarPrinter:
         elif op in ("negative", "invert"):
             result = prefix("-" if op == "negative" else "!" if dtype == BOOL else "~", args[0])
         else:
-            suffix = "" if dtype.kind == "f" else f"_{spelling.element(dtype)}"
+            suffix = "" if dtype.kind == "f" and op != "byteswap" else f"_{spelling.element(dtype)}"
             return call(f"pj_{HELPERS.get(op, op)}{suffix}", *args)
         # C computes in at least `int`, and NumPy wraps every intermediate.
         return self._typed(value, result) if dtype.kind in "iu" and dtype.itemsize < 4 else result

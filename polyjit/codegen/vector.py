@@ -98,6 +98,8 @@ class VectorPrinter:
             return call(custom.name(operation, self.type(dtype)), *args, self._count)
         if value.op in ("negative", "invert"):
             return prefix("-" if value.op == "negative" else "~", args[0])
+        if value.op == "byteswap":
+            return call("pj_byteswap_lanes", self.type(dtype), *args)
         if value.op == "where":
             args[0] = self._convert(args[0], BOOL, self._mask_for(dtype))
         return self._helper(HELPERS.get(value.op, value.op), dtype, *args)
@@ -142,12 +144,19 @@ class VectorPrinter:
         assert stride is not None, "a vector access must move evenly"
         address = self._scalars.address(access, self._loop.var)
         dtype = _BYTE if access.dtype == BOOL else access.dtype
+        if not access.buffer.encoding.aligned:
+            return call(f"pj_{verb}_unaligned", self.type(dtype), address, self._byte_step(access), *value, self._count)
         if stride != 1:
             step = self._scalars.size(stride, access.args)
             return self._helper(f"{verb}_strided", dtype, address, step, *value, self._count)
         if self._partial:
             return self._helper(f"{verb}_first", dtype, address, *value, self._count)
         return self._helper(verb, dtype, address, *value)
+
+    def _byte_step(self, access: Expr) -> Text:
+        stride = access.offset.slope(self._loop.var)
+        assert stride is not None, "a vector access must move evenly"
+        return self._scalars.size(stride * access.buffer.encoding.unit(access.dtype.itemsize), access.args)
 
     def _load(self, access: Expr) -> Text:
         buffer = access.buffer
@@ -184,10 +193,8 @@ class VectorPrinter:
         return self._convert(prefix("-", text), BOOL, _BYTE) if dtype == BOOL else text
 
     def _masked_store(self, target: Expr, mask: Expr, value: Expr) -> str:
-        stride, size = target.offset.slope(self._loop.var), target.dtype.itemsize
-        assert stride is not None, "a vector access must move evenly"
-        chosen = self._convert(self.print(mask), BOOL, np.dtype(f"i{size}"))
-        address, step = self._scalars.address(target, self._loop.var), self._scalars.size(stride * size, target.args)
+        chosen = self._convert(self.print(mask), BOOL, np.dtype(f"i{target.dtype.itemsize}"))
+        address, step = self._scalars.address(target, self._loop.var), self._byte_step(target)
         lanes = self._as_stored(self.print(value), target.dtype)
         return f"{call('pj_store_masked', chosen, address, step, lanes, self._count).code};"
 

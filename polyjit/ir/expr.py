@@ -8,6 +8,7 @@
 | choose  | `args[1]` if `args[0] >= 0`, else `args[2]`, reading only it  |
 | fold    | the vector that `args[0]` is a lane of, reduced by `value`    |
 | runtime | `pj_<value>(args)`, a helper that plans threads or memory     |
+| address | where the load `args[0]` lies, for a `runtime` helper         |
 | others  | a function of `ir.functions`, applied to `args`               |
 
 The `args` of a load or an index are integers that come from data; its `index` refers to them by `OPERANDS`.
@@ -25,6 +26,7 @@ import numpy as np
 
 from polyjit.ir import dtypes, functions, sizes
 from polyjit.ir.dtypes import BOOL, INT64, DType, Number
+from polyjit.ir.encoding import PLAIN, Encoding
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Origin
@@ -47,6 +49,7 @@ class Buffer:
     role: Role = "temporary"
     given_strides: Shape | None = None
     contents: tuple[Number, ...] = ()  # of a table
+    encoding: Encoding = PLAIN  # of an input
     guests: list[str] = field(default_factory=list)  # temporaries that are kept in it until it is overwritten
     earlier: Buffer | None = field(default=None, repr=False)  # what it was before a pass reshaped or copied it
 
@@ -132,7 +135,7 @@ def make(
 
 
 _OPERAND_SET = frozenset(OPERANDS)
-_FOLDED = (functions.CHEAP - {"where", "cast", "bitcast", "copy", "fma"}) | {"divide", "sqrt"}
+_FOLDED = (functions.CHEAP - {"where", "cast", "bitcast", "copy", "fma", "byteswap"}) | {"divide", "sqrt"}
 
 
 def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, value: Any) -> Expr | None:
@@ -155,6 +158,8 @@ def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, val
                 return other if known.value == (op == "bitwise_and") else known
     if op in COMPARISONS and args[0] is args[1] and args[0].dtype.kind != "f":
         return const(op in ("equal", "less_equal", "greater_equal"), BOOL)
+    if op == "byteswap" and args[0].op == "byteswap":
+        return args[0].args[0]
     if op == "cast":
         (operand,) = args
         if operand.dtype == dtype:

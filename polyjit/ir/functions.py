@@ -17,7 +17,7 @@ COMPARISONS = frozenset(["equal", "not_equal", "less", "less_equal", "greater", 
 CHEAP = COMPARISONS | {
     *("add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "fma"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
-    *("floor", "ceil", "trunc", "rint", "copysign", "where", "cast", "bitcast", "copy"),
+    *("floor", "ceil", "trunc", "rint", "copysign", "where", "cast", "bitcast", "byteswap", "copy"),
 }
 DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod", "gcd", "nextafter"])
 TRANSCENDENTAL = frozenset(

@@ -43,6 +43,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polyjit.ir.dtypes import DType, Number
+from polyjit.ir.encoding import PLAIN, Encoding
 from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Shape, Symbol
 
@@ -71,6 +72,7 @@ class Node:
     failure: Failure | None = None
     routine: Routine | None = None
     regions: tuple[Region, ...] = ()
+    encoding: Encoding = PLAIN  # of an input
 
     @property
     def key(self) -> Hashable:

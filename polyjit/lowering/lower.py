@@ -54,7 +54,8 @@ class _Lowering:
         inputs = []
         for node in self._graph.inputs:
             strides = node.index if node.op == "input" else None
-            inputs.append(Buffer(node.origin.name or "x", node.dtype, node.shape, "input", strides))
+            name = node.origin.name or "x"
+            inputs.append(Buffer(name, node.dtype, node.shape, "input", strides, encoding=node.encoding))
             self._places[node] = Place.whole(inputs[-1])
         self._nodes(self._graph.nodes)
         for position, node in enumerate(self._graph.outputs):

@@ -80,4 +80,4 @@ class _Form:
         if isinstance(value, Expr):
             return value.op, value.dtype, value.args, value.index, value.value
         shape = value.shape if value in self._own else value.strides
-        return value.dtype, value.is_variable, shape, value.given_strides is None, value.contents
+        return value.dtype, value.is_variable, shape, value.given_strides is None, value.contents, value.encoding

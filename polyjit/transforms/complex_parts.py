@@ -21,7 +21,7 @@ from polyjit.ir.sizes import ONE, Shape, size
 from polyjit.transforms.retype import Retyper
 
 PARTS = ("real", "imag")
-_ALIKE = ("", "where", "copy", "cast", "add", "subtract", "negative")
+_ALIKE = ("", "where", "copy", "byteswap", "cast", "add", "subtract", "negative")
 
 
 def remove_complex(graph: Graph, interface: Interface) -> tuple[Graph, Interface]:
@@ -39,7 +39,8 @@ class _Complex(Retyper):
         return dtype.kind == "c"
 
     def array_input(self, node: Node) -> Node:
-        strides = (*(stride * 2 for stride in node.index), ONE)
+        part = size(part_of(node.dtype).itemsize)
+        strides = (*node.index, part) if node.encoding.in_bytes else (*(stride * 2 for stride in node.index), ONE)
         return replace(node, dtype=part_of(node.dtype), shape=(*node.shape, size(2)), index=strides)
 
     def scalar_input(self, node: Node) -> list[tuple[Node, Callable[[Any], Number]]]:

@@ -50,7 +50,7 @@ class _Float16(Retyper):
             return (self.constant(_bits(node.value), UINT16),)
         if node.op == "table":
             return (self.emit(replace(node, dtype=UINT16, contents=tuple(map(_bits, node.contents)))),)
-        if node.function in ("", "where", "copy", "bitcast"):  # the bits are only moved
+        if node.function in ("", "where", "copy", "bitcast", "byteswap"):  # the bits are only moved
             dtype = UINT16 if node.dtype == FLOAT16 else node.dtype
             function = "cast" if node.function == "bitcast" else node.function
             return (self.emit(replace(node, args=tuple(map(self.one, node.args)), dtype=dtype, function=function)),)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import structure
 from compare import assert_same, sample
-from watched import PAGE, Watched
+from watched import PAGE, watched, written_pages
 
 import polyjit
 
@@ -22,13 +22,13 @@ def together(functions, arrays, mask):
 
 def assert_writes_as_python(functions, contents, mask, *, opt=2, **layout):
     """Each function gets the mask and a copy of its contents."""
-    plain, ours = ([Watched(array, **layout) for array in contents] for _ in range(2))
-    together(functions, [watched.array for watched in plain], mask)
-    polyjit.jit(together, strict=True, opt=opt)(functions, [watched.array for watched in ours], mask)
+    plain, ours = ([watched(array, **layout) for array in contents] for _ in range(2))
+    together(functions, plain, mask)
+    polyjit.jit(together, strict=True, opt=opt)(functions, ours, mask)
     for function, got, want in zip(functions, ours, plain, strict=True):
-        assert_same(got.array, want.array, where=function.__name__)
-        assert got.written_pages() <= want.written_pages(), (function.__name__, got.array.dtype)
-        assert want.written_pages()
+        assert_same(got, want, where=function.__name__)
+        assert written_pages(got) <= written_pages(want), (function.__name__, got.dtype)
+        assert written_pages(want)
 
 
 def striped(length, width, density):
@@ -175,9 +175,9 @@ def test_one_part_of_a_complex_number():
     def imaginary(z, mask):
         z.imag = 1
 
-    plain = Watched(sample(3, complex), (2 * PAGE,), PAGE - 8)  # each real part ends a page
-    polyjit.jit(imaginary, strict=True)(plain.array, None)
-    assert plain.written_pages() == {1, 3, 5} and (plain.array.imag == 1).all()
+    plain = watched(sample(3, complex), (2 * PAGE,), PAGE - 8)  # each real part ends a page
+    polyjit.jit(imaginary, strict=True)(plain, None)
+    assert written_pages(plain) == {1, 3, 5} and (plain.imag == 1).all()
 
 
 def test_a_sparse_file_stays_sparse(tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from tests.random_programs.audit import Audit, TooLarge
-from tests.random_programs.inputs import LAYOUTS, STORAGES, Call
+from tests.random_programs.inputs import LAYOUTS, STORAGES, WATCHED, Call
 from tests.random_programs.latitude import Unspecified
 from tests.random_programs.oracle import RUNS_IF_INEXACT, run_audited
 from tests.random_programs.program import Program
@@ -18,8 +18,11 @@ FEW_STEPS, MANY_STEPS = 10_000, 120_000  # of the reference
 class _Chooser:
     def __init__(self, program: Program, seed: int) -> None:
         self.program, self.rng = program, Random(seed)
-        layouts = {parameter.name: self.rng.choice(LAYOUTS * 3 + STORAGES) for parameter in program.parameters}
+        layouts = {parameter.name: self.rng.choice(LAYOUTS * 2 + STORAGES) for parameter in program.parameters}
         self.mixed = {"layouts": layouts, "overlap": self.rng.random() < 0.5}
+        # A page for each row leaves the unit strides, and with them the vectors, as they are.
+        rows = self.rng.random() < 0.5
+        self.watched = {"layouts": {p.name: WATCHED[rows and len(p.axes) > 1] for p in program.parameters if WATCHED}}
         self.one, self.other, _ = self.rng.sample("nmk", 3)
 
     def sizes(self, choices: list[int], **fixed: int) -> dict[str, int]:
@@ -45,7 +48,7 @@ class _Chooser:
 
 
 def choose(program: Program, seed: int) -> list[Call]:
-    """Many sizes but only two sets of layouts, because layouts cost compilations and most sizes do not."""
+    """Many sizes but only three sets of layouts, because layouts cost compilations and most sizes do not."""
     chooser = _Chooser(program, seed)
     call, sizes = chooser.call, chooser.sizes
     return [
@@ -56,6 +59,7 @@ def choose(program: Program, seed: int) -> list[Call]:
         call(sizes([301, 417, 530], **{chooser.other: chooser.rng.choice([9, 70, 400])}), MANY_STEPS),
         call(sizes(AROUND_VECTORS), **chooser.mixed),
         call(sizes([70, 301, 417]), MANY_STEPS // 4, **chooser.mixed),
+        call(sizes(AROUND_VECTORS[:10]), **chooser.watched),
     ]
 
 
@@ -63,7 +67,7 @@ def choose_few(program: Program, seed: int) -> list[Call]:
     """Three calls in one layout, which mostly share a variant. Any may come first, and so get it if they do not."""
     chooser = _Chooser(program, seed)
     call, sizes, rng = chooser.call, chooser.sizes, chooser.rng
-    layout = chooser.mixed if rng.random() < 0.35 else {}
+    layout = rng.choices([chooser.mixed, chooser.watched, {}], [0.35, 0.25, 0.4])[0]
     small = rng.choice(chooser.corners()) if rng.random() < 0.3 else sizes(AROUND_VECTORS)
     large = chooser.one_long_axis() if rng.random() < 0.25 else sizes([37, 70, 101, 133])
     chosen = [

@@ -25,7 +25,6 @@ KNOWN_LIMITS = (
     "values, as data decides",
     "a single boolean is used as an index",
     "an `out=` array of",
-    "could tell a byte-swapped or unaligned argument",
 )
 
 

@@ -9,6 +9,7 @@ from tests.random_programs import (
     helpers,
     indexing,
     loops,
+    masks,
     products,
     stencils,
     stores,
@@ -28,6 +29,7 @@ FAMILIES = {
     "breadth": breadth.generate,
     "helpers": helpers.generate,
     "filters": filters.generate,
+    "masks": masks.generate,
 }
 
 

@@ -2,15 +2,20 @@
 
 import functools
 import math
+import sys
 import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from tests.random_programs.program import Parameter
+from tests.watched import PAGE, watched
 
 LAYOUTS = ("C", "F", "transposed", "stepped", "rows apart", "reversed", "zero stride")
-STORAGES = ("read-only", "unaligned", "swapped")  # each in C order
+STORAGES = ("read-only", "unaligned", "swapped", "packed")  # each in C order
+# With a page for each element or for each row, so that a write shows even if it changes nothing.
+WATCHED = ("paged", "paged rows") if sys.platform == "linux" else ()
+MOST_PAGES = 1500
 SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, -0.0)
 
 
@@ -38,6 +43,12 @@ def arguments(parameters: tuple[Parameter, ...], call: Call) -> tuple[list, list
 
 
 def _stored(contents: np.ndarray, layout: str | None) -> np.ndarray:
+    if layout in WATCHED:
+        return watched(contents, (PAGE,) if layout == "paged" and len(contents) <= MOST_PAGES else None)
+    if layout == "packed":  # as a column of a FITS table
+        records = np.zeros(len(contents), [("flag", "u1"), ("value", contents.dtype.newbyteorder())])
+        records["value"] = contents
+        return records["value"]
     dtype = contents.dtype.newbyteorder() if layout == "swapped" else contents.dtype
     buffer = np.empty(contents.nbytes + 1, np.uint8)[layout == "unaligned" :][: contents.nbytes].view(dtype)
     buffer[:] = contents
@@ -88,6 +99,9 @@ def _stored_shape(parameter: Parameter, call: Call) -> list[int]:
             return [*shape[:-1], 2 * shape[-1]]
         case "rows apart":
             return [*shape[:-1], shape[-1] + 3]
+        case "paged rows" if math.prod(shape[:-1]) <= MOST_PAGES // 10 and not call.overlap:
+            per_page = PAGE // np.dtype(parameter.dtype).itemsize
+            return [*shape[:-1], (shape[-1] // per_page + 1) * per_page]
         case "zero stride":
             return [1, *shape[1:]]
     return shape
@@ -107,7 +121,7 @@ def _view(buffer: np.ndarray, parameter: Parameter, call: Call) -> np.ndarray:
             return np.moveaxis(stored, -1, 0)
         case "stepped":
             return stored[..., ::2]
-        case "rows apart":
+        case "rows apart" | "paged rows":
             return stored[..., : shape[-1]]
         case "reversed":
             return np.flip(stored)

@@ -5,7 +5,7 @@ within its error bound. An element that never moves has to match bit for bit, an
 of its movement. If anything jumps, an inexact value has met a discontinuity, and the call proves nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,6 +44,9 @@ class Expected:
             if wrong.any():
                 at = tuple(map(int, np.argwhere(wrong)[0]))
                 return f"value: {name} at {at} is {a[at]}, expected {b[at]} ({wrong.sum()} of {b.size} differ)"
+        for name, pages in got.written.items():
+            if extra := pages - want.written[name]:
+                return f"write: pages {sorted(extra)[:5]} of {name} are written, and Python leaves them alone"
         return None
 
 
@@ -52,7 +55,7 @@ def expect(program: Program, call: Call) -> Expected:
     centre = Audit()
     audited = run_audited(centre, program, call)
     plain = observe(program.load(), program, call)
-    if Expected(plain, {}).difference(audited):
+    if Expected(plain, {}).difference(replace(audited, written={})):
         raise Unspecified("NumPy's result depends on its traversal")
     if not centre.inexact:
         return Expected(plain, {})

@@ -8,6 +8,7 @@ import numpy as np
 
 from tests.random_programs.inputs import Call, arguments
 from tests.random_programs.program import Program
+from tests.watched import written_pages
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Outcome:
     error: Exception | None = None
     values: dict[str, object] = field(default_factory=dict)  # the results, then the arguments' buffers
     forms: dict[str, str] = field(default_factory=dict)  # of each result: type, dtype, shape, what it views
+    written: dict[str, set[int]] = field(default_factory=dict)  # the pages of each watched buffer
 
 
 def observe(function: Callable, program: Program, call: Call) -> Outcome:
@@ -26,7 +28,9 @@ def observe(function: Callable, program: Program, call: Call) -> Outcome:
             return Outcome(error)
     results = dict(zip(program.results, returned if len(program.results) > 1 else [returned], strict=False))
     forms = {name: _form(value, buffers) for name, value in results.items()}
-    return Outcome(None, results | {f"buffer {i}": buffer for i, buffer in enumerate(buffers)}, forms)
+    named = {f"buffer {i}": buffer for i, buffer in enumerate(buffers)}
+    written = {name: pages for name, buffer in named.items() if (pages := written_pages(buffer)) is not None}
+    return Outcome(None, results | named, forms, written)
 
 
 def _form(value: object, buffers: list[np.ndarray]) -> str:

@@ -13,7 +13,7 @@ MOST_LANES = 32
 # What the hardware does on 8 and 16 bits without widening them, and what it does only with a constant on the right.
 _NARROW = functions.COMPARISONS | {
     *("load", "const", "cast", "bitcast", "where", "choose", "add", "subtract", "multiply", "negative", "absolute"),
-    *("maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor", "invert"),
+    *("maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "byteswap"),
 }
 _NARROW_BY_CONSTANT = {"left_shift", "right_shift", "floor_divide", "remainder"}
 
