@@ -22,11 +22,13 @@ import numpy as np
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import State
 from polyjit.capture.syntax import construction, contexts, library, mapping, output, precomputed, progress
+from polyjit.capture.syntax.dispatching import Dispatcher, is_dispatcher
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
 from polyjit.capture.values import series
 from polyjit.capture.values.arrays import Arrays, variable_name
-from polyjit.capture.values.containers import borrow
-from polyjit.capture.values.foreign import Foreign, Refused, additions, is_named_tuple
+from polyjit.capture.values.classes import Classes, additions, is_named_tuple
+from polyjit.capture.values.containers import borrow, borrow_set
+from polyjit.capture.values.foreign import Foreign, Refused
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.interface import Apply, Constant, Source, Term
@@ -45,6 +47,8 @@ class Admission:
     def __init__(self, state: State, arrays: Arrays) -> None:
         self.state, self.arrays = state, arrays
         self._admitted: dict[Path, Any] = {}
+        self._origins: dict[int, list[Known]] = {}
+        self.classes = Classes()
         self._roots: dict[int, Constant] = {}
         self._open: set[int] = set()
 
@@ -54,12 +58,20 @@ class Admission:
 
     def admit(self, value: Any, source: Path, *, literal: bool = False) -> Any:
         """A `literal` number is part of the program's text, such as a default, and so becomes a constant."""
+        if source in self._admitted:
+            return self._admitted[source]
+        is_constant = literal and type(value) in (int, float)
+        return self.adopt(self._same(value, source) if is_constant else self._admit(value, source), value, source)
+
+    def adopt(self, stand_in: Any, value: Any, source: Path) -> Any:
         if source not in self._admitted:
-            if literal and type(value) in (int, float):
-                self._admitted[source] = self._same(value, source)
-            else:
-                self._admitted[source] = self._admit(value, source)
+            self._admitted[source] = stand_in
+            # A wrapper shares the stand-in of what it wraps, and goes first as the one that the program holds.
+            self._origins.setdefault(id(stand_in), []).insert(0, Known(value, source))
         return self._admitted[source]
+
+    def origins(self, stand_in: Any) -> list[Known]:
+        return self._origins.get(id(stand_in), [])
 
     def lookup(self, namespace: dict[str, Any], name: str) -> Any:
         """A global or a built-in."""
@@ -128,6 +140,8 @@ class Admission:
             # `np.add.reduce` is made anew each time.
             tracer().guard("equals" if isinstance(value, types.BuiltinMethodType) else "is", source, value)
             return library.wrap(value)
+        if is_dispatcher(value):
+            return Dispatcher(value.dispatch, source.attribute("dispatch", source.label))
         if kind is types.FunctionType:
             function = Function(value, source)
             return contexts.unwrapped(value, function._outside) if contexts.is_wrapper(value) else function
@@ -153,8 +167,8 @@ class Admission:
         if kind is slice:
             return slice(*(self._part(value, source, name) for name in ("start", "stop", "step")))
         if kind in (set, frozenset) and all(map(_is_key, value)):
-            tracer().guard("equals", source, frozenset(value))
-            return borrow(set(value), source, kind)
+            _guard_keys(value, source)
+            return borrow_set(value, source)
         if kind in (tuple, list, dict, OrderedDict, defaultdict) or is_named_tuple(kind):
             self.state.note(has_tuple_methods=is_named_tuple(kind) and bool(additions(kind)))
             return self._container(value, source)
@@ -169,6 +183,9 @@ class Admission:
             return value.stand_in(functools.partial(self._part, value, source))
         if type(value) is types.MethodType:
             return functools.partial(self._part(value, source, "__func__"), self._part(value, source, "__self__"))
+        if type(value) is functools.singledispatchmethod:
+            path = source.attribute("dispatcher").attribute("dispatch", source.label)
+            return Dispatcher(value.dispatcher.dispatch, path, position=1)
         if type(value) is functools.partial:
             function, args, keywords = (self._part(value, source, name) for name in ("func", "args", "keywords"))
             return functools.partial(library.call, function, *args, **keywords)
@@ -192,9 +209,9 @@ class Admission:
         self._open.add(id(value))
         try:
             if isinstance(value, dict):
-                tracer().guard("keys", source, tuple(value))
+                _guard_keys(value, source)
                 if not all(map(_is_key, value)):
-                    raise Unsupported(f"`{source.label}` has a key that is not a string or an integer")
+                    raise Unsupported(f"`{source.label}` has a key that is not a string, a number or a tuple of those")
                 return borrow({k: self.admit(v, source.item(k)) for k, v in value.items()}, source, type(value))
             tracer().guard("length", source, len(value))
             items = [self.admit(item, source.item(k)) for k, item in enumerate(value)]
@@ -208,7 +225,26 @@ def _is_numpy_number(value: Any) -> bool:
 
 
 def _is_key(value: Any) -> bool:
-    return all(map(_is_key, value)) if type(value) is tuple else isinstance(value, str | int | enum.Enum | None)
+    if type(value) in (tuple, frozenset):
+        return all(map(_is_key, value))
+    is_number = type(value) in (float, complex) or _is_numpy_number(value)
+    return isinstance(value, str | bytes | int | enum.Enum | None) or (is_number and value == value)
+
+
+def _guard_keys(keys: Any, source: Path) -> None:
+    """In order, and by more than equality: `2`, `2.0` and `np.int64(2)` are one key, and compute differently."""
+    tracer().guard("keys", source, tuple(keys))
+    describe = _key_types if all(isinstance(key, str | int) for key in keys) else _key_texts
+    if keys and all(map(_is_key, keys)):
+        tracer().guard("equals", Apply(describe, (source,)), describe(keys))
+
+
+def _key_types(keys: Any) -> list[type]:
+    return list(map(type, keys))
+
+
+def _key_texts(keys: Any) -> list[object]:
+    return [_key_texts(key) if type(key) in (tuple, frozenset) else (type(key), repr(key)) for key in keys]
 
 
 def _refused(value: Any, source: Path) -> Refused:

@@ -16,7 +16,8 @@ from polyjit.capture.flow import deferred, performing
 from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.state import current
-from polyjit.capture.values.foreign import Object, class_attribute, is_method
+from polyjit.capture.values.classes import class_attribute, is_method
+from polyjit.capture.values.foreign import Object
 from polyjit.capture.values.protocol import Form, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array, Symbolic
@@ -166,7 +167,8 @@ def _escaped(text: str) -> str:
 def _own_method(value: Object, names: tuple[str, ...]) -> str | None:
     """The first of these that its class overrides, if that is the user's code and not a library's or a dataclass's."""
     for name in names:
-        if (found := class_attribute(value._type, name)) is not vars(object)[name]:
+        if value._has_special(name):
+            found = class_attribute(value._type, name)
             is_generated = getattr(getattr(found, "__wrapped__", None), "__qualname__", "").startswith("__create_fn__")
             is_library = getattr(found, "__module__", "").partition(".")[0] in sys.stdlib_module_names
             return name if is_method(found) and not is_generated and not is_library else None

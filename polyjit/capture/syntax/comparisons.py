@@ -7,21 +7,20 @@ import operator
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from polyjit.capture.flow import conditions, text
 from polyjit.capture.flow.conditions import Truth, negated
-from polyjit.capture.state import current
-from polyjit.capture.syntax.library import Builtin
+from polyjit.capture.syntax.identity import is_same
 from polyjit.capture.values.admitter import admission
-from polyjit.capture.values.containers import Record, Sealed
-from polyjit.capture.values.foreign import identical
-from polyjit.capture.values.protocol import Borrowed
 from polyjit.capture.values.series import AnyLength, Character
 from polyjit.errors import Unsupported
+from polyjit.ir.interface import Apply
 from polyjit.ops.core import scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import Range
 from polyjit.ops.core.registry import xp
-from polyjit.ops.core.scalars import PyBool, PyScalar, int_size, kind_of, truth
+from polyjit.ops.core.scalars import Known, PyBool, PyScalar, int_size, kind_of, truth
 
 _OPERATORS = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
@@ -34,9 +33,14 @@ def compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
         found = _contains(right, text.fixed(left))
         return found if isinstance(comparison, ast.In) else negated(found)
     if isinstance(comparison, ast.Is | ast.IsNot):
-        return _is(left, right) == isinstance(comparison, ast.Is)
+        return is_same(left, right) == isinstance(comparison, ast.Is)
     if isinstance(left, partial) and isinstance(right, partial) and left is not right:
-        raise Unsupported("two methods or partial functions are compared")
+        origins = [origin for side in (left, right) for origin in admission().origins(side)[:1]]
+        if len(origins) < 2:
+            raise Unsupported("two methods or partial functions are compared")
+        test = _OPERATORS[type(comparison)]
+        entry = Known(test(*(origin.value for origin in origins)), Apply(test, tuple(o.term for o in origins)))
+        return scalars.entry_scalar(entry)
     left, right = (side.fixed() if isinstance(side, Range) else side for side in (left, right))
     result = _OPERATORS[type(comparison)](left, right)
     integers = kind_of(left) is kind_of(right) is int
@@ -58,6 +62,12 @@ def _contains(container: Any, item: Any) -> Truth:
         return truth(xp.any(container._numbers()[0] == item))
     if isinstance(item, partial):
         raise Unsupported("a method or a partial function is looked for with `in`")
+    if (
+        isinstance(container, tuple | list)
+        and is_number
+        and any(is_same(item, nan) for nan in filter(_is_nan, container))
+    ):
+        return True  # Python tries `is` first, and only for a NaN does that matter
     varies = isinstance(item, PyScalar | Array | Character) and scalars.known(item) is None
     if varies and isinstance(container, tuple | list | set | frozenset | str):
         options = sorted(container, key=repr) if isinstance(container, set | frozenset) else container
@@ -66,25 +76,5 @@ def _contains(container: Any, item: Any) -> Truth:
     return item in container
 
 
-def _is(a: Any, b: Any) -> bool:
-    if a is b:
-        return True
-    if isinstance(a, Array) and isinstance(b, Array) and (same := admission().arrays.identical(a, b)) is not None:
-        return same
-    if _may_stand_for(a, b) or _may_stand_for(b, a):
-        raise Unsupported("`is` compares values whose identity is not known when compiling")
-    return a == b if isinstance(a, Builtin) and isinstance(b, Builtin) else identical(a, b)
-
-
-def _may_stand_for(a: Any, b: Any) -> bool:
-    """Whether `a` may be `b` in Python, in some call or on some path."""
-    if isinstance(a, Array) and isinstance(b, Array):
-        both_outside = a.storage.external and b.storage.external
-        return both_outside or a.storage in b.storage.twins or current().is_carried(a.storage)
-    if isinstance(a, Sealed) and not isinstance(a, Borrowed):
-        return isinstance(b, a._type)
-    if isinstance(a, Record):
-        return a._sealed and isinstance(b, Record)
-    if isinstance(a, PyBool):
-        return isinstance(b, bool | PyBool)
-    return isinstance(a, partial) and isinstance(b, partial)
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and value != value

@@ -11,16 +11,9 @@ from typing import Any
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.classes import additions, is_method, is_named_tuple
 from polyjit.capture.values.containers import SealedDict, keep_as_it_is, take_apart
-from polyjit.capture.values.foreign import (
-    Foreign,
-    Object,
-    additions,
-    class_attribute,
-    class_of,
-    is_method,
-    is_named_tuple,
-)
+from polyjit.capture.values.foreign import Foreign, Object, class_of
 from polyjit.capture.values.instances import Instance, is_frozen
 from polyjit.capture.values.protocol import Borrowed
 from polyjit.errors import Unsupported
@@ -36,11 +29,12 @@ def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return kind(*args, **kwargs)
     if kind is types.SimpleNamespace and not args:
         return Instance(kind, kwargs)
-    hooks = ["__getattr__", "__getattribute__", "__new__", "__del__", *(() if is_frozen(kind) else ["__setattr__"])]
-    plain = all(class_attribute(kind, name) is vars(object).get(name) for name in hooks)
-    if not plain or type(kind) not in (type, abc.ABCMeta) or inspect.isabstract(kind):
+    classes = admission().classes
+    is_plain = not any(classes.overrides(kind, name) for name in ("__getattribute__", "__new__", "__del__"))
+    if not is_plain or type(kind) not in (type, abc.ABCMeta) or inspect.isabstract(kind):
         raise Unsupported(f"an object of the class `{kind.__name__}` is created")
-    instance, initialiser = Instance(kind, {}), class_attribute(kind, "__init__")
+    instance, found = Instance(kind, {}), classes.find(kind, "__init__")
+    initialiser = found and found.value
     if dataclasses.is_dataclass(kind) and _is_generated(initialiser):
         _fill_dataclass(instance, initialiser, args, kwargs)
     elif is_method(initialiser):
@@ -59,17 +53,17 @@ def _fill_dataclass(instance: Instance, initialiser: Any, args: tuple[Any, ...],
     root = admission().root(kind, kind.__name__)
     tracer().guard("is", root.attribute("__init__"), initialiser)
     _, *given = inspect.signature(initialiser).bind(instance, *args, **kwargs).arguments.items()
-    values = dict(given)
+    values, assign = dict(given), instance._assign if is_frozen(kind) else instance.__setattr__
     for field in dataclasses.fields(kind):
         path = root.attribute("__dataclass_fields__").item(field.name, field.name)
         if field.name in values:
-            instance._fields[field.name] = values.pop(field.name)
+            assign(field.name, values.pop(field.name))
         elif field.default is not dataclasses.MISSING:
-            instance._fields[field.name] = admission().admit(field.default, path.attribute("default"), literal=True)
+            assign(field.name, admission().admit(field.default, path.attribute("default"), literal=True))
         elif field.default_factory is not dataclasses.MISSING:
             factory = admission().admit(field.default_factory, path.attribute("default_factory"))
-            instance._fields[field.name] = library.call(factory)
-    if hasattr(kind, "__post_init__"):
+            assign(field.name, library.call(factory))
+    if "__post_init__" in initialiser.__code__.co_names:
         if len(kind.__dataclass_fields__) > len(dataclasses.fields(kind)):
             raise Unsupported(f"`{kind.__name__}` has `__post_init__` and an `InitVar` or a `ClassVar`")
         instance._special("__post_init__")

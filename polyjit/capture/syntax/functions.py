@@ -51,12 +51,6 @@ class Function(Outsider, Callee):
         module = Frame(current(), code.co_filename, frozenset(), None, self._outside, self._value.__globals__)
         return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        self._require_attribute(name)
-        return admission().admit(getattr(self._value, name), self._source.attribute(name))
-
     def __eq__(self, other: object) -> bool:
         return identical(self, other)
 

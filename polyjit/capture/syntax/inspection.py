@@ -6,28 +6,22 @@ import enum
 import itertools
 import operator
 from functools import partial, reduce
+from types import FunctionType
 from typing import Any
 
 from polyjit.capture.flow import text
 from polyjit.capture.flow.computed import Computed
+from polyjit.capture.flow.deferred import Callee
 from polyjit.capture.syntax import construction, library
 from polyjit.capture.values import sequences
 from polyjit.capture.values.admitter import admission
-from polyjit.capture.values.containers import Sealed
-from polyjit.capture.values.foreign import (
-    MISSING,
-    Foreign,
-    NoAttribute,
-    Object,
-    Outsider,
-    Super,
-    additions,
-    class_of,
-    member,
-)
+from polyjit.capture.values.classes import additions
+from polyjit.capture.values.containers import Sealed, SealedDict
+from polyjit.capture.values.foreign import MISSING, Foreign, NoAttribute, Object, Super, bound, class_of
 from polyjit.capture.values.protocol import Borrowed
 from polyjit.capture.values.series import Limited
 from polyjit.errors import Unsupported
+from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.python import builtin
 
@@ -39,6 +33,8 @@ def type_of(value: Any, /) -> type:
         return value._type
     if isinstance(value, library.Builtin):
         return type(value.function)
+    if _is_function(value) and (origins := admission().origins(value)):
+        return type(origins[0].value)
     if (callable(value) and not isinstance(value, type)) or isinstance(value, sequences.Indexed):
         raise Unsupported("the type of a function or an iterator is asked for")
     return builtin.python_type(value)
@@ -57,12 +53,14 @@ def _type(value: Any, /) -> Any:
 def is_instance(value: Any, classes: Any, /) -> bool:
     if isinstance(classes, tuple):
         return any(is_instance(value, kind) for kind in classes)
-    return issubclass(type_of(value), classes._value if isinstance(classes, Foreign) else classes)
+    return admission().classes.is_subclass(type_of(value), classes._value if isinstance(classes, Foreign) else classes)
 
 
 @library.defines(callable)
 def _callable(value: Any, /) -> bool:
-    return "__call__" in dir(value._type) if isinstance(value, Borrowed | Object) else callable(value)
+    if isinstance(value, Borrowed | Object):
+        return admission().classes.find(value._type, "__call__") is not None
+    return callable(value)
 
 
 def attribute(value: Any, name: str) -> Any:
@@ -79,9 +77,14 @@ def attribute(value: Any, name: str) -> Any:
     if isinstance(value, Object) and name == "__dict__":
         return construction.attributes(value)
     if isinstance(value, tuple) and hasattr(value, "_fields") and name in additions(type(value)):
-        return member(value, name, type(value).__mro__)
-    if isinstance(value, Limited) or (isinstance(value, Object) and not _is_special(name)):
+        found = admission().classes.find(type(value), name)
+        return found and bound(found, value)
+    if isinstance(value, Limited | Object):
         return value.__getattr__(name)
+    if _is_function(value):
+        return _function_attribute(value, name)
+    if value is object and name == "__setattr__":
+        return _assign_plainly
     if isinstance(value, Array) and name in ("view", "strides") and admission().arrays.has_copies:
         raise Unsupported(f"`{name}` could tell a byte-swapped or unaligned argument from the copy that stands for it")
     if isinstance(value, Symbolic) and not isinstance(value, Borrowed | Object):
@@ -96,9 +99,31 @@ def attribute(value: Any, name: str) -> Any:
     return getattr(value, name)
 
 
-def _is_special(name: str) -> bool:
-    """Python's own attributes, and those whose names it would mangle. `Base.__init__(self)` is just a method."""
-    return name.startswith("__") and name not in ("__init__", "__call__")
+def _is_function(value: Any) -> bool:
+    """A function or method of the user's, a partial, or one of our own callables."""
+    return isinstance(value, Callee | partial | FunctionType) and not isinstance(value, library.Builtin)
+
+
+def _function_attribute(function: Any, name: str) -> Any:
+    """The stand-in of a function has none of its attributes, so they are read from the real one."""
+    if name == "__call__":
+        return function
+    for origin in admission().origins(function)[:1]:
+        assert isinstance(origin.term, Source | Constant)
+        return Foreign(origin.value, origin.term).__getattr__(name)
+    if isinstance(function, partial) and function.func is library.call and not name.startswith("_"):
+        parts = {"func": function.args[0], "args": function.args[1:], "keywords": SealedDict(function.keywords)}
+        if name not in parts:
+            raise NoAttribute(f"a partial has no attribute `{name}`")
+        return parts[name]
+    raise Unsupported(f"`{name}` is read from a function or method that is made during the call")
+
+
+def _assign_plainly(owner: Any, name: str, value: Any, /) -> None:
+    """`object.__setattr__`, as the `__post_init__` of a frozen dataclass uses it."""
+    if not isinstance(owner, Object):
+        raise Unsupported("`object.__setattr__` is supported only for instances of classes that are written in Python")
+    owner._assign(name, value)
 
 
 def _is_plain(value: Any, name: str) -> bool:
@@ -132,8 +157,8 @@ def _attribute_getter(name: str, /) -> Any:
 @library.defines(hasattr)
 def has_attribute(value: Any, name: str, /) -> bool:
     name = text.fixed(name)
-    if isinstance(value, Object | Outsider) and not _is_special(name):
+    if isinstance(value, Object) or _is_function(value):
         return _getattr(value, name, MISSING) is not MISSING
-    if isinstance(value, Outsider | type | enum.Enum):
-        return hasattr(value._value if isinstance(value, Outsider) else value, name)
+    if isinstance(value, type | enum.Enum):
+        return hasattr(value, name)
     return hasattr(type_of(value), name)

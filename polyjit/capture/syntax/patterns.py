@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
 from polyjit.capture.flow import branches
 from polyjit.capture.flow.conditions import Truth
-from polyjit.capture.syntax import analysis, inspection
+from polyjit.capture.syntax import analysis, inspection, library
 from polyjit.capture.syntax.blocks import BlockRunner
+from polyjit.capture.values.admitter import admission
 from polyjit.errors import Unsupported
 from polyjit.ops.core.scalars import PyBool, truth
+
+_SEQUENCE, _MAPPING = 1 << 5, 1 << 6  # flags of a class
+_MATCH_THEMSELVES = (bool, int, float, str, bytes, tuple, list, dict, set, frozenset)  # as in `case int(n)`
 
 
 def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Any) -> Truth:
@@ -39,20 +43,37 @@ def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Any) -> Truth
         case ast.MatchSequence(parts):
             items = _items_for(parts, value)
             return items is not None and every(zip(parts, items, strict=True))
-        case ast.MatchMapping(keys, parts, None):
+        case ast.MatchMapping(keys, parts, rest):
             names = list(map(interpreter.evaluate, keys))
-            found = inspection.is_instance(value, dict) and all(name in value for name in names)
-            return found and every(zip(parts, (value[name] for name in names), strict=True))
-        case ast.MatchClass(kind, [], names, parts):
-            found = inspection.is_instance(value, interpreter.evaluate(kind))
-            found = found and all(inspection.has_attribute(value, name) for name in names)
-            return found and every(zip(parts, (inspection.attribute(value, name) for name in names), strict=True))
+            if not (_has_flag(value, _MAPPING) and all(name in value for name in names)):
+                return False
+            others = [(ast.MatchAs(None, rest), {k: value[k] for k in value if k not in names})] if rest else []
+            return every([*zip(parts, (value[name] for name in names), strict=True), *others])
+        case ast.MatchClass(kind, leading, names, parts):
+            cls = interpreter.evaluate(kind)
+            if not inspection.is_instance(value, cls):
+                return False
+            if isinstance(cls, type) and cls in _MATCH_THEMSELVES and len(leading) == 1 and not names:
+                return every([(leading[0], value)])
+            names = [*(inspection.attribute(cls, "__match_args__")[: len(leading)] if leading else ()), *names]
+            found = all(inspection.has_attribute(value, name) for name in names)
+            return found and every(zip(leading + parts, (inspection.attribute(value, n) for n in names), strict=True))
     raise Unsupported(f"the pattern `{ast.unparse(pattern)}` is not supported")
+
+
+def _has_flag(value: Any, flag: int) -> bool:
+    """Whether the class is a sequence or a mapping. Registering it with the abstract class sets the flag."""
+    kind = inspection.type_of(value)
+    admission().classes.is_subclass(kind, Sequence if flag == _SEQUENCE else Mapping)
+    return bool(kind.__flags__ & flag)
 
 
 def _items_for(parts: list[ast.pattern], value: Any) -> list[Any] | None:
     """An item for each part of a sequence pattern, if the value is a sequence of a length that fits."""
-    if not inspection.is_instance(value, (list, tuple, range)):
+    if not _has_flag(value, _SEQUENCE):
         return None
-    items = analysis.gathered(list(value), [isinstance(part, ast.MatchStar) for part in parts])
-    return items if len(items) == len(parts) else None
+    starred = [isinstance(part, ast.MatchStar) for part in parts]
+    length = library.call(library.wrap(len), value)
+    if not (length >= len(parts) - 1 if any(starred) else length == len(parts)):
+        return None
+    return analysis.gathered([value[k] for k in range(length)], starred)

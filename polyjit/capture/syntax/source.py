@@ -18,6 +18,8 @@ from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from polyjit.capture.syntax.mangling import mangle
+
 Definition = ast.FunctionDef | ast.Lambda
 
 _found: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
@@ -67,7 +69,9 @@ def _compile(text: str, file: str, flags: int, line: int | None, rewritten: bool
         runs = tree
         if rewritten and (pytest := sys.modules.get("_pytest.assertion.rewrite")):
             pytest.rewrite_asserts(runs := copy.deepcopy(tree), text.encode(), file)
-        return tree, compile(runs, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        code = compile(runs, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    mangle(tree)
+    return tree, code
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -11,18 +11,27 @@ from contextvars import ContextVar
 from typing import Any, Protocol
 
 from polyjit.capture.values.arrays import Arrays
+from polyjit.capture.values.classes import Classes
 from polyjit.capture.values.protocol import Value
 from polyjit.ir.interface import Constant, Source, Term
+from polyjit.ops.core.scalars import Known
 
 
 class Admitter(Protocol):
     arrays: Arrays
+    classes: Classes
 
     def root(self, value: Any, label: str) -> Constant:
         """The path to an object whose identity is guarded."""
 
     def admit(self, value: Any, source: Source | Constant, *, literal: bool = False) -> Value:
         """The stand-in for a value that each call finds at `source`. A `literal` number becomes a constant."""
+
+    def adopt(self, stand_in: Value, value: Any, source: Source | Constant) -> Value:
+        """Take this as the stand-in for the value at `source`, unless there is one already."""
+
+    def origins(self, stand_in: Value) -> list[Known]:
+        """The objects of the caller's that it was made for. Only one that stands for itself can have several."""
 
     def lookup(self, namespace: dict[str, Any], name: str) -> Value:
         """A global or a built-in."""

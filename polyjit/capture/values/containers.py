@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
 
@@ -54,7 +55,34 @@ class BorrowedDict(SealedDict, Borrowed):
 
 
 class BorrowedSet(Sealed, Borrowed, set[Any]):
-    pass
+    """A copy of a set may list its items in another order, so whatever shows the order is asked of the real one."""
+
+    _real: set[Any] | frozenset[Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._real)
+
+
+def _on_real_set(name: str) -> Callable[..., Any]:
+    def method(self: BorrowedSet, *others: Any) -> Any:
+        return getattr(self._real, name)(*(s._real if isinstance(s, BorrowedSet) else s for s in others))
+
+    return method
+
+
+for _name in ("or", "and", "sub", "xor", "ror", "rand", "rsub", "rxor"):
+    setattr(BorrowedSet, f"__{_name}__", _on_real_set(f"__{_name}__"))
+for _name in ("copy", "union", "intersection", "difference", "symmetric_difference"):
+    setattr(BorrowedSet, _name, _on_real_set(_name))
+
+
+def borrow_set(real: set[Any] | frozenset[Any], source: Source | Constant) -> Value:
+    if isinstance(real, frozenset):
+        return real
+    stand_in = borrow(set(real), source, set)
+    assert isinstance(stand_in, BorrowedSet)
+    stand_in._real = real
+    return stand_in
 
 
 def borrow(items: list[Any] | dict[Any, Any] | set[Any], source: Source | Constant, kind: type) -> Borrowed:

@@ -6,34 +6,31 @@ import inspect
 import operator
 import types
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from functools import partial, singledispatchmethod
+from typing import Any, NoReturn
 
 from polyjit.capture.values.admitter import admission
-from polyjit.capture.values.protocol import Borrowed, StandIn
+from polyjit.capture.values.classes import PLAIN_DESCRIPTORS, Member, class_attribute, is_data_descriptor, is_method
+from polyjit.capture.values.protocol import Borrowed, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
+from polyjit.ops.core import scalars
 from polyjit.ops.core.conversion import Convertible
 from polyjit.ops.core.tracer import tracer
 
 _BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _OTHERS = [
-    "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert", "call", "getitem", "setitem", "delitem", "iter", "len",
+    "neg", "pos", "abs", "invert", "call", "getitem", "setitem", "delitem", "iter", "len",
     "contains", "index", "int", "float", "complex", "repr", "str", "format",
 ]  # fmt: skip
-PROTOCOL = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS)]
+PROTOCOL = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_MIRRORED, *_OTHERS)]
 IN_PLACE = [f"__i{name}__" for name in _BINARY]
 
 RANDOM_HINT = "; `polyjit.random` has random numbers that compile"
 MISSING: Any = object()
-
-
-class _SAMPLE(NamedTuple):
-    field: int
-
-
-_FIELD = type(vars(_SAMPLE)["field"])
+_NAMES = ("__name__", "__qualname__", "__doc__", "__module__")  # of a function or a class, which C code gives
 
 
 class NoAttribute(AttributeError):
@@ -55,46 +52,121 @@ class Refused(Borrowed, Convertible):
 
 
 class Object(StandIn, Convertible):
-    """An object of a class that is written in Python, whose methods are interpreted."""
+    """An object of a class that is written in Python, whose methods are interpreted.
+
+    It follows Python's rules for attributes and operators. A subclass says where the object's own attributes are.
+    """
 
     _label: str
 
-    def __getattr__(self, name: str) -> Any:
+    def _look_up(self, name: str) -> Value:
+        """`object.__getattribute__`."""
         raise NotImplementedError
 
+    def _store(self, name: str, value: Value) -> None:
+        """Set one of the object's own attributes."""
+        raise NotImplementedError
+
+    def _has_special(self, name: str) -> bool:
+        return admission().classes.overrides(self._type, name)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self._look_up(name)
+        except NoAttribute:
+            if isinstance(vars(self).get("_value"), types.ModuleType) or not self._has_special("__getattr__"):
+                raise
+        return self._special("__getattr__", name)
+
+    def __setattr__(self, name: str, value: Value) -> None:
+        hook = admission().classes.find(self._type, "__setattr__")
+        if hook is None or hook.owner in (object, type, types.ModuleType, types.SimpleNamespace):
+            self._assign(name, value)
+        elif getattr(vars(hook.owner).get("__dataclass_params__"), "frozen", False):
+            raise Unsupported(f"`{self._label}.{name}` is assigned, and `{self._type.__name__}` is frozen")
+        else:
+            self._special("__setattr__", name, value)
+
+    def _assign(self, name: str, value: Value) -> None:
+        """`object.__setattr__`."""
+        found = admission().classes.find(self._type, name)
+        if found is None or not is_data_descriptor(found.value) or isinstance(found.value, types.MemberDescriptorType):
+            is_slot = found is not None and isinstance(found.value, types.MemberDescriptorType)
+            if not (is_slot or self._type.__dictoffset__):
+                raise NoAttribute(f"`{self._label}` has no attribute `{name}`, and its `__slots__` allow no more")
+            self._store(name, value)
+        elif not isinstance(found.value, property):
+            _descriptor(found, "__set__")._special("__set__", self, value)
+        elif (setter := _part(found, "fset")) is None:
+            raise NoAttribute(f"the property `{found.path.label}` has no setter")
+        else:
+            setter(self, value)
+
     def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        if not is_method(class_attribute(self._type, name)):
+        found = admission().classes.find(self._type, name)
+        if found is None or not is_method(found.value):
             verb = "called" if name == "__call__" else f"used with `{name}`"
             hint = RANDOM_HINT if "random" in self._label else ""
             raise Unsupported(f"`{self._label}` is {verb}, which is not supported{hint}")
-        return member(self, name, self._type.__mro__)(*args, **kwargs)
+        return bound(found, self)(*args, **kwargs)
 
-    def _in_place(self, name: str, other: Any) -> Any:
-        return self._special(name, other) if hasattr(self._type, name) else NotImplemented
+    def _operate(self, name: str, other: Value) -> Value:
+        return self._special(name, other) if self._has_special(name) else NotImplemented
+
+    def _binary(self, name: str, other: Value) -> Value:
+        """A subclass on the right goes first, if it has its own reflected method."""
+        forward, reflected = (partial(self._operate, f"__{name}__", other), f"__r{name}__")
+        if not isinstance(other, Object):
+            return forward()
+        classes, steps = admission().classes, [forward]
+        if other._type is not self._type:
+            ours, theirs = (classes.find(side._type, reflected) for side in (self, other))
+            goes_first = (
+                self._type in classes.order(other._type) and theirs and (not ours or ours.owner != theirs.owner)
+            )
+            steps.insert(0 if goes_first else 1, partial(other._operate, reflected, self))
+        if (result := _first_result(steps)) is NotImplemented:
+            raise TypeError(f"`{name}` is not defined for `{self._type.__name__}` and `{other._type.__name__}`")
+        return result
+
+    def _compare(self, name: str, other: Value) -> Value:
+        """A subclass on the right always goes first."""
+        if not isinstance(other, Object):
+            return self._relate(name, other)
+        steps = [partial(self._relate, name, other), partial(other._relate, _MIRRORED.get(name, name), self)]
+        is_subclass = self._type in admission().classes.order(other._type)[1:]
+        if (result := _first_result(steps[::-1] if is_subclass else steps)) is not NotImplemented:
+            return result
+        if name in _MIRRORED:
+            raise TypeError(f"`{self._type.__name__}` and `{other._type.__name__}` have no order")
+        return identical(self, other) == (name == "eq")
+
+    def _relate(self, name: str, other: Value) -> Value:
+        if name != "ne" or self._has_special("__ne__"):
+            return self._operate(f"__{name}__", other)
+        equal = self._operate("__eq__", other)
+        return equal if equal is NotImplemented else scalars.negate(scalars.truth(equal))
 
     def _as_array(self, dtype: DType | None) -> NoReturn:
         raise Unsupported(f"`{self._label}` is a `{self._type.__name__}`, and is used as an array")
 
     def __bool__(self) -> bool:
-        for name in ("__bool__", "__len__"):
-            if hasattr(self._type, name):
-                return bool(self._special(name))
-        return True
+        return next((bool(self._special(name)) for name in ("__bool__", "__len__") if self._has_special(name)), True)
 
     def __eq__(self, other: object) -> Any:
-        if class_attribute(self._type, "__eq__") is not object.__eq__:
-            return self._special("__eq__", other)
-        return identical(self, other)
+        return self._compare("eq", other)
 
     def __ne__(self, other: object) -> Any:
-        if class_attribute(self._type, "__ne__") is not object.__ne__:
-            return self._special("__ne__", other)
-        return not self.__eq__(other)
+        return self._compare("ne", other)
 
     def __hash__(self) -> int:
-        if class_attribute(self._type, "__hash__") is not object.__hash__:
+        if self._has_special("__hash__"):
             raise Unsupported(f"`{self._label}` is used as a key, and has a hash of its own")
         return id(self)
+
+
+def _first_result(steps: list[partial[Value]]) -> Value:
+    return next((result for step in steps if (result := step()) is not NotImplemented), NotImplemented)
 
 
 class Outsider(Borrowed):
@@ -121,31 +193,40 @@ class Foreign(Outsider, Object):
     def __init__(self, value: Any, source: Source | Constant, constants: bool = False) -> None:
         vars(self).update(_value=value, _source=source, _type=type(value), _label=source.label, _constants=constants)
 
-    def __getattr__(self, name: str) -> Any:
+    def _look_up(self, name: str) -> Value:
         value, path = self._value, self._source.attribute(name)
-        if not isinstance(value, types.ModuleType):
-            if isinstance(class_attribute(self._type, name), property):
-                return member(self, name, self._type.__mro__)
-            if _runs_code(value, name):
-                raise Unsupported(f"reading `{path.label}` runs code that cannot be followed")
-        self._require_attribute(name)
-        found = getattr(value, name)
-        if isinstance(found, types.MethodType) and found.__self__ is value:
+        if isinstance(value, types.ModuleType):
+            self._require_attribute(name)
+        elif (found := self._computed(name)) is not None:
+            return bound(found, self) if found.owner in self._type.__mro__ else bound(found, None, self)
+        elif not _holds(value, name):
+            tracer().guard("is", Apply(_holds, (self._source, Constant(name))), False)
+            raise NoAttribute(f"`{self._source.label}` has no attribute `{name}`")
+        held = getattr(value, name)
+        if isinstance(held, types.MethodType) and held.__self__ is value:
             tracer().guard("is", Apply(_bound_to, (path, self._source)), True)
-            return partial(admission().admit(found.__func__, path.attribute("__func__", path.label)), self)
-        return admission().admit(found, path, literal=self._constants)
+            function = admission().admit(held.__func__, path.attribute("__func__", path.label))
+            return admission().adopt(partial(function, self), held, path)
+        return admission().admit(held, path, literal=self._constants)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def _computed(self, name: str) -> Member | None:
+        """The descriptor whose code gives this attribute, if it is not simply held."""
+        value, classes = self._value, admission().classes
+        if isinstance(class_attribute(self._type, "__getattribute__"), types.FunctionType):
+            raise Unsupported(f"reading `{self._label}.{name}` runs a `__getattribute__`, which is not supported")
+        found = inspect.getattr_static(value, name, MISSING)
+        plain = (staticmethod, classmethod, types.BuiltinFunctionType, *PLAIN_DESCRIPTORS)
+        if not hasattr(type(found), "__get__") or isinstance(found, plain) or is_method(found):
+            return None
+        if isinstance(value, type) and found is class_attribute(value, name):
+            return classes.find(value, name)
+        is_inherited = found is class_attribute(self._type, name) and name not in _NAMES
+        return classes.find(self._type, name) if is_inherited else None
+
+    def _store(self, name: str, value: Value) -> None:
         # `self.w -= step` updates the array, and then puts the same array back.
-        hooked = is_method(class_attribute(self._type, "__setattr__"))
-        if hooked or isinstance(class_attribute(self._type, name), property) or not self._has(name, value):
+        if not _holds(self._value, name) or self._look_up(name) is not value:
             raise Unsupported(f"`{self._label}.{name}` is assigned, which would change the caller's object")
-
-    def _has(self, name: str, value: Any) -> bool:
-        try:
-            return self.__getattr__(name) is value
-        except AttributeError:
-            return False
 
     def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if name == "__call__" and isinstance(self._value, type):
@@ -168,35 +249,54 @@ class Super:
     def __init__(self, kind: Foreign, instance: Any) -> None:
         if not isinstance(instance, Object) or kind._value not in instance._type.__mro__:
             raise Unsupported("`super` is supported only in the methods of an instance")
-        order = instance._type.__mro__
-        self._instance, self._classes = instance, order[order.index(kind._value) + 1 :]
+        self._instance, self._after = instance, kind._value
 
     def attribute(self, name: str) -> Any:
-        if name == "__init__" and not any(name in vars(kind) for kind in self._classes[:-1]):
-            return lambda: None
-        if (found := member(self._instance, name, self._classes)) is MISSING:
+        found = admission().classes.find(self._instance._type, name, self._after)
+        if found is None:
             raise NoAttribute(f"`super()` has no attribute `{name}`")
-        return found
+        if found.owner is object and name in ("__init__", "__setattr__"):
+            return (lambda: None) if name == "__init__" else self._instance._assign
+        return bound(found, self._instance)
 
 
-def member(instance: Any, name: str, classes: tuple[type, ...]) -> Any:
-    """The attribute that the first of these classes to have it gives to an `Object` or a named tuple."""
-    owner = next((kind for kind in classes if name in vars(kind)), None)
-    if owner is None:
-        return MISSING
-    found = vars(owner)[name]
-    binds = hasattr(type(found), "__get__") and not isinstance(found, staticmethod)
-    if binds and not is_method(found) and not isinstance(found, property | classmethod):
-        raise Unsupported(f"reading `{owner.__name__}.{name}` runs code that cannot be followed")
-    # From the class that the search starts at, so that an override that is added later is seen.
-    start = classes[0] if classes[0] is _type_of(instance) else owner
-    admit, path = admission().admit, admission().root(start, start.__name__).attribute(name)
-    if isinstance(found, property):
-        return admit(found.fget, path.attribute("fget", path.label))(instance)
-    if isinstance(found, classmethod):
-        return partial(admit(found.__func__, path.attribute("__func__", path.label)), class_of(instance))
-    value = admit(getattr(start, name), path)
-    return partial(value, instance) if binds else value
+def bound(found: Member, instance: Value, kind: Value = None) -> Value:
+    """What a member of a class gives to an `Object` or a named tuple, or with no instance to the class `kind`."""
+    value = found.value
+    if isinstance(value, staticmethod):
+        return _part(found, "__func__")
+    if isinstance(value, classmethod):
+        return partial(_part(found, "__func__"), class_of(instance) if kind is None else kind)
+    if isinstance(value, property) and kind is None:
+        return _part(found, "fget")(instance)
+    if is_method(value) or not hasattr(type(value), "__get__"):
+        plain = admission().admit(value, found.path)
+        return partial(plain, instance) if is_method(value) and kind is None else plain
+    if isinstance(value, singledispatchmethod) and kind is None and is_method(value.func):
+        return partial(admission().admit(value, found.path), instance)
+    return _descriptor(found, "__get__")._special("__get__", instance, class_of(instance) if kind is None else kind)
+
+
+def _part(found: Member, name: str) -> Value:
+    return admission().admit(getattr(found.value, name), found.path.attribute(name, found.path.label))
+
+
+def _descriptor(found: Member, method: str) -> Object:
+    """One that is written in Python."""
+    is_python = is_method(class_attribute(type(found.value), method))
+    if is_python and isinstance(descriptor := admission().admit(found.value, found.path), Object):
+        return descriptor
+    raise Unsupported(f"using `{found.path.label}` runs code that cannot be followed")
+
+
+def _holds(value: Any, name: str) -> bool:
+    """`hasattr`, short of asking `__getattr__`."""
+    look_up: Callable[..., object] = type(value).__getattribute__
+    try:
+        look_up(value, name)
+    except AttributeError:
+        return False
+    return True
 
 
 def _type_of(instance: Any) -> type:
@@ -222,45 +322,17 @@ def _bound_to(method: types.MethodType, owner: Any) -> bool:
     return method.__self__ is owner
 
 
-def is_named_tuple(kind: type) -> bool:
-    """A named tuple that changes none of a tuple's operators, so that its instances are plain data."""
-    if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
-        return False
-    return not any(name.startswith("__") for name in additions(kind))
-
-
-def additions(kind: Any) -> list[str]:
-    """The names of the methods and attributes that a named tuple has besides its fields."""
-    added = (name for name in vars(kind) if name not in vars(_SAMPLE) and name not in kind._fields)
-    return [name for name in added if not name.startswith("__") or callable(vars(kind)[name])]
-
-
-def class_attribute(kind: type, name: str) -> Any:
-    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
-
-
-def is_method(value: Any) -> bool:
-    return isinstance(value, types.FunctionType) or hasattr(value, "__wrapped__")
-
-
-def _runs_code(value: Any, name: str) -> bool:
-    """Whether getting this attribute may do more than look it up."""
-    if isinstance(class_attribute(type(value), "__getattribute__"), types.FunctionType):
-        return True
-    found = inspect.getattr_static(value, name, MISSING)
-    if found is MISSING:
-        return hasattr(type(value), "__getattr__")
-    plain = (staticmethod, classmethod, types.MemberDescriptorType, types.BuiltinFunctionType, _FIELD)
-    inherited = found is class_attribute(value if isinstance(value, type) else type(value), name)
-    return inherited and hasattr(type(found), "__get__") and not isinstance(found, plain) and not is_method(found)
-
-
 def _delegate(method: str, name: str) -> Callable[..., Any]:
     return lambda self, /, *args, **kwargs: getattr(type(self), method)(self, name, *args, **kwargs)
 
 
 for _name in PROTOCOL:
-    setattr(Object, _name, _delegate("_special", _name))
     setattr(Refused, _name, Refused._refuse)
-for _name in IN_PLACE:
-    setattr(Object, _name, _delegate("_in_place", _name))
+for _name in _OTHERS:
+    setattr(Object, f"__{_name}__", _delegate("_special", f"__{_name}__"))
+for _name in _MIRRORED:
+    setattr(Object, f"__{_name}__", _delegate("_compare", _name))
+for _name in _BINARY:
+    setattr(Object, f"__{_name}__", _delegate("_binary", _name))
+    setattr(Object, f"__r{_name}__", _delegate("_operate", f"__r{_name}__"))
+    setattr(Object, f"__i{_name}__", _delegate("_operate", f"__i{_name}__"))

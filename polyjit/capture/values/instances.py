@@ -7,15 +7,11 @@ import types
 from functools import partial
 from typing import Any
 
+from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.classes import class_attribute, is_data_descriptor
 from polyjit.capture.values.containers import Record
-from polyjit.capture.values.foreign import (
-    MISSING,
-    NoAttribute,
-    Object,
-    class_attribute,
-    member,
-)
-from polyjit.capture.values.protocol import Form, Parts
+from polyjit.capture.values.foreign import MISSING, NoAttribute, Object, bound
+from polyjit.capture.values.protocol import Form, Parts, Value
 from polyjit.errors import Unsupported
 
 
@@ -28,20 +24,18 @@ class Instance(Object, Record):
         form = Form(kind, names, partial(Instance, kind, sealed=True), partial(create, kind, names))
         return form, list(self._fields.values())
 
-    def __getattr__(self, name: str) -> Any:
-        if name in self._fields:
+    def _look_up(self, name: str) -> Value:
+        found = admission().classes.find(self._type, name)
+        is_slot = found is not None and isinstance(found.value, types.MemberDescriptorType)
+        if name in self._fields and (found is None or is_slot or not is_data_descriptor(found.value)):
             return self._fields[name]
-        if (found := member(self, name, self._type.__mro__)) is MISSING:
+        if found is None or is_slot:
             raise NoAttribute(f"`{self._label}` has no attribute `{name}`")
-        return found
+        return bound(found, self)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if self._fields.get(name, MISSING) is value and not is_frozen(self._type):
-            return
-        slot = class_attribute(self._type, name)
-        special = hasattr(type(slot), "__set__") and not isinstance(slot, types.MemberDescriptorType)
-        if self._sealed or special or is_frozen(self._type):
-            raise Unsupported(f"assigning `{self._label}.{name}` is not supported here")
+    def _store(self, name: str, value: Value) -> None:
+        if self._sealed and self._fields.get(name, MISSING) is not value:
+            raise Unsupported(f"`{self._label}.{name}` is assigned, and data decides which object that is")
         self._fields[name] = value
 
 
@@ -53,5 +47,8 @@ def create(kind: Any, names: tuple[Any, ...], *values: Any) -> Any:
     """The real object, after the call. Its initialiser has run already, as part of the compiled code."""
     instance: Any = kind.__new__(kind)
     for name, value in zip(names, values, strict=True):
-        object.__setattr__(instance, name, value)
+        if isinstance(class_attribute(kind, name), types.MemberDescriptorType):
+            object.__setattr__(instance, name, value)
+        else:
+            vars(instance)[name] = value
     return instance
