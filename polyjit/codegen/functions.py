@@ -280,9 +280,12 @@ class Function:
                 yield f"int64_t {self._unit.name_of(symbol)} = {show(value).code};"
             case Check(condition, _, values, origin):
                 self._unit.checks.append(statement)
-                reported = [*(show(value).code for value in values), "0", "0"][:2]
+                reported = ", ".join([*(show(value).code for value in values), *["0"] * (2 - len(values))])
+                fail = "pj_fail" if len(values) <= 2 else "pj_fail_with"
+                if len(values) > 2:
+                    reported = f"{len(values)}, (int64_t[]){{{reported}}}"
                 yield f"if ({self._scalars.test(condition, holds=False).code}){self._where(origin)}"
-                yield f"  return pj_fail(arena, {len(self._unit.checks)}, {', '.join(reported)});"
+                yield f"  return {fail}(arena, {len(self._unit.checks)}, {reported});"
             case Call(routine, ports, shapes):
                 arrays = ", ".join(map(self._name, ports))
                 extents = ", ".join(self._scalars.size(extent).code for shape in shapes for extent in shape)

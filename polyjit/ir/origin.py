@@ -6,7 +6,7 @@ from typing import Any
 
 from polyjit.ir.interface import Term
 
-MAX_VALUES = 2  # integers that a failing check can report
+MAX_VALUES = 12  # integers that a failing check can report, as in `pj_values`
 
 Kept = dict[Any, Any]  # what routines keep for each other, for one call of the jitted function
 

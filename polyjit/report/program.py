@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -22,6 +23,7 @@ from polyjit.report.overview import Overview
 from polyjit.report.profile import Profile
 from polyjit.runtime import guards, openmp
 from polyjit.text import words
+from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.variants import Args, Kwargs, Variants
 
 MAX_LISTED = 12  # steps in the repr
@@ -110,6 +112,7 @@ class Program:
             raise CompileError(f"cannot export `{self.name}`: something that it reads has changed since `inspect`")
         with building.passes:
             captured = pipeline.narrow_dtypes(self._variants.for_any_size(self._args, self._kwargs))
+            captured = replace(captured, graph=remove_dead_code(captured.graph, reports=False))
             compiled = pipeline.compile_graph(
                 pipeline.simplify_captured(captured), captured.interface, variant.opt, target
             )

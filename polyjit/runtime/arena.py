@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from polyjit.ir.origin import MAX_VALUES
 from polyjit.runtime import callback, loader
 
 _free = loader.libc.free
@@ -27,7 +28,7 @@ class _State(ctypes.Structure):
 
     _fields_ = (
         ("failed", ctypes.c_int64),
-        ("values", ctypes.c_int64 * 2),
+        ("values", ctypes.c_int64 * MAX_VALUES),
         ("bytes", ctypes.c_int64),
         ("wanted", ctypes.c_int64),
         ("idle", ctypes.c_int64),

@@ -11,8 +11,9 @@ from polyjit.ir.graph import Graph, Node, Region, walk
 Carried = tuple[Node, int]  # a loop or branch, and the position of one of its buffers
 
 
-def remove_dead_code(graph: Graph) -> Graph:
-    live = _live(graph)
+def remove_dead_code(graph: Graph, *, reports: bool = True) -> Graph:
+    """Without `reports`, the calls that only keep values for an exception are dead too. Exported C has none."""
+    live = _live(graph, reports)
     new: dict[Node, Node] = {}
 
     def renamed(nodes: Iterable[Node]) -> tuple[Node, ...]:
@@ -41,7 +42,7 @@ def remove_dead_code(graph: Graph) -> Graph:
     return Graph(graph.name, graph.inputs, nodes, renamed(graph.outputs), renamed(graph.updates))
 
 
-def _live(graph: Graph) -> set[Node | Carried]:
+def _live(graph: Graph, reports: bool) -> set[Node | Carried]:
     everything = list(walk(graph.nodes))
     binds = {node.symbol: node for node in everything if node.op == "bind"}
     holder = {inner: node for node in everything for region in node.regions for inner in region.nodes}
@@ -66,7 +67,9 @@ def _live(graph: Graph) -> set[Node | Carried]:
             yield from item.args
 
     live: set[Node | Carried] = set()
-    effects = [node for node in everything if node.op in ("check", "call")]
+    effects = [
+        node for node in everything if node.failure or (node.routine and (reports or not node.routine.only_reports))
+    ]
     pending: list[Node | Carried] = [*graph.outputs, *graph.updates, *effects]
     while pending:
         if (item := pending.pop()) not in live:

@@ -165,9 +165,11 @@ typedef struct {
   int64_t bytes;
 } pj_block;
 
+typedef int64_t pj_values[12];
+
 typedef struct pj_arena {
   int64_t failed;    /* set by the first check that fails in a call */
-  int64_t values[2]; /* for its message */
+  pj_values values;  /* for its exception */
   int64_t bytes;     /* in all blocks */
   int64_t wanted;    /* by the last call */
   int64_t idle;      /* calls in a row that left most of it unused */
@@ -287,18 +289,24 @@ static inline bool pj_begin_part(pj_arena *arena, int64_t part) {
 }
 
 /* Records a failed check, or PJ_RAISED, which comes before any part. */
-static PJ_NOINLINE __attribute__((cold)) int pj_fail(pj_arena *arena, int check, int64_t a, int64_t b) {
+static PJ_NOINLINE __attribute__((cold)) int pj_fail_with(pj_arena *arena, int check, int count, const int64_t *values) {
   int64_t part = check == PJ_RAISED ? -1 : pj_part;
   while (__atomic_exchange_n(&arena->locked, 1, __ATOMIC_ACQUIRE))
     ;
   if (!arena->failed || part < arena->part) {
-    arena->values[0] = a;
-    arena->values[1] = b;
+    for (int k = 0; k < count; k++)
+      arena->values[k] = values[k];
     __atomic_store_n(&arena->part, part, __ATOMIC_RELAXED);
     __atomic_store_n(&arena->failed, check, __ATOMIC_RELEASE);
   }
   __atomic_store_n(&arena->locked, 0, __ATOMIC_RELEASE);
   return check;
+}
+
+/* The usual case, in which the caller needs no array. */
+static PJ_NOINLINE __attribute__((cold)) int pj_fail(pj_arena *arena, int check, int64_t a, int64_t b) {
+  int64_t values[] = {a, b};
+  return pj_fail_with(arena, check, 2, values);
 }
 
 #endif
