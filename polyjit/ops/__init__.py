@@ -19,6 +19,7 @@ from polyjit.ops.numpy import (
     creation,
     einsum,
     elementwise,
+    flags,
     grids,
     index_arrays,
     indexing,

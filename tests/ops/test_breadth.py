@@ -191,7 +191,7 @@ def test_scipy_special():
     [
         ("order", lambda x: np.add(x, x, order="F")),
         ("order", lambda x: x.ravel("K")),
-        ("subok", lambda x: np.zeros_like(x, subok=False)),
+        ("device", lambda x: np.zeros_like(x, device="cpu")),
         ("reflect_type", lambda x: np.pad(x, 4, "reflect", reflect_type="odd")),
         ("where", lambda x: np.sqrt(x, where=x > 0)),
     ],

@@ -72,6 +72,7 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
             _is_long(items)
             or argument in state.choices.filtered
             or (decides and isinstance(items, list | tuple | range | sequences.Indexed))
+            or (decides and isinstance(items, Array) and items.ndim == 1)
         ):
             return _fold(interpreter, function, node, items)
         state.guesses.remove(node)

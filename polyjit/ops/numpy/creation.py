@@ -1,4 +1,4 @@
-"""Functions that make new arrays."""
+"""Functions that make new arrays. `subok` changes nothing, as no array of a subclass gets here."""
 
 from __future__ import annotations
 
@@ -42,7 +42,9 @@ def _new(value: Any, /, shape: Any, dtype: Any = None, order: str = "C") -> Arra
     return _filled(value, shape, as_dtype(dtype), _order(order, len(shape)))
 
 
-def _new_like(value: Any, /, a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+def _new_like(
+    value: Any, /, a: Any, dtype: Any = None, order: str = "K", subok: Any = True, shape: Any = None
+) -> Array:
     model = as_array(a)
     shape = model.sizes if shape is None else as_shape(shape)
     result = _filled(value, shape, as_dtype(model.dtype if dtype is None else dtype), _order(order, len(shape), model))
@@ -70,13 +72,15 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Ar
 
 
 @defines(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Array:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: Any = True, shape: Any = None
+) -> Array:
     as_array(fill_value)  # refuses None
     return _new_like(fill_value, a, dtype, order, shape=shape)
 
 
 @defines(np.copy)
-def copy(a: Any, order: str = "K") -> Array:
+def copy(a: Any, order: str = "K", subok: Any = False) -> Array:
     array = as_array(a)
     result = primitives.copy(array, _order(order, array.ndim, array))
     return orders.as_copy_of(result, array) if order == "K" else result
@@ -88,7 +92,9 @@ def _copy_method(array: Array, order: str = "C") -> Array:
 
 
 @defines(np.array)
-def array(object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K", ndmin: Any = 0) -> Array:
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K", subok: Any = False, ndmin: Any = 0
+) -> Array:
     if copy:
         result = xp.copy(as_array(object, optional_dtype(dtype)), order)
     else:

@@ -282,7 +282,9 @@ def clip(
 
 
 @defines(np.astype, method="astype")
-def astype(x: Any, /, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
+def astype(
+    x: Any, /, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: Any = True, copy: bool = True
+) -> Array:
     array, target = as_array(x), as_dtype(dtype)
     require_cast(array.dtype, target, casting)
     if order != "K" and array.ndim:

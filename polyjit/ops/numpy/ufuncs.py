@@ -175,8 +175,12 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     first, last = operands[0], operands[-1]
     if isinstance(last, Mixed) and mixed.is_number(first):
         return mixed.each(partial(operator, ufunc), *operands)
-    if any(isinstance(v, list | tuple) for v in operands) and any(isinstance(v, Array) and v.scalar for v in operands):
-        raise Unsupported("a NumPy scalar is combined with a list or a tuple")
+    items, count = (first, last) if isinstance(first, list | tuple) else (last, first)
+    if ufunc is np.multiply and isinstance(items, list | tuple) and isinstance(count, Array) and count.scalar:
+        # This one operator of a NumPy scalar does not take a list as an array.
+        if count.dtype.kind not in "iu":
+            raise Unsupported("a list or a tuple is multiplied by a NumPy scalar; make it an array first")
+        return items * scalars.from_array(count)
     if kind_of(first) is complex and ufunc in _OF_COMPLEX and _is_float64_scalar(last):
         # That is a subclass of `float`, so Python's `complex` takes it, and NumPy is never asked.
         return _OF_COMPLEX[ufunc](first, scalars.from_array(as_array(last)))

@@ -94,7 +94,7 @@ defines(np.fliplr)(lambda m: flip(m, 1))
 
 
 @defines(np.broadcast_to)
-def broadcast_to(array: Any, shape: Any) -> Array:
+def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
     shape = as_shape(shape)
     result = layout.broadcast(asarray(array), shape)
     return replace(result, steps=(*result.steps, Step(np.broadcast_to, (layout.tuple_term(shape),))), writeable=False)
@@ -126,7 +126,7 @@ def windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: Any = Fal
 
 
 @defines(np.broadcast_arrays)
-def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Array, ...]:
     arrays = [asarray(arg) for arg in args]
     shape = layout.broadcast_shapes(*(array.sizes for array in arrays))
     step = Step(_broadcast_writeable, (layout.tuple_term(shape),))
