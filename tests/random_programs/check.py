@@ -63,7 +63,7 @@ class Trial:
 
     def __init__(self, program: Program, opts: Sequence[int] = OPTS, miniature: bool = False) -> None:
         self.program, self.miniature = program, miniature
-        self.jitted = {opt: polyjit.jit(program.load(), strict=True, opt=opt) for opt in opts}
+        self.jitted = {opt: polyjit.jit(program.load(), strict=program.compiles_whole, opt=opt) for opt in opts}
         self.judged: list[Call] = []  # the calls that return, and were found right
 
     def faults(self, call: Call) -> Iterator[Fault]:
@@ -94,6 +94,8 @@ class Trial:
         return bool(variants) and not any(variant.admits(tuple(args), {}) for variant in variants)
 
     def scheduled_by_isl(self) -> bool:
+        if not self.program.compiles_whole:
+            return True
         args, _ = arguments(self.program.used, self.judged[0])
         return self.jitted[max(self.jitted)].inspect(*args).scheduled_by == "isl"
 

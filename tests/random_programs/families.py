@@ -5,6 +5,7 @@ from random import Random
 from tests.random_programs import (
     array_code,
     breadth,
+    effects,
     filters,
     helpers,
     indexing,
@@ -31,6 +32,11 @@ FAMILIES = {
     "filters": filters.generate,
     "masks": masks.generate,
 }
+_PLAIN = [
+    FAMILIES[name]
+    for name in ("arrays", "stores", "loops", "branches", "stencils", "variables", "helpers", "filters", "masks")
+]
+FAMILIES |= {"effects": effects.generator(_PLAIN, opaque=False), "opaque": effects.generator(_PLAIN, opaque=True)}
 
 
 def generate(family: str, seed: int) -> Program:

@@ -1,6 +1,5 @@
 """All that a call lets its caller observe."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tests.random_programs.inputs import Call, arguments
 from tests.random_programs.program import Program
+from tests.random_programs.transcript import Stop, recording
 from tests.watched import written_pages
 
 
@@ -21,16 +21,19 @@ class Outcome:
 
 def observe(function: Callable, program: Program, call: Call) -> Outcome:
     args, buffers = arguments(program.used, call)
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with recording() as transcript, np.errstate(all="ignore"):
         try:
             returned = function(*args)
         except Exception as error:
-            return Outcome(error)
+            if isinstance(error, Stop):
+                transcript.add(*error.args)
+            return Outcome(error, transcript.numbers, {"the output": transcript.text.getvalue()})
     results = dict(zip(program.results, returned if len(program.results) > 1 else [returned], strict=False))
     forms = {name: _form(value, buffers) for name, value in results.items()}
     named = {f"buffer {i}": buffer for i, buffer in enumerate(buffers)}
     written = {name: pages for name, buffer in named.items() if (pages := written_pages(buffer)) is not None}
-    return Outcome(None, results | named, forms, written)
+    forms["the output"] = transcript.text.getvalue()
+    return Outcome(None, results | named | transcript.numbers, forms, written)
 
 
 def _form(value: object, buffers: list[np.ndarray]) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import linecache
 import math
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,10 @@ from types import CodeType
 import numpy as np
 import scipy.special
 
-NAMESPACE = {"np": np, "math": math, "special": scipy.special}
+from tests.random_programs import transcript
+
+NAMESPACE = {"np": np, "math": math, "special": scipy.special, "warnings": warnings}
+NAMESPACE |= {"LOG": transcript.LOG, "Stop": transcript.Stop, "opaque": transcript.opaque}
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,10 @@ class Program:
     @cached_property
     def source(self) -> str:
         return f"def program({', '.join(parameter.name for parameter in self.used)}):\n{self.body}"
+
+    @property
+    def compiles_whole(self) -> bool:
+        return "opaque(" not in self.body
 
     @cached_property
     def _code(self) -> CodeType:
