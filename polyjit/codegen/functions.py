@@ -259,6 +259,8 @@ class Function:
             mask, stored = map(self._scalars.print, value.args[:2])
             return f"{call('pj_store_if', c_type(target.buffer), mask, self._scalars.address(target), stored).code};"
         place = self._scalars.place(target)
+        if target.buffer.is_variable and "multiply" in (assign.combine, value.op):
+            self._scalars.products.add(target.buffer)
         if assign.combine in INFIX:
             return f"{place} {INFIX[assign.combine][0]}= {self._scalars.print(value).code};"
         if value.op in ("subtract", "divide") and value.args[0] is target and not assign.combine:

@@ -65,6 +65,7 @@ def _picks_constant(value: Expr) -> bool:
 class ScalarPrinter:
     def __init__(self, name: Callable[[Symbol | Buffer], str]) -> None:
         self.name = name
+        self.products: set[Buffer] = set()  # the variables that have been assigned one
 
     def size(self, value: Size, operands: tuple[Expr, ...] = ()) -> Text:
         def atom(part: Atom) -> Text:
@@ -189,6 +190,8 @@ class ScalarPrinter:
         if op in ("add", "subtract") and dtype.kind == "f":
             for k in (k for k in (0, 1) if _is_risky_zero(value.args[k], value.args[1 - k])):
                 args[k] = Text(f"({spelling.scalar_type(dtype)}){{0}}", PRIMARY)
+            if self._may_be_fused(value):
+                args[0] = call("pj_rounded", args[0])
         if op in INFIX:
             result = infix(op, *args)
         elif op in ("negative", "invert"):
@@ -198,6 +201,12 @@ class ScalarPrinter:
             return call(f"pj_{HELPERS.get(op, op)}{suffix}", *args)
         # C computes in at least `int`, and NumPy wraps every intermediate.
         return self._typed(value, result) if dtype.kind in "iu" and dtype.itemsize < 4 else result
+
+    def _may_be_fused(self, value: Expr) -> bool:
+        """Whether a sum has the form `a * b - c`, in which GCC 12 may leave the product unrounded."""
+        left, right = value.args
+        is_product = left.op == "multiply" or (left.op == "load" and left.buffer in self.products)
+        return is_product and right.op != "const" and (value.op == "subtract" or right.op == "negative")
 
     def _typed(self, value: Expr, text: Text) -> Text:
         return prefix(f"({spelling.scalar_type(value.dtype)})", text)

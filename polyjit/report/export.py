@@ -15,16 +15,16 @@ from polyjit.codegen import spelling
 from polyjit.codegen.functions import Thing, c_type
 from polyjit.codegen.lines import braced, folded, indented
 from polyjit.codegen.scalar import ScalarPrinter
-from polyjit.errors import CompileError
+from polyjit.errors import CompileError, Unsupported
 from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer
-from polyjit.ir.interface import Guard
 from polyjit.ir.names import Names
-from polyjit.ir.sizes import Size, Symbol, size
+from polyjit.ir.sizes import Shape, Symbol, size
 from polyjit.ir.target import Target
 from polyjit.ir.tree import THREADS, Declare, Let, Reserved
 from polyjit.pipeline import Compiled
-from polyjit.report.conditions import RELATIONS, Wording, is_far_limit, on_values
+from polyjit.report import assumptions
+from polyjit.report.conditions import Wording, on_values
 from polyjit.runtime.compiler import INCLUDE_DIR
 from polyjit.version import VERSION
 
@@ -50,9 +50,12 @@ _PRAGMAS = """\
 def export(captured: Captured, compiled: Compiled, target: Target, directory: Path) -> tuple[Path, ...]:
     if reason := _obstacle(captured, compiled):
         raise CompileError(f"cannot export `{captured.graph.name}`: {reason}")
-    entry = _Entry(captured, compiled)
+    try:
+        entry = _Entry(captured, compiled)
+    except Unsupported as error:
+        raise CompileError(f"cannot export `{captured.graph.name}`: {error.reason}") from None
     files = {f"{entry.name}.c": entry.source(target), f"{entry.name}.h": entry.header()}
-    pending = [compiled.code.prelude]
+    pending = [files[f"{entry.name}.c"]]
     while pending:
         for name in re.findall(r'^#include "(pj_\w+\.h)"', pending.pop(), re.MULTILINE):
             if name not in files:
@@ -100,13 +103,17 @@ class _Entry:
         extents = sizes.symbols_of(extent for buffer in self._arrays for extent in buffer.shape)
         strides = sizes.symbols_of(stride for buffer in procedure.inputs for stride in buffer.strides) - extents
         symbols = extents.union(strides, (a for a in self._outline.arguments if isinstance(a, Symbol))) - {THREADS}
-        self._conditions = [(value, test) for value, test in _size_guards(captured) if value.symbols & symbols]
-        symbols |= sizes.symbols_of(value for value, _ in self._conditions)
+        symbols |= sizes.symbols_of(
+            [value for value, _ in assumptions.size_guards(captured) if value.symbols & symbols]
+        )
         self._sizes, self._strides = sizes.in_order(symbols - strides), sizes.in_order(strides)
         self._parameters: list[Thing] = [*self._arrays, *self._sizes, *self._strides]
         for thing in self._parameters:
             self._name(thing)
         self._wording = Wording(self._interface, list(map(self._name, procedure.outputs)))
+        numbers = {scalar.source: self._name(procedure.inputs[scalar.input]) for scalar in self._interface.scalars}
+        named = {symbol: self._name(symbol) for symbol in (*self._sizes, *self._strides)}
+        self._assumptions = assumptions.Assumptions(captured, named, numbers).all()
 
     def _name(self, thing: Thing) -> str:
         return self._names.get(thing, self._outline.names.get(thing) or spelling.identifier(thing.name))
@@ -152,7 +159,7 @@ class _Entry:
 
     def _statuses(self) -> Iterator[str]:
         yield f"{self._prefix}_OK = 0,"
-        yield f"{self._prefix}_BAD_SIZES = -1, /* they break a condition below; nothing was written */"
+        yield f"{self._prefix}_BAD_SIZES = -1, /* the arguments break a condition below; nothing was written */"
         yield f"{self._prefix}_NO_MEMORY = -2, /* the scratch is too small, or an allocation failed */"
         for number, check in enumerate(self._code.checks, 1):
             place = f"{os.path.basename(check.origin.file)}:{check.origin.line}"
@@ -170,10 +177,9 @@ class _Entry:
         width = max(len(name) for name, _ in rows)
         yield from (f"  {name:{width}}  {text}" for name, text in rows)
         yield ""
-        yield "An array that is written must not overlap another."
         yield from textwrap.wrap(f"In Python, the result is {self._wording.term(self._interface.result)}.", 110)
-        if self._conditions:
-            checked = (self._wording.relation(value, test, self._name) for value, test in self._conditions)
+        apart = ["no array that is written overlaps itself or another"] * bool(self._overlaps())
+        if checked := [*(assumption.words for assumption in self._assumptions), *apart]:
             yield from ("", "It checks that:", *(f"  {condition}" for condition in checked))
         if assumed := on_values(self._interface):
             yield from ("", "It assumes that:", *(f"  {condition}" for condition in assumed))
@@ -181,9 +187,7 @@ class _Entry:
     def _about(self, buffer: Buffer) -> str:
         role = "output" if buffer.role == "output" else "input, updated" if self._is_written(buffer) else "input"
         if buffer.shape:
-            shape, strides = (
-                ", ".join(self._printer.size(s).code for s in part) for part in (buffer.shape, buffer.strides)
-            )
+            shape, strides = (", ".join(self._printed(part)) for part in (buffer.shape, buffer.strides))
             role += f", shape ({shape}), strides ({strides})"
         passed = {scalar.input: self._wording.term(scalar.source) for scalar in self._interface.scalars}
         for array in self._interface.arrays:
@@ -204,7 +208,8 @@ class _Entry:
             f'#include "{self.name}.h"\n',
         ]
         kernels = [function.c for function in code.functions]
-        return "\n".join([*start, code.prelude, *kernels, code.driver, self._scratch_function(), self._function()])
+        prelude = code.prelude + '#include "pj_export.h"\n'
+        return "\n".join([*start, prelude, *kernels, code.driver, self._scratch_function(), self._function()])
 
     def _scratch_function(self) -> str:
         """The driver begins by laying out its scratch. This does the same, and stops there."""
@@ -219,14 +224,31 @@ class _Entry:
         lines.append(f"return {self._printer.print(totals[0]).code} + 2 * PJ_ALIGNMENT;" if totals else "return 0;")
         return braced(self._scratch_prototype(), lines)
 
+    def _overlaps(self) -> list[str]:
+        """Tests, of which one holds if a write would show in another array, or at another place in the same."""
+
+        def elements(buffer: Buffer) -> str:
+            shape, strides = self._printed(buffer.shape), self._printed(buffer.strides)
+            return assumptions.elements(self._name(buffer), buffer.dtype.itemsize, shape, strides)
+
+        arrays = [buffer for buffer in self._arrays if not buffer.is_variable]
+        pairs = (pair for pair in itertools.combinations(arrays, 2) if any(map(self._is_written, pair)))
+        updated = (buffer for buffer in arrays if buffer.role != "output" and self._is_written(buffer))
+        return [
+            *(f"pj_repeats_elements({elements(buffer)})" for buffer in updated),
+            *(f"pj_share_memory({elements(a)}, {elements(b)})" for a, b in pairs),
+        ]
+
+    def _printed(self, values: Shape) -> list[str]:
+        return [self._printer.size(value).code for value in values]
+
     def _function(self) -> str:
         driver = self._outline
         tests = [f"{self._name(symbol)} < 0" for symbol in self._sizes if symbol.lower == 0]
-        tests += [f"!({self._printer.size(value).code} {RELATIONS[test]} 0)" for value, test in self._conditions]
-        tested = sizes.symbols_of(value for value, _ in self._conditions) | {s for s in self._sizes if s.lower == 0}
-        lines = [f"(void){self._name(t)};" for t in self._parameters if t not in driver.arguments and t not in tested]
-        if tests:
-            lines += [f"if ({' || '.join(tests)})", f"  return {self._prefix}_BAD_SIZES;"]
+        tests += [f"!({assumption.c})" for assumption in self._assumptions]
+        lines = [f"(void){self._name(thing)};" for thing in self._parameters if thing not in driver.arguments]
+        for group in filter(None, (tests, self._overlaps())):
+            lines += [folded(f"if ({' || '.join(group)})"), f"  return {self._prefix}_BAD_SIZES;"]
         args = ["pj_threads()" if thing is THREADS else self._name(thing) for thing in driver.arguments]
         if driver.fails:
             lines += [
@@ -250,14 +272,6 @@ class _Entry:
 
 def _is_scratch(statement: tree.Statement) -> bool:
     return isinstance(statement, Declare) and isinstance(statement.memory, Reserved) and statement.memory.block == 0
-
-
-def _size_guards(captured: Captured) -> list[tuple[Size, str]]:
-    """Those that are left once sizes that must be equal have one name."""
-    guards = (step for step in captured.interface.steps if isinstance(step, Guard) and step.test in RELATIONS)
-    guards = (guard for guard in guards if not is_far_limit(guard))
-    pairs = ((captured.normal(guard.subject), str(guard.test)) for guard in guards if isinstance(guard.subject, Size))
-    return [pair for pair in dict.fromkeys(pairs) if pair[0].constant is None]
 
 
 def _comment(lines: list[str]) -> str:

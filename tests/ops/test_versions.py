@@ -26,6 +26,10 @@ def test_a_typed_named_tuple_is_plain_data():
     )
 
 
+def assign_element(a, value):
+    a[1] = value
+
+
 @pytest.mark.parametrize(
     ("function", "args"),
     [
@@ -35,6 +39,9 @@ def test_a_typed_named_tuple_is_plain_data():
         (lambda a: a / np.size(a, (0, -1)), [sample((2, 3, 4))]),
         (lambda a: (float(a[:1]), int(a[None, 1:2])), [sample(3)]),
         (lambda a: float(a), [sample(3)]),
+        (assign_element, [sample(3), sample((1, 1))]),
+        (lambda a: a.astype(a), [sample(3)]),
+        (lambda b: b.clip(), [sample(3, bool)]),
     ],
 )
 def test_the_installed_numpy_decides(function, args):
@@ -67,8 +74,8 @@ def test_a_complex_product_has_numpys_bits(dtype):
     def products(a, b):
         singly = np.empty_like(a)
         for i in range(len(a)):
-            singly[i] = a[i] * b[i]
-        return a * b, a * a, a**2, np.square(b), a * b[0], a * 0.3j, complex(a[1]) * complex(b[1])
+            singly[i] = a[i] * b[i] * a[i]
+        return a * b, a * a, a**2, np.square(b), a * b[0], a * 0.3j, singly, complex(a[1]) * complex(b[1])
 
     real, imag = np.random.default_rng(0).standard_normal((2, 2, 70))
     a, b = (real + 1j * imag).astype(dtype)
@@ -115,3 +122,28 @@ def test_infinities_in_dot_and_einsum():
     ]
     a, b = np.array([[np.inf, 1], [-2, 3]]), np.array([[0.0, 1], [2, 1]])
     check_all(functions, (a, b), (b + 1, b), (a, b + 1), opt=1)
+
+
+def test_alternating_sums_of_products_are_not_fused():
+    def turn(p, c, s):
+        out = np.empty((len(p), 2))
+        for i in range(len(p)):
+            first = p[i, 0] * c
+            out[i, 0], out[i, 1] = first - p[i, 1] * s, p[i, 1] * c + p[i, 0] * s
+        return out, np.array([p[0, 0] * c - s, p[0, 1] * c + s])
+
+    check(turn, (np.random.default_rng(0).standard_normal((70, 2)), 0.3, 0.7))
+
+
+@pytest.mark.parametrize(("dtype", "large"), [(np.complex64, 89), (np.complex128, 710)])
+def test_complex_functions_of_infinities_and_nans(dtype, large):
+    names = "exp exp2 log log10 sqrt sinh cosh tanh sin cos tan arcsin arccos arctan arcsinh arccosh arctanh"
+    functions = [getattr(np, name) for name in names.split()]
+    values = [np.inf, -np.inf, np.nan, 0.0, -0.0, 1, -2.5, large, -large]
+    z = np.array([complex(x, y) for x in values for y in values], dtype)
+    results = polyjit.jit(lambda z: [function(z) for function in functions], strict=True, opt=0)(z)
+    for function, got in zip(functions, results, strict=True):
+        with np.errstate(all="ignore"):
+            want = function(z)
+        for part in (np.real, np.imag):
+            np.testing.assert_allclose(part(got), part(want), rtol=1e-4, atol=1e-6, err_msg=function.__name__)

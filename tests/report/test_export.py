@@ -1,6 +1,7 @@
 """`program.export` gives C that builds without Python and agrees with NumPy."""
 
 import ctypes
+import math
 import re
 import subprocess
 
@@ -124,6 +125,7 @@ def shift(a, b):
     [
         (lambda x: np.linalg.inv(x) + 1, [np.eye(3)], r"library calls.*inv at .*test_export.py:\d+"),
         (lambda labels: np.zeros(labels.max() + 1), [np.arange(3)], "size of a result comes from the data"),
+        (lambda x, a: x * a if math.isclose(a, 1) else x + a, [np.ones(3), 1.0], "C cannot test"),
         (shift, [(both := np.ones(5))[1:], both[:-1]], "overlap"),
     ],
 )
@@ -132,3 +134,39 @@ def test_refusals_give_the_reason_and_write_nothing(tmp_path, function, args, re
     with pytest.raises(polyjit.CompileError, match=reason):
         program.export(tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def exported(directory, function, *args):
+    """The C function. It takes arrays, ints and floats, and no scratch."""
+    polyjit.jit(function, strict=True, opt=1).inspect(*args).export(directory)
+    name = function.__name__
+    build(directory, "-shared", "-fPIC", f"{name}.c", "-o", f"{name}.so")
+    kinds = {int: ctypes.c_int64, float: ctypes.c_double, np.ndarray: lambda array: array.ctypes}
+    entry = ctypes.CDLL(directory / f"{name}.so")[name]
+    return lambda *given: entry(*(kinds[type(arg)](arg) for arg in given), None, ctypes.c_int64())
+
+
+def test_the_stride_that_a_reshape_assumed_is_checked(tmp_path):
+    def clear(x):
+        x.reshape(-1)[::3] = 0
+
+    function, x = exported(tmp_path, clear, np.ones((20, 30))), np.ones((3, 6))
+    assert function(x, 3, 3, 6) == -1 and x.all()
+    assert function(x, 3, 6, 6) == 0 and x.sum() == 12
+
+
+def test_conditions_on_floats_are_checked(tmp_path):
+    def damp(x, rate, limit):
+        if rate * 2 > limit:
+            x *= math.sqrt(rate) / limit
+
+    function, x = exported(tmp_path, damp, np.ones(9), 4.0, 1.0), np.ones(9)
+    assert [function(x, rate, limit, 9) for rate, limit in [(1.0, 5.0), (-1.0, -5.0), (1.0, 0.0)]] == [-1] * 3
+    assert function(x, 9.0, 2.0, 9) == 0 and (x == 1.5).all()
+
+
+def test_overlap_is_checked_element_by_element(tmp_path):
+    function, whole = exported(tmp_path, shift, np.ones((7, 9)), np.ones((7, 9))), np.ones((7, 10))
+    assert function(whole, whole[:, 4:], 7, 5, 10, 10) == -1
+    assert function(whole, np.ones((7, 5)), 7, 5, 4, 5) == -1  # its rows overlap each other
+    assert function(whole, whole[:, 5:], 7, 5, 10, 10) == 0 and whole.sum() == 105

@@ -16,6 +16,13 @@
 #define PJ_HAS_FMA 0
 #endif
 
+/* Even under -ffp-contract=off, GCC 12 turns `a * b - c` beside `d * e + f` into one fused instruction. */
+#if __GNUC__ == 12 && !defined(__clang__)
+#define pj_rounded(product) __builtin_assoc_barrier(product)
+#else
+#define pj_rounded(product) (product)
+#endif
+
 /* The float operations that libm lacks, named as libm would: F is `f` for float, or empty. */
 #define PJ_DEFINE_FLOAT_OPS(T, F)                                                    \
   PJ_INLINE T pj_maximum##F(T a, T b) { return ((a > b) | (a != a)) ? a : b; }       \

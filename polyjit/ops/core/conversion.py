@@ -218,6 +218,8 @@ def as_shape(value: Any) -> Shape:
 
 
 def as_dtype(value: Any) -> DType:
+    if isinstance(value, Array) and not value.scalar:
+        raise TypeError("Cannot construct a dtype from an array")
     dtype: DType = np.dtype(value)
     if not dtypes.supported(dtype):
         raise Unsupported(f"the dtype {dtype} is not supported")

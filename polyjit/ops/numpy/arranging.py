@@ -14,7 +14,16 @@ from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, ZERO, size
 from polyjit.ops.core import control, layout, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array, Symbolic
-from polyjit.ops.core.conversion import as_array, as_axes, as_index_array, as_indices, as_shape, as_size, with_axis
+from polyjit.ops.core.conversion import (
+    as_array,
+    as_axes,
+    as_index_array,
+    as_indices,
+    as_shape,
+    as_size,
+    require_cast,
+    with_axis,
+)
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -147,6 +156,8 @@ def putmask(a: Array, /, mask: Any, values: Any) -> None:
 @defines(np.place)
 def place(arr: Array, mask: Any, vals: Any) -> None:
     layout.require_at_least(sizes.product(as_array(vals).sizes), 1, ValueError, "cannot insert from an empty array")
+    if isinstance(vals, Array) and not vals.scalar:
+        require_cast(vals.dtype, arr.dtype, "safe")
     _put_in_turn(arr, xp.reshape(as_array(mask, BOOL), arr.shape), vals)
 
 

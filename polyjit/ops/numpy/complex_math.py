@@ -1,7 +1,7 @@
 """The ufuncs on complex numbers, in terms of their real and imaginary parts.
 
 The inverse functions follow Kahan, "Branch Cuts for Complex Elementary Functions", so the sign of a zero picks the
-side of a cut.
+side of a cut. Infinities and NaNs follow Annex G of the C standard, as NumPy's do.
 """
 
 from __future__ import annotations
@@ -118,10 +118,24 @@ def _scale(size: Array, factor: Array) -> Array:
     return where(factor == 0, xp.copysign(1, size), size) * factor
 
 
+def _in_range(x: Array) -> Pair:
+    """Splits `exp(abs(x))` in two factors where it would overflow, since its product with a sine may not."""
+    half = 40.0 if x.dtype.itemsize == 4 else 350.0
+    is_large = abs(x) > 2 * half
+    return where(is_large, x - xp.copysign(half, x), x), where(is_large, like(math.exp(half), x), 1)
+
+
+def _is_endless(x: Array, y: Array) -> Array:
+    """Whether the modulus is infinite, which it is even if the other part is NaN."""
+    return xp.isinf(x) | xp.isinf(y)
+
+
 @on_parts(np.exp)
 def _exp(x: Array, y: Array) -> Pair:
-    size = xp.exp(x)
-    return size * xp.cos(y), _scale(size, xp.sin(y))
+    lowered, rest = _in_range(xp.maximum(x, 0))
+    size, no_angle = xp.exp(where(x > 0, lowered, x)), xp.isinf(x) & ~xp.isfinite(y)
+    real, imag = size * xp.cos(y) * rest, _scale(size, xp.sin(y)) * rest
+    return where(no_angle, size, real), where(no_angle & (x < 0), xp.copysign(0, y), imag)
 
 
 on_parts(np.exp2)(lambda x, y: _exp(x * math.log(2), y * math.log(2)))
@@ -138,7 +152,8 @@ def _log(x: Array, y: Array) -> Pair:
     near_one = (large > 0.5) & (large < 2)
     ratio = where(large == small, 1, small / large)
     excess = where(near_one, (large - 1) * (large + 1) + small * small, ratio * ratio)
-    return xp.log(where(near_one, 1, large)) + xp.log1p(excess) / 2, xp.arctan2(y, x)
+    real = xp.log(where(near_one, 1, large)) + xp.log1p(excess) / 2
+    return where(_is_endless(x, y), np.inf, real), xp.arctan2(y, x)
 
 
 on_parts(np.log2)(lambda x, y: tuple(part * math.log2(math.e) for part in _log(x, y)))
@@ -150,7 +165,7 @@ on_parts(np.log1p)(lambda x, y: (xp.log(xp.hypot(x + 1, y)), xp.arctan2(y, x + 1
 def _sqrt(x: Array, y: Array) -> Pair:
     root = where((abs(x) > 1) | (abs(y) > 1), like(0.5, x), 2.0**30)  # its square scales the ends of the range in
     u, v = x * (root * root), y * (root * root)
-    large = xp.sqrt((abs(u) + xp.hypot(u, v)) / 2) / root
+    large = where(xp.isinf(y), np.inf, xp.sqrt((abs(u) + xp.hypot(u, v)) / 2) / root)
     small = where((large == 0) | xp.isinf(y), large, abs(y) / (2 * large))
     return where(x >= 0, large, small), xp.copysign(where(x >= 0, small, large), y)
 
@@ -171,12 +186,16 @@ COMPLEX_KERNELS[np.power] = COMPLEX_KERNELS[np.float_power] = _power
 
 @on_parts(np.sinh)
 def _sinh(x: Array, y: Array) -> Pair:
-    return xp.sinh(x) * xp.cos(y), _scale(xp.cosh(x), xp.sin(y))
+    lowered, rest = _in_range(x)
+    real = where(~xp.isfinite(y) & ((x == 0) | xp.isinf(x)), abs(x), xp.sinh(lowered) * xp.cos(y) * rest)
+    return real, _scale(xp.cosh(lowered), xp.sin(y)) * rest
 
 
 @on_parts(np.cosh)
 def _cosh(x: Array, y: Array) -> Pair:
-    return xp.cosh(x) * xp.cos(y), _scale(xp.sinh(x), xp.sin(y))
+    (lowered, rest), no_angle = _in_range(x), ~xp.isfinite(y)
+    real = where(no_angle & xp.isinf(x), np.inf, xp.cosh(lowered) * xp.cos(y) * rest)
+    return real, where(no_angle & (x == 0), 0, _scale(xp.sinh(lowered), xp.sin(y)) * rest)
 
 
 @on_parts(np.tanh)
@@ -184,34 +203,41 @@ def _tanh(x: Array, y: Array) -> Pair:
     sinh, tan = xp.sinh(xp.clip(x, -20, 20)), xp.tan(y)  # beyond that it is ±1 to the last place
     secant_squared = 1 + tan * tan
     below = 1 + secant_squared * sinh * sinh
-    return secant_squared * xp.sqrt(1 + sinh * sinh) * sinh / below, tan / below
+    real, imag = secant_squared * xp.sqrt(1 + sinh * sinh) * sinh / below, tan / below
+    real = where(xp.isinf(x) | ((x == 0) & ~xp.isfinite(y)), xp.sign(x), real)
+    return real, where(xp.isinf(x) | (xp.isnan(x) & (y == 0)), xp.copysign(0, y), imag)
 
 
 @on_parts(np.arcsin)
 def _arcsin(x: Array, y: Array) -> Pair:
-    (a, b), (c, d) = _sqrt(1 - x, -y), _sqrt(1 + x, y)
-    return xp.arctan2(x, a * c - b * d), xp.arcsinh(a * d - b * c)
+    (a, b), (c, d), endless = _sqrt(1 - x, -y), _sqrt(1 + x, y), _is_endless(x, y)
+    real = xp.arctan2(x, where(endless, abs(y), where((x == 0) & xp.isnan(y), 1, a * c - b * d)))
+    return real, where(endless, xp.copysign(np.inf, y), xp.arcsinh(a * d - b * c))
 
 
 @on_parts(np.arccos)
 def _arccos(x: Array, y: Array) -> Pair:
-    (a, b), (c, d) = _sqrt(1 - x, -y), _sqrt(1 + x, y)
-    return 2 * xp.arctan2(a, c), xp.arcsinh(b * c - a * d)
+    (a, b), (c, d), endless = _sqrt(1 - x, -y), _sqrt(1 + x, y), _is_endless(x, y)
+    real = xp.arctan2(where(endless, abs(y), a), where(endless, x, c)) * where(endless, 1, like(2, x))
+    real = where((x == 0) & xp.isnan(y), np.pi / 2, real)
+    return real, where(endless, xp.copysign(np.inf, -y), xp.arcsinh(b * c - a * d))
 
 
 @on_parts(np.arccosh)
 def _arccosh(x: Array, y: Array) -> Pair:
-    (a, b), (c, d) = _sqrt(x - 1, y), _sqrt(x + 1, y)
-    return xp.arcsinh(a * c + b * d), 2 * xp.arctan2(b, c)
+    real, imag = _arccos(x, y)
+    return abs(imag), xp.copysign(real, y)
 
 
 @on_parts(np.arctanh)
 def _arctanh(x: Array, y: Array) -> Pair:
-    size = abs(x)
+    size, endless = abs(x), _is_endless(x, y)
     to_pole = xp.hypot(1 - size, y)
     near = (xp.log(xp.hypot(1 + size, y)) - xp.log(to_pole)) / 2
     real = where(to_pole < 0.5, near, xp.log1p(size / to_pole * 4 / to_pole) / 4)
-    return xp.copysign(real, x), xp.arctan2(y, ((1 - size) * (1 + size) - y * y) / 2) / 2
+    imag = xp.arctan2(y, ((1 - size) * (1 + size) - y * y) / 2) / 2
+    real = where(endless | ((x == 0) & xp.isnan(y)), 0, real)
+    return xp.copysign(real, x), where(endless & (y == y), xp.copysign(np.pi / 2, y), imag)
 
 
 # Multiplying by i turns each of these into one of the above. For an odd function that is a swap of the parts.

@@ -259,7 +259,7 @@ def where(condition: Any, a: Any, b: Any) -> Array:
 _ABSENT: Any = object()
 
 
-@defines(np.clip, method="clip")
+@defines(np.clip)
 def clip(
     a: Any, a_min: Any = _ABSENT, a_max: Any = _ABSENT, out: Any = None, *, min: Any = None, max: Any = None
 ) -> Array:
@@ -272,6 +272,8 @@ def clip(
             if kind_of(bound) is int and scalars.known(bound) and sign * bound > sign * limit:
                 bounds[name] = None
     operands = {name: as_operand(bound) for name, bound in bounds.items() if bound is not None}
+    if not operands:
+        return xp.positive(x, out=out)
     dtype = promoted(x, *operands.values())
     result = apply("cast", x, dtype=dtype)
     for name, bound in operands.items():
@@ -281,7 +283,15 @@ def clip(
     return xp.logical_or(result, False, out=out) if dtype == BOOL else xp.positive(result, out=out)
 
 
-@defines(np.astype, method="astype")
+defines(method="clip")(lambda a, min=None, max=None, out=None: clip(a, min, max, out))
+
+
+@defines(np.astype)
+def _astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Array:
+    return astype(x, dtype, copy=copy)
+
+
+@defines(method="astype")
 def astype(
     x: Any, /, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: Any = True, copy: bool = True
 ) -> Array:

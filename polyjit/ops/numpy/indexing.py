@@ -18,7 +18,7 @@ from polyjit.ops.core.layout import larger, smaller
 from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 from polyjit.ops.core.registry import defines, xp
-from polyjit.ops.core.scalars import PyInt, kind_of
+from polyjit.ops.core.scalars import PyInt, kind_of, only_element
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy import masks
 
@@ -74,7 +74,7 @@ def setitem(array: Array, key: Any, value: Any) -> None:
         if not (isinstance(value, Array) and _same_view(target, value)):  # as `x[1:] += y` ends
             value = as_element(value, array.dtype)
             if value.ndim and not target.ndim and ... not in _markers(entries):
-                raise ValueError("setting an array element with a sequence")
+                value = only_element(value, ValueError)
             primitives.assign(target, layout.fit(value, target.sizes))
     elif (mask := _lone_mask(entries)) is None or not _assign_where(array, mask, value):
         picked = access(array, entries)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.sizes import AXES, ZERO, Size, size
 from polyjit.ops.core import layout, primitives, scalars
@@ -178,7 +179,13 @@ def _split_along(axis: int, /, ary: Any, indices_or_sections: Any) -> list[Array
 
 for _axis, _function in enumerate((np.vsplit, np.hsplit, np.dsplit)):
     defines(_function)(partial(_split_along, _axis))
-defines(np.unstack)(lambda x, /, *, axis=0: tuple(xp.moveaxis(x, axis, 0)))
+
+
+@defines(np.unstack)
+def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Array, ...]:
+    if not isinstance(x, Array):
+        raise Unsupported("`np.unstack` takes an array")
+    return tuple(xp.moveaxis(x, axis, 0))
 
 
 @defines(np.roll)

@@ -35,12 +35,17 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     return xp.asarray(products.contract(spread, right, shape, len(last), promoted(left, right)))
 
 
-@defines(np.vecdot, np.linalg.vecdot)
+@defines(np.vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1) -> Array:
     a, b = (xp.moveaxis(side, axis, -1) for side in (x1, x2))
     layout.require_equal(a.sizes[-1], b.sizes[-1], "the vectors differ in length")
     result = products.contract(a.conj(), b, layout.broadcast_shapes(a.sizes, b.sizes), 1, promoted(a, b))
     return deliver_stack(orders.as_from(result, np.vecdot, a, b), out, 0)
+
+
+@defines(np.linalg.vecdot)
+def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
+    return vecdot(x1, x2, axis=axis)
 
 
 def matvec(x1: Any, x2: Any, /, out: Any = None) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.errors import Unsupported
 from polyjit.ir.sizes import AXES, size
 from polyjit.ops.core import control, layout, primitives
 from polyjit.ops.core.array import Array
@@ -46,7 +47,7 @@ def vander(x: Any, N: Any = None, increasing: Any = False) -> Array:
 
 @defines(np.polyder)
 def polyder(p: Any, m: Any = 1) -> Array:
-    terms = xp.asarray(p)
+    terms = _coefficients(p)
     for _ in range(_order(m)):
         terms = terms[:-1] * xp.arange(terms.shape[0] - 1, 0, -1)
     return terms
@@ -54,9 +55,16 @@ def polyder(p: Any, m: Any = 1) -> Array:
 
 @defines(np.polyint)
 def polyint(p: Any, m: Any = 1) -> Array:
-    terms = xp.asarray(p)
+    terms = _coefficients(p)
     for _ in range(_order(m)):
         terms = xp.concatenate([terms / xp.arange(terms.shape[0], 0, -1), [0.0]])
+    return terms
+
+
+def _coefficients(p: Any) -> Array:
+    terms = xp.asarray(p)
+    if terms.ndim > 1:
+        raise Unsupported("the coefficients of a polynomial have several axes; pass a vector")
     return terms
 
 
@@ -67,7 +75,7 @@ def _order(m: Any) -> int:
 
 
 def _term_by_term(ufunc: np.ufunc, /, a1: Any, a2: Any) -> Any:
-    sides = xp.atleast_1d(a1), xp.atleast_1d(a2)
+    sides = _coefficients(xp.atleast_1d(a1)), _coefficients(xp.atleast_1d(a2))
     length = python_int(layout.larger(sides[0].sizes[0], sides[1].sizes[0]))
     return FUNCTIONS[ufunc](*(xp.concatenate([xp.zeros(length - side.shape[0], side.dtype), side]) for side in sides))
 

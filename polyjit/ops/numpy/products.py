@@ -40,7 +40,7 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
     return primitives.cast(primitives.reduce(plus, terms, range(len(shape) - summed, len(shape))), dtype)
 
 
-@defines(np.matmul, np.linalg.matmul)
+@defines(np.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
     a, b = operands = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
@@ -60,6 +60,9 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
     if result.ndim > core:
         result = orders.as_from(result, np.matmul, *operands)
     return ufuncs.deliver_stack(result, out, core)
+
+
+defines(np.linalg.matmul)(lambda x1, x2, /: matmul(x1, x2))
 
 
 def _fix_few_columns(a: Array, b: Array) -> None:

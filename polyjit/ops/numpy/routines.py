@@ -65,6 +65,8 @@ def _partition_in_place(array: Array, kth: Any, axis: Any = -1) -> None:
 @routine(np.lexsort)
 def lexsort(keys: Any, axis: Any = -1) -> Any:
     columns = tuple(map(as_array, keys))
+    if not columns[0].ndim:
+        raise Unsupported("the keys of `np.lexsort` are single numbers; pass a sequence of arrays")
     return delegate(np.lexsort, [columns[0].sizes], columns, as_axis(axis, columns[0].ndim))
 
 

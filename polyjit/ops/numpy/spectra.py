@@ -30,6 +30,8 @@ def rfftfreq(n: Any, d: Any = 1.0) -> Array:
 def _shift_centre(sign: int, /, x: Any, axes: Any = None) -> Array:
     array = as_array(x)
     along = as_axes(axes, array.ndim)
+    if not along:
+        raise ValueError("there is no axis to shift")
     return xp.roll(array, [sign * (array.shape[axis] // 2) for axis in along], along)
 
 
