@@ -21,7 +21,7 @@ import numpy as np
 
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import State
-from polyjit.capture.syntax import construction, contexts, library, mapping, output, precomputed, progress
+from polyjit.capture.syntax import construction, contexts, draws, library, mapping, output, precomputed, progress
 from polyjit.capture.syntax.dispatching import Dispatcher, is_dispatcher
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
 from polyjit.capture.values import series
@@ -94,7 +94,8 @@ class Admission:
         return self.admit(sys.modules[name], self.root(sys.modules, "the modules").item(name))
 
     def construct(self, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return construction.construct(kind, args, kwargs)
+        made = draws.construct(kind, args, kwargs)
+        return construction.construct(kind, args, kwargs) if made is None else made
 
     def growing_list(self, start: series.Series, site: Hashable) -> GrowingList:
         return GrowingList(start, site)
@@ -127,6 +128,8 @@ class Admission:
             return self.number(value, source, variable_name(source))
         if isinstance(value, _BY_IDENTITY) or (isinstance(value, type) and library.is_builtin_type(value)):
             return self._same(value, source)
+        if (generator := draws.stand_in(value, source)) is not None:
+            return generator
         if progress.is_tqdm(value):
             return progress.Maker(self._same(value, source))
         if output.is_stream(value):

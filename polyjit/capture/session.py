@@ -22,6 +22,7 @@ from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import error_modes
 from polyjit.ops.core.tracer import Aliased, Doubt, TooLong, Tracer, tracing
+from polyjit.ops.random.session import locks_for
 
 E = TypeVar("E", bound=BaseException)
 # Changes the graph while more can still be captured. Its second argument admits a function to capture.
@@ -154,7 +155,8 @@ def _attempt(
     for check in admitter.state.last_checks:
         check()
     result = arrays.with_copies_back(returned.term)
-    interface = Interface(tuple(tracer.facts.steps), arguments, tuple(arrays.scalars), returned.reported, result)
+    steps = tuple(tracer.facts.steps)
+    interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, result, locks_for(steps))
 
     def normal(value: Size) -> Size:
         return tracer.facts.normal(value.substitute(admitter.state.capacities))

@@ -112,7 +112,9 @@ def _declarator(thing: Thing, name: str) -> str:
 
 def can_fail(block: Block) -> bool:
     return any(
-        isinstance(s, Check | Call | Grow | Poll) or (isinstance(s, Declare) and isinstance(s.memory, Reserved))
+        isinstance(s, Check | Grow | Poll)
+        or (isinstance(s, Call) and not s.routine.native)
+        or (isinstance(s, Declare) and isinstance(s.memory, Reserved))
         for s in tree.walk(block)
     )
 
@@ -288,6 +290,10 @@ class Function:
                     reported = f"{len(values)}, (int64_t[]){{{reported}}}"
                 yield f"if ({self._scalars.test(condition, holds=False).code}){self._where(origin)}"
                 yield f"  return {fail}(arena, {len(self._unit.checks)}, {reported});"
+            case Call(routine, (*operands, result), shapes, origin) if routine.native:
+                pairs = zip(operands, shapes, strict=False)
+                passed = [*routine.native.constants, *("*" * (not shape) + self._name(port) for port, shape in pairs)]
+                yield f"{routine.native.function}({', '.join([*passed, self._name(result)])});{self._where(origin)}"
             case Call(routine, ports, shapes):
                 arrays = ", ".join(map(self._name, ports))
                 extents = ", ".join(self._scalars.size(extent).code for shape in shapes for extent in shape)

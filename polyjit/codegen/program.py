@@ -15,6 +15,7 @@ from polyjit.codegen.vector import VectorTypes
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.interface import Define, Interface
+from polyjit.ir.origin import Native
 from polyjit.ir.target import Target
 from polyjit.ir.tree import Call, Check, Declare, Part, Procedure, Reserved
 from polyjit.text import nouns, words
@@ -124,6 +125,10 @@ def _header(unit: Unit, procedure: Procedure) -> str:
     return "\n".join(["/* Arrays:", *lines]) + " */\n"
 
 
+def _natives(body: tree.Block) -> list[Native]:
+    return [s.routine.native for s in tree.walk(body) if isinstance(s, Call) and s.routine.native]
+
+
 def _includes(unit: Unit, body: tree.Block) -> Iterator[str]:
     yield from (f"#define PJ_USE_{name}" for name in sorted(unit.types.used))
     yield '#include "pj_vector.h"' if unit.types.used else '#include "pj_scalar.h"'
@@ -133,6 +138,7 @@ def _includes(unit: Unit, body: tree.Block) -> Iterator[str]:
         yield '#include "pj_encoding.h"'
     if any(part.op == "runtime" and part.value == "zero_pages" for part in parts):
         yield '#include "pj_pages.h"'
+    yield from (f'#include "{header}"' for header in sorted({native.header for native in _natives(body)}))
     yield from ['#include "pj_interrupt.h"'] * unit.polls
     yield '#include "pj_runtime.h"'
 

@@ -104,3 +104,5 @@ class Interface:
     scalars: tuple[ScalarArgument, ...]
     reported: tuple[tuple[Symbol, int], ...]  # sizes that come from data, and the output that holds each
     result: Term
+    # An object with `acquire` and `release`. It is held while the compiled code runs, except while that calls Python.
+    locks: Term | None = None

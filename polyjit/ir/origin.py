@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from polyjit.ir.interface import Term
 
@@ -31,16 +31,34 @@ class Objects:
     terms: tuple[Term, ...]
 
 
+@dataclass(frozen=True)
+class Native:
+    """A C function of one of our headers, which is called as `function(*constants, *operands, result)` and cannot fail.
+
+    An operand without axes is passed by value, and the others and the result as pointers to C-ordered elements.
+    Extents, and addresses that differ between processes, are operands like any other.
+    """
+
+    header: str
+    function: str
+    constants: tuple[str, ...] = ()  # C expressions
+
+
+def _in_c(kept: Kept, *arrays: object) -> NoReturn:
+    raise AssertionError("a native routine was called from Python")
+
+
 @dataclass(frozen=True, eq=False)
 class Routine:
-    """A step that is left to Python. `function(kept, *arrays)` gives one array."""
+    """A step that is left to Python, where `function(kept, *arrays)` gives one array, or to a `native` function."""
 
     name: str
-    function: Callable[..., Any]
+    function: Callable[..., Any] = _in_c
     objects: Objects | None = None
     is_effect: bool = False  # it must run just once, in the program's order; see `ops/core/effects.py`
     only_reports: bool = False  # it keeps values for the exception of the check that follows it
     raises: tuple[type[BaseException], ...] | None = None  # None if it may raise anything
+    native: Native | None = None
 
 
 @dataclass(frozen=True)

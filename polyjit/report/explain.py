@@ -59,14 +59,18 @@ def about_step(overview: Overview, step: Step) -> Iterator[str]:
     if flow := overview.flow(step):
         yield f"It {flow}."
     if isinstance(step.statement, Call):
-        yield "It is left to NumPy, so its operands and its result are whole arrays in memory."
+        how = "a function in C" if step.statement.routine.native else "left to NumPy"
+        yield f"It is {how}, so its operands and its result are whole arrays in memory."
     elif step.is_repeated:
         yield "It runs the same code as the first step of that name."
     elif step.only_initialises:
         yield "It only sets the starting values of a reduction."
     else:
         yield from describe_loops(step.statement, overview)
-        if calls := [s.routine.name for s in tree.walk(step.statement.plain) if isinstance(s, Call)]:
+        routines = [s.routine for s in tree.walk(step.statement.plain) if isinstance(s, Call)]
+        if calls := [routine.name for routine in routines if routine.native]:
+            yield f"Inside, it calls {words.listed(list(dict.fromkeys(calls)))} in C."
+        if calls := [routine.name for routine in routines if not routine.native]:
             yield f"Inside, it leaves {words.listed(calls)} to NumPy."
     if (following := overview.following.get(step)) and (reason := why_apart(overview, step, following)):
         yield f"It is apart from {following.name} because {reason}."

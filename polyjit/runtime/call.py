@@ -83,13 +83,17 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
         if position not in in_arena:
             script.outputs[position] = script.assign(position, f"empty({kind(node)})")
     *lines, run = _crossing(script, executable.code.entry)
-    kept = "{}"
+    kept, before, after = "{}", [], []
+    locks = "None" if interface.locks is None else script.term(interface.locks)
     if executable.calls:
         slot = f"{script.constant(callback.running)}[arena.address]"
         kept = script.assign("kept", _objects(script, (call.routine for call in executable.calls)))
-        lines += [f"{slot} = {script.constant(executable.calls)}, {kept}", f"try: {run}", f"finally: del {slot}"]
-    else:
-        lines.append(run)
+        lines.append(f"{slot} = {script.constant(executable.calls)}, {kept}, {locks}")
+        after.append(f"del {slot}")
+    if interface.locks is not None:
+        before.append(f"{locks}.acquire()")
+        after.append(f"{locks}.release()")
+    lines += [f"try: {'; '.join([*before, run])}", f"finally: {'; '.join(after)}"] if after else [run]
     objects = _objects(script, (failure.routine for failure, _ in executable.failures if failure.routine))
     failures = script.constant(executable.failures)
     failure = f"{script.constant(_failure)}(status, arena, {failures}, {kept} | {objects})"

@@ -18,8 +18,8 @@ from polyjit.runtime.executable import LibraryCall, ffi
 
 POLL = -1  # as in pj_interrupt.h
 
-# For each arena's address, the library calls of the program that is using it, and what they keep between them.
-running: dict[int, tuple[Sequence[LibraryCall], dict[Any, Any]]] = {}
+# For each arena's address, the library calls of the program that is using it, what they keep, and its locks.
+running: dict[int, tuple[Sequence[LibraryCall], dict[Any, Any], Any]] = {}
 _this_thread = threading.local()
 _entries: list[int] = []
 
@@ -55,15 +55,20 @@ def address() -> int:
 def _serve(arena: int, number: int, pointers: int, extents: int) -> None:
     if number == POLL:
         return
-    calls, kept = running[arena]
+    calls, kept, locks = running[arena]
     call, callers_error = calls[number], sys.exception()
     arrays = list(_arrays_at(ffi.cast("char **", pointers), ffi.cast("int64_t *", extents), call))
+    if locks:
+        locks.release()
     try:
         arrays[-1][...] = call.routine.function(kept, *arrays[:-1])
     except BaseException as error:
         arrays.clear()
         _forget_variables(error, callers_error)
         raise_at(call.origin, error)
+    finally:
+        if locks:
+            locks.acquire()
 
 
 def _arrays_at(pointers: Any, extents: Any, call: LibraryCall) -> Iterator[np.ndarray[Any, Any]]:

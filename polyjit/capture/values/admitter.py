@@ -5,7 +5,7 @@ That may need any kind of stand-in, up to functions, so `admission.Admission` im
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -63,3 +63,8 @@ def admitting(admitter: Admitter) -> Iterator[None]:
         yield
     finally:
         _admitter.reset(token)
+
+
+def interpreted(function: Callable[..., Any]) -> Value:
+    """A function of ours, to be captured like one of the user's."""
+    return admission().admit(function, admission().root(function, function.__name__))

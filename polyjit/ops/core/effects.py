@@ -24,7 +24,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import INT64, DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Term
-from polyjit.ir.origin import Kept, Objects, Routine
+from polyjit.ir.origin import Kept, Native, Objects, Routine
 from polyjit.ir.sizes import Shape
 from polyjit.ops.core import primitives
 from polyjit.ops.core.array import Array, from_node
@@ -78,10 +78,23 @@ def effect(
         return 0 if result is None else result
 
     routine = Routine(name, run, needed, is_effect=True, raises=raises)
-    node = call(routine, [*(operand.read() for operand in operands), count], dtype, shape)
-    later = primitives.apply("add", from_node(count), primitives.constant(1, INT64)).read()
+    return _counted(call(routine, [*(operand.read() for operand in operands), count], dtype, shape))
+
+
+def native(name: str, function: Native, operands: Sequence[Array], dtype: DType, shape: Shape) -> Array:
+    """An effect that C has, without Python. It cannot be taped."""
+    assert not tracer().world.taped
+    routine = Routine(name, is_effect=True, raises=(), native=function)
+    nodes = tuple(operand.read() for operand in operands)
+    return _counted(tracer().emit("call", nodes, dtype, shape, routine=routine))
+
+
+def _counted(node: Node) -> Array:
+    """The result of an effect, after which the world is a later one."""
+    trace, world = tracer(), _world()
+    later = primitives.apply("add", from_node(trace.version(world)), primitives.constant(1, INT64)).read()
     trace.update(world, trace.emit("store", (trace.writable_version(world), later), INT64, ()))
-    return from_node(node, scalar=False) if shape else primitives.as_scalar(from_node(node, scalar=False))
+    return from_node(node, scalar=False) if node.shape else primitives.as_scalar(from_node(node, scalar=False))
 
 
 def _world() -> Storage:
