@@ -27,7 +27,8 @@ from polyjit.ops.core.tracer import tracer
 
 # The functions of these modules compute their results from their arguments, apart from those that are named below.
 _PURE_MODULES = (
-    "numpy.polynomial", "numpy.fft", "numpy.linalg", "numpy.lib.scimath", "scipy.constants", "scipy.fft",
+    "numpy.polynomial", "numpy.fft", "numpy.linalg", "numpy.lib.scimath", "numpy.lib.array_utils",
+    "scipy.constants", "scipy.fft",
     "scipy.integrate", "scipy.interpolate", "scipy.linalg", "scipy.ndimage", "scipy.signal", "scipy.special",
 )  # fmt: skip
 _IMPURE_PREFIXES = ("set", "get_", "geterr", "getbuf", "load", "save", "from", "genfrom", "show", "info", "register")
