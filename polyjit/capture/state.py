@@ -12,7 +12,7 @@ from typing import Any
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ops.core.tracer import Storage
+from polyjit.ops.core.tracer import Storage, tracer
 
 MAX_CALL_DEPTH = 48
 # A step interprets one node of a syntax tree. An attempt gets some for nothing, and more for each operation that it
@@ -124,6 +124,7 @@ class State:
     lists: list[tuple[list[Any], ast.List]] = field(default_factory=list)  # each with the display that made it
     capacities: dict[Symbol, Size] = field(default_factory=dict)  # of the lists that grow, known only in the end
     branches: int = 0  # how many on data have been captured
+    forks: int = 0  # how many of those only choose the form of one operation
     open_tries: int = 0  # how many `try` statements are around the current one
     copies: int = 1  # how many times the short loops around the current statement repeat it
     guesses: set[Hashable] = field(default_factory=set)  # sites to retreat from if capture fails for any reason
@@ -212,6 +213,7 @@ class Frame:
         if len(self.state.frames) >= MAX_CALL_DEPTH:
             raise Unsupported(f"calls nest more than {MAX_CALL_DEPTH} deep")
         self.state.frames.append(self)
+        tracer().changes += 1
         try:
             yield
         finally:

@@ -21,7 +21,7 @@ from polyjit.extensions.gradients import is_differentiating
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT32, DType
 from polyjit.ir.functions import Custom
-from polyjit.ops.core import layout, primitives
+from polyjit.ops.core import layout, mixed, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, promoted
 from polyjit.ops.core.scalars import kind_of
@@ -51,7 +51,7 @@ class CustomOp(Intrinsic):
         count = len(self._custom.parameters)
         if len(args) != count:
             raise Unsupported(f"`{self._custom.name}` is compiled with exactly {count} arguments, by position")
-        operands = [as_operand(arg) for arg in args]
+        operands = mixed.alike(list(map(as_operand, args)), self._dtypes)
         result_type = self._result_type(operands)
         dtype = np.result_type(promoted(*operands), result_type)
         if dtype.kind == "c":
@@ -70,6 +70,9 @@ class CustomOp(Intrinsic):
         spread = tuple(layout.broadcast(array, shape) for array in arrays)
         result = with_gradient(lambda *values: (compute(*values), values), partial(_chain_rule, derivative), spread)
         return primitives.cast(result, result_type)
+
+    def _dtypes(self, operands: list[Any]) -> tuple[DType, ...]:
+        return (*[promoted(*operands)] * len(operands), self._result_type(operands))
 
     def _result_type(self, operands: list[Any]) -> DType:
         """Whatever the reference gives."""

@@ -8,18 +8,23 @@ from typing import Any
 import numpy as np
 
 from polyjit.extensions import containers
+from polyjit.ir.dtypes import FLOAT64
 from polyjit.ir.graph import Node
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Shape
-from polyjit.ops.core import layout, primitives
+from polyjit.ops.core import layout, mixed, primitives
 from polyjit.ops.core.array import Array, Symbolic, from_node
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.mixed import Flag, Mixed
 from polyjit.ops.core.scalars import PyFloat, kind_of
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.transforms.builder import Builder
 
 
 def is_real(value: Any) -> bool:
+    if isinstance(value, Mixed):  # such as a sum of floats that starts as the int 0
+        kinds = {option.dtype.kind for option in value.type.options}
+        return "f" in kinds and "c" not in kinds
     return kind_of(value) is float or (isinstance(value, Array | np.generic) and value.dtype.kind == "f")
 
 
@@ -49,13 +54,23 @@ class Leaf:
     node: Node
     order: tuple[int, ...]  # the value's axes, in the order in which the node has them
     is_scalar: bool
-    is_python: bool
+    is_python: Flag
 
     @staticmethod
     def of(value: Any) -> Leaf:
+        if isinstance(value, Mixed):
+            return Leaf._of_mixed(value)
         array = as_array(value)
         order = tuple(layout.memory_order(array))
         return Leaf(layout.permute(array, order).read(), order, array.scalar is not None, kind_of(value) is float)
+
+    @staticmethod
+    def _of_mixed(number: Mixed) -> Leaf:
+        """It is a float on every path: Python's or else NumPy's, in the dtype that arithmetic would give it."""
+        of_numpy = [option for option in number.type.options if not option.python]
+        dtype = np.result_type(0.0, *(option.dtype for option in of_numpy))
+        is_python = mixed.pick(number.reaches(of_numpy[0].rank), False, True) if of_numpy else True
+        return Leaf(number.converted(dtype).read(), (), True, is_python)
 
     def marked(self, marker: str) -> Leaf:
         return replace(self, node=builder().apply(marker, self.node))
@@ -65,7 +80,9 @@ class Leaf:
 
     def value(self, node: Node | None = None) -> Any:
         array = self.array(node or self.node)
-        return PyFloat(array) if self.is_python else array
+        if self.is_python is False:
+            return array
+        return mixed.select(self.is_python, PyFloat(primitives.cast(array, FLOAT64)), array)
 
     def cotangent(self, value: Any, what: str) -> Node:
         """A value of the same shape, as a node like this one. None is zero."""

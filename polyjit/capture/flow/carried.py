@@ -16,11 +16,11 @@ from typing import Any
 
 from polyjit.capture.flow import deferred, kinds
 from polyjit.capture.flow.deferred import Deferred, Packed, Split
-from polyjit.capture.flow.kinds import ArrayType, Type, UnionType, VaryingType
+from polyjit.capture.flow.kinds import ArrayType, Type, UnionType
 from polyjit.capture.state import ShapeChanges
-from polyjit.capture.values.numbers import ScalarType
 from polyjit.ir.sizes import Size
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.number_types import MixedType, NumberType
 from polyjit.ops.core.scalars import int_size, kind_of
 
 MAX_PERIOD = 4
@@ -30,12 +30,13 @@ class Plan:
     def __init__(self, initial: dict[str, Any], least_period: int) -> None:
         self.initial, self._least_period = initial, least_period
         self.types: dict[str, Type] = {}  # of the variables in cells
+        self.later: dict[str, Type] = {}  # of the values that iterations leave in those
         self.steps: dict[str, Size] = {}
         self.sources: dict[str, str] = {}  # for the others, the variable whose value each takes over
         self._irregular: set[str] = set()
         self._still: dict[str, list[Array]] = {}  # the arrays in a container that no iteration replaces
         for name, value in initial.items():
-            if isinstance(value, Deferred) or isinstance(kinds.type_of(value), ScalarType):
+            if isinstance(value, Deferred) or isinstance(kinds.type_of(value), NumberType):
                 self.types[name] = kinds.type_of(value)
             else:
                 self.sources[name] = name
@@ -118,14 +119,16 @@ class Plan:
     def learn_type(self, name: str, kind: Type) -> bool:
         """Whether a cell has to hold more than was thought."""
         old = self.types.get(name)
+        self.later[name] = kinds.join(self.later.get(name, kind), kind)
         self.types[name] = kind if old is None else kinds.join(old, kind)
         return self.types[name] != old
 
-    def converts(self, name: str) -> bool:
-        """Whether a variable's first value changes its type by going into the cell."""
-        kind = self.types[name]
-        first = self.type_of(name, self.initial[name]) if name in self.initial else kind
-        return not isinstance(kind, UnionType | VaryingType) and not kinds.same_representation(first, kind)
+    def settles(self, name: str) -> NumberType | None:
+        """The type of a number after any iteration, if that has fewer classes than its cell, as `total += x[i]` has."""
+        kind, later = self.types[name], self.later.get(name)
+        if isinstance(kind, MixedType) and isinstance(later, NumberType) and len(later.options) < len(kind.options):
+            return later
+        return None
 
     def check_arrays(self, name: str) -> None:
         for part in kinds.parts(self.types[name]):

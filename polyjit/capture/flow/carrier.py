@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from polyjit.capture.flow import cells, conditions, deferred, merging, reachable
 from polyjit.capture.flow.carried import Plan
-from polyjit.capture.flow.cells import COUNT, FLAG, ArrayCell, Cell, ScalarCell
+from polyjit.capture.flow.cells import COUNT, FLAG, ArrayCell, Cell, MixedCell, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Split, Stored, resolve
 from polyjit.capture.flow.kinds import VaryingType
@@ -19,6 +20,7 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import primitives
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.number_types import NumberType
 from polyjit.ops.core.scalars import PyBool, int_size, python_int
 from polyjit.ops.core.tracer import Aliased, Scope, Storage, facts, tracer
 
@@ -51,7 +53,9 @@ class Carrier:
 
     def _load(self, name: str) -> Any:
         cell = self._cells[name]
-        return Stored(cell, own=True) if isinstance(cell, ScalarCell) else cell.load()
+        if isinstance(cell, ScalarCell | MixedCell) and isinstance(kind := self._plan.types[name], NumberType):
+            return Stored(cell, own=True, like=kind)
+        return cell.load()
 
     def _stepped(self, count: Size) -> dict[str, Any]:
         return {name: python_int(first + count * self._plan.steps[name]) for name, first in self._firsts.items()}
@@ -77,7 +81,8 @@ class Carrier:
             for storage in self.memories:
                 cells.release(storage)
             for name in sorted(held, key=lambda name: held[name] is values[name]):
-                self._cells[name].put(held[name])
+                cell = self._cells[name]
+                (cell.update if name in self._plan.initial else cell.put)(held[name])
 
         conditions.emit_if(conditions.negated(returned), put_all)  # what is returned may be in one of the cells
 
@@ -157,16 +162,13 @@ class Carrier:
         """A variable that no iteration assigned is still its first value, with that type and that identity."""
         cell, first = self._cells[name], self._plan.initial[name]
         copies = [(copy, original) for copy, original in cell.copies(first) if not original.stale]
-        if not copies and not self._plan.converts(name):
+        if isinstance(value, Stored) and (later := self._plan.settles(name)):
+            return self._settled_number(value, replace(value, like=later), first, runs)
+        if not copies:
             return value
         test = self._replaced[name].load() if name in self._lingering else self._settled(runs, cell)
         if isinstance(test, bool):
             return value if test else first
-        if isinstance(cell, ScalarCell):
-            claim = test.nonnegative if isinstance(test, PyBool) else None
-            if claim is None or not facts().known(claim):
-                return value
-            return Split(test, cell.load(), resolve(first), lambda s: resolve(s.side(facts().at_least(claim, 0))))
         if self._careful and copies:
             return Split(test, value, first)
         if isinstance(first, Array) and copies and _may_be_external(first.storage):
@@ -174,6 +176,18 @@ class Carrier:
         for copy, original in copies:
             copy.stand_for(original, self._last)
         return value
+
+    def _settled_number(self, value: Stored, later: Stored, first: Any, runs: Truth) -> Any:
+        """Whether the loop ran tells the class of the number, so its flags need not be read."""
+        assert isinstance(value.cell, MixedCell)
+        test = self._settled(runs, value.cell)
+        if isinstance(test, bool):
+            return later if test else first
+        claim = test.nonnegative
+        if claim is None or not facts().known(claim):
+            return value
+        sides = replace(later, own=False), resolve(first)
+        return Split(test, *sides, lambda split: resolve(split.side(facts().at_least(claim, 0))))
 
     def _blend(self, value: Array, first: Array) -> Callable[[Split], Array]:
         """The cell serves on both paths, as long as the first array is not written after it was copied there."""
@@ -194,7 +208,7 @@ class Carrier:
             return runs
         if not facts().known(claim):
             return facts().always_at_least(claim, 0) or runs
-        lazy = len(tracer().scopes) == 1 and not self._careful and isinstance(cell, ScalarCell | ArrayCell)
+        lazy = len(tracer().scopes) == 1 and not self._careful and isinstance(cell, MixedCell | ArrayCell)
         return runs if lazy else facts().at_least(claim, 0)
 
 

@@ -6,20 +6,21 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from polyjit.capture.flow import conditions, deferred, kinds
-from polyjit.capture.flow.deferred import Split, Stored, resolve
-from polyjit.capture.flow.kinds import SHORT, SMALL, ArrayType, ContainerType, Fixed, Type, UnionType
+from polyjit.capture.flow.deferred import NumberCell, Split, Stored, resolve
+from polyjit.capture.flow.kinds import ArrayType, ContainerType, Fixed, Type, UnionType
 from polyjit.capture.values.containers import keep_as_it_is
-from polyjit.capture.values.numbers import ScalarType
-from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ops.core import layout, orders, primitives, scalars
+from polyjit.ops.core import layout, mixed, number_types, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.number_types import SMALL, MixedType, NumberType, ScalarType
 from polyjit.ops.core.scalars import PyInt, python_int
 from polyjit.ops.core.tracer import Storage, facts, tracer
 
 FLAG = ScalarType(BOOL, python=True)
 COUNT = ScalarType(INT64, python=True, small=True, nonnegative=True)
+SHORT = 2**24  # float32 holds every integer up to this
 
 Copy = tuple[Storage, Storage]  # a cell's memory, and that of an array which is copied into it
 
@@ -36,6 +37,10 @@ class Cell:
             conditions.emit_if(value.condition, lambda: self.put(value.then), lambda: self.put(value.otherwise))
         else:
             self._put(value)
+
+    def update(self, value: Any) -> None:
+        """`put`, into a cell that holds a value already."""
+        self.put(value)
 
     def _put(self, value: Any) -> None:
         """A cell with no memory has nothing to do."""
@@ -62,8 +67,8 @@ def arrays_in(value: Any) -> list[Array]:
 
 def cell_for(kind: Type, name: str) -> Cell:
     match kind:
-        case ScalarType():
-            return ScalarCell(kind, name)
+        case ScalarType() | MixedType():
+            return number_cell(kind, name)
         case ArrayType():
             return ArrayCell(kind, name)
         case ContainerType():
@@ -79,8 +84,7 @@ class ScalarCell(Cell):
 
     def __init__(self, kind: ScalarType, name: str, most: Size | None = None) -> None:
         self.type, self._name, self.most = kind, name, most
-        self.memory = primitives.empty((), kind.dtype)
-        self.memory.read().origin.name = name
+        self.memory = _scalar(kind.dtype, name)
         self._reads: dict[Symbol, Array] = {}
 
     def load(self) -> Stored:
@@ -92,15 +96,17 @@ class ScalarCell(Cell):
             return value
         if kind.dtype != INT64:
             return scalars.from_array(value)
-        limit = SHORT if kind.short else SMALL
+        # Wider than its limits, so that the first capture of a loop's body goes the way that later iterations do.
+        limit = SHORT if kind.limits and max(map(abs, kind.limits)) <= SHORT else SMALL
         low, high = (-limit, limit) if kind.small else (None, None)
         whole = layout.bind(value.read(), self._name, 0 if kind.nonnegative else low, high)
         self._reads.update(dict.fromkeys(whole.symbols, value))
         facts().limit(whole, self.most)
+        number_types.note_limits(whole, kind)
         return python_int(whole)
 
     def _put(self, value: Any) -> None:
-        if not (isinstance(value, Stored) and value.cell is self and value.own):
+        if not _is_own(value, self):
             primitives.scatter(self.memory, (), self._as_scalar(resolve(value)), ())
 
     def _as_scalar(self, value: Any) -> Array:
@@ -112,11 +118,66 @@ class ScalarCell(Cell):
         return as_array(value, self.type.dtype)
 
 
-def own_cell(value: Any, kind: Type) -> ScalarCell | None:
-    """The cell that a variable with this value has to itself, if that suits a new value of this type."""
-    if not (isinstance(value, Stored) and value.own and kinds.same_representation(value.cell.type, kind)):
+class MixedCell(Cell):
+    """For a number whose class depends on the path taken: a scalar for each of its flags and payloads."""
+
+    type: MixedType
+    most: Size | None = None
+
+    def __init__(self, kind: MixedType, name: str) -> None:
+        self.type = kind
+        self._flags = [_scalar(BOOL, f"{name}_is_{_class_name(option)}") for option in kind.options[1:]]
+        self._payloads = {dtype: _scalar(dtype, name) for dtype in kind.payloads}
+        self._leaves = [*self._flags, *self._payloads.values()]
+        self.memory = self._leaves[0]
+
+    def load(self) -> Stored:
+        return Stored(self)
+
+    def read(self) -> mixed.Number:
+        return mixed.from_leaves(self.type, list(map(primitives.as_scalar, self._leaves)))
+
+    def _put(self, value: Any) -> None:
+        if not _is_own(value, self):
+            for memory, leaf in zip(self._leaves, mixed.leaves(resolve(value), self.type), strict=True):
+                primitives.scatter(memory, (), leaf, ())
+
+    def update(self, value: Any) -> None:
+        """Writes no more than it must, and sets a flag by an OR, so that an accumulator stays a reduction."""
+        if isinstance(value, Split):
+            conditions.emit_if(value.condition, lambda: self.update(value.then), lambda: self.update(value.otherwise))
+        elif not _is_own(value, self):
+            number = resolve(value)
+            payloads = [mixed.payload(number, self.type, dtype) for dtype in self._payloads]
+            for memory, leaf in zip(self._leaves, [*mixed.flags(number, self.type), *payloads], strict=True):
+                if isinstance(leaf, bool):
+                    primitives.scatter(memory, (), primitives.constant(leaf, BOOL), (), "bitwise_or" if leaf else "")
+                elif leaf is not None and leaf.read() is not primitives.snapshot(memory):
+                    primitives.scatter(memory, (), leaf, ())
+
+
+def _scalar(dtype: DType, name: str) -> Array:
+    memory = primitives.empty((), dtype)
+    memory.read().origin.name = name
+    return memory
+
+
+def _class_name(kind: ScalarType) -> str:
+    return type(kind.dtype.type().item()).__name__ if kind.python else kind.dtype.name
+
+
+def _is_own(value: Any, cell: NumberCell) -> bool:
+    return isinstance(value, Stored) and value.own and value.cell is cell
+
+
+def number_cell(kind: NumberType, name: str) -> ScalarCell | MixedCell:
+    return ScalarCell(kind, name) if isinstance(kind, ScalarType) else MixedCell(kind, name)
+
+
+def own_cell(value: Any, kind: Type) -> ScalarCell | MixedCell | None:
+    """The cell that a variable with this value has to itself, if that can hold a new value of this type."""
+    if not (isinstance(value, Stored) and value.own and isinstance(value.cell, ScalarCell | MixedCell)):
         return None
-    assert isinstance(value.cell, ScalarCell)
     return value.cell if kinds.common(value.cell.type, kind) == value.cell.type else None
 
 
@@ -208,8 +269,7 @@ class _UnionCell(Cell):
             part.value for part in kinds.parts(self.type) if isinstance(part, Fixed) and kinds.is_array(part.value)
         ]
         kind = kinds.type_of(value, still)
-        fitting = [cell for cell in self._options if _holds(cell.type, kind)]
-        return next((cell for cell in fitting if kinds.same_representation(cell.type, kind)), fitting[0])
+        return next(cell for cell in self._options if kinds.common(cell.type, kind) is not None)
 
     def _put(self, value: Any) -> None:
         chosen = self._option(value)
@@ -222,11 +282,6 @@ class _UnionCell(Cell):
 
     def storages(self) -> list[Storage]:
         return [storage for cell in self._options for storage in cell.storages()]
-
-
-def _holds(option: Type, kind: Type) -> bool:
-    both = kinds.common(option, kind)
-    return both is not None and (not isinstance(both, ScalarType) or kinds.same_representation(both, option))
 
 
 def release(storage: Storage) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Shape, Size
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array, from_node
@@ -38,22 +37,16 @@ def negated(condition: Truth) -> Truth:
     return opposite
 
 
-def evident(claim: Size) -> bool:
-    """Whether `claim >= 0` follows from the loops and branches around, with no guard."""
-    known = facts()
-    return any(sizes.nonnegative(known.normal(claim - fact)) for fact in (ZERO, *known.assumed))
-
-
 def nonnegative(claim: Size) -> Truth:
     """`claim >= 0`, with no guard."""
-    if evident(claim) or evident(-claim - 1):
-        return evident(claim)
+    if facts().evident(claim) or facts().evident(-claim - 1):
+        return facts().evident(claim)
     return PyBool(from_node(layout.compare_sizes("greater_equal", claim, ZERO)), claim)
 
 
 def equality(result: PyBool, gap: Size, equal: bool) -> Condition:
     """`gap == 0` or its opposite. Where two sizes differ at one end of a range, as for `i != 0`, the range shrinks."""
-    same, apart = (gap, -gap), tuple(side - 1 for side in (gap, -gap) if evident(side))
+    same, apart = (gap, -gap), tuple(side - 1 for side in (gap, -gap) if facts().evident(side))
     return Condition(result.value, same, apart) if equal else Condition(result.value, apart, same)
 
 

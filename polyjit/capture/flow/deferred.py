@@ -8,13 +8,14 @@ from typing import Any, Protocol
 
 from polyjit.capture.flow.conditions import negated
 from polyjit.capture.values import containers
-from polyjit.capture.values.numbers import ScalarType
 from polyjit.capture.values.protocol import Form, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
-from polyjit.ops.core import scalars
+from polyjit.ops.core import forks, mixed, number_types, scalars
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.number_types import NumberType
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
 
@@ -63,7 +64,9 @@ class Unusable(Deferred):
 class NumberCell(Protocol):
     """Memory that holds one number."""
 
-    type: ScalarType
+    @property
+    def type(self) -> NumberType: ...
+
     memory: Array
     most: Size | None  # an upper bound of an integer
 
@@ -76,10 +79,17 @@ class Stored(Deferred):
 
     cell: NumberCell
     own: bool = False
+    like: NumberType | None = None  # it has one of the classes of this type, though the cell may hold more
 
-    def get(self) -> Any:
+    @property
+    def type(self) -> NumberType:
+        kind = self.cell.type
+        return kind if self.like is None else number_types.restricted(kind, number_types.ranks(self.like))
+
+    def get(self) -> Value:
         if (value := tracer().recall(self)) is None:
-            tracer().remember(self, value := self.cell.read())
+            value = self.cell.read()
+            tracer().remember(self, value := mixed.narrowed(value, self.type) if isinstance(value, Mixed) else value)
         return value
 
 
@@ -127,7 +137,7 @@ class Split(Deferred):
             scalars.require(scalars.to_array(bound, BOOL), UnboundLocalError, _NO_VALUE)
             return resolve(self.side(holds))
         if self.blend is None:
-            raise Unsupported("the type, shape or identity of a value depends on data; assign it to a variable first")
+            return resolve(self.side(forks.decide(self.condition)))
         if (value := tracer().recall(self)) is None:
             tracer().remember(self, value := self.blend(self))
         return value

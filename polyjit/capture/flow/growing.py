@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,6 @@ from polyjit.capture.flow import cells, conditions, kinds, views
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.flow.kinds import ArrayType
 from polyjit.capture.state import Restart, current
-from polyjit.capture.values.numbers import ScalarType
 from polyjit.capture.values.protocol import Results
 from polyjit.capture.values.series import AnyLength, Series
 from polyjit.ir import sizes
@@ -26,12 +26,14 @@ from polyjit.ir.dtypes import BOOL, FLOAT64, DType
 from polyjit.ir.graph import Node, walk
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
-from polyjit.ops.core import control, orders, primitives, registry, scalars
+from polyjit.ops.core import control, forks, mixed, number_types, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis
+from polyjit.ops.core.number_types import MixedType, NumberType, ScalarType
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import PyBool, int_size, python_int
 from polyjit.ops.core.tracer import Storage, facts, tracer
+from polyjit.ops.python.number_lists import real_numbers, vector_of
 
 MAX_SPARE_BYTES = 2**30  # of room for a list that may stay far shorter
 
@@ -59,30 +61,24 @@ def from_vector(vector: Array, site: Hashable, *, python: bool) -> GrowingList:
     """`vector.tolist()` if the items are to be Python's numbers, and otherwise `list(vector)`."""
     numbers = primitives.cast(vector, np.dtype(type(vector.dtype.type().item()))) if python else vector
     items = GrowingList([], site)
-    items._one_type = True
-    items._copy(numbers, items._number_type(ScalarType(numbers.dtype, python)))
+    items._copy([numbers], ScalarType(numbers.dtype, python))
     return items
 
 
 class GrowingList(AnyLength):
     _type = list
 
-    def __init__(self, start: list[Any] | AnyLength | Array, site: Hashable) -> None:
-        """An array to start from holds numbers of the type that the site has."""
+    def __init__(self, start: list[Any] | AnyLength, site: Hashable) -> None:
         self._site, self._fields = site, {"length": 0}
         self._first = start if isinstance(start, list | Series) else []  # these are returned as themselves
         self._copied: Size | None = None  # how many numbers it took from another list
         self._starts_filled = bool(start) if isinstance(start, list | Series) else False
-        # It comes from an array, so its items keep their very type, as they would in a plain list.
-        self._one_type: bool = isinstance(start, GrowingList) and start._one_type
-        # Python's numbers among the items, which are held in the type of the others but widen an array of them all.
-        self._python_dtypes: set[DType] = set(start._python_dtypes) if isinstance(start, GrowingList) else set()
         self._repeats = False  # one array may be among the items twice
         self._home, self._depth = tracer().scopes[-1], len(tracer().scopes)
         self._block = self._home.nodes
         self._capacity = Symbol("room", 0)
         self._earlier = len(tracer().scopes[0].nodes)  # what these nodes compute can decide the room
-        self._rows: Array | None = None
+        self._rows: list[Array] = []  # one for each leaf of the items
         self._stores: set[Node] = set()
         # A twin of each array among the items, so that a write to one of them makes it stale.
         self._witness = primitives.empty((), BOOL)
@@ -91,11 +87,11 @@ class GrowingList(AnyLength):
         current().choices.growing.setdefault(site, None)
         if isinstance(start, list):
             self._extend(start)
-        elif isinstance(start, Array):
-            self._copy(start, ArrayType(start.dtype, (), ()))
+        elif isinstance(start, GrowingList):
+            self._copy(start._columns(), start._item_type)
         else:
             numbers, are_python = start._numbers()
-            self._copy(numbers, self._number_type(ScalarType(numbers.dtype, are_python)))
+            self._copy([numbers], ScalarType(numbers.dtype, are_python))
 
     def _held(self) -> list[Any]:
         return [self._fields, self._witness]
@@ -115,24 +111,33 @@ class GrowingList(AnyLength):
         for item in items:
             self._append(item)
 
-    def _memory(self, row: ArrayType) -> Array:
-        if self._rows is None:
+    def _memory(self, rows: list[ArrayType]) -> list[Array]:
+        for row in rows[len(self._rows) :]:
             kind = ArrayType(row.dtype, (size(self._capacity), *row.shape), (0, *(axis + 1 for axis in row.order)))
             with tracer().inside(self._home):
-                self._rows = cells.ArrayCell(kind, "items").memory
+                self._rows.append(cells.ArrayCell(kind, "items").memory)
         return self._rows
 
-    def _copy(self, numbers: Array, row: ArrayType) -> None:
-        (self._copied,) = numbers.sizes
-        primitives.assign(views.corner(self._memory(row), numbers.sizes), numbers)
+    def _copy(self, columns: list[Array], kind: NumberType) -> None:
+        (self._copied,) = columns[0].sizes
+        memory = self._memory(self._number_type(kind))
+        if kind != self._item_type and isinstance(self._item_type, MixedType):
+            with control.loop(self._copied) as k:
+                number = mixed.from_leaves(kind, [primitives.as_scalar(control.row(c, k)) for c in columns])
+                for rows, leaf in zip(memory, mixed.leaves(number, self._item_type), strict=True):
+                    primitives.assign(control.row(rows, k), leaf)
+        else:
+            for rows, column in zip(memory, columns, strict=True):
+                primitives.assign(views.corner(rows, column.sizes), column)
         self._fields["length"] = python_int(self._copied)
 
     def _append(self, item: Any, /) -> None:
         kind = kinds.type_of(item)
-        row_type = self._number_type(kind) if isinstance(kind, ScalarType) else self._array_type(kind)
-        row = control.row(self._memory(row_type), self._length)
-        primitives.assign(row, as_array(item, row.dtype))
-        self._stores.add(tracer().version(row.storage))
+        memory = self._memory(self._number_type(kind) if isinstance(kind, NumberType) else [self._array_type(kind)])
+        leaves = mixed.leaves(item, self._item_type) if isinstance(kind, NumberType) else [item]
+        for rows, leaf in zip(memory, leaves, strict=True):
+            primitives.assign(control.row(rows, self._length), leaf)
+        self._stores.add(tracer().version(memory[0].storage))
         self._fields["length"] = python_int(self._length + 1)
         if kinds.is_array(item):
             if current().is_carried(item.storage):
@@ -140,26 +145,26 @@ class GrowingList(AnyLength):
             self._repeats |= not self._is_new(item.storage)
             self._witness.storage.stand_for(item.storage, self._site)
 
-    def _number_type(self, kind: ScalarType) -> ArrayType:
+    @property
+    def _item_type(self) -> NumberType:
+        kind: NumberType | None = current().choices.growing[self._site]
+        return self._give_up() if kind is None or (self._rows and self._rows[0].ndim > 1) else kind
+
+    def _number_type(self, kind: NumberType) -> list[ArrayType]:
         types = current().choices.growing
         old = types[self._site] or kind
-        if self._one_type and not kinds.same_representation(old, kind):
-            self._give_up()
-        if not isinstance(both := kinds.common(old, kind), ScalarType) or (
-            self._rows is not None and self._rows.ndim > 1
-        ):
-            self._give_up()
-        types[self._site] = both
-        if kind.python:
-            self._python_dtypes.add(kind.dtype)
-        if not kinds.same_representation(old, both):
+        both = number_types.join(old, kind)
+        types[self._site] = both = (
+            replace(both, limits=None, small=False, nonnegative=False) if isinstance(both, ScalarType) else both
+        )
+        if isinstance(both, MixedType) and both != old:
             raise Restart
-        return ArrayType(both.dtype, (), ())
+        return [ArrayType(dtype, (), ()) for dtype in number_types.leaf_dtypes(self._item_type)]
 
     def _array_type(self, kind: kinds.Type) -> ArrayType:
         if not (isinstance(kind, ArrayType) and kind.shape and all(map(facts().known, kind.shape))):
             self._give_up()
-        like_the_others = self._rows is None or kinds.common(kind, kinds.type_of(control.row(self._rows, ZERO)))
+        like_the_others = not self._rows or kinds.common(kind, kinds.type_of(control.row(self._rows[0], ZERO)))
         return kind if like_the_others else self._give_up()
 
     def _is_new(self, storage: Storage) -> bool:
@@ -170,35 +175,43 @@ class GrowingList(AnyLength):
         scopes = tracer().scopes[loops[-1].depth :] if loops else []
         return not loops or any(storage in scope.versions and storage not in scope.params for scope in scopes)
 
+    def _columns(self) -> list[Array]:
+        return [views.corner(rows, (self._length, *rows.sizes[1:])) for rows in self._rows] or self._give_up()
+
     def _filled(self) -> Array:
-        if self._rows is None:
+        """The items, if they all have one dtype."""
+        columns = self._columns()
+        if len(columns) > 1 and (
+            len({option.dtype for option in self._item_type.options}) > 1 or not self._item_type.payloads
+        ):
             self._give_up()
-        return views.corner(self._rows, (self._length, *self._rows.sizes[1:]))
+        return columns[-1]
+
+    @property
+    def _holds_numbers(self) -> bool:
+        return self._columns()[0].ndim == 1
 
     def _holds_python_numbers(self) -> bool:
-        kind = current().choices.growing[self._site]
-        return self._filled().ndim == 1 and kind is not None and kind.python
+        return self._holds_numbers and all(option.python for option in self._item_type.options)
 
     def _numbers(self) -> tuple[Array, bool]:
-        return (self._filled(), self._holds_python_numbers()) if self._filled().ndim == 1 else self._give_up()
+        return (self._filled(), self._holds_python_numbers()) if self._holds_numbers else self._give_up()
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice):
             return self._slice(key)
         if scalars.kind_of(key) is not int:
             self._give_up()
-        item = self._filled()[key]
-        if item.scalar:
-            return scalars.from_array(item) if self._holds_python_numbers() else item
-        item = primitives.copy(item)
+        if self._holds_numbers:
+            return mixed.from_leaves(self._item_type, [column[key] for column in self._columns()])
+        item = primitives.copy(self._filled()[key])
         item.storage.stand_for(self._witness.storage, self._site)
         return item
 
     def _slice(self, key: slice) -> GrowingList:
-        part = GrowingList(self._numbers()[0][key], self._site)
+        part = GrowingList([], self._site)
+        part._copy([column[key] for column in self._columns()], self._item_type)
         is_tail = key.stop is None and key.step is None and (key.start is None or (key.start < 0) is True)
-        part._one_type = self._one_type
-        part._python_dtypes = set(self._python_dtypes if key.start is None else ())
         part._starts_filled = is_tail and self._has_items() is True
         return part
 
@@ -220,17 +233,14 @@ class GrowingList(AnyLength):
 
     def _is_like_empty(self) -> bool:
         """Whether no rows at all are what NumPy makes of an empty list."""
-        return self._filled().ndim == 1 and self._filled().dtype == FLOAT64
+        return self._holds_numbers and all(option.dtype == FLOAT64 for option in self._item_type.options)
 
     def _stacked(self, dtype: DType | None = None) -> Array:
+        if self._holds_numbers and isinstance(self._item_type, MixedType):
+            return vector_of(self._item_type, self._columns(), dtype)
         rows = as_array(self._filled(), dtype)
-        if dtype is None:
-            rows = as_array(rows, np.result_type(rows.dtype, *self._python_dtypes))
-        elif rows.ndim == 1 and rows.dtype != self._filled().dtype and rows.dtype.kind != "f":
-            # A number must fit, where an array's elements wrap. Only Python's ints have one rule for all dtypes.
-            if not (self._holds_python_numbers() and self._filled().dtype.kind == rows.dtype.kind == "i"):
-                self._give_up()
-            scalars.require(rows == self._filled(), OverflowError, f"a Python integer is out of bounds for {dtype}")
+        if rows.ndim == 1 and rows.dtype != self._filled().dtype and rows.dtype.kind != "f":
+            return vector_of(self._item_type, self._columns(), dtype)
         return primitives.copy(rows, range(rows.ndim))
 
     def _as_array(self, dtype: DType | None) -> Array:
@@ -243,8 +253,9 @@ class GrowingList(AnyLength):
         others = self._witness.storage.twins.keys() - {item.storage for item in cells.arrays_in(self._first)}
         if self._repeats or any(twin.external or results.is_returned(twin) for twin in others):
             self._give_up()
-        first, rows = results.term(self._first), results.term(primitives.copy(self._filled()))
-        return Apply(as_list, (first, rows, Constant(self._holds_python_numbers())))
+        columns = tuple(results.term(primitives.copy(column)) for column in self._columns())
+        kind = self._item_type if self._holds_numbers else None
+        return Apply(as_list, (results.term(self._first), Constant(kind), *columns))
 
     def _finish(self) -> None:
         if self._witness.storage.stale:
@@ -257,7 +268,7 @@ class GrowingList(AnyLength):
 
     def _room(self) -> Size | None:
         """For how many items. None if that has no bound, or if the loop has unrolled and a plain list would do."""
-        if self._rows is None or (self._copied is None and self._stores.issubset(self._block)):
+        if not self._rows or (self._copied is None and self._stores.issubset(self._block)):
             return None
         settled = {node.symbol for node in tracer().scopes[0].nodes[: self._earlier] if node.op == "bind"}
         is_exact = all(symbol in settled or facts().known(symbol) for symbol in self._length.symbols)
@@ -265,7 +276,7 @@ class GrowingList(AnyLength):
         appended, copied = self._most_appends(self._block, bound), bound(self._copied or ZERO)
         if appended is None or copied is None:
             return None
-        spare = (appended + copied) * sizes.product(self._rows.sizes[1:]) * self._rows.dtype.itemsize
+        spare = (appended + copied) * sizes.product(self._rows[0].sizes[1:]) * sum(r.dtype.itemsize for r in self._rows)
         return appended + copied if is_exact or facts().at_least(MAX_SPARE_BYTES, spare) else None
 
     def _most_appends(self, nodes: Iterable[Node], bound: Bound) -> Size | None:
@@ -304,6 +315,8 @@ def converted(function: Any, items: GrowingList, /, *args: Any, **kwargs: Any) -
         return convert(items if has_items else [], *args, **kwargs)
     if args or kwargs:
         items._give_up()
+    if items._holds_numbers and len({option.dtype for option in items._item_type.options}) > 1:
+        return items._stacked() if forks.decide(has_items, items._length) else convert([])
     return Split(has_items, items._stacked(), convert([]))
 
 
@@ -313,7 +326,7 @@ def _stack(items: GrowingList, /, axis: Any = 0) -> Array:
 
 def _ordered_by(join: Callable[..., Any], result: Array, items: GrowingList, axis: Any) -> Array:
     along = as_axis(axis, result.ndim)
-    return orders.as_from(result, lambda item: join([item, item], along), control.row(items._filled(), ZERO))
+    return orders.as_from(result, lambda item: join([item, item], along), control.row(items._columns()[-1], ZERO))
 
 
 def _side_by_side(items: GrowingList, axis: Any) -> Array:
@@ -327,19 +340,19 @@ def _side_by_side(items: GrowingList, axis: Any) -> Array:
 
 
 def _concatenate(items: GrowingList, /, axis: Any = 0) -> Array:
-    shape = items._filled().shape[1:]
+    shape = items._columns()[-1].shape[1:]
     along = as_axis(axis, len(shape)) if shape and axis is not None else items._give_up()
     joined_shape = (*shape[:along], python_int(items._length) * shape[along], *shape[along + 1 :])
     return _ordered_by(np.concatenate, xp.reshape(_side_by_side(items, along), joined_shape), items, along)
 
 
 def _vstack(items: GrowingList, /) -> Array:
-    ndim = items._filled().ndim
+    ndim = items._columns()[-1].ndim
     return _concatenate(items) if ndim > 2 else _stack(items) if ndim == 2 else _stack(items)[:, None]
 
 
 def _hstack(items: GrowingList, /) -> Array:
-    ndim = items._filled().ndim
+    ndim = items._columns()[-1].ndim
     return _stack(items) if ndim == 1 else _concatenate(items, int(ndim > 2))
 
 
@@ -349,7 +362,7 @@ _JOINS: dict[Any, Callable[..., Array]] = {
 CONVERSIONS = (np.array, np.asarray, *_JOINS)
 
 
-def as_list(first: list[Any], rows: np.ndarray[Any, Any], are_python: bool) -> list[Any]:
+def as_list(first: list[Any], kind: NumberType | None, *columns: np.ndarray[Any, Any]) -> list[Any]:
     """The real list, after the call."""
-    rest = rows[len(first) :]
-    return [*first, *(rest.tolist() if are_python else rest)]
+    rest = [column[len(first) :] for column in columns]
+    return [*first, *(rest[0] if kind is None else real_numbers(kind, rest))]

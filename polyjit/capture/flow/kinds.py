@@ -7,25 +7,15 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
-from polyjit.capture.flow import conditions, deferred
+from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split, Stored
-from polyjit.capture.values.numbers import ScalarType
 from polyjit.capture.values.protocol import Form
-from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
-from polyjit.ir.sizes import Shape, Size
-from polyjit.ops.core import layout, orders
+from polyjit.ir.dtypes import DType
+from polyjit.ir.sizes import Shape
+from polyjit.ops.core import layout, mixed, number_types, orders
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.scalars import INT_LIMIT, PyScalar, int_size, kind_of
-from polyjit.ops.core.tracer import facts, tracer
-
-# An integer that starts below half of this and moves by at most `_DRIFT` in an iteration needs 2**50 iterations to
-# get here. So a counter is taken to stay below it, and its arithmetic needs no test for overflow.
-SMALL = 2**61 + 2**59
-_DRIFT = 1024
-SHORT = 2**24  # float32 holds every integer up to this
+from polyjit.ops.core.number_types import MixedType, NumberType, ScalarType
+from polyjit.ops.core.tracer import facts
 
 
 @dataclass(frozen=True)
@@ -63,7 +53,7 @@ class Fixed:
     value: Any
 
 
-Type = ScalarType | ArrayType | VaryingType | ContainerType | UnionType | Fixed
+Type = NumberType | ArrayType | VaryingType | ContainerType | UnionType | Fixed
 
 
 def is_array(value: Any) -> bool:
@@ -75,17 +65,13 @@ def type_of(value: Any, still: Sequence[Array] = ()) -> Type:
     if any(value is array for array in still):
         return Fixed(value)
     if isinstance(value, Stored):
-        return value.cell.type
+        return value.type
     if isinstance(value, Split):
         return reduce(join, (type_of(alternative, still) for alternative in deferred.alternatives(value)))
-    if type(value) is int and not -INT_LIMIT <= value < INT_LIMIT:
-        return Fixed(value)
-    if (kind := kind_of(value)) is not None:
-        return _python_type(value, kind)
+    if mixed.is_number(value) and not number_types.is_too_large(value):
+        return mixed.type_of(value)
     if is_array(value):
         return array_type(value)
-    if isinstance(value, np.number | np.bool_ | Array):
-        return ScalarType(value.dtype, python=False)
     if (parts := deferred.unpack(value)) is not None:
         return ContainerType(parts[0], tuple(type_of(item, still) for item in parts[1]))
     return Fixed(value)
@@ -94,25 +80,6 @@ def type_of(value: Any, still: Sequence[Array] = ()) -> Type:
 def array_type(array: Array) -> ArrayType:
     shape, order = tuple(map(facts().normal, array.sizes)), tuple(layout.memory_order(array))
     return ArrayType(array.dtype, shape, order, orders.has_gaps(array))
-
-
-def _python_type(value: Any, kind: type) -> ScalarType:
-    constant = not isinstance(value, PyScalar)
-    if kind is not int:
-        short = constant and (complex(np.complex64(value)) == value or value != value)
-        return ScalarType(np.dtype(kind), True, short)
-    whole = facts().normal(int_size(value))
-    small = _stays_small(whole) and _stays_small(-whole)
-    return ScalarType(INT64, True, constant and abs(value) <= SHORT, small, conditions.evident(whole))
-
-
-def _stays_small(value: Size) -> bool:
-    largest = sizes.bound_over(value, lambda symbol: not facts().known(symbol), largest=True)
-    if largest is None:
-        return False
-    if largest.constant is not None and not facts().known(value):
-        return largest.constant <= SMALL + _DRIFT
-    return facts().at_least(SMALL // 2, largest)
 
 
 def options(kind: Type) -> tuple[Type, ...]:
@@ -135,9 +102,8 @@ def join(a: Type, b: Type) -> Type:
 def common(a: Type, b: Type) -> Type | None:
     """The type that holds both without a note of which it is, if there is one."""
     match a, b:
-        case ScalarType(), ScalarType():
-            tracer().blends += a.dtype != b.dtype
-            return _common_scalar(a, b)
+        case ScalarType() | MixedType(), ScalarType() | MixedType():
+            return number_types.join(a, b)
         case ArrayType(), ArrayType() if a.dtype == b.dtype and len(a.shape) == len(b.shape):
             gaps = [m - n for m, n in zip(a.shape, b.shape, strict=True)]
             alike = all(facts().known(gap) and facts().equal(gap, 0) for gap in gaps)
@@ -151,29 +117,10 @@ def common(a: Type, b: Type) -> Type | None:
     return None
 
 
-def _common_scalar(a: ScalarType, b: ScalarType) -> ScalarType | None:
-    """A Python number gives way to the type that it would take in arithmetic, if it loses nothing by that."""
-    if (a.dtype == BOOL) != (b.dtype == BOOL):
-        return None
-    whole, other = (a, b) if a.dtype.kind in "iu" else (b, a)
-    if whole.dtype.kind in "iu" and other.dtype.kind not in "iu" and not whole.short:
-        return None  # such as a best index that starts as infinity
-    if a.python and b.python:
-        dtype = np.result_type(a.dtype, b.dtype)
-        return ScalarType(dtype, True, a.short and b.short, a.small and b.small, a.nonnegative and b.nonnegative)
-    if not (a.python or b.python):
-        return a if a.dtype == b.dtype else None
-    weak, strong = (a, b) if a.python else (b, a)
-    if np.result_type(weak.dtype.type().item(), strong.dtype) != strong.dtype:
-        return None
-    wide = strong.dtype in (BOOL, INT64, FLOAT64, np.complex128)
-    return strong if wide or (weak.short and strong.dtype in (FLOAT32, np.int32, np.complex64)) else None
-
-
 def same_representation(a: Type, b: Type) -> bool:
     """Whether values of these two types behave alike."""
-    if isinstance(a, ScalarType) and isinstance(b, ScalarType):
-        return (a.dtype, a.python) == (b.dtype, b.python)
+    if isinstance(a, NumberType) and isinstance(b, NumberType):
+        return number_types.ranks(a) == number_types.ranks(b)
     if isinstance(a, ContainerType) and isinstance(b, ContainerType):
         return a.form == b.form and all(map(same_representation, a.items, b.items))
     return common(a, b) is not None

@@ -14,7 +14,6 @@ from polyjit.capture.flow.deferred import Split, Stored, Unusable, resolve
 from polyjit.capture.flow.kinds import ArrayType, Type
 from polyjit.capture.state import NOTHING, Choices, Frame
 from polyjit.capture.values.containers import keep_as_it_is
-from polyjit.capture.values.numbers import ScalarType
 from polyjit.capture.values.protocol import Borrowed
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -22,6 +21,7 @@ from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Shape, Size, Symbol
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.number_types import NumberType, ScalarType
 from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, int_size, python_int
 from polyjit.ops.core.tracer import Scope, Storage, facts, tracer
 
@@ -128,7 +128,7 @@ class Merger:
         if isinstance(value, Stored) and value.cell.most is not None:
             return self._export_size(side, value, value.cell.most, name)
         kind = side.type_of(value)
-        if isinstance(kind, ScalarType) or (isinstance(kind, ArrayType) and self._is_copied(side, value)):
+        if isinstance(kind, NumberType) or (isinstance(kind, ArrayType) and self._is_copied(side, value)):
             return self._fill(kind, name, (side, value)).load()
         if isinstance(value, Array):
             view = self._in_a_corner(side, value, name) if side.made(value.storage) else value
@@ -193,7 +193,7 @@ class Merger:
             pairs = zip(first[1], second[1], strict=True)
             return deferred.pack(first[0], [self.merge(test, sides, list(pair), name, onward) for pair in pairs])
         kind = kinds.common(*map(Ending.type_of, sides, values))
-        if isinstance(kind, ScalarType | kinds.Fixed) or (isinstance(kind, ArrayType) and self._copy(sides, values)):
+        if isinstance(kind, NumberType | kinds.Fixed) or (isinstance(kind, ArrayType) and self._copy(sides, values)):
             return self._fill(kind, name, *zip(sides, values, strict=True)).load()
         then, otherwise = (self.export(side, value, name) for side, value in zip(sides, values, strict=True))
         return replace(either(self._choices, self._site, test, then, otherwise), onward=onward)
@@ -211,13 +211,14 @@ class Merger:
         if not live or values[0] is values[1] or (len(live) == 1 and live[0][0].outlives(live[0][1])):
             return None
         types = [side.type_of(value) for side, value in live]
-        kind = kinds.common(types[0], types[-1]) if all(isinstance(t, ScalarType) for t in types) else None
-        if not isinstance(kind, ScalarType):
+        kind = kinds.common(types[0], types[-1]) if all(isinstance(t, NumberType) for t in types) else None
+        if not isinstance(kind, NumberType):
             return None
-        cell = cells.own_cell(before, kind) or ScalarCell(kind, name)
+        own = cells.own_cell(before, kind)
+        cell = own or cells.number_cell(kind, name)
         for side, value in live:
-            side.put(cell, value)
-        return Stored(cell, own=True)
+            side.emit(partial(cell.update if own else cell.put, value))
+        return Stored(cell, own=True, like=kind)
 
 
 def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Any, otherwise: Any) -> Split:

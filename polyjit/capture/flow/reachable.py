@@ -11,6 +11,7 @@ from polyjit.capture.flow.deferred import Packed, Split
 from polyjit.capture.state import Frame
 from polyjit.capture.values.protocol import StandIn
 from polyjit.ops.core.conversion import Range
+from polyjit.ops.core.mixed import Mixed
 
 
 def parts(value: Any) -> list[Any]:
@@ -18,6 +19,8 @@ def parts(value: Any) -> list[Any]:
     match value:
         case StandIn():
             return value._held()
+        case Mixed():
+            return [*value.flags, *value.payloads.values()]
         case Frame():
             return [value.variables, value.parent]
         case dict():

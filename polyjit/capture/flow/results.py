@@ -22,7 +22,8 @@ from polyjit.ir.interface import Apply, Constant, Output, Term
 from polyjit.ir.sizes import Symbol
 from polyjit.ops.core import layout, scalars
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.scalars import PyScalar
+from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.scalars import PyBool, PyScalar
 from polyjit.ops.core.tracer import Aliased, Storage, facts, tracer
 
 _IMMUTABLE = (int, float, complex, str, bytes, range, type, type(None), type(...), np.generic, np.dtype, enum.Enum)
@@ -57,6 +58,14 @@ def settle(value: Any) -> Any:
     if memories and not deferred.undecided(value) and not any(memory.external for memory in memories):
         return value.get()
     return Split(value.test, settle(value.then), settle(value.otherwise))
+
+
+def _by_class(number: Mixed) -> Any:
+    value: Any = None
+    for flag, option in zip((True, *number.flags), number.type.options, strict=True):
+        one = number.operand(option) if option.constant is None else option.constant
+        value = (one if flag else value) if isinstance(flag, bool) else Split(PyBool(flag), one, value)
+    return value
 
 
 def _pick(selector: int, then: Any, otherwise: Any) -> Any:
@@ -100,6 +109,8 @@ class Builder:
             return Apply(value.kind, (self.output(scalars.to_array(value, np.dtype(value.kind)).read()),))
         if isinstance(value, Array):
             return self._array(value)
+        if isinstance(value, Mixed):
+            return self.term(_by_class(value))
         if isinstance(value, Split):
             return self._split(value)
         if isinstance(value, _IMMUTABLE):

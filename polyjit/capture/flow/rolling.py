@@ -24,9 +24,9 @@ from polyjit.capture.flow.slots import Slots, unchanged
 from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, OpenLoop, Restart
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, DType
-from polyjit.ir.graph import walk
+from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
+from polyjit.ops.core.number_types import MixedType
 from polyjit.ops.core.scalars import PyBool, python_int, refuse_wrapping_bound, to_array
 from polyjit.ops.core.tracer import Scope, facts, tracer
 
@@ -109,7 +109,6 @@ class _Loop:
         self._plan = Plan(initial, self._choices.periods.get(node, 1))
         self._plan.types |= varying.types_on_entry(initial)
         self._needed = [name for name in names if name in carried or (node, name) in self._choices.kept]
-        self._first_arithmetic: set[tuple[int, str, DType]] | None = None
 
     def _is_carried(self, name: str, exposed: bool) -> bool:
         """Whether the value at the start of an iteration matters. Otherwise at most the last one does."""
@@ -165,7 +164,7 @@ class _Loop:
             refuse_wrapping_bound(trips + period - 1)
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
         symbol = Symbol(self._index_name, start, ENDLESS if stop is None else stop - 1)
-        had_own_order = tracer().has_own_order
+        had_own_order, forks = tracer().has_own_order, self._frame.state.forks
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
         loop = OpenLoop(self._node, symbol, self._depth, carrier.memories)
         with tracer().inside(Scope(), () if trips is None else (trips - 1,)) as body, self._frame.state.looping(loop):
@@ -173,7 +172,8 @@ class _Loop:
             condition = None if proceed is True else to_array(proceed, BOOL).read()
         if tracer().has_own_order != had_own_order:
             raise _Learnt  # a reshape earlier in the body sees that array in the next iteration
-        self._check_first_iteration(body)
+        if self._frame.state.forks > forks and any(map(self._plan.settles, self._plan.types)):
+            self._peel()  # only the first iteration may need that branch on the class of a number
         self._find_stop(Ending(self._frame, body, index=symbol), symbol, proceed)
 
         merger = Merger(self._choices, first_iteration(self._node))
@@ -221,8 +221,6 @@ class _Loop:
     def _learn(self, symbol: Symbol, turn: int, start: dict[str, Any], final: dict[str, Any]) -> None:
         plan = self._plan
         endings = [Ending(self._frame, scope, index=symbol) for scope in tracer().scopes[self._depth :]]
-        if self._first_arithmetic is None:
-            self._first_arithmetic = _arithmetic(tracer().scopes[-1])
 
         def is_invariant(value: Size) -> bool:
             return all(ending.outlives(python_int(value)) for ending in endings)
@@ -245,18 +243,13 @@ class _Loop:
         if not plan.learn_type(name, kind):
             return False
         parts = kinds.parts(plan.types[name])
-        if any(isinstance(part, UnionType) for part in parts) and plan.initial.get(name, UNBOUND) is not UNBOUND:
+        if any(map(_has_unlike_options, parts)) and plan.initial.get(name, UNBOUND) is not UNBOUND:
             self._peel()  # the first value may be the odd one out
         plan.check_arrays(name)
         fixed = [part.value for part in parts if isinstance(part, Fixed)]
         if not all(ending.can_allocate(kind) and ending.outlives(fixed) for ending in endings):
             raise Unsupported(f"the shape or the meaning of `{name}` changes from one iteration to the next")
         return True
-
-    def _check_first_iteration(self, body: Scope) -> None:
-        """A Python number takes NumPy's type early, unless the first iteration would compute otherwise with it."""
-        if any(map(self._plan.converts, self._plan.types)) and _arithmetic(body) - (self._first_arithmetic or set()):
-            self._peel()
 
     def _find_stop(self, body: Ending, symbol: Symbol, proceed: Truth) -> None:
         """`while i < n`, where `i` steps, is a counted loop."""
@@ -287,6 +280,15 @@ class _Loop:
         return flags, merger.export(returning, variables[RESULT], "result")
 
 
+def _has_unlike_options(kind: Type) -> bool:
+    """Whether the body would compute with a value in several ways. Python's 0.0 beside a float32 is not such a one."""
+    if isinstance(kind, MixedType):
+        return not any(
+            all(option.gives_way_to(dtype) for option in kind.options) for dtype in (o.dtype for o in kind.options)
+        )
+    return isinstance(kind, UnionType)
+
+
 def _regardless(iteration: Callable[[Size], Truth], index: Size) -> Truth:
     iteration(index)
     return True
@@ -295,9 +297,3 @@ def _regardless(iteration: Callable[[Size], Truth], index: Size) -> Truth:
 def _usable(value: Any) -> Any:
     """Ask for a variable that an earlier or inner loop has dropped."""
     return resolve(value) if isinstance(value, Unusable) else value
-
-
-def _arithmetic(scope: Scope) -> set[tuple[int, str, DType]]:
-    """The operations on data, with their lines and the dtypes that they work in."""
-    maps = (node for node in walk(scope.nodes) if node.op == "map" and node.function not in ("cast", "copy"))
-    return {(node.origin.line, node.function, node.args[-1].dtype) for node in maps if node.args[-1].op != "index"}

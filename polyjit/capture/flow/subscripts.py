@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from functools import reduce
 from typing import Any
 
 from polyjit.capture.flow import conditions, kinds, merging
@@ -12,10 +13,11 @@ from polyjit.capture.state import Restart, current
 from polyjit.capture.values import series
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.sizes import Size
-from polyjit.ops.core import layout, primitives, scalars
+from polyjit.ops.core import layout, mixed, number_types, primitives, scalars
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.conversion import as_array, as_size
-from polyjit.ops.core.scalars import PyBool, kind_of
+from polyjit.ops.core.conversion import as_array, as_size, is_integer
+from polyjit.ops.core.number_types import ScalarType
+from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import facts
 
 
@@ -31,9 +33,8 @@ def item(container: Any, key: Any, site: Hashable) -> Any:
     if isinstance(container, str | bytes):
         codes = primitives.constant(series.codes(container), dtypes.INT64)
         return series.item_of(type(container), codes[key], id(container))
-    if (numbers := _as_numbers(container)) is not None:
-        element = numbers[scalars.python_int(position)]
-        return scalars.from_array(element) if kind_of(container[0]) else element
+    if container and all(mixed.is_number(x) and not number_types.is_too_large(x) for x in container):
+        return _number_at(container, position)
     _repeat_bodies(position)
     indices = {loop.index for loop in current().loops}
     from_data = any(not facts().known(symbol) for symbol in position.symbols - indices)
@@ -50,17 +51,17 @@ def _position(container: Any, key: Any) -> Size | None:
     if type(key) is int or not isinstance(container, list | tuple | str | bytes):
         return None
     is_numpy_integer = isinstance(key, Array) and key.scalar is not None and key.dtype.kind in "iu"
-    return facts().normal(as_size(key)) if kind_of(key) is int or is_numpy_integer else None
+    return facts().normal(as_size(key)) if is_integer(key) or is_numpy_integer else None
 
 
-def _as_numbers(items: Sequence[Any]) -> Array | None:
-    """The items as an array, if they are numbers of one type."""
-    types = {kind_of(item) or (item.dtype if _is_numpy_scalar(item) else None) for item in items}
-    return as_array(list(items)) if len(types) == 1 and None not in types else None
-
-
-def _is_numpy_scalar(value: Any) -> bool:
-    return isinstance(value, Array) and value.scalar is not None
+def _number_at(numbers: Sequence[mixed.Number], position: Size) -> mixed.Number:
+    """By way of a table for each leaf."""
+    kind = reduce(number_types.join, map(mixed.type_of, numbers))
+    if isinstance(kind, ScalarType):
+        element = as_array(list(numbers))[scalars.python_int(position)]
+        return scalars.from_array(element) if kind.python else element
+    tables = zip(*(mixed.leaves(number, kind) for number in numbers), strict=True)
+    return mixed.from_leaves(kind, [as_array(table)[scalars.python_int(position)] for table in tables])
 
 
 def _are_few_arrays(items: Sequence[Any]) -> bool:
@@ -86,7 +87,7 @@ def _repeat_bodies(position: Size) -> None:
 
 def _one_of(arrays: Sequence[Any], position: Size, site: Hashable) -> Any:
     count = len(arrays)
-    if not (conditions.evident(position) and conditions.evident(count - 1 - position)):
+    if not (facts().evident(position) and facts().evident(count - 1 - position)):
         layout.require_at_least(sizes.minimum(position + count, count - 1 - position), 0, IndexError, "no such item")
         position %= count
     value = arrays[0]

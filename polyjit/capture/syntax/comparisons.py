@@ -16,9 +16,10 @@ from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.series import AnyLength, Character
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Apply
-from polyjit.ops.core import scalars
+from polyjit.ops.core import mixed, scalars
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.conversion import Range
+from polyjit.ops.core.conversion import Range, is_integer
+from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import Known, PyBool, PyScalar, int_size, kind_of, truth
 
@@ -33,7 +34,8 @@ def compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
         found = _contains(right, text.fixed(left))
         return found if isinstance(comparison, ast.In) else negated(found)
     if isinstance(comparison, ast.Is | ast.IsNot):
-        return is_same(left, right) == isinstance(comparison, ast.Is)
+        same = truth(mixed.each(_is, left, right))
+        return same if isinstance(comparison, ast.Is) else negated(same)
     if isinstance(left, partial) and isinstance(right, partial) and left is not right:
         origins = [origin for side in (left, right) for origin in admission().origins(side)[:1]]
         if len(origins) < 2:
@@ -49,6 +51,10 @@ def compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
     return result
 
 
+def _is(a: Any, b: Any) -> Truth:
+    return truth(a == b) if kind_of(a) is kind_of(b) is bool else is_same(a, b)
+
+
 def _contains(container: Any, item: Any) -> Truth:
     if isinstance(container, Array):
         return truth(xp.any(container == item))
@@ -57,6 +63,10 @@ def _contains(container: Any, item: Any) -> Truth:
         bounds = (item >= start, item < stop) if step > 0 else (item <= start, item > stop)
         within: Truth = reduce(operator.and_, bounds, (item - start) % step == 0)
         return within
+    if isinstance(container, Range | range) and isinstance(item, Mixed) and is_integer(item):
+        return _contains(container, item.as_python())
+    if isinstance(item, Mixed):
+        return truth(mixed.each(_contains, container, item))
     is_number = isinstance(item, PyScalar) or (isinstance(item, Array) and item.scalar is not None)
     if isinstance(container, AnyLength) and is_number and scalars.known(item) is None:
         return truth(xp.any(container._numbers()[0] == item))

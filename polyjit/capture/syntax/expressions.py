@@ -15,12 +15,14 @@ from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
 from polyjit.capture.state import Frame, Restart
 from polyjit.capture.syntax import analysis, inspection, library
 from polyjit.capture.syntax.comparisons import compare
+from polyjit.capture.syntax.operations import Operation
 from polyjit.capture.values import series
 from polyjit.capture.values.containers import sequence_form
 from polyjit.capture.values.foreign import Object
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.forks import Undecided
 from polyjit.ops.core.scalars import PyBool, PyFloat, truth
 from polyjit.ops.core.tracer import TooLong, tracer
 
@@ -37,20 +39,35 @@ _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, 
 class Evaluator:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
+        self._operation: Operation | None = None  # the innermost node that is being visited
 
     def visit(self, node: ast.AST) -> Any:
         """The value of an expression, which may be deferred. Also runs statements, which a subclass adds."""
+        parent = self._operation
+        if parent and node in parent.known:
+            return parent.known[node]
         method, trace = getattr(self, f"on_{type(node).__name__}", None), tracer()
         outer, trace.where = trace.where, (self.frame.file, getattr(node, "lineno", 0))
         self.frame.state.take_step(trace.operations)
         if method is None:
             raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported")
         try:
-            value = method(node)
+            value = self.perform(partial(method, node), Operation(node))
         except NotConstant as error:
             raise Unsupported(f"in `{textwrap.shorten(ast.unparse(node).splitlines()[0], 60)}`, {error}") from None
         trace.where = outer  # an exception leaves it at the line that raised
+        if parent:
+            parent.note(node, value)
         return value
+
+    def perform(self, method: Callable[[], Any], operation: Operation) -> Any:
+        parent, self._operation = self._operation, operation
+        try:
+            return method()
+        except Undecided as error:
+            return operation.fork(self.frame, error, partial(self.perform, method))
+        finally:
+            self._operation = parent
 
     def evaluate(self, node: ast.AST) -> Any:
         return resolve(self.visit(node))

@@ -20,6 +20,7 @@ from polyjit.capture.flow.rolling import Course
 from polyjit.capture.state import RUNNING
 from polyjit.capture.syntax import analysis, library, loops
 from polyjit.capture.syntax.blocks import BlockRunner
+from polyjit.capture.syntax.operations import Operation
 from polyjit.capture.values import sequences
 from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
@@ -80,7 +81,9 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
         items = _listed(interpreter, argument, items)
     elif isinstance(argument, ast.GeneratorExp):
         items = interpreter.comprehend(argument, items)
-    return library.call_lazily(function, items)
+    operation = Operation(node)  # so that the items are not computed again, should the call need a branch
+    operation.note(argument, items)
+    return interpreter.perform(partial(library.call_lazily, function, items), operation)
 
 
 def listed(interpreter: BlockRunner, node: ast.ListComp) -> Any:

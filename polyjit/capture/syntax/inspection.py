@@ -22,7 +22,10 @@ from polyjit.capture.values.protocol import Borrowed
 from polyjit.capture.values.series import Limited
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
+from polyjit.ops.core import mixed
 from polyjit.ops.core.array import Array, Symbolic
+from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.scalars import truth
 from polyjit.ops.python import builtin
 
 _DATA = (int, float, complex, str, tuple, list, dict, type(None))
@@ -50,7 +53,9 @@ def _type(value: Any, /) -> Any:
 
 
 @library.defines(isinstance)
-def is_instance(value: Any, classes: Any, /) -> bool:
+def is_instance(value: Any, classes: Any, /) -> Any:
+    if isinstance(value, Mixed):
+        return truth(mixed.each(is_instance, value, classes))
     if isinstance(classes, tuple):
         return any(is_instance(value, kind) for kind in classes)
     return admission().classes.is_subclass(type_of(value), classes._value if isinstance(classes, Foreign) else classes)
@@ -70,6 +75,8 @@ def attribute(value: Any, name: str) -> Any:
         return partial(text.method, name, value)
     if isinstance(value, type) and name in ("__name__", "__qualname__", "__module__"):
         return getattr(value, name)
+    if isinstance(value, Mixed):
+        return mixed.each(attribute, value, name) if name in ("real", "imag") else attribute(value.decided(), name)
     if isinstance(value, Super):
         return value.attribute(name)
     if isinstance(value, Object) and name == "__class__":

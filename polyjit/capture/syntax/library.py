@@ -15,24 +15,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture.flow import growing, kinds, text
-from polyjit.capture.flow.deferred import Callee, Split, resolve
+from polyjit.capture.flow import growing, text
+from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import Raised
 from polyjit.capture.syntax import precomputed
 from polyjit.capture.values import sequences, series
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import RANDOM_HINT, Object
-from polyjit.capture.values.numbers import ScalarType
 from polyjit.capture.values.protocol import Results, StandIn
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Term
 from polyjit.ops import lookup
-from polyjit.ops.core import primitives, registry, scalars
+from polyjit.ops.core import mixed, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import is_symbolic
 from polyjit.ops.core.facts import NotConstant
-from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.python import builtin
 
 _OPERATORS = [
@@ -204,21 +202,9 @@ _wrap_once = cache(Builtin)
 def _extreme(largest: bool, /, *args: Any, key: Any = None, **default: Any) -> Any:
     items = list(args[0] if len(args) == 1 else args)
     keyed = None if key is None else partial(call, key)
-    if len(items) == 2 and key is None and _float_meets_integer(*items):
-        better = scalars.truth(items[1] > items[0] if largest else items[1] < items[0])
-        if isinstance(better, PyBool):  # so that `best = min(best, cost)` ends as an integer if it starts as infinity
-            return Split(better, items[1], items[0], lambda _: builtin.select(better, items[1], items[0]))
     if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
         return builtin.pick_extreme(largest, items, keyed)
     return (max if largest else min)(items, key=keyed, **default)
-
-
-def _float_meets_integer(a: Any, b: Any) -> bool:
-    first, second = kinds.type_of(a), kinds.type_of(b)
-    if not (isinstance(first, ScalarType) and isinstance(second, ScalarType)):
-        return False
-    is_mixed = {first.dtype.kind, second.dtype.kind} in ({"f", "i"}, {"f", "u"})
-    return is_mixed and kinds.common(first, second) is None
 
 
 @defines(len)
@@ -226,7 +212,7 @@ def _length(value: Any, /) -> Any:
     series.prefer_symbolic(value)
     if isinstance(value, series.AnyLength):
         return scalars.python_int(value._length)
-    if value is None or scalars.kind_of(value) or (isinstance(value, Array) and not value.ndim):
+    if value is None or mixed.is_number(value) or (isinstance(value, Array) and not value.ndim):
         raise Raised(TypeError, "len() of unsized object")
     return value._special("__len__") if isinstance(value, Object) else builtin.length(value)
 

@@ -19,8 +19,8 @@ from polyjit.ir import sizes
 from polyjit.ops.core import layout, orders, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_dtype
+from polyjit.ops.core.forks import Undecided
 from polyjit.ops.core.registry import xp
-from polyjit.ops.core.tracer import tracer
 
 
 def _interpreted(function: Callable[..., None]) -> Any:
@@ -29,11 +29,12 @@ def _interpreted(function: Callable[..., None]) -> Any:
 
 def _first_result(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy takes the dtype of the whole from this, so `0 if x < 0 else x` gives integers or floats by the data."""
-    blends = tracer().blends
     result = library.call(function, *args, **kwargs)
-    if tracer().blends != blends:
-        raise Unsupported(f"the dtype that `np.{name}` gives may depend on data; make every path give the same one")
-    return result
+    try:
+        return tuple(map(as_array, result)) if isinstance(result, tuple) else as_array(result)
+    except Undecided:
+        message = f"the dtype that `np.{name}` gives may depend on data; make every path give the same one"
+        raise Unsupported(message) from None
 
 
 @library.defines(np.apply_along_axis)

@@ -11,9 +11,10 @@ from polyjit.capture.flow import branches
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.syntax import analysis, inspection, library
 from polyjit.capture.syntax.blocks import BlockRunner
+from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.values.admitter import admission
 from polyjit.errors import Unsupported
-from polyjit.ops.core.scalars import PyBool, truth
+from polyjit.ops.core.scalars import truth
 
 _SEQUENCE, _MAPPING = 1 << 5, 1 << 6  # flags of a class
 _MATCH_THEMSELVES = (bool, int, float, str, bytes, tuple, list, dict, set, frozenset)  # as in `case int(n)`
@@ -30,8 +31,8 @@ def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Any) -> Truth
     match pattern:
         case ast.MatchValue(constant):
             return truth(value == interpreter.evaluate(constant))
-        case ast.MatchSingleton(constant) if not isinstance(value, PyBool):
-            return value is constant
+        case ast.MatchSingleton(constant):
+            return truth(compare(ast.Is(), value, constant))
         case ast.MatchOr(options):
             return every(((option, value) for option in options), branches.either)
         case ast.MatchAs(inner, name) if inner is not None:

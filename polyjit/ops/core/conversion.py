@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,14 +109,16 @@ def _flattened(value: Any) -> list[Any]:
     return [leaf for item in value for leaf in _flattened(item)] if isinstance(value, list | tuple) else [value]
 
 
-def promoted_among(present: dict[DType, mixed.Flag]) -> DType:
+def promoted_among(present: dict[DType, mixed.Flag], owner: Hashable = None) -> DType:
     """The common dtype of those whose flags hold, of which there must be one. It takes a branch for each outcome."""
     found = [dtype for dtype, flag in present.items() if flag is True]
     unsure = sorted(present.keys() - set(found), key=lambda dtype: ("buifc".index(dtype.kind), dtype.itemsize))
     while unsure:
         dtype = unsure.pop()
         is_absorbed = bool(found) and np.result_type(dtype, *found) == np.result_type(*found)
-        if not is_absorbed and (not (found or unsure) or forks.decide(mixed.as_truth(present[dtype]))):
+        if not is_absorbed and (
+            not (found or unsure) or forks.decide(mixed.as_truth(present[dtype]), owner and (owner, dtype))
+        ):
             found.append(dtype)
     return np.result_type(*found)
 

@@ -116,7 +116,6 @@ class Tracer:
         self.scopes = [Scope()]
         self._where = ("<unknown>", 0)
         self.views: list[tuple[Any, Any]] = []  # each `Array` and a view that was taken of it, for patterns
-        self.blends = 0  # how often a number got one dtype, although in Python the data decides between two
         self.predicate: Node | None = None  # a boolean scalar; the checks that are emitted fail only where it holds
         self.changes = 0  # how many writes to memory and calls of the user's functions have been captured
         self.world = World()

@@ -30,9 +30,10 @@ from polyjit.ops.core.scalars import (
     to_array,
     truth,
 )
-from polyjit.ops.core.tracer import facts, tracer
+from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy.elementwise import isfinite, isinf, isnan, where
 from polyjit.ops.python.arithmetic import require_in_range
+from polyjit.ops.python.mixed_arithmetic import extreme
 
 MAX_EXACT_POWER_OF_TEN = 22  # in a float64
 
@@ -156,20 +157,6 @@ def divide_with_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
     return a // b, a % b
 
 
-def select(condition: bool | PyBool, a: Any, b: Any) -> Any:
-    """`a if condition else b` for two scalars, without a branch."""
-    if isinstance(condition, bool):
-        return a if condition else b
-    if np.dtype(python_type(a)) != np.dtype(python_type(b)):
-        tracer().blends += 1
-    kinds = {kind_of(a), kind_of(b)}
-    if None in kinds:
-        return where(condition.value, a, b)
-    # The type cannot depend on data, so an int beside a float becomes a float.
-    dtype = np.result_type(*(kind for kind in kinds if kind))
-    return scalars.from_array(apply("where", condition.value, to_array(a, dtype), to_array(b, dtype)))
-
-
 def pick_extreme(largest: bool, items: list[Any], key: Callable[[Any], Any] | None) -> Any:
     """Python's `max` or `min`, which keep the first of equals and do not propagate NaN."""
     best, *rest = items
@@ -177,11 +164,17 @@ def pick_extreme(largest: bool, items: list[Any], key: Callable[[Any], Any] | No
         if key is None and kind_of(best) is kind_of(item) is int:
             best = python_int((sizes.maximum if largest else sizes.minimum)(int_size(best), int_size(item)))
             continue
+        if key is None and mixed.is_number(best) and mixed.is_number(item):
+            best = extreme(largest, best, item)
+            continue
         new, old = (item, best) if key is None else (key(item), key(best))
         better = truth(new > old if largest else new < old)
-        if isinstance(better, PyBool) and (as_array(item).ndim or as_array(best).ndim):
+        if isinstance(better, bool):
+            best = item if better else best
+        elif as_array(item, FLOAT64).ndim or as_array(best, FLOAT64).ndim:
             raise Unsupported("`max` or `min` chooses between arrays by their data")
-        best = select(better, item, best)
+        else:
+            best = mixed.select(better.value, *(x[()] if isinstance(x, Array) else x for x in (item, best)))
     return best
 
 
