@@ -15,6 +15,7 @@ from polyjit import pipeline
 from polyjit.capture import Captured
 from polyjit.extensions.rules import Rule
 from polyjit.ir import sizes
+from polyjit.ir.directives import Directive
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
 from polyjit.runtime import call, fingerprint, store, toolchain
@@ -34,6 +35,7 @@ class Options:
     strict: bool
     opt: int
     rules: tuple[Rule, ...] = ()
+    directives: tuple[Directive, ...] = ()  # of `schedule`
 
 
 class Stopwatch(dict[str, float]):
@@ -53,6 +55,7 @@ class Variant:
         captured = pipeline.narrow_dtypes(captured)
         self.interface: Interface = captured.interface
         self.captured_by, self.opt, self.seconds = captured.path, options.opt, seconds
+        self.directives = options.directives
         with seconds.stage("finding the C compiler"):
             self.toolchain: Toolchain = toolchain.find(on_first_use=_import_isl_meanwhile)
         with passes:
@@ -73,11 +76,11 @@ class Variant:
     def compiled(self) -> pipeline.Compiled:
         """The schedules and the loop tree. After a hit on disk, they are made only if someone asks to see them."""
         with passes:
-            return pipeline.compile_graph(self.graph, self.interface, self.opt, self.toolchain.target)
+            return pipeline.compile_graph(self.graph, self.interface, self.opt, self.toolchain.target, self.directives)
 
     def _executable(self) -> Executable:
         with self.seconds.stage("disk cache"):
-            program = fingerprint.Fingerprint(self.graph, self.interface, self.opt)
+            program = fingerprint.Fingerprint(self.graph, self.interface, self.opt, self.directives)
             key = store.make_key(fingerprint.of_polyjit(), self.toolchain, program.key)
             if (saved := store.read(key)) is not None:
                 executable: Executable = program.loads(saved)

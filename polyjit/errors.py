@@ -9,6 +9,10 @@ class CompileError(Exception):
     """A function could not be compiled, and plain Python will not do: under `strict=True`, or to inspect it."""
 
 
+class ScheduleError(CompileError):
+    """A directive of a plan names no loop, or could change a result. It is raised with or without `strict`."""
+
+
 class FallbackWarning(UserWarning):
     """A function could not be compiled, so it runs as plain Python."""
 

@@ -13,6 +13,7 @@ from polyjit import pickling
 from polyjit.building import Options
 from polyjit.capture import Wrapper
 from polyjit.errors import CompileError, FallbackWarning, Unsupported
+from polyjit.extensions.plans import Plan, recorded
 from polyjit.extensions.rules import Rule, checked
 from polyjit.report.program import Program
 from polyjit.runtime import toolchain
@@ -160,28 +161,41 @@ class _Method(Wrapper):
 
 @overload
 def jit(
-    function: Callable[P, R], /, strict: bool = False, opt: int = 2, rules: Iterable[Rule] = ()
+    function: Callable[P, R],
+    /,
+    strict: bool = False,
+    opt: int = 2,
+    rules: Iterable[Rule] = (),
+    schedule: Plan | None = None,
 ) -> Jitted[P, R]: ...
 @overload
 def jit(
-    *, strict: bool = False, opt: int = 2, rules: Iterable[Rule] = ()
+    *, strict: bool = False, opt: int = 2, rules: Iterable[Rule] = (), schedule: Plan | None = None
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 
 
-def jit(function: Any = None, /, strict: bool = False, opt: int = 2, rules: Iterable[Rule] = ()) -> Any:
+def jit(
+    function: Any = None,
+    /,
+    strict: bool = False,
+    opt: int = 2,
+    rules: Iterable[Rule] = (),
+    schedule: Plan | None = None,
+) -> Any:
     """Compile a NumPy function to C on its first call. Use it as `@jit`, `@jit(...)` or `jit(function)`.
 
     Code that cannot be compiled runs as plain Python after a `FallbackWarning`, or with `strict=True` raises a
     `CompileError`. `opt` is 0 for one loop nest per operation, 1 for fused scalar loops, and 2 to add vectors,
-    tiles and threads. `rules` are rewrites made with `polyjit.rule`.
+    tiles and threads. `rules` are rewrites made with `polyjit.rule`. `schedule` is a function that gives a
+    `polyjit.Schedule` directives for the loops.
     """
     if opt not in (0, 1, 2):
         raise ValueError(f"opt must be 0, 1 or 2, not {opt!r}")
     rules = checked(rules)
     if function is None:
-        return functools.partial(jit, strict=strict, opt=opt, rules=rules)
+        return functools.partial(jit, strict=strict, opt=opt, rules=rules, schedule=schedule)
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(jit(function.__func__, strict=strict, opt=opt, rules=rules))
+        return type(function)(jit(function.__func__, strict=strict, opt=opt, rules=rules, schedule=schedule))
     if not callable(function):
         raise TypeError(f"jit takes a function, not a value of type `{type(function).__name__}`")
-    return Jitted(function, Options(strict, opt, rules))
+    return Jitted(function, Options(strict, opt, rules, recorded(schedule)))

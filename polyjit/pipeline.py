@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from polyjit import codegen
 from polyjit.capture import Captured
 from polyjit.codegen import Code
+from polyjit.ir.directives import Directive
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
 from polyjit.ir.target import Target
+from polyjit.ir.tree import Block, Procedure
 from polyjit.ir.verify import verify_graph, verify_procedure
 from polyjit.memory.plan import Plan, plan
 from polyjit.transforms.complex_parts import remove_complex
@@ -63,71 +65,106 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
+class Pass(NamedTuple):
+    name: str
+    opt: int  # the lowest at which it runs
+    run: Callable[[Procedure], Procedure]
+
+
+def _on_body(function: Callable[..., Block], *args: object) -> Callable[[Procedure], Procedure]:
+    return lambda procedure: replace(procedure, body=function(procedure.body, *args))
+
+
+def loop_passes(name: str, target: Target, directives: Sequence[Directive]) -> list[Pass]:
+    """Between lowering and the planning of memory."""
+    # These import ISL, which takes longer than a whole call from a warm cache.
+    from polyjit.passes import (
+        branches,
+        byte_order,
+        contract,
+        copies,
+        directed,
+        fusion,
+        interrupts,
+        kernels,
+        masked_stores,
+        pieces,
+        repeats,
+        variables,
+        zeros,
+    )
+    from polyjit.passes.cpu import (
+        flatten,
+        gathers,
+        interleave,
+        jam,
+        order,
+        recurrences,
+        rings,
+        stages,
+        sweeps,
+        wavefront,
+    )
+    from polyjit.passes.cpu.gemm import blocking
+    from polyjit.passes.cpu.simd import searches, transposes, vectorise
+    from polyjit.passes.cpu.threads import sharing
+    from polyjit.polyhedral import legality
+
+    return [
+        Pass("if-conversion", 1, _on_body(branches.select_branches)),
+        Pass("dependence analysis", 0, _on_body(legality.classify_loops)),
+        Pass("fusion", 1, _on_body(lambda body: fusion.fuse_loops(directed.keep_named_loops(body, directives)))),
+        Pass("array contraction", 1, contract.contract),
+        Pass("the plan", 0, _on_body(directed.apply_plan, directives, name)),
+        Pass("ring buffers", 2, _on_body(rings.ring_buffers)),
+        Pass("untouched zeros", 0, _on_body(zeros.leave_zeros_untouched)),
+        Pass("kernels", 0, _on_body(kernels.form_kernels)),
+        Pass("repeated kernels", 0, _on_body(repeats.mark_repeats)),
+        Pass("matrix products", 2, _on_body(blocking.tile_contractions, target)),
+        Pass("index-set splitting", 1, _on_body(pieces.split_pieces)),
+        Pass("blocks of rows", 2, _on_body(sweeps.block_sweeps)),
+        Pass("time tiling", 2, _on_body(wavefront.tile_in_time)),
+        Pass("interchange", 2, _on_body(order.unit_stride_innermost)),
+        Pass("coalescing", 2, _on_body(flatten.flatten)),
+        Pass("threads", 2, _on_body(sharing.share_out)),
+        Pass("searches", 2, _on_body(searches.stop_searches)),
+        Pass("rows in stages", 2, _on_body(stages.stage_rows)),
+        Pass("unroll and jam", 2, _on_body(jam.jam_reductions, target)),
+        Pass("interleaved rows", 2, _on_body(interleave.interleave_rows)),
+        Pass("scalar replacement", 2, _on_body(recurrences.carry_recurrences)),
+        Pass("transposes", 2, _on_body(transposes.transpose_in_registers, target)),
+        Pass("index hoisting", 1, _on_body(gathers.hoist_indices)),
+        Pass("prefetching", 2, _on_body(gathers.prefetch_rows)),
+        Pass("vectorisation", 2, _on_body(vectorise.vectorise, target)),
+        Pass("masked stores", 0, _on_body(masked_stores.settle_masked_stores)),
+        Pass("byte order", 0, _on_body(byte_order.swap_bytes)),
+        Pass("interrupts", 0, _on_body(interrupts.add_polls)),
+        Pass("common subexpressions", 0, _on_body(variables.name_values)),
+        Pass("copy propagation", 0, _on_body(copies.remove_copies)),
+    ]
+
+
 @_without_collection()
-def compile_graph(graph: Graph, interface: Interface, opt: int, target: Target) -> Compiled:
-    """Depends on its arguments alone, because the disk cache stands in for it when they are the same."""
-    # Importing ISL takes longer than a whole call from a warm cache.
+def compile_graph(
+    graph: Graph,
+    interface: Interface,
+    opt: int,
+    target: Target,
+    directives: Sequence[Directive] = (),
+    watch: Callable[[str, Procedure], None] = lambda name, procedure: None,
+) -> Compiled:
+    """Depends on its arguments alone, because the disk cache stands in for it when they are the same.
+
+    `watch` sees the name of each step, and the loops after it.
+    """
     from polyjit.lowering.lower import lower
-    from polyjit.passes.branches import select_branches
-    from polyjit.passes.byte_order import swap_bytes
-    from polyjit.passes.contract import contract
-    from polyjit.passes.copies import remove_copies
-    from polyjit.passes.cpu.flatten import flatten
-    from polyjit.passes.cpu.gathers import hoist_indices, prefetch_rows
-    from polyjit.passes.cpu.gemm.blocking import tile_contractions
-    from polyjit.passes.cpu.interleave import interleave_rows
-    from polyjit.passes.cpu.jam import jam_reductions
-    from polyjit.passes.cpu.order import unit_stride_innermost
-    from polyjit.passes.cpu.recurrences import carry_recurrences
-    from polyjit.passes.cpu.rings import ring_buffers
-    from polyjit.passes.cpu.simd.searches import stop_searches
-    from polyjit.passes.cpu.simd.transposes import transpose_in_registers
-    from polyjit.passes.cpu.simd.vectorise import vectorise
-    from polyjit.passes.cpu.stages import stage_rows
-    from polyjit.passes.cpu.sweeps import block_sweeps
-    from polyjit.passes.cpu.threads.sharing import share_out
-    from polyjit.passes.cpu.wavefront import tile_in_time
-    from polyjit.passes.fusion import fuse_loops
-    from polyjit.passes.interrupts import add_polls
-    from polyjit.passes.kernels import form_kernels
-    from polyjit.passes.masked_stores import settle_masked_stores
-    from polyjit.passes.pieces import split_pieces
-    from polyjit.passes.repeats import mark_repeats
-    from polyjit.passes.variables import name_values
-    from polyjit.passes.zeros import leave_zeros_untouched
-    from polyjit.polyhedral.legality import classify_loops
 
     lowered = lower(graph, opt=opt)
-    body = lowered.procedure.body
-    if opt > 0:
-        body = select_branches(body)
-    body = classify_loops(body)
-    procedure = replace(lowered.procedure, body=body)
-    if opt > 0:
-        procedure = contract(replace(procedure, body=fuse_loops(body)))
-
-    body = ring_buffers(procedure.body) if opt > 1 else procedure.body
-    body = mark_repeats(form_kernels(leave_zeros_untouched(body)))
-    if opt > 1:
-        body = tile_contractions(body, target)
-    if opt > 0:
-        body = split_pieces(body)
-    if opt > 1:
-        body = tile_in_time(block_sweeps(body))
-        body = unit_stride_innermost(body)
-        body = flatten(body)
-        body = share_out(body)
-        body = stop_searches(body)
-        body = jam_reductions(stage_rows(body), target)
-        body = carry_recurrences(interleave_rows(body))
-        body = transpose_in_registers(body, target)
-    if opt > 0:
-        body = hoist_indices(body)
-    if opt > 1:
-        body = vectorise(prefetch_rows(body), target)
-    body = remove_copies(name_values(add_polls(swap_bytes(settle_masked_stores(body)))))
-
-    memory = plan(replace(procedure, body=body))
+    watch("lowering", procedure := lowered.procedure)
+    for step in loop_passes(graph.name, target, directives):
+        if opt >= step.opt:
+            watch(step.name, procedure := step.run(procedure))
+    memory = plan(procedure)
+    watch("memory planning", memory.procedure)
     verify_procedure(memory.procedure)
-    code = codegen.render(memory.procedure, interface, target)
-    return Compiled(lowered.schedules, memory, code)
+    return Compiled(lowered.schedules, memory, codegen.render(memory.procedure, interface, target))

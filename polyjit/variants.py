@@ -12,7 +12,7 @@ import numpy as np
 
 from polyjit import building, capture
 from polyjit.building import Options, Stopwatch, Variant
-from polyjit.errors import CompileError, Unsupported
+from polyjit.errors import CompileError, ScheduleError, Unsupported
 from polyjit.extensions import rules
 from polyjit.ir.interface import Define, Guard
 from polyjit.report import conditions
@@ -92,7 +92,9 @@ class Variants:
         seconds = Stopwatch()
         try:
             with seconds.stage("capture"):
-                captured = self._capture(args, kwargs, tiny_axes=self._options.opt > 1)
+                # The loop of a tiny axis would be gone, and a plan may name it.
+                tiny_axes = self._options.opt > 1 and not self._options.directives
+                captured = self._capture(args, kwargs, tiny_axes=tiny_axes)
         except CompileError:
             raise  # about a gradient, a rule or a custom operation, which the plain function would not put right
         except Exception as error:
@@ -106,6 +108,8 @@ class Variants:
             if not variant.admits(args, kwargs) and guards.checker(steps)(args, kwargs) is None:
                 raise RuntimeError("a new variant does not admit the call that it was made for")
             return variant
+        except ScheduleError:
+            raise
         except Unsupported as error:
             self._refuse(steps, error)
         except RecursionError:

@@ -11,6 +11,7 @@ import html
 import keyword
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class Markup(str):
@@ -26,6 +27,18 @@ def tag(name: str, /, *children: str, **attributes: object) -> Markup:
     given = {key.rstrip("_").replace("_", "-"): value for key, value in attributes.items() if value is not None}
     text = "".join(f' {key}="{html.escape(_attribute(value))}"' for key, value in given.items())
     return Markup(f"<{name}{text}>{join(children)}</{name}>")
+
+
+def void(name: str, /, **attributes: object) -> Markup:
+    """An element that has no end tag."""
+    return Markup(tag(name, **attributes).removesuffix(f"></{name}>") + "/>")
+
+
+def document(*parts: str, style: str = "") -> str:
+    """Self-contained, and in ASCII, so that a saved page needs no charset."""
+    sheet = Path(__file__).with_name("page.css").read_text(encoding="utf-8") + style
+    whole = tag("div", tag("style", Markup(sheet)), *parts, class_="polyjit mathjax_ignore")
+    return whole.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _attribute(value: object) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 
 from polyjit.codegen.comments import comment
 from polyjit.ir.graph_text import graph_text
@@ -12,6 +11,7 @@ from polyjit.ir.tree import Assign, Check, Kernel
 from polyjit.report import accesses, charts, conditions, explain, iterations, markup
 from polyjit.report.markup import Markup, highlight, join, tag
 from polyjit.report.overview import Overview, source_lines
+from polyjit.report.passes import Passes, view
 from polyjit.report.steps import Step
 from polyjit.report.temporaries import describe_temporaries
 from polyjit.text import words
@@ -27,7 +27,7 @@ _BOOKKEEPING = re.compile(r"(?s)\s*((for|if|return|int64_t) |\*|\w+ \*\w+ =)|.* 
 _UNTRUSTED = "Jupyter leaves out the charts and the styles until this notebook is trusted, or this cell is run."
 
 
-def page(overview: Overview) -> str:
+def page(overview: Overview, passes: Passes) -> str:
     steps, variant = overview.steps, overview.variant
     colours = {line: k for k, line in enumerate(sorted({line for step in steps for line in step.lines}))}
     few = len(steps) <= OPEN_STEPS
@@ -41,6 +41,7 @@ def page(overview: Overview) -> str:
         "Graph, by kernel": [*by_step(charts.graph_chart), graph_as_text],
         "Iteration space": list(iterations.pictures(overview)),
         "Domains, accesses and schedule trees": list(_schedules(overview)),
+        "Pass by pass": [view(passes)],
         "Temporaries": [charts.lifetime_chart(overview), _listing(describe_temporaries(overview))],
         "Specialised on": [_listing(conditions.specialised_on(variant.interface))],
         "Compile time": [_listing(explain.compile_time(overview))],
@@ -51,22 +52,18 @@ def page(overview: Overview) -> str:
         for k, (name, parts) in enumerate(sections.items())
         if parts
     )
-    document = tag(
-        "div",
-        tag("style", Markup(_style())),
+    return markup.document(
         tag("p", tag("strong", variant.graph.name), f": {overview.headline}"),
         *(tag("p", sentence) for sentence in explain.caveats(overview)),
         tag("p", tag("i", _UNTRUSTED), class_="untrusted"),
         *folds,
-        class_="polyjit mathjax_ignore",
+        style=_linked_lines(),
     )
-    return document.encode("ascii", "xmlcharrefreplace").decode()  # so that a saved page needs no charset
 
 
-def _style() -> str:
+def _linked_lines() -> str:
     linked = ",".join(f".polyjit .pair:has(.l{k}:hover) .l{k}" for k in range(LINKED_LINES))
-    lit = "{ background: color-mix(in srgb, var(--c) 38%, transparent) !important; }"
-    return Path(__file__).with_name("page.css").read_text(encoding="utf-8") + linked + lit
+    return linked + "{ background: color-mix(in srgb, var(--c) 38%, transparent) !important; }"
 
 
 def _fold(heading: str, parts: Iterable[str], is_open: bool = False) -> Markup:

@@ -20,19 +20,15 @@ from polyjit.ir.sizes import size
 from polyjit.ir.tree import THREADS
 from polyjit.report import explain, export, page, profile
 from polyjit.report.overview import Overview
+from polyjit.report.passes import Passes
 from polyjit.report.profile import Profile
 from polyjit.runtime import guards, openmp
 from polyjit.text import words
+from polyjit.text.words import Text
 from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.variants import Args, Kwargs, Variants
 
 MAX_LISTED = 12  # steps in the repr
-
-
-class Text(str):
-    """A string that a prompt or a notebook shows as it is."""
-
-    __repr__ = str.__str__
 
 
 class Program:
@@ -78,6 +74,11 @@ class Program:
         schedules = self._variant.compiled.schedules
         return Text("\n\n".join(f"# scheduled by {record.by}\n{record.text}" for record in schedules))
 
+    @cached_property
+    def passes(self) -> Passes:
+        """The steps of the pipeline. Each has a `name`, the `tree` of loops after it as text, and its `diff`."""
+        return Passes.of(self._variant)
+
     @property
     def scheduled_by(self) -> Literal["isl", "source order"]:
         """ISL, only if it scheduled every loop nest."""
@@ -114,7 +115,7 @@ class Program:
             captured = pipeline.narrow_dtypes(self._variants.for_any_size(self._args, self._kwargs))
             captured = replace(captured, graph=remove_dead_code(captured.graph, reports=False))
             compiled = pipeline.compile_graph(
-                pipeline.simplify_captured(captured), captured.interface, variant.opt, target
+                pipeline.simplify_captured(captured), captured.interface, variant.opt, target, variant.directives
             )
             return export.export(captured, compiled, target, Path(directory))
 
@@ -125,4 +126,4 @@ class Program:
         return "\n  ".join([f"<Program {self.name}: {overview.headline}", *lines]) + ">"
 
     def _repr_html_(self) -> str:
-        return page.page(self._overview)
+        return page.page(self._overview, self.passes)

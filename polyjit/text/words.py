@@ -7,6 +7,12 @@ from collections.abc import Container, Iterable, Sequence
 Line = tuple[str, int]  # a file, and a number in it
 
 
+class Text(str):
+    """A string that a prompt or a notebook shows as it is."""
+
+    __repr__ = str.__str__
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 

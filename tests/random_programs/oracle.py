@@ -57,6 +57,8 @@ def expect(program: Program, call: Call) -> Expected:
     plain = observe(program.load(), program, call)
     if Expected(plain, {}).difference(replace(audited, written={})):
         raise Unspecified("NumPy's result depends on its traversal")
+    # NumPy skips `x[i] = x[j]` where the two rows turn out to be one. The audit reads first, and does assign them.
+    plain = replace(plain, written={name: pages | audited.written[name] for name, pages in plain.written.items()})
     if not centre.inexact:
         return Expected(plain, {})
     rng = np.random.default_rng(0)
