@@ -59,10 +59,11 @@ def capture(
     if not modes.expected:
         return Refusal(Unsupported(error_modes.refusal("set to report them in the caller")), (modes,))
     while True:
-        state = State(choices, {"args": args, "kwargs": kwargs})
+        state = State(choices)
         admitter = Admission(state, Arrays(choices))
         with tracing() as tracer, capturing(state), admitting(admitter), np.errstate(all="ignore"):
             tracer.tiny_axes, tracer.follows_numpy_order = tiny_axes, Doubt.ORDER in choices.careful
+            tracer.facts.arguments = {"args": args, "kwargs": kwargs}
             tracer.facts.steps.append(modes)
             try:
                 return _attempt(tracer, admitter, function, args, kwargs, rewrite)
@@ -94,7 +95,7 @@ def _real(error: Raised, tracer: Tracer) -> Exception:
     kind = error.error if issubclass(error.error, Exception) else RuntimeError
     has_own_code = isinstance(inspect.getattr_static(kind, "__init__"), FunctionType)
     if kind is error.error and error.value and not error.value._leaves and not has_own_code:
-        real: Exception = error.value._recipe().now()
+        real: Exception = tracer.facts.evaluate(error.value._term)
         return real
     return kind.__new__(kind, "{} ({}:{})".format(error, *tracer.where).lstrip())
 

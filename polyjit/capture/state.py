@@ -117,7 +117,6 @@ class OpenLoop:
 @dataclass
 class State:
     choices: Choices
-    arguments: dict[str, Any]  # the real `args` and `kwargs` of this call
     frames: list[Frame] = field(default_factory=list)
     loops: list[OpenLoop] = field(default_factory=list)  # outermost first
     last_checks: list[Callable[[], None]] = field(default_factory=list)  # run once the function has ended

@@ -50,7 +50,7 @@ def _in_c(kept: Kept, *arrays: object) -> NoReturn:
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    """A step that is left to Python, where `function(kept, *arrays)` gives one array, or to a `native` function."""
+    """A step that is left to Python, or to a `native` function. `function(kept, *arrays)` gives an array or None."""
 
     name: str
     function: Callable[..., Any] = _in_c
@@ -58,6 +58,7 @@ class Routine:
     is_effect: bool = False  # it must run just once, in the program's order; see `ops/core/effects.py`
     only_reports: bool = False  # it keeps values for the exception of the check that follows it
     raises: tuple[type[BaseException], ...] | None = None  # None if it may raise anything
+    by_value: bool = False  # operands without axes arrive as Python numbers, which is quicker
     native: Native | None = None
 
 

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import ast
 import ctypes
-import math
 import sys
 import threading
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
-import numpy as np
-
 from polyjit.ir.origin import Origin
-from polyjit.runtime.executable import LibraryCall, ffi
+from polyjit.runtime.executable import LibraryCall
 
 POLL = -1  # as in pj_interrupt.h
 
@@ -57,11 +54,12 @@ def _serve(arena: int, number: int, pointers: int, extents: int) -> None:
         return
     calls, kept, locks = running[arena]
     call, callers_error = calls[number], sys.exception()
-    arrays = list(_arrays_at(ffi.cast("char **", pointers), ffi.cast("int64_t *", extents), call))
+    arrays = call.read(pointers, extents)
     if locks:
         locks.release()
     try:
-        arrays[-1][...] = call.routine.function(kept, *arrays[:-1])
+        if (value := call.routine.function(kept, *arrays)) is not None:
+            call.write(pointers, extents, value)
     except BaseException as error:
         arrays.clear()
         _forget_variables(error, callers_error)
@@ -69,14 +67,6 @@ def _serve(arena: int, number: int, pointers: int, extents: int) -> None:
     finally:
         if locks:
             locks.acquire()
-
-
-def _arrays_at(pointers: Any, extents: Any, call: LibraryCall) -> Iterator[np.ndarray[Any, Any]]:
-    for k, (dtype, rank) in enumerate(call.arrays):
-        shape: Any = ffi.unpack(extents, rank)
-        memory: Any = ffi.buffer(pointers[k], math.prod(shape) * dtype.itemsize)
-        extents += rank
-        yield np.ndarray(shape, dtype, memory)
 
 
 def _forget_variables(error: BaseException | None, until: BaseException | None) -> None:

@@ -22,7 +22,7 @@ from polyjit.capture.values import instances
 from polyjit.capture.values.protocol import Borrowed, Form, Parts, Results, StandIn, Value, describe_parts
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Node
-from polyjit.ir.interface import Apply, Constant, Output, Source, Term
+from polyjit.ir.interface import Apply, Constant, Output, Term
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array, from_node
@@ -64,9 +64,6 @@ class Computed(StandIn):
             raise AttributeError(name)
         raise Unsupported(f"`{name}` of an exception is read; keep the value in a variable instead")
 
-    def _recipe(self) -> Recipe:
-        return Recipe(self._term)
-
 
 class Opaque(Borrowed):
     """An object of the caller's whose contents the program never holds, so that Python gets it as it is."""
@@ -89,46 +86,6 @@ def _structure(term: Term) -> Hashable:
     if isinstance(term, Constant):
         return repr(term.value) if isinstance(term.value, str | int | float | tuple) else id(term.value)
     return term
-
-
-class Recipe:
-    """A term as a function. It takes the values of `objects`, which each call evaluates on entry, and of the leaves."""
-
-    def __init__(self, term: Term) -> None:
-        self.objects: list[Term] = []
-        self.make = self._closure(term)
-
-    def _closure(self, term: Term) -> Callable[[Sequence[Any], Sequence[Any]], Any]:
-        if isinstance(term, Constant):
-            return lambda objects, leaves: term.value
-        if isinstance(term, Output):
-            return lambda objects, leaves: leaves[term.position]
-        if isinstance(term, Apply):
-            parts = list(map(self._closure, term.args))
-            return lambda objects, leaves: term.function(*[part(objects, leaves) for part in parts])
-        position = len(self.objects)
-        self.objects.append(term)
-        return lambda objects, leaves: objects[position]
-
-    def now(self) -> Any:
-        """The value in this call, of a term without leaves."""
-        return self.make(list(map(_value_on_entry, self.objects)), ())
-
-
-def _value_on_entry(term: Term) -> Any:
-    if isinstance(term, Size):
-        return facts().value(term)
-    if isinstance(term, Constant):
-        return term.value
-    if isinstance(term, Apply):
-        return term.function(*map(_value_on_entry, term.args))
-    assert isinstance(term, Source)
-    if term.parent is None:
-        return current().arguments[term.step]
-    owner = _value_on_entry(term.parent)
-    if term.step == "result":
-        return owner
-    return owner[term.key] if term.step == "item" else getattr(owner, term.key)
 
 
 class _Snapshot(results.Builder):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,8 +13,9 @@ import numpy as np
 
 from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.frames import Stack
+from polyjit.capture.flow.recipes import Recipe
 from polyjit.capture.values.protocol import Value
-from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
+from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT64, INT64, DType
 from polyjit.ir.graph import Node
 from polyjit.ir.origin import MAX_VALUES, Failure, Kept, Objects, Routine
 from polyjit.ir.sizes import Shape
@@ -54,35 +56,29 @@ def perform(
 ) -> Array:
     """Run `action(kept, *values)` when the program gets here. The other arguments are those of `effects.effect`."""
     arguments = Computed.call(tuple, layout.pack, *values)
-    recipe, receive = arguments._recipe(), _receiver(arguments._leaves)
-    count, (log, key) = len(recipe.objects), _recording.get()
+    recipe, (log, key) = Recipe(arguments), _recording.get()
     if log is not None:
         log.append((name, arguments._take_apart()[0], [leaf.read() for leaf in arguments._leaves]))
 
     def run(kept: Kept, *given: Any) -> Any:
-        ready = partial(action, kept, *recipe.make(given[:count], receive(given[count:])))
-        return ready() if key is None else effects.on_failure(kept, key).append(ready)
+        if key is None:
+            return action(kept, *recipe.make(*given))
+        return effects.on_failure(kept, key).append(partial(action, kept, *recipe.make(*given)))
 
-    operands = list(map(delegation.plain, arguments._leaves))
-    return effects.effect(name, run, operands, objects=recipe.objects, dtype=dtype, shape=shape, raises=raises)
+    return effects.effect(
+        name, run, recipe.operands(), objects=recipe.objects, dtype=dtype, shape=shape, raises=raises, by_value=True
+    )
 
 
 def call(
     name: str, function: Callable[..., Any], args: Sequence[Value], kwargs: dict[str, Value], raises: Errors = None
 ) -> None:
-    """`function(*args, **kwargs)` for its effect, as if from the user's line."""
-    stack = Stack()
+    """`function(*args, **kwargs)` for its effect, which must not depend on who calls it."""
 
-    def action(kept: Kept, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        stack.call(function, *args, **kwargs)
+    def action(kept: Kept, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None) -> None:
+        function(*args, **kwargs or {})
 
-    perform(name, action, (tuple(args), kwargs), raises=raises)
-
-
-def _receiver(leaves: Sequence[Array]) -> Callable[[Sequence[NDArray]], list[Any]]:
-    """Turns the operands of a call back into these leaves. They are copies, as a log record may keep them."""
-    parts = [delegation.imported(k, leaf.dtype, False, not leaf.ndim) for k, leaf in enumerate(leaves)]
-    return lambda arrays: [leaf.copy() if (leaf := part(arrays)).ndim else leaf for part in parts]
+    perform(name, action, (tuple(args), kwargs) if kwargs else (tuple(args),), raises=raises)
 
 
 def fits_in_check(error: Computed) -> bool:
@@ -96,22 +92,21 @@ def checker(error: Computed, description: str) -> Callable[[Node], None]:
 
     The exception is made once the program has stopped. Unless it `fits_in_check`, the condition must be always false.
     """
-    recipe, stack, where = error._recipe(), Stack(), tracer().where
+    recipe, stack, where = Recipe(error), Stack(), tracer().where
     objects, dtypes = Objects(tuple(recipe.objects)), [leaf.dtype for leaf in error._leaves]
-    in_check, receive = fits_in_check(error), _receiver(error._leaves)
+    in_check = fits_in_check(error)
 
-    def keep(kept: Kept, *arrays: NDArray) -> int:
-        kept[keep] = receive(arrays)
-        return 0
+    def keep(kept: Kept, *operands: Any) -> None:
+        kept[keep] = list(map(copy.copy, operands))
 
     def throw(kept: Kept, integers: NDArray) -> None:
-        stack.throw(recipe.make(kept[objects], _from_integers(integers, dtypes) if in_check else kept[keep]))
+        stack.throw(recipe.make(*kept[objects], *(_from_integers(integers, dtypes) if in_check else kept[keep])))
 
     def check(condition: Node) -> None:
         outer, tracer().where = tracer().where, where
         if not in_check:
-            operands = [delegation.plain(leaf).read() for leaf in error._leaves]
-            effects.call(Routine("raise", keep, raises=(), only_reports=True), operands, INT64, ())
+            operands = [operand.read() for operand in recipe.operands()]
+            effects.call(Routine("raise", keep, raises=(), only_reports=True, by_value=True), operands, INT64, ())
         integers = [part.read() for leaf in error._leaves for part in _as_integers(leaf)] if in_check else []
         message = description.replace("{", "{{").replace("}", "}}")
         failure = Failure(error._type, message, Routine("raise", throw, objects))
@@ -129,10 +124,12 @@ def _as_integers(number: Array) -> list[Array]:
 
 
 def _from_integers(integers: NDArray, dtypes: Sequence[DType]) -> list[Any]:
+    """The operands of a `Recipe`."""
     numbers, start = [], 0
     for dtype in dtypes:
         wide = np.dtype({"f": np.float64, "c": np.complex128}.get(dtype.kind, np.int64))
         stop = start + wide.itemsize // 8
-        numbers.append(integers[start:stop].view(wide).astype(dtype)[0])
+        number = integers[start:stop].view(wide).astype(dtype)
+        numbers.append(delegation.exported(number) if dtype.kind == "c" or dtype == FLOAT16 else number.item())
         start = stop
     return numbers

@@ -23,7 +23,7 @@ from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import Range
 from polyjit.ops.core.scalars import PyScalar
-from polyjit.ops.core.tracer import tracer
+from polyjit.ops.core.tracer import facts, tracer
 
 # The methods of `str` that give a string.
 METHODS = frozenset([
@@ -44,7 +44,7 @@ class Text(Computed):
                 "the characters of a string that is formatted from data or from a loop index are needed; "
                 "such a string can be printed, raised, stored and returned"
             )
-        value: str = self._recipe().now()
+        value: str = facts().evaluate(self._term)
         tracer().guard("equals", self._term, value)
         return value
 

@@ -54,11 +54,13 @@ def effect(
     dtype: DType = INT64,
     shape: Shape = (),
     raises: tuple[type[BaseException], ...] | None = None,
+    by_value: bool = False,
 ) -> Array:
     """Run `function(kept, *objects, *operands)` when the program gets here, and never during capture.
 
     The operands arrive as ndarrays that are valid only until it returns, and `objects` are evaluated on entry. It gives
     an array of this dtype and shape, or None. Complex numbers and float16 have to be passed as their parts or bits.
+    `raises` and `by_value` are those of a `Routine`.
     """
     trace, world = tracer(), _world()
     count, is_taped = trace.version(world), trace.world.taped > 0
@@ -67,17 +69,14 @@ def effect(
     needed = Objects(tuple(objects)) if objects else None
 
     def run(kept: Kept, *args: Any) -> Any:
-        given, now = (*kept.get(needed, ()), *args[:-1]), args[-1]
-        if not is_taped:
-            result = function(kept, *given)
-        elif (key := (world, int(now))) in kept:
-            result = kept[key]
-        else:
-            result = function(kept, *given)
-            kept[key] = None if result is None else np.array(result)
-        return 0 if result is None else result
+        return function(kept, *kept[needed], *args[:-1]) if needed else function(kept, *args[:-1])
 
-    routine = Routine(name, run, needed, is_effect=True, raises=raises)
+    def run_once(kept: Kept, *args: Any) -> Any:
+        if (key := (world, int(args[-1]))) not in kept:
+            kept[key] = None if (result := run(kept, *args)) is None else np.array(result)
+        return kept[key]
+
+    routine = Routine(name, run_once if is_taped else run, needed, is_effect=True, raises=raises, by_value=by_value)
     return _counted(call(routine, [*(operand.read() for operand in operands), count], dtype, shape))
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.interface import Define, Guard, Term
+from polyjit.ir.interface import Apply, Constant, Define, Guard, Source, Term
 from polyjit.ir.sizes import Atom, Compound, Size, SizeLike, Symbol, size
 
 
@@ -21,6 +22,7 @@ class Facts:
 
     def __init__(self) -> None:
         self.steps: list[Guard | Define] = []
+        self.arguments: dict[str, Any] = {}  # the real `args` and `kwargs` of this call
         self.assumed: list[Size] = []  # nonnegative inside the loops and branches being captured
         # The most that a count from data can be. As its symbol's bound, this would size every array that has it.
         self._ceilings: dict[Symbol, Size] = {}
@@ -92,6 +94,22 @@ class Facts:
         if not self.known(value):
             raise NotConstant
         return self.normal(value).evaluate(self._values)
+
+    def evaluate(self, term: Term) -> Any:
+        """The value of a term on entry to this call."""
+        match term:
+            case Size():
+                return self.value(term)
+            case Constant(value):
+                return value
+            case Apply(function, args):
+                return function(*map(self.evaluate, args))
+            case Source(step, None):
+                return self.arguments[step]
+            case Source(step, parent, key) if parent is not None:
+                owner = self.evaluate(parent)
+                return owner if step == "result" else owner[key] if step == "item" else getattr(owner, key)
+        raise NotConstant
 
     def typical(self, value: Size) -> int:
         """A stand-in value in which no axis is short, for choices of layout that must suit every call."""
