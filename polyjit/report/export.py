@@ -18,6 +18,7 @@ from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.errors import CompileError, Unsupported
 from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer
+from polyjit.ir.graph import walk
 from polyjit.ir.names import Names
 from polyjit.ir.sizes import Shape, Symbol, size
 from polyjit.ir.target import Target
@@ -72,6 +73,8 @@ def _obstacle(captured: Captured, compiled: Compiled) -> str | None:
     if calls := compiled.code.calls:
         places = (f"{call.routine.name} at {call.origin.file}:{call.origin.line}" for call in calls)
         return f"it has library calls, which need NumPy ({', '.join(dict.fromkeys(places))})"
+    if any(node.routine and node.routine.is_effect for node in walk(captured.graph.nodes)):
+        return "it draws from a generator of NumPy's or Python's. Those of `polyjit.random` can be exported"
     if compiled.plan.output_blocks or captured.interface.reported:
         return "the size of a result comes from the data, so a caller could not allocate it"
     if any(array.flat for array in arrays) or len({array.input for array in arrays}) < len(arrays):

@@ -2,7 +2,6 @@
 
 import importlib.util
 import math
-import random
 import re
 import types
 import warnings
@@ -157,17 +156,7 @@ def assigns(x, box=types.SimpleNamespace(count=0)):  # noqa: B008
 
 def draws(x):
     x += 1
-    return np.random.rand()
-
-
-def draws_from_a_generator(x):
-    x += 1
-    return RNG.normal()
-
-
-def draws_from_the_library(x):
-    x += 1
-    return random.random()
+    return RNG.bytes(8)
 
 
 def asks_on_one_path(x):
@@ -176,7 +165,7 @@ def asks_on_one_path(x):
         if x.max() > 1000: input("large")  # fmt: skip  # noqa: E701
 
 
-IMPURE = [counts, appends, assigns, draws, draws_from_a_generator, draws_from_the_library]
+IMPURE = [counts, appends, assigns, draws]
 
 
 @pytest.mark.parametrize("function", [*IMPURE, updates, asks_on_one_path])
@@ -198,7 +187,7 @@ def test_an_impure_function_falls_back_once_before_any_effect(function, capsys):
     "body",
     [
         "input(1)",
-        "x += np.random.rand()",
+        "np.random.bytes(1)",
         "LOG.append(1)",
         "global LOG; LOG = []",
         "open('never', 'w')",

@@ -170,10 +170,10 @@ def test_what_has_no_derivative_is_an_error_with_its_line():
 
 def test_code_that_cannot_be_compiled_is_an_error_with_its_line():
     def f(x):
-        return x * np.random.rand()
+        return x * len(np.random.bytes(1))
 
     line = inspect.getsourcelines(f)[1] + 1
-    with pytest.raises(polyjit.CompileError, match=rf"interface.py:{line}: .*polyjit\.random"):
+    with pytest.raises(polyjit.CompileError, match=rf"interface.py:{line}: .*RandomState\.bytes"):
         polyjit.grad(f)(1.0)
 
 

@@ -17,7 +17,8 @@ def test_the_layouts_and_algorithms_are_known():
     assert (layouts.inline_kind(PCG64), layouts.inline_kind(MT19937)) == ("PJ_PCG64", "PJ_MT19937")
     assert layouts.paired_offset() or layouts.is_fused()
     for name in ("standard_normal", "standard_exponential"):
-        assert np.count_nonzero(layouts.ziggurat(name)["layers"]["limit"]) == 255
+        for is_wide in (True, False):
+            assert np.count_nonzero(layouts.ziggurat(name, is_wide)["layers"]["limit"]) == 255
 
 
 def everyday(rng, n, scale):
@@ -28,7 +29,8 @@ def everyday(rng, n, scale):
         rng.integers(-5, 3 * 2**30, n),
         rng.exponential(scale),
     )
-    return single, arrays, rng.standard_exponential(n), rng.permutation(n), rng.random(3, np.float32), rng.random(())
+    narrow = rng.random(3, np.float32), rng.standard_normal(n, np.float32), rng.standard_exponential(n, np.float32)
+    return single, arrays, narrow, rng.standard_exponential(n), rng.permutation(n), rng.random(())
 
 
 @pytest.mark.parametrize("bits", [PCG64, MT19937, SFC64, Philox])

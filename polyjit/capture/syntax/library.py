@@ -22,7 +22,7 @@ from polyjit.capture.state import Raised
 from polyjit.capture.syntax import precomputed
 from polyjit.capture.values import sequences, series
 from polyjit.capture.values.admitter import admission
-from polyjit.capture.values.foreign import RANDOM_HINT, Object
+from polyjit.capture.values.foreign import Object
 from polyjit.capture.values.protocol import Results, StandIn
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Term
@@ -111,8 +111,7 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if definition is None:
         if precomputed.is_pure(function) and (result := precomputed.call_pure(function, args, kwargs)) is not None:
             return result
-        hint = RANDOM_HINT if "random" in _name(function) else ""
-        raise Unsupported(f"`{_name(function)}` is not supported{hint}")
+        raise Unsupported(f"`{_name(function)}` is not supported")
     if _on_constants(function, args, kwargs):
         return function(*args, **kwargs)
     if args and isinstance(args[0], GrowingList) and function in growing.CONVERSIONS:

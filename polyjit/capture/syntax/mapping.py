@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.capture.syntax import library
-from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.admitter import interpreted
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ops.core import layout, orders, registry
@@ -21,10 +21,6 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_dtype
 from polyjit.ops.core.forks import Undecided
 from polyjit.ops.core.registry import xp
-
-
-def _interpreted(function: Callable[..., None]) -> Any:
-    return admission().admit(function, admission().root(function, function.__name__))
 
 
 def _first_result(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -47,7 +43,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     first = as_array(_first_result("apply_along_axis", func1d, rows[origin], *args, **kwargs))
     results = xp.empty(rows.shape[:-1] + first.shape, first.dtype)
     results[origin] = first
-    _interpreted(_other_rows)(func1d, rows, results, args, kwargs)
+    interpreted(_other_rows)(func1d, rows, results, args, kwargs)
     return xp.moveaxis(results, range(rows.ndim - 1, results.ndim), range(along, along + first.ndim))
 
 
@@ -91,7 +87,7 @@ def _call_vectorized(function: Any, otypes: Any, /, *args: Any, **kwargs: Any) -
             raise Unsupported("`np.vectorize` is supported only for a function that gives numbers")
         otypes = [part.dtype for part in parts]
     results = [xp.empty(operands[0].size, dtype) for dtype in otypes]
-    _interpreted(_each_element)(function, [operand.flatten() for operand in operands], count, names, results)
+    interpreted(_each_element)(function, [operand.flatten() for operand in operands], count, names, results)
     order = partial(layout.memory_order, *operands)
     shaped = tuple(orders.where_it_shows(xp.reshape(result, operands[0].shape), order) for result in results)
     return shaped if len(shaped) > 1 else shaped[0]

@@ -28,7 +28,6 @@ _OTHERS = [
 PROTOCOL = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_MIRRORED, *_OTHERS)]
 IN_PLACE = [f"__i{name}__" for name in _BINARY]
 
-RANDOM_HINT = "; `polyjit.random` has random numbers that compile"
 MISSING: Any = object()
 _NAMES = ("__name__", "__qualname__", "__doc__", "__module__")  # of a function or a class, which C code gives
 
@@ -106,8 +105,7 @@ class Object(StandIn, Convertible):
         found = admission().classes.find(self._type, name)
         if found is None or not is_method(found.value):
             verb = "called" if name == "__call__" else f"used with `{name}`"
-            hint = RANDOM_HINT if "random" in self._label else ""
-            raise Unsupported(f"`{self._label}` is {verb}, which is not supported{hint}")
+            raise Unsupported(f"`{self._label}` is {verb}, which is not supported")
         return bound(found, self)(*args, **kwargs)
 
     def _operate(self, name: str, other: Value) -> Value:

@@ -210,13 +210,14 @@ PJ_INLINE uint64_t pj_candidate(pj_cursor *at, int method, uint64_t most) {
   return (most <= UINT32_MAX ? pj_next32(at) : pj_next64(at)) & UINT64_MAX >> __builtin_clzll(most);
 }
 
-/* A rejection is no branch here, because up to half of them would be mispredicted. `most` has this step. */
+/* A rejection is no branch here, because up to half of them would be mispredicted. `most` has this step.
+   It and the results are the int64 that has the bits of a uint64. */
 PJ_INLINE void pj_draw_integers(int kind, int method, int step, intptr_t bits, int64_t count,
-                                const uint64_t *restrict most, uint64_t *restrict out) {
+                                const int64_t *restrict most, int64_t *restrict out) {
   pj_cursor at = pj_begin(kind, bits);
   for (int64_t k = 0; k < count;) {
-    out[k] = pj_candidate(&at, method, most[k * step]);
-    k += method == PJ_LEMIRE || out[k] <= most[k * step];
+    out[k] = (int64_t)pj_candidate(&at, method, most[k * step]);
+    k += method == PJ_LEMIRE || (uint64_t)out[k] <= (uint64_t)most[k * step];
   }
   pj_end(&at);
 }
@@ -291,7 +292,7 @@ static inline void pj_draw_distinct(int kind, int shuffles, intptr_t bits, int64
 /* The ziggurats of Generator. A point that is surely inside its layer is accepted here, as 99 in 100 are. */
 
 typedef struct {
-  double (*numpys)(const pj_bitgen *bits);
+  void (*numpys)(void);
   struct {
     int64_t limit;
     double width;
@@ -310,34 +311,45 @@ static uint64_t pj_replay64(void *state) {
   return replay->is_used ? replay->bits->next64(replay->bits->state) : (replay->is_used = true, replay->word);
 }
 
+static uint32_t pj_replay32(void *state) {
+  pj_replay *replay = state;
+  return replay->is_used ? replay->bits->next32(replay->bits->state) : (replay->is_used = true, (uint32_t)replay->word);
+}
+
 static double pj_replay_double(void *state) {
   const pj_bitgen *bits = ((pj_replay *)state)->bits;
   return bits->next_double(bits->state);
 }
 
 /* The others go to NumPy's function, which starts from the same word. */
-static PJ_NOINLINE double pj_ziggurat_edge(const pj_ziggurat *table, const pj_bitgen *bits, uint64_t word) {
+static PJ_NOINLINE double pj_ziggurat_edge(const pj_ziggurat *table, bool wide, const pj_bitgen *bits, uint64_t word) {
   pj_replay replay = {bits, word, false};
-  return table->numpys(&(pj_bitgen){.state = &replay, .next64 = pj_replay64, .next_double = pj_replay_double});
+  pj_bitgen again = {&replay, pj_replay64, pj_replay32, pj_replay_double, 0};
+  return wide ? ((double (*)(void *))table->numpys)(&again) : ((float (*)(void *))table->numpys)(&again);
 }
 
 enum { PJ_NORMAL, PJ_EXPONENTIAL };
 
-PJ_INLINE void pj_draw_ziggurat(int kind, int shape, intptr_t bits, int64_t count, intptr_t address,
-                                double *restrict out) {
+/* `wide` results are doubles. For floats the product is exact in a double, and so is rounded only once. */
+PJ_INLINE void pj_draw_ziggurat(int kind, int shape, bool wide, intptr_t bits, int64_t count, intptr_t address,
+                                void *restrict out) {
   const pj_ziggurat *table = (const pj_ziggurat *)address;
   pj_cursor at = pj_begin(kind, bits);
   for (int64_t k = 0; k < count; k++) {
-    uint64_t word = pj_next64(&at), layer = (shape == PJ_NORMAL ? word : word >> 3) & 255;
+    uint64_t word = wide ? pj_next64(&at) : pj_next32(&at);
+    uint64_t rest = shape == PJ_NORMAL ? word : word >> (wide ? 3 : 1), layer = rest & 255;
     uint64_t sign = shape == PJ_NORMAL ? word >> 8 << 63 : 0;
-    int64_t place = (int64_t)(shape == PJ_NORMAL ? word << 3 >> 12 : word >> 11);
-    if (__builtin_expect(place < table->layers[layer].limit, 1))
-      out[k] = PJ_BITCAST(double, uint64_t, PJ_BITCAST(uint64_t, double, place * table->layers[layer].width) ^ sign);
-    else {
+    int64_t place = (int64_t)(shape == PJ_NORMAL ? word << 3 >> 12 : rest >> 8);
+    double value = PJ_BITCAST(double, uint64_t, PJ_BITCAST(uint64_t, double, place * table->layers[layer].width) ^ sign);
+    if (__builtin_expect(place >= table->layers[layer].limit, 0)) {
       pj_end(&at);
-      out[k] = pj_ziggurat_edge(table, at.bits, word);
+      value = pj_ziggurat_edge(table, wide, at.bits, word);
       at = pj_begin(kind, bits);
     }
+    if (wide)
+      ((double *)out)[k] = value;
+    else
+      ((float *)out)[k] = (float)value;
   }
   pj_end(&at);
 }
@@ -347,27 +359,27 @@ PJ_INLINE void pj_draw_ziggurat(int kind, int shape, intptr_t bits, int64_t coun
 
 #define PJ_EACH(name, Result, types, values, ...)                                                                     \
   PJ_INLINE void pj_draw_each_##name(int arrays, intptr_t function, intptr_t state, int64_t count, __VA_ARGS__) {     \
+    void *setup = pj_binomial_setup;                                                                                  \
     for (int64_t k = 0; k < count; k++)                                                                               \
       out[k] = ((Result(*) types)function)values;                                                                     \
-    (void)arrays;                                                                                                     \
+    (void)arrays, (void)setup;                                                                                        \
   }
 #define PJ_A a[arrays & 1 ? k : 0]
 #define PJ_B b[arrays & 2 ? k : 0]
 #define PJ_C c[arrays & 4 ? k : 0]
 
-/* Where a binomial keeps what it has worked out for its last parameters. */
-static _Thread_local double pj_binomial_setup[32];
+/* Where a binomial keeps what it has worked out for its last parameters. NumPy's takes the first half. */
+static _Thread_local double pj_binomial_setup[64];
 
 /* clang-format off */
 PJ_EACH(float64_0, double, (void *), ((void *)state), double *out)
-PJ_EACH(float32_0, float, (void *), ((void *)state), float *out)
 PJ_EACH(float64_1, double, (void *, double), ((void *)state, PJ_A), const double *a, double *out)
 PJ_EACH(int64_1, int64_t, (void *, double), ((void *)state, PJ_A), const double *a, int64_t *out)
 PJ_EACH(float64_2, double, (void *, double, double), ((void *)state, PJ_A, PJ_B),
         const double *a, const double *b, double *out)
 PJ_EACH(float64_3, double, (void *, double, double, double), ((void *)state, PJ_A, PJ_B, PJ_C),
         const double *a, const double *b, const double *c, double *out)
-PJ_EACH(int64_2, int64_t, (void *, double, int64_t, void *), ((void *)state, PJ_B, PJ_A, pj_binomial_setup),
+PJ_EACH(int64_2, int64_t, (void *, double, int64_t, void *), ((void *)state, PJ_B, PJ_A, setup),
         const int64_t *a, const double *b, int64_t *out)
 /* clang-format on */
 

@@ -142,20 +142,24 @@ static inline double pj_legacy_beta(void *state, double a, double b) {
   }
 }
 
+typedef struct {
+  int64_t n, bound; /* which is above 0 once it has been set up */
+  double p, of_none, of_one;
+} pj_inversion;
+
 /* For a mean of up to 30: subtracts the probabilities in turn, and starts again far out in the tail. */
-static inline int64_t pj_binomial_inversion(pj_paired *state, int64_t n, double p) {
-  static _Thread_local struct {
-    int64_t n, bound;
-    double p, of_none;
-  } last = {-1};
+static inline int64_t pj_binomial_inversion(pj_paired *state, int64_t n, double p, pj_inversion *last) {
   double q = 1 - p;
-  if (last.n != n || last.p != p) {
-    double far = n * p + 10 * PJ_SQRT(n * p * q + 1);
-    last.n = n, last.p = p, last.bound = n < far ? n : (int64_t)far, last.of_none = PJ_EXP(n * PJ_LOG(q));
+  if (last->n != n || last->p != p || !last->bound) {
+    double far = n * p + 10 * PJ_SQRT(n * p * q + 1), of_none = PJ_EXP(n * PJ_LOG(q));
+    *last = (pj_inversion){n, n < far ? n : (int64_t)far, p, of_none, n * p * of_none / q};
   }
   for (;;) {
-    double u = pj_legacy_uniform(state), chance = last.of_none;
-    for (int64_t k = 0; k <= last.bound; k++) {
+    double u = pj_legacy_uniform(state), chance = last->of_one;
+    if (!(u - last->of_none > chance)) /* so that a coin toss is no branch */
+      return u > last->of_none;
+    u -= last->of_none;
+    for (int64_t k = 1; k <= last->bound; k++) {
       if (!(u > chance))
         return k;
       u -= chance, chance = (n - k) * p * chance / ((k + 1) * q);
@@ -214,10 +218,11 @@ static inline int64_t pj_binomial_btpe(pj_paired *state, int64_t n, double p) {
   }
 }
 
-static inline int64_t pj_legacy_binomial(void *state, double p, int64_t n, void *unused) {
+static inline int64_t pj_legacy_binomial(void *state, double p, int64_t n, void *setup) {
+  pj_inversion *last = (pj_inversion *)((double *)setup + 32);
   double rarer = p <= 0.5 ? p : 1 - p;
-  int64_t count = rarer * n <= 30 ? pj_binomial_inversion(state, n, rarer) : pj_binomial_btpe(state, n, rarer);
-  return (void)unused, p <= 0.5 ? count : n - count;
+  int64_t count = rarer * n <= 30 ? pj_binomial_inversion(state, n, rarer, last) : pj_binomial_btpe(state, n, rarer);
+  return p <= 0.5 ? count : n - count;
 }
 
 /* Python's, likewise. */

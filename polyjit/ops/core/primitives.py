@@ -160,6 +160,11 @@ def gather(array: Array, position: Shape, shape: Shape, operands: Sequence[Array
     return from_node(tracer().emit("map", (array.through_lenses(node),), array.dtype, shape, function="copy"))
 
 
+def take(vector: Array, index: Array) -> Array:
+    """`vector[index]`, for an index that is sure to be in range and not negative."""
+    return gather(vector, (sizes.size(sizes.OPERANDS[0]),), index.sizes, [index])
+
+
 def scatter(array: Array, position: Shape, value: Array, operands: Sequence[Array], combine: str = "") -> None:
     """Put each element of `value` at `array[position]`, in C order. See `assign` for a boolean operand."""
     if not array.writeable:

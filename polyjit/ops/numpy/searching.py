@@ -7,18 +7,12 @@ from typing import Any
 import numpy as np
 
 from polyjit.ir.dtypes import FLOAT64
-from polyjit.ir.sizes import OPERANDS, size
 from polyjit.ops.core import layout, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, promoted
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.numpy.elementwise import where
-
-
-def _at(table: Array, index: Array) -> Array:
-    """`table[index]` without a check."""
-    return primitives.gather(table, (size(OPERANDS[0]),), index.sizes, [index])
 
 
 def _vector(value: Any, dtype: Any = None) -> Array:
@@ -83,7 +77,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 def _one_period(knots: Array, values: Array, period: Array) -> tuple[Array, Array]:
     """In order, and with the nearest point of the period before and of the one after."""
     order = xp.argsort(knots)
-    knots, values = _at(knots, order), _at(values, order)
+    knots, values = primitives.take(knots, order), primitives.take(values, order)
     extended = xp.concatenate([knots[-1:] - period, knots, knots[:1] + period])
     return extended, xp.concatenate([values[-1:], values, values[:1]])
 
@@ -94,7 +88,12 @@ def _between(x: Array, knots: Array, values: Array) -> Array:
     last = knots.shape[0] - 1
     below = xp.maximum(searchsorted(knots, x, "right") - 1, 0)
     above = xp.minimum(below + 1, last)
-    x0, x1, y0, y1 = _at(knots, below), _at(knots, above), _at(values, below), _at(values, above)
+    x0, x1, y0, y1 = (
+        primitives.take(knots, below),
+        primitives.take(knots, above),
+        primitives.take(values, below),
+        primitives.take(values, above),
+    )
     slope = (y1 - y0) / where(below == last, 1, x1 - x0)  # keeps 0 / 0 out of the gradient
     forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
     # Next to an infinity, NumPy tries from the other end too.

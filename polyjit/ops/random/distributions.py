@@ -69,7 +69,7 @@ def each(stream: Stream, name: str, dtype: DType, shape: Shape, *parameters: Arr
             if stream.has_native_pairs
             else None
         )
-    if stream.has_native_bits and (found := layouts.exported(name + "_f" * (dtype == FLOAT32))):
+    if stream.has_native_bits and (found := layouts.exported(name)):
         return draw([arrays], address(name, found), stream.bits_address, *operands)
     return None
 
@@ -159,11 +159,9 @@ def standard(stream: Stream, name: str, shape: Shape, dtype: DType = FLOAT64) ->
             found = draw("pj_draw_inverted", [stream.inline_kind], stream.bits_address, count)
         elif stream.has_native_pairs:
             found = draw("pj_draw_polar", [stream.inline_kind], stream.paired_address, count)
-    elif dtype == FLOAT64 and (table := layouts.ziggurat(name)) is not None:
-        constants = [stream.inline_kind, "PJ_" + name.removeprefix("standard_").upper()]
+    elif (table := layouts.ziggurat(name, dtype == FLOAT64)) is not None:
+        constants = [stream.inline_kind, "PJ_" + name.removeprefix("standard_").upper(), str(int(dtype == FLOAT64))]
         found = draw("pj_draw_ziggurat", constants, stream.bits_address, count, address("layers", table.ctypes.data))
-    else:
-        found = each(stream, name, dtype, shape)
     if found is None:
         return stream.call(name, dtype, shape, as_size_argument(shape), *[dtype][: dtype != FLOAT64])
     return found

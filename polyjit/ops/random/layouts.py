@@ -140,23 +140,27 @@ def exported(name: str) -> int | None:
 
 
 @cache
-def ziggurat(name: str) -> np.ndarray[Any, Any] | None:
+def ziggurat(name: str, is_wide: bool) -> np.ndarray[Any, Any] | None:
     """A `pj_ziggurat` for "standard_normal" or "standard_exponential", measured by giving NumPy chosen words.
 
     The fields of a word are a layer and a place within it, and the result is the place times the layer's width. That is
     accepted at once if it lies under the layer above, which is the next narrower one.
     """
-    if (function := exported(name)) is None:
+    if (function := exported(name if is_wide else f"{name}_f")) is None:
         return None
     bits = np.random.SFC64(0)
     draw, state = getattr(np.random.Generator(bits), name), bits.state
-    layer_shift, place_shift, places, sign = (0, 9, 2**52, -1) if name == "standard_normal" else (3, 11, 2**53, 1)
+    dtype = np.float64 if is_wide else np.float32
+    if name == "standard_normal":
+        layer_shift, place_shift, places, sign = 0, 9, 2**52 if is_wide else 2**23, -1
+    else:
+        layer_shift, place_shift, places, sign = (3, 11, 2**53, 1) if is_wide else (1, 9, 2**23, 1)
 
     def result(layer: int, place: int) -> float:
         state["state"]["state"][0] = layer << layer_shift | place << place_shift | (sign < 0) << 8
         state["state"]["state"][1:] = 0  # the output is then the first word, and the last counts the outputs
         bits.state = state
-        return float(sign * draw())
+        return float(sign * draw(dtype=dtype))
 
     widths = [result(layer, 1) for layer in range(LAYERS)]
     table = np.zeros((), [("function", "u8"), ("layers", [("limit", "i8"), ("width", "f8")], LAYERS)])
@@ -164,7 +168,8 @@ def ziggurat(name: str) -> np.ndarray[Any, Any] | None:
     for layer, width in enumerate(widths):
         ratio = widths[layer - 1] / width if width else math.inf
         if 0 < ratio < 1:
-            limit = int(places * ratio * (1 - 1e-9))
-            if result(layer, limit) == limit * width and bits.state["state"]["state"][3] == 1:
+            limit = int(places * ratio * (1 - 1e-5))
+            is_right, after = result(layer, limit) == float(dtype(limit * width)), bits.state
+            if is_right and (after["state"]["state"][3], after["has_uint32"]) == (1, not is_wide):  # it took one word
                 table["layers"][layer] = limit, width
     return table

@@ -12,7 +12,7 @@ import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
+from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
 from polyjit.ir.sizes import AXES, Shape, Size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
@@ -33,8 +33,8 @@ def _method(stream: Stream) -> str:
 def up_to(stream: Stream, name: str, most: Array, shape: Shape) -> Array:
     """Integers from 0 to `most`, in C. Both are the int64 that has the bits of a uint64."""
     constants = [stream.inline_kind, _method(stream), str(int(most.ndim > 0))]
-    operands = stream.bits_address, sizes.product(shape), spread(cast(most, UINT64), shape)
-    return cast(stream.native(name, "pj_draw_integers", constants, *operands, dtype=UINT64, shape=shape), INT64)
+    operands = stream.bits_address, sizes.product(shape), spread(most, shape)
+    return stream.native(name, "pj_draw_integers", constants, *operands, dtype=INT64, shape=shape)
 
 
 def _as_bound(value: Any) -> Array | None:
@@ -79,11 +79,10 @@ def _native_integers(stream: Stream, low: Any, high: Any, closed: bool, dtype: D
     scalars.require(is_valid, ValueError, f"low >= high, or one of them is out of bounds for {dtype}")
     if narrow:
         operands = address("fill", narrow), stream.bits_address, count, last - first
-        unsigned = np.dtype(f"u{dtype.itemsize}")
-        offsets = stream.native("integers", "pj_draw_narrow", [_method(stream)], *operands, dtype=unsigned, shape=shape)
+        offsets = stream.native("integers", "pj_draw_narrow", [_method(stream)], *operands, dtype=dtype, shape=shape)
     else:
         offsets = up_to(stream, "integers", last - first, shape)
-    return cast(first + offsets, dtype)
+    return cast(offsets if primitives.constant_value(first) == 0 else first + offsets, dtype)
 
 
 def _randint(stream: Stream, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
@@ -103,7 +102,8 @@ def _rearranged(stream: Stream, array: Array, axis: Any) -> Array:
     if not array.ndim:
         raise Unsupported("a number that is no integer, or a 0-d array, cannot be permuted")
     along = as_axis(axis, array.ndim)
-    return array[(*[slice(None)] * along, order(stream, array.sizes[along]))]
+    positions = order(stream, array.sizes[along])
+    return primitives.take(array, positions) if array.ndim == 1 else array[(*[slice(None)] * along, positions)]
 
 
 def _permutation(stream: Stream, x: Any, axis: Any = 0) -> Array:
@@ -141,7 +141,7 @@ def _choice(
     chosen = _positions(stream, population, shape, bool(replace), p, bool(shuffle))
     if not items.ndim:
         return finished(chosen, size)
-    taken = xp.take(items, chosen, axis)
+    taken = primitives.take(items, chosen) if items.ndim == 1 else xp.take(items, chosen, axis)
     return primitives.copy(taken) if size is not None and not taken.ndim else taken
 
 
@@ -158,8 +158,9 @@ def _positions(stream: Stream, population: Size, shape: Shape, replace: bool, p:
         running = xp.cumsum(_probabilities(p, population))
         return xp.searchsorted(running / running[-1], standard(stream, "random", shape), "right")
     if replace:
-        has_items = (primitives.positions((), population) > 0) | (primitives.positions((), count) == 0)
-        scalars.require(has_items, ValueError, "a cannot be empty unless no samples are taken")
+        if not sizes.nonnegative(population - 1):
+            has_items = (primitives.positions((), population) > 0) | (primitives.positions((), count) == 0)
+            scalars.require(has_items, ValueError, "a cannot be empty unless no samples are taken")
         return up_to(stream, "choice", primitives.positions((), population - 1), shape)
     layout.require_at_least(population, count, ValueError, "cannot take a larger sample than the population")
     if stream.is_legacy:
