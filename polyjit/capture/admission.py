@@ -1,7 +1,7 @@
 """Every value from outside the function reaches the interpreter through here.
 
-Each is guarded, or becomes an input, or is wrapped so that it cannot be changed. The interpreter can therefore
-call whatever it holds: nothing within its reach has an effect or goes stale.
+Each is guarded, or becomes an input, or is wrapped so that changes to it are only recorded. The interpreter can
+therefore call whatever it holds: nothing within its reach has an effect or goes stale.
 """
 
 from __future__ import annotations
@@ -12,23 +12,29 @@ import functools
 import math
 import sys
 import types
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from polyjit.capture.flow import growing, text
+from polyjit.capture.flow.appended import AppendedList
 from polyjit.capture.flow.growing import GrowingList
+from polyjit.capture.flow.heap import Heap
 from polyjit.capture.state import State
 from polyjit.capture.syntax import construction, contexts, draws, library, mapping, output, precomputed, progress
 from polyjit.capture.syntax.dispatching import Dispatcher, is_dispatcher
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
 from polyjit.capture.values import series
 from polyjit.capture.values.arrays import Arrays, variable_name
+from polyjit.capture.values.borrowed import APPENDED, ASSIGNED, REARRANGED, BorrowedDict, BorrowedList
 from polyjit.capture.values.classes import Classes, additions, is_named_tuple
-from polyjit.capture.values.containers import borrow, borrow_set
+from polyjit.capture.values.containers import borrow_set
 from polyjit.capture.values.foreign import Foreign, Refused
+from polyjit.capture.values.keys import guard_keys, is_key
+from polyjit.capture.values.places import ABSENT, Place
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.interface import Apply, Constant, Source, Term
@@ -48,9 +54,16 @@ class Admission:
         self.state, self.arrays = state, arrays
         self._admitted: dict[Path, Any] = {}
         self._origins: dict[int, list[Known]] = {}
-        self.classes = Classes()
+        self.classes, self.heap = Classes(), Heap()
         self._roots: dict[int, Constant] = {}
+        self._unshadowed: set[Source] = set()  # the built-ins that are guarded to be no globals
         self._open: set[int] = set()
+
+    def start(self) -> None:
+        """The lists that take what is appended to the caller's must exist before any loop."""
+        for site in self.state.choices.careful:
+            if isinstance(site, tuple) and site[1:] == (APPENDED,):
+                self.heap.tails[site[0]] = growing.new_list([], (*site, "<tail>"))
 
     def root(self, value: Any, label: str) -> Constant:
         """The path to an object whose identity is guarded."""
@@ -70,20 +83,27 @@ class Admission:
             self._origins.setdefault(id(stand_in), []).insert(0, Known(value, source))
         return self._admitted[source]
 
+    def knows(self, source: Path) -> bool:
+        return source in self._admitted
+
     def origins(self, stand_in: Any) -> list[Known]:
         return self._origins.get(id(stand_in), [])
 
     def lookup(self, namespace: dict[str, Any], name: str) -> Any:
         """A global or a built-in."""
         root = self.root(namespace, "the globals")
+        if self.heap.is_stored(place := Place(namespace, root, name, "item")):
+            if (value := self.heap.load(place)) is not ABSENT:
+                return value
+            raise Unsupported(f"the global `{name}` is read where it may not exist")
         if name in namespace:
             return self.admit(namespace[name], root.item(name))
         if not hasattr(builtins, name):
             raise NameError(name)
-        if root.item(name) not in self._admitted:
+        if root.item(name) not in self._unshadowed:
             tracer().guard("lacks", root, name)
-            self._admitted[root.item(name)] = self.lookup(vars(builtins), name)
-        return self._admitted[root.item(name)]
+            self._unshadowed.add(root.item(name))
+        return self.lookup(vars(builtins), name)
 
     def module(self, name: str, *members: str) -> Any:
         """Import a module now, as the function would, along with those of these members that are modules."""
@@ -96,6 +116,12 @@ class Admission:
     def construct(self, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         made = draws.construct(kind, args, kwargs)
         return construction.construct(kind, args, kwargs) if made is None else made
+
+    def call(self, function: Any) -> Any:
+        return library.call(function)
+
+    def characters(self, value: Any) -> Any:
+        return text.fixed(value)
 
     def growing_list(self, start: series.Series, site: Hashable) -> GrowingList:
         return GrowingList(start, site)
@@ -156,6 +182,12 @@ class Admission:
 
     def _data(self, value: Any, source: Path) -> Any:
         kind, choices = type(value), self.state.choices
+        if kind is list:
+            self.heap.note_use(value, source)
+            if (id(value), APPENDED) in choices.careful and (id(value), REARRANGED) not in choices.careful:
+                return AppendedList(value, source)
+            if (id(value), REARRANGED) in choices.careful:
+                return self._container(value, source)
         is_text = kind in (str, bytes) and id(value) in choices.texts
         if (is_text or series.is_list_of_numbers(value)) and id(value) not in choices.careful:
             return series.Series(Known(value, source), variable_name(source), id(value))
@@ -169,10 +201,10 @@ class Admission:
             return value
         if kind is slice:
             return slice(*(self._part(value, source, name) for name in ("start", "stop", "step")))
-        if kind in (set, frozenset) and all(map(_is_key, value)):
-            _guard_keys(value, source)
+        if kind in (set, frozenset) and all(map(is_key, value)):
+            guard_keys(value, source)
             return borrow_set(value, source)
-        if kind in (tuple, list, dict, OrderedDict, defaultdict) or is_named_tuple(kind):
+        if kind in (tuple, list, dict, OrderedDict, defaultdict, Counter) or is_named_tuple(kind):
             self.state.note(has_tuple_methods=is_named_tuple(kind) and bool(additions(kind)))
             return self._container(value, source)
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
@@ -206,48 +238,33 @@ class Admission:
         return self.arrays.array(value, source)
 
     def _container(self, value: Any, source: Path) -> Any:
+        careful = self.state.choices.careful
+        if isinstance(value, dict) and (id(value), ASSIGNED) in careful:
+            return BorrowedDict(value, source)
         if len(value) > MAX_ITEMS or id(value) in self._open:
+            if isinstance(value, dict):
+                return BorrowedDict(value, source)
+            if type(value) is list and len(value) > MAX_ITEMS:
+                self.state.choices.retreat([(id(value), APPENDED)])
             tracer().guard("is", Apply(lambda items: len(items) > MAX_ITEMS, (source,)), len(value) > MAX_ITEMS)
             return Refused(value, source, f"`{source.label}` holds itself or more than {MAX_ITEMS} items")
+        # The items are admitted at once, which puts the inputs in the order of the arguments.
         self._open.add(id(value))
         try:
             if isinstance(value, dict):
-                _guard_keys(value, source)
-                if not all(map(_is_key, value)):
-                    raise Unsupported(f"`{source.label}` has a key that is not a string, a number or a tuple of those")
-                return borrow({k: self.admit(v, source.item(k)) for k, v in value.items()}, source, type(value))
+                for key in (items := BorrowedDict(value, source)):
+                    if key in value:
+                        self.admit(value[key], source.item(key))
+                return items
             tracer().guard("length", source, len(value))
-            items = [self.admit(item, source.item(k)) for k, item in enumerate(value)]
+            parts = [self.admit(item, source.item(k)) for k, item in enumerate(value)]
         finally:
             self._open.remove(id(value))
-        return borrow(items, source, list) if isinstance(value, list) else tuple.__new__(type(value), items)
+        return BorrowedList(value, source) if isinstance(value, list) else tuple.__new__(type(value), parts)
 
 
 def _is_numpy_number(value: Any) -> bool:
     return isinstance(value, np.generic) and dtypes.supported(value.dtype)
-
-
-def _is_key(value: Any) -> bool:
-    if type(value) in (tuple, frozenset):
-        return all(map(_is_key, value))
-    is_number = type(value) in (float, complex) or _is_numpy_number(value)
-    return isinstance(value, str | bytes | int | enum.Enum | None) or (is_number and value == value)
-
-
-def _guard_keys(keys: Any, source: Path) -> None:
-    """In order, and by more than equality: `2`, `2.0` and `np.int64(2)` are one key, and compute differently."""
-    tracer().guard("keys", source, tuple(keys))
-    describe = _key_types if all(isinstance(key, str | int) for key in keys) else _key_texts
-    if keys and all(map(_is_key, keys)):
-        tracer().guard("equals", Apply(describe, (source,)), describe(keys))
-
-
-def _key_types(keys: Any) -> list[type]:
-    return list(map(type, keys))
-
-
-def _key_texts(keys: Any) -> list[object]:
-    return [_key_texts(key) if type(key) in (tuple, frozenset) else (type(key), repr(key)) for key in keys]
 
 
 def _refused(value: Any, source: Path) -> Refused:

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from polyjit.capture.admission import Admission
-from polyjit.capture.flow import branches, results
+from polyjit.capture.flow import branches, write_back
 from polyjit.capture.state import Choices, OverBudget, Raised, Restart, State, capturing
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
@@ -127,6 +127,8 @@ def _attempt(
     if code is not None:
         tracer.where = (code.co_filename, code.co_firstlineno)
     admit, arrays = admitter.admit, admitter.arrays
+    admitter.start()
+    tracer.unwinder = write_back.Unwinder(admitter.heap)
     callee = admit(function, Constant(function, "the function"))
 
     positional, named = Source("args", label="the arguments"), Source("kwargs", label="the keyword arguments")
@@ -146,7 +148,9 @@ def _attempt(
         branches.check(False, error)
         value = None
 
-    returned = results.describe(value)
+    admitter.heap.is_closed = True
+    returned = write_back.describe(admitter.heap, value)
+    admitter.heap.guard_aliases()
     arguments, updates = arrays.finish()
     name = getattr(function, "__name__", type(function).__name__)
     graph = Graph(name, tuple(arrays.inputs), tuple(tracer.scopes[0].nodes), returned.outputs, updates)

@@ -120,7 +120,7 @@ class State:
     frames: list[Frame] = field(default_factory=list)
     loops: list[OpenLoop] = field(default_factory=list)  # outermost first
     last_checks: list[Callable[[], None]] = field(default_factory=list)  # run once the function has ended
-    lists: list[tuple[list[Any], ast.List]] = field(default_factory=list)  # each with the display that made it
+    lists: list[tuple[list[Any], Hashable]] = field(default_factory=list)  # each with the display that made it
     capacities: dict[Symbol, Size] = field(default_factory=dict)  # of the lists that grow, known only in the end
     branches: int = 0  # how many on data have been captured
     forks: int = 0  # how many of those only choose the form of one operation
@@ -188,6 +188,7 @@ class Frame:
     local_names: frozenset[str]
     parent: Frame | None  # the enclosing function's, if we interpreted that too
     outside: Callable[[str], Any]  # looks up a global or a closure's cell
+    assign_outside: Callable[[str, Any], None]
     namespace: dict[str, Any]  # the real globals of its module
     variables: dict[str, Any] = field(default_factory=dict)
     function: str = "<module>"
@@ -223,4 +224,4 @@ class Frame:
         self.variables.update(variables)
 
     def child(self, local_names: frozenset[str]) -> Frame:
-        return Frame(self.state, self.file, local_names, self, self.outside, self.namespace)
+        return Frame(self.state, self.file, local_names, self, self.outside, self.assign_outside, self.namespace)

@@ -9,6 +9,7 @@ from polyjit.ir.interface import Term
 MAX_VALUES = 12  # integers that a failing check can report, as in `pj_values`
 
 Kept = dict[Any, Any]  # what routines keep for each other, for one call of the jitted function
+STORES = "stores"  # the key there of what assigns to the caller's objects, if the program is about to fail
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Interface
-from polyjit.ir.origin import Failure, Kept, Origin, Routine
+from polyjit.ir.origin import STORES, Failure, Kept, Origin, Routine
 from polyjit.runtime import arena as arenas
 from polyjit.runtime import callback
 from polyjit.runtime.arena import Arena
@@ -113,6 +113,8 @@ def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin
     arenas.pool.append(arena)
     if status == MISMATCH:
         return MISS
+    if STORES in kept:
+        kept[STORES]()
     with kept.get(ExitStack, nullcontext()):  # `effects.cleanups`
         _raise(status, values, failures, kept)
 

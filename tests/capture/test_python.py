@@ -375,5 +375,4 @@ def test_the_fields_of_an_object_are_passed_by_name():
 
     calls = [(X, Linear(Y, b), Box(X, Y), collections.defaultdict(list, w=X, b=b)) for b in (1.0, 2.0)]
     assert check(f, *calls, opt=1).cache_info().variants == 1
-    with pytest.raises(polyjit.CompileError, match="belongs to the caller"):
-        polyjit.jit(lambda x, seen: seen["new"], strict=True)(X, collections.defaultdict(list))
+    check(lambda x, seen: seen["new"], (X, collections.defaultdict(list)), opt=0)

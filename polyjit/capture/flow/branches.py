@@ -11,7 +11,7 @@ from polyjit.capture.flow import deferred, reachable
 from polyjit.capture.flow.conditions import Condition, Truth, claims, negated
 from polyjit.capture.flow.deferred import UNBOUND, Split, Unusable, resolve
 from polyjit.capture.flow.merging import Ending, Merger
-from polyjit.capture.flow.slots import Slots, unchanged
+from polyjit.capture.flow.slots import Changed, Slots, unchanged
 from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RESULT, RETURNED, RUNNING, VALUE, Frame, Raised
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import NoAttribute
@@ -89,7 +89,11 @@ def both(frame: Frame, first: Truth, second: Callable[[], Truth]) -> Truth:
     """`first and second()`."""
     if isinstance(first, bool):
         return first and second()
-    side = _capture(frame, first, True, second)
+    try:
+        side = _capture(frame, first, True, second)
+    except Changed:
+        whole: Truth = resolve(choose(frame, first, second, lambda: False))
+        return whole
     other = side.value(VALUE)
     if side.variables and _assigns_nothing(frame, side.variables) and _is_harmless(side.ending.scope):
         # With no branch, a comparison of indices stays one.
@@ -190,7 +194,7 @@ def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Any:
         if all(value is before or value is NOTHING for value in values):
             return before
         try:
-            number = name.isidentifier() and merger.merge_number(endings, values, before, name)
+            number = not name.startswith("<") and merger.merge_number(endings, values, before, label)
             return number or merger.merge(condition, endings, values, label, onward)
         except Aliased:
             raise

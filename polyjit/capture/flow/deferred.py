@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from polyjit.capture.flow.conditions import negated
 from polyjit.capture.values import containers
-from polyjit.capture.values.protocol import Form, Value
+from polyjit.capture.values.protocol import Borrowed, Form, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
@@ -157,9 +157,9 @@ def alternatives(value: Any) -> list[Any]:
 
 
 def contents(value: Any) -> Iterator[Any]:
-    """Everything in a value, on any path and at any depth."""
+    """Everything in a value, on any path and at any depth, short of what the caller's containers hold."""
     for alternative in alternatives(value):
-        if (parts := unpack(alternative)) is None:
+        if isinstance(alternative, Borrowed) or (parts := unpack(alternative)) is None:
             yield alternative
         else:
             for item in parts[1]:

@@ -7,7 +7,6 @@ that this cannot serve starts capture again with a plain list, around which loop
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -40,7 +39,7 @@ MAX_SPARE_BYTES = 2**30  # of room for a list that may stay far shorter
 Bound = Callable[[Size], Size | None]
 
 
-def new_list(items: list[Any], display: ast.List) -> Any:
+def new_list(items: list[Any], display: Hashable) -> Any:
     state = current()
     if state.choices.grows(display):
         return GrowingList(items, display)

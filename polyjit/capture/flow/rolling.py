@@ -12,16 +12,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polyjit.capture.flow import branches, conditions, kinds, reachable, varying
+from polyjit.capture.flow import branches, conditions, deferred, kinds, reachable, varying
 from polyjit.capture.flow.carried import Plan, entry_value
 from polyjit.capture.flow.carrier import Carrier
 from polyjit.capture.flow.cells import FLAG, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import UNBOUND, Stored, Unusable, resolve
+from polyjit.capture.flow.heap import heap
 from polyjit.capture.flow.kinds import Fixed, Type, UnionType
 from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Slots, unchanged
 from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, OpenLoop, Restart
+from polyjit.capture.values.containers import sequence_form
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL
@@ -87,10 +89,26 @@ class _Dropped(Unusable):
 
 def capture(frame: Frame, text: Text, course: Course) -> None:
     slots = Slots(frame)
-    through_slots = replace(course, iteration=partial(slots.inside, course.iteration))
-    slots.around(lambda: _Loop(frame, text, through_slots, slots.names).capture())
-    if slots.names and frame.variables[RETURNED] is not False:
-        raise Unsupported("a loop both returns and replaces an item of a list, dict or object")
+    variables = frame.variables
+
+    def iteration(index: Size) -> Truth:
+        proceed = slots.inside(course.iteration, index)
+        if slots.names and variables[RETURNED] is not False:
+            # An iteration that returns does not fill the loop's cells, so the slots leave beside its result.
+            leaving = [variables[name] for name in (RESULT, *slots.names)]
+            variables[RESULT] = deferred.pack(sequence_form(tuple, len(leaving)), leaving)
+        return proceed
+
+    def loop() -> None:
+        _Loop(frame, text, replace(course, iteration=iteration), slots.names).capture()
+        if slots.names and variables[RETURNED] is not False:
+            parts = deferred.unpack(variables[RESULT])
+            assert parts is not None
+            variables[RESULT], *left = parts[1]
+            returning = partial(variables.update, zip(slots.names, left, strict=True))
+            branches.fork(frame, variables[RETURNED], returning, lambda: None)
+
+    slots.around(loop)
     if reachable.holds_closure(frame.variables[RESULT]):
         raise Unsupported("a loop returns a function that can see its variables")
 
@@ -104,7 +122,7 @@ class _Loop:
         by_closures = [name for name in sorted(frame.local_names) if (node, name) in self._choices.careful]
         names = [name for name in dict.fromkeys(assigned + by_closures) if name in frame.local_names] + hidden
         self._dropped = {name: _Dropped(self._choices, node, name) for name in names}
-        carried = [name for name in names if self._is_carried(name, name in exposed or name in hidden)]
+        carried = [name for name in names if name in hidden or self._is_carried(name, name in exposed)]
         initial = {name: entry_value(_usable(self._before.get(name, UNBOUND))) for name in carried}
         self._plan = Plan(initial, self._choices.periods.get(node, 1))
         self._plan.types |= varying.types_on_entry(initial)
@@ -128,9 +146,9 @@ class _Loop:
                     storage.stale = frozenset()  # the writes that outdated it were never emitted
             except branches.ERRORS_OF_A_PATH + branches.ERRORS_OF_TYPE as error:
                 # A handler would go on from what the iteration did before the error, and that is not emitted.
-                # Nor are its effects, and the values of an exception that the user raises.
+                # Nor are its effects, its stores to objects, and the values of an exception that the user raises.
                 shows_body = self._frame.state.open_tries or tracer().world.storage or getattr(error, "check", None)
-                if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE) and not shows_body:
+                if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE) and not (shows_body or heap().is_used):
                     return self._fail_if_entered(error)
                 self._peel()
                 raise Unsupported(f"the body of a loop raises {error!r}") from error

@@ -2,6 +2,7 @@
 
 Such code is captured once and runs any number of times, so it may not change what Python holds. An item of a list or
 dict, or a field, that is merely replaced is the exception: around the region, it becomes a variable like any other.
+So does a place in the caller's objects, as those are the items of one dict (`heap`).
 """
 
 from __future__ import annotations
@@ -13,7 +14,9 @@ from typing import Any, TypeVar
 
 from polyjit.capture.flow import reachable
 from polyjit.capture.flow.deferred import resolve
+from polyjit.capture.flow.heap import heap, name_of
 from polyjit.capture.state import Frame
+from polyjit.capture.values.protocol import Borrowed
 from polyjit.capture.values.sequences import progress
 from polyjit.errors import Unsupported
 
@@ -25,8 +28,16 @@ class _Slot:
     container: Any
     key: Any
 
+    @property
+    def is_place(self) -> bool:
+        return self.container is heap().variables
 
-class _Changed(Unsupported):
+    def held(self, value: Any) -> Any:
+        """The heap holds deferred values as a frame does. The program's own containers cannot."""
+        return value if self.is_place else resolve(value)
+
+
+class Changed(Unsupported):
     def __init__(self, replaced: list[_Slot]) -> None:
         super().__init__("a list, dict or object changes its size in a loop or branch that runs in compiled code")
         self.replaced = replaced
@@ -39,11 +50,19 @@ def _items(container: Any) -> dict[Any, Any]:
 @contextmanager
 def unchanged(frame: Frame) -> Iterator[None]:
     """The code inside may change this frame's variables, and no other Python object."""
-    reached = list(reachable.objects(frame, *frame.state.frames))
+    places = heap().variables
+    reached = list(reachable.objects(frame, *frame.state.frames, places, list(heap().tails.values())))
     marks = list(map(progress, reached))
     before: list[tuple[Any, dict[Any, Any]]]
-    before = [(v, _items(v)) for v in reached if isinstance(v, list | dict | set) and v is not frame.variables]
-    yield
+    containers = (v for v in reached if isinstance(v, list | dict | set) and not isinstance(v, Borrowed))
+    before = [(v, _items(v)) for v in containers if v is not frame.variables]
+    old_places = next(old for container, old in before if container is places)
+    try:
+        yield
+    except BaseException:
+        places.update({key: heap().initial(key) for key in places} | old_places)
+        raise
+    old_places.update({key: heap().initial(key) for key in places if key not in old_places})
     if list(map(progress, reached)) != marks:
         raise Unsupported("an iterator is advanced by a loop or branch that runs in compiled code")
     replaced = []
@@ -54,12 +73,12 @@ def unchanged(frame: Frame) -> Iterator[None]:
             for made, display in frame.state.lists:
                 if made is container:
                     frame.state.choices.try_growing(display)
-            raise _Changed([])
+            raise Changed([])
         for key in changed:
             container[key] = old[key]
             replaced.append(_Slot(container, key))
     if replaced:
-        raise _Changed(replaced)
+        raise Changed(replaced)
 
 
 class Slots:
@@ -77,23 +96,23 @@ class Slots:
         """Capture a region, and again whenever it turns out to replace more items."""
         variables, before = self._frame.variables, dict(self._frame.variables)
         while True:
-            variables.update({name: resolve(slot.container[slot.key]) for name, slot in self._slots.items()})
+            variables.update({name: slot.held(slot.container[slot.key]) for name, slot in self._slots.items()})
             try:
                 result = region()
                 break
-            except _Changed as error:
+            except Changed as error:
                 if not error.replaced:
                     raise
                 self._frame.reset(before)
                 for slot in error.replaced:
                     self._add(slot)
         for name, slot in self._slots.items():
-            slot.container[slot.key] = resolve(variables.pop(name))
+            slot.container[slot.key] = slot.held(variables.pop(name))
         return result
 
     def _add(self, slot: _Slot) -> None:
-        name = f"<{slot.key if isinstance(slot.key, str) else 'item'}>"
-        while name in self._slots or name in self._frame.variables:
+        name = name_of(slot.key) if slot.is_place else f"<{slot.key if isinstance(slot.key, str) else 'item'}>"
+        while name in self._slots or name in self._frame.variables or name.isidentifier():
             name += ">"
         self._slots[name] = slot
 
@@ -103,10 +122,10 @@ class Slots:
         outside = [slot.container[slot.key] for slot in slots.values()]
         try:
             for name, slot in slots.items():
-                slot.container[slot.key] = resolve(variables[name])
+                slot.container[slot.key] = slot.held(variables[name])
             result = body(*args)
             if any(slot.key not in _items(slot.container) for slot in slots.values()):
-                raise _Changed([])
+                raise Changed([])
             variables.update({name: slot.container[slot.key] for name, slot in slots.items()})
             return result
         finally:

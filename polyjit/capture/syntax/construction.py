@@ -11,6 +11,7 @@ from typing import Any
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.borrowed import BorrowedDict
 from polyjit.capture.values.classes import additions, is_method, is_named_tuple
 from polyjit.capture.values.containers import SealedDict, keep_as_it_is, take_apart
 from polyjit.capture.values.foreign import Foreign, Object, class_of
@@ -84,7 +85,9 @@ def attributes(instance: Any, /) -> Any:
         return SealedDict(instance._fields)
     if not isinstance(instance, Foreign) or type(getattr(instance._value, "__dict__", None)) is not dict:
         raise Unsupported("`vars` and `__dict__` are supported only for an object that keeps its attributes in a dict")
-    return admission().admit(vars(instance._value), instance._source.attribute("__dict__", instance._label))
+    if isinstance(instance._value, types.ModuleType):
+        return BorrowedDict(vars(instance._value), admission().root(vars(instance._value), "the globals"))
+    return BorrowedDict(instance._value, instance._source, "vars")
 
 
 @library.defines(dataclasses.fields)

@@ -18,7 +18,6 @@ from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.syntax.operations import Operation
 from polyjit.capture.values import series
 from polyjit.capture.values.containers import sequence_form
-from polyjit.capture.values.foreign import Object
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.facts import NotConstant
@@ -119,16 +118,14 @@ class Evaluator:
         if owner is not None:
             owner.variables[name] = value
             _name_after(value, name)
-        elif self.frame.outside(name) is not resolve(value):  # `w -= step` puts the same array back
-            raise Unsupported(f"`{name}` is assigned, and belongs to a module or an enclosing function")
+        else:
+            self.frame.assign_outside(name, resolve(value))
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         if isinstance(owner, Array) and not owner.scalar and owner.dtype.kind == "c" and name in ("real", "imag"):
             getattr(owner, name)[...] = value
-        elif isinstance(owner, Object) and not name.startswith("__"):
-            setattr(owner, name, value)
         else:
-            raise Unsupported(f"the attribute `{name}` is assigned")
+            inspection.set_attribute(owner, name, value)
 
     def _items(self, nodes: list[ast.expr], *, undecided: bool = False) -> list[Any]:
         items, evaluate = [], self._undecided if undecided else self.evaluate

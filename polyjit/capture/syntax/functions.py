@@ -14,6 +14,7 @@ from polyjit.capture.syntax import analysis, native, source
 from polyjit.capture.syntax.statements import Interpreter
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Outsider, identical
+from polyjit.capture.values.places import ABSENT, Place
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core.tracer import tracer
@@ -48,7 +49,9 @@ class Function(Outsider, Callee):
         definition = source.definition_of(code, self._value.__globals__)
         if definition is None:
             return native.run(self._value, self._outside, partial(self._default, None), args, kwargs)
-        module = Frame(current(), code.co_filename, frozenset(), None, self._outside, self._value.__globals__)
+        module = Frame(
+            current(), code.co_filename, frozenset(), None, self._outside, self._assign_outside, self._value.__globals__
+        )
         return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
 
     def __eq__(self, other: object) -> bool:
@@ -57,13 +60,22 @@ class Function(Outsider, Callee):
     def __hash__(self) -> int:
         return self._identity()
 
+    def _place(self, name: str) -> Place:
+        function, free = self._value, self._value.__code__.co_freevars
+        if name not in free:
+            return Place(function.__globals__, admission().root(function.__globals__, "the globals"), name, "item")
+        position = free.index(name)
+        return Place(function.__closure__[position], self._source.attribute("__closure__").item(position), name, "cell")
+
     def _outside(self, name: str) -> Any:
-        function = self._value
-        if name not in function.__code__.co_freevars:
-            return admission().lookup(function.__globals__, name)
-        position = function.__code__.co_freevars.index(name)
-        path = self._source.attribute("__closure__").item(position).attribute("cell_contents", name)
-        return admission().admit((function.__closure__ or ())[position].cell_contents, path)
+        if name not in self._value.__code__.co_freevars:
+            return admission().lookup(self._value.__globals__, name)
+        if (value := admission().heap.load(self._place(name))) is ABSENT:
+            raise NameError(name)
+        return value
+
+    def _assign_outside(self, name: str, value: Any) -> None:
+        admission().heap.store(self._place(name), value)
 
     def _default(self, definition: source.Definition | None, key: int | str, name: str) -> Any:
         attribute = "__defaults__" if isinstance(key, int) else "__kwdefaults__"

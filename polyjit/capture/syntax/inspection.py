@@ -115,15 +115,39 @@ def _function_attribute(function: Any, name: str) -> Any:
     """The stand-in of a function has none of its attributes, so they are read from the real one."""
     if name == "__call__":
         return function
-    for origin in admission().origins(function)[:1]:
-        assert isinstance(origin.term, Source | Constant)
-        return Foreign(origin.value, origin.term).__getattr__(name)
+    if (real := _as_object(function)) is not None:
+        return real.__getattr__(name)
     if isinstance(function, partial) and function.func is library.call and not name.startswith("_"):
         parts = {"func": function.args[0], "args": function.args[1:], "keywords": SealedDict(function.keywords)}
         if name not in parts:
             raise NoAttribute(f"a partial has no attribute `{name}`")
         return parts[name]
     raise Unsupported(f"`{name}` is read from a function or method that is made during the call")
+
+
+@library.defines(setattr)
+def set_attribute(owner: Any, name: str, value: Any, /) -> None:
+    name = text.fixed(name)
+    if _is_function(owner):
+        owner = _as_object(owner)
+    if not isinstance(owner, Object) or name.endswith("__"):
+        raise Unsupported(f"the attribute `{name}` is assigned, which is supported only for the user's own objects")
+    setattr(owner, name, value)
+
+
+@library.defines(delattr)
+def delete_attribute(owner: Any, name: str, /) -> None:
+    if not isinstance(owner, Object):
+        raise Unsupported(f"the attribute `{name}` is deleted, which is supported only for the user's own objects")
+    delattr(owner, text.fixed(name))
+
+
+def _as_object(function: Any) -> Foreign | None:
+    """A function or method of the caller's, as an object that has attributes."""
+    for origin in admission().origins(function)[:1]:
+        assert isinstance(origin.term, Source | Constant)
+        return Foreign(origin.value, origin.term)
+    return None
 
 
 def _assign_plainly(owner: Any, name: str, value: Any, /) -> None:

@@ -218,6 +218,8 @@ class Interpreter(BlockRunner):
         for target in node.targets:
             if isinstance(target, ast.Subscript):
                 del self.evaluate(target.value)[self.evaluate(target.slice)]
+            elif isinstance(target, ast.Attribute):
+                inspection.delete_attribute(self.evaluate(target.value), target.attr)
             elif isinstance(target, ast.Name) and target.id in self.frame.variables:
                 del self.frame.variables[target.id]
             else:

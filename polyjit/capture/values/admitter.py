@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from polyjit.capture.values.arrays import Arrays
 from polyjit.capture.values.classes import Classes
+from polyjit.capture.values.places import Places
 from polyjit.capture.values.protocol import Value
 from polyjit.ir.interface import Constant, Source, Term
 from polyjit.ops.core.scalars import Known
@@ -21,6 +22,9 @@ class Admitter(Protocol):
     arrays: Arrays
     classes: Classes
 
+    @property
+    def heap(self) -> Places: ...
+
     def root(self, value: Any, label: str) -> Constant:
         """The path to an object whose identity is guarded."""
 
@@ -29,6 +33,9 @@ class Admitter(Protocol):
 
     def adopt(self, stand_in: Value, value: Any, source: Source | Constant) -> Value:
         """Take this as the stand-in for the value at `source`, unless there is one already."""
+
+    def knows(self, source: Source | Constant) -> bool:
+        """Whether the value there has been admitted."""
 
     def origins(self, stand_in: Value) -> list[Known]:
         """The objects of the caller's that it was made for. Only one that stands for itself can have several."""
@@ -44,6 +51,12 @@ class Admitter(Protocol):
 
     def construct(self, kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
         """`kind(*args, **kwargs)`."""
+
+    def call(self, function: Value) -> Value:
+        """`function()`."""
+
+    def characters(self, value: Value) -> Value:
+        """A string that is left for Python to format, as the real one. Any other value stays as it is."""
 
     def growing_list(self, start: Value, site: Hashable) -> Value:
         """A list that compiled code can append to."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
@@ -43,17 +42,6 @@ class SealedDict(Sealed, dict[Any, Any]):
     _type: type = dict
 
 
-class BorrowedList(SealedList, Borrowed):
-    pass
-
-
-class BorrowedDict(SealedDict, Borrowed):
-    def __missing__(self, key: Any) -> NoReturn:
-        if self._type is defaultdict:
-            self._refuse()
-        raise KeyError(key)
-
-
 class BorrowedSet(Sealed, Borrowed, set[Any]):
     """A copy of a set may list its items in another order, so whatever shows the order is asked of the real one."""
 
@@ -79,19 +67,10 @@ for _name in ("copy", "union", "intersection", "difference", "symmetric_differen
 def borrow_set(real: set[Any] | frozenset[Any], source: Source | Constant) -> Value:
     if isinstance(real, frozenset):
         return real
-    stand_in = borrow(set(real), source, set)
-    assert isinstance(stand_in, BorrowedSet)
-    stand_in._real = real
+    stand_in = BorrowedSet(real)
+    stand_in._real, stand_in._source, stand_in._type = real, source, set
+    stand_in._reason = f"`{source.label}` is a set of the caller's, and is changed; return the new items instead"
     return stand_in
-
-
-def borrow(items: list[Any] | dict[Any, Any] | set[Any], source: Source | Constant, kind: type) -> Borrowed:
-    """A container of the caller's, with stand-ins for its items."""
-    container = {list: BorrowedList, dict: BorrowedDict, set: BorrowedSet}[type(items)](items)
-    assert isinstance(container, Sealed) and isinstance(container, Borrowed)
-    container._source, container._type = source, kind
-    container._reason = f"`{source.label}` belongs to the caller, and is changed"
-    return container
 
 
 class Record(StandIn):

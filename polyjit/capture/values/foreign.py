@@ -1,4 +1,4 @@
-"""Stand-ins for the caller's objects, classes and modules. They can be read and called, and never changed."""
+"""Stand-ins for the caller's objects, classes and modules."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import PLAIN_DESCRIPTORS, Member, class_attribute, is_data_descriptor, is_method
+from polyjit.capture.values.places import ABSENT, Place, holds
 from polyjit.capture.values.protocol import Borrowed, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
@@ -29,6 +30,7 @@ PROTOCOL = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINAR
 IN_PLACE = [f"__i{name}__" for name in _BINARY]
 
 MISSING: Any = object()
+_PLAIN_OWNERS = (object, type, types.ModuleType, types.SimpleNamespace, partial)  # their `__setattr__` only stores
 _NAMES = ("__name__", "__qualname__", "__doc__", "__module__")  # of a function or a class, which C code gives
 
 
@@ -79,7 +81,7 @@ class Object(StandIn, Convertible):
 
     def __setattr__(self, name: str, value: Value) -> None:
         hook = admission().classes.find(self._type, "__setattr__")
-        if hook is None or hook.owner in (object, type, types.ModuleType, types.SimpleNamespace):
+        if hook is None or hook.owner in _PLAIN_OWNERS:
             self._assign(name, value)
         elif getattr(vars(hook.owner).get("__dataclass_params__"), "frozen", False):
             raise Unsupported(f"`{self._label}.{name}` is assigned, and `{self._type.__name__}` is frozen")
@@ -100,6 +102,14 @@ class Object(StandIn, Convertible):
             raise NoAttribute(f"the property `{found.path.label}` has no setter")
         else:
             setter(self, value)
+
+    def __delattr__(self, name: str) -> None:
+        found = admission().classes.find(self._type, name)
+        is_computed = found and is_data_descriptor(found.value) and not isinstance(found.value, PLAIN_DESCRIPTORS)
+        if is_computed or self._has_special("__delattr__"):
+            raise Unsupported(f"deleting `{self._label}.{name}` runs code that cannot be followed")
+        self._look_up(name)
+        self._store(name, ABSENT)
 
     def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         found = admission().classes.find(self._type, name)
@@ -193,12 +203,15 @@ class Foreign(Outsider, Object):
 
     def _look_up(self, name: str) -> Value:
         value, path = self._value, self._source.attribute(name)
-        if isinstance(value, types.ModuleType):
-            self._require_attribute(name)
-        elif (found := self._computed(name)) is not None:
+        is_module = isinstance(value, types.ModuleType)
+        if not is_module and (found := self._computed(name)) is not None:
             return bound(found, self) if found.owner in self._type.__mro__ else bound(found, None, self)
-        elif not _holds(value, name):
-            tracer().guard("is", Apply(_holds, (self._source, Constant(name))), False)
+        if (stored := self._stored(name)) is not MISSING:
+            return stored
+        if is_module:
+            self._require_attribute(name)
+        elif not holds(value, name):
+            tracer().guard("is", Apply(holds, (self._source, Constant(name))), False)
             raise NoAttribute(f"`{self._source.label}` has no attribute `{name}`")
         held = getattr(value, name)
         if isinstance(held, types.MethodType) and held.__self__ is value:
@@ -219,12 +232,43 @@ class Foreign(Outsider, Object):
         if isinstance(value, type) and found is class_attribute(value, name):
             return classes.find(value, name)
         is_inherited = found is class_attribute(self._type, name) and name not in _NAMES
-        return classes.find(self._type, name) if is_inherited else None
+        is_hidden = not is_data_descriptor(found) and admission().heap.is_stored(self._place(name))
+        return classes.find(self._type, name) if is_inherited and not is_hidden else None
+
+    def _place(self, name: str) -> Place:
+        if isinstance(self._value, types.ModuleType):
+            return Place(vars(self._value), admission().root(vars(self._value), "the globals"), name, "item")
+        return Place(self._value, self._source, name, "attribute")
+
+    def _stored(self, name: str) -> Value:
+        """What the program has assigned to this attribute, on the object or on a class that it takes it from."""
+        value, heap, place = self._value, admission().heap, self._place(name)
+        if heap.is_stored(place):
+            if (found := heap.load(place)) is ABSENT:
+                raise NoAttribute(f"`{self._label}` has no attribute `{name}`")
+            return found
+        kind = value if isinstance(value, type) else self._type
+        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
+        if owner is None or not heap.is_stored(place := _class_place(owner, name)):
+            return MISSING
+        admission().classes.find(kind, name)
+        if kind is not value and hasattr(value, "__dict__"):
+            is_own, own = name in vars(value), self._source.attribute("__dict__")
+            tracer().guard("is", Apply(operator.contains, (own, Constant(name))), is_own)
+            if is_own:
+                return MISSING
+        return heap.load(place)
 
     def _store(self, name: str, value: Value) -> None:
-        # `self.w -= step` updates the array, and then puts the same array back.
-        if not _holds(self._value, name) or self._look_up(name) is not value:
-            raise Unsupported(f"`{self._label}.{name}` is assigned, which would change the caller's object")
+        heap, place = admission().heap, self._place(name)
+        if isinstance(self._value, type):
+            found = admission().classes.find(self._value, name)
+            is_data = found and found.owner is self._value and not hasattr(type(found.value), "__get__")
+            if not is_data or callable(value) or value is ABSENT:
+                raise Unsupported(f"`{self._label}.{name}` is assigned; only data that the class itself defines can be")
+        elif value is ABSENT and admission().classes.find(self._type, name) and self._type.__dictoffset__:
+            raise Unsupported(f"`{self._label}.{name}` is deleted, which would uncover an attribute of its class")
+        heap.store(place, value)
 
     def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if name == "__call__" and isinstance(self._value, type):
@@ -268,11 +312,17 @@ def bound(found: Member, instance: Value, kind: Value = None) -> Value:
     if isinstance(value, property) and kind is None:
         return _part(found, "fget")(instance)
     if is_method(value) or not hasattr(type(value), "__get__"):
+        if admission().heap.is_stored(place := _class_place(found.owner, found.path.key)):
+            return admission().heap.load(place)
         plain = admission().admit(value, found.path)
         return partial(plain, instance) if is_method(value) and kind is None else plain
     if isinstance(value, singledispatchmethod) and kind is None and is_method(value.func):
         return partial(admission().admit(value, found.path), instance)
     return _descriptor(found, "__get__")._special("__get__", instance, class_of(instance) if kind is None else kind)
+
+
+def _class_place(kind: type, name: str) -> Place:
+    return Place(kind, admission().root(kind, kind.__name__), name, "attribute")
 
 
 def _part(found: Member, name: str) -> Value:
@@ -285,16 +335,6 @@ def _descriptor(found: Member, method: str) -> Object:
     if is_python and isinstance(descriptor := admission().admit(found.value, found.path), Object):
         return descriptor
     raise Unsupported(f"using `{found.path.label}` runs code that cannot be followed")
-
-
-def _holds(value: Any, name: str) -> bool:
-    """`hasattr`, short of asking `__getattr__`."""
-    look_up: Callable[..., object] = type(value).__getattribute__
-    try:
-        look_up(value, name)
-    except AttributeError:
-        return False
-    return True
 
 
 def _type_of(instance: Any) -> type:

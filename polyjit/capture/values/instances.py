@@ -11,6 +11,7 @@ from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import class_attribute, is_data_descriptor
 from polyjit.capture.values.containers import Record
 from polyjit.capture.values.foreign import MISSING, NoAttribute, Object, bound
+from polyjit.capture.values.places import ABSENT
 from polyjit.capture.values.protocol import Form, Parts, Value
 from polyjit.errors import Unsupported
 
@@ -37,6 +38,8 @@ class Instance(Object, Record):
         if self._sealed and self._fields.get(name, MISSING) is not value:
             raise Unsupported(f"`{self._label}.{name}` is assigned, and data decides which object that is")
         self._fields[name] = value
+        if value is ABSENT:
+            del self._fields[name]
 
 
 def is_frozen(kind: type) -> bool:

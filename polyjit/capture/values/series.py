@@ -15,12 +15,13 @@ import numpy as np
 
 from polyjit.capture.state import Restart, current
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.borrowed import APPENDED
 from polyjit.capture.values.foreign import IN_PLACE, PROTOCOL
 from polyjit.capture.values.protocol import Borrowed, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import DType
-from polyjit.ir.interface import Apply, Constant
+from polyjit.ir.interface import Apply, Constant, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
@@ -158,6 +159,8 @@ class Series(Borrowed, AnyLength):
     def _grow(self, *args: Any) -> NoReturn:
         if self._type is list and self._made_at:
             current().choices.try_growing(self._made_at)
+        elif self._type is list and isinstance(self._source, Source | Constant):
+            current().choices.retreat([(id(self._entry.value), APPENDED)])
         self._give_up()
 
     __iadd__ = _grow

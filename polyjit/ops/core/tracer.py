@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import enum
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.graph import PURE, Node, Op, Region
 from polyjit.ir.interface import Guard, Term
-from polyjit.ir.origin import Origin
+from polyjit.ir.origin import Origin, Routine
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ops.core.facts import Facts
 
@@ -108,6 +108,14 @@ class World:
     taped: int = 0  # how many gradients are being taken of the current code
 
 
+class Unwinder(Protocol):
+    """Adds what has to happen when the program fails. It sees each node that can, before that is emitted."""
+
+    def before_check(self, condition: Node) -> None: ...
+
+    def around_call(self, routine: Routine, emit: Callable[[Routine], Node]) -> Node: ...
+
+
 class Tracer:
     def __init__(self) -> None:
         self.facts = Facts()
@@ -119,6 +127,7 @@ class Tracer:
         self.predicate: Node | None = None  # a boolean scalar; the checks that are emitted fail only where it holds
         self.changes = 0  # how many writes to memory and calls of the user's functions have been captured
         self.world = World()
+        self.unwinder: Unwinder | None = None
         self.error_modes: dict[str, str | None] = {}  # set by the `np.errstate` blocks around the current statement
         self.operations = 0  # how many nodes have been made
 
@@ -142,6 +151,15 @@ class Tracer:
         return Node(op, args, dtype, shape, Origin(*self.where), **fields)
 
     def emit(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
+        if op == "check" and self.unwinder:
+            self.unwinder.before_check(args[0])
+        if op == "call" and self.unwinder:
+            return self.unwinder.around_call(
+                fields.pop("routine"), lambda routine: self._append(op, args, dtype, shape, routine=routine, **fields)
+            )
+        return self._append(op, args, dtype, shape, **fields)
+
+    def _append(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
         node = self.node(op, args, dtype, shape, **fields)
         if op in PURE:
             if (earlier := self.recall(node.key)) is not None:

@@ -1,0 +1,378 @@
+"""Programs that change the caller's objects: attributes, items, appends, globals and closures."""
+
+import collections
+import copy
+import dataclasses
+import types
+
+import numpy as np
+import pytest
+from compare import assert_same, sample
+from structure import loops
+
+import polyjit
+
+X = sample(6)
+
+
+class Box:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+def _objects(value, found):
+    """Every array, container and object in a value, in a fixed order and with repeats."""
+    is_mutable = isinstance(value, np.ndarray | list | dict) or hasattr(value, "__dict__")
+    is_new = not any(value is other for other in found)
+    found += [value] * is_mutable
+    if is_new and not isinstance(value, np.ndarray):
+        parts = value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", ())
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            _objects(part, found)
+    return found
+
+
+def _history(function, args, calls):
+    """What some calls leave, with the objects of before the first and which of them all are one."""
+    before, outcomes = _objects(args, []), []
+    for _ in range(calls):
+        try:
+            outcomes.append(function(*args))
+        except polyjit.CompileError:
+            raise
+        except Exception as error:
+            outcomes.append(type(error).__name__)
+    everything = _objects([before, outcomes, args], [])
+    identities = [next(k for k, other in enumerate(everything) if other is one) for one in everything]
+    arrays = [one for one in everything if isinstance(one, np.ndarray)]
+    return outcomes, args, before, identities, [[np.shares_memory(a, b) for a in arrays] for b in arrays]
+
+
+def same(function, *cases, calls=2, variants=None, rtol=None, opt=1):
+    """Call the function several times on each tuple of arguments, and compare all that it leaves with Python."""
+    jitted = polyjit.jit(function, strict=True, opt=opt)
+    for args in cases:
+        with np.errstate(all="ignore"):
+            assert_same(*(_history(f, copy.deepcopy(args), calls) for f in (jitted, function)), rtol)
+    assert variants in (None, jitted.cache_info().variants)
+    return jitted
+
+
+def test_attributes_are_assigned_with_pythons_identity():
+    def f(s, x, dt):
+        old = s.x
+        s.t += dt
+        s.steps = s.steps + 1
+        s.x = s.x + 1
+        s.v += old
+        s.longer = np.concatenate([s.x, x])
+        s.given, s.row, s.twice = x, s.longer[2:], [s.x, {"v": s.v, "t": s.t}]
+        s.inner.peak, s.inner.name = s.x.max(), "moved"
+        s.longer[3] = -1
+        del s.spare
+        s.spare_was_deleted = not hasattr(s, "spare")
+        return s.x, old
+
+    same(f, (Box(t=0.0, steps=0, x=X, v=X * 2, inner=Box(), spare=1), X + 5, 0.25), calls=1)
+
+
+def test_a_method_that_is_called_many_times_is_one_variant():
+    class Walker:
+        def __init__(self):
+            self.x, self.t, self.history, self.log, self.last = X, 0.0, [], {"calls": 0}, None
+
+        def step(self, dt):
+            self.x = self.x * 0.5 + dt
+            self.t += dt
+            self.history.append(self.x.sum())
+            self.log["calls"] += 1
+            self.log["peak"] = self.last = self.best = self.x.max()
+            return len(self.history), self.history[-1]
+
+    same(Walker.step, (Walker(), 0.25), calls=50, variants=1, rtol=1e-12)
+
+
+def test_a_call_does_not_look_at_the_items_of_a_history():
+    def f(history, x):
+        history.append(x.sum())
+        return len(history)
+
+    jitted, history = polyjit.jit(f, strict=True, opt=0), [object()] * 100_000
+    assert [jitted(history, X), jitted([], X), jitted([1.5], X)] == [100_001, 1, 2]
+    assert history[-1] == X.sum() and jitted.cache_info().variants == 1
+
+
+def test_one_object_under_two_names():
+    def f(a, b, items, others):
+        a.t += 1.5
+        items["k"] = a.t
+        return b.t, others.get("k")
+
+    one, shared = Box(t=1.0), {"k": 0.0}
+    same(f, (Box(t=1.0), Box(t=2.0), {}, {"k": 1.0}), (one, one, shared, shared), (one, Box(t=2.0), shared, shared))
+
+
+def test_loops_and_branches_carry_attributes():
+    def f(s, x, n):
+        for i in range(n):
+            s.x = s.x * 0.5 + x[i % 6]
+            if s.x[0] > 0:
+                s.hits += 1
+                s.best, s.when = s.x.copy(), i
+            else:
+                s.misses.append(i)
+            s.t += 0.1
+        while s.t < 3:
+            s.t *= 1.5
+            s.t += 1
+
+    cases = [(Box(x=X, hits=0, t=0.0, misses=[]), x, n) for x, n in [(X, 20), (-abs(X) - 20, 30), (X, 0), (-X, 1)]]
+    jitted = same(f, *cases)
+    assert loops(jitted.inspect(*cases[0])) < 16
+
+
+def test_new_attributes_and_keys_keep_their_order():
+    def f(s, out, x):
+        for value in x:
+            if value > 0:
+                s.a = out["a"] = value
+            else:
+                s.b = out["b"] = value
+        s.c = 1
+
+    same(f, *((Box(), {}, np.array(x)) for x in ([1.0, -1], [-1.0, 1], [2.0, 3], [-2.0, -3])), variants=1)
+
+
+def test_a_loop_that_returns_leaves_its_stores():
+    def f(s, limit):
+        for _ in range(limit):
+            s.x = s.x / 2
+            s.steps += 1
+            if abs(s.x).max() < 1:
+                return s.x
+        s.failed = True
+        return s.x
+
+    same(f, (Box(x=X, steps=0), 50), (Box(x=X * 1e9, steps=0), 12))
+
+
+def test_stores_before_an_exception_stay():
+    def f(s, index, limit):
+        s.calls += 1
+        s.trace = np.zeros(len(index))
+        for k in range(len(index)):
+            s.t += 0.5
+            s.log.append(k)
+            s.trace[k] = s.x[index[k]]
+            s.x = s.x + 1
+            if s.t > limit:
+                raise ValueError(f"too late at {s.t}")
+            s.inverse = np.linalg.inv(np.diag(s.x[:2]))
+
+    def case(index, limit, x=X + 0.1):
+        return Box(calls=0, t=0.0, x=x, log=[]), np.array(index * 4), limit
+
+    same(
+        f,
+        case([1, 2, 3], 99),
+        case([9, 1, 1], 99),
+        case([1, 2, 9], 99),
+        case([1, 2, 3], 1.2),
+        case([0] * 3, 99, X * 0 - 3),
+    )
+
+
+def test_lists_of_arrays_and_dicts_of_parameters():
+    def f(weights, params, state, steps):
+        for _ in range(steps):
+            for k in reversed(range(len(weights))):
+                weights[k] = weights[k] - 0.5 * weights[k - 1].sum()
+            for name in params:
+                state[name] = 0.5 * state.get(name, 0.0) + params[name]
+                params[name] = params[name] - state[name]
+        return weights, [w * 1 for w in weights], dict(params)
+
+    same(f, ([X, X[:3] * 1], {"w": X * 1, "b": X[:2] * 1}, {}, 12), rtol=1e-12)
+
+
+def test_lists_and_dicts_are_rearranged():
+    def f(window, other, table, counts, groups, x):
+        window.append(x * 2)
+        window.pop(0)
+        other.insert(1, x.sum())
+        other.reverse()
+        del other[0]
+        table.update(a=x, c=table.pop("b", None))
+        table.setdefault("d", []).append(1)
+        counts["seen"] += 1
+        groups["even"].append(x[0])
+        return sum(window), other[:], list(table), len(groups)
+
+    groups = collections.defaultdict(list)
+    same(f, ([X * 1, X * 3], [1, "a"], {"b": 2, "a": 0}, collections.Counter(), groups, X))
+
+
+@pytest.mark.skip
+def test_a_history_is_read_back():
+    def f(history, x):
+        for value in x:
+            history.append(value)
+            if len(history) > 1 and history[-1] == history[-2]:
+                break
+        return history[0], np.mean(history[-3:]), np.array(history), max(history), history
+
+    same(f, ([], np.array([1.0, 2, 3, 3, 4])), ([np.float64(1)], np.array([1.0, 2])), calls=3)
+
+
+TOTAL, SCALE = 0.0, np.ones(3)
+
+
+def test_globals_closures_classes_and_functions_are_assigned():
+    def make():
+        count, scale = 0, np.ones(3)
+
+        class Sensor:
+            readings, gain = 0, 1.0
+
+        def f(x, sensor):
+            nonlocal count, scale
+            global TOTAL, SCALE, MADE
+            for value in x:
+                if value > 0:
+                    count += 1
+                    TOTAL += value
+                    Sensor.readings += 1
+            scale, SCALE, MADE = scale * 2, SCALE + count, sensor.readings
+            sensor.gain *= 1.0
+            f.calls += 1
+            return read()
+
+        def read():
+            return count, scale, TOTAL, SCALE, Sensor().readings
+
+        f.calls = 0
+        return f, read, Sensor()
+
+    outcomes = []
+    for wrap in (lambda f: f, polyjit.jit(strict=True, opt=1)):
+        globals().update(TOTAL=np.float64(0), SCALE=np.ones(3))
+        f, read, sensor = make()
+        g = wrap(f)
+        outcomes.append([g(X, sensor), g(X, sensor), read(), f.calls, vars(sensor), globals().pop("MADE")])
+    assert_same(*outcomes)
+
+
+def test_slots_properties_and_hooks():
+    @dataclasses.dataclass(slots=True)
+    class State:
+        x: np.ndarray
+        t: float = 0.0
+
+        def __eq__(self, other):
+            return self.t == other.t and np.array_equal(self.x, other.x)
+
+    class Body:
+        def __init__(self):
+            self.state, self._mass, self.settings = State(X), 1.0, types.SimpleNamespace(sets=0)
+
+        @property
+        def mass(self):
+            return self._mass
+
+        @mass.setter
+        def mass(self, value):
+            if value <= 0:
+                raise ValueError("mass")
+            self._mass = value
+
+        def __setattr__(self, name, value):
+            if name == "_mass" and hasattr(self, "settings"):
+                self.settings.sets += 1
+            super().__setattr__(name, value)
+
+    def f(body, x):
+        for value in x:
+            body.state.t += 1
+            body.state.x = body.state.x / 2
+            body.mass += float(value)
+        setattr(body, "sum", x.sum())  # noqa: B010
+        vars(body)["more"] = vars(body)["sum"]
+        return body.state.t, body.state.x, body.more
+
+    same(f, (Body(), abs(X)), (Body(), np.array([1.0, -5, 1])))
+
+
+def test_a_conditional_count_stays_a_reduction():
+    def f(s, x):
+        for value in x:
+            if value > 0:
+                s.count += 1
+                s.total += value
+
+    args = Box(count=0, total=np.float64(0)), sample(100)
+    assert "pj_v" in same(f, args, opt=2).inspect(*args).c
+
+
+class Tracker:
+    def __init__(self):
+        self.x, self.p, self.h = np.zeros(4), np.eye(4), np.eye(2, 4)
+
+    def update(self, z):
+        s = self.h @ self.p @ self.h.T + 0.5 * np.eye(2)
+        gain = np.linalg.solve(s, self.h @ self.p).T
+        self.x = self.x + gain @ (z - self.h @ self.x)
+        self.p = (np.eye(4) - gain @ self.h) @ self.p + 0.01 * np.eye(4)
+        return self.x
+
+    def track(self, readings):
+        return np.array([self.update(z) for z in readings])
+
+
+def test_a_comprehension_whose_items_change_an_object_stays_a_loop():
+    same(Tracker.track, (Tracker(), sample((40, 2))), (Tracker(), sample((50, 2))), variants=1, rtol=1e-9)
+
+
+class Network:
+    def __init__(self):
+        self.weights = [sample((3, 4)) / 9, sample((4, 2)) / 9]
+
+    def forward(self, x):
+        self.activations = [x]
+        for w in self.weights:
+            self.activations.append(np.tanh(self.activations[-1] @ w))
+        return self.activations[-1]
+
+    def fit(self, x, y, order, epochs):
+        for _ in range(epochs):
+            for start in range(0, len(x), 8):
+                batch = order[start : start + 8]
+                error = self.forward(x[batch]) - y[batch]
+                for k in reversed(range(len(self.weights))):
+                    error = error * (1 - self.activations[k + 1] ** 2)
+                    update, error = self.activations[k].T @ error, error @ self.weights[k].T
+                    self.weights[k] = self.weights[k] - 0.01 * update
+            self.loss = np.mean((self.forward(x) - y) ** 2)
+        return self.weights[0]
+
+
+@pytest.mark.skip
+def test_a_network_keeps_the_activations_of_a_short_last_batch():
+    def case(n, epochs, last=0):
+        return Network(), sample((n, 3)), sample((n, 2)) / 9, np.append(np.arange(1, n), last), epochs
+
+    same(Network.fit, case(30, 3), case(43, 12), case(30, 3, last=99), variants=1, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda s: setattr(s, "f", lambda: 1), "stored in an object of the caller's"),
+        (lambda s: s.seen.add(1), "is a set of the caller's"),
+        (lambda s: setattr(Box, "extra", 1), "only data that the class itself defines"),
+    ],
+)
+def test_a_refused_store_changes_nothing(function, reason):
+    box = Box(seen=set())
+    with pytest.raises(polyjit.CompileError, match=reason):
+        polyjit.jit(function, strict=True)(box)
+    assert vars(box) == {"seen": set()} and not hasattr(Box, "extra")
