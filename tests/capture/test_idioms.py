@@ -78,3 +78,25 @@ def test_a_call_that_may_have_an_effect_is_not_made_early(function, reason, caps
     with pytest.raises(polyjit.CompileError, match=reason):
         polyjit.jit(function, strict=True)(X)
     assert not capsys.readouterr().out
+
+
+def test_the_best_of_many_candidates_needs_no_first_value():
+    def number(x):
+        lowest, label = np.inf, None
+        for weight in (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10, 20.0, 50.0):
+            cost = np.abs(x - weight).max()
+            if cost < 100:  # noqa: SIM102
+                if cost < lowest:
+                    chosen, lowest, label = weight, cost, "small" if weight < 1 else "large"
+        return chosen, label
+
+    def array(x):
+        best, lowest = np.array([x]), np.inf
+        for gain in np.arange(x[0], x[0] + 1, 0.25):
+            path = np.vstack((x, x * gain, x * gain * gain))
+            if path.sum() < lowest:
+                best, lowest = path, path.sum()
+        return best, lowest
+
+    check(number, (X,), (X + 9,), (X + 1000,))
+    check(array, (X[0],), (X[1],), (np.array([1, np.inf]),))

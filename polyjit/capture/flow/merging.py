@@ -195,6 +195,8 @@ class Merger:
         kind = kinds.common(*map(Ending.type_of, sides, values))
         if isinstance(kind, NumberType | kinds.Fixed) or (isinstance(kind, ArrayType) and self._copy(sides, values)):
             return self._fill(kind, name, *zip(sides, values, strict=True)).load()
+        if (union := _few_types(sides, values)) is not None:
+            return self._fill(union, name, *zip(sides, values, strict=True)).load()
         then, otherwise = (self.export(side, value, name) for side, value in zip(sides, values, strict=True))
         return replace(either(self._choices, self._site, test, then, otherwise), onward=onward)
 
@@ -219,6 +221,24 @@ class Merger:
         for side, value in live:
             side.emit(partial(cell.update if own else cell.put, value))
         return Stored(cell, own=True, like=kind)
+
+
+def _few_types(sides: list[Ending], values: list[Any]) -> Type | None:
+    """The type of many numbers and constants, such as a best candidate that is None at first.
+
+    Each branch would otherwise add an alternative, and one cell for each type holds them all.
+    """
+    alternatives = [
+        (side, one) for side, value in zip(sides, values, strict=True) for one in deferred.alternatives(value)
+    ]
+    if len(alternatives) <= MAX_ALTERNATIVES:
+        return None
+    union = kinds.join(*map(Ending.type_of, sides, values))
+    are_plain = all(
+        isinstance(kind := side.type_of(one), NumberType) or (isinstance(kind, kinds.Fixed) and side.outlives(one))
+        for side, one in alternatives
+    )
+    return union if are_plain and len(kinds.options(union)) < len(alternatives) else None
 
 
 def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Any, otherwise: Any) -> Split:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import operator
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -40,12 +41,34 @@ def describe(value: Any) -> Returned:
     value = settle(value)
     inner = [part._returned_items() for part in deferred.contents(value) if isinstance(part, StandIn)]
     arrays = {id(array): array for array in cells.arrays_in([value, inner])}
-    builder = Builder(Counter(array.storage for array in arrays.values()))
+    builder = Builder(Counter(array.storage for array in arrays.values()), _never_together([value, inner]))
     term = builder.term(value)
     needed = sizes.symbols_of([*views.sizes_in(term), *(extent for node in builder.outputs for extent in node.shape)])
     from_data = [symbol for symbol in sizes.in_order(needed) if not facts().known(symbol)]
     reported = tuple((symbol, builder.output(layout.size_node(sizes.size(symbol))).position) for symbol in from_data)
     return Returned(term, tuple(builder.outputs), reported)
+
+
+def _never_together(value: Any) -> set[tuple[Storage, Storage]]:
+    """The pairs of memories that may be one in Python, and of which data picks at most one for the result."""
+    paths: dict[Storage, list[dict[int, bool]]] = defaultdict(list)  # for each place, how the tests above it went
+
+    def visit(value: Any, path: dict[int, bool]) -> None:
+        if isinstance(value, Split):
+            for holds in (True, False):
+                visit(value.side(holds), path | {id(value.test): holds})
+        elif isinstance(value, Array):
+            paths[value.storage].append(path)
+        elif (parts := deferred.unpack(value)) is not None:
+            for item in parts[1]:
+                visit(item, path)
+
+    def exclude(a: dict[int, bool], b: dict[int, bool]) -> bool:
+        return any(b.get(test, holds) != holds for test, holds in a.items())
+
+    visit(value, {})
+    pairs = [(storage, twin) for storage in paths for twin in storage.twins if twin in paths]
+    return {(a, b) for a, b in pairs if all(itertools.starmap(exclude, itertools.product(paths[a], paths[b])))}
 
 
 def settle(value: Any) -> Any:
@@ -81,9 +104,9 @@ def _view_if_valid(function: Callable[..., Any], array: Any, *args: Any) -> Any:
 
 
 class Builder:
-    def __init__(self, counts: Counter[Storage]) -> None:
+    def __init__(self, counts: Counter[Storage], apart: Collection[tuple[Storage, Storage]] = ()) -> None:
         self.outputs: list[Node] = []
-        self._views = counts
+        self._views, self._apart = counts, apart
         self._terms: dict[int, tuple[Any, Term]] = {}  # one object that is returned twice stays one
         self._whole: dict[Storage, Term] = {}
         self._conditional = False
@@ -130,7 +153,7 @@ class Builder:
             return Apply(operator.getitem, (self.output(array.scalar), Constant(())))
         storage = array.storage
         for twin, sites in storage.twins.items():
-            if not storage.external and (twin.external or self._views[twin]):
+            if not storage.external and (twin.external or (self._views[twin] and (storage, twin) not in self._apart)):
                 raise Aliased(sites)
         visible = [
             entry for entry in storage.sharing if entry[1].external or self._views[entry[1]] > (entry[1] is storage)
