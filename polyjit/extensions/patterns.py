@@ -18,7 +18,7 @@ from polyjit.capture.syntax import library
 from polyjit.errors import CompileError, Unsupported
 from polyjit.extensions.windows import Window, Windows, beneath, is_transparent
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
+from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType, exact_text
 from polyjit.ir.graph import PURE, Graph, Node, walk
 from polyjit.ir.sizes import Shape
 from polyjit.ops.core.array import Array, from_node
@@ -229,6 +229,6 @@ def _is(a: Node, b: Node) -> bool:
 def _is_like(a: Node, b: Node) -> bool:
     def attributes(node: Node) -> tuple[Any, ...]:
         normal = [tuple(map(facts().normal, part)) for part in (node.shape, node.index)]
-        return node.dtype, node.axes, repr((node.value, node.contents)), normal
+        return node.dtype, node.axes, tuple(map(exact_text, (node.value, *node.contents))), normal
 
     return attributes(a) == attributes(b)

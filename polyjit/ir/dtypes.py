@@ -17,6 +17,14 @@ FLOAT64: DType = np.dtype(np.float64)
 COMPLEX128: DType = np.dtype(np.complex128)
 
 
+def exact_text(value: object) -> str:
+    """Equal just for the same constant: NaN is NaN, and neither -0.0 nor -NaN loses its sign."""
+    if isinstance(value, complex | np.complexfloating):
+        return f"{type(value).__name__}({exact_text(value.real)}, {exact_text(value.imag)})"
+    is_negative_nan = isinstance(value, float | np.floating) and value != value and np.signbit(value)
+    return f"-{value!r}" if is_negative_nan else repr(value)
+
+
 def supported(dtype: DType) -> bool:
     """Whether a captured graph may hold it. Float16 and complex numbers are rewritten before any other pass."""
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "efdFD")

@@ -125,8 +125,7 @@ def make(
 ) -> Expr:
     if (simpler := _simplified(op, dtype, args, index, value)) is not None:
         return simpler
-    # The text of a constant tells -0.0 from 0.0, and NaN equals itself there.
-    key = (op, dtype, args, index, repr(value) if op == "const" else value, origin)
+    key = (op, dtype, args, index, dtypes.exact_text(value) if op == "const" else value, origin)
     if (found := _interned.get(key)) is None:
         symbols = (sizes.symbols_of(index) - _OPERAND_SET).union(*(arg.symbols for arg in args))
         buffers = frozenset([value] if op == "load" else []).union(*(arg.buffers for arg in args))

@@ -42,7 +42,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from polyjit.ir.dtypes import DType, Number
+from polyjit.ir.dtypes import DType, Number, exact_text
 from polyjit.ir.encoding import PLAIN, Encoding
 from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Shape, Symbol
@@ -76,8 +76,8 @@ class Node:
 
     @property
     def key(self) -> Hashable:
-        """Equal for pure nodes that have the same value. As text, -0.0 differs from 0.0 and NaN equals NaN."""
-        constants = repr((self.value, self.contents))
+        """Equal for pure nodes that have the same value."""
+        constants = tuple(map(exact_text, (self.value, *self.contents)))
         return self.op, self.args, self.dtype, self.shape, self.function, self.index, self.axes, constants
 
     @property

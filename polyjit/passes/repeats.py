@@ -8,6 +8,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from polyjit.ir import tree
+from polyjit.ir.dtypes import exact_text
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS, Compound, Size, Symbol
@@ -72,7 +73,7 @@ class _Form:
                 return value.file, value.line
             case _ if isinstance(value, Statement):
                 return type(value).__name__, self._key(tuple(getattr(value, field.name) for field in fields(value)))
-        return repr(value)  # which tells -0.0 from 0.0, and a constant from a number of ours
+        return exact_text(value)  # as text, a constant differs from a number of ours
 
     def _parts(self, value: Symbol | Buffer | Expr) -> tuple[Any, ...]:
         if isinstance(value, Symbol):

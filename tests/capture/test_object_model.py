@@ -287,3 +287,11 @@ def test_descriptors_and_attribute_hooks():
         return made.value, made.sum(), given.value, given.shape, Hooked.value, hasattr(given, "none"), Frozen(x).x
 
     agree(f, (X, Hooked(X)))
+
+
+def test_nan_and_its_negative_are_two_constants():
+    def f(x):
+        signs = np.copysign(x, np.nan), np.copysign(x, -np.nan), np.signbit(np.array([np.nan, -np.nan]))
+        return signs, np.signbit(np.array([-np.nan, np.nan])), np.copysign(x, float(np.float32(-np.nan)))
+
+    check(f, (X,))
