@@ -55,7 +55,7 @@ class _Builder:
         self._inputs[name], self._arrays[name] = array, array.source
         for axis, stride in zip(array.order, array.strides, strict=True):
             if stride.symbol:
-                self._values[stride.symbol] = f"{name}->strides[{axis}] / {array.dtype.itemsize}"
+                self._values[stride.symbol] = f"{name}->strides[{axis}] / {array.encoding.unit(array.dtype.itemsize)}"
         if buffer not in self._values:
             self._values[buffer] = f"{name}->data"
             # The input of a complex array has one more axis.
@@ -117,8 +117,7 @@ class _Builder:
 def _tests(name: str, array: ArrayArgument) -> Iterator[str]:
     order = "".join(str(axis) if axis < 10 else f"\\{ord('0') + axis:03o}" for axis in array.order)
     layout = f'{name}, {array.dtype.itemsize}, "{order}"'
-    is_dense = not array.strides or array.strides[-1] == 1
-    yield f"pj_in_order({layout}, {'true' if is_dense else 'false'})"
+    yield f"pj_in_order({layout}, {str(array.is_dense).lower()}, {str(array.encoding.aligned).lower()})"
     if array.written:
         yield f"({name}->flags & PJ_WRITEABLE)"
         if not array.flat:

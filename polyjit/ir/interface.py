@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from polyjit.ir.dtypes import DType
+from polyjit.ir.encoding import PLAIN, Encoding
 from polyjit.ir.sizes import Size, Symbol
 
 
@@ -84,11 +85,17 @@ class ArrayArgument:
     source: Term
     dtype: DType
     order: tuple[int, ...]  # its axes from the outermost in memory to the innermost
-    strides: tuple[Size, ...]  # in elements, in that order: a symbol, or the constant that it must be
+    strides: tuple[Size, ...]  # in that order and in the encoding's unit; a constant is what it must be
     written: bool
     # Arrays that overlap share one input of the graph, which starts where the first of them does.
     input: int
     flat: bool  # that input is plain memory, which the graph addresses by these strides
+    encoding: Encoding = PLAIN
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the elements of the innermost axis lie side by side."""
+        return not self.strides or self.strides[-1].constant is not None
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,7 +72,7 @@ class Wording:
 
     def layout(self, array: ArrayArgument) -> str:
         name = self.term(array.source)
-        stride = f"{'a' if array.strides[-1] == 1 else 'no'} unit stride"
+        stride = f"{'a' if array.is_dense else 'no'} unit stride"
         if len(array.order) == 1:
             return f"{name} has {stride}"
         axes = tuple(sorted(array.order))
@@ -139,4 +139,4 @@ def unmet(interface: Interface, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 def _is_laid_out(real: np.ndarray[Any, Any], array: ArrayArgument) -> bool:
     steps = [abs(real.strides[axis]) for axis in array.order if real.shape[axis] > 1 and real.strides[axis]]
     dense = real.strides[array.order[-1]] == real.itemsize or real.shape[array.order[-1]] == 1
-    return steps == sorted(steps, reverse=True) and dense == (array.strides[-1] == 1)
+    return steps == sorted(steps, reverse=True) and dense == array.is_dense

@@ -17,6 +17,7 @@ from polyjit.codegen.lines import braced, folded, indented
 from polyjit.codegen.scalar import ScalarPrinter
 from polyjit.errors import CompileError, Unsupported
 from polyjit.ir import sizes, tree
+from polyjit.ir.encoding import PLAIN
 from polyjit.ir.expr import Buffer
 from polyjit.ir.graph import walk
 from polyjit.ir.names import Names
@@ -77,6 +78,8 @@ def _obstacle(captured: Captured, compiled: Compiled) -> str | None:
         return "it draws from a generator of NumPy's or Python's. Those of `polyjit.random` can be exported"
     if compiled.plan.output_blocks or captured.interface.reported:
         return "the size of a result comes from the data, so a caller could not allocate it"
+    if any(array.encoding != PLAIN for array in arrays):
+        return "an argument is byte-swapped or unaligned, which C arrays are not. Inspect it with ordinary arrays"
     if any(array.flat for array in arrays) or len({array.input for array in arrays}) < len(arrays):
         return "it writes to arguments that overlap. Inspect it with separate arrays"
     return None

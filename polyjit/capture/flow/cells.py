@@ -189,7 +189,7 @@ class ArrayCell(Cell):
         self._in_order = primitives.empty(tuple(kind.shape[axis] for axis in kind.order), kind.dtype)
         self._in_order.read().origin.name = name
         self.memory = layout.unpermute(self._in_order, kind.order)
-        self.memory.storage.hides_gaps = kind.has_gaps
+        self.memory.storage.hides_gaps, self.memory.storage.swapped = kind.has_gaps, kind.swapped
 
     def load(self) -> Array:
         return self.memory

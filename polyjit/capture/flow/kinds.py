@@ -24,6 +24,7 @@ class ArrayType:
     shape: Shape
     order: tuple[int, ...]
     has_gaps: bool = False  # on some path it is not contiguous in that order
+    swapped: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def type_of(value: Any, still: Sequence[Array] = ()) -> Type:
 
 def array_type(array: Array) -> ArrayType:
     shape, order = tuple(map(facts().normal, array.sizes)), tuple(layout.memory_order(array))
-    return ArrayType(array.dtype, shape, order, orders.has_gaps(array))
+    return ArrayType(array.dtype, shape, order, orders.has_gaps(array), array.swapped)
 
 
 def options(kind: Type) -> tuple[Type, ...]:
@@ -104,7 +105,7 @@ def common(a: Type, b: Type) -> Type | None:
     match a, b:
         case ScalarType() | MixedType(), ScalarType() | MixedType():
             return number_types.join(a, b)
-        case ArrayType(), ArrayType() if a.dtype == b.dtype and len(a.shape) == len(b.shape):
+        case ArrayType(), ArrayType() if (a.dtype, a.swapped, len(a.shape)) == (b.dtype, b.swapped, len(b.shape)):
             gaps = [m - n for m, n in zip(a.shape, b.shape, strict=True)]
             alike = all(facts().known(gap) and facts().equal(gap, 0) for gap in gaps)
             fits = alike and orders.can_stand_for(a.order, b.order)

@@ -118,6 +118,12 @@ class Builder:
     def is_returned(self, storage: Storage) -> bool:
         return self._views[storage] > 0
 
+    def _array_output(self, node: Node, *, swapped: bool) -> Term:
+        if not swapped:
+            return self.output(node)
+        output = self.output(tracer().emit("map", (node,), node.dtype, node.shape, function="byteswap"))
+        return Apply(np.ndarray.view, (output, Constant(node.dtype.newbyteorder())))
+
     def term(self, value: Any) -> Term:
         if id(value) not in self._terms:
             self._terms[id(value)] = value, self._describe(value)
@@ -168,11 +174,11 @@ class Builder:
             and (in_order.is_whole or not self._conditional)
         ):
             # Nothing else sees this memory, so only the part in view is computed.
-            result: Term = self.output(in_order.read())
+            result: Term = self._array_output(in_order.read(), swapped=array.swapped)
             back = tuple(order.index(axis) for axis in range(array.ndim))
             return result if order == sorted(order) else Apply(np.transpose, (result, Constant(back)))
         if array.base is None and storage not in self._whole:
-            self._whole[storage] = self.output(tracer().version(storage))
+            self._whole[storage] = self._array_output(tracer().version(storage), swapped=storage.swapped)
         result = self._whole[storage] if array.base is None else array.base
         for step in array.steps:
             function = partial(_view_if_valid, step.function) if self._conditional else step.function

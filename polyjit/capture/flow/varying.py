@@ -104,11 +104,11 @@ def _arrays_of(*values: Any) -> list[Array]:
     if not all(kinds.is_array(option) or _is_view(option) for option in options):
         return []
     arrays = list(map(resolve, options))
-    return arrays if len({(array.dtype, array.ndim) for array in arrays}) == 1 else []
+    return arrays if len({(array.dtype, array.swapped, array.ndim) for array in arrays}) == 1 else []
 
 
 def _are_alike(room: ArrayType, arrays: list[Array]) -> bool:
-    return all((array.dtype, array.ndim) == (room.dtype, len(room.shape)) for array in arrays)
+    return all((a.dtype, a.swapped, a.ndim) == (room.dtype, room.swapped, len(room.shape)) for a in arrays)
 
 
 def _holding(name: str, old: VaryingType | None, arrays: list[Array], endings: list[Ending]) -> VaryingType | None:

@@ -26,6 +26,7 @@ from polyjit.ops.core import mixed
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.scalars import truth
+from polyjit.ops.numpy import byte_order
 from polyjit.ops.python import builtin
 
 _DATA = (int, float, complex, str, tuple, list, dict, type(None))
@@ -97,6 +98,8 @@ def attribute(value: Any, name: str) -> Any:
     if isinstance(value, Symbolic) and not isinstance(value, Borrowed | Object):
         if not hasattr(builtin.python_type(value), name):
             raise NoAttribute(f"a `{builtin.python_type(value).__name__}` has no attribute `{name}`")
+        if isinstance(value, Array) and name != "ndim":
+            return byte_order.attribute(value, name)
         if name not in ("dtype", "ndim", "start", "stop", "step"):
             return value.__getattr__(name)  # type: ignore[attr-defined]
     elif not _is_plain(value, name):

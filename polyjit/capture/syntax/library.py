@@ -31,6 +31,7 @@ from polyjit.ops.core import mixed, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import is_symbolic
 from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.numpy import byte_order
 from polyjit.ops.python import builtin
 
 _OPERATORS = [
@@ -116,6 +117,8 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
     if args and isinstance(args[0], GrowingList) and function in growing.CONVERSIONS:
         return growing.converted(function, *args, **kwargs)
+    if _name(function).startswith(("np.", "scipy.")):
+        return byte_order.call(function, definition, _name(function), *args, **kwargs)
     return registry.invoke(_name(function), definition, *args, **kwargs)
 
 

@@ -37,9 +37,11 @@ static inline int64_t pj_step(const pj_array *array, int axis) {
   return pj_imax(array->strides[axis], -array->strides[axis]);
 }
 
-/* Whether the axes lie in `order`, given as characters from '0', and the last is `dense` or not. */
-static PJ_NOINLINE bool pj_in_order(const pj_array *array, int64_t itemsize, const char *order, bool dense) {
-  if (!(array->flags & PJ_ALIGNED))
+/* Whether the axes lie in `order`, given as characters from '0', and the last is `dense` or not. A variant that takes
+   arrays which are not `aligned` has a guard of its own on their strides. */
+static PJ_NOINLINE bool pj_in_order(const pj_array *array, int64_t itemsize, const char *order, bool dense,
+                                    bool aligned) {
+  if (aligned && !(array->flags & PJ_ALIGNED))
     return false;
   if (array->ndim == 0 || pj_is_empty(array))
     return dense;
@@ -48,7 +50,7 @@ static PJ_NOINLINE bool pj_in_order(const pj_array *array, int64_t itemsize, con
     int axis = order[k] - '0';
     if (array->shape[axis] > 1 && array->strides[axis]) {
       /* A complex number is aligned at half its size. The size is a power of two. */
-      if (pj_step(array, axis) > outer || array->strides[axis] & (itemsize - 1))
+      if (pj_step(array, axis) > outer || (aligned && array->strides[axis] & (itemsize - 1)))
         return false;
       outer = pj_step(array, axis);
     }

@@ -93,6 +93,11 @@ class Array(Symbolic):
         return self.lenses[-1][1] if self.lenses else self.storage.dtype
 
     @property
+    def swapped(self) -> bool:
+        """Whether NumPy's dtype for it has the other byte order. Ours never has."""
+        return self.storage.swapped != bool(sum(function == "byteswap" for function, _ in self.lenses) % 2)
+
+    @property
     def ndim(self) -> int:
         return len(self.sizes)
 

@@ -56,7 +56,7 @@ class Storage:
     shape: Shape
     external: bool = False  # it belongs to the caller
     written: bool = False
-    swapped: bool = False  # the caller's bytes are in the other order, so NumPy copies it to give any native dtype
+    swapped: bool = False  # NumPy keeps it in the other byte order; see `ops/numpy/byte_order.py`
     hides_gaps: bool = False  # it is a copy that stands for an array which may not be contiguous
     # Other storage that may be the same memory in NumPy, as after a reshape, with the guard that decides it if
     # there is one. That matters only once it can be seen.

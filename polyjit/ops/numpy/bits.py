@@ -18,6 +18,7 @@ from polyjit.ops.core.conversion import as_array, as_dtype, require_cast, with_a
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import Doubt, facts
+from polyjit.ops.numpy import byte_order
 from polyjit.ops.numpy.elementwise import kernel, where
 
 FRACTION_BITS, BIAS, EXPONENT_MASK = 52, 1023, 0x7FF  # of a float64
@@ -41,26 +42,30 @@ def _same_bits(source: DType, target: DType) -> str:
 def view(array: Array, dtype: Any = None) -> Array:
     if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
         raise Unsupported("`view` as another class of array is not supported")
-    target = array.dtype if dtype is None else as_dtype(dtype)
-    step = Step(np.ndarray.view, (Constant(target),))
-    if target == array.dtype:
-        return array if array.scalar else replace(array, steps=(*array.steps, step))
-    if target.itemsize == array.dtype.itemsize and {target.kind, array.dtype.kind} <= set("iuf"):
+    wanted = byte_order.declared(array) if dtype is None else np.dtype(dtype)
+    target, step = as_dtype(wanted.newbyteorder("=")), Step(np.ndarray.view, (Constant(wanted),))
+    flips = (("byteswap", target),) * (array.swapped == wanted.isnative)
+    if target == array.dtype or (
+        target.itemsize == array.dtype.itemsize and {target.kind, array.dtype.kind} <= set("iuf")
+    ):
+        lenses = ((_same_bits(array.dtype, target), target),) * (target != array.dtype) + flips
         if array.scalar:
-            return bitcast(array, target)
-        lens = (_same_bits(array.dtype, target), target)
-        return replace(array, lenses=(*array.lenses, lens), steps=(*array.steps, step))
+            return reduce(lambda value, lens: apply(lens[0], value, dtype=lens[1]), lenses, array)
+        return replace(array, lenses=(*array.lenses, *lenses), steps=(*array.steps, step))
     if target.itemsize != array.dtype.itemsize:
         if not array.ndim or not (facts().equal(array.strides[-1], 1) or facts().equal(array.sizes[-1], 1)):
             raise ValueError("to change to a dtype of a different size, the last axis must be contiguous")
         message = "the size of the last axis must be a multiple of the new dtype's"
         length = array.sizes[-1] * array.dtype.itemsize
         layout.require_equal(length, length // target.itemsize * target.itemsize, message)
-    result = _reinterpreted(array if array.ndim else array[None], target)
+    in_memory = array if array.ndim else array[None]
+    result = _reinterpreted(apply("byteswap", in_memory) if array.swapped else in_memory, target)
+    result = result if wanted.isnative else apply("byteswap", result)
     if array.scalar:
         return result[0]
     # Here it is a copy, which is right as long as neither is written.
     result = primitives.copy(result if array.ndim else result[0], layout.memory_order(array))
+    result.storage.swapped = not wanted.isnative
     array.storage.may_share(result.storage, Doubt.COPY)
     result = replace(result, writeable=array.writeable)
     return result if array.base is None else replace(result, base=array.base, steps=(*array.steps, step))

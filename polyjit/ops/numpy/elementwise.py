@@ -299,7 +299,7 @@ def astype(
     require_cast(array.dtype, target, casting)
     if order != "K" and array.ndim:
         return (xp.array if copy else xp.asarray)(array, target, order=order)
-    if array.dtype == target and not copy and not array.storage.swapped:
+    if array.dtype == target and not copy:
         return array
     result = apply("cast", array, dtype=target) if array.dtype != target else primitives.copy(array)
     if array.ndim:

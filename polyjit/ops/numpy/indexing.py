@@ -50,7 +50,9 @@ def getitem(array: Array, key: Any) -> Array:
     result = primitives.gather(picked.array, picked.position, picked.shape, picked.operands)
     if (mask := _lone_mask(entries)) is not None and mask.ndim == array.ndim:
         masks.remember(result, mask, array)
-    return orders.where_it_shows(result, lambda: _order_of_gather(array, entries))
+    result = orders.where_it_shows(result, lambda: _order_of_gather(array, entries))
+    result.storage.swapped = array.swapped and not result.scalar
+    return result
 
 
 def _order_of_gather(array: Array, entries: list[Any]) -> list[int]:

@@ -144,8 +144,6 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -
     if copy:
         return xp.array(a, dtype, order=order or "K")
     array = as_array(a, optional_dtype(dtype))
-    if dtype is not None and array.storage.swapped:
-        array = primitives.copy(array)
     if copy is not None and (array is not a or array.scalar or order in ("C", "F")):
         raise Unsupported("the argument `copy=False` is not supported where a copy may be needed")
     if array.scalar:
