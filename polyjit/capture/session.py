@@ -12,7 +12,7 @@ import numpy as np
 
 from polyjit.capture.admission import Admission
 from polyjit.capture.flow import branches, write_back
-from polyjit.capture.state import Choices, OverBudget, Raised, Restart, State, capturing
+from polyjit.capture.state import IDENTITY, Choices, OverBudget, Raised, Restart, State, capturing
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
@@ -76,7 +76,8 @@ def capture(
                 return _refusal(next(iter(choices.unrolled.values()), too_long), tracer)
             except Exception as error:
                 suspects = error.sites if isinstance(error, Aliased) else frozenset()
-                if untried := (suspects - choices.careful) or (state.guesses - choices.careful):
+                last = {IDENTITY} - choices.careful if suspects else set()
+                if untried := (suspects - choices.careful) or (state.guesses - choices.careful) or last:
                     choices.careful |= untried
                     continue
                 if isinstance(error, Raised):

@@ -28,6 +28,9 @@ RESULT = "<result>"
 VALUE = "<value>"  # of a conditional expression
 FLAGS = (HALTED, LEAVING, RETURNED)
 
+# The last site to retreat from: a loop notes whether a variable is an array of the caller's, instead of copying that.
+IDENTITY = "<identity>"
+
 NOTHING: Any = object()  # the value on a path that has no use for one
 RUNNING = {HALTED: False, LEAVING: False, RETURNED: False, RESULT: NOTHING}
 

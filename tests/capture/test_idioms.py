@@ -100,3 +100,41 @@ def test_the_best_of_many_candidates_needs_no_first_value():
 
     check(number, (X,), (X + 9,), (X + 1000,))
     check(array, (X[0],), (X[1],), (np.array([1, np.inf]),))
+
+
+def test_an_iteration_may_return_the_input_itself():
+    def f(data, steps):
+        shift, i = np.zeros_like(data), 0
+        while i < steps:
+            estimate = data + shift if i > 0 else data
+            shift = shift - 0.5 * estimate
+            if np.abs(estimate).max() < 1e-2:
+                break
+            i += 1
+        return estimate
+
+    check(f, (X, 100), (X * 0, 100), (X, 1), (X, 0))
+
+
+def test_shape_and_writeable_are_assigned_of_an_array_with_one_holder():
+    def f(x):
+        y, z = x * 2, x[1:]
+        row = y[0]
+        y.shape = x.size
+        z.shape = (-1, 2)
+        y[0] = 7
+        row.flags.writeable = False
+        return y, z, row
+
+    def shared(x):
+        y = z = x * 2
+        y.shape = -1
+        return z
+
+    def callers(x):
+        x.shape = -1
+
+    check(f, (X,))
+    for function in (shared, callers):
+        with pytest.raises(polyjit.CompileError, match="others hold that array"):
+            polyjit.jit(function, strict=True)(X.copy())

@@ -113,6 +113,10 @@ class Plan:
             return True
         return False
 
+    def keep_identity(self, name: str, arrays: list[Array]) -> None:
+        """Where the variable is one of these arrays, its cell says so, and holds no copy."""
+        self._still[name] = [*self._still.get(name, ()), *arrays]
+
     def type_of(self, name: str, value: Any) -> Type:
         return kinds.type_of(value, self._still.get(name, ()))
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polyjit.capture.flow import branches, conditions, deferred, kinds, reachable, varying
+from polyjit.capture.flow import branches, cells, conditions, deferred, kinds, reachable, varying
 from polyjit.capture.flow.carried import Plan, entry_value
 from polyjit.capture.flow.carrier import Carrier
 from polyjit.capture.flow.cells import FLAG, ScalarCell
@@ -22,7 +22,18 @@ from polyjit.capture.flow.heap import heap
 from polyjit.capture.flow.kinds import Fixed, Type, UnionType
 from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Slots, unchanged
-from polyjit.capture.state import LEAVING, NOTHING, RESULT, RETURNED, RUNNING, Choices, Frame, OpenLoop, Restart
+from polyjit.capture.state import (
+    IDENTITY,
+    LEAVING,
+    NOTHING,
+    RESULT,
+    RETURNED,
+    RUNNING,
+    Choices,
+    Frame,
+    OpenLoop,
+    Restart,
+)
 from polyjit.capture.values.containers import sequence_form
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -245,6 +256,9 @@ class _Loop:
 
         learnt = plan.learn_moves(final, turn)
         in_cells = {name: value for name, value in final.items() if name not in plan.sources and value is not NOTHING}
+        for name, value in in_cells.items() if IDENTITY in self._choices.careful else ():
+            arrays = [array for array in cells.arrays_in(value) if array.storage.external]
+            plan.keep_identity(name, [array for array in arrays if all(ending.outlives(array) for ending in endings)])
         resized = varying.types_of(plan, in_cells, endings, any_change=self._node in self._choices.resizing)
         learnt |= any(kind != plan.types.get(name) for name, kind in resized.items())
         plan.types |= resized

@@ -47,11 +47,15 @@ def _items(container: Any) -> dict[Any, Any]:
     return dict(container if isinstance(container, dict) else enumerate(container))
 
 
+def all_objects(frame: Frame) -> list[Any]:
+    """Everything that the program can still reach."""
+    return list(reachable.objects(frame, *frame.state.frames, heap().variables, list(heap().tails.values())))
+
+
 @contextmanager
 def unchanged(frame: Frame) -> Iterator[None]:
     """The code inside may change this frame's variables, and no other Python object."""
-    places = heap().variables
-    reached = list(reachable.objects(frame, *frame.state.frames, places, list(heap().tails.values())))
+    places, reached = heap().variables, all_objects(frame)
     marks = list(map(progress, reached))
     before: list[tuple[Any, dict[Any, Any]]]
     containers = (v for v in reached if isinstance(v, list | dict | set) and not isinstance(v, Borrowed))

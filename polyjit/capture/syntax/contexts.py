@@ -43,7 +43,8 @@ def run_with(interpreter: BlockRunner, node: ast.With) -> None:
         manager = interpreter.evaluate(item.context_expr)
         if not isinstance(manager, Manager):
             raise Unsupported(
-                f"`with {ast.unparse(item.context_expr):.40}` is not supported; put the `with` around the call instead"
+                f"`with {ast.unparse(item.context_expr):.40}` is not supported; "
+                "put the `with` around the call, or write it with `contextlib.contextmanager`"
             )
 
         def body(value: Value) -> None:

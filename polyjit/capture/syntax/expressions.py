@@ -13,7 +13,7 @@ from polyjit.capture.flow import branches, deferred, growing, subscripts, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
 from polyjit.capture.state import Frame, Restart
-from polyjit.capture.syntax import analysis, inspection, library
+from polyjit.capture.syntax import analysis, array_attributes, inspection, library
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.syntax.operations import Operation
 from polyjit.capture.values import series
@@ -93,7 +93,8 @@ class Evaluator:
                     container, lambda items: subscripts.set_item(items, text.fixed(self.evaluate(key)), value)
                 )
             case ast.Attribute(owner, name):
-                self.set_attribute(self.evaluate(owner), name, value)
+                if not array_attributes.assign(self.frame, target, value):
+                    self.set_attribute(self.evaluate(owner), name, value)
             case ast.Tuple(parts) | ast.List(parts):
                 self._unpack(parts, list(value))
 
