@@ -139,7 +139,7 @@ class Admission:
         if kind is int:
             return scalars.entry_scalar(entry, name)
         if kind not in (float, complex):
-            raise Unsupported(f"`{name}` holds a `{kind.__name__}` among numbers")
+            raise Unsupported(f"`{name}` holds a `{kind.__name__}` among numbers; make the list an array first")
         return (PyFloat if kind is float else PyComplex)(self.arrays.scalar(np.dtype(kind), term, name), entry)
 
     def _same(self, value: Any, source: Path) -> Any:

@@ -151,7 +151,10 @@ class State:
         self.ran_natively |= ran_natively
         self.has_tuple_methods |= has_tuple_methods
         if self.ran_natively and self.has_tuple_methods:
-            raise Unsupported("a function whose source is not available may call the methods of a named tuple")
+            raise Unsupported(
+                "a function whose source is not available may call the methods of a named tuple; "
+                "define the function in a file or a notebook"
+            )
 
     def is_carried(self, storage: Storage) -> bool:
         """Whether this memory stands for another array in each iteration of a loop that is being captured."""
@@ -214,7 +217,7 @@ class Frame:
     @contextmanager
     def running(self) -> Iterator[None]:
         if len(self.state.frames) >= MAX_CALL_DEPTH:
-            raise Unsupported(f"calls nest more than {MAX_CALL_DEPTH} deep")
+            raise Unsupported(f"calls nest more than {MAX_CALL_DEPTH} deep; write the recursion as a loop")
         self.state.frames.append(self)
         tracer().changes += 1
         try:

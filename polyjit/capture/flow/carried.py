@@ -137,7 +137,10 @@ class Plan:
     def check_arrays(self, name: str) -> None:
         for part in kinds.parts(self.types[name]):
             if isinstance(part, UnionType) and sum(isinstance(option, ArrayType) for option in part.options) > 1:
-                raise ShapeChanges(f"the dtype, shape or layout of `{name}` changes from one iteration to the next")
+                raise ShapeChanges(
+                    f"the dtype, shape or layout of `{name}` changes from one iteration to the next; "
+                    "give it its final dtype and shape before the loop, and assign with `[...] =`"
+                )
 
 
 def _onward(value: Any) -> Any:

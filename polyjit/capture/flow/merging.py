@@ -134,7 +134,10 @@ class Merger:
             view = self._in_a_corner(side, value, name) if side.made(value.storage) else value
             return views.by_symbols(view, {s: self._export_symbol(side, s, name) for s in side.inner_symbols(view)})
         if not isinstance(value, Split):
-            raise Unsupported("it is made inside a loop or branch, and has no form in compiled code")
+            raise Unsupported(
+                "it is made inside a loop or branch, and has no form in compiled code; "
+                "make it before that, or keep its numbers and arrays instead"
+            )
         test, then, otherwise = (self.export(side, part, name) for part in (value.test, value.then, value.otherwise))
         return replace(either(self._choices, self._site, test, then, otherwise), onward=value.onward)
 
@@ -163,7 +166,10 @@ class Merger:
         """Copy an array into one that is as large as it can be."""
         bounds = [bound for bound in map(side.largest, array.sizes) if bound is not None]
         if len(bounds) < array.ndim:
-            raise Unsupported("its shape is decided inside a loop or branch that runs in compiled code")
+            raise Unsupported(
+                "its shape is decided inside a loop or branch that runs in compiled code; "
+                "allocate it before that, and fill it"
+            )
         shape = tuple(sizes.maximum(bound, 0) for bound in bounds)
         memory = cells.ArrayCell(replace(kinds.array_type(array), shape=shape), name).memory
         corner = views.corner(memory, array.sizes)
@@ -246,7 +252,9 @@ def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Any, o
     split = Split(test, then, otherwise)
     alternatives = deferred.alternatives(split)
     if len(alternatives) > MAX_PATHS:
-        raise Unsupported(f"it may be any of more than {MAX_PATHS} values, as data decides")
+        raise Unsupported(
+            f"it may be any of more than {MAX_PATHS} values, as data decides; give it one type on every path"
+        )
     plain = all(map(kinds.is_array, alternatives))
     if plain and site not in choices.careful and isinstance(kinds.type_of(split), ArrayType):
         return replace(split, blend=partial(_blend_arrays, site))

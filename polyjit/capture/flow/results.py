@@ -145,7 +145,10 @@ class Builder:
         if isinstance(value, _IMMUTABLE):
             return Constant(value)
         if (parts := deferred.unpack(value)) is None:
-            raise Unsupported(f"a value of type `{type(value).__name__}` is returned")
+            raise Unsupported(
+                f"a value of type `{type(value).__name__}` is returned; "
+                "return the numbers and arrays that it is made from"
+            )
         return describe_parts(parts, self)
 
     def _split(self, split: Split) -> Term:

@@ -121,7 +121,9 @@ def capture(frame: Frame, text: Text, course: Course) -> None:
 
     slots.around(loop)
     if reachable.holds_closure(frame.variables[RESULT]):
-        raise Unsupported("a loop returns a function that can see its variables")
+        raise Unsupported(
+            "a loop returns a function that can see its variables; use `break`, and define the function after the loop"
+        )
 
 
 class _Loop:
@@ -167,7 +169,10 @@ class _Loop:
                 if any(value is None for value in self._plan.initial.values()):
                     self._peel()
                 raise
-        raise Unsupported("the type of a variable keeps changing from one iteration to the next")
+        raise Unsupported(
+            "the type of a variable keeps changing from one iteration to the next; "
+            "give it its final type before the loop"
+        )
 
     def _peel(self) -> None:
         self._choices.retreat([first_iteration(self._node)])
@@ -245,7 +250,9 @@ class _Loop:
             unexpected = name not in self._dropped and name not in RUNNING
             if unexpected and value is not NOTHING and value is not self._before.get(name, UNBOUND):
                 self._choices.retreat([(self._node, name)])
-                raise Unsupported(f"`{name}` changes in a loop that does not assign it")
+                raise Unsupported(
+                    f"`{name}` changes in a loop that does not assign it; have the helper return the new value"
+                )
 
     def _learn(self, symbol: Symbol, turn: int, start: dict[str, Any], final: dict[str, Any]) -> None:
         plan = self._plan
@@ -280,7 +287,10 @@ class _Loop:
         plan.check_arrays(name)
         fixed = [part.value for part in parts if isinstance(part, Fixed)]
         if not all(ending.can_allocate(kind) and ending.outlives(fixed) for ending in endings):
-            raise Unsupported(f"the shape or the meaning of `{name}` changes from one iteration to the next")
+            raise Unsupported(
+                f"the shape or the meaning of `{name}` changes from one iteration to the next; "
+                "allocate it before the loop, and assign with `[...] =`"
+            )
         return True
 
     def _find_stop(self, body: Ending, symbol: Symbol, proceed: Truth) -> None:

@@ -68,7 +68,10 @@ def unchanged(frame: Frame) -> Iterator[None]:
         raise
     old_places.update({key: heap().initial(key) for key in places if key not in old_places})
     if list(map(progress, reached)) != marks:
-        raise Unsupported("an iterator is advanced by a loop or branch that runs in compiled code")
+        raise Unsupported(
+            "an iterator is advanced by a loop or branch that runs in compiled code; "
+            "loop over it with `for`, or index a list"
+        )
     replaced = []
     for container, old in before:
         new = _items(container)

@@ -91,9 +91,15 @@ def types_of(plan: Plan, final: dict[str, Any], endings: list[Ending], *, any_ch
         from_data = not all(end.can_allocate(kinds.type_of(array)) for array in arrays for end in endings)
         if name in before or from_data or (any_change and len({kinds.type_of(array) for array in arrays}) > 1):
             if not arrays or (name in before and not _are_alike(before[name].room, arrays)):
-                raise Unsupported(f"the dtype or the number of axes of `{name}` changes from one iteration to the next")
+                raise Unsupported(
+                    f"the dtype or the number of axes of `{name}` changes from one iteration to the next; "
+                    "give it its final dtype and axes before the loop"
+                )
             if not (kind := _holding(name, before.get(name), arrays, endings)):
-                raise Unsupported(f"the length of `{name}` changes in a loop, and no bound on it was found")
+                raise Unsupported(
+                    f"the length of `{name}` changes in a loop, and no bound on it was found; "
+                    "append to a list, and join that after the loop"
+                )
             types[name] = kind
     return _with_shared_lengths(types, before, plan.initial, final)
 
@@ -117,7 +123,10 @@ def _holding(name: str, old: VaryingType | None, arrays: list[Array], endings: l
     room = old.room if old else kinds.array_type(first)
     lengths, shape = dict(old.lengths) if old else {}, []
     if not all(orders.can_stand_for(room.order, layout.memory_order(array)) for array in arrays):
-        raise Unsupported(f"the order of `{name}` in memory changes in a loop, and a reshape could show that")
+        raise Unsupported(
+            f"the order of `{name}` in memory changes in a loop, and a reshape could show that; "
+            "make it contiguous with `np.ascontiguousarray`"
+        )
     room = replace(room, has_gaps=room.has_gaps or any(map(orders.has_gaps, arrays)))
     for axis, had in enumerate(room.shape):
         extents = [facts().normal(array.sizes[axis]) for array in arrays]

@@ -33,7 +33,7 @@ def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     classes = admission().classes
     is_plain = not any(classes.overrides(kind, name) for name in ("__getattribute__", "__new__", "__del__"))
     if not is_plain or type(kind) not in (type, abc.ABCMeta) or inspect.isabstract(kind):
-        raise Unsupported(f"an object of the class `{kind.__name__}` is created")
+        raise Unsupported(f"an object of the class `{kind.__name__}` is created; create it outside, and pass it in")
     instance, found = Instance(kind, {}), classes.find(kind, "__init__")
     initialiser = found and found.value
     if dataclasses.is_dataclass(kind) and _is_generated(initialiser):

@@ -109,7 +109,10 @@ class _FromGenerator(Decorating):
         def at_yield(value: Value) -> None:
             entries.append(value)
             if len(entries) > 1 or len(tracer().scopes) != depth:
-                raise Unsupported("a context manager yields inside a loop or a branch on data, or more than once")
+                raise Unsupported(
+                    "a context manager yields inside a loop or a branch on data, or more than once; "
+                    "yield once, outside any loop"
+                )
             inner, state.frames[:] = list(state.frames), frames
             try:
                 body(value)
@@ -189,7 +192,10 @@ class _CatchWarnings(Manager):
 
     def __init__(self, *, record: Value = False, action: Value = None, **details: Value) -> None:
         if record:
-            raise Unsupported("`catch_warnings` records warnings, and compiled code gives none of NumPy's")
+            raise Unsupported(
+                "`catch_warnings` records warnings, and compiled code gives none of NumPy's; "
+                "record them around the call instead"
+            )
         self._filter = None if action is None else partial(_simple_filter, action, **details)
         self._site = (tracer().where, "<warnings>")
 

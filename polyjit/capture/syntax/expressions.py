@@ -49,7 +49,7 @@ class Evaluator:
         outer, trace.where = trace.where, (self.frame.file, getattr(node, "lineno", 0))
         self.frame.state.take_step(trace.operations)
         if method is None:
-            raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported")
+            raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported; move it out of the function")
         try:
             value = self.perform(partial(method, node), Operation(node))
         except NotConstant as error:

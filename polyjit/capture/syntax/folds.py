@@ -212,9 +212,9 @@ def _sample(inner: BlockRunner, row: Callable[[Size], Array], index: Symbol) -> 
     with slots.unchanged(inner.frame), tracer().inside(Scope()) as scope:
         sample = row(size(index))
     if not Ending(inner.frame, scope, index=index).outlives(list(map(python_int, sample.sizes))):
-        raise Unsupported("the items of a comprehension differ in shape")
+        raise Unsupported("the items of a comprehension differ in shape; keep them in a list, or pad them")
     if scope.changes(sample.storage):
-        raise Unsupported("a comprehension writes to an array that is among its items")
+        raise Unsupported("a comprehension writes to an array that is among its items; write it as a `for` loop")
     inner.frame.reset(RUNNING)
     return sample
 

@@ -45,7 +45,9 @@ class Function(Outsider, Callee):
     def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
         code = self._value.__code__
         if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-            raise Unsupported(f"`{code.co_name}` is a coroutine")
+            raise Unsupported(
+                f"`{code.co_name}` is a coroutine; put its computation in a plain function, and decorate that"
+            )
         definition = source.definition_of(code, self._value.__globals__)
         if definition is None:
             return native.run(self._value, self._outside, partial(self._default, None), args, kwargs)

@@ -41,7 +41,9 @@ def _block(interpreter: BlockRunner, block: list[ast.stmt]) -> Generator[Any, No
             case ast.For() | ast.While():
                 yield from _loop(interpreter, statement)
             case _:
-                raise Unsupported("`yield` is supported as a statement, inside `if`, `for` and `while`")
+                raise Unsupported(
+                    "`yield` is supported as a statement, inside `if`, `for` and `while`; return a list instead"
+                )
         if interpreter.frame.variables[HALTED]:
             return
 
@@ -50,7 +52,7 @@ def _loop(interpreter: BlockRunner, loop: ast.For | ast.While) -> Iterator[Any]:
     variables = interpreter.frame.variables
     for count, _ in enumerate(_turns(interpreter, loop)):
         if count == MAX_UNROLLED:
-            raise TooLong(f"a generator yields more than {MAX_UNROLLED} times")
+            raise TooLong(f"a generator yields more than {MAX_UNROLLED} times; write it as a loop in its caller")
         yield from _block(interpreter, loop.body)
         variables[HALTED] = False
         if variables[LEAVING]:

@@ -74,7 +74,7 @@ def _run_finally(interpreter: BlockRunner, node: ast.Try, before: Effects, plann
         interpreter.run(node.finalbody)
     tracer().where = (interpreter.frame.file, node.finalbody[0].lineno)
     if variables[HALTED] is not False:
-        raise Unsupported("`finally` ends with `return`, `break` or `continue`")
+        raise Unsupported("`finally` ends with `return`, `break` or `continue`; move that after the `try`")
     is_seen = effects.errors() or effects.routines() or any(storage.external for storage in effects.written())
     if planned is not None or (may_be_skipped and is_seen):
         if effects.are_only_calls() and len(effects.routines()) == len(log):
@@ -119,18 +119,30 @@ def _caught_by(interpreter: BlockRunner, handler: ast.ExceptHandler, body: Effec
     tracer().where = (interpreter.frame.file, handler.lineno)
     for kind in classes if isinstance(classes, tuple) else [classes]:
         if issubclass(kind, _NEVER_RAISED):
-            raise Unsupported(f"`{kind.__name__}` is caught, and compiled code does not raise it where NumPy would")
+            raise Unsupported(
+                f"`{kind.__name__}` is caught, and compiled code does not raise it where NumPy would; "
+                "put the `try` around the call instead"
+            )
     for error in body.errors() + [KeyboardInterrupt] * body.can_be_interrupted():
         if error is None:
-            raise Unsupported("this handler is around a step that is left to NumPy, whose errors it would not catch")
+            raise Unsupported(
+                "this handler is around a step that is left to NumPy, whose errors it would not catch; "
+                "put the `try` around the call instead"
+            )
         if issubclass(error, classes):
-            raise Unsupported(f"this handler would catch the `{error.__name__}` that compiled code may raise")
+            raise Unsupported(
+                f"this handler would catch the `{error.__name__}` that compiled code may raise; "
+                "test for the condition with `if`, or put the `try` around the call"
+            )
     return classes
 
 
 def _handle(interpreter: BlockRunner, handler: ast.ExceptHandler, error: Raised) -> None:
     if handler.name:
-        unknown = Unusable(f"`{handler.name}` is an exception that NumPy or Python raises, and is used as a value")
+        unknown = Unusable(
+            f"`{handler.name}` is an exception that NumPy or Python raises, and is used as a value; "
+            "write a message of your own"
+        )
         interpreter.store(handler.name, error.value or unknown)
     interpreter.handling.append(error)
     try:

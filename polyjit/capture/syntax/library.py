@@ -243,7 +243,9 @@ def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 @defines(copy.copy, copy.deepcopy)
 def _copy(value: Any, /) -> Any:
     if not isinstance(value, Array):
-        raise Unsupported("`copy.copy` and `copy.deepcopy` are supported only for arrays")
+        raise Unsupported(
+            "`copy.copy` and `copy.deepcopy` are supported only for arrays; copy the arrays inside with `.copy()`"
+        )
     return value if value.scalar else primitives.copy(value)
 
 

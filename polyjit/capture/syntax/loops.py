@@ -78,7 +78,10 @@ def _items(frame: Frame, iterable: Any) -> Iterator[Any]:
             with unchanged(frame):
                 item = next(iterator, NOTHING)
             if effects.written() or effects.errors():
-                raise Unsupported("a loop that ends on data takes its items from code that writes or may raise")
+                raise Unsupported(
+                    "a loop that ends on data takes its items from code that writes or may raise; "
+                    "move that code into the loop's body"
+                )
         if item is NOTHING:
             return
         yield item
@@ -164,7 +167,10 @@ def _unroll(frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callab
         is_long = count >= MAX_STEPS and len(nodes) - first_node > MAX_OPERATIONS
         is_tangled = state.branches - first_branch > MAX_BRANCHES
         if count == MAX_UNROLLED or (node in state.choices.unrolled and (is_long or is_tangled)):
-            raise TooLong(f"this loop cannot stay a loop, and is too long to unroll past {count} iterations")
+            raise TooLong(
+                f"this loop cannot stay a loop, and is too long to unroll past {count} iterations; "
+                "loop over a `range` or an array, and keep types and shapes the same"
+            )
         branches.unless(frame, frame.variables[LEAVING], partial(iteration, item))
         if frame.variables[LEAVING] is True:
             break

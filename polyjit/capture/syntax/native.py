@@ -51,7 +51,7 @@ def run(
 def _screened(value: Any, name: str) -> Any:
     """Python calls a type without asking us, so it must be one that is harmless to call."""
     if isinstance(value, type) and not library.is_harmless(value):
-        raise Unsupported(f"a function whose source is not available uses `{name}`")
+        raise Unsupported(f"a function whose source is not available uses `{name}`; define it in a file or a notebook")
     return value
 
 
@@ -67,7 +67,7 @@ def _globals_used(code: types.CodeType, borrowed_cells: tuple[str, ...]) -> Iter
         if operation in ("LOAD_ATTR", "LOAD_METHOD") and (operand.startswith("_") or operand in _INTERNAL):
             reason = f"reads the attribute `{operand}`"
         if reason:
-            raise Unsupported(f"a function whose source is not available {reason}")
+            raise Unsupported(f"a function whose source is not available {reason}; define it in a file or a notebook")
         if operation == "LOAD_GLOBAL":
             yield operand
         previous = instruction

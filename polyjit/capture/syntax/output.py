@@ -77,7 +77,7 @@ class _StreamMethod(Callee):
         performing.call(
             name, lambda stream, *args: getattr(stream, name)(*args), (self._stream, *args), {}, _WRITE_ERRORS
         )
-        return Unusable("the count that `write` returns is used") if name == "write" else None
+        return Unusable("the count that `write` returns is used; drop it") if name == "write" else None
 
 
 @library.defines(print, deferred=True)
@@ -134,7 +134,10 @@ def _log_to_root(level: Value, /, *args: Value, **options: Value) -> None:
 
 def _report(function: Callable[..., None], args: tuple[Value, ...], options: dict[str, Value]) -> None:
     if resolve(options.get("exc_info")) not in (None, False):
-        raise Unsupported("`exc_info` is given to a logger, and compiled code handles no exception")
+        raise Unsupported(
+            "`exc_info` is given to a logger, and compiled code handles no exception; "
+            "log the exception where the function is called"
+        )
     _call_from_user("logging", function, args, options, ())
 
 
@@ -194,7 +197,10 @@ def _sleep(seconds: Value, /) -> None:
 def _date(function: Callable[..., str], *pattern: Value) -> Value:
     """The time of day as text, which compiled code holds as its UTF-8 bytes."""
     if len(pattern) > (function is time.strftime):
-        raise Unsupported(f"`time.{function.__name__}` is supported only for the present time")
+        raise Unsupported(
+            f"`time.{function.__name__}` is supported only for the present time; "
+            "format other times outside the function"
+        )
     pattern = text.fixed(pattern)
     room = 128 * max(map(len, pattern), default=1)  # far more than any directive gives for each of its characters
 

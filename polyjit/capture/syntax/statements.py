@@ -144,7 +144,9 @@ class Interpreter(BlockRunner):
 
     def on_Return(self, node: ast.Return) -> None:
         if self.cleanups and self.cleanups[0] < len(tracer().scopes):
-            raise Unsupported("a `return` that depends on data passes through `finally`")
+            raise Unsupported(
+                "a `return` that depends on data passes through `finally`; assign the value, and return after the `try`"
+            )
         value = None if node.value is None else self.visit(node.value)
         self.frame.variables.update({HALTED: True, LEAVING: True, RETURNED: True, RESULT: value})
 
@@ -174,7 +176,7 @@ class Interpreter(BlockRunner):
 
     def on_Global(self, node: ast.Global) -> None:
         if any(map(self.frame.owner, node.names)):
-            raise Unsupported("a global has the name of a variable of an enclosing function")
+            raise Unsupported("a global has the name of a variable of an enclosing function; rename one of them")
 
     def on_Import(self, node: ast.Import) -> None:
         for alias in node.names:

@@ -108,7 +108,9 @@ def keep_as_it_is(container: Any) -> None:
     """A copy now stands for this container under some name, and would miss a later change to it."""
     if isinstance(container, Sealed | tuple) or (before := take_apart(container)) is None:
         return
-    error = Unsupported("a list, dict or object that this loop or branch hands on is changed through another name")
+    error = Unsupported(
+        "a list, dict or object that this loop or branch hands on is changed through another name; keep one name for it"
+    )
     error.where = tracer().where
 
     def check() -> None:

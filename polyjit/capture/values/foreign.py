@@ -156,7 +156,10 @@ class Object(StandIn, Convertible):
         return equal if equal is NotImplemented else scalars.negate(scalars.truth(equal))
 
     def _as_array(self, dtype: DType | None) -> NoReturn:
-        raise Unsupported(f"`{self._label}` is a `{self._type.__name__}`, and is used as an array")
+        raise Unsupported(
+            f"`{self._label}` is a `{self._type.__name__}`, and is used as an array; "
+            "convert it with `np.asarray` before the call"
+        )
 
     def __bool__(self) -> bool:
         return next((bool(self._special(name)) for name in ("__bool__", "__len__") if self._has_special(name)), True)

@@ -40,7 +40,9 @@ def guard_keys(keys: Collection[Any], source: Source | Constant) -> None:
     """In order, and by more than equality: `2`, `2.0` and `np.int64(2)` are one key, and compute differently."""
     tracer().guard("keys", source, tuple(keys))
     if not all(map(is_key, keys)):
-        raise Unsupported(f"`{source.label}` has a key that is not a string, a number or a tuple of those")
+        raise Unsupported(
+            f"`{source.label}` has a key that is not a string, a number or a tuple of those; pass its values in a list"
+        )
     describe = _key_types if all(isinstance(key, str | int) for key in keys) else _key_texts
     if keys:
         tracer().guard("equals", Apply(describe, (source,)), describe(keys))

@@ -80,7 +80,10 @@ class StandIn:
     def _result(self, results: Results) -> Term:
         """How to get the real object after a call, if the function returns it."""
         if (parts := self._take_apart()) is None:
-            raise Unsupported(f"a value of type `{getattr(self, '_type', type(self)).__name__}` is returned")
+            raise Unsupported(
+                f"a value of type `{getattr(self, '_type', type(self)).__name__}` is returned; "
+                "return the numbers and arrays that it is made from"
+            )
         return describe_parts(parts, results)
 
     def _returned_items(self) -> list[Value]:

@@ -44,7 +44,7 @@ class Indexed(StandIn):
 
     def __iter__(self) -> Iterator[Any]:
         if self.used_up:
-            raise Unsupported("an iterator is used more than once")
+            raise Unsupported("an iterator is used more than once; make it a list first")
         if self._plain is None:
             self._plain = (self.item(size(k)) for k in Range(self.start, self.stop, 1))
         return self._plain
@@ -58,7 +58,7 @@ class Indexed(StandIn):
     def take(self) -> Indexed:
         """Use up the iterator."""
         if self.used_up or self._plain is not None:
-            raise Unsupported("an iterator is used more than once")
+            raise Unsupported("an iterator is used more than once; make it a list first")
         self.used_up = not self.again
         return Indexed(self.start, self.stop, self.item)
 
@@ -127,7 +127,7 @@ class Grid(StandIn):
 
     def take(self) -> tuple[Any, ...]:
         if self.used_up:
-            raise Unsupported("an iterator is used more than once")
+            raise Unsupported("an iterator is used more than once; make it a list first")
         self.used_up = True
         return self.axes
 
@@ -204,5 +204,7 @@ def progress(value: Value) -> object:
     if isinstance(value, GeneratorType) and value.gi_frame is None:
         return None
     if (remaining := operator.length_hint(value, -1)) < 0:
-        raise Unsupported("an iterator is in use around a loop or branch that runs in compiled code")
+        raise Unsupported(
+            "an iterator is in use around a loop or branch that runs in compiled code; make it a list first"
+        )
     return remaining

@@ -25,7 +25,7 @@ class Symbolic:
     __array_ufunc__ = None  # makes a real NumPy scalar on the left defer to our reflected operators
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise Unsupported("an array is passed to code that is not compiled")
+        raise Unsupported("an array is passed to code that is not compiled; call that code outside the function")
 
 
 @dataclass(frozen=True)
@@ -164,10 +164,13 @@ class Array(Symbolic):
         return float(dispatch.FUNCTIONS[float](self))
 
     def __repr__(self) -> NoReturn:
-        raise Unsupported("an array is turned into text")
+        raise Unsupported(
+            "an array is turned into text; "
+            "define the function in a file or a notebook, or format it with `print` or `format`"
+        )
 
     def __hash__(self) -> NoReturn:
-        raise Unsupported("an array or a NumPy scalar is used as a key")
+        raise Unsupported("an array or a NumPy scalar is used as a key; use `int(...)` or `float(...)` of it")
 
 
 MAX_UNROLLED = 1024

@@ -26,7 +26,7 @@ MAX_TABLE = 65_536
 def constant(value: Any, dtype: DType) -> Array:
     """A Python or NumPy constant, converted by NumPy's rules."""
     if not dtypes.supported(dtype):
-        raise Unsupported(f"the dtype {dtype} is not supported")
+        raise Unsupported(f"the dtype {dtype} is not supported; use a boolean, integer, float or complex dtype")
     real = np.array(value, dtype)
     if real.ndim == 0:
         return from_node(tracer().emit("const", (), dtype, (), value=real.item()))

@@ -37,7 +37,10 @@ class Aliased(Unsupported):
     """A copy stands for an array, and the program could tell them apart. `sites` are the choices that made it."""
 
     def __init__(self, sites: frozenset[Hashable]) -> None:
-        super().__init__("an array is written or returned, and which others share its memory depends on data")
+        super().__init__(
+            "an array is written or returned, and which others share its memory depends on data; "
+            "take a `.copy()` where it is assigned"
+        )
         self.sites = sites
 
 
@@ -144,10 +147,13 @@ class Tracer:
 
     def node(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
         if not dtypes.supported(dtype):
-            raise Unsupported(f"the dtype {dtype} is not supported")
+            raise Unsupported(f"the dtype {dtype} is not supported; use a boolean, integer, float or complex dtype")
         self.operations += 1
         if self.operations > MAX_NODES:
-            raise TooLong(f"the program has more than {MAX_NODES} operations")
+            raise TooLong(
+                f"the program has more than {MAX_NODES} operations; "
+                "use loops over ranges or arrays, which do not unroll, or compile it in parts"
+            )
         return Node(op, args, dtype, shape, Origin(*self.where), **fields)
 
     def emit(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
@@ -195,7 +201,9 @@ class Tracer:
         scope = self.scopes[-1]
         if storage not in scope.versions:
             if not any(storage in outer.versions for outer in self.scopes):
-                raise Unsupported("an array made inside a loop or branch is used after it")
+                raise Unsupported(
+                    "an array made inside a loop or branch is used after it; allocate it before that, and fill it"
+                )
             # A later statement of a loop may write it, so each region starts from a version of its own.
             scope.params[storage] = scope.versions[storage] = self.node("param", (), storage.dtype, storage.shape)
         return scope.versions[storage]
@@ -222,7 +230,8 @@ class Tracer:
                 raise Aliased(frozenset([guard]))
             if guard is Doubt.COPY:
                 raise Unsupported(
-                    "an array is written or returned, and it may share memory with a copy that stands for a view"
+                    "an array is written or returned, and it may share memory with a copy that stands for a view; "
+                    "take a `.copy()` of it"
                 )
             if guard not in self.facts.steps:
                 self.facts.steps.append(guard)

@@ -133,7 +133,7 @@ def _concatenator(joiner: Any, key: Any) -> Array:
     """`np.r_[...]` and `np.c_[...]`."""
     items = key if isinstance(key, tuple) else (key,)
     if any(isinstance(item, str) for item in items):
-        raise Unsupported("a directive in `np.r_` or `np.c_` is not supported")
+        raise Unsupported("a directive in `np.r_` or `np.c_` is not supported; use `np.concatenate`")
     pieces = [_range_of(item) if isinstance(item, slice) else as_operand(item) for item in items]
     arrays = [xp.atleast_1d(as_array(piece, promoted(*pieces))) for piece in pieces]
     if joiner.axis == 0:

@@ -131,7 +131,7 @@ def _entries(key: Any) -> list[Any]:
         if array.dtype.kind in "fc":
             raise IndexError("arrays used as indices must be of integer or boolean type")
         if array.dtype == BOOL and not array.ndim:
-            raise Unsupported("a single boolean is used as an index")
+            raise Unsupported("a single boolean is used as an index; use `if`, or `np.where`")
         return as_size(array) if array.scalar else array
 
     return [entry(part) for part in (key if isinstance(key, tuple) else (key,))]

@@ -63,7 +63,7 @@ def _per_side(value: Any, ndim: int) -> list[tuple[Any, Any]]:
         return listed * (count // len(listed))
 
     if isinstance(value, dict):
-        raise Unsupported("a dict as the argument of `np.pad` is not supported")
+        raise Unsupported("a dict as the argument of `np.pad` is not supported; give a pair of widths for each axis")
     rows = spread(value, ndim) if as_array(value).ndim == 2 else [value] * ndim
     return [(pair[0], pair[1]) for pair in (spread(row, 2) for row in rows)]
 

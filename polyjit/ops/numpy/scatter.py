@@ -57,7 +57,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 @defines(np.put_along_axis)
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
-        raise Unsupported("the argument `axis=None` of `np.put_along_axis` is not supported")
+        raise Unsupported("the argument `axis=None` of `np.put_along_axis` is not supported; flatten the arrays first")
     arr[_along_axis(arr, indices, axis)] = values
 
 

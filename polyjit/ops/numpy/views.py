@@ -145,7 +145,7 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -
         return xp.array(a, dtype, order=order or "K")
     array = as_array(a, optional_dtype(dtype))
     if copy is not None and (array is not a or array.scalar or order in ("C", "F")):
-        raise Unsupported("the argument `copy=False` is not supported where a copy may be needed")
+        raise Unsupported("the argument `copy=False` is not supported where a copy may be needed; leave it out")
     if array.scalar:
         return primitives.copy(array)
     return contiguous(array) if order == "C" else transpose(contiguous(array.T)) if order == "F" else array
