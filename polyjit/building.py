@@ -18,6 +18,7 @@ from polyjit.ir import sizes
 from polyjit.ir.directives import Directive
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
+from polyjit.ir.machine import current_machine
 from polyjit.runtime import call, fingerprint, store, toolchain
 from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.toolchain import Toolchain
@@ -58,6 +59,7 @@ class Variant:
         self.directives = options.directives
         with seconds.stage("finding the C compiler"):
             self.toolchain: Toolchain = toolchain.find(on_first_use=_import_isl_meanwhile)
+        self.machine = current_machine().on(self.toolchain.target)
         with passes:
             with seconds.stage("graph rewrites"):
                 self.graph: Graph = pipeline.simplify_captured(captured)
@@ -76,12 +78,12 @@ class Variant:
     def compiled(self) -> pipeline.Compiled:
         """The schedules and the loop tree. After a hit on disk, they are made only if someone asks to see them."""
         with passes:
-            return pipeline.compile_graph(self.graph, self.interface, self.opt, self.toolchain.target, self.directives)
+            return pipeline.compile_graph(self.graph, self.interface, self.opt, self.machine, self.directives)
 
     def _executable(self) -> Executable:
         with self.seconds.stage("disk cache"):
             program = fingerprint.Fingerprint(self.graph, self.interface, self.opt, self.directives)
-            key = store.make_key(fingerprint.of_polyjit(), self.toolchain, program.key)
+            key = store.make_key(fingerprint.of_polyjit(), self.toolchain, self.machine, program.key)
             if (saved := store.read(key)) is not None:
                 executable: Executable = program.loads(saved)
                 return executable

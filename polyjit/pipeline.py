@@ -14,7 +14,7 @@ from polyjit.codegen import Code
 from polyjit.ir.directives import Directive
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
-from polyjit.ir.target import Target
+from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Block, Procedure
 from polyjit.ir.verify import verify_graph, verify_procedure
 from polyjit.memory.plan import Plan, plan
@@ -75,20 +75,20 @@ def _on_body(function: Callable[..., Block], *args: object) -> Callable[[Procedu
     return lambda procedure: replace(procedure, body=function(procedure.body, *args))
 
 
-def loop_passes(name: str, target: Target, directives: Sequence[Directive]) -> list[Pass]:
+def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) -> list[Pass]:
     """Between lowering and the planning of memory."""
     # These import ISL, which takes longer than a whole call from a warm cache.
     from polyjit.passes import (
-        branches,
+        array_contraction,
         byte_order,
-        contract,
         copies,
         directed,
         fusion,
+        if_conversion,
+        index_sets,
         interrupts,
         kernels,
         masked_stores,
-        pieces,
         repeats,
         variables,
         zeros,
@@ -103,39 +103,39 @@ def loop_passes(name: str, target: Target, directives: Sequence[Directive]) -> l
         rings,
         stages,
         sweeps,
+        threads,
         wavefront,
     )
     from polyjit.passes.cpu.gemm import blocking
     from polyjit.passes.cpu.simd import searches, transposes, vectorise
-    from polyjit.passes.cpu.threads import sharing
     from polyjit.polyhedral import legality
 
     return [
-        Pass("if-conversion", 1, _on_body(branches.select_branches)),
+        Pass("if-conversion", 1, _on_body(if_conversion.select_branches, machine)),
         Pass("dependence analysis", 0, _on_body(legality.classify_loops)),
         Pass("fusion", 1, _on_body(lambda body: fusion.fuse_loops(directed.keep_named_loops(body, directives)))),
-        Pass("array contraction", 1, contract.contract),
+        Pass("array contraction", 1, array_contraction.contract_arrays),
         Pass("the plan", 0, _on_body(directed.apply_plan, directives, name)),
-        Pass("ring buffers", 2, _on_body(rings.ring_buffers)),
+        Pass("ring buffers", 2, _on_body(rings.ring_buffers, machine)),
         Pass("untouched zeros", 0, _on_body(zeros.leave_zeros_untouched)),
         Pass("kernels", 0, _on_body(kernels.form_kernels)),
         Pass("repeated kernels", 0, _on_body(repeats.mark_repeats)),
-        Pass("matrix products", 2, _on_body(blocking.tile_contractions, target)),
-        Pass("index-set splitting", 1, _on_body(pieces.split_pieces)),
-        Pass("blocks of rows", 2, _on_body(sweeps.block_sweeps)),
-        Pass("time tiling", 2, _on_body(wavefront.tile_in_time)),
-        Pass("interchange", 2, _on_body(order.unit_stride_innermost)),
+        Pass("matrix products", 2, _on_body(blocking.tile_contractions, machine)),
+        Pass("index-set splitting", 1, _on_body(index_sets.split_index_sets)),
+        Pass("blocks of rows", 2, _on_body(sweeps.block_sweeps, machine)),
+        Pass("time tiling", 2, _on_body(wavefront.tile_in_time, machine)),
+        Pass("interchange", 2, _on_body(order.unit_stride_innermost, machine)),
         Pass("coalescing", 2, _on_body(flatten.flatten)),
-        Pass("threads", 2, _on_body(sharing.share_out)),
-        Pass("searches", 2, _on_body(searches.stop_searches)),
-        Pass("rows in stages", 2, _on_body(stages.stage_rows)),
-        Pass("unroll and jam", 2, _on_body(jam.jam_reductions, target)),
-        Pass("interleaved rows", 2, _on_body(interleave.interleave_rows)),
+        Pass("threads", 2, _on_body(threads.share_out, machine)),
+        Pass("searches", 2, _on_body(searches.stop_searches, machine)),
+        Pass("rows in stages", 2, _on_body(stages.stage_rows, machine)),
+        Pass("unroll and jam", 2, _on_body(jam.jam_reductions, machine)),
+        Pass("interleaved rows", 2, _on_body(interleave.interleave_rows, machine)),
         Pass("scalar replacement", 2, _on_body(recurrences.carry_recurrences)),
-        Pass("transposes", 2, _on_body(transposes.transpose_in_registers, target)),
+        Pass("transposes", 2, _on_body(transposes.transpose_in_registers, machine)),
         Pass("index hoisting", 1, _on_body(gathers.hoist_indices)),
-        Pass("prefetching", 2, _on_body(gathers.prefetch_rows)),
-        Pass("vectorisation", 2, _on_body(vectorise.vectorise, target)),
+        Pass("prefetching", 2, _on_body(gathers.prefetch_rows, machine)),
+        Pass("vectorisation", 2, _on_body(vectorise.vectorise, machine)),
         Pass("masked stores", 0, _on_body(masked_stores.settle_masked_stores)),
         Pass("byte order", 0, _on_body(byte_order.swap_bytes)),
         Pass("interrupts", 0, _on_body(interrupts.add_polls)),
@@ -149,7 +149,7 @@ def compile_graph(
     graph: Graph,
     interface: Interface,
     opt: int,
-    target: Target,
+    machine: Machine,
     directives: Sequence[Directive] = (),
     watch: Callable[[str, Procedure], None] = lambda name, procedure: None,
 ) -> Compiled:
@@ -161,10 +161,10 @@ def compile_graph(
 
     lowered = lower(graph, opt=opt)
     watch("lowering", procedure := lowered.procedure)
-    for step in loop_passes(graph.name, target, directives):
+    for step in loop_passes(graph.name, machine, directives):
         if opt >= step.opt:
             watch(step.name, procedure := step.run(procedure))
     memory = plan(procedure)
     watch("memory planning", memory.procedure)
     verify_procedure(memory.procedure)
-    return Compiled(lowered.schedules, memory, codegen.render(memory.procedure, interface, target))
+    return Compiled(lowered.schedules, memory, codegen.render(memory.procedure, interface, machine))

@@ -7,13 +7,11 @@ from collections.abc import Iterable
 
 from polyjit.ir import expr, functions, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import For, Statement
 
 UNKNOWN_TRIPS = 16
-PART_WORK = 1 << 17  # additions that pay for waking a thread
-CACHE_BYTES = 1 << 18  # what stays in a core's own cache beside the data that streams through
-LINE_BYTES = 64
 
 
 def operations(block: Iterable[Statement]) -> int:
@@ -49,7 +47,7 @@ def _leading(value: Size) -> Size:
     return Size({m: factor for m, factor in value.terms if not any(Counter(m) < other for other in positive)})
 
 
-def footprint(block: tree.Block) -> Size:
+def footprint(block: tree.Block, machine: Machine) -> Size:
     """The bytes of cache that a block fills, taking each array's deepest access for all of them."""
     varying, loops = tree.defined_symbols(block), tree.loops(block)
     deepest: dict[Buffer, tuple[Expr, list[For]]] = {}
@@ -62,13 +60,13 @@ def footprint(block: tree.Block) -> Size:
         dense = any(access.stride(loop.var) in (1, -1) for loop in around)
         trips = (sizes.bound_over(loop.trips, varying.__contains__, largest=True) for loop in around)
         elements = sizes.product(UNKNOWN_TRIPS if count is None else count for count in trips)
-        total += elements * (access.dtype.itemsize if dense else LINE_BYTES)
+        total += elements * (access.dtype.itemsize if dense else machine.line_bytes)
     return _leading(total)
 
 
-def workers(work: Size) -> Expr:
+def workers(work: Size, machine: Machine) -> Expr:
     """How many threads this much work pays for."""
-    return expr.runtime("parts", work // PART_WORK, tree.THREADS)
+    return expr.runtime("parts", work // machine.part_work, tree.THREADS)
 
 
 def stride_cost(var: Symbol, block: Iterable[Statement]) -> int:

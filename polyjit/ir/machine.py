@@ -46,6 +46,7 @@ class Machine(Target):
     owner_batch: int = 128  # indices of a scatter that a thread sorts through at a time
 
     # Vectors
+    branch_cost: int = 48  # up to this much on both sides together, running both beats a branch
     terms_per_lane: int = 64  # added one after the other before a block ends; pairwise summation's error is about this
     chains: int = 4  # the most vectors of accumulators, which hide the latency of an addition
     heavy_cost: int = 32  # beside this much, with up to four loads and stores, counting lanes is free
@@ -100,13 +101,13 @@ class Machine(Target):
 _chosen: ContextVar[Machine | None] = ContextVar("machine", default=None)
 
 
-def current() -> Machine:
-    """This host, unless `using` says otherwise. Its instruction set is the plainest, until `on` gives it another."""
+def current_machine() -> Machine:
+    """This host, unless `compiling_for` says otherwise. It has the plainest instruction set until `on` is used."""
     return _chosen.get() or _host()
 
 
 @contextlib.contextmanager
-def using(machine: Machine) -> Iterator[None]:
+def compiling_for(machine: Machine) -> Iterator[None]:
     """What is compiled in here takes its caches and thresholds from `machine`."""
     token = _chosen.set(machine)
     try:

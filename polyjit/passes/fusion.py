@@ -1,17 +1,23 @@
 """Fuses loops that were scheduled apart: those that the user wrote, and those on either side of a contraction.
 
-One test decides whether that is legal: the fused loop must still have no dependence between its iterations.
+    for i: y[i] = 2 * x[i]       =>    for i:
+    for i: s += y[i]                       y[i] = 2 * x[i]; s += y[i]
+
+The loops must share an array and a range, and the fused loop must still have no dependence between its iterations.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer
-from polyjit.ir.tree import Block, Break, Call, Check, Declare, For, Statement
-from polyjit.polyhedral.legality import kind_of
+from polyjit.ir.tree import Block, Check, Declare, For, Statement
+from polyjit.passes.visiting import is_directed
+from polyjit.polyhedral import legality
 from polyjit.polyhedral.statement import is_contraction
 
 MAX_ROW_NESTS = 6
@@ -19,21 +25,19 @@ MAX_ROW_CONTRACTIONS = 2
 
 
 def fuse_loops(block: Block, *, in_loop: bool = False) -> Block:
-    items = _fuse_neighbours(_fuse_rows(block), in_loop)
-    return tuple(tree.map_blocks(item, partial(fuse_loops, in_loop=in_loop or isinstance(item, For))) for item in items)
+    def inside(item: Statement) -> Statement:
+        if isinstance(item, For) and item.directive:
+            return item
+        return tree.map_blocks(item, partial(fuse_loops, in_loop=in_loop or isinstance(item, For)))
+
+    return tuple(map(inside, _fuse_neighbours(_fuse_rows(block), in_loop)))
 
 
-def _joined(loops: list[For]) -> For | None:
-    first = loops[0]
-    if any((loop.start, loop.stop) != (first.start, first.stop) or loop.kind == "sequential" for loop in loops):
-        return None
-    if tree.holds(loops, Check, Call, Break):
-        return None
-    bodies = (tree.substitute(loop.body, {loop.var: sizes.size(first.var)}) for loop in loops)
-    origin = next((loop.origin for loop in loops if loop.origin), None)
-    fused = replace(first, body=tuple(statement for body in bodies for statement in body), origin=origin)
-    kind = kind_of(fused)
-    return None if kind == "sequential" else replace(fused, kind=kind)
+def _fused(loops: list[For], reason: str) -> For | None:
+    if not tree.holds(loops, Check) and not any(loop.kind == "sequential" or is_directed(loop) for loop in loops):
+        with suppress(schedule.Illegal):
+            return schedule.fuse(loops, reason, keep_parallel=True)
+    return None
 
 
 def _contracts(statement: Statement) -> bool:
@@ -45,15 +49,6 @@ def _contracts(statement: Statement) -> bool:
     )
 
 
-def _is_independent(statements: Block, loop: Statement) -> bool:
-    """Whether they may run before the loop."""
-    return (
-        all(isinstance(statement, Declare) or tree.is_straight([statement]) for statement in statements)
-        and tree.used_buffers(statements).isdisjoint(tree.written_buffers([loop]))
-        and tree.written_buffers(statements).isdisjoint(tree.used_buffers([loop]))
-    )
-
-
 def _fuse_neighbours(block: Block, in_loop: bool) -> list[Statement]:
     result: list[Statement] = []
     latest: For | None = None
@@ -61,7 +56,7 @@ def _fuse_neighbours(block: Block, in_loop: bool) -> list[Statement]:
         if isinstance(statement, For):
             if latest and _pays(latest, statement, in_loop):
                 between = tuple(result[result.index(latest) + 1 :])
-                if _is_independent(between, latest) and (fused := _joined([latest, statement])):
+                if legality.commute(between, latest) and (fused := _fused([latest, statement], "they share an array")):
                     result.remove(latest)
                     statement = fused
             latest = statement
@@ -119,11 +114,11 @@ def _by_rows(span: Block, wide: set[Buffer]) -> Block | None:
         return None
     if not any(loop.kind == "reduction" for loop in tree.loops(plain)):
         return None
-    if not all(_is_independent(tuple(s for s in span[span.index(nest) :] if s in others), nest) for nest in nests):
+    if not all(legality.commute(tuple(s for s in span[span.index(nest) :] if s in others), nest) for nest in nests):
         return None
     ordered = [_rows_outermost(nest, wide) for nest in nests]
     ranks = {rank for _, rank in ordered}
-    fused = _joined_to_depth([nest for nest, _ in ordered], min(ranks)) if len(ranks) == 1 and 0 not in ranks else None
+    fused = _fused_to_depth([nest for nest, _ in ordered], min(ranks)) if len(ranks) == 1 and 0 not in ranks else None
     return None if fused is None else (*others, fused)
 
 
@@ -136,16 +131,15 @@ def _rows_outermost(outer: For, wide: set[Buffer]) -> tuple[For, int]:
     if outer.kind != "parallel" or len(rows) != 1 or len(set(index)) < len(index) or not by_index.keys() >= set(index):
         return outer, 0
     leading = [by_index[entry] for entry in index]
-    (result,) = tree.nested([*leading, *(loop for loop in nest if loop not in leading)], nest[-1].body)
-    assert isinstance(result, For)
-    return result, len(leading)
+    order = [*leading, *(loop for loop in nest if loop not in leading)]
+    return schedule.reorder(nest, order, "the loops over rows are to be fused"), len(leading)
 
 
-def _joined_to_depth(nests: list[For], depth: int) -> For | None:
-    fused = _joined(nests)
+def _fused_to_depth(nests: list[For], depth: int) -> For | None:
+    fused = _fused(nests, "the matrix between them is then needed a row at a time")
     if fused is None or fused.kind != "parallel":
         return None
     if depth == 1:
         return fused
-    inner = _joined_to_depth([loop for loop in fused.body if isinstance(loop, For)], depth - 1)
+    inner = _fused_to_depth([loop for loop in fused.body if isinstance(loop, For)], depth - 1)
     return inner and replace(fused, body=(inner,))

@@ -18,7 +18,7 @@ from polyjit.ir import expr, functions, masked, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS
-from polyjit.ir.tree import Assign, Block, Break, Call, Check, For, Grow, Kind, Let
+from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, Grow, Kind, Let
 from polyjit.polyhedral import references as refs
 from polyjit.polyhedral.conflicts import evidently_apart, with_bounds
 from polyjit.polyhedral.reassociation import may_reassociate
@@ -107,6 +107,12 @@ def _obstacle(loop: For) -> str:
     if tree.holds(loop.body, Call):
         return f"`{loop.var.name}` calls back into Python"
     return f"`{loop.var.name}` adds to a container" if tree.holds(loop.body, Grow) else ""
+
+
+def require_no_effects(loop: For) -> None:
+    """That only the elements which they touch order the iterations."""
+    if obstacle := _obstacle(loop):
+        raise Illegal(obstacle)
 
 
 def require_counted(loop: For) -> None:
@@ -235,8 +241,7 @@ def _band_conflicts(
     if all(loop.kind != "sequential" for loop in nest) and not exact:
         return iter(())
     for loop in nest:
-        if obstacle := _obstacle(loop):
-            raise Illegal(obstacle)
+        require_no_effects(loop)
     whole, levels = tree.wrapped(nest, nest[-1].body), range(len(nest))
     shared = tree.lasting_writes(whole.body)
     assigns = tree.assignments(whole.body)
@@ -250,8 +255,7 @@ def require_distributable(loop: For, groups: Sequence[Block]) -> None:
     """That no dependence runs from a group of the loop's statements back to an earlier group."""
     if loop.kind != "sequential" or len(groups) < 2:
         return
-    if obstacle := _obstacle(loop):
-        raise Illegal(obstacle)
+    require_no_effects(loop)
     pairs = ((late, early) for early, late in _across(loop, groups))
     conflicts = _conflicts(pairs, 1, lambda meeting: refs.forwards(meeting, [0]))
     _refuse(f"an earlier part of `{loop.var.name}` depends on a later part", conflicts)
@@ -259,8 +263,7 @@ def require_distributable(loop: For, groups: Sequence[Block]) -> None:
 
 def require_fusable(fused: For, groups: Sequence[Block]) -> None:
     """That a loop whose body is these groups means what a loop for each of them does."""
-    if obstacle := _obstacle(fused):
-        raise Illegal(obstacle)
+    require_no_effects(fused)
     if any(tree.holds(group, Check) for group in groups[:-1]):
         raise Illegal("the first loop checks an index or a value, and must finish before anything relies on that")
     if fused.kind == "sequential":
@@ -275,6 +278,15 @@ def _across(loop: For, groups: Sequence[Block]) -> Iterator[tuple[Reference, Ref
         found.append(refs.references(replace(loop, body=(*lets, *group)), shared))
         lets += [statement for statement in group if isinstance(statement, Let)]
     return (pair for early, late in itertools.combinations(found, 2) for pair in itertools.product(early, late))
+
+
+def commute(statements: Block, loop: For) -> bool:
+    """Whether straight code and declarations may as well run before a loop as after it."""
+    return (
+        all(isinstance(statement, Declare) or tree.is_straight([statement]) for statement in statements)
+        and tree.used_buffers(statements).isdisjoint(tree.written_buffers([loop]))
+        and tree.written_buffers(statements).isdisjoint(tree.used_buffers([loop]))
+    )
 
 
 # Single accesses.
@@ -296,7 +308,7 @@ def only_row_touched(loop: For) -> Expr | None:
 
     Iterations with different values of it are then independent.
     """
-    if not all(isinstance(statement, Assign | tree.Declare | For) for statement in tree.walk(loop.body)):
+    if not all(isinstance(statement, Assign | Declare | For) for statement in tree.walk(loop.body)):
         return None
     shared = tree.lasting_writes(loop.body)
     accesses = [access for access in tree.accesses(loop.body) if access.buffer in shared]

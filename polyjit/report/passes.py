@@ -75,7 +75,7 @@ class Passes(tuple[Pass, ...]):
             latest = procedure
 
         with building.passes:
-            target = variant.toolchain.target
+            target = variant.machine
             pipeline.compile_graph(variant.graph, variant.interface, variant.opt, target, variant.directives, watch)
         return Passes(steps)
 

@@ -108,16 +108,16 @@ class Program:
 
     def export(self, directory: str | os.PathLike[str]) -> tuple[Path, ...]:
         """Write `<name>.c`, `<name>.h` and the headers that they include, and return their paths."""
-        variant, target = self._variant, self._variant.toolchain.target
+        variant, machine = self._variant, self._variant.machine
         if not variant.admits(self._args, self._kwargs):
             raise CompileError(f"cannot export `{self.name}`: something that it reads has changed since `inspect`")
         with building.passes:
             captured = pipeline.narrow_dtypes(self._variants.for_any_size(self._args, self._kwargs))
             captured = replace(captured, graph=remove_dead_code(captured.graph, reports=False))
             compiled = pipeline.compile_graph(
-                pipeline.simplify_captured(captured), captured.interface, variant.opt, target, variant.directives
+                pipeline.simplify_captured(captured), captured.interface, variant.opt, machine, variant.directives
             )
-            return export.export(captured, compiled, target, Path(directory))
+            return export.export(captured, compiled, machine, Path(directory))
 
     def __repr__(self) -> str:
         overview = self._overview

@@ -3,13 +3,16 @@
 Each primitive checks its condition through `polyhedral.legality`, raises `Illegal` if that fails, keeps the `kind` of
 its loops true, and records itself in `ir.trace`. Its `reason` completes "..., because". Which ones to apply is for
 `passes` to choose, or for the user.
+
+Those on loops are named here. `storage`, `registers` and `temporaries` change where values are kept, and `sliding` and
+`wavefront` fuse and tile whole sequences of stencils.
 """
 
 from polyjit.polyhedral.legality import Dependence, Illegal
 from polyjit.schedule.distribution import distribute, fuse, sink
-from polyjit.schedule.interchange import band, coalesce, reorder, skew
-from polyjit.schedule.modes import parallelise, request
-from polyjit.schedule.splitting import Strips, cut, specialise, split, tile
+from polyjit.schedule.interchange import band, coalesce, coalesce_if_dense, reorder, skew
+from polyjit.schedule.modes import parallelise, parallelise_by_owner, request
+from polyjit.schedule.splitting import Strips, cut, specialise, split, split_outside, tile
 from polyjit.schedule.unrolling import unroll_and_jam
 
 __all__ = [
@@ -18,16 +21,19 @@ __all__ = [
     "Strips",
     "band",
     "coalesce",
+    "coalesce_if_dense",
     "cut",
     "distribute",
     "fuse",
     "parallelise",
+    "parallelise_by_owner",
     "reorder",
     "request",
     "sink",
     "skew",
     "specialise",
     "split",
+    "split_outside",
     "tile",
     "unroll_and_jam",
 ]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from polyjit.ir import expr, sizes, trace, tree
-from polyjit.ir.remarks import standing_for
+from polyjit.ir.dtypes import INT64
+from polyjit.ir.remarks import remarked, standing_for
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ir.tree import Assign, Block, Declare, For, Let
 from polyjit.polyhedral import legality
@@ -130,6 +131,51 @@ def coalesce(nest: Sequence[For], reason: str, *, name: str = "") -> For:
     kind = last.kind if all(loop.kind == last.kind for loop in outer) else "sequential"
     joined = replace(last, var=var, start=start, stop=start + stop, body=body, kind=kind)
     return trace.record(standing_for(joined, nest, "joined into one loop"), "coalesce", nest, reason)
+
+
+def coalesce_if_dense(nest: Sequence[For], reason: str) -> tuple[list[Let], For]:
+    """Coalesces a nest in those calls in which the arguments' rows lie end to end. First comes what must go before it.
+
+    The same loops serve both cases: if the strides fit, the innermost takes all the iterations.
+    """
+    if not (needed := _dense_strides(nest)):
+        return [], coalesce(nest, reason)
+    tests = (expr.call("equal", expr.integer(stride), expr.integer(step)) for stride, step in needed)
+    flat = tree.let("flat", expr.cast(reduce(partial(expr.call, "bitwise_and"), tests), INT64), 0, 1)
+    is_flat = expr.call("not_equal", expr.integer(flat.symbol), expr.const(0, INT64))
+    total = sizes.product(loop.stop for loop in nest)
+    counts: list[Let] = []
+    body = nest[-1].body
+    for loop in reversed(nest):
+        count = expr.call("where", is_flat, expr.integer(total if loop is nest[-1] else 1), expr.integer(loop.stop))
+        counts.insert(0, tree.let(f"{loop.var.name}_count", count, 0))
+        joined = tree.with_range(replace(loop, body=body), ZERO, size(counts[0].symbol))
+        joined = remarked(joined, became="joined into one loop if the rows lie end to end")
+        body = (joined,)
+    return [flat, *counts], trace.record(joined, "coalesce", nest, reason, "if the rows lie end to end")
+
+
+def _dense_strides(nest: Sequence[For]) -> list[tuple[Size, Size]]:
+    """What the arguments' strides must be for every access to run through memory element by element."""
+    body, indices = nest[-1].body, {loop.var for loop in nest}
+    is_box = all(loop.start == 0 and loop.step == 1 and sizes.nonnegative(loop.stop) for loop in nest)
+    if not is_box or not all(isinstance(statement, Assign | Declare) for statement in body):
+        raise Illegal("the nest is not plain assignments over a box")
+    steps = sizes.contiguous_strides(tuple(loop.stop for loop in nest))
+    needed = []
+    for part in expr.walk(*tree.all_expressions(body)):
+        if sizes.symbols_of(part.index).isdisjoint(indices):
+            continue
+        if part.op != "load" or any(entry.symbol is None for entry in part.index if entry.symbols & indices):
+            raise Illegal("the nest computes with its indices")
+        free = sizes.symbols_of(part.buffer.given_strides or ())
+        for loop, step in zip(nest, steps, strict=True):
+            if (stride := part.stride(loop.var)) == step:
+                continue
+            if stride is None or stride.symbol not in free or step == 1:
+                raise Illegal(f"the nest jumps through `{part.buffer.name}`")
+            needed.append((stride, step))
+    return list(dict.fromkeys(needed))
 
 
 def is_linear(nest: Sequence[For], body: Block) -> bool:

@@ -7,11 +7,14 @@ from dataclasses import replace
 from typing import Literal
 
 from polyjit.ir import expr, trace, tree
-from polyjit.ir.sizes import ZERO, Size, Symbol, size
-from polyjit.ir.tree import Block, For, Let
+from polyjit.ir.dtypes import INT64
+from polyjit.ir.expr import Buffer
+from polyjit.ir.sizes import OPERANDS, ZERO, Size, Symbol, size
+from polyjit.ir.tree import Assign, Block, Declare, For, Let
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.legality import Illegal
 from polyjit.schedule import storage
+from polyjit.schedule.splitting import split
 
 
 def request(loop: For, directive: Literal["threads", "vectors"], reason: str) -> For:
@@ -50,7 +53,8 @@ def parallelise(nest: Sequence[For], parts: Symbol, reason: str, *, grain: int =
             lets.append(tree.let("inner_parts", left // lets[-1].symbol, 1))
             ways, left = (size(let.symbol) for let in lets[-2:])
             mine, part = part // left, part % left
-        ends = [_boundary(loop, side, k, ways, grain if loop is nest[-1] else 1) for side, k in _sides(mine)]
+        sides = ("begin", mine), ("end", mine + 1)
+        ends = [_boundary(loop, side, edge, ways, grain if loop is nest[-1] else 1) for side, edge in sides]
         lets += ends
         ranges.append(replace(loop, start=ends[0].symbol.size, stop=ends[1].symbol.size))
     share = tree.nested(ranges, nest[-1].body)
@@ -59,13 +63,43 @@ def parallelise(nest: Sequence[For], parts: Symbol, reason: str, *, grain: int =
     return *before, trace.record(threaded, "parallelise", nest, reason), *after
 
 
-def _sides(part: Size) -> tuple[tuple[str, Size], ...]:
-    return ("begin", part), ("end", part + 1)
-
-
 def _boundary(loop: For, side: str, part: Size, parts: Size, grain: int) -> Let:
     offset = expr.runtime("boundary", loop.trips, part, parts, grain)
     if loop.step != 1:
         offset = expr.call("multiply", offset, expr.integer(loop.step))
     value = offset if loop.start == 0 else expr.call("add", expr.integer(loop.start), offset)
     return tree.let(f"{loop.var.name}_{side}", value, loop.start, loop.stop + loop.step - 1)
+
+
+def parallelise_by_owner(loop: For, parts: Size, batch: int, reason: str) -> For:
+    """Shares out a scatter of rows, whose iterations may meet, by giving each row to one thread.
+
+        for i:                                     for part in range(parts):  # on threads
+            for j: y[rows[i], j] += x[i, j]  =>        for i with owner(rows[i]) == part:
+                                                           for j: y[rows[i], j] += x[i, j]
+
+    Each row's updates keep their order. A thread lists its own iterations for a `batch` first, which takes no branch,
+    and shows which rows to prefetch.
+    """
+    row = legality.only_row_touched(loop)
+    if row is None or not legality.may_speculate(row, loop.body):
+        raise Illegal(f"no one index tells which row an iteration of `{loop.var.name}` touches")
+    mine, count = Buffer("mine", INT64, (size(batch),)), expr.load(Buffer("count", INT64, ()))
+    owned = tree.let("owned", count, 0, batch)
+
+    def update(k: Size) -> Block:
+        return tree.substitute((Let(loop.var, expr.load(mine, (k,))), *loop.body), {})
+
+    def share(part: Size) -> Block:
+        is_mine = expr.call("equal", expr.runtime("owner", row, parts), expr.integer(part))
+        listing = (
+            Assign(expr.load(mine, OPERANDS[:1], (count,)), expr.integer(loop.var)),
+            Assign(count, expr.cast(is_mine, INT64), combine="add"),
+        )
+        batches = split(loop, batch, reason, note="a scatter, in which each thread owns some of the rows")
+        start = Declare(mine), Declare(count.buffer), Assign(count, expr.const(0, INT64))
+        listed = batches.within(For(loop.var, loop.start, loop.stop, listing))
+        updates = replace(tree.loop("k", owned.symbol, update), kind="sequential")
+        return (batches.around((*start, listed, owned, updates)),)
+
+    return trace.record(tree.loop("part", parts, share, "threads"), "parallelise", [loop], reason, "by owner")

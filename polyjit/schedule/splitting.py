@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from polyjit.ir import expr, sizes, trace, tree
 from polyjit.ir.expr import Expr
 from polyjit.ir.remarks import remarked, standing_for
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
-from polyjit.ir.tree import Block, For, If, Let, Statement
+from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.polyhedral import legality
 
 
@@ -93,6 +93,40 @@ def _enclosing(loop: For, indices: set[Symbol]) -> For:
     if start is None or stop is None:
         raise legality.Illegal(f"the range of `{loop.var.name}` has no bound that is free of the loops around it")
     return replace(loop, start=start, stop=stop)
+
+
+def split_outside(outer: For, inner: Sequence[For], width: Size, reason: str, *, note: str = "") -> For:
+    """Splits parallel loops over one range, and moves the loop over their strips outside a loop around them all.
+
+        for t:                             for strip:
+            for i: A(t, i)           =>        for t:
+            for i: B(t, i)                         for i in strip: A(t, i)
+                                                   for i in strip: B(t, i)
+
+    No dependence may join two different values of `i`. What is in none of those loops runs again for each strip.
+    """
+    first = inner[0]
+    ranges = {(loop.start, loop.stop, loop.step, loop.kind) for loop in inner}
+    is_fixed = tree.defined_symbols([outer]).isdisjoint(first.start.symbols | first.stop.symbols)
+    if len(ranges) > 1 or first.kind != "parallel" or not is_fixed:
+        raise legality.Illegal(f"the loops in `{outer.var.name}` are not parallel over one range")
+
+    def replacing(change: Callable[[For], Block]) -> Block:
+        def visit(block: Block) -> Iterator[Statement]:
+            for each in block:
+                yield from change(each) if isinstance(each, For) and each in inner else [tree.map_blocks(each, visit)]
+
+        return tuple(visit((outer,)))
+
+    is_plain = all(isinstance(statement, Assign | Declare | For) for statement in tree.walk(outer.body))
+    if not is_plain or not all(buffer.is_variable for buffer in tree.declared_buffers(replacing(lambda loop: ()))):
+        raise legality.Illegal(f"`{outer.var.name}` has branches, checks or arrays of its own")
+    one_index = replacing(lambda loop: tree.substitute(loop.body, {loop.var: first.var.size}))
+    if legality.kind_of(replace(first, body=one_index)) != "parallel":
+        raise legality.Illegal(f"`{outer.var.name}` passes values from one `{first.var.name}` to another")
+    strips = split(replace(first, origin=None), width, reason, note=note)
+    whole = standing_for(strips.around(replacing(lambda loop: (strips.within(loop),))), inner)
+    return trace.record(whole, "reorder", [outer, *inner], reason, "with the strips outermost")
 
 
 def cut(loop: For, points: Sequence[Size], reason: str) -> list[For]:

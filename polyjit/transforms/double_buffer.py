@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.graph import ELEMENTWISE, PURE, Graph, Node, Region, walk
+from polyjit.ir.machine import current_machine
 from polyjit.ir.sizes import AXES, ZERO, Size, Symbol, size
 from polyjit.transforms.builder import Builder, broadcasts
 from polyjit.transforms.copying import Copier, first_version, reads
 from polyjit.transforms.simplify import simplify
 
 MAX_BODY = 200  # nodes; beside more work than that, the copy costs less than compiling it all twice
-MIN_ELEMENTS = 1024  # of an array whose size is a constant
 
 
 def double_buffer(graph: Graph) -> Graph:
@@ -61,7 +61,8 @@ def _rebuilt_buffers(loop: Node) -> dict[int, Node]:
         origin, elements = first_version(last.args[1]), sizes.product(last.shape).constant
         is_new = origin in region.nodes and origin not in origins.values() and origin.dtype == last.dtype
         needs_memory = origin.op == "mutable" or _reads_neighbours(origin, region.params[k])
-        if is_new and needs_memory and (elements is None or elements >= MIN_ELEMENTS) and _is_light(region, last):
+        is_large = elements is None or elements >= current_machine().double_buffer_elements
+        if is_new and needs_memory and is_large and _is_light(region, last):
             origins[k] = origin
     return origins
 

@@ -169,3 +169,11 @@ def test_the_last_columns_get_narrow_tiles_and_plain_rows_are_not_packed():
     text = code(check(matmul, *calls).inspect(*calls[0]))
     assert "narrow tiles" in text
     assert "left operand" not in text
+
+
+def test_rows_of_a_batch_coalesce_around_a_private_sum():
+    def project(x, w):
+        return (x + 1).reshape(len(x), -1, 8) @ w
+
+    args = sample((5, 56), np.float32), sample((8, 19), np.float32)
+    assert "register tiles" in code(check(project, args, rtol=1e-5).inspect(*args))

@@ -1,11 +1,13 @@
 """Programs on which a transformation is almost legal."""
 
+from dataclasses import replace
+
 import numpy as np
 from compare import check, sample
 from structure import code
 
 import polyjit
-from polyjit.ir import cost
+from polyjit.ir.machine import compiling_for, current_machine
 
 
 def test_a_temporary_does_not_live_in_an_output_that_a_loop_may_leave_unfinished():
@@ -69,15 +71,15 @@ def test_a_temporary_does_not_live_in_a_row_that_is_chosen_later():
     check(into_row, (np.arange(10.0), np.arange(10)), opt=1)
 
 
-def test_tiles_do_not_gather_ahead_of_the_check(monkeypatch, empty_cache):
+def test_tiles_do_not_gather_ahead_of_the_check():
     def automaton(state, update, table):
         for _ in range(16):
             update[:-1] = table[state[1:]]
             state += update
 
-    monkeypatch.setattr(cost, "CACHE_BYTES", 512)
     states = (np.where(np.arange(1000) == k, 10**12, 0) for k in range(40))
-    check(automaton, *((state, np.zeros(1000, int), np.arange(4)) for state in states))
+    with compiling_for(replace(current_machine(), l2_bytes=1024)):
+        check(automaton, *((state, np.zeros(1000, int), np.arange(4)) for state in states))
 
 
 def test_the_first_error_in_the_users_order_is_raised():
@@ -125,7 +127,7 @@ def test_a_loop_is_cut_rightly_at_the_ends_of_the_integers():
     check(up_to, *((sample(12), limit, np.array([last])) for limit in limits for last in limits))
 
 
-def test_edges_that_share_a_loop_are_tiled_in_time(monkeypatch, empty_cache):
+def test_edges_that_share_a_loop_are_tiled_in_time():
     def diffuse(u, new, steps):
         for _ in range(steps):
             new[1:-1] = (u[:-2] + u[2:]) % 101
@@ -133,6 +135,6 @@ def test_edges_that_share_a_loop_are_tiled_in_time(monkeypatch, empty_cache):
             new[-1] = u[-1] + 1
             u[:] = new
 
-    monkeypatch.setattr(cost, "CACHE_BYTES", 2048)
     args = sample((200, 21), np.int64), np.zeros((200, 21), np.int64), 37
-    assert "wavefront" in code(check(diffuse, args).inspect(*args))
+    with compiling_for(replace(current_machine(), l2_bytes=4096)):
+        assert "wavefront" in code(check(diffuse, args).inspect(*args))

@@ -1,5 +1,7 @@
 """What becomes of the user's own loops."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from compare import check, sample
@@ -10,16 +12,16 @@ from bench import loop_workloads
 from bench.loop_workloads import edit_distance, fdtd, gauss_seidel, lu, relax_pressure
 from bench.worker import agrees
 from bench.workloads import heat
-from polyjit.ir import cost
+from polyjit.ir.machine import compiling_for, current_machine
 
 TILED = "a wavefront of tiles"
 
 
 @pytest.fixture
-def small_cache(monkeypatch, empty_cache):
+def small_cache():
     """So that grids which Python can loop over are cut into many tiles, on every thread."""
-    monkeypatch.setattr(cost, "CACHE_BYTES", 512)
-    monkeypatch.setattr(cost, "PART_WORK", 16)
+    with compiling_for(replace(current_machine(), l2_bytes=1024, part_work=16)):
+        yield
 
 
 @pytest.mark.parametrize("name", [name for name in loop_workloads.WORKLOADS if name.endswith("_small")])

@@ -3,60 +3,52 @@
 import contextlib
 import ctypes
 import functools
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from unittest import mock
 
-from polyjit.runtime import compiler, probe, store, toolchain
+from polyjit.ir.machine import compiling_for, current_machine
+from polyjit.runtime import compiler, probe, toolchain
 
-THRESHOLDS = {
-    "polyjit.ir.cost.PART_WORK": 64,
-    "polyjit.ir.cost.CACHE_BYTES": 2048,
-    "polyjit.transforms.double_buffer.MIN_ELEMENTS": 1,
-    "polyjit.passes.cpu.wavefront.LARGE": 0,
-    "polyjit.passes.cpu.wavefront.FEWEST_STEPS": 2,
-    "polyjit.passes.cpu.wavefront.MOST_STEPS": 5,
-    "polyjit.passes.cpu.wavefront.WAVES_PER_THREAD": 2,
-    "polyjit.passes.cpu.gemm.tiles.BLOCK_ROWS": 24,
-    "polyjit.passes.cpu.gemm.tiles.BLOCK_BYTES": 128,
-    "polyjit.passes.cpu.gemm.tiles.CHUNK": 16,
-    "polyjit.passes.cpu.gemm.tiles.FLAT_ROWS": 8,
-    "polyjit.passes.cpu.gemm.tiles.MIRROR_DEPTH": 4,
-    "polyjit.passes.cpu.gemm.blocking.STRIP_ROWS": 12,
-    "polyjit.passes.cpu.simd.vectorise.TERMS_PER_LANE": 2,
-    "polyjit.passes.cpu.threads.sharing.VECTOR_GRAIN": 16,
-    "polyjit.passes.cpu.threads.sharing.ROWS_PER_ACCUMULATOR": 4,
-    "polyjit.passes.cpu.threads.sharing.SMALL_NEST": 512,
-    "polyjit.passes.cpu.threads.sharing.LONG_ROW": 24,
-    "polyjit.passes.cpu.threads.scatters.OWNER_BATCH": 8,
-    "polyjit.passes.cpu.simd.searches.SEARCH_BLOCK": 8,
-    "polyjit.passes.cpu.stages.ELEMENTS": 64,
-    "polyjit.passes.cpu.sweeps.BLOCK_BYTES": 512,
-    "polyjit.passes.cpu.sweeps.BLOCK_ELEMENTS": 8,
-    "polyjit.passes.cpu.sweeps.STREAM_ELEMENTS": 16,
-    "polyjit.passes.cpu.strips.FIXED_WIDTH": 16,
-    "polyjit.passes.cpu.order.NARROW_STRIP": 16,
-    "polyjit.capture.values.arrays.SHORT_ROWS": 17,
-    "polyjit.capture.values.arrays.LONG_AXIS": 40,
-    "polyjit.capture.values.arrays.LONG_ROWS": 7,
-    "polyjit.passes.cpu.order.STRIP": 32,
-    "polyjit.passes.cpu.order.BLOCK": (16, 8),
-}
+SMALL = replace(
+    current_machine(),
+    l1_bytes=1024,
+    l2_bytes=4096,
+    many_short_rows=17,
+    long_axis=40,
+    few_long_rows=7,
+    double_buffer_elements=1,
+    part_work=64,
+    small_nest=512,
+    long_row=24,
+    rows_per_accumulator=4,
+    vector_grain=16,
+    owner_batch=8,
+    terms_per_lane=2,
+    search_block=8,
+    strip=32,
+    narrow_strip=16,
+    transpose_block=(16, 8),
+    sweep_block=8,
+    stream_block=16,
+    fewest_steps=2,
+    most_steps=5,
+    waves_per_thread=2,
+    large_step=0,
+    block_rows=24,
+    block_row_bytes=128,
+    chunk=16,
+    flat_rows=8,
+    mirror_depth=4,
+    strip_rows=12,
+)
 UNOPTIMISED = ("-O0", "-Dalways_inline=unused", "-fno-asynchronous-unwind-tables", "-pipe")
 UNLINKED = ("-nostdlib", "-fno-use-linker-plugin", "-lgcc")
 
 
-@contextlib.contextmanager
-def lowered_thresholds() -> Iterator[None]:
+def lowered_thresholds() -> contextlib.AbstractContextManager[None]:
     """So that sizes that Python loops can afford reach the compiler's threads, strips and blocks."""
-    with contextlib.ExitStack() as stack:
-        # The cache does not know about thresholds, and would answer with code from the other setting.
-        cache = store.directory() / f"miniature-{store.make_key(THRESHOLDS)[:8]}"
-        stack.enter_context(mock.patch.dict(os.environ, POLYJIT_CACHE_DIR=str(cache)))
-        for name, value in THRESHOLDS.items():
-            stack.enter_context(mock.patch(name, value))
-        yield
+    return compiling_for(SMALL)
 
 
 @contextlib.contextmanager

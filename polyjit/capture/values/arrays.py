@@ -19,21 +19,13 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, ArrayArgument, Constant, ScalarArgument, Source, Term
+from polyjit.ir.machine import current_machine
 from polyjit.ir.sizes import AXES, ONE, Compound, Shape, Size, size
 from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.scalars import Known
 from polyjit.ops.core.tracer import Storage, facts, tracer
 
 NDArray = np.ndarray[Any, Any]
-
-TINY_AXIS = 4  # a last axis of 2 to this many elements is made a constant...
-TINY_ROWS = 64  # ...if there are at least this many rows to gain on
-# Two more kinds of last axis get a variant, in which the length is still a symbol, and has these bounds.
-SHORT_AXIS = 20
-SHORT_BYTES = 96
-SHORT_ROWS = 1 << 13  # at least
-LONG_AXIS = 1 << 17
-LONG_ROWS = 63  # at most
 
 
 @dataclass(eq=False)
@@ -219,21 +211,22 @@ def _is_writeable(array: NDArray) -> bool:
 
 def _last_axis(length: Size, rows: Size, itemsize: int, name: str) -> Size:
     """Tells the back end of rows that are too short for vectors, or too few for threads. One guard rules out all."""
-    most = min(SHORT_AXIS, SHORT_BYTES // itemsize)
-    tiny = (TINY_AXIS - length, length - 2, rows - TINY_ROWS)
-    short = (most - length, length - TINY_AXIS - 1, rows - SHORT_ROWS)
-    long = (length - LONG_AXIS, LONG_ROWS - rows)
+    machine = current_machine()
+    most = min(machine.short_row, machine.short_row_bytes // itemsize)
+    tiny = (machine.tiny_axis - length, length - 2, rows - machine.tiny_rows)
+    short = (most - length, length - machine.tiny_axis - 1, rows - machine.many_short_rows)
+    long = (length - machine.long_axis, machine.few_long_rows - rows)
     claim = _as_written("max", [_as_written("min", claims) for claims in (tiny, short, long)])
     holds = facts().value(claim) >= 0
     in_words = f"{name} {'has' if holds else 'does not have'} many very short rows or a few very long ones"
     tracer().guard("nonnegative", claim if holds else -claim - 1, in_words)
     if not holds:
         return length
-    if facts().at_least(TINY_AXIS, length):
+    if facts().at_least(machine.tiny_axis, length):
         return size(facts().specialise(length))
     if facts().at_least(most, length):
-        return facts().bounded("m", length, TINY_AXIS + 1, most)
-    return facts().bounded("m", length, LONG_AXIS, None)
+        return facts().bounded("m", length, machine.tiny_axis + 1, most)
+    return facts().bounded("m", length, machine.long_axis, None)
 
 
 def _as_written(kind: Literal["min", "max"], sides: Sequence[Size]) -> Size:

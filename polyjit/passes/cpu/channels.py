@@ -1,38 +1,46 @@
 """Rolls a tiny last axis (RGB, xyz) back into the loop around it, where every channel is treated alike.
 
-Lowering unrolls such an axis, which suits code that mixes the channels. Other code is faster with unit strides.
+    for i in range(n):                       for k in range(3 * n):
+        y[i, 0] = 2 * x[i, 0]          =>        y[0, k] = 2 * x[0, k]
+        y[i, 1] = 2 * x[i, 1]
+        y[i, 2] = 2 * x[i, 2]
+
+Lowering unrolls such an axis, which suits code that mixes the channels. Other code is faster with unit strides. No
+channel may read what another writes.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import ZERO, Symbol, size
-from polyjit.ir.tree import Assign, For
+from polyjit.ir.tree import Assign, Block, For
 
 
-def with_channels_joined(loop: For) -> For:
+def with_channels_joined(loop: For) -> Block | None:
     if loop.kind == "sequential" or loop.mode != "plain" or loop.step != 1 or not tree.is_straight(loop.body):
-        return loop
+        return None
     moving = (access for access in tree.accesses(loop.body) if loop.var in access.symbols)
     counts = {access.buffer.shape[-1].constant for access in moving}
     if len(counts) != 1 or (count := counts.pop()) is None or count < 2:
-        return loop
+        return None
     body = tree.without_variables(loop.body)
     assigns = tree.assignments(body)
     if len(assigns) < len(body) or _rereads(loop, assigns):
-        return loop
-    var = tree.counter(loop.var.name, loop.stop * count, loop.start * count)
+        return None
+    var = tree.counter(loop.var.name, size(count))
     channels: dict[int | None, list[Assign]] = {}
     for assign in assigns:
         channel = _channel(assign, loop.var, count)
-        channels.setdefault(channel, []).append(assign if channel is None else _along(assign, loop.var, var, count))
+        channels.setdefault(channel, []).append(assign if channel is None else _along(assign, loop.var, var))
     forms = {tuple((assign.target, assign.value, assign.combine) for assign in each) for each in channels.values()}
     if set(channels) != set(range(count)) or len(forms) > 1:
-        return loop
-    return replace(loop, var=var, start=loop.start * count, stop=loop.stop * count, body=tuple(channels[0]))
+        return None
+    rolled = replace(loop, var=var, start=ZERO, stop=size(count), body=tuple(channels[0]))
+    return (schedule.coalesce([loop, rolled], "every channel is treated alike"),)
 
 
 def _rereads(loop: For, assigns: list[Assign]) -> bool:
@@ -57,14 +65,13 @@ def _channel(assign: Assign, var: Symbol, count: int) -> int | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _along(assign: Assign, old: Symbol, new: Symbol, count: int) -> Assign:
-    """With its channel's place taken by `new`, which runs through all the elements of a row."""
+def _along(assign: Assign, pixel: Symbol, channel: Symbol) -> Assign:
+    """With the index of its channel replaced by a loop's."""
 
     def moved(access: Expr) -> Expr | None:
-        if old not in sizes.symbols_of(access.index):
-            return None
-        *rows, pixel, _ = access.index
-        return expr.load(access.buffer, (*rows, ZERO, (pixel - old) * count + size(new)))
+        return (
+            expr.load(access.buffer, (*access.index[:-1], channel)) if pixel in sizes.symbols_of(access.index) else None
+        )
 
     (result,) = tree.assignments(tree.replace_accesses((assign,), moved))
     return result

@@ -1,4 +1,12 @@
-"""Rows that are picked by an index from data: the index is read once for the row, and the next rows are prefetched."""
+"""Rows that are picked by an index from data: the index is read once for the row, and the next rows are prefetched.
+
+    for i:                                     for i:
+        for j: y[i, j] = a[rows[i], j]   =>        prefetch(a[rows[i + 2]])
+                                                   row = rows[i]
+                                                   for j: y[i, j] = a[row, j]
+
+The loop must not write the indices. Reading a later iteration's index needs a loop that is certain to get there.
+"""
 
 from __future__ import annotations
 
@@ -6,45 +14,27 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from polyjit.ir import expr, sizes, tree
-from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import OPERANDS, Symbol, size
-from polyjit.ir.tree import Assign, Block, Declare, For, Let, Prefetch, Statement
-from polyjit.passes.speculation import hoisted
-
-AHEAD = 2  # rows
+from polyjit.ir.expr import Buffer
+from polyjit.ir.machine import Machine
+from polyjit.ir.sizes import Symbol
+from polyjit.ir.tree import Assign, Block, Declare, For, Let, Prefetch
+from polyjit.passes.visiting import inside_out
+from polyjit.schedule import registers
 
 
 def hoist_indices(block: Block) -> Block:
-    return tree.rewrite(block, _hoist)
-
-
-def _hoist(loop: Statement) -> Block | None:
-    if not isinstance(loop, For) or not tree.is_straight(loop.body):
-        return None
-    if any(part.op == "choose" for part in expr.walk(*tree.all_expressions(loop.body))):
-        return None  # the index of what it does not choose may be out of range itself
-    written, rows = {*tree.written_buffers(loop.body), *tree.declared_buffers(loop.body)}, dict[Expr, Symbol]()
-
-    def fixed(access: Expr) -> Expr | None:
-        if not access.args or any(loop.var in arg.symbols or arg.buffers & written for arg in access.args):
-            return None
-        symbols = (size(rows.setdefault(arg, Symbol("row"))) for arg in access.args)
-        values = dict(zip(OPERANDS, symbols, strict=False))
-        return expr.load(access.buffer, (entry.substitute(values) for entry in access.index))
-
-    body = tree.replace_accesses(loop.body, fixed)
-    return (
-        (*(Let(row, hoisted(value, loop)) for value, row in rows.items()), replace(loop, body=body)) if rows else None
+    return inside_out(
+        block, lambda loop: registers.hoist_indices(loop, "the whole row has one index"), restructures=False
     )
 
 
-def prefetch_rows(block: Block) -> Block:
-    return tree.rewrite(block, _prefetch)
+def prefetch_rows(block: Block, machine: Machine) -> Block:
+    return inside_out(block, lambda loop: _prefetch(loop, machine.prefetch_rows), restructures=False)
 
 
-def _prefetch(loop: Statement) -> Block | None:
+def _prefetch(loop: For, rows: int) -> Block | None:
     # Without a check or a branch, whatever this iteration may read, a later one may read now.
-    if not isinstance(loop, For) or loop.step != 1 or loop.stop == tree.FOREVER:
+    if loop.step != 1 or loop.stop == tree.FOREVER:
         return None
     if not all(isinstance(statement, Assign | Declare | Let | For) for statement in tree.walk(loop.body)):
         return None
@@ -54,7 +44,7 @@ def _prefetch(loop: Statement) -> Block | None:
         return None
     if not (hints := list(_hints(loop, {let.symbol for let in lets}))):
         return None
-    ahead = tree.substitute((*lets, *hints), {loop.var: sizes.minimum(size(loop.var) + AHEAD, loop.stop - 1)})
+    ahead = tree.substitute((*lets, *hints), {loop.var: sizes.minimum(loop.var.size + rows, loop.stop - 1)})
     return (replace(loop, body=(*ahead, *loop.body)),)
 
 

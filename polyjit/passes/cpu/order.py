@@ -1,76 +1,97 @@
 """Makes the loop that best fills the vectors the innermost. ISL orders loops without seeing strides or lengths.
 
-Within a perfect nest of parallel loops, or of reductions, that is an interchange, in blocks if it is a transpose.
-A loop around other loops is cut into strips and moved inside them.
+    for j:                                 for strip:
+        s = 0                                  for j in strip: s[j] = 0
+        for i: s += a[i, j]          =>        for i:
+        y[j] = s                                   for j in strip: s[j] += a[i, j]
+                                               for j in strip: y[j] = s[j]
+
+Within a perfect nest of parallel loops, or of reductions, that is an interchange, in tiles if it is a transpose. A loop
+around other loops is strip-mined and sunk into them, as above. That suits a sum down columns, a sliding window, and
+rows that are too short to fill vectors by themselves. The loop that moves must not be sequential.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
+from polyjit import schedule
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.remarks import standing_for
-from polyjit.ir.sizes import ZERO, Symbol, size
-from polyjit.ir.tree import Block, For, If, Statement
+from polyjit.ir.machine import Machine
+from polyjit.ir.sizes import Symbol, size
+from polyjit.ir.tree import THREADS, Block, For
 from polyjit.passes.cpu.jam import shared_reduction
-from polyjit.passes.cpu.strips import can_sink, in_strips, with_private_rows
-
-STRIP = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators to stay in L1
-NARROW_STRIP = 128  # where whole rows must stay in L1, or the strips are all that threads can share
-# Up to this many elements and bytes, starting and folding a row's vectors takes longer than the row.
-SHORT_ROW = 20
-SHORT_ROW_BYTES = 96
-FEWEST_WINDOWS = 16  # with fewer, vectors along each window are fuller
-BLOCK = (128, 256)  # of a transpose, along its outer and its inner loop
+from polyjit.passes.visiting import outside_in
+from polyjit.schedule import registers
+from polyjit.schedule.distribution import can_sink
 
 
-def unit_stride_innermost(block: Block) -> Block:
-    return _reordered(block, tree.defined_symbols(block))
+def unit_stride_innermost(block: Block, machine: Machine) -> Block:
+    return _reordered(block, tree.defined_symbols(block), machine)
 
 
-def _reordered(block: Block, unknown: frozenset[Symbol]) -> Block:
-    return tuple(result for statement in block for result in _reorder(statement, unknown))
+def _reordered(block: Block, unknown: frozenset[Symbol], machine: Machine) -> Block:
+    return outside_in(block, lambda loop: None if loop.kind == "sequential" else _reorder(loop, unknown, machine))
 
 
-def _reorder(statement: Statement, unknown: frozenset[Symbol]) -> Block:
-    if not isinstance(statement, For) or statement.kind == "sequential":
-        return (tree.map_blocks(statement, partial(_reordered, unknown=unknown)),)
-    nest = tree.perfect_nest(statement)
+def _reorder(outer: For, unknown: frozenset[Symbol], machine: Machine) -> Block:
+    nest = tree.perfect_nest(outer)
     body = nest[-1].body
     if any(loop.mode != "plain" for loop in tree.loops(body)):
-        return (statement,)  # a register tile has chosen its own order
-    nest.sort(key=lambda loop: _axis(loop, body))
-    best = min(reversed(nest), key=lambda loop: cost.stride_cost(loop.var, _innermost(body) or body))
-    others = [loop for loop in nest if loop is not best]
-    if tree.is_straight(body):
-        across = _transposed(others, best, body) if statement.kind == "parallel" else None
-        if across is None:
-            return tree.nested([*others, best], body)
-        return tree.nested((loop for loop in others if loop is not across), (_in_blocks(across, best, body),))
+        return (outer,)  # a register tile has chosen its own order
+    by_axis = sorted(nest, key=lambda loop: _axis(loop, body))
+    best = min(reversed(by_axis), key=lambda loop: cost.stride_cost(loop.var, _innermost(body) or body))
+    others = [loop for loop in by_axis if loop is not best]
 
-    def sunk(loop: For, longest: int, note: str) -> Block:
-        before, strips = in_strips(loop, longest, note)
-        return *before, *tree.nested(others, (strips,))
+    def ordered(order: list[For]) -> list[For]:
+        return schedule.band(schedule.reorder(nest, order, "the inner loops then have the shorter strides"), len(nest))
+
+    if tree.is_straight(body):
+        across = _transposed(others, best, body) if outer.kind == "parallel" else None
+        if across is None:
+            return (ordered([*others, best])[0],)
+        loops = ordered([*(loop for loop in others if loop is not across), across, best])
+        reason, note = "a tile uses up the cache lines on both sides", "a transpose, in blocks"
+        return tree.nested(loops[:-2], (schedule.tile(loops[-2:], machine.transpose_block, reason, note=note),))
+
+    def sunk(longest: int, what: str, reason: str, *, copies: bool = False) -> Block:
+        *around, loop = ordered([*others, best])
+        if copies:
+            loop = registers.copy_rows(loop, "copying is then a transpose, and the rest has unit strides")
+        *lets, strips = _in_strips(loop, longest, reason, f"strips of {what}", machine)
+        return *lets, *tree.nested(around, (strips,))
+
+    def plain() -> Block:
+        return tree.nested(ordered(by_axis), _reordered(body, unknown, machine))
 
     loop = replace(best, body=body)
     # Each private array would get room for the widest strip, however few iterations the data gives the loop.
     is_wasteful = tree.room_for(loop.trips, unknown) is None and any(b.shape for b in tree.declared_buffers(body))
-    if tree.loops(body) and can_sink(loop) and not is_wasteful and (statement.kind == "parallel" or not others):
-        longest = STRIP if statement.kind == "parallel" else 2 * NARROW_STRIP
+    if tree.loops(body) and can_sink(loop) and not is_wasteful and (outer.kind == "parallel" or not others):
+        longest = machine.strip if outer.kind == "parallel" else 2 * machine.narrow_strip
         if _has_better_strides(loop):
-            return sunk(loop, longest, "strips of columns")
+            return sunk(longest, "columns", "it has shorter strides than the loops inside it")
         if _slides(loop):
-            windows = sunk(loop, longest, "strips of windows, side by side")
-            if _are_short(tree.loops(body)):
+            windows = sunk(longest, "windows, side by side", "neighbouring windows fill a vector")
+            if _are_short(tree.loops(body), machine):
                 return windows
-            many = expr.less(FEWEST_WINDOWS - 1, loop.trips)
-            plain = tree.substitute(tree.nested(nest, _reordered(body, unknown)), {})
-            return (If(many, windows, plain),) if many.op != "const" else windows if many.value else plain
-        if _has_short_rows(loop):
-            return sunk(with_private_rows(loop), NARROW_STRIP, "strips of short rows, side by side")
-    return tree.nested(nest, _reordered(body, unknown))
+            many = expr.less(machine.fewest_windows - 1, loop.trips)
+            return schedule.specialise(many, windows, plain(), "with few windows, vectors along each are fuller")
+        if _has_short_rows(loop, machine):
+            return sunk(machine.narrow_strip, "short rows, side by side", "one row does not fill a vector", copies=True)
+    return plain()
+
+
+def _in_strips(loop: For, longest: int, reason: str, note: str, machine: Machine) -> Block:
+    """Strips of even width, in a number that the threads can share."""
+    length = loop.trips
+    most = size(longest) if longest <= machine.narrow_strip else sizes.minimum(length, longest)
+    ways = size(THREADS) if loop.kind == "parallel" else sizes.ONE  # a sum's order must not depend on the threads
+    count = tree.let("strips", expr.runtime("strips", length, longest, ways), 0, sizes.maximum(length, 0))
+    width = tree.let("strip_width", expr.runtime("strip_width", length, count.symbol, machine.strip_step), 0, longest)
+    strips = schedule.split(loop, width.symbol, reason, most=most, strips=count.symbol.size, note=note)
+    return count, width, strips.around(schedule.sink(strips.within(loop), reason, room=most))
 
 
 def _axis(loop: For, body: Block) -> int:
@@ -93,7 +114,7 @@ def _has_better_strides(loop: For) -> bool:
     body = tree.replace_accesses(loop.body, hidden)
     now = sunk = 0
     for inner in _innermost(body):
-        serial = inner.kind == "sequential" or (inner.trips.constant or STRIP) < 8
+        serial = inner.kind == "sequential" or (inner.trips.constant or 8) < 8
         own = cost.stride_cost(inner.var, inner.body) + (2 * cost.operations(inner.body) if serial else 0)
         # A parallel loop in between can be sunk by itself, with far less to widen.
         nearer = (n for n in tree.loops(body) if n.kind == "parallel" and inner in tree.loops(n.body))
@@ -111,23 +132,23 @@ def _slides(loop: For) -> bool:
     return any({loop.var, inner.var} <= access.symbols for inner in reductions for access in tree.accesses(inner.body))
 
 
-def _has_short_rows(loop: For) -> bool:
+def _has_short_rows(loop: For, machine: Machine) -> bool:
     inner = tree.loops(loop.body)
-    if tree.depth(loop.body) > 1 or sizes.nonnegative(2 * SHORT_ROW - loop.trips):
+    if tree.depth(loop.body) > 1 or sizes.nonnegative(2 * machine.short_row - loop.trips):
         return False
     if any(access.args for access in tree.accesses(inner)):
         return False  # rows that are gathered are better read whole
-    if shared_reduction(loop):
+    if shared_reduction(loop, machine):
         return False  # `jam` takes several of these rows at once, and needs no transpose
     for row in inner:
         widths = (access.dtype.itemsize for access in tree.accesses(row.body) if row.var in access.symbols)
-        if not sizes.nonnegative(SHORT_ROW_BYTES - row.trips * max(widths, default=1)):
+        if not sizes.nonnegative(machine.short_row_bytes - row.trips * max(widths, default=1)):
             return False
-    return _are_short(inner) and any(row.kind != "parallel" for row in inner)
+    return _are_short(inner, machine) and any(row.kind != "parallel" for row in inner)
 
 
-def _are_short(loops: list[For]) -> bool:
-    return all(sizes.nonnegative(SHORT_ROW - loop.trips) for loop in loops)
+def _are_short(loops: list[For], machine: Machine) -> bool:
+    return all(sizes.nonnegative(machine.short_row - loop.trips) for loop in loops)
 
 
 def _transposed(outer: list[For], inner: For, body: Block) -> For | None:
@@ -139,19 +160,3 @@ def _transposed(outer: list[For], inner: For, body: Block) -> For | None:
                 if access.stride(loop.var) in (1, -1) and loop.trips.constant is None:
                     return loop
     return None
-
-
-def _in_blocks(outer: For, inner: For, body: Block) -> For:
-    """Blocks that use up every cache line on both sides of a transpose."""
-    counts, lets, points, positions = [], [], [], {}
-    for loop, side in zip((outer, inner), BLOCK, strict=True):
-        name, blocks = loop.var.name, sizes.ceil_div(loop.trips, side)
-        counts.append(For(tree.counter(f"{name}_block", blocks), ZERO, blocks, (), kind="parallel"))
-        first = tree.let(f"{name}0", loop.start + size(counts[-1].var) * side, loop.start, loop.stop)
-        count = tree.let(f"{name}_count", sizes.minimum(loop.stop - first.symbol, side), 0, side)
-        lets += [first, count]
-        points.append(For(tree.counter(name, size(count.symbol)), ZERO, size(count.symbol), (), kind="parallel"))
-        positions[loop.var] = size(first.symbol) + points[-1].var
-    (blocked,) = tree.nested(counts[1:], (*lets, *tree.nested(points, tree.substitute(body, positions))))
-    whole = replace(counts[0], body=(blocked,), origin=outer.origin, note="a transpose, in blocks")
-    return standing_for(whole, [outer, inner], "tiled")

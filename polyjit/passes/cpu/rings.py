@@ -1,44 +1,46 @@
-"""Runs a pipeline of stencils row by row. Each temporary between them shrinks to a ring of the few rows in use.
+"""Runs stencils in series through a sliding window, so that the arrays between them never leave the cache.
 
-A thread takes a band of the last stage's rows. The earlier stages run ahead of it by as far as their readers reach,
-and compute the rows at the band's edges again instead of waiting for a neighbour.
+    for i, j: t[i, j] = f(a, i, j)                 for band:  # on threads
+    for i, j: y[i, j] = t[i, j] + t[i + 1, j]  =>      for i in band:
+                                                           for j: t[(i + 1) % 2, j] = f(a, i + 1, j)
+                                                           for j: y[i, j] = t[i % 2, j] + t[(i + 1) % 2, j]
+
+The loops must be parallel, and each temporary be read at constant offsets of rows, and by nothing else.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
-from polyjit.ir import cost, expr, sizes, tree
-from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import ONE, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Block, Check, Declare, For, If, Let, Statement
+from polyjit.ir import cost, sizes, tree
+from polyjit.ir.machine import Machine
+from polyjit.ir.tree import THREADS, Block, Check, Declare, For, Let, Statement
+from polyjit.passes.visiting import is_directed
+from polyjit.schedule import Illegal
+from polyjit.schedule.sliding import Pipeline, Stage
 
 MAX_REACH = 16  # rows
 MAX_STAGES = 12
 
 
-@dataclass(eq=False)
-class _Stage:
-    loop: For
-    lead: int = 0  # the row that it computes while the last stage is at row 0
-    lag: int = 0  # the first row that is needed for a band that starts at 0
-
-
-def ring_buffers(block: Block) -> Block:
+def ring_buffers(block: Block, machine: Machine) -> Block:
     unknown = tree.defined_symbols(block)
+
+    def in_bands(pipeline: Pipeline, may_share: bool) -> Block:
+        reason = "each stencil needs only a few rows of the one before"
+        if not may_share or not tree.has_bounded_temporaries((*map(Declare, pipeline.rings), *pipeline.loops), unknown):
+            return pipeline.fused(None, reason)
+        work = sizes.minimum(cost.work(pipeline.loops), pipeline.loops[-1].trips * machine.part_work)
+        bands = tree.let("bands", cost.workers(work, machine), 1, THREADS)
+        return bands, *pipeline.fused(bands.symbol.size, reason)
 
     def visit(statements: Block, may_share: bool) -> Block:
         items, end = list(statements), len(statements)
         while end > 0:
-            start, stages, rings = _pipeline(items, end)
-            if rings:
-                declares = (s for s in items[start:end] if isinstance(s, Declare))
-                others = [declare for declare in declares if declare.buffer not in rings]
-                rows = tuple(Declare(buffer) for buffer in rings)
-                shares = may_share and tree.has_bounded_temporaries((*rows, *(s.loop for s in stages)), unknown)
-                items[start:end] = [*others, *_in_bands(stages, rings, shares)]
+            start, pipeline = _pipeline(items, end)
+            if pipeline:
+                others = [s for s in items[start:end] if isinstance(s, Declare) and s.buffer not in pipeline.rings]
+                items[start:end] = [*others, *in_bands(pipeline, may_share)]
             elif not _is_time_loop(items[start]):
                 is_shared = isinstance(last := items[start], For) and last.kind != "sequential"
                 items[start] = tree.map_blocks(last, partial(visit, may_share=may_share and not is_shared))
@@ -53,88 +55,34 @@ def _is_time_loop(statement: Statement) -> bool:
     return isinstance(statement, For) and statement.kind == "sequential" and statement.stop != tree.FOREVER
 
 
-def _is_stencil(statement: Statement) -> bool:
+def _is_stencil(nest: For) -> bool:
     """Not a long reduction, which has more to gain from tiles."""
-    loops = tree.loops([statement])
+    loops = tree.loops([nest])
     is_parallel = len(loops) > 1 and all(loop.kind == "parallel" or loop.trips.constant for loop in loops)
-    return is_parallel and loops[0].kind == "parallel" and not tree.holds([statement], Check, Let)
+    return is_parallel and nest.kind == "parallel" and not tree.holds([nest], Check, Let) and not is_directed(nest)
 
 
-def _pipeline(items: list[Statement], end: int) -> tuple[int, list[_Stage], dict[Buffer, int]]:
-    """The stages that end in this item, where they start, and how many rows of each temporary they keep."""
+def _pipeline(items: list[Statement], end: int) -> tuple[int, Pipeline | None]:
+    """The longest that ends in this item, and where it starts."""
     last, start = items[end - 1], end - 1
     if not isinstance(last, For) or not _is_stencil(last):
-        return start, [], {}
-    stages, rings = [_Stage(last)], dict[Buffer, int]()
-    declared = {s.buffer for s in items[:end] if isinstance(s, Declare) and s.buffer.role == "temporary"}
-    results, afterwards = tree.written_buffers([last]), tree.used_buffers(items[end:])
+        return start, None
+    found = Pipeline((Stage(last),))
+    declared = frozenset(s.buffer for s in items[:end] if isinstance(s, Declare) and s.buffer.role == "temporary")
+    dead_after = declared - tree.used_buffers(items[end:])
     for k in reversed(range(end - 1)):
         item = items[k]
         if isinstance(item, Declare):
-            start = k if item.buffer in rings else start
+            start = k if item.buffer in found.rings else start
             continue
-        if not isinstance(item, For) or not _is_stencil(item) or len(stages) == MAX_STAGES:
+        if not isinstance(item, For) or not _is_stencil(item) or len(found.stages) == MAX_STAGES:
             break
-        made = tree.lasting_writes([item])
-        elsewhere = afterwards | tree.used_buffers(items[:k]) | tree.written_buffers(stage.loop for stage in stages)
-        if not made <= declared - elsewhere or not results.isdisjoint(tree.used_buffers([item])):
+        try:
+            longer = found.fed_by(item, dead_after - tree.used_buffers(items[:k]))
+        except Illegal:
             break
-        if (found := _feeds(item, made, stages)) is None:
+        if longer.reach > MAX_REACH:
             break
-        stages.insert(0, found[0])
-        rings, start = found[1] | rings, k
-    is_whole = set(rings) <= {s.buffer for s in items[start:end] if isinstance(s, Declare)}
-    return (start, stages, rings) if is_whole else (end - 1, [], {})
-
-
-def _offsets(loop: For, buffer: Buffer) -> list[int | None]:
-    return [(access.index[0] - loop.var).constant for access in tree.accesses([loop]) if access.buffer is buffer]
-
-
-def _feeds(loop: For, made: frozenset[Buffer], readers: list[_Stage]) -> tuple[_Stage, dict[Buffer, int]] | None:
-    if not made or any(len(buffer.shape) < 2 or set(_offsets(loop, buffer)) != {0} for buffer in made):
-        return None
-    uses = [(buffer, stage, offset) for buffer in made for stage in readers for offset in _offsets(stage.loop, buffer)]
-    known = [(buffer, stage, offset) for buffer, stage, offset in uses if offset is not None]
-    if not uses or len(known) < len(uses):
-        return None
-    lead = max(stage.lead + offset for _, stage, offset in known)
-    lag = min(stage.lag + offset for _, stage, offset in known)
-    rings = {}
-    for buffer in (access.buffer for access in tree.accesses([loop]) if access.buffer in made):
-        oldest = min((stage.lead + offset for read, stage, offset in known if read is buffer), default=lead)
-        rings[buffer] = lead - oldest + 1
-    return (_Stage(loop, lead, lag), rings) if lead - lag <= MAX_REACH else None
-
-
-def _in_bands(stages: list[_Stage], rings: dict[Buffer, int], shares: bool) -> Block:
-    last = stages[-1].loop
-    small = {buffer: buffer.reshaped((size(rows), *buffer.shape[1:])) for buffer, rows in rings.items()}
-
-    def in_ring(access: Expr) -> Expr | None:
-        if access.buffer not in small:
-            return None
-        return expr.load(small[access.buffer], (access.index[0] % rings[access.buffer], *access.index[1:]), access.args)
-
-    def band(count: Size, number: Size) -> Iterator[Statement]:
-        edges = (expr.runtime("boundary", last.trips, edge, count, 1) for edge in (number, number + 1))
-        begin, end = (tree.let(name, edge) for name, edge in zip(("begin", "end"), edges, strict=True))
-        first, row = last.start + begin.symbol, Symbol(last.var.name)
-        body: list[Statement] = []
-        for stage in stages:
-            at, loop = size(row) + stage.lead, stage.loop
-            is_needed = expr.less(sizes.maximum(first + stage.lag, loop.start) - 1, at)
-            position = tree.let("row", at, loop.start, loop.stop - 1)
-            work = tree.replace_accesses(tree.substitute(loop.body, {loop.var: size(position.symbol)}), in_ring)
-            body.append(If(expr.call("bitwise_and", is_needed, expr.less(at, loop.stop)), (position, *work)))
-        warm_up = max(stage.lead - stage.lag for stage in stages)
-        note = f"{len(stages)} stencils, a row at a time through ring buffers"
-        yield from (begin, end)
-        yield from map(Declare, small.values())
-        yield For(row, first - warm_up, last.start + end.symbol, tuple(body), note=note)
-
-    if not shares:
-        return tuple(band(ONE, sizes.ZERO))
-    work = cost.work(tuple(stage.loop for stage in stages))
-    bands = tree.let("bands", cost.workers(sizes.minimum(work, last.trips * cost.PART_WORK)), 1, THREADS)
-    return bands, tree.loop("band", bands.symbol, partial(band, size(bands.symbol)), "threads")
+        found, start = longer, k
+    is_whole = set(found.rings) <= {s.buffer for s in items[start:end] if isinstance(s, Declare)}
+    return (start, found) if found.rings and is_whole else (end - 1, None)

@@ -1,7 +1,13 @@
 """Takes a few rows through each of the loops along them before the next of those loops begins.
 
+    for i:                                     for strip:
+        for j: s += x[i, j]                        for i in strip: for j: s[i] += x[i, j]
+        r = log(s)                       =>        for i in strip: r[i] = log(s[i])
+        for j: y[i, j] = x[i, j] - r               for i in strip: for j: y[i, j] = x[i, j] - r[i]
+
 Within one row, each loop waits for the result of the last. Side by side those waits overlap, a slow function of each
-row's result fills vectors, and `jam` finds the simple nests that it knows, as in `a.T @ f(a @ v)`.
+row's result fills vectors, and `jam` finds the simple nests that it knows, as in `a.T @ f(a @ v)`. This is
+strip-mining and distribution, of a loop that is not sequential.
 """
 
 from __future__ import annotations
@@ -9,33 +15,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from polyjit import schedule
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.functions import TRANSCENDENTAL
+from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size, size
 from polyjit.ir.tree import Block, For, Prefetch
 from polyjit.passes.cpu.jam import is_light_row, shared_reduction
-from polyjit.passes.cpu.strips import can_sink, in_stages
-
-MOST_ROWS = 16
-ELEMENTS = 2048  # in all the rows together, so that they stay in L1
+from polyjit.passes.visiting import inside_out
+from polyjit.schedule.distribution import can_sink
 
 
-def stage_rows(block: Block) -> Block:
-    return tree.rewrite(block, lambda loop: _staged(loop) if isinstance(loop, For) and _has_passes(loop) else None)
-
-
-def _staged(loop: For) -> Block | None:
-    first, *_, last = tree.loops(loop.body)
-    adds_up_rows = any(a.combine and loop.var not in a.target.symbols for a in tree.assignments(last.body))
-    if adds_up_rows and is_light_row(last, loop) and shared_reduction(replace(loop, body=(first,))):
-        # With any length of row, `jam` gains more than is lost by leaving L1.
-        return (in_stages(loop, list(_stages(loop.body, alone=last)), size(MOST_ROWS), MOST_ROWS),)
-    rows = sizes.minimum(size(ELEMENTS) // sizes.maximum(first.trips, 1), MOST_ROWS)
-    if sizes.nonnegative(1 - sizes.minimum(rows, loop.trips)):
-        return None
-    together = tree.let("together", sizes.maximum(rows, 1), 1, MOST_ROWS)
-    stages = _stages(_prefetching(loop, size(together.symbol)))
-    return together, in_stages(loop, list(stages), size(together.symbol), MOST_ROWS)
+def stage_rows(block: Block, machine: Machine) -> Block:
+    return inside_out(block, lambda loop: _staged(loop, machine) if _has_passes(loop) else None)
 
 
 def _has_passes(loop: For) -> bool:
@@ -50,7 +42,29 @@ def _has_passes(loop: For) -> bool:
     return can_sink(loop) and not any(buffer.shape for buffer in tree.declared_buffers(loop.body))
 
 
-def _stages(body: Block, alone: For | None = None) -> Iterator[Block]:
+def _staged(loop: For, machine: Machine) -> Block | None:
+    first, *_, last = tree.loops(loop.body)
+    most = size(machine.stage_rows)
+    adds_up_rows = any(a.combine and loop.var not in a.target.symbols for a in tree.assignments(last.body))
+    if adds_up_rows and is_light_row(last, machine) and shared_reduction(replace(loop, body=(first,)), machine):
+        # With any length of row, `jam` gains more than is lost by leaving L1.
+        return (_in_stages(loop, most, most, last_alone=True),)
+    rows = sizes.minimum(size(machine.l1_bytes // 16) // sizes.maximum(first.trips, 1), most)  # of doubles, half of L1
+    if sizes.nonnegative(1 - sizes.minimum(rows, loop.trips)):
+        return None
+    together = tree.let("together", sizes.maximum(rows, 1), 1, most)
+    return together, _in_stages(_prefetching(loop, together.symbol.size), together.symbol.size, most, last_alone=False)
+
+
+def _in_stages(loop: For, rows: Size, most: Size, *, last_alone: bool) -> For:
+    note = "a few rows at a time, in stages"
+    strips = schedule.split(loop, rows, "that many rows stay in the cache", most=most, note=note)
+    strip = strips.within(loop)
+    stages = list(_stages(strip.body, tree.loops(strip.body)[-1] if last_alone else None))
+    return strips.around(schedule.distribute(strip, stages, "one row's loops wait for each other", room=most))
+
+
+def _stages(body: Block, alone: For | None) -> Iterator[Block]:
     """Each loop with what leads up to it, unless that is slow enough to want vectors of its own."""
     begin = 0
     for at, loop in enumerate(body):
@@ -62,14 +76,14 @@ def _stages(body: Block, alone: For | None = None) -> Iterator[Block]:
     yield body[begin:]
 
 
-def _prefetching(loop: For, ahead: Size) -> Block:
+def _prefetching(loop: For, ahead: Size) -> For:
     """Only the first loop along a row waits for memory. The slowest of the others asks for the rows to come."""
     first, *others = tree.loops(loop.body)
     slowest = max(others, key=lambda each: cost.operations(each.body))
     if (first.start, first.stop) != (slowest.start, slowest.stop):
-        return loop.body
+        return loop
     reads = expr.loads(*(assign.value for assign in tree.assignments(first.body)))
     rows = (read for read in reads if loop.var in read.symbols and read.stride(first.var) == 1)
     later = expr.substituter({loop.var: ahead + loop.var, first.var: size(slowest.var)})
-    hints = (Prefetch(later(row), expr.integer(1)) for row in rows)
-    return tuple(replace(slowest, body=(*hints, *slowest.body)) if each is slowest else each for each in loop.body)
+    hinted = replace(slowest, body=(*(Prefetch(later(row), expr.integer(1)) for row in rows), *slowest.body))
+    return replace(loop, body=tuple(hinted if each is slowest else each for each in loop.body))

@@ -1,7 +1,12 @@
 """Decides where contractions are tiled.
 
-One that shares its loop over rows with other work, as in attention, is given a strip of rows at a time. With only a
-row or two there is nothing to reuse, and the loops run as they were.
+    for i, j:                              for block:  # on threads
+        for k:                       =>        for chunk of k:
+            c[i, j] += a[i, k] * b[k, j]           pack b
+                                                   for 6 rows, for each panel: micro-kernel
+
+`contractions.py` has the condition. One that shares its loop over rows with other work, as in attention, is given a
+strip of rows at a time. With only a row or two there is nothing to reuse, and the loops run as they were.
 """
 
 from __future__ import annotations
@@ -11,28 +16,24 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from polyjit.ir import cost, expr, sizes, tree
-from polyjit.ir.expr import Expr
+from polyjit import schedule
+from polyjit.ir import cost, expr, sizes, trace, tree
+from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ONE, Size, Symbol, minimum, size
-from polyjit.ir.target import Target
-from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Statement
+from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 from polyjit.passes.cpu.gemm.contractions import Contraction, recognise
 from polyjit.passes.cpu.gemm.tiles import Tiling, tile_height
-from polyjit.passes.cpu.gemm.windows import as_one_loop
-from polyjit.passes.cpu.threads.sharing import in_parts
-
-FEW_ROWS = 2
-PARTS_PER_THREAD = 16  # so that a quicker core can take more of them
-STRIP_ROWS = 132  # a multiple of every tile's height
+from polyjit.passes.visiting import attempt
+from polyjit.schedule.distribution import statement_groups
 
 
-def tile_contractions(block: Block, target: Target) -> Block:
+def tile_contractions(block: Block, machine: Machine) -> Block:
     unknown = tree.defined_symbols(block)
 
     def visit(statements: Block, may_share: bool) -> Iterator[Statement]:
         for statement in statements:
-            if isinstance(statement, For) and (tiled := _tiled(statement, target, unknown if may_share else None)):
+            if tiled := attempt(partial(_tiled, machine, unknown if may_share else None), statement):
                 yield from tiled
             else:
                 is_shared = isinstance(statement, For) and statement.kind != "sequential"
@@ -41,88 +42,71 @@ def tile_contractions(block: Block, target: Target) -> Block:
     return tuple(visit(block, True))
 
 
-def _tiled(loop: For, target: Target, unknown: frozenset[Symbol] | None) -> Block | None:
+def _tiled(machine: Machine, unknown: frozenset[Symbol] | None, loop: For) -> Block | None:
     """Without `unknown`, the symbols that have no value on entry, the threads belong to a loop further out."""
     if tree.depth([loop]) < 3:
         return None
-    speedup = target.vector_bytes // 4  # of a tile, over the plain loops that `work` is a measure for
+    speedup = machine.vector_bytes // 4  # of a tile, over the plain loops that `work` is a measure for
     work, nest = cost.work((loop,)) // speedup, tree.perfect_nest(loop)
-    count = tree.let("workers", cost.workers(work), 1, THREADS)
+    count = tree.let("workers", cost.workers(work, machine), 1, THREADS)
     workers = ONE if unknown is None else size(count.symbol)
     if found := recognise(loop):
-        rows, (lets, blocks) = found.height, Tiling(found, target, found.height).build(workers)
-        blocks = standing_for(blocks, tree.loops([loop]), "tiled")
-    elif loop.kind == "parallel" and (strips := _in_strips(nest, workers, target)):
+        rows, (lets, blocks) = found.height, _blocks(found, tree.loops([loop]), found.height, workers, machine)
+    elif loop.kind == "parallel" and (strips := _in_strips(nest, workers, machine)):
         rows, (lets, blocks) = nest[-1].trips, strips
     else:
         return None
     tiled: Block = (*lets, blocks)
     if unknown is not None and tree.has_bounded_temporaries(tiled, unknown | tree.defined_symbols(tiled)):
-        most = size(THREADS) * PARTS_PER_THREAD
-        parts = tree.let("parts", expr.runtime("parts", work // cost.PART_WORK, minimum(blocks.stop, most)), 1, most)
-        tiled = (*lets, parts, in_parts([blocks], size(parts.symbol)))
-    return _unless_few(rows, tiled if unknown is None else (count, *tiled), loop)
+        most = size(THREADS) * machine.blocks_per_thread
+        parts = tree.let("parts", expr.runtime("parts", work // machine.part_work, minimum(blocks.stop, most)), 1, most)
+        tiled = (*lets, parts, *schedule.parallelise([blocks], parts.symbol, "it may have enough work"))
+    tiled = tiled if unknown is None else (count, *tiled)
+    return schedule.specialise(
+        expr.less(machine.plain_rows, rows), tiled, (loop,), "a row or two have nothing to reuse"
+    )
 
 
-def _unless_few(rows: Size, tiled: Block, plain: For) -> Block:
-    if sizes.nonnegative(rows - FEW_ROWS - 1):
-        return tiled
-    return (If(expr.less(FEW_ROWS, rows), tiled, tree.substitute((plain,), {})),)
+def _blocks(it: Contraction, loops: list[For], rows: Size, workers: Size, machine: Machine) -> tuple[list[Let], For]:
+    lets, blocks = Tiling(it, machine, rows).build(workers)
+    reason = "each operand is reused along an axis of the other"
+    return lets, trace.record(standing_for(blocks, loops, "tiled"), "micro-kernel", loops, reason)
 
 
-def _in_strips(nest: list[For], workers: Size, target: Target) -> tuple[list[Let], For] | None:
+def _in_strips(nest: list[For], workers: Size, machine: Machine) -> tuple[list[Let], For] | None:
+    """Strip-mines the loop over rows, and distributes it so that each contraction in it has a strip to itself."""
     *batch, rows = nest
-    private = [statement.buffer for statement in rows.body if isinstance(statement, Declare)]
-    if not all(isinstance(statement, Assign | Declare | For) for statement in rows.body):
-        return None
-    if tree.depth(rows.body) < 2 or any(rows.var in sizes.symbols_of(buffer.shape) for buffer in private):
+    if tree.depth(rows.body) < 2 or not all(isinstance(statement, Assign | Declare | For) for statement in rows.body):
         return None
     # The right operands are packed anew for each strip. That costs more once they have left the cache.
-    packed = sizes.bound_over(cost.footprint(rows.body), tree.defined_symbols(nest[:1]).__contains__, largest=True)
-    most = STRIP_ROWS * minimum(sizes.maximum((packed or ONE) // (4 * cost.CACHE_BYTES), 1), 4)
-    longest = tree.let("longest", most, STRIP_ROWS, most)
-    strip_rows = minimum(sizes.maximum(rows.trips, 0), longest.symbol)
-    first, count = Symbol(f"{rows.var.name}0", rows.start), Symbol("strip_rows", 0, strip_rows)
-    wide = {buffer: buffer.reshaped((strip_rows, *buffer.shape)) for buffer in private}
+    varying = tree.defined_symbols(nest[:1]).__contains__
+    packed = sizes.bound_over(cost.footprint(rows.body, machine), varying, largest=True)
+    most = machine.strip_rows * minimum(sizes.maximum((packed or ONE) // (4 * machine.resident_bytes), 1), 4)
+    longest = tree.let("longest", most, machine.strip_rows, most)
+    room = minimum(sizes.maximum(rows.trips, 0), longest.symbol)
+    ways = expr.runtime("ways_left", sizes.product(loop.trips for loop in batch), workers)
+    count = tree.let("strips", expr.runtime("blocks", rows.trips, longest.symbol, ways), 0)
+    height = tree.let("strip_height", expr.runtime("strip_width", rows.trips, count.symbol, tile_height(machine)), 0)
 
-    def over_strip(statements: Block) -> For:
-        def body(row: Size) -> Block:
-            def widen(access: Expr) -> Expr | None:
-                is_wide = access.buffer in wide
-                return expr.load(wide[access.buffer], (row, *access.index), access.args) if is_wide else None
-
-            return tree.replace_accesses(tree.substitute(statements, {rows.var: row + first}), widen)
-
-        return tree.loop(rows.var.name, count, body)
-
-    found: dict[Statement, Contraction] = {
-        s: it for s in rows.body if isinstance(s, For) and (it := recognise(over_strip((s,))))
-    }
+    reason = "a contraction in it needs several rows at once"
+    strips = schedule.split(rows, height.symbol, reason, most=room, strips=count.symbol.size)
+    strip = strips.within(rows)
+    distributed = partial(schedule.distribute, strip, reason=reason, room=room, leading=True)
+    alone = (part for part in distributed(statement_groups(strip.body)) if tree.depth([part]) > 1)
+    inner = (statement for statement in strip.body if isinstance(statement, For))
+    found: set[Statement] = {loop for loop, part in zip(inner, alone, strict=True) if _contraction(part)}
     if not found:
         return None
+    stages: list[Statement] = []
+    for part in distributed([tuple(run) for _, run in groupby(strip.body, key=lambda s: s in found and s)]):
+        if it := _contraction(part):
+            lets, part = _blocks(it, tree.loops([part])[1:], rows.trips, ONE, machine)
+            stages += lets
+        stages.append(part)
+    name, reason = "task" if batch else "strip", "threads can then share the strips in any number of parts"
+    each = schedule.coalesce([*batch, strips.around(stages)], reason, name=name)
+    return [longest, count, height], standing_for(replace(each, note="a strip of rows at a time"), nest)
 
-    def stages() -> Iterator[Statement]:
-        runs = [tuple(run) for _, run in groupby(rows.body, key=found.get)]
-        for run in runs:
-            elsewhere = tree.used_buffers(s for other in runs if other is not run for s in other)
-            escaping = [s for s in run if isinstance(s, Declare) and s.buffer in elsewhere]
-            yield from (Declare(wide[declare.buffer]) for declare in escaping)
-            if run[0] in found:
-                lets, blocks = Tiling(found[run[0]], target, rows.trips).build(ONE)
-                yield from lets
-                yield standing_for(blocks, tree.loops(run), "tiled")
-            elif tree.assignments(run):
-                yield over_strip(tuple(statement for statement in run if statement not in escaping))
 
-    ways = expr.runtime("ways_left", sizes.product(loop.trips for loop in batch), workers)
-    strips = tree.let("strips", expr.runtime("blocks", rows.trips, longest.symbol, ways), 0)
-    height = tree.let("strip_height", expr.runtime("strip_width", rows.trips, strips.symbol, tile_height(target)), 0)
-
-    def strip(number: Size) -> Iterator[Statement]:
-        yield Let(first, expr.integer(rows.start + number * height.symbol))
-        yield Let(count, expr.integer(sizes.maximum(minimum(height.symbol, rows.stop - first), 0)))
-        yield from stages()
-
-    each = as_one_loop("task" if batch else "strip", [*batch, tree.loop("strip", strips.symbol, strip)])
-    each = replace(each, origin=rows.origin, note="a strip of rows at a time")
-    return [longest, strips, height], standing_for(each, nest)
+def _contraction(part: Statement) -> Contraction | None:
+    return recognise(part) if isinstance(part, For) and len(part.body) == 1 else None

@@ -17,6 +17,7 @@ from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.reassociation import may_reassociate
+from polyjit.schedule.interchange import coalesce, is_linear
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +118,11 @@ def recognise(outer: For) -> Contraction | None:
     may_skip = not legality.may_speculate(update.target, per_element, writes=True)
     # Their lengths get multiplied, and two negative ones must not make a positive one.
     nest, depth = ([replace(loop, stop=sizes.maximum(loop.stop, 0)) for loop in loops] for loops in (nest, depth))
-    statements = (update, *before, *after)
-    nest, statements = _coalesced(nest, statements)
-    depth, (single, *others) = _coalesced(depth, statements)
-    assert isinstance(single, Assign)
-    found = _with_roles(nest, depth, single, tuple(others[: len(before)]), tuple(others[len(before) :]))
+    nest, statements = _coalesced(nest, (*before, update, *after))
+    depth, statements = _coalesced(depth, statements)
+    at = len(before)
+    (update,) = tree.assignments([statements[at]])
+    found = _with_roles(nest, depth, update, statements[:at], statements[at + 1 :])
     return found and replace(found, may_skip=may_skip)
 
 
@@ -135,21 +136,12 @@ def _are_equal(a: Expr, b: Expr) -> bool:
 
 def _coalesced(loops: list[For], body: Block) -> tuple[list[For], Block]:
     """Two loops become one where every access runs through them without a jump, as after a reshape into heads."""
-    parts = [part for part in expr.walk(*tree.all_expressions(body)) if part.op in ("load", "index")]
     for outer, inner in itertools.permutations(loops, 2):
-        if all(_is_joined(part, outer, inner) for part in parts):
-            var = tree.counter(inner.var.name, outer.stop * inner.stop)
-            joined = replace(inner, var=var, stop=outer.stop * inner.stop)
-            change = expr.substituter({outer.var: sizes.ZERO, inner.var: var.size})
-            rest = [joined if loop is inner else loop for loop in loops if loop is not outer]
-            return _coalesced(rest, tree.map_expressions(body, change))
+        if is_linear([outer, inner], body):
+            joined = coalesce([outer, replace(inner, body=body)], "every access runs straight through both")
+            joined = replace(joined, kind=inner.kind, remarks=inner.remarks)
+            return _coalesced([joined if loop is inner else loop for loop in loops if loop is not outer], joined.body)
     return loops, body
-
-
-def _is_joined(part: Expr, outer: For, inner: For) -> bool:
-    linear = part.offset if part.op == "load" else part.index[0]
-    along, across = linear.slope(inner.var), linear.slope(outer.var)
-    return along is not None and across == along * inner.stop
 
 
 def _descend(outer: For) -> tuple[list[For], Block]:

@@ -15,9 +15,10 @@ from polyjit.ir import cost, expr, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Shape, Size, SizeLike, Symbol, minimum, size
 from polyjit.ir.tree import Assign, Block, For, If, Let, Prefetch
-from polyjit.passes.cpu.gemm.windows import Values, Window, unravel
+from polyjit.passes.cpu.gemm.windows import Values, Window
 from polyjit.passes.cpu.simd.lanes import lanes_for
 from polyjit.passes.cpu.simd.transposes import in_squares
+from polyjit.schedule.interchange import unravel
 
 STREAMS = 4  # rows of an operand that are read side by side, which keeps more of memory busy
 TILES_AT_ONCE = 8
@@ -144,24 +145,22 @@ class _Panels:
         else:
             groups = (self._in_streams(first, whole, one_step),)
         rest = tree.loop("j", count - whole * self._width, partial(copy, whole))
-        if self._is_light and not window.it.runs_along(
-            self._parts, self._var
-        ):  # not worth the code for a vector's remainder
-            rest = replace(rest, kind="sequential")
+        if self._is_light and not window.it.runs_along(self._parts, self._var):
+            rest = replace(rest, mode="scalar")  # not worth the code for a vector's remainder
         last = window.over_depth([self._across(lambda j: _zeros(self.cells(whole, j))), rest])
         return *groups, If(expr.less(whole * self._width, count), last)
 
     def _transposed(self, first: Size, copy: Callable[[Size], Block]) -> Block:
         """A vector's worth of rows at a time, as more would evict each other if their distance is a power of two."""
         window, (*outer, last) = self._window, self._window.depth
-        side, along = min(lanes_for(self._parts, window.target), self._width), window.it.depth[0].var
+        side, along = min(lanes_for(self._parts, window.machine), self._width), window.it.depth[0].var
 
         def hints(row: Size) -> Block:
             return prefetches(self._parts, {self._var: first + row, along: size(window.step0)}, along, window.steps)
 
         def some_rows(number: Size) -> Block:
             rows = tree.loop("j", side, lambda j: copy(number * side + j))
-            squares = in_squares(last, rows, rows.body, window.target) or (replace(last, body=(rows,)),)
+            squares = in_squares(last, rows, rows.body, window.machine) or (replace(last, body=(rows,)),)
             ahead = tree.loop("j", side, lambda j: hints((number + 1) * side + j))
             return *([ahead] if ahead.body and not outer else []), *tree.substitute(tree.nested(outer, squares), {})
 
@@ -184,7 +183,7 @@ class _Panels:
 
         mode: tree.Mode = "unrolled" if self._is_light else "plain"
         across = tree.loop("panel", groups, lambda group: [tree.loop("u", STREAMS, partial(stream, group), mode)])
-        return For(start, ZERO, chunk.stop, (replace(across, kind="sequential"),), size(STREAMS))
+        return For(start, ZERO, chunk.stop, (replace(across, mode="scalar"),), size(STREAMS))
 
 
 def prefetches(parts: list[Expr], at: Values, var: Symbol, count: SizeLike) -> Block:

@@ -1,4 +1,4 @@
-"""Cache blocks and a register tile for one contraction.
+"""Cache blocks and a micro-kernel, or register tile, for one contraction.
 
 For each block of the result and each chunk of the summed axis, the right operand is packed into panels. A few rows of
 the left one then meet each panel in a tile of registers. The epilogue runs as soon as those rows' sums are complete.
@@ -11,27 +11,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import ZERO, Size, SizeLike, ceil_div, maximum, minimum, size
-from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.passes.cpu.gemm import packing
 from polyjit.passes.cpu.gemm.contractions import Contraction
-from polyjit.passes.cpu.gemm.windows import Values, Window, as_one_loop, unravel
+from polyjit.passes.cpu.gemm.windows import Values, Window
 from polyjit.passes.cpu.simd import vectorise
 from polyjit.passes.cpu.simd.lanes import lanes_for
-
-BLOCK_ROWS = 528  # rows that share one packing; a multiple of every tile's height
-BLOCK_BYTES = 2048  # of one row of a block
-CHUNK = 256  # terms that are summed in registers
-FLAT_ROWS = 24  # a wide result with no more rows spends its time in packing, which short chunks keep in L1
-MIRROR_DEPTH = 96  # from here on, a sum costs more than a store down a column
+from polyjit.schedule.interchange import unravel
 
 
-def tile_height(target: Target) -> int:
+def tile_height(machine: Machine) -> int:
     """With two vectors across, or four where there are 32 registers, this leaves a few for the operands."""
-    return 6 if target.fma else 4
+    return 6 if machine.fma else 4
 
 
 def _at_least(value: Size, least: SizeLike) -> Size:
@@ -40,46 +36,48 @@ def _at_least(value: Size, least: SizeLike) -> Size:
 
 
 def _noted(block: Block, note: str) -> Block:
-    """With a note on its first loop."""
+    """With a note on its first loop, which is part of a block that has its size already."""
     if not block:
         return block
     first = tree.loops(block)[0]
 
     def mark(statement: Statement) -> Block | None:
-        return (replace(statement, note=note),) if isinstance(statement, For) and statement.var is first.var else None
+        if isinstance(statement, For) and statement.var is first.var:
+            return (replace(statement, is_blocked=True, note=note),)
+        return None
 
     return tree.rewrite(block, mark)
 
 
 class Tiling:
-    def __init__(self, it: Contraction, target: Target, all_rows: Size) -> None:
+    def __init__(self, it: Contraction, machine: Machine, all_rows: Size) -> None:
         """The contraction may be a strip of `all_rows`. The order of a sum must not depend on how those are cut."""
-        self._it, self._target = it, target
+        self._it, self._machine = it, machine
         self._lets: list[Let] = []
         value = it.update.value
         mixed = [part for part in expr.walk(value) if any(operand in expr.walk(part) for operand in it.right)]
-        self._lanes = lanes_for([*mixed, *it.left], target)
-        self._vectors, self._height = target.registers // 8, tile_height(target)
+        self._lanes = lanes_for([*mixed, *it.left], machine)
+        self._vectors, self._height = machine.registers // 8, tile_height(machine)
         self._width = self._vectors * self._lanes  # of a panel
-        self._most_columns = max(BLOCK_BYTES // (self._vectors * target.vector_bytes), 1) * self._width
-        rows, columns = minimum(it.height, BLOCK_ROWS), minimum(it.width, self._most_columns)
+        self._most_columns = max(machine.block_row_bytes // (self._vectors * machine.vector_bytes), 1) * self._width
+        rows, columns = minimum(it.height, machine.block_rows), minimum(it.width, self._most_columns)
 
         depth, inner = it.depth[0].stop, sizes.product(loop.stop for loop in it.depth[1:])
-        longest = maximum(size(CHUNK // len(it.right)) // inner, 1)
-        is_flat = _at_least(minimum(FLAT_ROWS - all_rows, it.width - self._most_columns), 0)
+        longest = maximum(size(machine.chunk // len(it.right)) // inner, 1)
+        is_flat = _at_least(minimum(machine.flat_rows - all_rows, it.width - self._most_columns), 0)
         shortened = longest * 3 // 4 * is_flat if it.runs_along(it.right, it.columns[-1].var) else ZERO
         self._chunk = self._named("chunk", minimum(depth, longest - shortened), 0, minimum(depth, longest))
         # The sums of a whole block are kept only if it takes several chunks to finish them.
         self._is_deep = self._named("is_deep", _at_least(depth - self._chunk, 1), 0, 1)
-        most_kept = rows * _at_least(depth - longest, 1) + FLAT_ROWS
+        most_kept = rows * _at_least(depth - longest, 1) + machine.flat_rows
         kept_rows = self._named("kept_rows", rows * self._is_deep, 0, most_kept)
-        is_mirrored = _at_least(depth * inner, MIRROR_DEPTH) if it.is_symmetric else ZERO
+        is_mirrored = _at_least(depth * inner, machine.mirror_depth) if it.is_symmetric else ZERO
         self._is_mirrored = self._named("is_mirrored", is_mirrored, 0, 1)
         # Padding spreads the rows over the sets of the cache.
         padded = (ceil_div(columns, self._width) + 1) * self._width
         pitch = self._named("pitch", padded, 0, columns + 2 * self._width)
 
-        self._window = Window(it, target, rows, columns, self._chunk)
+        self._window = Window(it, machine, rows, columns, self._chunk)
         self._right = packing.Right(self._window, self._width, pitch, self._chunk * inner)
         self._left = packing.Left(self._window, self._height, self._chunk * inner, longest)
         self._sums = Buffer("sums", value.dtype, (kept_rows + self._height, pitch))
@@ -98,12 +96,12 @@ class Tiling:
         def ways(shared: Size) -> Expr:
             return expr.integer(1) if workers == 1 else expr.runtime("ways_left", shared, workers)
 
-        limits = it.height, BLOCK_ROWS, it.width, self._most_columns
+        limits = it.height, self._machine.block_rows, it.width, self._most_columns
         across = self._named("column_blocks", expr.runtime("column_blocks", *limits, ways(batch)), 0)
         row_ways = ways(batch * across)
         if self._is_mirrored != 0:  # the blocks of a triangle differ in work, so there must be several for each worker
             row_ways = expr.call("maximum", row_ways, expr.integer(self._is_mirrored * (3 * workers - 2)))
-        down = self._named("row_blocks", expr.runtime("blocks", it.height, BLOCK_ROWS, row_ways), 0)
+        down = self._named("row_blocks", expr.runtime("blocks", it.height, self._machine.block_rows, row_ways), 0)
         width = self._named("block_width", expr.runtime("strip_width", it.width, across, self._width), 0)
         height = self._named("block_height", expr.runtime("strip_width", it.height, down, self._height), 0)
 
@@ -111,9 +109,10 @@ class Tiling:
             return (tree.loop("row_block", down, lambda r: self._block(r * height, height, c * width, width)),)
 
         grid = tree.loop("column_block", across, column)
-        blocks = as_one_loop("block", [*it.batch, *tree.perfect_nest(grid)])
+        nest = [*(replace(loop, kind="parallel") for loop in it.batch), *tree.perfect_nest(grid)]
+        blocks = schedule.coalesce(nest, "threads can then share the blocks in any number of parts", name="block")
         note = f"a {'symmetric ' * it.is_symmetric}contraction, in register tiles of {self._height} x {self._width}"
-        return self._lets, replace(blocks, note=note)
+        return self._lets, replace(blocks, is_blocked=True, note=note)
 
     def _block(self, top: Size, height: Size, left: Size, width: Size) -> Iterator[Statement]:
         it, window, depth = self._it, self._window, self._it.depth[0].stop
@@ -156,10 +155,10 @@ class Tiling:
         panels = size(wide.symbol)
         panel = tree.counter("panel", panels)
         body = (*self._prefetch(top, size(panel) - first), *self._tile(top, size(panel), ZERO, self._vectors))
-        yield For(panel, first, panels, body, kind="parallel", note="a register tile for each panel")
+        yield For(panel, first, panels, body, kind="parallel", is_blocked=True, note="a register tile for each panel")
         vectors = ceil_div(size(window.columns) - panels * self._width, self._lanes)
         narrow = tree.loop("vector", vectors, lambda v: self._tile(top, panels, v * self._lanes, 1))
-        yield replace(narrow, note="narrow tiles, for a last panel that is at most half full")
+        yield replace(narrow, is_blocked=True, note="narrow tiles, for a last panel that is at most half full")
         yield If(self._is_last_chunk, _noted(tuple(self._epilogue(top)), "these rows' sums are complete"))
 
     def _on_diagonal(self, row: Size) -> Size:
@@ -206,7 +205,7 @@ class Tiling:
         def step(element: Expr, r: Size, j: Size) -> Statement:
             packed = self._right.cells(panel, j) | self._left.cells(top, r)
             value = window.at(expr.replace_parts(update.value, packed), {})
-            return vectorise.fused(replace(update, target=element, value=value), self._target)
+            return vectorise.fused(replace(update, target=element, value=value), self._machine)
 
         def earlier(element: Expr, r: Size, j: Size) -> Statement:
             return Assign(element, self._sum(top, r, panel * self._width + j), combine=update.combine)
@@ -239,5 +238,7 @@ class Tiling:
 
         yield tree.loop("r", count, row)
         if self._is_mirrored != 0:
-            images = replace(tree.loop("j", window.columns, mirror_images), kind="sequential", note="mirror images")
+            images = replace(
+                tree.loop("j", window.columns, mirror_images, "scalar"), is_blocked=True, note="mirror images"
+            )
             yield If(expr.less(0, self._is_mirrored), (images,))

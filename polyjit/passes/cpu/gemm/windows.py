@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import ZERO, Size, Symbol, ceil_div, maximum, minimum, size
-from polyjit.ir.target import Target
-from polyjit.ir.tree import Block, For, Let, Statement
+from polyjit.ir.tree import Block, For, Statement
 from polyjit.passes.cpu.gemm.contractions import Contraction
+from polyjit.schedule.interchange import unravel
 
 Values = dict[Symbol, Size]
 
@@ -18,8 +19,8 @@ Values = dict[Symbol, Size]
 class Window:
     """Its symbols get their values from the loops over blocks and chunks. The sizes given are their limits."""
 
-    def __init__(self, it: Contraction, target: Target, rows: Size, columns: Size, steps: Size) -> None:
-        self.it, self.target = it, target
+    def __init__(self, it: Contraction, machine: Machine, rows: Size, columns: Size, steps: Size) -> None:
+        self.it, self.machine = it, machine
         first, *others = it.depth
         self.row0, self.rows = Symbol("row0", 0), Symbol("rows", 1, rows)
         self.column0, self.columns = Symbol("column0", 0), Symbol("columns", 1, columns)
@@ -62,25 +63,3 @@ class Window:
         inside = tuple(body(start + j - first, values | {last.var: size(j)}))
         along = For(j, size(begin.symbol), size(stop.symbol), inside, kind="parallel")
         return For(run, first // last.stop, ceil_div(end, last.stop), (*lets, begin, stop, along))
-
-
-def unravel(loops: list[For], position: Size) -> tuple[list[Let], Values]:
-    """The values of several loops that are counted through as one, as when a batch of matrices makes up the rows."""
-    if len(loops) == 1:
-        return [], {loops[0].var: position}
-    lets: dict[Symbol, Let] = {}
-    for k, loop in enumerate(loops):
-        value = position // sizes.product(inner.stop for inner in loops[k + 1 :])
-        lets[loop.var] = tree.let(loop.var.name, value % loop.stop if k else value, 0)
-    return list(lets.values()), {var: size(let.symbol) for var, let in lets.items()}
-
-
-def as_one_loop(name: str, nest: list[For]) -> For:
-    """Parallel loops that span a box, as one that threads can share in any number of parts."""
-    counted = [replace(loop, stop=maximum(loop.trips, 0)) for loop in nest]
-
-    def body(number: Size) -> Block:
-        lets, at = unravel(counted, number)
-        return *lets, *tree.substitute(nest[-1].body, {loop.var: at[loop.var] + loop.start for loop in nest})
-
-    return tree.loop(name, sizes.product(loop.stop for loop in counted), body)

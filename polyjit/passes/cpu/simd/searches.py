@@ -1,5 +1,10 @@
 """Loops that look for something rare first test, in vectors, whether it is there at all.
 
+    for i:                                           for block:
+        at = min(at, i if x[i] == top else LAST) =>      if any(x[i] == top for i in block):
+                                                             for i in block: at = min(at, ...)
+                                                             break
+
 A search for the first position where something holds, as in `argmax`, tests a block at a time, in the data's own
 width, and stops at the first match. A loop of checks runs only if one of them is going to fail.
 """
@@ -9,23 +14,23 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial, reduce
 
+from polyjit import schedule
 from polyjit.ir import expr, functions, sizes, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.remarks import standing_for
-from polyjit.ir.sizes import Symbol, size
-from polyjit.ir.tree import Assign, Block, Break, Check, Declare, For, If, Statement
-
-SEARCH_BLOCK = 128
+from polyjit.ir.machine import Machine
+from polyjit.ir.tree import Assign, Block, Break, Check, Declare, For, If
+from polyjit.passes.visiting import inside_out
 
 
-def stop_searches(block: Block) -> Block:
-    def rule(loop: Statement) -> Block | None:
-        if not isinstance(loop, For) or loop.mode != "plain" or loop.step != 1 or loop.kind == "sequential":
+def stop_searches(block: Block, machine: Machine) -> Block:
+    def rule(loop: For) -> Block | None:
+        if loop.mode != "plain" or loop.step != 1 or loop.kind == "sequential":
             return None
-        return None if sizes.nonnegative(SEARCH_BLOCK - loop.trips) else _search(loop) or _checks(loop)
+        is_short = sizes.nonnegative(machine.search_block - loop.trips)
+        return None if is_short else _search(loop, machine.search_block) or _checks(loop)
 
-    return tree.rewrite(block, rule)
+    return inside_out(block, rule)
 
 
 def _if_anywhere(loop: For, condition: Expr, then: Block) -> Block:
@@ -49,15 +54,17 @@ def _checks(loop: For) -> Block | None:
     return _if_anywhere(loop, expr.call("invert", holds), (loop,))
 
 
-def _search(loop: For) -> Block | None:
-    if (condition := _sought(loop)) is None:
+def _search(loop: For, width: int) -> Block | None:
+    if _sought(loop) is None:
         return None
-    first = Symbol(f"{loop.var.name}0", loop.start, loop.stop - 1)
-    end = tree.let(f"{loop.var.name}1", sizes.minimum(size(first) + SEARCH_BLOCK, loop.stop), first, loop.stop)
-    part = replace(loop, start=size(first), stop=size(end.symbol))
-    body = (end, *_if_anywhere(part, condition, (part, Break())))
-    blocks = For(first, loop.start, loop.stop, body, size(SEARCH_BLOCK), note="a search, which ends at the first match")
-    return (standing_for(blocks, [loop]),)
+    blocks = schedule.split(loop, width, "a search can stop early", note="a search, which ends at the first match")
+    part = blocks.within(loop)
+    condition = _sought(part)
+    return (
+        (replace(blocks.around(_if_anywhere(part, condition, (part, Break()))), kind="sequential"),)
+        if condition
+        else None
+    )
 
 
 def _sought(loop: For) -> Expr | None:

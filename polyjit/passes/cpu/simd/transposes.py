@@ -1,7 +1,12 @@
 """Transposes in registers.
 
-Where a nest stores along its inner loop and loads along its outer one, it takes a square of iterations at a time.
-What comes from those loads is computed along the outer loop into a square of vectors, which is then read by columns.
+    for i:                                 for i, j in steps of 4:
+        for j: y[i, j] = x[j, i]     =>        for r in range(4): square[r] = x[j + r, i : i + 4]
+                                               for c in range(4): y[i + c, j : j + 4] = square[:, c]
+
+Where a nest of two parallel loops stores along its inner loop and loads along its outer one, it takes a square of
+iterations at a time. What comes from those loads is computed along the outer loop into a square of vectors, which is
+then read by columns.
 """
 
 from __future__ import annotations
@@ -11,39 +16,37 @@ from dataclasses import replace
 from functools import partial
 from itertools import permutations
 
-from polyjit.ir import cost, expr, sizes, tree
+from polyjit.ir import cost, expr, sizes, trace, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import Size, Symbol, size
-from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, Prefetch, Statement
 from polyjit.passes.cpu.simd.lanes import Lanes, lanes_for
-
-MAX_COST = 24  # the body is unrolled, and beside more work than this, loading lane by lane costs little
-SHORT = 32  # a loop that is never longer than this gets small squares, which leave less over
-AHEAD_BYTES = 2 * cost.LINE_BYTES  # of each row; the processor does not follow that many rows by itself
+from polyjit.passes.visiting import inside_out
+from polyjit.schedule.splitting import whole_steps
 
 
-def transpose_in_registers(block: Block, target: Target) -> Block:
-    def rule(outer: Statement) -> Block | None:
-        nest = tree.perfect_nest(outer) if isinstance(outer, For) and outer.kind == "parallel" else []
+def transpose_in_registers(block: Block, machine: Machine) -> Block:
+    def rule(outer: For) -> Block | None:
+        nest = tree.perfect_nest(outer) if outer.kind == "parallel" else []
         for across, along in permutations(nest) if len(nest) == 2 else ():
-            if squares := in_squares(across, along, nest[-1].body, _narrowed(target, outer), prefetch=True):
+            if squares := in_squares(across, along, nest[-1].body, _narrowed(machine, outer), prefetch=True):
                 return squares
         return None
 
-    return tree.rewrite(block, rule)
+    return inside_out(block, rule)
 
 
-def _narrowed(target: Target, loop: Statement) -> Target:
+def _narrowed(machine: Machine, loop: Statement) -> Machine:
     """Sixteen rows of 64 bytes take too many registers, and leave wide edges to scalar code."""
     is_32_bits = max((access.dtype.itemsize for access in tree.accesses([loop])), default=0) == 4
-    return replace(target, vector_bytes=min(target.vector_bytes, 32)) if is_32_bits else target
+    return replace(machine, vector_bytes=min(machine.vector_bytes, 32)) if is_32_bits else machine
 
 
-def in_squares(across: For, along: For, body: Block, target: Target, *, prefetch: bool = False) -> Block | None:
+def in_squares(across: For, along: For, body: Block, machine: Machine, *, prefetch: bool = False) -> Block | None:
     """Two parallel loops around `body`, if it stores with unit stride `along` and loads with unit stride `across`."""
-    if not tree.is_straight(body) or cost.operations(body) > MAX_COST:
+    if not tree.is_straight(body) or cost.operations(body) > machine.transpose_cost:
         return None
     if any(loop.mode != "plain" or loop.step != 1 for loop in (across, along)):
         return None
@@ -53,39 +56,36 @@ def in_squares(across: For, along: For, body: Block, target: Target, *, prefetch
         return None
     if any(store.index and (store.args or store.stride(along.var) != 1) for store in views[1].stores):
         return None
-    side = _side([across, along], lanes_for((value for view in views for value in view.in_registers), target))
+    side = _side([across, along], lanes_for((value for view in views for value in view.in_registers), machine), machine)
     parts = _crosswise(body, across.var, along.var)
     if not parts or not side:
         return None
 
-    across_lets, across_end = _end_of_squares(across, side)
-    along_lets, along_end = _end_of_squares(along, side)
+    across_lets, across_end = whole_steps(across.var.name, across.start, across.stop, side)
+    along_lets, along_end = whole_steps(along.var.name, along.start, along.stop, side)
     square = _Square(across, along, side, parts)
-    hints = (square.prefetches(),) if prefetch and not (_is_short(across) or _is_short(along)) else ()
+    # The processor does not follow that many rows by itself.
+    is_long = not (_is_short(across, machine) or _is_short(along, machine))
+    hints = (square.prefetches(2 * machine.line_bytes),) if prefetch and is_long else ()
     row = For(square.left, along.start, along_end, (*hints, *square.statements(body)), size(side))
     note = f"{side} by {side} elements at a time, transposed in registers"
     squares = For(square.top, across.start, across_end, (row,), size(side), origin=across.origin, note=note)
     edges = _edges(across, along, body, across_end, along_end)
-    return *across_lets, *along_lets, standing_for(squares, [across, along]), *edges
+    reason, detail = "the loads and the stores run along different loops", f"in squares of {side} x {side}"
+    squares = trace.record(standing_for(squares, [across, along]), "transpose", [across, along], reason, detail)
+    return *across_lets, *along_lets, squares, *edges
 
 
-def _side(loops: list[For], lanes: int) -> int | None:
+def _side(loops: list[For], lanes: int, machine: Machine) -> int | None:
     """How many iterations of each loop a square takes, or None if one is too short."""
     for loop in loops:
-        if loop.trips % lanes != 0 and _is_short(loop):
+        if loop.trips % lanes != 0 and _is_short(loop, machine):
             lanes = min(lanes, 4)
     return None if any(sizes.nonnegative(lanes - 1 - loop.trips) for loop in loops) else lanes
 
 
-def _is_short(loop: For) -> bool:
-    return sizes.nonnegative(SHORT - loop.trips)
-
-
-def _end_of_squares(loop: For, side: int) -> tuple[Block, Size]:
-    if loop.trips % side == 0:
-        return (), loop.stop
-    rest = tree.let(f"{loop.var.name}_rest", expr.runtime("rest", loop.start, loop.stop, side), loop.start)
-    return (rest,), size(rest.symbol)
+def _is_short(loop: For, machine: Machine) -> bool:
+    return sizes.nonnegative(machine.short_transpose - loop.trips)
 
 
 def _crosswise(body: Block, across: Symbol, along: Symbol) -> list[Expr]:
@@ -143,11 +143,11 @@ class _Square:
 
         return tree.loop(name, self._side, step, "unrolled")
 
-    def prefetches(self) -> For:
+    def prefetches(self, ahead_bytes: int) -> For:
         def hints(row: Size) -> Iterator[Statement]:
             for load in expr.loads(*self._held):
                 if _jumps(load, self._along.var) and load.stride(self._across.var) == 1:
-                    ahead = expr.substituter(self._at(size(AHEAD_BYTES // load.dtype.itemsize), row))
+                    ahead = expr.substituter(self._at(size(ahead_bytes // load.dtype.itemsize), row))
                     yield Prefetch(ahead(load), expr.integer(1))
 
         return tree.loop("row", self._side, hints, "unrolled")
@@ -159,5 +159,5 @@ def _edges(across: For, along: For, body: Block, across_end: Size, along_end: Si
     beside = replace(along, start=along_end), across
     for narrow, long in (below, beside):
         if narrow.trips != 0:
-            loops = (replace(loop, kind="sequential", origin=None, note="") for loop in (narrow, long))
+            loops = (replace(loop, mode="scalar", origin=None, note="") for loop in (narrow, long))
             yield from tree.substitute(tree.nested(loops, body), {})

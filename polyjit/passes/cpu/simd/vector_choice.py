@@ -28,7 +28,7 @@ def why_scalar(loop: For) -> str:
     written = tree.written_buffers(loop.body)  # lanes are gathered before the step stores anything
     if any(part.buffers & written for part in lanes.irregular):
         return "it makes an irregular read that depends on what it writes"
-    if lanes.updates or lanes.is_transcendental:
+    if lanes.updates or lanes.is_transcendental or loop.directive == "vectors":
         return ""
     if lanes.irregular:
         return "it reads at irregular positions, and computes too little to pay for that"

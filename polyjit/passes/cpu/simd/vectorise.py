@@ -1,4 +1,8 @@
-"""Turns innermost loops into steps of SIMD.
+"""Turns innermost loops that are not sequential into steps of SIMD.
+
+    for i in range(n):                     for i in steps of 8: lanes += x[i : i + 8]
+        s += x[i]                    =>    lanes += the rest of x, under a mask
+                                           s += fold(lanes)
 
 The remainder is one more step with fewer lanes, so an element gets the same bits wherever it lies. A reduction
 keeps several vectors of accumulators, and a sum empties them into its total after every block: floats for accuracy,
@@ -13,23 +17,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyjit.ir import cost, dtypes, expr, functions, sizes, tree
+from polyjit.ir import cost, dtypes, expr, functions, sizes, trace, tree
 from polyjit.ir.dtypes import DType
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
-from polyjit.ir.target import Target
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Prefetch, Statement
 from polyjit.passes.cpu.simd.lanes import MOST_LANES, Lanes
 from polyjit.passes.cpu.simd.vector_choice import suits_the_c_compiler, why_scalar
-from polyjit.passes.speculation import write_back
-
-TERMS_PER_LANE = 64  # added one after the other before a block ends; pairwise summation's error is about this
-MOST_CHAINS = 4  # vectors of accumulators
-HEAVY = 32  # additions, for up to four loads and stores
+from polyjit.schedule.splitting import whole_steps
+from polyjit.schedule.storage import write_back
 
 
-def vectorise(block: Block, target: Target) -> Block:
+def vectorise(block: Block, machine: Machine) -> Block:
     def rule(loop: Statement) -> Block | None:
         if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
             return None
@@ -40,22 +41,25 @@ def vectorise(block: Block, target: Target) -> Block:
         loop = replace(loop, body=tuple(statement for statement in loop.body if statement not in hints))
         if reason := why_scalar(loop):
             return (remarked(loop, no_vectors=reason),)
+        reason = "the plan asks for it" if loop.directive == "vectors" else "it is innermost"
         if suits_the_c_compiler(loop):
-            return (replace(loop, mode="simd"),)
-        return _Loop(_with_narrow_sums(loop), target, hints).build()
+            return (trace.record(replace(loop, mode="simd"), "vectorise", [loop], reason, "by the C compiler"),)
+        loop = _with_narrow_sums(loop, machine)
+        loop = trace.record(loop, "vectorise", [loop], reason, f"in {Lanes(loop).count(machine)} lanes")
+        return _Loop(loop, machine, hints).build()
 
     return tree.rewrite(block, rule)
 
 
-def fused(update: Assign, target: Target) -> Assign:
+def fused(update: Assign, machine: Machine) -> Assign:
     """A sum of products may round once for each term."""
     value = update.value
-    if target.fma and (update.combine, value.op, value.dtype.kind) == ("add", "multiply", "f"):
+    if machine.fma and (update.combine, value.op, value.dtype.kind) == ("add", "multiply", "f"):
         return Assign(update.target, expr.call("fma", *value.args, update.target), update.origin)
     return update
 
 
-def _with_narrow_sums(loop: For) -> For:
+def _with_narrow_sums(loop: For, machine: Machine) -> For:
     """Counts, and sums of small integers, take 64 bits. A block's terms fit in fewer, which gives more lanes."""
     totals = Lanes(loop).updates
     updates = Counter(assign.target for assign in tree.assignments(loop.body) if assign.target in totals)
@@ -65,7 +69,7 @@ def _with_narrow_sums(loop: For) -> For:
             case Assign(target, Expr(op="cast", args=(term,)), combine="add") if target in totals:
                 if target.dtype.kind not in "iu" or target.dtype.itemsize <= dtype.itemsize or term.dtype.kind == "f":
                     return statement
-                terms = TERMS_PER_LANE * MOST_CHAINS * MOST_LANES * updates[target]
+                terms = machine.terms_per_lane * machine.chains * MOST_LANES * updates[target]
                 fits = terms * max(map(abs, dtypes.limits(term.dtype))) <= dtypes.limits(dtype)[1]
                 return replace(statement, value=expr.cast(term, dtype)) if fits else statement
         return statement
@@ -78,11 +82,11 @@ def _with_narrow_sums(loop: For) -> For:
 
 
 class _Loop:
-    def __init__(self, loop: For, target: Target, hints: Block) -> None:
-        self._loop, self._target, self._hints = loop, target, hints
+    def __init__(self, loop: For, machine: Machine, hints: Block) -> None:
+        self._loop, self._machine, self._hints = loop, machine, hints
         self._parts = Lanes(loop)
         self._updates, self._irregular = self._parts.updates, self._parts.irregular
-        self._lanes = self._parts.count(target)
+        self._lanes = self._parts.count(machine)
 
     def build(self) -> Block:
         if self._updates:
@@ -119,21 +123,20 @@ class _Loop:
         else:
             body = (tree.loop("u", unroll, lambda u: self._step(u * lanes + var, size(lanes), vectors, u), "unrolled"),)
         whole = For(var, start, stop, body, size(span), origin=self._loop.origin)
-        if (stop - start) % span == 0:
+        rest, first = whole_steps(name, start, stop, span)
+        if not rest:
             return (whole,)
-        rest = tree.let(f"{name}_rest", expr.runtime("rest", start, stop, span), start)
-        first = size(rest.symbol)
         if unroll > 1:
-            return rest, replace(whole, stop=first), self._counted(first, stop, vectors)
+            return *rest, replace(whole, stop=first), self._counted(first, stop, vectors)
         count = tree.let("count", stop - first, 1, lanes)
         last = (count, *self._step(first, size(count.symbol), vectors, ZERO))
-        return rest, replace(whole, stop=first), If(expr.less(first, stop), last)
+        return *rest, replace(whole, stop=first), If(expr.less(first, stop), last)
 
     def _is_heavy(self) -> bool:
         """Whether counting lanes in every step costs nothing beside the body, which then needs no second copy."""
         is_slow = self._parts.is_transcendental
         accesses = sum(bool(access.index) for access in tree.accesses(self._loop.body))
-        is_long = cost.operations(self._loop.body) >= max(HEAVY, HEAVY * accesses // 4)
+        is_long = cost.operations(self._loop.body) >= self._machine.heavy_cost * max(accesses, 4) // 4
         return (is_slow or not self._updates) and not self._irregular and is_long
 
     def _counted(self, start: Size, stop: Size, vectors: dict[Expr, Buffer]) -> For:
@@ -158,7 +161,7 @@ class _Loop:
             element = expr.load(vector, (which, lane)[2 - len(vector.shape) :])
             if count.constant is None:  # the idle lanes must add nothing, which an FMA cannot promise
                 return replace(statement, target=element)
-            return fused(replace(statement, target=element), self._target)
+            return fused(replace(statement, target=element), self._machine)
 
         body = tree.substitute(tuple(map(convert, self._loop.body)), at)
         step = For(
@@ -184,7 +187,7 @@ class _Loop:
         # Enough chains to hide the latency of an addition, unless the body is long enough to hide it anyway.
         weight = cost.operations(loop.body) + 4 * len(self._updates)
         has_no_latency = all(update.value.dtype == dtypes.BOOL for update in self._updates.values())
-        unroll = 1 if self._irregular or has_no_latency or weight > 24 else 2 if weight > 14 else MOST_CHAINS
+        unroll = 1 if self._irregular or has_no_latency or weight > 24 else 2 if weight > 14 else self._machine.chains
         shape = (size(unroll), size(lanes))[unroll == 1 :]
         vectors = {
             t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector") for t, u in self._updates.items()
@@ -211,7 +214,7 @@ class _Loop:
                 total = expr.make("fold", update.value.dtype, (element(target, 0, ZERO),), value=update.combine)
                 yield write_back(target, total, update.combine, loop)
 
-        block_size = TERMS_PER_LANE * unroll * lanes
+        block_size = self._machine.terms_per_lane * unroll * lanes
         sums = [update for update in self._updates.values() if update.combine == "add"]
         needs_blocks = any(s.value.dtype.kind == "f" or s.value.dtype != s.target.dtype for s in sums)
         if not needs_blocks or sizes.nonnegative(block_size - loop.trips):

@@ -1,7 +1,10 @@
-"""Splits a loop where a condition on its index changes, so that no branch is left inside.
+"""Index-set splitting: cuts a loop where a condition on its index changes, so that no branch is left inside.
+
+    for i in range(n + m):                         for i in range(n): y[i] = a[i]
+        y[i] = a[i] if i < n else b[i - n]   =>    for i in range(n, n + m): y[i] = b[i - n]
 
 This is what makes `concatenate`, `roll`, `pad` and triangular masks free, and lets an `if` on indices restrict a
-loop's range. The order of iterations does not change.
+loop's range. The condition must be affine in the index. The order of iterations does not change.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Monomial, Size, Symbol
@@ -19,20 +23,26 @@ MAX_COPIES = 64  # of one statement
 FAR = 2**62  # beyond any index, and with room to add one
 
 
-def split_pieces(block: Block, budget: int = MAX_COPIES) -> Block:
+def split_index_sets(block: Block, budget: int = MAX_COPIES) -> Block:
     result: list[Statement] = []
     for statement in block:
         pieces: Block = (statement,)
         if isinstance(statement, For) and _may_split(statement):
             pieces = tuple(_pieces(statement, budget))
-        inside = partial(split_pieces, budget=budget // max(len(pieces), 1))
+        inside = partial(split_index_sets, budget=budget // max(len(pieces), 1))
         result += [tree.map_blocks(piece, inside) for piece in pieces]
     return tuple(result)
 
 
 def _may_split(loop: For) -> bool:
     """Copies of a user's outer loop are not worth it, unless the condition decides whether anything runs at all."""
-    if loop.step != 1 or loop.mode != "plain" or loop.note or loop.stop == tree.FOREVER or tree.breaks(loop.body):
+    if (
+        loop.step != 1
+        or loop.mode not in ("plain", "scalar")
+        or loop.is_blocked
+        or loop.stop == tree.FOREVER
+        or tree.breaks(loop.body)
+    ):
         return False
     if any(inner.mode == "unrolled" for inner in tree.loops(loop.body)):
         return False  # nor are copies of a register tile
@@ -84,14 +94,12 @@ def _pieces(loop: For, budget: int) -> Iterator[For]:
             return expr.decided(part, change[1])
         return expr.decided(part, not change[1]) if ahead and sizes.nonnegative(change[0] - ahead) else None
 
-    start = loop.start
-    for k, cut in enumerate([*cuts, None]):
-        stop = loop.stop if cut is None else sizes.minimum(cut, loop.stop)
-        if not sizes.nonnegative(start - stop):
+    pieces = schedule.cut(loop, cuts, "a condition on the index changes there")
+    for k, (piece, cut) in enumerate(zip(pieces, [*cuts, None], strict=True)):
+        if not sizes.nonnegative(piece.start - piece.stop):
             decided = tree.map_expressions(body, expr.rewriter(partial(decide, cuts[:k], cut)))
-            if piece := tree.rewrite(decided, _taken_side):
-                yield tree.with_range(replace(loop, body=piece), start, stop)
-        start = sizes.maximum(start, cut or start)
+            if taken := tree.rewrite(decided, _taken_side):
+                yield tree.with_range(replace(piece, body=taken), piece.start, piece.stop)
 
 
 def _with_inequalities(var: Symbol, statement: Statement) -> Block | None:

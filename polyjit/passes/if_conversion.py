@@ -1,4 +1,7 @@
-"""Turns short branches inside loops into selections, which vectorise and are never mispredicted.
+"""If-conversion: short branches inside loops become selections, which vectorise and are never mispredicted.
+
+    for i:                                 for i:
+        if x[i] > 0: s += x[i]       =>        s += where(x[i] > 0, x[i], 0)
 
 Both sides then run. That is safe where capture cannot have relied on the condition to prove an index in range.
 A store to the caller's array becomes a masked store, unless both sides write that element.
@@ -12,18 +15,18 @@ from functools import partial
 from polyjit.ir import cost, expr, functions, masked, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Statement
 
-MAX_COST = 48  # of both sides together
 
-
-def select_branches(block: Block, *, in_loop: bool = False) -> Block:
+def select_branches(block: Block, machine: Machine, *, in_loop: bool = False) -> Block:
     result: list[Statement] = []
     conditions: dict[Buffer, bool] = {}  # for each boolean variable, whether it comes from data alone
     for statement in block:
-        statement = tree.map_blocks(statement, partial(select_branches, in_loop=in_loop or isinstance(statement, For)))
+        inside = partial(select_branches, machine=machine, in_loop=in_loop or isinstance(statement, For))
+        statement = tree.map_blocks(statement, inside)
         parts: Block = (statement,)
-        if in_loop and isinstance(statement, If) and _may_run_both(statement, conditions):
+        if in_loop and isinstance(statement, If) and _may_run_both(statement, conditions, machine):
             parts = _selections(statement)
         for part in parts:
             on_data = isinstance(part, Assign) and not part.combine and _is_on_data(part.value, conditions)
@@ -43,9 +46,9 @@ def _is_on_data(condition: Expr, conditions: dict[Buffer, bool]) -> bool:
     return all(_is_on_data(part, conditions) for part in condition.args)
 
 
-def _may_run_both(branch: If, conditions: dict[Buffer, bool]) -> bool:
+def _may_run_both(branch: If, conditions: dict[Buffer, bool], machine: Machine) -> bool:
     sides = branch.body + branch.otherwise
-    if not tree.is_straight(sides) or cost.operations(sides) > MAX_COST:
+    if not tree.is_straight(sides) or cost.operations(sides) > machine.branch_cost:
         return False
     if any(functions.Custom.parse(part.op) for part in expr.walk(*tree.all_expressions(sides))):
         return False  # the condition may be what keeps the user's C from trapping

@@ -1,0 +1,150 @@
+"""Shares out the outermost loops that can be, if there is enough work.
+
+    for i in range(n): S(i)    =>    for part in range(parts):  # on threads
+                                         for i in range(begin(part), end(part)): S(i)
+
+A nest is cut into parts along as many of its loops as it takes. A reduction is cut by its size alone and its
+parts are combined in order, so the bits of a result never depend on the number of threads. Where a nest has too few
+iterations to go round, the loops inside it get the threads instead. A sequential loop is shared out only if it is a
+scatter of rows.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+
+from polyjit import schedule
+from polyjit.ir import cost, expr, sizes, tree
+from polyjit.ir.dtypes import BOOL
+from polyjit.ir.expr import Expr
+from polyjit.ir.machine import Machine
+from polyjit.ir.remarks import remarked
+from polyjit.ir.sizes import ONE, Size, Symbol, size
+from polyjit.ir.tree import THREADS, Block, Check, For, Let, Statement
+from polyjit.schedule.storage import accumulators
+
+
+def share_out(block: Block, machine: Machine) -> Block:
+    return _Sharing(tree.defined_symbols(block), machine).block(block, ONE)
+
+
+class _Sharing:
+    def __init__(self, defined: frozenset[Symbol], machine: Machine) -> None:
+        self._defined, self._machine = defined, machine
+
+    def block(self, block: Block, allowed: Size, least_depth: int = 1) -> Block:
+        """`allowed` is 0 when the code around has already taken the threads, and otherwise 1."""
+        result: list[Statement] = []
+        for statement in block:
+            if isinstance(statement, For):
+                result += self._loop(statement, allowed, least_depth)
+            else:
+                result.append(tree.map_blocks(statement, lambda inner: self.block(inner, allowed, least_depth)))
+        return tuple(result)
+
+    def _loop(self, loop: For, allowed: Size, least_depth: int) -> Block:
+        def only_inside(reason: str, shallowest: int = 1) -> Block:
+            return (replace(remarked(loop, no_threads=reason), body=self.block(loop.body, allowed, shallowest)),)
+
+        is_requested, machine = loop.directive == "threads", self._machine
+        if loop.mode == "threads":
+            return (loop,)
+        if not is_requested and any(inner.directive == "threads" for inner in tree.loops(loop.body)):
+            return only_inside("the plan gives them to a loop inside it")
+        is_small = sizes.nonnegative(2 * machine.part_work - 1 - cost.work((loop,))) and loop.stop != tree.FOREVER
+        if not is_requested and (is_small or tree.depth([loop]) < least_depth):
+            return (remarked(loop, no_threads="it has too little work"),)
+        if not tree.has_bounded_temporaries(loop.body, self._defined):
+            return only_inside("the size of a temporary in it is not known on entry")
+        if loop.kind != "sequential" and accumulators(loop) is not None:
+            return self._nest([loop] if is_requested else _divisible_nest(loop), allowed)
+        if tree.loops(loop.body):
+            with suppress(schedule.Illegal):
+                parts = tree.let("parts", cost.workers(cost.work((loop,)) * allowed, machine), 1, THREADS)
+                reason = "different rows are independent"
+                return parts, schedule.parallelise_by_owner(loop, parts.symbol.size, machine.owner_batch, reason)
+        # Beside a sweep over a grid, the loops along its edges are not worth a parallel region.
+        reason = "" if loop.kind == "sequential" else "its accumulators do not form a box that each thread could copy"
+        return only_inside(reason, min(tree.depth(loop.body), 2))
+
+    def _nest(self, nest: list[For], allowed: Size) -> Block:
+        outer, body, machine = nest[0], nest[-1].body, self._machine
+        trips, updates = sizes.product(loop.trips for loop in nest), accumulators(outer)
+        if not updates:
+            most = sizes.minimum(size(THREADS) * (machine.uneven_parts if _is_uneven(nest) else 1), trips)
+        elif any(ranges for _, ranges in updates.values()):
+            most = sizes.minimum(machine.reduction_parts, trips // machine.rows_per_accumulator)
+        else:
+            most = sizes.minimum(machine.reduction_parts, trips)
+        is_requested = outer.directive == "threads"
+        worthwhile = most * allowed if is_requested else cost.work((outer,)) * allowed // machine.part_work
+        count = expr.runtime("reduction_parts" if updates else "parts", worthwhile, most)
+        if outer.kind == "parallel" and outer.origin is None and allowed == 1 and not outer.directive:
+            body, is_better_inside = self._inner(nest, trips)
+            count = expr.call("where", is_better_inside, expr.integer(1), count)
+        parts = tree.let("parts", count, 1, sizes.maximum(most, 1))
+        return parts, *schedule.parallelise(
+            [*nest[:-1], replace(nest[-1], body=body)],
+            parts.symbol,
+            "the plan asks for it" if is_requested else "it may have enough work",
+            grain=1 if tree.loops(body) else machine.vector_grain,
+            most_parts=machine.reduction_parts,
+        )
+
+    def _inner(self, nest: list[For], rows: Size) -> tuple[Block, Expr]:
+        """The nest's body with its large loops cut up if there are few `rows`, and when those should get the threads.
+
+        They are cut whoever gets the threads, as a sum's parts must not depend on that. If the rows have taken them, a
+        parallel region inside has only the one thread that meets it.
+        """
+        body, indices, never = nest[-1].body, {loop.var for loop in nest}, expr.const(False, BOOL)
+        machine = self._machine
+        is_small = sizes.nonnegative(machine.small_nest - cost.work(body))
+        if is_small or any(loop.mode != "plain" for loop in tree.loops(body)):
+            return body, never
+        loops = [statement for statement in body if isinstance(statement, For)]
+        large = [loop for loop in loops if _is_large(loop, machine)]
+        # The number of strips depends on the threads, except when it is one. Checks in two regions would race.
+        may_nest = rows.symbols.isdisjoint(self._defined) and not tree.holds(body, Check)
+        are_few = sizes.minimum(sizes.maximum((machine.few_rows if may_nest else 2) - rows, 0), 1)
+        if not large or are_few == 0:
+            return body, never
+        cut: dict[Statement, Block] = {loop: self.block((loop,), are_few) for loop in large}
+        shared = tuple(part for statement in body for part in cut.get(statement, (statement,)))
+        # Their partial results are temporaries of the threads around.
+        if not tree.has_bounded_temporaries(shared, self._defined | tree.defined_symbols(shared)):
+            return body, never
+        threaded = [loop for loop in large if any(isinstance(s, For) and s.mode == "threads" for s in cut[loop])]
+        if not may_nest or threaded != large or any(loop.kind == "sequential" for loop in loops):
+            return shared, never
+        # Dealing out the rows takes this many rounds. Each gets faster by as many threads as its loops can use.
+        rounds = sizes.ceil_div(rows, THREADS)
+        row_work = cost.work(tuple(large), tree.defined_symbols(body) | indices) * are_few
+        ways = sizes.minimum(row_work // (len(large) * machine.part_work), THREADS)
+        return shared, expr.less(8 * rows, 7 * ways * rounds)
+
+
+def _is_large(loop: For, machine: Machine) -> bool:
+    """Whether cutting it up is likely worth the code, and the time that it adds to each run."""
+    is_deep = loop.kind != "sequential" and tree.depth([loop]) > 1
+    return is_deep or any(sizes.nonnegative(each.trips - machine.long_row) for each in tree.loops([loop]))
+
+
+def _divisible_nest(outer: For) -> list[For]:
+    """Only the outermost loop's accumulators get partial results, so a loop that has others must stay whole."""
+    nest = tree.perfect_nest(outer)
+    if outer.kind == "parallel":
+        return nest
+    own = set(accumulators(outer) or ())
+    return list(takewhile(lambda loop: (found := accumulators(loop)) is not None and own.issuperset(found), nest))
+
+
+def _is_uneven(nest: list[For]) -> bool:
+    if any(loop.mode != "plain" for loop in tree.loops(nest[-1].body)):
+        return False
+    indices = {loop.var for loop in nest}
+    if nest[0].origin is not None:
+        indices |= {statement.symbol for statement in tree.walk(nest[-1].body) if isinstance(statement, Let)}
+    return any(loop.trips.symbols & indices or loop.stop == tree.FOREVER for loop in tree.loops(nest[-1].body))

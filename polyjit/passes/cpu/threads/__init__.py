@@ -1,1 +1,0 @@
-"""Sharing loops out among threads."""

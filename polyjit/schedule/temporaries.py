@@ -1,0 +1,116 @@
+"""Ways for a temporary array to take less memory. `span` holds every statement that uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from polyjit.ir import expr, trace, tree
+from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.sizes import ZERO, Shape
+from polyjit.ir.tree import Assign, Block, Declare, For
+from polyjit.polyhedral.legality import Illegal
+
+
+def contract(buffer: Buffer, span: Block, reason: str) -> Block:
+    """Array contraction: a temporary that one loop uses, only at its own index, loses that axis.
+
+    t = empty(n)
+    for i in range(n):       =>    for i in range(n):
+        t[i] = f(i)                    t = f(i)
+        S(t[i])                        S(t)
+    """
+    # One that is never written, as the positions of an empty selection, would look like an invariant of the loop.
+    if len(span) != 1 or not isinstance(loop := span[0], For) or buffer not in tree.written_buffers(span):
+        raise Illegal(f"`{buffer.name}` does not belong to one loop")
+    accesses = _accesses(buffer, span)
+    axes = (k for k in range(len(buffer.shape)) if all(access.index[k].symbol is loop.var for access in accesses))
+    if (axis := next(axes, None)) is None:
+        raise Illegal(f"`{buffer.name}` passes between the iterations of `{loop.var.name}`")
+    smaller = buffer.reshaped(_without(buffer.shape, axis))
+    body = (Declare(smaller), *tree.replace_accesses(loop.body, partial(_moved, buffer, smaller, axis)))
+    return (trace.record(tree.wrapped([loop], body), "contract", [loop], reason, buffer.name),)
+
+
+def _moved(buffer: Buffer, smaller: Buffer, axis: int, access: Expr) -> Expr | None:
+    return expr.load(smaller, _without(access.index, axis), access.args) if access.buffer is buffer else None
+
+
+def _without(entries: Shape, axis: int) -> Shape:
+    return entries[:axis] + entries[axis + 1 :]
+
+
+def _accesses(buffer: Buffer, block: Block) -> list[Expr]:
+    return [access for access in tree.accesses(block) if access.buffer is buffer]
+
+
+def scalarise(buffer: Buffer, span: Block) -> tuple[list[Buffer], Block]:
+    """Scalar replacement of an aggregate: a variable for each element, if only constant indices are used."""
+    accesses = _accesses(buffer, span)
+    if not buffer.shape or any(entry.constant is None for access in accesses for entry in access.index):
+        raise Illegal(f"an index of `{buffer.name}` is not a constant")
+
+    def variable(access: Expr) -> Expr:
+        suffix = "".join(f"_{entry}" for entry, extent in zip(access.index, buffer.shape, strict=True) if extent != 1)
+        return expr.load(Buffer(buffer.name + suffix, buffer.dtype, ()))
+
+    variables = {access: variable(access) for access in accesses}
+    return [each.buffer for each in variables.values()], tree.replace_accesses(span, variables.get)
+
+
+def overlay(buffer: Buffer, span: Block, has_room: Callable[[Buffer], bool]) -> Block:
+    """Keeps a temporary in the array that its last reader overwrites element by element, if that `has_room` yet.
+
+    for i: t[i] = f(i)                 for i: y[i] = f(i)
+    ...                          =>    ...
+    for i: y[i] = g(t[i])              for i: y[i] = g(y[i])
+    """
+    for around, assign in _assignments_in_loops(span[-1:], ()) if buffer.shape else ():
+        host = assign.target.buffer
+        if host.dtype != buffer.dtype or not has_room(host):
+            continue
+        if not assign.target.symbols.isdisjoint(tree.defined_symbols(span) - {loop.var for loop in around}):
+            continue  # where in the host is not known when the buffer is first written
+        index, *others = {access.index for access in _accesses(buffer, span[-1:])}
+        if not others and _overwrites(assign, around, buffer, index) and _is_free_until(assign, buffer, span):
+            host.guests.insert(0, buffer.name)
+            return tree.replace_accesses(span, partial(_in_host, buffer, index, assign.target))
+    raise Illegal(f"no array is free for as long as `{buffer.name}` is live")
+
+
+def _in_host(buffer: Buffer, index: Shape, target: Expr, access: Expr) -> Expr | None:
+    """An element of `buffer` in the host, given that the one at `index` lies at `target`."""
+    if access.buffer is not buffer:
+        return None
+    position = dict(zip(index, access.index, strict=True))
+    return expr.load(target.buffer, (position.get(entry, entry) for entry in target.index), access.args)
+
+
+def _assignments_in_loops(block: Block, around: tuple[For, ...]) -> Iterator[tuple[tuple[For, ...], Assign]]:
+    for statement in block:
+        if isinstance(statement, Assign):
+            yield around, statement
+        elif isinstance(statement, For) and not tree.breaks(statement.body):  # it might not reach every element
+            yield from _assignments_in_loops(statement.body, (*around, statement))
+
+
+def _overwrites(assign: Assign, around: tuple[For, ...], buffer: Buffer, index: Shape) -> bool:
+    """Whether the loops visit each element of `buffer` once, and write a distinct element for each."""
+    ranges = {loop.var: (loop.start, loop.stop) for loop in around}
+    if assign.combine or assign.target.args or len(index) != len(ranges) or len(set(index)) != len(index):
+        return False
+    whole = all(e.symbol and ranges.get(e.symbol) == (ZERO, n) for e, n in zip(index, buffer.shape, strict=True))
+    moving = [entry for entry in assign.target.index if not entry.symbols.isdisjoint(ranges)]
+    return whole and moving == list(index)
+
+
+def _is_free_until(assign: Assign, buffer: Buffer, span: Block) -> bool:
+    """Whether the host is untouched before the assignment, and `buffer` after it."""
+    statements = list(tree.walk(span))
+    at, host = statements.index(assign), assign.target.buffer
+    before = [root for statement in statements[:at] for root in tree.expressions(statement)] + [assign.value]
+    after = [root for statement in statements[at + 1 :] for root in tree.expressions(statement)]
+    elsewhere = any(access.buffer is host and access is not assign.target for access in expr.loads(*after))
+    return not (
+        elsewhere or any(host in root.buffers for root in before) or any(buffer in root.buffers for root in after)
+    )
