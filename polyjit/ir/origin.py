@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from polyjit.ir import abi
 from polyjit.ir.interface import Term
 
-MAX_VALUES = 12  # integers that a failing check can report, as in `pj_values`
+MAX_VALUES = abi.constant("PJ_MAX_VALUES")  # integers that a failing check can report
 
 Kept = dict[Any, Any]  # what routines keep for each other, for one call of the jitted function
 STORES = "stores"  # the key there of what assigns to the caller's objects, if the program is about to fail

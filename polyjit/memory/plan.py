@@ -17,13 +17,13 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import abi, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Shape, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Block, Declare, For, Grow, Kernel, Let, Part, Procedure, Repeat, Reserved
 
-TOO_LARGE = 1 << 52  # as PJ_TOO_LARGE
-ALIGNMENT = 64  # as PJ_ALIGNMENT
+TOO_LARGE = abi.constant("PJ_TOO_LARGE")
+ALIGNMENT = abi.constant("PJ_ALIGNMENT")
 STACK_BYTES = 1024  # the most that one temporary takes of the stack
 
 

@@ -12,34 +12,12 @@ from weakref import WeakSet
 
 import numpy as np
 
-from polyjit.ir.origin import MAX_VALUES
+from polyjit.ir import abi
 from polyjit.runtime import callback, loader
 
 _free = loader.libc.free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
-
-
-class _Block(ctypes.Structure):
-    _fields_ = (("memory", ctypes.c_void_p), ("bytes", ctypes.c_int64))
-
-
-class _State(ctypes.Structure):
-    """`pj_arena`."""
-
-    _fields_ = (
-        ("failed", ctypes.c_int64),
-        ("values", ctypes.c_int64 * MAX_VALUES),
-        ("bytes", ctypes.c_int64),
-        ("wanted", ctypes.c_int64),
-        ("idle", ctypes.c_int64),
-        ("scratch", _Block),
-        ("blocks", ctypes.POINTER(_Block)),
-        ("count", ctypes.c_int64),
-        ("python", ctypes.c_void_p),
-        ("next_poll", ctypes.c_int64),
-        ("part", ctypes.c_int64),
-        ("locked", ctypes.c_int64),
-    )
+_State = abi.struct("pj_arena")
 
 
 class Arena:

@@ -13,6 +13,7 @@ import numpy as np
 
 from polyjit.codegen import Entry
 from polyjit.errors import Unsupported
+from polyjit.ir import abi
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Interface
@@ -23,7 +24,7 @@ from polyjit.runtime.arena import Arena
 from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.guards import MISS, Script
 
-MISMATCH, NO_MEMORY, RAISED = -1, -2, 1 << 30  # as in pj_runtime.h
+MISMATCH, NO_MEMORY, RAISED = map(abi.constant, ("PJ_MISMATCH", "PJ_NO_MEMORY", "PJ_RAISED"))
 
 Call = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 

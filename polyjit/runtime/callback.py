@@ -10,10 +10,11 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from polyjit.ir import abi
 from polyjit.ir.origin import Origin
 from polyjit.runtime.executable import LibraryCall
 
-POLL = -1  # as in pj_interrupt.h
+POLL = abi.constant("PJ_POLL")
 
 # For each arena's address, the library calls of the program that is using it, what they keep, and its locks.
 running: dict[int, tuple[Sequence[LibraryCall], dict[Any, Any], Any]] = {}

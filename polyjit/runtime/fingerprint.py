@@ -133,7 +133,7 @@ def of_polyjit() -> str:
     digest = hashlib.sha256(ascii((VERSION, sys.version, np.__version__)).encode())
     for directory, folders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
         folders[:] = sorted(set(folders) - _NOT_PASSES)
-        for name in sorted(name for name in names if name.endswith(".py")):
+        for name in sorted(name for name in names if name.endswith((".py", ".h"))):
             with open(os.path.join(directory, name), "rb", buffering=0) as file:
                 digest.update(file.read())
     return digest.hexdigest()

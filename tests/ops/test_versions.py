@@ -147,3 +147,19 @@ def test_complex_functions_of_infinities_and_nans(dtype, large):
             want = function(z)
         for part in (np.real, np.imag):
             np.testing.assert_allclose(part(got), part(want), rtol=1e-4, atol=1e-6, err_msg=function.__name__)
+
+
+def test_a_sum_that_starts_from_negative_zero():
+    x = np.array([[-0.0, -0.0], [0.0, -0.0], [-1.0, 1.0]])
+    check(lambda x, s: (x.sum(1, initial=-0.0), x.sum(1, initial=s), x[:0].sum(initial=s)), (x, -0.0), (x, 0.0), opt=1)
+
+
+def test_a_histogram_hands_back_the_edges_that_it_was_given():
+    def edges(x, bins):
+        return np.histogram(x, bins)[1], np.histogram_bin_edges(x, bins), np.histogram2d(x, x, bins)[2]
+
+    check(edges, (sample(9), np.arange(4.0)), opt=0)
+
+
+def test_numpys_order_decides_whether_a_view_is_possible():
+    check_errors([lambda x: x[:, [0, 1]].view(np.uint8)], sample((2, 3), np.int16))

@@ -23,7 +23,8 @@ static PJ_NOINLINE __attribute__((cold)) int pj_interrupted(pj_arena *arena) {
     bool due = arena->next_poll && now >= arena->next_poll;
     if (due || !arena->next_poll)
       arena->next_poll = now + PJ_POLL_MS;
-    if (due && __atomic_load_n(&arena->failed, __ATOMIC_RELAXED) != PJ_RAISED && arena->python(arena, -1, NULL, NULL))
+    if (due && __atomic_load_n(&arena->failed, __ATOMIC_RELAXED) != PJ_RAISED &&
+        arena->python(arena, PJ_POLL, NULL, NULL))
       pj_fail(arena, PJ_RAISED, 0, 0);
   }
   return !pj_begin_part(arena, pj_part);

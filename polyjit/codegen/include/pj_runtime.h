@@ -151,10 +151,12 @@ static inline int64_t pj_strip_width(int64_t length, int64_t strips, int64_t ste
   return strips > 0 ? (length + strips * step - 1) / (strips * step) * step : 0;
 }
 
-/* The arena. runtime/arena.py mirrors its layout. */
+/* The arena. Python reads its layout and these constants from here, through ir/abi.py. */
 
 enum {
   PJ_ALIGNMENT = 64,
+  PJ_MAX_VALUES = 12, /* integers that a failing check can report */
+  PJ_POLL = -1,       /* in the place of a routine's number: run Python's signal handlers */
   PJ_LARGE = 1 << 22, /* bytes that an arena gives back... */
   PJ_PATIENCE = 64,   /* ...after this many calls that needed under a quarter of them */
 };
@@ -165,18 +167,16 @@ typedef struct {
   int64_t bytes;
 } pj_block;
 
-typedef int64_t pj_values[12];
-
 typedef struct pj_arena {
   int64_t failed;    /* set by the first check that fails in a call */
-  pj_values values;  /* for its exception */
+  int64_t values[PJ_MAX_VALUES]; /* for its exception */
   int64_t bytes;     /* in all blocks */
   int64_t wanted;    /* by the last call */
   int64_t idle;      /* calls in a row that left most of it unused */
   pj_block scratch;  /* block 0, for the temporaries whose size is known on entry */
   pj_block *blocks;  /* by number, from 1: one for each array whose size comes from data */
   int64_t count;     /* of entries in that table */
-  /* Runs a library routine, or for -1 Python's signal handlers. Nonzero if that raised. May be NULL. */
+  /* Runs a library routine, or PJ_POLL. Nonzero if that raised. May be NULL. */
   int (*python)(struct pj_arena *arena, int routine, void **arrays, const int64_t *extents);
   int64_t next_poll; /* in milliseconds */
   int64_t part;      /* in which the check failed */

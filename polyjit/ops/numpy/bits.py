@@ -17,7 +17,7 @@ from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_dtype, require_cast, with_axis
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import defines, xp
-from polyjit.ops.core.tracer import Doubt, facts
+from polyjit.ops.core.tracer import Aliased, Doubt, facts, tracer
 from polyjit.ops.numpy import byte_order
 from polyjit.ops.numpy.elementwise import kernel, where
 
@@ -53,6 +53,8 @@ def view(array: Array, dtype: Any = None) -> Array:
             return reduce(lambda value, lens: apply(lens[0], value, dtype=lens[1]), lenses, array)
         return replace(array, lenses=(*array.lenses, *lenses), steps=(*array.steps, step))
     if target.itemsize != array.dtype.itemsize:
+        if array.ndim > 1 and tracer().has_own_order and not array.storage.external:
+            raise Aliased(frozenset([Doubt.ORDER]))  # NumPy's order decides whether this raises
         if not array.ndim or not (facts().equal(array.strides[-1], 1) or facts().equal(array.sizes[-1], 1)):
             raise ValueError("to change to a dtype of a different size, the last axis must be contiguous")
         message = "the size of the last axis must be a multiple of the new dtype's"

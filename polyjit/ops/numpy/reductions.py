@@ -83,7 +83,17 @@ def reduce(
         result = _skipping_nan(ufunc, cast(operand, result_type), axes, mask)
     else:
         return finish(_in_turn(ufunc, cast(operand, result_type), axes, mask, start), axes, keepdims, out)
-    return finish(result if start is None else FUNCTIONS[ufunc](start, result), axes, keepdims, out)
+    if start is not None:
+        result = FUNCTIONS[ufunc](start, result)
+        if function == "add" and result_type.kind == "f" and _may_be_negative_zero(initial):
+            # Our sums start from 0.0, which absorbs -0.0.
+            are_negative = _in_any_order("minimum", xp.signbit(operand), axes, mask, BOOL)
+            result = xp.copysign(result, xp.where((result == 0) & are_negative, start, result))
+    return finish(result, axes, keepdims, out)
+
+
+def _may_be_negative_zero(value: Any) -> bool:
+    return not isinstance(value, int | float | np.generic) or bool(value == 0 and np.signbit(value))
 
 
 def _in_any_order(function: str, operand: Array, axes: Axes, mask: Array | None, dtype: DType) -> Array:

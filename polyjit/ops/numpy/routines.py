@@ -117,12 +117,18 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         edges = as_array(bins).sizes[0] if as_array(bins).ndim else as_size(bins) + 1
         layout.require_at_least(edges, 1, ValueError, "`bins` must be positive")
         shapes = [(edges - 1,), (edges,)]
-    return delegate(np.histogram, shapes, as_array(a), bins, range, bool(density), _optional(weights))
+    counts, found = delegate(np.histogram, shapes, as_array(a), bins, range, bool(density), _optional(weights))
+    return counts, _edges(bins, found)
+
+
+def _edges(bins: Any, found: Array) -> Array:
+    """NumPy hands back the very array of edges that it was given."""
+    return bins if isinstance(bins, Array) and bins.ndim == 1 else found
 
 
 @routine(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
-    return delegate(np.histogram_bin_edges, [(FROM_DATA,)], as_array(a), bins, range)
+    return _edges(bins, delegate(np.histogram_bin_edges, [(FROM_DATA,)], as_array(a), bins, range))
 
 
 @routine(np.histogram2d)
@@ -131,7 +137,9 @@ def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any 
         # Spelled out, because the trial's array has two elements, which NumPy takes for two counts.
         bins = list(bins) if bins.ndim > 1 or bins.shape[0] <= 2 else [bins, bins]
     shapes = [(FROM_DATA, FROM_DATA), (FROM_DATA,), (FROM_DATA,)]
-    return delegate(np.histogram2d, shapes, as_array(x), as_array(y), bins, range, bool(density), _optional(weights))
+    options = bins, range, bool(density), _optional(weights)
+    counts, *edges = delegate(np.histogram2d, shapes, as_array(x), as_array(y), *options)
+    return counts, *(map(_edges, bins, edges) if isinstance(bins, list | tuple) and len(bins) == 2 else edges)
 
 
 def _distinct(array: Array, axis: int | None = None) -> FromData:

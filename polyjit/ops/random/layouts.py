@@ -15,17 +15,14 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.ir import abi
+
 WORD = ctypes.sizeof(ctypes.c_void_p)
 LAYERS = 256  # of a ziggurat
 PYTHON_STATE = object.__basicsize__  # where a `random.Random` has its position, and then its words
 # Checksums of some draws, as the algorithms that the C follows give them.
 PYTHON_DIGEST, GENERATOR_DIGEST = 0x4C947E66, 0xD8182486
-
-
-class Paired(ctypes.Structure):
-    """`pj_paired`."""
-
-    _fields_ = (("bits", ctypes.c_void_p), ("has_spare", ctypes.c_int), ("spare", ctypes.c_double))
+Paired = abi.struct("pj_paired", "pj_random.h")
 
 
 def _words(address: int, count: int, kind: Any = ctypes.c_uint64) -> list[int]:
