@@ -2,10 +2,10 @@
 
 from polyjit import random
 from polyjit.errors import CompileError, FallbackWarning, ScheduleError
-from polyjit.extensions import routines as _routines  # noqa: F401  (registers their gradients)
 from polyjit.extensions.custom_op import custom_op
 from polyjit.extensions.custom_vjp import custom_vjp
 from polyjit.extensions.gradients import grad, stop_gradient, value_and_grad, vjp
+from polyjit.extensions.jacobians import hessian, jacobian, jvp
 from polyjit.extensions.plans import Schedule
 from polyjit.extensions.rules import rule
 from polyjit.jitted import jit
@@ -21,7 +21,10 @@ __all__ = [
     "custom_op",
     "custom_vjp",
     "grad",
+    "hessian",
+    "jacobian",
     "jit",
+    "jvp",
     "random",
     "release_scratch",
     "rule",

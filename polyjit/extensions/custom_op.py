@@ -16,14 +16,14 @@ from polyjit.capture import Intrinsic
 from polyjit.capture.syntax import library
 from polyjit.codegen import custom
 from polyjit.errors import CompileError, Unsupported
-from polyjit.extensions.custom_vjp import with_gradient
-from polyjit.extensions.gradients import is_differentiating
+from polyjit.extensions.adjoints import by_slopes
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT32, DType
 from polyjit.ir.functions import Custom
-from polyjit.ops.core import layout, mixed, primitives
+from polyjit.ops.core import mixed, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, promoted
+from polyjit.ops.core.differentiation import is_differentiating
 from polyjit.ops.core.scalars import kind_of
 from polyjit.runtime import compiler, fingerprint, store, toolchain
 
@@ -65,11 +65,7 @@ class CustomOp(Intrinsic):
 
         if derivative is None or dtype.kind != "f" or not is_differentiating():
             return primitives.cast(compute(*arrays), result_type)
-        # The broadcast comes first, so that its own gradient does the summing.
-        shape = compute(*arrays).sizes
-        spread = tuple(layout.broadcast(array, shape) for array in arrays)
-        result = with_gradient(lambda *values: (compute(*values), values), partial(_chain_rule, derivative), spread)
-        return primitives.cast(result, result_type)
+        return primitives.cast(by_slopes(compute, partial(_slopes, derivative), *arrays), result_type)
 
     def _dtypes(self, operands: list[Any]) -> tuple[DType, ...]:
         return (*[promoted(*operands)] * len(operands), self._result_type(operands))
@@ -83,12 +79,13 @@ class CustomOp(Intrinsic):
         return dtype
 
 
-def _chain_rule(derivative: Any, values: tuple[Array, ...], cotangent: Array) -> tuple[Any, ...]:
+def _slopes(derivative: Any, *operands_and_result: Array) -> tuple[Any, ...]:
+    values = operands_and_result[:-1]
     slopes = library.call(derivative, *values)
     slopes = slopes if isinstance(slopes, tuple | list) else (slopes,)
     if len(slopes) != len(values):
         raise TypeError(f"the derivative of an operation on {len(values)} arguments must give {len(values)} values")
-    return tuple(None if slope is None else cotangent * slope for slope in slopes)
+    return tuple(slopes)
 
 
 def _parameters(reference: Function) -> tuple[str, ...]:

@@ -9,17 +9,11 @@ from typing import Any
 
 from polyjit.capture import Intrinsic
 from polyjit.capture.syntax import library
-from polyjit.errors import Unsupported
-from polyjit.extensions import containers
-from polyjit.extensions.gradients import is_differentiating, order_changed, positions_of
-from polyjit.extensions.leaves import Leaf, builder, is_real, real_leaves
-from polyjit.ir.dtypes import BOOL
-from polyjit.ir.graph import Node, Region
-from polyjit.ops.core import effects
+from polyjit.extensions.adjoints import with_gradient
+from polyjit.extensions.gradients import positions_of
+from polyjit.ops.core.differentiation import is_differentiating
 from polyjit.ops.core.registry import defines
-from polyjit.ops.core.tracer import Scope, tracer
-from polyjit.transforms.copying import Copier, free_nodes
-from polyjit.transforms.markers import VARIABLE
+from polyjit.transforms.markers import REVERSE_ONLY
 
 Function = Callable[..., Any]
 
@@ -71,54 +65,9 @@ class _Captured(CustomVjp):
             return library.call(self.fwd, *(given.get(k, arg) for k, arg in enumerate(args)))
 
         backward = partial(library.call, self.bwd, *(args[k] for k in fixed))
-        return with_gradient(forward, backward, tuple(args[k] for k in varying))
+        return with_gradient(forward, backward, tuple(args[k] for k in varying), REVERSE_ONLY)
 
 
 @defines(custom_vjp)
 def _custom_vjp(function: Function, nondiff_argnums: Sequence[int] = ()) -> CustomVjp:
     return _Captured(function, nondiff_argnums)
-
-
-def with_gradient(forward: Function, backward: Function, args: tuple[Any, ...]) -> Any:
-    """Capture `forward`, and tie its result to `backward` with an `adjoint` node."""
-    inputs = [Leaf.of(leaf).marked(VARIABLE) if is_real(leaf) else None for leaf in containers.leaves(args)]
-    operands = [leaf.node for leaf in inputs if leaf]
-    block, start = tracer().scopes[-1].nodes, len(tracer().scopes[-1].nodes)
-    with order_changed(-1):  # `forward` may call the function itself
-        pair = forward(*_with_nodes(args, inputs, operands))
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise TypeError("`fwd` must return a pair: the result, and the residuals for `bwd`")
-        out, residuals = pair
-        outputs = real_leaves(out)
-        values = [leaf.node for leaf in outputs if leaf]
-        others = [node for node in free_nodes(Region((), tuple(block[start:]), tuple(values))) if node not in operands]
-
-        def cotangents(params: Sequence[Node]) -> list[Node]:
-            given = iter(params)
-            cotangent = containers.filled(out, (leaf and leaf.array(next(given)) for leaf in outputs))
-            found = containers.matching_leaves(args, backward(residuals, cotangent), "the result of `bwd`")
-            return [leaf.cotangent(g, "a result of `bwd`") for leaf, g in zip(inputs, found, strict=True) if leaf]
-
-        region = _region(cotangents, values)
-    build = builder()
-    adjoint = build.emit("adjoint", (*values, *operands, *others), BOOL, (), value=len(values), regions=(region,))
-    results = [build.emit("result", (adjoint,), v.dtype, v.shape, value=k) for k, v in enumerate(values)]
-    return _with_nodes(out, outputs, results)
-
-
-def _with_nodes(model: Any, leaves: Sequence[Leaf | None], nodes: Sequence[Node]) -> Any:
-    """The model, with these nodes for the leaves that are floats."""
-    remaining = iter(nodes)
-    pairs = zip(leaves, containers.leaves(model), strict=True)
-    return containers.filled(model, (leaf.value(next(remaining)) if leaf else old for leaf, old in pairs))
-
-
-def _region(body: Callable[[Sequence[Node]], list[Node]], like: Sequence[Node]) -> Region:
-    """A function of new parameters, which reads the arrays around it as they are now."""
-    params = builder().params(like)
-    with tracer().inside(Scope()) as scope, effects.postponed():
-        yields = body(params)
-    if any(storage.external and scope.changes(storage) for storage in scope.params):
-        raise Unsupported("`bwd` writes to an array of the caller's")
-    copier = Copier({param: tracer().version(storage) for storage, param in scope.params.items()}, rename=False)
-    return Region(params, copier.block(scope.nodes), copier.each(yields))

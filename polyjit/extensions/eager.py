@@ -55,10 +55,10 @@ def _variants(driver: Callable[..., Any], code: Hashable) -> list[Variants]:
 
 
 def copied(value: T) -> T:
-    """With a copy of every array of floats."""
+    """With a copy of every array of real or complex floats."""
 
     def copy(leaf: Any) -> Any:
-        return leaf.copy(order="K") if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f" else leaf
+        return leaf.copy(order="K") if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc" else leaf
 
     result: T = containers.mapped(copy, value)
     return result

@@ -2,45 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from polyjit import pickling
 from polyjit.capture import Intrinsic
 from polyjit.capture.syntax import library
 from polyjit.capture.values.protocol import Borrowed
 from polyjit.extensions import containers, eager, pullbacks
-from polyjit.extensions.leaves import Leaf, is_real, real_leaves, require_real, shape_text
-from polyjit.extensions.pullbacks import Trace
-from polyjit.ops.core import effects
+from polyjit.extensions.leaves import Leaf, is_inexact, is_real, shape_text
+from polyjit.extensions.traces import traced
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.registry import defines
-from polyjit.ops.core.tracer import tracer
-from polyjit.transforms.markers import STOP_GRADIENT, VARIABLE
+from polyjit.transforms.markers import STOP_GRADIENT
 
 Function = Callable[..., Any]
 T = TypeVar("T")
-
-_order: ContextVar[int] = ContextVar("order", default=0)
-
-
-def is_differentiating() -> bool:
-    return _order.get() > 0
-
-
-@contextlib.contextmanager
-def order_changed(by: int) -> Iterator[None]:
-    """Counts the derivatives that will be taken of the code that is captured meanwhile."""
-    token = _order.set(_order.get() + by)
-    try:
-        yield
-    finally:
-        _order.reset(token)
 
 
 def grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
@@ -92,16 +73,31 @@ def stop_gradient(value: T) -> T:
     return eager.copied(value)
 
 
-class Gradient(Intrinsic):
-    def __init__(self, function: Function, argnums: int | Sequence[int], has_aux: bool, with_value: bool) -> None:
+class Derivative(Intrinsic):
+    """A function that is derived from another."""
+
+    def __init__(self, function: Function, argnums: int | Sequence[int], has_aux: bool) -> None:
         if not callable(function):
-            raise TypeError(f"a gradient is taken of a function, not of a value of type `{type(function).__name__}`")
+            raise TypeError(f"a derivative is taken of a function, not of a value of type `{type(function).__name__}`")
         functools.update_wrapper(self, function, updated=())
-        self.function, self.has_aux, self.with_value = function, bool(has_aux), with_value
+        self.function, self.has_aux = function, bool(has_aux)
         self.argnums = tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return eager.run(_call, self, args, kwargs)
+
+    def __getstate__(self) -> tuple[pickling.Contents, dict[str, Any]]:
+        """The source goes along, as a jitted function's does."""
+        return pickling.Contents(self.function, None), vars(self)
+
+    def __setstate__(self, state: tuple[pickling.Contents, dict[str, Any]] | dict[str, Any]) -> None:
+        vars(self).update(state if isinstance(state, dict) else state[1])  # version 0.1 has the attributes alone
+
+
+class Gradient(Derivative):
+    def __init__(self, function: Function, argnums: int | Sequence[int], has_aux: bool, with_value: bool) -> None:
+        super().__init__(function, argnums, has_aux)
+        self.with_value = with_value
 
     def __repr__(self) -> str:
         return f"polyjit.{'value_and_grad' if self.with_value else 'grad'}({self.function!r})"
@@ -116,23 +112,9 @@ def _call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 @defines(stop_gradient)
 def _stop_gradient(value: Any) -> Any:
-    return containers.mapped(lambda leaf: Leaf.of(leaf).marked(STOP_GRADIENT).value() if is_real(leaf) else leaf, value)
-
-
-def traced(function: Any, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
-    """Capture a call that is to be differentiated. Gives its `Trace`, its value, and `aux` with `has_aux`."""
-    for leaf in containers.leaves(primals):
-        require_real(leaf, "the arguments to differentiate")
-    inputs = [Leaf.of(leaf).marked(VARIABLE) for leaf in containers.leaves(primals)]
-    primals = containers.filled(primals, (leaf.value() for leaf in inputs))
-    block, start = tracer().scopes[-1].nodes, len(tracer().scopes[-1].nodes)
-    with order_changed(+1), effects.taped():
-        result = library.call(function, *primals)
-    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-        raise TypeError("with `has_aux`, the function must return a pair: its value, and the auxiliary data")
-    out, *aux = result if has_aux else [result]
-    outputs = real_leaves(out)
-    return Trace(inputs, block[start:], outputs), out, *aux
+    return containers.mapped(
+        lambda leaf: Leaf.of(leaf).marked(STOP_GRADIENT).value() if is_inexact(leaf) else leaf, value
+    )
 
 
 @defines(vjp)
@@ -165,14 +147,22 @@ def positions_of(argnums: Any, count: int, name: str) -> list[int]:
     return positions
 
 
-def _evaluate_gradient(with_value: bool, function: Any, argnums: Any, has_aux: bool, /, *args: Any, **kw: Any) -> Any:
+def of_arguments(
+    function: Any, argnums: Any, args: Sequence[Any], kw: dict[str, Any]
+) -> tuple[Function, tuple[Any, ...]]:
+    """The call as a function of the arguments at `argnums` alone, and those arguments."""
     positions = positions_of(argnums, len(args), "argnums")
 
     def of_chosen(*chosen: Any) -> Any:
         given = dict(zip(positions, chosen, strict=True))
         return library.call(function, *(given.get(k, arg) for k, arg in enumerate(args)), **kw)
 
-    value, pullback, *aux = _vjp(of_chosen, *(args[k] for k in positions), has_aux=has_aux)
+    return of_chosen, tuple(args[k] for k in positions)
+
+
+def _evaluate_gradient(with_value: bool, function: Any, argnums: Any, has_aux: bool, /, *args: Any, **kw: Any) -> Any:
+    of_chosen, primals = of_arguments(function, argnums, args, kw)
+    value, pullback, *aux = _vjp(of_chosen, *primals, has_aux=has_aux)
     if not is_real(value) or as_array(value).ndim:
         found = f"{value.dtype} of shape {shape_text(value.sizes)}" if isinstance(value, Array) else "something else"
         raise TypeError(f"a gradient needs a function that returns one float, and this one returns {found}")

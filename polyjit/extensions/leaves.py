@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.extensions import containers
-from polyjit.ir.dtypes import FLOAT64
+from polyjit.ir.dtypes import COMPLEX128, FLOAT64
 from polyjit.ir.graph import Node
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Shape
@@ -16,20 +16,30 @@ from polyjit.ops.core import layout, mixed, primitives
 from polyjit.ops.core.array import Array, Symbolic, from_node
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.mixed import Flag, Mixed
-from polyjit.ops.core.scalars import PyFloat, kind_of
+from polyjit.ops.core.scalars import PyComplex, PyFloat, kind_of
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.transforms.builder import Builder
 
 
-def is_real(value: Any) -> bool:
+def _kind(value: Any) -> str:
+    """As that of a dtype, and empty for anything but a number or an array."""
     if isinstance(value, Mixed):  # such as a sum of floats that starts as the int 0
-        kinds = {option.dtype.kind for option in value.type.options}
-        return "f" in kinds and "c" not in kinds
-    return kind_of(value) is float or (isinstance(value, Array | np.generic) and value.dtype.kind == "f")
+        return max((option.dtype.kind for option in value.type.options), key="buifc".index)
+    if isinstance(value, Array | np.generic):
+        return value.dtype.kind
+    return np.dtype(kind).kind if (kind := kind_of(value)) else ""
 
 
-def require_real(value: Any, what: str) -> None:
-    if not is_real(value):
+def is_real(value: Any) -> bool:
+    return _kind(value) == "f"
+
+
+def is_inexact(value: Any) -> bool:
+    return _kind(value) in ("f", "c")
+
+
+def require_inexact(value: Any, what: str) -> None:
+    if not is_inexact(value):
         if isinstance(value, Symbolic) and not kind_of(value):
             as_array(value)  # gives the reason, if this is a value that cannot be compiled at all
         kind = value.dtype if isinstance(value, Array | np.generic) else (kind_of(value) or type(value)).__name__
@@ -62,13 +72,13 @@ class Leaf:
             return Leaf._of_mixed(value)
         array = as_array(value)
         order = tuple(layout.memory_order(array))
-        return Leaf(layout.permute(array, order).read(), order, array.scalar is not None, kind_of(value) is float)
+        return Leaf(layout.permute(array, order).read(), order, array.scalar is not None, bool(kind_of(value)))
 
     @staticmethod
     def _of_mixed(number: Mixed) -> Leaf:
         """It is a float on every path: Python's or else NumPy's, in the dtype that arithmetic would give it."""
         of_numpy = [option for option in number.type.options if not option.python]
-        dtype = np.result_type(0.0, *(option.dtype for option in of_numpy))
+        dtype = np.result_type(0.0 if is_real(number) else 0j, *(option.dtype for option in of_numpy))
         is_python = mixed.pick(number.reaches(of_numpy[0].rank), False, True) if of_numpy else True
         return Leaf(number.converted(dtype).read(), (), True, is_python)
 
@@ -82,9 +92,13 @@ class Leaf:
         array = self.array(node or self.node)
         if self.is_python is False:
             return array
-        return mixed.select(self.is_python, PyFloat(primitives.cast(array, FLOAT64)), array)
+        is_complex = array.dtype.kind == "c"
+        number = (
+            PyComplex(primitives.cast(array, COMPLEX128)) if is_complex else PyFloat(primitives.cast(array, FLOAT64))
+        )
+        return mixed.select(self.is_python, number, array)
 
-    def cotangent(self, value: Any, what: str) -> Node:
+    def aligned(self, value: Any, what: str) -> Node:
         """A value of the same shape, as a node like this one. None is zero."""
         if value is None:
             return builder().zeros_like(self.node)
@@ -97,6 +111,6 @@ class Leaf:
         return primitives.cast(layout.permute(array, self.order), self.node.dtype).read()
 
 
-def real_leaves(value: Any) -> list[Leaf | None]:
-    """One for each leaf of the containers, with None for those that are not floats."""
-    return [Leaf.of(leaf) if is_real(leaf) else None for leaf in containers.leaves(value)]
+def inexact_leaves(value: Any) -> list[Leaf | None]:
+    """One for each leaf of the containers, with None for those that are neither floats nor complex."""
+    return [Leaf.of(leaf) if is_inexact(leaf) else None for leaf in containers.leaves(value)]

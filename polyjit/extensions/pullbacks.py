@@ -8,14 +8,15 @@ or a global, and its stores reach only the copies. Its effects, such as random d
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from polyjit.capture import Intrinsic
 from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Borrowed, Value
-from polyjit.errors import CompileError, Unsupported
-from polyjit.extensions.leaves import Leaf, builder
+from polyjit.errors import Unsupported
+from polyjit.extensions.leaves import builder
+from polyjit.extensions.traces import Trace
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node, Region, walk
 from polyjit.ir.interface import Constant
@@ -26,32 +27,7 @@ from polyjit.ops.core.array import from_node
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.tracer import facts
 from polyjit.transforms.copying import Copier, free_nodes, mentioned_symbols, written
-from polyjit.transforms.gradient import NotDifferentiable, cotangents
 from polyjit.variants import Variants
-
-
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """The nodes that one call of a differentiated function added to the graph."""
-
-    inputs: Sequence[Leaf]
-    nodes: Sequence[Node]
-    outputs: Sequence[Leaf | None]  # None for a leaf of the result that is not a float
-
-    def pull(self, given: Sequence[Value]) -> list[Value]:
-        """The cotangent of each input, from one for each output. None is zero."""
-        pairs = zip(self.outputs, given, strict=True)
-        seeds = [(o.node, o.cotangent(g, "a cotangent")) for o, g in pairs if o is not None and g is not None]
-        try:
-            found = cotangents(builder(), self.nodes, [leaf.node for leaf in self.inputs], seeds)
-        except NotDifferentiable as error:
-            raise CompileError(str(error)) from None
-        return list(map(Leaf.array, self.inputs, found))
-
-    def copied(self, copier: Copier) -> Trace:
-        nodes = copier.block(self.nodes)
-        inputs = [replace(leaf, node=copier[leaf.node]) for leaf in self.inputs]
-        return Trace(inputs, nodes, [leaf and replace(leaf, node=copier[leaf.node]) for leaf in self.outputs])
 
 
 class EffectLog:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ops.core import registry
+from polyjit.ops.core import differentiation, registry
 from polyjit.ops.core.registry import Definition
 from polyjit.ops.numpy import products, reductions, scatter, ufuncs
 from polyjit.ops.scipy import special
@@ -26,7 +26,8 @@ def definition_of(function: Any) -> Definition | None:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if isinstance(owner, np.ufunc) and owner in ufuncs.KERNELS and name in UFUNC_METHODS:
         return partial(UFUNC_METHODS[name], owner)
-    return _from_scipy(function, name) or registry.FUNCTIONS.get(function)
+    usual = _from_scipy(function, name) or registry.FUNCTIONS.get(function)
+    return usual and differentiation.definition(function, usual)
 
 
 def _from_scipy(function: Any, name: str) -> Definition | None:

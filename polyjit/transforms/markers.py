@@ -15,6 +15,10 @@ VARIABLE = "variable"  # a value as one argument of one call, apart from its oth
 STOP_GRADIENT = "stop_gradient"
 _IDENTITIES = (VARIABLE, STOP_GRADIENT)
 
+# The `function` of an `adjoint`. Without one, its region is linear in the cotangents.
+DIAGONAL = "diagonal"  # it multiplies each element by a slope
+REVERSE_ONLY = "reverse_only"  # it is the user's and need not be linear, so no forward derivative follows from it
+
 
 def adjoint_parts(node: Node) -> tuple[tuple[Node, ...], tuple[Node, ...], tuple[Node, ...]]:
     """The values, the operands, and the other things that they depend on."""

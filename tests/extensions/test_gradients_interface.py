@@ -215,10 +215,7 @@ def test_float16():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: abs(x * 1j).sum(), "complex"),
-        (lambda x: x.astype(complex).real.sum(), "complex"),
         (lambda x: x.view(np.int64).view(float).sum(), "`bitcast` has no derivative"),
-        (lambda x: np.linalg.inv(x * 1j).imag.sum(), "complex numbers"),
         (lambda x: np.linalg.eigh(x)[0].sum(), "`linalg.eigh` has no derivative"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Gradients of random programs against finite differences. POLYJIT_GRADIENT_SEEDS=start:stop runs others."""
+"""Derivatives of random programs against finite differences. POLYJIT_GRADIENT_SEEDS=start:stop runs others."""
 
 import os
 import random
@@ -6,7 +6,7 @@ import runpy
 
 import numpy as np
 import pytest
-from differences import check_gradient, normal
+from differences import check_both_modes, check_gradient, normal
 
 # Every array is n by m, so that any of these fits anywhere. {a} and {b} are arrays; {row} and {column} are indices.
 EXPRESSIONS = [
@@ -30,6 +30,14 @@ EXPRESSIONS = [
     "np.cumsum({a}, axis=1) / m",
     "np.cumprod(np.cos({a}), axis=0)",
 ]
+# These make a program longer to compile, so only some seeds draw from them.
+COMPLEX_EXPRESSIONS = [
+    "np.abs(np.fft.fft({a}, axis=0) + 3j) / n",
+    "np.fft.irfft(np.fft.rfft({a}) * np.fft.rfft(np.sin({b})), m) / m",
+    "np.fft.ifft2({a} + 1j * {b}).imag",
+    "(np.exp(1j * {a}) / (2j + np.cos({b}))).real",
+    "np.angle(np.sqrt(3 + np.sin({a}) + 1j * {b}))",
+]
 UPDATES = [
     "{a}[{row}] = np.sin({b}[0] + {a}[-1])",
     "{a}[:, {column}] *= np.cos({b}[:, 0])",
@@ -44,14 +52,14 @@ UPDATES = [
 ]
 
 
-def write_program(rng):
+def write_program(rng, expressions):
     def block(count, arrays, counters, depth):
         arrays, lines = list(arrays), []
         for _ in range(count):
             parts = {"a": rng.choice(arrays), "b": rng.choice(arrays)}
             parts["row"] = rng.choice(["1", "-1", "rows[0]", *[c for c in counters if c[0] == "i"] * 4])
             parts["column"] = rng.choice(["0", "columns[1]", *[c for c in counters if c[0] == "j"] * 4])
-            expression, kind = rng.choice(EXPRESSIONS).format(**parts), rng.random()
+            expression, kind = rng.choice(expressions).format(**parts), rng.random()
             if kind < 0.2 and depth < 2:
                 name, extent = rng.choice([(f"i{depth}", "n"), (f"j{depth}", "m")])
                 lines.append(f"for {name} in range({rng.choice(['{}', '1, {}', '{} - 1, -1, -2']).format(extent)}):")
@@ -78,10 +86,23 @@ def arguments(n, m, seed):
     return x, y, w, rng.integers(-n, n, n), rng.integers(-m, m, m)
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("POLYJIT_GRADIENT_SEEDS", "2:8").split(":"))))
-def test_a_random_program(seed, tmp_path):
-    path = tmp_path / "program.py"
-    path.write_text(write_program(random.Random(seed)))
+def random_function(seed, directory):
+    path = directory / "program.py"
+    path.write_text(write_program(random.Random(seed), EXPRESSIONS + COMPLEX_EXPRESSIONS * (2 if seed % 4 == 0 else 0)))
     print(path.read_text())
-    function = runpy.run_path(str(path))["f"]
+    return runpy.run_path(str(path))["f"]
+
+
+SEEDS = range(*map(int, os.environ.get("POLYJIT_GRADIENT_SEEDS", "2:8").split(":")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_program(seed, tmp_path):
+    function = random_function(seed, tmp_path)
     check_gradient(function, arguments(3, 4, seed), arguments(4, 5, seed), opt=(1, 0, 1, 2)[seed % 4], tolerance=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_a_random_program_in_forward_mode(seed, tmp_path):
+    function, calls = random_function(seed, tmp_path), (arguments(3, 4, seed), arguments(4, 5, seed))
+    check_both_modes(lambda *args: (function(*args),), *calls, opt=(1, 2, 0)[seed % 3], tolerance=1e-5, reverse=False)

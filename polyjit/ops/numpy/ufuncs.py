@@ -13,7 +13,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
 from polyjit.ir.functions import COMPARISONS
-from polyjit.ops.core import layout, mixed, primitives, registry, scalars
+from polyjit.ops.core import differentiation, layout, mixed, primitives, registry, scalars
 from polyjit.ops.core.array import Array, Symbolic, from_node
 from polyjit.ops.core.conversion import as_array, as_operand, optional_dtype, widened
 from polyjit.ops.core.mixed import Mixed
@@ -45,6 +45,7 @@ def run_loop(ufunc: np.ufunc, operands: list[Any], types: tuple[DType, ...]) -> 
     kernel = (COMPLEX_KERNELS if types[0].kind == "c" else KERNELS).get(ufunc)
     if kernel is None:
         raise Unsupported(f"`{ufunc.__name__}` of complex numbers is not supported")
+    kernel = differentiation.kernel(ufunc, types[0], kernel)
     results = kernel(*(arrays if ufunc in _TAKE_FLOAT16 else map(widened, arrays)))
     results = results if ufunc.nout > 1 else [results]
     return [primitives.cast(result, dtype) for result, dtype in zip(results, types[ufunc.nin :], strict=True)]

@@ -1,5 +1,8 @@
-"""Reverse-mode differentiation of the graph."""
+"""Differentiation of the graph, in reverse and in forward mode."""
 
-from polyjit.transforms.gradient.backward import NotDifferentiable, cotangents
+from polyjit.transforms.gradient.backward import cotangents
+from polyjit.transforms.gradient.errors import NotDifferentiable
+from polyjit.transforms.gradient.forward import tangents
+from polyjit.transforms.gradient.jacobians import matrix_of
 
-__all__ = ["NotDifferentiable", "cotangents"]
+__all__ = ["NotDifferentiable", "cotangents", "matrix_of", "tangents"]

@@ -1,32 +1,30 @@
-"""Walks a block from its end, and passes each node's cotangent on to its operands."""
+"""Reverse mode: walks a block from its end, and passes each node's cotangent on to its operands.
+
+The cotangent of a complex `x + iy` is `d/dx - i d/dy`, as in JAX. The rule of a holomorphic function then has no
+conjugates, and that of a linear one is its plain transpose.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ir.graph import PURE, Node, Region, walk
-from polyjit.ir.growth import is_growable
-from polyjit.ir.origin import Origin
+from polyjit.ir.graph import PURE, Node, Region
 from polyjit.ir.sizes import AXES, ONE, ZERO, size
 from polyjit.transforms.builder import Builder, axes_map, broadcasts, is_contraction
 from polyjit.transforms.copying import Copier, free_nodes, written
-from polyjit.transforms.gradient import expansion, extremes, sizing, tape, unused
-from polyjit.transforms.gradient.activity import active_nodes
+from polyjit.transforms.gradient import extremes, tape, unused
+from polyjit.transforms.gradient.errors import no_derivative, not_covered
 from polyjit.transforms.gradient.extremes import EXTREMES
 from polyjit.transforms.gradient.formulas import FORMULAS, Value
+from polyjit.transforms.gradient.prepared import Prepared
 from polyjit.transforms.gradient.sums import Piece, Sum
 from polyjit.transforms.gradient.tape import Recording, Reversal
-from polyjit.transforms.markers import adjoint_parts
+from polyjit.transforms.markers import DIAGONAL, adjoint_parts
 from polyjit.transforms.placement import placement
-
-
-class NotDifferentiable(Exception):
-    def __init__(self, reason: str, origin: Origin) -> None:
-        super().__init__(f"{origin.file}:{origin.line}: {reason}")
 
 
 def cotangents(
@@ -36,44 +34,15 @@ def cotangents(
 
     `nodes` are all that was computed after the inputs.
     """
-    # The walk is over a copy, which then gives way to the original wherever there is one.
-    sized, expander = sizing.Sized(build, nodes), _Expander(build)
-    copy, outputs = expander.block(sized.nodes), expander.each(sized[output] for output, _ in seeds)
-    active = active_nodes(copy, inputs, outputs)
-    if older := next((node for node in walk(copy) if node in active and is_growable(node.shape)), None):
-        reason = "a differentiated value goes into a container that was made outside the differentiated function"
-        raise NotDifferentiable(f"{reason}; make it inside, or use `stop_gradient`", older.origin)
+    prepared = Prepared(build, nodes, inputs, [output for output, _ in seeds])
+    copy, active, outputs = prepared.nodes, prepared.active, prepared.outputs
     paths = _Paths(active, unused.partly_used(copy, active, outputs, build.normal), tape.changing_versions(copy))
     backward = _Backward(build.inner(), paths, records_at_once=True)
     for output, (_, seed) in zip(outputs, seeds, strict=True):
         backward.add(output, seed)
     backward.run(copy)
     totals = [backward.total(node) for node in inputs]
-    copier = Copier({expander[node]: original for node, original in sized.originals.items()}, rename=False)
-    own = sizing.needed_by(backward.build.nodes, [node for node in copy if node not in copier.new])
-    build.nodes += copier.block([*own, *backward.build.nodes])
-    return list(copier.each(totals))
-
-
-class _Expander(Copier):
-    """Leaves only operations that have a rule."""
-
-    def __init__(self, build: Builder) -> None:
-        super().__init__(rename=False)
-        self._build = build
-
-    def block(self, nodes: Iterable[Node]) -> tuple[Node, ...]:
-        build = self._build.inner()
-        for node in nodes:
-            copy, build.origin = self.copy(node), node.origin
-            lacks_rule = node.dtype.kind == "f" and node.function not in ("", "add", "subtract", *EXTREMES)
-            if lacks_rule and node.op == "scan":
-                self.new[node] = expansion.scan_as_loop(build, copy)
-            elif lacks_rule and node.op == "store":
-                self.new[node] = expansion.update_as_loops(build, copy)
-            else:
-                build.add(copy)
-        return tuple(build.nodes)
+    return prepared.emit(backward.build.nodes, totals)
 
 
 @dataclass(frozen=True)
@@ -117,8 +86,6 @@ class _Backward:
                 self._node(node)
 
     def _node(self, node: Node) -> None:
-        if any(part.dtype.kind == "c" for part in (node, *node.args)):
-            raise NotDifferentiable("gradients through complex numbers are not supported", node.origin)
         match node.op:
             case "view":
                 self._view(node)
@@ -126,7 +93,7 @@ class _Backward:
                 self._map(node, self.total(node))
             case "choose":
                 self._choose(node, self.total(node))
-            case "reduce" if node.dtype.kind == "f":
+            case "reduce" if node.dtype.kind in "fc":
                 self._reduce(node, self.total(node))
             case "scan" if node.function == "add":
                 self._scan(node, self.total(node))
@@ -142,7 +109,7 @@ class _Backward:
             case "result":
                 self._of_results[node.args[0]][int(node.value)] = self.total(node)
             case _:
-                raise _no_derivative(node)
+                raise no_derivative(node)
 
     def _view(self, node: Node) -> None:
         base, *operands = node.args
@@ -239,13 +206,12 @@ class _Backward:
     def _adjoint(self, node: Node, given: Mapping[int, Node]) -> None:
         (values, operands, others), (region,) = adjoint_parts(node), node.regions
         if not self._paths.active.isdisjoint(others):
-            reason = "a function with a custom gradient reads a differentiated value that its `bwd` does not cover"
-            raise NotDifferentiable(f"{reason}; pass it as an argument, or through `stop_gradient`", node.origin)
+            raise not_covered(node)
         seeds = [given.get(k) or self.build.zeros_like(value) for k, value in enumerate(values)]
         copier = Copier(dict(zip(region.params, seeds, strict=True)))
         self.build.nodes += copier.block(region.nodes)
         for operand, term in zip(operands, copier.each(region.yields), strict=True):
-            self.add(operand, term)
+            self.add(operand, self._where_used(node, seeds[0], term) if node.function == DIAGONAL else term)
 
     def _regions(self, node: Node, given: Mapping[int, Node]) -> None:
         """The reverse carries the cotangent of each buffer, and a running sum for each value that is only read."""
@@ -268,9 +234,3 @@ class _Backward:
             self.recordings[node] = recording
         for first, term in zip([*(node.consumed[k] for k in carried), *read], build.results(backward), strict=True):
             self.add(first, term)
-
-
-def _no_derivative(node: Node) -> NotDifferentiable:
-    name = node.routine.name if node.routine else node.function or node.op
-    reason = f"`{name}` has no derivative; give it one with `custom_vjp`, or use `stop_gradient`"
-    return NotDifferentiable(reason, node.origin)

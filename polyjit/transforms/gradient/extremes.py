@@ -20,6 +20,15 @@ def of_reduction(build: Builder, reduction: Node, g: Node) -> Node:
     return build.apply("multiply", winners, build.view(share, index, x.shape))
 
 
+def tangent_of_reduction(build: Builder, reduction: Node, tangent: Node) -> Node:
+    """The mean of the tangents of the winners."""
+    (x,), axes = reduction.args, reduction.axes
+    index = axes_map(axis for axis in range(len(x.shape)) if axis not in axes)
+    wins = build.apply("equal", x, build.view(reduction, index, x.shape))
+    total = build.reduce("add", _only(build, wins, tangent), axes)
+    return build.apply("divide", total, build.reduce("add", build.cast(wins, x.dtype), axes))
+
+
 def of_update(build: Builder, store: Node, g: Node) -> tuple[Node, Node]:
     """For `maximum.at`: the cotangents of the old contents, and of the values."""
     old, values, *operands = store.args

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.transforms.builder import Builder
 from polyjit.transforms.markers import VARIABLE
@@ -41,11 +42,11 @@ class Value:
 Operand = Value | float
 
 
-def call(function: str, *operands: Operand) -> Value:
+def call(function: str, *operands: Operand, dtype: DType | None = None) -> Value:
     """A number takes the type of the last value."""
     model = next(operand for operand in reversed(operands) if isinstance(operand, Value))
     nodes = (o.node if isinstance(o, Value) else model.build.const(o, model.node.dtype) for o in operands)
-    return Value(model.build, model.build.apply(function, *nodes))
+    return Value(model.build, model.build.apply(function, *nodes, dtype=dtype))
 
 
 def _share(g: Value, winner: Value, loser: Value) -> Value:
@@ -74,12 +75,23 @@ def _bell(g: Value, x: Value) -> Value:
     return g * call("exp", -(x * x)) * (2 / math.sqrt(math.pi))
 
 
+def _complex(real: Operand, imag: Operand, like: Value) -> Value:
+    return call("complex", real, imag, dtype=like.node.dtype)
+
+
+def _part(name: str, z: Value, like: Value) -> Value:
+    return call(name, z, dtype=like.node.dtype)
+
+
 # From the cotangent `g`, the result `y` and the operands, to the cotangent of each operand. What is broadcast most
 # often is the last factor, which a sum can then leave out of its terms.
 FORMULAS: dict[str, Callable[..., tuple[Any, ...]]] = {
     VARIABLE: lambda g, y, x: (g,),
     "copy": lambda g, y, x: (g,),
     "cast": lambda g, y, x: (Value(g.build, g.build.cast(g.node, x.node.dtype)),),
+    "real": lambda g, y, z: (_complex(g, 0, z),),
+    "imag": lambda g, y, z: (_complex(0, -g, z),),
+    "complex": lambda g, y, a, b: (_part("real", g, a), -_part("imag", g, b)),
     "add": lambda g, y, a, b: (g, g),
     "subtract": lambda g, y, a, b: (g, -g),
     "negative": lambda g, y, x: (-g,),

@@ -15,7 +15,7 @@ from polyjit.ir.dtypes import INT64
 from polyjit.ir.graph import Node, walk
 from polyjit.ir.sizes import Size
 from polyjit.transforms.builder import Builder
-from polyjit.transforms.copying import Copier, reads
+from polyjit.transforms.copying import Copier
 from polyjit.transforms.growth import FixedSizes, first_versions, previous_version
 
 
@@ -64,12 +64,3 @@ def _capacities(build: Builder, nodes: Sequence[Node], firsts: Mapping[Node, Nod
         return reduce(sizes.maximum, (build.bind(end, "capacity") for end in ends))
 
     return {node: capacity(node) for node in nodes if firsts.get(node) is node}
-
-
-def needed_by(users: Sequence[Node], candidates: Sequence[Node]) -> list[Node]:
-    """The candidates that the users read, directly or through other candidates."""
-    needed = {read for node in users for read in reads(node)}
-    for node in reversed(candidates):
-        if node in needed:
-            needed.update(reads(node))
-    return [node for node in candidates if node in needed]

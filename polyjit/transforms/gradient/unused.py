@@ -7,8 +7,10 @@ Their product must be zero. That takes a test for each element, so only the valu
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from polyjit.ir import sizes
+from polyjit.ir.dtypes import part_of
 from polyjit.ir.graph import Node
 from polyjit.transforms.builder import Builder, Normal, axes_map, is_contraction, used_axes, without_broadcast
 from polyjit.transforms.gradient.activity import dependences, reached
@@ -69,7 +71,7 @@ def without_unused(build: Builder, g: Node, term: Node) -> Node:
         return term
     if is_contraction(term) and term.args[0] is g:
         return build.apply("multiply", g, _finite_where_unused(build, g, term.args[1]))
-    lost = build.apply("bitwise_and", _is_zero(build, g), build.apply("not_equal", term, term))
+    lost = build.apply("bitwise_and", _is_zero(build, g), _is_nan(build, term))
     return build.apply("where", lost, build.const(0, term.dtype), term)
 
 
@@ -80,7 +82,7 @@ def _is_uniform(g: Node, term: Node) -> bool:
     if term.function in ("multiply", "divide"):
         return bool(term.shape) and not _origin(term.args[1]).shape and _is_uniform(g, term.args[0])
     operands = term.args[1:] if term.function == "where" else term.args
-    selects = term.function in ("where", "negative", "cast")
+    selects = term.function in ("where", "negative", "cast", "real", "imag", "complex")
     return selects and all(operand.op == "const" or _is_uniform(g, operand) for operand in operands)
 
 
@@ -97,4 +99,16 @@ def _finite_where_unused(build: Builder, g: Node, factor: Node) -> Node:
 
 
 def _is_zero(build: Builder, node: Node) -> Node:
-    return build.apply("equal", node, build.const(0, node.dtype))
+    tests = (build.apply("equal", part, build.const(0, part.dtype)) for part in _parts(build, node))
+    return reduce(partial(build.apply, "bitwise_and"), tests)
+
+
+def _is_nan(build: Builder, node: Node) -> Node:
+    tests = (build.apply("not_equal", part, part) for part in _parts(build, node))
+    return reduce(partial(build.apply, "bitwise_or"), tests)
+
+
+def _parts(build: Builder, node: Node) -> list[Node]:
+    if node.dtype.kind != "c":
+        return [node]
+    return [build.apply(part, node, dtype=part_of(node.dtype)) for part in ("real", "imag")]
