@@ -5,9 +5,9 @@ import pickle
 import random
 
 import numpy as np
-from compare import assert_same
 
 import polyjit
+from tests.compare import assert_same
 
 
 def plain(value):

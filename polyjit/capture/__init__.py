@@ -10,6 +10,7 @@ The package is in layers, and each imports only those before it:
 """
 
 from polyjit.capture.session import Captured, Refusal, Rewrite, capture
+from polyjit.capture.syntax import copying  # noqa: F401  # it registers its definitions
 from polyjit.capture.syntax.functions import Intrinsic, Wrapper
 
 __all__ = ["Captured", "Intrinsic", "Refusal", "Rewrite", "Wrapper", "capture"]

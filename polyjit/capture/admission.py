@@ -24,7 +24,18 @@ from polyjit.capture.flow.appended import AppendedList
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.flow.heap import Heap
 from polyjit.capture.state import State
-from polyjit.capture.syntax import construction, contexts, draws, library, mapping, output, precomputed, progress
+from polyjit.capture.syntax import (
+    construction,
+    contexts,
+    draws,
+    library,
+    mapping,
+    neighbours,
+    numba_code,
+    output,
+    precomputed,
+    progress,
+)
 from polyjit.capture.syntax.dispatching import Dispatcher, is_dispatcher
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
 from polyjit.capture.values import series
@@ -148,14 +159,15 @@ class Admission:
 
     def _admit(self, value: Any, source: Path) -> Any:
         kind = type(value)
-        if isinstance(value, np.ndarray):
+        if kind in (np.ndarray, np.memmap):
             return self._array(value, source)
         if kind in (int, float, complex) or _is_numpy_number(value):
             return self.number(value, source, variable_name(source))
         if isinstance(value, _BY_IDENTITY) or (isinstance(value, type) and library.is_builtin_type(value)):
             return self._same(value, source)
-        if (generator := draws.stand_in(value, source)) is not None:
-            return generator
+        for package in (draws, neighbours, numba_code):
+            if (stand_in := package.stand_in(value, source)) is not None:
+                return stand_in
         if progress.is_tqdm(value):
             return progress.Maker(self._same(value, source))
         if output.is_stream(value):
@@ -224,15 +236,13 @@ class Admission:
         if type(value) is functools.partial:
             function, args, keywords = (self._part(value, source, name) for name in ("func", "args", "keywords"))
             return functools.partial(library.call, function, *args, **keywords)
-        return _refused(value, source) if hasattr(type(value), "__array__") else Foreign(value, source)
+        return Foreign(value, source)
 
     def _part(self, value: Any, source: Path, name: str) -> Any:
         return self.admit(getattr(value, name), source.attribute(name, source.label))
 
     def _array(self, value: np.ndarray[Any, Any], source: Path) -> Any:
         tracer().guard("array", source, (type(value), value.dtype, value.ndim))
-        if type(value) not in (np.ndarray, np.memmap):
-            return Refused(value, source, f"`{source.label}` is a `{type(value).__name__}`, which has its own rules")
         if value.dtype.kind not in "biufc" or not dtypes.supported(value.dtype.newbyteorder("=")):
             return Refused(value, source, f"`{source.label}` has the dtype {value.dtype}, which is not supported")
         return self.arrays.array(value, source)

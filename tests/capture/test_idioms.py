@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 import scipy.signal
+import scipy.sparse
 import scipy.special
 from compare import check, check_all, sample
 
@@ -138,3 +139,14 @@ def test_shape_and_writeable_are_assigned_of_an_array_with_one_holder():
     for function in (shared, callers):
         with pytest.raises(polyjit.CompileError, match="others hold that array"):
             polyjit.jit(function, strict=True)(X.copy())
+
+
+def test_checks_of_arguments_are_answered_as_numpy_does():
+    def f(x, out):
+        np.testing.assert_array_less(x, 100)
+        axis = np.lib.array_utils.normalize_axis_index(-1, x.ndim)
+        kinds = np.ma.isMaskedArray(x), scipy.sparse.issparse(x), np.isfortran(x), x.flags.aligned
+        shares = np.may_share_memory(x, out), np.shares_memory(x[::2], out[1::2]), np.may_share_memory(x + 1, x)
+        return axis, kinds, shares, np.require(x, float, ["C", "W", "A"]), np.require(out, requirements="F")
+
+    check(f, (X, X.copy()), (X, X), (X.T, np.broadcast_to(X[0], (5, 6))), (X + 200, X))

@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import functools
 import types
 
 import numpy as np
@@ -11,51 +12,10 @@ from compare import assert_same, sample
 from structure import loops
 
 import polyjit
+from tests.object_state import Box, same
+from tests.random_programs import objects
 
 X = sample(6)
-
-
-class Box:
-    def __init__(self, **attributes):
-        vars(self).update(attributes)
-
-
-def _objects(value, found):
-    """Every array, container and object in a value, in a fixed order and with repeats."""
-    is_mutable = isinstance(value, np.ndarray | list | dict) or hasattr(value, "__dict__")
-    is_new = not any(value is other for other in found)
-    found += [value] * is_mutable
-    if is_new and not isinstance(value, np.ndarray):
-        parts = value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", ())
-        for part in parts.values() if isinstance(parts, dict) else parts:
-            _objects(part, found)
-    return found
-
-
-def _history(function, args, calls):
-    """What some calls leave, with the objects of before the first and which of them all are one."""
-    before, outcomes = _objects(args, []), []
-    for _ in range(calls):
-        try:
-            outcomes.append(function(*args))
-        except polyjit.CompileError:
-            raise
-        except Exception as error:
-            outcomes.append(type(error).__name__)
-    everything = _objects([before, outcomes, args], [])
-    identities = [next(k for k, other in enumerate(everything) if other is one) for one in everything]
-    arrays = [one for one in everything if isinstance(one, np.ndarray)]
-    return outcomes, args, before, identities, [[np.shares_memory(a, b) for a in arrays] for b in arrays]
-
-
-def same(function, *cases, calls=2, variants=None, rtol=None, opt=1):
-    """Call the function several times on each tuple of arguments, and compare all that it leaves with Python."""
-    jitted = polyjit.jit(function, strict=True, opt=opt)
-    for args in cases:
-        with np.errstate(all="ignore"):
-            assert_same(*(_history(f, copy.deepcopy(args), calls) for f in (jitted, function)), rtol)
-    assert variants in (None, jitted.cache_info().variants)
-    return jitted
 
 
 def test_attributes_are_assigned_with_pythons_identity():
@@ -376,3 +336,62 @@ def test_a_refused_store_changes_nothing(function, reason):
     with pytest.raises(polyjit.CompileError, match=reason):
         polyjit.jit(function, strict=True)(box)
     assert vars(box) == {"seen": set()} and not hasattr(Box, "extra")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_programs_leave_objects_as_python_does(seed):
+    objects.compare(seed)
+
+
+def test_a_list_of_arrays_of_changing_length_is_built_anew_in_a_loop():
+    def f(net, x, index):
+        for _ in range(20):
+            for start in range(0, len(x), 4):
+                net.cache = [x[index[start : start + 4]]]
+                net.cache.append(net.cache[0] * net.gain)
+                net.gain = (net.gain + net.cache[1].sum()) % 3
+        return net.cache[0]
+
+    jitted = same(f, (Box(gain=0.5), X, np.arange(6)), (Box(gain=0.5), X, np.arange(6) + 1), calls=1, variants=1)
+    assert loops(jitted.inspect(Box(gain=0.5), X, np.arange(6))) < 40
+
+
+class Shape(Box):
+    @functools.cached_property
+    def area(self):
+        self.times += 1
+        return self.sides.prod()
+
+
+def test_a_cached_property_is_computed_once():
+    def f(shape, n):
+        total, own = 0.0, Shape(sides=shape.sides + 1, times=0)
+        for _ in range(n):
+            total += shape.area
+            shape.sides += 1
+        return total, own.area + own.area, own.times
+
+    same(f, *((Shape(sides=X[:2].copy(), times=0), n) for n in (20, 0)))
+
+
+def test_copies_of_objects_and_containers():
+    def f(model):
+        shallow, deep = copy.copy(model), copy.deepcopy(model)
+        shallow.rate, deep.layers[0]["w"][0] = 2.0, 7
+        deep.layers.append(None)
+        return shallow, deep
+
+    weights = X.copy()
+    same(f, (Box(rate=0.5, layers=[{"w": weights}], tied=(weights, "name")),))
+
+
+def test_a_store_in_finally_is_not_skipped():
+    def f(state, x, index):
+        state.busy = True
+        try:
+            return x[index[0]]
+        finally:
+            state.busy = False
+
+    with pytest.raises(polyjit.CompileError, match="changes arrays or objects"):
+        polyjit.jit(f, strict=True)(Box(), X, np.array([99]))

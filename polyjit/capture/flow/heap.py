@@ -184,7 +184,7 @@ class Heap:
                 if len(owners) < 2 or frozenset(owners) in groups or not any(isinstance(p, Source) for p in owners):
                     continue
                 groups.add(frozenset(owners))
-                test = operator.is_ if len(owners) == 2 else _aliases
+                test = operator.is_ if len(owners) == 2 else aliases
                 tracer().guard("equals", Apply(test, tuple(owners)), test(*owners.values()))
 
 
@@ -224,7 +224,7 @@ def _is_number(value: Value) -> bool:
     return scalars.kind_of(value) is not None or (isinstance(value, Array) and value.scalar is not None)
 
 
-def _aliases(*owners: Any) -> list[int]:
+def aliases(*owners: Any) -> list[int]:
     """For each object, the position where it first appears."""
     first: dict[int, int] = {}
     return [first.setdefault(id(owner), k) for k, owner in enumerate(owners)]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polyjit.capture.flow import branches, cells, conditions, deferred, kinds, reachable, varying
+from polyjit.capture.flow import aggregates, branches, cells, conditions, deferred, kinds, reachable, varying
 from polyjit.capture.flow.carried import Plan, entry_value
 from polyjit.capture.flow.carrier import Carrier
 from polyjit.capture.flow.cells import FLAG, ScalarCell
@@ -111,7 +111,14 @@ def capture(frame: Frame, text: Text, course: Course) -> None:
         return proceed
 
     def loop() -> None:
-        _Loop(frame, text, replace(course, iteration=iteration), slots.names).capture()
+        try:
+            items = aggregates.Aggregates(frame, text.node, [*text.assigned, *slots.names])
+        except aggregates.NotAlike:
+            frame.state.choices.retreat([first_iteration(text.node)])  # that may give it its items
+            raise
+        whole = replace(course, iteration=partial(items.inside, iteration))
+        _Loop(frame, text, whole, slots.names + items.names).capture()
+        items.finish()
         if slots.names and variables[RETURNED] is not False:
             parts = deferred.unpack(variables[RESULT])
             assert parts is not None
@@ -282,11 +289,15 @@ class _Loop:
         if not plan.learn_type(name, kind):
             return False
         parts = kinds.parts(plan.types[name])
+        if isinstance(kind, kinds.ContainerType) and not all(ending.can_allocate(kind) for ending in endings):
+            self._choices.retreat([aggregates.site(self._node, name)])
         if any(map(_has_unlike_options, parts)) and plan.initial.get(name, UNBOUND) is not UNBOUND:
             self._peel()  # the first value may be the odd one out
         plan.check_arrays(name)
         fixed = [part.value for part in parts if isinstance(part, Fixed)]
         if not all(ending.can_allocate(kind) and ending.outlives(fixed) for ending in endings):
+            if any(value is UNBOUND for value in deferred.alternatives(plan.initial.get(name))):
+                self._peel()  # an array can change its length once it has a first value
             raise Unsupported(
                 f"the shape or the meaning of `{name}` changes from one iteration to the next; "
                 "allocate it before the loop, and assign with `[...] =`"

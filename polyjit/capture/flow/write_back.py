@@ -63,9 +63,11 @@ def describe(heap: Heap, result: Value) -> results.Returned:
     try:
         returned = results.describe(deferred.pack(sequence_form(tuple, len(parts)), parts))
     except Unsupported as error:
-        if isinstance(error, Aliased) or not error.reason.endswith(" is returned"):
+        if isinstance(error, Aliased) or " is returned; " not in error.reason:
             raise
-        raise Unsupported(f"{error.reason}, or is stored in an object of the caller's") from None
+        raise Unsupported(
+            error.reason.replace("; return", ", or is stored in an object of the caller's; keep")
+        ) from None
     assert isinstance(returned.term, Apply)
     terms = iter(returned.term.args[1:])
     value_terms, stamp_terms = ({place: next(terms) for place in places} for _ in range(2))

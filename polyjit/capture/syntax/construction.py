@@ -81,6 +81,8 @@ def _replace(instance: Any, /, **changes: Any) -> Any:
 @library.defines(vars)
 def attributes(instance: Any, /) -> Any:
     if isinstance(instance, Instance) and instance._type.__dictoffset__:
+        if not instance._sealed and not any("__slots__" in vars(base) for base in instance._type.__mro__):
+            return instance._fields
         keep_as_it_is(instance)
         return SealedDict(instance._fields)
     if not isinstance(instance, Foreign) or type(getattr(instance._value, "__dict__", None)) is not dict:

@@ -32,7 +32,7 @@ from polyjit.ops.random.stream import Stream, in_python, made, spawn
 
 
 class _Session(Borrowed):
-    _source = SESSION
+    _source = Source("result", SESSION)  # as a source, it is also at hand when the program fails
 
 
 _SESSION = _Session()
@@ -61,7 +61,7 @@ class Generator(Object):
 
     def _take_apart(self) -> Parts:
         kind, bits = self._stream.kind, self._stream.bits
-        form = Form(kind, (Session, bits), lambda items: Generator(Stream(kind, bits, items[bits])), Session.object)
+        form = Form(kind, (Session, bits), lambda items: Generator(Stream(kind, bits, items[bits])), Session.result)
         return form, [_SESSION, self._stream.handle]
 
 

@@ -8,12 +8,14 @@ exception is a `finally` that only has effects on values from before the `try`, 
 from __future__ import annotations
 
 import ast
+import operator
 from functools import partial
 from typing import Any
 
-from polyjit.capture.flow import branches, performing
+from polyjit.capture.flow import branches, performing, reachable
 from polyjit.capture.flow.deferred import Unusable
 from polyjit.capture.flow.effects import Effects
+from polyjit.capture.flow.heap import heap
 from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import HALTED, RUNNING, Raised
 from polyjit.capture.syntax import analysis
@@ -28,8 +30,8 @@ _CATCHABLE = _CERTAIN + branches.ERRORS_OF_TYPE
 # The plain function raises these under some settings or circumstances, and a handler that names one expects that.
 _NEVER_RAISED = (FloatingPointError, Warning, MemoryError, RecursionError)
 _SKIPPED = (
-    "`finally` comes after compiled code that may fail, and writes to arrays, may raise or uses what that code "
-    "computes; put the `try` around the call instead"
+    "`finally` comes after compiled code that may fail, and changes arrays or objects, may raise or uses what that "
+    "code computes; put the `try` around the call instead"
 )
 
 
@@ -70,18 +72,28 @@ def _run_finally(interpreter: BlockRunner, node: ast.Try, before: Effects, plann
         performing.perform("finally", lambda kept: on_failure(kept, node).clear(), raises=())
     jump, effects = {name: variables[name] for name in RUNNING}, Effects()
     variables.update(RUNNING)
+    stored = _in_callers_objects()
     with performing.recording() as log:
         interpreter.run(node.finalbody)
     tracer().where = (interpreter.frame.file, node.finalbody[0].lineno)
     if variables[HALTED] is not False:
         raise Unsupported("`finally` ends with `return`, `break` or `continue`; move that after the `try`")
     is_seen = effects.errors() or effects.routines() or any(storage.external for storage in effects.written())
+    if may_be_skipped and not (
+        len(now := _in_callers_objects()) == len(stored) and all(map(operator.is_, now, stored))
+    ):
+        raise Unsupported(_SKIPPED)
     if planned is not None or (may_be_skipped and is_seen):
         if effects.are_only_calls() and len(effects.routines()) == len(log):
             interpreter.frame.state.choices.retreat([node])
         if planned != log:
             raise Unsupported(_SKIPPED)
     variables.update(jump)
+
+
+def _in_callers_objects() -> list[Any]:
+    """All that the program has stored there so far."""
+    return list(reachable.objects(heap().variables, heap().tails))
 
 
 def _run_handled(interpreter: BlockRunner, node: ast.Try) -> None:

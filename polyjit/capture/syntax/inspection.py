@@ -13,6 +13,7 @@ from polyjit.capture.flow import text
 from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.deferred import Callee
 from polyjit.capture.syntax import construction, library
+from polyjit.capture.syntax.neighbours import Holder
 from polyjit.capture.values import sequences
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import additions
@@ -193,6 +194,8 @@ def has_attribute(value: Any, name: str, /) -> bool:
     name = text.fixed(name)
     if isinstance(value, Object) or _is_function(value):
         return _getattr(value, name, MISSING) is not MISSING
+    if isinstance(value, Holder):
+        return value._has(name)
     if isinstance(value, type | enum.Enum):
         return hasattr(value, name)
     return hasattr(type_of(value), name)

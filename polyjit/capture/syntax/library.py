@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import itertools
 import math
@@ -19,15 +18,15 @@ from polyjit.capture.flow import growing, text
 from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import Raised
-from polyjit.capture.syntax import precomputed
+from polyjit.capture.syntax import checks, precomputed
 from polyjit.capture.values import sequences, series
 from polyjit.capture.values.admitter import admission
-from polyjit.capture.values.foreign import Object
+from polyjit.capture.values.foreign import Object, Refused
 from polyjit.capture.values.protocol import Results, StandIn
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Term
 from polyjit.ops import lookup
-from polyjit.ops.core import mixed, primitives, registry, scalars
+from polyjit.ops.core import mixed, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import is_symbolic
 from polyjit.ops.core.facts import NotConstant
@@ -52,6 +51,8 @@ _NATIVE_TYPES: set[type] = {
     *(itertools.repeat, itertools.cycle, itertools.islice, itertools.starmap, itertools.zip_longest),
 }
 _HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product}
+_CALL_OUTSIDE = "call it outside the function, and pass in what it gives"
+_UNWRAPPING = (np.asarray, np.array, np.ascontiguousarray, np.asfortranarray)  # these give a plain array for any object
 _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
 
 D = TypeVar("D", bound=Callable[..., Any])
@@ -112,7 +113,11 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if definition is None:
         if precomputed.is_pure(function) and (result := precomputed.call_pure(function, args, kwargs)) is not None:
             return result
-        raise Unsupported(f"`{_name(function)}` is not supported")
+        remedy = "set up logging before the call" if _name(function).startswith("logging.") else _CALL_OUTSIDE
+        raise Unsupported(f"`{_name(function)}` is not supported; {remedy}")
+    if function in _UNWRAPPING and args and isinstance(args[0], StandIn) and not kwargs.get("subok"):
+        dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+        args = (args[0]._as_ndarray(dtype, kwargs.get("copy", function is np.array or None)), *args[1:])
     if _on_constants(function, args, kwargs):
         return function(*args, **kwargs)
     if args and isinstance(args[0], GrowingList) and function in growing.CONVERSIONS:
@@ -136,7 +141,7 @@ def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 
 def _definition(function: Any) -> Callable[..., Any] | None:
-    return _OWN.get(function) or lookup.definition_of(function)
+    return _OWN.get(function) or lookup.definition_of(function) or checks.definition_of(function)
 
 
 def _name(function: Any) -> str:
@@ -163,7 +168,9 @@ def provides(value: Any) -> bool:
     """Whether this is a library's function, which we either define or refuse by name, and never look into."""
     if isinstance(value, np.ufunc | types.BuiltinFunctionType):
         return True
-    if isinstance(value, types.FunctionType) and (value in registry.FUNCTIONS or value in _OWN):
+    if isinstance(value, types.FunctionType) and (
+        value in registry.FUNCTIONS or value in _OWN or checks.definition_of(value)
+    ):
         return True
     package = str(getattr(value, "__module__", "")).partition(".")[0]
     return callable(value) and hasattr(value, "__name__") and package in ("numpy", "scipy", "random", "logging")
@@ -216,7 +223,7 @@ def _length(value: Any, /) -> Any:
         return scalars.python_int(value._length)
     if value is None or mixed.is_number(value) or (isinstance(value, Array) and not value.ndim):
         raise Raised(TypeError, "len() of unsized object")
-    return value._special("__len__") if isinstance(value, Object) else builtin.length(value)
+    return value._special("__len__") if isinstance(value, Object | Refused) else builtin.length(value)
 
 
 @defines(next)
@@ -238,15 +245,6 @@ def _sorted(items: Any, /, **options: Any) -> list[Any]:
 @defines(partial)
 def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return partial(call, function, *args, **kwargs)
-
-
-@defines(copy.copy, copy.deepcopy)
-def _copy(value: Any, /) -> Any:
-    if not isinstance(value, Array):
-        raise Unsupported(
-            "`copy.copy` and `copy.deepcopy` are supported only for arrays; copy the arrays inside with `.copy()`"
-        )
-    return value if value.scalar else primitives.copy(value)
 
 
 def _on_entry(function: Any, /, *args: Any) -> Any:

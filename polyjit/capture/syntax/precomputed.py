@@ -104,7 +104,7 @@ def _call_memoised(function: Any, source: Source | Constant, /, *args: Value, **
 def _on_entry(
     function: Any, path: Source | Constant, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> tuple[Value] | None:
-    entry = _known((*args, *kwargs.values()))
+    entry = known((*args, *kwargs.values()))
     if entry is None:
         return None
     call = partial(_call, tuple(kwargs))
@@ -120,17 +120,25 @@ def _call(names: tuple[str, ...], function: Callable[..., Any], values: tuple[An
     return function(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
 
-def _known(value: Value) -> Known | None:
+def known(value: Value) -> Known | None:
+    """The real value in this call, and how to get it in any, if it depends on no array data."""
     value = text.fixed(value) if isinstance(value, text.Text) and not value._leaves else value
     if isinstance(value, PyScalar | Array):
         return scalars.known(value)
     if isinstance(value, tuple | list) and (parts := take_apart(value)) and parts[0].kind in (tuple, list):
-        items = [item for item in map(_known, parts[1]) if item]
+        items = [item for item in map(known, parts[1]) if item]
         if len(items) < len(value):
             return None
         kind, packed = parts[0].kind, layout.tuple_term(item.term for item in items)
         return Known(kind(item.value for item in items), Apply(kind, (packed,)))
+    if isinstance(value, slice):
+        ends = known((value.start, value.stop, value.step))
+        return ends and Known(slice(*ends.value), Apply(_slice, (ends.term,)))
     if isinstance(value, Series):
         return value._entry
-    is_number_type = isinstance(value, type) and issubclass(value, np.generic | int | float | complex)
+    is_number_type = isinstance(value, type) and issubclass(value, np.generic | np.ndarray | int | float | complex)
     return Known(value, Constant(value)) if isinstance(value, _PLAIN) or is_number_type else None
+
+
+def _slice(ends: tuple[Any, ...]) -> slice:
+    return slice(*ends)

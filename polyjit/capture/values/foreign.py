@@ -6,10 +6,10 @@ import inspect
 import operator
 import types
 from collections.abc import Callable
-from functools import partial, singledispatchmethod
+from functools import cached_property, partial, singledispatchmethod
 from typing import Any, NoReturn
 
-from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.classes import PLAIN_DESCRIPTORS, Member, class_attribute, is_data_descriptor, is_method
 from polyjit.capture.values.places import ABSENT, Place, holds
 from polyjit.capture.values.protocol import Borrowed, StandIn, Value
@@ -17,7 +17,7 @@ from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
 from polyjit.ops.core import scalars
-from polyjit.ops.core.conversion import Convertible
+from polyjit.ops.core.conversion import Convertible, as_dtype
 from polyjit.ops.core.tracer import tracer
 
 _BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]
@@ -31,6 +31,7 @@ IN_PLACE = [f"__i{name}__" for name in _BINARY]
 
 MISSING: Any = object()
 _PLAIN_OWNERS = (object, type, types.ModuleType, types.SimpleNamespace, partial)  # their `__setattr__` only stores
+_BUFFERS = ("__array_interface__", "__array_struct__", "__buffer__")  # NumPy prefers these to `__array__`
 _NAMES = ("__name__", "__qualname__", "__doc__", "__module__")  # of a function or a class, which C code gives
 
 
@@ -49,7 +50,7 @@ class Refused(Borrowed, Convertible):
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Unsupported(self._reason)
 
-    __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _as_array = _refuse
+    __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _as_array = _special = _refuse
 
 
 class Object(StandIn, Convertible):
@@ -157,9 +158,17 @@ class Object(StandIn, Convertible):
 
     def _as_array(self, dtype: DType | None) -> NoReturn:
         raise Unsupported(
-            f"`{self._label}` is a `{self._type.__name__}`, and is used as an array; "
-            "convert it with `np.asarray` before the call"
+            f"`{self._label}` is a `{self._type.__name__}`, and is used as an array; convert it with `np.asarray` first"
         )
+
+    def _as_ndarray(self, dtype: Value, copy: Value) -> Value:
+        found = admission().classes.find(self._type, "__array__")
+        if found is None or not isinstance(found.value, types.FunctionType) or any(map(self._has_special, _BUFFERS)):
+            return self
+        code = found.value.__code__
+        takes_copy = "copy" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        options = {"copy": copy} if takes_copy and copy is not None else {}
+        return self._special("__array__", *([] if dtype is None else [as_dtype(dtype)]), **options)
 
     def __bool__(self) -> bool:
         return next((bool(self._special(name)) for name in ("__bool__", "__len__") if self._has_special(name)), True)
@@ -228,6 +237,8 @@ class Foreign(Outsider, Object):
         value, classes = self._value, admission().classes
         if isinstance(class_attribute(self._type, "__getattribute__"), types.FunctionType):
             raise Unsupported(f"reading `{self._label}.{name}` runs a `__getattribute__`, which is not supported")
+        if isinstance(class_attribute(self._type, name), cached_property):
+            return classes.find(self._type, name)  # also where the value is cached, as in a later call it may not be
         found = inspect.getattr_static(value, name, MISSING)
         plain = (staticmethod, classmethod, types.BuiltinFunctionType, *PLAIN_DESCRIPTORS)
         if not hasattr(type(found), "__get__") or isinstance(found, plain) or is_method(found):
@@ -314,6 +325,11 @@ def bound(found: Member, instance: Value, kind: Value = None) -> Value:
         return partial(_part(found, "__func__"), class_of(instance) if kind is None else kind)
     if isinstance(value, property) and kind is None:
         return _part(found, "fget")(instance)
+    if isinstance(value, cached_property) and kind is None:
+        if isinstance(instance, Foreign):
+            return interpreted(_cached)(instance, value.attrname, _part(found, "func"))
+        instance._store(value.attrname, result := _part(found, "func")(instance))
+        return result
     if is_method(value) or not hasattr(type(value), "__get__"):
         if admission().heap.is_stored(place := _class_place(found.owner, found.path.key)):
             return admission().heap.load(place)
@@ -322,6 +338,12 @@ def bound(found: Member, instance: Value, kind: Value = None) -> Value:
     if isinstance(value, singledispatchmethod) and kind is None and is_method(value.func):
         return partial(admission().admit(value, found.path), instance)
     return _descriptor(found, "__get__")._special("__get__", instance, class_of(instance) if kind is None else kind)
+
+
+def _cached(instance: Any, name: str, compute: Callable[[Any], Any]) -> Any:
+    if name not in vars(instance):
+        vars(instance)[name] = compute(instance)
+    return vars(instance)[name]
 
 
 def _class_place(kind: type, name: str) -> Place:

@@ -77,6 +77,10 @@ class StandIn:
         """Any other state, such as an iterator's position. A loop or branch that changes it is refused."""
         return None
 
+    def _as_ndarray(self, dtype: Value, copy: Value) -> Value:
+        """What `np.asarray` finds in it, if it has NumPy's `__array__` protocol. Otherwise itself."""
+        return self
+
     def _result(self, results: Results) -> Term:
         """How to get the real object after a call, if the function returns it."""
         if (parts := self._take_apart()) is None:

@@ -79,6 +79,10 @@ class Session:
             mirror.store(source)
         return source
 
+    def result(self, handle: int) -> Any:
+        """For a generator that is returned or stored. On a path that did not make it, the handle means nothing."""
+        return self.object(handle) if int(handle) in self._objects else None
+
     def changed(self, handle: int) -> None:
         if mirror := self._made.get(handle):
             mirror.load(self._objects[handle])

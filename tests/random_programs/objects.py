@@ -1,0 +1,133 @@
+"""Programs that change the caller's objects and draw from its generators, in loops and branches and up to an exception.
+
+Their arithmetic is exact, so all that a call leaves must match, down to which objects are one. Run a batch with
+`python -m tests.random_programs.objects START COUNT`.
+"""
+
+import re
+import sys
+from collections import Counter
+from random import Random
+
+import numpy as np
+
+import polyjit
+from tests.object_state import Box, same
+from tests.random_programs.program import Parameter, Program
+
+PARAMETERS = tuple(
+    Parameter(name, "object") for name in ("s", "other", "table", "items", "x", "index", "n", "rng", "py")
+)
+HOLES = {
+    "owner": ["s", "s", "s", "other", "s.inner"],
+    "number": ["{owner}.t", "{owner}.t", 'table["t"]'],
+    "count": ["{owner}.k", 'table["k"]'],
+    "array": ["{owner}.x", "{owner}.x", "{owner}.v", 'table["x"]', "items[0]", "items[-1]"],
+    "fresh": ["{owner}.a", "{owner}.b", 'table["a"]', 'table["b"]'],
+    "position": ["{i} % 4", "index[{i} % 5]", "{count} % 4", "0"],
+    "element": ["x[{position}]", "{array}[{position}]", "{array}.sum()"],
+    "value": ["{element}", "{number}", "0.5", "{i}", "float({element})", "{draw}"],
+    "draw": [
+        "{modern}.integers(5)", "np.floor({modern}.normal(2))", "{modern}.choice(x)", "{modern}.poisson(2.0)",
+        "{legacy}.randint(1, 6)", "np.floor({legacy}.randn())", "{legacy}.binomial(4, 0.5)", "py.randrange(4)",
+        "py.gauss(2, 1) // 1", "{modern}.integers(index[{i} % 5], 5)", "{modern}.integers(9, dtype=np.uint8)",
+    ],
+    "modern": ["rng", "rng", "s.rng"],
+    "legacy": ["np.random", "s.legacy"],
+    "made": ["({array} + x) % 7", "{array}[::-1] % 5", "np.full(4, {element} % 3)", "{array}.copy()",
+             "{modern}.permutation({array})", "np.floor(5 * {legacy}.rand(4))"],
+    "test": ["{element} > 2", "{element} % 2 == 0", "{number} < 3", "{count} % 3 == 1", "{i} % 2", "{draw} > 1"],
+}  # fmt: skip
+SIMPLE = [
+    "{number} += {value}", "{number} = {value} % 4", "{count} += 1", "{array} = {made}", "{array} = {made}",
+    "{array} += 1", "{array}[{position}] = {value} % 5", "{fresh} = {value}", "{fresh} = {made}", "{fresh} = None",
+    "{fresh} = [{made}, {value}]", "{fresh} = ({made})[: 1 + {i} % 3]", "{owner}.log.append({element})",
+    "{count} += len({owner}.log)", "{owner}.x, {owner}.v = {owner}.v, {owner}.x", "old = {array}", "old[0] += 1",
+    "{owner}.on = not {owner}.on", '{owner}.mode = "b"', "{modern}.shuffle({array})", "{legacy}.seed(n)",
+    "{number} += {draw}", "s.rng = np.random.default_rng(n)",
+]  # fmt: skip
+# What polyjit declines to compile, and the generator cannot cheaply avoid.
+KNOWN_LIMITS = (
+    "an array is written or returned, and",
+    "values, as data decides",
+    "changes its size",
+    "shape or the meaning",
+)
+
+
+def generate(seed: int) -> Program:
+    rng = Random(f"objects {seed}")
+    return Program(PARAMETERS, ("old = x.copy()", *_block(rng, rng.randint(2, 4), [], 0)), (_fill(rng, "{array}", []),))
+
+
+def _fill(rng: Random, template: str, indices: list[str]) -> str:
+    """A hole that is repeated in one template gets the same text."""
+    texts = {"i": rng.choice(indices or ["n"])}
+
+    def text(hole: re.Match) -> str:
+        if hole[1] not in texts:
+            texts[hole[1]] = _fill(rng, rng.choice(HOLES[hole[1]]), indices)
+        return texts[hole[1]]
+
+    return re.sub(r"\{(\w+)\}", text, template)
+
+
+def _block(rng: Random, length: int, indices: list[str], depth: int) -> list[str]:
+    def inner(indices: list[str]) -> list[str]:
+        return [f"    {line}" for line in _block(rng, rng.randint(1, 3), indices, depth + 1)]
+
+    lines = []
+    for _ in range(length):
+        kind = rng.random() + 0.25 * depth
+        if kind < 0.3:
+            name = f"i{depth}"
+            lines += [f"for {name} in range({rng.choice(['n', 'n', 'index[0]', '11'])}):", *inner([*indices, name])]
+        elif kind < 0.6:
+            lines += [_fill(rng, "if {test}:", indices), *inner(indices)]
+            lines += ["else:", *inner(indices)] if rng.random() < 0.4 else []
+        elif rng.random() < 0.15:
+            jump = rng.choice(["raise KeyError(n)", "return ...", *["break", "continue"] * bool(indices)])
+            lines += [_fill(rng, "if {element} == 3:", indices), f"    {jump}"]
+        else:
+            lines.append(_fill(rng, rng.choice(SIMPLE), indices))
+    return lines
+
+
+def _arguments(rng: np.random.Generator, *, aliased: bool, bad_index: bool) -> dict[str, object]:
+    def array() -> np.ndarray:
+        return rng.integers(0, 7, 4).astype(float)
+
+    def box(**more: object) -> Box:
+        return Box(t=1.5, k=0, x=array(), v=array(), log=[], on=False, mode="a", **more)
+
+    generators = {"rng": np.random.default_rng(rng.integers(99)), "py": Random(int(rng.integers(99)))}
+    own = generators["rng"] if aliased else np.random.default_rng(5)
+    s, index = box(inner=box(), rng=own, legacy=np.random.RandomState(2)), rng.integers(0, 4, 5)
+    index[rng.integers(1, 5)] += 9 * bad_index
+    containers = {"table": {"t": 0.0, "k": 2, "x": array()}, "items": [array(), array()]}
+    return {"s": s, "other": s if aliased else box(), **containers, "x": array(), "index": index, "n": 13} | generators
+
+
+def compare(seed: int) -> str:
+    """Raises if the program differs from Python, and otherwise says whether it compiled."""
+    program, rng = generate(seed), np.random.default_rng(seed)
+    cases = [_arguments(rng, aliased=seed % 3 == 0, bad_index=bad) for bad in (False, False, True)]
+    try:
+        same(program.load(), *(tuple(case[p.name] for p in program.used) for case in cases), calls=1, opt=seed % 3)
+    except (AssertionError, polyjit.CompileError) as error:
+        if isinstance(error, polyjit.CompileError) and any(limit in str(error) for limit in KNOWN_LIMITS):
+            return "refused"
+        raise AssertionError(f"seed {seed}: {str(error)[:400]}\n{program.source}") from error
+    return "matches"
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    tally: Counter[str] = Counter()
+    for number in range(first, first + count):
+        try:
+            tally[compare(number)] += 1
+        except AssertionError as fault:
+            tally["faults"] += 1
+            print(fault, flush=True)
+    print(dict(tally))
