@@ -263,10 +263,12 @@ class Function:
         place = self._scalars.place(target)
         if target.buffer.is_variable and "multiply" in (assign.combine, value.op):
             self._scalars.products.add(target.buffer)
+        if (assign.combine, value.op) == ("add", "negative") and value.dtype == target.dtype:
+            return f"{place} -= {self._scalars.print(value.args[0]).code};"
         if assign.combine in INFIX:
             return f"{place} {INFIX[assign.combine][0]}= {self._scalars.print(value).code};"
-        if value.op in ("subtract", "divide") and value.args[0] is target and not assign.combine:
-            return f"{place} {INFIX[value.op][0]}= {self._scalars.print(value.args[1]).code};"
+        if value.op == "divide" and value.args[0] is target and not assign.combine:
+            return f"{place} /= {self._scalars.print(value.args[1]).code};"
         text = self._scalars.assigned(expr.call(assign.combine, target, value) if assign.combine else value)
         is_mask = target.buffer.role == "vector" and target.dtype == BOOL
         return f"{place} = {(prefix('-', text) if is_mask else text).code};"

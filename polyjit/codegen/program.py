@@ -115,9 +115,9 @@ def _header(unit: Unit, procedure: Procedure) -> str:
                 roles[declare.buffer] = "temporary, on the stack"
     rows = []
     for buffer, role in roles.items():
-        if buffer.guests:
-            guests = buffer.guests + [buffer.name] * (nouns.label(buffer) != buffer.name)
-            role += f", {'also ' * (guests == buffer.guests)}holds {spelling.comment(words.listed(guests))}"
+        if buffer.overlaid:
+            overlaid = buffer.overlaid + [buffer.name] * (nouns.label(buffer) != buffer.name)
+            role += f", {'also ' * (overlaid == buffer.overlaid)}holds {spelling.comment(words.listed(overlaid))}"
         shape = ", ".join(printer.size(extent).code for extent in buffer.shape)
         rows.append((unit.name_of(buffer), f"{buffer.dtype} ({shape})", role))
     widths = [max((len(row[k]) for row in rows), default=0) for k in range(2)]

@@ -50,7 +50,7 @@ class Buffer:
     given_strides: Shape | None = None
     contents: tuple[Number, ...] = ()  # of a table
     encoding: Encoding = PLAIN  # of an input
-    guests: list[str] = field(default_factory=list)  # temporaries that are kept in it until it is overwritten
+    overlaid: list[str] = field(default_factory=list)  # temporaries that are kept in it until it is overwritten
     earlier: Buffer | None = field(default=None, repr=False)  # what it was before a pass reshaped or copied it
 
     @lazy
@@ -157,6 +157,8 @@ def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, val
                 return other if known.value == (op == "bitwise_and") else known
     if op in COMPARISONS and args[0] is args[1] and args[0].dtype.kind != "f":
         return const(op in ("equal", "less_equal", "greater_equal"), BOOL)
+    if op == "add" and args[1].op == "negative":
+        return call("subtract", args[0], args[1].args[0])
     if op == "byteswap" and args[0].op == "byteswap":
         return args[0].args[0]
     if op == "cast":

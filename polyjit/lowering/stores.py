@@ -38,7 +38,12 @@ def safe_operands(iterators: tuple[Symbol, ...], target: Expr, value: Expr, spil
 
 
 def assignment(target: Expr, value: Expr, origin: Origin) -> Assign:
-    """`target = value`, as an update where it has that form, so that a loop around it can be a reduction."""
+    """`target = value`, as an update where it has that form, so that a loop around it can be a reduction.
+
+    This is the one spelling that the passes see: `s = x + s` is `s += x`, and `s -= x` is `s += -x`, which is exact.
+    """
+    if value.op == "subtract" and value.args[0] is target and value.args[1] is not target:
+        return Assign(target, expr.call("negative", value.args[1]), origin, "add")
     if value.op in functions.REDUCERS and value.args.count(target) == 1:
         (other,) = (arg for arg in value.args if arg is not target)
         return Assign(target, other, origin, value.op)

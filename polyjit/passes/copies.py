@@ -1,4 +1,8 @@
-"""Removes the variables that would only clutter the C. It changes no operation, only where one is written."""
+"""Removes the variables that would only clutter the C. It changes no operation, only where one is written.
+
+t = s
+y[i] = 2 * t        =>      y[i] = 2 * s
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Single loop, single kernel: each outermost loop, with the scalar code around it, becomes one function."""
+"""Single loop, single kernel: each outermost loop, with the scalar code around it, becomes one function.
+
+s = 0                           kernel: s = 0; for i: s += x[i]
+for i: s += x[i]         =>     kernel: for i: y[i] = x[i] / s
+for i: y[i] = x[i] / s
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Finds kernels that differ only in their arrays and sizes, such as the layers of a model, so that one is compiled."""
+"""Finds kernels that differ only in their arrays and sizes, such as the layers of a model, so that one is compiled.
+
+kernel: for i in range(n): b[i] = tanh(a[i])      =>      k0(a, b, n)
+kernel: for i in range(m): d[i] = tanh(c[i])              k0(c, d, m)
+"""
 
 from __future__ import annotations
 

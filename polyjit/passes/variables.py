@@ -1,4 +1,7 @@
-"""Gives a variable to each value that is used twice, or that the user named. Expressions are trees after this."""
+"""Gives a variable to each value that is used twice, or that the user named. Expressions are trees after this.
+
+y[i] = exp(x[i]) / (1 + exp(x[i]))      =>      e = exp(x[i]); y[i] = e / (1 + e)
+"""
 
 from __future__ import annotations
 

@@ -114,10 +114,10 @@ def lifetime_chart(overview: Overview) -> Markup:
         name = step.name.removeprefix(f"{overview.procedure.name}_")[: int(width / CHARACTER)]
         parts.append(tag("text", name, x=left + width * (k + 0.5), y=14, text_anchor="middle"))
         parts.append(tag("path", d=f"M{left + width * k:.0f} 20v{ROW * len(rows)}", class_="faint"))
-    for k, (home, tenants) in enumerate(rows):
+    for k, (home, occupants) in enumerate(rows):
         y = 25 + ROW * k
         parts.append(tag("text", home, x=0, y=y + 15))
-        for t in tenants:
+        for t in occupants:
             x, span = left + width * t.first + 3, width * (t.last - t.first + 1) - 6
             label = f"{t.name}, {t.amount}"
             label = label if len(label) * CHARACTER < span else t.name

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 
-from polyjit.ir import tree
-from polyjit.ir.tree import Call
+from polyjit.ir import trace, tree
+from polyjit.ir.tree import Call, Kernel
 from polyjit.report import conditions
 from polyjit.report.boundaries import why_apart
+from polyjit.report.folding import grouped, likeness, more
 from polyjit.report.loops import describe_loops
 from polyjit.report.overview import Overview, source_lines
 from polyjit.report.steps import Step
@@ -15,17 +18,48 @@ from polyjit.report.temporaries import describe_temporaries
 from polyjit.text import words
 
 MAX_SOURCE_LINES = 12  # quoted for one step
+MAX_NAMES = 8
+_POSITION = re.compile(r"(?<!shape)(?<!strides)\[\d+\]")
 
 
 def explain(overview: Overview) -> str:
     sections = [[f"{overview.variant.graph.name}: {overview.headline}", *caveats(overview)]]
-    sections += [_section(title(step), [*_quoted(step), *about_step(overview, step)]) for step in overview.steps]
+    for step, *others in _alike(overview.steps):
+        sections.append(_section(title(step), [*_quoted(step), *about_step(overview, step), *_others(step, others)]))
     sections += [
         _section("Temporaries", describe_temporaries(overview)),
-        _section("Specialised on", conditions.specialised_on(overview.variant.interface)),
+        _section("Specialised on", specialised_on(overview)),
         _section("Compile time", compile_time(overview)),
     ]
     return "\n\n".join(map("\n".join, sections))
+
+
+def _alike(steps: list[Step]) -> list[list[Step]]:
+    """Those that have the same lines and loops, and went through the same primitives."""
+
+    def key(step: Step) -> Hashable:
+        if isinstance(step.statement, Call):
+            return step.name, tuple(step.lines)
+        kernel = firsts[step.name].statement
+        assert isinstance(kernel, Kernel)
+        return likeness(step.statement.plain), tuple(done.primitive for done in trace.steps(kernel.body))
+
+    firsts = {step.name: step for step in reversed(steps)}
+    return grouped(steps, key)
+
+
+def _others(step: Step, others: list[Step]) -> Iterator[str]:
+    if again := sum(other.name == step.name for other in others):
+        yield f"It runs {words.count(again, 'more time')}, on other arrays."
+    if names := Counter(other.name for other in others if other.name != step.name):
+        runs = (name + f" ({count} times)" * (count > 1) for name, count in names.items())
+        yield f"With the same lines and loops: {words.listed(runs, most=MAX_NAMES)}."
+
+
+def specialised_on(overview: Overview) -> list[str]:
+    """Conditions that differ only in which item of a list they are about are given once."""
+    groups = grouped(conditions.specialised_on(overview.variant.interface), lambda text: _POSITION.sub("[]", text))
+    return [group[0] + more(group) for group in groups]
 
 
 def _section(heading: str, lines: Iterable[str]) -> list[str]:

@@ -1,20 +1,23 @@
-"""What became of each loop of a kernel, from the modes, notes and remarks that the passes left on their work."""
+"""What became of each loop of a kernel, from the trace and the remarks that the passes left on their work."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from polyjit.ir import sizes, tree
-from polyjit.ir.names import Names
+from polyjit.ir import sizes, trace, tree
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size
 from polyjit.ir.tree import Assign, Block, Call, Check, For, If, Kernel
 from polyjit.report.dependences import carried_through
+from polyjit.report.folding import grouped, likeness, more
 from polyjit.report.overview import Overview
 from polyjit.text import words
 
 Texts = dict[str, None]  # in order, and each once
+
+_TOLD_ELSEWHERE = ("contract", "parallelise", "specialise", "vectorise")  # among the temporaries, or beside each loop
 
 
 @dataclass
@@ -55,8 +58,12 @@ def fates(kernel: Kernel) -> dict[For, Fate]:
             for inner in tree.blocks(statement):
                 visit(inner, inside)
 
-    visit(tree.rewrite(kernel.body, lambda statement: next(iter(versions(statement)), None)), None)
+    visit(_main_version(kernel), None)
     return found
+
+
+def _main_version(kernel: Kernel) -> Block:
+    return tree.rewrite(kernel.body, lambda statement: next(iter(versions(statement)), None))
 
 
 def _does_users_work(loop: For) -> bool:
@@ -96,34 +103,52 @@ def _runs(block: Block) -> frozenset[int]:
 
 
 def describe_loops(kernel: Kernel, overview: Overview) -> Iterator[str]:
-    """A line for each loop as it was scheduled, indented by its depth."""
+    """A line for each loop as it was scheduled, indented by its depth, and then one for each step of the trace."""
     yield from _Outline(fates(kernel), overview).block(kernel.plain, ())
+    steps = (step for step in trace.steps(_main_version(kernel)) if step.primitive not in _TOLD_ELSEWHERE)
+    yield from dict.fromkeys(
+        f"- {step.primitive} {', '.join(step.loops)} {step.detail}".rstrip() + f", because {step.reason}"
+        for step in steps
+        if step.reason
+    )
     if any(map(versions, tree.walk(kernel.body))):
-        yield "For sizes that do not suit that, it also has a simpler version of the same loops."
+        reasons = dict.fromkeys(step.reason for step in trace.steps(kernel.body) if step.primitive == "specialise")
+        yield f"It also has another version of the same loops{', because ' * bool(reasons)}{words.listed(reasons)}."
+
+
+def _outermost(block: Block) -> Iterator[For]:
+    for statement in block:
+        if isinstance(statement, For):
+            yield statement
+        else:
+            yield from (loop for inner in tree.blocks(statement) for loop in _outermost(inner))
 
 
 class _Outline:
     def __init__(self, found: dict[For, Fate], overview: Overview) -> None:
         self._fates, self._overview = found, overview
-        self._indices = Names()
 
     def block(self, block: Block, around: tuple[For, ...]) -> Iterator[str]:
-        for statement in block:
-            if isinstance(statement, For):
-                facts = [self._kind(statement), *self._fate(statement, around)]
-                yield "  " * len(around) + f"{self._head(statement)}: {'; '.join(facts)}"
-                yield from self.block(statement.body, (*around, statement))
-                self._indices.release(statement.var)
-            else:
-                for inner in tree.blocks(statement):
-                    yield from self.block(inner, around)
+        for group in grouped(_outermost(block), self._likeness):
+            loop = group[0]
+            facts = [self._kind(loop), *self._fate(loop, around)]
+            yield "  " * len(around) + f"{self._head(loop, around)}: {'; '.join(facts)}{more(group)}"
+            yield from self.block(loop.body, (*around, loop))
 
-    def _size(self, value: Size) -> str:
-        return sizes.python_text(value, lambda symbol: self._indices.given.get(symbol) or self._overview.name(symbol))
+    def _likeness(self, loop: For) -> Hashable:
+        """Within one line, loops that compute different things are told apart."""
+        written = frozenset(buffer.name for buffer in tree.written_buffers([loop]))
+        return likeness((loop,)), written, loop.start, loop.stop, tuple(self._fate(loop, ()))
 
-    def _head(self, loop: For) -> str:
-        bounds = [loop.stop] if loop.start == 0 else [loop.start, loop.stop]
-        head = f"for {self._indices.get(loop.var, loop.var.name)} in range({', '.join(map(self._size, bounds))})"
+    def _size(self, value: Size, around: tuple[For, ...]) -> str:
+        counts = Counter(loop.var.name for loop in around)
+        labels = self._overview.labels
+        indices = {loop.var: labels[loop] if counts[loop.var.name] > 1 else loop.var.name for loop in around}
+        return sizes.python_text(value, lambda symbol: indices.get(symbol) or self._overview.name(symbol))
+
+    def _head(self, loop: For, around: tuple[For, ...]) -> str:
+        bounds = [self._size(end, around) for end in (loop.start, loop.stop)]
+        head = f"for {self._overview.labels[loop]} in range({', '.join(bounds).removeprefix('0, ')})"
         if loop.stop == tree.FOREVER:
             head = "while ..."
         if tree.loops(loop.body) or not (written := tree.written_buffers(loop.body)):

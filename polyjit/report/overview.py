@@ -9,11 +9,11 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
 from polyjit.building import Variant
-from polyjit.ir import sizes, tree
+from polyjit.ir import directives, sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ir.tree import Kernel
+from polyjit.ir.tree import For, Kernel
 from polyjit.report.steps import Step, steps_of
 from polyjit.text import nouns, words
 from polyjit.text.words import Line
@@ -34,6 +34,12 @@ class Overview:
     @cached_property
     def steps(self) -> list[Step]:
         return steps_of(self.variant.graph, self.compiled)
+
+    @cached_property
+    def labels(self) -> dict[For, str]:
+        """The name by which a plan can refer to each loop."""
+        kernels = (step.statement for step in self.steps if isinstance(step.statement, Kernel))
+        return directives.labels([loop for kernel in kernels for loop in tree.loops(kernel.plain)])
 
     @cached_property
     def following(self) -> dict[Step, Step]:

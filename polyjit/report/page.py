@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from polyjit.codegen.comments import comment
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.tree import Assign, Check, Kernel
-from polyjit.report import accesses, charts, conditions, explain, iterations, markup
+from polyjit.report import accesses, charts, explain, iterations, markup
 from polyjit.report.markup import Markup, highlight, join, tag
 from polyjit.report.overview import Overview, source_lines
 from polyjit.report.passes import Passes, view
@@ -43,7 +43,7 @@ def page(overview: Overview, passes: Passes) -> str:
         "Domains, accesses and schedule trees": list(_schedules(overview)),
         "Pass by pass": [view(passes)],
         "Temporaries": [charts.lifetime_chart(overview), _listing(describe_temporaries(overview))],
-        "Specialised on": [_listing(conditions.specialised_on(variant.interface))],
+        "Specialised on": [_listing(explain.specialised_on(overview))],
         "Compile time": [_listing(explain.compile_time(overview))],
         "The rest of the C": list(_around_kernels(overview)),
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from polyjit.ir import graph, tree
+from polyjit.ir import expr, graph, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.graph import Graph, Node
 from polyjit.ir.origin import Origin
@@ -58,11 +58,16 @@ def _find(block: Block, parents: Block) -> Iterator[tuple[Kernel | Call, Block, 
     start = 0
     for k, statement in enumerate(block):
         if isinstance(statement, Kernel | Call):
-            yield statement, parents, block[start:k]
+            yield statement, parents, tuple(s for s in block[start:k] if not (tree.blocks(s) and _is_ours(s)))
             start = k + 1
         else:
             for inner in tree.blocks(statement):
-                yield from _find(inner, (*parents, statement))
+                yield from _find(inner, parents if _is_ours(statement) else (*parents, statement))
+
+
+def _is_ours(statement: tree.Statement) -> bool:
+    """Whether it is a branch on what a helper of the runtime says, such as whether memory is still zero."""
+    return any(part.op == "runtime" for part in expr.walk(*tree.expressions(statement)))
 
 
 def _read_buffers(block: Block) -> frozenset[Buffer]:

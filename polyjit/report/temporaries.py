@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from string import digits
 
 from polyjit.ir import graph, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ir.tree import Declare, Kernel, Part, Reserved
+from polyjit.report.folding import grouped, more
 from polyjit.report.loops import versions
 from polyjit.report.overview import Overview
 from polyjit.report.steps import Step
@@ -33,11 +35,12 @@ class Temporary:
 
 def describe_temporaries(overview: Overview) -> list[str]:
     rows = []
-    for t in in_memory(overview):
+    for group in grouped(in_memory(overview), lambda t: (t.name.rstrip(digits), t.kind, t.amount, t.source)):
+        t = group[0]
         first, last = overview.steps[t.first].name, overview.steps[t.last].name
         lifetime = f"within {first}" if t.first == t.last else f"{first} to {'a repeat' if first == last else last}"
-        rows.append([t.name, t.kind, t.amount, t.home, lifetime, t.source])
-    return [*words.table(rows), *_guests(overview), *_savings(overview)] or ["None."]
+        rows.append([t.name, t.kind, t.amount, t.home, lifetime, (t.source + more(group)).strip()])
+    return [*words.table(rows), *_overlays(overview), *_savings(overview)] or ["None."]
 
 
 def in_memory(overview: Overview) -> list[Temporary]:
@@ -104,13 +107,11 @@ def _source(buffer: Buffer, steps: list[Step]) -> str:
     return "" if any(buffer in step.reads | step.writes for step in steps) else "added for tiles or threads"
 
 
-def _guests(overview: Overview) -> Iterator[str]:
+def _overlays(overview: Overview) -> Iterator[str]:
     hosts = (*overview.procedure.outputs, *tree.declared_buffers(overview.procedure.body))
-    yield from dict.fromkeys(
-        f"Kept in {overview.name(host)} until that is overwritten: {words.listed(host.guests)}."
-        for host in hosts
-        if host.guests
-    )
+    by_name = {overview.name(host): host.overlaid for host in hosts if host.overlaid}
+    for group in grouped(by_name, lambda name: tuple(by_name[name])):
+        yield f"Kept in {group[0]} until that is overwritten: {words.listed(by_name[group[0]])}{more(group)}."
 
 
 def _savings(overview: Overview) -> Iterator[str]:
@@ -128,7 +129,9 @@ def _savings(overview: Overview) -> Iterator[str]:
         "Computed where used": _names([node for node in inlined if node.op in ("map", "choose", "index")]),
         "Read in place, as views": [node.origin.name for node in inlined if node.op == "view" and node.origin.name],
     }
-    yield from (f"{fate}: {words.listed(names, most=MAX_NAMES)}." for fate, names in fates.items() if names)
+    for fate, names in fates.items():
+        if names:
+            yield f"{fate}: {words.listed(dict.fromkeys(names), most=MAX_NAMES)}."
 
 
 def _is_smaller(buffer: Buffer, node: Node) -> bool:

@@ -73,7 +73,7 @@ def overlay(buffer: Buffer, span: Block, has_room: Callable[[Buffer], bool]) -> 
             continue  # where in the host is not known when the buffer is first written
         index, *others = {access.index for access in _accesses(buffer, span[-1:])}
         if not others and _overwrites(assign, around, buffer, index) and _is_free_until(assign, buffer, span):
-            host.guests.insert(0, buffer.name)
+            host.overlaid.insert(0, buffer.name)
             return tree.replace_accesses(span, partial(_in_host, buffer, index, assign.target))
     raise Illegal(f"no array is free for as long as `{buffer.name}` is live")
 

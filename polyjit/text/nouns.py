@@ -57,5 +57,5 @@ def _viewed(node: Node) -> Node:
 
 def label(buffer: Buffer) -> str:
     """Memory that several values take turns with is not called after the last of them, unless the user named that."""
-    is_shared = buffer.guests and buffer.role == "temporary" and buffer.name in _FUNCTIONS.values()
+    is_shared = buffer.overlaid and buffer.role == "temporary" and buffer.name in _FUNCTIONS.values()
     return "work" if is_shared else buffer.name

@@ -176,3 +176,14 @@ def test_of_two_errors_on_two_threads_the_earlier_is_raised():
     calls = [np.zeros(len(out), int) for _ in range(2)]
     calls[0][[199_000, 200_100]], calls[1][[199_000, 200_100]] = (1, 5), (5, 1)
     check(divide, *((x, index, out) for index in calls))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.uint8])
+def test_a_loop_that_subtracts_is_a_reduction(dtype):
+    def residual(out, a, x):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                out[i] -= a[i, j] * x[j]
+
+    args = sample(9, dtype), sample((9, 70), dtype), sample(70, dtype)
+    assert "a reduction" in check(residual, args, rtol=1e-12).inspect(*args).explain()

@@ -81,7 +81,7 @@ def test_a_product_is_tiled_and_nothing_else():
     rows, columns, depth = loops(text)
     assert re.search(r"parallel; tiled \(a contraction, in register tiles of \d+ x \d+\); on ", rows)
     assert columns.endswith("parallel; tiled") and depth.endswith("a reduction; tiled")
-    assert "simpler version" in text and "added for tiles or threads" in text
+    assert "another version" in text and "added for tiles or threads" in text
 
 
 def test_time_tiles():
@@ -101,7 +101,35 @@ def test_no_index_is_shown_inside_its_namesake():
             a *= w[i]
 
     names = [line.split()[1] for line in loops(explain(nested, X, X[0].copy(), opt=1))]
-    assert names == ["i", "i2", "j", "k"]
+    outer, inner = (function.__code__.co_firstlineno + 1 for function in (nested, scale))
+    assert names == [f"i@{outer}", f"i@{inner}", "j", "k"]
+
+
+def test_a_plan_takes_the_names_that_explain_gives():
+    names = [line.split()[1] for line in loops(explain(softmax, X))]
+    assert len(set(names)) == 4
+    for name in names:
+        program = polyjit.jit(softmax, schedule=lambda s, name=name: s.unroll(name, 2)).inspect(X)
+        assert program.explain().count(" by 2, because the plan asks for it") == 1
+
+
+def test_the_trace_is_told_in_order():
+    steps = re.findall(r"^  - (\w+) .*, because \w", explain(lambda x: np.exp(x).sum(axis=0), X), re.MULTILINE)
+    assert steps[:2] == ["split", "sink"]
+
+
+def test_an_unrolled_loop_is_told_once():
+    def layers(weights, x):
+        for w in weights:
+            x = x * w
+            x = x - x.mean(axis=0)
+            x = x / x.max()
+        return x
+
+    few, many = (explain(layers, [X[0].copy() for _ in range(count)], X, opt=1) for count in (8, 24))
+    assert len(many.splitlines()) < len(few.splitlines()) + 15
+    assert "weights[0] is a 1-D float32 array (and 23 more like it)" in many
+    assert "more times, on other arrays" in many
 
 
 def test_only_the_array_that_carries_a_dependence_is_blamed():

@@ -53,10 +53,13 @@ def vectorise(block: Block, machine: Machine) -> Block:
 
 def fused(update: Assign, machine: Machine) -> Assign:
     """A sum of products may round once for each term."""
-    value = update.value
-    if machine.fma and (update.combine, value.op, value.dtype.kind) == ("add", "multiply", "f"):
-        return Assign(update.target, expr.call("fma", *value.args, update.target), update.origin)
-    return update
+    is_subtracted = update.value.op == "negative"
+    term = update.value.args[0] if is_subtracted else update.value
+    if not machine.fma or (update.combine, term.op, term.dtype.kind) != ("add", "multiply", "f"):
+        return update
+    left, right = term.args
+    right = expr.call("negative", right) if is_subtracted else right
+    return Assign(update.target, expr.call("fma", left, right, update.target), update.origin)
 
 
 def _with_narrow_sums(loop: For, machine: Machine) -> For:
