@@ -13,6 +13,10 @@ class Encoding:
     aligned: bool = True
     in_bytes: bool = False  # its strides are no whole number of elements, as in a packed record, so they count bytes
 
+    @property
+    def is_plain(self) -> bool:
+        return self == PLAIN
+
     def unit(self, itemsize: int) -> int:
         """The bytes that a stride of 1 stands for."""
         return 1 if self.in_bytes else itemsize

@@ -9,6 +9,7 @@
 | fold    | the vector that `args[0]` is a lane of, reduced by `value`    |
 | runtime | `pj_<value>(args)`, a helper that plans threads or memory     |
 | address | where the load `args[0]` lies, for a `runtime` helper         |
+| lookup  | the function `value` of `ir.lookups`, of `table`s and a key   |
 | others  | a function of `ir.functions`, applied to `args`               |
 
 The `args` of a load or an index are integers that come from data; its `index` refers to them by `OPERANDS`.
@@ -99,7 +100,7 @@ class Expr:
         """How many elements into its buffer a load reads."""
         terms = zip(self.index, self.buffer.strides, strict=True)
         offset = sum((position * stride for position, stride in terms), sizes.ZERO)
-        for atom in offset.atoms:
+        for atom in sorted(offset.atoms, key=lambda atom: -len(set(sizes.size(atom).compounds()))):
             # Contiguous memory undoes a reshape: (k // m) * m + k % m is k.
             if isinstance(atom, Compound) and atom.kind == "mod":
                 joined = offset.substitute({atom: atom.left - atom.left // atom.right * atom.right})

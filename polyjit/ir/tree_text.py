@@ -162,6 +162,7 @@ class _Printer:
             "cast": value.dtype,
             "bitcast": f"as_{value.dtype}",
             "runtime": value.value,
+            "lookup": value.value,
             "fold": f"fold_{value.value}",
         }
         return f"{special.get(op, op.partition('(')[0])}({', '.join(texts)})", PRIMARY

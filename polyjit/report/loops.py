@@ -77,8 +77,9 @@ def _record(loop: For, own: list[Fate]) -> None:
     _add(own[0].notes, loop.note)
     _add(own[0].no_threads, remarks.no_threads)
     _add(own[-1].no_vectors, remarks.no_vectors)
-    if loop.mode in ("vector", "simd"):
-        _add(own[-1].vectors, f"in {loop.lanes} lanes" if loop.mode == "vector" else "by the C compiler")
+    how = {"vector": f"in {loop.lanes} lanes", "simd": "by the C compiler", "batch": "as a batch of lookups"}
+    if loop.mode in how:
+        _add(own[-1].vectors, how[loop.mode])
         own[-1].in_vectors |= _origins(loop.body)
 
 

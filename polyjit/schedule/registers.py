@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from polyjit.ir import expr, masked, trace, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.lookups import ANYWHERE
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.polyhedral import legality
@@ -114,7 +115,7 @@ def hoist_indices(loop: For, reason: str) -> Block:
     rows: dict[Expr, Symbol] = {}
 
     def is_invariant(index: Expr) -> bool:
-        is_fixed = loop.var not in index.symbols and index.buffers.isdisjoint(changing)
+        is_fixed = index is not ANYWHERE and loop.var not in index.symbols and index.buffers.isdisjoint(changing)
         return is_fixed and index.symbols.isdisjoint(rows.values()) and legality.may_speculate(index, loop.body)
 
     def fixed(access: Expr) -> Expr | None:

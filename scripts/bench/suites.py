@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bench import loop_workloads, other_workloads, product_workloads, training, workloads
+from bench import irregular_workloads, loop_workloads, other_workloads, product_workloads, training, workloads
 
 
 class Suite(NamedTuple):
@@ -15,6 +15,7 @@ SUITES = {
     "others": Suite(other_workloads.WORKLOADS, ("numpy", "jax", "torch", "numba")),
     "loops": Suite(loop_workloads.WORKLOADS, ("njit",)),
     "products": Suite(product_workloads.WORKLOADS, ("numpy",)),
+    "irregular": Suite(irregular_workloads.WORKLOADS, ("numpy",)),
     "training": Suite(training.WORKLOADS, ("numpy", "jax")),
 }
 WORKLOADS = {name: workload for suite in SUITES.values() for name, workload in suite.workloads.items()}

@@ -27,9 +27,10 @@ def agrees(got, want):
         return got.keys() == want.keys() and all(agrees(got[key], want[key]) for key in want)
     if got is None or want is None:
         return got is want
-    got, want = np.asarray(got, float), np.asarray(want, float)
+    dtype = complex if np.iscomplexobj(want) else float
+    got, want = np.asarray(got, dtype), np.asarray(want, dtype)
     # Not np.linalg.norm, which would wake the BLAS threads.
-    return got.shape == want.shape and np.square(got - want).sum() <= TOLERANCE**2 * np.square(want).sum()
+    return got.shape == want.shape and np.square(abs(got - want)).sum() <= TOLERANCE**2 * np.square(abs(want)).sum()
 
 
 def expected(name):

@@ -41,6 +41,8 @@ def _sources(node: Node) -> tuple[Node, ...]:
             return node.args[1:]
         case "map" if node.function == "copysign":
             return node.args[:1]
+        case "lookup":
+            return ()
         case "view":
             return node.args[:1]
         case "store":

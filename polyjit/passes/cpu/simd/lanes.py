@@ -78,7 +78,7 @@ class Lanes:
         if value.op == "choose":  # lanes are gathered ahead of the step, and so would be for the side not chosen
             return self.varies(value.args[0]) or any(map(self.is_irregular, expr.walk(*value.args[1:])))
         if value.op not in ("load", "index") or not self.varies(value):
-            return False
+            return value.op == "lookup" and self.varies(value)
         linear = value.offset if value.op == "load" else value.index[0]
         return any(map(self.varies, value.args)) or linear.slope(self._var) is None
 
