@@ -1,4 +1,4 @@
-"""Time what surrounds the kernels: a call, a first call, a large compile, and taking turns with NumPy's BLAS."""
+"""Time what surrounds the kernels: a call, a first call and a large compile."""
 
 import argparse
 import os
@@ -64,29 +64,7 @@ def compile_time():
         print(f"{operations} operations: {cold:.2f} s ({cold / operations * 1e3:.1f} ms each), warm {warm:.2f} s")
 
 
-def take_turns(size):
-    """How long each side takes alone, and straight after the other."""
-    x = np.ones((size, size), np.float32)
-    compiled = polyjit.jit(softmax, strict=True)
-    sides = {"BLAS": lambda: x @ x, "polyjit": lambda: compiled(x)}
-    alone = {}
-    for name, side in sides.items():
-        side()
-        time.sleep(0.3)
-        alone[name] = statistics.mean(seconds(side) for _ in range(100))
-    turns = np.mean([[seconds(side) for side in sides.values()] for _ in range(100)], axis=0)
-    pairs = zip(alone.items(), turns, strict=True)
-    print(", ".join(f"{name} {own * 1e3:.3f} ms alone, {mixed * 1e3:.3f} in turns" for (name, own), mixed in pairs))
-
-
-def blas():
-    settings = {"default": {}, "libgomp's own spin": {"GOMP_SPINCOUNT": "300000"}}
-    for size in (400, 1024):
-        for label, environment in settings.items():
-            print(f"{size}x{size}, {label}: {in_new_process(f'here.take_turns({size})', **environment)}")
-
-
-MEASURES = {"call": call, "first-call": first_call, "compile": compile_time, "blas": blas}
+MEASURES = {"call": call, "first-call": first_call, "compile": compile_time}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,7 +13,7 @@ from polyjit.ir.dtypes import BOOL, DType, Number
 _KEYWORDS = """alignas alignof asm auto bool break case char const constexpr continue default do double else enum
 extern false float for goto if inline int long nullptr register restrict return short signed sizeof static struct
 switch true typedef typeof union unsigned void volatile while linux unix errno offsetof isnan isinf isfinite signbit
-isnormal fpclassify math_errhandling arena status fuel taken unfinished spans main free"""
+isnormal fpclassify math_errhandling arena status fuel team spans main free"""
 # The type-generic macros expand to these, so a variable must not hide one.
 _LIBRARY = """fabs sqrt cbrt floor ceil trunc rint exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
 cosh tanh asinh acosh atanh atan2 hypot erf erfc pow fmod fma copysign nextafter"""

@@ -3,6 +3,7 @@
 import ctypes
 import os
 
+from polyjit.runtime import processors
 from polyjit.runtime.compiler import Toolchain
 
 # Builds of resident.c. Calling through them reaches the very runtime that the kernels are bound to, even
@@ -15,13 +16,18 @@ _SHORT_SPIN = {"GOMP_SPINCOUNT": "2000", "KMP_BLOCKTIME": "1"}
 
 def open_library(path: str) -> ctypes.CDLL:
     """Load a library that may bring in an OpenMP runtime, which reads the environment once, as it starts."""
-    unset = [] if "OMP_WAIT_POLICY" in os.environ else [name for name in _SHORT_SPIN if name not in os.environ]
-    for name in unset:
-        os.putenv(name, _SHORT_SPIN[name])
+    defaults = {} if "OMP_WAIT_POLICY" in os.environ else dict(_SHORT_SPIN)
+    if (usable := processors.usable()) < processors.visible():
+        defaults["OMP_NUM_THREADS"] = str(usable)
+    unset = {name: value for name, value in defaults.items() if name not in os.environ}
+    for name, value in unset.items():
+        os.putenv(name, value)
     try:
         library = ctypes.CDLL(path)
         if hasattr(library, "omp_get_max_threads"):
-            library.omp_get_max_threads()  # Clang's starts on its first call
+            count = library.omp_get_max_threads()  # Clang's starts on its first call
+            if "OMP_NUM_THREADS" in unset and count == processors.visible():  # another package started it
+                library.omp_set_num_threads(usable)
         return library
     finally:
         for name in unset:

@@ -18,7 +18,7 @@ static inline int64_t pj_milliseconds(void) {
 }
 
 static PJ_NOINLINE __attribute__((cold)) int pj_interrupted(pj_arena *arena) {
-  if (arena->python && pj_thread(2) == 0) {
+  if (arena->python && pj_member() == 0) {
     int64_t now = pj_milliseconds();
     bool due = arena->next_poll && now >= arena->next_poll;
     if (due || !arena->next_poll)
@@ -39,8 +39,9 @@ static inline bool pj_poll(pj_arena *arena, int64_t *fuel, int64_t work) {
 }
 
 /* Ends a thread's share of a loop that may never end. The calling thread goes on polling for the others. */
-static PJ_NOINLINE void pj_join(pj_arena *arena, int64_t *unfinished) {
-  for (int64_t spins = 0; pj_thread(2) == 0 && __atomic_load_n(unfinished, __ATOMIC_RELAXED); spins++)
+static PJ_NOINLINE void pj_join(pj_arena *arena, pj_team *team) {
+  int64_t members = pj_member() == 0 ? pj_members() : 0;
+  for (int64_t spins = 0; __atomic_load_n(&team->finished, __ATOMIC_RELAXED) < members; spins++)
     if (spins > PJ_FUEL) {
       nanosleep(&(struct timespec){0, 100000}, NULL);
       pj_interrupted(arena);

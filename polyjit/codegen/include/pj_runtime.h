@@ -6,12 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef _OPENMP
+#include "pj_team.h"
+
 /* Declared here, because each system header costs compile time. */
-int omp_get_max_threads(void);
-int omp_get_num_threads(void);
-int omp_get_thread_num(void);
-#endif
 void *aligned_alloc(size_t alignment, size_t bytes);
 void *realloc(void *memory, size_t bytes);
 void free(void *memory);
@@ -55,32 +52,6 @@ static inline void pj_prefetch(const void *row, int64_t bytes) {
 }
 
 /* Sharing out loops. */
-
-static inline int64_t pj_threads(void) {
-#ifdef _OPENMP
-  return omp_get_max_threads();
-#else
-  return 1;
-#endif
-}
-
-/* Which thread this is. One part runs outside any parallel region of ours, but perhaps inside the caller's. */
-static inline int64_t pj_thread(int64_t parts) {
-#ifdef _OPENMP
-  return parts > 1 ? omp_get_thread_num() : 0;
-#else
-  return (void)parts, 0;
-#endif
-}
-
-/* A thread begins with the part of its own number, whose data its cache may still hold. The rest go to the quickest. */
-static inline int64_t pj_next_part(int64_t *taken) {
-#ifdef _OPENMP
-  return omp_get_num_threads() + __atomic_fetch_add(taken, 1, __ATOMIC_RELAXED);
-#else
-  return ++*taken;
-#endif
-}
 
 static inline int64_t pj_parts(int64_t worthwhile, int64_t most) {
   return pj_imax(pj_imin(worthwhile, most), 1);
