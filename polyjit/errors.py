@@ -14,7 +14,7 @@ class ScheduleError(CompileError):
 
 
 class FallbackWarning(UserWarning):
-    """A function could not be compiled, so it runs as plain Python."""
+    """A line could not be compiled, so it runs as plain Python."""
 
 
 class NeedsPython(Exception):
@@ -37,12 +37,31 @@ class Unsupported(Exception):
         self.where: tuple[str, int] | None = None  # the user's file and line, filled in on the way out
 
 
+class LateRefusal(Unsupported):
+    """A call was captured, and a later stage refused it or failed. No one statement is known to be the cause."""
+
+
+class Unavailable(Unsupported):
+    """No statement could be compiled at present: there is no C compiler or no disk space, or NumPy is set to raise."""
+
+
+class WouldRaise(Exception):
+    """Capture met an error, the cause of this one, that the plain function should raise as well."""
+
+
 class Position(NamedTuple):
     """Where a statement starts."""
 
     file: str
     line: int
     column: int
+
+
+def bare(error: Unsupported) -> Unsupported:
+    """A copy without the traceback and the cause, which would keep a call's arrays alive."""
+    copy = Unsupported.__new__(type(error), error.reason)
+    vars(copy).update(vars(error), _statements=list(statements_of(error)))
+    return copy
 
 
 def note_statement(error: BaseException, position: Position) -> None:

@@ -12,9 +12,10 @@ import numpy as np
 
 from polyjit import building, capture
 from polyjit.building import Options, Stopwatch, Variant
-from polyjit.errors import CompileError, ScheduleError, Unsupported
+from polyjit.errors import CompileError, LateRefusal, ScheduleError, Unavailable, Unsupported, WouldRaise, bare
 from polyjit.extensions import rules
 from polyjit.ir.interface import Define, Guard
+from polyjit.regions import Screen
 from polyjit.report import conditions
 from polyjit.runtime import guards
 from polyjit.runtime.call import Call
@@ -28,18 +29,16 @@ MAX_VARIANTS = 64
 _log = logging.getLogger("polyjit")
 
 
-class WouldRaise(Exception):
-    """Capture met an error, the cause of this one, that the plain function should raise as well."""
-
-
 def is_set(variable: str) -> bool:
     return os.environ.get(variable, "0") not in ("", "0")
 
 
 class Variants:
-    def __init__(self, function: Any, options: Options) -> None:
+    def __init__(self, function: Any, options: Options, screen: Screen | None = None) -> None:
+        """Only a region has a `screen`."""
         self.compiled: tuple[Variant, ...] = ()
-        self._function, self._options = function, options
+        self._function, self._options, self._screen = function, options, screen
+        # Each with a function that gives None for the calls that it is about.
         self._refusals: tuple[tuple[Call, Unsupported], ...] = ()
         self._overflow: str | None = None  # why the limit on variants was passed
         self._locks: dict[int, threading.RLock] = {}  # by process, since a child lacks the thread that held one
@@ -75,15 +74,34 @@ class Variants:
     def _capture(self, args: Args, kwargs: Kwargs, *, tiny_axes: bool) -> capture.Captured | capture.Refusal:
         with building.passes:
             rewrite = rules.rewriter(self._options.rules)
-            return capture.capture(self._function, args, kwargs, tiny_axes=tiny_axes, rewrite=rewrite)
+            # The floats that enter a region are often its own results, and a guard on them would not hold for long.
+            as_data = bool(self._screen and (self.compiled or self._refusals))
+            captured = capture.capture(
+                self._function, args, kwargs, tiny_axes=tiny_axes, floats_are_data=as_data, rewrite=rewrite
+            )
+            return self._screen(captured, args) if self._screen and isinstance(captured, capture.Captured) else captured
+
+    def refusal(self, args: Args, kwargs: Kwargs) -> Unsupported | None:
+        """Why a call like this one was not compiled before."""
+        for first_failing, kept in self._refusals:
+            if first_failing(args, kwargs) is None:
+                return kept
+        return None
+
+    def recogniser(self, args: Args, kwargs: Kwargs) -> Call | None:
+        """For a call that was refused, a function that gives None for calls like it."""
+        return next((check for check, _ in self._refusals if check(args, kwargs) is None), None)
+
+    def unmet(self, args: Args, kwargs: Kwargs) -> str:
+        """What the latest variant requires, and this call lacks."""
+        return conditions.unmet(self.compiled[-1].interface, args, kwargs)
 
     def _known(self, args: Args, kwargs: Kwargs) -> Variant | None:
         for variant in self.compiled:
             if variant.admits(args, kwargs):
                 return variant
-        for first_failing, kept in self._refusals:
-            if first_failing(args, kwargs) is None:
-                raise _bare(kept)
+        if kept := self.refusal(args, kwargs):
+            raise bare(kept)
         if self._overflow:
             raise Unsupported(self._overflow)
         return None
@@ -110,43 +128,40 @@ class Variants:
             return variant
         except ScheduleError:
             raise
-        except Unsupported as error:
+        except Unavailable as error:
             self._refuse(steps, error)
+        except Unsupported as error:
+            late = LateRefusal(error.reason)
+            late.where, late.__cause__ = error.where, error.__cause__
+            self._refuse(steps, late)
         except RecursionError:
-            self._refuse(steps, Unsupported("the program nests too deeply"))
+            self._refuse(steps, LateRefusal("the program nests too deeply"))
         except (OSError, MemoryError) as error:
             # Not remembered: the disk or the memory may be free again by the next call.
-            raise Unsupported(f"the system could not build it ({error!r})") from error
+            raise Unavailable(f"the system could not build it ({error!r})") from error
         except Exception as error:
-            self._refuse(steps, our_fault(error, args, kwargs))
+            self._refuse(steps, our_fault(error, args, kwargs, LateRefusal))
 
     def _refuse(self, steps: tuple[Guard | Define, ...], error: Unsupported) -> NoReturn:
-        self._refusals = ((guards.checker(steps), _bare(error)), *self._refusals[: MAX_VARIANTS - 1])
+        self._refusals = ((guards.checker(steps), bare(error)), *self._refusals[: MAX_VARIANTS - 1])
         raise error
 
     def _cause(self, args: Args, kwargs: Kwargs) -> str:
         if not self.compiled:
             return "this is its first call"
-        return f"the latest variant requires that {conditions.unmet(self.compiled[-1].interface, args, kwargs)}"
+        return f"the latest variant requires that {self.unmet(args, kwargs)}"
 
 
-def _bare(error: Unsupported) -> Unsupported:
-    """A copy without the traceback, which would keep a call's arrays alive."""
-    copy = Unsupported(error.reason)
-    copy.where = error.where
-    return copy
-
-
-def our_fault(error: BaseException, args: Args, kwargs: Kwargs) -> Unsupported:
+def our_fault(error: BaseException, args: Args, kwargs: Kwargs, kind: type[Unsupported] = Unsupported) -> Unsupported:
     if is_set("POLYJIT_DEBUG"):
         _log.warning("polyjit failed", exc_info=error)
     frames = traceback.extract_tb(error.__traceback__)[-1:]
     place = "".join(f" at {os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames)
-    arguments = [*map(_kind, args), *(f"{name}={_kind(value)}" for name, value in kwargs.items())]
-    fault = Unsupported(
+    arguments = ", ".join([*map(_kind, args), *(f"{name}={_kind(value)}" for name, value in kwargs.items())])
+    fault = kind(
         f"this is a bug in polyjit {VERSION} ({type(error).__name__}{place}: {error}). Please report it with the "
-        f"function, its arguments ({', '.join(arguments)}), the output of `python -m polyjit` and the traceback "
-        "that POLYJIT_DEBUG=1 logs"
+        f"function, its arguments{arguments and f' ({arguments})'}, the output of `python -m polyjit` and the "
+        "traceback that POLYJIT_DEBUG=1 logs"
     )
     fault.__cause__ = error
     return fault

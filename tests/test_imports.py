@@ -23,6 +23,7 @@ ALLOWED = {
     "memory": set(),
     "codegen": {"text"},
     "runtime": {"codegen"},
+    "regions": {"capture", "runtime"},
 }
 LAYERS_OF_CAPTURE = ["state", "values", "flow", "syntax"]
 MODULES = {

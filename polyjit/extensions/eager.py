@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from polyjit.building import Options
-from polyjit.errors import CompileError, Unsupported
+from polyjit.errors import CompileError, Unsupported, WouldRaise
 from polyjit.extensions import containers
 from polyjit.ops.core import error_modes
 from polyjit.runtime.guards import MISS
-from polyjit.variants import MAX_VARIANTS, Variants, WouldRaise
+from polyjit.variants import MAX_VARIANTS, Variants
 
 T = TypeVar("T")
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from polyjit import building, pipeline
 from polyjit.building import Variant
@@ -15,8 +15,7 @@ from polyjit.codegen import KernelCode
 from polyjit.errors import CompileError
 from polyjit.extensions.rules import Match
 from polyjit.ir.graph_text import graph_text
-from polyjit.ir.interface import Define
-from polyjit.ir.sizes import size
+from polyjit.ir.sizes import Symbol
 from polyjit.ir.tree import THREADS
 from polyjit.report import explain, export, page, profile
 from polyjit.report.overview import Overview
@@ -31,16 +30,31 @@ from polyjit.variants import Args, Kwargs, Variants
 MAX_LISTED = 12  # steps in the repr
 
 
-class Program:
-    """One compiled variant of a function, as it serves the arguments that were given to `inspect`."""
+class _Inspected(NamedTuple):
+    variants: Variants
+    args: Args
+    kwargs: Kwargs
 
-    def __init__(self, variants: Variants, args: Args, kwargs: Kwargs) -> None:
-        self._variants, self._args, self._kwargs = variants, args, kwargs
-        self._variant: Variant = variants.get(args, kwargs)
-        steps = self._variant.interface.steps
-        symbols = [step.symbol for step in steps if isinstance(step, Define)]
-        self._sizes = dict(zip(symbols, guards.evaluate(map(size, symbols), steps, args, kwargs), strict=True))
-        self._sizes[THREADS] = openmp.threads(self._variant.toolchain)
+
+class Program:
+    """One compiled variant of a function, as it serves the arguments that were given to `inspect`, or of a region."""
+
+    def __init__(self, variant: Variant, sizes: Mapping[Symbol, int], call: _Inspected | None = None) -> None:
+        self._variant, self._call = variant, call
+        self._sizes = {**sizes, THREADS: openmp.threads(variant.toolchain)}
+
+    @classmethod
+    def for_call(cls, variants: Variants, args: Args, kwargs: Kwargs) -> Program:
+        variant = variants.get(args, kwargs)
+        return cls(variant, guards.sizes_of(variant.interface.steps, args, kwargs), _Inspected(variants, args, kwargs))
+
+    def _inspected(self, purpose: str) -> _Inspected:
+        if self._call is None:
+            raise CompileError(
+                f"cannot {purpose} a program from `regions()`, which keeps no arguments; "
+                "put its lines in a function, and use that function's `inspect`"
+            )
+        return self._call
 
     @cached_property
     def _overview(self) -> Overview:
@@ -100,19 +114,22 @@ class Program:
 
     def profile(self) -> Profile:
         """Time each kernel on the inspected arguments. Arrays that the function writes to are copied first."""
-        return profile.profile(self._variant, self._overview.steps, self._sizes, self._args, self._kwargs)
+        _, args, kwargs = self._inspected("profile")
+        return profile.profile(self._variant, self._overview.steps, self._sizes, args, kwargs)
 
     def find(self, pattern: Callable[..., Any], when: Callable[..., Any] | None = None) -> list[Match]:
         """Where a pattern, as `polyjit.rule` takes it, occurs. Each match has its `bindings` and source `lines`."""
-        return self._variants.find(self._args, self._kwargs, pattern, when)
+        variants, args, kwargs = self._inspected("search")
+        return variants.find(args, kwargs, pattern, when)
 
     def export(self, directory: str | os.PathLike[str]) -> tuple[Path, ...]:
         """Write `<name>.c`, `<name>.h` and the headers that they include, and return their paths."""
         variant, machine = self._variant, self._variant.machine
-        if not variant.admits(self._args, self._kwargs):
+        variants, args, kwargs = self._inspected("export")
+        if not variant.admits(args, kwargs):
             raise CompileError(f"cannot export `{self.name}`: something that it reads has changed since `inspect`")
         with building.passes:
-            captured = pipeline.narrow_dtypes(self._variants.for_any_size(self._args, self._kwargs))
+            captured = pipeline.narrow_dtypes(variants.for_any_size(args, kwargs))
             captured = replace(captured, graph=remove_dead_code(captured.graph, reports=False))
             compiled = pipeline.compile_graph(
                 pipeline.simplify_captured(captured), captured.interface, variant.opt, machine, variant.directives

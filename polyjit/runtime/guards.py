@@ -141,6 +141,12 @@ def checker(steps: tuple[Guard | Define, ...]) -> Callable[[tuple[Any, ...], dic
     return script.function("guards")
 
 
+def sizes_of(steps: tuple[Guard | Define, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Symbol, int]:
+    """The value of each symbol in one call."""
+    symbols = [step.symbol for step in steps if isinstance(step, Define)]
+    return dict(zip(symbols, evaluate(map(sizes.size, symbols), steps, args, kwargs), strict=True))
+
+
 def evaluate(
     terms: Iterable[Term], steps: tuple[Guard | Define, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[Any]:

@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from polyjit.errors import Unsupported
+from polyjit.errors import Unavailable
 from polyjit.runtime import openmp
 from polyjit.runtime.compiler import Toolchain
 from polyjit.runtime.probe import probe
@@ -51,7 +51,7 @@ def preload_openmp() -> None:
     threadpoolctl limits only what is loaded, so a limit around the very first call would otherwise miss us.
     """
     setting = os.environ.get("POLYJIT_CC", "").strip()
-    with contextlib.suppress(Unsupported, OSError, IndexError):
+    with contextlib.suppress(Unavailable, OSError, IndexError):
         command = _parse(setting) if setting else _installed()[0]
         if "ziglang" not in command and "-fno-openmp" not in command:
             programs = [os.path.realpath(path) for path in map(shutil.which, command) if path]
@@ -63,11 +63,11 @@ def _parse(setting: str) -> tuple[str, ...]:
     try:
         command = tuple(shlex.split(setting))
     except ValueError as error:
-        raise Unsupported(f"POLYJIT_CC={setting!r} is not a command: {error}") from None
+        raise Unavailable(f"POLYJIT_CC={setting!r} is not a command: {error}") from None
     if unsafe := _UNSAFE_FLAGS.intersection(command):
-        raise Unsupported(f"POLYJIT_CC holds {min(unsafe)}, which changes floating-point results")
+        raise Unavailable(f"POLYJIT_CC holds {min(unsafe)}, which changes floating-point results")
     if shutil.which(command[0]) is None:
-        raise Unsupported(f"no C compiler was found at POLYJIT_CC={setting!r}. {_HOW_TO_GET_ONE}")
+        raise Unavailable(f"no C compiler was found at POLYJIT_CC={setting!r}. {_HOW_TO_GET_ONE}")
     return command
 
 
@@ -86,7 +86,7 @@ def _first_working(commands: list[tuple[str, ...]], on_first_use: Callable[[], N
             return probe(command, on_first_use)
         except (RuntimeError, OSError) as error:
             failures.append(f"\n`{shlex.join(command)}` does not work: {error}")
-    raise Unsupported(f"no working C compiler was found. {_HOW_TO_GET_ONE}{''.join(failures)}")
+    raise Unavailable(f"no working C compiler was found. {_HOW_TO_GET_ONE}{''.join(failures)}")
 
 
 def _report_single_thread(toolchain: Toolchain) -> None:

@@ -8,9 +8,11 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import copy
 import linecache
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -37,6 +39,21 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | Non
     return _found[code]
 
 
+def register(code: CodeType, definition: Definition) -> None:
+    """For code that was made from a syntax tree, and so has no text."""
+    _found[code] = definition
+
+
+def register_nested(code: CodeType, definition: Definition) -> None:
+    """For the functions that are defined inside code that was made by rewriting this definition."""
+    tree = ast.Module(
+        [definition if isinstance(definition, ast.stmt) else ast.copy_location(ast.Expr(definition), definition)], []
+    )
+    for inner in list(_nested(code))[1:]:
+        if node := _node_of(inner, tree):
+            register(inner, node)
+
+
 def lines_of(code: CodeType, namespace: dict[str, Any]) -> list[str]:
     """The text that `code` may have come from. Newer Pythons keep that of `-c` and the prompt apart from files."""
     interactive: Callable[[CodeType], list[str]] = getattr(linecache, "_getlines_from_code", lambda code: [])
@@ -56,6 +73,19 @@ def _search(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
         for twin in _nested(module):
             if twin.co_firstlineno == code.co_firstlineno and _fingerprint(twin) == _fingerprint(code):
                 return _node_of(twin, tree)
+    return _compiled_alone(code, _compile(text, code.co_filename, flags, None, rewritten)[0])
+
+
+def _compiled_alone(code: CodeType, tree: ast.Module) -> Definition | None:
+    """IPython's `%autoreload` compiles an edited function or method by itself, and so on other lines."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            text = ast.unparse(node)
+            with contextlib.suppress(SyntaxError):
+                alone = f"class Reloaded:\n{textwrap.indent(text, ' ')}" if "." in code.co_qualname else text
+                twins = _nested(_compile(alone, code.co_filename, 0, None, False)[1])
+                if any(twin.co_name == code.co_name and _fingerprint(twin) == _fingerprint(code) for twin in twins):
+                    return node
     return None
 
 

@@ -1,0 +1,99 @@
+"""What a jitted function does with the calls that do not compile whole."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from functools import partial
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from polyjit.building import Options
+from polyjit.errors import Unavailable, Unsupported, WouldRaise
+from polyjit.regions import Context, Entry, Part
+from polyjit.runtime.call import Call
+from polyjit.variants import Args, Kwargs, Variants, our_fault
+
+MAX_REFUSALS = 8  # for arguments of one kind, after which they go to the driver unasked
+
+
+def context_for(function: Any, options: Options) -> Context:
+    inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
+    code = getattr(inner, "__code__", None)
+    package = sys.modules.get(str(getattr(inner, "__module__", "")).partition(".")[0])
+    file = getattr(package, "__file__", None) if code and hasattr(package, "__path__") else None
+    # Directives name the loops of the whole function.
+    for_regions = Options(options.strict, options.opt, options.rules)
+    return Context(
+        name=getattr(function, "__name__", "the function"),
+        extent=(code.co_filename, _lines(code)) if code else ("<unknown>", (0,)),
+        package=file and os.path.dirname(file),
+        compile=lambda region, screen: Variants(region, for_regions, screen),
+        our_fault=lambda error: our_fault(error.__cause__ or error, (), {}),
+    )
+
+
+def _lines(code: CodeType) -> tuple[int, ...]:
+    last = max((end for _, end, _, _ in code.co_positions() if end), default=code.co_firstlineno)
+    return tuple(range(code.co_firstlineno, max(last, code.co_firstlineno) + 1))
+
+
+class Fallback:
+    """There is an entry for each kind of arguments, since what is refused often depends on their types."""
+
+    def __init__(self, function: Any, options: Options) -> None:
+        self.calls = 0
+        self.known: tuple[tuple[Call, Entry], ...] = ()  # the function gives None for the calls that the entry takes
+        self.context = context_for(function, options)
+        self._function = function
+        self._entries: dict[Hashable, Entry] = {}
+        self._refusals: Counter[Hashable] = Counter()
+
+    def settled_entry(self, args: Args, kwargs: Kwargs) -> Entry | None:
+        """For arguments of a kind that has been refused too often to try again."""
+        return self._entries[kind] if self._refusals[kind := _kind(args, kwargs)] >= MAX_REFUSALS else None
+
+    def refused(self, error: Unsupported, recognise: Call | None, args: Args, kwargs: Kwargs) -> Entry:
+        self.context.warn(error)
+        if isinstance(error, Unavailable):  # no fault of any statement's
+            entry = self._entries.setdefault(error.reason, Entry(self._function, self.context))
+        else:
+            entry = self._entry(args, kwargs)
+            self._refusals[_kind(args, kwargs)] += 1
+        entry.start(error)
+        if recognise:
+            self.known = (*self.known, (recognise, entry))
+        return entry
+
+    def run_to_raise(self, error: WouldRaise, args: Args, kwargs: Kwargs) -> Any:
+        """For a call that should raise. If it does not, the fault is ours, and the rest is compiled nonetheless."""
+        entry, has_returned = self._entry(args, kwargs), False
+        self.context.expect(our_fault(error.__cause__ or error, args, kwargs), None, lambda: None)
+        entry.start(error)
+        try:
+            result = entry.run(args, kwargs)
+            has_returned = True
+            self.calls += 1
+            self._refusals[_kind(args, kwargs)] += 1
+            return result
+        finally:
+            self.context.settle(has_returned)
+
+    def _entry(self, args: Args, kwargs: Kwargs) -> Entry:
+        return self._entries.setdefault(_kind(args, kwargs), Entry(self._function, self.context))
+
+    def parts(self) -> Iterator[Part]:
+        for entry in list(self._entries.values()):
+            yield from entry.parts()
+
+
+def _kind(args: Args, kwargs: Kwargs) -> tuple[object, ...]:
+    def kind(value: object) -> object:
+        return (type(value), value.dtype, value.ndim) if isinstance(value, np.ndarray) else type(value)
+
+    return *kwargs, *map(kind, args), *map(kind, kwargs.values())

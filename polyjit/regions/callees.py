@@ -1,0 +1,79 @@
+"""A call that Python makes in a driver. If it leads to a function of the user's, that gets a driver as well."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import CodeType, FunctionType, MethodType
+from typing import Any, Protocol
+
+from polyjit.capture import Wrapper
+
+# Each calls its first argument many times, and spends longer on a step of its own than a driver costs.
+_SOLVERS = frozenset(
+    [
+        "solve_ivp",
+        "odeint",
+        "minimize",
+        "least_squares",
+        "leastsq",
+        "curve_fit",
+        "root",
+        "fsolve",
+        "differential_evolution",
+    ]
+)
+
+
+class Planned(Protocol):
+    def stand_in(self, function: FunctionType) -> FunctionType: ...
+
+
+class MayRunInParts(Wrapper):
+    """A jitted function. Once it has fallen back, a driver calls what it wraps, and so uses no frames of the stack."""
+
+    __slots__ = ()
+
+    @property
+    def _runs_in_parts(self) -> bool:
+        raise NotImplementedError
+
+
+def unchanged(function: Any) -> Any:
+    return function
+
+
+class Callee:
+    def __init__(self, plan_for: Callable[[FunctionType], Planned | None], on_wrapper: Callable[[], None]) -> None:
+        self.plans: dict[int, tuple[CodeType, Planned | None]] = {}  # by identity, since code is slow to hash
+        self._plan_for, self._on_wrapper = plan_for, on_wrapper
+
+    def __call__(self, function: Any) -> Any:
+        """What to call in its place."""
+        kind = type(function)
+        if kind is FunctionType:
+            if (known := self.plans.get(id(function.__code__))) is None:
+                known = self.plans[id(function.__code__)] = function.__code__, self._plan_for(function)
+            if known[1]:
+                return known[1].stand_in(function)
+            return functools.partial(self._solve, function) if _is_solver(function) else function
+        if kind is MethodType:
+            inner = self(function.__func__)
+            return function if inner is function.__func__ else MethodType(inner, function.__self__)
+        if kind is functools.partial:
+            inner = self(function.func)
+            return function if inner is function.func else functools.partial(inner, *function.args, **function.keywords)
+        if issubclass(kind, MayRunInParts):
+            self._on_wrapper()
+            return self(function.__wrapped__) if function._runs_in_parts else function
+        special = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
+        if type(special) is FunctionType and (inner := self(special)) is not special:
+            return MethodType(inner, function)
+        return function
+
+    def _solve(self, solver: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+        return solver(*map(self, args[:1]), *args[1:], **kwargs)
+
+
+def _is_solver(function: FunctionType) -> bool:
+    return function.__name__ in _SOLVERS and str(function.__module__).startswith("scipy.")

@@ -1,0 +1,67 @@
+"""The array arithmetic that a statement does first, which can be compiled although the statement cannot.
+
+    _, count = scipy.ndimage.label(np.tanh(edges) > 0.95)
+                                   ^^^^^^^^^^^^^^^^^^^^^
+
+The region before the statement computes such operands. That moves them ahead of nothing but the lookup of names, so
+they may hold no call that could rebind a name.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Container
+
+import numpy as np
+
+from polyjit.regions import trees
+
+_PARTS = (
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.keyword, ast.Subscript, ast.Slice, ast.Tuple, ast.List),
+    *(ast.Name, ast.Attribute, ast.Constant, ast.operator, ast.unaryop, ast.cmpop, ast.expr_context),
+)
+
+
+def operands_of(statement: ast.stmt, numerical: Container[str]) -> tuple[ast.expr, ...]:
+    """In the order in which Python evaluates them. `numerical` has the global names of NumPy and the built-ins."""
+    found: list[ast.expr] = []
+
+    def is_arithmetic(node: ast.expr) -> bool:
+        def is_numerical(call: ast.Call) -> bool:
+            return trees.root(call.func) in numerical or hasattr(np.ndarray, getattr(call.func, "attr", ""))
+
+        computes = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call)
+        is_plain = all(isinstance(part, _PARTS) for part in ast.walk(node))
+        return computes and is_plain and all(map(is_numerical, trees.calls([node])))
+
+    def take(node: ast.expr) -> bool:
+        """Collect the operands of an expression, and tell whether nothing else happens in it."""
+        if isinstance(node, ast.Constant) or trees.root(node):
+            return True
+        if is_arithmetic(node):
+            found.append(node)
+            return True
+        return take_inside(node)
+
+    def take_inside(node: ast.expr) -> bool:
+        match node:
+            case ast.Tuple(items) | ast.List(items) | ast.JoinedStr(items):
+                return all(map(take, items))
+            case ast.Dict(keys, values):
+                return all(key and take(key) and take(value) for key, value in zip(keys, values, strict=True))
+            case ast.Call(function, arguments, keywords):
+                all(map(take, [function, *arguments, *(keyword.value for keyword in keywords)]))
+            case ast.BinOp(left, _, right):
+                all(map(take, [left, right]))
+            case (
+                ast.Yield(ast.expr() as value) | ast.Attribute(value) | ast.Subscript(value) | ast.FormattedValue(value)
+            ):
+                take(value)
+        return False
+
+    match statement:
+        case ast.Assign([ast.Attribute() | ast.Subscript()], value):
+            take(value)
+        case ast.Assign(value=value) | ast.Expr(value) | ast.Return(ast.expr() as value):
+            take_inside(value)  # the whole is what could not be compiled
+    return tuple(found)
