@@ -17,15 +17,13 @@ class FallbackWarning(UserWarning):
     """A line could not be compiled, so it runs as plain Python."""
 
 
-class NeedsPython(Exception):
-    """Compiled code has met a value for which only Python has the answer, as when a float power turns complex.
+class NeedsPython(OverflowError):
+    """Compiled code has met a value for which only Python has the answer, such as an int that outgrows 64 bits.
 
-    The call is run again as Python if it has changed nothing yet. Otherwise the user gets an `OverflowError`.
+    It promises that the call has changed nothing that the caller can see: no array or object, no generator, and no
+    output. So whoever made the call runs it again as Python, with or without `strict`, and the user never sees this.
+    After a change, the same check raises a plain `OverflowError` instead (`passes/reruns.py`).
     """
-
-
-class Outgrown(NeedsPython):
-    """A Python int does not fit the integers that compiled code computes in."""
 
 
 class Unsupported(Exception):

@@ -90,6 +90,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         kernels,
         masked_stores,
         repeats,
+        reruns,
         variables,
         zeros,
     )
@@ -138,6 +139,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("vectorisation", 2, _on_body(vectorise.vectorise, machine)),
         Pass("masked stores", 0, _on_body(masked_stores.settle_masked_stores)),
         Pass("byte order", 0, _on_body(byte_order.swap_bytes)),
+        Pass("reruns", 0, _on_body(reruns.track_changes)),
         Pass("interrupts", 0, _on_body(interrupts.add_polls)),
         Pass("common subexpressions", 0, _on_body(variables.name_values)),
         Pass("copy propagation", 0, _on_body(copies.remove_copies)),

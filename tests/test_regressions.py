@@ -88,8 +88,8 @@ def test_a_range_at_the_ends_of_the_integers_ends():
 
     from_data, given = check(count_from_data, (np.array([3, 12]), np.zeros(2))), polyjit.jit(count, strict=True)
     for ends in (5, 1 - 2**63), (2**63 - 10, 2**63 - 1):
-        with pytest.raises(OverflowError):
-            from_data(np.array(ends), np.zeros(2))
+        from_data(np.array(ends), total := np.zeros(2))
+        assert total[0] == len(range(*ends))
         with pytest.raises(polyjit.CompileError, match="too near the limit"):
             given(*ends, np.zeros(2))
 

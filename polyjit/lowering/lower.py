@@ -214,6 +214,9 @@ class _Lowering:
             return copy
 
         target, value = stores.safe_operands(space.iterators, target, value, spill)
+        if node.function == "bitwise_or" and value.op == "const":  # which would fold to a plain store
+            self._add(space.iterators, Assign(target, expr.cast(value, target.dtype), node.origin, node.function))
+            return
         if node.function:
             value = expr.cast(expr.call(node.function, expr.cast(target, value.dtype), value), target.dtype)
         self._add(space.iterators, stores.assignment(target, value, node.origin))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.codegen import Entry
-from polyjit.errors import Unsupported
+from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir import abi
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
@@ -114,7 +114,8 @@ def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin
     arenas.pool.append(arena)
     if status == MISMATCH:
         return MISS
-    if STORES in kept:
+    is_rerun = 0 < status <= len(failures) and failures[status - 1][0].error is NeedsPython
+    if STORES in kept and not is_rerun:
         kept[STORES]()
     with kept.get(ExitStack, nullcontext()):  # `effects.cleanups`
         _raise(status, values, failures, kept)

@@ -65,9 +65,7 @@ def test_python_integers_do_not_wrap():
             product *= i
         return product
 
-    jitted = check(f, (10,), (21,), opt=1)
-    with pytest.raises(OverflowError, match="64 bits"):
-        jitted(30)
+    check(f, (10,), (21,), (30,), opt=1)
 
 
 def test_ranges_of_every_kind():

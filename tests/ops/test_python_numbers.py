@@ -51,9 +51,7 @@ def test_powers_of_a_loop_index():
 
 @pytest.mark.parametrize("function", [lambda a, b: a + 1, lambda a, b: a * b, lambda a, b: -3 * a, lambda a, b: a << b])
 def test_an_int_from_data_never_wraps(function):
-    jitted = check(of_items(function), *pairs(int, (2**60, 2)), opt=1)
-    with pytest.raises(OverflowError, match="outgrew 64 bits"):
-        jitted(np.array([2**63 - 1, 2]))
+    check(of_items(function), *pairs(int, (2**60, 2), (2**63 - 1, 2)), opt=1)
 
 
 def test_functions_of_arguments_need_no_variant_for_each_value():

@@ -10,7 +10,7 @@ from types import CodeType
 import numpy as np
 
 from tests.random_programs import latitude
-from tests.random_programs.latitude import Operation, Unspecified
+from tests.random_programs.latitude import Operation
 from tests.random_programs.program import NAMESPACE
 
 MAX_ELEMENTS = 1_000_000
@@ -31,6 +31,7 @@ class Audit:
     def __init__(self, push: Callable | None = None) -> None:
         self.push = push
         self.inexact = False
+        self.outgrows = False  # whether a Python int has passed int64
         self.largest = 0
         self.steps = 0
 
@@ -98,7 +99,8 @@ class Audit:
             self.steps += 2 + value.size // ELEMENTS_PER_STEP
             self.largest = max(self.largest, value.size)
         elif isinstance(value, int) and abs(value) >= 2**63:
-            raise Unspecified("a Python integer beyond 64 bits may raise")
+            self.outgrows = True
+            self.steps += value.bit_length() ** 2 // 1000
         if self.steps > MAX_STEPS or self.largest > MAX_ELEMENTS:
             raise TooLarge
         return value
@@ -180,14 +182,18 @@ class _Instrument(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         return self.visit_Compare(node) if isinstance(node.ctx, ast.Load) else self.generic_visit(node)
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt | list[ast.stmt]:
         total, op = ast.parse(ast.unparse(node.target), mode="eval").body, type(node.op)
         if self.loops and op in ACCUMULATIONS:
             return self._assign(node.target, self._accumulation("i" + ACCUMULATIONS[op], total, node.value))
         if isinstance(node.target, ast.Subscript) and op in UPDATES:  # so that the store's cast is checked
             update = ast.Call(_member("operator", "i" + UPDATES[op]), [self.visit(total), self.visit(node.value)], [])
             return self._assign(node.target, update)
-        return self.generic_visit(node)
+        return (
+            [self.generic_visit(node), ast.Expr(_audited("see", total))]
+            if isinstance(total, ast.Name)
+            else self.generic_visit(node)
+        )
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         (target,), value = node.targets, node.value

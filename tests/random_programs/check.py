@@ -53,7 +53,8 @@ class Fault:
             "from tests.random_programs.program import Parameter, Program\n\n"
             f'body = """\n{chr(10).join(self.program.lines)}\n"""\n'
             f"parameters = {self.program.used}\n"
-            f"program = Program(parameters, tuple(body.strip().splitlines()), results={self.program.results})\n"
+            f"program = Program(parameters, tuple(body.strip().splitlines()), results={self.program.results},"
+            f" is_pure={self.program.is_pure})\n"
             f"replay(program, {self.call}, opt={self.opt}, miniature={self.miniature})\n"
         )
 

@@ -11,6 +11,7 @@ from tests.random_programs import (
     indexing,
     loops,
     masks,
+    numbers,
     products,
     stencils,
     stores,
@@ -31,6 +32,8 @@ FAMILIES = {
     "helpers": helpers.generate,
     "filters": filters.generate,
     "masks": masks.generate,
+    "classes": numbers.generate_classes,
+    "integers": numbers.generate_integers,
 }
 _PLAIN = [
     FAMILIES[name]

@@ -26,11 +26,14 @@ JUMP = 1e-3
 class Expected:
     outcome: Outcome
     tolerances: dict[str, np.ndarray]  # NaN where even the sign of zero is settled
+    may_overflow: bool = False  # a Python int passes int64, in a program that may have changed something by then
 
     def difference(self, got: Outcome) -> str | None:
         want = self.outcome
         if isinstance(got.error, CompileError):
             return f"{'bug' if 'a bug in polyjit' in str(got.error) else 'refused'}: {got.error}"
+        if self.may_overflow and type(got.error) is OverflowError:
+            return None
         if type(got.error) is not type(want.error):
             return f"exception: {got.error!r}, expected {want.error!r}"
         for name, form in want.forms.items():
@@ -59,8 +62,9 @@ def expect(program: Program, call: Call) -> Expected:
         raise Unspecified("NumPy's result depends on its traversal")
     # NumPy skips `x[i] = x[j]` where the two rows turn out to be one. The audit reads first, and does assign them.
     plain = replace(plain, written={name: pages | audited.written[name] for name, pages in plain.written.items()})
+    may_overflow = centre.outgrows and not program.is_pure
     if not centre.inexact:
-        return Expected(plain, {})
+        return Expected(plain, {}, may_overflow)
     rng = np.random.default_rng(0)
     pushes = [
         np.ones,
@@ -73,6 +77,7 @@ def expect(program: Program, call: Call) -> Expected:
     return Expected(
         plain,
         {name: _tolerance(value, [other.values[name] for other in others]) for name, value in plain.values.items()},
+        may_overflow,
     )
 
 

@@ -32,6 +32,7 @@ class Program:
     parameters: tuple[Parameter, ...]
     lines: tuple[str, ...] = ()  # `return ...` in them returns the results early
     results: tuple[str, ...] = ()
+    is_pure: bool = False  # it is known to write no argument and to have no effect
 
     @cached_property
     def body(self) -> str:

@@ -91,7 +91,7 @@ def generate(rng: Random) -> Program:
     builder.add_template(START, HOLES)
 
     def propose() -> str:
-        lines = [*_loop(rng, 0), *BLOCKS.draw(rng, 2, False), "t5 = float(t5)"]
+        lines = [*_loop(rng, 0), *BLOCKS.draw(rng, 2, False)]
         return "\n".join(Filler(builder, HOLES).fill(line) for line in lines)
 
     builder.add(propose)

@@ -21,7 +21,7 @@ from polyjit.capture.state import ShapeChanges
 from polyjit.ir.sizes import Size
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.number_types import MixedType, NumberType
-from polyjit.ops.core.scalars import int_size, kind_of
+from polyjit.ops.core.scalars import PyInt, int_size
 
 MAX_PERIOD = 4
 
@@ -102,7 +102,8 @@ class Plan:
 
     def learn_step(self, name: str, start: Any, final: Any, is_invariant: Callable[[Size], bool]) -> bool:
         """Whether an integer has turned out to step, or not to."""
-        step = int_size(final) - int_size(start) if kind_of(start) is kind_of(final) is int else None
+        are_ints = all(type(value) in (int, PyInt) for value in (start, final))
+        step = int_size(final) - int_size(start) if are_ints else None
         if name in self.steps and self.steps[name] != step:
             self._irregular.add(name)
             del self.steps[name]

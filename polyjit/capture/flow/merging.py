@@ -22,7 +22,7 @@ from polyjit.ir.sizes import Shape, Size, Symbol
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.number_types import NumberType, ScalarType
-from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, int_size, python_int
+from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, PyWide, int_size, python_int
 from polyjit.ops.core.tracer import Scope, Storage, facts, tracer
 
 MAX_ALTERNATIVES = 4  # more arrays than this are copied into one
@@ -58,6 +58,8 @@ class Ending:
             return not value.own and not self.made(value.cell.memory.storage)
         if isinstance(value, PyInt):
             return self._symbols.isdisjoint(value.value.symbols)
+        if isinstance(value, PyWide):
+            return all(map(self._outlives, value.value.limbs))
         if isinstance(value, PyScalar):
             value = vars(value)["value"]
         if not isinstance(value, Array):

@@ -21,10 +21,10 @@ from polyjit.ir import sizes
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Output, Term
 from polyjit.ir.sizes import Symbol
-from polyjit.ops.core import layout, scalars
+from polyjit.ops.core import layout, limbs, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.mixed import Mixed
-from polyjit.ops.core.scalars import PyBool, PyScalar
+from polyjit.ops.core.scalars import PyBool, PyScalar, PyWide
 from polyjit.ops.core.tracer import Aliased, Storage, facts, tracer
 
 _IMMUTABLE = (int, float, complex, str, bytes, range, type, type(None), type(...), np.generic, np.dtype, enum.Enum)
@@ -134,6 +134,9 @@ class Builder:
             return value._result(self)
         if isinstance(value, PyScalar | Array) and (entry := scalars.known(value)) is not None:
             return entry.term
+        if isinstance(value, PyWide):
+            outputs = (self.output(limbs.as_array(limb).read()) for limb in value.value.limbs)
+            return Apply(limbs.joined, (Constant(value.value.low < 0), *outputs))
         if isinstance(value, PyScalar):
             return Apply(value.kind, (self.output(scalars.to_array(value, np.dtype(value.kind)).read()),))
         if isinstance(value, Array):

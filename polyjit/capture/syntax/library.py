@@ -39,7 +39,7 @@ _OPERATORS = [
 ]  # fmt: skip
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
-    *(abs, pow, sum, all, any, iter, chr, functools.reduce),
+    *(abs, sum, all, any, iter, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
 }

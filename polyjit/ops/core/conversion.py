@@ -17,7 +17,7 @@ from polyjit.ir.sizes import Shape, Size, size
 from polyjit.ops.core import forks, layout, mixed, primitives, registry, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
 from polyjit.ops.core.mixed import Mixed
-from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, kind_of, python_int
+from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, PyWide, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts
 
 
@@ -70,7 +70,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     if isinstance(value, PyScalar):
         return scalars.to_array(value, np.dtype(value.kind) if dtype is None else dtype)
     if isinstance(value, Mixed):
-        first, *others = {option.dtype for option in value.type.options}
+        first, *others = {option.in_array for option in value.type.options}
         return (
             as_array(value.decided())
             if others and dtype is None
@@ -99,7 +99,7 @@ def _dtype_of_items(items: Sequence[Any]) -> DType | None:
     for number in numbers:
         if isinstance(number, Mixed):
             for option in number.type.options:
-                present[option.dtype] = mixed.pick(number.has(option), True, present.get(option.dtype, False))
+                present[option.in_array] = mixed.pick(number.has(option), True, present.get(option.in_array, False))
         else:
             present[as_array(number).dtype] = True
     return promoted_among(present)
@@ -189,12 +189,13 @@ def as_indices(value: Any) -> Array:
 def as_size(value: Any) -> Size:
     """Like `operator.index`."""
     if isinstance(value, Mixed):
-        value = value.as_python() if is_integer(value) else mixed.each(lambda x: python_int(as_size(x)), value)
+        is_plain = is_integer(value) and all(option.dtype != dtypes.UINT64 for option in value.type.options)
+        value = value.as_python() if is_plain else mixed.each(lambda x: python_int(as_size(x)), value)
     if isinstance(value, Array):
         if value.ndim or value.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         value = scalars.from_array(value)
-    if isinstance(value, PyInt | PyBool):
+    if isinstance(value, PyInt | PyBool | PyWide):
         return scalars.int_size(value)
     return size(operator.index(value))
 

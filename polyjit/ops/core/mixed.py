@@ -18,19 +18,19 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from polyjit.errors import Outgrown, Unsupported
-from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
-from polyjit.ir.sizes import Symbol, size
-from polyjit.ops.core import forks, number_types, primitives, scalars
+from polyjit.errors import NeedsPython, Unsupported
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, DType
+from polyjit.ops.core import forks, limbs, number_types, primitives, scalars
 from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.limbs import Wide
 from polyjit.ops.core.number_types import MixedType, NumberType, Rank, ScalarType, Single
 from polyjit.ops.core.primitives import apply, constant
-from polyjit.ops.core.scalars import PyBool, PyComplex, PyFloat, PyInt, PyScalar, kind_of, to_array
+from polyjit.ops.core.scalars import INT_LIMIT, PyBool, PyComplex, PyFloat, PyInt, PyScalar, PyWide, kind_of, to_array
 from polyjit.ops.core.tracer import tracer
 
 Flag = bool | Array
@@ -53,8 +53,8 @@ class Mixed(scalars.SeveralTypes):
 
     def operand(self, option: ScalarType) -> Single:
         """The number, where it has this class. Converting it to the dtype of a payload gives that payload."""
-        if not option.python:
-            return self.payloads[option.dtype]
+        if not option.python or option.dtype == UINT64:
+            return self.as_one(option)
         converted = {dtype: payload for dtype, payload in self.payloads.items() if option.gives_way_to(dtype)}
         return with_conversions(self.as_one(option), converted)
 
@@ -110,7 +110,33 @@ def is_number(value: object) -> bool:
 
 
 def type_of(number: Number) -> NumberType:
+    if _needs_sign(number):
+        return number_types.SIGNED_OR_UNSIGNED
     return number.type if isinstance(number, Mixed) else number_types.type_of(number)
+
+
+def _needs_sign(number: Number) -> TypeGuard[PyWide]:
+    """Whether it is an int that may be negative, and may also be too large for an `int64`."""
+    return isinstance(number, PyWide) and number.value.low < 0 and number.value.high >= INT_LIMIT
+
+
+def _split_by_sign(number: PyWide) -> Mixed:
+    """In the form that a cell can hold: an `int64` if it is negative, and else a `uint64`."""
+    wide = number.value
+    scalars.require(wide.fits(signed=True) | wide.fits(signed=False), NeedsPython, scalars.OUTGROWN)
+    bits = limbs.as_array(wide.limbs[0])
+    payloads = {UINT64: bits, INT64: primitives.cast(bits, INT64)}
+    return Mixed(number_types.SIGNED_OR_UNSIGNED, [limbs.as_array(wide.sign) != 0], payloads)
+
+
+def as_one_int(number: Number) -> Number:
+    """A Python int that is held in an `int64` or a `uint64` as one number again. Any other stays as it is."""
+    if not isinstance(number, Mixed) or number_types.ranks(number.type) != number_types.INT_RANKS:
+        return number
+    unsigned, signed = (_converted(number.as_one(option), option.dtype) for option in number.type.options)
+    bits, (is_signed,) = primitives.cast(signed, UINT64), number.flags
+    both = (_where(is_signed, bits, unsigned), _where(is_signed, limbs.sign_of(bits), limbs.as_array(0)))
+    return PyWide(Wide(tuple(limb for limb in both if limb is not None), -INT_LIMIT, limbs.FULL))
 
 
 def decided(value: Any) -> Any:
@@ -125,13 +151,20 @@ def alike(operands: list[Any], dtypes_for: Callable[[list[Any]], tuple[DType, ..
     """
     if not any(isinstance(operand, Mixed) for operand in operands):
         return operands
-    choices = [list(map(x.as_one, x.type.options)) if isinstance(x, Mixed) else [x] for x in operands]
+    choices = [
+        [_for_ufunc(x.as_one(kind)) for kind in x.type.options] if isinstance(x, Mixed) else [x] for x in operands
+    ]
     try:
         wanted, *others = {dtypes_for(list(choice)) for choice in itertools.product(*choices)}
     except TypeError:
-        return list(map(decided, operands))
+        return [_for_ufunc(decided(x)) for x in operands]
     pairs = list(zip(operands, wanted, strict=False))
-    return [decided(x) if others or not isinstance(x, Mixed) else x.converted(dtype) for x, dtype in pairs]
+    return [x.converted(dtype) if isinstance(x, Mixed) and not others else _for_ufunc(decided(x)) for x, dtype in pairs]
+
+
+def _for_ufunc(number: Single) -> Single:
+    """Unlike Python's other numbers, a bool has a dtype."""
+    return _converted(number, BOOL) if kind_of(number) is bool else number
 
 
 def as_truth(flag: Flag) -> bool | PyBool:
@@ -156,16 +189,13 @@ _CLASSES: dict[DType, Callable[[Array], PyScalar]] = {BOOL: PyBool, FLOAT64: PyF
 def _from_payload(kind: ScalarType, payload: Array) -> Single:
     if not kind.python:
         return payload
+    if kind.dtype == UINT64:
+        return PyWide(Wide((payload,), 0, limbs.FULL))
     if kind.dtype != INT64:
         return _CLASSES[kind.dtype](payload)
-    # A symbol of its own, as its bounds hold only where the number has this class.
-    node, key = payload.read(), ("int", payload.read(), kind)
-    if (symbol := tracer().recall(key)) is None:
-        tracer().remember(key, symbol := Symbol(node.origin.name or "k", *kind.bounds))
-        tracer().emit("bind", (node,), INT64, (), symbol=symbol)
-        tracer().remember(("from data", symbol), True)
-        number_types.note_limits(size(symbol), kind)
-    return PyInt(size(symbol))
+    whole = scalars.bounded(payload, *kind.bounds)
+    number_types.note_limits(whole, kind)
+    return PyInt(whole)
 
 
 def _converted(number: Single, dtype: DType) -> Array:
@@ -197,6 +227,8 @@ def _same(a: Flag, b: Flag) -> bool:
 
 def flags(number: Number, kind: NumberType) -> list[Flag]:
     """Those of a number as one of a type that holds it."""
+    if _needs_sign(number):
+        number = _split_by_sign(number)
     if isinstance(number, Mixed):
         return [number.reaches(option.rank) for option in kind.options[1:]]
     rank = _rank(number)
@@ -206,15 +238,20 @@ def flags(number: Number, kind: NumberType) -> list[Flag]:
 def _rank(number: Single) -> Rank:
     if isinstance(number, Array | np.generic):
         return ScalarType(number.dtype, python=False).rank
-    return ScalarType(np.dtype(kind_of(number)), python=True).rank
+    return ScalarType(number_types.dtype_of(number), python=True).rank
 
 
 def payload(number: Number, kind: NumberType, dtype: DType) -> Array | None:
     """One of those of a number as one of a type that holds it. None if it does not matter for this number."""
-    held = {option.rank for option in kind.options if option.gives_way_to(dtype)}
+    if _needs_sign(number):
+        number = _split_by_sign(number)
+    held = {
+        rank for option in kind.options if option.gives_way_to(dtype) for rank in number_types.held_by(option, kind)
+    }
     if not isinstance(number, Mixed):
         return _converted(number, dtype) if _rank(number) in held else None
-    if dtype in number.payloads and any(option.rank in held for option in number.type.options):
+    options = [option for option in number.type.options if option.rank in held]
+    if dtype in number.payloads and options and all(option.gives_way_to(dtype) for option in options):
         return number.payloads[dtype]
     result = None
     for flag, option in zip((True, *number.flags), number.type.options, strict=True):
@@ -306,7 +343,7 @@ def _computed(result: Any) -> Any:
     if isinstance(result, tuple):
         return tuple(map(_computed, result))
     if number_types.is_too_large(result):
-        raise Outgrown(scalars.OUTGROWN)
+        raise NeedsPython(scalars.OUTGROWN)
     if isinstance(result, PyInt) and INT64 not in result.converted:
         return with_conversions(result, {**result.converted, INT64: to_array(result, INT64)})
     return result
@@ -319,7 +356,7 @@ def _without_conversions(result: Any) -> Any:
         return result.constant
     if isinstance(result, PyInt):
         return scalars.python_int(result.value)
-    return _CLASSES[np.dtype(result.kind)](vars(result)["value"]) if isinstance(result, PyScalar) else result
+    return type(result)(result.value) if isinstance(result, PyFloat | PyComplex | PyBool) else result
 
 
 @contextmanager

@@ -10,11 +10,11 @@ from functools import cached_property, reduce
 import numpy as np
 
 from polyjit.ir import dtypes, sizes
-from polyjit.ir.dtypes import BOOL, INT64, DType
+from polyjit.ir.dtypes import BOOL, INT64, UINT64, DType
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import scalars
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.scalars import INT_LIMIT, PyScalar, int_size, kind_of
+from polyjit.ops.core.scalars import INT_LIMIT, PyInt, PyScalar, PyWide, int_size, kind_of
 from polyjit.ops.core.tracer import facts, tracer
 
 # An integer that starts below half of this and moves by at most `_DRIFT` in an iteration needs 2**50 iterations to
@@ -28,7 +28,7 @@ Single = scalars.Number | Array | np.number | np.bool_  # a number that has one 
 
 @dataclass(frozen=True)
 class ScalarType:
-    dtype: DType
+    dtype: DType  # a Python int is held in an int64, or in a uint64 if it is known to need that, as a hash does
     python: bool
     # What is known of a Python number:
     limits: tuple[float, float] | None = None  # the least and the greatest, if it is one of some constants
@@ -47,6 +47,11 @@ class ScalarType:
     @property
     def payloads(self) -> tuple[DType, ...]:
         return (self.dtype,)
+
+    @property
+    def in_array(self) -> DType:
+        """The dtype of an array of such numbers."""
+        return INT64 if self.python and self.dtype == UINT64 else self.dtype
 
     @property
     def constant(self) -> float | None:
@@ -90,8 +95,20 @@ def ranks(kind: NumberType) -> frozenset[Rank]:
     return frozenset(option.rank for option in kind.options)
 
 
+# A Python int from -2**63 to 2**64 - 1, such as the state of a generator that starts from any seed.
+SIGNED_OR_UNSIGNED = MixedType((ScalarType(UINT64, python=True), ScalarType(INT64, python=True)))
+INT_RANKS = ranks(SIGNED_OR_UNSIGNED)
+_UNSIGNED, _SIGNED = sorted(INT_RANKS)
+
+
+def held_by(option: ScalarType, kind: NumberType) -> frozenset[Rank]:
+    """The ranks of the numbers that one option of a type holds. A uint64 also takes ints that are never negative."""
+    takes_signed = option.rank == _UNSIGNED and _SIGNED not in ranks(kind)
+    return frozenset([option.rank, _SIGNED] if takes_signed else [option.rank])
+
+
 def restricted(kind: NumberType, kept: Collection[Rank]) -> NumberType:
-    options: list[NumberType] = [option for option in kind.options if option.rank in kept]
+    options: list[NumberType] = [option for option in kind.options if not held_by(option, kind).isdisjoint(kept)]
     return reduce(join, options)
 
 
@@ -104,6 +121,9 @@ def join(a: NumberType, b: NumberType) -> NumberType:
         options[new.rank] = ScalarType(
             new.dtype, new.python, limits, old.small and new.small, old.nonnegative and new.nonnegative
         )
+    if _UNSIGNED in options and _SIGNED in options and options[_SIGNED].nonnegative:
+        del options[_SIGNED]
+        options[_UNSIGNED] = ScalarType(UINT64, python=True)
     first, *others = (options[rank] for rank in sorted(options))
     return MixedType((first, *others)) if others else first
 
@@ -117,13 +137,20 @@ def type_of(number: Single) -> ScalarType:
     """A Python int must fit 64 bits."""
     if isinstance(number, Array | np.generic):
         return ScalarType(number.dtype, python=False)
-    kind, value = np.dtype(kind_of(number)), constant_of(number)
+    kind, value = dtype_of(number), constant_of(number)
     limits = None if value is None else (value, value)
-    if kind != INT64:
+    if kind != INT64 or isinstance(number, PyWide):
         return ScalarType(kind, True, limits)
     whole = facts().normal(int_size(number))
     small = _stays_small(whole) and _stays_small(-whole)
     return ScalarType(INT64, True, limits or tracer().recall(("limits", whole)), small, facts().evident(whole))
+
+
+def dtype_of(number: scalars.Number) -> DType:
+    """The dtype that holds a Python number."""
+    if isinstance(number, PyWide):
+        return UINT64 if number.value.is_unsigned_word else INT64
+    return UINT64 if type(number) is int and number >= INT_LIMIT else np.dtype(kind_of(number))
 
 
 def note_limits(whole: Size, kind: ScalarType) -> None:
@@ -143,8 +170,10 @@ def _is_identified(value: float) -> bool:
 
 
 def is_too_large(value: object) -> bool:
-    """Whether this is a constant int that compiled code cannot hold."""
-    return type(value) is int and not -INT_LIMIT <= value < INT_LIMIT
+    """Whether this is an int, known on entry, that no cell can hold."""
+    if isinstance(value, PyInt):
+        return facts().known(value.value) and not scalars.within(value.value, -INT_LIMIT, INT_LIMIT - 1)
+    return type(value) is int and not -INT_LIMIT <= value < 2 * INT_LIMIT
 
 
 def _stays_small(value: Size) -> bool:

@@ -13,14 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.errors import Unsupported
+from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType
+from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, DType
 from polyjit.ir.interface import Apply, Constant, Term
-from polyjit.ir.sizes import Size, SizeLike
-from polyjit.ops.core import installed, layout, registry
+from polyjit.ir.sizes import Size, SizeLike, Symbol
+from polyjit.ops.core import installed, layout, limbs, registry
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.limbs import Wide
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 from polyjit.ops.core.tracer import facts, tracer
 
@@ -98,6 +99,18 @@ class PyInt(PyScalar):
         return facts().specialise(self.value)
 
 
+class PyWide(PyScalar):
+    """An int that may not fit an `int64`. Code that needs one gets it from `int_size`, after a check."""
+
+    kind = int
+
+    def __init__(self, value: Wide, known: Known | None = None) -> None:
+        self.value, self.known = value, known
+
+    def __index__(self) -> int:
+        return int(fixed(self))
+
+
 class PyFloat(PyScalar):
     kind = float
 
@@ -142,7 +155,7 @@ def kind_of(value: Any) -> type | None:
 def known(value: Any) -> Known | None:
     if isinstance(value, PyInt):
         return Known(facts().value(value.value), value.value) if facts().known(value.value) else None
-    if isinstance(value, PyFloat | PyComplex):
+    if isinstance(value, PyFloat | PyComplex | PyWide):
         return value.known
     if isinstance(value, Array):
         return None if value.entry_value is None or value.base is None else Known(value.entry_value, value.base)
@@ -185,18 +198,53 @@ def _error_of(function: Callable[..., Any], *args: Any) -> type[Exception] | Non
     return None
 
 
-def entry_scalar(entry: Known, name: str = "k") -> Any:
+def entry_scalar(entry: Known, name: str = "k") -> int | PyInt | PyWide:
     """A bool or an int that is known on entry."""
+    if _is_upper_half(entry.value):  # such as the state of a 64-bit generator, which is new in each call
+        tracer().guard("is", Apply(_is_upper_half, (entry.term,)), True)
+        bits = facts().define(
+            name, entry.value - 2 * INT_LIMIT, Apply(operator.sub, (entry.term, Constant(2 * INT_LIMIT)))
+        )
+        return PyWide(Wide((bits,), INT_LIMIT, 2 * INT_LIMIT - 1), entry)
     if isinstance(entry.value, bool) or not -INT_LIMIT <= entry.value < INT_LIMIT:
         tracer().guard("equals", entry.term, entry.value)
-        return entry.value
+        whole: int = entry.value
+        return whole
     value = facts().define(name, entry.value, entry.term)
     facts().at_least(sizes.minimum(value + INT_LIMIT, INT_LIMIT - 1 - value), 0)
     return PyInt(value)
 
 
+def _is_upper_half(value: int) -> bool:
+    return INT_LIMIT <= value < 2 * INT_LIMIT
+
+
+def from_wide(value: Wide) -> int | PyInt | PyWide:
+    """An ordinary int, if its range allows."""
+    if value.low < -INT_LIMIT or value.high >= INT_LIMIT:
+        return PyWide(value)
+    bits = cast(limbs.as_array(value.limbs[0]), INT64)
+    return value.low if value.low == value.high else PyInt(bounded(bits, value.low, value.high))
+
+
+def bounded(value: Array, low: int | None, high: int | None) -> Size:
+    """A size for an `int64` scalar. It has a symbol of its own, as these bounds may hold only where it is used."""
+    node, key = value.read(), ("bounded", value.read(), low, high)
+    if (symbol := tracer().recall(key)) is None:
+        tracer().remember(key, symbol := Symbol(node.origin.name or "k", low, high))
+        tracer().emit("bind", (node,), INT64, (), symbol=symbol)
+        tracer().remember(("from data", symbol), True)
+    return sizes.size(symbol)
+
+
 def int_size(value: Any) -> Size:
     """The size of a Python int or bool."""
+    if isinstance(value, PyWide) and value.known:
+        whole = entry_scalar(value.known)
+        return whole.value if isinstance(whole, PyInt) else sizes.size(int(whole))
+    if isinstance(value, PyWide):
+        require(value.value.fits(signed=True), NeedsPython, OUTGROWN)
+        return bounded(cast(limbs.as_array(value.value.limbs[0]), INT64), 0 if value.value.low >= 0 else None, None)
     if isinstance(value, PyBool):
         return layout.bind(cast(value.value, INT64).read(), "flag", 0, 1)
     return value.value if isinstance(value, PyInt) else sizes.size(int(value))
@@ -229,7 +277,7 @@ def beyond_int64(number: PyInt) -> bool:
         return True
     for part in risky:
         if not tracer().recall(("fits int64", part)):
-            require(_fits_int64(part), OverflowError, OUTGROWN)
+            require(_fits_int64(part), NeedsPython, OUTGROWN)
             tracer().remember(("fits int64", part), tracer().predicate is None)
     return False
 
@@ -263,6 +311,8 @@ def to_array(value: Number | SeveralTypes, dtype: DType) -> Array:
         return value.converted[dtype]
     if isinstance(value, PyScalar) and dtype.kind in "fc" and FLOAT64 in value.converted:
         return cast(value.converted[FLOAT64], dtype)
+    if isinstance(value, PyWide):
+        return _wide_to_array(value, dtype)
     if isinstance(value, PyInt):
         if INT64 not in value.converted and beyond_int64(value):
             return constant(fixed(value), dtype)
@@ -275,6 +325,22 @@ def to_array(value: Number | SeveralTypes, dtype: DType) -> Array:
     if isinstance(value, PyComplex) and dtype.kind not in "bc":
         raise TypeError("a Python complex number cannot become a real one")
     return cast(value.value, dtype) if isinstance(value, PyFloat | PyComplex | PyBool) else constant(value, dtype)
+
+
+def _wide_to_array(number: PyWide, dtype: DType) -> Array:
+    value = number.value
+    if dtype == BOOL:
+        return limbs.compare("not_equal", value, Wide.of(0))
+    if dtype.kind not in "fc" and dtype != UINT64:
+        return to_array(python_int(int_size(PyWide(value))), dtype)
+    word = value if dtype == UINT64 else limbs.absolute(value)
+    if not word.is_unsigned_word:
+        require(word.fits(signed=False), NeedsPython, OUTGROWN)
+    bits = limbs.as_array(word.limbs[0])
+    if dtype == UINT64:
+        return bits
+    real = cast(bits, FLOAT64)
+    return cast(real if value.low >= 0 else apply("where", limbs.as_array(value.sign) == 0, real, -real), dtype)
 
 
 def _rounds_twice(value: PyInt, dtype: DType) -> bool:
@@ -311,7 +377,7 @@ def from_array(value: Array) -> Any:
         limits = np.iinfo(value.dtype)
         return python_int(layout.bind(whole.read(), "k", int(limits.min), int(limits.max)))
     if value.dtype.kind == "u":
-        require(apply("greater_equal", whole, constant(0, INT64)), OverflowError, "an integer does not fit int64")
+        return PyWide(Wide((_widened(value, UINT64),), 0, limbs.FULL))
     return python_int(layout.bind(whole.read() if value.dtype != INT64 else value.read(), "k"))
 
 
@@ -347,8 +413,8 @@ def to_int(value: PyFloat, rounding: Callable[[float], int] = math.trunc) -> Any
         return entry_scalar(entry)
     real = value.value
     require(apply("equal", real, real), ValueError, "cannot convert float NaN to integer")
-    finite = apply("less", apply("absolute", real), constant(INT_LIMIT, FLOAT64))
-    require(finite, OverflowError, "cannot convert a float this large to a 64-bit integer")
+    require(abs(real) != math.inf, OverflowError, "cannot convert float infinity to integer")
+    require(abs(real) < float(INT_LIMIT), NeedsPython, OUTGROWN)
     whole = apply("rint" if rounding is round else rounding.__name__, real)
     return from_array(cast(whole, INT64))
 

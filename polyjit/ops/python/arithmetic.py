@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.errors import Unsupported
+from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from polyjit.ir.sizes import Size
-from polyjit.ops.core import layout, scalars
+from polyjit.ops.core import layout, mixed, scalars
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.limbs import Wide
 from polyjit.ops.core.primitives import apply, cast, constant
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import (
@@ -21,6 +22,7 @@ from polyjit.ops.core.scalars import (
     PyComplex,
     PyFloat,
     PyScalar,
+    PyWide,
     int_size,
     kind_of,
     python_int,
@@ -29,6 +31,7 @@ from polyjit.ops.core.scalars import (
 )
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy.elementwise import power
+from polyjit.ops.python import wide_ints
 
 _FUNCTIONS = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide",
@@ -38,6 +41,8 @@ _FUNCTIONS = {
 _COMPARISONS = {
     "eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal",
 }  # fmt: skip
+# Below these, a constant exponent or shift is part of a formula.
+_LIMITS = {"pow": 63, "rshift": 63, "lshift": wide_ints.MAX_BITS}
 
 
 def _binary(name: str, a: Any, b: Any) -> Any:
@@ -53,6 +58,8 @@ def _binary(name: str, a: Any, b: Any) -> Any:
         return _compare(name, python, a, b, float in kinds)
     if name in ("and", "or", "xor") and kinds == {bool}:
         return PyBool(apply(_FUNCTIONS[name], to_array(a, BOOL), to_array(b, BOOL)))
+    if name == "truediv" and float not in kinds and wide_ints.rounds_twice(a, b):
+        return wide_ints.ratio(a, b)
     if float in kinds or name == "truediv" or (name == "pow" and _is_negative(b)):
         if name in ("and", "or", "xor", "lshift", "rshift"):
             return NotImplemented
@@ -65,20 +72,22 @@ def _is_negative(value: Any) -> bool:
 
 
 def _compare(name: str, python: Callable[..., Any], a: Any, b: Any, real: bool) -> Any:
-    if real:
+    if real or wide_ints.needs_limbs_to_compare(a, b):
         if (entry := scalars.evaluate_on_entry(python, a, b)) is not None:
             return scalars.entry_scalar(entry)
-        return PyBool(apply(_COMPARISONS[name], to_array(a, FLOAT64), to_array(b, FLOAT64)))
+        return (wide_ints.compare_with_float if real else wide_ints.compare)(_COMPARISONS[name], a, b)
     gap = int_size(a) - int_size(b)
     claim = {"ge": gap, "gt": gap - 1, "le": -gap, "lt": -gap - 1}.get(name)
     if facts().known(gap):
         return facts().equal(gap, 0) == (name == "eq") if claim is None else facts().at_least(claim, 0)
     if claim is not None and (sizes.nonnegative(claim) or sizes.nonnegative(-claim - 1)):
         return sizes.nonnegative(claim)
-    return PyBool(apply(_COMPARISONS[name], to_array(a, INT64), to_array(b, INT64)), claim)
+    return PyBool(apply(_COMPARISONS[name], wide_ints.as_word(a), wide_ints.as_word(b)), claim)
 
 
 def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any:
+    if wide_ints.applies(name, a, b):
+        return wide_ints.operate(name, a, b)
     left, right = int_size(a), int_size(b)
     if name in ("floordiv", "mod"):
         _require_divisor(right)
@@ -86,24 +95,37 @@ def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any
     may_trap = name in ("floordiv", "mod") and tracer().predicate and not facts().always_at_least(right, 1)
     if name in ("add", "sub", "mul", "floordiv", "mod") and not may_trap:
         return python_int(python(left, right))
-    if name in ("pow", "lshift", "rshift") and right.constant is not None and 0 <= right.constant < 63:
+    if name in ("pow", "lshift", "rshift") and right.constant is not None and 0 <= right.constant < _LIMITS[name]:
         if name == "pow":
             return python_int(sizes.product([left] * right.constant))
         return python_int(left * 2**right.constant if name == "lshift" else left // 2**right.constant)
     if (entry := scalars.evaluate_on_entry(python, a, b)) is not None:
         return scalars.entry_scalar(entry)
-    x, y = to_array(a, INT64), to_array(b, INT64)
+    x, y = wide_ints.as_word(a), wide_ints.as_word(b)
     if name in ("lshift", "rshift"):
         layout.require_at_least(right, 0, ValueError, "negative shift count")
     if name == "pow" and not facts().always_at_least(right, 0):
-        raise Unsupported("the power of two Python ints is a float if the exponent is negative, which data decides")
+        return _power_of_either_sign(a, right)
     result = apply(_FUNCTIONS[name], x, y)
     if name == "pow":
-        require(abs(cast(x, FLOAT64) ** cast(y, FLOAT64)) < float(scalars.INT_LIMIT), OverflowError, scalars.OUTGROWN)
+        require(abs(cast(x, FLOAT64) ** cast(y, FLOAT64)) < float(scalars.INT_LIMIT), NeedsPython, scalars.OUTGROWN)
     if name == "lshift":
         kept = apply("equal", apply("right_shift", result, y), x)
-        require(kept, OverflowError, scalars.OUTGROWN)
+        require(kept, NeedsPython, scalars.OUTGROWN)
+    if name in ("and", "or", "xor", "rshift"):
+        return scalars.from_wide(Wide((result,), *wide_ints.range_after(name, a, b)))
     return scalars.from_array(result)
+
+
+def _power_of_either_sign(base: Any, exponent: Size) -> Any:
+    """It is a float where the exponent is negative."""
+    is_negative = to_array(python_int(exponent), INT64) < 0
+    with mixed.only_where(is_negative):
+        real = _float_operation("pow", operator.pow, base, python_int(exponent))
+    with mixed.only_where(~is_negative):
+        count = python_int(scalars.bounded(xp.maximum(to_array(python_int(exponent), INT64), 0), 0, None))
+        whole = _int_operation("pow", operator.pow, base, count)
+    return mixed.select(is_negative, real, whole)
 
 
 def _require_divisor(divisor: Size) -> None:
@@ -125,7 +147,13 @@ def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> P
         require(apply("not_equal", y, constant(0, FLOAT64)), ZeroDivisionError, "division by zero")
     if entry is None and name == "pow":
         require((x != 0) | (y >= 0), ZeroDivisionError, "zero to a negative power")
-        require_in_range(result, x, y)
+        if kind_of(b) is float and not (type(b) is float and b.is_integer()):
+            is_real = (result == result) | (x != x) | (y != y)
+            require(
+                is_real, NeedsPython, "a negative float to a fractional power is complex, which compiled code lacks"
+            )
+        is_finite = (abs(result) != np.inf) | (abs(x) == np.inf) | (abs(y) == np.inf)
+        require(is_finite, OverflowError, "math range error")
     return PyFloat(result, entry)
 
 
@@ -165,6 +193,8 @@ def require_in_range(result: Any, *args: Any, infinite: type[Exception] = Overfl
 
 
 def _unary(name: str, value: PyScalar) -> Any:
+    if isinstance(value, PyWide):
+        return wide_ints.unary(name, value)
     if isinstance(value, PyFloat | PyComplex):
         python = getattr(operator, name)
         result, entry = python(value.value), scalars.evaluate_on_entry(python, value)

@@ -23,7 +23,9 @@ from polyjit.ops.core.scalars import (
     PyBool,
     PyComplex,
     PyFloat,
+    PyInt,
     PyScalar,
+    PyWide,
     int_size,
     kind_of,
     python_int,
@@ -32,6 +34,7 @@ from polyjit.ops.core.scalars import (
 )
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy.elementwise import isfinite, isinf, isnan, where
+from polyjit.ops.python import wide_ints
 from polyjit.ops.python.arithmetic import require_in_range
 from polyjit.ops.python.mixed_arithmetic import extreme
 
@@ -81,6 +84,8 @@ def _round_to_int(rounding: Callable[[Any], int], value: Any) -> Any:
         return mixed.each(partial(_round_to_int, rounding), number)
     if isinstance(number, PyFloat):
         return scalars.to_int(number, rounding)
+    if isinstance(number, PyWide):
+        return number
     return python_int(int_size(number)) if isinstance(number, PyScalar) else rounding(number)
 
 
@@ -152,16 +157,32 @@ def to_complex(real: Any = 0, imag: Any = None) -> Any:
     return PyComplex(value, scalars.evaluate_on_entry(complex, *numbers))
 
 
+@defines(pow)
+def power(base: Any, exp: Any, mod: Any = None) -> Any:
+    operands = (base, exp, mod)
+    if mod is None or not is_symbolic(operands):
+        return base**exp if mod is None else pow(*operands)
+    if any(isinstance(operand, Mixed) for operand in operands):
+        return mixed.each(power, *operands)
+    if not all(kind_of(operand) in (bool, int) for operand in operands):
+        raise TypeError("pow() 3rd argument not allowed unless all arguments are integers")
+    return wide_ints.power_modulo(*operands)
+
+
 @defines(divmod)
 def divide_with_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
     return a // b, a % b
+
+
+def _fits_formula(value: object) -> bool:
+    return isinstance(value, PyInt) or (type(value) is int and abs(value) < scalars.INT_LIMIT)
 
 
 def pick_extreme(largest: bool, items: list[Any], key: Callable[[Any], Any] | None) -> Any:
     """Python's `max` or `min`, which keep the first of equals and do not propagate NaN."""
     best, *rest = items
     for item in rest:
-        if key is None and kind_of(best) is kind_of(item) is int:
+        if key is None and all(map(_fits_formula, (best, item))):
             best = python_int((sizes.maximum if largest else sizes.minimum)(int_size(best), int_size(item)))
             continue
         if key is None and mixed.is_number(best) and mixed.is_number(item):

@@ -13,7 +13,7 @@ from polyjit.ops.core import mixed, number_types, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.mixed import Mixed, Number
-from polyjit.ops.core.scalars import PyBool, PyScalar, kind_of, to_array, truth
+from polyjit.ops.core.scalars import INT_LIMIT, PyBool, PyScalar, PyWide, kind_of, to_array, truth
 
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 # Apart from errors, Python and NumPy agree on these.
@@ -31,7 +31,7 @@ def _operate(name: str, *operands: Any) -> Any:
     python = getattr(operator, f"__{name}__")
     if not all(map(kind_of, operands)):
         return python(*operands)
-    if any(map(number_types.is_too_large, operands)):
+    if any(map(_is_wide, operands)):
         return python(*operands)
     held = [dtype for operand in operands if isinstance(operand, PyScalar) for dtype in operand.converted]
     kinds = set(map(kind_of, operands))
@@ -46,17 +46,21 @@ def _operate(name: str, *operands: Any) -> Any:
         return PyBool(in_dtype(exact))
     constants = list(map(number_types.constant_of, operands))
     result = python(*(operands if any(value is None for value in constants) else constants))
-    if name in COMPARISONS or isinstance(result, Mixed) or number_types.is_too_large(result):
+    if name in COMPARISONS or isinstance(result, Mixed) or _is_wide(result):
         return result
     kind = number_types.type_of(result)
     agrees = exact != BOOL and (name in _AGREEING or (exact == FLOAT64 and name == "truediv"))
     agreeing = [exact] if agrees else []
     if name in ("add", "sub") and 0 in constants:
         agreeing += [dtype for dtype in held if all(number_types.type_of(x).gives_way_to(dtype) for x in operands)]
-    if isinstance(result, scalars.PyInt) and agrees:
+    if isinstance(result, scalars.PyInt) and agrees and INT64 in held:
         to_array(result, INT64)  # tests for overflow
     converted = {dtype: in_dtype(dtype) for dtype in held if dtype in agreeing and kind.gives_way_to(dtype)}
     return mixed.with_conversions(result, converted) if converted else result
+
+
+def _is_wide(number: Any) -> bool:
+    return isinstance(number, PyWide) or (type(number) is int and not -INT_LIMIT <= number < INT_LIMIT)
 
 
 def _is_exact_in_float(number: Any) -> bool:
@@ -65,7 +69,7 @@ def _is_exact_in_float(number: Any) -> bool:
 
 def _operator(name: str, *operands: Any) -> Any:
     if all(map(mixed.is_number, operands)):
-        return mixed.each(partial(_operate, name), *operands)
+        return mixed.each(partial(_operate, name), *map(mixed.as_one_int, operands))
     left, right = operands
     if isinstance(left, Mixed) and isinstance(right, Array):
         reflected = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}.get(name, f"r{name}")

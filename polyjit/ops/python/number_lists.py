@@ -29,12 +29,12 @@ def vector_of(kind: NumberType, columns: Sequence[Array], dtype: DType | None) -
 
 def _present(kind: NumberType, columns: Sequence[Array]) -> dict[DType, mixed.Flag]:
     """For each dtype, whether some item has it."""
-    if len({option.dtype for option in kind.options}) == 1:
-        return {kind.options[0].dtype: True}
+    if len({option.in_array for option in kind.options}) == 1:
+        return {kind.options[0].in_array: True}
     flags, present = columns[: len(kind.options) - 1], dict[DType, mixed.Flag]()
     for k, option in enumerate(kind.options):
         has = ~flags[0] if k == 0 else flags[k - 1] if k == len(flags) else flags[k - 1] & ~flags[k]
-        present[option.dtype] = mixed.pick(xp.any(has), True, present.get(option.dtype, False))
+        present[option.in_array] = mixed.pick(xp.any(has), True, present.get(option.in_array, False))
     return present
 
 
