@@ -53,6 +53,28 @@ def causal_attention(q, k, v):
     return softmax(scores) @ v
 
 
+def separable_blur(image, taps):
+    height, width = image.shape[0] - len(taps) + 1, image.shape[1] - len(taps) + 1
+    rows = sum(taps[k] * image[:, k : k + width] for k in range(len(taps)))
+    return sum(taps[k] * rows[k : k + height] for k in range(len(taps)))
+
+
+def plane_means(x):
+    return x.mean(axis=(2, 3))
+
+
+def short_row_sums(x):
+    return x.sum(axis=1)
+
+
+def bilinear_sampling(image, y, x):
+    top, left = y.astype(np.int64), x.astype(np.int64)
+    down, across = y - np.floor(y), x - np.floor(x)
+    upper = image[top, left] * (1 - across) + image[top, left + 1] * across
+    lower = image[top + 1, left] * (1 - across) + image[top + 1, left + 1] * across
+    return upper * (1 - down) + lower * down
+
+
 WORKLOADS = {
     "grayscale": (grayscale, lambda: (integers(256, 1079, 1921, 3).astype(np.uint8),)),
     "unit_vectors": (unit_vectors, lambda: (normal(1_000_003, 3),)),
@@ -67,4 +89,11 @@ WORKLOADS = {
     "logistic_gradient": (logistic_gradient, lambda: (normal(20_011, 301), normal(20_011), normal(301) / 17)),
     "min_plus": (min_plus, lambda: (normal(301, 299), normal(299, 303))),
     "causal_attention": (causal_attention, lambda: tuple(normal(7, 777, 48, seed=s) for s in range(3))),
+    "separable_blur": (separable_blur, lambda: (normal(1999, 2003), normal(9))),
+    "plane_means": (plane_means, lambda: (normal(63, 1001, 7, 7),)),
+    "short_row_sums": (short_row_sums, lambda: (normal(100_003, 30),)),
+    "bilinear_sampling": (
+        bilinear_sampling,
+        lambda: (normal(501, 503), *(abs(normal(1_000_003, seed=s)) * 300 % 499 for s in range(2))),
+    ),
 }

@@ -14,11 +14,14 @@ def gram(a):
 def operands(left, right, dtype, transposed=""):
     """`transposed` names the operands, a or b, that lie in memory column by column."""
     a, b = normal(*left, dtype=dtype), normal(*right, dtype=dtype, seed=1)
+    if a.dtype.kind == "c":
+        a.imag, b.imag = normal(*left, seed=2), normal(*right, seed=3)
     return tuple(np.asfortranarray(x) if name in transposed else x for name, x in (("a", a), ("b", b)))
 
 
 SWEEP = [
     ((16, 16), (16, 16), "f4"),
+    ((32, 32), (32, 32), "f8"),
     ((64, 64), (64, 64), "f4"),
     ((127, 129), (129, 131), "f4"),
     ((256, 256), (256, 256), "f4"),
@@ -41,6 +44,15 @@ SWEEP = [
     ((64, 96, 96), (64, 96, 96), "f4"),
     ((20_000, 4, 4), (20_000, 4, 4), "f8"),
     ((32, 50, 256), (256, 512), "f4"),
+    ((3000, 12, 12), (3000, 12, 12), "f8"),
+    ((1000, 3), (3, 1000), "f4"),
+    ((100_000, 8), (8, 8), "f8"),
+    ((4, 2000), (2000, 3000), "f8", "b"),
+    ((48, 48), (48, 48), "c16"),
+    ((500, 500), (500, 500), "c16"),
+    ((600, 600), (600, 600), "c8"),
+    ((1000, 1000), (1000,), "c16"),
+    ((20_000, 2, 2), (20_000, 2, 2), "c16"),
 ]
 
 
@@ -50,4 +62,5 @@ def label(left, right, dtype, transposed=""):
 
 
 WORKLOADS = {label(*case): (matmul, functools.partial(operands, *case)) for case in SWEEP}
-WORKLOADS["gram_3000x400_f8"] = (gram, lambda: (normal(3000, 400, dtype=float),))
+for rows, columns in (3000, 400), (100_000, 30), (1_000_000, 5):
+    WORKLOADS[f"gram_{rows}x{columns}_f8"] = (gram, lambda shape=(rows, columns): (normal(*shape, dtype=float),))

@@ -3,6 +3,7 @@
 # Workload -> the package for which `<package>_forms.py` has a function of that name.
 EXPERT_PACKAGE = {
     "attention": "torch",
+    "causal_attention": "torch",
     "nearest_centroid": "numba",
     "nbody_acceleration": "numba",
     "embedding_gradient": "numba",
