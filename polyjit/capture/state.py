@@ -122,6 +122,7 @@ class State:
     choices: Choices
     frames: list[Frame] = field(default_factory=list)
     loops: list[OpenLoop] = field(default_factory=list)  # outermost first
+    spliced: list[ast.AST] = field(default_factory=list)  # the generators whose loops are around the current statement
     last_checks: list[Callable[[], None]] = field(default_factory=list)  # run once the function has ended
     lists: list[tuple[list[Any], Hashable]] = field(default_factory=list)  # each with the display that made it
     capacities: dict[Symbol, Size] = field(default_factory=dict)  # of the lists that grow, known only in the end

@@ -1,5 +1,7 @@
 """Errors on paths that data decides, the limits of integers, and ranges and iterators of every kind."""
 
+import itertools
+
 import numpy as np
 import pytest
 from compare import check, sample, variants
@@ -114,8 +116,8 @@ def test_an_iterator_is_not_advanced_past_a_break_on_data():
             u *= 0.5
             yield k
 
-    def writes(u):
-        for _ in halving(u):
+    def writes(u, wrap=itertools.chain):
+        for _ in wrap(halving(u)):
             if u.max() < 3:
                 break
 
@@ -126,6 +128,7 @@ def test_an_iterator_is_not_advanced_past_a_break_on_data():
                 break
         return list(limits)
 
-    for function, reason in ((writes, "takes its items from code that writes"), (is_used_afterwards, "iterator")):
-        with pytest.raises(polyjit.CompileError, match=reason):
+    check(lambda u: writes(u, iter), (X,))
+    for function in (writes, is_used_afterwards):
+        with pytest.raises(polyjit.CompileError, match=r"code that writes|iterator"):
             polyjit.jit(function, strict=True)(X.copy())

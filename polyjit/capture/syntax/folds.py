@@ -72,7 +72,7 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
         elif (
             _is_long(items)
             or argument in state.choices.filtered
-            or (decides and isinstance(items, list | tuple | range | sequences.Indexed))
+            or (decides and isinstance(items, list | tuple | range | sequences.Indexed | sequences.Streamed))
             or (decides and isinstance(items, Array) and items.ndim == 1)
         ):
             return _fold(interpreter, function, node, items)
@@ -112,6 +112,8 @@ def list_items(interpreter: BlockRunner, function: Any, node: ast.Call) -> Any:
     is_vector = isinstance(items, Array) and items.ndim == 1 and items.dtype.kind != "c" and items.dtype != np.uint64
     if is_vector and node not in interpreter.frame.state.choices.careful and _is_data(items):
         return growing.from_vector(items, node, python=python)
+    if isinstance(items, sequences.Streamed) and node not in interpreter.frame.state.choices.careful and items._is_long:
+        return _run(interpreter, node, "{total}.append({item})", total=GrowingList([], node), items=items)
     return function() if python else library.call_lazily(list, items)
 
 
@@ -120,10 +122,16 @@ def _is_data(items: Any) -> bool:
     if isinstance(items, str | bytes) or not _is_long(items):
         return False
     length = sequences.length_of(items) or ZERO
-    return isinstance(items, AnyLength) or not facts().known(length) or facts().value(length) > MAX_FEW
+    return (
+        isinstance(items, AnyLength | sequences.Streamed)
+        or not facts().known(length)
+        or facts().value(length) > MAX_FEW
+    )
 
 
 def _is_long(items: Any) -> bool:
+    if isinstance(items, sequences.Streamed):
+        return items._is_long
     length = sequences.length_of(items)
     return length is not None and (length.constant is None or length.constant > MAX_FIXED)
 

@@ -48,9 +48,9 @@ ON_ENTRY = (math.factorial, math.comb, math.perm, math.gcd, math.lcm, math.isqrt
 _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
     *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.permutations, itertools.accumulate),
-    *(itertools.repeat, itertools.cycle, itertools.islice, itertools.starmap, itertools.zip_longest),
+    *(itertools.repeat, itertools.cycle, itertools.starmap, itertools.zip_longest),
 }
-_HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product}
+_HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product, itertools.islice}
 _CALL_OUTSIDE = "call it outside the function, and pass in what it gives"
 _UNWRAPPING = (np.asarray, np.array, np.ascontiguousarray, np.asfortranarray)  # these give a plain array for any object
 _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
@@ -277,5 +277,6 @@ defines(itertools.product)(sequences.product)
 defines(np.ndindex)(sequences.ndindex)
 defines(np.ndenumerate)(sequences.ndenumerate)
 defines(enumerate)(sequences.enumerated)
+defines(itertools.islice)(sequences.sliced)
 defines(zip)(sequences.zipped)
 defines(reversed)(sequences.backwards)

@@ -16,6 +16,7 @@ from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import HALTED, LEAVING, NOTHING, RETURNED, Frame, Restart
 from polyjit.capture.syntax import analysis
 from polyjit.capture.syntax.blocks import BlockRunner
+from polyjit.capture.syntax.generators import Generator
 from polyjit.capture.values import sequences
 from polyjit.capture.values.series import SHORT_LOOP
 from polyjit.errors import Unsupported
@@ -43,6 +44,8 @@ def run_for(interpreter: BlockRunner, node: ast.For) -> None:
 def _run_for(interpreter: BlockRunner, node: ast.For) -> None:
     frame, iterable = interpreter.frame, interpreter.evaluate(node.iter)
     state = frame.state
+    if isinstance(iterable, Generator) and iterable.run_loop(interpreter, node):
+        return None
     if isinstance(iterable, sequences.Grid) and not node.orelse and not analysis.breaks_out(node.body):
         return _run_nest(interpreter, node, iterable)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import importlib.util
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -57,10 +57,10 @@ class Interpreter(BlockRunner):
             else:
                 callee.store(name, default(parameter.default, name))
         callee.frame.variables.update(RUNNING)
-        if analysis.is_generator(definition):
+        if isinstance(definition, ast.FunctionDef) and analysis.is_generator(definition):
             callee.at_yield, self.frame.state.at_yield = self.frame.state.at_yield, None
             if not callee.at_yield:
-                return generators.generate(callee, analysis.body_of(definition))
+                return generators.from_function(callee, definition)
         with callee.frame.running():
             callee.run(analysis.body_of(definition))
         return callee.frame.variables[RESULT]
@@ -75,6 +75,11 @@ class Interpreter(BlockRunner):
 
     def on_ListComp(self, node: ast.ListComp) -> Any:
         return folds.listed(self, node)
+
+    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Iterator[Any]:
+        if isinstance(node, ast.GeneratorExp):
+            return generators.from_expression(self, node)
+        return super().on_GeneratorExp(node)
 
     def _own_class_and_instance(self) -> list[Any]:
         first_parameter = next(iter(self.frame.state.frames[-1].variables.values()))

@@ -25,6 +25,9 @@ from polyjit.ops.python import builtin
 
 HEADROOM = 2**48
 
+# The iterables on one side of a generator in a `zip`: their least length, if any, and their items by position.
+Beside = tuple[Value, Callable[[Value], tuple[Value, ...]]]
+
 
 @dataclass(eq=False)
 class Indexed(StandIn):
@@ -72,6 +75,24 @@ class Walkable:
     _items: Any
 
     def _indexed(self) -> Indexed | None:
+        raise NotImplementedError
+
+
+class Streamed(StandIn, Iterator[Value]):
+    """A generator. It has no length, but a `for` loop over it can stay a loop."""
+
+    @property
+    def _is_long(self) -> bool:
+        """Whether taking its items one by one has turned out to unroll too much, or to depend on data."""
+        raise NotImplementedError
+
+    def _enumerated(self, start: Value) -> Value:
+        raise NotImplementedError
+
+    def _sliced(self, count: Value) -> Value:
+        raise NotImplementedError
+
+    def _zipped(self, before: Beside, after: Beside) -> Value:
         raise NotImplementedError
 
 
@@ -168,13 +189,32 @@ def length_of(value: Any) -> Size | None:
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, Streamed):
+        return iterable._enumerated(python_int(as_size(start)))
     items = indexed(iterable)
     if items is None:
         return enumerate(iterable, start)
     return Indexed(ZERO, items.length, lambda k: (python_int(k) + start, items.at(k)))
 
 
+def _beside(parts: list[Indexed]) -> Beside:
+    length = python_int(reduce(layout.smaller, (part.length for part in parts))) if parts else None
+    return length, lambda position: tuple(part.at(as_size(position)) for part in parts)
+
+
+def sliced(iterable: Any, /, *bounds: Any) -> Any:
+    """`itertools.islice`."""
+    if not (isinstance(iterable, Streamed) and len(bounds) == 1 and bounds[0] is not None):
+        return itertools.islice(iterable, *bounds)
+    layout.require_at_least(as_size(bounds[0]), 0, ValueError, "Stop argument for islice() must not be negative")
+    return iterable._sliced(python_int(as_size(bounds[0])))
+
+
 def zipped(*iterables: Any, strict: bool = False) -> Any:
+    streams = [k for k, iterable in enumerate(iterables) if isinstance(iterable, Streamed)]
+    if len(streams) == 1 and not strict and sum(map(_can_roll, iterables)) == len(iterables) - 1:
+        others, (k,) = [part for part in map(indexed, iterables) if part], streams
+        return iterables[k]._zipped(_beside(others[:k]), _beside(others[k:]))
     if not iterables or not all(map(_can_roll, iterables)):
         return zip(*iterables, strict=strict)
     parts = [part for part in map(indexed, iterables) if part]
