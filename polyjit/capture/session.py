@@ -160,9 +160,8 @@ def _attempt(
         graph, (arguments, _) = replace(graph, inputs=tuple(arrays.inputs)), arrays.finish()  # rules read globals too
     for check in admitter.state.last_checks:
         check()
-    result = arrays.with_copies_back(returned.term)
     steps = tuple(tracer.facts.steps)
-    interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, result, locks_for(steps))
+    interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, returned.term, locks_for(steps))
 
     def normal(value: Size) -> Size:
         return tracer.facts.normal(value.substitute(admitter.state.capacities))

@@ -113,7 +113,7 @@ def _declarator(thing: Thing, name: str) -> str:
 def can_fail(block: Block) -> bool:
     return any(
         isinstance(s, Check | Grow | Poll)
-        or (isinstance(s, Call) and not s.routine.native)
+        or (isinstance(s, Call) and (s.routine.is_pure or not s.routine.native))
         or (isinstance(s, Declare) and isinstance(s.memory, Reserved))
         for s in tree.walk(block)
     )
@@ -263,6 +263,8 @@ class Function:
         place = self._scalars.place(target)
         if target.buffer.is_variable and "multiply" in (assign.combine, value.op):
             self._scalars.products.add(target.buffer)
+        if target.buffer.is_variable and self._scalars.is_narrowed(value):
+            self._scalars.narrowed.add(target.buffer)
         if (assign.combine, value.op) == ("add", "negative") and value.dtype == target.dtype:
             return f"{place} -= {self._scalars.print(value.args[0]).code};"
         if assign.combine in INFIX:
@@ -292,6 +294,12 @@ class Function:
                     reported = f"{len(values)}, (int64_t[]){{{reported}}}"
                 yield f"if ({self._scalars.test(condition, holds=False).code}){self._where(origin)}"
                 yield f"  return {fail}(arena, {len(self._unit.checks)}, {reported});"
+            case Call(routine, ports, _, origin, numbers) if routine.native and routine.is_pure:
+                integers = f"(int64_t[]){{{', '.join(self._scalars.size(number).code for number in numbers)}}}"
+                pointers = f"(void *[]){{{', '.join(f'(void *){self._name(port)}' for port in ports)}}}"
+                code = f"{routine.native.function}({', '.join([*routine.native.constants, integers, pointers])})"
+                yield comment(routine.name) + self._where(origin)
+                yield from (f"if ({code})", "  return pj_fail(arena, PJ_NO_MEMORY, 0, 0);")
             case Call(routine, (*operands, result), shapes, origin) if routine.native:
                 pairs = zip(operands, shapes, strict=False)
                 passed = [*routine.native.constants, *("*" * (not shape) + self._name(port) for port, shape in pairs)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from polyjit.codegen import custom, spelling
 from polyjit.ir import expr, sizes
-from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.functions import Custom
 from polyjit.ir.sizes import OPERANDS, Atom, Size, Symbol
@@ -66,6 +66,7 @@ class ScalarPrinter:
     def __init__(self, name: Callable[[Symbol | Buffer], str]) -> None:
         self.name = name
         self.products: set[Buffer] = set()  # the variables that have been assigned one
+        self.narrowed: set[Buffer] = set()  # and those that have been assigned a float64 as a float32
 
     def size(self, value: Size, operands: tuple[Expr, ...] = ()) -> Text:
         def atom(part: Atom) -> Text:
@@ -179,6 +180,8 @@ class ScalarPrinter:
             return call(f"pj_{value.value}", *args)
         if operation := Custom.parse(op):
             return call(custom.name(operation, spelling.element(dtype)), *args)
+        if op == "cast" and dtype == FLOAT64 and self.is_narrowed(value.args[0]):
+            return call("pj_widened", args[0])
         if op == "cast":
             return infix("not_equal", args[0], Text("0", PRIMARY)) if dtype == BOOL else self._typed(value, args[0])
         if op == "bitcast":
@@ -207,6 +210,11 @@ class ScalarPrinter:
         left, right = value.args
         is_product = left.op == "multiply" or (left.op == "load" and left.buffer in self.products)
         return is_product and right.op != "const" and (value.op == "subtract" or right.op == "negative")
+
+    def is_narrowed(self, value: Expr) -> bool:
+        if value.op == "load":
+            return value.buffer in self.narrowed
+        return value.op == "cast" and (value.args[0].dtype, value.dtype) == (FLOAT64, FLOAT32)
 
     def _typed(self, value: Expr, text: Text) -> Text:
         return prefix(f"({spelling.scalar_type(value.dtype)})", text)

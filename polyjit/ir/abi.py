@@ -9,7 +9,9 @@ from functools import cache
 from typing import Any
 
 _HEADERS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "codegen", "include")
-_NUMBERS: dict[str, Any] = {"int": ctypes.c_int, "int64_t": ctypes.c_int64, "double": ctypes.c_double}
+_NUMBERS: dict[str, Any] = {
+    "bool": ctypes.c_bool, "int": ctypes.c_int, "int64_t": ctypes.c_int64, "double": ctypes.c_double,
+}  # fmt: skip
 
 
 @cache

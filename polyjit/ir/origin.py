@@ -35,15 +35,20 @@ class Objects:
 
 @dataclass(frozen=True)
 class Native:
-    """A C function of one of our headers, which is called as `function(*constants, *operands, result)` and cannot fail.
+    """A C function of one of our headers. Arrays are passed as pointers to C-ordered elements.
 
-    An operand without axes is passed by value, and the others and the result as pointers to C-ordered elements.
-    Extents, and addresses that differ between processes, are operands like any other.
+    An effect is called as `function(*constants, *operands, result)` and cannot fail. An operand without axes is passed
+    by value. Extents, and addresses that differ between processes, are operands like any other.
+
+    A pure one is called as `function(*constants, numbers, arrays)`, as `pj_routines.h` describes. The numbers are the
+    `index` of its node.
     """
 
     header: str
     function: str
     constants: tuple[str, ...] = ()  # C expressions
+    is_pure: bool = False
+    calls_library: bool = False  # by an address in this process, so the C cannot be exported
 
 
 def _in_c(kept: Kept, *arrays: object) -> NoReturn:
@@ -62,6 +67,16 @@ class Routine:
     raises: tuple[type[BaseException], ...] | None = None  # None if it may raise anything
     by_value: bool = False  # operands without axes arrive as Python numbers, which is quicker
     native: Native | None = None
+
+    @property
+    def needs_library(self) -> bool:
+        """Whether it is another library's, in Python or in C."""
+        return self.native is None or self.native.calls_library
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it only computes its result, and may run on any thread."""
+        return bool(self.native and self.native.is_pure)
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ class Call:
     ports: tuple[Buffer, ...]
     shapes: tuple[sizes.Shape, ...]  # as NumPy sees them
     origin: Origin
+    numbers: sizes.Shape = ()  # of a pure routine; the first two multiply to its work
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,7 +295,9 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
             return (statement.work,)
         case Call():
             starts = (expr.load(port, [0] * len(port.shape)) for port in statement.ports)
-            return *starts, *(expr.integer(extent) for shape in statement.shapes for extent in shape)
+            return *starts, *(
+                expr.integer(extent) for shape in (*statement.shapes, statement.numbers) for extent in shape
+            )
         case Declare(memory=Part(start)):
             return (start,)
         case Declare(memory=Reserved(bytes=count)):
@@ -483,8 +486,9 @@ def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
                 case Let():
                     statement = Let(renew(statement.symbol), statement.value)
                 case Call(ports=ports, shapes=shapes):
-                    shapes = tuple(tuple(extent.substitute(values) for extent in shape) for shape in shapes)
-                    statement = replace(statement, ports=tuple(buffers.get(p, p) for p in ports), shapes=shapes)
+                    numbers, *rest = (tuple(n.substitute(values) for n in s) for s in (statement.numbers, *shapes))
+                    ports = tuple(buffers.get(port, port) for port in ports)
+                    statement = replace(statement, ports=ports, shapes=tuple(rest), numbers=numbers)
                 case For():
                     start, stop, step = (
                         s.substitute(values) for s in (statement.start, statement.stop, statement.step)

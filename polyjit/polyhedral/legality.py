@@ -105,7 +105,7 @@ def _obstacle(loop: For) -> str:
     if tree.breaks(loop.body):
         return f"`{loop.var.name}` may end early"
     if tree.holds(loop.body, Call):
-        return f"`{loop.var.name}` calls back into Python"
+        return f"`{loop.var.name}` has a library call"
     return f"`{loop.var.name}` adds to a container" if tree.holds(loop.body, Grow) else ""
 
 
@@ -135,8 +135,24 @@ def classified(loop: For) -> For:
 
 
 def kind_of(loop: For) -> Kind:
-    if _obstacle(loop):
+    return "sequential" if _obstacle(loop) else _kind_by_accesses(loop)
+
+
+def kind_for_threads(loop: For) -> Kind:
+    """A call takes whole arrays, so to the passes that rearrange a loop, one around a call is always sequential.
+
+    Threads only deal out the iterations, and pure calls do not keep them from that.
+    """
+    calls = [statement for statement in tree.walk(loop.body) if isinstance(statement, Call)]
+    if not calls or not all(call.routine.is_pure for call in calls):
+        return loop.kind
+    shared = tree.written_buffers(loop.body).difference(tree.declared_buffers(loop.body))
+    if tree.breaks(loop.body) or tree.holds(loop.body, Grow) or any(shared.intersection(call.ports) for call in calls):
         return "sequential"
+    return _kind_by_accesses(loop)
+
+
+def _kind_by_accesses(loop: For) -> Kind:
     kind: Kind = "parallel"
     for buffer in _in_doubt(loop):
         if _is_carried(loop, buffer):

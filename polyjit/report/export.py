@@ -71,7 +71,8 @@ def export(captured: Captured, compiled: Compiled, target: Target, directory: Pa
 
 def _obstacle(captured: Captured, compiled: Compiled) -> str | None:
     arrays = captured.interface.arrays
-    if calls := compiled.code.calls:
+    calls = [statement for statement in tree.walk(compiled.plan.procedure.body) if isinstance(statement, tree.Call)]
+    if calls := [call for call in calls if call.routine.needs_library]:
         places = (f"{call.routine.name} at {call.origin.file}:{call.origin.line}" for call in calls)
         return f"it has library calls, which need NumPy ({', '.join(dict.fromkeys(places))})"
     if any(node.routine and node.routine.is_effect for node in walk(captured.graph.nodes)):

@@ -14,6 +14,7 @@ from polyjit.building import Variant
 from polyjit.codegen import KernelCode
 from polyjit.errors import CompileError
 from polyjit.extensions.rules import Match
+from polyjit.ir.graph import walk
 from polyjit.ir.graph_text import graph_text
 from polyjit.ir.sizes import Symbol
 from polyjit.ir.tree import THREADS
@@ -76,8 +77,9 @@ class Program:
 
     @property
     def library_calls(self) -> tuple[str, ...]:
-        """The names of the steps that are left to NumPy."""
-        return tuple(dict.fromkeys(call.routine.name for call in self._variant.executable.calls))
+        """The names of the steps that are left to NumPy or SciPy."""
+        routines = (node.routine for node in walk(self._variant.graph.nodes) if node.routine)
+        return tuple(dict.fromkeys(routine.name for routine in routines if routine.needs_library))
 
     @property
     def graph(self) -> str:

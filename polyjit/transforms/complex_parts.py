@@ -47,6 +47,8 @@ class _Complex(Retyper):
         return [(_part(node, 0), np.real), (_part(node, 1), np.imag)]
 
     def output(self, node: Node) -> Node:
+        if node.op == "call":
+            return self.one(node)
         origin = Origin(node.origin.file, node.origin.line, node.origin.name)
         memory = self.emit(Node("mutable", (), part_of(node.dtype), (*node.shape, size(2)), origin))
         return self._store(memory, sizes.identity_map(len(node.shape)), self._parts(node), (), "")
@@ -54,6 +56,11 @@ class _Complex(Retyper):
     def rewrite(self, node: Node) -> tuple[Node, ...]:
         if node.op in ("const", "table"):
             return tuple(self._literal(node, k) for k in range(2))
+        if node.op == "call":  # a routine takes and gives alternating parts
+            operands = [self.output(arg) if len(self.new[arg]) == 2 else self.one(arg) for arg in node.args]
+            if self.replaces(node.dtype):
+                node = replace(node, dtype=part_of(node.dtype), shape=(*node.shape, size(2)))
+            return (self.emit(replace(node, args=tuple(operands))),)
         if node.op == "view" and self._alternates(node.args[0]):
             sources = tuple(map(self.one, node.args))
             return tuple(self.emit(_part(node, k, args=sources, index=(*node.index, size(k)))) for k in range(2))

@@ -67,9 +67,9 @@ def _live(graph: Graph, reports: bool) -> set[Node | Carried]:
             yield from item.args
 
     live: set[Node | Carried] = set()
-    effects = [
-        node for node in everything if node.failure or (node.routine and (reports or not node.routine.only_reports))
-    ]
+    calls = {node for node in everything if node.routine and not node.routine.is_pure}
+    calls -= {node for node in calls if node.routine and node.routine.only_reports and not reports}
+    effects = [node for node in everything if node.failure or node in calls]
     pending: list[Node | Carried] = [*graph.outputs, *graph.updates, *effects]
     while pending:
         if (item := pending.pop()) not in live:

@@ -1,8 +1,10 @@
 """Arrays as users have them, each after a call with a plain one, so that the fast path has to tell them apart."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from compare import assert_same, check, sample
 
@@ -63,12 +65,41 @@ def test_overlapping_arguments_see_each_others_writes():
     check(lambda x, y: (updates(x, y), y.sum()), *calls, opt=1)
 
 
-def test_a_copy_cannot_stand_for_overlapping_memory():
-    swapped = X.astype(X.dtype.newbyteorder())
-    f = polyjit.jit(updates, strict=True, opt=1)
-    f(swapped, swapped.copy())
-    with pytest.raises(polyjit.CompileError, match="overlaps"):
-        f(swapped, swapped)
+def test_swapped_and_unaligned_arguments_may_overlap():
+    swapped, packed = X.astype(X.dtype.newbyteorder()), field(X, "u1")
+    check(updates, (swapped, swapped), (swapped, swapped[::-1]), (packed, packed), opt=1)
+    with pytest.raises(polyjit.CompileError, match="unaligned array overlaps"):
+        polyjit.jit(updates, strict=True)(packed, packed[::-1])
+
+
+@pytest.mark.parametrize("dtype", [">f8", ">c8", ">f2", ">i2"])
+def test_swapped_and_packed_arguments_are_updated_in_vectors(dtype):
+    def update(a, i):
+        a[i] += 1
+        a[i, ::2][a[i, 1::2].real > 0] = 7
+        return a[i].real.max(), a[0].view(np.uint8)[1]
+
+    a = sample((3, 38), dtype[1:]).astype(dtype)
+    rows = np.zeros(3, [("tag", "u1"), ("row", dtype, 38)])["row"]
+    rows[...] = a
+    check(update, (a, 1), (rows, 1))
+
+
+def test_threads_fill_their_own_rows_of_a_swapped_array():
+    fill, a = polyjit.jit(lambda a, i: a[i].fill(i + 1), strict=True), np.zeros((16, 100_000), ">f8")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fill, [a] * 16, range(16)))
+    assert (a == np.arange(1, 17)[:, None]).all()
+
+
+def test_the_rows_of_a_packed_record_are_contiguous():
+    def scale(x):
+        x.reshape(len(x), -1)[:, 1::2] *= 2
+        return x[0].flags.c_contiguous, x.flags.c_contiguous
+
+    records = np.zeros(5, [("tag", "u1"), ("block", "f8", (2, 3))])
+    records["block"] = sample((5, 2, 3))
+    check(scale, (records["block"],), (records["block"][:, :, :2],), opt=1)
 
 
 def test_a_memory_map_is_read_and_written(tmp_path):
@@ -123,16 +154,6 @@ def test_more_than_two_to_the_31_elements():
     assert_same(f(x, np.array([2**31 + 62, 0])), (np.array([8, 0], np.uint8), np.uint64(15), 2**31 + 64))
 
 
-class Table:
-    """Like a data frame: it converts to an array, and has arithmetic of its own."""
-
-    def __array__(self, dtype=None, copy=None):
-        return X
-
-    def __mul__(self, other):
-        return "its own"
-
-
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize(
     ("make", "reason"),
@@ -142,7 +163,7 @@ class Table:
         (lambda: X.astype(object), "`x` has the dtype object"),
         (lambda: X.astype("m8[s]"), "`x` has the dtype timedelta64"),
         (lambda: X.astype(np.longdouble), "`x` has the dtype"),
-        (Table, "`x` is a `Table`"),
+        (lambda: pd.Series(X.ravel()), "`x` is a `Series`"),
     ],
 )
 def test_arrays_with_rules_of_their_own_fall_back(make, reason):
@@ -161,6 +182,5 @@ def test_a_refused_array_is_named_wherever_it_is_used(use):
         polyjit.jit(use, strict=True)(X, np.array(list("abcab")))
 
 
-def test_the_bytes_of_a_swapped_array_are_not_those_of_its_copy():
-    with pytest.raises(polyjit.CompileError, match="byte-swapped"):
-        polyjit.jit(lambda x: x.view(np.int64) + 1, strict=True)(X.astype(X.dtype.newbyteorder()))
+def test_the_bytes_of_a_swapped_array_are_seen_as_they_lie():
+    check(lambda x: x.view(np.int64) + 1, (X.astype(X.dtype.newbyteorder()),), opt=1)

@@ -94,8 +94,6 @@ def attribute(value: Any, name: str) -> Any:
         return _function_attribute(value, name)
     if value is object and name == "__setattr__":
         return _assign_plainly
-    if isinstance(value, Array) and name in ("view", "strides") and admission().arrays.has_copies:
-        raise Unsupported(f"`{name}` could tell a byte-swapped or unaligned argument from the copy that stands for it")
     if isinstance(value, Symbolic) and not isinstance(value, Borrowed | Object):
         if not hasattr(builtin.python_type(value), name):
             raise NoAttribute(f"a `{builtin.python_type(value).__name__}` has no attribute `{name}`")

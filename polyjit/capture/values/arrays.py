@@ -7,7 +7,7 @@ import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -17,7 +17,8 @@ from polyjit.capture.values import maps
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import DType
-from polyjit.ir.graph import Node
+from polyjit.ir.encoding import PLAIN, Encoding
+from polyjit.ir.graph import Node, Op
 from polyjit.ir.interface import Apply, ArrayArgument, Constant, ScalarArgument, Source, Term
 from polyjit.ir.machine import current_machine
 from polyjit.ir.sizes import AXES, ONE, Compound, Shape, Size, size
@@ -35,11 +36,6 @@ class _Admitted:
     array: Array
     argument: ArrayArgument
 
-    @property
-    def is_copied(self) -> bool:
-        """Whether the compiled code gets a copy, because it cannot read the array as it is."""
-        return self.argument.source is not self.source
-
 
 class Arrays:
     def __init__(self, choices: Choices) -> None:
@@ -48,8 +44,10 @@ class Arrays:
         self._admitted: list[_Admitted] = []
         self._choices = choices
 
-    def _input(self, op: Any, name: str, dtype: DType, shape: Shape = (), strides: Shape = ()) -> Node:
-        node = tracer().node(op, (), dtype, shape, index=strides)
+    def _input(
+        self, op: Op, name: str, dtype: DType, shape: Shape = (), strides: Shape = (), encoding: Encoding = PLAIN
+    ) -> Node:
+        node = tracer().node(op, (), dtype, shape, index=strides, encoding=encoding)
         node.origin.name = name
         self.inputs.append(node)
         return node
@@ -68,14 +66,11 @@ class Arrays:
         self._admitted.append(_Admitted(entry.value, entry.term, array, argument))
         return array
 
-    def array(self, given: NDArray, source: Source | Constant) -> Array:
-        real, term = given, cast(Term, source)
-        if _needs_copy(given):
-            tracer().guard("is", Apply(_needs_copy, (source,)), True)
-            real, term = _native_copy(given), Apply(_native_copy, (source,))
-        name, dtype, order = variable_name(source), real.dtype, _memory_order(real)
+    def array(self, real: NDArray, source: Source | Constant) -> Array:
+        name, dtype, order = variable_name(source), real.dtype.newbyteorder("="), _memory_order(real)
+        encoding = _encoding(real, source)
         shape = self._shape(real, source, order)
-        strides = _strides(real, term, name, order)
+        strides = _strides(real, source, name, order, encoding.unit(real.itemsize))
         tiny = real.ndim > 1 and shape[order[-1]].constant
         if tiny and real.strides[order[-2]] == real.strides[order[-1]] * real.shape[order[-1]]:
             facts().specialise(strides[order[-2]])  # rows of a tiny axis lie side by side
@@ -90,17 +85,20 @@ class Arrays:
         else:
             layout = ((ONE,), (ONE,)) if flat else (tuple(shape[axis] for axis in order), in_order)
             position = len(self.inputs)
-            storage = tracer().storage(self._input("input", name, dtype, *layout), external=True)
-            storage.swapped = not given.dtype.isnative
+            storage = tracer().storage(self._input("input", name, dtype, *layout, encoding), external=True)
+            storage.swapped = encoding.swapped
         if flat:
-            index = (sum(map(operator.mul, sizes.identity_map(real.ndim), strides), _offset(real, term, first)),)
+            index = (sum(map(operator.mul, sizes.identity_map(real.ndim), strides), _offset(real, source, first)),)
         elif first is not None:
             shape = tuple(
                 have if facts().equal(have, want) else want for have, want in zip(first.array.sizes, shape, strict=True)
             )
-        array = Array(storage, index, shape, strides, base=source, writeable=given.flags.writeable)
-        argument = ArrayArgument(term, dtype, order, in_order, written=False, input=position, flat=flat)
-        self._admitted.append(_Admitted(given, source, array, argument))
+        steps = _in_elements(strides, real, order) if encoding.in_bytes else strides
+        array = Array(storage, index, shape, steps, base=source, writeable=real.flags.writeable)
+        argument = ArrayArgument(
+            source, dtype, order, in_order, written=False, input=position, flat=flat, encoding=encoding
+        )
+        self._admitted.append(_Admitted(real, source, array, argument))
         return array
 
     def _shape(self, real: NDArray, source: Source | Constant, order: tuple[int, ...]) -> Shape:
@@ -122,10 +120,6 @@ class Arrays:
         tracer().guard("is", Apply(operator.is_, (first.source, second.source)), first.real is second.real)
         return first.real is second.real
 
-    @property
-    def has_copies(self) -> bool:
-        return any(admitted.is_copied for admitted in self._admitted)
-
     def guard_read_only(self) -> None:
         """A variant is otherwise free to serve a writeable array in the place of a read-only one."""
         for admitted in self._admitted:
@@ -137,8 +131,6 @@ class Arrays:
         written = tuple(admitted.array.storage.written for admitted in self._admitted)
         overlaps = find_overlaps(written, *(admitted.real for admitted in self._admitted))
         self._check_maps(written)
-        if any(written) and self.has_copies:
-            self._check_copies(written, overlaps)
         if overlaps != self._choices.overlaps:
             if any(len({self._admitted[k].real.dtype for k in o.members}) > 1 for o in overlaps):
                 self._guard_overlaps(written, overlaps)
@@ -147,6 +139,8 @@ class Arrays:
             raise Restart
         if overlaps:
             self._guard_overlaps(written, overlaps)
+        if any(not self._admitted[k].argument.encoding.aligned for o in overlaps if not o.identical for k in o.members):
+            raise Unsupported("an unaligned array overlaps part of an argument that is written; pass a copy of one")
         arguments = []
         for admitted, is_written in zip(self._admitted, written, strict=True):
             # Through a read-only view of memory that is written, nothing was: capture would have raised.
@@ -171,24 +165,6 @@ class Arrays:
                 "two arguments are maps of the same part of a file, and one is written; pass views of a single map"
             )
 
-    def _check_copies(self, written: tuple[bool, ...], overlaps: list[Overlap]) -> None:
-        """A copy can stand for an array that is written, or beside one, only if nothing else sees that memory."""
-        self._guard_overlaps(written, overlaps)
-        if any(self._admitted[k].is_copied for overlap in overlaps for k in overlap.members):
-            raise Unsupported("a byte-swapped or unaligned array overlaps an argument that is written")
-        for admitted in self._copied_back():
-            tracer().guard("is", Apply(_can_copy_back, (admitted.source,)), _can_copy_back(admitted.real))
-            if not _can_copy_back(admitted.real):
-                raise Unsupported("a byte-swapped or unaligned array with gaps between its rows is written")
-
-    def _copied_back(self) -> list[_Admitted]:
-        return [admitted for admitted in self._admitted if admitted.is_copied and admitted.array.storage.written]
-
-    def with_copies_back(self, result: Term) -> Term:
-        """The result, after the copies that were written have gone back into the caller's arrays."""
-        copies = [Apply(np.copyto, (admitted.source, admitted.argument.source)) for admitted in self._copied_back()]
-        return Apply(_last, (*copies, result)) if copies else result
-
     def _guard_overlaps(self, written: tuple[bool, ...], overlaps: list[Overlap]) -> None:
         """The compiled code checks only that separate inputs are apart."""
         terms = (admitted.source for admitted in self._admitted)
@@ -199,10 +175,6 @@ def variable_name(source: Source | Constant) -> str:
     if source.label.isidentifier() or isinstance(source, Constant) or not isinstance(source.parent, Source | Constant):
         return source.label
     return source.key if isinstance(source.key, str) else f"{variable_name(source.parent)}{source.key}"
-
-
-def _last(*values: Any) -> Any:
-    return values[-1]
 
 
 def _is_writeable(array: NDArray) -> bool:
@@ -234,21 +206,25 @@ def _as_written(kind: Literal["min", "max"], sides: Sequence[Size]) -> Size:
     return functools.reduce(lambda a, b: size(Compound(kind, *sorted((a, b), key=lambda side: side.key))), sides)
 
 
-def _needs_copy(array: NDArray) -> bool:
-    odd_steps = any(stride % array.itemsize for stride, n in zip(array.strides, array.shape, strict=True) if n > 1)
-    return not (array.dtype.isnative and array.flags.aligned) or odd_steps
+def _encoding(real: NDArray, source: Term) -> Encoding:
+    """The guard on its dtype covers the byte order, and the compiled code tests for alignment itself."""
+    in_bytes = any(odd := _odd_axes(real))
+    aligned = real.flags.aligned and not in_bytes
+    if not aligned:
+        tracer().guard("equals", Apply(_odd_axes, (source,)), odd)
+    return Encoding(not real.dtype.isnative, aligned, in_bytes)
 
 
-def _can_copy_back(array: NDArray) -> bool:
-    """Whether an array is writeable, and `reshape` gives a view of it just where it does of its copy."""
-    flat = array.ndim < 2 or all(
-        a == b * n for a, b, n in zip(array.strides, array.strides[1:], array.shape[1:], strict=False)
-    )
-    return array.flags.writeable and (flat or array.flags.f_contiguous)
+def _odd_axes(array: NDArray) -> tuple[bool, ...]:
+    """Which of them have a stride that is no whole number of elements, as a field of packed records does."""
+    return tuple(n > 1 and stride % array.itemsize != 0 for stride, n in zip(array.strides, array.shape, strict=True))
 
 
-def _native_copy(array: NDArray) -> NDArray:
-    return array.astype(array.dtype.newbyteorder("="))
+def _in_elements(strides: Shape, real: NDArray, order: tuple[int, ...]) -> Shape:
+    """Capture only compares strides, to tell what is contiguous. From the innermost odd axis out, bytes do for that."""
+    odd = _odd_axes(real)
+    inner = set(itertools.takewhile(lambda axis: not odd[axis], reversed(order)))
+    return tuple(stride // real.itemsize if axis in inner else stride for axis, stride in enumerate(strides))
 
 
 def _memory_order(real: NDArray) -> tuple[int, ...]:
@@ -258,21 +234,21 @@ def _memory_order(real: NDArray) -> tuple[int, ...]:
     return tuple(next(by_stride) if axis in moving else axis for axis in range(real.ndim))
 
 
-def _strides(real: NDArray, term: Term, name: str, order: tuple[int, ...]) -> Shape:
-    strides = [ONE] * real.ndim
-    typical = 1
+def _strides(real: NDArray, term: Term, name: str, order: tuple[int, ...], unit: int) -> Shape:
+    """In units of this many bytes."""
+    typical = real.itemsize // unit
+    strides = [size(typical)] * real.ndim
     for axis in reversed(order):
-        stride = real.strides[axis] // real.itemsize
-        if axis != order[-1] or not (stride == 1 or real.shape[axis] == 1 or real.size == 0):
-            strides[axis] = facts().define(
-                f"{name}_s{axis}", stride, Apply(_stride, (term, Constant(axis))), typical=typical
-            )
+        stride = real.strides[axis]
+        if axis != order[-1] or not (stride == real.itemsize or real.shape[axis] == 1 or real.size == 0):
+            value = Apply(_stride, (term, Constant(axis), Constant(unit)))
+            strides[axis] = facts().define(f"{name}_s{axis}", stride // unit, value, typical=typical)
         typical *= real.shape[axis] + 16
     return tuple(strides)
 
 
-def _stride(array: NDArray, axis: int) -> int:
-    return array.strides[axis] // array.itemsize
+def _stride(array: NDArray, axis: int, unit: int) -> int:
+    return array.strides[axis] // unit
 
 
 def _offset(real: NDArray, term: Term, first: _Admitted | None) -> sizes.Size:

@@ -23,6 +23,12 @@
 #define pj_rounded(product) (product)
 #endif
 
+/* Of two neighbouring `(double)(float)x`, GCC 12 makes one vector, and then drops both conversions. */
+PJ_INLINE double pj_widened(float narrowed) {
+  volatile float kept = narrowed;
+  return kept;
+}
+
 /* The float operations that libm lacks, named as libm would: F is `f` for float, or empty. */
 #define PJ_DEFINE_FLOAT_OPS(T, F)                                                    \
   PJ_INLINE T pj_maximum##F(T a, T b) { return ((a > b) | (a != a)) ? a : b; }       \

@@ -23,6 +23,10 @@ class Undecided(Unsupported):
         tracer().remember(("decided", self.question), holds)
 
 
+def is_decided(question: Hashable) -> bool:
+    return tracer().recall(("decided", question)) is not None
+
+
 def decide(condition: bool | PyBool, question: Hashable = None) -> bool:
     """A condition that reads memory is a new node in each branch, so it needs a `question` to be known by."""
     if isinstance(condition, bool):

@@ -46,6 +46,12 @@ def converts_arrays_of_one_element() -> bool:
 
 
 @cache
+def eigenvalues_may_be_real() -> bool:
+    """Whether `eig` drops imaginary parts that are all zero."""
+    return np.linalg.eigvals(np.eye(2)).dtype.kind == "f"
+
+
+@cache
 def dot_skips_zero(dtype: DType) -> bool:
     """Whether `dot` hands a scalar factor to a BLAS routine that, for zero, never reads the array."""
     with np.errstate(all="ignore"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,7 +20,6 @@ from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.conversion import as_array, as_dtype, is_symbolic
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import kind_of
-from polyjit.ops.numpy import bits
 
 
 @dataclass(frozen=True)
@@ -39,36 +38,51 @@ NDArray = np.ndarray[Any, Any]
 Argument = Callable[[Sequence[NDArray]], Any]  # makes one of a routine's arguments from all the operands
 
 
-def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any:
-    """`function(*args, **kwargs)`, whose results have these shapes. A trial on tiny arrays shows their types."""
-    operands: list[Array] = []
+class _Invocation:
+    """A call of a library's function, whose symbolic arguments have become operands."""
 
-    def operand(value: Any) -> Argument:
-        if isinstance(value, list | tuple):
-            kind, items = list if isinstance(value, list) else tuple, list(map(operand, value))
-            return lambda arrays: kind([item(arrays) for item in items])
-        operands.append(array := as_array(value))
-        return imported(len(operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
+    def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self.operands: list[Array] = []
+        self._function = function
+        self._positional = list(map(self._argument, args))
+        self._named = {name: self._argument(value) for name, value in kwargs.items()}
 
-    def argument(value: Any) -> Argument:
+    def _argument(self, value: Any) -> Argument:
         # Constants beside a symbolic value are passed too, or the trial might get a range such as (5, 1).
-        return operand(value) if is_symbolic(value) else lambda _: value
+        return self._operand(value) if is_symbolic(value) else lambda _: value
 
-    positional, named = list(map(argument, args)), {name: argument(value) for name, value in kwargs.items()}
+    def _operand(self, value: Any) -> Argument:
+        if isinstance(value, list | tuple):
+            kind, items = list if isinstance(value, list) else tuple, list(map(self._operand, value))
+            return lambda arrays: kind([item(arrays) for item in items])
+        self.operands.append(array := as_array(value))
+        return imported(len(self.operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
 
-    def run(*arrays: NDArray) -> Any:
-        return function(*[make(arrays) for make in positional], **{name: make(arrays) for name, make in named.items()})
+    def run(self, *arrays: NDArray) -> Any:
+        named = {name: make(arrays) for name, make in self._named.items()}
+        return self._function(*[make(arrays) for make in self._positional], **named)
 
-    with warnings.catch_warnings(action="ignore"):
-        trial = run(*(exported(_sample(operand)) for operand in operands))
-    package = "scipy.special" if isinstance(function, np.ufunc) else function.__module__  # NumPy's are all compiled
-    name = f"{package}.{function.__name__}".removeprefix("numpy.")
-    nodes = tuple(plain(operand).read() for operand in operands)
-    if isinstance(trial, tuple):
-        return tuple.__new__(type(trial), _results(name, run, nodes, shapes, trial))
+    def trial(self) -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return self.run(*(exported(_sample(operand)) for operand in self.operands))
+
+
+def trial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What the call gives for tiny arrays like these. That shows the types of its results, or raises for bad ones."""
+    return _Invocation(function, args, kwargs).trial()
+
+
+def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, whose results have these shapes."""
+    call = _Invocation(function, args, kwargs)
+    run, sample = call.run, call.trial()
+    name = f"{getattr(function, '__module__', 'scipy.special')}.{function.__name__}".removeprefix("numpy.")
+    nodes = tuple(plain(operand).read() for operand in call.operands)
+    if isinstance(sample, tuple):
+        return tuple.__new__(type(sample), _results(name, run, nodes, shapes, sample))
     if not any(isinstance(extent, FromData) for extent in shapes[0]):
-        return _receive(name, lambda kept, *arrays: run(*arrays), nodes, _filled(shapes[0], []), trial)
-    return _results(name, lambda *arrays: (run(*arrays),), nodes, shapes, (trial,))[0]
+        return _receive(name, lambda kept, *arrays: run(*arrays), nodes, _filled(shapes[0], []), sample)
+    return _results(name, lambda *arrays: (run(*arrays),), nodes, shapes, (sample,))[0]
 
 
 def _results(
@@ -111,7 +125,7 @@ def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], s
     if dtype.kind == "c":
         result = primitives.join(result[..., 0], result[..., 1])
     elif dtype == FLOAT16:
-        result = bits.bitcast(result, dtype)
+        result = primitives.apply("bitcast", result, dtype=dtype)
     return (
         primitives.as_scalar(result) if isinstance(trial, np.generic) else orders.as_in_trial(xp.asarray(result), trial)
     )
@@ -121,7 +135,7 @@ def plain(array: Array) -> Array:
     """In the back end's dtypes: a complex number as a last axis of two, and a float16 as its bits."""
     if array.dtype.kind == "c":
         return xp.stack(primitives.parts(array), -1)
-    return bits.bitcast(array, bits.unsigned(2)) if array.dtype == FLOAT16 else array
+    return primitives.apply("bitcast", array, dtype=np.dtype(np.uint16)) if array.dtype == FLOAT16 else array
 
 
 def exported(array: NDArray) -> NDArray:

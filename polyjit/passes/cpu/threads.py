@@ -22,7 +22,8 @@ from polyjit.ir.expr import Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import ONE, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Block, Check, For, Let, Statement
+from polyjit.ir.tree import THREADS, Block, Call, Check, For, Let, Statement
+from polyjit.polyhedral import legality
 from polyjit.schedule.storage import accumulators
 
 
@@ -60,6 +61,8 @@ class _Sharing:
             return only_inside("the size of a temporary in it is not known on entry")
         if loop.kind != "sequential" and accumulators(loop) is not None:
             return self._nest([loop] if is_requested else _divisible_nest(loop), allowed)
+        if tree.holds(loop.body, Call) and (shared := self._around_calls(loop, allowed)):
+            return shared
         if tree.loops(loop.body):
             with suppress(schedule.Illegal):
                 parts = tree.let("parts", cost.workers(cost.work((loop,)) * allowed, machine), 1, THREADS)
@@ -68,6 +71,18 @@ class _Sharing:
         # Beside a sweep over a grid, the loops along its edges are not worth a parallel region.
         reason = "" if loop.kind == "sequential" else "its accumulators do not form a box that each thread could copy"
         return only_inside(reason, min(tree.depth(loop.body), 2))
+
+    def _around_calls(self, loop: For, allowed: Size) -> Block | None:
+        """Such as a loop of small solves. What each thread runs of it stays sequential for the later passes."""
+
+        def sequential(statement: Statement) -> Block | None:
+            is_share = isinstance(statement, For) and statement.var is loop.var
+            return (replace(statement, kind="sequential"),) if isinstance(statement, For) and is_share else None
+
+        free = replace(loop, kind=legality.kind_for_threads(loop))
+        if free.kind == "sequential" or accumulators(free) is None:
+            return None
+        return tree.rewrite(self._nest([free], allowed), sequential)
 
     def _nest(self, nest: list[For], allowed: Size) -> Block:
         outer, body, machine = nest[0], nest[-1].body, self._machine
