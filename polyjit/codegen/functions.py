@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from polyjit.codegen import spelling
+from polyjit.codegen import lookups, spelling
 from polyjit.codegen.comments import about, comment
 from polyjit.codegen.lines import braced, folded, indented
 from polyjit.codegen.parallel import run_parts
@@ -323,6 +323,8 @@ class Function:
                 yield from self._branch(statement)
             case For(mode="vector"):
                 yield from self._block(statement.body, vector=VectorPrinter(statement, self._scalars, self._unit.types))
+            case For(mode="batch"):
+                yield lookups.batch(statement, self._scalars) + self._where(tree.assignments(statement.body)[0].origin)
             case For(mode="threads"):
                 yield from self._threads(statement)
             case For():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
-from polyjit.codegen import custom, spelling
+from polyjit.codegen import custom, lookups, spelling
 from polyjit.codegen.comments import comment
 from polyjit.codegen.entry import Entry, entry
 from polyjit.codegen.functions import Definition, Function, KernelCode, Thing, Unit, c_type
@@ -141,6 +141,7 @@ def _includes(unit: Unit, body: tree.Block) -> Iterator[str]:
     yield from (f'#include "{header}"' for header in sorted({native.header for native in _natives(body)}))
     yield from ['#include "pj_interrupt.h"'] * unit.polls
     yield '#include "pj_runtime.h"'
+    yield from lookups.definitions(body)
 
 
 def _table(unit: Unit, table: Buffer) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from polyjit.codegen import custom, spelling
+from polyjit.codegen import custom, lookups, spelling
 from polyjit.ir import expr, sizes
 from polyjit.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from polyjit.ir.expr import Buffer, Expr
@@ -161,6 +161,9 @@ class ScalarPrinter:
         holds = test.at(BITWISE) if value.op == "where" else f"{test.at(SUM)} >= 0"
         return Text(f"{holds} ? {a.at(BITWISE)} : {b.at(BITWISE)}", CONDITIONAL)
 
+    def code(self, value: Expr | Size) -> str:
+        return (self.print(value) if isinstance(value, Expr) else self.size(value)).code
+
     def print(self, value: Expr) -> Text:
         op, dtype = value.op, value.dtype
         if op == "const":
@@ -172,6 +175,8 @@ class ScalarPrinter:
             return Text(self.place(value), PRIMARY)
         if op == "address":
             return Text(self.address(value.args[0]), UNARY)
+        if op == "lookup":
+            return Text(lookups.single(value, self), PRIMARY)
         if op == "choose" or (op == "where" and dtype == BOOL) or _picks_constant(value):
             untyped = dtype == INT64 and _picks_constant(value)
             return self._typed(value, self._conditional(value)) if untyped else self._conditional(value)

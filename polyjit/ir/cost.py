@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from polyjit.ir import expr, functions, sizes, tree
+from polyjit.ir import expr, functions, lookups, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size, Symbol
@@ -23,6 +23,8 @@ def _operations(roots: Iterable[Expr]) -> int:
     def cost(part: Expr) -> int:
         if part.op == "load":
             return 2 if part.buffer.shape and part.buffer.role != "vector" else 0
+        if part.op == "lookup":
+            return lookups.COSTS[part.value]
         return functions.cost(part.op) if functions.exists(part.op) else 0
 
     return sum(map(cost, expr.walk(*roots)))

@@ -18,9 +18,9 @@ from polyjit.ir.sizes import Size, SizeLike, Symbol
 
 # What the iterations of a loop have in common: nothing, accumulators, or more than that.
 Kind = Literal["parallel", "reduction", "sequential"]
-# `vector` is one step of SIMD with an iteration in each lane; `simd` is left to the C compiler. A `plain` loop may
-# still be given another mode, and a `scalar` one is to stay as it is.
-Mode = Literal["plain", "scalar", "unrolled", "vector", "simd", "threads"]
+# `vector` is one step of SIMD with an iteration in each lane; `simd` is left to the C compiler. A `batch` of
+# lookups is one call. A `plain` loop may still be given another mode, and a `scalar` one is to stay as it is.
+Mode = Literal["plain", "scalar", "unrolled", "vector", "simd", "batch", "threads"]
 # What the user's plan asks of a loop. The passes restructure no nest that holds such a loop.
 Directive = Literal["", "kept", "threads", "vectors"]
 

@@ -13,15 +13,19 @@ from itertools import groupby
 from polyjit.ir import expr, masked, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
-from polyjit.ir.tree import Assign, Block, Call, Declare, Prefetch, Statement
+from polyjit.ir.tree import Assign, Block, Call, Declare, For, Prefetch, Statement
 from polyjit.text import nouns
 
 
 def name_values(block: Block) -> Block:
+    def inside(statement: Statement) -> Statement:
+        is_one_call = isinstance(statement, For) and statement.mode == "batch"
+        return statement if is_one_call else tree.map_blocks(statement, name_values)
+
     result: list[Statement] = []
     for nested, run in groupby(block, key=lambda s: bool(tree.blocks(s)) or isinstance(s, Call)):
         if nested:
-            result += [part for s in run for part in _Run((tree.map_blocks(s, name_values),)).statements()]
+            result += [part for s in run for part in _Run((inside(s),)).statements()]
         else:
             result += _Run(tuple(run)).statements()
     return tuple(result)
@@ -29,7 +33,7 @@ def name_values(block: Block) -> Block:
 
 def _operands(value: Expr) -> tuple[Expr, ...]:
     """Those that are always evaluated, and so may be evaluated earlier."""
-    return () if value.op == "fold" else value.args[:1] if value.op == "choose" else value.args
+    return () if value.op in ("fold", "table") else value.args[:1] if value.op == "choose" else value.args
 
 
 class _Run:
@@ -111,7 +115,7 @@ def _is_simple(value: Expr) -> bool:
         return value.args[0].op == "index"
     if value.op == "load":
         return value.buffer.is_variable or value.buffer.role == "vector"
-    return value.op in ("const", "index")
+    return value.op in ("const", "index", "table")
 
 
 def _declared_late(statements: list[Statement]) -> Iterator[Statement]:
