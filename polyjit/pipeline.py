@@ -160,6 +160,7 @@ def compile_graph(
     `watch` sees the name of each step, and the loops after it.
     """
     from polyjit.lowering.lower import lower
+    from polyjit.polyhedral.nest_schedule import nest_schedules
 
     lowered = lower(graph, opt=opt)
     watch("lowering", procedure := lowered.procedure)
@@ -169,4 +170,5 @@ def compile_graph(
     memory = plan(procedure)
     watch("memory planning", memory.procedure)
     verify_procedure(memory.procedure)
-    return Compiled(lowered.schedules, memory, codegen.render(memory.procedure, interface, machine))
+    schedules = lowered.schedules + nest_schedules(procedure.body)
+    return Compiled(schedules, memory, codegen.render(memory.procedure, interface, machine))

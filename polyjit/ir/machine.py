@@ -88,6 +88,12 @@ class Machine(Target):
     strip_rows: int = 132  # where other work shares the loop over rows; a multiple of every micro-kernel's height
     blocks_per_thread: int = 16  # so that a quicker core can take more of them
 
+    # The user's static-control nests
+    nest_tile: int = 96  # rows and columns; a multiple of every micro-kernel's height and width
+    nest_box: tuple[int, int] = (12, 16)  # the most rows and columns whose last terms are left to plain loops
+    nest_least: int = 24  # with fewer rows, columns or terms, the loops run as they were
+    nest_work: int = 1 << 17  # a nest that can never have more work gets no tiles
+
     @property
     def resident_bytes(self) -> int:
         """What stays in a core's own cache beside the data that streams through. A very large L2 is shared."""

@@ -15,6 +15,7 @@ from polyjit.lowering import inline, stores
 from polyjit.lowering.growable import Growables
 from polyjit.lowering.values import Elements, Place, Space
 from polyjit.polyhedral.clusters import clusters
+from polyjit.polyhedral.reassociation import as_update
 from polyjit.polyhedral.schedule import Schedule, Scheduler
 from polyjit.polyhedral.statement import Statement, extent, with_own_start, without_tiny_axes
 from polyjit.text.nouns import noun
@@ -219,7 +220,7 @@ class _Lowering:
             return
         if node.function:
             value = expr.cast(expr.call(node.function, expr.cast(target, value.dtype), value), target.dtype)
-        self._add(space.iterators, stores.assignment(target, value, node.origin))
+        self._add(space.iterators, as_update(Assign(target, value, node.origin)))
 
     def _check(self, node: Node) -> None:
         space, elements = Space(node.shape), Elements(self._places)

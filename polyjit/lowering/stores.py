@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from polyjit.ir import expr, functions, sizes
+from polyjit.ir import expr, sizes
 from polyjit.ir.expr import Expr
-from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Symbol
-from polyjit.ir.tree import Assign
 from polyjit.polyhedral import conflicts
 from polyjit.polyhedral.statement import extent
 
@@ -35,16 +33,3 @@ def safe_operands(iterators: tuple[Symbol, ...], target: Expr, value: Expr, spil
         backwards = expr.substituter({i: extent(i) - 1 - sizes.size(i) for i in iterators})
         return backwards(target), backwards(value)
     return target, spill(value)
-
-
-def assignment(target: Expr, value: Expr, origin: Origin) -> Assign:
-    """`target = value`, as an update where it has that form, so that a loop around it can be a reduction.
-
-    This is the one spelling that the passes see: `s = x + s` is `s += x`, and `s -= x` is `s += -x`, which is exact.
-    """
-    if value.op == "subtract" and value.args[0] is target and value.args[1] is not target:
-        return Assign(target, expr.call("negative", value.args[1]), origin, "add")
-    if value.op in functions.REDUCERS and value.args.count(target) == 1:
-        (other,) = (arg for arg in value.args if arg is not target)
-        return Assign(target, other, origin, value.op)
-    return Assign(target, value, origin)

@@ -28,6 +28,8 @@ def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> B
             written = [loop for loop in tree.loops(statement.plain) if loop.origin]
             nests = any(inner.origin for loop in written for inner in tree.loops(loop.body))
             return tree.map_blocks(statement, lambda inner: add_polls(inner, polled=polled, is_nest=nests))
+        if isinstance(statement, For) and statement.is_blocked and statement.mode == "scalar":
+            return statement  # it stays inside one tile
         if not isinstance(statement, For) or not _may_poll(statement, is_nest):
             return tree.map_blocks(statement, lambda inner: add_polls(inner, polled=polled, is_nest=is_nest))
         body = add_polls(statement.body, polled=True, is_nest=is_nest)

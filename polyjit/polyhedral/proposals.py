@@ -30,10 +30,6 @@ class Sequence:
 Proposal = Row | Sequence | None
 
 
-class OverBudget(Exception):
-    pass
-
-
 def propose(dependences: Dependences) -> Proposal:
     domain = isl.UnionSet("{}", CONTEXT)
     for space in dependences.spaces:
@@ -49,14 +45,8 @@ def _solve(domain: str, ordering: str, proximity: str) -> Proposal:
     order = isl.UnionMap(ordering, CONTEXT)
     constraints = isl.ScheduleConstraints.on_domain(isl.UnionSet(domain, CONTEXT))
     constraints = constraints.set_validity(order).set_coincidence(order).set_proximity(isl.UnionMap(proximity, CONTEXT))
-    CONTEXT.reset_operations()
-    CONTEXT.set_max_operations(MAX_OPERATIONS)
-    try:
+    with relations.budget(MAX_OPERATIONS):
         schedule = constraints.compute_schedule()
-    except isl.Error as error:
-        raise OverBudget(str(error)) from None
-    finally:
-        CONTEXT.set_max_operations(0)
     return _read(schedule.get_root().child(0))
 
 

@@ -2,9 +2,48 @@
 
 from __future__ import annotations
 
-from polyjit.ir import functions, tree
+from dataclasses import replace
+
+from polyjit.ir import expr, functions, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.tree import Assign, For, If, Let
+
+
+def as_update(assign: Assign) -> Assign:
+    """An assignment as an update where it has that form, so that a loop around it can be a reduction.
+
+    This is the one spelling that the passes see: `s = x + s` is `s += x`, and `s -= x` is `s += -x`, which is exact.
+    """
+    target, value = assign.target, assign.value
+    if assign.combine or value.args.count(target) != 1:
+        return assign
+    if value.op in functions.REDUCERS:
+        return replace(assign, value=value.args[1 - value.args.index(target)], combine=value.op)
+    if value.op == "subtract" and value.args[0] is target:
+        return replace(assign, value=expr.call("negative", value.args[1]), combine="add")
+    return assign
+
+
+def as_selection(assign: Assign) -> Assign | None:
+    """`if y < x: x = y`, which is also what Python's `min(x, y)` does, as an update by a minimum. Likewise a maximum.
+
+    Unlike `np.minimum` it passes over a NaN, and of two zeros it keeps the first. So its terms may be grouped in any
+    way, but they must stay in order and be combined by `selected`.
+    """
+    target, value = assign.target, assign.value
+    if assign.combine or value.op != "where" or value.args[2] is not target:
+        return None
+    test, term = value.args[:2]
+    if test.op not in ("less", "greater") or test.args not in ((term, target), (target, term)):
+        return None
+    return replace(
+        assign, value=term, combine="minimum" if (test.op == "less") == (test.args[0] is term) else "maximum"
+    )
+
+
+def selected(combine: str, best: Expr, term: Expr) -> Expr:
+    """The term if it is strictly better."""
+    return expr.call("where", expr.call("less" if combine == "minimum" else "greater", term, best), term, best)
 
 
 def may_reassociate(updates: list[Assign], loop: For) -> bool:

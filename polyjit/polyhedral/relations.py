@@ -6,14 +6,15 @@ own, and an index that is not affine, such as one from data, may be anything alo
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import islpy as isl
 
-from polyjit.ir import sizes
+from polyjit.ir import expr, sizes
 from polyjit.ir.expr import Expr
 from polyjit.ir.names import Names
 from polyjit.ir.sizes import OPERANDS, Atom, Compound, Monomial, Size, Symbol
@@ -25,10 +26,29 @@ CONTEXT.set_schedule_treat_coalescing(0)
 
 _KEYWORDS = "min max floor ceil floord ceild mod and or not implies exists true false rat nan infty infinity"
 
+_CONNECTIVES = {"bitwise_and": "(({}) and ({}))", "bitwise_or": "(({}) or ({}))", "invert": "(not ({}))"}
+_RELATIONS = {"equal": "=", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
+
 # Repeated blocks give the same text, and parsing it takes longer than the operations that follow.
 _set = lru_cache(1024)(lambda text: isl.Set(text, CONTEXT))
 _map = lru_cache(1024)(lambda text: isl.Map(text, CONTEXT))
 _band = lru_cache(1024)(lambda text: isl.MultiUnionPwAff(text, CONTEXT))
+
+
+class OverBudget(Exception):
+    """ISL was stopped. Its work is counted in operations, so this does not depend on how busy the machine is."""
+
+
+@contextlib.contextmanager
+def budget(operations: int) -> Iterator[None]:
+    CONTEXT.reset_operations()
+    CONTEXT.set_max_operations(operations)
+    try:
+        yield
+    except isl.Error as error:
+        raise OverBudget(str(error)) from None
+    finally:
+        CONTEXT.set_max_operations(0)
 
 
 @dataclass(frozen=True)
@@ -41,10 +61,15 @@ class Instances:
     facts: tuple[Size, ...] = ()  # that are nonnegative there, besides what the ranges of the iterators say
 
 
-class Notation:
-    """Builds sets and maps that share their parameters."""
+class NotAffine(Exception):
+    """A size or a condition has no exact form in ISL."""
 
-    def __init__(self) -> None:
+
+class Notation:
+    """Builds sets and maps that share their parameters. With `piecewise`, a minimum or maximum counts as affine."""
+
+    def __init__(self, *, piecewise: bool = False) -> None:
+        self._piecewise = piecewise
         self._names = Names(_KEYWORDS.split())
         self._parameters: dict[Size, str] = {}
 
@@ -69,7 +94,10 @@ class Notation:
 
         def compound_text(atom: Compound) -> str | None:
             left, divisor = self._affine(atom.left, space, letter), atom.right.constant
-            if left is None or divisor is None or atom.kind in ("min", "max"):
+            if atom.kind in ("min", "max"):
+                right = self._affine(atom.right, space, letter) if self._piecewise else None
+                return left and right and f"({atom.kind}({left}, {right}))"
+            if left is None or divisor is None:
                 return None
             return f"floor(({left})/{divisor})" if atom.kind == "div" else f"(({left}) mod {divisor})"
 
@@ -101,6 +129,30 @@ class Notation:
 
     def universe(self, space: Instances) -> isl.Set:
         return _set(self._parse(_tuple(space, "i"), []))
+
+    def _exact(self, value: Size, space: Instances) -> str:
+        if (text := self._affine(value, space, "i")) is None:
+            raise NotAffine(str(value))
+        return text
+
+    def _formula(self, condition: Expr, space: Instances) -> str:
+        if condition.op == "const":
+            return "0 = 0" if condition.value else "0 = 1"
+        if condition.op in _CONNECTIVES:
+            return _CONNECTIVES[condition.op].format(*(self._formula(part, space) for part in condition.args))
+        sides = [side for side in map(expr.as_size, condition.args) if side is not None]
+        if condition.op not in _RELATIONS or len(sides) != 2:
+            raise NotAffine(condition.op)
+        return f"{self._exact(sides[0], space)} {_RELATIONS[condition.op]} {self._exact(sides[1], space)}"
+
+    def where(self, space: Instances, conditions: Iterable[Expr]) -> isl.Set:
+        """Exactly the instances at which all of these hold."""
+        return _set(self._parse(_tuple(space, "i"), [f"({self._formula(part, space)})" for part in conditions]))
+
+    def function(self, space: Instances, values: Iterable[Size], name: str = "") -> isl.Map:
+        """From each instance to exactly these values."""
+        image = ", ".join(f"({self._exact(value, space)})" for value in values)
+        return _map(self._parse(f"{_tuple(space, 'i')} -> {name}[{image}]", []))
 
     def box(self, space: Instances, extents: Sequence[Size]) -> isl.Set:
         """The instances, with each extent that is not a constant as a parameter of its own."""

@@ -16,7 +16,7 @@ from polyjit.polyhedral import generate, proposals
 from polyjit.polyhedral.clusters import form
 from polyjit.polyhedral.dependences import Dependences, instances
 from polyjit.polyhedral.nests import Arrangement, Nest, arrange, source_order
-from polyjit.polyhedral.relations import Instances, Notation
+from polyjit.polyhedral.relations import Instances, Notation, OverBudget
 from polyjit.polyhedral.statement import Statement, extent
 
 Method = Literal["isl", "source order"]
@@ -24,11 +24,11 @@ Method = Literal["isl", "source order"]
 
 @dataclass(frozen=True)
 class Schedule:
-    """The record of one cluster."""
+    """The record of one cluster, or of one of the user's nests."""
 
     by: Method
     text: str
-    statements: tuple[Statement, ...]  # S0, S1 and so on in the text
+    statements: tuple[Statement, ...]  # of a cluster: S0, S1 and so on in the text
 
 
 class Scheduler:
@@ -55,7 +55,7 @@ class Scheduler:
 
     def _checked_arrangement(self, dependences: Dependences) -> tuple[Arrangement, Method]:
         if self._use_isl:
-            with contextlib.suppress(proposals.OverBudget):
+            with contextlib.suppress(OverBudget):
                 arrangement = arrange(dependences, proposals.propose(dependences))
                 if _respects(dependences, arrangement):
                     return arrangement, "isl"
@@ -95,5 +95,9 @@ def _describe(final: isl.Schedule, statements: list[Statement], notation: Notati
     for k, statement in enumerate(statements):
         names = dict.fromkeys(assign.target.buffer.name for assign in tree.assignments(statement.body))
         lines.append(f"# S{k} {'writes ' + ', '.join(map(repr, names)) if names else 'checks'}")
-    printer = isl.Printer.to_str(final.get_ctx()).set_yaml_style(isl.yaml_style.BLOCK)
-    return "\n".join([*lines, printer.print_schedule(final).get_str().rstrip()])
+    return "\n".join([*lines, as_text(final)])
+
+
+def as_text(schedule: isl.Schedule) -> str:
+    printer = isl.Printer.to_str(schedule.get_ctx()).set_yaml_style(isl.yaml_style.BLOCK)
+    return printer.print_schedule(schedule).get_str().rstrip()

@@ -17,7 +17,7 @@ from polyjit.text import words
 
 Texts = dict[str, None]  # in order, and each once
 
-_TOLD_ELSEWHERE = ("contract", "parallelise", "specialise", "vectorise")  # among the temporaries, or beside each loop
+_TOLD_ELSEWHERE = ("contract", "parallelise", "schedule", "specialise", "vectorise")  # in their own places
 
 
 @dataclass

@@ -116,7 +116,10 @@ def _schedules(overview: Overview) -> Iterator[Markup]:
         origins = (s.origin for each in record.statements for s in each.body if isinstance(s, Assign | Check))
         lines = words.places(origin.place for origin in origins if origin)
         heading = f"Cluster {number}, from {lines}, scheduled by {record.by}"
-        yield _fold(heading, [markup.side_by_side(relations, schedule)], len(records) <= OPEN_STEPS)
+        if record.statements:
+            yield _fold(heading, [markup.side_by_side(relations, schedule)], len(records) <= OPEN_STEPS)
+        else:
+            yield _fold(f"A nest of your loops, scheduled by {record.by}", [schedule], len(records) <= OPEN_STEPS)
 
 
 def _around_kernels(overview: Overview) -> Iterator[Markup]:

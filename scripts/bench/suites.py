@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-from bench import irregular_workloads, loop_workloads, other_workloads, product_workloads, training, workloads
+from bench import (
+    irregular_workloads,
+    loop_workloads,
+    nest_workloads,
+    other_workloads,
+    product_workloads,
+    respelled_workloads,
+    training,
+    workloads,
+)
 
 
 class Suite(NamedTuple):
@@ -14,6 +23,8 @@ SUITES = {
     "arrays": Suite(workloads.WORKLOADS, ("numpy", "jax", "torch", "numba", "expert")),
     "others": Suite(other_workloads.WORKLOADS, ("numpy", "jax", "torch", "numba")),
     "loops": Suite(loop_workloads.WORKLOADS, ("njit",)),
+    "nests": Suite(nest_workloads.WORKLOADS, ("njit", "expert")),
+    "respelled": Suite(respelled_workloads.WORKLOADS, ("njit",)),
     "products": Suite(product_workloads.WORKLOADS, ("numpy",)),
     "irregular": Suite(irregular_workloads.WORKLOADS, ("numpy",)),
     "training": Suite(training.WORKLOADS, ("numpy", "jax")),

@@ -14,7 +14,7 @@ import timeit
 import numpy as np
 
 from bench.engines import ENGINES
-from bench.suites import WORKLOADS
+from bench.suites import SUITES, WORKLOADS
 from bench.training import NUMPY_FORMS
 
 TOLERANCE = 1e-4  # norm-wise, since engines sum in different orders
@@ -37,8 +37,9 @@ def expected(name):
     """NumPy's result, and the arguments as it leaves them."""
     function, make_args = WORKLOADS[name]
     args = make_args()
-    # Python takes minutes over the large loops, so Numba stands in. Their small twins run the same variant.
-    result = ENGINES["njit"](name, args)() if name.endswith("_large") else function(*args)
+    # Python takes minutes over the large loops, so Numba stands in. The tests compare small sizes with Python.
+    is_slow = name.endswith("_large") or any(name in SUITES[suite].workloads for suite in ("nests", "respelled"))
+    result = ENGINES["njit"](name, args)() if is_slow else function(*args)
     time.sleep(0.3)  # let the BLAS threads of that run go to sleep
     return [result, args]
 

@@ -9,7 +9,7 @@ from structure import code, inspect, loops, normal
 
 import polyjit
 from bench import loop_workloads
-from bench.loop_workloads import edit_distance, fdtd, gauss_seidel, lu, relax_pressure
+from bench.loop_workloads import edit_distance, fdtd, gauss_seidel, relax_pressure
 from bench.worker import agrees
 from bench.workloads import heat
 from polyjit.ir.machine import compiling_for, current_machine
@@ -48,7 +48,6 @@ TIME_TILED = {
     fdtd: [(normal(11), *fields) for fields in grids(3, *SHAPES)],
     gauss_seidel: [(sweeps, *pair) for sweeps in (1, 7) for pair in grids(2, *SHAPES)],
     relax_pressure: [(p, source[1:-1, 1:-1], 0.1, 13) for p, source in grids(2, *SHAPES)],
-    lu: [(normal(n, n) + n * np.eye(n),) for n in (6, 50, 150)],
     edit_distance: [(sample(n, np.int8, low=0, high=3), sample(150, np.int8, 1, 0, 3)) for n in (3, 70, 135)],
 }
 

@@ -15,6 +15,7 @@ from tests.random_programs import (
     products,
     stencils,
     stores,
+    triangles,
     variables,
 )
 from tests.random_programs.program import Program
@@ -28,6 +29,7 @@ FAMILIES = {
     "stencils": stencils.generate,
     "variables": variables.generate,
     "products": products.generate,
+    "triangles": triangles.generate,
     "breadth": breadth.generate,
     "helpers": helpers.generate,
     "filters": filters.generate,

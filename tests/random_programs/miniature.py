@@ -41,6 +41,10 @@ SMALL = replace(
     flat_rows=8,
     mirror_depth=4,
     strip_rows=12,
+    nest_tile=7,
+    nest_box=(3, 2),
+    nest_least=3,
+    nest_work=0,
 )
 UNOPTIMISED = ("-O0", "-Dalways_inline=unused", "-fno-asynchronous-unwind-tables", "-pipe")
 UNLINKED = ("-nostdlib", "-fno-use-linker-plugin", "-lgcc")

@@ -183,13 +183,14 @@ def _inverse(value: float) -> float:
     return 1 / value
 
 
-def require_in_range(result: Any, *args: Any, infinite: type[Exception] = OverflowError) -> None:
+def require_in_range(result: Any, *args: Any, infinite: type[Exception] | None = OverflowError) -> None:
     """Python's rule for real functions: a NaN or an infinity that was not passed in is an error."""
     real, finite = result == result, abs(result) != np.inf
     for arg in args:
         real, finite = real | (arg != arg), finite | (abs(arg) == np.inf)
     require(real, ValueError, "math domain error")
-    require(finite, infinite, "math range error" if infinite is OverflowError else "math domain error")
+    if infinite:
+        require(finite, infinite, "math range error" if infinite is OverflowError else "math domain error")
 
 
 def _unary(name: str, value: PyScalar) -> Any:

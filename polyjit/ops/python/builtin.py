@@ -211,7 +211,8 @@ def _real_function(python: Callable[..., Any], compute: Callable[..., Array], /,
     if entry is None and python is math.pow:
         scalars.require((operands[0] != 0) | ~(operands[1] < 0), ValueError, "math domain error")
     if entry is None and python.__name__ not in _TOTAL:
-        require_in_range(result, *operands, infinite=ValueError if python.__name__ in _POLES else OverflowError)
+        infinite = None if python.__name__ in _BOUNDED else ValueError if python.__name__ in _POLES else OverflowError
+        require_in_range(result, *operands, infinite=infinite)
     return PyFloat(result, entry)
 
 
@@ -219,6 +220,7 @@ def _log(x: Array, base: Array | None = None) -> Array:
     return apply("log", x) if base is None else apply("divide", apply("log", x), apply("log", base))
 
 
+_BOUNDED = {"sqrt", "sin", "cos", "asin", "acos", "acosh"}  # finite wherever their argument is
 _POLES = {"log", "log2", "log10", "log1p", "atanh"}
 _TOTAL = {"fabs", "tanh", "atan", "atan2", "asinh", "erf", "erfc", "cbrt", "copysign", "hypot", "radians", "degrees"}
 _RENAMED = {"fabs": "absolute", "pow": "power", "atan2": "arctan2"} | {

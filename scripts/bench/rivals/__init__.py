@@ -8,4 +8,5 @@ EXPERT_PACKAGE = {
     "nbody_acceleration": "numba",
     "embedding_gradient": "numba",
     "heat": "numba",
+    **dict.fromkeys(["cholesky", "lu_by_rows", "lu_by_steps", "lower_gram", "solve_many", "subtract_product"], "scipy"),
 }

@@ -23,6 +23,7 @@ from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ONE, Size, Symbol, minimum, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 from polyjit.passes.cpu.gemm.contractions import Contraction, recognise
+from polyjit.passes.cpu.gemm.nests import tile_nest
 from polyjit.passes.cpu.gemm.tiles import Tiling, tile_height
 from polyjit.passes.visiting import attempt
 from polyjit.schedule.distribution import statement_groups
@@ -33,7 +34,8 @@ def tile_contractions(block: Block, machine: Machine) -> Block:
 
     def visit(statements: Block, may_share: bool) -> Iterator[Statement]:
         for statement in statements:
-            if tiled := attempt(partial(_tiled, machine, unknown if may_share else None), statement):
+            tiled = attempt(partial(_tiled, machine, unknown if may_share else None), statement)
+            if tiled := tiled or attempt(partial(tile_nest, machine=machine, may_share=may_share), statement):
                 yield from tiled
             else:
                 is_shared = isinstance(statement, For) and statement.kind != "sequential"

@@ -16,7 +16,7 @@ from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.polyhedral import legality
-from polyjit.polyhedral.reassociation import may_reassociate
+from polyjit.polyhedral.reassociation import may_reassociate, selected
 from polyjit.schedule.interchange import coalesce, is_linear
 
 
@@ -32,6 +32,13 @@ class Contraction:
     before: Block
     after: Block
     may_skip: bool = False  # the sum may be empty, and then must not touch its element
+    is_selection: bool = False  # its minimum or maximum is Python's, in the sense of `as_selection`
+
+    def combined(self, total: Expr, term: Expr) -> Assign:
+        """One step of its reduction. The term must come after those that the total has."""
+        if self.is_selection:
+            return Assign(total, selected(self.update.combine, total, term), self.update.origin)
+        return replace(self.update, target=total, value=term)
 
     @property
     def height(self) -> Size:
@@ -80,7 +87,7 @@ class Contraction:
             # With no addition, a float32 sum need not pass through a double.
             last = replace(self.update, value=expr.cast(total, self.update.target.dtype), combine="")
             return tree.without_variables((*(s for s in self.before if s is not first), last, *self.after))
-        update: Statement = replace(self.update, value=total)
+        update: Statement = self.combined(self.update.target, total)
         if self.may_skip and self.before + self.after:
             update = If(expr.less(0, self.terms), (update,))
         return *self.before, update, *self.after
@@ -180,15 +187,19 @@ def _with_roles(nest: list[For], depth: list[For], update: Assign, before: Block
         rows = [loop for loop in nest if readers(loop).isdisjoint(readers(last))]
         columns = [*(loop for loop in nest if loop is not last and readers(loop) == readers(last)), last]
         down, across = ({loop.var for loop in loops} for loops in (rows, columns))
-        left, right = _parts(update.value, down, across), _parts(update.value, across, down)
-        if not readers(last) or not left or not right or not any(map(readers, rows)):
-            continue
-        both = [part for part in expr.walk(update.value) if part.symbols & across and part.symbols & down]
-        # A slow function would outweigh the loads saved, and the user's C may trap on the zeros that pad a panel.
-        if not any(part.op in functions.TRANSCENDENTAL or functions.Custom.parse(part.op) for part in both):
+        if readers(last) and any(map(readers, rows)) and (sides := operands_of(update.value, down, across)):
             batch = [loop for loop in nest if loop not in rows + columns]
-            return Contraction(batch, rows, columns, depth, update, left, right, before, after)
+            return Contraction(batch, rows, columns, depth, update, *sides, before, after)
     return None
+
+
+def operands_of(term: Expr, down: set[Symbol], across: set[Symbol]) -> tuple[list[Expr], list[Expr]] | None:
+    """Its left and right parts, for these indices of rows and of columns, if a register tile would pay."""
+    left, right = _parts(term, down, across), _parts(term, across, down)
+    both = [part for part in expr.walk(term) if part.symbols & across and part.symbols & down]
+    # A slow function would outweigh the loads saved, and the user's C may trap on the zeros that pad a panel.
+    is_slow = any(part.op in functions.TRANSCENDENTAL or functions.Custom.parse(part.op) for part in both)
+    return (left, right) if left and right and not is_slow else None
 
 
 def _parts(value: Expr, along: set[Symbol], across: set[Symbol]) -> list[Expr] | None:

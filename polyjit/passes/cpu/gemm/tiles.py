@@ -22,12 +22,17 @@ from polyjit.passes.cpu.gemm.contractions import Contraction
 from polyjit.passes.cpu.gemm.windows import Values, Window
 from polyjit.passes.cpu.simd import vectorise
 from polyjit.passes.cpu.simd.lanes import lanes_for
+from polyjit.polyhedral.reassociation import selected
 from polyjit.schedule.interchange import unravel
 
 
 def tile_height(machine: Machine) -> int:
     """With two vectors across, or four where there are 32 registers, this leaves a few for the operands."""
     return 6 if machine.fma else 4
+
+
+def panel_width(term: Expr, machine: Machine) -> int:
+    return machine.registers // 8 * lanes_for(expr.walk(term), machine)
 
 
 def _at_least(value: Size, least: SizeLike) -> Size:
@@ -81,6 +86,12 @@ class Tiling:
         self._right = packing.Right(self._window, self._width, pitch, self._chunk * inner)
         self._left = packing.Left(self._window, self._height, self._chunk * inner, longest)
         self._sums = Buffer("sums", value.dtype, (kept_rows + self._height, pitch))
+
+    @classmethod
+    def in_one_block(cls, it: Contraction, machine: Machine, side: int) -> Block:
+        """For a contraction that has at least one row and one column, and at most `side` of each."""
+        tiling = cls(it, replace(machine, block_rows=side, block_row_bytes=8 * side + 256, flat_rows=0), it.height)
+        return *tiling._lets, *tiling._block(ZERO, it.height, ZERO, it.width)
 
     def _named(self, name: str, value: Size | Expr, lower: int, upper: SizeLike | None = None) -> Size:
         """A value that is worked out once, ahead of the blocks. Memory is set aside by `upper`, which is simpler."""
@@ -205,10 +216,13 @@ class Tiling:
         def step(element: Expr, r: Size, j: Size) -> Statement:
             packed = self._right.cells(panel, j) | self._left.cells(top, r)
             value = window.at(expr.replace_parts(update.value, packed), {})
-            return vectorise.fused(replace(update, target=element, value=value), self._machine)
+            return vectorise.fused(self._it.combined(element, value), self._machine)
 
         def earlier(element: Expr, r: Size, j: Size) -> Statement:
-            return Assign(element, self._sum(top, r, panel * self._width + j), combine=update.combine)
+            total = self._sum(top, r, panel * self._width + j)
+            if self._it.is_selection:
+                return Assign(element, selected(update.combine, total, element))
+            return Assign(element, total, combine=update.combine)
 
         return (
             Declare(tile, fill=self._it.start(dtype)),
