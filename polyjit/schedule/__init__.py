@@ -9,6 +9,7 @@ Those on loops are named here. `storage`, `registers` and `temporaries` change w
 """
 
 from polyjit.polyhedral.legality import Dependence, Illegal
+from polyjit.schedule.batching import batch_lookups
 from polyjit.schedule.distribution import distribute, fuse, sink
 from polyjit.schedule.interchange import band, coalesce, coalesce_if_dense, reorder, skew
 from polyjit.schedule.modes import parallelise, parallelise_by_owner, request
@@ -20,6 +21,7 @@ __all__ = [
     "Illegal",
     "Strips",
     "band",
+    "batch_lookups",
     "coalesce",
     "coalesce_if_dense",
     "cut",
