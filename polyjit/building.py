@@ -6,8 +6,6 @@ import contextlib
 import importlib
 import os
 import threading
-import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +17,8 @@ from polyjit.ir.directives import Directive
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
 from polyjit.ir.machine import current_machine
+from polyjit.ir.tree import Procedure
+from polyjit.progress import Stopwatch
 from polyjit.runtime import call, fingerprint, store, toolchain
 from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.toolchain import Toolchain
@@ -39,16 +39,6 @@ class Options:
     directives: tuple[Directive, ...] = ()  # of `schedule`
 
 
-class Stopwatch(dict[str, float]):
-    """Seconds for each stage."""
-
-    @contextlib.contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self[name] = self.get(name, 0) + time.perf_counter() - started
-
-
 class Variant:
     """One compiled form of a function."""
 
@@ -57,21 +47,22 @@ class Variant:
         self.interface: Interface = captured.interface
         self.captured_by, self.opt, self.seconds = captured.path, options.opt, seconds
         self.directives = options.directives
-        with seconds.stage("finding the C compiler"):
-            self.toolchain: Toolchain = toolchain.find(on_first_use=_import_isl_meanwhile)
+        seconds.begin("finding the C compiler")
+        self.toolchain: Toolchain = toolchain.find(on_first_use=_import_isl_meanwhile)
         self.machine = current_machine().on(self.toolchain.target)
         with passes:
-            with seconds.stage("graph rewrites"):
-                self.graph: Graph = pipeline.simplify_captured(captured)
+            seconds.begin("graph rewrites")
+            self.graph: Graph = pipeline.simplify_captured(captured)
             self.executable = self._executable()
             sizes.forget()
-        with seconds.stage("C compiler"):
-            library = Library(self.executable.code, self.toolchain)
+        seconds.begin("C compiler")
+        library = Library(self.executable.code, self.toolchain)
+        seconds.begin("guards")
         self.from_disk = library.from_disk
         if self.from_disk:
             seconds["disk cache"] += seconds.pop("C compiler")
-        with seconds.stage("guards"):
-            bound = call.bind(self.executable, library, self.interface, self.graph.outputs)
+        bound = call.bind(self.executable, library, self.interface, self.graph.outputs)
+        seconds.begin("")
         self.call, self.admits = bound.call, bound.admits
 
     @cached_property
@@ -81,16 +72,23 @@ class Variant:
             return pipeline.compile_graph(self.graph, self.interface, self.opt, self.machine, self.directives)
 
     def _executable(self) -> Executable:
-        with self.seconds.stage("disk cache"):
-            program = fingerprint.Fingerprint(self.graph, self.interface, self.opt, self.directives)
-            key = store.make_key(fingerprint.of_polyjit(), self.toolchain, self.machine, program.key)
-            if (saved := store.read(key)) is not None:
-                executable: Executable = program.loads(saved)
-                return executable
-        with self.seconds.stage("ISL and loop passes"):
-            executable = Executable.of(self.compiled.code, self.compiled.plan.output_blocks)
-        with self.seconds.stage("disk cache"):
-            store.write(key, program.dumps(executable))
+        self.seconds.begin("disk cache")
+        program = fingerprint.Fingerprint(self.graph, self.interface, self.opt, self.directives)
+        key = store.make_key(fingerprint.of_polyjit(), self.toolchain, self.machine, program.key)
+        if (saved := store.read(key)) is not None:
+            executable: Executable = program.loads(saved)
+            return executable
+
+        def after(step: str, procedure: Procedure) -> None:
+            self.seconds.begin("printing C" if step == "memory planning" else "loop passes")
+
+        self.seconds.begin("lowering and ISL")
+        self.compiled = pipeline.compile_graph(
+            self.graph, self.interface, self.opt, self.machine, self.directives, after
+        )
+        self.seconds.begin("disk cache")
+        executable = Executable.of(self.compiled.code, self.compiled.plan.output_blocks)
+        store.write(key, program.dumps(executable))
         return executable
 
 

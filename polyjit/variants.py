@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from polyjit import building, capture
-from polyjit.building import Options, Stopwatch, Variant
+from polyjit import building, capture, progress
+from polyjit.building import Options, Variant
 from polyjit.errors import CompileError, LateRefusal, ScheduleError, Unavailable, Unsupported, WouldRaise, bare
 from polyjit.extensions import rules
 from polyjit.ir.interface import Define, Guard
@@ -53,10 +53,14 @@ class Variants:
             if len(self.compiled) >= MAX_VARIANTS:
                 self._overflow = f"it has {MAX_VARIANTS} variants already, and {self._cause(args, kwargs)}"
                 raise Unsupported(self._overflow)
-            variant = self._compile(args, kwargs)
+            stages = progress.Stopwatch()
+            with progress.shown(str(getattr(self._function, "__name__", "a function")), stages):
+                variant = self._compile(args, kwargs, stages)
             if is_set("POLYJIT_DEBUG"):
-                done, seconds = "loaded" if variant.from_disk else "compiled", sum(variant.seconds.values())
-                _log.warning("%s %s in %.3f s: %s", done, variant.graph.name, seconds, self._cause(args, kwargs))
+                done, name = "loaded" if variant.from_disk else "compiled", variant.graph.name
+                each = ", ".join(f"{stage} {seconds:.3f} s" for stage, seconds in stages.items())
+                total, cause = sum(stages.values()), self._cause(args, kwargs)
+                _log.warning("%s %s in %.3f s, of which %s: %s", done, name, total, each, cause)
             self.compiled += (variant,)
             return variant
 
@@ -106,13 +110,11 @@ class Variants:
             raise Unsupported(self._overflow)
         return None
 
-    def _compile(self, args: Args, kwargs: Kwargs) -> Variant:
-        seconds = Stopwatch()
+    def _compile(self, args: Args, kwargs: Kwargs, seconds: progress.Stopwatch) -> Variant:
+        seconds.begin("capture")
         try:
-            with seconds.stage("capture"):
-                # The loop of a tiny axis would be gone, and a plan may name it.
-                tiny_axes = self._options.opt > 1 and not self._options.directives
-                captured = self._capture(args, kwargs, tiny_axes=tiny_axes)
+            # The loop of a tiny axis would be gone, and a plan may name it.
+            captured = self._capture(args, kwargs, tiny_axes=self._options.opt > 1 and not self._options.directives)
         except CompileError:
             raise  # about a gradient, a rule or a custom operation, which the plain function would not put right
         except Exception as error:

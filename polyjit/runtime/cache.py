@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 from polyjit.runtime import compiler, loader, store
@@ -12,16 +12,21 @@ from polyjit.version import VERSION
 Library = TypeVar("Library")
 
 
-def load(
-    dlopen: Callable[[str], Library], source: str, toolchain: Toolchain, units: Sequence[str] = ()
-) -> tuple[Library, bool]:
-    """The library built from `source`, and whether it came from disk. `units` are the same program in pieces."""
+def key_of(source: str, toolchain: Toolchain) -> str:
+    """All that the machine code for `source` depends on."""
     headers = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(compiler.INCLUDE_DIR.glob("*.h"))))
-    key = store.make_key(VERSION, toolchain, headers.hexdigest(), source)
+    return store.make_key(VERSION, toolchain, headers.hexdigest(), source)
+
+
+def load(
+    dlopen: Callable[[str], Library], source: str, toolchain: Toolchain, build: Callable[[], bytes] | None = None
+) -> tuple[Library, bool]:
+    """The library built from `source`, and whether it came from disk. `build` may know a quicker way to make it."""
+    key = key_of(source, toolchain)
     if (binary := store.read(key)) is not None:
         with contextlib.suppress(loader.LoadError):  # a library that it links to may have been replaced
             return loader.load(dlopen, binary), True
-    binary = compiler.build(toolchain.command, toolchain.flags, *(units or [source]))
+    binary = build() if build else compiler.build(toolchain.command, toolchain.flags, source)
     library = loader.load(dlopen, binary)
     store.write(key, binary)
     return library, False

@@ -37,20 +37,35 @@ class Toolchain:
     identity: str  # changes with the installed compiler, the C library and the CPU
 
 
-def build(command: Sequence[str], flags: Sequence[str], *sources: str) -> bytes:
-    """Run the compiler and return the file that it writes. Several sources are compiled side by side, then linked."""
+def build(command: Sequence[str], flags: Sequence[str], source: str) -> bytes:
+    """Run the compiler and return the file that it writes."""
+    return _side_by_side(command, flags, [source])[0]
+
+
+def build_objects(command: Sequence[str], flags: Sequence[str], sources: Sequence[str]) -> list[bytes]:
+    kept = (flag for flag in flags if flag != "-shared" and not flag.startswith("-l"))
+    return _side_by_side(command, ["-c", *kept], sources)
+
+
+def link(command: Sequence[str], flags: Sequence[str], objects: Sequence[bytes]) -> bytes:
+    with scratch_directory() as directory:
+        paths, output = [directory / f"unit{k}.o" for k in range(len(objects))], directory / "program.so"
+        for path, contents in zip(paths, objects, strict=True):
+            path.write_bytes(contents)
+        _run([[*command, *map(str, paths), "-o", str(output), *flags]], directory, TIMEOUT_SECONDS)
+        return output.read_bytes()
+
+
+def _side_by_side(command: Sequence[str], flags: Sequence[str], sources: Sequence[str]) -> list[bytes]:
     timeout = TIMEOUT_SECONDS * max(1, sum(map(len, sources)) / _LONG_SOURCE)
     with scratch_directory() as directory:
-        output = directory / "program.so"
-        inputs = [str(directory / f"unit{k}.c") for k in range(len(sources))]
+        inputs = [directory / f"unit{k}.c" for k in range(len(sources))]
+        outputs = [path.with_suffix(".o" if "-c" in flags else ".so") for path in inputs]
         for path, source in zip(inputs, sources, strict=True):
-            Path(path).write_text(source, encoding="utf-8", errors="backslashreplace")
-        if len(inputs) > 1:
-            compile_flags = [flag for flag in flags if flag != "-shared" and not flag.startswith("-l")]
-            _run([[*command, path, "-o", f"{path}.o", "-c", *compile_flags] for path in inputs], directory, timeout)
-            inputs = [f"{path}.o" for path in inputs]
-        _run([[*command, *inputs, "-o", str(output), *flags]], directory, timeout)
-        return output.read_bytes()
+            path.write_text(source, encoding="utf-8", errors="backslashreplace")
+        pairs = zip(inputs, outputs, strict=True)
+        _run([[*command, str(path), "-o", str(output), *flags] for path, output in pairs], directory, timeout)
+        return [output.read_bytes() for output in outputs]
 
 
 @contextlib.contextmanager

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 # cffi's C half, as in the modules that cffi generates. Its Python half needs 30 ms to set up a C parser.
 import _cffi_backend
 import numpy as np
 
-from polyjit.codegen import Code, Definition
+from polyjit.codegen import Code
 from polyjit.ir.dtypes import DType
 from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.tree import Call
-from polyjit.runtime import cache, loader
+from polyjit.runtime import cache, loader, units
 from polyjit.runtime.compiler import Toolchain
 
-UNIT_CHARACTERS = 3_000  # below this, a second compiler and a separate link cost more than they save
-LONG_UNIT = 50_000  # length is a poor guide to time, so past this more compilers than processors even it out
-MAX_UNITS = 16
-SHORT_PART = 2_000  # characters of C
+UNIT_CHARACTERS = 6_000  # below this, several compilers and a separate link cost more than they save
 
 ffi = _cffi_backend.FFI()
 
@@ -90,11 +86,10 @@ class Library:
 
     def __init__(self, code: Code, toolchain: Toolchain) -> None:
         source = code.c
-        compilers = min(max(_processors(), len(source) // LONG_UNIT), MAX_UNITS)
-        count = min(compilers, len(list(_groups(code))), len(source) // UNIT_CHARACTERS)
-        pieces = units(code, count) if count > 1 else ()
+        is_large = len(code.definitions) > 1 and len(source) >= UNIT_CHARACTERS
+        build = partial(units.build, code, toolchain) if is_large else None
         self._handle: Any
-        self._handle, self.from_disk = cache.load(_dlopen, source, toolchain, pieces)
+        self._handle, self.from_disk = cache.load(_dlopen, source, toolchain, build)
 
     def function(self, name: str, result: str, parameters: Sequence[str]) -> Any:
         return self._handle.load_function(ffi.typeof(f"{result}(*)({', '.join(parameters)})"), name)
@@ -102,32 +97,3 @@ class Library:
 
 def _dlopen(path: str) -> Any:
     return _cffi_backend.load_library(path, loader.FLAGS)
-
-
-def units(code: Code, count: int) -> list[str]:
-    """The program as `count` files of about equal length. The first holds the driver."""
-    linkage = '__attribute__((visibility("hidden"))) '
-    declarations = [f"{linkage}{function.head};" for function in code.definitions]
-    files: list[list[str]] = [[code.driver, code.entry.c], *([] for _ in range(count - 1))]
-    loads = [sum(map(len, files[0])) // 10, *[0] * (count - 1)]  # a long driver is not optimised
-    for group in sorted(_groups(code), key=_length, reverse=True):
-        lightest = loads.index(min(loads))
-        files[lightest][:0] = (part.c.replace(f"static {part.head}", linkage + part.head) for part in group)
-        loads[lightest] += _length(group)
-    return ["\n".join([code.prelude, *declarations, *parts]) for parts in files]
-
-
-def _groups(code: Code) -> Iterator[list[Definition]]:
-    """A short part stays with its kernel. It may be called often, which is cheaper if the compiler sees both sides."""
-    for function in code.functions:
-        *parts, kernel = function.definitions
-        yield from ([part] for part in parts if len(part.c) >= SHORT_PART)
-        yield [*(part for part in parts if len(part.c) < SHORT_PART), kernel]
-
-
-def _length(group: list[Definition]) -> int:
-    return sum(len(definition.c) for definition in group)
-
-
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

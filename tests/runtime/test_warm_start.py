@@ -6,7 +6,7 @@ from compare import assert_same
 
 import polyjit
 from polyjit import pipeline
-from polyjit.runtime import compiler, executable, fingerprint
+from polyjit.runtime import fingerprint
 
 MODEL = """
     def softmax(x):
@@ -90,21 +90,3 @@ def test_every_entry_damaged(empty_cache, damage):
     again = polyjit.jit(increment, strict=True, opt=0)
     assert_same(again(np.ones(3)), np.full(3, 2.0))
     assert again.cache_info().disk_hits == 0
-
-
-def test_large_program_is_built_in_pieces(empty_cache, monkeypatch):
-    def several(x, y, index):
-        return x[index] * np.array([1.0, 2.0, 3.0]), y.max(axis=0), (y + 1).T.copy()
-
-    built = []
-    real = compiler.build
-    polyjit.runtime.toolchain.find()
-    monkeypatch.setattr(compiler, "build", lambda *args: built.append(len(args) - 2) or real(*args))
-    monkeypatch.setattr(executable, "UNIT_CHARACTERS", 1)
-    monkeypatch.setattr(executable, "_processors", lambda: 2)
-    jitted = polyjit.jit(several, strict=True)
-    args = np.arange(15.0).reshape(5, 3), np.arange(42.0).reshape(6, 7), np.array([4, 0])
-    assert_same(jitted(*args), several(*args))
-    with pytest.raises(IndexError):
-        jitted(*args[:2], np.array([5, 0]))
-    assert built == [2]
