@@ -19,6 +19,7 @@ from polyjit.ir.tree import Block, Procedure
 from polyjit.ir.verify import verify_graph, verify_procedure
 from polyjit.memory.plan import Plan, plan
 from polyjit.transforms.complex_parts import remove_complex
+from polyjit.transforms.counts import count_without_packing
 from polyjit.transforms.dead_code import remove_dead_code
 from polyjit.transforms.demand import compute_what_is_read
 from polyjit.transforms.double_buffer import double_buffer
@@ -47,7 +48,7 @@ def narrow_dtypes(captured: Captured) -> Captured:
 
 def simplify_captured(captured: Captured) -> Graph:
     graph = remove_dead_code(simplify(captured.graph, captured.normal))
-    graph = reserve_ahead(graph)
+    graph = reserve_ahead(count_without_packing(graph))
     graph = reuse_in_place(double_buffer(compute_what_is_read(graph, captured.interface, captured.normal)))
     verify_graph(graph)
     return graph
@@ -95,6 +96,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         zeros,
     )
     from polyjit.passes.cpu import (
+        batches,
         flatten,
         gathers,
         interleave,
@@ -128,6 +130,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("interchange", 2, _on_body(order.unit_stride_innermost, machine)),
         Pass("coalescing", 2, _on_body(flatten.flatten)),
         Pass("threads", 2, _on_body(threads.share_out, machine)),
+        Pass("batches", 0, _on_body(batches.batch_lookups, machine)),
         Pass("searches", 2, _on_body(searches.stop_searches, machine)),
         Pass("rows in stages", 2, _on_body(stages.stage_rows, machine)),
         Pass("unroll and jam", 2, _on_body(jam.jam_reductions, machine)),

@@ -14,7 +14,7 @@ Every array is laid out with its last axis innermost; capture expresses other la
 | choose  | a, b                    | `a` where `index[0] >= 0`, else `b`; the other one is not read       |
 | reduce  | operand                 | `function` over `axes`, accumulated in the node's dtype              |
 | scan    | operand                 | the running `function` along `axes[0]`                               |
-| search  | booleans                | how many trues lead the last axis, found in `index[0]` bisections    |
+| lookup  | tables, keys            | `function` of whole vectors and each key; `ir.lookups` lists them    |
 | mutable | first contents, if any  | the first version of a new buffer                                    |
 | store   | old, value, operands    | the next version: `value` put at `index`, or combined by `function`  |
 | reserve | old                     | the next version of a growable buffer, with at least `index[0]` rows |
@@ -48,12 +48,12 @@ from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Shape, Symbol
 
 Op = Literal[
-    "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan", "search",
+    "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan", "lookup",
     "mutable", "store", "reserve", "capacity", "check", "call", "bind", "loop", "branch", "param", "result", "adjoint",
 ]  # fmt: skip
 
 ELEMENTWISE = frozenset(["const", "index", "map", "view", "choose"])
-PURE = ELEMENTWISE | {"scalar", "table", "reduce", "scan", "search"}
+PURE = ELEMENTWISE | {"scalar", "table", "reduce", "scan", "lookup"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

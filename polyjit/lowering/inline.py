@@ -27,6 +27,7 @@ class _Use:
     time: int
     loops: int  # how many of the user's loops are around it
     is_index: bool = False  # it is part of an index from data
+    is_table: bool = False  # a lookup reads it through a pointer
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class _Cone:
 def iteration_shape(root: Node) -> Shape:
     if root.op == "store":
         return root.args[1].shape
-    return root.args[0].shape if root.op in ("reduce", "search") else root.shape
+    return root.args[0].shape if root.op == "reduce" else root.shape
 
 
 def stored_values(graph: Graph, *, fuse: bool) -> set[Node]:
@@ -86,32 +87,41 @@ class _Inliner:
         stored = {node for node in self._graph.outputs if node.op in ("map", "view", "choose")}
         for node in reversed(self._order):
             uses = self._uses.pop(node, {})
-            if node.op not in ELEMENTWISE or node in stored or self._must_store(node, uses):
+            if node in stored or self._must_store(node, uses):
                 stored.add(node)
                 whole = sizes.identity_map(len(iteration_shape(node)))
                 uses = {_Use(node, whole, self._time[node], self._loops[node]): 0}
             for position, arg in enumerate(node.args):
                 for use, depth in uses.items():
                     is_index = use.is_index or _is_index_operand(node, position)
-                    passed = replace(use, index=self._index_into(node, position, use), is_index=is_index)
+                    is_table = use.is_table or _is_table(node, position)
+                    index = self._index_into(node, position, use)
+                    passed = replace(use, index=index, is_index=is_index, is_table=is_table)
                     self._uses[arg][passed] = max(depth + (node.op != "view"), self._uses[arg].get(passed, 0))
         return stored
 
     def _index_into(self, node: Node, position: int, use: _Use) -> Shape:
         if node.op == "view" and position == 0:
             return sizes.apply_map(node.index, use.index)
+        if _is_table(node, position):
+            return (OPERANDS[0].size,)
         return use.index if node.args[position].shape else ()
 
     def _must_store(self, node: Node, uses: dict[_Use, int]) -> bool:
+        if node.op == "lookup":
+            return not all(self._suits_a_batch(node, use) for use in uses) or node in self._graph.outputs
+        if node.op not in ELEMENTWISE:
+            return True
+        is_table = bool(node.shape) and any(use.is_table for use in uses)
+        if is_table and not _is_in_memory(node):
+            return True
         # The views and choices under a choice may be out of range, so the outermost choice is what is stored.
         if node.op == "choose" and node not in self._used_whole:
             return False
         last = max((use.time for use in uses), default=0)
         if any(self._overwritten.get(version, last) < last for version in _read_by(node)):
             return True
-        if node.op in ("const", "index", "view") or self._is_trivial(node):
-            return False
-        if _is_searched(node, uses):
+        if node.op in ("const", "index", "view") or is_table or self._is_trivial(node):
             return False
         if not self._fuse or max(uses.values(), default=0) > MAX_DEPTH or _ends_wide_sum(node):
             return True
@@ -122,6 +132,13 @@ class _Inliner:
         if any(self._repeats(node, use) and not self._is_cheap_to_repeat(node, use, len(uses)) for use in uses):
             return True
         return len(uses) != 1 and self._is_worth_sharing(node, uses)
+
+    def _suits_a_batch(self, lookup: Node, use: _Use) -> bool:
+        """Whether a statement can work out the positions of a mask as it goes: it wants all in order, or just one."""
+        if lookup.function not in ("select", "count_bits") or use.is_table or self._repeats(lookup, use):
+            return False
+        shape = iteration_shape(use.root)
+        return self._fuse and (not shape or (shape, use.index) == (lookup.shape, sizes.identity_map(1)))
 
     def _is_cheap_to_repeat(self, node: Node, use: _Use, use_count: int) -> bool:
         cone = self._cones[node]
@@ -170,10 +187,15 @@ def _ends_wide_sum(node: Node) -> bool:
     return node.function == "cast" and node.args[0].op == "reduce" and len(node.shape) > 1
 
 
-def _is_searched(node: Node, uses: Iterable[_Use]) -> bool:
-    """Whether it compares every value with every element, of which a search reads only a few."""
-    roots = (use.root for use in uses)
-    return len(node.shape) > 1 and all(root.op == "search" and iteration_shape(root) == node.shape for root in roots)
+def _is_table(node: Node, position: int) -> bool:
+    return node.op == "lookup" and position < len(node.args) - 1
+
+
+def _is_in_memory(node: Node) -> bool:
+    """A view or a copy of something that is stored, with no index from data."""
+    if node.function == "copy":
+        return node.args[0].op != "view" or _is_in_memory(node.args[0])
+    return node.op == "view" and len(node.args) == 1
 
 
 def _is_index_operand(node: Node, position: int) -> bool:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from polyjit.ir import expr, functions, masked, sizes, tree
+from polyjit.ir import expr, functions, lookups, masked, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Graph, Node, Region, walk
 from polyjit.ir.growth import is_growable
+from polyjit.ir.origin import Origin
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
@@ -178,19 +179,25 @@ class _Lowering:
             Statement(space.iterators, (Assign(expr.load(buffer, position), value, node.origin),))
         )
 
-    def _search(self, node: Node) -> None:
-        """Each step halves the candidates, of which there are one more than elements."""
-        (leading,) = node.args
-        space, elements = Space(node.shape), Elements(self._places)
-        found = self._target(node, space, list(range(len(node.shape))))
-        step = tree.counter("step", node.index[0])
-        rest = expr.call("right_shift", expr.integer(leading.shape[-1]), expr.integer(step))
-        half = expr.call("right_shift", expr.call("add", rest, expr.integer(1)), expr.integer(1))
-        passes = elements.get(leading, (*space.position, elements.as_size(expr.call("add", found, half)) - 1))
-        # A product, because C compilers turn a selection into a branch, which is mispredicted half the time.
-        further = expr.call("add", found, expr.call("multiply", half, expr.cast(passes, node.dtype)))
-        self._block.pending.append(Statement(space.iterators, (Assign(found, expr.integer(0), node.origin),)))
-        self._block.pending.append(Statement((*space.iterators, step), (Assign(found, further, node.origin),)))
+    def _lookup(self, node: Node) -> None:
+        """A table is read where it lies, unless a pointer cannot walk along it."""
+        *tables, keys = node.args
+        for k, table in enumerate(tables):
+            if not lookups.is_addressable(Elements(self._places).any_element(table)):
+                tables[k] = self._flat_copy(table)
+        direct = replace(node, args=(*tables, keys))
+        if node in self._output_of:
+            self._output_of[direct] = self._output_of[node]
+        self._value(direct)
+        self._places[node] = self._places[direct]
+
+    def _flat_copy(self, vector: Node) -> Node:
+        copy = Node("map", (vector,), vector.dtype, vector.shape, Origin(*vector.origin.place), function="copy")
+        space = Space(vector.shape)
+        (value,) = space.factor(Elements(self._places).get(vector, space.position))
+        place = self._places[copy] = Place.whole(self._allocate(copy, vector.shape))
+        self._add(space.iterators, Assign(expr.load(place.buffer, space.position), value, vector.origin))
+        return copy
 
     def _store(self, node: Node) -> None:
         old, new, *operands = node.args

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from polyjit.ir import expr, sizes, tree
+from polyjit.ir import expr, lookups, sizes, tree
 from polyjit.ir.dtypes import INT32, INT64, UINT64, DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Node
@@ -45,6 +45,9 @@ class Elements:
             return self.get(node.args[0], self.mapped(node.index, position, node.args[1:]))
         if node.op == "index":
             return self._integer(sizes.apply_map(node.index, position)[0])
+        if node.op == "lookup":
+            tables = (lookups.table(self.any_element(table), table.shape[0]) for table in node.args[:-1])
+            return expr.make("lookup", node.dtype, (*tables, self.get(node.args[-1], position)), value=node.function)
         args = tuple(self.get(arg, position) for arg in node.args)
         if node.op == "choose":
             return expr.make("choose", node.dtype, (self._integer(sizes.apply_map(node.index, position)[0]), *args))
@@ -53,6 +56,9 @@ class Elements:
         if node.function == "cast" and args[0].dtype.kind == "f" and node.dtype.kind in "iu":
             args = (_for_wrapping(args[0], node.dtype),)
         return expr.make(node.function, node.dtype, args, origin=node.origin if node.origin.name else None)
+
+    def any_element(self, table: Node) -> Expr:
+        return self.get(table, (self.as_size(lookups.ANYWHERE),))
 
     def mapped(self, index: Shape, position: Shape, operands: tuple[Node, ...]) -> Shape:
         return sizes.apply_map(index, position, (self.as_size(self.get(operand, position)) for operand in operands))

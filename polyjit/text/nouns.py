@@ -42,6 +42,8 @@ def noun(node: Node) -> str:
         return _REDUCTIONS[node.function]
     if node.op == "scan":
         return f"running_{_REDUCTIONS.get(node.function, 'value')}"
+    if node.op == "lookup":
+        return {"pack": "words", "count_bits": "counts"}.get(node.function, "positions")
     if node.op == "mutable":
         return "array"
     if node.function == "cast" and node.args[0].op == "reduce":  # a wide sum, rounded

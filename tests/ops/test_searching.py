@@ -39,6 +39,30 @@ def test_a_search_fuses_with_its_neighbours():
     assert polyjit.jit(lambda x, t, y: t.searchsorted(x), opt=0).inspect(*args).scratch_bytes <= 4 * args[0].nbytes
 
 
+def test_keys_in_any_order():
+    def search(t, x):
+        return t.searchsorted(x), t[::2].searchsorted(x * 2, "right"), t.astype(np.int16).searchsorted(x)
+
+    table, rising = np.sort(sample(3001, high=500, low=-500)), np.linspace(-600, 600, 5003)
+    jittered, with_nans = rising + sample(5003), np.where(sample(5003) > 8, np.nan, rising)
+    keys = rising, rising[::-1].copy(), jittered, with_nans, sample(5003, high=600), np.zeros(5003), rising[:17]
+    jitted = check(search, *((table, x) for x in keys))
+    assert jitted.inspect(table, rising).c.count("_batch(") == 3
+
+
+def test_an_unsorted_table_gives_some_position_in_it():
+    found = polyjit.jit(np.searchsorted, strict=True)(sample(100), np.linspace(-9, 9, 1000))
+    assert found.min() >= 0 and found.max() <= 100
+
+
+def test_a_table_that_a_loop_updates_is_searched_as_it_then_is():
+    def insert(t, x):
+        for i in range(len(x)):
+            t[min(np.searchsorted(t, x[i]), len(t) - 1)] = x[i]
+
+    check(insert, (np.arange(-9.0, 9), sample(40)))
+
+
 def test_periodic_interpolation():
     knots = np.array([-170, 350.5, 45, 400])
     calls = [(VALUES * 99, knots, period) for period in (360.0, -360.0, 0.0)]

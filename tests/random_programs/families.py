@@ -13,6 +13,7 @@ from tests.random_programs import (
     masks,
     numbers,
     products,
+    selections,
     stencils,
     stores,
     triangles,
@@ -36,6 +37,7 @@ FAMILIES = {
     "masks": masks.generate,
     "classes": numbers.generate_classes,
     "integers": numbers.generate_integers,
+    "selections": selections.generate,
 }
 _PLAIN = [
     FAMILIES[name]

@@ -13,12 +13,10 @@ from polyjit.ir import dtypes, sizes
 from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ir.graph import PURE, Node
-from polyjit.ir.interface import Apply
 from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array, from_node
-from polyjit.ops.core.registry import xp
-from polyjit.ops.core.tracer import facts, tracer
+from polyjit.ops.core.tracer import tracer
 
 MAX_TABLE = 65_536
 
@@ -127,20 +125,10 @@ def scan(function: str, array: Array, axis: int) -> Array:
     return layout.unpermute(from_node(node), order)
 
 
-def search(leading: Array) -> Array:
-    """How many trues there are along the last axis, where they all come before the first false."""
-    *shape, length = leading.sizes
-    steps = length.constant.bit_length() if length.constant is not None else _bit_length(length)
-    if steps == 0:
-        return positions(tuple(shape), sizes.ZERO)
-    return from_node(tracer().emit("search", (leading.read(),), INT64, tuple(shape), index=(sizes.size(steps),)))
-
-
-def _bit_length(length: Size) -> Size:
-    if facts().known(length):
-        return facts().define("steps", facts().value(length).bit_length(), Apply(int.bit_length, (length,)), lower=0)
-    exponent = xp.frexp(positions((), length))[1]
-    return layout.bind(cast(exponent, INT64).read(), "steps", 0, 63)
+def lookup(function: str, tables: Sequence[Array], keys: Array, dtype: DType = INT64) -> Array:
+    """One of `ir.lookups` for each key, in C order."""
+    args = (*(table.read() for table in tables), keys.read())
+    return from_node(tracer().emit("lookup", args, dtype, keys.sizes, function=function))
 
 
 def choose(condition: Size, a: Array, b: Array) -> Array:

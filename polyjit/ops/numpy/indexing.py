@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from polyjit.errors import Unsupported
@@ -25,9 +27,10 @@ from polyjit.ops.numpy import masks
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """An index array that is known to be in range, because it came from a mask."""
+    """One of the axes of a mask, whose positions are known to be in range."""
 
-    positions: Array
+    positions: Array  # in C order, and the same for all its axes
+    along: Callable[[Size], Size]  # the place on this axis of such a position
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,10 +162,19 @@ def _expand(array: Array, entries: list[Any]) -> list[Any]:
             expanded += [slice(None)] * spare
         elif isinstance(entry, Array) and entry.dtype == BOOL:
             _check_mask(entry, array.sizes[sum(e is not None for e in expanded) :])
-            expanded += map(Found, masks.nonzero(entry))
+            if entry.ndim > 1:
+                masks.join_rows(array)
+            found = masks.flat_positions(entry)
+            expanded += [Found(found, partial(_digit, entry.sizes, axis)) for axis in range(entry.ndim)]
         else:
             expanded.append(entry)
     return expanded
+
+
+def _digit(shape: Shape, axis: int, position: Size) -> Size:
+    for extent in reversed(shape[axis + 1 :]):
+        position //= facts().normal(extent)
+    return position % facts().normal(shape[axis]) if axis else position
 
 
 def _basic(array: Array, entries: list[Any]) -> Array:
@@ -279,17 +291,21 @@ def access(array: Array, entries: list[Any]) -> Access:
     along = [size(axis) for axis in AXES[place : place + len(common)]]
     source_axes = [k for k, entry in enumerate(e for e in entries if e is not None) if isinstance(entry, Array | Found)]
     operands: list[Array] = []
+    sources: list[Array] = []  # of the operands; the axes of one mask share theirs
     for (axis, entry), source_axis in zip(indices.items(), source_axes, strict=True):
         index = entry.positions if isinstance(entry, Found) else entry
         if (value := _affine(layout.broadcast(index, common, IndexError), base.sizes[axis])) is not None:
             (position[axis],) = sizes.apply_map((value,), along)
             continue
-        if not isinstance(entry, Found):
+        if not isinstance(entry, Found) and not masks.is_in_range(index, base.sizes[axis]):
             # NumPy checks only the indices that survive broadcasting.
             empty = any(facts().known(n) and n not in index.sizes and not facts().at_least(n, 1) for n in common)
             index = cast(index, INT64) if empty else wrap(index, base.sizes[axis], source_axis)
-        position[axis] = size(OPERANDS[len(operands)])
-        operands.append(layout.view(layout.broadcast(index, common, IndexError), along, shape))
+        if not any(index is earlier for earlier in sources):
+            sources.append(index)
+            operands.append(layout.view(layout.broadcast(index, common, IndexError), along, shape))
+        operand = size(OPERANDS[next(k for k, earlier in enumerate(sources) if earlier is index)])
+        position[axis] = entry.along(operand) if isinstance(entry, Found) else operand
     return Access(base, tuple(position[axis] for axis in range(base.ndim)), shape, operands)
 
 

@@ -1,7 +1,7 @@
 """Boolean masks as indices.
 
-`x[mask]` is compiled in full: count, find the positions, gather. Beside that we remember which array it was
-selected from. `x[mask] *= 2` and `x[mask].sum()` then work on the whole array, and the rest is dead code.
+`x[mask]` is a gather at the positions of the mask's set bits; see `ir.lookups`. Beside that we remember which array
+it was selected from. `x[mask] *= 2` and `x[mask].sum()` then work on the whole array, and the rest is dead code.
 """
 
 from __future__ import annotations
@@ -12,16 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.dtypes import BOOL, UINT64
 from polyjit.ir.graph import Node
-from polyjit.ir.sizes import AXES, OPERANDS, size
+from polyjit.ir.sizes import AXES, Size, size
 from polyjit.ops.core import layout, primitives
-from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
-from polyjit.ops.core.primitives import apply, cast, constant
+from polyjit.ops.core.primitives import apply
 from polyjit.ops.core.registry import defines
-from polyjit.ops.core.tracer import tracer
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy.reshape import reshape
 
 
@@ -55,24 +54,57 @@ def carry_selection(result: Array, operands: list[Any], compute: Callable[..., A
         tracer().remember(("selection", result.read()), Selection(first.mask, first.key, values))
 
 
+def flat_positions(mask: Array) -> Array:
+    """Where a mask is true, counted in C order."""
+    if mask.ndim > 1:
+        join_rows(mask)
+    flags = reshape(primitives.copy(mask, range(mask.ndim)), -1)
+    (length,) = flags.sizes
+    words = primitives.lookup("pack", [flags], _counting(length // 64 + 1), UINT64)
+    ranks = primitives.scan("add", primitives.lookup("count_bits", [], words), 0)
+    count = layout.bind_count(primitives.snapshot(layout.view(ranks, [length // 64], ())), length)
+    return _below(primitives.lookup("select", [words, ranks], _counting(count)), length)
+
+
+def _counting(length: Size) -> Array:
+    return primitives.positions((length,), size(AXES[0]))
+
+
+def join_rows(array: Array) -> None:
+    """If the rows of one of the caller's arrays lie end to end, relies on that, so that one index runs through them."""
+    known = facts()
+    for axis in reversed(range(array.ndim - 1)):
+        gap = array.strides[axis] - array.strides[axis + 1] * array.sizes[axis + 1]
+        if not known.known(gap) or known.value(gap) or not known.equal(gap, 0):
+            return
+
+
+def _below(positions: Array, extent: Size) -> Array:
+    tracer().remember(("below", positions.read()), extent)
+    return positions
+
+
+def is_in_range(index: Array, extent: Size) -> bool:
+    """Whether these are positions in a mask that is no longer than `extent`, so that they need no check."""
+    bound = None if index.lenses else tracer().recall(("below", index.scalar or tracer().version(index.storage)))
+    return bound is not None and facts().always_at_least(extent, bound)
+
+
 @defines(np.nonzero, method="nonzero")
 def nonzero(a: Any) -> tuple[Array, ...]:
     mask = as_array(a, BOOL)
     if not mask.ndim:
         raise ValueError("calling nonzero on 0d arrays is not allowed")
-    ones = cast(mask, INT64)
-    count = layout.bind_count(primitives.reduce("add", ones, range(mask.ndim)).read(), sizes.product(mask.sizes))
-    running = reshape(primitives.scan("add", reshape(ones, -1), 0), mask.shape)
-    # The elements that are not selected all land in one spare slot.
-    slots = apply("where", mask, apply("subtract", running, constant(1, INT64)), primitives.positions((), count))
-    result = []
-    for axis in range(mask.ndim):
-        found = primitives.empty((count + 1,), INT64)
-        primitives.scatter(found, (size(OPERANDS[0]),), primitives.positions(mask.sizes, size(AXES[axis])), [slots])
-        result.append(from_node(primitives.snapshot(layout.view(found, [size(AXES[0])], (count,)))))
-    return tuple(result)
+    rest, found = flat_positions(mask), list[Array]()
+    for extent in reversed(mask.sizes[1:]):
+        length = primitives.positions((), extent)
+        outer = apply("floor_divide", rest, length)
+        found.append(_below(apply("subtract", rest, apply("multiply", outer, length)), extent))
+        rest = outer
+    return _below(rest, mask.sizes[0]), *reversed(found)
 
 
 @defines(np.flatnonzero)
 def flatnonzero(a: Any) -> Array:
-    return nonzero(reshape(as_array(a), -1))[0]
+    mask = as_array(a, BOOL)
+    return flat_positions(mask if mask.ndim else mask[None])

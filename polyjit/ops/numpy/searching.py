@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ir.dtypes import FLOAT64
-from polyjit.ops.core import layout, primitives, registry, scalars
+from polyjit.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
+from polyjit.ops.core import control, layout, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, promoted
-from polyjit.ops.core.primitives import cast
+from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.numpy.elementwise import where
 
@@ -23,9 +23,7 @@ def _vector(value: Any, dtype: Any = None) -> Array:
 
 
 def _before(a: Array, b: Array) -> Any:
-    """The order of `np.sort`, which puts NaN last. Complex numbers go first by which of their parts are NaN."""
-    if a.dtype.kind != "c":
-        return (a < b) | ((b != b) & (a == a)) if a.dtype.kind == "f" else a < b
+    """The order of `np.sort` for complex numbers, which go first by which of their parts are NaN."""
     first, second = (2 * xp.isnan(z.real) + xp.isnan(z.imag) for z in (a, b))
     return where(first == second, (a.real < b.real) | (~(a.real > b.real) & (a.imag < b.imag)), first < second)
 
@@ -39,9 +37,23 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
         layout.require_equal(order.sizes[0], table.sizes[0], "sorter.size must equal a.size")
         scalars.require((order >= 0) & (order < table.shape[0]), ValueError, "Sorter index out of range.")
         table = table[order]
-    table, values = (cast(array, promoted(table, values)) for array in (table, values))
-    values = primitives.copy(values, range(values.ndim))[..., None]
-    return primitives.search(_before(table, values) if side == "left" else ~_before(values, table))
+    dtype = promoted(table, values)
+    if dtype.kind == "c":
+        return _search_complex(cast(table, dtype), cast(values, dtype), side)
+    # The lookup converts the elements that it reads, except from the types that C lacks.
+    dtype = FLOAT32 if dtype == FLOAT16 else dtype
+    table = cast(table, dtype) if table.dtype == FLOAT16 else table
+    return primitives.lookup(f"search_{side}", [table], cast(values, dtype))
+
+
+def _search_complex(table: Array, values: Array, side: str) -> Array:
+    """Each step halves the candidates, of which there are one more than elements."""
+    length, found = positions((), table.sizes[0]), xp.zeros(values.shape, INT64)
+    with control.loop(layout.bind(cast(xp.frexp(length)[1], INT64).read(), "steps", 0, 63)) as step:
+        half = ((length >> positions((), step)) + 1) >> 1
+        probe = primitives.take(table, found + half - 1)
+        primitives.assign(found, found + half * (_before(probe, values) if side == "left" else ~_before(values, probe)))
+    return found if found.ndim else primitives.as_scalar(found)
 
 
 @defines(np.digitize)

@@ -1,0 +1,71 @@
+"""Programs that select by masks, search, sort and count."""
+
+from random import Random
+
+from tests.random_programs import array_code, stores
+from tests.random_programs.builder import Builder, Holes
+from tests.random_programs.program import Program
+
+HOLES: Holes = {
+    **stores.HOLES,
+    "a": lambda f: f.variable(lambda value: value.ndim > 0),
+    "real": lambda f: f.variable(lambda value: value.ndim > 0 and value.dtype.kind != "c"),
+    "where": [
+        *["{same} {compare} {scalar2}"] * 2,
+        "{a} == {a}.max()",
+        "{a} != {a}.min()",
+        "({a} > 0) & ({same} < 5)",
+        "np.arange({a}.size).reshape({a}.shape) % 150 < 90",
+    ],
+    "table": ["np.sort({real2}, axis=None)", "np.sort({real2}.ravel())[::2]", "np.arange(-4, 5)", "[-1.5, 0, 2]"],
+    "side": ["'left'", "'right'"],
+    "find": ["argmax", "argmin", "any", "all"],
+}
+
+SELECTIONS = [
+    *["{a}[{where}]"] * 3,
+    "{a}[{where}] {arithmetic} {same2}[{where}]",
+    "({a} {arithmetic} {same2})[{where}]",
+    "{a}[{where}][::-2]",
+    "{a}[{where}].{reduce}()",
+    "{a}[{where}].cumsum()",
+    "len({a}[{where}])",
+    "{a}.T[({where}).T]",
+    "{a}[({where})[..., 0]]",
+    "{a}[..., ({where})[0]]",
+    "{a}[np.nonzero({where})]",
+    "{a}.ravel()[np.flatnonzero({where})]",
+    "np.flatnonzero({where})[-1]",
+    "np.flatnonzero({a})",
+    "np.argwhere({where})",
+    "np.extract({where}, {same2})",
+    "np.packbits({where}, axis={axis})",
+    "np.unpackbits(np.packbits({where}), bitorder='little')",
+    "({where}).{find}()",
+    "({where}).{find}(axis={axis})",
+    "{real}.{find}()",
+]
+SEARCHES = [
+    *["np.searchsorted({table}, {real}, {side})"] * 2,
+    "np.searchsorted({table}, {real} * 2, {side}) {arithmetic} {real}",
+    "np.searchsorted({table}, np.sort({real}, axis=None), {side})",
+    "np.searchsorted({table}, {a}[{where}])",
+    "np.digitize({real}, {table})",
+]
+STATEMENTS = [
+    "{a}[{where}] = {same2}[{where}][::-1]",
+    "{a}[...] = np.searchsorted({table}, {a})",
+    "{new} = np.zeros(len({a}))\nfor i in range(len({a})):\n    {new}[i] = len(np.flatnonzero({a}[i] > 0))",
+    "{new} = np.zeros(len({a}))\nfor i in range(len({a})):\n    {new}[i] = np.sum(np.searchsorted({table}, {a}[i]))",
+    "{new} = {a}.ravel()\nfor i in range(3):\n    {new} = {new}[{new} > i - 2] - 1",
+]
+
+
+def generate(rng: Random) -> Program:
+    def template() -> str:
+        values = ["{new} = " + rng.choice(templates) for templates in (SELECTIONS, SEARCHES)]
+        return rng.choices([*values, rng.choice(STATEMENTS), array_code.expression(rng)], [5, 2, 2, 2])[0]
+
+    builder = Builder(rng, array_code.parameters(rng))
+    builder.grow(rng.randint(1, 4), template, HOLES)
+    return builder.finish()
