@@ -11,7 +11,7 @@ import numpy as np
 from polyjit.capture.syntax import library
 from polyjit.ops import lookup
 from polyjit.ops.core import registry
-from polyjit.ops.numpy import routines, ufuncs
+from polyjit.ops.numpy import ufuncs
 from polyjit.ops.scipy import special
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
@@ -19,7 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 # By the module that defines a function.
 TOPICS = {
     "Making arrays": ("creation", "grids", "index_arrays", "spectra"),
-    "Shapes and views": ("attributes", "views", "reshape", "strides", "bits"),
+    "Shapes and views": ("attributes", "views", "reshape", "strides", "bits", "byte_order", "flags"),
     "Joining and rearranging": ("joining", "padding", "arranging"),
     "Indexing and searching": ("indexing", "scatter", "masks", "searching"),
     "Elementwise functions": ("elementwise", "selection"),
@@ -27,6 +27,7 @@ TOPICS = {
     "Products and norms": ("products", "einsum", "linalg"),
     "Differences, convolutions and polynomials": ("calculus", "polynomials"),
 }
+LIBRARY = ("routines", "factorisations", "fourier")
 SUBSCRIPTED = {
     type(np.mgrid).__getitem__: ["mgrid[]", "ogrid[]"],
     type(np.r_).__getitem__: ["r_[]", "c_[]"],
@@ -71,7 +72,6 @@ def sections():
     python = [f for f, definition in registry.FUNCTIONS.items() if module_of(definition) == "builtin"]
     own = [f for f in registry.FUNCTIONS if getattr(f, "__module__", "").startswith("polyjit")]
     functions = {f: d for f, d in registry.FUNCTIONS.items() if f not in {*scalar_types, *elementwise, *python, *own}}
-    functions |= routines.ROUTINES  # as they are before a gradient rule wraps them
     entries = [(name, definition) for function, definition in functions.items() for name in names_of(function)]
     entries += [
         (f".{name}()", d) for name, d in registry.METHODS.items() if name in vars(np.ndarray) and name[0] != "_"
@@ -80,7 +80,7 @@ def sections():
     def defined_in(*modules):
         return [(name, definition) for name, definition in entries if module_of(definition) in modules]
 
-    missing = set(entries) - set(defined_in("routines", *sum(TOPICS.values(), ())))
+    missing = set(entries) - set(defined_in(*LIBRARY, *sum(TOPICS.values(), ())))
     assert not missing, f"no topic has {missing}"
     return {
         "ufuncs": listed(f.__name__ for f in elementwise),
@@ -90,7 +90,7 @@ def sections():
         "math": listed(f.__name__ for f in python if f.__module__ == "math"),
         "on entry": listed(f.__name__ for f in library.ON_ENTRY),
         "special": f"The ufuncs {listed(special.KERNELS)}, and:\n\n{table(special.FUNCTIONS.items())}",
-        "routines": f"{table(defined_in('routines'))}\n\nFrom `scipy.special`: {listed(special.ROUTINES)}.",
+        "routines": table(defined_in(*LIBRARY)),
     }
 
 

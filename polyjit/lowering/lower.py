@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from polyjit.ir import expr, functions, lookups, masked, sizes, tree
-from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.encoding import PLAIN
+from polyjit.ir.expr import Buffer, Expr, Role
 from polyjit.ir.graph import Graph, Node, Region, walk
 from polyjit.ir.growth import is_growable
 from polyjit.ir.origin import Origin
@@ -50,6 +51,9 @@ class _Lowering:
         # A result is computed straight into its output, unless two outputs are one value.
         self._output_of = {_first_version(node): k for k, node in reversed(list(enumerate(graph.outputs)))}
         self._outputs: dict[int, Buffer] = {}
+        # So is the operand of a pure call into its port.
+        calls = (node for node in walk(graph.nodes) if node.routine and node.routine.is_pure)
+        self._operands = {_first_version(arg) for call in calls for arg in call.args}
         self._growables = Growables()
 
     def run(self) -> Lowered:
@@ -94,7 +98,8 @@ class _Lowering:
     def _allocate(self, node: Node, shape: Shape) -> Buffer:
         position = self._output_of.get(node)
         if position is None:
-            buffer = Buffer(node.origin.name or noun(node), node.dtype, shape)
+            role: Role = "port" if node in self._operands and shape else "temporary"
+            buffer = Buffer(node.origin.name or noun(node), node.dtype, shape, role)
         else:
             buffer = self._outputs[position] = Buffer(node.origin.name or "out", node.dtype, shape, "output")
         if position is None or not self._from_data.isdisjoint(sizes.symbols_of(shape)):
@@ -242,19 +247,37 @@ class _Lowering:
 
     def _call(self, node: Node) -> None:
         assert node.routine
-        ports = []
-        for arg in node.args:
-            space = Space(arg.shape)
-            (value,) = space.factor(Elements(self._places).get(arg, space.position))
-            shape, index, _ = space.layout(list(range(len(arg.shape))))
-            ports.append(Buffer(arg.origin.name or "operand", arg.dtype, shape, "port"))
-            self._block.done.append(Declare(ports[-1]))
-            self._add(space.iterators, Assign(expr.load(ports[-1], index), value, node.origin))
+        ports = [self._in_place(arg) if node.routine.is_pure else None for arg in node.args]
+        operands = [port or self._copy_to_port(arg, node) for port, arg in zip(ports, node.args, strict=True)]
         self._flush()
-        result = Buffer(node.origin.name or "result", node.dtype, node.shape, "port")
+        if node.routine.is_pure and node.shape and node in self._output_of:
+            result = self._allocate(node, node.shape)
+        else:
+            result = Buffer(node.origin.name or "result", node.dtype, node.shape, "port")
+            self._block.done.append(Declare(result))
         self._places[node] = Place.whole(result)
         shapes = tuple(part.shape for part in (*node.args, node))
-        self._block.done += [Declare(result), Call(node.routine, (*ports, result), shapes, node.origin)]
+        self._block.done.append(Call(node.routine, (*operands, result), shapes, node.origin, node.index))
+
+    def _in_place(self, operand: Node) -> Buffer | None:
+        """The memory that already holds it in C order, if no pass will move that or write it behind the call's back."""
+        if not operand.shape or operand not in self._places:
+            return None
+        buffer = self._places[operand].buffer
+        if buffer.role == "port" and _first_version(operand).op != "param":
+            return buffer
+        is_dense = buffer.given_strides == sizes.contiguous_strides(buffer.shape) and buffer.encoding == PLAIN
+        updated = (self._places[_first_version(version)].buffer for version in self._graph.updates)
+        return buffer if buffer.role == "input" and is_dense and buffer not in updated else None
+
+    def _copy_to_port(self, operand: Node, call: Node) -> Buffer:
+        space = Space(operand.shape)
+        (value,) = space.factor(Elements(self._places).get(operand, space.position))
+        shape, index, _ = space.layout(list(range(len(operand.shape))))
+        port = Buffer(operand.origin.name or "operand", operand.dtype, shape, "port")
+        self._block.done.append(Declare(port))
+        self._add(space.iterators, Assign(expr.load(port, index), value, call.origin))
+        return port
 
     def _bind(self, node: Node) -> None:
         assert node.symbol

@@ -7,6 +7,8 @@ callable. They are built on `core`:
 - `array` and `scalars` are the values that stand for arrays and for Python's numbers.
 - `primitives`, `layout` and `control` are the graph's operations, views and loops on those values.
 - `conversion` turns arguments into arrays, sizes and axes, and `registry` holds the definitions.
+
+`routines` calls the compiled loops of NumPy and SciPy from C.
 """
 
 # ruff: noqa: F401
@@ -19,7 +21,9 @@ from polyjit.ops.numpy import (
     creation,
     einsum,
     elementwise,
+    factorisations,
     flags,
+    fourier,
     grids,
     index_arrays,
     indexing,

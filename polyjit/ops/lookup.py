@@ -26,18 +26,18 @@ def definition_of(function: Any) -> Definition | None:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if isinstance(owner, np.ufunc) and owner in ufuncs.KERNELS and name in UFUNC_METHODS:
         return partial(UFUNC_METHODS[name], owner)
-    usual = _from_scipy(function, name) or registry.FUNCTIONS.get(function)
+    usual = _from_scipy(function, name) or registry.FUNCTIONS.get(function) or _of_any_ufunc(function)
     return usual and differentiation.definition(function, usual)
 
 
 def _from_scipy(function: Any, name: str) -> Definition | None:
     """Whoever holds a function of SciPy's has imported it."""
-    module = sys.modules.get("scipy.special")
-    if name not in (*special.KERNELS, *special.FUNCTIONS, *special.ROUTINES) or getattr(module, name, None) != function:
+    if getattr(sys.modules.get("scipy.special"), name, None) is not function:
         return None
-    if name in special.FUNCTIONS:
-        return special.FUNCTIONS[name]
-    if name in special.ROUTINES:
-        return partial(special.call_routine, function)
-    ufuncs.KERNELS[function] = special.KERNELS[name]
-    return partial(ufuncs.call, function)
+    if name in special.KERNELS and isinstance(function, np.ufunc):
+        ufuncs.KERNELS[function] = special.KERNELS[name]
+    return special.FUNCTIONS.get(name)
+
+
+def _of_any_ufunc(function: Any) -> Definition | None:
+    return partial(ufuncs.call, function) if isinstance(function, np.ufunc) and not function.signature else None

@@ -108,9 +108,9 @@ def test_errors():
 
 
 def test_the_traceback_of_a_routine_holds_no_view_of_the_arena():
-    invert = polyjit.jit(lambda a: np.linalg.inv(a * 2), strict=True)
+    invert = polyjit.jit(lambda a: np.linalg.pinv(a * 2), strict=True)
     with pytest.raises(np.linalg.LinAlgError) as caught:
-        invert(np.zeros((3, 3)))
+        invert(np.full((3, 3), np.nan))
     below = itertools.dropwhile(lambda entry: entry.name != "_serve", caught.traceback)
     variables = [value for entry in below for value in entry.frame.f_locals.values()]
     items = [item for value in variables for item in (value if isinstance(value, list | tuple) else [value])]

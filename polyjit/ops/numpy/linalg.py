@@ -12,7 +12,7 @@ from polyjit.ops.core import installed, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, inexact, promoted
 from polyjit.ops.core.registry import defines, xp
-from polyjit.ops.numpy import products, routines
+from polyjit.ops.numpy import factorisations, products
 from polyjit.ops.numpy.reductions import finish
 from polyjit.ops.numpy.statistics import squared_size
 from polyjit.ops.numpy.ufuncs import deliver, deliver_stack
@@ -93,7 +93,7 @@ def matrix_power(a: Any, n: Any) -> Array:
     matrix, count = as_array(a), operator.index(n)
     layout.require_equal(matrix.sizes[-2], matrix.sizes[-1], "the matrix must be square", np.linalg.LinAlgError)
     if count < 0:
-        return matrix_power(routines.inv(matrix), -count)
+        return matrix_power(factorisations.inv(matrix), -count)
     if count < 2:
         return matrix if count else xp.full_like(matrix, xp.eye(matrix.shape[-1], dtype=matrix.dtype))
     half = matrix_power(matrix, count // 2)
@@ -162,9 +162,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Ar
 def _matrix_norm(matrices: Array, ord: Any) -> Array:
     """A sum or an extreme of the singular values, or an extreme of the sums of the columns or the rows."""
     if ord == "nuc":
-        return xp.sum(routines.svdvals(matrices), -1)
+        return xp.sum(factorisations.svdvals(matrices), -1)
     if ord in (2, -2):
-        candidates = routines.svdvals(matrices)
+        candidates = factorisations.svdvals(matrices)
     elif ord in (1, -1, np.inf, -np.inf):
         candidates = xp.sum(abs(matrices), -2 if abs(ord) == 1 else -1)
     else:

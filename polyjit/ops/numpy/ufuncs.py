@@ -21,6 +21,7 @@ from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import PyInt, kind_of
 from polyjit.ops.core.tracer import Scope, tracer
 from polyjit.ops.numpy import masks
+from polyjit.ops.routines import elementwise
 
 Kernel = Callable[..., Any]  # gives an array, or a tuple of them
 KERNELS: dict[np.ufunc, Kernel] = {}
@@ -44,9 +45,11 @@ def run_loop(ufunc: np.ufunc, operands: list[Any], types: tuple[DType, ...]) -> 
     arrays = [as_array(operand, dtype) for operand, dtype in zip(operands, types, strict=False)]
     kernel = (COMPLEX_KERNELS if types[0].kind == "c" else KERNELS).get(ufunc)
     if kernel is None:
-        raise Unsupported(f"`{ufunc.__name__}` of complex numbers is not supported")
+        kernel = elementwise.kernel(ufunc, types)
+    elif ufunc not in _TAKE_FLOAT16:
+        arrays = list(map(widened, arrays))
     kernel = differentiation.kernel(ufunc, types[0], kernel)
-    results = kernel(*(arrays if ufunc in _TAKE_FLOAT16 else map(widened, arrays)))
+    results = kernel(*arrays)
     results = results if ufunc.nout > 1 else [results]
     return [primitives.cast(result, dtype) for result, dtype in zip(results, types[ufunc.nin :], strict=True)]
 

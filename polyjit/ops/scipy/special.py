@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from polyjit.errors import Unsupported
-from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, inexact, promoted
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import Definition, xp
-from polyjit.ops.numpy.delegation import delegate
 from polyjit.ops.numpy.elementwise import where
 from polyjit.ops.numpy.reductions import finish, reduced_axes
 from polyjit.ops.numpy.ufuncs import Kernel
@@ -53,19 +51,6 @@ KERNELS: dict[str, Kernel] = {
     "entr": lambda x: where(x == 0, 0, where(x < 0, -np.inf, -x * xp.log(x))),
     "rel_entr": _relative_entropy,
 }
-
-# Ufuncs that the back end has no function for. They are left to SciPy, as the routines of `routines` are to NumPy.
-ROUTINES = (
-    *("gamma", "gammaln", "gammainc", "gammaincc", "psi", "beta", "betaln", "betainc"),
-    *("erfinv", "erfcinv", "erfcx", "ndtri", "log_ndtr", "i0", "i1", "iv", "j0", "j1", "jv", "kv", "y0", "y1"),
-)
-
-
-def call_routine(ufunc: np.ufunc, /, *args: Any) -> Any:
-    if len(args) != ufunc.nin:
-        raise Unsupported(f"the argument `out` of `{ufunc.__name__}` is not supported")
-    shape = layout.broadcast_shapes(*(as_array(arg).sizes for arg in args))
-    return delegate(ufunc, [shape], *args)
 
 
 def softmax(x: Any, axis: Any = None) -> Array:

@@ -1,0 +1,92 @@
+"""Calls of C functions that only compute their results from their operands.
+
+Such a call is dead code if nothing reads it, and a loop around it may be threaded. `ir.origin.Native` has the C side.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from polyjit.ir import dtypes, sizes
+from polyjit.ir.dtypes import DType
+from polyjit.ir.interface import Constant
+from polyjit.ir.origin import Native, Routine
+from polyjit.ir.sizes import AXES, ZERO, Shape, Size, SizeLike, size
+from polyjit.ops.core import layout, primitives
+from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.tracer import facts, tracer
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def opened(capsule: object) -> tuple[bytes | None, int]:
+    """The name of a capsule, and the address in it."""
+    return (name := _capsule_name(capsule)), _capsule_pointer(capsule, name)
+
+
+def address(name: str, value: int) -> Size:
+    """An address that is fixed in this process. It is an input, so that the program's key and its C do not have it."""
+    if (known := tracer().recall(("address", value))) is None:
+        tracer().remember(("address", value), known := facts().define(name, value, Constant(value)))
+    assert isinstance(known, Size)
+    return known
+
+
+@dataclass(frozen=True)
+class Result:
+    shape: Shape
+    dtype: DType
+
+    @property
+    def real_dtype(self) -> DType:
+        return dtypes.part_of(self.dtype) if self.dtype.kind == "c" else self.dtype
+
+    @property
+    def real_shape(self) -> Shape:
+        return (*self.shape, size(2)) if self.dtype.kind == "c" else self.shape
+
+
+def offsets(results: Sequence[Result]) -> list[Size]:
+    """Several results share one array of their one real dtype. This is where each starts, and where the last ends."""
+    return list(itertools.accumulate((sizes.product(result.real_shape) for result in results), initial=ZERO))
+
+
+def call(
+    name: str,
+    function: Native,
+    operands: Sequence[Array],
+    results: Sequence[Result],
+    *,
+    work: SizeLike,
+    count: SizeLike = 1,
+    numbers: Sequence[SizeLike] = (),
+) -> list[Array]:
+    """New C-ordered arrays. The function gets `work`, `count` and the other numbers, in that order.
+
+    It handles `count` items, each of which costs about `work` additions.
+    """
+    nodes, routine = tuple(operand.read() for operand in operands), Routine(name, raises=(), native=function)
+    for node in nodes:
+        if node.op == "input":  # where its rows lie end to end, the function can read it in place
+            all(map(facts().equal, node.index, sizes.contiguous_strides(node.shape)))
+    *starts, total = offsets(results)
+    whole = results[0] if len(results) == 1 else Result((total,), results[0].real_dtype)
+    index = tuple(map(size, (work, count, *numbers)))
+    array = from_node(
+        tracer().emit("call", nodes, whole.dtype, whole.shape, routine=routine, index=index), scalar=False
+    )
+    return [array] if len(results) == 1 else [_part(array, *each) for each in zip(starts, results, strict=True)]
+
+
+def _part(whole: Array, start: Size, result: Result) -> Array:
+    shape = result.real_shape
+    steps = zip(AXES, sizes.contiguous_strides(shape), strict=False)
+    view = layout.view(whole, [sum((size(axis) * step for axis, step in steps), start)], shape)
+    part = primitives.join(view[..., 0], view[..., 1]) if result.dtype.kind == "c" else view
+    return primitives.copy(part, range(part.ndim))
