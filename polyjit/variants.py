@@ -81,7 +81,13 @@ class Variants:
             # The floats that enter a region are often its own results, and a guard on them would not hold for long.
             as_data = bool(self._screen and (self.compiled or self._refusals))
             captured = capture.capture(
-                self._function, args, kwargs, tiny_axes=tiny_axes, floats_are_data=as_data, rewrite=rewrite
+                self._function,
+                args,
+                kwargs,
+                tiny_axes=tiny_axes,
+                floats_are_data=as_data,
+                is_region=bool(self._screen),
+                rewrite=rewrite,
             )
             return self._screen(captured, args) if self._screen and isinstance(captured, capture.Captured) else captured
 

@@ -16,7 +16,7 @@ from polyjit.capture.state import IDENTITY, Choices, OverBudget, Raised, Restart
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
-from polyjit.errors import Unsupported, note_statement, statements_of
+from polyjit.errors import Unavailable, Unsupported, note_statement, statements_of
 from polyjit.ir.graph import Graph, walk
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
@@ -52,12 +52,13 @@ def capture(
     *,
     tiny_axes: bool,
     floats_are_data: bool = False,
+    is_region: bool = False,
     rewrite: Rewrite | None = None,
 ) -> Captured | Refusal:
     """Has no effect on the user's data. An exception other than `Unsupported` is one that NumPy should raise too."""
-    choices, modes = Choices(floats_are_data=floats_are_data), error_modes.guard()
+    choices, modes = Choices(floats_are_data=floats_are_data, is_region=is_region), error_modes.guard()
     if not modes.expected:
-        return Refusal(Unsupported(error_modes.refusal("set to report them in the caller")), (modes,))
+        return Refusal(Unavailable(error_modes.refusal("set to report them in the caller")), (modes,))
     while True:
         state = State(choices)
         admitter = Admission(state, Arrays(choices))

@@ -74,6 +74,7 @@ class Choices:
     growing: dict[Hashable, Any] = field(default_factory=dict)
     overlaps: list[Overlap] = field(default_factory=list)
     floats_are_data: bool = False  # a test of the caller's floats is compiled, where it would be guarded
+    is_region: bool = False  # so Python can run the header of a loop, with only its body compiled
     steps: int = 0  # that the earlier attempts took
 
     def grows(self, site: Hashable) -> bool:

@@ -69,13 +69,15 @@ class Context:
         places = [error.where, *((position.file, position.line) for position in statements_of(error))]
         return next((place for place in places if place and self.is_users(place[0])), self.home)
 
-    def reason(self, error: Unsupported) -> str:
-        """If it arose inside a library, it starts with the call that the user wrote."""
+    def library_of(self, error: BaseException) -> str | None:
+        """The package that the user called, if an error arose inside one."""
         files = [position.file for position in statements_of(error)]
         inside = list(itertools.takewhile(lambda file: not self.is_users(file), files))
-        if not inside or inside[-1].startswith(_POLYJIT + os.sep):
-            return error.reason
-        return f"it calls into `{_package_of(inside[-1])}`, whose code cannot be compiled ({error.reason})"
+        return _package_of(inside[-1]) if inside and not inside[-1].startswith(_POLYJIT + os.sep) else None
+
+    def reason(self, error: Unsupported) -> str:
+        library = self.library_of(error)
+        return f"it calls into `{library}`, whose code cannot be compiled" if library else error.reason
 
     def message(self, error: Unsupported) -> str:
         file, line = self.where(error)

@@ -43,6 +43,10 @@ class Loop:
         self._allowance, self._has_paid = ALLOWANCE, False
         self._saved_by_turn: dict[Region, int] = {}
 
+    @property
+    def has_side_exits(self) -> bool:
+        return any(launcher.regions for _, launcher in self.launchers.values())
+
     def __call__(self, cells: Cells, items: Any = _WHILE) -> Iterator[Turn] | Callable[[], int]:
         """For a `while` loop, a function that gives `next` alone."""
         sequence = items if items is _WHILE else resumable(items)

@@ -143,7 +143,11 @@ class Plan:
         return isinstance(value, ModuleType) and value.__name__.partition(".")[0] in ("numpy", "math")
 
     def repeats(self, statement: Statement) -> bool:
-        return self._is_repeated or any(isinstance(outer.node, LOOPS) for outer in statement.ancestors())
+        """Whether Python may get here very often. In a loop with side exits, it seldom does."""
+        around = [outer for outer in statement.ancestors() if isinstance(outer.node, LOOPS)]
+        if any(outer in self._loops and self._loops[outer].has_side_exits for outer in around):
+            return False
+        return self._is_repeated or bool(around)
 
     def _is_guarded(self, statement: Statement) -> bool:
         """Whether the user's code may catch an exception or a warning from here."""
@@ -219,11 +223,11 @@ class Plan:
         extract: Callable[[Names], Extract],
         on_refused: Callable[[Unsupported | WouldRaise], None],
     ) -> None:
-        least = benefit.WHERE_REPEATED if self.repeats(first) else benefit.WHERE_RUN_ONCE
         compiled = self._part(statements)
 
         def make(cells: Cells) -> Region:
             unbound = frozenset(name for place, name in enumerate(self._names) if not is_bound(cells, place))
+            least = benefit.WHERE_REPEATED if self.repeats(first) else benefit.WHERE_RUN_ONCE
             return Region(extract(unbound), self._names, self._namespace, self._context, compiled, least)
 
         self._tasks[key] = first, Task(make, self._note_compiled, on_refused, self._part(statements, TOO_LITTLE))
@@ -266,6 +270,8 @@ class Plan:
             self._refresh()
 
     def _condemn(self, statement: Statement, error: Unsupported | WouldRaise) -> None:
+        if isinstance(error, WouldRaise) and self._context.library_of(error):
+            error = self._context.our_fault(error)  # capture has lost its way in there
         if isinstance(error, Unsupported):
             self._partition.leave_to_python(statement, self._reason(statement, error))
             self._report(statement, error)

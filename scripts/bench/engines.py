@@ -11,7 +11,7 @@ import types
 
 from bench import training, workloads
 from bench.rivals import EXPERT_PACKAGE
-from bench.suites import WORKLOADS
+from bench.suites import SUITES, WORKLOADS
 
 
 def with_numpy(name, args):
@@ -79,7 +79,8 @@ def with_expert(name, args):
 def with_polyjit(name, args):
     import polyjit
 
-    return functools.partial(polyjit.jit(WORKLOADS[name][0], strict=True), *args)
+    strict = all(suite.strict for suite in SUITES.values() if name in suite.workloads)
+    return functools.partial(polyjit.jit(WORKLOADS[name][0], strict=strict), *args)
 
 
 ENGINES = {

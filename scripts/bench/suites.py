@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from bench import (
+    applications,
     irregular_workloads,
     loop_workloads,
     nest_workloads,
     other_workloads,
     product_workloads,
+    program_workloads,
     respelled_workloads,
     training,
     workloads,
@@ -17,6 +19,7 @@ from bench import (
 class Suite(NamedTuple):
     workloads: dict
     peers: tuple[str, ...]
+    strict: bool = True  # whether each must compile whole
 
 
 SUITES = {
@@ -27,6 +30,8 @@ SUITES = {
     "respelled": Suite(respelled_workloads.WORKLOADS, ("njit",)),
     "products": Suite(product_workloads.WORKLOADS, ("numpy",)),
     "irregular": Suite(irregular_workloads.WORKLOADS, ("numpy",)),
+    "programs": Suite(program_workloads.WORKLOADS, ("numpy",), strict=False),
+    "applications": Suite(applications.WORKLOADS, ("numpy",), strict=False),
     "training": Suite(training.WORKLOADS, ("numpy", "jax")),
 }
 WORKLOADS = {name: workload for suite in SUITES.values() for name, workload in suite.workloads.items()}

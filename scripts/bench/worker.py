@@ -27,6 +27,12 @@ def agrees(got, want):
         return got.keys() == want.keys() and all(agrees(got[key], want[key]) for key in want)
     if got is None or want is None:
         return got is want
+    if isinstance(want, os.PathLike):
+        return True
+    if isinstance(want, np.random.Generator):
+        return got.bit_generator.state == want.bit_generator.state
+    if type(want).__module__.startswith("bench."):
+        return agrees(vars(got), vars(want))
     dtype = complex if np.iscomplexobj(want) else float
     got, want = np.asarray(got, dtype), np.asarray(want, dtype)
     # Not np.linalg.norm, which would wake the BLAS threads.
@@ -57,8 +63,9 @@ def prepare(engine, name, is_checked):
     if is_comparable and not agrees([got, args], want):
         return call, {"failure": "wrong", "detail": "the result differs from NumPy's"}
     if engine == "polyjit":
-        program = call.func.inspect(*args)
-        facts |= {"kernels": len(program.kernels), "scratch_bytes": program.scratch_bytes}
+        programs = [region.program for region in call.func.regions() if region.program]
+        facts["kernels"] = sum(len(program.kernels) for program in programs)
+        facts["scratch_bytes"] = max((program.scratch_bytes for program in programs), default=0)
     return call, facts
 
 

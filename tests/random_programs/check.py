@@ -4,10 +4,12 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from unittest import mock
 
 import threadpoolctl
 
 import polyjit
+from polyjit.regions import benefit
 from polyjit.runtime import toolchain
 from tests.random_programs.audit import TooLarge
 from tests.random_programs.inputs import Call, arguments
@@ -86,7 +88,7 @@ class Trial:
 
     def _observe(self, function: Callable, call: Call, threads: int) -> Outcome:
         thresholds = lowered_thresholds() if self.miniature else contextlib.nullcontext()
-        with thresholds, _openmp().limit(limits=threads):
+        with thresholds, _every_region_pays(), _openmp().limit(limits=threads):
             return observe(function, self.program, call)
 
     def would_recompile(self, call: Call) -> bool:
@@ -99,6 +101,11 @@ class Trial:
             return True
         args, _ = arguments(self.program.used, self.judged[0])
         return self.jitted[max(self.jitted)].inspect(*args).scheduled_by == "isl"
+
+
+def _every_region_pays() -> contextlib.AbstractContextManager[object]:
+    """Or arrays as small as these would leave a program with an opaque call wholly to Python."""
+    return mock.patch.multiple(benefit, WHERE_REPEATED=-(10**13), WHERE_RUN_ONCE=-(10**13))
 
 
 @functools.cache

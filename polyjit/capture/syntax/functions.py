@@ -50,7 +50,13 @@ class Function(Outsider, Callee):
             )
         definition = source.definition_of(code, self._value.__globals__)
         if definition is None:
-            return native.run(self._value, self._outside, partial(self._default, None), args, kwargs)
+            try:
+                return native.run(self._value, self._outside, partial(self._default, None), args, kwargs)
+            except Unsupported:
+                if not code.co_filename.startswith("<frozen "):
+                    raise
+                # It is part of Python itself, as `os.path.join` is, so the user cannot give it a source.
+                raise Unsupported(f"`{self._value.__module__}.{code.co_qualname}` is not supported") from None
         module = Frame(
             current(), code.co_filename, frozenset(), None, self._outside, self._assign_outside, self._value.__globals__
         )

@@ -22,12 +22,15 @@ from polyjit.capture.values.series import SHORT_LOOP
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import Size
 from polyjit.ops.core.array import MAX_UNROLLED
+from polyjit.ops.core.conversion import Range
 from polyjit.ops.core.tracer import Aliased, TooLong, facts, tracer
 
 MAX_COPIES = 32  # of a body, by the short loops around it
 # A loop that is unrolled only because it could not stay one is refused past this many iterations and operations both.
 # A deep model's layers are within that, and a simulation's time steps, which would take minutes to compile, are not.
 MAX_STEPS, MAX_OPERATIONS = 48, 2000
+MAX_REGION_STEPS, MAX_REGION_OPERATIONS = 8, 500
+SAMPLED_STEPS = 3  # from which the length of such a loop is foreseen, so that the refusal is quick
 MAX_RESHAPINGS = 32  # iterations, after which a loop that changes a shape stays a loop if it can
 MAX_BRANCHES = 256  # on data, in such a loop. The paths that its values can take multiply with each.
 
@@ -55,7 +58,9 @@ def _run_for(interpreter: BlockRunner, node: ast.For) -> None:
 
     items = None if node in state.choices.unrolled else sequences.indexed(iterable)
     if items is None:
-        _unroll(frame, node, _items(frame, iterable), iteration)
+        may_leave = analysis.breaks_out(node.body) or any(isinstance(part, ast.Return) for part in ast.walk(node))
+        length = len(iterable) if isinstance(iterable, Range | range) and not may_leave else 0
+        _unroll(frame, node, _items(frame, iterable), iteration, length)
     elif (count := items.length.constant) is not None and count <= min(SHORT_LOOP, MAX_COPIES // state.copies):
         outer, state.copies = state.copies, state.copies * max(count, 1)
         try:
@@ -161,17 +166,25 @@ def _finish(interpreter: BlockRunner, node: ast.For | ast.While) -> None:
         branches.unless(interpreter.frame, left, partial(interpreter.run, node.orelse))
 
 
-def _unroll(frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callable[[Any], Any]) -> None:
+def _unroll(
+    frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callable[[Any], Any], length: int = 0
+) -> None:
+    """`length` is the number of iterations, if that is known."""
     state, nodes = frame.state, tracer().scopes[-1].nodes
     first_node, first_branch = len(nodes), state.branches
+    in_region = state.choices.is_region
+    most_steps, most_operations = (
+        (MAX_REGION_STEPS, MAX_REGION_OPERATIONS) if in_region else (MAX_STEPS, MAX_OPERATIONS)
+    )
     for count, item in enumerate(items):
-        if count == MAX_RESHAPINGS:
+        operations, last = len(nodes) - first_node, max(count, length - 1) if count >= SAMPLED_STEPS else count
+        is_long = last >= most_steps and operations * last > most_operations * count
+        if count == MAX_RESHAPINGS or is_long:
             state.choices.try_resizing(node, state.choices.unrolled.get(node))
-        is_long = count >= MAX_STEPS and len(nodes) - first_node > MAX_OPERATIONS
         is_tangled = state.branches - first_branch > MAX_BRANCHES
         if count == MAX_UNROLLED or (node in state.choices.unrolled and (is_long or is_tangled)):
             raise TooLong(
-                f"this loop cannot stay a loop, and is too long to unroll past {count} iterations; "
+                f"this loop cannot stay a loop, and is too long to unroll past {max(count, most_steps)} iterations; "
                 "loop over a `range` or an array, and keep types and shapes the same"
             )
         branches.unless(frame, frame.variables[LEAVING], partial(iteration, item))
