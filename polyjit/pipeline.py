@@ -27,6 +27,7 @@ from polyjit.transforms.float16 import remove_float16
 from polyjit.transforms.growth import reserve_ahead
 from polyjit.transforms.in_place import reuse_in_place
 from polyjit.transforms.markers import erase_markers
+from polyjit.transforms.rerolling import reroll_stores
 from polyjit.transforms.simplify import simplify
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def narrow_dtypes(captured: Captured) -> Captured:
 
 def simplify_captured(captured: Captured) -> Graph:
     graph = remove_dead_code(simplify(captured.graph, captured.normal))
-    graph = reserve_ahead(count_without_packing(graph))
+    graph = reserve_ahead(count_without_packing(reroll_stores(graph)))
     graph = reuse_in_place(double_buffer(compute_what_is_read(graph, captured.interface, captured.normal)))
     verify_graph(graph)
     return graph
@@ -92,6 +93,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         masked_stores,
         repeats,
         reruns,
+        unswitching,
         variables,
         zeros,
     )
@@ -131,6 +133,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("coalescing", 2, _on_body(flatten.flatten)),
         Pass("threads", 2, _on_body(threads.share_out, machine)),
         Pass("batches", 0, _on_body(batches.batch_lookups, machine)),
+        Pass("unswitching", 2, _on_body(unswitching.unswitch_loops)),
         Pass("searches", 2, _on_body(searches.stop_searches, machine)),
         Pass("rows in stages", 2, _on_body(stages.stage_rows, machine)),
         Pass("unroll and jam", 2, _on_body(jam.jam_reductions, machine)),

@@ -34,6 +34,9 @@ class Machine(Target):
     few_long_rows: int = 63
     double_buffer_elements: int = 1024  # an array of constant size is worth a second buffer from here on
 
+    # Compile time
+    rolled_stores: int = 256  # a run of this many stores to single elements becomes a loop over tables
+
     # Threads
     part_work: int = 1 << 17  # pays for waking a thread
     small_nest: int = 1 << 21  # a block that can never have more work is left to one thread
