@@ -38,7 +38,7 @@ from polyjit.capture.syntax import (
 )
 from polyjit.capture.syntax.dispatching import Dispatcher, is_dispatcher
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
-from polyjit.capture.values import series
+from polyjit.capture.values import array_lists, series
 from polyjit.capture.values.arrays import Arrays, variable_name
 from polyjit.capture.values.borrowed import APPENDED, ASSIGNED, REARRANGED, BorrowedDict, BorrowedList
 from polyjit.capture.values.classes import Classes, additions, is_named_tuple
@@ -200,6 +200,8 @@ class Admission:
                 return AppendedList(value, source)
             if (id(value), REARRANGED) in choices.careful:
                 return self._container(value, source)
+        if id(value) not in choices.careful and kind in (list, tuple) and array_lists.is_list_of_arrays(value):
+            return array_lists.ArrayList(value, source, variable_name(source), id(value))
         is_text = kind in (str, bytes) and id(value) in choices.texts
         if (is_text or series.is_list_of_numbers(value)) and id(value) not in choices.careful:
             return series.Series(Known(value, source), variable_name(source), id(value))

@@ -247,6 +247,15 @@ def _monomial_key(monomial: Monomial) -> tuple[Any, ...]:
 ZERO, ONE = size(0), size(1)
 
 
+def total(parts: Iterable[Size]) -> Size:
+    """Their sum, which adding them one by one would sort anew each time."""
+    terms: dict[Monomial, int] = {}
+    for part in parts:
+        for monomial, factor in part.terms:
+            terms[monomial] = terms.get(monomial, 0) + factor
+    return Size(terms)
+
+
 def product(factors: Iterable[SizeLike]) -> Size:
     return math.prod(map(size, factors), start=ONE)
 

@@ -22,15 +22,18 @@ from polyjit.capture.syntax import analysis, library, loops
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.operations import Operation
 from polyjit.capture.values import sequences
+from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ops.core import orders, primitives, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.pieces import Pieces
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.core.tracer import Scope, facts, tracer
 from polyjit.ops.numpy.attributes import tolist
+from polyjit.ops.numpy.joining import JOINS
 
 Comprehension = ast.GeneratorExp | ast.ListComp
 
@@ -48,10 +51,13 @@ _FOLDS: dict[Any, tuple[Any, str]] = {
 # By way of another variable, which holds a value only on the path that does not raise.
 _REQUIRE_ITEMS = "{item} = {function}(()) if {total} is None else {total}; {total} = {item}"
 _STACKS = (np.array, np.asarray, np.stack)
+_WRITES_ITEM = "a comprehension writes to an array that is among its items; write it as a `for` loop"
 
 
 def consumes(function: Any, node: ast.Call) -> bool:
-    """Whether a call is one of these, with a single argument."""
+    """Whether a call is one of these with a single argument, or joins the items of a list comprehension."""
+    if _is_join(function, node):
+        return True
     if not isinstance(function, library.Builtin) or len(node.args) != 1 or node.keywords:
         return False
     if isinstance(node.args[0], Comprehension):
@@ -60,7 +66,59 @@ def consumes(function: Any, node: ast.Call) -> bool:
     return function.function in _FOLDS and not isinstance(node.args[0], ast.Starred)
 
 
+def _is_join(function: Value, node: ast.Call) -> bool:
+    """The other arguments must be literals, as they are evaluated before the items."""
+    if not isinstance(function, library.Builtin) or function.function not in JOINS or not node.args:
+        return False
+    first, *others = *node.args, *(keyword.value for keyword in node.keywords)
+    are_literals = all(isinstance(x.operand if isinstance(x, ast.UnaryOp) else x, ast.Constant) for x in others)
+    return isinstance(first, ast.ListComp) and are_literals and (bool(others) or function.function not in _STACKS)
+
+
+def _join(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) -> Value:
+    """Each item goes straight to its place in the result, if that place is known beforehand."""
+    argument, choices = node.args[0], interpreter.frame.state.choices
+    assert isinstance(argument, ast.ListComp)
+    items = interpreter.evaluate(argument.generators[0].iter)
+    args, kwargs = map(ast.literal_eval, node.args[1:]), {str(k.arg): ast.literal_eval(k.value) for k in node.keywords}
+    if node in choices.careful or not (_is_data(items) and _can_stack(argument, items)):
+        operation = Operation(node)  # so that the items are not computed again, should the call need a branch
+        operation.note(argument, items := _listed(interpreter, argument, items))
+        return interpreter.perform(partial(library.call_lazily, function, items, *args, **kwargs), operation)
+    try:
+        return library.call(function, _pieces(interpreter, argument, items), *args, **kwargs)
+    except (Unsupported, ValueError, TypeError):
+        choices.retreat([node])
+        raise
+
+
+def _pieces(interpreter: BlockRunner, node: ast.ListComp, iterable: Value) -> Pieces:
+    target, items = node.generators[0].target, sequences.indexed(iterable)
+    assert items is not None
+    inner = _inner(interpreter, analysis.assigned_names([target]))
+
+    def item(number: Size) -> Array:
+        with slots.unchanged(inner.frame):
+            inner.assign(target, items.at(number))
+            piece = as_array(inner.evaluate(node.elt))
+        if tracer().scopes[-1].changes(piece.storage):
+            raise Unsupported(_WRITES_ITEM)
+        return piece
+
+    def repeat(count: Size, step: Callable[[Size], None]) -> None:
+        def iteration(number: Size) -> bool:
+            step(number)
+            return True
+
+        inner.frame.reset(RUNNING)
+        loops.capture(inner.frame, _header(node), Course(iteration, ZERO, count))
+
+    return Pieces(items.length, item, repeat)
+
+
 def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) -> Any:
+    if _is_join(function, node):
+        return _join(interpreter, function, node)
     (argument,) = node.args
     state, decides = interpreter.frame.state, function.function in (any, all)
     items = interpreter.evaluate(argument.generators[0].iter if isinstance(argument, Comprehension) else argument)
@@ -222,7 +280,7 @@ def _sample(inner: BlockRunner, row: Callable[[Size], Array], index: Symbol) -> 
     if not Ending(inner.frame, scope, index=index).outlives(list(map(python_int, sample.sizes))):
         raise Unsupported("the items of a comprehension differ in shape; keep them in a list, or pad them")
     if scope.changes(sample.storage):
-        raise Unsupported("a comprehension writes to an array that is among its items; write it as a `for` loop")
+        raise Unsupported(_WRITES_ITEM)
     inner.frame.reset(RUNNING)
     return sample
 

@@ -21,6 +21,7 @@ from polyjit.capture.state import Raised
 from polyjit.capture.syntax import checks, precomputed
 from polyjit.capture.values import sequences, series
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.array_lists import STACKING, ArrayList
 from polyjit.capture.values.foreign import Object, Refused
 from polyjit.capture.values.protocol import Results, StandIn
 from polyjit.errors import Unsupported
@@ -115,6 +116,8 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             return result
         remedy = "set up logging before the call" if _name(function).startswith("logging.") else _CALL_OUTSIDE
         raise Unsupported(f"`{_name(function)}` is not supported; {remedy}")
+    if args and isinstance(args[0], ArrayList) and function in STACKING:
+        args = (args[0]._stacked(), *args[1:])
     if function in _UNWRAPPING and args and isinstance(args[0], StandIn) and not kwargs.get("subok"):
         dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
         args = (args[0]._as_ndarray(dtype, kwargs.get("copy", function is np.array or None)), *args[1:])

@@ -120,6 +120,10 @@ class Arrays:
         tracer().guard("is", Apply(operator.is_, (first.source, second.source)), first.real is second.real)
         return first.real is second.real
 
+    def written(self) -> list[Known]:
+        """The caller's arrays that the program has written."""
+        return [Known(one.real, one.source) for one in self._admitted if one.array.storage.written]
+
     def guard_read_only(self) -> None:
         """A variant is otherwise free to serve a writeable array in the place of a read-only one."""
         for admitted in self._admitted:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -15,6 +16,7 @@ from polyjit.ir.sizes import AXES, ZERO, Size, size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_size, as_sizes, optional_dtype, promoted, require_cast
+from polyjit.ops.core.pieces import HasPieces, Pieces
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyInt, python_int
 from polyjit.ops.core.tracer import facts
@@ -22,6 +24,8 @@ from polyjit.ops.numpy import ufuncs
 from polyjit.ops.numpy.reshape import reshape
 
 MAX_PIECES = 16  # beyond this, a loop for each piece in every consumer costs more than a copy
+
+Operands = Sequence[Any] | Array | HasPieces
 
 
 def _offset(array: Array, axis: int, offset: Size) -> list[Size]:
@@ -35,15 +39,18 @@ def end_to_end(pieces: Sequence[Array], axis: int, order: list[int]) -> Array:
 
 
 def _in_c_order(pieces: Sequence[Array], axis: int) -> Array:
-    starts = list(accumulate((piece.sizes[axis] for piece in pieces), initial=ZERO))
-    shape = (*pieces[0].sizes[:axis], facts().normal(starts[-1]), *pieces[0].sizes[axis + 1 :])
-    along = size(AXES[axis])
-
+    lengths = [piece.sizes[axis] for piece in pieces]
+    shape = (*pieces[0].sizes[:axis], facts().normal(sizes.total(lengths)), *pieces[0].sizes[axis + 1 :])
     if len(pieces) > MAX_PIECES:
-        result = primitives.empty(shape, pieces[0].dtype)
-        for piece, start in zip(pieces, starts, strict=False):
-            primitives.assign(layout.view(result, _offset(result, axis, start), piece.sizes), piece)
+        result, start = (
+            primitives.empty((*shape[:axis], _short(shape[axis]), *shape[axis + 1 :]), pieces[0].dtype),
+            ZERO,
+        )
+        for piece, length in zip(pieces, lengths, strict=True):
+            _place(piece, result, axis, start)
+            start = _short(start + length)
         return result
+    starts, along = list(accumulate(lengths, initial=ZERO)), size(AXES[axis])
     pieces = [primitives.copy(piece) if piece.lenses else piece for piece in pieces]  # only a view may be out of range
     placed = [layout.view(piece, _offset(piece, axis, -at), shape) for piece, at in zip(pieces, starts, strict=False)]
     result = placed.pop()
@@ -54,57 +61,123 @@ def _in_c_order(pieces: Sequence[Array], axis: int) -> Array:
     return result
 
 
-def _listed(arrays: Any) -> list[Array]:
+def _short(length: Size) -> Size:
+    """One symbol for a long sum. Written out, the places of n ragged pieces would have n**2 / 2 terms."""
+    if len(length.terms) <= MAX_PIECES // 4:
+        return length
+    if facts().known(length):
+        return facts().define("n", facts().value(length), length, lower=0)
+    return layout.bind(primitives.apply("copy", primitives.positions((), length)).read(), "n", 0)
+
+
+def _each(function: Callable[[Array], Array], arrays: Operands) -> list[Array] | Pieces:
+    """What a function makes of each of the arrays to join."""
+    if isinstance(arrays, Array) and arrays.ndim and _has_many_rows(arrays):
+        arrays = Pieces(arrays.sizes[0], partial(_row, arrays))
+    if isinstance(arrays, HasPieces):
+        return arrays._pieces().mapped(function)
     if not isinstance(arrays, list | tuple | Array):
         raise TypeError("the arrays to join must be passed as a sequence")
-    return [as_array(piece) for piece in arrays]
+    return [function(as_array(piece)) for piece in arrays]
+
+
+def _has_many_rows(array: Array) -> bool:
+    count = array.sizes[0]
+    return facts().known(count) and facts().value(count) > MAX_PIECES and facts().at_least(count, 1)
+
+
+def _row(array: Array, number: Size) -> Array:
+    return array[python_int(number)]
+
+
+def _joined(
+    arrays: Operands,
+    prepare: Callable[[Array], Array],
+    axis_of: Callable[[Array], int],
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    casting: str = "same_kind",
+) -> Array:
+    """`prepare` gives each array its final rank, and `axis_of` tells from the first which axis they are joined on."""
+    pieces = _each(prepare, arrays)
+    if isinstance(pieces, Pieces):
+        first, spans = pieces.measure(partial(_checked_axis, axis_of))
+        samples = [first]
+    elif not pieces or len({piece.ndim for piece in pieces}) > 1:
+        raise ValueError("need at least one array, and the same number of dimensions in each")
+    else:
+        first, samples = pieces[0], pieces
+    along, wanted = _checked_axis(axis_of, first), optional_dtype(dtype)
+    if wanted is None:
+        wanted = promoted(*samples) if out is None else out.dtype
+    for piece in samples:
+        require_cast(piece.dtype, wanted, casting)
+        for k, (have, want) in enumerate(zip(piece.sizes, first.sizes, strict=True)):
+            if k != along:
+                layout.require_equal(have, want, "the dimensions must match, except along the joined axis")
+    order = layout.joined_order(samples)
+    if not isinstance(pieces, Pieces):
+        return ufuncs.deliver(end_to_end([primitives.cast(piece, wanted) for piece in pieces], along, order), out)
+    shape = (*first.sizes[:along], spans.total, *first.sizes[along + 1 :])
+    result = layout.unpermute(primitives.empty(tuple(shape[axis] for axis in order), wanted), order)
+    pieces.repeat(pieces.count, lambda number: _place(pieces.item(number), result, along, spans.start(number)))
+    return ufuncs.deliver(result, out)
+
+
+def _checked_axis(axis_of: Callable[[Array], int], piece: Array) -> int:
+    if not piece.ndim:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    return as_axis(axis_of(piece), piece.ndim)
+
+
+def _place(piece: Array, result: Array, axis: int, start: Size) -> None:
+    primitives.assign(layout.view(result, _offset(result, axis, start), piece.sizes), piece)
 
 
 @defines(np.concatenate)
 def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+    arrays: Operands,
+    /,
+    axis: Any = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: str = "same_kind",
 ) -> Array:
-    pieces = [piece if axis is not None else reshape(piece, -1) for piece in _listed(arrays)]
-    if not pieces or len({piece.ndim for piece in pieces}) > 1 or not pieces[0].ndim:
-        raise ValueError("need at least one array, and the same number of dimensions in each")
-    along = 0 if axis is None else as_axis(axis, pieces[0].ndim)
-    wanted = optional_dtype(dtype)
-    if wanted is None:
-        wanted = promoted(*pieces) if out is None else out.dtype
-    for piece in pieces:
-        require_cast(piece.dtype, wanted, casting)
-        for k, (have, want) in enumerate(zip(piece.sizes, pieces[0].sizes, strict=True)):
-            if k != along:
-                layout.require_equal(have, want, "the dimensions must match, except along the joined axis")
-    converted = [primitives.cast(piece, wanted) for piece in pieces]
-    return ufuncs.deliver(end_to_end(converted, along, layout.joined_order(pieces)), out)
+    if axis is None:
+        return _joined(arrays, lambda piece: reshape(piece, -1), lambda _: 0, out, dtype, casting)
+    return _joined(arrays, lambda piece: piece, lambda _: axis, out, dtype, casting)
 
 
 @defines(np.stack)
-def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Array:
-    pieces = [layout.insert_axes(piece, [as_axis(axis, piece.ndim + 1)]) for piece in _listed(arrays)]
-    return concatenate(pieces, axis, out, dtype=dtype)
+def stack(arrays: Operands, axis: Any = 0, out: Array | None = None, *, dtype: DTypeLike | None = None) -> Array:
+    def with_axis(piece: Array) -> Array:
+        return layout.insert_axes(piece, [as_axis(axis, piece.ndim + 1)])
+
+    return _joined(arrays, with_axis, lambda _: axis, out, dtype)
 
 
 @defines(np.vstack)
-def vstack(tup: Any, *, dtype: Any = None) -> Array:
-    return concatenate([xp.atleast_2d(piece) for piece in _listed(tup)], dtype=dtype)
+def vstack(tup: Operands, *, dtype: DTypeLike | None = None) -> Array:
+    return _joined(tup, xp.atleast_2d, lambda _: 0, dtype=dtype)
 
 
 @defines(np.hstack)
-def hstack(tup: Any, *, dtype: Any = None) -> Array:
-    pieces = [xp.atleast_1d(piece) for piece in _listed(tup)]
-    return concatenate(pieces, 1 if pieces and pieces[0].ndim > 1 else 0, dtype=dtype)
+def hstack(tup: Operands, *, dtype: DTypeLike | None = None) -> Array:
+    return _joined(tup, xp.atleast_1d, lambda piece: int(piece.ndim > 1), dtype=dtype)
 
 
 @defines(np.column_stack)
-def column_stack(tup: Any) -> Array:
-    return concatenate([piece if piece.ndim > 1 else reshape(piece, (-1, 1)) for piece in _listed(tup)], 1)
+def column_stack(tup: Operands) -> Array:
+    return _joined(tup, lambda piece: piece if piece.ndim > 1 else reshape(piece, (-1, 1)), lambda _: 1)
 
 
 @defines(np.dstack)
-def dstack(tup: Any) -> Array:
-    return concatenate([xp.atleast_3d(piece) for piece in _listed(tup)], 2)
+def dstack(tup: Operands) -> Array:
+    return _joined(tup, xp.atleast_3d, lambda _: 2)
+
+
+JOINS = (np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack, np.dstack)
 
 
 @defines(np.block)
