@@ -1,29 +1,24 @@
-"""The decorator: runs the variant that admits a call, or falls back to Python with compiled regions."""
+"""The decorator, and what it gives: an object that behaves as the function, and can show what was compiled."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import sys
 import types
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from time import perf_counter
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from polyjit import pickling
-from polyjit.building import Options, Variant
-from polyjit.errors import CompileError, NeedsPython, Unsupported, WouldRaise
+from polyjit.building import Options
+from polyjit.dispatch import Dispatcher
+from polyjit.errors import CompileError, Unsupported, WouldRaise
 from polyjit.extensions.plans import Plan, recorded
 from polyjit.extensions.rules import Rule, checked
-from polyjit.fallback import Fallback
-from polyjit.regions import MayRunInParts, Part
+from polyjit.regions import MayRunInParts
 from polyjit.report.program import Program
 from polyjit.report.regions import Regions
-from polyjit.runtime import guards, toolchain
-from polyjit.runtime.call import Call
-from polyjit.runtime.guards import MISS
-from polyjit.variants import Args, Kwargs, Variants, is_set, our_fault
+from polyjit.runtime import toolchain
+from polyjit.variants import is_set
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -35,21 +30,12 @@ class CacheInfo(NamedTuple):
     fallbacks: int  # calls that could not be compiled whole
 
 
-@dataclass(eq=False, slots=True)
-class _Whole(Part):
-    """A variant, with its record."""
-
-    call: Call = lambda args, kwargs: MISS
-
-
-_NO_VARIANT = _Whole("", ())
-
-
 class Jitted(MayRunInParts, Generic[P, R]):
     """It has the attributes of the function that it wraps, and passes on changes to them."""
 
-    __slots__ = ("__wrapped__", "_options", "_variants", "_newest", "_older", "_fallback", "_sealed")  # noqa: RUF023
+    __slots__ = ("__wrapped__", "_options", "__call__", "_dispatcher", "_sealed")  # noqa: RUF023
     __qualname__: str
+    __call__: Callable[P, R]
 
     def __init__(self, function: Callable[P, R], options: Options) -> None:
         self.__wrapped__, self._options = function, options
@@ -59,40 +45,11 @@ class Jitted(MayRunInParts, Generic[P, R]):
             toolchain.preload_openmp()
 
     def _start(self) -> None:
-        self._variants = Variants(self.__wrapped__, self._options)
-        self._newest = _NO_VARIANT
-        self._older: tuple[_Whole, ...] = ()
-        self._fallback = Fallback(self.__wrapped__, self._options)
+        self._dispatcher = Dispatcher(self.__wrapped__, self._options)
+        self.__call__ = self._dispatcher.call  # in a slot, since a method that passed it on would show in a tiny call
         for name in functools.WRAPPER_ASSIGNMENTS:  # the class has some of these, which would hide the function's
             if hasattr(self.__wrapped__, name):
                 object.__setattr__(self, name, getattr(self.__wrapped__, name))
-
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: R
-        variant, started = self._newest, perf_counter()
-        try:
-            # The newest is apart from the rest, as even a loop shows in the time of a tiny call.
-            if (result := variant.call(args, kwargs)) is MISS:
-                for variant in self._older:
-                    if (result := variant.call(args, kwargs)) is not MISS:
-                        break
-        except NeedsPython:
-            pass
-        else:
-            if result is not MISS:
-                variant.calls += 1
-                variant.seconds += perf_counter() - started
-                return result
-            fallback = self._fallback
-            for first_failing, entry in fallback.known:
-                if first_failing(args, kwargs) is None:
-                    fallback.calls += 1
-                    result = entry.run(args, kwargs)
-                    return result
-            result = self._call_slowly(args, kwargs)
-            return result
-        result = self._rerun(args, kwargs)
-        return result
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -143,80 +100,27 @@ class Jitted(MayRunInParts, Generic[P, R]):
 
     @property
     def _runs_in_parts(self) -> bool:
-        return self._fallback.calls > 0 and not self._options.strict
+        return self._dispatcher.fallback.calls > 0 and not self._options.strict
 
     def __repr__(self) -> str:
         return f"polyjit.jit({self.__wrapped__!r})"
 
     def cache_info(self) -> CacheInfo:
-        compiled = self._variants.compiled
-        return CacheInfo(len(compiled), sum(variant.from_disk for variant in compiled), self._fallback.calls)
+        compiled = self._dispatcher.variants.compiled
+        return CacheInfo(len(compiled), sum(variant.from_disk for variant in compiled), self._dispatcher.fallback.calls)
 
     def inspect(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """What is compiled for these arguments. Runs nothing, and changes no argument."""
         try:
-            return Program.for_call(self._variants, args, kwargs)
+            return Program.for_call(self._dispatcher.variants, args, kwargs)
         except Unsupported as error:
-            raise CompileError(self._fallback.context.message(error)) from error.__cause__
+            raise CompileError(self._dispatcher.fallback.context.message(error)) from error.__cause__
         except WouldRaise as error:
             raise error.__cause__ or error from None
 
     def regions(self) -> Regions:
         """The parts that have run so far, in order, each with its lines, its calls and its seconds."""
-        whole = (variant for variant in (*reversed(self._older), self._newest) if variant is not _NO_VARIANT)
-        return Regions.of([*whole, *self._fallback.parts()])
-
-    def _rerun(self, args: Args, kwargs: Kwargs) -> Any:
-        self._fallback.calls += 1
-        return self.__wrapped__(*args, **kwargs)
-
-    def _call_slowly(self, args: Args, kwargs: Kwargs) -> Any:
-        fallback = self._fallback
-        if is_set("POLYJIT_DISABLE"):
-            return self.__wrapped__(*args, **kwargs)
-        # Python runs outside the handlers, so that its exceptions are not chained to ours.
-        if not (entry := fallback.settled_entry(args, kwargs)):
-            surprise = None
-            try:
-                variant = self._variants.get(args, kwargs)
-            except Unsupported as error:
-                if self._options.strict:
-                    raise CompileError(fallback.context.message(error)) from error.__cause__
-                entry = fallback.refused(error, self._variants.recogniser(args, kwargs), args, kwargs)
-            except WouldRaise as error:
-                surprise = error
-            else:
-                return self._first_call(variant, args, kwargs)
-            if surprise:
-                try:
-                    return self._call_to_raise(surprise, args, kwargs)
-                finally:
-                    surprise = None  # its traceback holds this frame, and so the arguments
-        assert entry
-        fallback.calls += 1
-        return entry.run(args, kwargs)
-
-    def _first_call(self, variant: Variant, args: Args, kwargs: Kwargs) -> Any:
-        known = (self._newest, *self._older)
-        if not (whole := next((each for each in known if each.variant is variant), None)):
-            sizes = guards.sizes_of(variant.interface.steps, args, kwargs)
-            whole = _Whole(*self._fallback.context.extent, None, variant, sizes, call=variant.call)
-            self._newest, self._older = whole, tuple(each for each in known if each is not _NO_VARIANT)
-        started = perf_counter()
-        with contextlib.suppress(NeedsPython):
-            # It misses only if another thread has just changed what the function reads.
-            if (result := variant.call(args, kwargs)) is not MISS:
-                whole.calls, whole.seconds = whole.calls + 1, whole.seconds + perf_counter() - started
-                return result
-        return self._rerun(args, kwargs)
-
-    def _call_to_raise(self, surprise: WouldRaise, args: Args, kwargs: Kwargs) -> Any:
-        """Python raises it, with NumPy's own message and traceback."""
-        if not self._options.strict:
-            return self._fallback.run_to_raise(surprise, args, kwargs)
-        self.__wrapped__(*args, **kwargs)
-        fault = our_fault(surprise.__cause__ or surprise, args, kwargs)
-        raise CompileError(self._fallback.context.message(fault)) from fault.__cause__
+        return Regions.of(self._dispatcher.parts())
 
 
 def _received(address: Callable[[], None] | None) -> Any:

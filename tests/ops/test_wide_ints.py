@@ -15,13 +15,13 @@ def check_without_rerun(function, *calls):
     """Also that no call had to be run again as Python."""
     jitted = check(function, *calls, opt=1)
     for args in calls:
-        jitted._variants.get(args, {}).call(args, {})
+        jitted._dispatcher.variants.get(args, {}).call(args, {})
     return jitted
 
 
 def needs_python(jitted, *args):
     try:
-        jitted._variants.get(args, {}).call(args, {})
+        jitted._dispatcher.variants.get(args, {}).call(args, {})
     except NeedsPython:
         return True
     return False

@@ -92,7 +92,7 @@ class Trial:
             return observe(function, self.program, call)
 
     def would_recompile(self, call: Call) -> bool:
-        variants = self.jitted[max(self.jitted)]._variants.compiled
+        variants = self.jitted[max(self.jitted)]._dispatcher.variants.compiled
         args, _ = arguments(self.program.used, call)
         return bool(variants) and not any(variant.admits(tuple(args), {}) for variant in variants)
 

@@ -71,6 +71,9 @@ def test_a_function_that_compiles_whole_is_one_region():
     jitted(X), jitted(X[1:])
     (region,) = jitted.regions()
     assert region.program.kernels and region.calls == 2 and region.seconds > 0 and region.reason is None
+    for _ in range(5000):
+        jitted(X[:9])
+    assert sum(region.calls for region in jitted.regions()) == 5002
 
 
 def test_a_region_runs_only_for_calls_that_pay():

@@ -37,7 +37,7 @@ def test_warm_process_runs_neither_isl_nor_the_compiler(sandbox):
     assert sandbox.script(MODEL, arguments=["7"]).splitlines() == ["IndexError", "0 ['islpy']"]
     (sandbox.path / "ran").unlink()
     same_again = """
-        (variant,) = model._variants.compiled
+        (variant,) = model._dispatcher.variants.compiled
         print(variant.compiled.code.c == model.inspect(table, tokens, w, 0.5, 1).c)
     """
     assert sandbox.script(MODEL, same_again, arguments=["12"]).splitlines() == ["IndexError", "1 []", "True"]
