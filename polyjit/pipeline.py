@@ -99,11 +99,13 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
     )
     from polyjit.passes.cpu import (
         batches,
+        filters,
         flatten,
         gathers,
         interleave,
         jam,
         order,
+        planes,
         recurrences,
         rings,
         stages,
@@ -118,7 +120,9 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
     return [
         Pass("if-conversion", 1, _on_body(if_conversion.select_branches, machine)),
         Pass("dependence analysis", 0, _on_body(legality.classify_loops)),
-        Pass("fusion", 1, _on_body(lambda body: fusion.fuse_loops(directed.keep_named_loops(body, directives)))),
+        Pass("named loops", 1, _on_body(directed.keep_named_loops, directives)),
+        Pass("filters", 2, _on_body(filters.sink_taps)),
+        Pass("fusion", 1, _on_body(fusion.fuse_loops)),
         Pass("array contraction", 1, array_contraction.contract_arrays),
         Pass("the plan", 0, _on_body(directed.apply_plan, directives, name)),
         Pass("ring buffers", 2, _on_body(rings.ring_buffers, machine)),
@@ -130,6 +134,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("blocks of rows", 2, _on_body(sweeps.block_sweeps, machine)),
         Pass("time tiling", 2, _on_body(wavefront.tile_in_time, machine)),
         Pass("interchange", 2, _on_body(order.unit_stride_innermost, machine)),
+        Pass("planes", 2, _on_body(planes.split_into_planes, machine)),
         Pass("coalescing", 2, _on_body(flatten.flatten)),
         Pass("threads", 2, _on_body(threads.share_out, machine)),
         Pass("batches", 0, _on_body(batches.batch_lookups, machine)),

@@ -25,8 +25,8 @@ def diffuse(u, steps):
 
 
 WORKLOADS = {
-    **{f"diffuse_{n}": (diffuse, np.ones((n, n)), steps) for n, steps in ((130, 100), (200, 50), (400, 10))},
-    "cavity_flow_150": (cavity_flow, 150, 2, 1e-9),
+    **{f"diffuse_{n}": (diffuse, np.ones((n, n)), steps) for n, steps in ((130, 100), (220, 50), (400, 10))},
+    "cavity_flow_220": (cavity_flow, 220, 2, 1e-9),
     **{f"softmax_{n}": (softmax, np.ones((n, n), np.float32)) for n in (200, 400, 1024)},
     "matmul_256": (np.matmul, *np.ones((2, 256, 256), np.float32)),
 }

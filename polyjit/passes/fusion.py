@@ -70,7 +70,9 @@ def _pays(a: For, b: For, in_loop: bool) -> bool:
         return False
     both_reduce = in_loop and a.kind == b.kind == "reduction" and tree.depth([a, b]) == 1
     common = tree.used_buffers([a]) & tree.used_buffers([b])
-    return bool(a.origin or b.origin or both_reduce) and any(buffer.shape for buffer in common)
+    has_steps = any(loop.origin for loop in tree.loops(b.body))  # such as a filter's taps, which add to what `a` starts
+    starts = has_steps and not tree.lasting_writes([a]).isdisjoint(tree.lasting_writes([b]))
+    return bool(a.origin or b.origin or both_reduce or starts) and any(buffer.shape for buffer in common)
 
 
 def _fuse_rows(block: Block) -> Block:

@@ -55,6 +55,13 @@ CONTRACTIONS = [
     "{new} = ({left}[:, None] {compare} {right}).{reduce}(axis=-1)",
     "{new} = np.tensordot({a}, {matrix}, axes=2)",
     "{new} = np.einsum('abc,abd->cd', {a}, {matrix})",
+    # Filters, and points that are read many times
+    "{new} = np.zeros_like({a}[..., 6:])\nfor tap in range(min(k, 7)):\n"
+    "    {new} += {a}[..., tap : tap + {new}.shape[-1]] {arithmetic} {operand}",
+    "{new} = {a}[5:] * 2\nfor tap in range(min(m, 6)):\n"
+    "    {new} = {new} {arithmetic} x[0, tap] * {a}[tap : tap + len({new})]",
+    "for tap in range(min(n, 6)):\n    {a}[:-6] += {a}[tap : tap - 6] * x[tap, 0]",
+    "{new} = np.stack([{a}, {a} + 1, {a} * {a}], -1)\n{new2} = ({new}[:, None] {arithmetic} {new}).{fold}(axis=-1)",
     "{matrix2}[...] += {product}",
     "{a}[...] = {a} @ {right}",
     "{matrix2}[1:] -= {product}[:-1]",

@@ -10,7 +10,7 @@ Reductions along rows that share an operand run side by side, which reads it onc
     for i:                                 for i in range(n / 2):
         for j: s += a[i, j] * x[j]   =>        for j: s += a[i, j] * x[j]; t += a[i + n / 2, j] * x[j]
 
-The outer loop must be a reduction in the first case, and parallel in the second.
+The outer loop must be parallel in the second case. If it is no reduction in the first, the terms keep their order.
 """
 
 from __future__ import annotations
@@ -28,12 +28,14 @@ from polyjit.schedule import registers
 
 def jam_reductions(block: Block, machine: Machine) -> Block:
     def rule(loop: For) -> Block | None:
-        if loop.kind == "sequential" or loop.mode != "plain" or tree.depth(loop.body) != 1:
+        if loop.mode != "plain" or tree.depth(loop.body) != 1:
             return None
         if loop.kind == "parallel":
             along = shared_reduction(loop, machine)
             return _side_by_side(loop, along, machine) if along else None
         match tree.without_variables(loop.body):
+            case (For() as row,) if is_light_row(row, machine) and loop.kind == "sequential":
+                return _terms_in_order(replace(loop, body=(row,)), row, machine.jam_terms // 2)
             case (For() as row,) if is_light_row(row, machine):
                 return _several_terms(replace(loop, body=(row,)), _terms(loop, row, machine), machine)
         return None
@@ -59,6 +61,23 @@ def _several_terms(loop: For, terms: int, machine: Machine) -> Block:
 
     note = f"{terms} terms for each visit to the accumulators"
     return schedule.unroll_and_jam(loop, terms, "loading and storing them takes the time", note=note, then=one_visit)
+
+
+def only_accumulates(steps: For, body: Block) -> bool:
+    """Whether a straight body updates the same elements in each of these steps, and reads no others of their arrays."""
+    written = tree.lasting_writes(body)
+    own = [access for access in tree.accesses(body) if access.buffer in written]
+    is_fixed = all(steps.var not in access.symbols and not access.args for access in own)
+    return tree.is_straight(body) and is_fixed and {assign.target for assign in tree.assignments(body)} >= set(own)
+
+
+def _terms_in_order(loop: For, row: For, terms: int) -> Block | None:
+    """The C compiler keeps an accumulator in a register from one copy of the body to the next."""
+    takes_terms = any(loop.var in access.symbols and row.var in access.symbols for access in tree.accesses(row.body))
+    if not takes_terms or not only_accumulates(loop, row.body):
+        return None
+    note = f"{terms} terms for each visit to the accumulators, in their order"
+    return schedule.unroll_and_jam(loop, terms, "loading and storing them takes the time", note=note)
 
 
 def shared_reduction(rows: For, machine: Machine) -> For | None:

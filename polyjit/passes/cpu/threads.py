@@ -11,6 +11,7 @@ scatter of rows.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -21,7 +22,7 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import remarked
-from polyjit.ir.sizes import ONE, Size, Symbol, size
+from polyjit.ir.sizes import ONE, ZERO, Monomial, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Block, Call, Check, For, Let, Statement
 from polyjit.polyhedral import legality
 from polyjit.schedule.storage import accumulators
@@ -34,6 +35,7 @@ def share_out(block: Block, machine: Machine) -> Block:
 class _Sharing:
     def __init__(self, defined: frozenset[Symbol], machine: Machine) -> None:
         self._defined, self._machine = defined, machine
+        self._work_of_sweep: dict[For, Size] = {}
 
     def block(self, block: Block, allowed: Size, least_depth: int = 1) -> Block:
         """`allowed` is 0 when the code around has already taken the threads, and otherwise 1."""
@@ -68,6 +70,7 @@ class _Sharing:
                 parts = tree.let("parts", cost.workers(cost.work((loop,)) * allowed, machine), 1, THREADS)
                 reason = "different rows are independent"
                 return parts, schedule.parallelise_by_owner(loop, parts.symbol.size, machine.owner_batch, reason)
+        self._work_of_sweep |= _shared_work(loop.body)
         # Beside a sweep over a grid, the loops along its edges are not worth a parallel region.
         reason = "" if loop.kind == "sequential" else "its accumulators do not form a box that each thread could copy"
         return only_inside(reason, min(tree.depth(loop.body), 2))
@@ -94,7 +97,8 @@ class _Sharing:
         else:
             most = sizes.minimum(machine.reduction_parts, trips)
         is_requested = outer.directive == "threads"
-        worthwhile = most * allowed if is_requested else cost.work((outer,)) * allowed // machine.part_work
+        work = self._work_of_sweep.get(outer) or cost.work((outer,))
+        worthwhile = most * allowed if is_requested else work * allowed // machine.part_work
         count = expr.runtime("reduction_parts" if updates else "parts", worthwhile, most)
         if outer.kind == "parallel" and outer.origin is None and allowed == 1 and not outer.directive:
             body, is_better_inside = self._inner(nest, trips)
@@ -139,6 +143,22 @@ class _Sharing:
         row_work = cost.work(tuple(large), tree.defined_symbols(body) | indices) * are_few
         ways = sizes.minimum(row_work // (len(large) * machine.part_work), THREADS)
         return shared, expr.less(8 * rows, 7 * ways * rounds)
+
+
+def _shared_work(step: Block) -> dict[For, Size]:
+    """The work by which each sweep of a time step is judged: the mean of those over grids of its size.
+
+    They then all get threads or none does. One that did without would fetch half of the grid from another core's cache
+    in every step, and hand it back. So do the loops along a grid's edges, for less of it, and they halve the worth.
+    """
+    loops = [statement for statement in step if isinstance(statement, For)]
+    sweeps: dict[frozenset[Monomial], dict[For, Size]] = defaultdict(dict)
+    for loop in loops:
+        if loop.kind != "sequential" and (work := cost.work((loop,))).constant is None:
+            sweeps[frozenset(monomial for monomial, factor in work.terms if factor > 0)][loop] = work
+    has_edges = {tree.depth([loop]) for loop in loops} > {1}
+    means = ((alike, sum(alike.values(), ZERO) // (len(alike) * (2 if has_edges else 1))) for alike in sweeps.values())
+    return {loop: mean for alike, mean in means for loop in alike}
 
 
 def _is_large(loop: For, machine: Machine) -> bool:
