@@ -25,7 +25,7 @@ ALLOWED = {
     "runtime": {"codegen"},
     "regions": {"capture", "runtime"},
 }
-LAYERS_OF_CAPTURE = ["state", "values", "flow", "syntax"]
+LAYERS_OF_CAPTURE = ["state", "values", "flow", "containers", "syntax"]
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in ROOT.rglob("*.py")

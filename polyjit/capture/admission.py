@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture.flow import growing, text
-from polyjit.capture.flow.appended import AppendedList
-from polyjit.capture.flow.growing import GrowingList
+from polyjit.capture.containers import promotion
+from polyjit.capture.containers.appended import AppendedList
+from polyjit.capture.flow import text
 from polyjit.capture.flow.heap import Heap
 from polyjit.capture.state import State
 from polyjit.capture.syntax import (
@@ -74,7 +74,7 @@ class Admission:
         """The lists that take what is appended to the caller's must exist before any loop."""
         for site in self.state.choices.careful:
             if isinstance(site, tuple) and site[1:] == (APPENDED,):
-                self.heap.tails[site[0]] = growing.new_list([], (*site, "<tail>"))
+                self.heap.tails[site[0]] = promotion.made([], (*site, "<tail>"))
 
     def root(self, value: Any, label: str) -> Constant:
         """The path to an object whose identity is guarded."""
@@ -134,8 +134,8 @@ class Admission:
     def characters(self, value: Any) -> Any:
         return text.fixed(value)
 
-    def growing_list(self, start: series.Series, site: Hashable) -> GrowingList:
-        return GrowingList(start, site)
+    def in_buffers(self, items: Any, site: Hashable) -> Any:
+        return promotion.make(list, site, items)
 
     def number(self, value: Any, term: Term, name: str) -> Any:
         """A Python or NumPy number, which stays symbolic."""

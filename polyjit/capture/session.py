@@ -59,6 +59,7 @@ def capture(
     choices, modes = Choices(floats_are_data=floats_are_data, is_region=is_region), error_modes.guard()
     if not modes.expected:
         return Refusal(Unavailable(error_modes.refusal("set to report them in the caller")), (modes,))
+    certain: Exception | None = None  # what an attempt with containers in buffers raised, should plain ones not do
     while True:
         state = State(choices)
         admitter = Admission(state, Arrays(choices))
@@ -73,14 +74,28 @@ def capture(
             except RecursionError as error:
                 return _refusal(_instead_of(error, "the program nests too deeply"), tracer)
             except OverBudget as error:
+                if choices.try_last_resorts():
+                    state.steps = 0
+                    continue
                 too_long = _instead_of(error, "it is too much plain Python to follow while compiling")
                 return _refusal(next(iter(choices.unrolled.values()), too_long), tracer)
             except Exception as error:
                 suspects = error.sites if isinstance(error, Aliased) else frozenset()
                 last = {IDENTITY} - choices.careful if suspects else set()
+                if isinstance(error, Unsupported) and suspects <= choices.careful and choices.try_last_resorts():
+                    continue
                 if untried := (suspects - choices.careful) or (state.guesses - choices.careful) or last:
                     choices.careful |= untried
                     continue
+                if untried := state.buffered - choices.careful:
+                    choices.careful |= untried
+                    if isinstance(error, Unsupported):
+                        error.where = error.where or tracer.where
+                        choices.reasons = dict.fromkeys(untried, error) | choices.reasons
+                    certain = certain or _certain(error, tracer)
+                    continue
+                if certain and isinstance(error, Unsupported):
+                    raise certain from None
                 if isinstance(error, Raised):
                     raise _at_statements_of(error, _real(error, tracer)) from None
                 if not isinstance(error, Unsupported):
@@ -90,6 +105,12 @@ def capture(
                 return _refusal(first, tracer)
             finally:
                 choices.steps += state.steps
+
+
+def _certain(error: Exception, tracer: Tracer) -> Exception | None:
+    if isinstance(error, Raised):
+        return _at_statements_of(error, _real(error, tracer))
+    return error if isinstance(error, branches.ERRORS_OF_A_PATH) else None
 
 
 def _real(error: Raised, tracer: Tracer) -> Exception:
@@ -164,10 +185,7 @@ def _attempt(
     steps = tuple(tracer.facts.steps)
     interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, returned.term, locks_for(steps))
 
-    def normal(value: Size) -> Size:
-        return tracer.facts.normal(value.substitute(admitter.state.capacities))
-
-    return Captured(graph, interface, normal, "proxies" if admitter.state.ran_natively else "source")
+    return Captured(graph, interface, tracer.facts.normal, "proxies" if admitter.state.ran_natively else "source")
 
 
 def _parameter_names(function: Any) -> list[str]:

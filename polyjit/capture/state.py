@@ -11,7 +11,7 @@ from typing import Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Node
-from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.sizes import Symbol
 from polyjit.ops.core.tracer import Storage, tracer
 
 MAX_CALL_DEPTH = 48
@@ -30,6 +30,7 @@ FLAGS = (HALTED, LEAVING, RETURNED)
 
 # The last site to retreat from: a loop notes whether a variable is an array of the caller's, instead of copying that.
 IDENTITY = "<identity>"
+PROMOTED = "<promoted>"  # with the site of an expression: the container that it makes is in growable buffers
 
 NOTHING: Any = object()  # the value on a path that has no use for one
 RUNNING = {HALTED: False, LEAVING: False, RETURNED: False, RESULT: NOTHING}
@@ -70,21 +71,33 @@ class Choices:
     filtered: set[ast.AST] = field(default_factory=set)  # comprehensions in which data decides which items stay
     texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
     periods: dict[ast.AST, int] = field(default_factory=dict)  # loops whose body is repeated, so that `t % 2` is fixed
-    # The sites that make lists which grow in compiled code, and the type of their items if those are numbers.
-    growing: dict[Hashable, Any] = field(default_factory=dict)
+    schemas: dict[Hashable, Any] = field(default_factory=dict)  # of the containers in buffers, by site and class
+    labels: dict[tuple[type, Any], int] = field(default_factory=dict)  # numbers for the constants that those hold
+    reasons: dict[Hashable, Unsupported] = field(
+        default_factory=dict
+    )  # why a site's containers could not be in buffers
+    last_resorts: set[Hashable] = field(default_factory=set)  # sites to retreat from once all else has failed
     overlaps: list[Overlap] = field(default_factory=list)
     floats_are_data: bool = False  # a test of the caller's floats is compiled, where it would be guarded
     is_region: bool = False  # so Python can run the header of a loop, with only its body compiled
     steps: int = 0  # that the earlier attempts took
 
-    def grows(self, site: Hashable) -> bool:
-        return site in self.growing and site not in self.careful
+    def is_promoted(self, site: Hashable) -> bool:
+        return (site, PROMOTED) in self.careful and site not in self.careful
 
-    def try_growing(self, site: Hashable) -> None:
-        """Start again with a list from this site that can grow in compiled code, unless that has been tried."""
-        if site not in self.growing:
-            self.growing[site] = None
-            raise Restart
+    def promote(self, sites: list[Hashable]) -> None:
+        """Start again with the containers from these sites in growable buffers. If that has failed, say why."""
+        self.retreat((site, PROMOTED) for site in sites)
+        for site in filter(self.reasons.__contains__, sites):
+            raise self.reasons[site]
+
+    def try_last_resorts(self) -> bool:
+        untried = self.last_resorts - self.careful
+        if untried:
+            self.careful |= untried
+            self.unrolled.clear()
+            self.steps = 0
+        return bool(untried)
 
     def try_resizing(self, loop: ast.AST, error: Unsupported | None) -> None:
         """Start again with a loop that does not unroll, if all that kept it from being one was a change of shape."""
@@ -108,6 +121,10 @@ class Overlap:
     identical: bool
 
 
+# For some memory, all that may be the same array in some iteration of a loop, and whether the loop writes to each.
+Aliases = Callable[[Storage], dict[Storage, bool]]
+
+
 @dataclass(frozen=True, eq=False)
 class OpenLoop:
     """A loop that stays one, while its body is being captured."""
@@ -116,6 +133,7 @@ class OpenLoop:
     index: Symbol
     depth: int  # of its body among the tracer's scopes
     memories: set[Storage]  # of the cells that carry its arrays
+    ends: list[Callable[[Aliases], None]] = field(default_factory=list)  # each is called once it has been emitted
 
 
 @dataclass
@@ -125,8 +143,11 @@ class State:
     loops: list[OpenLoop] = field(default_factory=list)  # outermost first
     spliced: list[ast.AST] = field(default_factory=list)  # the generators whose loops are around the current statement
     last_checks: list[Callable[[], None]] = field(default_factory=list)  # run once the function has ended
-    lists: list[tuple[list[Any], Hashable]] = field(default_factory=list)  # each with the display that made it
-    capacities: dict[Symbol, Size] = field(default_factory=dict)  # of the lists that grow, known only in the end
+    nodes: list[ast.AST] = field(default_factory=list)  # those that are being interpreted, outermost first
+    # The plain containers that the program has made, by identity, each with its site.
+    containers: dict[int, tuple[Any, Hashable]] = field(default_factory=dict)
+    buffered: set[Hashable] = field(default_factory=set)  # the sites of those in buffers, the last guesses to go
+    notes: dict[Hashable, Any] = field(default_factory=dict)  # what this attempt has relied on of the schemas
     branches: int = 0  # how many on data have been captured
     forks: int = 0  # how many of those only choose the form of one operation
     open_tries: int = 0  # how many `try` statements are around the current one
@@ -148,6 +169,34 @@ class State:
         self.steps += 1
         if self.steps > min(FREE_STEPS + STEPS_PER_OPERATION * operations, MAX_STEPS - self.choices.steps):
             raise OverBudget
+
+    def here(self, role: str = "") -> Hashable:
+        """The site of the current expression. A function has other sites for each place that calls it."""
+        return *(node for node in self.nodes[:-1] if isinstance(node, ast.Call)), *self.nodes[-1:], role
+
+    @property
+    def target(self) -> str:
+        """The variable that the current statement assigns, as a name for the C."""
+        statement = next((node for node in reversed(self.nodes) if isinstance(node, ast.stmt)), None)
+        target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+        if (
+            isinstance(target, ast.Tuple)
+            and isinstance(statement, ast.Assign)
+            and isinstance(statement.value, ast.Tuple)
+        ):
+            pairs = zip(target.elts, statement.value.elts, strict=False)
+            target = next((name for name, value in pairs if value in self.nodes), None)
+        return target.id if isinstance(target, ast.Name) else ""
+
+    def _sites_of(self, values: Iterable[Any]) -> list[Hashable]:
+        return [self.containers[id(value)][1] for value in values if id(value) in self.containers]
+
+    def promote(self, *values: Any) -> None:
+        """Start again with those of these that are plain containers in growable buffers."""
+        self.choices.promote(self._sites_of(values))
+
+    def promote_at_last(self, *values: Any) -> None:
+        self.choices.last_resorts.update((site, PROMOTED) for site in self._sites_of(values))
 
     def note(self, *, ran_natively: bool = False, has_tuple_methods: bool = False) -> None:
         """These two exclude each other: Python would call a named tuple's methods itself, with the real globals."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from polyjit.capture.flow.growing import GrowingList
+from polyjit.capture.containers.base import Collection
 from polyjit.capture.values.array_lists import ArrayList
 
 
@@ -16,7 +16,7 @@ def leaves(value: Any) -> list[Any]:
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, GrowingList | ArrayList):
+    if isinstance(value, Collection | ArrayList):
         value._give_up()  # each of its items has to be a leaf
     if isinstance(value, dict):
         return {key: mapped(function, item) for key, item in value.items()}

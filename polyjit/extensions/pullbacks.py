@@ -117,7 +117,7 @@ class _Normaliser(Copier):
         return copy
 
     def sizes(self, values: Shape) -> Shape:
-        return super().sizes(tuple(facts().normal(value.substitute(current().capacities)) for value in values))
+        return super().sizes(tuple(map(facts().normal, values)))
 
 
 def _like(symbol: Symbol, value: Value) -> Size:

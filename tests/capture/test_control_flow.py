@@ -348,7 +348,7 @@ def test_a_closure_sees_the_variables_of_the_path_that_returned_it():
     assert variants(lambda x: x * make(x)(), (X,), (-X,)) == 1
 
 
-def test_a_list_that_is_handed_on_may_not_change_behind_its_copy():
+def test_a_list_that_is_handed_on_changes_under_another_name():
     def in_a_branch(x):
         old = [1.0]
         chosen = old if x[0] > 0 else [x[1] * 1]
@@ -364,8 +364,7 @@ def test_a_list_that_is_handed_on_may_not_change_behind_its_copy():
                 state = [0.0]
 
     for function in (in_a_branch, in_a_loop):
-        with pytest.raises(polyjit.CompileError, match="through another name"):
-            polyjit.jit(function, strict=True)(X.copy())
+        check(function, (X,), (-X,), (X + 99,), opt=1)
 
 
 def test_a_write_that_a_read_only_array_refuses_is_done_to_others():

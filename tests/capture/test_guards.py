@@ -234,7 +234,7 @@ def endless(x):
     ("function", "reason"),
     [
         (endless, "nest"),
-        (lambda x: {k: x + k for k in range(1_000_000)}, "1000000 items"),
+        (lambda x: tuple(x + k for k in range(1_000_000)), "1000000 items"),
         (lambda x: tuple(np.zeros(100_000)), "100000 elements"),
     ],
 )

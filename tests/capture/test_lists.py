@@ -115,7 +115,7 @@ def test_a_list_that_copies_cannot_stand_for_unrolls(function):
 
 
 def test_a_list_that_must_unroll_has_a_limit():
-    with pytest.raises(polyjit.CompileError, match="a list, dict or object changes its size"):
+    with pytest.raises(polyjit.CompileError, match="an array is written while it is an item"):
         polyjit.jit(appended_again, strict=True)(X.copy(), 100_000)
 
 

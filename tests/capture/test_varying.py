@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compare import check, sample
+from compare import check, sample, variants
 
 import polyjit
 
@@ -128,14 +128,38 @@ def test_the_callers_array_is_written_until_it_is_replaced():
         polyjit.jit(f, strict=True)(sample(2000))
 
 
-def test_a_length_with_no_bound_is_refused():
-    def f(x):
+def test_a_length_with_no_bound():
+    def doubled(x):
         while x.sum() < 1000:
             x = np.append(x, x[x > 0])
+        return x, x[1:]
+
+    def peaks(x):
+        found, columns = np.empty(0), np.empty((2, 0))
+        for i in range(1, len(x) - 1):
+            if x[i - 1] < x[i] > x[i + 1]:
+                found, columns = np.append(found, x[i]), np.hstack([columns, x[i - 1 : i + 1, None]])
+        return found, columns
+
+    def from_a_branch(x):
+        if x[0] < 8:
+            if x[1] < 8:
+                x = np.arange(int(abs(x[2]) * 4)) * 0.5
+            x = x + 1
+        return x * 1
+
+    for function in (doubled, peaks, from_a_branch):
+        assert variants(function, *VECTORS) == 1
+
+
+def test_growth_along_two_axes_is_refused():
+    def f(x):
+        while x.sum() < 1000:
+            x = np.pad(x, 1, constant_values=1)
         return x
 
-    with pytest.raises(polyjit.CompileError, match="no bound on it"):
-        polyjit.jit(f, strict=True)(sample(9))
+    with pytest.raises(polyjit.CompileError, match="grows along more than one axis"):
+        polyjit.jit(f, strict=True)(sample((9, 9)))
 
 
 def test_a_known_change_of_length_stays_a_loop_where_it_cannot_unroll():

@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from polyjit.capture.flow import cells, conditions, deferred, merging, reachable
+from polyjit.capture.flow import cells, conditions, deferred, kinds, merging, reachable
 from polyjit.capture.flow.carried import Plan
 from polyjit.capture.flow.cells import COUNT, FLAG, ArrayCell, Cell, MixedCell, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Split, Stored, resolve
-from polyjit.capture.flow.kinds import VaryingType
+from polyjit.capture.flow.kinds import MovableType, VaryingType
 from polyjit.capture.flow.sharing import Sharing
 from polyjit.capture.flow.varying import Lengths, VaryingCell
 from polyjit.capture.state import NOTHING, Choices
@@ -34,7 +34,9 @@ class Carrier:
         self._lengths: Lengths = {}
         self._cells = {name: self._cell(name) for name in plan.types}
         self.memories = {storage for cell in self._cells.values() for storage in cell.storages()}
-        self._sharing = Sharing(frozenset([first]), self.memories)
+        movables = [part for kind in plan.types.values() for part in kinds.parts(kind) if isinstance(part, MovableType)]
+        self._sharing = Sharing(frozenset([part.sample._exact_site for part in movables] or [first]), self.memories)
+        self.aliases = self._sharing.aliases
         self._phase = ScalarCell(COUNT, "phase")  # how far the arrays that change places have turned
         # For each array, whether an iteration has replaced it yet. That matters only if some may not.
         self._arrays = {name: cell for name in self._carried if isinstance(cell := self._cells[name], ArrayCell)}

@@ -7,11 +7,13 @@ from typing import Any
 
 from polyjit.capture.flow import conditions, deferred, kinds
 from polyjit.capture.flow.deferred import NumberCell, Split, Stored, resolve
-from polyjit.capture.flow.kinds import ArrayType, ContainerType, Fixed, Type, UnionType
+from polyjit.capture.flow.kinds import ArrayType, ContainerType, Fixed, MovableType, Type, UnionType
 from polyjit.capture.values.containers import keep_as_it_is
+from polyjit.capture.values.protocol import Movable
+from polyjit.ir import growth
 from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ops.core import layout, mixed, number_types, orders, primitives, scalars
+from polyjit.ops.core import buffers, layout, mixed, number_types, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.number_types import SMALL, MixedType, NumberType, ScalarType
@@ -62,7 +64,9 @@ class Cell:
 
 
 def arrays_in(value: Any) -> list[Array]:
-    return list(filter(kinds.is_array, deferred.contents(value)))
+    """With the token of each stand-in that is handed on as an array is."""
+    parts = (part._token if isinstance(part, Movable) else part for part in deferred.contents(value))
+    return [part for part in parts if isinstance(part, Array) and kinds.is_array(part)]
 
 
 def cell_for(kind: Type, name: str) -> Cell:
@@ -73,6 +77,8 @@ def cell_for(kind: Type, name: str) -> Cell:
             return ArrayCell(kind, name)
         case ContainerType():
             return _ContainerCell(kind, name)
+        case MovableType():
+            return _MovableCell(kind, name)
         case UnionType():
             return _UnionCell(kind, name)
     assert isinstance(kind, Fixed)
@@ -82,10 +88,13 @@ def cell_for(kind: Type, name: str) -> Cell:
 class ScalarCell(Cell):
     type: ScalarType
 
-    def __init__(self, kind: ScalarType, name: str, most: Size | None = None) -> None:
-        self.type, self._name, self.most = kind, name, most
+    def __init__(self, kind: ScalarType, name: str, most: Size | None = None, *, is_extent: bool = False) -> None:
+        """`is_extent`: it places a view or gives its length, so it is read even on paths with no use for it."""
+        self.type, self._name, self.most, self.is_extent = kind, name, most, is_extent
         self.memory = _scalar(kind.dtype, name)
         self._reads: dict[Symbol, Array] = {}
+        if is_extent:
+            self.put(0)
 
     def load(self) -> Stored:
         return Stored(self)
@@ -200,14 +209,42 @@ class ArrayCell(Cell):
         return self.memory
 
     def _put(self, value: Any) -> None:
-        if value is not self.memory:
+        if value is not self.memory and growth.is_growable(self._in_order.sizes):
+            source = buffers.contents(value.storage)
+            buffers.copy_rows(self._in_order, source, source.sizes[0])
+        elif value is not self.memory:
             primitives.scatter(self._in_order, self._in_order.index, layout.permute(value, self.type.order), ())
+
+    def put_in_corner(self, array: Array) -> None:
+        """For an array that may be smaller than the cell."""
+        in_order = layout.permute(array, self.type.order)
+        if growth.is_growable(self._in_order.sizes):
+            buffers.reserve(self._in_order, in_order.sizes[0])
+        primitives.scatter(self._in_order, self._in_order.index, in_order, ())
 
     def _copies(self, value: Any) -> list[Copy]:
         return [(self.memory.storage, value.storage)]
 
     def storages(self) -> list[Storage]:
         return [self.memory.storage]
+
+
+class _MovableCell(Cell):
+    def __init__(self, kind: MovableType, name: str) -> None:
+        self.type, self._value = kind, kind.sample._blank(name)
+
+    def load(self) -> Movable:
+        return self._value
+
+    def _put(self, value: Any) -> None:
+        if value is not self._value:
+            self._value._take_over(value)
+
+    def _copies(self, value: Any) -> list[Copy]:
+        return [(own.storage, token.storage) for own in arrays_in(self._value) for token in arrays_in(value)]
+
+    def storages(self) -> list[Storage]:
+        return [token.storage for token in arrays_in(self._value)]
 
 
 class _FixedCell(Cell):

@@ -19,6 +19,7 @@ from polyjit.ops.core.number_types import NumberType
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
 
+IS_NONE = "<is None>"  # remembered in the side of a branch in which an operand has turned out to be None
 _NO_VALUE = "cannot access a local variable where it is not associated with a value"
 
 
@@ -137,7 +138,9 @@ class Split(Deferred):
             scalars.require(scalars.to_array(bound, BOOL), UnboundLocalError, _NO_VALUE)
             return resolve(self.side(holds))
         if self.blend is None:
-            return resolve(self.side(forks.decide(self.condition)))
+            if (side := self.side(forks.decide(self.condition))) is None:
+                tracer().remember(IS_NONE, True)
+            return resolve(side)
         if (value := tracer().recall(self)) is None:
             tracer().remember(self, value := self.blend(self))
         return value

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split, Stored
-from polyjit.capture.values.protocol import Form
+from polyjit.capture.values.protocol import Form, Movable
 from polyjit.ir.dtypes import DType
 from polyjit.ir.sizes import Shape
 from polyjit.ops.core import layout, mixed, number_types, orders
@@ -33,13 +33,19 @@ class VaryingType:
 
     room: ArrayType
     lengths: dict[int, Hashable]  # for each of those axes, a key that it shares with the ones that are as long
-    growths: int = 0  # how often the room has had to grow
+    growths: int = 0  # how often the room has had to grow. If no bound was found, it is a growable buffer.
 
 
 @dataclass(frozen=True)
 class ContainerType:
     form: Form
     items: tuple[Type, ...]
+
+
+@dataclass(frozen=True)
+class MovableType:
+    kind: Hashable
+    sample: Movable = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Fixed:
     value: Any
 
 
-Type = NumberType | ArrayType | VaryingType | ContainerType | UnionType | Fixed
+Type = NumberType | ArrayType | VaryingType | ContainerType | MovableType | UnionType | Fixed
 
 
 def is_array(value: Any) -> bool:
@@ -73,6 +79,8 @@ def type_of(value: Any, still: Sequence[Array] = ()) -> Type:
         return mixed.type_of(value)
     if is_array(value):
         return array_type(value)
+    if isinstance(value, Movable) and value._token is not None:
+        return MovableType(value._kind, value)
     if (parts := deferred.unpack(value)) is not None:
         return ContainerType(parts[0], tuple(type_of(item, still) for item in parts[1]))
     return Fixed(value)
@@ -112,6 +120,8 @@ def common(a: Type, b: Type) -> Type | None:
             return replace(a, has_gaps=a.has_gaps or b.has_gaps) if fits else None
         case ContainerType(), ContainerType() if a.form == b.form:
             return ContainerType(a.form, tuple(map(join, a.items, b.items)))
+        case MovableType(), MovableType():
+            return a if a.sample._join(b.sample) else None
         case Fixed(), Fixed():
             by_value = type(a.value) is type(b.value) and isinstance(a.value, str | bytes)
             return a if a.value is b.value or (by_value and a.value == b.value) else None

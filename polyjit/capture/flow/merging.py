@@ -11,15 +11,16 @@ from polyjit.capture.flow import cells, conditions, deferred, kinds, reachable, 
 from polyjit.capture.flow.cells import Cell, Copy, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Split, Stored, Unusable, resolve
-from polyjit.capture.flow.kinds import ArrayType, Type
+from polyjit.capture.flow.kinds import ArrayType, MovableType, Type
 from polyjit.capture.state import NOTHING, Choices, Frame
 from polyjit.capture.values.containers import keep_as_it_is
 from polyjit.capture.values.protocol import Borrowed
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
+from polyjit.ir.growth import Capacity
 from polyjit.ir.sizes import Shape, Size, Symbol
-from polyjit.ops.core import layout, primitives
+from polyjit.ops.core import layout, orders, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.number_types import NumberType, ScalarType
 from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, PyWide, int_size, python_int
@@ -127,10 +128,10 @@ class Merger:
     def _export(self, side: Ending, value: Any, name: str) -> Any:
         if (parts := deferred.unpack(value)) is not None:
             return deferred.pack(parts[0], [self.export(side, item, name) for item in parts[1]])
-        if isinstance(value, Stored) and value.cell.most is not None:
+        if isinstance(value, Stored) and isinstance(value.cell, ScalarCell) and value.cell.is_extent:
             return self._export_size(side, value, value.cell.most, name)
         kind = side.type_of(value)
-        if isinstance(kind, NumberType) or (isinstance(kind, ArrayType) and self._is_copied(side, value)):
+        if isinstance(kind, NumberType | MovableType) or (isinstance(kind, ArrayType) and self._is_copied(side, value)):
             return self._fill(kind, name, (side, value)).load()
         if isinstance(value, Array):
             view = self._in_a_corner(side, value, name) if side.made(value.storage) else value
@@ -148,12 +149,11 @@ class Merger:
         value = sizes.size(symbol)
         return self._once((side, symbol), partial(self._export_size, side, python_int(value), value, name))
 
-    def _export_size(self, side: Ending, value: Any, most: Size, name: str) -> Stored:
+    def _export_size(self, side: Ending, value: Any, most: Size | None, name: str) -> Stored:
         """An integer that places a view or gives its length, with its bound."""
         kind = side.type_of(value)
         assert isinstance(kind, ScalarType)
-        cell = ScalarCell(kind, name, side.largest(most))
-        cell.put(0)  # on the other paths it may be read, though never used
+        cell = ScalarCell(kind, name, most and side.largest(most), is_extent=True)
         side.put(cell, value)
         return cell.load()
 
@@ -165,17 +165,16 @@ class Merger:
         return self._site not in self._choices.careful or all(side.made(array.storage) for array in arrays)
 
     def _in_a_corner(self, side: Ending, array: Array, name: str) -> Array:
-        """Copy an array into one that is as large as it can be."""
-        bounds = [bound for bound in map(side.largest, array.sizes) if bound is not None]
-        if len(bounds) < array.ndim:
+        """Copy an array into one that is as large as it can be, or into a growable buffer if that has no bound."""
+        kind = varying_room(kinds.array_type(array), list(map(side.largest, array.sizes)))
+        if kind is None:
             raise Unsupported(
                 "its shape is decided inside a loop or branch that runs in compiled code; "
                 "allocate it before that, and fill it"
             )
-        shape = tuple(sizes.maximum(bound, 0) for bound in bounds)
-        memory = cells.ArrayCell(replace(kinds.array_type(array), shape=shape), name).memory
+        memory = (cell := cells.ArrayCell(kind, name)).memory
         corner = views.corner(memory, array.sizes)
-        side.emit(lambda: primitives.scatter(corner, sizes.identity_map(array.ndim), array, ()))
+        side.emit(partial(cell.put_in_corner, array))
         self._copies.append((memory.storage, array.storage))
         return corner
 
@@ -203,6 +202,8 @@ class Merger:
         kind = kinds.common(*map(Ending.type_of, sides, values))
         if isinstance(kind, NumberType | kinds.Fixed) or (isinstance(kind, ArrayType) and self._copy(sides, values)):
             return self._fill(kind, name, *zip(sides, values, strict=True)).load()
+        if isinstance(kind, MovableType) and not any(map(_holds_older, sides, values)):
+            return self._fill(kind, name, *zip(sides, values, strict=True)).load()
         if (union := _few_types(sides, values)) is not None:
             return self._fill(union, name, *zip(sides, values, strict=True)).load()
         then, otherwise = (self.export(side, value, name) for side, value in zip(sides, values, strict=True))
@@ -229,6 +230,10 @@ class Merger:
         for side, value in live:
             side.emit(partial(cell.update if own else cell.put, value))
         return Stored(cell, own=True, like=kind)
+
+
+def _holds_older(side: Ending, value: Any) -> bool:
+    return any(map(side.outlives, deferred.alternatives(value)))
 
 
 def _few_types(sides: list[Ending], values: list[Any]) -> Type | None:
@@ -275,3 +280,13 @@ def selector(split: Split) -> Size:
     """A size that is nonnegative where a split's test holds."""
     condition = split.condition
     return int_size(condition) - 1 if condition.nonnegative is None else condition.nonnegative
+
+
+def varying_room(kind: ArrayType, bounds: list[Size | None]) -> ArrayType | None:
+    """Memory for arrays whose extents have these bounds. One axis may have none: it goes outermost, and can grow."""
+    unbounded = [axis for axis, bound in enumerate(bounds) if bound is None]
+    order = (*unbounded, *(axis for axis in kind.order if axis not in unbounded))
+    if len(unbounded) > 1 or not orders.can_stand_for(order, kind.order):
+        return None
+    shape = tuple(sizes.size(Capacity()) if bound is None else sizes.maximum(bound, 0) for bound in bounds)
+    return replace(kind, shape=shape, order=order)

@@ -21,7 +21,7 @@ from polyjit.ir import sizes
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Output, Term
 from polyjit.ir.sizes import Symbol
-from polyjit.ops.core import layout, limbs, scalars
+from polyjit.ops.core import buffers, layout, limbs, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.scalars import PyBool, PyScalar, PyWide
@@ -184,7 +184,7 @@ class Builder:
             back = tuple(order.index(axis) for axis in range(array.ndim))
             return result if order == sorted(order) else Apply(np.transpose, (result, Constant(back)))
         if array.base is None and storage not in self._whole:
-            self._whole[storage] = self._array_output(tracer().version(storage), swapped=storage.swapped)
+            self._whole[storage] = self._array_output(buffers.contents(storage).read(), swapped=storage.swapped)
         result = self._whole[storage] if array.base is None else array.base
         for step in array.steps:
             function = partial(_view_if_valid, step.function) if self._conditional else step.function

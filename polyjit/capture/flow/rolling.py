@@ -33,18 +33,20 @@ from polyjit.capture.state import (
     Frame,
     OpenLoop,
     Restart,
+    current,
 )
 from polyjit.capture.values.containers import sequence_form
+from polyjit.capture.values.protocol import Movable
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
+from polyjit.ops.core.control import ENDLESS
 from polyjit.ops.core.number_types import MixedType
 from polyjit.ops.core.scalars import PyBool, python_int, refuse_wrapping_bound, to_array
 from polyjit.ops.core.tracer import Scope, facts, tracer
 
 MAX_ATTEMPTS = 16
-ENDLESS = 2**50  # more iterations than a loop has time for
 
 
 @dataclass(frozen=True)
@@ -225,6 +227,8 @@ class _Loop:
         done = None if trips is None or proceed is not True else sizes.maximum(trips, 0)
         values = carrier.last_values(done, course.runs(), self._frame.variables[RESULT])
         merger.finish()
+        for end in loop.ends:
+            end(carrier.aliases)
         self._restore()
         self._frame.variables.update(self._dropped | values | {RESULT: result})
         self._frame.variables.update({name: resolve(flag) for name, flag in flags.items()})
@@ -270,6 +274,8 @@ class _Loop:
 
         learnt = plan.learn_moves(final, turn)
         in_cells = {name: value for name, value in final.items() if name not in plan.sources and value is not NOTHING}
+        for name, value in in_cells.items():
+            _promote_together([*deferred.alternatives(plan.initial.get(name)), *deferred.alternatives(value)])
         for name, value in in_cells.items() if IDENTITY in self._choices.careful else ():
             arrays = [array for array in cells.arrays_in(value) if array.storage.external]
             plan.keep_identity(name, [array for array in arrays if all(ending.outlives(array) for ending in endings)])
@@ -331,6 +337,15 @@ class _Loop:
                 flags[name] = cell.load()
         returning = Ending(self._frame, body, index=symbol, only_if=variables[RETURNED])
         return flags, merger.export(returning, variables[RESULT], "result")
+
+
+def _promote_together(values: list[Any]) -> None:
+    """The plain containers of one variable go in buffers if another of its values is, or their lengths differ."""
+    lengths = {len(value) for value in values if type(value) in (list, dict, set)}
+    if any(isinstance(value, Movable) for value in values) or (len(lengths) > 1 and not cells.arrays_in(values)):
+        current().promote(*values)
+    elif len(lengths) > 1:
+        current().promote_at_last(*values)
 
 
 def _has_unlike_options(kind: Type) -> bool:

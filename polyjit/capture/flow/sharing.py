@@ -76,6 +76,11 @@ class Sharing:
             if len(pairs) == count:
                 return pairs
 
+    def aliases(self, storage: Storage) -> dict[Storage, bool]:
+        """See `state.Aliases`."""
+        found = [storage, *(b for a, b in self._at_any_start() if a is storage)]
+        return {memory: memory in self._written for memory in found}
+
     def check_writes(self, body: Scope, unread: set[Storage]) -> None:
         """Refuse a write in the body that another name should see. `unread` cells are only ever filled."""
         for written, other in self._at_any_start():

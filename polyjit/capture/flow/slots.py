@@ -77,9 +77,7 @@ def unchanged(frame: Frame) -> Iterator[None]:
         new = _items(container)
         changed = [key for key in old if new.get(key, new) is not old[key]]
         if len(new) != len(old) or list(new) != list(old) or (changed and isinstance(container, set)):
-            for made, display in frame.state.lists:
-                if made is container:
-                    frame.state.choices.try_growing(display)
+            frame.state.promote(container)
             raise Changed([])
         for key in changed:
             container[key] = old[key]

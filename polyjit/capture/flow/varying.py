@@ -1,7 +1,9 @@
 """Arrays whose length changes from one iteration to the next, as in `x = x[keep]`.
 
-The cell has room for the longest that the array can be, and holds it in a corner. Axes that are always equally long,
-as those of two arrays filtered by one mask, share the cell of their length, so the body sees one size for both.
+The cell is a growable buffer, and holds the array in a corner. Where the length has a bound, as that of a selection
+has, the cell gets that size at once: its memory is then planned ahead, and a loop around it can have threads. Axes that
+are always equally long, as those of two arrays filtered by one mask, share the cell of their length, so the body sees
+one size for both.
 """
 
 from __future__ import annotations
@@ -16,16 +18,16 @@ from polyjit.capture.flow.carried import Plan
 from polyjit.capture.flow.cells import COUNT, ArrayCell, Copy, ScalarCell
 from polyjit.capture.flow.deferred import Packed, resolve
 from polyjit.capture.flow.kinds import ArrayType, VaryingType
-from polyjit.capture.flow.merging import Ending
+from polyjit.capture.flow.merging import Ending, varying_room
 from polyjit.errors import Unsupported
-from polyjit.ir import sizes, tree
+from polyjit.ir import growth, sizes, tree
 from polyjit.ir.sizes import Size
-from polyjit.ops.core import layout, orders, primitives
+from polyjit.ops.core import layout, orders
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.scalars import int_size, python_int
 from polyjit.ops.core.tracer import facts
 
-MAX_GROWTHS = 3  # of the room, from one capture of the body to the next. After that it is taken to have no bound.
+MAX_GROWTHS = 2  # of the room, from one capture of the body to the next. After that it is taken to have no bound.
 
 Lengths = dict[Hashable, ScalarCell]
 
@@ -37,8 +39,8 @@ class VaryingCell(ArrayCell):
         self._lengths: dict[int, ScalarCell] = {}
         for axis, key in kind.lengths.items():
             if key not in shared:
-                shared[key] = ScalarCell(COUNT, f"{name}_length", most=kind.room.shape[axis])
-                shared[key].put(0)
+                most = None if growth.is_growable(kind.room.shape[axis:]) else kind.room.shape[axis]
+                shared[key] = ScalarCell(COUNT, f"{name}_length", most, is_extent=True)
             self._lengths[axis] = shared[key]
 
     def load(self) -> Array:
@@ -56,9 +58,7 @@ class VaryingCell(ArrayCell):
     def _put(self, value: Any) -> None:
         if value is self._loaded:
             return
-        array, order = resolve(value), self.type.order
-        target = layout.permute(views.corner(self.memory, array.sizes), order)
-        primitives.scatter(target, sizes.identity_map(array.ndim), layout.permute(array, order), ())
+        self.put_in_corner(array := resolve(value))
         for axis, cell in self._lengths.items():
             cell.put(python_int(array.sizes[axis]))
 
@@ -97,8 +97,7 @@ def types_of(plan: Plan, final: dict[str, Any], endings: list[Ending], *, any_ch
                 )
             if not (kind := _holding(name, before.get(name), arrays, endings)):
                 raise Unsupported(
-                    f"the length of `{name}` changes in a loop, and no bound on it was found; "
-                    "append to a list, and join that after the loop"
+                    f"`{name}` grows along more than one axis in a loop; append to a list, and join that after the loop"
                 )
             types[name] = kind
     return _with_shared_lengths(types, before, plan.initial, final)
@@ -118,26 +117,33 @@ def _are_alike(room: ArrayType, arrays: list[Array]) -> bool:
 
 
 def _holding(name: str, old: VaryingType | None, arrays: list[Array], endings: list[Ending]) -> VaryingType | None:
-    """A type with room for these arrays too. None if a length has no bound outside the loop."""
+    """A type with room for these arrays too. None if more than one axis has no bound outside the loop."""
     first = arrays[0]
     room = old.room if old else kinds.array_type(first)
-    lengths, shape = dict(old.lengths) if old else {}, []
+    lengths, shape = dict(old.lengths) if old else {}, list[Size | None]()
     if not all(orders.can_stand_for(room.order, layout.memory_order(array)) for array in arrays):
         raise Unsupported(
             f"the order of `{name}` in memory changes in a loop, and a reshape could show that; "
             "make it contiguous with `np.ascontiguousarray`"
         )
     room = replace(room, has_gaps=room.has_gaps or any(map(orders.has_gaps, arrays)))
+    growths = old.growths if old else 0
     for axis, had in enumerate(room.shape):
         extents = [facts().normal(array.sizes[axis]) for array in arrays]
-        bounds = [_outside(extent, endings) for extent in (had, *extents)]
-        if any(bound is None for bound in bounds):
-            return None
         if not all(facts().same(n, had) for n in extents) or not _is_decided_before(had, endings):
             lengths.setdefault(axis, (name, axis))
-        shape.append(_largest([bound for bound in bounds if bound is not None]) if axis in lengths else had)
-    growths = old.growths + (tuple(shape) != room.shape) if old else 0
-    return VaryingType(replace(room, shape=tuple(shape)), lengths, growths) if growths <= MAX_GROWTHS else None
+        if axis in lengths and not growth.is_growable((had,)):
+            bound = _largest([_outside(extent, endings) for extent in (had, *extents)])
+            shape.append(bound if bound == had or growths < MAX_GROWTHS else None)
+        else:
+            shape.append(had)
+    if None in shape:
+        grown = varying_room(
+            room, [None if bound is None or growth.is_growable((bound,)) else bound for bound in shape]
+        )
+        return VaryingType(grown, lengths, growths) if grown else None
+    grown = replace(room, shape=tuple(bound for bound in shape if bound is not None))
+    return VaryingType(grown, lengths, growths + (old is not None and grown.shape != room.shape))
 
 
 def _is_decided_before(extent: Size, endings: list[Ending]) -> bool:
@@ -155,10 +161,11 @@ def _outside(extent: Size, endings: list[Ending]) -> Size | None:
     return bound
 
 
-def _largest(bounds: list[Size]) -> Size:
+def _largest(bounds: list[Size | None]) -> Size | None:
     """The room is filled even if the loop does not run, so what holds only inside it must not decide this."""
+    found = [bound for bound in bounds if bound is not None]
     with facts().assuming_nothing():
-        return reduce(layout.larger, [*bounds, sizes.ZERO])
+        return reduce(layout.larger, [*found, sizes.ZERO]) if len(found) == len(bounds) else None
 
 
 def _with_shared_lengths(

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import ast
 import operator
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from polyjit.capture.flow import conditions, text
+from polyjit.capture.containers import ordering
+from polyjit.capture.containers.base import Collection
+from polyjit.capture.flow import conditions, deferred, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.syntax.identity import is_same
 from polyjit.capture.values.admitter import admission
@@ -44,6 +47,8 @@ def compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
         entry = Known(test(*(origin.value for origin in origins)), Apply(test, tuple(o.term for o in origins)))
         return scalars.entry_scalar(entry)
     left, right = (side.fixed() if isinstance(side, Range) else side for side in (left, right))
+    if isinstance(left, tuple) and isinstance(right, tuple) and _has_data(left + right):
+        return _compare_tuples(_OPERATORS[type(comparison)], left, right)
     result = _OPERATORS[type(comparison)](left, right)
     integers = kind_of(left) is kind_of(right) is int
     if integers and isinstance(comparison, ast.Eq | ast.NotEq) and isinstance(result, PyBool):
@@ -51,11 +56,28 @@ def compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
     return result
 
 
+def _has_data(items: tuple[Any, ...]) -> bool:
+    numbers = filter(mixed.is_number, deferred.contents(items))
+    return any(scalars.known(number) is None for number in numbers)
+
+
+def _compare_tuples(test: Callable[[Any, Any], Any], left: tuple[Any, ...], right: tuple[Any, ...]) -> Truth:
+    if test in (operator.eq, operator.ne):
+        same = mixed.as_truth(ordering.equal(left, right))
+        return same if test is operator.eq else negated(same)
+    return mixed.as_truth(ordering.precedes(left, right, test))
+
+
 def _is(a: Any, b: Any) -> Truth:
     return truth(a == b) if kind_of(a) is kind_of(b) is bool else is_same(a, b)
 
 
 def _contains(container: Any, item: Any) -> Truth:
+    if isinstance(container, Collection):
+        return container._contains(item)
+    if isinstance(container, tuple | list) and isinstance(item, tuple) and _has_data((item, *container)):
+        matches: list[mixed.Flag] = [False, *(other is item or ordering.equal(other, item) for other in container)]
+        return mixed.as_truth(reduce(ordering.either, matches))
     if isinstance(container, Array):
         return truth(xp.any(container == item))
     if isinstance(container, Range | range) and kind_of(item) is int:

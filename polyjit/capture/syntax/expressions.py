@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
 
-from polyjit.capture.flow import branches, deferred, growing, subscripts, text
+from polyjit.capture.containers import promotion
+from polyjit.capture.containers.base import Collection
+from polyjit.capture.flow import branches, deferred, subscripts, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
 from polyjit.capture.state import Frame, Restart
 from polyjit.capture.syntax import analysis, array_attributes, inspection, library
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.syntax.operations import Operation
-from polyjit.capture.values import series
 from polyjit.capture.values.containers import sequence_form
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array
@@ -50,10 +51,15 @@ class Evaluator:
         self.frame.state.take_step(trace.operations)
         if method is None:
             raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported; move it out of the function")
+        operation, nodes = Operation(node), self.frame.state.nodes
+        nodes.append(node)
         try:
-            value = self.perform(partial(method, node), Operation(node))
+            value = self.perform(partial(method, node), operation)
         except NotConstant as error:
+            promotion.after_failure(operation.subjects())
             raise Unsupported(f"in `{textwrap.shorten(ast.unparse(node).splitlines()[0], 60)}`, {error}") from None
+        finally:
+            nodes.pop()
         trace.where = outer  # an exception leaves it at the line that raised
         if parent:
             parent.note(node, value)
@@ -96,7 +102,8 @@ class Evaluator:
                 if not array_attributes.assign(self.frame, target, value):
                     self.set_attribute(self.evaluate(owner), name, value)
             case ast.Tuple(parts) | ast.List(parts):
-                self._unpack(parts, list(value))
+                is_counted = isinstance(value, Collection) and not any(isinstance(part, ast.Starred) for part in parts)
+                self._unpack(parts, value._unpacked(len(parts)) if is_counted else list(value))
 
     def write_to(self, node: ast.expr, write: Callable[[Any], None]) -> None:
         """Where data picks an array from a list, as in `buffers[current][1:] = 0`, each is written on its own path."""
@@ -154,7 +161,9 @@ class Evaluator:
         return inspection.attribute(self.evaluate(node.value), node.attr)
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
-        return subscripts.item(self.evaluate(node.value), self.evaluate(node.slice), node)
+        container, key = self.evaluate(node.value), self.evaluate(node.slice)
+        item = subscripts.item(container, key, node)
+        return promotion.made(item) if isinstance(container, list) and isinstance(key, slice) else item
 
     def on_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
@@ -165,20 +174,28 @@ class Evaluator:
         return deferred.pack(sequence_form(tuple, len(node.elts)), list(map(self.visit, node.elts)))
 
     def on_List(self, node: ast.List) -> Any:
-        if node.elts and isinstance(node.elts[0], ast.Starred):
-            return growing.joined(series.listed(self.evaluate(node.elts[0].value)), self._items(node.elts[1:]), node)
-        return growing.new_list(self._items(node.elts), node)
+        return self._display(list, node.elts)
 
-    def on_Set(self, node: ast.Set) -> set[Any]:
-        return set(self._items(node.elts))
+    def on_Set(self, node: ast.Set) -> Any:
+        return self._display(set, node.elts)
 
-    def on_Dict(self, node: ast.Dict) -> dict[Any, Any]:
-        result = {}
+    def _display(self, kind: type, nodes: list[ast.expr]) -> Any:
+        parts: list[Any] = [[]]  # runs of single items, and between them the iterables that are starred
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                parts += [promotion.starred(self.evaluate(node.value)), []]
+            else:
+                parts[-1].append(self.evaluate(node))
+        return promotion.display(kind, parts)
+
+    def on_Dict(self, node: ast.Dict) -> Any:
+        parts: list[Any] = []
         for key, value in zip(node.keys, node.values, strict=True):
-            result.update(
-                {**self.evaluate(value)} if key is None else {text.fixed(self.evaluate(key)): self.evaluate(value)}
-            )
-        return result
+            if key is None:
+                parts.append(promotion.double_starred(self.evaluate(value)))
+            else:
+                parts.append([(text.fixed(self.evaluate(key)), self.evaluate(value))])
+        return promotion.display(dict, parts)
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> Any:
         return text.joined(list(map(self.evaluate, node.values)))
@@ -196,7 +213,10 @@ class Evaluator:
         right = self.evaluate(node.right)
         if isinstance(node.op, ast.Mult) and (isinstance(left, str) or isinstance(right, str)):
             return text.formatted(operator.mul, left, right)
-        return growing.joined(left, right, node) if isinstance(node.op, ast.Add) else _operator(node.op)(left, right)
+        if isinstance(node.op, ast.Add | ast.Mult):
+            return (promotion.added if isinstance(node.op, ast.Add) else promotion.multiplied)(left, right)
+        result = _operator(node.op)(left, right)
+        return promotion.made(result) if type(left) in (dict, set) else result
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
         value = self.evaluate(node.operand)
@@ -267,12 +287,20 @@ class Evaluator:
         clauses = node.generators
         inner = type(self)(self.frame.child(frozenset(analysis.assigned_names(clause.target for clause in clauses))))
 
-        def passes(test: ast.expr) -> bool:
-            holds, filtered = truth(inner.evaluate(test)), self.frame.state.choices.filtered
-            if isinstance(holds, PyBool) and node not in filtered:
+        def become_loop() -> None:
+            if node not in (filtered := self.frame.state.choices.filtered):
                 filtered.add(node)  # `folds` then makes it a loop, however short it is
                 raise Restart
+
+        def passes(test: ast.expr) -> bool:
+            if isinstance(holds := truth(inner.evaluate(test)), PyBool):
+                become_loop()
             return bool(holds)
+
+        def later_items(clause: ast.comprehension) -> Iterator[Any]:
+            if promotion.is_data(items := inner.evaluate(clause.iter)):
+                become_loop()
+            return _iterate(items)
 
         def run(depth: int, items: Any) -> Iterator[Any]:
             for item in items:
@@ -280,22 +308,13 @@ class Evaluator:
                 if not all(map(passes, clauses[depth].ifs)):
                     continue
                 if depth + 1 < len(clauses):
-                    yield from run(depth + 1, _iterate(inner.evaluate(clauses[depth + 1].iter)))
+                    yield from run(depth + 1, later_items(clauses[depth + 1]))
                 elif isinstance(node, ast.DictComp):
                     yield text.fixed(inner.evaluate(node.key)), inner.evaluate(node.value)
                 else:
                     yield inner.evaluate(node.elt)
 
         return run(0, _iterate(items))
-
-    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Iterator[Any]:
-        return self.comprehend(node, self.evaluate(node.generators[0].iter))
-
-    def on_SetComp(self, node: ast.SetComp) -> set[Any]:
-        return set(self.on_GeneratorExp(node))
-
-    def on_DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
-        return dict(self.on_GeneratorExp(node))
 
 
 def _iterate(items: Any) -> Iterator[Any]:

@@ -6,15 +6,19 @@ Left to Python they would unroll, and so fix their length.
 from __future__ import annotations
 
 import ast
+import collections
 from collections.abc import Callable
 from functools import lru_cache, partial
+from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import numpy as np
 
-from polyjit.capture.flow import growing, slots
+from polyjit.capture.containers import dicts, in_python, lists, promotion, sets
+from polyjit.capture.containers.promotion import is_data, is_long
+from polyjit.capture.containers.sequence import Sequence
+from polyjit.capture.flow import slots
 from polyjit.capture.flow.deferred import resolve
-from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.flow.merging import Ending
 from polyjit.capture.flow.rolling import Course
 from polyjit.capture.state import RUNNING
@@ -22,8 +26,8 @@ from polyjit.capture.syntax import analysis, library, loops
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.operations import Operation
 from polyjit.capture.values import sequences
+from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
-from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ops.core import orders, primitives, registry
@@ -35,10 +39,7 @@ from polyjit.ops.core.tracer import Scope, facts, tracer
 from polyjit.ops.numpy.attributes import tolist
 from polyjit.ops.numpy.joining import JOINS
 
-Comprehension = ast.GeneratorExp | ast.ListComp
-
-MAX_FIXED = 256  # a constant number of items up to this unrolls
-MAX_FEW = 32  # and so does a list of this many, though another call may have more
+Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
 
 # The first value, and what each item does to it.
 _FOLDS: dict[Any, tuple[Any, str]] = {
@@ -52,6 +53,17 @@ _FOLDS: dict[Any, tuple[Any, str]] = {
 _REQUIRE_ITEMS = "{item} = {function}(()) if {total} is None else {total}; {total} = {item}"
 _STACKS = (np.array, np.asarray, np.stack)
 _WRITES_ITEM = "a comprehension writes to an array that is among its items; write it as a `for` loop"
+_STEPS: dict[type, str] = {
+    list: "{total}.append({item})",
+    set: "{total}.add({item})",
+    dict: "{total}[{item}[0]] = {item}[1]",
+}
+_UPDATES: dict[object, str] = {
+    **dict.fromkeys((set, sets.Set), _STEPS[set]),
+    **dict.fromkeys((dict, dicts.Dict, dicts.DefaultDict), _STEPS[dict]),
+    dicts.Counter: "{total}[{item}] += 1",
+}
+_CONSUMERS = (list, set, dict, sorted, min, max, sum, collections.deque, collections.Counter)
 
 
 def consumes(function: Any, node: ast.Call) -> bool:
@@ -60,7 +72,7 @@ def consumes(function: Any, node: ast.Call) -> bool:
         return True
     if not isinstance(function, library.Builtin) or len(node.args) != 1 or node.keywords:
         return False
-    if isinstance(node.args[0], Comprehension):
+    if isinstance(node.args[0], ast.GeneratorExp | ast.ListComp):
         several = len(node.args[0].generators) > 1  # a `break` would leave only the innermost loop
         return function.function in (*_STACKS, *_FOLDS) and not (several and function.function in (any, all))
     return function.function in _FOLDS and not isinstance(node.args[0], ast.Starred)
@@ -81,12 +93,13 @@ def _join(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) -
     assert isinstance(argument, ast.ListComp)
     items = interpreter.evaluate(argument.generators[0].iter)
     args, kwargs = map(ast.literal_eval, node.args[1:]), {str(k.arg): ast.literal_eval(k.value) for k in node.keywords}
-    if node in choices.careful or not (_is_data(items) and _can_stack(argument, items)):
+    if node in choices.careful or not (is_data(items) and _can_stack(argument, items)):
         operation = Operation(node)  # so that the items are not computed again, should the call need a branch
-        operation.note(argument, items := _listed(interpreter, argument, items))
+        operation.note(argument, items := _collected(interpreter, argument, items))
         return interpreter.perform(partial(library.call_lazily, function, items, *args, **kwargs), operation)
     try:
-        return library.call(function, _pieces(interpreter, argument, items), *args, **kwargs)
+        with loops.own_ends(interpreter.frame):
+            return library.call(function, _pieces(interpreter, argument, items), *args, **kwargs)
     except (Unsupported, ValueError, TypeError):
         choices.retreat([node])
         raise
@@ -121,14 +134,19 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
         return _join(interpreter, function, node)
     (argument,) = node.args
     state, decides = interpreter.frame.state, function.function in (any, all)
-    items = interpreter.evaluate(argument.generators[0].iter if isinstance(argument, Comprehension) else argument)
+    source = argument.generators[0].iter if isinstance(argument, ast.GeneratorExp | ast.ListComp) else argument
+    items = interpreter.evaluate(source)
+    if isinstance(items, sets.Set) and (source is argument or _is_pure_formula(argument)):
+        is_exact_sum = function.function is sum and source is argument and items._holds_integers()
+        items = sets.in_any_order(items) if is_exact_sum or function.function in (min, max, any, all) else items
     if node not in state.choices.careful:
         state.guesses.add(node)
         if function.function in _STACKS:
             if _can_stack(argument, items):
-                return _stack(interpreter, argument, items, keeps_order=function.function is np.stack)
+                with loops.own_ends(interpreter.frame):
+                    return _stack(interpreter, argument, items, keeps_order=function.function is np.stack)
         elif (
-            _is_long(items)
+            is_long(items)
             or argument in state.choices.filtered
             or (decides and isinstance(items, list | tuple | range | sequences.Indexed | sequences.Streamed))
             or (decides and isinstance(items, Array) and items.ndim == 1)
@@ -136,7 +154,7 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
             return _fold(interpreter, function, node, items)
         state.guesses.remove(node)
     if isinstance(argument, ast.ListComp):
-        items = _listed(interpreter, argument, items)
+        items = _collected(interpreter, argument, items)
     elif isinstance(argument, ast.GeneratorExp):
         items = interpreter.comprehend(argument, items)
     operation = Operation(node)  # so that the items are not computed again, should the call need a branch
@@ -144,21 +162,59 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
     return interpreter.perform(partial(library.call_lazily, function, items), operation)
 
 
-def listed(interpreter: BlockRunner, node: ast.ListComp) -> Any:
-    return _listed(interpreter, node, interpreter.evaluate(node.generators[0].iter))
+def comprehension(interpreter: BlockRunner, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Any:
+    kind = list if isinstance(node, ast.ListComp) else set if isinstance(node, ast.SetComp) else dict
+    return _collected(interpreter, node, interpreter.evaluate(node.generators[0].iter), kind)
 
 
-def _listed(interpreter: BlockRunner, node: ast.ListComp, items: Any) -> Any:
-    choices = interpreter.frame.state.choices
-    if node in choices.careful or not (node in choices.filtered or _is_data(items)):
-        return list(interpreter.comprehend(node, items))
-    return _run(interpreter, node, "{total}.append({item})", total=GrowingList([], node), items=items)
+def _collected(interpreter: BlockRunner, node: Comprehension, items: Any, kind: type = list) -> Any:
+    state = interpreter.frame.state
+    site = state.here("items")
+    if promotion.is_promoted(site, unless_refused=node in state.choices.filtered or is_data(items)):
+        items = sets.in_any_order(items) if kind is set and _is_pure_formula(node) else items
+        return _run(interpreter, node, _STEPS[kind], total=promotion.make(kind, site), items=items)
+    with promotion.making(site):
+        return promotion.made(kind(interpreter.comprehend(node, items)), site)
+
+
+def _is_pure_formula(node: ast.AST) -> bool:
+    """Whether the order in which its items are computed cannot show, short of which error comes first."""
+    return not any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node))
+
+
+def fills_container(function: Any, node: ast.Call) -> bool:
+    """Whether a call takes all the items of a generator expression, as `sorted(...)` or `items.extend(...)` does."""
+    if not (node.args and isinstance(node.args[0], ast.GeneratorExp)):
+        return False
+    real = function.function if isinstance(function, library.Builtin) else function
+    return any(real is consumer for consumer in _CONSUMERS) or (len(node.args) == 1 and bool(_step_of(function)))
+
+
+def _step_of(method: Any) -> str | None:
+    owner = method.__self__ if isinstance(method, BuiltinMethodType | MethodType) else None
+    if (type(owner) is list or isinstance(owner, Sequence)) and method.__name__ == "extend":
+        return _STEPS[list]
+    return _UPDATES.get(type(owner)) if owner is not None and method.__name__ == "update" else None
+
+
+def fill_container(interpreter: BlockRunner, function: Any, node: ast.Call) -> Any:
+    argument = node.args[0]
+    assert isinstance(argument, ast.GeneratorExp)
+    items, operation = interpreter.evaluate(argument.generators[0].iter), Operation(node)
+    is_loop = argument in interpreter.frame.state.choices.filtered or is_data(items)
+    if is_loop and (step := _step_of(function)):
+        _run(interpreter, argument, step, total=function.__self__, items=items)
+        return None
+    operation.known[argument] = (_collected if is_loop else type(interpreter).comprehend)(interpreter, argument, items)
+    return interpreter.perform(partial(interpreter.apply, function, node), operation)
 
 
 def lists_items(function: Any, node: ast.Call) -> bool:
     """Whether a call is `list(items)` or an array's `tolist()`."""
     if function is list:
-        return len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
+        return (
+            len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred | ast.GeneratorExp)
+        )
     is_method = isinstance(function, partial) and function.func is registry.invoke and function.args[1] is tolist
     return is_method and not (node.args or node.keywords)
 
@@ -168,30 +224,11 @@ def list_items(interpreter: BlockRunner, function: Any, node: ast.Call) -> Any:
     items = function.args[2] if python else interpreter.evaluate(node.args[0])
     # Not every `uint64` fits the `int64` that holds a Python int.
     is_vector = isinstance(items, Array) and items.ndim == 1 and items.dtype.kind != "c" and items.dtype != np.uint64
-    if is_vector and node not in interpreter.frame.state.choices.careful and _is_data(items):
-        return growing.from_vector(items, node, python=python)
-    if isinstance(items, sequences.Streamed) and node not in interpreter.frame.state.choices.careful and items._is_long:
-        return _run(interpreter, node, "{total}.append({item})", total=GrowingList([], node), items=items)
-    return function() if python else library.call_lazily(list, items)
-
-
-def _is_data(items: Any) -> bool:
-    """A few items are more likely layers or heads, which unroll to better code. Either way is right for any length."""
-    if isinstance(items, str | bytes) or not _is_long(items):
-        return False
-    length = sequences.length_of(items) or ZERO
-    return (
-        isinstance(items, AnyLength | sequences.Streamed)
-        or not facts().known(length)
-        or facts().value(length) > MAX_FEW
-    )
-
-
-def _is_long(items: Any) -> bool:
-    if isinstance(items, sequences.Streamed):
-        return items._is_long
-    length = sequences.length_of(items)
-    return length is not None and (length.constant is None or length.constant > MAX_FIXED)
+    if is_vector and promotion.is_promoted(unless_refused=is_data(items)):
+        return lists.from_vector(items, interpreter.frame.state.here(), python=python)
+    if python and items.ndim > 1 and items.dtype.kind != "c" and promotion.is_promoted(unless_refused=is_data(items)):
+        return interpreted(in_python.nested_list)(items)
+    return promotion.made(function()) if python else library.call_lazily(list, items)
 
 
 def _inner(interpreter: BlockRunner, names: list[str]) -> BlockRunner:
@@ -202,10 +239,20 @@ def _inner(interpreter: BlockRunner, names: list[str]) -> BlockRunner:
 
 def _fold(interpreter: BlockRunner, function: library.Builtin, node: ast.Call, items: Any) -> Any:
     first, step = _FOLDS[function.function]
-    if isinstance(node.args[0], ast.ListComp):
+    if isinstance(source := node.args[0], ast.ListComp):
         step = step.removesuffix("; break")  # a list has all its items computed
     last = _REQUIRE_ITEMS if first is None else ""
-    return resolve(_run(interpreter, node.args[0], step, last, total=first, items=items, function=function))
+    return resolve(
+        _run(
+            interpreter,
+            node if isinstance(source, ast.SetComp | ast.DictComp) else source,
+            step,
+            last,
+            total=first,
+            items=items,
+            function=function,
+        )
+    )
 
 
 def _run(interpreter: BlockRunner, node: ast.expr, step: str, last: str = "", **hidden: Any) -> Any:
@@ -227,7 +274,8 @@ def _as_loop(node: ast.expr, step: str, last: str) -> tuple[list[ast.stmt], dict
     body, after = (ast.increment_lineno(ast.parse(text.format(**names)), node.lineno - 1).body for text in (step, last))
     clauses = [ast.comprehension(item, items, [], 0)]
     if isinstance(node, Comprehension):
-        body, clauses = [ast.Assign([item], node.elt), *body], node.generators
+        element = ast.Tuple([node.key, node.value], ast.Load()) if isinstance(node, ast.DictComp) else node.elt
+        body, clauses = [ast.Assign([item], element), *body], node.generators
     for clause in reversed(clauses):
         for test in reversed(clause.ifs):
             body = [ast.If(test, body, [])]
@@ -240,7 +288,7 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 def _can_stack(node: ast.expr, items: Any) -> bool:
-    if not isinstance(node, ast.ListComp) or len(node.generators) > 1 or node.generators[0].ifs or not _is_long(items):
+    if not isinstance(node, ast.ListComp) or len(node.generators) > 1 or node.generators[0].ifs or not is_long(items):
         return False
     return facts().always_at_least(sequences.length_of(items) or ZERO, 1)  # no items would mean another shape
 

@@ -78,7 +78,7 @@ def _may_stand_for(a: Value, b: Value) -> bool:
     if isinstance(a, tuple):  # a loop or branch may have rebuilt it from its items
         return type(a) is type(b) and len(a) == len(b) and all(map(_may_be_same, a, b))
     if isinstance(a, Sealed | Limited) and not isinstance(a, Borrowed):
-        return isinstance(b, a._type)
+        return isinstance(b, a._type) or (isinstance(b, Limited) and b._type is a._type)
     if isinstance(a, Record):
         return a._sealed and isinstance(b, Record)
     return isinstance(a, partial) and isinstance(b, partial)

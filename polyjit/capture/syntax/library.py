@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture.flow import growing, text
+from polyjit.capture.containers import joins, promotion
+from polyjit.capture.containers.sequence import Sequence
+from polyjit.capture.flow import text
 from polyjit.capture.flow.deferred import Callee, resolve
-from polyjit.capture.flow.growing import GrowingList
 from polyjit.capture.state import Raised
 from polyjit.capture.syntax import checks, precomputed
 from polyjit.capture.values import sequences, series
@@ -30,7 +31,6 @@ from polyjit.ops import lookup
 from polyjit.ops.core import mixed, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import is_symbolic
-from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.numpy import byte_order
 from polyjit.ops.python import builtin
 
@@ -40,7 +40,7 @@ _OPERATORS = [
 ]  # fmt: skip
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
-    *(abs, sum, all, any, iter, chr, functools.reduce),
+    *(abs, all, any, iter, chr, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
 }
@@ -94,8 +94,8 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = _with_strings(args, kwargs)
     if not isinstance(function, type):
         return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
-    if function is list and len(args) == 1 and not kwargs:
-        return series.listed(*args)
+    if function in (list, dict, set):
+        return promotion.construct(function, *args, **kwargs)
     if function is str and len(args) == 1 and not kwargs:
         return text.converted(str, *args)
     if issubclass(function, BaseException):
@@ -123,8 +123,8 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         args = (args[0]._as_ndarray(dtype, kwargs.get("copy", function is np.array or None)), *args[1:])
     if _on_constants(function, args, kwargs):
         return function(*args, **kwargs)
-    if args and isinstance(args[0], GrowingList) and function in growing.CONVERSIONS:
-        return growing.converted(function, *args, **kwargs)
+    if args and isinstance(args[0], Sequence) and function in joins.CONVERSIONS:
+        return joins.converted(function, *args, **kwargs)
     if _name(function).startswith(("np.", "scipy.")):
         return byte_order.call(function, definition, _name(function), *args, **kwargs)
     return registry.invoke(_name(function), definition, *args, **kwargs)
@@ -211,14 +211,6 @@ def wrap(function: Any) -> Builtin:
 _wrap_once = cache(Builtin)
 
 
-def _extreme(largest: bool, /, *args: Any, key: Any = None, **default: Any) -> Any:
-    items = list(args[0] if len(args) == 1 else args)
-    keyed = None if key is None else partial(call, key)
-    if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
-        return builtin.pick_extreme(largest, items, keyed)
-    return (max if largest else min)(items, key=keyed, **default)
-
-
 @defines(len)
 def _length(value: Any, /) -> Any:
     series.prefer_symbolic(value)
@@ -235,14 +227,6 @@ def _next(iterator: Any, /, *default: Any) -> Any:
         return next(iterator, *default)
     except StopIteration:
         raise Raised(StopIteration, "") from None  # as itself, it would end some loop of the interpreter's
-
-
-@defines(sorted)
-def _sorted(items: Any, /, **options: Any) -> list[Any]:
-    try:
-        return sorted(items, **options)
-    except NotConstant:
-        raise Unsupported("`sorted` cannot compare array data; use `np.sort` or `np.argsort`") from None
 
 
 @defines(partial)
@@ -272,8 +256,6 @@ for _formatter in (
     np.format_float_scientific,
 ):
     defines(_formatter)(partial(text.formatted, _formatter))
-defines(max)(partial(_extreme, True))
-defines(min)(partial(_extreme, False))
 defines(ord)(series.code_of)
 defines(range)(sequences.make_range)
 defines(itertools.product)(sequences.product)

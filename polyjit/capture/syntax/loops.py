@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from polyjit.capture.flow import branches, rolling
+from polyjit.capture.containers.base import Collection
+from polyjit.capture.flow import branches, deferred, rolling
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.effects import Effects
 from polyjit.capture.flow.rolling import Course, first_iteration
@@ -32,21 +34,40 @@ MAX_STEPS, MAX_OPERATIONS = 48, 2000
 MAX_REGION_STEPS, MAX_REGION_OPERATIONS = 8, 500
 SAMPLED_STEPS = 3  # from which the length of such a loop is foreseen, so that the refusal is quick
 MAX_RESHAPINGS = 32  # iterations, after which a loop that changes a shape stays a loop if it can
+MAX_STEERED = 4  # the same if it has branches on data, which multiply the shapes that a variable may have
 MAX_BRANCHES = 256  # on data, in such a loop. The paths that its values can take multiply with each.
 
 
 def run_for(interpreter: BlockRunner, node: ast.For) -> None:
-    state = interpreter.frame.state
-    outer, state.loop_ends = state.loop_ends, []
+    with own_ends(interpreter.frame):
+        _run_on_each_path(interpreter, node, interpreter.visit(node.iter))
+
+
+def _run_on_each_path(interpreter: BlockRunner, node: ast.For, iterable: Any) -> None:
+    """Data may decide which object is walked, as in `cells.get(key, [])`."""
+    if (split := deferred.undecided(iterable)) is None:
+        return _run_for(interpreter, node, deferred.resolve(iterable))
+
+    def run_side(holds: bool) -> None:
+        with own_ends(interpreter.frame):
+            _run_on_each_path(interpreter, node, deferred.narrow(iterable, split.test, holds))
+
+    branches.follow(interpreter.frame, split, run_side)
+    return None
+
+
+@contextmanager
+def own_ends(frame: Frame) -> Iterator[None]:
+    """What an iterable asks to be told at the end of its loop is kept apart from that of the loop around it."""
+    outer, frame.state.loop_ends = frame.state.loop_ends, []
     try:
-        _run_for(interpreter, node)
+        yield
     finally:
-        state.loop_ends = outer
+        frame.state.loop_ends = outer
 
 
-def _run_for(interpreter: BlockRunner, node: ast.For) -> None:
-    frame, iterable = interpreter.frame, interpreter.evaluate(node.iter)
-    state = frame.state
+def _run_for(interpreter: BlockRunner, node: ast.For, iterable: Any) -> None:
+    frame, state = interpreter.frame, interpreter.frame.state
     if isinstance(iterable, Generator) and iterable.run_loop(interpreter, node):
         return None
     if isinstance(iterable, sequences.Grid) and not node.orelse and not analysis.breaks_out(node.body):
@@ -56,8 +77,11 @@ def _run_for(interpreter: BlockRunner, node: ast.For) -> None:
         interpreter.assign(node.target, item)
         return _run_body(interpreter, node)
 
-    items = None if node in state.choices.unrolled else sequences.indexed(iterable)
-    if items is None:
+    if isinstance(iterable, Collection) and node not in state.choices.unrolled:
+        course = iterable._course(iteration)
+        if course.stop != 0 and course.entered is not False:
+            _roll(frame, node, course, can_unroll=course.stop is not None and facts().known(course.stop))
+    elif (items := None if node in state.choices.unrolled else sequences.indexed(iterable)) is None:
         may_leave = analysis.breaks_out(node.body) or any(isinstance(part, ast.Return) for part in ast.walk(node))
         length = len(iterable) if isinstance(iterable, Range | range) and not may_leave else 0
         _unroll(frame, node, _items(frame, iterable), iteration, length)
@@ -179,7 +203,7 @@ def _unroll(
     for count, item in enumerate(items):
         operations, last = len(nodes) - first_node, max(count, length - 1) if count >= SAMPLED_STEPS else count
         is_long = last >= most_steps and operations * last > most_operations * count
-        if count == MAX_RESHAPINGS or is_long:
+        if count == MAX_RESHAPINGS or is_long or (count == MAX_STEERED and state.branches > first_branch):
             state.choices.try_resizing(node, state.choices.unrolled.get(node))
         is_tangled = state.branches - first_branch > MAX_BRANCHES
         if count == MAX_UNROLLED or (node in state.choices.unrolled and (is_long or is_tangled)):

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
+from types import BuiltinMethodType
 
 from polyjit.capture.flow import branches, reachable
+from polyjit.capture.flow.deferred import IS_NONE
 from polyjit.capture.state import Frame, Raised
 from polyjit.capture.values.foreign import NoAttribute
 from polyjit.capture.values.protocol import Borrowed, Value
@@ -22,7 +24,7 @@ MAX_FORKS = 5  # one inside another, each of which may double the code
 # These evaluate each operand once, and do nothing else before the last.
 _REPEATABLE = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.Attribute, ast.Subscript, ast.Slice, ast.List),
-    *(ast.FormattedValue, ast.Assign, ast.AugAssign),
+    *(ast.FormattedValue, ast.Assign, ast.AugAssign, ast.Delete),
 )
 
 
@@ -39,6 +41,15 @@ class Operation:
         if isinstance(self._node, _REPEATABLE) and len(tracer().scopes) == self._depth:
             self._operands[operand], self._changes = value, tracer().changes
 
+    def subjects(self) -> list[Value]:
+        """The values that it indexes, searches or calls a method of."""
+        if isinstance(self._node, ast.Call):
+            function = self._operands.get(self._node.func)
+            return [function.__self__] if isinstance(function, BuiltinMethodType) else []
+        indexed = (part.value for part in ast.walk(self._node) if isinstance(part, ast.Subscript))
+        nodes = self._operands if isinstance(self._node, ast.Compare) else indexed
+        return [self._operands[node] for node in nodes if node in self._operands]
+
     def fork(self, frame: Frame, error: Undecided, repeat: Callable[[Operation], Value]) -> Value:
         if self._forks == MAX_FORKS or error.scope is not tracer().scopes[-1] or not self._can_repeat():
             raise Unsupported(error.reason) from None
@@ -52,6 +63,10 @@ class Operation:
                 return repeat(again)
             except NoAttribute as missing:
                 raise Raised(AttributeError, str(missing)) from None
+            except TypeError:
+                if not tracer().scopes[-1].memo.get(IS_NONE):
+                    raise
+                raise Raised(TypeError, "a value is None here") from None
 
         return branches.choose(frame, error.condition, lambda: side(True), lambda: side(False))
 

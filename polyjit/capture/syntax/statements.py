@@ -14,6 +14,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from polyjit.capture.containers import promotion
 from polyjit.capture.flow import branches, subscripts
 from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, OverBudget
@@ -71,15 +72,20 @@ class Interpreter(BlockRunner):
             return Super(*(self._items(node.args) or self._own_class_and_instance()))
         if folds.lists_items(function, node):
             return folds.list_items(self, function, node)
-        return folds.call(self, function, node) if folds.consumes(function, node) else self.apply(function, node)
+        if folds.consumes(function, node):
+            return folds.call(self, function, node)
+        if folds.fills_container(function, node):
+            return folds.fill_container(self, function, node)
+        result = self.apply(function, node)
+        return promotion.made(result) if promotion.gives_new_container(function) else result
 
-    def on_ListComp(self, node: ast.ListComp) -> Any:
-        return folds.listed(self, node)
+    def on_ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Any:
+        return folds.comprehension(self, node)
 
-    def on_GeneratorExp(self, node: ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Iterator[Any]:
-        if isinstance(node, ast.GeneratorExp):
-            return generators.from_expression(self, node)
-        return super().on_GeneratorExp(node)
+    on_SetComp = on_DictComp = on_ListComp
+
+    def on_GeneratorExp(self, node: ast.GeneratorExp) -> Iterator[Any]:
+        return generators.from_expression(self, node)
 
     def _own_class_and_instance(self) -> list[Any]:
         first_parameter = next(iter(self.frame.state.frames[-1].variables.values()))

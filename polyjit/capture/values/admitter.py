@@ -58,8 +58,8 @@ class Admitter(Protocol):
     def characters(self, value: Value) -> Value:
         """A string that is left for Python to format, as the real one. Any other value stays as it is."""
 
-    def growing_list(self, start: Value, site: Hashable) -> Value:
-        """A list that compiled code can append to."""
+    def in_buffers(self, items: Value, site: Hashable) -> Value:
+        """A list of these items that data can steer."""
 
 
 _admitter: ContextVar[Admitter] = ContextVar("admitter")

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from polyjit.capture.state import current
-from polyjit.capture.values.protocol import Borrowed, Form, Parts, StandIn, Value
+from polyjit.capture.values.protocol import Borrowed, Form, Movable, Parts, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core.tracer import tracer
@@ -106,8 +106,9 @@ def take_apart(value: Value) -> Parts | None:
 
 def keep_as_it_is(container: Any) -> None:
     """A copy now stands for this container under some name, and would miss a later change to it."""
-    if isinstance(container, Sealed | tuple) or (before := take_apart(container)) is None:
+    if isinstance(container, Sealed | Movable | tuple) or (before := take_apart(container)) is None:
         return
+    current().promote_at_last(container)
     error = Unsupported(
         "a list, dict or object that this loop or branch hands on is changed through another name; keep one name for it"
     )

@@ -17,6 +17,7 @@ from typing import Any, Protocol, TypeAlias
 
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Apply, Term
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.layout import tuple_term
 from polyjit.ops.core.tracer import Storage
 
@@ -93,6 +94,36 @@ class StandIn:
     def _returned_items(self) -> list[Value]:
         """The values that `_result` returns as themselves, where those are not its items."""
         return []
+
+
+class Movable(StandIn):
+    """A stand-in with memory of its own, such as a list in buffers. A loop or branch hands it on like an array."""
+
+    @property
+    def _token(self) -> Array | None:
+        """Every use reads this and every change writes it. None if it is taken apart instead, and never copied."""
+        raise NotImplementedError
+
+    @property
+    def _kind(self) -> Hashable:
+        raise NotImplementedError
+
+    @property
+    def _exact_site(self) -> Hashable:
+        """With care at this site it has no token."""
+        raise NotImplementedError
+
+    def _join(self, other: Movable) -> bool:
+        """Give the two one kind, if they can have one."""
+        raise NotImplementedError
+
+    def _blank(self, name: str) -> Movable:
+        """New memory for one of its kind."""
+        raise NotImplementedError
+
+    def _take_over(self, other: Movable) -> None:
+        """Become a copy of another."""
+        raise NotImplementedError
 
 
 class Borrowed(StandIn):

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from polyjit.capture.state import Restart, current
+from polyjit.capture.state import PROMOTED, Restart, current
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.borrowed import APPENDED
 from polyjit.capture.values.foreign import IN_PLACE, PROTOCOL
@@ -25,7 +25,7 @@ from polyjit.ir.interface import Apply, Constant, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
-from polyjit.ops.core.conversion import Convertible, Range, as_size
+from polyjit.ops.core.conversion import Convertible, as_size
 from polyjit.ops.core.scalars import Known, PyInt, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts, tracer
 
@@ -91,7 +91,7 @@ class Limited(StandIn, Symbolic):
 
 for _name in PROTOCOL + IN_PLACE:
     if _name != "__call__":
-        setattr(Limited, _name, Limited._give_up)
+        setattr(Limited, _name, lambda self, *args, **kwargs: self._give_up())
 
 
 class AnyLength(Limited, Convertible):
@@ -112,7 +112,7 @@ class AnyLength(Limited, Convertible):
 
 class Series(Borrowed, AnyLength):
     def __init__(self, entry: Known, name: str, site: Hashable, made_at: Hashable = None) -> None:
-        """`made_at` is the line that made this list, if it is not the caller's own."""
+        """`made_at` is the site that made this list, if it is not the caller's own."""
         self._entry, self._name, self._site, self._made_at = entry, name, site, made_at
         self._source, self._type = entry.term, type(entry.value)
         self._count = facts().define("n", len(entry.value), Apply(len, (entry.term,)), lower=0)
@@ -152,14 +152,17 @@ class Series(Borrowed, AnyLength):
         return lambda position: self[python_int(position)]
 
     def _derived(self, function: Any, *args: Any) -> Any:
-        where = tracer().where
-        derived = Series(self._on_entry(function, *args), self._name, self._site, where)
-        return admission().growing_list(derived, where) if current().choices.grows(where) else derived
+        site = current().here()
+        derived = Series(self._on_entry(function, *args), self._name, self._site, site)
+        return admission().in_buffers(derived, site) if current().choices.is_promoted(site) else derived
+
+    def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
+        if self._type is list and self._made_at:
+            current().choices.retreat([(self._made_at, PROMOTED)])
+        super()._give_up()
 
     def _grow(self, *args: Any) -> NoReturn:
-        if self._type is list and self._made_at:
-            current().choices.try_growing(self._made_at)
-        elif self._type is list and isinstance(self._source, Source | Constant):
+        if self._type is list and not self._made_at and isinstance(self._source, Source | Constant):
             current().choices.retreat([(id(self._entry.value), APPENDED)])
         self._give_up()
 
@@ -286,18 +289,3 @@ def code_of(character: Any, /) -> Any:
     if not isinstance(character, Character):
         return ord(character)
     return scalars.from_array(character._code) if isinstance(character._code, Array) else character._code
-
-
-def listed(items: Any) -> Any:
-    """`list(items)`, with its length still symbolic where that can be."""
-    if isinstance(items, Series) and items._type is list:
-        return items.copy()
-    site = tracer().where
-    if not isinstance(items, Range) or site in current().choices.careful:
-        return list(items)
-    entry = scalars.evaluate_on_entry(_counted, items.start, items.stop, items.step)
-    return list(items) if entry is None else Series(entry, "indices", site)
-
-
-def _counted(start: int, stop: int, step: int) -> list[int]:
-    return list(range(start, stop, step))

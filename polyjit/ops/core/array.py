@@ -16,6 +16,7 @@ from polyjit.ir.graph import Node
 from polyjit.ir.interface import Term
 from polyjit.ir.sizes import Shape
 from polyjit.ops.core import dispatch
+from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.core.tracer import Storage, TooLong, facts, tracer
 
 
@@ -170,7 +171,7 @@ class Array(Symbolic):
         )
 
     def __hash__(self) -> NoReturn:
-        raise Unsupported("an array or a NumPy scalar is used as a key; use `int(...)` or `float(...)` of it")
+        raise NotConstant("an array or a NumPy scalar is used as a key; use `int(...)` or `float(...)` of it")
 
 
 MAX_UNROLLED = 1024

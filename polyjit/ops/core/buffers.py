@@ -31,3 +31,10 @@ def contents(storage: Storage) -> Array:
         rows = tracer().emit("capacity", (tracer().version(storage),), INT64, ())
         shape = (layout.bind(rows, "capacity", 0), *shape[1:])
     return Array(storage, index, shape, sizes.contiguous_strides(shape))
+
+
+def copy_rows(target: Array, source: Array, rows: Size) -> None:
+    """The first rows of one buffer become those of another."""
+    reserve(target, rows)
+    index, shape = sizes.identity_map(target.ndim), (rows, *target.sizes[1:])
+    primitives.scatter(target, index, layout.view(source, index, shape), ())

@@ -27,6 +27,9 @@ class Convertible(Symbolic):
     def _as_array(self, dtype: DType | None) -> Array:
         raise NotImplementedError
 
+    def _as_indices(self) -> Array:
+        return self._as_array(None)
+
 
 class Range(Symbolic):
     """A `range` with symbolic bounds. Iterating over it fixes them."""
@@ -176,6 +179,8 @@ def require_cast(source: DType, target: DType, casting: Any) -> None:
 
 def as_index_array(value: Any) -> Array:
     """An empty list counts as integers here."""
+    if isinstance(value, Convertible):
+        return value._as_indices()
     return as_array(value, dtypes.INT64 if isinstance(value, list | tuple) and not value else None)
 
 

@@ -13,9 +13,10 @@ from polyjit.ir.sizes import Atom, Compound, Size, SizeLike, Symbol, size
 
 
 class NotConstant(Unsupported):
-    def __init__(self) -> None:
+    def __init__(self, reason: str = "") -> None:
         super().__init__(
-            "a constant is needed where the value depends on data or on a loop index; "
+            reason
+            or "a constant is needed where the value depends on data or on a loop index; "
             "pass it as an argument, or choose among constants with `if`"
         )
 

@@ -51,6 +51,13 @@ class SeveralTypes(Symbolic):
         raise NotImplementedError
 
 
+class Sized(Symbolic):
+    """A container whose length data may decide."""
+
+    def _truth(self) -> bool | PyBool:
+        raise NotImplementedError
+
+
 class PyScalar(Symbolic):
     kind: type
     # Set on one class of a `Mixed`: the payloads that hold it, and its value if that is a constant.
@@ -424,6 +431,8 @@ def truth(value: Any) -> bool | PyBool:
         return value
     if isinstance(value, SeveralTypes):
         return value.truth()
+    if isinstance(value, Sized):
+        return value._truth()
     if isinstance(value, PyScalar):
         result: bool | PyBool = operator.ne(value, 0)
         return result

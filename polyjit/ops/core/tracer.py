@@ -249,6 +249,17 @@ class Tracer:
             del self.facts.assumed[depth:]
 
     @contextmanager
+    def outside(self, depth: int) -> Iterator[None]:
+        """Emit into one of the scopes around the current one, and so before the regions that are open in that."""
+        inner = self.scopes[depth + 1 :]
+        del self.scopes[depth + 1 :]
+        try:
+            with self.facts.assuming_nothing():
+                yield
+        finally:
+            self.scopes += inner
+
+    @contextmanager
     def aside(self) -> Iterator[list[Node]]:
         """Capture some more after the function has ended, into a list that shares no node with its body."""
         (scope,) = self.scopes

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture.flow import conditions, growing
+from polyjit.capture.containers import lists
+from polyjit.capture.flow import conditions
 from polyjit.capture.flow.heap import heap
 from polyjit.capture.values import series
 from polyjit.capture.values.admitter import admission
@@ -95,7 +96,7 @@ class AppendedList(AnyLength, Borrowed):
             return self._tail[key]
         is_end = key.stop is None and key.step is None and key.start is not None and (key.start < 0) is True
         numbers, are_python = self._joined(head[key], self._tail[key]) if is_end else self._numbers()
-        return growing.from_vector(numbers[key], (self._site, "<slice>"), python=are_python)
+        return lists.from_vector(numbers[key], (self._site, "<slice>"), python=are_python)
 
     def _joined(self, head: Series | None, tail: Value) -> tuple[Array, bool]:
         """The numbers of both, which must have one type."""

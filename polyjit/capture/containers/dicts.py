@@ -1,0 +1,297 @@
+"""`dict`, with `collections.defaultdict` and `collections.Counter`, and what sets share with them."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, Self
+
+from polyjit.capture.containers import in_python, ordering
+from polyjit.capture.containers.base import Collection, Container
+from polyjit.capture.containers.columns import Positions, Reader
+from polyjit.capture.containers.hashing import DELETES, Probe, Table
+from polyjit.capture.containers.lists import List
+from polyjit.capture.flow import branches, conditions, deferred
+from polyjit.capture.flow.conditions import Truth
+from polyjit.capture.flow.deferred import resolve
+from polyjit.capture.flow.rolling import Course
+from polyjit.capture.state import NOTHING, current
+from polyjit.capture.values.admitter import admission, interpreted
+from polyjit.capture.values.containers import sequence_form
+from polyjit.capture.values.protocol import Value
+from polyjit.ir.sizes import ZERO, Size
+from polyjit.ops.core import layout, scalars
+from polyjit.ops.core.control import Counter as Variable
+from polyjit.ops.core.scalars import python_int
+
+
+class Keyed(Container):
+    """What dicts and sets share."""
+
+    _TABLES = {"entries": ("keys", "values", "is_live"), "index": ("slots",)}  # noqa: RUF012
+    _COUNTERS = ("count", "taken", "deletions")  # of the live entries, of the slots that are not empty, and so far
+    _NOUN = "table"
+
+    @property
+    def _table(self) -> Table:
+        self._span("entries")
+        return Table(self._pool, self._handle)
+
+    def _changed_table(self) -> Table:
+        self._changing("entries")
+        return self._table
+
+    @property
+    def _length(self) -> Size:
+        return self._table.count
+
+    def _part_at(self, part: str, entry: Size) -> Value:
+        if (column := self._pool.part(part)) is None:
+            raise KeyError("a key is missing")  # nothing has been stored so far
+        return column.decode(self._table.entries.read(entry, column))
+
+    def _at(self, position: Size) -> Value:
+        return self._part_at("keys", position)
+
+    def _prepare(self) -> None:
+        self._table.compact()
+
+    def _live_course(self, iteration: Callable[[Value], Truth]) -> Course:
+        return self._checked_course(lambda position: iteration(self._at(position)))
+
+    def _checked_course(self, iteration: Callable[[Size], Truth]) -> Course:
+        """A store in the body may or may not add a key. Python looks when it asks for the next one."""
+        self._prepare()
+        count, deletions = self._length, self._table.counter("deletions").get()
+
+        def check() -> None:
+            message = f"{'dictionary' if self._type is not set else 'Set'} changed size during iteration"
+            layout.require_equal(self._length, count, message, RuntimeError)
+            has_changed = ordering.flag(python_int(self._table.counter("deletions").get()) != python_int(deletions))
+            ordering.leave_to_python(has_changed, "the keys of a dict change while a loop walks it")
+
+        def step(position: Size) -> Truth:
+            conditions.emit_if(goes_on := iteration(position), check)
+            return goes_on
+
+        return Course(step, ZERO, count)
+
+    def _contains(self, value: Value) -> Truth:
+        return conditions.nonnegative(self._table.find(value).entry)
+
+    def _require(self, key: Value) -> Probe:
+        probe = self._table.find(key)
+        layout.require_at_least(probe.entry, 0, KeyError, "a key is missing")
+        return probe
+
+    def _insert(self, probe: Probe, key: Value, *values: Any) -> None:
+        """Takes the row of the value. Python finds a NaN only by its identity, which compiled code does not keep."""
+        ordering.leave_to_python(ordering.is_nan(key), "a NaN is used as a key")
+        self._changed_table().insert(probe, [*self._encoded("keys", key), *values])
+
+    def _discard(self, probe: Probe) -> None:
+        self._schema.require(DELETES)
+        conditions.emit_if(conditions.nonnegative(probe.entry), lambda: self._changed_table().delete(probe))
+
+    def clear(self) -> None:
+        self._changed_table().clear()
+
+    @staticmethod
+    def _live(readers: tuple[Reader | None, ...], positions: Positions, part: int) -> list[Any]:
+        read, is_live = readers[part], readers[2]
+        if read is None:
+            return []
+        return list(itertools.compress(read(positions), is_live(positions))) if is_live else read(positions)
+
+
+class Dict(Keyed):
+    _type: type = dict
+
+    @classmethod
+    def _of(cls, site: Hashable, setting: Value, /, *args: Value, **kwargs: Value) -> Self:
+        result = cls._new(site, setting)
+        result.update(*args, **kwargs)
+        return result
+
+    @staticmethod
+    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
+        return dict(zip(*(Keyed._live(readers, positions, part) for part in (0, 1)), strict=True))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._part_at("values", self._require(key).entry)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._schema.admit(keys=key, values=value)
+        probe, row = self._table.find(key), self._encoded("values", value)
+
+        def replace() -> None:
+            self._changed_table().entries.write(probe.entry, row, self._column("values"))
+
+        conditions.emit_if(conditions.nonnegative(probe.entry), replace, partial(self._insert, probe, key, *row))
+
+    def __delitem__(self, key: Any) -> None:
+        self._changed_table().delete(self._require(key))
+
+    def _found_or(self, probe: Probe, default: Value) -> Value:
+        found = conditions.nonnegative(probe.entry)
+        return branches.fork(
+            current().frames[-1], found, partial(self._part_at, "values", probe.entry), lambda: default
+        )
+
+    def get(self, key: Value, default: Value = None, /) -> Value:
+        return self._found_or(self._table.find(key), default)
+
+    def _get_or_insert(self, key: Value, make: Callable[[], Value]) -> Value:
+        self._schema.admit(keys=key)
+        probe = self._table.find(key)
+        entry = Variable("entry", probe.entry)
+
+        def insert() -> None:
+            self._insert(probe, key, *self._encoded("values", make()))
+            entry.set(self._table.entries.length - 1)
+
+        if self._pool.part("values") is None:
+            insert()  # so that its type is learnt
+        else:
+            branches.choose(current().frames[-1], conditions.nonnegative(-1 - probe.entry), insert)
+        return self._part_at("values", entry.get())
+
+    def setdefault(self, key: Value, default: Value = None, /) -> Value:
+        self._schema.admit(values=default)
+        return self._get_or_insert(key, lambda: default)
+
+    def pop(self, key: Value, default: Value = NOTHING, /) -> Value:
+        probe = self._require(key) if default is NOTHING else self._table.find(key)
+        value = self._part_at("values", probe.entry) if default is NOTHING else self._found_or(probe, default)
+        self._discard(probe)
+        return value
+
+    def popitem(self) -> Value:
+        self._schema.require(DELETES)
+        layout.require_at_least(self._length, 1, KeyError, "popitem(): dictionary is empty")
+        table = self._changed_table()
+        table.drop_dead_tail()
+        last = table.entries.length - 1
+        item = self.items()._at(last)
+        table.delete(table.find_entry(last))
+        return item
+
+    def update(self, other: Value = (), /, **named: Value) -> None:
+        pairs = other.items() if is_mapping(other) else other
+        if not isinstance(other, dict | list | tuple):
+            interpreted(in_python.assign_pairs)(self, pairs)
+            pairs = ()
+        for pair in (*pairs, *named.items()):
+            key, value = map(resolve, pair._unpacked(2)) if isinstance(pair, Collection) else pair
+            self[key] = value
+
+    def copy(self) -> Self:
+        result = self._new(current().here("copy"), self._setting)
+        Dict.update(result, self)
+        return result
+
+    def __or__(self, other: Any) -> Any:
+        return self.copy().__ior__(other) if is_mapping(other) else NotImplemented
+
+    def __ior__(self, other: Any) -> Any:
+        self.update(other)
+        return self
+
+    def keys(self) -> View:
+        return View(self, ("keys",))
+
+    def values(self) -> View:
+        return View(self, ("values",))
+
+    def items(self) -> View:
+        return View(self, ("keys", "values"))
+
+
+class DefaultDict(Dict):
+    _type = collections.defaultdict
+
+    @property
+    def default_factory(self) -> Value:
+        return self._setting
+
+    @staticmethod
+    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
+        return collections.defaultdict(setting, Dict._real(setting, readers, positions))
+
+    def __getitem__(self, key: Any) -> Any:
+        if self._setting is None:
+            return super().__getitem__(key)
+        return self._get_or_insert(key, partial(admission().call, self._setting))
+
+
+class Counter(Dict):
+    _type = collections.Counter
+
+    @staticmethod
+    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
+        return collections.Counter(Dict._real(setting, readers, positions))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.get(key, 0)
+
+    def __delitem__(self, key: Any) -> None:
+        self._discard(self._table.find(key))
+
+    def _count(self, sign: int, other: Value = None, /, **named: Value) -> None:
+        if is_mapping(other):
+            interpreted(in_python.add_counts)(self, other.items(), sign)
+        elif other is not None:
+            interpreted(in_python.count)(self, other, sign)
+        if named:
+            self._count(sign, named)
+
+    def update(self, other: Value = None, /, **named: Value) -> None:
+        self._count(1, other, **named)
+
+    def subtract(self, other: Value = None, /, **named: Value) -> None:
+        self._count(-1, other, **named)
+
+    def total(self) -> Value:
+        return interpreted(in_python.total)(self.values(), 0)
+
+    def most_common(self, n: Value = None) -> Value:
+        pairs = List._of(self.items(), current().here())
+        pairs.sort(key=interpreted(in_python.second), reverse=True)
+        return pairs if n is None else pairs[: python_int(layout.larger(scalars.int_size(scalars.as_python(n)), ZERO))]
+
+    __or__ = __ior__ = Collection._give_up
+
+
+class View(Collection):
+    """`keys()`, `values()` or `items()`."""
+
+    def __init__(self, owner: Keyed, parts: tuple[str, ...]) -> None:
+        self._owner, self._parts, self._pool = owner, parts, owner._pool
+        self._type = type(getattr({}, parts[0] if len(parts) == 1 else "items")())
+
+    def _held(self) -> list[Value]:
+        return [self._owner]
+
+    @property
+    def _length(self) -> Size:
+        return self._owner._length
+
+    def _prepare(self) -> None:
+        self._owner._prepare()
+
+    def _at(self, position: Size) -> Value:
+        parts = [self._owner._part_at(part, position) for part in self._parts]
+        return deferred.pack(sequence_form(tuple, 2), parts) if parts[1:] else parts[0]
+
+    def _live_course(self, iteration: Callable[[Value], Truth]) -> Course:
+        return self._owner._checked_course(lambda position: iteration(self._at(position)))
+
+    def _contains(self, value: Value) -> Truth:
+        items = self._owner if self._parts == ("keys",) else List._of(self, current().here())
+        return items._contains(value)
+
+
+def is_mapping(value: Value) -> bool:
+    return isinstance(value, Dict | dict)

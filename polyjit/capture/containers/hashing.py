@@ -1,0 +1,259 @@
+"""The hash table behind dicts and sets. As in CPython, the entries lie in the order of insertion, beside an index.
+
+    entries     key    8  3  5              index   .  1  .  .  2  0  .  .
+                value  a  b  c
+
+The index is open addressing with linear probing, and at most half full. Keys are compared by their *words*, a normal
+form in which `1`, `1.0` and `True` agree. The hash mixes all their bits, so keys that share the low ones spread out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from polyjit.capture.containers import ordering, schemas
+from polyjit.capture.containers.columns import Choices, Column, Constants, Records, Row, label_number
+from polyjit.capture.containers.pools import Pool, Span
+from polyjit.capture.flow import deferred
+from polyjit.capture.state import current
+from polyjit.capture.values.protocol import Value
+from polyjit.errors import Unsupported
+from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
+from polyjit.ir.sizes import ONE, ZERO, Size, size
+from polyjit.ops.core import control, layout, mixed, number_types, primitives
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.control import Counter
+from polyjit.ops.core.number_types import ScalarType, Single
+from polyjit.ops.core.primitives import apply, cast, constant
+from polyjit.ops.core.tracer import tracer
+
+DELETES = "<deletes>"  # the trait of tables that have dead entries
+EMPTY, DELETED = -1, -2  # in the index
+MIN_SLOTS = 8
+
+_MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
+# What the bits of a word are.
+_INTEGER, _HUGE_INTEGER, _FLOAT, _LABEL = range(4)
+
+Word = tuple[Array, Array]  # one of those, and the bits
+Words = Word | list["Words"]  # a list for a tuple
+
+
+def _word(kind: int, bits: Array) -> Word:
+    return constant(kind, INT64), cast(bits, INT64)
+
+
+def _number_word(number: Single) -> Word:
+    (value,) = mixed.leaves(number, number_types.type_of(number))
+    if value.dtype == UINT64:
+        return cast(value >= np.uint64(2**63), INT64), cast(value, INT64)
+    if value.dtype.kind in "biu":
+        return _word(_INTEGER, value)
+    real = cast(value, FLOAT64)
+    is_whole = (apply("floor", real) == real) & (real >= -(2.0**63)) & (real < 2.0**64)
+    is_huge = real >= 2.0**63
+    wrapped = apply("where", is_whole, apply("where", is_huge, real - 2.0**64, real), constant(0, FLOAT64))
+    kind = apply("where", is_whole, cast(is_huge, INT64), constant(_FLOAT, INT64))
+    return kind, apply("where", is_whole, cast(wrapped, INT64), apply("bitcast", real, dtype=INT64))
+
+
+def words_of(key: Value) -> Words:
+    if schemas.is_label(key):
+        return _word(_LABEL, constant(label_number(key), INT64))
+    if mixed.is_number(key) and not number_types.is_too_large(key):
+        kind = mixed.type_of(key)
+        if all(option.dtype.kind != "c" for option in kind.options):
+            # An int that may or may not pass 2**63 has two classes in that form.
+            number = key if isinstance(kind, ScalarType) else mixed.from_leaves(kind, mixed.leaves(key, kind))
+            word: Word = mixed.each(_number_word, number)
+            return word
+    elif (parts := deferred.unpack(key)) and issubclass(parts[0].kind, tuple):
+        return list(map(words_of, parts[1]))
+    raise Unsupported("a key that data decides must be a real number, a constant such as a string, or a tuple of those")
+
+
+def stored_words(column: Column, row: Row) -> Words:
+    if isinstance(column, Records) and issubclass(column.form.kind, tuple):
+        return [stored_words(*share) for share in column.shares(row)]
+    if isinstance(column, Choices):
+        words, *others = (stored_words(*share) for share in column.shares(row))
+        for tag, other in enumerate(others, 1):
+            if isinstance(words, list) or isinstance(other, list):
+                raise Unsupported("some keys of a dict or set are tuples, and others differ in length or are not")
+            kind, bits = (apply("where", row[-1] == tag, a, b) for a, b in zip(other, words, strict=True))
+            words = kind, bits
+        return words
+    return _word(_LABEL, row[0]) if isinstance(column, Constants) else words_of(column.decode(row))
+
+
+def _flat(words: Words) -> list[Word]:
+    return [word for part in words for word in _flat(part)] if isinstance(words, list) else [words]
+
+
+def _same(a: Words, b: Words) -> mixed.Flag:
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and reduce(ordering.both, map(_same, a, b))
+    if isinstance(a, list) or isinstance(b, list):
+        return False
+    return ordering.both(a[0].read() is b[0].read() or a[0] == b[0], a[1] == b[1])
+
+
+def _first_slot(words: Words, slots: Size) -> Size:
+    def mix(bits: Array) -> Array:
+        product = bits * np.uint64(_MIXER)
+        return product ^ (product >> np.uint64(32))
+
+    first, *others = (cast(bits, UINT64) for _, bits in _flat(words))
+    digest = mix(reduce(lambda digest, bits: mix(digest + bits), others, mix(first)))
+    return _within(cast(digest, INT64), slots)
+
+
+def _within(slot: Array, slots: Size) -> Size:
+    return layout.bind((slot & primitives.positions((), slots - 1)).read(), "slot", 0)
+
+
+@dataclass(frozen=True)
+class Probe:
+    entry: Size  # the position of the key's entry, or `EMPTY`
+    slot: Size  # where the index has that, or would have it
+
+
+class Table:
+    """A view of one dict or set."""
+
+    def __init__(self, pool: Pool, handle: Size | None) -> None:
+        self._pool, self._handle = pool, handle
+        self.entries, self._index = Span(pool, "entries", handle), Span(pool, "index", handle)
+        pool.schema.admit(slots=np.int64(0))
+        self._may_have_dead = pool.schema.has(DELETES)
+        if self._may_have_dead:
+            pool.schema.admit(is_live=np.True_)
+
+    def counter(self, name: str) -> Counter:
+        return self._pool.counter(name, self._handle)
+
+    @property
+    def count(self) -> Size:
+        return self.counter("count").get() if self._may_have_dead and self._pool.part("keys") else self.entries.length
+
+    def _slot(self, slot: Size) -> Array:
+        return self._index.read(slot)[0]
+
+    def _set_slot(self, slot: Size, entry: Size) -> None:
+        self._index.write(slot, [primitives.positions((), entry)])
+
+    def _words_at(self, entry: Size) -> Words:
+        keys = self._pool.part("keys")
+        assert keys
+        return stored_words(keys, self.entries.read(entry, keys))
+
+    def is_live(self, entry: Size) -> Array:
+        return self.entries.read(entry, self._pool.part("is_live"))[0] if self._may_have_dead else constant(True, BOOL)
+
+    def find(self, key: Value) -> Probe:
+        """`d[k] = d.get(k, 0) + 1` probes once: the answer is kept until an entry comes, goes or moves."""
+        words = words_of(key)
+        if self._pool.part("keys") is None:
+            return Probe(size(EMPTY), ZERO)
+        question = self._question(repr(_shape(words)), *(part.read() for word in _flat(words) for part in word))
+        if (probe := tracer().recall(question)) is None:
+            tracer().remember(question, probe := self._probe(words))
+        assert isinstance(probe, Probe)
+        return probe
+
+    def find_entry(self, entry: Size) -> Probe:
+        return self._probe(self._words_at(entry))
+
+    def _question(self, *parts: Hashable) -> Hashable:
+        return self._pool, self._handle, self._pool.resizes, self._pool.moves, *current().loops[-1:], *parts
+
+    def _probe(self, words: Words) -> Probe:
+        slots, found, slot = self._index.length, Counter("entry", size(EMPTY), lower=EMPTY), Counter("slot", ZERO)
+        with control.when(control.is_positive(slots)):
+            slot.set(_first_slot(words, slots))
+            goes_on = primitives.empty((), BOOL)
+            with control.loop(None, proceed=lambda: primitives.as_scalar(goes_on)):
+                entry = self._slot(at := slot.get())
+                primitives.assign(goes_on, entry != EMPTY)
+                with control.when(entry >= 0):
+                    position = layout.bind(entry.read(), "entry", 0)
+                    with control.when(ordering.as_array(_same(words, self._words_at(position)))):
+                        found.set(position)
+                        primitives.assign(goes_on, constant(False, BOOL))
+                with control.when(primitives.as_scalar(goes_on)):
+                    slot.set(_within(primitives.positions((), at + 1), slots))
+        return Probe(found.get(), slot.get())
+
+    def insert(self, probe: Probe, row: Row) -> None:
+        """Add an entry for a key that the probe did not find. It becomes the last."""
+        position, taken = self.entries.resizing(), self.counter("taken")
+        self.entries.reserve(position + 1)
+        self.entries.write(position, [*row, constant(True, BOOL)] if self._may_have_dead else row)
+        self.entries.grow(ONE)
+        self.counter("count").add(ONE)
+        taken.add(ONE)
+        is_full = control.is_positive(2 * taken.get() - self._index.length)
+        with control.when(~is_full):
+            self._set_slot(probe.slot, position)
+        with control.when(is_full):
+            self._rebuild()
+
+    def delete(self, probe: Probe) -> None:
+        self._pool.schema.require(DELETES)
+        self._pool.resizes += 1
+        self.entries.write(probe.entry, [constant(False, BOOL)], self._pool.part("is_live"))
+        self._set_slot(probe.slot, size(DELETED))
+        self.counter("count").add(-ONE)
+        self.counter("deletions").add(ONE)
+
+    def clear(self) -> None:
+        self.entries.set_length(ZERO)
+        self._index.set_length(ZERO)
+        self.counter("count").set(ZERO)
+        self.counter("taken").set(ZERO)
+        self.counter("deletions").add(ONE)
+
+    def drop_dead_tail(self) -> None:
+        """The table must have a live entry."""
+        with control.repeat(lambda: ~self.is_live(self.entries.length - 1)):
+            self.entries.grow(-ONE)
+
+    def compact(self) -> None:
+        """Leave no dead entry, so that a walk is a counted loop."""
+        if self._may_have_dead and self._pool.part("keys"):
+            with control.when(control.is_positive(self.entries.length - self.count)):
+                self._rebuild()
+            self._pool.moves += 1
+
+    def _rebuild(self) -> None:
+        """A new index that is at most a third full, of the live entries."""
+        entries, resizes = self.entries, self._pool.resizes
+        if self._may_have_dead:
+            kept = Counter("kept", ZERO)
+            with control.loop(entries.length) as k, control.when(self.is_live(k)):
+                entries.write(kept.get(), entries.read(k))
+                kept.add(ONE)
+            entries.set_length(kept.get())
+        count, wanted = entries.length, Counter("slots", size(MIN_SLOTS), lower=MIN_SLOTS)
+        with control.repeat(lambda: control.is_positive(3 * count - wanted.get())):
+            wanted.set(2 * wanted.get())
+        slots = wanted.get()
+        self._index.set_length(ZERO)
+        self._index.reserve(slots)
+        self._index.set_length(slots)
+        primitives.assign(self._index.whole(self._index.memory[0], slots), constant(EMPTY, INT64))
+        with control.loop(count) as k:
+            slot = Counter("slot", _first_slot(self._words_at(k), slots))
+            with control.repeat(lambda: self._slot(slot.get()) != EMPTY):
+                slot.set(_within(primitives.positions((), slot.get() + 1), slots))
+            self._set_slot(slot.get(), k)
+        self.counter("taken").set(count)
+        self._pool.resizes = resizes
+
+
+def _shape(words: Words) -> object:
+    return list(map(_shape, words)) if isinstance(words, list) else None

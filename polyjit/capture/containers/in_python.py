@@ -1,0 +1,123 @@
+"""The operations on containers that walk any iterable or call the user's code. Capture interprets them.
+
+The methods that they call on a container are those that compiled code has for itself, such as `append` and `add`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def extend(target: Any, items: Any) -> None:
+    for item in items:
+        target.append(item)
+
+
+def extend_left(target: Any, items: Any) -> None:
+    for item in items:
+        target.appendleft(item)
+
+
+def append_keys(target: Any, items: Any, key: Any) -> None:
+    for item in items:
+        target.append(key(item))
+
+
+def nested_list(array: Any) -> Any:
+    rows = []
+    for row in array:
+        rows.append(row.tolist())
+    return rows
+
+
+def are_equal(a: Any, b: Any, same: Any) -> bool:
+    if len(a) != len(b):
+        return False
+    for k in range(len(a)):  # noqa: SIM110
+        if not same(a[k], b[k]):
+            return False
+    return True
+
+
+def total(items: Any, start: Any) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def position_of_extreme(keys: Any, beats: Any) -> int:
+    best = 0
+    for k in range(1, len(keys)):
+        if beats(keys[k], keys[best]):
+            best = k
+    return best
+
+
+def bisect(items: Any, value: Any, low: int, high: int, key: Any, is_before: Any) -> int:
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    while low < high:
+        middle = (low + high) >> 1
+        if is_before(items[middle] if key is None else key(items[middle]), value):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def rotate(items: Any, steps: int) -> None:
+    if len(items) > 1:
+        steps %= len(items)
+        if 2 * steps <= len(items):
+            for _ in range(steps):
+                items.appendleft(items.pop())
+        else:
+            for _ in range(len(items) - steps):
+                items.append(items.popleft())
+
+
+def assign_pairs(target: Any, pairs: Any) -> None:
+    for key, value in pairs:
+        target[key] = value
+
+
+def assign_each(target: Any, keys: Any, value: Any) -> None:
+    for key in keys:
+        target[key] = value
+
+
+def count(counter: Any, keys: Any, step: int) -> None:
+    for key in keys:
+        counter[key] = counter.get(key, 0) + step
+
+
+def add_counts(counter: Any, pairs: Any, sign: int) -> None:
+    for key, amount in pairs:
+        counter[key] = counter.get(key, 0) + amount if sign > 0 else counter.get(key, 0) - amount
+
+
+def second(pair: Any) -> Any:
+    return pair[1]
+
+
+def add_all(target: Any, items: Any) -> None:
+    for item in items:
+        target.add(item)
+
+
+def discard_all(target: Any, items: Any) -> None:
+    for item in items:
+        target.discard(item)
+
+
+def add_where(target: Any, items: Any, other: Any, is_member: bool) -> None:
+    for item in items:
+        if (item in other) == is_member:
+            target.add(item)
+
+
+def all_are(items: Any, other: Any, is_member: bool) -> bool:
+    for item in items:  # noqa: SIM110
+        if (item in other) != is_member:
+            return False
+    return True

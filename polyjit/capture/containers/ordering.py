@@ -1,0 +1,198 @@
+"""Comparisons of items without a branch, and the loops that are built on them: search and sort.
+
+Python compares items by `is` before `==`, and its sort gives an order of its own to NaN. Compiled code keeps no
+identities, so where one of those could show, it stops and leaves the call to Python.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from polyjit.capture.containers import schemas
+from polyjit.capture.containers.columns import Column, read_row, write_row
+from polyjit.capture.containers.pools import Span
+from polyjit.capture.flow import deferred
+from polyjit.capture.flow.deferred import Split
+from polyjit.capture.values.protocol import Value
+from polyjit.errors import NeedsPython, Unsupported
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.sizes import ONE, ZERO, Size, size
+from polyjit.ops.core import control, layout, mixed, primitives, scalars
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.control import Counter
+from polyjit.ops.core.mixed import Flag
+
+
+def flag(outcome: Any) -> Flag:
+    truth = scalars.truth(outcome)
+    return truth if isinstance(truth, bool) else truth.value
+
+
+def as_array(holds: Flag) -> Array:
+    return primitives.constant(holds, BOOL) if isinstance(holds, bool) else holds
+
+
+def both(a: Flag, b: Flag) -> Flag:
+    return mixed.pick(a, b, False)
+
+
+def either(a: Flag, b: Flag) -> Flag:
+    return mixed.pick(a, True, b)
+
+
+def opposite(a: Flag) -> Flag:
+    return mixed.pick(a, False, True)
+
+
+def leave_to_python(where: Flag, reason: str) -> None:
+    if where is not False:
+        scalars.require(as_array(opposite(where)), NeedsPython, reason)
+
+
+def is_nan(value: Value) -> Flag:
+    """Whether it is NaN, or a tuple that holds one."""
+    if isinstance(value, Split):
+        return _on_each_path(is_nan, value)
+    if mixed.is_number(value):
+        is_float = any(option.dtype.kind in "fc" for option in mixed.type_of(value).options)
+        return is_float and flag(value != value)
+    found: Flag = False
+    for item in _fields(value) or ():
+        found = either(found, is_nan(item))
+    return found
+
+
+def _fields(value: Value) -> list[Value] | None:
+    parts = deferred.unpack(value)
+    return parts[1] if parts and issubclass(parts[0].kind, tuple) else None
+
+
+def _on_each_path(function: Callable[..., Flag], *values: Value) -> Flag:
+    """For values of which one is a `Split`."""
+    split = next(value for value in values if isinstance(value, Split))
+    test, sides = split.condition.value, []
+    for holds in (True, False):
+        with mixed.only_where(test if holds else opposite(test)):
+            sides.append(function(*(deferred.narrow(value, split.test, holds) for value in values)))
+    return mixed.pick(test, *sides)
+
+
+def _is_comparable(value: Value) -> bool:
+    return all(
+        mixed.is_number(x) or schemas.is_label(x) or _fields(x) is not None for x in deferred.alternatives(value)
+    )
+
+
+def equal(a: Value, b: Value) -> Flag:
+    """`a is b or a == b`."""
+    if isinstance(a, Split) or isinstance(b, Split):
+        return _on_each_path(equal, a, b)
+    if mixed.is_number(a) and mixed.is_number(b):
+        leave_to_python(both(is_nan(a), is_nan(b)), "a NaN is looked for among items that hold one")
+        return flag(a == b)
+    if (first := _fields(a)) is not None and (second := _fields(b)) is not None:
+        same: Flag = len(first) == len(second)
+        for pair in zip(first, second, strict=False):
+            same = same is not False and both(same, equal(*pair))
+        return same
+    if not (_is_comparable(a) and _is_comparable(b)):
+        raise Unsupported("items that are arrays or containers are compared; compare numbers or tuples")
+    return schemas.is_label(a) and schemas.is_label(b) and a == b
+
+
+def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.lt) -> Flag:
+    """`a < b`, or another comparison. Of tuples, the first items that differ decide."""
+    if isinstance(a, Split) or isinstance(b, Split):
+        return _on_each_path(partial(precedes, compare=compare), a, b)
+    if (mixed.is_number(a) and mixed.is_number(b)) or (type(a) is type(b) and isinstance(a, str | bytes)):
+        return flag(compare(a, b))
+    first, second = _fields(a), _fields(b)
+    if first is None or second is None:
+        if not (_is_comparable(a) and _is_comparable(b)):
+            raise Unsupported("only numbers, strings and tuples can be ordered where data decides")
+        if a is None or b is None:
+            scalars.require(as_array(False), TypeError, "None cannot be ordered")
+        else:
+            leave_to_python(True, "items of different kinds are ordered")
+        return False
+    pairs = list(zip(first, second, strict=False))
+    tied: Flag = True
+    result: Flag = False
+    for k, pair in enumerate(pairs):
+        if k and not all(map(_is_comparable, pair)):
+            leave_to_python(tied, "two tuples tie in their numbers, and their other items are compared")
+            return result
+        with mixed.only_where(tied):
+            same = equal(*pair)
+        with mixed.only_where(decides := both(tied, opposite(same))):
+            result = either(result, both(decides, precedes(pair[0], pair[1], compare)))
+        tied = both(tied, same)
+    return either(result, both(tied, compare(len(first), len(second))))
+
+
+def find(span: Span, column: Column, value: Value) -> Size:
+    """The position of the first item that is equal to this one, or -1."""
+    found = Counter("found", size(-1), lower=-1)
+    search = control.loop(span.length, proceed=lambda: control.is_positive(-found.get()))
+    with search as k, control.when(as_array(equal(column.decode(span.read(k)), value))):
+        found.set(k)
+    return found.get()
+
+
+def named(value: Size, name: str) -> Size:
+    return layout.bind(primitives.apply("copy", primitives.positions((), value)).read(), name, 0)
+
+
+def as_count(holds: Flag) -> Size:
+    return layout.bind(primitives.cast(as_array(holds), INT64).read(), "flag", 0, 1)
+
+
+def sort(keys: Span, column: Column, items: Span | None, *, reverse: bool) -> None:
+    """A stable merge sort of the keys, from the bottom up. The rows of the items move with them."""
+    length, width = keys.length, len(column.buffers)
+    with control.loop(length) as k:
+        leave_to_python(is_nan(column.decode(keys.read(k))), "items with a NaN among them are sorted")
+    views = [span.whole(buffer, length) for span in (keys, items) if span for buffer in span.memory]
+    sides = [primitives.empty((size(2), *view.sizes), view.dtype) for view in views]
+    for side, view in zip(sides, views, strict=True):
+        primitives.assign(control.row(side, ZERO), view)
+    run, turn = Counter("run", ONE, lower=1), Counter("turn", ZERO)
+
+    with control.repeat(lambda: control.is_positive(length - run.get())):
+        half, now = run.get(), turn.get()
+        source, target = ([control.row(side, which) for side in sides] for which in (now, 1 - now))
+        with control.loop(named(sizes.ceil_div(length, 2 * half), "merges")) as merge:
+            low = named(2 * half * merge, "low")
+            middle, high = (named(sizes.minimum(low + n * half, length), "end") for n in (1, 2))
+            left, right = Counter("left", low), Counter("right", middle)
+            with control.loop(high, low) as k:
+                i, j = left.get(), right.get()
+                a, b = (column.decode(read_row(source[:width], sizes.minimum(at, high - 1))) for at in (i, j))
+                has_left, has_right = control.is_positive(middle - i), control.is_positive(high - j)
+                with mixed.only_where(has_left & has_right):
+                    overtakes = precedes(a, b) if reverse else precedes(b, a)
+                takes_right = as_count(either(~has_left, both(has_right, overtakes)))
+                write_row(target, k, read_row(source, named(i + (j - i) * takes_right, "next")))
+                left.set(i + 1 - takes_right)
+                right.set(j + takes_right)
+        run.set(2 * half)
+        turn.set(1 - now)
+    for side, view in zip(sides, views, strict=True):
+        primitives.assign(view, control.row(side, turn.get()))
+
+
+def sort_few(numbers: list[Value], *, reverse: bool) -> list[Value]:
+    """A network of exchanges between neighbours. It is stable and has no branch, so a loop around it can vectorise."""
+    numbers = list(numbers)
+    for number in numbers:
+        leave_to_python(is_nan(number), "items with a NaN among them are sorted")
+    for turn in range(len(numbers)):
+        for k in range(turn % 2, len(numbers) - 1, 2):
+            a, b = numbers[k : k + 2]
+            swaps = precedes(a, b) if reverse else precedes(b, a)
+            numbers[k : k + 2] = mixed.select(swaps, b, a), mixed.select(swaps, a, b)
+    return numbers

@@ -1,0 +1,163 @@
+"""`set`. Its table keeps the order of insertion, which is not Python's, so no walk that could show it is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NoReturn, Self
+
+from polyjit.capture.containers import in_python
+from polyjit.capture.containers.columns import Numbers, Positions, Reader
+from polyjit.capture.containers.dicts import Keyed, View
+from polyjit.capture.flow import branches, conditions
+from polyjit.capture.flow.conditions import Truth
+from polyjit.capture.state import current
+from polyjit.capture.values.admitter import interpreted
+from polyjit.capture.values.protocol import Value
+from polyjit.ir.sizes import Size, size
+from polyjit.ops.core.scalars import python_int
+
+
+class Set(Keyed):
+    _type = set
+    _NOUN = "members"
+
+    @classmethod
+    def _of(cls, items: Value, site: Hashable) -> Self:
+        result = cls._new(site)
+        result.update(items)
+        return result
+
+    @staticmethod
+    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
+        return set(Keyed._live(readers, positions, 0))
+
+    def _prepare(self) -> NoReturn:
+        self._refuse("a set that data steers is walked, in an order that only Python knows; walk `sorted(...)` of it")
+
+    def _holds_integers(self) -> bool:
+        keys = self._pool.part("keys")
+        return keys is None or (isinstance(keys, Numbers) and all(o.dtype.kind in "biu" for o in keys.type.options))
+
+    def add(self, value: Value, /) -> None:
+        self._schema.admit(keys=value)
+        probe = self._table.find(value)
+        conditions.emit_if(conditions.nonnegative(-1 - probe.entry), partial(self._insert, probe, value))
+
+    def discard(self, value: Value, /) -> None:
+        self._discard(self._table.find(value))
+
+    def remove(self, value: Value, /) -> None:
+        self._changed_table().delete(self._require(value))
+
+    def update(self, *others: Value) -> None:
+        for other in others:
+            if other is not self:
+                interpreted(in_python.add_all)(self, in_any_order(other))
+
+    def difference_update(self, *others: Value) -> None:
+        for other in others:
+            self.clear() if other is self else interpreted(in_python.discard_all)(self, in_any_order(other))
+
+    def intersection_update(self, *others: Value) -> None:
+        kept = self.intersection(*others)
+        self.clear()
+        self.update(kept)
+
+    def copy(self) -> Set:
+        return Set._of(self, current().here("copy"))
+
+    def union(self, *others: Value) -> Set:
+        result = self.copy()
+        result.update(*others)
+        return result
+
+    def difference(self, other: Value, /) -> Set:
+        result = Set._new(current().here("difference"))
+        interpreted(in_python.add_where)(result, in_any_order(self), _as_set(other), False)
+        return result
+
+    def intersection(self, other: Value, /) -> Set:
+        """Of two equal members Python keeps that of the smaller set, or of the second if they are equally large."""
+        result, add = Set._new(current().here("intersection")), interpreted(in_python.add_where)
+        from_other = partial(add, result, in_any_order(other), self, True)
+        if not is_set(other):
+            from_other()
+        else:
+            is_smaller = conditions.nonnegative(_length(other) - self._length - 1)
+            branches.choose(
+                current().frames[-1], is_smaller, partial(add, result, in_any_order(self), other, True), from_other
+            )
+        return result
+
+    def symmetric_difference(self, other: Value, /) -> Set:
+        result = self.difference(other := _as_set(other))
+        interpreted(in_python.add_where)(result, in_any_order(other), self, False)
+        return result
+
+    def issubset(self, other: Value, /) -> Value:
+        return interpreted(in_python.all_are)(in_any_order(self), _as_set(other), True)
+
+    def issuperset(self, other: Value, /) -> Value:
+        return interpreted(in_python.all_are)(in_any_order(other), self, True)
+
+    def isdisjoint(self, other: Value, /) -> Value:
+        return interpreted(in_python.all_are)(in_any_order(other), self, False)
+
+    def __eq__(self, other: object) -> Any:
+        if not is_set(other):
+            return self._give_up() if isinstance(other, View) else False
+        return self.issubset(other) & (python_int(_length(other)) == python_int(self._length))
+
+    def __ne__(self, other: object) -> Any:
+        return conditions.negated(self == other)
+
+    __hash__ = Keyed._give_up
+
+
+def _operator(method: Callable[..., Value], *, reflected: bool = False) -> Callable[[Set, Value], Value]:
+    def operate(self: Set, other: Value) -> Value:
+        if not is_set(other) or (reflected and isinstance(other, frozenset)):
+            self._give_up()
+        result = method(_as_set(other), self) if reflected else method(self, other)
+        return self if result is None else result
+
+    return operate
+
+
+for _name, _method, _update in (
+    ("or", Set.union, Set.update),
+    ("and", Set.intersection, Set.intersection_update),
+    ("sub", Set.difference, Set.difference_update),
+):
+    setattr(Set, f"__{_name}__", _operator(_method))
+    setattr(Set, f"__r{_name}__", _operator(_method, reflected=True))
+    setattr(Set, f"__i{_name}__", _operator(_update))
+for _name, _method in (("xor", Set.symmetric_difference), ("le", Set.issubset), ("ge", Set.issuperset)):
+    setattr(Set, f"__{_name}__", _operator(_method))
+
+
+class _Members(View):
+    """The members of a set, for code whose result does not depend on their order."""
+
+    def _prepare(self) -> None:
+        self._owner._table.compact()
+
+    def _live_course(self, iteration: Callable[[Value], Truth]) -> NoReturn:
+        self._give_up()
+
+
+def in_any_order(items: Value) -> Value:
+    return _Members(items, ("keys",)) if isinstance(items, Set) else items
+
+
+def is_set(value: Value) -> bool:
+    return isinstance(value, Set | set | frozenset)
+
+
+def _as_set(items: Value) -> Set:
+    return items if isinstance(items, Set) else Set._of(items, current().here("operand"))
+
+
+def _length(items: Value) -> Size:
+    return items._length if isinstance(items, Set) else size(len(items))

@@ -1,0 +1,166 @@
+"""The built-ins that order items, and `collections`, `heapq` and `bisect`."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import heapq
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from polyjit.capture.containers import deques, dicts, heaps, in_python, ordering, promotion, sets
+from polyjit.capture.containers.base import Collection
+from polyjit.capture.containers.lists import List
+from polyjit.capture.containers.sequence import Sequence
+from polyjit.capture.flow import branches, conditions
+from polyjit.capture.state import NOTHING, current
+from polyjit.capture.syntax.library import call, defines
+from polyjit.capture.values.admitter import interpreted
+from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.series import AnyLength
+from polyjit.errors import Unsupported
+from polyjit.ir.sizes import ZERO
+from polyjit.ops.core import layout, mixed, scalars
+from polyjit.ops.core.conversion import as_size, is_symbolic
+from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.scalars import python_int
+from polyjit.ops.python import builtin
+
+MAX_NETWORK = 9  # numbers that are sorted without a loop, such as a 3 x 3 window
+
+defines(collections.deque)(deques.new_deque)
+
+
+@defines(collections.defaultdict)
+def _default_dict(factory: Value = None, /, *args: Value, **kwargs: Value) -> Value:
+    if factory is not None and not callable(factory):
+        raise TypeError("first argument must be callable or None")
+    return dicts.DefaultDict._of(current().here(), factory, *args, **kwargs)
+
+
+@defines(collections.Counter)
+def _counter(items: Value = None, /, **counts: Value) -> Value:
+    counter = dicts.Counter._new(current().here())
+    (dicts.Dict.update if dicts.is_mapping(items) else dicts.Counter.update)(counter, items)
+    counter.update(**counts)
+    return counter
+
+
+@defines(sorted)
+def _sorted(items: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
+    items = sets.in_any_order(items) if key is None else items
+    if not promotion.is_promoted(unless_refused=promotion.is_data(items)):
+        with promotion.making():
+            items = list(items)
+            is_few = len(items) <= MAX_NETWORK and all(map(mixed.is_number, items))
+            if key is None and is_few and any(scalars.known(item) is None for item in items):
+                return promotion.made(ordering.sort_few(items, reverse=bool(reverse)))
+            return promotion.made(sorted(items, key=key and partial(call, key), reverse=reverse))
+    result = List._of(items, current().here())
+    result.sort(key=key, reverse=reverse)
+    return result
+
+
+def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value = NOTHING) -> Value:
+    if len(args) == 1 and isinstance(args[0], Collection):
+        return _extreme_of(largest, sets.in_any_order(args[0]) if key is None else args[0], key, default)
+    items = list(args[0] if len(args) == 1 else args)
+    keyed = None if key is None else partial(call, key)
+    if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
+        return builtin.pick_extreme(largest, items, keyed)
+    try:
+        return (max if largest else min)(items, key=keyed, **({} if default is NOTHING else {"default": default}))
+    except NotConstant:
+        return _extreme_tuple(largest, items, keyed or (lambda item: item))
+
+
+def _extreme_tuple(largest: bool, items: list[Value], key: Callable[[Value], Value]) -> Value:
+    if not all(
+        type(item) is tuple and len(item) == len(items[0]) and all(map(mixed.is_number, item)) for item in items
+    ):
+        raise NotConstant
+    best, *others = items
+    for item in others:
+        wins = ordering.precedes(key(item), key(best), operator.gt if largest else operator.lt)
+        best = tuple(map(partial(mixed.select, wins), item, best))
+    return best
+
+
+def _extreme_of(largest: bool, collection: Collection, key: Value, default: Value) -> Value:
+    items = keys = collection if isinstance(collection, List) else List._of(collection, current().here("items"))
+    if key is not None:
+        interpreted(in_python.append_keys)(keys := List._new(current().here("keys")), items, key)
+
+    def best() -> Value:
+        layout.require_at_least(items._length, 1, ValueError, f"{'max' if largest else 'min'}() of an empty sequence")
+        beats = partial(_compare, operator.gt if largest else operator.lt)
+        return items[interpreted(in_python.position_of_extreme)(keys, beats)]
+
+    return branches.choose(current().frames[-1], default is NOTHING or items._truth(), best, lambda: default)
+
+
+def _compare(comparison: Callable[[Any, Any], Any], a: Value, b: Value) -> conditions.Truth:
+    return mixed.as_truth(ordering.precedes(a, b, comparison))
+
+
+defines(max)(partial(_extreme, True))
+defines(min)(partial(_extreme, False))
+
+
+@defines(sum)
+def _sum(items: Value, /, start: Value = 0) -> Value:
+    return interpreted(in_python.total)(items, start) if isinstance(items, Collection) else sum(items, start)
+
+
+def _in_buffers(items: Value, name: str) -> List:
+    current().promote(items)
+    if not isinstance(items, List):
+        if isinstance(items, AnyLength):
+            items._give_up()
+        raise Unsupported(f"`{name}` needs a list that the function makes or is passed, and that data can steer")
+    return items
+
+
+def _on_heap(name: str, method: Callable[..., Value], heap: Value, /, *args: Value) -> Value:
+    return method(_in_buffers(heap, f"heapq.{name}"), *args)
+
+
+defines(heapq.heappush)(partial(_on_heap, "heappush", heaps.push))
+defines(heapq.heappop)(partial(_on_heap, "heappop", heaps.pop))
+defines(heapq.heapreplace)(partial(_on_heap, "heapreplace", heaps.replace))
+defines(heapq.heappushpop)(partial(_on_heap, "heappushpop", heaps.push_pop))
+defines(heapq.heapify)(partial(_on_heap, "heapify", heaps.heapify))
+
+
+def _first_few(reverse: bool, n: Value, iterable: Value, key: Value = None) -> Value:
+    ordered = _sorted(iterable, key=key, reverse=reverse)
+    return promotion.made(ordered[: python_int(layout.larger(as_size(n), ZERO))], current().here("first"))
+
+
+defines(heapq.nsmallest)(partial(_first_few, False))
+defines(heapq.nlargest)(partial(_first_few, True))
+
+
+def _bisect(is_right: bool, a: Value, x: Value, lo: Value = 0, hi: Value = None, *, key: Value = None) -> Value:
+    def is_before(item: Value, value: Value) -> conditions.Truth:
+        return (
+            conditions.negated(_compare(operator.lt, value, item)) if is_right else _compare(operator.lt, item, value)
+        )
+
+    if not is_symbolic([a, x, lo, hi]) and key is None:
+        return (bisect.bisect_right if is_right else bisect.bisect_left)(a, x, lo, hi)
+    stop = (a._length if isinstance(a, AnyLength) else as_size(builtin.length(a))) if hi is None else as_size(hi)
+    return interpreted(in_python.bisect)(a, x, python_int(as_size(lo)), python_int(stop), key, is_before)
+
+
+def _insort(is_right: bool, a: Value, x: Value, lo: Value = 0, hi: Value = None, *, key: Value = None) -> None:
+    items = a if isinstance(a, Sequence) else _in_buffers(a, "bisect.insort")
+    items._insert(_bisect(is_right, items, x if key is None else call(key, x), lo, hi, key=key), x)
+
+
+defines(bisect.bisect_right)(partial(_bisect, True))
+defines(bisect.bisect_left)(partial(_bisect, False))
+defines(bisect.insort_right)(partial(_insort, True))
+defines(bisect.insort_left)(partial(_insort, False))
