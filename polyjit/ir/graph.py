@@ -24,13 +24,17 @@ Every array is laid out with its last axis innermost; capture expresses other la
 | bind    | int64 scalar            | gives `symbol` its value                                             |
 | loop    | versions                | `regions[0]` for `symbol` from `index[0]`, below `index[1]` if given |
 | branch  | condition, versions     | `regions[0]` if the condition holds, else `regions[1]`               |
+| function| versions                | `regions[0]`, which the `invoke`s with the same `value` enter again  |
+| invoke  | versions                | runs the function around it; it may read and write these versions    |
 | param   |                         | a version on entry to a region                                       |
-| result  | loop or branch          | version number `value` after the region                              |
+| result  | one of those four       | version number `value` after it                                      |
 | adjoint | values, operands        | the values, through `result`s, with `regions[0]` for their gradient  |
 
 A `call` is never dead, and checks and stores to the caller's arrays keep their side of it, since it may be an effect.
 A `store` to the caller's memory may have a mask as a last operand. Its value already repeats the old elements where
 the mask is false, so a transform can ignore it, and lowering does not write those.
+
+Each activation of a `function` has its own values and buffers. Arguments and results pass through older buffers.
 
 `ir.growth` describes growable buffers.
 By the end of `transforms` no `adjoint` is left, and no version is read after the store or region that consumes it.
@@ -50,6 +54,7 @@ from polyjit.ir.sizes import Shape, Symbol
 Op = Literal[
     "input", "scalar", "const", "table", "index", "map", "view", "choose", "reduce", "scan", "lookup",
     "mutable", "store", "reserve", "capacity", "check", "call", "bind", "loop", "branch", "param", "result", "adjoint",
+    "function", "invoke",
 ]  # fmt: skip
 
 ELEMENTWISE = frozenset(["const", "index", "map", "view", "choose"])
@@ -86,7 +91,7 @@ class Node:
         match self.op:
             case "store" | "reserve":
                 return self.args[:1]
-            case "loop":
+            case "loop" | "function" | "invoke":
                 return self.args
             case "branch":
                 return self.args[1:]

@@ -46,7 +46,8 @@ def graph_text(graph: Graph) -> str:
             if node.op in ("check", "bind"):
                 yield indent + operation(node)
             elif node.op != "const":
-                yield f"{indent}{name(node) if node.regions else typed(node)} = {operation(node)}"
+                has_results = node.regions or node.op == "invoke"
+                yield f"{indent}{name(node) if has_results else typed(node)} = {operation(node)}"
             for region in node.regions:
                 yield f"{indent}  ({', '.join(map(typed, region.params))}):"
                 yield from block(region.nodes, indent + "    ")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from polyjit.ir import expr, tree
-from polyjit.ir.dtypes import INT64
+from polyjit.ir.dtypes import INT64, DType
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.graph import Node
-from polyjit.ir.sizes import Size, size
+from polyjit.ir.sizes import Shape, Size, size
 from polyjit.ir.tree import Assign, Block, Declare, Grow, If
 
 
@@ -14,8 +13,8 @@ class Growables:
     def __init__(self) -> None:
         self.capacities: dict[Buffer, Expr] = {}
 
-    def declare(self, node: Node) -> tuple[Buffer, Block]:
-        buffer = Buffer(node.origin.name or "items", node.dtype, node.shape, "growable")
+    def declare(self, name: str, dtype: DType, shape: Shape) -> tuple[Buffer, Block]:
+        buffer = Buffer(name, dtype, shape, "growable")
         capacity = self.capacities[buffer] = expr.load(Buffer(f"{buffer.name}_capacity", INT64, ()))
         return buffer, (Declare(buffer), Declare(capacity.buffer), Assign(capacity, expr.integer(0)))
 

@@ -68,7 +68,7 @@ class _Inliner:
             self._used_whole.update(() if node.op == "choose" else node.args)
             self._cones[node] = self._cone(node)
             for region in node.regions:
-                self._scan(region.nodes, loops + (node.op == "loop"))
+                self._scan(region.nodes, loops + (node.op != "branch"))
                 if region.proceed:
                     self._uses[region.proceed][_Use(node, (), len(self._order), loops + 1)] = 0
 

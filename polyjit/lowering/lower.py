@@ -13,7 +13,7 @@ from polyjit.ir.origin import Origin
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
-from polyjit.lowering import inline, stores
+from polyjit.lowering import call_stack, inline, stores
 from polyjit.lowering.growable import Growables
 from polyjit.lowering.values import Elements, Place, Space
 from polyjit.polyhedral.clusters import clusters
@@ -128,7 +128,7 @@ class _Lowering:
 
     def _growable(self, node: Node) -> None:
         """A new growable buffer, which is empty or a copy of another."""
-        buffer, declarations = self._growables.declare(node)
+        buffer, declarations = self._growables.declare(node.origin.name or "items", node.dtype, node.shape)
         self._places[node] = Place.whole(buffer)
         self._block.done += declarations
         if node.args:
@@ -305,6 +305,15 @@ class _Lowering:
         self._flush()
         then, otherwise = (self._region(node, region) for region in node.regions)
         self._block.done.append(If(self._scalar(node.args[0]), then, otherwise))
+
+    def _function(self, node: Node) -> None:
+        self._flush()
+        body = self._region(node, node.regions[0])
+        self._block.done += call_stack.as_loop(body, int(node.value), node.origin, self._growables)
+
+    def _invoke(self, node: Node) -> None:
+        self._flush()
+        self._block.done.append(call_stack.invoke(int(node.value)))
 
     def _result(self, node: Node) -> None:
         self._places[node] = self._places[node.args[0].consumed[int(node.value)]]

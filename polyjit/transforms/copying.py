@@ -36,6 +36,8 @@ def mentioned_symbols(nodes: Iterable[Node]) -> frozenset[Symbol]:
 
 def written(node: Node) -> list[int]:
     """The positions of the buffers that a loop or branch changes. Capture also passes those that it only reads."""
+    if node.op == "invoke":
+        return list(range(len(node.args)))
     return [k for k in range(len(node.consumed)) if any(r.yields[k] is not r.params[k] for r in node.regions)]
 
 

@@ -60,6 +60,8 @@ def _live(graph: Graph, reports: bool) -> set[Node | Carried]:
             yield carried[item]
         elif item.op == "result":
             yield item.args[0], int(item.value)
+        elif item.op == "invoke":
+            yield from ((item, k) for k in range(len(item.args)))
         elif item.regions:
             yield from item.args[: item.op == "branch"]
             yield from (region.proceed for region in item.regions if region.proceed)
@@ -71,6 +73,7 @@ def _live(graph: Graph, reports: bool) -> set[Node | Carried]:
     calls -= {node for node in calls if node.routine and node.routine.only_reports and not reports}
     effects = [node for node in everything if node.failure or node in calls]
     pending: list[Node | Carried] = [*graph.outputs, *graph.updates, *effects]
+    pending += [node for node in everything if node.op == "invoke"]
     while pending:
         if (item := pending.pop()) not in live:
             live.add(item)

@@ -105,10 +105,10 @@ class Retyper:
     def _block(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             self._place = (node.origin.file, node.origin.line)
-            if node.regions:
+            if node.regions or node.op == "invoke":
                 regions = tuple(self._region(region, node.consumed) for region in node.regions)
                 self.new[node] = (self.emit(replace(node, args=self._all(node.args), regions=regions)),)
-            elif node.op == "result" and node.args[0].regions:
+            elif node.op == "result" and (node.args[0].regions or node.args[0].op == "invoke"):
                 self.new[node] = self._results(node)
             elif node.op == "capacity":  # the parts of a buffer grow together
                 self.new[node] = (self.emit(replace(node, args=self.new[node.args[0]][:1])),)
