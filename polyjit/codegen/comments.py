@@ -21,7 +21,7 @@ def about(kernel: Kernel, buffers: list[Buffer], name: Callable[[Buffer], str]) 
     buffers = [buffer for buffer in buffers if buffer.role != "bytes"]
     reads = words.listed(sorted(name(buffer) for buffer in buffers if buffer not in changed))
     writes = words.listed(sorted(name(buffer) for buffer in buffers if buffer in changed))
-    origins = [s.origin for s in tree.walk(kernel.body) if isinstance(s, Assign | Check) and s.origin]
+    origins = [s.origin for s in tree.walk(kernel.body) if isinstance(s, Assign | Check | tree.Invoke) and s.origin]
     if not origins:
         return comment(f"Sets {writes} to the start of a reduction.")
     if writes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from polyjit.codegen import lookups, spelling
 from polyjit.codegen.comments import about, comment
@@ -76,6 +76,7 @@ class Unit:
     masks: bool = False
     tables: dict[Buffer, None] = field(default_factory=dict)
     kernels: list[KernelCode] = field(default_factory=list)
+    subroutines: dict[tree.Subroutine, tuple[Function, KernelCode]] = field(default_factory=dict)
 
     _firsts: dict[int, tuple[Function, Repeat]] = field(default_factory=dict)
 
@@ -99,6 +100,14 @@ class Unit:
         if repeat:
             self._firsts[repeat.form] = function, repeat
         return function, {}
+
+    def subroutine(self, subroutine: tree.Subroutine) -> Function:
+        if subroutine not in self.subroutines:
+            own = replace(self, names=Names(spelling.RESERVED))  # its variables take no names from the kernels
+            function = Function(own, self.names.get(subroutine, subroutine.name), subroutine.body)
+            definitions = function.definitions(comment(subroutine.about), attribute="PJ_NOINLINE ")
+            self.subroutines[subroutine] = function, KernelCode(function.name, definitions, computes=False)
+        return self.subroutines[subroutine][0]
 
 
 def c_type(thing: Thing) -> str:
@@ -310,6 +319,16 @@ class Function:
                 args = f"arena, {len(self._unit.calls)}, (void *[]){{{arrays}}}, (int64_t[]){{{extents or 0}}}"
                 self._unit.calls.append(statement)
                 yield from (f"if (arena->python({args}))  {comment(routine.name)}", "  return PJ_RAISED;")
+            case tree.Invoke(subroutine, arguments, _, origin):
+                callee, given = (
+                    self._unit.subroutine(subroutine),
+                    dict(zip(subroutine.parameters, arguments, strict=True)),
+                )
+                is_array = {thing: isinstance(thing, Buffer) and not thing.is_variable for thing in callee.parameters}
+                texts = (
+                    self._scalars.address(given[t]) if array else show(given[t]).code for t, array in is_array.items()
+                )
+                yield f"{callee.name}({', '.join(texts)});{self._where(origin)}"
             case Poll(work):
                 self._needs_fuel = self._unit.polls = True
                 yield from (f"if (pj_poll(arena, &fuel, {show(work).code}))", "  return arena->failed;")

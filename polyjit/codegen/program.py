@@ -36,7 +36,7 @@ class Outline:
 @dataclass(frozen=True, eq=False)
 class Code:
     prelude: str  # all that any one function needs
-    functions: tuple[KernelCode, ...]  # those that the driver calls; none calls another
+    functions: tuple[KernelCode, ...]  # the subroutines, and then the kernels that the driver calls
     driver: str
     entry: Entry
     checks: tuple[Check, ...]  # a positive status is a position in this, from 1
@@ -74,7 +74,7 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     ]
     return Code(
         "\n".join(prelude),
-        tuple(unit.kernels),
+        (*(code for _, code in unit.subroutines.values()), *unit.kernels),
         "\n".join(part.c for part in driver.definitions(comment("The whole function."), attribute=once)),
         entry(unit, procedure, interface, driver, once),
         tuple(unit.checks),

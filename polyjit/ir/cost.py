@@ -9,7 +9,7 @@ from polyjit.ir import expr, functions, lookups, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ir.tree import Call, For, Statement
+from polyjit.ir.tree import Call, For, Invoke, Statement
 
 UNKNOWN_TRIPS = 16
 
@@ -39,6 +39,8 @@ def work(block: tree.Block, varying: frozenset[Symbol] | None = None) -> Size:
         if isinstance(statement, For):
             trips = sizes.bound_over(statement.trips, varying.__contains__, largest=True)
             inside *= UNKNOWN_TRIPS if trips is None or statement.stop == tree.FOREVER else trips
+        elif isinstance(statement, Invoke):
+            inside = sizes.bound_over(statement.work, varying.__contains__, largest=True) or sizes.size(UNKNOWN_TRIPS)
         elif isinstance(statement, Call) and statement.numbers:
             bounds = (sizes.bound_over(n, varying.__contains__, largest=True) for n in statement.numbers[:2])
             inside = sizes.product(UNKNOWN_TRIPS if bound is None else bound for bound in bounds)

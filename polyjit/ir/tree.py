@@ -98,6 +98,24 @@ class Call:
 
 
 @dataclass(frozen=True, eq=False)
+class Subroutine:
+    """Finished code that is printed once, however often it is invoked. It writes only its first parameter."""
+
+    name: str
+    about: str
+    parameters: tuple[Symbol | Buffer, ...]
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Invoke:
+    subroutine: Subroutine
+    arguments: tuple[Expr, ...]  # for an array, the element at which it starts
+    work: Size
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Poll:
     """A place where a signal can stop the program, passed once for this much work."""
 
@@ -204,7 +222,7 @@ class Kernel(_Holder):
         return self.repeat is not None and not self.repeat.is_first
 
 
-Statement = Assign | Declare | Grow | Let | Check | Call | Poll | Prefetch | Break | If | For | Kernel
+Statement = Assign | Declare | Grow | Let | Check | Call | Invoke | Poll | Prefetch | Break | If | For | Kernel
 Block = tuple[Statement, ...]
 
 FOREVER = sizes.size(2**63 - 1)  # where a `while` loop stops
@@ -293,6 +311,8 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
             return statement.start, statement.bytes
         case Poll():
             return (statement.work,)
+        case Invoke():
+            return statement.arguments
         case Call():
             starts = (expr.load(port, [0] * len(port.shape)) for port in statement.ports)
             return *starts, *(
@@ -323,6 +343,9 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
             return replace(statement, condition=change(statement.condition), values=values)
         case Grow():
             return replace(statement, start=change(statement.start), bytes=change(statement.bytes))
+        case Invoke():
+            work = expr.as_size(change(expr.integer(statement.work))) or statement.work
+            return replace(statement, arguments=tuple(map(change, statement.arguments)), work=work)
         case Prefetch():
             return Prefetch(change(statement.start), change(statement.count))
         case If():
@@ -385,10 +408,12 @@ def used_symbols(block: Block) -> frozenset[Symbol]:
 
 
 def written_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
-    return frozenset(_written(s) for s in walk(block) if isinstance(s, Assign | Grow | Call))
+    return frozenset(_written(s) for s in walk(block) if isinstance(s, Assign | Grow | Call | Invoke))
 
 
-def _written(statement: Assign | Grow | Call) -> Buffer:
+def _written(statement: Assign | Grow | Call | Invoke) -> Buffer:
+    if isinstance(statement, Invoke):
+        return statement.arguments[0].buffer
     if isinstance(statement, Call):
         return statement.ports[-1]
     return (statement.target if isinstance(statement, Assign) else statement.start).buffer

@@ -105,6 +105,8 @@ class _Printer:
                 return f"assert {self._text(condition)}, {failure.error.__name__}"
             case Call(routine, ports):
                 return f"{self._name(ports[-1])} = {routine.name}({', '.join(map(self._name, ports[:-1]))})"
+            case tree.Invoke(subroutine):
+                return f"{subroutine.name}({self._arguments(statement)})"
             case If(condition):
                 return f"if {self._text(condition)}:"
             case For():

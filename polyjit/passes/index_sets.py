@@ -44,7 +44,7 @@ def _may_split(loop: For) -> bool:
         or tree.breaks(loop.body)
     ):
         return False
-    if any(inner.mode == "unrolled" for inner in tree.loops(loop.body)):
+    if tree.holds(loop.body, tree.Invoke) or any(inner.mode == "unrolled" for inner in tree.loops(loop.body)):
         return False  # nor are copies of a register tile
     is_guarded = len(loop.body) == 1 and isinstance(loop.body[0], If) and not loop.body[0].otherwise
     return loop.origin is None or is_guarded or not tree.loops(loop.body)

@@ -49,8 +49,10 @@ def _may_poll(loop: For, is_nest: bool) -> bool:
 
 def _depth(statement: Statement) -> int:
     """Of the loops that remain loops in the machine code."""
+    if isinstance(statement, tree.Invoke):
+        return 1
     inner = max((_depth(part) for block in tree.blocks(statement) for part in block), default=0)
-    return inner + (isinstance(statement, For) and statement.mode in ("plain", "simd"))
+    return inner + (isinstance(statement, For) and (statement.mode in ("plain", "simd") or statement.is_blocked))
 
 
 def _is_unbounded(loop: For) -> bool:

@@ -13,7 +13,7 @@ from itertools import groupby
 from polyjit.ir import expr, masked, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
-from polyjit.ir.tree import Assign, Block, Call, Declare, For, Prefetch, Statement
+from polyjit.ir.tree import Assign, Block, Call, Declare, For, Invoke, Prefetch, Statement
 from polyjit.text import nouns
 
 
@@ -23,7 +23,7 @@ def name_values(block: Block) -> Block:
         return statement if is_one_call else tree.map_blocks(statement, name_values)
 
     result: list[Statement] = []
-    for nested, run in groupby(block, key=lambda s: bool(tree.blocks(s)) or isinstance(s, Call)):
+    for nested, run in groupby(block, key=lambda s: bool(tree.blocks(s)) or isinstance(s, Call | Invoke)):
         if nested:
             result += [part for s in run for part in _Run((inside(s),)).statements()]
         else:
@@ -52,7 +52,7 @@ class _Run:
         if isinstance(statement, Assign):
             mask, value = masked.parts(statement)
             return *filter(None, [mask]), value, *statement.target.args
-        return () if isinstance(statement, Declare | Call | Prefetch) else tree.expressions(statement)
+        return () if isinstance(statement, Declare | Call | Invoke | Prefetch) else tree.expressions(statement)
 
     def _count(self, value: Expr) -> None:
         self._uses[value] += 1
@@ -64,6 +64,8 @@ class _Run:
         for k, statement in enumerate(self._run):
             if isinstance(statement, Assign):
                 self._assign(statement, self._run[k + 1 :])
+            elif isinstance(statement, Invoke):  # its arguments are addresses, variables and sizes
+                self._emitted.append(statement)
             else:
                 self._emitted.append(tree.with_expressions(statement, self._visit))
         return _declared_late(self._emitted)

@@ -106,6 +106,8 @@ def _obstacle(loop: For) -> str:
         return f"`{loop.var.name}` may end early"
     if tree.holds(loop.body, Call):
         return f"`{loop.var.name}` has a library call"
+    if tree.holds(loop.body, tree.Invoke):
+        return f"`{loop.var.name}` has a register tile"
     return f"`{loop.var.name}` adds to a container" if tree.holds(loop.body, Grow) else ""
 
 

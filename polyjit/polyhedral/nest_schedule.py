@@ -16,7 +16,6 @@ from polyjit.polyhedral.legality import Illegal
 from polyjit.polyhedral.relations import NotAffine, budget
 from polyjit.polyhedral.schedule import Schedule, as_text
 from polyjit.polyhedral.updates import Update, slopes
-from polyjit.text import words
 
 MAX_OPERATIONS = 20_000_000  # for all that is asked about one nest: a few seconds
 _SCHEDULED, _UNSCHEDULED = "schedule", "keep the order of"  # as the trace names them
@@ -82,8 +81,8 @@ class NestSchedule:
         for statement in nest.statements:
             assigns = [assign for assign in tree.assignments(statement.body) if assign.target.buffer in nest.written]
             names = ", ".join(dict.fromkeys(repr(assign.target.buffer.name) for assign in assigns))
-            where = words.places(assign.origin.place for assign in assigns if assign.origin)
-            lines.append(f"# {statement.name} {f'writes {names}' if names else 'checks'}{f', {where}' * bool(where)}")
+            where = next((f" on line {assign.origin.line}" for assign in assigns if assign.origin), "")
+            lines.append(f"# {statement.name} {f'writes {names}' if names else 'checks'}{where}")
         for found, part in zip(self._found, self.parts, strict=True):
             names = ", ".join(statement.name for statement in found.statements)
             lines.append(as_text(part.schedule(side)) if isinstance(part, Band) else f"# {names}: in source order")

@@ -26,7 +26,9 @@ def more(group: list[Item]) -> str:
 
 def likeness(block: Block) -> Hashable:
     """Equal for blocks that come from the same lines, and whose loops nest alike and are of the same kinds."""
-    places = frozenset(s.origin.place for s in tree.walk(block) if isinstance(s, Assign | Check | Call) and s.origin)
+    places = frozenset(
+        s.origin.place for s in tree.walk(block) if isinstance(s, Assign | Check | Call | tree.Invoke) and s.origin
+    )
     return places, _nesting(block)
 
 

@@ -67,7 +67,7 @@ def _main_version(kernel: Kernel) -> Block:
 
 
 def _does_users_work(loop: For) -> bool:
-    return any(isinstance(s, Assign | Check | Call) and s.origin for s in tree.walk(loop.body))
+    return any(isinstance(s, Assign | Check | Call | tree.Invoke) and s.origin for s in tree.walk(loop.body))
 
 
 def _record(loop: For, own: list[Fate]) -> None:

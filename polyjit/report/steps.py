@@ -77,7 +77,7 @@ def _read_buffers(block: Block) -> frozenset[Buffer]:
 
 def _origins(block: Iterable[tree.Statement]) -> Iterator[Origin]:
     for statement in tree.walk(block):
-        if isinstance(statement, Assign | Check | Call | For) and statement.origin:
+        if isinstance(statement, Assign | Check | Call | tree.Invoke | For) and statement.origin:
             yield statement.origin
         elif isinstance(statement, Kernel):
             yield from _origins(statement.plain)

@@ -60,6 +60,17 @@ class Contraction:
         i, j = self.rows[0].var, self.columns[0].var
         return _are_equal(self.update.value, expr.substituter({i: j.size, j: i.size})(self.update.value))
 
+    @property
+    def shared(self) -> list[Expr]:
+        """The largest parts of the value that are the same for all rows and columns, but for constants."""
+        operands, found, pending = {*self.left, *self.right}, [], [self.update.value]
+        indices = {loop.var for loop in self.rows + self.columns}
+        while pending:
+            if (part := pending.pop()) not in operands and part.op != "const":
+                found += [part] * indices.isdisjoint(part.symbols)
+                pending += () if indices.isdisjoint(part.symbols) else part.args
+        return list(dict.fromkeys(found))
+
     def runs_along(self, parts: list[Expr], var: Symbol) -> bool:
         """Whether these are better read along that index than along the summed one."""
         reads = [Let(var, part) for part in parts]

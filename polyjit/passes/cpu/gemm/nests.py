@@ -249,7 +249,7 @@ class _Tile:
             assert sides_of_term is not None
             step = replace(update.assign, target=target, value=term)
             it = Contraction([], [i], [j], [k], step, *sides_of_term, (), (), is_selection=update.is_selection)
-            inside += Tiling.in_one_block(it, self._machine, side)
+            inside += Tiling.in_one_block(it, self._machine)
         return *ahead, For(piece, start, stop, (*outside, If(expr.less(0, count), tuple(inside))), is_blocked=True)
 
     def _fold(self, product: _Product, tile: Box, row: Size, column: Size) -> Block:

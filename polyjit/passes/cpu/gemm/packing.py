@@ -9,15 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from polyjit.ir import cost, expr, tree
+from polyjit.ir.dtypes import DType
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import ZERO, Shape, Size, SizeLike, Symbol, minimum, size
-from polyjit.ir.tree import Assign, Block, For, If, Let, Prefetch
+from polyjit.ir.machine import Machine
+from polyjit.ir.sizes import ONE, ZERO, Shape, Size, SizeLike, Symbol, minimum, size
+from polyjit.ir.tree import Assign, Block, For, If, Invoke, Let, Prefetch, Subroutine
+from polyjit.passes.cpu.gemm.contractions import Contraction
+from polyjit.passes.cpu.gemm.microkernel import Cells
 from polyjit.passes.cpu.gemm.windows import Values, Window
 from polyjit.passes.cpu.simd.lanes import lanes_for
 from polyjit.passes.cpu.simd.transposes import in_squares
+from polyjit.passes.cpu.simd.vectorise import vectorise
+from polyjit.passes.variables import name_values
 from polyjit.schedule.interchange import unravel
 
 STREAMS = 4  # rows of an operand that are read side by side, which keeps more of memory busy
@@ -25,7 +31,7 @@ TILES_AT_ONCE = 8
 SHORT = 4  # a loop of no more iterations would not fill a vector
 LIGHT = 6  # additions; an operand that costs more is always computed in vectors, and its code is not unrolled
 
-Cells = dict[Expr, Expr]  # for each part of an operand, the element that holds it
+Places = dict[Expr, Expr]  # for each part of an operand, the element that holds it
 
 
 class Right:
@@ -41,21 +47,24 @@ class Right:
         else:  # runs of columns would straddle the panels, so each step has one long row
             self.buffers = {p: Buffer("packed", p.dtype, (terms, pitch)) for p in it.right}
 
-    def cells(self, panel: Size, j: Size) -> Cells:
+    def places(self, panel: Size, j: Size) -> Places:
         if self._panels:
-            return self._panels.cells(panel, j)
+            return self._panels.places(panel, j)
         return {p: expr.load(to, (self._window.term, panel * self._width + j)) for p, to in self.buffers.items()}
+
+    def cells(self, panel: Size, j: Size) -> dict[Expr, Cells]:
+        return _cells(self._window, self.places(panel, j), across=-1, along=-2)
 
     def pack(self) -> Block:
         window = self._window
         if self._panels:
             return self._panels.pack(size(window.column0), size(window.columns))
         last = (size(window.columns) - 1) // self._width
-        clear = tree.loop("j", self._width, lambda j: _zeros(self.cells(last, j)))
+        clear = tree.loop("j", self._width, lambda j: _zeros(self.places(last, j)))
         if window.it.runs_along(window.it.right, window.it.columns[-1].var):
-            copy = window.over_columns(lambda j, at: _copies(window, self.cells(ZERO, j), at))
+            copy = window.over_columns(lambda j, at: _copies(window, self.places(ZERO, j), at))
             return window.over_depth([clear, copy])
-        copy = window.over_columns(lambda j, at: window.over_depth(_copies(window, self.cells(ZERO, j), at)))
+        copy = window.over_columns(lambda j, at: window.over_depth(_copies(window, self.places(ZERO, j), at)))
         return *window.over_depth([clear]), copy
 
 
@@ -69,20 +78,26 @@ class Left:
             # Rows that lie side by side are copied for several tiles at once, which uses up their cache lines.
             self._panels = _Panels("strips", window, it.left, it.rows[0].var, (size(TILES_AT_ONCE), terms), height)
             self.buffers = self._panels.buffers
-        elif len(it.rows) == len(it.depth) == 1 and all(_is_run(part, it.depth[0].var) for part in it.left):
+        elif len(it.rows) == len(it.depth) == 1 and all(_has_rows(p, it.depth[0].var, it.rows[0].var) for p in it.left):
             self.buffers = {}  # the tile reads such rows where they are
         else:
             # With a constant length, one register addresses all the rows. Padding spreads them over the cache.
             length = (longest_chunk if len(it.depth) == 1 else terms) + 16
             self.buffers = {part: Buffer("strip", part.dtype, (size(height), length)) for part in it.left}
 
-    def cells(self, top: Size, row: Size) -> Cells:
+    def places(self, top: Size, row: Size) -> Places:
         if self._panels:
-            return self._panels.cells(top // self._height % TILES_AT_ONCE, row)
-        if not self.buffers:
-            it = self._window.it
-            return {part: self._window.at(part, {it.rows[0].var: self._row(top + row)}) for part in it.left}
+            return self._panels.places(top // self._height % TILES_AT_ONCE, row)
         return {part: expr.load(to, (row, self._window.term)) for part, to in self.buffers.items()}
+
+    def cells(self, top: Size) -> dict[Expr, Cells]:
+        window, it = self._window, self._window.it
+        if self.buffers:
+            across, along = (-1, -2) if self._panels else (-2, -1)
+            return _cells(window, self.places(top, ZERO), across=across, along=along)
+        row = it.rows[0].var
+        first = expr.substituter({row: top + window.row0, it.depth[0].var: size(window.step0)})
+        return {part: Cells(first(part), part.stride(row) or ZERO, ONE) for part in it.left}
 
     def pack(self, top: Size) -> Block:
         window, span = self._window, TILES_AT_ONCE * self._height
@@ -95,7 +110,7 @@ class Left:
             depth = [replace(loop, kind="parallel") for loop in window.depth]
             if 0 < (depth[-1].stop.constant or 0) <= SHORT:
                 depth[-1] = replace(depth[-1], mode="unrolled")
-            return *lets, *tree.substitute(tree.nested(depth, _copies(window, self.cells(top, row), at)), {})
+            return *lets, *tree.substitute(tree.nested(depth, _copies(window, self.places(top, row), at)), {})
 
         return (tree.loop("r", self._height, whole_row),) if self.buffers else ()
 
@@ -122,14 +137,28 @@ class _Panels:
         padded = (groups, terms + 1, size(width))  # so that the groups do not compete for a set of the cache
         self.buffers = {part: Buffer(name, part.dtype, padded) for part in parts}
 
-    def cells(self, group: Size, j: Size) -> Cells:
+    def places(self, group: Size, j: Size) -> Places:
         return {part: expr.load(to, (group, self._window.term, j)) for part, to in self.buffers.items()}
 
     def pack(self, first: Size, count: Size) -> Block:
+        """Plain arrays that have unit stride one way or the other are packed by shared subroutines."""
+        window, var, along = self._window, self._var, self._window.it.depth[0].var
+        if len(window.depth) > 1 or not all(_has_rows(p, var, along) or _has_rows(p, along, var) for p in self._parts):
+            return self.loops(first, count)
+        at_start, calls = expr.substituter({var: first, along: size(window.step0)}), []
+        for part, to in self.buffers.items():
+            is_across = _is_run(part, var)
+            subroutine = _subroutine(part.dtype, self._width, is_across, window.machine)
+            numbers = to.shape[1] - 1, part.stride(along if is_across else var) or ZERO, size(window.steps), count
+            arguments = expr.load(to, (0, 0, 0)), at_start(part), *map(expr.integer, numbers)
+            calls.append(Invoke(subroutine, arguments, count * window.steps))
+        return tuple(calls)
+
+    def loops(self, first: Size, count: Size) -> Block:
         window, whole = self._window, count // self._width
 
         def copy(group: Size, j: Size) -> Block:
-            return _copies(window, self.cells(group, j), {self._var: first + group * self._width + j})
+            return _copies(window, self.places(group, j), {self._var: first + group * self._width + j})
 
         def one_step(group: Size) -> For:
             return self._across(partial(copy, group))
@@ -147,7 +176,7 @@ class _Panels:
         rest = tree.loop("j", count - whole * self._width, partial(copy, whole))
         if self._is_light and not window.it.runs_along(self._parts, self._var):
             rest = replace(rest, mode="scalar")  # not worth the code for a vector's remainder
-        last = window.over_depth([self._across(lambda j: _zeros(self.cells(whole, j))), rest])
+        last = window.over_depth([self._across(lambda j: _zeros(self.places(whole, j))), rest])
         return *groups, If(expr.less(whole * self._width, count), last)
 
     def _transposed(self, first: Size, copy: Callable[[Size], Block]) -> Block:
@@ -186,6 +215,36 @@ class _Panels:
         return For(start, ZERO, chunk.stop, (replace(across, mode="scalar"),), size(STREAMS))
 
 
+@cache
+def _subroutine(dtype: DType, width: int, is_across: bool, machine: Machine) -> Subroutine:
+    """Packs a matrix whose unit stride lies across its panels, or else along the sum."""
+    room, stride, count = Symbol("most_steps", 0), Symbol("stride"), Symbol("count", 1)
+    j, k = (tree.loop(name, Symbol(f"{name}_stop"), lambda _: ()) for name in "jk")
+    source = Buffer("source", dtype, (j.stop, k.stop), "input", (ONE, stride.size) if is_across else (stride.size, ONE))
+    element = expr.load(source, (j.var, k.var))
+    it = Contraction([], [], [j], [k], Assign(element, element), [], [element], (), ())
+    window = Window(it, machine, ONE, count.size, room.size)
+    panels = _Panels("packed", window, [element], j.var, (count.size, room.size), width)
+    body = tree.substitute(panels.loops(ZERO, count.size), {window.step0: ZERO})
+    parameters = panels.buffers[element], source, room, stride, window.steps, count
+    about = f"Packs {'rows' if is_across else 'columns'} into panels of {width}."
+    name = f"pack_{dtype}_{'rows' if is_across else 'columns'}_{width}"
+    return Subroutine(name, about, parameters, name_values(vectorise(body, machine)))
+
+
+def _cells(window: Window, places: Places, *, across: int, along: int) -> dict[Expr, Cells]:
+    """From the places of a packed operand, and the axes on which its neighbours and its next term lie."""
+    first = expr.substituter({loop.var: ZERO for loop in window.depth})
+    return {p: Cells(first(at), at.buffer.strides[across], at.buffer.strides[along]) for p, at in places.items()}
+
+
+def _has_rows(part: Expr, along: Symbol, across: Symbol) -> bool:
+    """Whether it is a matrix in plain memory, with unit stride `along` and any constant one `across`."""
+    if not _is_run(part, along) or (stride := part.stride(across)) is None or along in stride.symbols:
+        return False
+    return part.buffer.encoding.is_plain and part.buffer.role != "table"
+
+
 def prefetches(parts: list[Expr], at: Values, var: Symbol, count: SizeLike) -> Block:
     """For the runs along `var` that these read, starting where the loops have the values `at`."""
     reads = (read for read in expr.loads(*parts) if _is_run(read, var))
@@ -196,10 +255,10 @@ def _is_run(part: Expr, var: Symbol) -> bool:
     return part.op == "load" and not part.args and part.stride(var) == 1
 
 
-def _copies(window: Window, cells: Cells, at: Values) -> Block:
+def _copies(window: Window, cells: Places, at: Values) -> Block:
     return tuple(Assign(cell, window.at(part, at)) for part, cell in cells.items())
 
 
-def _zeros(cells: Cells) -> Block:
+def _zeros(cells: Places) -> Block:
     """What lies past the edge is computed and never used. Zeros keep that from being slow."""
     return tuple(Assign(cell, expr.const(0, cell.dtype)) for cell in cells.values())

@@ -7,22 +7,20 @@ Of a symmetric result only the upper triangle is summed, and the epilogue runs f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
-from polyjit.ir.sizes import ZERO, Size, SizeLike, ceil_div, maximum, minimum, size
+from polyjit.ir.sizes import ONE, ZERO, Size, SizeLike, ceil_div, maximum, minimum, size
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
-from polyjit.passes.cpu.gemm import packing
+from polyjit.passes.cpu.gemm import microkernel, packing
 from polyjit.passes.cpu.gemm.contractions import Contraction
+from polyjit.passes.cpu.gemm.microkernel import Cells
 from polyjit.passes.cpu.gemm.windows import Values, Window
-from polyjit.passes.cpu.simd import vectorise
 from polyjit.passes.cpu.simd.lanes import lanes_for
-from polyjit.polyhedral.reassociation import selected
 from polyjit.schedule.interchange import unravel
 
 
@@ -42,7 +40,7 @@ def _at_least(value: Size, least: SizeLike) -> Size:
 
 def _noted(block: Block, note: str) -> Block:
     """With a note on its first loop, which is part of a block that has its size already."""
-    if not block:
+    if not tree.loops(block):
         return block
     first = tree.loops(block)[0]
 
@@ -55,8 +53,12 @@ def _noted(block: Block, note: str) -> Block:
 
 
 class Tiling:
-    def __init__(self, it: Contraction, machine: Machine, all_rows: Size) -> None:
+    def __init__(self, it: Contraction, machine: Machine, all_rows: Size, *, is_one_block: bool = False) -> None:
         """The contraction may be a strip of `all_rows`. The order of a sum must not depend on how those are cut."""
+        summed = {loop.var for loop in it.depth}
+        scalars = [part for part in it.shared if summed.isdisjoint(part.symbols)]
+        self._scalars = {part: expr.load(Buffer("factor", part.dtype, ())) for part in scalars}
+        it = replace(it, left=[*it.left, *(part for part in it.shared if part not in scalars)])
         self._it, self._machine = it, machine
         self._lets: list[Let] = []
         value = it.update.value
@@ -66,10 +68,13 @@ class Tiling:
         self._width = self._vectors * self._lanes  # of a panel
         self._most_columns = max(machine.block_row_bytes // (self._vectors * machine.vector_bytes), 1) * self._width
         rows, columns = minimum(it.height, machine.block_rows), minimum(it.width, self._most_columns)
+        if is_one_block:
+            rows, columns = it.height, it.width
 
         depth, inner = it.depth[0].stop, sizes.product(loop.stop for loop in it.depth[1:])
         longest = maximum(size(machine.chunk // len(it.right)) // inner, 1)
         is_flat = _at_least(minimum(machine.flat_rows - all_rows, it.width - self._most_columns), 0)
+        is_flat = ZERO if is_one_block else is_flat
         shortened = longest * 3 // 4 * is_flat if it.runs_along(it.right, it.columns[-1].var) else ZERO
         self._chunk = self._named("chunk", minimum(depth, longest - shortened), 0, minimum(depth, longest))
         # The sums of a whole block are kept only if it takes several chunks to finish them.
@@ -88,9 +93,9 @@ class Tiling:
         self._sums = Buffer("sums", value.dtype, (kept_rows + self._height, pitch))
 
     @classmethod
-    def in_one_block(cls, it: Contraction, machine: Machine, side: int) -> Block:
-        """For a contraction that has at least one row and one column, and at most `side` of each."""
-        tiling = cls(it, replace(machine, block_rows=side, block_row_bytes=8 * side + 256, flat_rows=0), it.height)
+    def in_one_block(cls, it: Contraction, machine: Machine) -> Block:
+        """For a contraction that has at least one row and one column, and few enough of each for the cache."""
+        tiling = cls(it, machine, it.height, is_one_block=True)
         return *tiling._lets, *tiling._block(ZERO, it.height, ZERO, it.width)
 
     def _named(self, name: str, value: Size | Expr, lower: int, upper: SizeLike | None = None) -> Size:
@@ -138,6 +143,7 @@ class Tiling:
         row = tree.counter("i", size(window.rows))
         chunk = (
             Let(window.steps, expr.integer(minimum(self._chunk, depth - window.step0))),
+            *self._shared_factors(),
             *_noted(self._right.pack(), "pack this chunk of the right operand"),
             For(row, ZERO, size(window.rows), tuple(self._rows(size(row))), size(self._height)),
         )
@@ -155,6 +161,14 @@ class Tiling:
             least = minimum(least, it.terms)
         yield If(expr.less(0, least), body)
 
+    def _shared_factors(self) -> Iterator[Statement]:
+        """An empty sum does not read them."""
+        for part, variable in self._scalars.items():
+            yield Declare(variable.buffer)
+            yield Assign(
+                variable, expr.choose(self._window.inner * self._window.steps - 1, part, expr.const(0, part.dtype))
+            )
+
     def _rows(self, top: Size) -> Iterator[Statement]:
         """One tile's rows, across the block."""
         window, first = self._window, ZERO
@@ -166,10 +180,16 @@ class Tiling:
         panels = size(wide.symbol)
         panel = tree.counter("panel", panels)
         body = (*self._prefetch(top, size(panel) - first), *self._tile(top, size(panel), ZERO, self._vectors))
-        yield For(panel, first, panels, body, kind="parallel", is_blocked=True, note="a register tile for each panel")
+        yield For(panel, first, panels, body, mode="scalar", is_blocked=True, note="a register tile for each panel")
         vectors = ceil_div(size(window.columns) - panels * self._width, self._lanes)
         narrow = tree.loop("vector", vectors, lambda v: self._tile(top, panels, v * self._lanes, 1))
-        yield replace(narrow, is_blocked=True, note="narrow tiles, for a last panel that is at most half full")
+        yield replace(
+            narrow,
+            kind="sequential",
+            mode="scalar",
+            is_blocked=True,
+            note="narrow tiles, for a last panel that is at most half full",
+        )
         yield If(self._is_last_chunk, _noted(tuple(self._epilogue(top)), "these rows' sums are complete"))
 
     def _on_diagonal(self, row: Size) -> Size:
@@ -198,38 +218,15 @@ class Tiling:
 
     def _tile(self, top: Size, panel: Size, left: Size, vectors: int) -> Block:
         """For that many vectors of the panel's columns, from `left` on."""
-        update, dtype, window = self._it.update, self._sums.dtype, self._window
-        tile = Buffer("tile", dtype, tuple(map(size, (self._height, vectors, self._lanes))), "vector")
-
-        def each(statement: Callable[[Expr, Size, Size], Statement]) -> For:
-            def vector(r: Size, v: Size) -> Block:
-                def lane(k: Size) -> Block:
-                    return (statement(expr.load(tile, (r, v, k)), r, left + v * self._lanes + k),)
-
-                return (replace(tree.loop("lane", self._lanes, lane, "vector"), lanes=self._lanes),)
-
-            def row(r: Size) -> Block:
-                return vector(r, ZERO) if vectors == 1 else (tree.loop("v", vectors, partial(vector, r), "unrolled"),)
-
-            return tree.loop("r", self._height, row, "unrolled")
-
-        def step(element: Expr, r: Size, j: Size) -> Statement:
-            packed = self._right.cells(panel, j) | self._left.cells(top, r)
-            value = window.at(expr.replace_parts(update.value, packed), {})
-            return vectorise.fused(self._it.combined(element, value), self._machine)
-
-        def earlier(element: Expr, r: Size, j: Size) -> Statement:
-            total = self._sum(top, r, panel * self._width + j)
-            if self._it.is_selection:
-                return Assign(element, selected(update.combine, total, element))
-            return Assign(element, total, combine=update.combine)
-
-        return (
-            Declare(tile, fill=self._it.start(dtype)),
-            *window.over_terms((each(step),)),
-            If(expr.less(0, window.step0), (each(earlier),)),
-            each(lambda element, r, j: Assign(self._sum(top, r, panel * self._width + j), element)),
-        )
+        window, shape = self._window, microkernel.Shape(self._height, vectors, self._lanes)
+        operands: dict[Expr, Cells | Expr] = {
+            **self._left.cells(top),
+            **self._right.cells(panel, left),
+            **self._scalars,
+        }
+        sums = Cells(self._sum(top, ZERO, panel * self._width + left), self._sums.strides[0], ONE)
+        counts = size(window.steps) * window.inner, size(window.rows) - top, size(window.step0)
+        return (microkernel.invoke(self._it, shape, self._machine, operands, sums, counts),)
 
     def _epilogue(self, top: Size) -> Iterator[Statement]:
         it, window = self._it, self._window

@@ -40,15 +40,6 @@ class Window:
         """The loops that run `term` over the chunk."""
         return tree.substitute(tree.nested(self.depth, tuple(body)), {})
 
-    def over_terms(self, body: Block) -> Block:
-        """The same, as one loop if the body needs only `term`, as a tile does when all that it reads is packed."""
-        *outer, last = self.depth
-        term = tree.counter("k", size(self.steps) * self.inner)
-        flat = tree.substitute(body, {last.var: last.var + size(term) - self.term})
-        if not outer or any(loop.var in root.symbols for root in tree.all_expressions(flat) for loop in self.depth):
-            return self.over_depth(body)
-        return (For(term, ZERO, size(self.steps) * self.inner, flat),)
-
     def over_columns(self, body: Callable[[Size, Values], Iterable[Statement]]) -> For:
         """In runs along the last loop. `body` gets a column of the block, and the loops' values there."""
         *outer, last = self.it.columns
