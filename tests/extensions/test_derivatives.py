@@ -1,9 +1,11 @@
 """Derivatives through complex numbers and library calls, in both modes."""
 
 import numpy as np
+import pytest
 from differences import check_both_modes, normal
 
 import polyjit
+from polyjit.extensions import derivatives
 
 
 def complex_normal(*shape, seed=0):
@@ -69,3 +71,31 @@ def test_complex_linear_algebra():
         return np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a), *np.linalg.slogdet(a), factor
 
     check_both_modes(f, (complex_normal(3, 3), complex_normal(3)), opt=0)
+
+
+def test_every_special_function():
+    special = pytest.importorskip("scipy.special")
+    ufuncs = [getattr(special._ufuncs, name) for name in derivatives.special.RULES["scipy.special._ufuncs"]]
+    calls = [(ufunc, (1.5, 2.5, 3.5)[: ufunc.nin - 1]) for ufunc in ufuncs]
+
+    def f(x):
+        return (
+            *[ufunc(*parameters, x) for ufunc, parameters in calls],
+            special.betaln(x, 2 * x),
+            special.log_ndtr(-99 * x),
+        )
+
+    check_both_modes(f, (np.array([0.2, 0.7]),), opt=0, reverse=False)
+
+
+def test_the_hessian_of_a_likelihood_with_masked_poles():
+    special = pytest.importorskip("scipy.special")
+    a = np.array([0.5, 0, 7.5], np.float32)
+    hessian = polyjit.hessian(lambda a: np.where(a > 0, special.gammaln(a), 0).sum())(a)
+    np.testing.assert_allclose(hessian, np.diag(np.where(a > 0, special.polygamma(1, a), 0)), rtol=1e-5)
+
+
+def test_the_order_of_a_bessel_function_has_no_derivative():
+    special = pytest.importorskip("scipy.special")
+    with pytest.raises(polyjit.CompileError, match=r"test_derivatives.py:\d+: .* none by a parameter"):
+        polyjit.grad(lambda v: special.jv(v, 2.0))(1.0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.extensions.adjoints import Function
-from polyjit.extensions.derivatives import fourier, holomorphic, linalg
+from polyjit.extensions.derivatives import fourier, holomorphic, linalg, special
 from polyjit.ir.dtypes import DType
 
 _FUNCTIONS = linalg.RULES | fourier.RULES  # by module and name, since SciPy is never imported here
@@ -19,7 +19,7 @@ def rule_of_function(function: Any) -> Function | None:
 
 
 def rule_of_kernel(ufunc: np.ufunc, dtype: DType) -> Function | None:
-    return _found(holomorphic.RULES, ufunc) if dtype.kind == "c" else None
+    return _found(holomorphic.RULES if dtype.kind == "c" else special.RULES, ufunc)
 
 
 def _found(table: dict[str, dict[str, Function]], function: Any) -> Function | None:
