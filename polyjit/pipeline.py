@@ -136,6 +136,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("interchange", 2, _on_body(order.unit_stride_innermost, machine)),
         Pass("planes", 2, _on_body(planes.split_into_planes, machine)),
         Pass("coalescing", 2, _on_body(flatten.flatten)),
+        Pass("rounds of a search", 2, _on_body(searches.search_in_rounds, machine)),
         Pass("threads", 2, _on_body(threads.share_out, machine)),
         Pass("batches", 0, _on_body(batches.batch_lookups, machine)),
         Pass("unswitching", 2, _on_body(unswitching.unswitch_loops)),

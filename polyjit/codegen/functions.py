@@ -426,7 +426,10 @@ class _Printer(ScalarPrinter):
             return super().print(value)
         (lane,) = value.args
         kind = self._types.name(value.dtype, int(lane.buffer.shape[-1].constant or 0))
-        folded = call(f"pj_fold_{HELPERS.get(value.value, value.value)}_{kind}", self.place(lane).removesuffix("[0]"))
+        vector = self.place(lane).removesuffix("[0]")
+        if value.dtype == BOOL and value.value == "bitwise_or":
+            return call(f"pj_any_{kind}", vector)
+        folded = call(f"pj_fold_{HELPERS.get(value.value, value.value)}_{kind}", vector)
         return infix("not_equal", folded, self.size(sizes.ZERO)) if value.dtype == BOOL else folded
 
 

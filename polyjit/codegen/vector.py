@@ -27,6 +27,10 @@ from polyjit.ir.tree import Assign, For
 _BYTE = np.dtype(np.uint8)  # a boolean in memory
 
 
+def _is_in_memory(access: Expr) -> bool:
+    return not access.buffer.is_variable and access.buffer.role != "vector"
+
+
 class VectorTypes:
     """Names the vector types, and remembers which the program must ask the header for."""
 
@@ -88,6 +92,8 @@ class VectorPrinter:
             return self._cast(value.args[0], dtype)
         if value.op == "bitcast":
             return prefix(f"({self.type(dtype)})", self.print(value.args[0]))
+        if value.op == "invert" and dtype == BOOL and value.args[0].op == "load" and _is_in_memory(value.args[0]):
+            return self._compared_with_zero("equal", value.args[0])
         if value.op in INFIX:
             left, right = map(self._operand, value.args)
             result = infix(value.op, left, right)
@@ -162,13 +168,13 @@ class VectorPrinter:
         buffer = access.buffer
         if buffer.role == "vector" and self._loop.var not in access.index[-1].symbols:
             return self._helper("column", access.dtype, self._scalars.name(buffer), self._scalars.size(access.index[1]))
-        if buffer.is_variable or buffer.role == "vector":
+        if not _is_in_memory(access):
             return Text(self._register(access), PRIMARY)
-        loaded = self._memory("load", access)
-        if access.dtype != BOOL:
-            return loaded
-        widened = self._convert(loaded, _BYTE, BOOL)
-        return self._as_mask(infix("not_equal", widened, Text("0", PRIMARY)), BOOL)
+        return self._compared_with_zero("not_equal", access) if access.dtype == BOOL else self._memory("load", access)
+
+    def _compared_with_zero(self, comparison: str, boolean: Expr) -> Text:
+        widened = self._convert(self._memory("load", boolean), _BYTE, BOOL)
+        return self._as_mask(infix(comparison, widened, Text("0", PRIMARY)), BOOL)
 
     def statement(self, assign: Assign) -> str | None:
         """None for an assignment to a variable that is the same in every lane."""

@@ -197,8 +197,8 @@ def as_size(value: Expr) -> Size | None:
 
 
 def is_narrowed_index(value: Expr) -> bool:
-    """An index as a 32-bit integer. That wraps, so it can be counted in 32 bits throughout."""
-    return value.op == "cast" and value.args[0].op == "index" and value.dtype.kind in "iu" and value.dtype.itemsize == 4
+    """An index as a narrower integer. That wraps, so it can be counted in that type throughout."""
+    return value.op == "cast" and value.args[0].op == "index" and value.dtype.kind in "iu" and value.dtype.itemsize < 8
 
 
 def _claim(op: str, args: tuple[Expr, ...]) -> Size | None:

@@ -54,6 +54,7 @@ class Machine(Target):
     chains: int = 4  # the most vectors of accumulators, which hide the latency of an addition
     heavy_cost: int = 32  # beside this much, with up to four loads and stores, counting lanes is free
     search_block: int = 128  # elements that a search tests before it may stop
+    extreme_block: int = 8192  # elements of a long array that `argmax` reads a second time
     lookup_batch: int = 1024  # results of a selection or a search that wait in L1 for the rest of their loop
     transpose_cost: int = 24  # beside more, loading lane by lane costs little
     short_transpose: int = 32  # a loop that is never longer gets small squares, which leave less over

@@ -21,6 +21,7 @@ from polyjit.ops.numpy import (
     creation,
     einsum,
     elementwise,
+    extremes,
     factorisations,
     flags,
     fourier,

@@ -1,5 +1,8 @@
 """Selection by a mask, and the positions of one."""
 
+import mmap
+import tempfile
+
 import numpy as np
 import pytest
 from compare import check, sample
@@ -86,3 +89,45 @@ def test_positions_in_a_longer_mask_are_checked():
 def test_the_gradient_of_a_selection():
     gradient = polyjit.jit(polyjit.grad(lambda x: x[x > 0].cumsum().sum()), strict=True)
     assert gradient(np.array([1.0, -1, 2, 3, 0])).tolist() == [3, 0, 2, 1, 0]
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.float32, np.int64])
+def test_a_search_finds_the_first_of_several_wherever_it_lies(dtype):
+    def search(x):
+        rows = x[: len(x) // 3 * 3].reshape(3, -1)
+        return x.argmax(), (~(x > 0)).argmin(), x.any(), (x == 0).all(), rows.argmax(axis=1), (rows + rows).argmax()
+
+    def with_peaks(n, at):
+        x = np.zeros(n, dtype)
+        x[at::7001] = 1
+        return (x,)
+
+    places = [(n, at) for n in (3, 127, 129, 8193, 20_000) for at in (0, n // 2, n - 1, n)]
+    long = [(5_000_001, at) for at in (1 << 20, 3_000_000, 5_000_000, 5_000_001)]
+    check(search, *(with_peaks(n, at) for n, at in places + long))
+
+
+def test_the_position_of_a_nan_or_of_the_limit_of_a_byte():
+    x, levels = sample((70, 301), np.float32), sample(30_000, np.uint8, high=250)
+    x[[40, 41], [300, 0]], levels[[2000, 9000]] = np.nan, 255
+    check(lambda x, b: (x.argmax(), x.T.argmin(), x[:, 1:].argmin(), b.argmax(), b.max(), b.argmin()), (x, levels))
+
+
+def test_any_reads_no_further_than_it_must():
+    """The rest of the array is a part of a file that does not exist, which would kill the process."""
+    with tempfile.TemporaryFile() as file:
+        file.truncate(1 << 26)
+        flags = np.frombuffer(mmap.mmap(file.fileno(), 1 << 26), bool)
+        flags[1_500_000] = True
+        file.truncate(1 << 22)
+        search = polyjit.jit(lambda m, rows: (m.any(), m.argmax(), rows.any(), (~m).all()), strict=True)
+        assert search(flags, flags.reshape(1024, -1)) == (True, 1_500_000, True, False)
+
+
+@pytest.mark.parametrize("shape", [(500, 1), (9, 50, 1, 1)])
+def test_an_axis_of_length_one_gets_no_vectors(shape):
+    def scale(x):
+        return np.sqrt(x * x + 1) / x.max(axis=tuple(range(x.ndim - 1)))
+
+    x = sample(shape)
+    assert check(scale, (x,)).inspect(x).graph.partition("\n")[0].count(", 1") == shape.count(1)

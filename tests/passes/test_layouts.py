@@ -94,7 +94,7 @@ def test_a_search_ends_at_the_first_match():
         return x, -x[: n // 5 * 5].reshape(5, -1)
 
     calls = [arguments(*case) for case in [(200_003, [70_000, 190_000], 99), (1500, -1, 99), (645, [128, 9], np.nan)]]
-    assert check_on_threads(search, *calls).count("ends at the first match") == 2
+    assert check_on_threads(search, *calls).count("ends at the first match") == 3  # a block, in it, and rows
 
 
 def test_steps_that_keep_to_their_rows_run_block_by_block():
@@ -167,7 +167,7 @@ def test_indices_are_checked_in_vectors():
         return sample(10), index
 
     calls = [arguments(*case) for case in [(99_999, 5, -10), (99_999, -1, 10), (7, 0, -11), (0, slice(0), 0)]]
-    assert "pj_fold_bitwise_or" in check(take, *calls).inspect(*calls[0]).c
+    assert "pj_any_" in check(take, *calls).inspect(*calls[0]).c
 
 
 def test_rows_go_through_their_loops_a_few_at_a_time():

@@ -27,6 +27,7 @@ SMALL = replace(
     owner_batch=8,
     terms_per_lane=2,
     search_block=8,
+    extreme_block=12,
     lookup_batch=40,
     strip=32,
     narrow_strip=16,

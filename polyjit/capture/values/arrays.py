@@ -107,9 +107,12 @@ class Arrays:
             facts().define(names[axis], n, source.attribute("shape").item(axis), lower=0, typical=n + 16)
             for axis, n in enumerate(real.shape)
         ]
-        if tracer().tiny_axes and real.ndim > 1:
-            rows = sizes.product(shape[axis] for axis in order[:-1])
-            shape[order[-1]] = _last_axis(shape[order[-1]], rows, real.itemsize, source.label)
+        # An axis of length one gets no loop, so the one before it is then the last.
+        for k in reversed(range(1, real.ndim if tracer().tiny_axes else 0)):
+            rows = sizes.product(shape[axis] for axis in order[:k])
+            shape[order[k]] = _last_axis(shape[order[k]], rows, real.itemsize, source.label)
+            if shape[order[k]] != 1:
+                break
         return tuple(shape)
 
     def identical(self, a: Array, b: Array) -> bool | None:
@@ -189,7 +192,7 @@ def _last_axis(length: Size, rows: Size, itemsize: int, name: str) -> Size:
     """Tells the back end of rows that are too short for vectors, or too few for threads. One guard rules out all."""
     machine = current_machine()
     most = min(machine.short_row, machine.short_row_bytes // itemsize)
-    tiny = (machine.tiny_axis - length, length - 2, rows - machine.tiny_rows)
+    tiny = (machine.tiny_axis - length, length - 1, rows - machine.tiny_rows)
     short = (most - length, length - machine.tiny_axis - 1, rows - machine.many_short_rows)
     long = (length - machine.long_axis, machine.few_long_rows - rows)
     claim = _as_written("max", [_as_written("min", claims) for claims in (tiny, short, long)])

@@ -64,17 +64,6 @@ DEFINE_ROUND(floor, 9)
 DEFINE_ROUND(ceil, 10)
 DEFINE_ROUND(trunc, 11)
 
-/* Whether any lane of the mask is set. */
-PJ_INLINE bool FN(any)(M mask) {
-#if defined(X86) && BYTES < 64
-  return X86(movmsk, (V)mask) != 0;
-#else
-  PJ_UNROLL for (int level = __builtin_ctz(L) - 1; level >= 0; level--)
-    mask |= (M)FN(swap)((V)mask, 1 << level);
-  return mask[0] != 0;
-#endif
-}
-
 #undef FORMAT
 #undef X86
 #undef X86_512

@@ -6,9 +6,38 @@
 
 PJ_INLINE V FN(iota)(void) { return (V)IOTA; }
 
+/* GCC does not find the one instruction in a comparison and a choice. */
+#if !defined(__clang__) && defined(__AVX2__) && BITS < 64 && (BYTES == 16 || BYTES == 32)
+#define EXTREME(op, letter, LANE)                                                                \
+  typedef LANE lanes __attribute__((vector_size(BYTES)));                                        \
+  return (V)PJ_PASTE(PJ_PASTE(__builtin_ia32_p##op, SIGN, letter), WIDTH, )((lanes)a, (lanes)b)
+#if SIGNED
+#define SIGN s
+#else
+#define SIGN u
+#endif
+#if BYTES == 16
+#define WIDTH 128
+#else
+#define WIDTH 256
+#endif
+#if BITS == 8
+#define X86(op) EXTREME(op, b, char)
+#elif BITS == 16
+#define X86(op) EXTREME(op, w, short)
+#else
+#define X86(op) EXTREME(op, d, int)
+#endif
+PJ_INLINE V FN(max)(V a, V b) { X86(max); }
+PJ_INLINE V FN(min)(V a, V b) { X86(min); }
+#undef X86
+#undef WIDTH
+#undef SIGN
+#undef EXTREME
+#else
 PJ_INLINE V FN(max)(V a, V b) { return FN(where)((M)(a > b), a, b); }
-
 PJ_INLINE V FN(min)(V a, V b) { return FN(where)((M)(a < b), a, b); }
+#endif
 
 /* x86 shifts each lane by its own amount only from 32 bits up, and division by a constant needs
    such shifts and multiplies, so narrower elements are promoted for both. */

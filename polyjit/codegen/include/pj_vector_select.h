@@ -32,6 +32,23 @@ PJ_INLINE V FN(reverse)(V v) { return FN(permute)(v, L - 1 - IOTA); }
 /* Exchanges neighbouring groups of `size` lanes, a power of two. */
 PJ_INLINE V FN(swap)(V v, int size) { return FN(permute)(v, IOTA ^ (INDEX)size); }
 
+/* Whether any lane of the mask is set. */
+PJ_INLINE bool FN(any)(M mask) {
+  typedef char bytes __attribute__((vector_size(BYTES), unused));
+#if BYTES == 64 && defined(__AVX512F__)
+  return __builtin_ia32_cmpd512_mask((i32x16)mask, (i32x16){0}, 4 /* not equal */, -1) != 0;
+#elif BYTES == 32 && defined(__AVX2__)
+  return __builtin_ia32_pmovmskb256((bytes)mask) != 0;
+#elif BYTES == 16 && defined(__SSE2__)
+  return __builtin_ia32_pmovmskb128((bytes)mask) != 0;
+#else
+  uint64_t words[(BYTES + 7) / 8] = {0}, all = 0;
+  __builtin_memcpy(words, &mask, BYTES);
+  PJ_UNROLL for (int k = 0; k < (BYTES + 7) / 8; k++) all |= words[k];
+  return all != 0;
+#endif
+}
+
 /* Takes units of `unit` lanes from a and b in turn, out of the lower or the upper half of each
    group of `group` lanes. */
 PJ_INLINE V FN(zip)(V a, V b, INDEX unit, INDEX group, bool upper) {

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, UINT64
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import AXES, Size, size
@@ -77,6 +78,15 @@ def join_rows(array: Array) -> None:
         gap = array.strides[axis] - array.strides[axis + 1] * array.sizes[axis + 1]
         if not known.known(gap) or known.value(gap) or not known.equal(gap, 0):
             return
+
+
+def in_one_run(array: Array) -> Array:
+    """One of the caller's arrays as a vector if it lies in C order without gaps, and otherwise the array itself."""
+    if array.ndim < 2 or not array.storage.external:
+        return array
+    join_rows(array)
+    steps = (array.strides[-1] * step for step in sizes.contiguous_strides(array.sizes))
+    return reshape(array, -1) if all(map(facts().same, array.strides, steps)) else array
 
 
 def _below(positions: Array, extent: Size) -> Array:

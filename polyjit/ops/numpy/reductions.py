@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ir import dtypes, functions, sizes
+from polyjit.ir import functions, sizes
 from polyjit.ir.dtypes import BOOL, INT64, DType
-from polyjit.ir.sizes import AXES, ONE, ZERO, size
+from polyjit.ir.sizes import AXES, ONE, ZERO
 from polyjit.ops.core import control, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_dtype, optional_dtype
@@ -99,6 +99,9 @@ def _may_be_negative_zero(value: Any) -> bool:
 def _in_any_order(function: str, operand: Array, axes: Axes, mask: Array | None, dtype: DType) -> Array:
     if mask is None and axes and (selection := masks.selection(operand)):
         operand, mask, axes = selection.values, selection.mask, tuple(range(selection.mask.ndim))
+    if mask is None and dtype == BOOL and len(axes) == operand.ndim > 1:  # one loop can stop at once
+        operand = masks.in_one_run(layout.permute(operand, layout.memory_order(operand)))
+        axes = tuple(range(operand.ndim))
     operand = cast(operand, dtype)
     if mask is not None:
         operand = apply("where", mask, operand, constant(functions.identity(function, dtype), dtype))
@@ -203,26 +206,6 @@ defines(np.nanmax)(partial(_extreme, np.fmax))
 defines(np.nanmin)(partial(_extreme, np.fmin))
 defines(np.any, method="any")(partial(_logical, np.logical_or))
 defines(np.all, method="all")(partial(_logical, np.logical_and))
-
-
-def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
-    """The extreme, and then the least position that holds it. Both passes are plain reductions."""
-    array = as_array(a)
-    axes = reduced_axes(axis, array) if axis is None or not array.ndim else (as_axis(axis, array.ndim),)
-    found = array == reduce(ufunc, array, axes, keepdims=True)
-    if array.dtype.kind in "fc":
-        found = found | xp.isnan(array)
-    steps = sizes.contiguous_strides(tuple(array.sizes[k] for k in axes))
-    flat = sum((size(AXES[k]) * step for k, step in zip(axes, steps, strict=True)), ZERO)
-    order = layout.memory_order(found)
-    in_memory = sizes.apply_map((flat,), [size(AXES[order.index(k)]) for k in range(array.ndim)])[0]
-    places = layout.unpermute(primitives.positions(tuple(array.sizes[k] for k in order), in_memory), order)
-    result = primitives.reduce("minimum", where(found, places, dtypes.limits(INT64)[1]), axes)
-    return finish(orders.as_c(result), axes, keepdims, out)
-
-
-defines(np.argmax, method="argmax")(partial(_position_of, np.maximum))
-defines(np.argmin, method="argmin")(partial(_position_of, np.minimum))
 
 
 def _running(ufunc: np.ufunc, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:

@@ -82,7 +82,7 @@ class Lanes:
         linear = value.offset if value.op == "load" else value.index[0]
         return any(map(self.varies, value.args)) or linear.slope(self._var) is None
 
-    def _counts_in_32_bits(self, value: Expr) -> bool:
+    def _counts_narrowly(self, value: Expr) -> bool:
         return expr.is_narrowed_index(value) and not self.is_irregular(value.args[0])
 
     def _parts(self, value: Expr) -> Iterator[Expr]:
@@ -92,6 +92,6 @@ class Lanes:
             if (part := pending.pop()) not in seen:
                 seen.add(part)
                 yield part
-                is_leaf = part.op in ("load", "index") or self.is_irregular(part) or self._counts_in_32_bits(part)
+                is_leaf = part.op in ("load", "index") or self.is_irregular(part) or self._counts_narrowly(part)
                 if self.varies(part) and not is_leaf:
                     pending += part.args[part.op == "choose" :]

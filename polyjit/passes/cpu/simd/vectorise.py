@@ -128,12 +128,16 @@ class _Loop:
         whole = For(var, start, stop, body, size(span), origin=self._loop.origin)
         rest, first = whole_steps(name, start, stop, span)
         if not rest:
-            return (whole,)
+            return (replace(whole, mode="unrolled") if self._is_brief() and whole.trips.constant else whole,)
         if unroll > 1:
             return *rest, replace(whole, stop=first), self._counted(first, stop, vectors)
         count = tree.let("count", stop - first, 1, lanes)
         last = (count, *self._step(first, size(count.symbol), vectors, ZERO))
         return *rest, replace(whole, stop=first), If(expr.less(first, stop), last)
+
+    def _is_brief(self) -> bool:
+        """Whether it is a block of a few steps at most, as in a search."""
+        return self._loop.is_blocked and sizes.nonnegative(2 * self._machine.chains * self._lanes - self._loop.trips)
 
     def _is_heavy(self) -> bool:
         """Whether counting lanes in every step costs nothing beside the body, which then needs no second copy."""
@@ -189,7 +193,7 @@ class _Loop:
         loop, lanes = self._loop, self._lanes
         # Enough chains to hide the latency of an addition, unless the body is long enough to hide it anyway.
         weight = cost.operations(loop.body) + 4 * len(self._updates)
-        has_no_latency = all(update.value.dtype == dtypes.BOOL for update in self._updates.values())
+        has_no_latency = self._is_brief() or all(update.value.dtype == dtypes.BOOL for update in self._updates.values())
         unroll = 1 if self._irregular or has_no_latency or weight > 24 else 2 if weight > 14 else self._machine.chains
         shape = (size(unroll), size(lanes))[unroll == 1 :]
         vectors = {
