@@ -93,11 +93,12 @@ class Variant:
 
 
 def _import_isl_meanwhile() -> None:
-    """The cache is empty, so ISL will be needed. Importing it takes about as long as trying out the compiler."""
+    """The cache is empty, so ISL and the passes will be needed. They are imported while the compiler is tried out."""
 
     def load() -> None:
         with passes, contextlib.suppress(ImportError):  # the pipeline will report it
             importlib.import_module("polyjit.lowering.lower")
+            pipeline.loop_passes("", current_machine(), ())  # which imports them
 
     with contextlib.suppress(RuntimeError):  # no new threads while Python shuts down
         threading.Thread(target=load, name="polyjit-import").start()

@@ -1,7 +1,9 @@
 """Removes the variables that would only clutter the C. It changes no operation, only where one is written.
 
-t = s
-y[i] = 2 * t        =>      y[i] = 2 * s
+    t = s
+    y[i] = 2 * t        =>      y[i] = 2 * s
+
+The value must not change between the copy and its last use.
 """
 
 from __future__ import annotations

@@ -1,8 +1,10 @@
 """Single loop, single kernel: each outermost loop, with the scalar code around it, becomes one function.
 
-s = 0                           kernel: s = 0; for i: s += x[i]
-for i: s += x[i]         =>     kernel: for i: y[i] = x[i] / s
-for i: y[i] = x[i] / s
+    s = 0                           kernel: s = 0; for i: s += x[i]
+    for i: s += x[i]         =>     kernel: for i: y[i] = x[i] / s
+    for i: y[i] = x[i] / s
+
+Declarations that other kernels need stay outside.
 """
 
 from __future__ import annotations

@@ -1,88 +1,163 @@
-"""Finds kernels that differ only in their arrays and sizes, such as the layers of a model, so that one is compiled.
+"""Finds kernels that differ only in their arrays, sizes and offsets, so that one is optimised and compiled.
 
-kernel: for i in range(n): b[i] = tanh(a[i])      =>      k0(a, b, n)
-kernel: for i in range(m): d[i] = tanh(c[i])              k0(c, d, m)
+    kernel: for i in range(n): b[i] = tanh(a[i])          =>      k0(a, b, n, offset=0)
+    kernel: for i in range(m): d[i] = tanh(c[m + i])              k0(c, d, m, offset=m)
+
+Those are the layers of a model, and the heads of its attention. The kernels must come from the same lines.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import fields, replace
 from typing import Any
 
-from polyjit.ir import tree
+from polyjit.errors import NeedsPython
+from polyjit.ir import expr, sizes, tree
 from polyjit.ir.dtypes import exact_text
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
-from polyjit.ir.sizes import OPERANDS, Compound, Size, Symbol
-from polyjit.ir.tree import THREADS, Block, Call, Check, Kernel, Remarks, Repeat, Statement
+from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, Symbol
+from polyjit.ir.tree import THREADS, Block, Call, Check, Grow, Kernel, Let, Remarks, Repeat, Statement
+
+Axis = tuple[int, int]  # an array, by its place among those that a kernel takes, and one of its axes
+
+_SHARED = frozenset([THREADS, *OPERANDS])
 
 
 def mark_repeats(block: Block) -> Block:
+    kernels = [statement for statement in tree.walk(block) if isinstance(statement, Kernel) and _may_share(statement)]
+    if len(kernels) < 2:
+        return block
     unknown = tree.defined_symbols(block)
-    forms = {
-        s: _Form(s.body)
-        for s in tree.walk(block)
-        if isinstance(s, Kernel) and not tree.holds([s], Check, Call, tree.Grow)
+    groups: dict[Hashable, list[_Form]] = {}
+    for form in map(_Form, kernels):
+        if _is_bounded(form, unknown):
+            groups.setdefault(form.key, []).append(form)
+    repeated = (group for group in groups.values() if len(group) > 1)
+    marked: dict[Statement, Block] = {
+        kernel: result for number, group in enumerate(repeated) for kernel, result in _marked(group, number)
     }
-    # The temporaries of all repeats are set aside on entry.
-    forms = {kernel: form for kernel, form in forms.items() if _is_bounded(kernel, form.free, unknown)}
-    counts = Counter(form.key for form in forms.values())
-    numbers: dict[Hashable, int] = {}
 
-    def mark(statement: Statement) -> Block | None:
-        if not isinstance(statement, Kernel) or (form := forms.get(statement)) is None or counts[form.key] == 1:
-            return None
-        is_first = form.key not in numbers
-        return (replace(statement, repeat=Repeat(numbers.setdefault(form.key, len(numbers)), form.free, is_first)),)
+    def visit(statements: Block) -> Iterator[Statement]:
+        for each in statements:
+            yield from marked.get(each) or [each if isinstance(each, Kernel) else tree.map_blocks(each, visit)]
 
-    return tree.rewrite(block, mark)
+    return tuple(visit(block))
 
 
-def _is_bounded(kernel: Kernel, free: tuple[Symbol | Buffer, ...], unknown: frozenset[Symbol]) -> bool:
-    if not tree.has_bounded_temporaries(kernel.body, unknown):
+def _may_share(kernel: Kernel) -> bool:
+    """Whether a call can be run again as Python differs from one place in a program to the next."""
+    failures = (statement.failure for statement in kernel.inside if isinstance(statement, Check))
+    return not tree.holds([kernel], Call, Grow) and not any(f.routine or f.error is NeedsPython for f in failures)
+
+
+def _is_bounded(form: _Form, unknown: frozenset[Symbol]) -> bool:
+    """The temporaries of all repeats are set aside on entry."""
+    if not tree.has_bounded_temporaries(form.kernel.body, unknown):
         return False
-    symbols = (thing for thing in free if isinstance(thing, Symbol))
+    symbols = (thing for thing in form.free if isinstance(thing, Symbol))
     return all(tree.room_for(symbol.size, unknown) is not None for symbol in symbols)
 
 
-class _Form:
-    """All that the passes can see of a block, with a number in the place of each array, symbol and expression."""
+def _marked(group: list[_Form], number: int) -> Iterator[tuple[Kernel, Block]]:
+    """The offsets in which they differ become parameters. Those that are equal in each kernel become the same one."""
+    parameters: dict[Shape, list[Axis]] = {}
+    for array, origin in enumerate(group[0].offsets.values()):
+        for axis in range(len(origin)):
+            values = tuple(list(form.offsets.values())[array][axis] for form in group)
+            keys = {form.known_key(value) for form, value in zip(group, values, strict=True)}
+            if len(keys) > 1 or None in keys:
+                parameters.setdefault(values, []).append((array, axis))
+    lowest = [0 if all(map(sizes.nonnegative, values)) else None for values in parameters]
+    for k, form in enumerate(group):
+        lets = [tree.let("offset", values[k], lower) for values, lower in zip(parameters, lowest, strict=True)]
+        repeat = Repeat(number, (*form.free, *(let.symbol for let in lets)), is_first=k == 0)
+        body = _with_offsets(form, lets, list(parameters.values())) if repeat.is_first else form.kernel.body
+        yield form.kernel, (*lets, replace(form.kernel, body=body, repeat=repeat))
 
-    def __init__(self, block: Block) -> None:
+
+def _with_offsets(form: _Form, lets: list[Let], axes: list[list[Axis]]) -> Block:
+    arrays = list(form.offsets)
+    shifts = {
+        (arrays[array], axis): let.symbol.size - form.offsets[arrays[array]][axis]
+        for let, places in zip(lets, axes, strict=True)
+        for array, axis in places
+    }
+
+    def shifted(access: Expr) -> Expr:
+        index = (entry + shifts.get((access.buffer, axis), 0) for axis, entry in enumerate(access.index))
+        return expr.load(access.buffer, index, access.args)
+
+    return tree.replace_accesses(form.kernel.body, shifted) if shifts else form.kernel.body
+
+
+class _Form:
+    """All that the passes can see of a kernel, with a number in the place of each array, symbol and expression.
+
+    The indices of an array are taken relative to its `offsets`: the terms of its first access that no loop changes.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.offsets: dict[Buffer, Shape] = {}
         self._numbers: dict[Symbol | Buffer | Expr, int] = {}
-        self._own = {*tree.declared_buffers(block), *tree.defined_symbols(block)}
-        self.key = self._key(block)
+        self._sizes: dict[Size, Hashable] = {}
+        self._varying = tree.defined_symbols(kernel.body).union(OPERANDS)
+        self._own = {*tree.declared_buffers(kernel.body), *self._varying}
+        self._definitions: list[Hashable] = []  # of what is numbered
+        self.key = self._key(kernel.body), tuple(self._definitions)
         self.free = tuple(thing for thing in self._numbers if not isinstance(thing, Expr) and thing not in self._own)
 
+    def known_key(self, value: Size) -> Hashable:
+        """None if the kernel has no other use for one of its symbols."""
+        return self._key(value) if all(symbol in self._numbers for symbol in value.symbols) else None
+
     def _key(self, value: Any) -> Hashable:
-        match value:
-            case Remarks():
-                return None
-            case tuple():
-                return tuple(map(self._key, value))
-            case Symbol() if value is THREADS or value in OPERANDS:
-                return value
-            case Symbol() | Buffer() | Expr():
-                if value in self._numbers:
-                    return self._numbers[value]
-                self._numbers[value] = len(self._numbers)
-                return self._key(self._parts(value))
-            case Size():
-                return self._key(value.terms)
-            case Compound():
-                return value.kind, self._key((value.left, value.right))
-            case Origin():
-                return value.file, value.line
-            case _ if isinstance(value, Statement):
-                return type(value).__name__, self._key(tuple(getattr(value, field.name) for field in fields(value)))
-        return exact_text(value)  # as text, a constant differs from a number of ours
+        kind = type(value)
+        if kind is Size:
+            if value not in self._sizes:
+                self._sizes[value] = tuple((tuple(map(self._key, atoms)), factor) for atoms, factor in value.terms)
+            return self._sizes[value]
+        if kind is tuple:
+            return tuple(map(self._key, value))
+        if kind in (Symbol, Buffer, Expr):
+            return self._numbered(value)
+        if kind is Compound:
+            return value.kind, self._key(value.left), self._key(value.right)
+        if kind is Origin:
+            return value.file, value.line
+        if kind is Remarks or value is None:
+            return None
+        if isinstance(value, Statement):
+            return kind.__name__, tuple(self._key(getattr(value, field.name)) for field in fields(value))
+        return repr(value) if kind in (str, bool) else exact_text(value)  # as text, a constant differs from a number
+
+    def _numbered(self, value: Symbol | Buffer | Expr) -> Hashable:
+        if value in _SHARED:
+            return value
+        if value not in self._numbers:
+            self._numbers[value] = len(self._numbers)
+            self._definitions.append((self._numbers[value], self._key(self._parts(value))))
+        return self._numbers[value]
 
     def _parts(self, value: Symbol | Buffer | Expr) -> tuple[Any, ...]:
         if isinstance(value, Symbol):
             return value.lower, value.upper
         if isinstance(value, Expr):
-            return value.op, value.dtype, value.args, value.index, value.value
+            index = self._relative(value) if value.op == "load" else value.index
+            return value.op, value.dtype.char, value.args, index, value.value
         shape = value.shape if value in self._own else value.strides
-        return value.dtype, value.is_variable, shape, value.given_strides is None, value.contents, value.encoding
+        return value.dtype.char, value.is_variable, shape, value.given_strides is None, value.contents, value.encoding
+
+    def _relative(self, access: Expr) -> Shape:
+        if access.buffer in self._own or access.buffer.role == "table":
+            return access.index
+        if access.buffer not in self.offsets:
+            self.offsets[access.buffer] = tuple(map(self._fixed_part, access.index))
+        pairs = zip(access.index, self.offsets[access.buffer], strict=True)
+        return tuple(entry - offset if offset.terms else entry for entry, offset in pairs)
+
+    def _fixed_part(self, entry: Size) -> Size:
+        is_fixed = self._varying.isdisjoint
+        return Size({atoms: factor for atoms, factor in entry.terms if all(is_fixed(atom.symbols) for atom in atoms)})

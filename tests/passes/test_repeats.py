@@ -1,0 +1,50 @@
+"""Kernels that differ only in their arrays, sizes and offsets share their code."""
+
+import numpy as np
+import pytest
+from compare import check, sample
+
+import polyjit
+
+
+def spread(part):
+    e = np.exp(part - part.max(axis=1, keepdims=True))
+    return (e / e.sum(axis=1, keepdims=True)).max(axis=0).sum()
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [lambda x: np.split(x, 4, axis=1), lambda x: [x[: 9 + k][-9:, 8 * k : 8 * k + 8] for k in range(4)]],
+    ids=["symbolic", "constant"],
+)
+def test_slices_of_one_array(parts):
+    def heads(x):
+        return [spread(part) for part in parts(x)]
+
+    x = sample((13, 32))
+    program = check(heads, (x,), rtol=1e-12).inspect(x)
+    assert len(program.kernels) < 8 and "repeats of them" in program.explain()
+
+
+def test_shifts_within_an_array_stay_exact():
+    def running(x, start, lag):
+        for i in range(10):
+            x[start + i + lag] += x[start + i]
+
+    def several(x):
+        running(x, 0, 1), running(x, 12, 1), running(x, 3, 10), running(x, 20, 10)
+
+    x = sample(50)
+    assert len(check(several, (x,), opt=1).inspect(x).kernels) == 2
+
+
+def test_a_repeated_check_fails_in_any_of_its_uses():
+    def gathered(x, indices):
+        return [x[at].sum() for at in indices]
+
+    x, good, bad = np.arange(5), np.array([0, 4]), np.array([1, 5])
+    jitted = polyjit.jit(gathered, strict=True, opt=1)
+    assert jitted(x, (good, good.copy(), good.copy())) == [4, 4, 4]
+    with pytest.raises(IndexError, match="5"):
+        jitted(x, (good, good.copy(), bad))
+    assert "_check1" not in jitted.inspect(x, (good, good.copy(), bad)).c
