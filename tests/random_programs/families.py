@@ -5,6 +5,7 @@ from random import Random
 from tests.random_programs import (
     array_code,
     breadth,
+    drivers,
     effects,
     filters,
     helpers,
@@ -35,6 +36,7 @@ FAMILIES = {
     "helpers": helpers.generate,
     "filters": filters.generate,
     "masks": masks.generate,
+    "drivers": drivers.generate,
     "classes": numbers.generate_classes,
     "integers": numbers.generate_integers,
     "selections": selections.generate,
