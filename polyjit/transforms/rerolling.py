@@ -51,11 +51,26 @@ def _split(index: Shape) -> tuple[Shape, Element]:
     return tuple(entry - constant for entry, constant in zip(index, constants, strict=True)), constants
 
 
+class _Uses:
+    def __init__(self, graph: Graph) -> None:
+        nodes = list(walk(graph.nodes))
+        self.count = Counter(arg for node in nodes for arg in node.args)
+        self._block = {inner: region for node in nodes for region in node.regions for inner in region.nodes}
+        self._time = {node: time for time, node in enumerate(nodes)}
+        self._overwritten = {version: self._time[node] for node in reversed(nodes) for version in node.consumed}
+
+    def may_move(self, part: Node, store: Node) -> bool:
+        """Whether it can be computed at the store instead, no more often and from arrays that are still there."""
+        now = self._time[store]
+        is_current = all(self._overwritten.get(arg, now) >= now for arg in part.args)
+        return is_current and self._block.get(part) is self._block.get(store)
+
+
 class _Store:
     """One store, as its form and the numbers that fill it in."""
 
-    def __init__(self, node: Node, users: Counter[Node]) -> None:
-        self.node, self._users = node, users
+    def __init__(self, node: Node, uses: _Uses) -> None:
+        self.node, self._uses = node, uses
         self.numbers: list[Number] = []
         self.parts: list[tuple[Node, bool]] = []  # of the value, each after its operands, and whether it is a leaf
         self.leaves: set[Node] = set()  # the arrays and scalars that it takes as they are
@@ -69,6 +84,8 @@ class _Store:
         if node.op == "const":
             self.numbers.append(node.value)
             form = node.dtype.char
+        elif not self._uses.may_move(node, self.node):
+            self.leaves.add(node)
         elif node.op == "view" and len(node.args) == 1 and node.index and self._may_gather(node):
             frame, element = _split(node.index)
             is_own = node.args[0] is self.node.args[0]
@@ -76,7 +93,7 @@ class _Store:
             self.read += [element] * is_own
             self.leaves.update(() if is_own else node.args)
             form = (None if is_own else node.args[0], frame)
-        elif node.op == "map" and len(self.parts) < MAX_OPERATIONS and (self._users[node] == 1 or _is_light(node)):
+        elif node.op == "map" and len(self.parts) < MAX_OPERATIONS and (self._uses.count[node] == 1 or _is_light(node)):
             form = (node.function, node.dtype.char, *map(self._visit, node.args))
         else:
             self.leaves.add(node)
@@ -114,9 +131,8 @@ class _Rerolling(Copier):
     def __init__(self, graph: Graph, least: int) -> None:
         super().__init__(rename=False)
         self._least = least
-        nodes = list(walk(graph.nodes))
-        users = Counter(arg for node in nodes for arg in node.args)
-        self._stores = {node: _Store(node, users) for node in nodes if _is_single(node)}
+        nodes, uses = list(walk(graph.nodes)), _Uses(graph)
+        self._stores = {node: _Store(node, uses) for node in nodes if _is_single(node)}
         roots = [*graph.outputs, *graph.updates]
         for node in nodes:
             if node.op not in PURE:

@@ -11,6 +11,7 @@ import threadpoolctl
 import polyjit
 from polyjit.regions import benefit
 from polyjit.runtime import toolchain
+from tests.random_programs import plans
 from tests.random_programs.audit import TooLarge
 from tests.random_programs.inputs import Call, arguments
 from tests.random_programs.latitude import Unspecified
@@ -52,11 +53,11 @@ class Fault:
         return (
             f"# {comment}\n"
             "from tests.random_programs.check import Call, replay\n"
-            "from tests.random_programs.program import Parameter, Program\n\n"
+            "from tests.random_programs.program import Directive, Parameter, Program\n\n"
             f'body = """\n{chr(10).join(self.program.lines)}\n"""\n'
             f"parameters = {self.program.used}\n"
             f"program = Program(parameters, tuple(body.strip().splitlines()), results={self.program.results},"
-            f" is_pure={self.program.is_pure})\n"
+            f" is_pure={self.program.is_pure}, plan={self.program.plan})\n"
             f"replay(program, {self.call}, opt={self.opt}, miniature={self.miniature})\n"
         )
 
@@ -66,8 +67,12 @@ class Trial:
 
     def __init__(self, program: Program, opts: Sequence[int] = OPTS, miniature: bool = False) -> None:
         self.program, self.miniature = program, miniature
-        self.jitted = {opt: polyjit.jit(program.load(), strict=program.compiles_whole, opt=opt) for opt in opts}
+        self.jitted = {opt: self._jit(opt) for opt in opts}
         self.judged: list[Call] = []  # the calls that return, and were found right
+
+    def _jit(self, opt: int) -> Callable:
+        program, plan = self.program, plans.plan_of(self.program.plan)
+        return polyjit.jit(program.load(), strict=program.compiles_whole, opt=opt, schedule=plan)
 
     def faults(self, call: Call) -> Iterator[Fault]:
         try:
@@ -75,7 +80,10 @@ class Trial:
         except (Unspecified, TooLarge):
             return
         for opt, function in self.jitted.items():
-            outcome = self._observe(function, call, THREADS)
+            while isinstance((outcome := self._observe(function, call, THREADS)).error, polyjit.ScheduleError):
+                self.program = plans.without_refused(self.program, outcome.error)
+                self.jitted.update({level: self._jit(level) for level in self.jitted})
+                function = self.jitted[opt]
             difference = expected.difference(outcome)
             if opt == 2 and not difference:
                 threads = OTHER_THREADS[call.seed % len(OTHER_THREADS)]

@@ -13,6 +13,7 @@ from tests.random_programs import (
     loops,
     masks,
     numbers,
+    plans,
     products,
     selections,
     stencils,
@@ -46,6 +47,7 @@ _PLAIN = [
     for name in ("arrays", "stores", "loops", "branches", "stencils", "variables", "helpers", "filters", "masks")
 ]
 FAMILIES |= {"effects": effects.generator(_PLAIN, opaque=False), "opaque": effects.generator(_PLAIN, opaque=True)}
+FAMILIES["plans"] = plans.generator([FAMILIES[name] for name in ("loops", "loops", "loops", "branches", "stencils")])
 
 
 def generate(family: str, seed: int) -> Program:

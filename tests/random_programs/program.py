@@ -13,6 +13,7 @@ from types import CodeType
 import numpy as np
 import scipy.special
 
+from polyjit.ir.directives import Directive
 from tests.random_programs import transcript
 
 NAMESPACE = {"np": np, "math": math, "special": scipy.special, "warnings": warnings}
@@ -33,6 +34,7 @@ class Program:
     lines: tuple[str, ...] = ()  # `return ...` in them returns the results early
     results: tuple[str, ...] = ()
     is_pure: bool = False  # it is known to write no argument and to have no effect
+    plan: tuple[Directive, ...] = ()
 
     @cached_property
     def body(self) -> str:
