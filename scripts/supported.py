@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from polyjit.capture.syntax import library
 from polyjit.ops import lookup
 from polyjit.ops.core import registry
 from polyjit.ops.numpy import ufuncs
-from polyjit.ops.scipy import special
+from polyjit.ops.python import special_math
+from polyjit.ops.scipy import fft, lapack, linalg, special
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 
@@ -23,7 +23,7 @@ TOPICS = {
     "Joining and rearranging": ("joining", "padding", "arranging"),
     "Indexing and searching": ("indexing", "scatter", "masks", "searching"),
     "Elementwise functions": ("elementwise", "selection"),
-    "Reductions and statistics": ("reductions", "statistics"),
+    "Reductions and statistics": ("reductions", "extremes", "statistics"),
     "Products and norms": ("products", "einsum", "linalg"),
     "Differences, convolutions and polynomials": ("calculus", "polynomials"),
 }
@@ -69,7 +69,7 @@ def table(entries):
 def sections():
     scalar_types = [f for f in registry.FUNCTIONS if isinstance(f, type) and issubclass(f, np.generic)]
     elementwise = [f for f in ufuncs.KERNELS if f in registry.FUNCTIONS]
-    python = [f for f, definition in registry.FUNCTIONS.items() if module_of(definition) == "builtin"]
+    python = [f for f, definition in registry.FUNCTIONS.items() if module_of(definition) in ("builtin", "special_math")]
     own = [f for f in registry.FUNCTIONS if getattr(f, "__module__", "").startswith("polyjit")]
     functions = {f: d for f, d in registry.FUNCTIONS.items() if f not in {*scalar_types, *elementwise, *python, *own}}
     entries = [(name, definition) for function, definition in functions.items() for name in names_of(function)]
@@ -88,8 +88,11 @@ def sections():
         "functions": "\n\n".join(f"### {topic}\n\n{table(defined_in(*modules))}" for topic, modules in TOPICS.items()),
         "attributes": listed([*registry.ATTRIBUTES, "dtype", "ndim"]),
         "math": listed(f.__name__ for f in python if f.__module__ == "math"),
-        "on entry": listed(f.__name__ for f in library.ON_ENTRY),
+        "on entry": listed(f.__name__ for f in special_math.ON_ENTRY),
         "special": f"The ufuncs {listed(special.KERNELS)}, and:\n\n{table(special.FUNCTIONS.items())}",
+        "scipy.linalg": table(linalg.FUNCTIONS.items()),
+        "lapack": listed(lapack.ROUTINES),
+        "scipy.fft": table(fft.FUNCTIONS.items()),
         "routines": table(defined_in(*LIBRARY)),
     }
 

@@ -33,8 +33,10 @@ from polyjit.capture.syntax import (
     neighbours,
     numba_code,
     output,
+    polynomials,
     precomputed,
     progress,
+    scipy_objects,
 )
 from polyjit.capture.syntax.dispatching import Dispatcher, is_dispatcher
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
@@ -165,7 +167,7 @@ class Admission:
             return self.number(value, source, variable_name(source))
         if isinstance(value, _BY_IDENTITY) or (isinstance(value, type) and library.is_builtin_type(value)):
             return self._same(value, source)
-        for package in (draws, neighbours, numba_code):
+        for package in (draws, polynomials, scipy_objects, neighbours, numba_code):
             if (stand_in := package.stand_in(value, source)) is not None:
                 return stand_in
         if progress.is_tqdm(value):

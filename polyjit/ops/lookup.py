@@ -11,7 +11,7 @@ import numpy as np
 from polyjit.ops.core import differentiation, registry
 from polyjit.ops.core.registry import Definition
 from polyjit.ops.numpy import products, reductions, scatter, ufuncs
-from polyjit.ops.scipy import special
+from polyjit.ops.scipy import fft, linalg, special
 
 UFUNC_METHODS: dict[str, Definition] = {
     "reduce": reductions.reduce,
@@ -20,6 +20,8 @@ UFUNC_METHODS: dict[str, Definition] = {
     "outer": products.ufunc_outer,
     "at": scatter.at,
 }
+# By module and name. Each takes SciPy's own function first.
+SCIPY = {"scipy.special": special.FUNCTIONS, "scipy.linalg": linalg.FUNCTIONS, "scipy.fft": fft.FUNCTIONS}
 
 
 def definition_of(function: Any) -> Definition | None:
@@ -32,11 +34,12 @@ def definition_of(function: Any) -> Definition | None:
 
 def _from_scipy(function: Any, name: str) -> Definition | None:
     """Whoever holds a function of SciPy's has imported it."""
-    if getattr(sys.modules.get("scipy.special"), name, None) is not function:
-        return None
-    if name in special.KERNELS and isinstance(function, np.ufunc):
+    for module, definitions in SCIPY.items():
+        if name in definitions and getattr(sys.modules.get(module), name, None) is function:
+            return partial(definitions[name], function)
+    if name in special.KERNELS and function == getattr(sys.modules.get("scipy.special"), name, None):
         ufuncs.KERNELS[function] = special.KERNELS[name]
-    return special.FUNCTIONS.get(name)
+    return None
 
 
 def _of_any_ufunc(function: Any) -> Definition | None:

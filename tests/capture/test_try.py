@@ -89,20 +89,6 @@ def test_a_handled_write_to_a_read_only_array_is_not_kept_for_others():
     check(f, (np.broadcast_to(X, X.shape),), (X,), opt=0)
 
 
-def catches_an_error_from_data(x, k):
-    try:
-        return x[k]
-    except LookupError:
-        return x
-
-
-def catches_a_library_error(x, k):
-    try:
-        return np.linalg.inv(np.diag(x))
-    except np.linalg.LinAlgError:
-        return x
-
-
 def catches_a_floating_point_error(x, k):
     try:
         return 1 / x
@@ -143,8 +129,6 @@ def hides_a_refusal(x, k):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (catches_an_error_from_data, "would catch the `IndexError`"),
-        (catches_a_library_error, "left to NumPy"),
         (catches_a_floating_point_error, "`FloatingPointError` is caught"),
         (catches_an_interrupt, "KeyboardInterrupt"),
         (cleans_up_after_an_error_from_data, "`finally` comes after"),

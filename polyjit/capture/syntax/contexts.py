@@ -18,6 +18,7 @@ from polyjit.capture.flow.effects import Effects
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.syntax.blocks import BlockRunner
+from polyjit.capture.syntax.catching import Caught
 from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.origin import Kept
@@ -67,6 +68,10 @@ def exiting(action: Callable[[], None]) -> Iterator[None]:
     except branches.ERRORS_OF_A_PATH:
         action()
         raise
+    except Caught:
+        raise Unsupported(
+            "a handler would catch an error from inside this `with`; put the `with` around the `try`"
+        ) from None
     action()
 
 

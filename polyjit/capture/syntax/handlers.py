@@ -1,18 +1,23 @@
 """Python's `try`.
 
-An exception that is raised while compiling is handled then. Compiled code has no handlers, so a `try` is refused if
-one of its own errors would have reached a handler, or a `finally` whose work could be seen afterwards. The
-exception is a `finally` that only has effects on values from before the `try`, as `np.seterr(**old)` does.
+An exception that is raised while compiling is handled then. An error from data becomes a branch to its handler
+(`catching`). A `try` is refused if any other error of the compiled code would have reached a handler, or a `finally`
+whose work could be seen afterwards. The exception is a `finally` that only has effects on values from before the `try`,
+as `np.seterr(**old)` does.
 """
 
 from __future__ import annotations
 
 import ast
 import operator
+from collections import Counter
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from polyjit.capture.flow import branches, performing, reachable
+from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Unusable
 from polyjit.capture.flow.effects import Effects
 from polyjit.capture.flow.heap import heap
@@ -20,10 +25,14 @@ from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import HALTED, RUNNING, Raised
 from polyjit.capture.syntax import analysis
 from polyjit.capture.syntax.blocks import BlockRunner
+from polyjit.capture.syntax.catching import Catcher, Caught, Handlers, Log
 from polyjit.capture.values.foreign import NoAttribute
-from polyjit.errors import Unsupported
+from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ops.core.effects import on_failure
 from polyjit.ops.core.tracer import tracer
+
+MAX_BRANCHES = 24  # in one `try`, as each may copy a handler or the rest of the body
+_CATCHES = "<catches>"
 
 _CERTAIN: tuple[type[Exception], ...] = (*branches.ERRORS_OF_A_PATH, NoAttribute)
 _CATCHABLE = _CERTAIN + branches.ERRORS_OF_TYPE
@@ -97,56 +106,124 @@ def _in_callers_objects() -> list[Any]:
 
 
 def _run_handled(interpreter: BlockRunner, node: ast.Try) -> None:
-    state, effects = interpreter.frame.state, Effects()
-    guesses, raised = set(state.guesses), None
-    state.open_tries += 1
-    try:
-        interpreter.run(node.body)
-    except _CATCHABLE as error:
-        raised = error
-    finally:
-        state.open_tries -= 1
-
-    where = tracer().where
-    caught = [_caught_by(interpreter, handler, effects) for handler in node.handlers]
-    tracer().where = where
-    if raised is None:
-        halted = interpreter.frame.variables[HALTED]
-        return (
-            branches.unless(interpreter.frame, halted, partial(interpreter.run, node.orelse)) if node.orelse else None
-        )
-    state.choices.retreat(state.guesses - guesses)  # the error may be that of a shortcut
-    kind = branches.certain(raised)
-    handler = next((h for h, classes in zip(node.handlers, caught, strict=True) if issubclass(kind, classes)), None)
-    if handler is None:
-        raise raised
-    if not isinstance(raised, _CERTAIN):
-        raise Unsupported(f"a handler would catch {raised!r}, which the plain function may not raise")
-    return _handle(interpreter, handler, raised if isinstance(raised, Raised) else Raised(kind, str(raised)))
+    handled = _Handled(interpreter, node)
+    if (node, _CATCHES) in interpreter.frame.state.choices.careful:
+        return handled.run_catching(node.body)
+    return handled.run(partial(interpreter.run, node.body), [], None)
 
 
-def _caught_by(interpreter: BlockRunner, handler: ast.ExceptHandler, body: Effects) -> Any:
-    """The classes that a handler catches. None of them may come from the compiled code."""
-    classes = BaseException if handler.type is None else interpreter.evaluate(handler.type)
-    tracer().where = (interpreter.frame.file, handler.lineno)
-    for kind in classes if isinstance(classes, tuple) else [classes]:
-        if issubclass(kind, _NEVER_RAISED):
+class _Handled:
+    """The body of a `try`, with its handlers and its `else`."""
+
+    def __init__(self, interpreter: BlockRunner, node: ast.Try) -> None:
+        self._interpreter, self._node, self._frame = interpreter, node, interpreter.frame
+        self._branches = 0
+
+    def run_catching(self, block: list[ast.stmt]) -> None:
+        """One statement at a time, as each may have to be captured again. The rest follows on the paths that go on."""
+        if not block:
+            return self._interpreter.run(self._node.orelse)
+        statement, *rest = block
+        tracer().where = (self._frame.file, statement.lineno)
+        read: ast.AST
+        if isinstance(statement, ast.If):
+            step, read = partial(self._interpreter.condition, statement.test), statement.test
+            then = partial(self._branch, statement.body + rest, statement.orelse + rest)
+            attempt = partial(self.run, step, [], Log(), then)
+        else:
+            attempt, read = partial(self.run, partial(self._interpreter.run, [statement]), rest, Log()), statement
+        branches.decide(self._frame, analysis.read_names(read), attempt)
+        return None
+
+    def _branch(self, then: list[ast.stmt], otherwise: list[ast.stmt], condition: Truth) -> None:
+        self._count(not isinstance(condition, bool))
+        branches.choose(self._frame, condition, partial(self.run_catching, then), partial(self.run_catching, otherwise))
+
+    def _count(self, more: int) -> None:
+        self._branches += more
+        if self._branches > MAX_BRANCHES:
             raise Unsupported(
-                f"`{kind.__name__}` is caught, and compiled code does not raise it where NumPy would; "
-                "put the `try` around the call instead"
+                f"a handler would catch more than {MAX_BRANCHES} kinds of error from data; "
+                "keep in the `try` only what may fail, and catch only its class"
             )
-    for error in body.errors() + [KeyboardInterrupt] * body.can_be_interrupted():
-        if error is None:
-            raise Unsupported(
-                "this handler is around a step that is left to NumPy, whose errors it would not catch; "
-                "put the `try` around the call instead"
+
+    def run(
+        self, step: Callable[[], Any], rest: list[ast.stmt], log: Log | None, then: Callable[[Any], None] | None = None
+    ) -> None:
+        """With a `log`, a check that a handler would catch becomes a branch. `then` takes the value of the step."""
+        state, effects, where = self._frame.state, Effects(), tracer().where
+        handlers = None if log is None else self._handlers()
+        guesses, value, raised, caught = set(state.guesses), None, None, None
+        state.open_tries += 1
+        catcher = None if log is None or handlers is None else Catcher(self._frame, handlers, log)
+        try:
+            with catcher.watching() if catcher else nullcontext():
+                value = step()
+        except Caught as stop:
+            caught = stop
+        except _CATCHABLE as error:
+            raised = error
+        finally:
+            state.open_tries -= 1
+
+        handlers = handlers or self._handlers()
+        for handler, classes in handlers.items():
+            self._require_no_escape(handler, classes, effects, catcher)
+        if caught:
+            self._count(1)
+            tracer().where = where
+            handle = partial(_handle, self._interpreter, caught.handler, caught.error)
+            branches.choose(self._frame, caught.passes, partial(self.run, step, rest, log, then), handle)
+        elif raised is not None:
+            state.choices.retreat(state.guesses - guesses)  # the error may be that of a shortcut
+            self._handle_certain(raised, handlers)
+        elif then:
+            then(value)
+        elif rest or self._node.orelse:
+            branches.unless(self._frame, self._frame.variables[HALTED], partial(self.run_catching, rest))
+
+    def _handle_certain(self, raised: Exception, handlers: Handlers) -> None:
+        kind = branches.certain(raised)
+        handler = next((handler for handler, classes in handlers.items() if issubclass(kind, classes)), None)
+        if handler is None:
+            raise raised
+        if not isinstance(raised, _CERTAIN):
+            raise Unsupported(f"a handler would catch {raised!r}, which the plain function may not raise")
+        _handle(self._interpreter, handler, raised if isinstance(raised, Raised) else Raised(kind, str(raised)))
+
+    def _handlers(self) -> Handlers:
+        where, found = tracer().where, {}
+        for handler in self._node.handlers:
+            classes = found[handler] = (
+                BaseException if handler.type is None else self._interpreter.evaluate(handler.type)
             )
-        if issubclass(error, classes):
-            raise Unsupported(
-                f"this handler would catch the `{error.__name__}` that compiled code may raise; "
-                "test for the condition with `if`, or put the `try` around the call"
-            )
-    return classes
+            tracer().where = (self._frame.file, handler.lineno)
+            for kind in classes if isinstance(classes, tuple) else [classes]:
+                if issubclass(kind, _NEVER_RAISED):
+                    raise Unsupported(
+                        f"`{kind.__name__}` is caught, and compiled code does not raise it where NumPy would; "
+                        "put the `try` around the call instead"
+                    )
+        tracer().where = where
+        return found
+
+    def _require_no_escape(
+        self, handler: ast.ExceptHandler, classes: Any, body: Effects, catcher: Catcher | None
+    ) -> None:
+        """Compiled code must raise nothing that this handler would catch. The first remedy is to make branches."""
+        errors = Counter(body.errors() + [KeyboardInterrupt] * body.can_be_interrupted())
+        for routine in catcher.routines if catcher else ():
+            errors -= Counter([None] if routine.raises is None else routine.raises)
+        del errors[NeedsPython]  # the plain function raises nothing there
+        for error in errors:
+            if error is None or issubclass(error, classes):
+                self._frame.state.choices.retreat([(self._node, _CATCHES)])
+                tracer().where = (self._frame.file, handler.lineno)
+                what = "an error of a library call" if error is None else f"the `{error.__name__}`"
+                raise Unsupported(
+                    f"this handler would catch {what} from inside a loop, a branch or another `try`; "
+                    "move the `try` in there, or put it around the call"
+                )
 
 
 def _handle(interpreter: BlockRunner, handler: ast.ExceptHandler, error: Raised) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 import operator
 import types
 from collections.abc import Callable
@@ -32,7 +31,7 @@ from polyjit.ops.core import mixed, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import is_symbolic
 from polyjit.ops.numpy import byte_order
-from polyjit.ops.python import builtin
+from polyjit.ops.python import builtin, special_math
 
 _OPERATORS = [
     "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "neg", "getitem", "and_", "or_", "xor",
@@ -44,8 +43,6 @@ _NATIVE: set[Any] = {
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
 }
-# Compiled code has none of these, so Python computes them before each call.
-ON_ENTRY = (math.factorial, math.comb, math.perm, math.gcd, math.lcm, math.isqrt, math.gamma, math.lgamma)
 _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
     *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.permutations, itertools.accumulate),
@@ -238,10 +235,12 @@ def _on_entry(function: Any, /, *args: Any) -> Any:
     """The result is an input like any other number, so a new value needs no new variant."""
     are_numbers = all(scalars.kind_of(arg) or isinstance(arg, Array | np.generic) for arg in args)
     entry = scalars.evaluate_on_entry(function, *args) if are_numbers and is_symbolic(args) else None
-    return function(*args) if entry is None else admission().number(entry.value, entry.term, function.__name__)
+    if entry is None:
+        return special_math.compute(function, *args)
+    return admission().number(entry.value, entry.term, function.__name__)
 
 
-for _function in ON_ENTRY:
+for _function in special_math.ON_ENTRY:
     defines(_function)(partial(_on_entry, _function))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.graph import PURE, Node, Op, Region
 from polyjit.ir.interface import Guard, Term
-from polyjit.ir.origin import Origin, Routine
+from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ops.core.facts import Facts
 
@@ -119,6 +120,14 @@ class Unwinder(Protocol):
     def around_call(self, routine: Routine, emit: Callable[[Routine], Node]) -> Node: ...
 
 
+class Catcher(Protocol):
+    """Turns what would reach a handler of the user's into a branch. It too sees each node that can fail."""
+
+    def skips_check(self, args: tuple[Node, ...], failure: Failure) -> bool: ...
+
+    def around_call(self, routine: Routine, emit: Callable[[Routine], Node]) -> Node: ...
+
+
 class Tracer:
     def __init__(self) -> None:
         self.facts = Facts()
@@ -131,6 +140,7 @@ class Tracer:
         self.changes = 0  # how many writes to memory and calls of the user's functions have been captured
         self.world = World()
         self.unwinder: Unwinder | None = None
+        self.catcher: Catcher | None = None
         self.error_modes: dict[str, str | None] = {}  # set by the `np.errstate` blocks around the current statement
         self.operations = 0  # how many nodes have been made
 
@@ -157,13 +167,18 @@ class Tracer:
         return Node(op, args, dtype, shape, Origin(*self.where), **fields)
 
     def emit(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
+        if op == "check" and self.catcher and self.catcher.skips_check(args, fields["failure"]):
+            return args[0]
         if op == "check" and self.unwinder:
             self.unwinder.before_check(args[0])
-        if op == "call" and self.unwinder:
-            return self.unwinder.around_call(
-                fields.pop("routine"), lambda routine: self._append(op, args, dtype, shape, routine=routine, **fields)
-            )
-        return self._append(op, args, dtype, shape, **fields)
+        if op != "call":
+            return self._append(op, args, dtype, shape, **fields)
+
+        def emit(routine: Routine) -> Node:
+            return self._append(op, args, dtype, shape, **fields | {"routine": routine})
+
+        unwound = partial(self.unwinder.around_call, emit=emit) if self.unwinder else emit
+        return self.catcher.around_call(fields["routine"], unwound) if self.catcher else unwound(fields["routine"])
 
     def _append(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
         node = self.node(op, args, dtype, shape, **fields)

@@ -173,6 +173,8 @@ def _is_float64_scalar(value: Any) -> bool:
 @defines(method="operator")
 def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     """A Python operator with an array on either side."""
+    if isinstance(operands[-1], Symbolic) and hasattr(type(operands[-1]), "__array_priority__"):  # a sparse matrix
+        return NotImplemented
     for value in operands:
         if not isinstance(value, Symbolic | int | float | complex | np.generic | list | tuple | range):
             raise Unsupported(f"an array is combined with a value of type `{type(value).__name__}`")

@@ -18,6 +18,8 @@ from polyjit.ops.routines import loops
 from polyjit.ops.routines.native import Result
 
 WORK = 64  # additions that a special function is taken to cost
+# These private ufuncs behind `scipy.stats` set Python's exception on overflow, which only Python would notice.
+_MAY_RAISE = ("_ppf", "_isf", "_beta_pdf")
 
 
 def name_of(ufunc: np.ufunc) -> str:
@@ -33,7 +35,7 @@ def kernel(ufunc: np.ufunc, types: Sequence[DType]) -> Callable[..., Array | Seq
         if name.startswith("scipy."):
             _require_quiet_scipy()
         shape = layout.broadcast_shapes(*(operand.sizes for operand in operands))
-        if (loop := loops.address(ufunc, types)) is None:
+        if name.endswith(_MAY_RAISE) or (loop := loops.address(ufunc, types)) is None:
             called: Array | Sequence[Array] = delegate(ufunc, [shape] * ufunc.nout, *operands)
             return called
         # The loop runs through the operands' own order in memory, which the results get too.

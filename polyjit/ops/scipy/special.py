@@ -53,7 +53,7 @@ KERNELS: dict[str, Kernel] = {
 }
 
 
-def softmax(x: Any, axis: Any = None) -> Array:
+def softmax(function: Any, /, x: Any, axis: Any = None) -> Array:
     array = as_array(x)
     weights = xp.exp(array - xp.max(array, axis, keepdims=True))
     return weights / xp.sum(weights, axis, keepdims=True)
@@ -63,13 +63,13 @@ def _shift(largest: Array) -> Array:
     return where(xp.isfinite(largest), largest, 0)
 
 
-def log_softmax(x: Any, axis: Any = None) -> Array:
+def log_softmax(function: Any, /, x: Any, axis: Any = None) -> Array:
     array = as_array(x)
     shifted = array - _shift(xp.max(array, axis, keepdims=True))
     return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
 
 
-def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Array:
+def logsumexp(function: Any, /, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Array:
     operands = [as_operand(value) for value in (a, b) if value is not None]
     array = xp.atleast_1d(inexact(as_array(a, promoted(*operands))))
     if array.dtype.kind == "c":
@@ -89,7 +89,7 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) ->
     return finish(result, axes, keepdims, None)
 
 
-def softplus(x: Any) -> Array:
+def softplus(function: Any, /, x: Any) -> Array:
     return xp.logaddexp(0, x)
 
 

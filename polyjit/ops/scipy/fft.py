@@ -1,0 +1,84 @@
+"""`scipy.fft`. Every definition here takes SciPy's own function first, and most leave the work to it."""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from polyjit.ir.dtypes import COMPLEX128, FLOAT64, DType
+from polyjit.ops.core import registry, scalars
+from polyjit.ops.core.conversion import as_array, as_axis
+from polyjit.ops.core.registry import Definition
+from polyjit.ops.core.tracer import facts
+from polyjit.ops.numpy import fourier
+from polyjit.ops.numpy.delegation import delegate
+
+SHORT = 1024  # points; past this SciPy's cache of plans saves more than calling it costs
+
+
+@cache
+def _agrees_with_numpy(function: Any, dtype: DType) -> bool:
+    """Both have been built on one library. Where the bits are the same, C can call NumPy's loop."""
+    if dtype not in (FLOAT64, COMPLEX128) or function.__name__ not in ("fft", "ifft", "rfft", "irfft"):
+        return False
+    samples = [np.cos(np.arange(n * dtype.itemsize // 8) ** 1.5).view(dtype) for n in (30, 97, 256)]
+    if function.__name__ == "rfft" and dtype == COMPLEX128:
+        return False
+    return all(np.array_equal(function(x), getattr(np.fft, function.__name__)(x)) for x in samples)
+
+
+def _transform(function: Any, x: Any, lengths: Any, along: list[int], /, *args: Any, **options: Any) -> Any:
+    array, name = as_array(x), function.__name__
+    points = fourier.points(name, array, along, lengths)
+    if name.startswith(("rfft", "ihfft")):
+        points[-1] = points[-1] // 2 + 1
+    shape = [dict(zip(along, points, strict=True)).get(axis, n) for axis, n in enumerate(array.sizes)]
+    return delegate(function, [shape], array, *args, **{key: scalars.fixed(value) for key, value in options.items()})
+
+
+def _one_axis(function: Any, /, x: Any, n: Any = None, axis: Any = -1, norm: Any = None, *, workers: Any = None) -> Any:
+    array = as_array(x)
+    axis = as_axis(axis, array.ndim)
+    if n is None and norm is None and workers is None and _agrees_with_numpy(function, array.dtype):
+        length = array.sizes[axis]
+        if facts().known(length) and facts().at_least(SHORT, length):
+            return registry.FUNCTIONS[getattr(np.fft, function.__name__)](array, axis=axis)
+    return _transform(function, array, n, [axis], n, axis, norm, workers=workers)
+
+
+def _many_axes(
+    function: Any, /, x: Any, s: Any = None, axes: Any = None, norm: Any = None, *, workers: Any = None
+) -> Any:
+    along = fourier.axes_of(as_array(x), s, (-2, -1) if axes is None and function.__name__.endswith("2") else axes)
+    return _transform(function, x, s, along, s, along, norm, workers=workers)
+
+
+def _cosine(
+    function: Any, /, x: Any, type: Any = 2, n: Any = None, axis: Any = -1, norm: Any = None, *, workers: Any = None
+) -> Any:
+    axis = as_axis(axis, as_array(x).ndim)
+    return _transform(function, x, n, [axis], scalars.fixed(type), n, axis, norm, workers=workers)
+
+
+def _cosines(
+    function: Any, /, x: Any, type: Any = 2, s: Any = None, axes: Any = None, norm: Any = None, *, workers: Any = None
+) -> Any:
+    along = fourier.axes_of(as_array(x), s, axes)
+    return _transform(function, x, s, along, scalars.fixed(type), s, along, norm, workers=workers)
+
+
+def _as_in_numpy(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return registry.invoke(f"scipy.fft.{name}", registry.FUNCTIONS[getattr(np.fft, name)], *args, **kwargs)
+
+
+_FOURIER = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
+_TRIGONOMETRIC = ("dct", "idct", "dst", "idst")
+FUNCTIONS: dict[str, Definition] = {
+    **dict.fromkeys(_FOURIER, _one_axis),
+    **dict.fromkeys((name + suffix for name in _FOURIER for suffix in "2n"), _many_axes),
+    **dict.fromkeys(_TRIGONOMETRIC, _cosine),
+    **dict.fromkeys((f"{name}n" for name in _TRIGONOMETRIC), _cosines),
+    **{name: partial(_as_in_numpy, name) for name in ("fftshift", "ifftshift", "fftfreq", "rfftfreq")},
+}

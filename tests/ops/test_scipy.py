@@ -1,0 +1,173 @@
+"""The parts of SciPy that hot code calls."""
+
+import numpy as np
+import pytest
+from compare import check, check_all, check_errors, sample
+
+import polyjit
+
+pytest.importorskip("scipy")
+from scipy import fft, linalg, sparse, stats
+from scipy.linalg import blas, lapack
+
+
+def definite(n, dtype=float):
+    a = sample((n, n), dtype)
+    return a @ a.conj().T + 100 * np.eye(n, dtype=dtype)
+
+
+def is_without_python(jitted, *args):
+    return "arena->python(" not in jitted.inspect(*args).c
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_thin_layers_over_lapack(dtype):
+    def solves(a, b):
+        bands = a[:3].real + np.array([[0], [900], [0]], "f4")
+        return (
+            linalg.solve_triangular(a, b, lower=True),
+            linalg.solve_triangular(a.T, b[:, 0], "C", unit_diagonal=True),
+            linalg.cholesky(a),
+            linalg.cho_factor(a, lower=True),
+            linalg.cho_solve(linalg.cho_factor(a), b),
+            linalg.lu_factor(b),
+            linalg.lu_solve(linalg.lu_factor(a[::-1]), b, trans=1),
+            linalg.solve_banded((1, 1), bands, b),
+            linalg.solve_banded((0, 2), bands, b[:, 0]),
+        )
+
+    def banded(a, b):
+        bands = np.stack([a[0].real / 100, np.diag(a).real, a[1].real / 100])
+        return (
+            linalg.solveh_banded(bands[::-1][[0, 2, 1]], b),
+            linalg.cho_solve_banded((linalg.cholesky_banded(bands[1:], lower=True), True), b),
+        )
+
+    args = definite(5, dtype), sample((5, 2), dtype)
+    check(solves, args, opt=0)
+    assert is_without_python(check(banded, args, opt=0), *args)
+
+
+def test_lapack_and_blas_wrappers():
+    gesv = lapack.get_lapack_funcs("gesv", dtype="f4")
+    functions = [
+        lambda a, b: (gesv(a, b), lapack.dposv(a, b[:, 0], 1), lapack.dpotrf(-a), lapack.zgetrf(b.T)),
+        lambda a, b: (lapack.dgtsv(a[0, 1:], a[1], a[2, 1:], b), lapack.get_lapack_funcs(("trtrs",), (a, b))[0](a, b)),
+        lambda a, b: (blas.dgemm(2, a, b), blas.dgemm(1.5, b, a, 2, b.T, trans_a=1), blas.dgemv(1, b, a[0], trans=1)),
+        lambda a, b: (blas.dsyrk(1, b), blas.dtrsm(2, a, b.T, side=1), blas.dtrsv(a, b[:, 0], lower=1)),
+        lambda a, b: (blas.ddot(a[0], a[1]), blas.snrm2(a[0]), blas.dasum(b[:, 0])),
+    ]
+    check_all(functions, (definite(5), sample((5, 2))), opt=0)
+
+
+def test_an_operand_is_overwritten_just_where_scipy_does_that():
+    functions = [
+        lambda a, b: linalg.solve_triangular(a, b[0], overwrite_b=True),
+        lambda a, b: linalg.solve_triangular(a, b[:, 0], overwrite_b=True),
+        lambda a, b: (linalg.cholesky(a.T, overwrite_a=True), linalg.cholesky(b, overwrite_a=True)),
+        lambda a, b: (blas.daxpy(a[0], b[1], a=2), blas.dscal(3, a[:, 1]), blas.sscal(3, a[2])),
+    ]
+    check_all(functions, (definite(4), definite(4)), opt=0, writes=True)
+
+
+def test_errors_and_warnings_of_lapack():
+    functions = [
+        lambda a: linalg.solve_triangular(a - a, a),
+        lambda a: linalg.cholesky(-a),
+        lambda a: linalg.cho_factor(a * np.inf),
+        lambda a: linalg.cho_solve((a, True), a[1:]),
+        lambda a: linalg.solve_banded((1, 1), a - a, a),
+    ]
+    check_errors(functions, definite(3))
+    with pytest.warns(linalg.LinAlgWarning, match="Singular"):
+        polyjit.jit(lambda a: linalg.lu_factor(a), strict=True, opt=0)(np.ones((2, 2)))
+    with pytest.raises(ValueError, match="pivot is out of range"):
+        polyjit.jit(lambda a, k: linalg.lu_solve((a, k), a), strict=True, opt=0)(np.eye(2), np.array([0, 9]))
+
+
+def test_functions_that_are_left_to_scipy():
+    functions = [
+        lambda a, b: (linalg.solve(a, b, assume_a="pos"), linalg.inv(a), linalg.det(a), linalg.pinv(b), linalg.lu(b)),
+        lambda a, b: (linalg.expm(a[None] / 100), linalg.eigh(a, a + 1), linalg.eigvalsh(a), linalg.eigvals(a)),
+        lambda a, b: (linalg.svd(b, False), linalg.svdvals(b), linalg.qr(b, pivoting=True), linalg.qr(b, mode="r")),
+        lambda a, b: (linalg.solve_sylvester(a, a[:2, :2], b), linalg.solve_continuous_lyapunov(a, a)),
+        lambda a, b: [solve(a, b, a, a[:2, :2]) for solve in (linalg.solve_continuous_are, linalg.solve_discrete_are)],
+    ]
+    check_all(functions, (definite(4) / 99, sample((4, 2))), opt=0)
+
+
+def test_fourier_and_cosine_transforms():
+    functions = [
+        lambda x: (fft.fft(x), fft.ifft(x * 1j, axis=0), fft.rfft(x), fft.irfft(x, 5, norm="ortho"), fft.hfft(x)),
+        lambda x: (fft.rfft2(x), fft.ihfftn(x, (3,)), fft.dct(x, 3, 4), fft.idstn(x, workers=2), fft.fftshift(x)),
+    ]
+    check_all(functions, (sample((4, 7)),), (sample((2, 3), "f4"),), opt=0)
+
+
+POINTS = np.array([-np.inf, -2, 0, 0.25, 1, 2, 3.5, 30, np.inf, np.nan])
+PARAMETERS = {"norm": (), "expon": (), "uniform": (), "t": (3,), "lognorm": (2,), "cauchy": (), "gamma": (2.5,)}
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_common_distributions_compile(name):
+    d = getattr(stats, name)
+
+    def everything(x, scale, *shapes):
+        methods = d.pdf, d.logpdf, d.cdf, d.sf, d.ppf
+        return [method(x, *shapes, loc=0.25, scale=scale) for method in methods[: 2 if name == "cauchy" else 5]]
+
+    args = POINTS, np.array([[2.0], [-1]]), *PARAMETERS[name]
+    assert is_without_python(check(everything, args, opt=0, rtol=1e-13), *args)
+
+
+def test_discrete_frozen_and_rare_distributions():
+    frozen, density = stats.beta(2, b=3), stats.norm(1, 2).logpdf
+    functions = [
+        lambda x: (stats.poisson.pmf(x, 2.5), stats.binom.logpmf(x, 3, 0.25), stats.binom(3, 0.5).cdf(x)),
+        lambda x: (frozen.cdf(x), frozen.isf(x), density(x[3]), stats.chi2(x).logpdf(2), stats.norm.logcdf(x)),
+        lambda x: (stats.poisson.ppf(x, 4), stats.triang.pdf(x, 0.5), stats.poisson.sf(x, x)),
+    ]
+    check_all(functions, (POINTS,), opt=0, rtol=1e-13)
+
+
+def test_the_parameters_of_a_frozen_distribution_are_data():
+    jitted = polyjit.jit(lambda d, x: d.cdf(x), strict=True, opt=0)
+    for d in stats.norm(1.0, scale=2.0), stats.norm(3.0, scale=0.5):
+        np.testing.assert_allclose(jitted(d, POINTS), d.cdf(POINTS), rtol=1e-13)
+    assert jitted.cache_info().variants == 1
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_sparse_times_dense(kind):
+    def products(a, x):
+        return a @ x, (2 * a).dot(x[:, 0] * 1j), a.T @ (a @ x[:, 1]), x.T @ -a.T, a.shape
+
+    matrices = (kind(sample(shape, "f4") * (sample(shape, seed=1) > 5)) for shape in [(30, 20), (3, 1), (4, 0)])
+    jitted = check(products, *((a, sample((a.shape[1], 3), int)) for a in matrices), opt=1)
+    assert jitted.cache_info().variants <= 3
+
+
+def test_a_sparse_product_fuses_and_is_threaded():
+    def residual(a, x, b):
+        r = b - a @ x
+        return (r * r).sum()
+
+    args = (
+        sparse.diags_array([1.0, -2, 1], offsets=[-1, 0, 1], shape=(999, 999), format="csr"),
+        sample(999),
+        sample(999),
+    )
+    program = check(residual, args).inspect(*args)
+    assert len(program.kernels) == 1 and "omp parallel" in program.c
+
+
+def test_the_indices_of_a_broken_sparse_matrix_reach_nothing_outside():
+    a = sparse.csr_array(np.eye(3))
+    a.indices[:], a.indptr[1:] = [-5, 10**9, 1], [10**9, -7, 3]
+    assert np.isfinite(polyjit.jit(lambda a, x: a @ x, strict=True, opt=1)(a, np.ones(3))).all()
+
+
+@pytest.mark.parametrize("use", [lambda a: a + a, lambda a: a @ a, lambda a: a.toarray(), lambda a: a.T])
+def test_other_uses_of_a_sparse_matrix_are_refused(use):
+    with pytest.raises(polyjit.CompileError, match="sparse matrix is supported in products"):
+        polyjit.jit(use, strict=True)(sparse.csr_array(np.eye(3)))
