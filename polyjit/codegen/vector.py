@@ -54,10 +54,13 @@ class VectorPrinter:
         self._partial = loop.stop != loop.lanes
         self._mask = types.mask(loop.lanes)
         self.varying: set[Buffer] = set()  # the variables that differ between lanes
-        private = tree.declared_buffers(loop.body)
+        private = set(tree.declared_buffers(loop.body))
         assigns = [assign for assign in tree.assignments(loop.body) if assign.target.buffer in private]
-        while more := {assign.target.buffer for assign in assigns if self._varies(assign.value)} - self.varying:
-            self.varying |= more
+        count = -1
+        while count < (count := len(self.varying)):
+            for assign in assigns:  # in order, so that one round follows a whole chain
+                if self._varies(assign.value):
+                    self.varying.add(assign.target.buffer)
 
     def _varies(self, value: Expr) -> bool:
         return self._loop.var in value.symbols or not self.varying.isdisjoint(value.buffers)

@@ -12,12 +12,14 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Literal
 
 from polyjit.ir.lazy import lazy
 
 _serials = itertools.count()
+
+Key = tuple[Any, ...]  # orders atoms and sizes in the same way in every process
 
 
 class Symbol:
@@ -28,7 +30,7 @@ class Symbol:
         self.lower = None if lower is None else size(lower)
         self.upper = None if upper is None else size(upper)
         self.serial = next(_serials)
-        self.key: tuple[Any, ...] = (self.serial, "")
+        self.key: Key = (self.serial, "")
         self.symbols = frozenset([self])
         self.size = Size({(self,): 1})
 
@@ -60,23 +62,17 @@ class Compound:
         return self.left.symbols | self.right.symbols
 
     @lazy
-    def key(self) -> tuple[Any, ...]:
+    def key(self) -> Key:
         # Sorts after everything that it contains.
         newest = max((symbol.serial for symbol in self.symbols), default=-1)
-        depth = 1 + max((atom.depth for atom in self._inner), default=0)
+        inner = (atom for side in (self.left, self.right) for atom in side.atoms if isinstance(atom, Compound))
+        depth = 1 + max((atom.key[2] for atom in inner), default=0)
         return (newest, "compound", depth, self.kind, self.left.key, self.right.key)
-
-    @property
-    def depth(self) -> int:
-        return int(self.key[2])
-
-    @property
-    def _inner(self) -> list[Compound]:
-        return [atom for side in (self.left, self.right) for atom in side.atoms if isinstance(atom, Compound)]
 
 
 Atom = Symbol | Compound
 Monomial = tuple[Atom, ...]
+Term = tuple[Monomial, int]
 
 
 class Size:
@@ -85,13 +81,17 @@ class Size:
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         nonzero = [term for term in terms.items() if term[1]]
         if len(nonzero) > 1:
-            nonzero.sort(key=lambda term: _monomial_key(term[0]))
-        self.terms = tuple(nonzero)
-        self._hash = hash(self.terms)
+            nonzero.sort(key=_term_key)
+        self._set(tuple(nonzero))
+
+    def _set(self, terms: tuple[Term, ...]) -> Size:
+        self.terms, self._hash = terms, hash(terms)
+        self.constant = 0 if not terms else None if terms[0][0] else terms[0][1]  # a constant sorts last
+        return self
 
     @lazy
-    def key(self) -> tuple[Any, ...]:
-        return tuple((_monomial_key(monomial), factor) for monomial, factor in self.terms)
+    def key(self) -> Key:
+        return tuple((_term_key(term), term[1]) for term in self.terms)
 
     @lazy
     def atoms(self) -> tuple[Atom, ...]:
@@ -107,10 +107,6 @@ class Size:
         """How many atoms it has when it is written out."""
         atoms = (atom for monomial, _ in self.terms for atom in monomial)
         return sum(1 + atom.left.weight + atom.right.weight if isinstance(atom, Compound) else 1 for atom in atoms)
-
-    @property
-    def constant(self) -> int | None:
-        return 0 if not self.terms else None if self.terms[0][0] else self.terms[0][1]  # a constant sorts last
 
     @property
     def symbol(self) -> Symbol | None:
@@ -130,14 +126,14 @@ class Size:
 
     def split(self, atom: Atom) -> tuple[Size, Size]:
         """`(a, b)` such that this is `a * atom + b`, with `a` as large as it can be."""
-        slope, rest = {}, {}
+        slope, rest = [], []
         for monomial, factor in self.terms:
             if atom in monomial:
                 at = monomial.index(atom)
-                slope[monomial[:at] + monomial[at + 1 :]] = factor
+                slope.append((monomial[:at] + monomial[at + 1 :], factor))
             else:
-                rest[monomial] = factor
-        return Size(slope), Size(rest)
+                rest.append((monomial, factor))
+        return (_sorted(slope), _sorted(rest)) if slope else (ZERO, self)
 
     def slope(self, symbol: Symbol) -> Size | None:
         """How much this grows with each step of `symbol`, or None if that varies with `symbol`."""
@@ -146,16 +142,18 @@ class Size:
 
     def substitute(self, values: Mapping[Any, Size]) -> Size:
         """Replace atoms, all at once."""
+        if self.constant is not None:
+            return self
         replaced = {atom: new for atom in self.atoms if (new := _substitute(atom, values)) is not None}
         if not replaced:
             return self
-        total = ZERO
+        parts = []
         for monomial, factor in self.terms:
-            term = size(factor)
+            part = _constant(factor)
             for atom in monomial:
-                term *= replaced.get(atom, atom)
-            total += term
-        return total
+                part *= replaced.get(atom) or atom.size
+            parts.append(part)
+        return total(parts) if len(parts) > 1 else parts[0]
 
     def evaluate(self, values: Mapping[Symbol, int]) -> int:
         def value(atom: Atom) -> int:
@@ -167,34 +165,21 @@ class Size:
 
     def __add__(self, other: SizeLike) -> Size:
         other = size(other)
-        if not self.terms or not other.terms:
-            return self if self.terms else other
-        terms = dict(self.terms)
-        for monomial, factor in other.terms:
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return Size(terms)
+        return other if not self.terms else self if not other.terms else _sum(self, other)
 
     def __mul__(self, other: SizeLike) -> Size:
         other = size(other)
-        if self is ONE or other is ONE:
-            return other if self is ONE else self
-        terms: dict[Monomial, int] = {}
-        for (left, a), (right, b) in itertools.product(self.terms, other.terms):
-            monomial = tuple(sorted(left + right, key=_atom_key)) if left and right else left + right
-            terms[monomial] = terms.get(monomial, 0) + a * b
-        return Size(terms)
+        return other if self.constant == 1 else self if other.constant == 1 else _product(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
     def __neg__(self) -> Size:
-        return self * -1
+        return _product(self, _MINUS_ONE)
 
     def __sub__(self, other: SizeLike) -> Size:
-        terms = dict(self.terms)
-        for monomial, factor in size(other).terms:
-            terms[monomial] = terms.get(monomial, 0) - factor
-        return Size(terms)
+        other = size(other)
+        return _sum(self, other, -1) if other.terms else self
 
     def __rsub__(self, other: SizeLike) -> Size:
         return -self + other
@@ -206,9 +191,9 @@ class Size:
         return _divmod(self, size(other))[1]
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, int):
-            return self.constant == other
-        return isinstance(other, Size) and self.terms == other.terms
+        if isinstance(other, Size):
+            return self.terms == other.terms
+        return isinstance(other, int) and self.constant == other
 
     def __hash__(self) -> int:
         return self._hash
@@ -227,24 +212,40 @@ def size(value: SizeLike) -> Size:
     return _constant(value) if isinstance(value, int) else value.size
 
 
-@cache
-def _small(value: int) -> Size:
-    return Size({(): value})
+def _sorted(terms: Iterable[Term]) -> Size:
+    """From terms that are in order already, and of which none is zero."""
+    return object.__new__(Size)._set(tuple(terms))
 
 
+@lru_cache(maxsize=4096)
 def _constant(value: int) -> Size:
-    return _small(int(value)) if -64 <= value <= 1024 else Size({(): value})
+    return Size({(): int(value)})
 
 
-def _atom_key(atom: Atom) -> tuple[Any, ...]:
-    return atom.key
+# A compile computes the same few strides and bounds tens of thousands of times.
+@lru_cache(maxsize=16384)
+def _sum(a: Size, b: Size, sign: int = 1) -> Size:
+    return total((a, b if sign > 0 else -b))
 
 
-def _monomial_key(monomial: Monomial) -> tuple[Any, ...]:
-    return (-len(monomial), [atom.key for atom in monomial])
+@lru_cache(maxsize=16384)
+def _product(a: Size, b: Size) -> Size:
+    terms: dict[Monomial, int] = {}
+    for (left, x), (right, y) in itertools.product(a.terms, b.terms):
+        monomial = tuple(sorted(left + right, key=_atom_key)) if left and right else left + right
+        terms[monomial] = terms.get(monomial, 0) + x * y
+    return Size(terms) if min(len(a.terms), len(b.terms)) > 1 else _sorted(terms.items())
 
 
-ZERO, ONE = size(0), size(1)
+_atom_key = operator.attrgetter("key")
+
+
+def _term_key(term: Term) -> tuple[int, list[Key]]:
+    """Higher degrees come first. Multiplying all terms by one monomial, or dividing them, keeps their order."""
+    return -len(term[0]), list(map(_atom_key, term[0]))
+
+
+ZERO, ONE, _MINUS_ONE = size(0), size(1), size(-1)
 
 
 def total(parts: Iterable[Size]) -> Size:
@@ -382,8 +383,8 @@ def _nonnegative(value: Size, budget: int) -> bool:
 
 def forget() -> None:
     """Empty the caches, which keep alive the symbols of programs that are finished."""
-    _divmod.cache_clear()
-    _nonnegative.cache_clear()
+    for function in (_sum, _product, _divmod, _nonnegative):
+        function.cache_clear()
 
 
 def extreme(value: Size, symbol: Symbol, *, largest: bool) -> Size | None:

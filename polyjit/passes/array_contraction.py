@@ -38,15 +38,17 @@ def _contracted(block: Block, outputs: set[Buffer]) -> Block:
     used = [tree.used_buffers([item]) for item in items]
     staying: list[Buffer] = []  # in this block
     for buffer in reversed(movable):
-        if users := [k for k, buffers in enumerate(used) if buffer in buffers]:
+        if not buffer.shape:  # it can get no smaller
+            staying.append(buffer)
+        elif users := [k for k, buffers in enumerate(used) if buffer in buffers]:
             live = slice(users[0], users[-1] + 1)
             kept, span = _smallest(buffer, tuple(items[live]), outputs, staying)
             items[live], used[live] = span, [tree.used_buffers([item]) for item in span]
             staying += reversed(kept)
     result: list[Statement] = []
+    undeclared = {buffer: position for position, buffer in enumerate(reversed(staying))}
     for item, buffers in zip(items, used, strict=True):
-        result += [Declare(buffer) for buffer in reversed(staying) if buffer in buffers]
-        staying = [buffer for buffer in staying if buffer not in buffers]
+        result += map(Declare, sorted((buffer for buffer in buffers if buffer in undeclared), key=undeclared.pop))
         result.append(tree.map_blocks(item, lambda inner: _contracted(inner, outputs)))
     return tuple(result)
 

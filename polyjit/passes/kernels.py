@@ -21,7 +21,7 @@ def form_kernels(block: Block) -> Block:
     groups: list[list[Statement]] = [[]]
     for statement in block:
         belongs = isinstance(statement, Assign | Declare | For)
-        if not belongs or (_has_loop(groups[-1]) and isinstance(statement, For)):
+        if not belongs or (isinstance(statement, For) and _has_loop(groups[-1])):
             # What was declared just now is for the next loop.
             trailing: list[Statement] = []
             while belongs and _prepares(groups[-1][-1], statement):
@@ -43,7 +43,8 @@ def form_kernels(block: Block) -> Block:
             for s in group
             if isinstance(s, Declare) and (users[s.buffer] > (s.buffer in used) or s.buffer.role == "output")
         ]
-        body = _numbered(tuple(statement for statement in group if statement not in shared))
+        outside = set(shared)
+        body = _numbered(tuple(statement for statement in group if statement not in outside))
         only_checks = all(not isinstance(s, Assign) for loop in tree.loops(body) for s in loop.body)
         result += [*shared, Kernel(body, computes=not (only_checks and tree.holds(body, Check)), plain=body)]
     return tuple(result)

@@ -5,7 +5,7 @@ y[i] = exp(x[i]) / (1 + exp(x[i]))      =>      e = exp(x[i]); y[i] = e / (1 + e
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -43,8 +43,12 @@ class _Run:
         self._run = run
         self._uses: Counter[Expr] = Counter()
         self._held: dict[Expr, Expr] = {}
+        self._made_from: defaultdict[Buffer, list[Expr]] = defaultdict(list)  # the held values that read each buffer
+        self._variables: set[Buffer] = set()  # that hold them
+        self._last_read: dict[Expr, int] = {}  # for each element, the position of a statement
         self._emitted: list[Statement] = []
-        for statement in run:
+        for position, statement in enumerate(run):
+            self._last_read.update(dict.fromkeys(expr.loads(*self._reads(statement)), position))
             for root in self._reads(statement):
                 self._count(root)
 
@@ -63,17 +67,16 @@ class _Run:
     def statements(self) -> Iterator[Statement]:
         for k, statement in enumerate(self._run):
             if isinstance(statement, Assign):
-                self._assign(statement, self._run[k + 1 :])
+                self._assign(statement, reread=self._last_read.get(statement.target, 0) > k)
             elif isinstance(statement, Invoke):  # its arguments are addresses, variables and sizes
                 self._emitted.append(statement)
             else:
                 self._emitted.append(tree.with_expressions(statement, self._visit))
         return _declared_late(self._emitted)
 
-    def _assign(self, assign: Assign, later: Block) -> None:
+    def _assign(self, assign: Assign, *, reread: bool) -> None:
         target, buffer = assign.target, assign.target.buffer
         # A value that is stored and read straight back stays in a variable.
-        reread = any(target in expr.walk(*self._reads(statement)) for statement in later)
         forwarded = reread and not assign.combine and not buffer.is_variable and buffer.role != "vector"
         mask, value = masked.parts(assign)
         if mask:
@@ -82,18 +85,22 @@ class _Run:
                 value = expr.call("where", mask, value, target)
             mask = self._visit(mask)
         value = self._visit(value, named=not buffer.is_variable and value.origin is not assign.origin)
-        if forwarded and value.op != "const" and not (value.op == "load" and value.buffer in self._variables()):
+        if forwarded and value.op != "const" and not (value.op == "load" and value.buffer in self._variables):
             value = self._variable(value, assign.value.origin, f"{nouns.label(buffer)}_value")
         place = expr.with_args(target, tuple(map(self._visit, target.args)))
         self._emitted.append(
             replace(assign, target=place, value=masked.selection(mask, value, place) if mask else value)
         )
-        self._held = {known: held for known, held in self._held.items() if buffer not in known.buffers}
+        for outdated in self._made_from.pop(buffer, ()):
+            self._held.pop(outdated, None)
         if forwarded and all(buffer not in operand.buffers for operand in target.args):  # or it has moved the place
-            self._held[target] = value
+            self._hold(target, value)
 
-    def _variables(self) -> set[Buffer]:
-        return {held.buffer for held in self._held.values() if held.op == "load"}
+    def _hold(self, value: Expr, holder: Expr) -> Expr:
+        self._held[value] = holder
+        for buffer in value.buffers:
+            self._made_from[buffer].append(value)
+        return holder
 
     def _visit(self, value: Expr, *, named: bool = True) -> Expr:
         if value in self._held:
@@ -103,11 +110,11 @@ class _Run:
         if _is_simple(value) or not (self._uses[value] > 1 or (named and value.origin)):
             return new
         noun = f"{nouns.label(value.buffer)}_value" if value.op == "load" else nouns.result_of(value.op)
-        self._held[value] = self._variable(new, value.origin, noun)
-        return self._held[value]
+        return self._hold(value, self._variable(new, value.origin, noun))
 
     def _variable(self, value: Expr, origin: Origin | None, otherwise: str) -> Expr:
         variable = expr.load(Buffer((origin and origin.name) or otherwise, value.dtype, ()))
+        self._variables.add(variable.buffer)
         self._emitted += [Declare(variable.buffer), Assign(variable, value, origin)]
         return variable
 
@@ -122,12 +129,12 @@ def _is_simple(value: Expr) -> bool:
 
 def _declared_late(statements: list[Statement]) -> Iterator[Statement]:
     """Each variable's declaration next to its first assignment, so that C can have them on one line."""
-    waiting: dict[Buffer, Statement] = {}
-    for statement in statements:
+    waiting: dict[Buffer, int] = {}  # the position of each declaration
+    for position, statement in enumerate(statements):
         if isinstance(statement, Declare) and statement.buffer.is_variable:
-            waiting[statement.buffer] = statement
+            waiting[statement.buffer] = position
             continue
-        used = tree.used_buffers([statement])
-        yield from (waiting.pop(buffer) for buffer in list(waiting) if buffer in used)
+        due = [waiting.pop(buffer) for buffer in tree.used_buffers([statement]) if buffer in waiting]
+        yield from (statements[k] for k in sorted(due))
         yield statement
-    yield from waiting.values()
+    yield from (statements[k] for k in waiting.values())

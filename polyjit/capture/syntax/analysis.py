@@ -15,12 +15,13 @@ _NEW_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes that belong to this scope: not those inside nested functions, nor a comprehension's targets."""
-    for node in nodes:
-        yield node
+    pending = list(nodes)[::-1]
+    while pending:
+        yield (node := pending.pop())
         if isinstance(node, ast.comprehension):
-            yield from own_nodes([node.iter, *node.ifs])
+            pending += reversed([node.iter, *node.ifs])
         elif not isinstance(node, _NEW_SCOPES):
-            yield from own_nodes(ast.iter_child_nodes(node))
+            pending += reversed([*ast.iter_child_nodes(node)])
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
@@ -40,8 +41,9 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
 @lru_cache(maxsize=4096)
 def read_names(node: ast.AST) -> tuple[str, ...]:
     """Every name that a statement or an expression may read, also from the functions that it defines."""
-    updated = [inner.target for inner in ast.walk(node) if isinstance(inner, ast.AugAssign)]
-    names = (n for n in ast.walk(node) if isinstance(n, ast.Name) and (isinstance(n.ctx, ast.Load) or n in updated))
+    nodes = list(ast.walk(node))
+    updated = {inner.target for inner in nodes if isinstance(inner, ast.AugAssign)}
+    names = (n for n in nodes if isinstance(n, ast.Name) and (isinstance(n.ctx, ast.Load) or n in updated))
     return tuple(dict.fromkeys(name.id for name in names))
 
 
