@@ -19,7 +19,7 @@ Expressions are interned, so that equal ones are identical and share their parts
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
@@ -31,12 +31,13 @@ from polyjit.ir.encoding import PLAIN, Encoding
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Origin
+from polyjit.ir.records import record
 from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, SizeLike, Symbol
 
 Role = Literal["input", "output", "temporary", "growable", "port", "table", "vector", "bytes"]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Buffer:
     """Memory for an array or a scalar.
 
@@ -79,7 +80,7 @@ class Buffer:
             form = form.earlier
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Expr:
     op: str
     dtype: DType
@@ -128,8 +129,10 @@ def make(
         return simpler
     key = (op, dtype, args, index, dtypes.exact_text(value) if op == "const" else value, origin)
     if (found := _interned.get(key)) is None:
-        symbols = (sizes.symbols_of(index) - _OPERAND_SET).union(*(arg.symbols for arg in args))
-        buffers = frozenset([value] if op == "load" else []).union(*(arg.buffers for arg in args))
+        symbols = sizes.symbols_of(index) - _OPERAND_SET if index else frozenset()
+        buffers = frozenset([value] if op == "load" else ())
+        for arg in args:
+            symbols, buffers = symbols | arg.symbols, buffers | arg.buffers
         found = _interned[key] = Expr(op, dtype, args, index, value, origin, symbols, buffers)
     return found
 
@@ -274,11 +277,15 @@ def loads(*roots: Expr) -> list[Expr]:
     return [expr for expr in walk(*roots) if expr.op == "load"]
 
 
-def rewriter(rule: Callable[[Expr], Expr | None]) -> Callable[[Expr], Expr]:
-    """A function that rebuilds an expression from the leaves up, passing each part through `rule`."""
+def rewriter(
+    rule: Callable[[Expr], Expr | None], matters: Callable[[Expr], bool] | None = None
+) -> Callable[[Expr], Expr]:
+    """A function that rebuilds an expression from the leaves up, passing each part that `matters` through `rule`."""
     done: dict[Expr, Expr] = {}
 
     def rewrite(expr: Expr) -> Expr:
+        if matters and not matters(expr):
+            return expr
         if expr not in done:
             args = tuple(map(rewrite, expr.args))
             new = expr if args == expr.args else with_args(expr, args)

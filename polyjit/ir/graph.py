@@ -43,12 +43,12 @@ By the end of `transforms` no `adjoint` is left, and no version is read after th
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 from polyjit.ir.dtypes import DType, Number, exact_text
 from polyjit.ir.encoding import PLAIN, Encoding
 from polyjit.ir.origin import Failure, Origin, Routine
+from polyjit.ir.records import record
 from polyjit.ir.sizes import Shape, Symbol
 
 Op = Literal[
@@ -61,7 +61,7 @@ ELEMENTWISE = frozenset(["const", "index", "map", "view", "choose"])
 PURE = ELEMENTWISE | {"scalar", "table", "reduce", "scan", "lookup"}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Node:
     op: Op
     args: tuple[Node, ...]
@@ -98,7 +98,7 @@ class Node:
         return ()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Region:
     """A block that takes one version of each buffer that it may write, and yields the last."""
 
@@ -108,7 +108,7 @@ class Region:
     proceed: Node | None = None  # a loop ends after an iteration in which this is false
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Graph:
     name: str
     inputs: tuple[Node, ...]

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
 from polyjit.ir import expr, sizes
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Failure, Origin, Routine
+from polyjit.ir.records import record
 from polyjit.ir.sizes import Size, SizeLike, Symbol
 
 # What the iterations of a loop have in common: nothing, accumulators, or more than that.
@@ -25,7 +26,7 @@ Mode = Literal["plain", "scalar", "unrolled", "vector", "simd", "batch", "thread
 Directive = Literal["", "kept", "threads", "vectors"]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Assign:
     """`target = value`, or with `combine`, `target = combine(target, value)`."""
 
@@ -36,7 +37,7 @@ class Assign:
     of_reduction: bool = False  # a step of an array reduction such as `np.sum`, and not an update that the user wrote
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Part:
     """Memory that starts at this element of a buffer of bytes."""
 
@@ -44,7 +45,7 @@ class Part:
     slot: int
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Reserved:
     """One of the arena's blocks, grown to this many bytes."""
 
@@ -52,7 +53,7 @@ class Reserved:
     bytes: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Declare:
     """Brings a buffer into scope for the rest of the block. By default it is on the stack, and undefined."""
 
@@ -61,7 +62,7 @@ class Declare:
     fill: Expr | None = None  # a constant for every lane of a vector buffer
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Grow:
     """Enlarges the growable buffer that starts at this element. It keeps its contents, and may move."""
 
@@ -70,7 +71,7 @@ class Grow:
     block: int = 0  # of the arena, once memory is planned
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Let:
     """Gives a symbol its value for the rest of the block."""
 
@@ -78,7 +79,7 @@ class Let:
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Check:
     condition: Expr
     failure: Failure
@@ -86,7 +87,7 @@ class Check:
     origin: Origin
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Call:
     """Runs a library routine on whole ports, and puts its result in the last of them."""
 
@@ -97,7 +98,7 @@ class Call:
     numbers: sizes.Shape = ()  # of a pure routine; the first two multiply to its work
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Subroutine:
     """Finished code that is printed once, however often it is invoked. It writes only its first parameter."""
 
@@ -107,7 +108,7 @@ class Subroutine:
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Invoke:
     subroutine: Subroutine
     arguments: tuple[Expr, ...]  # for an array, the element at which it starts
@@ -115,14 +116,14 @@ class Invoke:
     origin: Origin | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Poll:
     """A place where a signal can stop the program, passed once for this much work."""
 
     work: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Prefetch:
     """A hint that this many elements, from this one on, will soon be used."""
 
@@ -130,7 +131,7 @@ class Prefetch:
     count: Expr
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Break:
     pass
 
@@ -147,7 +148,7 @@ class _Holder:
         return frozenset().union(*(root.buffers for root in expressions(self)), *map(used_buffers, blocks(self)))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class If(_Holder):
     condition: Expr
     body: Block
@@ -177,7 +178,7 @@ class Remarks(NamedTuple):
     steps: tuple[Step, ...] = ()  # what was done to it, and to the loops that it was made of
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class For(_Holder):
     var: Symbol
     start: Size
@@ -198,7 +199,7 @@ class For(_Holder):
         return sizes.ceil_div(self.stop - self.start, self.step)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Repeat:
     """Marks kernels that differ only in their arrays and sizes. The first is optimised, and the others call it."""
 
@@ -207,7 +208,7 @@ class Repeat:
     is_first: bool
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Kernel(_Holder):
     """A block that becomes a C function. One that only checks indices is not counted as a kernel."""
 
@@ -230,7 +231,7 @@ LOOSE_BOUND = 1 << 14  # a constant bound this large is likely a dtype's range o
 THREADS = Symbol("threads", 1)  # how many a parallel loop may use in this call
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Procedure:
     name: str
     inputs: tuple[Buffer, ...]
@@ -397,8 +398,9 @@ def loops(block: Iterable[Statement]) -> list[For]:
 
 
 def used_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
-    parts = (part for s in block for part in ((s,) if isinstance(s, _Holder) else expressions(s)))
-    return frozenset().union(*(part.buffers for part in parts))
+    found: frozenset[Buffer] = frozenset()
+    parts = [part.buffers for s in block for part in ((s,) if isinstance(s, _Holder) else expressions(s))]
+    return parts[0] if len(parts) == 1 else found.union(*parts)
 
 
 def used_symbols(block: Block) -> frozenset[Symbol]:
@@ -487,12 +489,34 @@ def replace_accesses(block: Block, change: Callable[[Expr], Expr | None]) -> Blo
     return map_expressions(block, expr.rewriter(lambda part: change(part) if part.op == "load" else None))
 
 
+def accesses_of(buffer: Buffer, block: Block) -> list[Expr]:
+    found: dict[Expr, None] = {}
+    move_accesses(buffer, block, found.setdefault)
+    return list(found)
+
+
+def move_accesses(buffer: Buffer, block: Block, move: Callable[[Expr], Expr | None]) -> Block:
+    """`replace_accesses` for one buffer, which does not look where that is not used."""
+    change = expr.rewriter(
+        lambda part: move(part) if part.value is buffer else None, lambda part: buffer in part.buffers
+    )
+
+    def visit(statements: Block) -> Iterator[Statement]:
+        for statement in statements:
+            if isinstance(statement, _Holder) and buffer in statement.buffers:
+                statement = map_blocks(statement, visit)
+            yield with_expressions(statement, change)
+
+    return tuple(visit(block))
+
+
 def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
     """A copy with symbols replaced. What the block defines is made anew, so copies can stand side by side."""
     values = dict(values)
     buffers: dict[Buffer, Buffer] = {}
     move = expr.rewriter(
-        lambda e: expr.load(buffers[e.buffer], e.index, e.args) if e.op == "load" and e.buffer in buffers else None
+        lambda e: expr.load(buffers[e.buffer], e.index, e.args) if e.op == "load" and e.buffer in buffers else None,
+        lambda e: not e.buffers.isdisjoint(buffers),
     )
 
     def renew(symbol: Symbol) -> Symbol:
@@ -503,7 +527,9 @@ def substitute(block: Block, values: Mapping[Symbol, Size]) -> Block:
 
     def copy(statements: Block) -> Iterator[Statement]:
         for statement in statements:
-            statement = with_expressions(with_expressions(statement, expr.substituter(values)), move)
+            statement = with_expressions(statement, expr.substituter(values))
+            if buffers:
+                statement = with_expressions(statement, move)
             match statement:
                 case Declare(buffer):
                     buffers[buffer] = buffer.reshaped(tuple(extent.substitute(values) for extent in buffer.shape))

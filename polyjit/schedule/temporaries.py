@@ -23,30 +23,26 @@ def contract(buffer: Buffer, span: Block, reason: str) -> Block:
     # One that is never written, as the positions of an empty selection, would look like an invariant of the loop.
     if len(span) != 1 or not isinstance(loop := span[0], For) or buffer not in tree.written_buffers(span):
         raise Illegal(f"`{buffer.name}` does not belong to one loop")
-    accesses = _accesses(buffer, span)
+    accesses = tree.accesses_of(buffer, span)
     axes = (k for k in range(len(buffer.shape)) if all(access.index[k].symbol is loop.var for access in accesses))
     if (axis := next(axes, None)) is None:
         raise Illegal(f"`{buffer.name}` passes between the iterations of `{loop.var.name}`")
     smaller = buffer.reshaped(_without(buffer.shape, axis))
-    body = (Declare(smaller), *tree.replace_accesses(loop.body, partial(_moved, buffer, smaller, axis)))
+    body = (Declare(smaller), *tree.move_accesses(buffer, loop.body, partial(_moved, smaller, axis)))
     return (trace.record(tree.wrapped([loop], body), "contract", [loop], reason, buffer.name),)
 
 
-def _moved(buffer: Buffer, smaller: Buffer, axis: int, access: Expr) -> Expr | None:
-    return expr.load(smaller, _without(access.index, axis), access.args) if access.buffer is buffer else None
+def _moved(smaller: Buffer, axis: int, access: Expr) -> Expr:
+    return expr.load(smaller, _without(access.index, axis), access.args)
 
 
 def _without(entries: Shape, axis: int) -> Shape:
     return entries[:axis] + entries[axis + 1 :]
 
 
-def _accesses(buffer: Buffer, block: Block) -> list[Expr]:
-    return [access for access in tree.accesses(block) if access.buffer is buffer]
-
-
 def scalarise(buffer: Buffer, span: Block) -> tuple[list[Buffer], Block]:
     """Scalar replacement of an aggregate: a variable for each element, if only constant indices are used."""
-    accesses = _accesses(buffer, span)
+    accesses = tree.accesses_of(buffer, span)
     if not buffer.shape or any(entry.constant is None for access in accesses for entry in access.index):
         raise Illegal(f"an index of `{buffer.name}` is not a constant")
 
@@ -55,7 +51,7 @@ def scalarise(buffer: Buffer, span: Block) -> tuple[list[Buffer], Block]:
         return expr.load(Buffer(buffer.name + suffix, buffer.dtype, ()))
 
     variables = {access: variable(access) for access in accesses}
-    return [each.buffer for each in variables.values()], tree.replace_accesses(span, variables.get)
+    return [each.buffer for each in variables.values()], tree.move_accesses(buffer, span, variables.get)
 
 
 def overlay(buffer: Buffer, span: Block, has_room: Callable[[Buffer], bool]) -> Block:
@@ -71,17 +67,15 @@ def overlay(buffer: Buffer, span: Block, has_room: Callable[[Buffer], bool]) -> 
             continue
         if not assign.target.symbols.isdisjoint(tree.defined_symbols(span) - {loop.var for loop in around}):
             continue  # where in the host is not known when the buffer is first written
-        index, *others = {access.index for access in _accesses(buffer, span[-1:])}
+        index, *others = {access.index for access in tree.accesses_of(buffer, span[-1:])}
         if not others and _overwrites(assign, around, buffer, index) and _is_free_until(assign, buffer, span):
             host.overlaid.insert(0, buffer.name)
-            return tree.replace_accesses(span, partial(_in_host, buffer, index, assign.target))
+            return tree.move_accesses(buffer, span, partial(_in_host, index, assign.target))
     raise Illegal(f"no array is free for as long as `{buffer.name}` is live")
 
 
-def _in_host(buffer: Buffer, index: Shape, target: Expr, access: Expr) -> Expr | None:
-    """An element of `buffer` in the host, given that the one at `index` lies at `target`."""
-    if access.buffer is not buffer:
-        return None
+def _in_host(index: Shape, target: Expr, access: Expr) -> Expr:
+    """An element of the temporary in the host, given that the one at `index` lies at `target`."""
     position = dict(zip(index, access.index, strict=True))
     return expr.load(target.buffer, (position.get(entry, entry) for entry in target.index), access.args)
 

@@ -53,6 +53,9 @@ static inline void pj_prefetch(const void *row, int64_t bytes) {
 
 /* Sharing out loops. */
 
+/* These run once for each loop or part, and every inlined copy would cost more to compile than it saves. */
+#define PJ_PLANNER static __attribute__((noinline, const, unused))
+
 static inline int64_t pj_parts(int64_t worthwhile, int64_t most) {
   return pj_imax(pj_imin(worthwhile, most), 1);
 }
@@ -63,7 +66,7 @@ static inline int64_t pj_reduction_parts(int64_t worthwhile, int64_t most) {
 }
 
 /* How many of `parts` a loop takes: all if it is long, else as many as divide it evenly. */
-static inline int64_t pj_even_parts(int64_t trips, int64_t parts) {
+PJ_PLANNER int64_t pj_even_parts(int64_t trips, int64_t parts) {
   if (parts == 1 || trips >= 8 * parts || trips < 1)
     return parts;
   while (trips) {
@@ -75,7 +78,7 @@ static inline int64_t pj_even_parts(int64_t trips, int64_t parts) {
 }
 
 /* Where a part of a loop begins: at a multiple of `grain`, unless that is the end. */
-static inline int64_t pj_boundary(int64_t trips, int64_t part, int64_t parts, int64_t grain) {
+PJ_PLANNER int64_t pj_boundary(int64_t trips, int64_t part, int64_t parts, int64_t grain) {
   if (part == 0 || trips < 0)
     return 0;
   if (part == parts)
@@ -84,7 +87,7 @@ static inline int64_t pj_boundary(int64_t trips, int64_t part, int64_t parts, in
 }
 
 /* Blocks of at most `longest` elements, in a number that `ways` threads share evenly. */
-static inline int64_t pj_blocks(int64_t length, int64_t longest, int64_t ways) {
+PJ_PLANNER int64_t pj_blocks(int64_t length, int64_t longest, int64_t ways) {
   return pj_imin((length + longest * ways - 1) / (longest * ways) * ways, length);
 }
 
@@ -98,8 +101,8 @@ static inline int64_t pj_ways_left(int64_t trips, int64_t threads) { return thre
 
 /* Into how many blocks a contraction's columns are cut, the rows being cut for the ways that are left. Each block of
    columns packs all the rows and each block of rows all the columns, and this packs the least. */
-static inline int64_t pj_column_blocks(int64_t rows, int64_t most_rows, int64_t columns, int64_t most_columns,
-                                       int64_t ways) {
+PJ_PLANNER int64_t pj_column_blocks(int64_t rows, int64_t most_rows, int64_t columns, int64_t most_columns,
+                                    int64_t ways) {
   int64_t best = 0, least = INT64_MAX;
   if (ways == 1)
     return pj_blocks(columns, most_columns, 1);
@@ -118,7 +121,7 @@ static inline int64_t pj_owner(int64_t row, int64_t parts) {
 }
 
 /* The least multiple of `step` with which that many strips cover `length`. */
-static inline int64_t pj_strip_width(int64_t length, int64_t strips, int64_t step) {
+PJ_PLANNER int64_t pj_strip_width(int64_t length, int64_t strips, int64_t step) {
   return strips > 0 ? (length + strips * step - 1) / (strips * step) * step : 0;
 }
 
