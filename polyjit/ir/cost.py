@@ -9,7 +9,7 @@ from polyjit.ir import expr, functions, lookups, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ir.tree import Call, For, Invoke, Statement
+from polyjit.ir.tree import Call, For, Invoke, Let, Statement
 
 UNKNOWN_TRIPS = 16
 
@@ -30,15 +30,24 @@ def _operations(roots: Iterable[Expr]) -> int:
     return sum(map(cost, expr.walk(*roots)))
 
 
+def is_segment(loop: For, from_data: frozenset[Symbol]) -> bool:
+    """Whether data says where it starts and where it stops, as in `range(starts[i], starts[i + 1])`."""
+    first, last = (bound.symbols & from_data for bound in (loop.start, loop.stop))
+    return bool(first and last - first)
+
+
 def work(block: tree.Block, varying: frozenset[Symbol] | None = None) -> Size:
     """The cost of running a block, in terms of what is known before it."""
     varying = tree.defined_symbols(block) if varying is None else varying
     total = sizes.size(_operations(root for statement in block for root in tree.expressions(statement)))
     for statement in block:
-        inside = sum((work(inner, varying) for inner in tree.blocks(statement)), sizes.ZERO)
+        segments = _segments(statement)
+        rest = [tuple(s for s in inner if s not in segments) for inner in tree.blocks(statement)]
+        inside = sum((work(inner, varying) for inner in rest), sizes.ZERO)
         if isinstance(statement, For):
             trips = sizes.bound_over(statement.trips, varying.__contains__, largest=True)
             inside *= UNKNOWN_TRIPS if trips is None or statement.stop == tree.FOREVER else trips
+            inside += work(segments, varying) if segments else 0  # together they are taken to cover their array once
         elif isinstance(statement, Invoke):
             inside = sizes.bound_over(statement.work, varying.__contains__, largest=True) or sizes.size(UNKNOWN_TRIPS)
         elif isinstance(statement, Call) and statement.numbers:
@@ -46,6 +55,13 @@ def work(block: tree.Block, varying: frozenset[Symbol] | None = None) -> Size:
             inside = sizes.product(UNKNOWN_TRIPS if bound is None else bound for bound in bounds)
         total += inside
     return _leading(total)
+
+
+def _segments(statement: Statement) -> tree.Block:
+    if not isinstance(statement, For):
+        return ()
+    from_data = frozenset(s.symbol for s in statement.body if isinstance(s, Let) and s.value.buffers)
+    return tuple(s for s in statement.body if from_data and isinstance(s, For) and is_segment(s, from_data))
 
 
 def _leading(value: Size) -> Size:

@@ -35,12 +35,23 @@ def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> B
         body = add_polls(statement.body, polled=True, is_nest=is_nest)
         is_unbounded = _is_unbounded(statement) and statement.origin is not None
         if is_unbounded or _depth(statement) > 1:
-            work = sizes.maximum(cost.work(statement.body), 1)
+            start = _first_segment(body)
+            work = sizes.maximum(cost.work(body[start:] if start else statement.body), 1)
             if is_unbounded or not (polled and sizes.nonnegative(SMALL_WORK - work)):
-                body = (Poll(expr.integer(GUESSED_WORK if polled and tree.is_loose(work) else work)), *body)
+                poll = Poll(expr.integer(GUESSED_WORK if polled and tree.is_loose(work) else work))
+                body = (*body[:start], poll, *body[start:])
         return replace(statement, body=body)
 
     return tuple(map(visit, block))
+
+
+def _first_segment(body: Block) -> int:
+    """Where the poll goes: before the first loop if data bounds that, as in a row of a sparse matrix, and else first.
+
+    Its length is known by then. Counting the longest that it could be would read the clock in every iteration.
+    """
+    k, first = next(((k, s) for k, s in enumerate(body) if tree.loops([s])), (0, None))
+    return k if isinstance(first, For) and cost.is_segment(first, tree.defined_symbols(body[:k])) else 0
 
 
 def _may_poll(loop: For, is_nest: bool) -> bool:

@@ -25,7 +25,7 @@ def test_factorisations_have_numpys_bits(dtype):
         lambda a: (linalg.solve(a, a[:1, :, :2].sum(0)), linalg.solve(a, a.sum((0, 1)).real), linalg.slogdet(a)),
         lambda a: (linalg.cholesky(a, upper=True), linalg.eigh(a, "U"), linalg.svd(a[:, 1:], False), linalg.det(a)),
     ]
-    calls = [(stack(count, n, dtype),) for count, n in [(700, 5), (0, 3), (2, 0)]]
+    calls = [(stack(count, n, dtype),) for count, n in [(40, 25), (0, 3), (2, 0)]]
     assert "arena->python(" not in check_all(functions, *calls, opt=0).inspect(functions, [calls[0]] * 2).c
 
 
@@ -79,14 +79,14 @@ def solve_each(m, b):
     out, total = np.empty_like(b), 0.0
     for i in range(len(m)):
         out[i] = linalg.solve(m[i], b[i])
-        total += np.round(linalg.det(m[i]))
+        total += np.round(linalg.eigvalsh(m[i])[-1])
     return out, total
 
 
 def test_a_loop_of_small_solves_is_threaded():
-    m, b = stack(3000, 3), sample((3000, 3))
+    m, b = stack(60, 30), sample((60, 30))
     singular = m.copy()
-    singular[2900] = 0
+    singular[50] = 0
     assert is_threaded_without_python(check(solve_each, (m, b), (singular, b)).inspect(m, b))
 
 

@@ -1,5 +1,7 @@
 """The parts of SciPy that hot code calls."""
 
+import re
+
 import numpy as np
 import pytest
 from compare import check, check_all, check_errors, sample
@@ -159,6 +161,7 @@ def test_a_sparse_product_fuses_and_is_threaded():
     )
     program = check(residual, args).inspect(*args)
     assert len(program.kernels) == 1 and "omp parallel" in program.c
+    assert re.search(r"pj_poll\(.*last.*\)", program.c), "a row counts as long as it is, and not as all the values"
 
 
 def test_the_indices_of_a_broken_sparse_matrix_reach_nothing_outside():

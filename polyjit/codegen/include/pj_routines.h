@@ -20,17 +20,19 @@ enum {
 
 static PJ_NOINLINE int pj_batch_in_parts(pj_on_items *run, const int64_t *numbers, void *const *arrays, int64_t parts) {
   int flags = 0;
+  for (pj_team team = {.parts = parts, .threads = pj_threads()}; pj_next_round(&team);) {
 #ifdef _OPENMP
-#pragma omp parallel for schedule(dynamic) reduction(| : flags) num_threads(pj_imin(pj_threads(), parts))
+#pragma omp parallel reduction(| : flags) num_threads(team.size)
 #endif
-  for (int64_t part = 0; part < parts; part++) {
-    int64_t first = pj_boundary(numbers[1], part, parts, PJ_BATCH_GRAIN);
-    flags |= run(numbers, arrays, first, pj_boundary(numbers[1], part + 1, parts, PJ_BATCH_GRAIN) - first);
+    for (int64_t part = pj_first_part(&team); part < parts; part = pj_next_part(&team)) {
+      int64_t first = pj_boundary(numbers[1], part, parts, PJ_BATCH_GRAIN);
+      flags |= run(numbers, arrays, first, pj_boundary(numbers[1], part + 1, parts, PJ_BATCH_GRAIN) - first);
+    }
   }
   return flags;
 }
 
-/* The numbers start with the work for one item, or 0 if the library has threads of its own, and the count of items. */
+/* The numbers start with the work for one item, or 0 to keep it from our threads, and the count of items. */
 static inline int pj_batch(pj_on_items *run, const int64_t *numbers, void *const *arrays) {
   int64_t count = numbers[1], parts = pj_imin(pj_times(numbers[0], count) / PJ_BATCH_WORK, count / PJ_BATCH_GRAIN);
   if (parts < 2 || pj_threads() == 1)

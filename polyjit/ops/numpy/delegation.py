@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.ir import dtypes
-from polyjit.ir.dtypes import FLOAT16, INT64, DType
+from polyjit.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.graph import Node
 from polyjit.ir.origin import Kept, Routine
 from polyjit.ir.sizes import Shape, Size, size
@@ -20,6 +20,8 @@ from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.conversion import as_array, as_dtype, is_symbolic
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import kind_of
+from polyjit.ops.routines import native
+from polyjit.ops.routines.native import Result
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,29 @@ def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any
     run, sample = call.run, call.trial()
     name = f"{getattr(function, '__module__', 'scipy.special')}.{function.__name__}".removeprefix("numpy.")
     nodes = tuple(plain(operand).read() for operand in call.operands)
+    are_known = not any(isinstance(extent, FromData) for shape in shapes for extent in shape)
     if isinstance(sample, tuple):
-        return tuple.__new__(type(sample), _results(name, run, nodes, shapes, sample))
-    if not any(isinstance(extent, FromData) for extent in shapes[0]):
+        can_pack = are_known and len(sample) > 1 and {part.real.dtype for part in sample} in ({FLOAT32}, {FLOAT64})
+        receive = _packed_results if can_pack else _results
+        return tuple.__new__(type(sample), receive(name, run, nodes, shapes, sample))
+    if are_known:
         return _receive(name, lambda kept, *arrays: run(*arrays), nodes, _filled(shapes[0], []), sample)
     return _results(name, lambda *arrays: (run(*arrays),), nodes, shapes, (sample,))[0]
+
+
+def _packed_results(
+    name: str, run: Callable[..., Any], nodes: tuple[Node, ...], shapes: Shapes, trials: tuple[Any, ...]
+) -> list[Array]:
+    """One call gives them all, end to end."""
+
+    def joined(kept: Kept, *arrays: NDArray) -> NDArray:
+        pairs = zip(run(*arrays), trials, strict=True)
+        return np.concatenate([np.asarray(part, trial.dtype).ravel().view(whole.dtype) for part, trial in pairs])
+
+    results = [Result(_filled(shape, []), trial.dtype) for shape, trial in zip(shapes, trials, strict=True)]
+    whole = native.packed(results)
+    node = effects.call(Routine(name, joined), nodes, whole.dtype, whole.shape)
+    return list(map(_like_trial, native.unpacked(from_node(node), results), trials))
 
 
 def _results(
@@ -126,9 +146,13 @@ def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], s
         result = primitives.join(result[..., 0], result[..., 1])
     elif dtype == FLOAT16:
         result = primitives.apply("bitcast", result, dtype=dtype)
-    return (
-        primitives.as_scalar(result) if isinstance(trial, np.generic) else orders.as_in_trial(xp.asarray(result), trial)
-    )
+    return _like_trial(result, trial)
+
+
+def _like_trial(result: Array, trial: Any) -> Array:
+    if isinstance(trial, np.generic):
+        return primitives.as_scalar(result)
+    return orders.as_in_trial(xp.asarray(result), trial)
 
 
 def plain(array: Array) -> Array:

@@ -25,24 +25,27 @@ from polyjit.ops.numpy.delegation import FROM_DATA, Shapes, delegate, trial
 from polyjit.ops.routines import loops
 from polyjit.ops.routines.native import Result
 
-SMALL_MATRIX = 96  # from this many rows on, LAPACK may start threads of its own, so we do not
+# Our threads take matrices with fewer rows than this, as for larger ones LAPACK may start its own.
+LARGE_MATRIX = 96
+# OpenBLAS takes one global lock in each LU or Cholesky factorisation. On fewer rows, two threads are slower than one.
+WORTH_A_LOCK = 24
 
-# By the start of a gufunc's name: what its failure means, and its cost in cubes of the matrix's side.
+# By the start of a gufunc's name: what its failure means, its cost in cubes of the side, and the least side to thread.
 _GUFUNCS = {
-    "solve": ("Singular matrix", 1),
-    "inv": ("Singular matrix", 2),
-    "cholesky": ("Matrix is not positive definite", 1),
-    "det": ("", 1),
-    "slogdet": ("", 1),
-    "eig": ("Eigenvalues did not converge", 20),
-    "svd": ("SVD did not converge", 20),
+    "solve": ("Singular matrix", 1, WORTH_A_LOCK),
+    "inv": ("Singular matrix", 2, WORTH_A_LOCK),
+    "cholesky": ("Matrix is not positive definite", 1, WORTH_A_LOCK),
+    "det": ("", 1, WORTH_A_LOCK),
+    "slogdet": ("", 1, WORTH_A_LOCK),
+    "eig": ("Eigenvalues did not converge", 20, 1),
+    "svd": ("SVD did not converge", 20, 3),
 }
 
 
-def work_of(side: Size, cubes: int = 1) -> Size:
-    """In additions, or 0 for a large matrix."""
-    is_small = sizes.minimum(sizes.maximum(SMALL_MATRIX - side, 0), 1)
-    return is_small * cubes * (side * side * side + 400)
+def work_of(side: Size, cubes: int = 1, least: int = WORTH_A_LOCK) -> Size:
+    """In additions, or 0 for a matrix that must be kept from our threads."""
+    suits_threads = sizes.minimum(sizes.maximum(sizes.minimum(LARGE_MATRIX - side, side - least + 1), 0), 1)
+    return suits_threads * cubes * (side * side * side + 100)
 
 
 def _lapack(function: Any, gufunc: str, shapes: Sequence[Shape], /, *args: Any, **kwargs: Any) -> Any:
@@ -65,8 +68,8 @@ def _in_double(
     ufunc: Any = getattr(sys.modules.get("numpy.linalg._umath_linalg"), gufunc, None)
     if (loop := loops.address(ufunc, [*[wide] * len(operands), *(result.dtype for result in results)])) is None:
         return None
-    message, cubes = next(row for name, row in _GUFUNCS.items() if gufunc.startswith(name))
-    work, failure = work_of(sizes.maximum(*operands[0].sizes[-2:]), cubes), Failure(LinAlgError, message)
+    message, *cost = next(row for name, row in _GUFUNCS.items() if gufunc.startswith(name))
+    work, failure = work_of(sizes.maximum(*operands[0].sizes[-2:]), *cost), Failure(LinAlgError, message)
     name, widened = f"linalg.{function.__name__}", [cast(operand, wide) for operand in operands]
     return loops.call(name, ufunc, loop, widened, results, work=work, failure=failure if message else None)
 

@@ -69,19 +69,26 @@ def call(
 ) -> list[Array]:
     """New C-ordered arrays. The function gets `work`, `count` and the other numbers, in that order.
 
-    It handles `count` items, each of which costs about `work` additions.
+    It handles `count` items, each of which costs about `work` additions. A `work` of 0 keeps it from our threads.
     """
     nodes, routine = tuple(operand.read() for operand in operands), Routine(name, raises=(), native=function)
     for node in nodes:
         if node.op == "input":  # where its rows lie end to end, the function can read it in place
             all(map(facts().equal, node.index, sizes.contiguous_strides(node.shape)))
-    *starts, total = offsets(results)
-    whole = results[0] if len(results) == 1 else Result((total,), results[0].real_dtype)
-    index = tuple(map(size, (work, count, *numbers)))
-    array = from_node(
-        tracer().emit("call", nodes, whole.dtype, whole.shape, routine=routine, index=index), scalar=False
-    )
-    return [array] if len(results) == 1 else [_part(array, *each) for each in zip(starts, results, strict=True)]
+    whole, index = packed(results), tuple(map(size, (work, count, *numbers)))
+    node = tracer().emit("call", nodes, whole.dtype, whole.shape, routine=routine, index=index)
+    return unpacked(from_node(node, scalar=False), results)
+
+
+def packed(results: Sequence[Result]) -> Result:
+    """The one array that a call gives."""
+    return results[0] if len(results) == 1 else Result((offsets(results)[-1],), results[0].real_dtype)
+
+
+def unpacked(whole: Array, results: Sequence[Result]) -> list[Array]:
+    if len(results) == 1:
+        return [whole]
+    return [_part(whole, start, result) for start, result in zip(offsets(results), results, strict=False)]
 
 
 def _part(whole: Array, start: Size, result: Result) -> Array:

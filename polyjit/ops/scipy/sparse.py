@@ -14,13 +14,14 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import INT64, UINT64
-from polyjit.ir.sizes import Size
+from polyjit.ir.sizes import ZERO, Size
 from polyjit.ops.core import control, layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.tracer import facts
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,7 @@ def times(matrix: Matrix, other: Any) -> Array:
     for indices, is_pointer, extent in [(matrix.rows, "csr", height), (matrix.columns, "csc", width)]:
         needed = extent + 1 if matrix.format == is_pointer else values.sizes[0]
         layout.require_at_least(indices.sizes[0], needed, ValueError, "the sparse matrix has too few indices")
-    # Without rows or columns it has no values, so that no clamp is asked for a position in an empty array.
-    count = sizes.minimum(values.sizes[0], sizes.minimum(height, width) * values.sizes[0])
+    count = values.sizes[0] if facts().at_least(sizes.minimum(height, width), 1) else ZERO  # or a clamp has no target
     shape = (python_int(height), *dense.shape[1:])
     if matrix.format == "coo":
         return _scattered(matrix, cast(values, dtype), dense, count, xp.zeros(shape, dtype))

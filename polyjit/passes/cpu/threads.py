@@ -85,6 +85,10 @@ class _Sharing:
         free = replace(loop, kind=legality.kind_for_threads(loop))
         if free.kind == "sequential" or accumulators(free) is None:
             return None
+        inner = tree.defined_symbols([loop])
+        for work in dict.fromkeys(s.numbers[0] for s in tree.walk(loop.body) if isinstance(s, Call)):
+            if work.symbols.isdisjoint(inner):  # a routine that must be kept from our threads says 0
+                allowed = sizes.minimum(allowed, work)
         return tree.rewrite(self._nest([free], allowed), sequential)
 
     def _nest(self, nest: list[For], allowed: Size) -> Block:
