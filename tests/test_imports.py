@@ -23,7 +23,7 @@ ALLOWED = {
     "memory": set(),
     "codegen": {"text"},
     "runtime": {"codegen"},
-    "regions": {"capture", "runtime"},
+    "regions": {"capture", "runtime", "text"},
 }
 LAYERS_OF_CAPTURE = ["state", "values", "flow", "containers", "syntax"]
 MODULES = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from types import FunctionType, ModuleType
@@ -25,9 +24,10 @@ from polyjit.regions.parts import Part, clock
 from polyjit.regions.region import TOO_LITTLE, Region, Unprofitable, Unstable, is_bound
 from polyjit.regions.sequences import Resumable
 from polyjit.regions.sites import Site, Task
+from polyjit.text import words
 
-# While nothing in a function is compiled, its driver runs for calls 1, 2, 4, 8 and so on, and then for one in so many.
-SAMPLING = 61
+# While nothing in a function is compiled, its driver runs for the first few calls, and then for one in so many.
+FIRST_CALLS, SAMPLING = 16, 61
 IDLE = "nothing in it pays for a call of compiled code"
 
 
@@ -111,7 +111,10 @@ class Plan:
         if self.has_compiled:
             return True
         self._requests = count = self._requests + 1
-        return count % SAMPLING == 0 or (count < SAMPLING and count & (count - 1) == 0)
+        if count > FIRST_CALLS:
+            return count % SAMPLING == 0
+        # Even unwatched, a long loop is somewhat slower in a driver.
+        return not any(loop.unwatched.calls for loop in list(self._loops.values()))
 
     def watched(self, function: FunctionType) -> FunctionType:
         return self._driver.like(function)
@@ -294,7 +297,7 @@ class Plan:
         file, line = self._context.where(error)
         if not statements_of(error) or (file == self.outline.code.co_filename and line in statement.lines):
             return self._context.reason(error)
-        return f"it leads to {os.path.basename(file)}:{line}, where {self._context.reason(error)}"
+        return f"it leads to {words.places([(file, line)])}, where {self._context.reason(error)}"
 
     def _report(self, statement: Statement, error: Unsupported) -> None:
         if not statements_of(error):

@@ -56,7 +56,7 @@ class Regions(tuple[Region, ...]):
         return "\n".join(table) if rows else "It has not been called yet."
 
     def _repr_html_(self) -> str:
-        head = tag("tr", *(_cell("th", title) for title in ("lines", "source", "calls", "time", "runs as")))
+        head = tag("tr", *(_cell("th", title) for title in ("lines", "calls", "time", "runs as")))
         rows = (_row(region, share) for region, share in zip(self, self._shares(), strict=True))
         return markup.document(
             tag("table", head, *rows, style="border-collapse:collapse") if self else tag("p", repr(self))
@@ -78,11 +78,7 @@ def _row(region: Region, share: float) -> Markup:
     texts += ["..."] * (len(region.lines) > MAX_QUOTED)
     source = markup.listing(markup.line(markup.highlight(text, markup.PYTHON), style=f"--c:{colour}") for text in texts)
     bar = tag("div", style=f"height:.5em;width:{max(share * 8, 0.1):.2f}em;background:{colour}")
-    cells: list[list[str]] = [
-        [words.places(region.lines)],
-        [source],
-        [str(region.calls)],
-        [words.duration(region.seconds), bar],
-        [region._how],
-    ]
-    return tag("tr", *(_cell("td", *parts) for parts in cells))
+    facts = (words.places(region.lines), str(region.calls), words.duration(region.seconds))
+    place, calls, time = (tag("span", fact, style="white-space:nowrap") for fact in facts)
+    how = tag("small", region._how)
+    return tag("tr", _cell("td", place), _cell("td", calls), _cell("td", time, bar), _cell("td", how, source))

@@ -81,7 +81,7 @@ def test_a_region_runs_only_for_calls_that_pay():
         opaque(len, x)
         return x + 1
 
-    jitted = check_parts(f, *[(X[:5],)] * 6)
+    jitted = check_parts(f, *[(X[:5],)] * 20)
     assert not compiled(jitted)
     assert "nothing in it pays" in jitted.regions()[0].reason
     for x in (X, X[:5], X):
