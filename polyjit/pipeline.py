@@ -85,12 +85,14 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         byte_order,
         copies,
         directed,
+        extrema,
         fusion,
         if_conversion,
         index_sets,
         interrupts,
         kernels,
         masked_stores,
+        pivots,
         repeats,
         reruns,
         unswitching,
@@ -105,6 +107,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         interleave,
         jam,
         order,
+        pairs,
         planes,
         recurrences,
         rings,
@@ -114,11 +117,12 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         wavefront,
     )
     from polyjit.passes.cpu.gemm import blocking
-    from polyjit.passes.cpu.simd import searches, transposes, vectorise
+    from polyjit.passes.cpu.simd import masked_lanes, searches, transposes, vectorise
     from polyjit.polyhedral import legality
 
     return [
         Pass("if-conversion", 1, _on_body(if_conversion.select_branches, machine)),
+        Pass("running extrema", 2, _on_body(extrema.reduce_extrema)),
         Pass("dependence analysis", 0, _on_body(legality.classify_loops)),
         Pass("named loops", 1, _on_body(directed.keep_named_loops, directives)),
         Pass("filters", 2, _on_body(filters.sink_taps)),
@@ -130,6 +134,9 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("kernels", 0, _on_body(kernels.form_kernels)),
         Pass("repeated kernels", 0, _on_body(repeats.mark_repeats)),
         Pass("matrix products", 2, _on_body(blocking.tile_contractions, machine)),
+        Pass("pairs", 2, _on_body(pairs.privatise_pairs, machine)),
+        Pass("pivots", 2, _on_body(pivots.split_at_pivots)),
+        Pass("recurrences along rows", 2, _on_body(order.follow_rows)),
         Pass("index-set splitting", 1, _on_body(index_sets.split_index_sets)),
         Pass("blocks of rows", 2, _on_body(sweeps.block_sweeps, machine)),
         Pass("time tiling", 2, _on_body(wavefront.tile_in_time, machine)),
@@ -141,6 +148,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("batches", 0, _on_body(batches.batch_lookups, machine)),
         Pass("unswitching", 2, _on_body(unswitching.unswitch_loops)),
         Pass("searches", 2, _on_body(searches.stop_searches, machine)),
+        Pass("masked lanes", 2, _on_body(masked_lanes.mask_lanes, machine)),
         Pass("rows in stages", 2, _on_body(stages.stage_rows, machine)),
         Pass("unroll and jam", 2, _on_body(jam.jam_reductions, machine)),
         Pass("interleaved rows", 2, _on_body(interleave.interleave_rows, machine)),
@@ -149,6 +157,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("index hoisting", 1, _on_body(gathers.hoist_indices)),
         Pass("prefetching", 2, _on_body(gathers.prefetch_rows, machine)),
         Pass("vectorisation", 2, _on_body(vectorise.vectorise, machine)),
+        Pass("selections", 2, _on_body(extrema.select_in_scalar_loops)),
         Pass("masked stores", 0, _on_body(masked_stores.settle_masked_stores)),
         Pass("byte order", 0, _on_body(byte_order.swap_bytes)),
         Pass("reruns", 0, _on_body(reruns.track_changes)),

@@ -263,7 +263,9 @@ def _band_conflicts(
     whole, levels = tree.wrapped(nest, nest[-1].body), range(len(nest))
     shared = tree.lasting_writes(whole.body)
     assigns = tree.assignments(whole.body)
-    sums = {b for b in shared if not exact and may_reassociate([a for a in assigns if a.target.buffer is b], whole)}
+    updates = {buffer: [assign for assign in assigns if assign.target.buffer is buffer] for buffer in shared}
+    rounded = {a.target.buffer for a in assigns if exact and a.combine == "add" and a.target.dtype.kind == "f"}
+    sums = {buffer for buffer in shared - rounded if may_reassociate(updates[buffer], whole)}
     pairs = _flow_first(refs.references(whole, shared))
     ordered = ((a, b) for a, b in pairs if not (a.action == b.action == "updated" and a.access.buffer in sums))
     return _conflicts(ordered, len(nest), lambda meeting: offending(refs.forwards(meeting, levels)))

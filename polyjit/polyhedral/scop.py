@@ -20,6 +20,7 @@ from dataclasses import dataclass, replace
 from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.symbols import as_variables
 from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Let, Statement
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.legality import Illegal
@@ -74,7 +75,7 @@ def extract(root: For) -> Scop:
     if tree.has_several_errors(root.body):
         raise Illegal("another order could raise another class of exception")
     extractor = _Extractor()
-    statements = tuple(extractor.statements((replace(root, body=_forwarded(root.body)),), _Context()))
+    statements = tuple(extractor.statements((replace(root, body=_forwarded(as_variables(root.body))),), _Context()))
     if len(statements) > MAX_STATEMENTS:
         raise Illegal(f"it has more than {MAX_STATEMENTS} statements")
     return Scop(statements, extractor.expanded)
@@ -93,22 +94,12 @@ def _forwarded(block: Block) -> Block:
                 pending = list(tree.substitute(tuple(pending), {symbol: known}))
                 # The copy has declared its variables anew.
                 return (*done, *_forwarded(tuple(pending)))
-            case Let() if plain := _as_variable(statement, tuple(pending)):
-                return (*done, *_forwarded(plain))
             case Assign():
                 done.append(as_update(statement))
             case _:
                 done.append(tree.map_blocks(statement, _forwarded))
     used = tree.used_buffers(done)
     return tuple(s for s in done if not isinstance(s, Declare) or s.buffer in used)
-
-
-def _as_variable(let: Let, later: Block) -> Block | None:
-    """An integer from data need not be a symbol if no index uses it."""
-    variable = expr.load(Buffer(let.symbol.name, let.value.dtype, ()))
-    later = tree.map_expressions(later, expr.rewriter({expr.integer(let.symbol): variable}.get))
-    is_used = let.symbol in tree.used_symbols(later)
-    return None if is_used else (Declare(variable.buffer), Assign(variable, let.value), *later)
 
 
 def _may_move(definition: Assign, later: Sequence[Statement]) -> bool:

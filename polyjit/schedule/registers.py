@@ -36,6 +36,33 @@ def promote(loop: For, element: Expr, reason: str) -> For:
     return trace.record(replace(loop, body=body), "promote", [loop], reason, element.buffer.name)
 
 
+def promote_totals(loop: For, reason: str, then: Callable[[For], Block]) -> Block:
+    """Each element that all iterations of a straight loop update, and none reads, is kept in a variable meanwhile.
+
+        for i:                             total = y[t]
+            y[t] += f(i)             =>    for i: total += f(i)
+                                           y[t] = total
+
+    `then` transforms the loop further.
+    """
+    legality.require_counted(loop)
+    accesses, reads = tree.accesses(loop.body), expr.loads(*(root for s in loop.body for root in tree.reads(s)))
+    updates = [s for s in loop.body if isinstance(s, Assign) and s.combine and s.target.index and not s.target.args]
+    totals = {
+        target: expr.load(Buffer("total", target.dtype, ()))
+        for target in dict.fromkeys(update.target for update in updates if not masked.is_masked(update))
+        if target.symbols.isdisjoint(tree.defined_symbols([loop])) and target not in reads
+        if all(other is target or other.buffer is not target.buffer for other in accesses)
+        if not any(masked.is_masked(assign) and assign.target is target for assign in tree.assignments(loop.body))
+    }
+    if not totals or not tree.is_straight(loop.body):
+        return then(loop)
+    inside = trace.record(replace(loop, body=tree.replace_accesses(loop.body, totals.get)), "promote", [loop], reason)
+    first = (s for target, total in totals.items() for s in (Declare(total.buffer), Assign(total, target)))
+    body = (*first, *then(inside), *(Assign(target, total) for target, total in totals.items()))
+    return (If(expr.less(loop.start, loop.stop), body),)
+
+
 def promote_recurrences(loop: For, reason: str) -> Block:
     """Each element that the next iteration of a straight loop reads back passes to it in a variable.
 

@@ -263,6 +263,57 @@ def gravity(pos, mass):
     return acc, energy
 
 
+def jacobi_with_history(start, steps):
+    u, v = start.copy(), start.copy()
+    history = np.zeros(steps)
+    for t in range(steps):
+        error = 0.0
+        for i in range(1, u.shape[0] - 1):
+            for j in range(1, u.shape[1] - 1):
+                v[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+                error += (v[i, j] - u[i, j]) ** 2
+        u[1:-1, 1:-1] = v[1:-1, 1:-1]
+        history[t] = np.sqrt(error)
+    return u, history
+
+
+def springs(x, y, cutoff):
+    n = len(x)
+    fx, fy = np.zeros(n, x.dtype), np.zeros(n, x.dtype)
+    for i in range(n - 1):
+        for j in range(i + 1, n):
+            dx, dy = x[i] - x[j], y[i] - y[j]
+            r = math.sqrt(dx * dx + dy * dy)
+            if r < cutoff:
+                f = (cutoff - r) / r
+                fx[i] += f * dx
+                fy[i] += f * dy
+                fx[j] -= f * dx
+                fy[j] -= f * dy
+    return fx, fy
+
+
+def normal_products(a, x):
+    y = np.zeros(a.shape[1])
+    for i in range(a.shape[0]):
+        t = 0.0
+        for j in range(a.shape[1]):
+            t += a[i, j] * x[j]
+        for j in range(a.shape[1]):
+            y[j] += a[i, j] * t
+    return y
+
+
+def shortest_paths(w):
+    d = w.copy()
+    n = len(d)
+    for k in range(n):
+        for i in range(n):
+            for j in range(n):
+                d[i, j] = min(d[i, j], d[i, k] + d[k, j])
+    return d
+
+
 WORKLOADS = {
     "cholesky_crout": (cholesky_crout, lambda: (dominant(1201),)),
     "cholesky_by_columns": (cholesky_by_columns, lambda: (dominant(1501).astype(np.float32),)),
@@ -292,4 +343,8 @@ WORKLOADS = {
     "julia": (julia, lambda: (np.linspace(-1.5, 1.5, 901), np.linspace(-1, 1, 701), -0.8 + 0.156j, 200)),
     "collatz": (collatz, lambda: (np.arange(1, 300001),)),
     "gravity": (gravity, lambda: (normal(3001, 3), abs(normal(3001)))),
+    "jacobi_with_history": (jacobi_with_history, lambda: (normal(3001, 3003), 20)),
+    "springs": (springs, lambda: (normal(6001), normal(6001, seed=1), 0.5)),
+    "normal_products": (normal_products, lambda: (normal(6001, 5003), normal(5003))),
+    "shortest_paths": (shortest_paths, lambda: (abs(normal(701, 701)),)),
 }

@@ -23,12 +23,34 @@ from polyjit.ir.sizes import Symbol, size
 from polyjit.ir.tree import THREADS, Block, For
 from polyjit.passes.cpu.jam import shared_reduction
 from polyjit.passes.visiting import outside_in
+from polyjit.polyhedral import legality
 from polyjit.schedule import registers
 from polyjit.schedule.distribution import can_sink
 
 
 def unit_stride_innermost(block: Block, machine: Machine) -> Block:
     return _reordered(block, tree.defined_symbols(block), machine)
+
+
+def follow_rows(block: Block) -> Block:
+    """Interchanges a recurrence that walks down columns. This comes ahead of time tiling, which keeps the order."""
+
+    def rule(outer: For) -> Block | None:
+        nest = schedule.band(outer)
+        body = nest[-1].body
+        if outer.kind != "sequential" or outer.origin is None or len(nest) < 2 or not tree.is_straight(body):
+            return None
+        stores = [assign.target for assign in tree.assignments(body) if assign.target.index]
+        along = [loop for loop in nest if stores and all(store.stride(loop.var) in (1, -1) for store in stores)]
+        if len(along) != 1 or 2 * cost.stride_cost(along[0].var, body) > cost.stride_cost(nest[-1].var, body):
+            return None
+        if any(sizes.nonnegative(16 - loop.trips) for loop in (along[0], nest[-1])):
+            return None
+        order = [*(loop for loop in nest if loop is not along[0]), along[0]]
+        legality.require_order(nest, order, exact=True)
+        return (schedule.reorder(nest, order, "the innermost loop then has unit stride"),)
+
+    return outside_in(block, rule)
 
 
 def _reordered(block: Block, unknown: frozenset[Symbol], machine: Machine) -> Block:

@@ -28,6 +28,9 @@ def block_sweeps(block: Block, machine: Machine) -> Block:
         sweeps = list(_sweeps(steps))
         if not sweeps or any(loop.mode != "plain" for loop in tree.loops([steps])):
             return None
+        inside = set(tree.loops(sweeps))
+        if any(loop not in inside and inside.isdisjoint(tree.loops(loop.body)) for loop in tree.loops(steps.body)):
+            return None  # each block would run that loop again
         rows = _rows_per_block(steps, sweeps, machine)
         if not rows.symbols.isdisjoint(tree.defined_symbols([steps])) or sizes.nonnegative(rows - sweeps[0].trips):
             return None

@@ -12,12 +12,15 @@ and a small problem runs in source order.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from polyjit import schedule
 from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size, maximum, minimum, size
-from polyjit.ir.tree import THREADS, Block, For, Let, Statement
+from polyjit.ir.tree import THREADS, Block, Check, Declare, For, Let, Statement
 from polyjit.passes.visiting import attempt
 from polyjit.schedule.wavefront import TileSizes, Wavefront
 
@@ -44,14 +47,67 @@ def _is_time_loop(loop: For) -> bool:
 
 
 def _tiled(loop: For, plain: Statement, machine: Machine) -> Block:
-    front = Wavefront(loop, machine.most_steps)
+    sweeps, around = _without_residuals(loop, machine)
+    front = Wavefront(sweeps, machine.most_steps)
     split = tree.loops(part.statement for part in front.skew.slices if part.is_split)
     main = max(split, key=lambda inner: tree.depth([inner]))
     estimates = main.trips, cost.footprint(front.body, machine), cost.work(front.body)
     lets, tile = _sizes(loop.trips, front.skew.slope, *map(front.over_steps, estimates), machine=machine)
-    tiles = front.tiled(tile, "several steps can then reuse a part of the grid while it is in the cache")
-    pays = _pays(loop.trips, tree.loops(front.body), size(lets[0].symbol), tile.workers, machine)
+    tiles = around(front.tiled(tile, "several steps can then reuse a part of the grid while it is in the cache"))
+    if any(not let.value.symbols.isdisjoint(tree.defined_symbols(tiles)) for let in lets):
+        raise schedule.Illegal("the size of the grid changes from step to step")
+    pays = _pays(loop.trips, tree.loops(loop.body), size(lets[0].symbol), tile.workers, machine)
     return *lets, *schedule.specialise(pays, tiles, (plain,), "a small grid is in the cache anyway")
+
+
+def _without_residuals(loop: For, machine: Machine) -> tuple[For, Callable[[Block], Block]]:
+    """The sweeps alone, and what puts the statements that start and use their reductions around them.
+
+        for t:                             for t: change[t] = 0
+            change = 0              =>     for t: sweep, and update change[t]
+            sweep, and update change       for t: history[t] = change[t]
+            history[t] = change
+
+    That is loop distribution, on strips of steps so that the expanded variables stay small.
+    """
+    swept = [statement for statement in loop.body if tree.loops([statement])]
+    if all(buffer.shape for buffer in tree.lasting_writes(swept)):
+        return loop, lambda tiles: tiles
+    grids = {buffer for buffer in tree.lasting_writes(swept) if buffer.shape}
+    reason = "the sweeps can then be tiled in time"
+    strips = schedule.split(loop, 16 * machine.most_steps, reason)
+    strip = strips.within(loop)
+    before, middle, after = groups = list[Statement](), list[Statement](), list[Statement]()
+    for statement in strip.body:
+        if isinstance(statement, Declare):
+            (middle if statement.buffer.shape else before).append(statement)
+        elif tree.loops([statement]) or not grids.isdisjoint(tree.used_buffers([statement])):
+            if not _commute([statement], after):
+                raise schedule.Illegal("a sweep needs the result of a reduction")
+            middle.append(statement)
+        else:
+            (before if _commute([statement], middle + after) else after).append(statement)
+    if tree.holds(before + after, Let, Check):
+        raise schedule.Illegal("the steps have checks or sizes of their own")
+    ordered = replace(strip, body=(*before, *middle, *after))
+    parts = schedule.distribute(ordered, [tuple(g) for g in groups if g], reason, room=size(16 * machine.most_steps))
+    (sweeps,) = (part for part in parts if isinstance(part, For) and tree.loops(part.body))
+
+    def in_order(statement: Statement) -> Statement:
+        """A float sum that the edges of tiles cut up must be added in one order, whatever the number of threads."""
+        if isinstance(statement, For) and statement.kind == "reduction" and tree.loops(statement.body):
+            return replace(statement, kind="sequential")
+        return statement
+
+    def around(tiles: Block) -> Block:
+        return (strips.around(each for part in parts for each in (tiles if part is sweeps else (part,))),)
+
+    return replace(sweeps, body=tuple(map(in_order, sweeps.body)), origin=loop.origin), around
+
+
+def _commute(first: list[Statement], second: list[Statement]) -> bool:
+    pairs = ((first, second), (second, first))
+    return all(tree.written_buffers(a).isdisjoint(tree.used_buffers(b)) for a, b in pairs)
 
 
 def _sizes(trips: Size, slope: int, *step: Size, machine: Machine) -> tuple[list[Let], TileSizes]:
