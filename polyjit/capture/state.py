@@ -11,8 +11,8 @@ from typing import Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Node
-from polyjit.ir.sizes import Symbol
-from polyjit.ops.core.tracer import Storage, tracer
+from polyjit.ir.sizes import Size, Symbol
+from polyjit.ops.core.tracer import Storage, TooLong, tracer
 
 MAX_CALL_DEPTH = 48
 # A step interprets one node of a syntax tree. An attempt gets some for nothing, and more for each operation that it
@@ -142,6 +142,9 @@ class State:
     frames: list[Frame] = field(default_factory=list)
     loops: list[OpenLoop] = field(default_factory=list)  # outermost first
     spliced: list[ast.AST] = field(default_factory=list)  # the generators whose loops are around the current statement
+    activations: list[Any] = field(default_factory=list)  # of `flow.recursion`, outermost first
+    recursion_limit: Size | None = None
+    is_probing: bool = False  # a recursive function is captured only to learn what its base cases return
     last_checks: list[Callable[[], None]] = field(default_factory=list)  # run once the function has ended
     nodes: list[ast.AST] = field(default_factory=list)  # those that are being interpreted, outermost first
     # The plain containers that the program has made, by identity, each with its site.
@@ -269,7 +272,7 @@ class Frame:
     @contextmanager
     def running(self) -> Iterator[None]:
         if len(self.state.frames) >= MAX_CALL_DEPTH:
-            raise Unsupported(f"calls nest more than {MAX_CALL_DEPTH} deep; write the recursion as a loop")
+            raise TooLong(f"calls nest more than {MAX_CALL_DEPTH} deep; write the recursion as a loop")
         self.state.frames.append(self)
         tracer().changes += 1
         try:

@@ -80,6 +80,8 @@ def _add_work(
             trips = node.index[1] - node.index[0] if len(node.index) > 1 else size(ASSUMED_EXTENT)
             add((*loops, trips), SCALAR_OPERATION)
             _add_work(node.regions[0].nodes, (*loops, trips), likelihood, work)
+        elif node.op == "function":
+            _add_work(node.regions[0].nodes, (*loops, size(ASSUMED_EXTENT)), likelihood, work)
         elif node.op == "branch":
             for side in node.regions:
                 _add_work(side.nodes, loops, likelihood / 2, work)

@@ -30,7 +30,7 @@ class Effects:
         errors: list[type[BaseException] | None] = [node.failure.error for node in nodes if node.failure]
         for routine in self.routines():
             errors += [None] if routine.raises is None else routine.raises
-        return errors
+        return errors + [None for node in nodes if node.op == "invoke"]
 
     def routines(self) -> list[Routine]:
         """Its calls back into Python."""
@@ -42,7 +42,7 @@ class Effects:
         return is_straight and all(storage is tracer().world.storage for storage in self.written())
 
     def can_be_interrupted(self) -> bool:
-        return any(node.op == "loop" for node in walk(self._scope.nodes[self._start :]))
+        return any(node.op in ("loop", "function", "invoke") for node in walk(self._scope.nodes[self._start :]))
 
 
 def _is_outside(storage: Storage) -> bool:

@@ -27,6 +27,7 @@ from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, PyWide, int_size, 
 from polyjit.ops.core.tracer import Scope, Storage, facts, tracer
 
 MAX_ALTERNATIVES = 4  # more arrays than this are copied into one
+NO_BOUND = 2**31 - 1  # a bound with a term this large is the range of an integer type
 MAX_PATHS = 32  # of a value that cannot be; each is another capture of every statement that reads it
 
 
@@ -74,7 +75,8 @@ class Ending:
 
     def largest(self, extent: Size) -> Size | None:
         """A bound on a size that has a meaning before the region."""
-        return facts().most(extent, self._symbols.__contains__)
+        bound = facts().most(extent, self._symbols.__contains__)
+        return None if bound is None or any(factor >= NO_BOUND for _, factor in bound.terms) else bound
 
     def can_allocate(self, kind: Type) -> bool:
         """Whether a cell of this type can be made before the region."""

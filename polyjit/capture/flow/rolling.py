@@ -170,7 +170,8 @@ class _Loop:
                 # A handler would go on from what the iteration did before the error, and that is not emitted.
                 # Nor are its effects, its stores to objects, and the values of an exception that the user raises.
                 shows_body = self._frame.state.open_tries or tracer().world.storage or getattr(error, "check", None)
-                if count == 0 and not isinstance(error, branches.ERRORS_OF_TYPE) and not (shows_body or heap().is_used):
+                is_certain = self._frame.state.is_probing or (count == 0 and not (shows_body or heap().is_used))
+                if is_certain and not isinstance(error, branches.ERRORS_OF_TYPE):
                     return self._fail_if_entered(error)
                 self._peel()
                 raise Unsupported(f"the body of a loop raises {error!r}") from error

@@ -97,11 +97,19 @@ class Slots:
     def names(self) -> list[str]:
         return list(self._slots)
 
+    def values(self) -> dict[str, Any]:
+        """What the containers hold now."""
+        return {name: slot.held(slot.container[slot.key]) for name, slot in self._slots.items()}
+
+    def assign(self, values: dict[str, Any]) -> None:
+        for name, slot in self._slots.items():
+            slot.container[slot.key] = slot.held(values[name])
+
     def around(self, region: Callable[[], T]) -> T:
         """Capture a region, and again whenever it turns out to replace more items."""
         variables, before = self._frame.variables, dict(self._frame.variables)
         while True:
-            variables.update({name: slot.held(slot.container[slot.key]) for name, slot in self._slots.items()})
+            variables.update(self.values())
             try:
                 result = region()
                 break
@@ -111,8 +119,7 @@ class Slots:
                 self._frame.reset(before)
                 for slot in error.replaced:
                     self._add(slot)
-        for name, slot in self._slots.items():
-            slot.container[slot.key] = slot.held(variables.pop(name))
+        self.assign({name: variables.pop(name) for name in self._slots})
         return result
 
     def _add(self, slot: _Slot) -> None:

@@ -15,7 +15,7 @@ from types import FunctionType
 from typing import Any
 
 from polyjit.capture.containers import promotion
-from polyjit.capture.flow import branches, subscripts
+from polyjit.capture.flow import branches, recursion, subscripts
 from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.state import HALTED, LEAVING, RESULT, RETURNED, RUNNING, OverBudget
 from polyjit.capture.syntax import (
@@ -47,16 +47,21 @@ class Interpreter(BlockRunner):
     def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call a function that was defined in this frame. The result may be deferred."""
         signature = analysis.signature(definition.args)
-        bound = signature.bind(*args, **kwargs).arguments
-        callee = Interpreter(self.frame.child(analysis.local_names(definition)))
-        callee.frame.function, callee.frame.called_at = getattr(definition, "name", "<lambda>"), tracer().where[1]
+        bound, arguments = signature.bind(*args, **kwargs).arguments, {}
         for name, parameter in signature.parameters.items():
             if name in bound:
-                callee.store(name, bound[name])
+                arguments[name] = bound[name]
             elif parameter.default is parameter.empty:
-                callee.store(name, () if parameter.kind is parameter.VAR_POSITIONAL else {})
+                arguments[name] = () if parameter.kind is parameter.VAR_POSITIONAL else {}
             else:
-                callee.store(name, default(parameter.default, name))
+                arguments[name] = default(parameter.default, name)
+        return recursion.call(definition, self.frame, arguments, partial(self._run_body, definition))
+
+    def _run_body(self, definition: Definition, arguments: dict[str, Any]) -> Any:
+        callee = Interpreter(self.frame.child(analysis.local_names(definition)))
+        callee.frame.function, callee.frame.called_at = getattr(definition, "name", "<lambda>"), tracer().where[1]
+        for name, value in arguments.items():
+            callee.store(name, value)
         callee.frame.variables.update(RUNNING)
         if isinstance(definition, ast.FunctionDef) and analysis.is_generator(definition):
             callee.at_yield, self.frame.state.at_yield = self.frame.state.at_yield, None

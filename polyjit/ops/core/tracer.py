@@ -291,6 +291,15 @@ class Tracer:
     def emit_branch(self, condition: Node, then: Scope, otherwise: Scope) -> None:
         self._emit_regions("branch", (condition,), [then, otherwise], None)
 
+    def emit_function(self, body: Scope, number: int) -> None:
+        self._emit_regions("function", (), [body], None, value=number)
+
+    def emit_invoke(self, shared: list[Storage], number: int) -> None:
+        """A recursive call, which may write this older memory."""
+        node = self.emit("invoke", tuple(map(self.writable_version, shared)), BOOL, (), value=number)
+        for position, storage in enumerate(shared):
+            self.update(storage, self.emit("result", (node,), storage.dtype, storage.shape, value=position))
+
     def _emit_regions(
         self, op: Op, leading: tuple[Node, ...], scopes: list[Scope], proceed: Node | None, **fields: Any
     ) -> None:
