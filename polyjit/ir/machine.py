@@ -91,6 +91,7 @@ class Machine(Target):
     flat_rows: int = 24  # a wide result with no more rows spends its time in packing, which short chunks keep in L1
     mirror_depth: int = 96  # from here on, a sum costs more than a store down a column
     strip_rows: int = 132  # where other work shares the loop over rows; a multiple of every micro-kernel's height
+    zero_block: int = 64  # terms that are tested together for a mask's zeros
     blocks_per_thread: int = 16  # so that a quicker core can take more of them
 
     # The user's static-control nests

@@ -50,7 +50,7 @@ def _may_split(loop: For) -> bool:
     return loop.origin is None or is_guarded or not tree.loops(loop.body)
 
 
-def _cut(part: Expr, var: Symbol, inner: frozenset[Symbol]) -> tuple[Size, bool] | None:
+def turning_point(part: Expr, var: Symbol, inner: frozenset[Symbol]) -> tuple[Size, bool] | None:
     """The index from which on a condition has another value, and that value."""
     claim = expr.claim(part)
     slope = claim and claim.slope(var)
@@ -80,7 +80,7 @@ def _without_overflow(offset: Size) -> Size | None:
 def _pieces(loop: For, budget: int) -> Iterator[For]:
     inner = tree.defined_symbols(loop.body)
     body = tree.rewrite(loop.body, partial(_with_inequalities, loop.var))
-    changes = filter(None, (_cut(part, loop.var, inner) for part in expr.walk(*tree.all_expressions(body))))
+    changes = filter(None, (turning_point(part, loop.var, inner) for part in expr.walk(*tree.all_expressions(body))))
     # The order is a guess where the sizes do not prove it. Then some conditions simply stay in short pieces.
     cuts = sorted(dict.fromkeys(at for at, _ in changes), key=lambda c: c.evaluate(dict.fromkeys(c.symbols, 1000)))
     if not cuts or len(cuts) >= budget:
@@ -88,7 +88,7 @@ def _pieces(loop: For, budget: int) -> Iterator[For]:
         return
 
     def decide(passed: list[Size], ahead: Size | None, part: Expr) -> Expr | None:
-        if (change := _cut(part, loop.var, inner)) is None:
+        if (change := turning_point(part, loop.var, inner)) is None:
             return None
         if change[0] in passed:
             return expr.decided(part, change[1])

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
+from polyjit.ir import tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import OPERANDS, Atom, Compound, Size, Symbol, in_order
+from polyjit.ir.sizes import OPERANDS, Atom, Compound, Size, Symbol, in_order, size
 from polyjit.ir.tree import Check
 from polyjit.polyhedral.statement import Statement, extent
 
@@ -21,6 +23,9 @@ def clusters(statements: list[Statement], *, tile: bool) -> Iterator[tuple[list[
     current: list[Statement] = []
     reason = ""
     for statement in statements:
+        if tile and current and (pair := _paired(current, statement)):
+            current[0] = pair
+            continue
         if current and (obstacle := _keeps_out(current, statement, tile)):
             yield current, reason
             current, reason = [], obstacle
@@ -31,6 +36,23 @@ def clusters(statements: list[Statement], *, tile: bool) -> Iterator[tuple[list[
             current, reason = current[cut:], f"ISL is given at most {MAX_CLUSTER} statements at a time"
     if current:
         yield current, reason
+
+
+def _paired(cluster: list[Statement], second: Statement) -> Statement | None:
+    """The cluster's contraction and another of the same operands as one, such as the parts of a complex product."""
+    first = cluster[0]
+    boxes = [[(extent(iterator), iterator in s.reduced) for iterator in s.iterators] for s in (first, second)]
+    if not first.is_contraction or len(first.body + second.body) != 2 or boxes[0] != boxes[1]:
+        return None
+    if len({(update.combine, update.value.dtype) for update in tree.assignments(first.body + second.body)}) != 1:
+        return None
+    renamed = dict(zip(second.iterators, map(size, first.iterators), strict=True))
+    second = replace(first, body=tree.substitute(second.body, renamed))
+    if set(first.reads) != set(second.reads):
+        return None
+    if any(member.touched & second.written or member.written & second.touched for member in cluster):
+        return None
+    return replace(first, body=first.body + second.body)
 
 
 def _keeps_out(cluster: list[Statement], statement: Statement, tile: bool) -> str | None:

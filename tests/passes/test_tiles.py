@@ -25,6 +25,12 @@ def test_products_of_any_size_and_layout(dtype, orders):
     assert jitted.cache_info().variants == 1
 
 
+@pytest.mark.parametrize(("dtype", "order"), [("c8", "C"), ("c16", "F")])
+def test_both_parts_of_a_complex_product_are_one_contraction(dtype, order):
+    calls = [(np.asarray(sample((n, k), dtype), order=order), sample((k, m), dtype, 1)) for n, k, m in SIZES[5:]]
+    assert code(check(matmul, *calls).inspect(*calls[0])).count(TILE) == 1
+
+
 def gram(a, c):
     c += a.T @ a
 

@@ -44,6 +44,7 @@ SMALL = replace(
     flat_rows=8,
     mirror_depth=4,
     strip_rows=12,
+    zero_block=3,
     nest_tile=7,
     nest_box=(3, 2),
     nest_least=3,

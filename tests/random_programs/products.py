@@ -8,6 +8,7 @@ from tests.random_programs.nests import indented
 from tests.random_programs.program import Parameter, Program
 
 DTYPES = [*loops.DTYPES, "float32", "float64", "uint8", "bool"]
+COMPLEX = ["complex64", "complex128"]
 
 HOLES: Holes = {
     **array_code.HOLES,
@@ -50,6 +51,11 @@ CONTRACTIONS = [
     "{new} = {product}\n{new2} = ({new} - {new}.{fold}(axis=-1, keepdims=True)) @ {matrix2}",
     "{new} = {product} / 64\n{new2} = np.exp({new} - {new}.max(axis=-1, keepdims=True))\n"
     "{new3} = {new2} / {new2}.sum(axis=-1, keepdims=True) @ {matrix2}",
+    "{new} = {product} / 64\n"
+    "{new2} = np.where(np.arange(len({new}.mT.T))[:, None] + {few} {compare} np.arange(len({new}.T)), {new}, -np.inf)\n"
+    "{new3} = np.exp({new2} - {new2}.max(axis=-1, keepdims=True)) @ {matrix2}",
+    "{new} = np.tril({product}, {few})\n"
+    "{new2} = np.where({new} > 0, {new} / {new}.max(axis=-1, keepdims=True), 0) @ {matrix2}",
     "{new} = ({left}[..., :, None, :] {arithmetic} {right}[..., None, :, :]).{fold}(axis=-1)",
     "{new} = (abs({left}[..., :, :, None] - {right}[..., None, :, :])).{fold}(axis=-2)",
     "{new} = ({left}[:, None] {compare} {right}).{reduce}(axis=-1)",
@@ -120,6 +126,7 @@ def generate(rng: Random) -> Program:
     dtype = rng.choice(DTYPES)
     if dtype != "bool" and rng.random() < 0.4:
         return _written_out(rng, dtype).finish()
+    dtype = rng.choice(COMPLEX) if rng.random() < 0.2 else dtype
     shapes = {"w": rng.choice(["nk", "nn", "m", "kmn"]), "z": rng.choice(["km", "knm", "nm"]), "y": "mk", "x": "nm"}
     arrays = [
         Parameter(name, dtype if rng.random() < 0.9 else rng.choice(DTYPES), axes) for name, axes in shapes.items()

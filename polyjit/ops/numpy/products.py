@@ -31,13 +31,25 @@ MANY_ROWS = 8
 def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
     """The C-ordered sum, over the last `summed` axes of `shape`, of a product of operands that broadcast to it."""
     a, b = (widened(primitives.cast(side, as_dtype(dtype))) for side in (a, b))
-    if dtype.kind == "c":
-        (x, y), (u, v) = primitives.parts(a), primitives.parts(b)
-        product = partial(contract, shape=shape, summed=summed, dtype=x.dtype)
-        return primitives.join(product(x, u) - product(y, v), product(x, v) + product(y, u))
     times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
-    terms = primitives.apply_in_order(times, layout.broadcast(a, shape), layout.broadcast(b, shape))
-    return primitives.cast(primitives.reduce(plus, terms, range(len(shape) - summed, len(shape))), dtype)
+
+    def terms(left: Array, right: Array) -> Array:
+        return primitives.apply_in_order(times, layout.broadcast(left, shape), layout.broadcast(right, shape))
+
+    total = partial(primitives.reduce, plus, axes=range(len(shape) - summed, len(shape)))
+    if dtype.kind != "c":
+        return primitives.cast(total(terms(a, b)), dtype)
+    (x, y), (u, v) = primitives.parts(a), primitives.parts(b)
+    if not (_is_reused(a, shape) and _is_reused(b, shape)):  # four sums are four chains of FMAs
+        return primitives.join(total(terms(x, u)) - total(terms(y, v)), total(terms(x, v)) + total(terms(y, u)))
+    # Two sums fit one register tile.
+    real = primitives.apply_in_order("subtract", terms(x, u), terms(y, v))
+    imag = primitives.apply_in_order("add", terms(x, v), terms(y, u))
+    return primitives.join(total(real), total(imag))
+
+
+def _is_reused(operand: Array, shape: Shape) -> bool:
+    return not facts().same(sizes.product(operand.sizes), sizes.product(shape))
 
 
 @defines(np.matmul)

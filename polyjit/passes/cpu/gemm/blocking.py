@@ -22,6 +22,7 @@ from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ONE, Size, Symbol, minimum, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
+from polyjit.passes.cpu.gemm import masks
 from polyjit.passes.cpu.gemm.contractions import Contraction, recognise
 from polyjit.passes.cpu.gemm.nests import tile_nest
 from polyjit.passes.cpu.gemm.tiles import Tiling, tile_height
@@ -92,16 +93,19 @@ def _in_strips(nest: list[For], workers: Size, machine: Machine) -> tuple[list[L
 
     reason = "a contraction in it needs several rows at once"
     strips = schedule.split(rows, height.symbol, reason, most=room, strips=count.symbol.size)
-    strip = strips.within(rows)
+    limits, strip = masks.without_unread_columns(strips.within(rows))
     distributed = partial(schedule.distribute, strip, reason=reason, room=room, leading=True)
     alone = (part for part in distributed(statement_groups(strip.body)) if tree.depth([part]) > 1)
     inner = (statement for statement in strip.body if isinstance(statement, For))
     found: set[Statement] = {loop for loop, part in zip(inner, alone, strict=True) if _contraction(part)}
     if not found:
         return None
-    stages: list[Statement] = []
+    stages: list[Statement] = [*limits]
     for part in distributed([tuple(run) for _, run in groupby(strip.body, key=lambda s: s in found and s)]):
         if it := _contraction(part):
+            if masks.may_end_in_zeros(it, tuple(stages)):
+                search, it = masks.without_trailing_zeros(it, machine)
+                stages += search
             lets, part = _blocks(it, tree.loops([part])[1:], rows.trips, ONE, machine)
             stages += lets
         stages.append(part)

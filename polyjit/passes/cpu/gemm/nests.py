@@ -157,7 +157,7 @@ class _Tile:
         if not term.buffers.isdisjoint(self._locals):
             return None
         terms = _summands(term, ready.place) if update.assign.combine == "add" else [term]
-        if not all(operands_of(each, {ready.place[0]}, {ready.place[1]}) for each in terms):
+        if not all(operands_of([each], {ready.place[0]}, {ready.place[1]}) for each in terms):
             return None
         arrays = size(2 if update.is_selection and ready.has_before else 1)
         return _Product(ready, Buffer("ready_sums", term.dtype, (arrays, side, side)), terms)
@@ -245,10 +245,10 @@ class _Tile:
         array = piece.size // 2 * (product.sums.shape[0] - 1)
         target = expr.load(product.sums, (array, row - tile.top, column - tile.left))
         for term in map(there, product.terms):
-            sides_of_term = operands_of(term, {i.var}, {j.var})
+            sides_of_term = operands_of([term], {i.var}, {j.var})
             assert sides_of_term is not None
             step = replace(update.assign, target=target, value=term)
-            it = Contraction([], [i], [j], [k], step, *sides_of_term, (), (), is_selection=update.is_selection)
+            it = Contraction([], [i], [j], [k], [step], *sides_of_term, (), (), is_selection=update.is_selection)
             inside += Tiling.in_one_block(it, self._machine)
         return *ahead, For(piece, start, stop, (*outside, If(expr.less(0, count), tuple(inside))), is_blocked=True)
 

@@ -78,8 +78,8 @@ class Left:
             # Rows that lie side by side are copied for several tiles at once, which uses up their cache lines.
             self._panels = _Panels("strips", window, it.left, it.rows[0].var, (size(TILES_AT_ONCE), terms), height)
             self.buffers = self._panels.buffers
-        elif len(it.rows) == len(it.depth) == 1 and all(_has_rows(p, it.depth[0].var, it.rows[0].var) for p in it.left):
-            self.buffers = {}  # the tile reads such rows where they are
+        elif len(it.rows) == len(it.depth) == 1 and all(_is_read_in_place(part, it) for part in it.left):
+            self.buffers = {}
         else:
             # With a constant length, one register addresses all the rows. Padding spreads them over the cache.
             length = (longest_chunk if len(it.depth) == 1 else terms) + 16
@@ -97,7 +97,8 @@ class Left:
             return _cells(window, self.places(top, ZERO), across=across, along=along)
         row = it.rows[0].var
         first = expr.substituter({row: top + window.row0, it.depth[0].var: size(window.step0)})
-        return {part: Cells(first(part), part.stride(row) or ZERO, ONE) for part in it.left}
+        strides = {part: [part.stride(var) or ZERO for var in (row, it.depth[0].var)] for part in it.left}
+        return {part: Cells(first(part), across, along, is_packed=False) for part, (across, along) in strides.items()}
 
     def pack(self, top: Size) -> Block:
         window, span = self._window, TILES_AT_ONCE * self._height
@@ -222,7 +223,7 @@ def _subroutine(dtype: DType, width: int, is_across: bool, machine: Machine) -> 
     j, k = (tree.loop(name, Symbol(f"{name}_stop"), lambda _: ()) for name in "jk")
     source = Buffer("source", dtype, (j.stop, k.stop), "input", (ONE, stride.size) if is_across else (stride.size, ONE))
     element = expr.load(source, (j.var, k.var))
-    it = Contraction([], [], [j], [k], Assign(element, element), [], [element], (), ())
+    it = Contraction([], [], [j], [k], [Assign(element, element)], [], [element], (), ())
     window = Window(it, machine, ONE, count.size, room.size)
     panels = _Panels("packed", window, [element], j.var, (count.size, room.size), width)
     body = tree.substitute(panels.loops(ZERO, count.size), {window.step0: ZERO})
@@ -238,9 +239,14 @@ def _cells(window: Window, places: Places, *, across: int, along: int) -> dict[E
     return {p: Cells(first(at), at.buffer.strides[across], at.buffer.strides[along]) for p, at in places.items()}
 
 
-def _has_rows(part: Expr, along: Symbol, across: Symbol) -> bool:
-    """Whether it is a matrix in plain memory, with unit stride `along` and any constant one `across`."""
-    if not _is_run(part, along) or (stride := part.stride(across)) is None or along in stride.symbols:
+def _is_read_in_place(part: Expr, it: Contraction) -> bool:
+    """Whether the tile can follow the rows of a left operand. Those of a complex one alternate with its other part."""
+    return any(_has_rows(part, it.depth[0].var, it.rows[0].var, step) for step in (1, len(it.updates)))
+
+
+def _has_rows(part: Expr, along: Symbol, across: Symbol, step: int = 1) -> bool:
+    """Whether it is a matrix in plain memory, with this stride `along` and any constant one `across`."""
+    if not _is_run(part, along, step) or (stride := part.stride(across)) is None or along in stride.symbols:
         return False
     return part.buffer.encoding.is_plain and part.buffer.role != "table"
 
@@ -251,8 +257,8 @@ def prefetches(parts: list[Expr], at: Values, var: Symbol, count: SizeLike) -> B
     return tuple(Prefetch(start, expr.integer(count)) for start in map(expr.substituter(at), reads))
 
 
-def _is_run(part: Expr, var: Symbol) -> bool:
-    return part.op == "load" and not part.args and part.stride(var) == 1
+def _is_run(part: Expr, var: Symbol, step: int = 1) -> bool:
+    return part.op == "load" and not part.args and part.stride(var) == step
 
 
 def _copies(window: Window, cells: Places, at: Values) -> Block:

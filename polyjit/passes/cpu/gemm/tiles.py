@@ -61,10 +61,9 @@ class Tiling:
         it = replace(it, left=[*it.left, *(part for part in it.shared if part not in scalars)])
         self._it, self._machine = it, machine
         self._lets: list[Let] = []
-        value = it.update.value
-        mixed = [part for part in expr.walk(value) if any(operand in expr.walk(part) for operand in it.right)]
+        mixed = [part for part in expr.walk(*it.values) if any(operand in expr.walk(part) for operand in it.right)]
         self._lanes = lanes_for([*mixed, *it.left], machine)
-        self._vectors, self._height = machine.registers // 8, tile_height(machine)
+        self._vectors, self._height = max(machine.registers // 8 // len(it.updates), 1), tile_height(machine)
         self._width = self._vectors * self._lanes  # of a panel
         self._most_columns = max(machine.block_row_bytes // (self._vectors * machine.vector_bytes), 1) * self._width
         rows, columns = minimum(it.height, machine.block_rows), minimum(it.width, self._most_columns)
@@ -90,7 +89,7 @@ class Tiling:
         self._window = Window(it, machine, rows, columns, self._chunk)
         self._right = packing.Right(self._window, self._width, pitch, self._chunk * inner)
         self._left = packing.Left(self._window, self._height, self._chunk * inner, longest)
-        self._sums = Buffer("sums", value.dtype, (kept_rows + self._height, pitch))
+        self._sums = Buffer("sums", it.values[0].dtype, (kept_rows + self._height, size(len(it.updates)), pitch))
 
     @classmethod
     def in_one_block(cls, it: Contraction, machine: Machine) -> Block:
@@ -176,20 +175,17 @@ class Tiling:
         if self._is_mirrored != 0:
             yield (diagonal := tree.let("diagonal", self._on_diagonal(top) // self._width, 0))
             first = size(diagonal.symbol)
-        yield (wide := tree.let("panels", ceil_div(size(window.columns) - self._width // 2, self._width), 0))
+        spare = self._vectors // 2 * self._lanes
+        yield (wide := tree.let("panels", ceil_div(size(window.columns) - spare, self._width), 0))
         panels = size(wide.symbol)
         panel = tree.counter("panel", panels)
         body = (*self._prefetch(top, size(panel) - first), *self._tile(top, size(panel), ZERO, self._vectors))
         yield For(panel, first, panels, body, mode="scalar", is_blocked=True, note="a register tile for each panel")
-        vectors = ceil_div(size(window.columns) - panels * self._width, self._lanes)
-        narrow = tree.loop("vector", vectors, lambda v: self._tile(top, panels, v * self._lanes, 1))
-        yield replace(
-            narrow,
-            kind="sequential",
-            mode="scalar",
-            is_blocked=True,
-            note="narrow tiles, for a last panel that is at most half full",
-        )
+        if spare:
+            vectors = ceil_div(size(window.columns) - panels * self._width, self._lanes)
+            narrow = tree.loop("vector", vectors, lambda v: self._tile(top, panels, v * self._lanes, 1), "scalar")
+            note = "narrow tiles, for a last panel that is at most half full"
+            yield replace(narrow, kind="sequential", is_blocked=True, note=note)
         yield If(self._is_last_chunk, _noted(tuple(self._epilogue(top)), "these rows' sums are complete"))
 
     def _on_diagonal(self, row: Size) -> Size:
@@ -206,15 +202,15 @@ class Tiling:
         hints = self._left.prefetch(top + self._height + row)
         if len(it.rows) == len(it.columns) == 1:
             down, across = it.rows[0].var, it.columns[0].var
-            touched = [a for a in tree.accesses(it.epilogue(expr.const(0, self._sums.dtype))) if down in a.symbols]
+            touched = [a for a in tree.accesses(it.epilogue(self._totals(ZERO, ZERO, ZERO))) if down in a.symbols]
             at = {down: top + window.row0 + row, across: size(window.column0)}
             if results := packing.prefetches(touched, at, across, window.columns):
                 hints += (If(self._is_last_chunk, results),)
         if hints:
             yield If(expr.less(row, self._height), hints)
 
-    def _sum(self, top: Size, row: Size, column: Size) -> Expr:
-        return expr.load(self._sums, (top * self._is_deep + row, column))
+    def _totals(self, top: Size, row: Size, column: Size) -> list[Expr]:
+        return [expr.load(self._sums, (top * self._is_deep + row, k, column)) for k in range(len(self._it.updates))]
 
     def _tile(self, top: Size, panel: Size, left: Size, vectors: int) -> Block:
         """For that many vectors of the panel's columns, from `left` on."""
@@ -224,7 +220,7 @@ class Tiling:
             **self._right.cells(panel, left),
             **self._scalars,
         }
-        sums = Cells(self._sum(top, ZERO, panel * self._width + left), self._sums.strides[0], ONE)
+        sums = Cells(self._totals(top, ZERO, panel * self._width + left)[0], self._sums.shape[-1], ONE)
         counts = size(window.steps) * window.inner, size(window.rows) - top, size(window.step0)
         return (microkernel.invoke(self._it, shape, self._machine, operands, sums, counts),)
 
@@ -233,7 +229,7 @@ class Tiling:
         first, count = top + window.row0, minimum(size(window.rows) - top, self._height)
 
         def finish(r: Size, j: Size, at: Values) -> Block:
-            return tree.substitute(it.epilogue(self._sum(top, r, j)), at)
+            return tree.substitute(it.epilogue(self._totals(top, r, j)), at)
 
         def row(r: Size) -> Block:
             lets, at = unravel(it.rows, first + r)
