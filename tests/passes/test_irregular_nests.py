@@ -36,7 +36,7 @@ def test_lanes_shift_in_place_of_dividing():
 def first_crossings(x, out):
     for i in range(len(x)):
         v = float(x[i])
-        for n in range(8):
+        for n in range(80):
             v = math.sqrt(v) - 1 / v
             if v < 0.5:
                 out[i] = n
