@@ -128,3 +128,13 @@ def test_a_call_is_run_again_only_if_it_has_changed_nothing(change, capsys):
     with pytest.raises(OverflowError, match=r"cannot be run again as Python.*test_wide_ints\.py"):
         jitted(np.array([-1] + [10] * 30), seen)
     assert seen[0] + capsys.readouterr().out.count("negative") == 2
+
+
+def test_the_range_of_an_unrolled_recurrence_is_found_once_for_each_step():
+    def f(x):
+        t = int(x[0])
+        for k in tuple(range(1, 60)):
+            t = (t + k) % 5
+        return t
+
+    check(f, (np.array([3]),), opt=0)

@@ -6,6 +6,7 @@ If the formula may not fit an `int64` by then, it is computed in limbs. A result
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from functools import reduce
@@ -18,7 +19,7 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.limbs import FULL, Wide
 from polyjit.ops.core.primitives import apply, cast, constant
 from polyjit.ops.core.scalars import INT_LIMIT, Known, PyBool, PyFloat, PyInt, PyWide, int_size, kind_of, to_array
-from polyjit.ops.core.tracer import facts
+from polyjit.ops.core.tracer import facts, tracer
 
 Int = int | PyInt | PyBool | PyWide
 Range = tuple[int, int]
@@ -43,12 +44,20 @@ def _range(value: Size, guard: bool) -> Range:
     for monomial, factor in value.terms:
         ends = [factor]
         for atom in monomial:
-            ends = [x * y for x in (min(ends), max(ends)) for y in _atom_range(atom, guard)]
+            ends = [x * y for x, y in itertools.product((min(ends), max(ends)), _atom_range(atom, guard))]
         low, high = low + min(ends), high + max(ends)
     return low, high
 
 
 def _atom_range(atom: Atom, guard: bool) -> Range:
+    """Remembered, as each step of an unrolled recurrence has all the earlier ones in its bounds."""
+    ends: Range | None = tracer().recall(("range", atom, guard))
+    if ends is None:
+        tracer().remember(("range", atom, guard), ends := _new_atom_range(atom, guard))
+    return ends
+
+
+def _new_atom_range(atom: Atom, guard: bool) -> Range:
     if guard and facts().known(atom.size):
         return next((ends for ends in ((0, 2**32 - 1), (0, INT_LIMIT - 1)) if scalars.within(atom.size, *ends)), _INT64)
     if isinstance(atom, Symbol):
