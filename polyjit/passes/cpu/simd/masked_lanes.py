@@ -57,9 +57,12 @@ def _in_lanes(machine: Machine, loop: For) -> Block | None:
     if checking > 1 and tree.has_several_errors(body):
         return None  # the parts of a strip run one after the other
     lanes = lanes_for(expr.walk(*tree.all_expressions(body[first:stop])), machine)
-    is_safe = {access: legality.may_speculate(access, body) for access in tree.accesses(body[first:stop])}
-    if unsafe := [access for access, holds in is_safe.items() if not holds]:
-        return (remarked(loop, no_vectors=f"an idle lane might read outside `{unsafe[0].buffer.name}`"),)
+    margins = []
+    for access in tree.accesses(body[first:stop]):
+        if not legality.may_speculate(access, body):
+            if (found := _margins(access, loop)) is None:
+                return (remarked(loop, no_vectors=f"an idle lane might read outside `{access.buffer.name}`"),)
+            margins += found
 
     width = lanes * VECTORS
     strips = schedule.split(loop, width, _REASON, note=f"{width} iterations at a time, in masked lanes")
@@ -69,7 +72,17 @@ def _in_lanes(machine: Machine, loop: For) -> Block | None:
     for part in schedule.distribute(strip, groups, _REASON, room=size(width)):
         is_middle = isinstance(part, For) and tree.loops(part.body)
         parts += _Lanes(part, lanes, VECTORS).build() if isinstance(part, For) and is_middle else [part]
-    return (trace.record(strips.around(parts), "mask lanes of", [loop], _REASON),)
+    in_lanes = trace.record(strips.around(parts), "mask lanes of", [loop], _REASON)
+    is_inside = _all([expr.const(True, BOOL), *(expr.less(-1, margin) for margin in dict.fromkeys(margins))])
+    return schedule.specialise(is_inside, (in_lanes,), (loop,), "an idle lane must not read outside an array")
+
+
+def _margins(access: Expr, loop: For) -> list[Size] | None:
+    """Sizes that are all nonnegative if the access is in range in every iteration, whatever the conditions on it."""
+    varies = tree.defined_symbols([loop]).union(sizes.OPERANDS).__contains__
+    gaps = (gap for k, extent in zip(access.index, access.buffer.shape, strict=True) for gap in (k, extent - 1 - k))
+    least = [sizes.bound_over(gap, varies, largest=False) for gap in gaps]
+    return None if None in least or access.buffer.role == "growable" else [gap for gap in least if gap is not None]
 
 
 class _Lanes:
