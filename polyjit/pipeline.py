@@ -183,7 +183,8 @@ def compile_graph(
     from polyjit.lowering.lower import lower
     from polyjit.polyhedral.nest_schedule import nest_schedules
 
-    lowered = lower(graph, opt=opt)
+    # A plan may name the loops of any one layer.
+    lowered = lower(graph, opt=opt, least_layer=0 if directives or not opt else machine.layer_statements)
     watch("lowering", procedure := lowered.procedure)
     for step in loop_passes(graph.name, machine, directives):
         if opt >= step.opt:

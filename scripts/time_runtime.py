@@ -12,6 +12,7 @@ import timeit
 import numpy as np
 
 import polyjit
+from bench.large_programs import PROGRAMS
 from bench.workloads import softmax
 
 
@@ -64,7 +65,20 @@ def compile_time():
         print(f"{operations} operations: {cold:.2f} s ({cold / operations * 1e3:.1f} ms each), warm {warm:.2f} s")
 
 
-MEASURES = {"call": call, "first-call": first_call, "compile": compile_time}
+def first_call_of(name):
+    function, *args = PROGRAMS[name]()
+    return seconds(polyjit.jit(function, strict=True), *args)
+
+
+def large_programs():
+    for name in PROGRAMS:
+        code = f"print(here.first_call_of({name!r}))"
+        with tempfile.TemporaryDirectory() as cache:
+            cold, warm = (float(in_new_process(code, POLYJIT_CACHE_DIR=cache)) for _ in range(2))
+        print(f"{name}: {cold:.2f} s, warm {warm:.2f} s")
+
+
+MEASURES = {"call": call, "first-call": first_call, "compile": compile_time, "programs": large_programs}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from polyjit.codegen import lookups, spelling
@@ -76,9 +76,10 @@ class Unit:
     masks: bool = False
     tables: dict[Buffer, None] = field(default_factory=dict)
     kernels: list[KernelCode] = field(default_factory=list)
+    layers: list[Definition] = field(default_factory=list)  # which are part of the driver
     subroutines: dict[tree.Subroutine, tuple[Function, KernelCode]] = field(default_factory=dict)
 
-    _firsts: dict[int, tuple[Function, Repeat]] = field(default_factory=dict)
+    _firsts: dict[Hashable, tuple[Function, Repeat]] = field(default_factory=dict)
 
     def name_of(self, thing: Thing) -> str:
         if thing not in self.names.given:
@@ -92,6 +93,13 @@ class Unit:
             function, first = self._firsts[repeat.form]
             self.names.given[statement] = function.name
             return function, dict(zip(first.free, repeat.free, strict=True))
+        if repeat and statement.is_layer:
+            function = Function(
+                self, self.names.get(statement, f"{self.name.removesuffix('_run')}_layer"), statement.body
+            )
+            self.layers += function.definitions(comment("One layer, of several."), attribute="PJ_ONCE ")
+            self._firsts[repeat.form] = function, repeat
+            return function, {}
         number = sum(kernel.computes == statement.computes for kernel in self.kernels)
         name = f"{self.name.removesuffix('_run')}_{'k' if statement.computes else 'check'}{number}"
         function = Function(self, self.names.get(statement, name), statement.body)

@@ -75,7 +75,9 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     return Code(
         "\n".join(prelude),
         (*(code for _, code in unit.subroutines.values()), *unit.kernels),
-        "\n".join(part.c for part in driver.definitions(comment("The whole function."), attribute=once)),
+        "\n".join(
+            part.c for part in (*unit.layers, *driver.definitions(comment("The whole function."), attribute=once))
+        ),
         entry(unit, procedure, interface, driver, once),
         tuple(unit.checks),
         tuple(unit.calls),

@@ -35,6 +35,7 @@ class Machine(Target):
     double_buffer_elements: int = 1024  # an array of constant size is worth a second buffer from here on
 
     # Compile time
+    layer_statements: int = 24  # a repeated stretch of this many is compiled once, and not fused with its neighbours
     rolled_stores: int = 256  # a run of this many stores to single elements becomes a loop over tables
 
     # Threads

@@ -6,7 +6,7 @@ The tree always has a plain sequential meaning. A loop's `mode` says how to run 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -203,7 +203,7 @@ class For(_Holder):
 class Repeat:
     """Marks kernels that differ only in their arrays and sizes. The first is optimised, and the others call it."""
 
-    form: int  # the same for all of them
+    form: Hashable  # the same for all of them
     free: tuple[Symbol | Buffer, ...]  # what each takes from outside, in the same order
     is_first: bool
 
@@ -216,6 +216,7 @@ class Kernel(_Holder):
     computes: bool = True
     plain: Block = ()  # the body as it was scheduled, before tiles, threads and vectors; for reports
     repeat: Repeat | None = None
+    is_layer: bool = False  # it is a stretch of the driver that is repeated, and holds kernels of its own
 
     @property
     def is_repeated(self) -> bool:

@@ -111,6 +111,8 @@ class _Printer:
                 return f"if {self._text(condition)}:"
             case For():
                 return self._loop(statement)
+            case Kernel(is_layer=True):
+                return "layer: ...  # an earlier one, on other arrays" if statement.is_repeated else "layer:"
             case Kernel():
                 return "kernel: ...  # an earlier one, on other arrays" if statement.is_repeated else "kernel:"
         arguments = self._arguments(statement)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from polyjit.ir import expr, functions, lookups, masked, sizes, tree
 from polyjit.ir.encoding import PLAIN
@@ -13,7 +15,7 @@ from polyjit.ir.origin import Origin
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
-from polyjit.lowering import call_stack, inline, stores
+from polyjit.lowering import call_stack, inline, layers, stores
 from polyjit.lowering.growable import Growables
 from polyjit.lowering.values import Elements, Place, Space
 from polyjit.polyhedral.clusters import clusters
@@ -29,8 +31,9 @@ class Lowered:
     schedules: tuple[Schedule, ...]
 
 
-def lower(graph: Graph, *, opt: int, use_isl: bool = True) -> Lowered:
-    return _Lowering(graph, opt, use_isl and opt > 0).run()
+def lower(graph: Graph, *, opt: int, use_isl: bool = True, least_layer: int = 0) -> Lowered:
+    """With `least_layer`, repeated stretches of that many statements are lowered once."""
+    return _Lowering(graph, opt, use_isl and opt > 0).run(least_layer)
 
 
 @dataclass
@@ -55,15 +58,25 @@ class _Lowering:
         calls = (node for node in walk(graph.nodes) if node.routine and node.routine.is_pure)
         self._operands = {_first_version(arg) for call in calls for arg in call.args}
         self._growables = Growables()
+        self._layers: dict[Hashable, layers.First] = {}
 
-    def run(self) -> Lowered:
+    def run(self, least_layer: int) -> Lowered:
         inputs = []
         for node in self._graph.inputs:
             strides = node.index if node.op == "input" else None
             name = node.origin.name or "x"
             inputs.append(Buffer(name, node.dtype, node.shape, "input", strides, encoding=node.encoding))
             self._places[node] = Place.whole(inputs[-1])
-        self._nodes(self._graph.nodes)
+        nodes = tuple(filter(self._stored.__contains__, self._graph.nodes))
+        found = {layer[0]: layer for layer in layers.find(nodes, least_layer)} if least_layer else {}
+        position = 0
+        while position < len(nodes):
+            layer = found.get(nodes[position])
+            if layer:
+                self._layer(layer)
+            else:
+                self._nodes(nodes[position : position + 1])
+            position += len(layer) if layer else 1
         for position, node in enumerate(self._graph.outputs):
             if position not in self._outputs:
                 copy = Node("map", (node,), node.dtype, node.shape, node.origin, function="copy")
@@ -80,6 +93,30 @@ class _Lowering:
                 self._growable(node)
             else:  # each operation has a method of its name, except for the elementwise ones
                 getattr(self, f"_{node.op}", self._value)(node)
+
+    @cached_property
+    def _times(self) -> tuple[dict[Node, int], dict[Node, int]]:
+        return layers.last_uses(self._graph, self._stored)
+
+    def _layer(self, layer: layers.Layer) -> None:
+        made, last_use = self._times
+        lasting = [k for k, node in enumerate(layer) if last_use.get(node, 0) > made[layer[-1]]]
+        form = layers.Form(layer, self._places, lambda node: (node in self._output_of, node in self._operands))
+        if any(
+            thing in self._from_data or (isinstance(thing, Buffer) and thing.role == "growable") for thing in form.free
+        ):
+            self._nodes(layer)  # its memory could not be set aside on entry
+            return
+        self._flush()
+        if first := self._layers.get(key := (form.key, tuple(lasting))):
+            self._block.done.append(first.repeated(layer, form, self._places, self._allocate))
+            return
+        outer, self._block = self._block, _Block(taken=self._block.taken)
+        self._nodes(layer)
+        self._flush()
+        body, self._block = tuple(self._block.done), outer
+        self._layers[key] = first = layers.First(layer, form, lasting, self._places, body)
+        self._block.done += first.statements
 
     def _flush(self) -> None:
         for cluster, reason in clusters(self._block.pending, tile=self._opt > 1):

@@ -11,7 +11,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
@@ -134,7 +134,7 @@ class _Planner:
         self.thread_stacks = ZERO
         self._outputs = procedure.outputs
         self._unknown = tree.defined_symbols(procedure.body)
-        self._firsts: dict[int, _First] = {}
+        self._firsts: dict[Hashable, _First] = {}
         self._blocks: dict[Buffer, int] = {}  # of the arrays that are alive
         # The counters of the loops that may end early.
         self._early = frozenset(loop.var for loop in tree.loops(procedure.body) if tree.breaks(loop.body))
@@ -214,6 +214,8 @@ class _Planner:
         """Each repeat gets one slot, with a copy of the first one's layout inside it."""
         if repeat.is_first:
             frame, start = _Frame(_raw_memory("work")), len(self.lets)
+            for earlier in self._firsts.values() if kernel.is_layer else ():
+                earlier.copies.clear()  # the layout of a layer must be all its own, to be copied with it
             kernel = replace(kernel, body=self.block(kernel.body, frame))
             self.close(frame, "work_bytes")
             outer.stack += frame.stack
@@ -238,7 +240,9 @@ class _Planner:
             renamed |= ends
             substitute = expr.substituter({old: size(new) for old, new in renamed.items()})
             self.lets += [Let(ends[let.symbol], substitute(let.value)) for let in first.lets]
-            self.layout += [replace(extent, end=ends[extent.end], renamed=renamed) for extent in first.layout]
+            for extent in first.layout:  # in a layer, that may be a copy already
+                through = {old: renamed.get(new, new) for old, new in extent.renamed.items()}
+                self.layout.append(replace(extent, end=ends[extent.end], renamed=renamed | through))
             first.copies[key] = tuple(ends.values())
         return first.copies[key]
 

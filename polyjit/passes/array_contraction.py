@@ -17,7 +17,7 @@ from dataclasses import replace
 
 from polyjit.ir import tree
 from polyjit.ir.expr import Buffer
-from polyjit.ir.tree import Assign, Block, Declare, For, Procedure, Statement
+from polyjit.ir.tree import Assign, Block, Declare, For, Kernel, Procedure, Statement
 from polyjit.schedule import Illegal, temporaries
 
 
@@ -37,8 +37,9 @@ def _contracted(block: Block, outputs: set[Buffer]) -> Block:
     items = [s for s in block if not (isinstance(s, Declare) and s.buffer.role == "temporary")]
     used = [tree.used_buffers([item]) for item in items]
     staying: list[Buffer] = []  # in this block
+    passed = tree.used_buffers(item for item in items if isinstance(item, Kernel))  # a layer takes them as they are
     for buffer in reversed(movable):
-        if not buffer.shape:  # it can get no smaller
+        if not buffer.shape or buffer in passed:  # it can get no smaller
             staying.append(buffer)
         elif users := [k for k, buffers in enumerate(used) if buffer in buffers]:
             live = slice(users[0], users[-1] + 1)

@@ -27,7 +27,7 @@ def form_kernels(block: Block) -> Block:
             while belongs and _prepares(groups[-1][-1], statement):
                 trailing.insert(0, groups[-1].pop())
             groups.append(trailing)
-        groups[-1].append(tree.map_blocks(statement, form_kernels) if isinstance(statement, If) else statement)
+        groups[-1].append(tree.map_blocks(statement, form_kernels) if isinstance(statement, If | Kernel) else statement)
         if not belongs:
             groups.append([])
 

@@ -41,13 +41,17 @@ def mark_repeats(block: Block) -> Block:
 
     def visit(statements: Block) -> Iterator[Statement]:
         for each in statements:
-            yield from marked.get(each) or [each if isinstance(each, Kernel) else tree.map_blocks(each, visit)]
+            yield from marked.get(each) or [
+                each if isinstance(each, Kernel) and not each.is_layer else tree.map_blocks(each, visit)
+            ]
 
     return tuple(visit(block))
 
 
 def _may_share(kernel: Kernel) -> bool:
     """Whether a call can be run again as Python differs from one place in a program to the next."""
+    if kernel.is_layer:
+        return False
     failures = (statement.failure for statement in kernel.inside if isinstance(statement, Check))
     return not tree.holds([kernel], Call, Grow) and not any(f.routine or f.error is NeedsPython for f in failures)
 

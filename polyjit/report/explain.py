@@ -71,6 +71,10 @@ def caveats(overview: Overview) -> Iterator[str]:
         yield "Vectors, tiles and threads come with opt=2."
     if overview.variant.captured_by == "proxies":
         yield "The source of some function was not available, so it was traced, which may specialise more."
+    for steps, count in overview.layers:
+        if count > 1:
+            names = words.listed(dict.fromkeys(step.name for step in steps), most=MAX_NAMES)
+            yield f"A layer of {words.count(len(steps), 'step')} ({names}) is compiled once, and runs {count} times."
     schedules = overview.compiled.schedules
     if overview.variant.opt and (unscheduled := sum(record.by != "isl" for record in schedules)):
         yield f"Of {words.count(len(schedules), 'cluster')} of statements, ISL left {unscheduled} in source order."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import linecache
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
@@ -40,6 +41,16 @@ class Overview:
         """The name by which a plan can refer to each loop."""
         kernels = (step.statement for step in self.steps if isinstance(step.statement, Kernel))
         return directives.labels([loop for kernel in kernels for loop in tree.loops(kernel.plain)])
+
+    @cached_property
+    def layers(self) -> list[tuple[list[Step], int]]:
+        """The steps of each stretch that is compiled once, and how often that runs."""
+        layers = [s for s in self.procedure.body if isinstance(s, Kernel) and s.is_layer]
+        counts = Counter(layer.repeat.form for layer in layers if layer.repeat)
+        firsts = (
+            (set(layer.inside), counts[layer.repeat.form]) for layer in layers if layer.repeat and layer.repeat.is_first
+        )
+        return [([step for step in self.steps if step.statement in inside], count) for inside, count in firsts]
 
     @cached_property
     def following(self) -> dict[Step, Step]:

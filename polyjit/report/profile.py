@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 import time
 from collections.abc import Mapping, Sequence
@@ -109,8 +110,10 @@ def profile(
 
 
 def _with_clocks(code: Code) -> str:
-    macros = [f"#define {k.name}(...) PJ_TIMED({n}, {k.name}(__VA_ARGS__))" for n, k in enumerate(code.kernels)]
-    return "\n".join([_CLOCK % (len(macros) + 1), *macros, code.driver])
+    timed = {kernel.name: f"PJ_TIMED_{k}" for k, kernel in enumerate(code.kernels)}
+    macros = [f"#define {timed[name]}(...) PJ_TIMED({k}, {name}(__VA_ARGS__))" for k, name in enumerate(timed)]
+    driver = re.sub(r"\w+(?=\()", lambda call: timed.get(call[0], call[0]), code.driver)
+    return "\n".join([_CLOCK % (len(macros) + 1), *macros, driver])
 
 
 def _copies(

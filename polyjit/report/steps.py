@@ -57,7 +57,10 @@ def steps_of(program: Graph, compiled: Compiled) -> list[Step]:
 def _find(block: Block, parents: Block) -> Iterator[tuple[Kernel | Call, Block, Block]]:
     start = 0
     for k, statement in enumerate(block):
-        if isinstance(statement, Kernel | Call):
+        if isinstance(statement, Kernel) and statement.is_layer:
+            yield from () if statement.is_repeated else _find(statement.body, parents)
+            start = k + 1
+        elif isinstance(statement, Kernel | Call):
             yield statement, parents, tuple(s for s in block[start:k] if not (tree.blocks(s) and _is_ours(s)))
             start = k + 1
         else:

@@ -116,6 +116,8 @@ def _overlays(overview: Overview) -> Iterator[str]:
 
 def _savings(overview: Overview) -> Iterator[str]:
     arrays = [node for node in graph.walk(overview.variant.graph.nodes) if node.shape]
+    if overview.layers:  # of which only the first have steps
+        arrays = list(dict.fromkeys(node for step in overview.steps for node in step.nodes if node.shape))
     values = (node for node in arrays if node.op in graph.PURE or node.op == "mutable")
     stored = [(node, overview.stored[node.origin]) for node in values if node.origin in overview.stored]
     first_contents = {arg for node in arrays if node.op == "mutable" for arg in node.args}

@@ -18,6 +18,7 @@ SMALL = replace(
     long_axis=40,
     few_long_rows=7,
     double_buffer_elements=1,
+    layer_statements=1,
     rolled_stores=2,
     part_work=64,
     small_nest=512,
