@@ -32,6 +32,12 @@ def definition_of(function: Any) -> Definition | None:
     return usual and differentiation.definition(function, usual)
 
 
+def is_left_to_scipy(function: Any) -> bool:
+    """Whether its definition only calls SciPy's own code."""
+    name = getattr(function, "__name__", "")
+    return name not in special.FORMULAS and _from_scipy(function, name) is not None
+
+
 def _from_scipy(function: Any, name: str) -> Definition | None:
     """Whoever holds a function of SciPy's has imported it."""
     for module, definitions in SCIPY.items():

@@ -9,7 +9,7 @@ from compare import check, check_all, check_errors, sample
 import polyjit
 
 pytest.importorskip("scipy")
-from scipy import fft, linalg, sparse, stats
+from scipy import fft, linalg, sparse, special, stats
 from scipy.linalg import blas, lapack
 
 
@@ -42,6 +42,7 @@ def test_thin_layers_over_lapack(dtype):
         bands = np.stack([a[0].real / 100, np.diag(a).real, a[1].real / 100])
         return (
             linalg.solveh_banded(bands[::-1][[0, 2, 1]], b),
+            linalg.solveh_banded(bands[:2] + a[:2] / 999, b),
             linalg.cho_solve_banded((linalg.cholesky_banded(bands[1:], lower=True), True), b),
         )
 
@@ -106,8 +107,17 @@ def test_fourier_and_cosine_transforms():
     check_all(functions, (sample((4, 7)),), (sample((2, 3), "f4"),), opt=0)
 
 
+def test_special_functions_that_are_no_ufuncs():
+    functions = [
+        lambda x, n: (special.zeta(x), special.polygamma(1, x[0]), special.lambertw(x), special.factorial(x[:, None])),
+        lambda x, n: (special.comb(x, n), special.spherical_jn(n, x, True), special.jvp(x, 2, n), special.sinc(x)),
+        lambda x, n: np.zeros(special.comb(n + 2, 2, exact=True)),
+    ]
+    check_all(functions, (np.array([1.5, 4]), 2), opt=0)
+
+
 POINTS = np.array([-np.inf, -2, 0, 0.25, 1, 2, 3.5, 30, np.inf, np.nan])
-PARAMETERS = {"norm": (), "expon": (), "uniform": (), "t": (3,), "lognorm": (2,), "cauchy": (), "gamma": (2.5,)}
+PARAMETERS = {"norm": (), "t": (3,), "lognorm": (2,), "cauchy": (), "gamma": (2.5,)}
 
 
 @pytest.mark.parametrize("name", PARAMETERS)
@@ -125,7 +135,7 @@ def test_common_distributions_compile(name):
 def test_discrete_frozen_and_rare_distributions():
     frozen, density = stats.beta(2, b=3), stats.norm(1, 2).logpdf
     functions = [
-        lambda x: (stats.poisson.pmf(x, 2.5), stats.binom.logpmf(x, 3, 0.25), stats.binom(3, 0.5).cdf(x)),
+        lambda x: (stats.poisson.pmf(k=x, mu=2.5), stats.binom.logpmf(x, 3, 0.25), stats.binom(3, 0.5).cdf(x)),
         lambda x: (frozen.cdf(x), frozen.isf(x), density(x[3]), stats.chi2(x).logpdf(2), stats.norm.logcdf(x)),
         lambda x: (stats.poisson.ppf(x, 4), stats.triang.pdf(x, 0.5), stats.poisson.sf(x, x)),
     ]

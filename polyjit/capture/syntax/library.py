@@ -108,9 +108,11 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     definition = _definition(function)
     if function not in _OWN:
         args, kwargs = _with_strings(args, kwargs)
+    is_library_call = definition is None or lookup.is_left_to_scipy(function)
+    may_precompute = is_library_call and precomputed.is_pure(function)
+    if may_precompute and (result := precomputed.call_pure(function, args, kwargs)) is not None:
+        return result
     if definition is None:
-        if precomputed.is_pure(function) and (result := precomputed.call_pure(function, args, kwargs)) is not None:
-            return result
         remedy = "set up logging before the call" if _name(function).startswith("logging.") else _CALL_OUTSIDE
         raise Unsupported(f"`{_name(function)}` is not supported; {remedy}")
     if args and isinstance(args[0], ArrayList) and function in STACKING:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import types
 from dataclasses import replace
@@ -13,6 +14,7 @@ import numpy as np
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Refused
 from polyjit.capture.values.protocol import Results, Value
+from polyjit.errors import Unsupported
 from polyjit.ir.interface import Apply, Constant, Source, Term
 from polyjit.ops import lookup
 from polyjit.ops.core import mixed, registry
@@ -108,15 +110,31 @@ class Distribution(_Closed):
     def __call__(self, /, *args: Value, **kwargs: Value) -> Value:
         if self._frozen is not None:
             self._refuse()
-        self._family._parse_args(*args, **kwargs)  # which raises for the wrong ones
+        self._parameters(args, kwargs)
         kind = type(self._family(*[1] * self._family.numargs))
         return Distribution(self._family, kind, None, (args, kwargs))
 
     def __getattr__(self, name: str) -> Any:
         if name not in stats.METHODS or not hasattr(self._family, name):
             self._refuse()
-        method, frozen = partial(stats.evaluate, lookup.definition_of, self._family, name), self._frozen
-        return method if frozen is None else lambda x, /: method(x, *frozen[0], **frozen[1])
+        return partial(self._evaluate, name)
+
+    def _evaluate(self, method: str, /, *args: Value, **kwargs: Value) -> Value:
+        point = next(iter(inspect.signature(getattr(self._family, method)).parameters))  # `x`, `k` or `q`
+        if not args and point in kwargs:
+            args = (kwargs.pop(point),)
+        if not args or (self._frozen is not None and (args[1:] or kwargs)):
+            raise Unsupported(f"`{method}` of `scipy.stats.{self._family.name}` is given the wrong arguments")
+        parameters = self._parameters(*(self._frozen or (args[1:], kwargs)))
+        return stats.evaluate(lookup.definition_of, self._family, method, args[0], *parameters)
+
+    def _parameters(self, args: tuple[Value, ...], kwargs: dict[str, Value]) -> tuple[Value, ...]:
+        """`loc`, `scale`, and then those of its shape."""
+        try:
+            shapes, loc, scale = self._family._parse_args(*args, **kwargs)
+        except TypeError:
+            raise Unsupported(f"`scipy.stats.{self._family.name}` is given the wrong parameters") from None
+        return loc, scale, *shapes
 
 
 def _sparse(value: Any, source: Path) -> Value:

@@ -88,7 +88,8 @@ static PJ_NOINLINE double pj_gamma(double x, double unused) {
     return size < 1 ? 1 / x : x < 0 ? 0 / pj_sin_pi(x) : INFINITY;
   /* The power magnifies the rounding of its base, which is corrected to first order. */
   double error = (size > shift ? base - size - shift : base - shift - size) * PJ_LANCZOS_G / base;
-  value = x < 0 ? -PJ_MATH_PI / pj_sin_pi(size) / size * exp(base) / pj_lanczos_sum(size) : pj_lanczos_sum(size) / exp(base);
+  double sum = pj_lanczos_sum(size);
+  value = x < 0 ? -PJ_MATH_PI / pj_sin_pi(size) / size * exp(base) / sum : sum / exp(base);
   value += x < 0 ? -(error * value) : error * value;
   int steps = size < 140 ? 1 : 2; /* the whole power may overflow where the result does not */
   double power = pow(base, steps == 1 ? size - 0.5 : size / 2 - 0.25);

@@ -64,7 +64,8 @@ enum {
 static inline int pj_ufunc_items(const int64_t *numbers, void *const *arrays, int64_t first, int64_t count) {
   const pj_ufunc_loop *loop = (const void *)numbers[PJ_UFUNC_LOOP];
   int64_t operands = numbers[PJ_UFUNC_OPERANDS], arguments = numbers[PJ_UFUNC_ARGUMENTS];
-  const int64_t *offsets = numbers + PJ_UFUNC_REST + numbers[PJ_UFUNC_DIMENSIONS], *steps = offsets + arguments - operands;
+  const int64_t *offsets = numbers + PJ_UFUNC_REST + numbers[PJ_UFUNC_DIMENSIONS];
+  const int64_t *steps = offsets + arguments - operands;
   intptr_t dimensions[1 + PJ_MOST_DIMENSIONS] = {count};
   for (int64_t k = 0; k < numbers[PJ_UFUNC_DIMENSIONS]; k++)
     dimensions[1 + k] = numbers[PJ_UFUNC_REST + k];

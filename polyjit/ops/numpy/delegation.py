@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.graph import Node
@@ -78,7 +79,12 @@ def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any
     """`function(*args, **kwargs)`, whose results have these shapes."""
     call = _Invocation(function, args, kwargs)
     run, sample = call.run, call.trial()
-    name = f"{getattr(function, '__module__', 'scipy.special')}.{function.__name__}".removeprefix("numpy.")
+    package = getattr(function, "__module__", "scipy.special").partition("._")[0]  # as users know it
+    name = f"{package}.{function.__name__}".removeprefix("numpy.")
+    if not all(
+        isinstance(part, np.ndarray | np.generic) for part in (sample if isinstance(sample, tuple) else [sample])
+    ):
+        raise Unsupported(f"`{name}` gives something other than arrays here; call it outside the function")
     nodes = tuple(plain(operand).read() for operand in call.operands)
     are_known = not any(isinstance(extent, FromData) for shape in shapes for extent in shape)
     if isinstance(sample, tuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,12 @@ def _cosines(
     return _transform(function, x, s, along, scalars.fixed(type), s, along, norm, workers=workers)
 
 
-def _as_in_numpy(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return registry.invoke(f"scipy.fft.{name}", registry.FUNCTIONS[getattr(np.fft, name)], *args, **kwargs)
+def _shift(function: Any, /, x: Any, axes: Any = None) -> Any:
+    return registry.FUNCTIONS[getattr(np.fft, function.__name__)](x, axes)
+
+
+def _frequencies(function: Any, /, n: Any, d: Any = 1.0) -> Any:
+    return registry.FUNCTIONS[getattr(np.fft, function.__name__)](n, d)
 
 
 _FOURIER = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
@@ -80,5 +84,6 @@ FUNCTIONS: dict[str, Definition] = {
     **dict.fromkeys((name + suffix for name in _FOURIER for suffix in "2n"), _many_axes),
     **dict.fromkeys(_TRIGONOMETRIC, _cosine),
     **dict.fromkeys((f"{name}n" for name in _TRIGONOMETRIC), _cosines),
-    **{name: partial(_as_in_numpy, name) for name in ("fftshift", "ifftshift", "fftfreq", "rfftfreq")},
+    **dict.fromkeys(("fftshift", "ifftshift"), _shift),
+    **dict.fromkeys(("fftfreq", "rfftfreq"), _frequencies),
 }

@@ -154,6 +154,15 @@ def gtsv(
     return p.run("gtsv", 40 * n * count, n, count, *bands, Updated(right), leading(right), INFO, into=into)
 
 
+def ptsv(
+    p: Precision, /, d: Any, e: Any, b: Any, overwrite_d: Any = 0, overwrite_e: Any = 0, overwrite_b: Any = 0
+) -> Any:
+    (n,) = (middle := xp.real(p.array(d, 1))).sizes
+    right, count = p.sides(b, n)
+    arguments = n, count, Updated(middle), Updated(p.shaped(e, n - 1)), Updated(right), leading(right), INFO
+    return p.run("ptsv", 30 * n * count, *arguments, into=[(d, overwrite_d), (e, overwrite_e), (b, overwrite_b)])
+
+
 def gbsv(p: Precision, /, kl: Any, ku: Any, ab: Any, b: Any, overwrite_ab: Any = 0, overwrite_b: Any = 0) -> Any:
     (rows, n), below, above = (bands := p.array(ab, 2)).sizes, as_size(kl), as_size(ku)
     layout.require_at_least(sizes.minimum(below, above), 0, ValueError, "a number of diagonals is negative")
@@ -308,7 +317,7 @@ def asum(p: Precision, /, x: Any) -> Any:
 ROUTINES: dict[str, Definition] = {
     routine.__name__: routine
     for routine in (
-        *(gesv, getrf, getrs, posv, potrf, potrs, trtrs, gtsv, gbsv, pbsv, pbtrf, pbtrs),
+        *(gesv, getrf, getrs, posv, potrf, potrs, trtrs, gtsv, ptsv, gbsv, pbsv, pbtrf, pbtrs),
         *(gemm, gemv, syrk, trsm, trsv, axpy, scal, dot, nrm2, asum),
     )
 }

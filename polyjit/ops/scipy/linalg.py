@@ -158,6 +158,10 @@ def solveh_banded(
     function: Any, /, ab: Any, b: Any, *, overwrite_b: Any = False, lower: Any = False, check_finite: Any = True
 ) -> Any:
     p = _precision(function, check_finite, ab, b)
+    bands = p.array(ab, 2)
+    if bands.shape[0] == 2:
+        diagonals = (bands[0], bands[1, :-1]) if lower else (bands[1], xp.conjugate(bands[0, 1:]))
+        return _checked(lapack.ptsv(p, *diagonals, b, overwrite_b=overwrite_b), _NOT_DEFINITE)
     return _checked(lapack.pbsv(p, ab, b, lower, overwrite_b=overwrite_b), _NOT_DEFINITE)
 
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 
 from polyjit.errors import Unsupported
+from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, inexact, promoted
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import Definition, xp
+from polyjit.ops.numpy.delegation import delegate
 from polyjit.ops.numpy.elementwise import where
 from polyjit.ops.numpy.reductions import finish, reduced_axes
 from polyjit.ops.numpy.ufuncs import Kernel
@@ -93,4 +96,27 @@ def softplus(function: Any, /, x: Any) -> Array:
     return xp.logaddexp(0, x)
 
 
-FUNCTIONS: dict[str, Definition] = {f.__name__: f for f in (softmax, log_softmax, logsumexp, softplus)}
+def _left_to_scipy(operands: Callable[..., Sequence[Any]]) -> Definition:
+    """For Python around a ufunc. `operands` has its signature, and gives the arguments that are broadcast."""
+
+    @wraps(operands)
+    def definition(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        given = (as_array(value).sizes for value in operands(function, *args, **kwargs) if value is not None)
+        return delegate(function, [layout.broadcast_shapes(*given)], *args, **kwargs)
+
+    return definition
+
+
+_OPERANDS: dict[str, Callable[..., Sequence[Any]]] = {
+    "zeta": lambda f, /, x, q=None: (x, q),
+    "polygamma": lambda f, /, n, x: (n, x),
+    "lambertw": lambda f, /, z, k=0: (z, k),
+    "sinc": lambda f, /, x: (x,),
+    "factorial": lambda f, /, n: (n,),
+    **dict.fromkeys(("comb", "perm"), lambda f, /, N, k: (N, k)),
+    **dict.fromkeys(("jvp", "yvp", "ivp", "kvp"), lambda f, /, v, z, n=1: (v, z)),
+    **{f"spherical_{kind}n": lambda f, /, n, z, derivative=False: (n, z) for kind in "jyik"},
+}
+FORMULAS: dict[str, Definition] = {f.__name__: f for f in (softmax, log_softmax, logsumexp, softplus)}
+ROUTINES = {name: _left_to_scipy(operands) for name, operands in _OPERANDS.items()}
+FUNCTIONS = FORMULAS | ROUTINES

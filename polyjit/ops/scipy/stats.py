@@ -87,10 +87,9 @@ _LOG_DENSITIES: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def evaluate(lookup: Lookup, distribution: Any, method: str, /, x: Any, *args: Any, **kwargs: Any) -> Array:
-    """`distribution.method(x, *args, **kwargs)`, for one of SciPy's own distributions."""
-    shapes, loc, scale = distribution._parse_args(*args, **kwargs)
-    operands = [xp.asarray(value) for value in (x, loc, scale, *shapes)]
+def evaluate(lookup: Lookup, distribution: Any, method: str, *values: Any) -> Array:
+    """A method of one of SciPy's own distributions. The values are the point, `loc`, `scale` and the shapes."""
+    operands = [xp.asarray(value) for value in values]
     if any(operand.dtype.kind == "c" for operand in operands):
         raise Unsupported("a distribution of `scipy.stats` is given complex numbers")
     trace = partial(_traced, lookup, distribution, method, *operands)
