@@ -126,9 +126,13 @@ class Constants(Column):
     def encode(self, value: Value) -> Row:
         return [primitives.constant(label_number(value), INT32)]
 
-    def decode(self, row: Row) -> Value:
+    def labels(self) -> list[Value]:
+        """All that it may hold. Capture starts again if another is stored later."""
         current().notes[self._kind] = True
-        value, *others = self._kind.values
+        return self._kind.values
+
+    def decode(self, row: Row) -> Value:
+        value, *others = self.labels()
         if len(others) >= MAX_PATHS:
             self._schema.give_up(f"an item may be any of more than {MAX_PATHS} constants; number them instead")
         for other in others:

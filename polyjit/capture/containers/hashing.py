@@ -9,7 +9,9 @@ form in which `1`, `1.0` and `True` agree. The hash mixes all their bits, so key
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import itertools
+import operator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -21,6 +23,7 @@ from polyjit.capture.containers.pools import Pool, Span
 from polyjit.capture.flow import deferred
 from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.strings import MAX_WIDTH, Snippet
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
 from polyjit.ir.sizes import ONE, ZERO, Size, size
@@ -37,9 +40,11 @@ MIN_SLOTS = 8
 
 _MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 # What the bits of a word are.
-_INTEGER, _HUGE_INTEGER, _FLOAT, _LABEL = range(4)
+_INTEGER, _HUGE_INTEGER, _FLOAT, _LABEL, _TEXT = range(5)
+_CODE_BITS = 21  # of a character, so that three fit an int64
+_TEXT_KEYS = "<text keys>"  # the site at which constant strings start to be compared by their characters
 
-Word = tuple[Array, Array]  # one of those, and the bits
+Word = tuple[Array, ...]  # one of those, and the bits. A long string has more, and those that a word lacks are zeros.
 Words = Word | list["Words"]  # a list for a tuple
 
 
@@ -61,7 +66,33 @@ def _number_word(number: Single) -> Word:
     return kind, apply("where", is_whole, cast(wrapped, INT64), apply("bitcast", real, dtype=INT64))
 
 
+def _text_word(codes: list[Array]) -> Word:
+    digits = [(cast(code, INT64) + 1) << (k % 3 * _CODE_BITS) for k, code in enumerate(codes)] or [constant(0, INT64)]
+    return constant(_TEXT, INT64), *(reduce(operator.or_, digits[k : k + 3]) for k in range(0, len(digits), 3))
+
+
+def _paired(a: Word, b: Word) -> Iterator[tuple[Array, Array]]:
+    return itertools.zip_longest(a, b, fillvalue=constant(0, INT64))
+
+
+def _either(condition: Array, a: Word, b: Word) -> Word:
+    return tuple(apply("where", condition, *pair) for pair in _paired(a, b))
+
+
+def _label_word(column: Constants, number: Array) -> Word:
+    word = _word(_LABEL, number)
+    for label in column.labels() if _TEXT_KEYS in current().choices.careful else ():
+        if isinstance(own := words_of(label), tuple):
+            word = _either(number == label_number(label), own, word)
+    return word
+
+
 def words_of(key: Value) -> Words:
+    if isinstance(key, Snippet):
+        current().choices.retreat([_TEXT_KEYS])
+        return _text_word(key._codes)
+    if type(key) is str and len(key) <= MAX_WIDTH and _TEXT_KEYS in current().choices.careful:
+        return _text_word(Snippet._of(key)._codes)
     if schemas.is_label(key):
         return _word(_LABEL, constant(label_number(key), INT64))
     if mixed.is_number(key) and not number_types.is_too_large(key):
@@ -84,10 +115,9 @@ def stored_words(column: Column, row: Row) -> Words:
         for tag, other in enumerate(others, 1):
             if isinstance(words, list) or isinstance(other, list):
                 raise Unsupported("some keys of a dict or set are tuples, and others differ in length or are not")
-            kind, bits = (apply("where", row[-1] == tag, a, b) for a, b in zip(other, words, strict=True))
-            words = kind, bits
+            words = _either(row[-1] == tag, other, words)
         return words
-    return _word(_LABEL, row[0]) if isinstance(column, Constants) else words_of(column.decode(row))
+    return _label_word(column, row[0]) if isinstance(column, Constants) else words_of(column.decode(row))
 
 
 def _flat(words: Words) -> list[Word]:
@@ -99,7 +129,7 @@ def _same(a: Words, b: Words) -> mixed.Flag:
         return len(a) == len(b) and reduce(ordering.both, map(_same, a, b))
     if isinstance(a, list) or isinstance(b, list):
         return False
-    return ordering.both(a[0].read() is b[0].read() or a[0] == b[0], a[1] == b[1])
+    return reduce(ordering.both, (x.read() is y.read() or x == y for x, y in _paired(a, b)))
 
 
 def _first_slot(words: Words, slots: Size) -> Size:
@@ -107,7 +137,11 @@ def _first_slot(words: Words, slots: Size) -> Size:
         product = bits * np.uint64(_MIXER)
         return product ^ (product >> np.uint64(32))
 
-    first, *others = (cast(bits, UINT64) for _, bits in _flat(words))
+    def folded(word: Word) -> Array:
+        """`mix` keeps a zero, so a word's hash does not depend on how many zeros it ends in."""
+        return reduce(lambda rest, bits: mix(rest) + bits, (cast(bits, UINT64) for bits in reversed(word[1:])))
+
+    first, *others = map(folded, _flat(words))
     digest = mix(reduce(lambda digest, bits: mix(digest + bits), others, mix(first)))
     return _within(cast(digest, INT64), slots)
 

@@ -17,6 +17,7 @@ from polyjit.capture.containers.pools import Span
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.strings import Snippet
 from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
@@ -83,8 +84,13 @@ def _on_each_path(function: Callable[..., Flag], *values: Value) -> Flag:
 
 def _is_comparable(value: Value) -> bool:
     return all(
-        mixed.is_number(x) or schemas.is_label(x) or _fields(x) is not None for x in deferred.alternatives(value)
+        mixed.is_number(x) or schemas.is_label(x) or isinstance(x, Snippet) or _fields(x) is not None
+        for x in deferred.alternatives(value)
     )
+
+
+def _are_strings(a: Value, b: Value) -> bool:
+    return isinstance(a, str | Snippet) and isinstance(b, str | Snippet)
 
 
 def equal(a: Value, b: Value) -> Flag:
@@ -101,6 +107,8 @@ def equal(a: Value, b: Value) -> Flag:
         return same
     if not (_is_comparable(a) and _is_comparable(b)):
         raise Unsupported("items that are arrays or containers are compared; compare numbers or tuples")
+    if _are_strings(a, b):
+        return flag(a == b)
     return schemas.is_label(a) and schemas.is_label(b) and a == b
 
 
@@ -108,7 +116,7 @@ def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.l
     """`a < b`, or another comparison. Of tuples, the first items that differ decide."""
     if isinstance(a, Split) or isinstance(b, Split):
         return _on_each_path(partial(precedes, compare=compare), a, b)
-    if (mixed.is_number(a) and mixed.is_number(b)) or (type(a) is type(b) and isinstance(a, str | bytes)):
+    if (mixed.is_number(a) and mixed.is_number(b)) or _are_strings(a, b) or type(a) is type(b) is bytes:
         return flag(compare(a, b))
     first, second = _fields(a), _fields(b)
     if first is None or second is None:

@@ -1,28 +1,29 @@
-"""Python's own sequences, indexed by data or by a loop's index."""
+"""Python's own containers, indexed by data or by a loop's index."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from functools import reduce
 from typing import Any
 
-from polyjit.capture.flow import conditions, kinds, merging
+from polyjit.capture.flow import kinds, merging, tables
 from polyjit.capture.flow.carried import MAX_PERIOD
 from polyjit.capture.state import Restart, current
 from polyjit.capture.values import series
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.sizes import Size
-from polyjit.ops.core import layout, mixed, number_types, primitives, scalars
+from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.conversion import as_array, as_size, is_integer
-from polyjit.ops.core.number_types import ScalarType
-from polyjit.ops.core.scalars import PyBool
+from polyjit.ops.core.conversion import as_size, is_integer, is_symbolic
 from polyjit.ops.core.tracer import facts
 
 
 def item(container: Any, key: Any, site: Hashable) -> Any:
     """`container[key]`, which may be deferred."""
+    if tables.is_lookup(container, key):
+        return tables.item(container, key, site)
+    if isinstance(key, slice) and isinstance(container, str) and is_symbolic((key.start, key.stop)):
+        series.prefer_symbolic(container)
     if (position := _position(container, key)) is None or not position.symbols:
         return container[key]
     if facts().known(position):
@@ -33,12 +34,19 @@ def item(container: Any, key: Any, site: Hashable) -> Any:
     if isinstance(container, str | bytes):
         codes = primitives.constant(series.codes(container), dtypes.INT64)
         return series.item_of(type(container), codes[key], id(container))
-    if container and all(mixed.is_number(x) and not number_types.is_too_large(x) for x in container):
-        return _number_at(container, position)
+    if tables.are_numbers(container):
+        return tables.number_at(container, position)
     _repeat_bodies(position)
     indices = {loop.index for loop in current().loops}
     from_data = any(not facts().known(symbol) for symbol in position.symbols - indices)
-    return _one_of(container, position, site) if from_data and _are_few_arrays(container) else container[key]
+    is_periodic = _moduli(position) and not any(map(kinds.is_array, container))
+    is_picked = (from_data or is_periodic) and container and not _may_be_promoted(container)
+    return _one_of(container, position, site) if is_picked else container[key]
+
+
+def _may_be_promoted(items: Sequence[Any]) -> bool:
+    """A list of lists of numbers, or of containers that the program has made, is better held in buffers."""
+    return isinstance(items, list) and any(isinstance(x, series.Series) or id(x) in current().containers for x in items)
 
 
 def set_item(container: Any, key: Any, value: Any) -> None:
@@ -52,16 +60,6 @@ def _position(container: Any, key: Any) -> Size | None:
         return None
     is_numpy_integer = isinstance(key, Array) and key.scalar is not None and key.dtype.kind in "iu"
     return facts().normal(as_size(key)) if is_integer(key) or is_numpy_integer else None
-
-
-def _number_at(numbers: Sequence[mixed.Number], position: Size) -> mixed.Number:
-    """By way of a table for each leaf."""
-    kind = reduce(number_types.join, map(mixed.type_of, numbers))
-    if isinstance(kind, ScalarType):
-        element = as_array(list(numbers))[scalars.python_int(position)]
-        return scalars.from_array(element) if kind.python else element
-    tables = zip(*(mixed.leaves(number, kind) for number in numbers), strict=True)
-    return mixed.from_leaves(kind, [as_array(table)[scalars.python_int(position)] for table in tables])
 
 
 def _are_few_arrays(items: Sequence[Any]) -> bool:
@@ -85,16 +83,13 @@ def _repeat_bodies(position: Size) -> None:
             raise Restart
 
 
-def _one_of(arrays: Sequence[Any], position: Size, site: Hashable) -> Any:
-    count = len(arrays)
+def _one_of(items: Sequence[Any], position: Size, site: Hashable) -> Any:
+    count = len(items)
     if not (facts().evident(position) and facts().evident(count - 1 - position)):
         layout.require_at_least(sizes.minimum(position + count, count - 1 - position), 0, IndexError, "no such item")
-        position %= count
-    value = arrays[0]
-    for k in range(1, count):
-        reached = conditions.nonnegative(position - k)
-        if isinstance(reached, PyBool):
-            value = merging.either(current().choices, site, reached, arrays[k], value)
-        elif reached:
-            value = arrays[k]
-    return value
+        position = layout.bind(layout.size_node(position + count * _is_negative(position)), "item", 0, count - 1)
+    return tables.pick(list(items), position, site)
+
+
+def _is_negative(position: Size) -> Size:
+    return sizes.minimum(sizes.maximum(-position, 0), 1)

@@ -12,11 +12,12 @@ import numpy as np
 
 from polyjit.capture.containers import ordering
 from polyjit.capture.containers.base import Collection
-from polyjit.capture.flow import conditions, deferred, text
+from polyjit.capture.flow import conditions, deferred, tables, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.syntax.identity import is_same
 from polyjit.capture.values.admitter import admission
-from polyjit.capture.values.series import AnyLength, Character
+from polyjit.capture.values.series import AnyLength
+from polyjit.capture.values.strings import Snippet
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Apply
 from polyjit.ops.core import mixed, scalars
@@ -78,6 +79,10 @@ def _contains(container: Any, item: Any) -> Truth:
     if isinstance(container, tuple | list) and isinstance(item, tuple) and _has_data((item, *container)):
         matches: list[mixed.Flag] = [False, *(other is item or ordering.equal(other, item) for other in container)]
         return mixed.as_truth(reduce(ordering.either, matches))
+    if tables.is_lookup(container, item):
+        return tables.contains(container, item)
+    if isinstance(item, Snippet) and isinstance(container, str):
+        return item._is_in(container)
     if isinstance(container, Array):
         return truth(xp.any(container == item))
     if isinstance(container, Range | range) and kind_of(item) is int:
@@ -100,7 +105,7 @@ def _contains(container: Any, item: Any) -> Truth:
         and any(is_same(item, nan) for nan in filter(_is_nan, container))
     ):
         return True  # Python tries `is` first, and only for a NaN does that matter
-    varies = isinstance(item, PyScalar | Array | Character) and scalars.known(item) is None
+    varies = isinstance(item, PyScalar | Array | Snippet) and scalars.known(item) is None
     if varies and isinstance(container, tuple | list | set | frozenset | str):
         options = sorted(container, key=repr) if isinstance(container, set | frozenset) else container
         found: Truth = reduce(operator.or_, (option is item or truth(item == option) for option in options), False)

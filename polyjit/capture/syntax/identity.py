@@ -12,8 +12,8 @@ from polyjit.capture.syntax.library import Builtin
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.containers import Record, Sealed
 from polyjit.capture.values.foreign import identical
+from polyjit.capture.values.limited import Limited
 from polyjit.capture.values.protocol import Borrowed, Value
-from polyjit.capture.values.series import Limited
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Apply
 from polyjit.ops.core import scalars

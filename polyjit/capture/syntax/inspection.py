@@ -9,7 +9,7 @@ from functools import partial, reduce
 from types import FunctionType
 from typing import Any
 
-from polyjit.capture.flow import text
+from polyjit.capture.flow import tables, text
 from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.deferred import Callee
 from polyjit.capture.syntax import construction, library
@@ -19,8 +19,9 @@ from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import additions
 from polyjit.capture.values.containers import Sealed, SealedDict
 from polyjit.capture.values.foreign import MISSING, Foreign, NoAttribute, Object, Super, bound, class_of
+from polyjit.capture.values.limited import Limited
 from polyjit.capture.values.protocol import Borrowed
-from polyjit.capture.values.series import Limited
+from polyjit.capture.values.series import prefer_symbolic
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core import mixed
@@ -30,6 +31,7 @@ from polyjit.ops.core.scalars import truth
 from polyjit.ops.numpy import byte_order
 from polyjit.ops.python import builtin
 
+MAX_OPTION = 32  # a longer string of the caller's is taken to be data
 _DATA = (int, float, complex, str, tuple, list, dict, type(None))
 
 
@@ -73,6 +75,12 @@ def _callable(value: Any, /) -> bool:
 def attribute(value: Any, name: str) -> Any:
     """`value.name`, short of the private names that lead behind our stand-ins."""
     name = text.fixed(name)
+    if type(value) is str and len(value) > MAX_OPTION:
+        prefer_symbolic(value)
+    if type(value) is str and name in ("find", "index"):
+        return partial(tables.find, name, value)
+    if isinstance(value, dict) and name == "get":
+        return partial(tables.get, value)
     if type(value) is str and name in text.METHODS:
         return partial(text.method, name, value)
     if isinstance(value, type) and name in ("__name__", "__qualname__", "__module__"):

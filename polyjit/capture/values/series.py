@@ -8,23 +8,24 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial, partialmethod
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from polyjit.capture.state import PROMOTED, Restart, current
+from polyjit.capture.values import strings
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.borrowed import APPENDED
-from polyjit.capture.values.foreign import IN_PLACE, PROTOCOL
-from polyjit.capture.values.protocol import Borrowed, StandIn, Value
-from polyjit.errors import Unsupported
+from polyjit.capture.values.limited import Limited
+from polyjit.capture.values.protocol import Borrowed
+from polyjit.capture.values.strings import Snippet
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives, scalars
-from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
+from polyjit.ops.core.array import MAX_UNROLLED, Array
 from polyjit.ops.core.conversion import Convertible, as_size
 from polyjit.ops.core.scalars import Known, PyInt, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts, tracer
@@ -32,6 +33,9 @@ from polyjit.ops.core.tracer import TooLong, facts, tracer
 NDArray = np.ndarray[Any, Any]
 
 SHORT_LOOP = 8  # a constant number of iterations up to this unrolls, so that they fuse
+# The methods of a string that Python applies on entry.
+_TO_TEXT = ("casefold", "lower", "lstrip", "removeprefix", "removesuffix", "replace", "rstrip", "strip", "upper")
+_TO_NUMBER = ("find", "rfind", "startswith", "endswith")
 
 
 def is_list_of_numbers(value: Any) -> bool:
@@ -67,31 +71,6 @@ def prefer_symbolic(value: Any) -> None:
     if isinstance(value, str | bytes) and id(value) in state.strings and id(value) not in state.choices.texts:
         state.choices.texts.add(id(value))
         raise Restart
-
-
-class Limited(StandIn, Symbolic):
-    """A stand-in that supports only some operations, such as `len` and indexing on a list of any length.
-
-    Any other, such as `sorted(items)`, starts capture again with the plain Python value at `_site`.
-    """
-
-    _site: Hashable
-
-    def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
-        current().choices.retreat([self._site])
-        raise Unsupported("this use of a list or a string is not supported")
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        self._give_up()
-
-    __eq__ = __ne__ = __hash__ = _give_up
-
-
-for _name in PROTOCOL + IN_PLACE:
-    if _name != "__call__":
-        setattr(Limited, _name, lambda self, *args, **kwargs: self._give_up())
 
 
 class AnyLength(Limited, Convertible):
@@ -183,10 +162,12 @@ class Series(Borrowed, AnyLength):
             return value._entry if isinstance(value, Series) else value
         if type(value) is list:
             return self._on_entry(list, self._on_entry(layout.pack, *value))
-        is_number = value is None or kind_of(value) or isinstance(value, Array | np.number)
-        return (is_number and scalars.known(value)) or self._give_up()
+        is_plain = value is None or kind_of(value) or isinstance(value, Array | np.number | str | bytes)
+        return (is_plain and scalars.known(value)) or self._give_up()
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice) and self._type is str and key.step is None and not _are_known(key.start, key.stop):
+            return self._snippet(key)
         if isinstance(key, slice):
             return self._derived(_slice, self, key.start, key.stop, key.step)
         if not facts().known(index := as_size(key)):
@@ -195,8 +176,28 @@ class Series(Borrowed, AnyLength):
             raise IndexError("index out of range")
         value, term = self._entry.value[facts().value(index)], Apply(operator.getitem, (self._entry.term, index))
         if self._type is str:
-            return Character(scalars.entry_scalar(Known(ord(value), Apply(ord, (term,)))), self._site)
+            return self._varying_item(index)
         return admission().number(value, term, self._name)
+
+    def _snippet(self, key: slice) -> Snippet:
+        """A slice at a place that data decides. Its width must be a small constant."""
+        width = None if key.start is None or key.stop is None else as_size(key.stop) - as_size(key.start)
+        if width is None or not facts().known(width) or facts().value(width) > strings.MAX_WIDTH:
+            self._give_up()
+        return strings.window(self._elements()[key], facts().specialise(width), self._site)
+
+    def _as_snippet(self) -> Snippet:
+        if self._type is not str or len(self._entry.value) > strings.MAX_WIDTH:
+            self._give_up()
+        return strings.window(self._elements(), len(self), self._site)
+
+    def __eq__(self, other: object) -> Any:
+        return other == self if isinstance(other, Snippet) else self._give_up()
+
+    def __ne__(self, other: object) -> Any:
+        return other != self if isinstance(other, Snippet) else self._give_up()
+
+    __hash__ = Limited._give_up
 
     def _varying_item(self, index: Size) -> Any:
         if self._type is not list:
@@ -221,7 +222,9 @@ class Series(Borrowed, AnyLength):
     def __getattr__(self, name: str) -> Any:
         if name in ("append", "extend"):
             return self._grow
-        if name in ("count", "index"):
+        if name in _TO_TEXT and self._type is str:
+            return partial(self._derived, getattr(str, name), self)
+        if name in ("count", "index") or (name in _TO_NUMBER and self._type is str):
             return lambda *args: scalars.entry_scalar(self._on_entry(getattr(self._type, name), self, *args))
         if name == "copy" and self._type is list:
             return partial(self._derived, list, self)
@@ -247,6 +250,10 @@ class Series(Borrowed, AnyLength):
 Sequence.register(Series)
 
 
+def _are_known(*ends: Any) -> bool:
+    return all(end is None or facts().known(as_size(end)) for end in ends)
+
+
 def _are_python(items: list[Any]) -> bool:
     return _item_types(items) <= {int, float}
 
@@ -256,36 +263,7 @@ def _slice(items: Any, start: int | None, stop: int | None, step: int | None) ->
 
 
 def item_of(kind: type, element: Array, site: Hashable) -> Any:
-    return Character(element, site) if kind is str else scalars.from_array(element)
+    return Snippet([primitives.cast(element, dtypes.INT32)], site) if kind is str else scalars.from_array(element)
 
 
-class Character(Limited):
-    """A string of length one, as its code."""
-
-    _type = str
-
-    def __init__(self, code: Any, site: Hashable) -> None:
-        self._code, self._site = code, site
-
-    def _held(self) -> list[Value]:
-        return [self._code]
-
-    def _compare(self, name: str, other: Any) -> Any:
-        if isinstance(other, Character) or (isinstance(other, str) and len(other) == 1):
-            theirs = other._code if isinstance(other, Character) else ord(other)
-            return scalars.truth(getattr(operator, name)(self._code, theirs))
-        return self._give_up()
-
-    def __bool__(self) -> bool:
-        return True
-
-
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(Character, f"__{_name}__", partialmethod(Character._compare, _name))
-
-
-def code_of(character: Any, /) -> Any:
-    """`ord`."""
-    if not isinstance(character, Character):
-        return ord(character)
-    return scalars.from_array(character._code) if isinstance(character._code, Array) else character._code
+code_of = strings.code_of
