@@ -2,6 +2,7 @@
 
 import copy
 import random
+from collections import deque
 
 import numpy as np
 
@@ -17,7 +18,7 @@ class Box:
 
 def _objects(value, found):
     """Every array, container and object in a value, in a fixed order and with repeats."""
-    is_mutable = isinstance(value, np.ndarray | list | dict) or hasattr(value, "__dict__")
+    is_mutable = isinstance(value, np.ndarray | list | dict | set | deque) or hasattr(value, "__dict__")
     is_new = not any(value is other for other in found)
     found += [value] * is_mutable
     if is_new and not isinstance(value, np.ndarray):
@@ -32,8 +33,10 @@ def _states(value):
     if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
         return plain(value)
     if isinstance(value, dict):
-        return type(value), {key: _states(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+        return type(value), [(key, _states(item)) for key, item in value.items()]
+    if isinstance(value, set):
+        return set, sorted(value)
+    if isinstance(value, list | tuple | deque):
         return type(value), list(map(_states, value))
     return (type(value), _states(vars(value))) if isinstance(value, Box) else value
 

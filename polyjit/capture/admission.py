@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture.containers import promotion
+from polyjit.capture.containers import borrowing, promotion
 from polyjit.capture.containers.appended import AppendedList
 from polyjit.capture.flow import text
 from polyjit.capture.flow.heap import Heap
@@ -101,6 +101,9 @@ class Admission:
 
     def origins(self, stand_in: Any) -> list[Known]:
         return self._origins.get(id(stand_in), [])
+
+    def stand_ins(self) -> list[Any]:
+        return list({id(stand_in): stand_in for stand_in in self._admitted.values()}.values())
 
     def lookup(self, namespace: dict[str, Any], name: str) -> Any:
         """A global or a built-in."""
@@ -192,7 +195,11 @@ class Admission:
             return precomputed.memoised(value, source)
         if not isinstance(source, Constant):
             tracer().guard("type", source, kind)
-        return self._data(value, source) if isinstance(value, _DATA) else self._object(value, source)
+        if (container := borrowing.stand_in(value, source)) is not None:
+            return container
+        stand_in = self._data(value, source) if isinstance(value, _DATA) else self._object(value, source)
+        borrowing.allow_promotion(stand_in, value)
+        return stand_in
 
     def _data(self, value: Any, source: Path) -> Any:
         kind, choices = type(value), self.state.choices

@@ -17,7 +17,7 @@ from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
 from polyjit.errors import Unavailable, Unsupported, note_statement, statements_of
-from polyjit.ir.graph import Graph, walk
+from polyjit.ir.graph import Graph, Node, walk
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import error_modes
@@ -35,6 +35,7 @@ class Captured:
     interface: Interface
     normal: Callable[[Size], Size]  # applies the equalities between sizes that the guards establish
     path: Literal["source", "proxies"]
+    copying: frozenset[Node]  # the nodes that only copy the caller's containers into buffers
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +186,8 @@ def _attempt(
     steps = tuple(tracer.facts.steps)
     interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, returned.term, locks_for(steps))
 
-    return Captured(graph, interface, tracer.facts.normal, "proxies" if admitter.state.ran_natively else "source")
+    path: Literal["source", "proxies"] = "proxies" if admitter.state.ran_natively else "source"
+    return Captured(graph, interface, tracer.facts.normal, path, frozenset(admitter.heap.copying))
 
 
 def _parameter_names(function: Any) -> list[str]:

@@ -73,6 +73,7 @@ class Choices:
     periods: dict[ast.AST, int] = field(default_factory=dict)  # loops whose body is repeated, so that `t % 2` is fixed
     schemas: dict[Hashable, Any] = field(default_factory=dict)  # of the containers in buffers, by site and class
     labels: dict[tuple[type, Any], int] = field(default_factory=dict)  # numbers for the constants that those hold
+    layouts: dict[int, Any] = field(default_factory=dict)  # of the caller's containers, by identity
     reasons: dict[Hashable, Unsupported] = field(
         default_factory=dict
     )  # why a site's containers could not be in buffers
@@ -197,6 +198,10 @@ class State:
     def promote(self, *values: Any) -> None:
         """Start again with those of these that are plain containers in growable buffers."""
         self.choices.promote(self._sites_of(values))
+
+    def prefer_promoted(self, *values: Any) -> None:
+        """Like `promote`, where they may do as they are."""
+        self.choices.retreat((site, PROMOTED) for site in self._sites_of(values))
 
     def promote_at_last(self, *values: Any) -> None:
         self.choices.last_resorts.update((site, PROMOTED) for site in self._sites_of(values))

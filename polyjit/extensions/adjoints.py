@@ -80,7 +80,7 @@ def _with_nodes(model: Any, leaves: Sequence[Leaf | None], nodes: Sequence[Node]
 def _region(body: Callable[[Sequence[Node]], list[Node]], like: Sequence[Node]) -> Region:
     """A function of new parameters, which reads the arrays around it as they are now."""
     params = builder().params(like)
-    with tracer().inside(Scope()) as scope, effects.postponed():
+    with tracer().inside(Scope(runs_once=True)) as scope, effects.postponed():
         yields = body(params)
     if any(storage.external and scope.changes(storage) for storage in scope.params):
         raise Unsupported("`bwd` writes to an array of the caller's")

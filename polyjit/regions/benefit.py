@@ -50,7 +50,8 @@ class Estimate:
         return Guard("nonnegative", excess if pays else -excess - 1, "it has enough work to pay for its call")
 
 
-def estimate(captured: Captured) -> Estimate:
+def estimate(captured: Captured, *, is_repeated: bool) -> Estimate:
+    """A region that is repeated would copy the whole of a container each time, however little of it it uses."""
     graph, interface = captured.graph, captured.interface
     known = {step.symbol for step in interface.steps if isinstance(step, Define)}
 
@@ -59,7 +60,8 @@ def estimate(captured: Captured) -> Estimate:
         return size(ASSUMED_EXTENT) if most is None else sizes.maximum(most, 0)
 
     work: Counter[tuple[Size, ...]] = Counter()
-    _add_work(graph.nodes, (), 1.0, work)
+    if not (is_repeated and captured.copying):
+        _add_work((node for node in graph.nodes if node not in captured.copying), (), 1.0, work)
     saved = sum((sizes.product(map(on_entry, extents)) * amount for extents, amount in work.items()), size(0))
     lists = (graph.inputs[array.input] for array in interface.arrays if isinstance(array.source, Apply))
     converted = sum((sizes.product(map(on_entry, node.shape)) for node in lists), size(0))

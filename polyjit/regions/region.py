@@ -127,7 +127,10 @@ class Region:
         self.part.variant, self.part.sizes = variant, guards.sizes_of(self._steps, args, _NO_KEYWORDS)
 
     def _screen(self, captured: Captured, args: Args) -> Captured | Refusal:
-        steps, estimate = captured.interface.steps, benefit.estimate(captured)
+        steps, estimate = (
+            captured.interface.steps,
+            benefit.estimate(captured, is_repeated=self._least == benefit.WHERE_REPEATED),
+        )
         saved, cost = guards.evaluate([estimate.saved, estimate.cost], steps, args, _NO_KEYWORDS)
         pays = saved - cost >= self._least
         steps += (estimate.guard(self._least, pays=pays),)

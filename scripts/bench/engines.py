@@ -76,6 +76,12 @@ def with_expert(name, args):
     return functools.partial(getattr(forms, name), *args)
 
 
+def with_typed_containers(name, args):
+    from bench.rivals import typed_forms
+
+    return functools.partial(getattr(typed_forms, name), *args)
+
+
 def with_polyjit(name, args):
     import polyjit
 
@@ -90,6 +96,7 @@ ENGINES = {
     "numba": with_numba,
     "njit": functools.partial(with_numba, parallel=False),
     "expert": with_expert,
+    "typed": with_typed_containers,
     "polyjit": with_polyjit,
 }
 
@@ -98,4 +105,4 @@ def package(engine, name):
     """The package that `engine` needs for this workload, or None if it does not take part."""
     if name in training.WORKLOADS and engine not in ("polyjit", "numpy" if name in training.NUMPY_FORMS else "jax"):
         return None
-    return EXPERT_PACKAGE.get(name) if engine == "expert" else "numba" if engine == "njit" else engine
+    return EXPERT_PACKAGE.get(name) if engine == "expert" else "numba" if engine in ("njit", "typed") else engine

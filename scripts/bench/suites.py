@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from bench import (
+    algorithm_workloads,
     applications,
     irregular_workloads,
     loop_workloads,
@@ -30,6 +31,7 @@ SUITES = {
     "respelled": Suite(respelled_workloads.WORKLOADS, ("njit",)),
     "products": Suite(product_workloads.WORKLOADS, ("numpy",)),
     "irregular": Suite(irregular_workloads.WORKLOADS, ("numpy",)),
+    "algorithms": Suite(algorithm_workloads.WORKLOADS, ("numpy", "typed")),
     "programs": Suite(program_workloads.WORKLOADS, ("numpy",), strict=False),
     "applications": Suite(applications.WORKLOADS, ("numpy",), strict=False),
     "training": Suite(training.WORKLOADS, ("numpy", "jax")),

@@ -332,10 +332,10 @@ def test_a_network_keeps_the_activations_of_a_short_last_batch():
     ],
 )
 def test_a_refused_store_changes_nothing(function, reason):
-    box = Box(seen=set())
+    box = Box(seen={frozenset()})
     with pytest.raises(polyjit.CompileError, match=reason):
         polyjit.jit(function, strict=True)(box)
-    assert vars(box) == {"seen": set()} and not hasattr(Box, "extra")
+    assert vars(box) == {"seen": {frozenset()}} and not hasattr(Box, "extra")
 
 
 @pytest.mark.parametrize("seed", range(6))

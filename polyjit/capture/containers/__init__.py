@@ -10,4 +10,6 @@ with a stand-in from this package there.
 - `sequence`, `lists`, `deques`, `heaps`, `dicts` and `sets` have Python's methods. Their inner loops are in `ordering`
   and `hashing`, and those that call the user's code are in `in_python`, which is interpreted like the user's own.
 - `joins` makes arrays of lists, and `promotion` makes a stand-in of a plain container.
+- `borrowing` fills one from a container of the caller's, by way of `flattening`. A list of the caller's that is only
+  appended to needs no copy, and is `appended`.
 """

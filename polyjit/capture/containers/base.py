@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from polyjit.capture.containers import pools, schemas
 from polyjit.capture.containers.columns import Column, Row
-from polyjit.capture.containers.pools import Pool, Pooled, Span
+from polyjit.capture.containers.pools import CHANGED, Pool, Pooled, Span
 from polyjit.capture.containers.schemas import SHARED
 from polyjit.capture.flow import conditions, deferred
 from polyjit.capture.flow.conditions import Truth
@@ -140,20 +140,23 @@ class Container(Collection, Pooled, Movable):
 
     def __init__(self, pool: Pool, handle: Size | None) -> None:
         Pooled.__init__(self, pool, handle)
-        self._setting = pool.schema.setting
-        self._is_used = self._has_moved = False
+        self._is_used = self._has_moved = self._is_filling = False
+
+    @property
+    def _setting(self) -> Value:
+        return self._pool.setting
 
     @classmethod
-    def _new(cls, site: Hashable, setting: Value = None) -> Self:
+    def _new(cls, site: Hashable, setting: Value = None, name: str = "") -> Self:
         """An empty one. Only a `setting` that is a class can be part of the schema, and go with it to another pool."""
-        schema, name = schemas.schema_at(site, cls), current().target or cls._NOUN
+        schema, name = schemas.schema_at(site, cls), name or current().target or cls._NOUN
         schema.setting = setting if isinstance(setting, type) else None
         current().buffered.add(site)
         pool = pools.shared_pool(schema, name) if schema.has(SHARED) else Pool(schema, name, is_single=True)
         container = cls(pool, pool.allocate())
         if not pool.is_single and setting is not schema.setting:
             container._refuse(_OWN_SETTING)
-        container._setting = setting
+        pool.setting = setting
         return container
 
     def _span(self, table: str) -> Span:
@@ -167,6 +170,8 @@ class Container(Collection, Pooled, Movable):
 
     def _changing(self, table: str) -> Span:
         span = self._span(table)
+        if not self._is_filling:
+            self._schema.require(CHANGED)
         primitives.scatter(self._pool.token, (), primitives.constant(True, BOOL), ())
         return span
 
@@ -189,7 +194,9 @@ class Container(Collection, Pooled, Movable):
         if self._setting is not self._schema.setting:
             self._refuse(_OWN_SETTING)
         parts = filter(None, (self._pool.part(part) for parts in self._TABLES.values() for part in parts))
-        is_repeated = any(loop.depth > self._pool.depth for loop in current().loops)
+        is_repeated = (
+            not all(scope.runs_once for scope in tracer().scopes[self._pool.depth + 1 :]) or self._pool.originals
+        )
         if (
             self._handle is not None
             or is_repeated
@@ -243,10 +250,13 @@ class Container(Collection, Pooled, Movable):
         if self._setting is not self._schema.setting:
             raise Unsupported(_OWN_SETTING)
         current().choices.last_resorts.add(self._exact_site)
-        return type(self)(Pool(self._schema.root, name, is_single=True), None)
+        (pool := Pool(self._schema.root, name, is_single=True)).await_contents()
+        return type(self)(pool, None)
 
     def _take_over(self, other: Movable) -> None:
         assert isinstance(other, Container)
+        if other._pool.originals:
+            other._share()
         if other._has_moved and not self._is_used:
             self._has_moved = True  # most likely a variable that nothing reads any more
             return
@@ -255,13 +265,10 @@ class Container(Collection, Pooled, Movable):
         self._pool.take_over(other._pool)
 
     def _result(self, results: Results) -> Term:
-        span = self._span(next(iter(self._TABLES)))
+        self._span(next(iter(self._TABLES)))
         if any(map(results.is_returned, self._pool.token.storage.twins)):
             self._share()
-        if self._handle is not None:
-            return Apply(operator.call, (results.term(self._pool), self._handle))
-        rows = Apply(slice, (span.start, span.end))
-        return Apply(self._real, (results.term(self._setting), self._pool.readers(results), rows))
+        return Apply(operator.call, (results.term(self._pool), self._handle or ZERO))
 
 
 _OWN_SETTING = "a `defaultdict` whose factory is a function is stored or rebound; use a class such as `list` or `int`"

@@ -30,8 +30,9 @@ class Deque(Sequence):
     maxlen: Value = None
 
     @staticmethod
-    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
-        return collections.deque(List._real(setting, readers, positions))
+    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+        real.clear()
+        real.extend(readers[0](positions) if readers[0] else [])
 
     def _live_course(self, iteration: Callable[[Value], Truth]) -> Course:
         self._refuse("a deque may change while a loop walks it; walk a `list` of it")
@@ -90,6 +91,10 @@ class BoundedDeque(Deque):
         self._insert(index, value)
 
     def _result(self, results: Results) -> Term:
+        if self._handle is not None:
+            self._give_up()  # one that is returned twice would become two
+        if self._pool.originals and results.is_final:
+            return super()._result(results)
         return Apply(collections.deque, (super()._result(results), results.term(self.maxlen)))
 
     def _handle_in(self, pool: Pool) -> Size:

@@ -6,6 +6,7 @@ import collections
 import itertools
 from collections.abc import Callable, Hashable
 from functools import partial
+from operator import methodcaller
 from typing import Any, Self
 
 from polyjit.capture.containers import in_python, ordering
@@ -20,7 +21,7 @@ from polyjit.capture.flow.rolling import Course
 from polyjit.capture.state import NOTHING, current
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.containers import sequence_form
-from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.protocol import Form, Parts, Value
 from polyjit.ir.sizes import ZERO, Size
 from polyjit.ops.core import layout, scalars
 from polyjit.ops.core.control import Counter as Variable
@@ -96,6 +97,7 @@ class Keyed(Container):
         conditions.emit_if(conditions.nonnegative(probe.entry), lambda: self._changed_table().delete(probe))
 
     def clear(self) -> None:
+        self._schema.require(DELETES)
         self._changed_table().clear()
 
     @staticmethod
@@ -116,8 +118,9 @@ class Dict(Keyed):
         return result
 
     @staticmethod
-    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
-        return dict(zip(*(Keyed._live(readers, positions, part) for part in (0, 1)), strict=True))
+    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+        real.clear()
+        dict.update(real, zip(*(Keyed._live(readers, positions, part) for part in (0, 1)), strict=True))
 
     def __getitem__(self, key: Any) -> Any:
         return self._part_at("values", self._require(key).entry)
@@ -216,10 +219,6 @@ class DefaultDict(Dict):
     def default_factory(self) -> Value:
         return self._setting
 
-    @staticmethod
-    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
-        return collections.defaultdict(setting, Dict._real(setting, readers, positions))
-
     def __getitem__(self, key: Any) -> Any:
         if self._setting is None:
             return super().__getitem__(key)
@@ -228,10 +227,6 @@ class DefaultDict(Dict):
 
 class Counter(Dict):
     _type = collections.Counter
-
-    @staticmethod
-    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
-        return collections.Counter(Dict._real(setting, readers, positions))
 
     def __getitem__(self, key: Any) -> Any:
         return self.get(key, 0)
@@ -271,8 +266,10 @@ class View(Collection):
         self._owner, self._parts, self._pool = owner, parts, owner._pool
         self._type = type(getattr({}, parts[0] if len(parts) == 1 else "items")())
 
-    def _held(self) -> list[Value]:
-        return [self._owner]
+    def _take_apart(self) -> Parts:
+        kind, name = type(self), self._parts[0] if len(self._parts) == 1 else "items"
+        form = Form(kind, (self._parts,), lambda items: kind(items[self._parts], self._parts), methodcaller(name))
+        return form, [self._owner]
 
     @property
     def _length(self) -> Size:

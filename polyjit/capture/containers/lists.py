@@ -37,8 +37,8 @@ class List(Sequence):
         return result
 
     @staticmethod
-    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
-        return readers[0](positions) if readers[0] else []
+    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+        real[:] = readers[0](positions) if readers[0] else []
 
     def _returned_items(self) -> list[Value]:
         return [] if self._schema.has(SHRINKS) else list(self._first)

@@ -14,10 +14,12 @@ One that outgrows its capacity moves to the end with twice as much, so at most h
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from polyjit.capture.containers import columns
 from polyjit.capture.containers.array_columns import Arrays
@@ -28,6 +30,7 @@ from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Results, StandIn, Value
 from polyjit.ir import growth, sizes
 from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import ONE, ZERO, Size
 from polyjit.ops.core import buffers, control, layout, primitives
@@ -36,6 +39,7 @@ from polyjit.ops.core.control import Counter
 from polyjit.ops.core.tracer import facts, tracer
 
 SLIDES = "<slides>"  # the trait of lists whose first row need not be the first of the buffer
+CHANGED = "<changed>"  # the trait of containers that change once they have been filled from the caller's
 MIN_SLACK = 64  # rows before the first, below which moving the others down does not pay
 
 
@@ -53,8 +57,17 @@ class Pooled(Typed):
         raise NotImplementedError
 
     @staticmethod
-    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
-        """The real container after the call, from a reader for each part of its first table."""
+    def _before_result(schema: Schema) -> None:
+        """May refuse to hand its containers to Python."""
+
+    @classmethod
+    def _maker(cls, setting: Any) -> Callable[[], Any]:
+        """What makes an empty real one."""
+        return cls._type if setting is None else partial(cls._type, setting)
+
+    @staticmethod
+    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+        """Give a real container its items after the call, from a reader for each part of the first table."""
         raise NotImplementedError
 
 
@@ -63,12 +76,15 @@ class Pool(StandIn):
         """The pool of the items of another belongs to that one, the `holder`."""
         self.schema, self.name, self.is_single = schema, name, is_single
         self.kind: type[Pooled] = schema.kind
+        self.setting = schema.setting  # a single container may have its own
         self.depth = len(tracer().scopes) - 1
         self._scope = tracer().scopes[-1]
         # Every change writes this, so that `flow` can tell when a copy of the pool no longer stands for it.
         self.token: Array = holder.token if holder else primitives.empty((), BOOL)
         # How many changes of a length have been captured, and how many moves of rows that the program cannot see.
         self.resizes = self.moves = 0
+        self.originals: list[tuple[Size, Term]] = []  # runs of the caller's containers, each with its first handle
+        self.blank: Node | None = None  # the version of a list's length that stands until a cell is filled
         self._columns: dict[str, Column] = {}
         self._counters: dict[str, Array] = {}
         self._used = {table: Counter(f"{name}_used", ZERO) for table in self.kind._TABLES if not is_single}
@@ -117,7 +133,12 @@ class Pool(StandIn):
         memory, name = self._counters[field], field.rpartition("_")[2]
         if handle is not None:
             return Counter(name, memory=control.row(memory, handle))
-        return _Length(memory, self.schema) if field == "items_length" else Counter(name, memory=memory)
+        return _Length(memory, self) if field == "items_length" else Counter(name, memory=memory)
+
+    @property
+    def count(self) -> Size:
+        """How many containers it has."""
+        return self._count.get() if self._count else ONE
 
     def allocate(self) -> Size | None:
         """The handle of a new, empty container."""
@@ -130,6 +151,12 @@ class Pool(StandIn):
         for field in self._counters:
             self.counter(field, handle).set(ZERO)
         return handle
+
+    def await_contents(self) -> None:
+        """As a cell. A loop fills it only once its body is captured, and a branch perhaps on one side alone."""
+        self.allocate()
+        if (length := self._counters.get("items_length")) is not None:
+            self.blank = tracer().version(length.storage)
 
     def claim(self, table: str, rows: Size) -> Size:
         """The first of this many rows at the end of a table."""
@@ -163,7 +190,7 @@ class Pool(StandIn):
             for field in self._counters:
                 self.counter(field, None).set(other.counter(field, None).get())
 
-    def readers(self, results: Results) -> Term:
+    def _readers(self, results: Results) -> Term:
         table, parts = next(iter(self.kind._TABLES.items()))
         rows = self._rows(table)
         outputs = (_output(results, buffer, rows) for buffer in self.memory(table))
@@ -171,12 +198,27 @@ class Pool(StandIn):
         return layout.tuple_term(found)
 
     def _result(self, results: Results) -> Term:
-        """A function from a handle to its real container."""
-        assert self._count
-        table, count = next(iter(self.kind._TABLES)), self._count.get()
-        places = (_output(results, self._counters[f"{table}_{field}"], count) for field in ("start", "length"))
+        """A function from a handle to its real container. Making that also fills those of the caller's anew."""
+        originals = self.originals if results.is_final else []
+        if originals and self.is_single and not self.schema.has(CHANGED):
+            return Apply(getattr, (originals[0][1], Constant("__getitem__")))
+        self.kind._before_result(self.schema)
+        table = next(iter(self.kind._TABLES))
+        if self.is_single:
+            span = Span(self, table, None)
+            places = [layout.tuple_term([bound]) for bound in (span.start, span.length)]
+        else:
+            places = [_output(results, self._counters[f"{table}_{field}"], self.count) for field in ("start", "length")]
         return Apply(
-            _by_handle, (Constant(self.kind._real), Constant(self.schema.setting), self.readers(results), *places)
+            _by_handle,
+            (
+                Apply(self.kind._maker, (results.term(self.setting),)),
+                Constant(self.kind._fill),
+                self._readers(results),
+                *places,
+                layout.tuple_term(map(layout.tuple_term, originals)),
+                Constant(self.schema.has(CHANGED) if originals else False),
+            ),
         )
 
 
@@ -194,10 +236,31 @@ def _output(results: Results, buffer: Array, rows: Size) -> Term:
 
 
 def _by_handle(
-    real: Callable[..., Any], setting: Any, readers: tuple[Reader, ...], starts: NDArray, lengths: NDArray
+    make: Callable[[], Any],
+    fill: Callable[[Any, tuple[Reader, ...], Positions], None],
+    readers: tuple[Reader, ...],
+    starts: NDArray,
+    lengths: NDArray,
+    originals: tuple[tuple[int, list[Any]], ...],
+    are_changed: bool,
 ) -> Callable[[int], Any]:
-    first, last = starts.tolist(), (starts + lengths).tolist()
-    return functools.cache(lambda handle: real(setting, readers, slice(first[handle], last[handle])))
+    firsts, stops = np.asarray(starts).tolist(), np.add(starts, lengths).tolist()
+    made = {handle: real for first, objects in originals for handle, real in enumerate(objects, first)}
+
+    def filled(real: Any, handle: int) -> Any:
+        fill(real, readers, slice(firsts[handle], stops[handle]))
+        return real
+
+    for handle, real in made.items() if are_changed else ():
+        filled(real, handle)
+
+    def find(handle: int) -> Any:
+        """A handle that is returned on one path only may be anything on the others."""
+        if handle not in made and 0 <= handle < len(firsts):
+            made[handle] = filled(make(), handle)
+        return made.get(handle)
+
+    return find
 
 
 class Handles(Column):
@@ -237,15 +300,15 @@ class _Length(Counter):
     A loop is assumed to leave the length alone. If it then changes it, that becomes a trait of the schema.
     """
 
-    def __init__(self, memory: Array, schema: Schema) -> None:
+    def __init__(self, memory: Array, pool: Pool) -> None:
         super().__init__("length", memory=memory)
-        self._schema = schema
+        self._pool, self._schema = pool, pool.schema
 
     def get(self) -> Size:
         storage, scopes, ahead = self.memory.storage, tracer().scopes, ZERO
         loops = {loop.depth: loop.node for loop in current().loops}
         home = next(k for k, scope in enumerate(scopes) if storage in scope.versions)
-        is_set = scopes[home].versions[storage].op != "mutable"  # a loop fills its cells once its body is captured
+        is_set = scopes[home].versions[storage] is not self._pool.blank
         for depth in reversed(range(home, len(scopes))):
             version = scopes[depth].versions.get(storage)
             if version is not None:
@@ -255,7 +318,7 @@ class _Length(Counter):
                     return _nonnegative(version.args[1].index[0] + ahead)
                 if version.op != "param":
                     break
-            if depth in loops and (not is_set or self._schema.has(loops[depth])):
+            if not (scopes[depth].runs_once or (depth in loops and is_set and not self._schema.has(loops[depth]))):
                 break
         with tracer().outside(depth):
             version = version or tracer().version(storage)

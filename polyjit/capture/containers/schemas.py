@@ -218,13 +218,18 @@ def _type_of(value: Value, owner: Schema) -> ItemType:
         return rows
     current().promote(value)
     parts = deferred.unpack(value)
-    if parts is None or not issubclass(parts[0].kind, tuple | str | np.generic):
+    if parts is None or not _cannot_change(parts[0]):
         name = getattr(value, "_type", type(value)).__name__
         owner.give_up(
             f"a `{name}` is put in a container that data steers; "
             "its items can be numbers, arrays, constants, tuples, and containers that the function makes"
         )
     return Record(parts[0], tuple(_type_of(item, owner) for item in parts[1]))
+
+
+def _cannot_change(form: Form) -> bool:
+    """Text that is left for Python to format has no `create`, and so cannot be read from a column."""
+    return issubclass(form.kind, tuple) or (issubclass(form.kind, str | np.generic) and form.create is not None)
 
 
 def _join(old: ItemType, new: ItemType, *, is_store: bool = True) -> ItemType:

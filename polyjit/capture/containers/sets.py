@@ -8,7 +8,9 @@ from typing import Any, NoReturn, Self
 
 from polyjit.capture.containers import in_python
 from polyjit.capture.containers.columns import Numbers, Positions, Reader
-from polyjit.capture.containers.dicts import Keyed, View
+from polyjit.capture.containers.dicts import Keyed, View, is_mapping
+from polyjit.capture.containers.hashing import DELETES
+from polyjit.capture.containers.schemas import Schema
 from polyjit.capture.flow import branches, conditions
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.state import current
@@ -16,6 +18,9 @@ from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
 from polyjit.ir.sizes import Size, size
 from polyjit.ops.core.scalars import python_int
+
+REORDERED = "<reordered>"  # the trait of sets whose order in Python does not follow from that of their insertions
+_NO_ORDER = "a set that data steers is walked, in an order that only Python knows; walk `sorted(...)` of it"
 
 
 class Set(Keyed):
@@ -25,15 +30,26 @@ class Set(Keyed):
     @classmethod
     def _of(cls, items: Value, site: Hashable) -> Self:
         result = cls._new(site)
+        if type(items) is list and len(items) > 2:  # Python makes a display of constants from a frozenset
+            result._schema.require(REORDERED)
         result.update(items)
         return result
 
     @staticmethod
-    def _real(setting: Any, readers: tuple[Reader | None, ...], positions: Positions) -> Any:
-        return set(Keyed._live(readers, positions, 0))
+    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+        """Adding the new members one by one gives Python's order, if that is all that happened to the set."""
+        members = Keyed._live(readers, positions, 0)
+        if real and (gone := real.difference(members)):
+            real.difference_update(gone)
+        real.update(members)
+
+    @staticmethod
+    def _before_result(schema: Schema) -> None:
+        if current().choices.is_region and (schema.has(DELETES) or schema.has(REORDERED)):
+            schema.give_up(_NO_ORDER)  # the Python around the region may walk it
 
     def _prepare(self) -> NoReturn:
-        self._refuse("a set that data steers is walked, in an order that only Python knows; walk `sorted(...)` of it")
+        self._refuse(_NO_ORDER)
 
     def _holds_integers(self) -> bool:
         keys = self._pool.part("keys")
@@ -52,6 +68,8 @@ class Set(Keyed):
 
     def update(self, *others: Value) -> None:
         for other in others:
+            if is_set(other) or is_mapping(other):
+                self._schema.require(REORDERED)
             if other is not self:
                 interpreted(in_python.add_all)(self, in_any_order(other))
 
@@ -73,13 +91,13 @@ class Set(Keyed):
         return result
 
     def difference(self, other: Value, /) -> Set:
-        result = Set._new(current().here("difference"))
+        result = _derived("difference")
         interpreted(in_python.add_where)(result, in_any_order(self), _as_set(other), False)
         return result
 
     def intersection(self, other: Value, /) -> Set:
         """Of two equal members Python keeps that of the smaller set, or of the second if they are equally large."""
-        result, add = Set._new(current().here("intersection")), interpreted(in_python.add_where)
+        result, add = _derived("intersection"), interpreted(in_python.add_where)
         from_other = partial(add, result, in_any_order(other), self, True)
         if not is_set(other):
             from_other()
@@ -153,6 +171,11 @@ def in_any_order(items: Value) -> Value:
 
 def is_set(value: Value) -> bool:
     return isinstance(value, Set | set | frozenset)
+
+
+def _derived(role: str) -> Set:
+    (result := Set._new(current().here(role)))._schema.require(REORDERED)
+    return result
 
 
 def _as_set(items: Value) -> Set:

@@ -167,7 +167,7 @@ def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
     before, where = dict(frame.variables), tracer().where
     assumed = claims(condition, holds)
     variables = raised = None
-    with unchanged(frame), tracer().inside(Scope(), assumed) as scope:
+    with unchanged(frame), tracer().inside(Scope(runs_once=True), assumed) as scope:
         try:
             frame.variables[VALUE] = body()
             variables = dict(frame.variables)

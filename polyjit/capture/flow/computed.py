@@ -91,6 +91,8 @@ def _structure(term: Term) -> Hashable:
 class _Snapshot(results.Builder):
     """Describes values as a return does, but by copies, since the program goes on and may change them."""
 
+    is_final = False
+
     def __init__(self) -> None:
         super().__init__(Counter())
         self.leaves: list[Array] = []

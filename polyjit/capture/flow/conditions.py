@@ -55,7 +55,7 @@ def emit_if(condition: Truth, then: Callable[[], Any], otherwise: Callable[[], A
     if isinstance(condition, bool):
         (then if condition else otherwise)()
         return
-    scopes = Scope(), Scope()
+    scopes = Scope(runs_once=True), Scope(runs_once=True)
     for scope, holds, body in zip(scopes, (True, False), (then, otherwise), strict=True):
         with tracer().inside(scope, claims(condition, holds)):
             body()

@@ -25,6 +25,7 @@ from polyjit.capture.values.places import ABSENT, Place, holds
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
+from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Source
 from polyjit.ops.core import scalars
 from polyjit.ops.core.array import Array
@@ -46,6 +47,8 @@ class Heap:
         # By the identity of a list: what has been appended to it, and once it has been met, where it is.
         self.tails: dict[int, Value] = {}
         self.lists: dict[int, Source | Constant] = {}
+        self.containers: list[Value] = []  # those in buffers that the program changes. Describing one refills it.
+        self.copying: list[Node] = []  # what fills those buffers
         self.places: dict[Place, Place] = {}  # each as it was first stored to
         self.certain: set[Place] = set()  # those that are assigned outside every loop and branch
         self.is_closed = False  # the function has returned, and what is captured now runs at some other time

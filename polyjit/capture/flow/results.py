@@ -104,6 +104,8 @@ def _view_if_valid(function: Callable[..., Any], array: Any, *args: Any) -> Any:
 
 
 class Builder:
+    is_final = True
+
     def __init__(self, counts: Counter[Storage], apart: Collection[tuple[Storage, Storage]] = ()) -> None:
         self.outputs: list[Node] = []
         self._views, self._apart = counts, apart
@@ -145,6 +147,8 @@ class Builder:
             return self.term(_by_class(value))
         if isinstance(value, Split):
             return self._split(value)
+        if type(value) is set:
+            return Apply(set, (layout.tuple_term(map(self.term, value)),))
         if isinstance(value, _IMMUTABLE):
             return Constant(value)
         if (parts := deferred.unpack(value)) is None:

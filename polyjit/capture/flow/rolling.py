@@ -344,7 +344,7 @@ def _promote_together(values: list[Any]) -> None:
     """The plain containers of one variable go in buffers if another of its values is, or their lengths differ."""
     lengths = {len(value) for value in values if type(value) in (list, dict, set)}
     if any(isinstance(value, Movable) for value in values) or (len(lengths) > 1 and not cells.arrays_in(values)):
-        current().promote(*values)
+        current().prefer_promoted(*values)
     elif len(lengths) > 1:
         current().promote_at_last(*values)
 

@@ -55,11 +55,11 @@ _HELD_BACK = object()  # the key of an exception in `kept`
 def describe(heap: Heap, result: Value) -> results.Returned:
     """Like `results.describe`. Evaluating its term also makes the stores."""
     places, tails = _changed_places(heap), _changed_lists(heap)
-    if not places and not tails:
+    if not (places or tails or heap.containers):
         return results.describe(result)
     stamps = [resolve(heap.variables.get(Stamp(place), 0)) for place in places]
     values = [deferred.transform(heap.variables[p], lambda v: None if v is UNBOUND else v) for p in places]
-    parts = [result, *values, *stamps, *tails.values()]
+    parts = [result, *values, *stamps, *tails.values(), *heap.containers]
     try:
         returned = results.describe(deferred.pack(sequence_form(tuple, len(parts)), parts))
     except Unsupported as error:
@@ -72,7 +72,7 @@ def describe(heap: Heap, result: Value) -> results.Returned:
     terms = iter(returned.term.args[1:])
     value_terms, stamp_terms = ({place: next(terms) for place in places} for _ in range(2))
     stores = _stores(heap, dict(zip(places, stamps, strict=True)), value_terms, stamp_terms)
-    appends = (Apply(_extend, (path, term)) for path, term in zip(tails, terms, strict=True))
+    appends = (Apply(_extend, (path, term)) for path, term in zip(tails, terms, strict=False))
     # Every value is put together before the first store, which may change what a path leads to.
     return replace(returned, term=Apply(_first_item, (returned.term, *stores, *appends)))
 
@@ -185,7 +185,7 @@ class Unwinder:
     def _has_stores(self) -> bool:
         heap = self._heap
         is_off = self._is_busy or heap.is_closed or tracer().world.depth
-        return not is_off and bool(_changed_places(heap) or _changed_lists(heap))
+        return not is_off and bool(_changed_places(heap) or _changed_lists(heap) or heap.containers)
 
     def before_check(self, condition: Node) -> None:
         if not self._has_stores():

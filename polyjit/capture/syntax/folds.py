@@ -136,9 +136,8 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
     state, decides = interpreter.frame.state, function.function in (any, all)
     source = argument.generators[0].iter if isinstance(argument, ast.GeneratorExp | ast.ListComp) else argument
     items = interpreter.evaluate(source)
-    if isinstance(items, sets.Set) and (source is argument or _is_pure_formula(argument)):
-        is_exact_sum = function.function is sum and source is argument and items._holds_integers()
-        items = sets.in_any_order(items) if is_exact_sum or function.function in (min, max, any, all) else items
+    if isinstance(items, sets.Set) and source is argument and (function.function is not sum or items._holds_integers()):
+        items = sets.in_any_order(items)
     if node not in state.choices.careful:
         state.guesses.add(node)
         if function.function in _STACKS:
@@ -171,15 +170,9 @@ def _collected(interpreter: BlockRunner, node: Comprehension, items: Any, kind: 
     state = interpreter.frame.state
     site = state.here("items")
     if promotion.is_promoted(site, unless_refused=node in state.choices.filtered or is_data(items)):
-        items = sets.in_any_order(items) if kind is set and _is_pure_formula(node) else items
         return _run(interpreter, node, _STEPS[kind], total=promotion.make(kind, site), items=items)
     with promotion.making(site):
         return promotion.made(kind(interpreter.comprehend(node, items)), site)
-
-
-def _is_pure_formula(node: ast.AST) -> bool:
-    """Whether the order in which its items are computed cannot show, short of which error comes first."""
-    return not any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node))
 
 
 def fills_container(function: Any, node: ast.Call) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from types import BuiltinMethodType
+from types import BuiltinMethodType, MethodType
 
 from polyjit.capture.flow import branches, reachable
 from polyjit.capture.flow.deferred import IS_NONE
@@ -45,7 +45,7 @@ class Operation:
         """The values that it indexes, searches or calls a method of."""
         if isinstance(self._node, ast.Call):
             function = self._operands.get(self._node.func)
-            return [function.__self__] if isinstance(function, BuiltinMethodType) else []
+            return [function.__self__] if isinstance(function, BuiltinMethodType | MethodType) else []
         indexed = (part.value for part in ast.walk(self._node) if isinstance(part, ast.Subscript))
         nodes = self._operands if isinstance(self._node, ast.Compare) else indexed
         return [self._operands[node] for node in nodes if node in self._operands]

@@ -40,6 +40,9 @@ class Admitter(Protocol):
     def origins(self, stand_in: Value) -> list[Known]:
         """The objects of the caller's that it was made for. Only one that stands for itself can have several."""
 
+    def stand_ins(self) -> list[Value]:
+        """All that have been made for objects of the caller's."""
+
     def lookup(self, namespace: dict[str, Any], name: str) -> Value:
         """A global or a built-in."""
 

@@ -19,6 +19,7 @@ from polyjit.capture.values.places import ABSENT, Place
 from polyjit.capture.values.protocol import Borrowed, Parts, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
+from polyjit.ops.core.tracer import tracer
 
 # Sites, each with the identity of a container. They say how an earlier attempt saw the program change it.
 ASSIGNED = "<assigned>"  # a dict has keys assigned, so it is guarded only on the keys that are used
@@ -65,6 +66,8 @@ class BorrowedList(Borrowed, list[Any]):
         choices = current().choices
         if name in ("append", "extend", "__iadd__"):
             choices.retreat([(id(self._real), APPENDED)])
+        if name == "sort" or len(tracer().scopes) > 1:
+            current().prefer_promoted(self)
         choices.retreat([(id(self._real), REARRANGED)])
         items = list(self)
         result = getattr(items, name)(*args, **kwargs)
@@ -108,6 +111,7 @@ class BorrowedDict(Borrowed, dict[Any, Any]):
         return Place(self._owner, self._path, real_key(key), self._access)
 
     def _keys(self) -> list[Hashable]:
+        current().promote_at_last(self)
         if not self._has_guarded_keys:
             guard_keys(self._real, self._source)
             self._has_guarded_keys = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import MethodType
 from typing import Any, NoReturn
 
 from polyjit.capture.state import current
@@ -21,6 +22,7 @@ class Sealed:
     _reason = "a list or dict is changed after it has come out of a loop or branch that runs in compiled code"
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        current().prefer_promoted(self)
         raise Unsupported(self._reason)
 
     def __setitem__(self: Any, key: Any, value: Any) -> None:
@@ -96,6 +98,10 @@ def take_apart(value: Value) -> Parts | None:
     """The protocol's method, extended to Python's own containers."""
     if isinstance(value, StandIn) and not isinstance(value, Sealed):
         return value._take_apart()
+    if type(value) is MethodType and isinstance(value.__self__, Movable):
+        name = value.__name__
+        method = Form(MethodType, (name,), lambda items: getattr(items[name], name), operator.attrgetter(name))
+        return method, [value.__self__]
     kind = value._type if isinstance(value, Sealed) else type(value)
     if kind is dict:
         return Form(dict, tuple(value), SealedDict), list(value.values())

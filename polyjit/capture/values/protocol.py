@@ -46,6 +46,8 @@ Parts = tuple[Form, list[Value]]
 class Results(Protocol):
     """Collects the outputs of the graph while the function's return value is described."""
 
+    is_final: bool  # the program ends here. Otherwise it goes on, and the values are copies.
+
     def term(self, value: Value) -> Term:
         """How to get the real value after a call."""
 

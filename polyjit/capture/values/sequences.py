@@ -52,6 +52,9 @@ class Indexed(StandIn):
             self._plain = (self.item(size(k)) for k in Range(self.start, self.stop, 1))
         return self._plain
 
+    def _held(self) -> list[Value]:
+        return [python_int(self.start), python_int(self.stop)]
+
     def _progress(self) -> object:
         return self.used_up, self._plain and progress(self._plain)
 

@@ -43,7 +43,7 @@ def row(array: Array, position: Size) -> Array:
 def when(condition: Array) -> Iterator[None]:
     """The body runs only if a boolean scalar is true. It passes values on by writing to arrays from outside."""
     test = condition.read()
-    with tracer().inside(Scope()) as body:
+    with tracer().inside(Scope(runs_once=True)) as body:
         yield
     tracer().emit_branch(test, body, Scope())
 

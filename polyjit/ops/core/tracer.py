@@ -98,6 +98,7 @@ class Scope:
     versions: dict[Storage, Node] = field(default_factory=dict)
     params: dict[Storage, Node] = field(default_factory=dict)
     memo: dict[Hashable, Any] = field(default_factory=dict)
+    runs_once: bool = False  # at most, each time that the scope around it does, as a side of a branch does
 
     def changes(self, storage: Storage) -> bool:
         return storage in self.params and self.versions[storage] is not self.params[storage]

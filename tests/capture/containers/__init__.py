@@ -1,1 +1,1 @@
-"""Which Python compiles, and that it keeps its meaning."""
+"""Containers that data steers."""

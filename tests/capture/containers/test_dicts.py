@@ -1,0 +1,174 @@
+"""Dicts and sets in growable buffers."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+from compare import sample
+
+import polyjit
+from tests.object_state import same
+from tests.random_programs.miniature import unoptimised_c
+
+CALLS = [(sample(n, seed=n), sample(n, int, seed=n, low=0, high=9)) for n in (40, 150)]
+
+
+def one_variant(function, opt=1):
+    with unoptimised_c():
+        return same(function, *CALLS, calls=1, variants=1, opt=opt)
+
+
+def test_keys_from_data_keep_their_order():
+    def f(x, k):
+        d = {}
+        for v in k:
+            if v in d:
+                d[v] += 1
+            else:
+                d[v] = 1
+        return (d, max(d, key=d.get), sorted(d.items()), list(d.values()))
+
+    one_variant(f)
+
+
+def test_equal_numbers_are_one_key():
+    def f(x, k):
+        d = {1: 0}
+        for a, b in zip(x, k, strict=True):
+            d[a] = d.get(a, 0) + 1
+            d[int(b)] = d.get(b > 4, 5)
+        return d
+
+    one_variant(f)
+
+
+def test_tuple_keys_come_and_go():
+    def f(x, k):
+        d, out = ({}, [])
+        for i, v in enumerate(k):
+            d[int(v), i % 2] = x[i]
+            out.append(d.pop((int(v) - 1, 0), None))
+            if v == 5:
+                out.append(d.popitem()[1])
+            if (3, 1) in d:
+                del d[3, 1]
+        for key in d:
+            d[key] = d[key] * 2
+        return (d, out, len(d), {b: a for a, b in d})
+
+    one_variant(f)
+
+
+def test_containers_as_values():
+    def f(x, k):
+        g, n, t = (defaultdict(list), defaultdict(set), defaultdict(lambda: defaultdict(float)))
+        for i in range(len(k) - 1):
+            g[k[i]].append(x[i])
+            n[k[i]].add(int(k[i + 1]))
+            t[k[i]][k[i + 1]] += x[i]
+        return (g, n, {a: dict(b) for a, b in t.items()})
+
+    one_variant(f)
+
+
+def test_a_counter():
+    def f(x, k):
+        c = Counter(k.tolist())
+        c.update(int(v) for v in x)
+        c[3] -= 2
+        del c[4]
+        return (c, c.most_common(3), c.total(), c[77])
+
+    one_variant(f)
+
+
+def test_constant_strings_as_keys():
+    def f(x, k):
+        logs = {"a": [], "b": []}
+        counts = {}
+        for v in x:
+            name = "a" if v > 0 else "b"
+            logs[name].append(v)
+            counts[name] = counts.get(name, 0) + 1
+        return (logs, counts)
+
+    one_variant(f)
+
+
+def test_a_dict_may_not_grow_while_it_is_walked():
+    def f(x, k):
+        d = {int(v): 1 for v in k}
+        for key in d:
+            d[key + 1] = 2
+        return d
+
+    one_variant(f)
+
+
+def test_a_missing_key_raises():
+    def f(x, k):
+        d = dict(zip(k, x, strict=True))
+        return d[k[0] + 20]
+
+    one_variant(f)
+
+
+def test_a_set_of_places():
+    def f(x, k):
+        seen, n = ({(0, 0)}, 0)
+        p = (0, 0)
+        for v in k:
+            p = (p[0] + int(v) % 3 - 1, p[1] + int(v) % 2)
+            if p in seen:
+                n += 1
+            seen.add(p)
+        return (n, seen)
+
+    one_variant(f)
+
+
+def test_operations_on_sets():
+    def f(x, k):
+        a, b = set(k), {int(v) for v in x}
+        a.discard(3)
+        return a & b, sorted(a - b), a <= b, max(a)
+
+    one_variant(f)
+
+
+def test_a_default_that_is_walked():
+    def f(x, k):
+        cells, total = {}, 0
+        for i, key in enumerate(k):
+            for j in cells.get(key + 1, []):
+                total += j
+            cells.setdefault(key, []).append(i)
+        return total, cells
+
+    one_variant(f, opt=2)
+
+
+def test_keys_that_share_their_low_bits_spread_out():
+    def f(keys):
+        seen = set()
+        for key in keys:
+            seen.add(key)
+        return len(seen)
+
+    assert polyjit.jit(f, strict=True, opt=1)(np.arange(10**6) << 40) == 10**6  # hours, if they all collided
+
+
+def test_a_nan_as_a_key_is_left_to_python():
+    def f(x):
+        counts = {}
+        for value in x:
+            counts[value] = counts.get(value, 0) + 1
+            counts[value] += 1
+        return list(counts.values())
+
+    same(f, (sample(40),), (np.array([1.0, np.nan, 1.0, np.nan]),), calls=1)
+
+
+def test_the_order_of_a_set_is_left_to_python():
+    with pytest.raises(polyjit.CompileError, match="walk `sorted"):
+        polyjit.jit(lambda k: list(set(k)), strict=True)(np.arange(99))

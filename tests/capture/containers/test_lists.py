@@ -1,0 +1,328 @@
+"""Lists, deques and heaps in growable buffers."""
+
+import bisect
+import heapq
+import resource
+from collections import deque
+
+import numpy as np
+import pytest
+from compare import sample
+
+import polyjit
+from tests.object_state import same
+from tests.random_programs.miniature import unoptimised_c
+
+CALLS = [(sample(n, seed=n), sample(n, int, seed=n, low=0, high=9)) for n in (40, 150)]
+
+
+def one_variant(function, opt=1):
+    with unoptimised_c():
+        return same(function, *CALLS, calls=1, variants=1, opt=opt)
+
+
+def test_the_methods_of_a_list():
+    def f(x, k):
+        a = []
+        for v in k:
+            a.insert(v - 3, int(v))
+            if len(a) > 6:
+                a.pop(v % 4)
+        b = a[::-1] + a[1:-1:2]
+        a.reverse()
+        a.extend(b[:3])
+        a.extend(a)
+        del a[1]
+        del a[2:4]
+        a[1:3] = [7, 8, 9]
+        a[::4] = [0] * len(a[::4])
+        a[5:] = b[:1]
+        a.remove(a[-1])
+        return (a, b, a.count(7), a.index(a[2]), 8 in a, a == b, a != a.copy(), a * 2)
+
+    one_variant(f)
+
+
+def test_a_loop_sees_what_it_appends():
+    def f(x, k):
+        q = [int(k[0]) + 5]
+        for v in q:
+            if v > 0:
+                q.append(v - 1)
+                if v % 3 == 0:
+                    q.append(v - 2)
+        return q
+
+    one_variant(f)
+
+
+def test_a_loop_rebinds_a_list():
+    def f(x, k):
+        frontier, seen, depth = ([0], [False] * len(k), [])
+        while frontier:
+            nxt = []
+            for u in frontier:
+                for v in (int(k[u]) % len(k), (u + 2) % len(k)):
+                    if not seen[v]:
+                        seen[v] = True
+                        nxt.append(v)
+            depth.append(len(nxt))
+            frontier = nxt
+        return (depth, frontier, seen)
+
+    one_variant(f)
+
+
+def test_a_list_changes_after_it_is_stored():
+    def f(x, k):
+        cur = []
+        groups = [cur]
+        for v in k:
+            if v > 6:
+                cur = []
+                groups.append(cur)
+            cur.append(v)
+        return (groups, cur)
+
+    one_variant(f)
+
+
+def test_a_list_of_lists_of_pairs():
+    def f(x, k):
+        adj = [[] for _ in range(10)]
+        for i in range(len(k) - 1):
+            adj[k[i]].append((int(k[i + 1]), x[i]))
+        total = 0.0
+        for u in range(10):
+            for v, w in adj[u]:
+                total += v * w
+        return (adj, total, [len(r) for r in adj])
+
+    one_variant(f)
+
+
+def test_a_repeated_row_is_one_list():
+    def f(x, k):
+        t = [[0] * 3] * len(k)
+        for i in range(len(k)):
+            t[i][i % 3] += int(k[i])
+        return t
+
+    one_variant(f)
+
+
+def test_none_among_numbers():
+    def f(x, k):
+        last = [None] * 10
+        gaps = []
+        for i, v in enumerate(k):
+            if last[v] is not None:
+                gaps.append(i - last[v])
+            last[v] = i
+        return (last, gaps)
+
+    one_variant(f)
+
+
+def test_strings_among_the_items():
+    def f(x, k):
+        out = []
+        for v in x:
+            out.append(("up", v) if v > 0 else ("down", -v))
+        return (out, sum((v for name, v in out if name == "up")))
+
+    one_variant(f)
+
+
+def test_sorting_is_stable():
+    def f(x, k):
+        pairs = [(int(a), float(b)) for a, b in zip(k, x, strict=True)]
+        return (
+            sorted(pairs),
+            sorted(pairs, key=lambda p: p[0], reverse=True),
+            sorted(x),
+            max(pairs),
+            min(pairs, key=lambda p: p[1]),
+            sorted(range(len(x)), key=lambda i: x[i]),
+        )
+
+    one_variant(f)
+
+
+def test_an_array_that_a_loop_hands_on_is_appended():
+    def f(x, k):
+        y, path = (x[:3] * 1, [])
+        while len(path) < k[0] + 3:
+            path.append(y)
+            y = y * 0.5 + (path[-2] if len(path) > 1 else 1)
+        return np.array(path)
+
+    one_variant(f)
+
+
+def test_arrays_of_any_lengths():
+    def f(x, k):
+        parts = [x[:v] * 2 for v in k]
+        return (parts, np.concatenate(parts), sum(p.sum() for p in parts))
+
+    one_variant(f)
+
+
+def test_an_array_of_rows_with_several_classes():
+    def f(x, k):
+        rows = []
+        for i, v in enumerate(x):
+            rows.append([i, v, 1])
+        return (np.array(rows), np.array([(i, 0 if v < 0 else v) for i, v in enumerate(x)]))
+
+    one_variant(f)
+
+
+def test_a_heap_ends_in_cpythons_order():
+    def f(x, k):
+        h = [(float(v), i) for i, v in enumerate(x)]
+        heapq.heapify(h)
+        out = []
+        for v in k:
+            out.append(heapq.heappushpop(h, (float(v), -1)))
+            out.append(heapq.heapreplace(h, (float(v) - 3, 0)))
+            heapq.heappush(h, (0.0, int(v)))
+            if v > 4:
+                out.append(heapq.heappop(h))
+        return (h, out, heapq.nsmallest(3, h), heapq.nlargest(2, x))
+
+    one_variant(f)
+
+
+def test_bisection():
+    def f(x, k):
+        tails, ordered = ([], [])
+        for v in x:
+            i = bisect.bisect_left(tails, v)
+            if i == len(tails):
+                tails.append(v)
+            else:
+                tails[i] = v
+            bisect.insort(ordered, v)
+        return (tails, ordered, bisect.bisect(ordered, 0.5))
+
+    one_variant(f)
+
+
+def test_both_ends_of_a_deque():
+    def f(x, k):
+        q, w, out = (deque(), deque(maxlen=3), [])
+        for v in k:
+            q.appendleft(v) if v % 2 else q.append(v)
+            w.append(v)
+            if v > 7:
+                out.append(q.pop())
+            if v == 1:
+                out.append(q.popleft())
+            q.rotate(v - 4)
+            out.append(sum(w))
+        return (q, w, out, w.maxlen)
+
+    one_variant(f)
+
+
+def test_popping_an_empty_list_raises():
+    def f(x, k):
+        a = []
+        for v in k:
+            if v > 5:
+                a.append(v)
+            else:
+                a.pop()
+        return a
+
+    one_variant(f)
+
+
+def test_a_while_loop_appends():
+    def f(y, end):
+        t, times, path = 0.0, [], []
+        while t < end:
+            y, t = y * 0.5 + 1, t + 1 / 2 ** (y[0] > 1.9)
+            times.append(t)
+            path.append(y)
+        return np.array(times), np.array(path)
+
+    same(f, (sample(4), 3.0), (sample(5), 900.0), calls=1, variants=1, opt=2)
+
+
+def test_a_generous_limit_takes_no_room():
+    def f(x, limit):
+        found = []
+        for n in range(limit):
+            found.append(x[0] * n)
+            if n > x[1]:
+                break
+        return found
+
+    same(f, (np.arange(4.0), 10**15), calls=1)
+
+
+def test_a_counted_loop_that_appends_has_vectors():
+    def f(x):
+        squares = []
+        for value in x:
+            squares.append(value * value)
+        return np.array(squares)
+
+    text = same(f, (sample(99),), calls=1, opt=2).inspect(sample(99)).c
+    assert "pj_enlarge" not in text and "pj_vector" in text
+
+
+def test_a_table_that_each_step_makes_anew_is_given_back():
+    def f(n, steps):
+        grid = [[i * j for j in range(n)] for i in range(n)]
+        for _ in range(steps):
+            grid = [[(grid[i - 1][j] + grid[i][j - 1]) % 11 for j in range(n)] for i in range(n)]
+        return np.array(grid)
+
+    jitted = same(f, (40, 3), (50, 7), calls=1, variants=1)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    jitted(200, 1000)  # 320 MB in all
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 100_000
+
+
+def test_a_nan_leaves_the_order_to_python():
+    def f(x):
+        return sorted(x), sorted([x[0], x[1], x[2]])
+
+    same(f, (sample(40),), (np.where(np.arange(40) % 7 == 1, np.nan, sample(40)),), calls=1)
+
+
+class Point:
+    pass
+
+
+def objects_as_items(x):
+    items = []
+    while len(items) < x[0]:
+        items.append(Point())
+    return len(items)
+
+
+def text_as_items(x):
+    lines = []
+    while len(lines) < x[0]:
+        lines.append(f"{x[len(lines)]:.1f}")
+    return lines
+
+
+def holds_its_own_kind(x):
+    node = []
+    while len(node) < x[0]:
+        node = [node]
+    return node
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [(objects_as_items, "a `Point` is put in"), (text_as_items, "a `str` is put in"), (holds_its_own_kind, "keeps")],
+)
+def test_a_refusal_names_the_item(function, reason):
+    with pytest.raises(polyjit.CompileError, match=reason):
+        polyjit.jit(function, strict=True)(np.ones(3))
