@@ -10,6 +10,13 @@ from polyjit.ir.expr import Buffer
 from polyjit.ir.tree import For
 
 
+def kind_of(loop: For) -> tree.Kind:
+    from polyjit.polyhedral.legality import kind_for_threads
+
+    with building.passes:
+        return kind_for_threads(loop)
+
+
 def carried_through(loop: For) -> list[Buffer]:
     from polyjit.polyhedral.legality import ordering_buffers
 

@@ -10,7 +10,7 @@ from polyjit.ir import sizes, trace, tree
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size
 from polyjit.ir.tree import Assign, Block, Call, Check, For, If, Kernel
-from polyjit.report.dependences import carried_through
+from polyjit.report.dependences import carried_through, kind_of
 from polyjit.report.folding import grouped, likeness, more
 from polyjit.report.overview import Overview
 from polyjit.text import words
@@ -157,11 +157,11 @@ class _Outline:
         return f"{head}, computing {self._overview.names(tree.lasting_writes(loop.body) or written)}"
 
     def _kind(self, loop: For) -> str:
-        if loop.kind != "sequential":
-            return "parallel" if loop.kind == "parallel" else "a reduction"
+        if (kind := kind_of(loop)) != "sequential":
+            return "parallel" if kind == "parallel" else "a reduction"
         if tree.breaks(loop.body):
             return "sequential, as it ends on a condition"
-        if tree.holds(loop.body, Call):
+        if any(isinstance(s, Call) and not s.routine.is_pure for s in tree.walk(loop.body)):
             return "sequential, as it calls NumPy"
         if carried := carried_through(loop):
             return f"sequential, as iterations may depend on each other through {self._overview.names(carried)}"

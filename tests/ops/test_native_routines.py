@@ -87,7 +87,8 @@ def test_a_loop_of_small_solves_is_threaded():
     m, b = stack(60, 30), sample((60, 30))
     singular = m.copy()
     singular[50] = 0
-    assert is_threaded_without_python(check(solve_each, (m, b), (singular, b)).inspect(m, b))
+    program = check(solve_each, (m, b), (singular, b)).inspect(m, b)
+    assert is_threaded_without_python(program) and "a reduction; on threads" in program.explain()
 
 
 def test_a_loop_that_feeds_a_routine_its_own_result_is_not_threaded():
