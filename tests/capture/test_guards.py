@@ -245,5 +245,5 @@ def test_a_program_past_a_limit_is_refused(function, reason):
 
 def test_a_refusal_gives_the_public_name_of_a_function():
     linalg = pytest.importorskip("scipy.linalg")
-    with pytest.raises(polyjit.CompileError, match=r"`scipy\.linalg\.expm`"):
-        polyjit.jit(lambda x: linalg.expm(x), strict=True)(np.eye(2))
+    with pytest.raises(polyjit.CompileError, match=r"`scipy\.linalg\.logm`"):
+        polyjit.jit(lambda x: linalg.logm(x), strict=True)(np.eye(2))
