@@ -40,7 +40,7 @@ from polyjit.capture.syntax import (
 )
 from polyjit.capture.syntax.dispatching import Dispatcher, is_dispatcher
 from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
-from polyjit.capture.values import array_lists, series
+from polyjit.capture.values import array_lists, overlays, records, series, times
 from polyjit.capture.values.arrays import Arrays, variable_name
 from polyjit.capture.values.borrowed import APPENDED, ASSIGNED, REARRANGED, BorrowedDict, BorrowedList
 from polyjit.capture.values.classes import Classes, additions, is_named_tuple
@@ -59,6 +59,7 @@ Path = Source | Constant
 
 MAX_ITEMS = 4096
 _BY_IDENTITY = (bool, types.NoneType, types.EllipsisType, types.NotImplementedType, enum.Enum, np.finfo, np.iinfo)
+_NUMPY_CLASSES = (np.ndarray, np.recarray, np.datetime64, np.timedelta64, np.void, np.record)
 _DATA = (int, float, complex, str, bytes, range, slice, list, tuple, dict, set, frozenset, np.generic, np.dtype)
 
 
@@ -164,6 +165,8 @@ class Admission:
 
     def _admit(self, value: Any, source: Path) -> Any:
         kind = type(value)
+        if kind in _NUMPY_CLASSES and (overlay := overlays.kind_of_dtype(value.dtype)) and value.dtype.isnative:
+            return times.admit(value, source) if overlay is times.Times else records.admit(value, source)
         if kind in (np.ndarray, np.memmap):
             return self._array(value, source)
         if kind in (int, float, complex) or _is_numpy_number(value):

@@ -161,7 +161,6 @@ def test_more_than_two_to_the_31_elements():
         (lambda: np.ma.masked_less(X, 0), "`x` is a `MaskedArray`"),
         (lambda: np.matrix(X), "`x` is a `matrix`"),
         (lambda: X.astype(object), "`x` has the dtype object"),
-        (lambda: X.astype("m8[s]"), "`x` has the dtype timedelta64"),
         (lambda: X.astype(np.longdouble), "`x` has the dtype"),
         (lambda: pd.Series(X.ravel()), "`x` is a `Series`"),
     ],

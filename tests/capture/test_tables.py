@@ -96,3 +96,19 @@ def test_slices_are_counted_in_a_dict(k):
         return counts, counts["ü"], sorted({c for c in text})
 
     assert variants(f, (GENE + "AA",), ("über " * 9 + "😀\0ü",)) == 1
+
+
+def test_a_character_is_tested_compared_and_converted():
+    def f(text, word):
+        total, last, found, out = 0, " ", 0, []
+        for i, c in enumerate(text):
+            if c.isdigit():
+                total = total % 1000 * 10 + int(c)
+            elif c.isalpha() and c not in "aeiou" and "A" <= c < "é":
+                out.append(chr(ord(c) + 1) if c.islower() else c.lower())
+            found += text[i - 1 : i + 1] in ("ab", "b") or word == text[i : i + len(word)] or c + last > "zy"
+            last = c
+        return total, last, found, out
+
+    calls = ("abc 12 zzy ٣4 Hello wörld " * 3, "llo"), ("b" * 40, "bbb"), ("x²" * 20, "abc"), ("AÄ" * 20, "abc")
+    assert variants(f, *calls) == 1

@@ -120,6 +120,9 @@ class Builder:
     def is_returned(self, storage: Storage) -> bool:
         return self._views[storage] > 0
 
+    def is_shared(self, storage: Storage) -> bool:
+        return self._views[storage] > 1
+
     def _array_output(self, node: Node, *, swapped: bool) -> Term:
         if not swapped:
             return self.output(node)

@@ -20,6 +20,8 @@ from polyjit.capture.syntax.library import call, defines
 from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import AnyLength
+from polyjit.capture.values.strings import Snippet
+from polyjit.capture.values.times import Times
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import ZERO
 from polyjit.ops.core import layout, mixed, scalars
@@ -68,12 +70,21 @@ def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value =
         return _extreme_of(largest, sets.in_any_order(args[0]) if key is None else args[0], key, default)
     items = list(args[0] if len(args) == 1 else args)
     keyed = None if key is None else partial(call, key)
+    if key is None and any(isinstance(item, Times | Snippet) for item in items):
+        return call(interpreted(_first_extreme), largest, *items)
     if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
         return builtin.pick_extreme(largest, items, keyed)
     try:
         return (max if largest else min)(items, key=keyed, **({} if default is NOTHING else {"default": default}))
     except NotConstant:
         return _extreme_tuple(largest, items, keyed or (lambda item: item))
+
+
+def _first_extreme(largest: bool, best: Value, *others: Value) -> Value:
+    for item in others:
+        if item > best if largest else item < best:
+            best = item
+    return best
 
 
 def _extreme_tuple(largest: bool, items: list[Value], key: Callable[[Value], Value]) -> Value:

@@ -14,13 +14,14 @@ from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.deferred import Callee
 from polyjit.capture.syntax import construction, library
 from polyjit.capture.syntax.neighbours import Holder
-from polyjit.capture.values import sequences
+from polyjit.capture.values import overlays, sequences
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import additions
 from polyjit.capture.values.containers import Sealed, SealedDict
 from polyjit.capture.values.foreign import MISSING, Foreign, NoAttribute, Object, Super, bound, class_of
 from polyjit.capture.values.limited import Limited
 from polyjit.capture.values.protocol import Borrowed
+from polyjit.capture.values.records import Records
 from polyjit.capture.values.series import prefer_symbolic
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
@@ -36,7 +37,7 @@ _DATA = (int, float, complex, str, tuple, list, dict, type(None))
 
 
 def type_of(value: Any, /) -> type:
-    if isinstance(value, Borrowed | Sealed | Object | Limited | Computed):
+    if isinstance(value, Borrowed | Sealed | Object | Limited | Computed | sequences.Streamed):
         return value._type
     if isinstance(value, library.Builtin):
         return type(value.function)
@@ -105,6 +106,8 @@ def attribute(value: Any, name: str) -> Any:
     if isinstance(value, Symbolic) and not isinstance(value, Borrowed | Object):
         if not hasattr(builtin.python_type(value), name):
             raise NoAttribute(f"a `{builtin.python_type(value).__name__}` has no attribute `{name}`")
+        if isinstance(value, Array) and name in ("astype", "view"):
+            return partial(overlays.with_overlays, name, value, byte_order.attribute(value, name))
         if isinstance(value, Array) and name != "ndim":
             return byte_order.attribute(value, name)
         if name not in ("dtype", "ndim", "start", "stop", "step"):
@@ -140,6 +143,9 @@ def set_attribute(owner: Any, name: str, value: Any, /) -> None:
     name = text.fixed(name)
     if _is_function(owner):
         owner = _as_object(owner)
+    if isinstance(owner, Records) and owner._has_attribute(name):
+        owner[name] = value
+        return
     if not isinstance(owner, Object) or name.endswith("__"):
         raise Unsupported(f"the attribute `{name}` is assigned, which is supported only for the user's own objects")
     setattr(owner, name, value)

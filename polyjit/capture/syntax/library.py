@@ -19,7 +19,7 @@ from polyjit.capture.flow import text
 from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.state import Raised
 from polyjit.capture.syntax import checks, precomputed
-from polyjit.capture.values import sequences, series
+from polyjit.capture.values import overlays, sequences, series, strings, times
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.array_lists import STACKING, ArrayList
 from polyjit.capture.values.foreign import Object, Refused
@@ -39,7 +39,7 @@ _OPERATORS = [
 ]  # fmt: skip
 # Pure, and right on our values by way of their operators.
 _NATIVE: set[Any] = {
-    *(abs, all, any, iter, chr, functools.reduce),
+    *(abs, all, any, iter, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
 }
@@ -93,6 +93,8 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
     if function in (list, dict, set):
         return promotion.construct(function, *args, **kwargs)
+    if function in (int, str) and len(args) == 1 and isinstance(args[0], strings.Snippet) and not kwargs:
+        return args[0]._digit() if function is int else args[0]
     if function is str and len(args) == 1 and not kwargs:
         return text.converted(str, *args)
     if issubclass(function, BaseException):
@@ -112,6 +114,8 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     may_precompute = is_library_call and precomputed.is_pure(function)
     if may_precompute and (result := precomputed.call_pure(function, args, kwargs)) is not None:
         return result
+    if _is_numpys(function) and (special := overlays.definition_of(function, args, kwargs)):
+        return registry.invoke(_name(function), special, *args, **kwargs)
     if definition is None:
         remedy = "set up logging before the call" if _name(function).startswith("logging.") else _CALL_OUTSIDE
         raise Unsupported(f"`{_name(function)}` is not supported; {remedy}")
@@ -129,6 +133,10 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return registry.invoke(_name(function), definition, *args, **kwargs)
 
 
+def _is_numpys(function: Any) -> bool:
+    return function not in _OWN and (isinstance(function, np.ufunc) or getattr(function, "__module__", "") == "numpy")
+
+
 def _with_strings(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """NumPy needs the characters of a string, such as a dtype's name or the subscripts of `einsum`."""
     return tuple(map(text.fixed, args)), {name: text.fixed(value) for name, value in kwargs.items()}
@@ -139,7 +147,12 @@ def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     scalar_function = isinstance(function, np.ufunc) or (
         isinstance(function, type) and issubclass(function, np.generic)
     )
-    return scalar_function and not kwargs and all(isinstance(arg, int | float | str | np.generic) for arg in args)
+    return (
+        scalar_function
+        and function not in _OWN
+        and not kwargs
+        and all(isinstance(arg, int | float | str | np.generic) for arg in args)
+    )
 
 
 def _definition(function: Any) -> Callable[..., Any] | None:
@@ -215,6 +228,8 @@ def _length(value: Any, /) -> Any:
     series.prefer_symbolic(value)
     if isinstance(value, series.AnyLength):
         return scalars.python_int(value._length)
+    if isinstance(value, strings.Snippet):
+        return value._count()
     if value is None or mixed.is_number(value) or (isinstance(value, Array) and not value.ndim):
         raise Raised(TypeError, "len() of unsized object")
     return value._special("__len__") if isinstance(value, Object | Refused) else builtin.length(value)
@@ -257,7 +272,10 @@ for _formatter in (
     np.format_float_scientific,
 ):
     defines(_formatter)(partial(text.formatted, _formatter))
-defines(ord)(series.code_of)
+for _kind in (np.datetime64, np.timedelta64):
+    defines(_kind)(partial(times.scalar, _kind))
+defines(ord)(strings.code_of)
+defines(chr)(strings.character_of)
 defines(range)(sequences.make_range)
 defines(itertools.product)(sequences.product)
 defines(np.ndindex)(sequences.ndindex)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -273,7 +274,7 @@ def find_overlaps(written: tuple[bool, ...], *arrays: NDArray) -> list[Overlap]:
     bounds = {k: byte_bounds(array) for k, array in enumerate(arrays) if array.size and any(written)}
     groups = {k: frozenset([k]) for k in bounds}
     for a, b in itertools.combinations(bounds, 2):
-        if bounds[a][0] < bounds[b][1] and bounds[b][0] < bounds[a][1]:
+        if bounds[a][0] < bounds[b][1] and bounds[b][0] < bounds[a][1] and not _interleave(arrays[a], arrays[b]):
             joined = groups[a] | groups[b]
             groups.update(dict.fromkeys(joined, joined))
     overlaps = []
@@ -283,6 +284,24 @@ def find_overlaps(written: tuple[bool, ...], *arrays: NDArray) -> list[Overlap]:
             layouts = {(arrays[k].ctypes.data, arrays[k].shape, arrays[k].strides) for k in members}
             overlaps.append(Overlap(members, identical=len(layouts) == 1 and not repeats))
     return overlaps
+
+
+def _comb(array: NDArray) -> tuple[int, int]:
+    """Its bytes lie in runs of some width, which start at multiples of a period. That is 0 for a single run."""
+    width, period = array.itemsize, 0
+    for step, n in sorted((abs(stride), n) for stride, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if step <= width:
+            width += step * (n - 1)
+        else:
+            period = math.gcd(period, step)
+    return width, period
+
+
+def _interleave(a: NDArray, b: NDArray) -> bool:
+    """Whether each lies in the gaps of the other, as two fields of a structured array do."""
+    (a_width, a_period), (b_width, b_period) = _comb(a), _comb(b)
+    period = math.gcd(a_period, b_period)
+    return period > 0 and a_width <= (byte_bounds(b)[0] - byte_bounds(a)[0]) % period <= period - b_width
 
 
 def _repeats(array: NDArray) -> bool:

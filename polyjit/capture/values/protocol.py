@@ -54,6 +54,9 @@ class Results(Protocol):
     def is_returned(self, storage: Storage) -> bool:
         """Whether the return value holds an array in this memory."""
 
+    def is_shared(self, storage: Storage) -> bool:
+        """Whether it holds more than one."""
+
 
 class StandIn:
     """Stands for a Python object during capture.

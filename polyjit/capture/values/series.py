@@ -166,8 +166,8 @@ class Series(Borrowed, AnyLength):
         return (is_plain and scalars.known(value)) or self._give_up()
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, slice) and self._type is str and key.step is None and not _are_known(key.start, key.stop):
-            return self._snippet(key)
+        if isinstance(key, slice) and self._type is str and (width := _short_width(key)) is not None:
+            return strings.window(self._elements()[key], width, self._site)
         if isinstance(key, slice):
             return self._derived(_slice, self, key.start, key.stop, key.step)
         if not facts().known(index := as_size(key)):
@@ -179,23 +179,21 @@ class Series(Borrowed, AnyLength):
             return self._varying_item(index)
         return admission().number(value, term, self._name)
 
-    def _snippet(self, key: slice) -> Snippet:
-        """A slice at a place that data decides. Its width must be a small constant."""
-        width = None if key.start is None or key.stop is None else as_size(key.stop) - as_size(key.start)
-        if width is None or not facts().known(width) or facts().value(width) > strings.MAX_WIDTH:
-            self._give_up()
-        return strings.window(self._elements()[key], facts().specialise(width), self._site)
-
     def _as_snippet(self) -> Snippet:
         if self._type is not str or len(self._entry.value) > strings.MAX_WIDTH:
             self._give_up()
         return strings.window(self._elements(), len(self), self._site)
 
+    def _compare(self, test: Callable[[Any, Any], Any], other: object) -> Any:
+        if isinstance(other, Snippet):
+            return test(other, self)
+        return scalars.entry_scalar(self._on_entry(test, self, other)) if self._type is str else self._give_up()
+
     def __eq__(self, other: object) -> Any:
-        return other == self if isinstance(other, Snippet) else self._give_up()
+        return self._compare(operator.eq, other)
 
     def __ne__(self, other: object) -> Any:
-        return other != self if isinstance(other, Snippet) else self._give_up()
+        return self._compare(operator.ne, other)
 
     __hash__ = Limited._give_up
 
@@ -250,8 +248,14 @@ class Series(Borrowed, AnyLength):
 Sequence.register(Series)
 
 
-def _are_known(*ends: Any) -> bool:
-    return all(end is None or facts().known(as_size(end)) for end in ends)
+def _short_width(key: slice) -> int | None:
+    """That of a slice such as `[i : i + 3]`."""
+    if key.start is None or key.stop is None or key.step is not None:
+        return None
+    width = facts().normal(as_size(key.stop) - as_size(key.start))
+    if not facts().known(width) or not 0 < facts().value(width) <= strings.MAX_WIDTH:
+        return None
+    return facts().specialise(width)
 
 
 def _are_python(items: list[Any]) -> bool:
@@ -264,6 +268,3 @@ def _slice(items: Any, start: int | None, stop: int | None, step: int | None) ->
 
 def item_of(kind: type, element: Array, site: Hashable) -> Any:
     return Snippet([primitives.cast(element, dtypes.INT32)], site) if kind is str else scalars.from_array(element)
-
-
-code_of = strings.code_of

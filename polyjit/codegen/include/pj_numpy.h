@@ -73,12 +73,14 @@ static PJ_NOINLINE bool pj_repeats(const pj_array *array, int64_t itemsize, cons
 
 typedef struct {
   intptr_t low, high;
+  const pj_array *array;
+  int64_t itemsize;
 } pj_span;
 
 static PJ_NOINLINE pj_span pj_span_of(const pj_array *array, int64_t itemsize) {
   if (pj_is_empty(array))
-    return (pj_span){0, 0};
-  pj_span span = {(intptr_t)array->data, (intptr_t)array->data + itemsize};
+    return (pj_span){0, 0, array, itemsize};
+  pj_span span = {(intptr_t)array->data, (intptr_t)array->data + itemsize, array, itemsize};
   for (int axis = 0; axis < array->ndim; axis++) {
     intptr_t reach = array->strides[axis] * (array->shape[axis] - 1);
     *(reach < 0 ? &span.low : &span.high) += reach;
@@ -86,11 +88,39 @@ static PJ_NOINLINE pj_span pj_span_of(const pj_array *array, int64_t itemsize) {
   return span;
 }
 
+/* An array's bytes lie in runs of some width, which start at multiples of a period. Gives that width, and lowers
+   `period` to a divisor of the array's. */
+static PJ_NOINLINE int64_t pj_run_width(const pj_span *span, int64_t *period) {
+  const pj_array *array = span->array;
+  int64_t width = span->itemsize;
+  uint64_t inside = 0; /* the axes along a run */
+  for (int pass = 0; pass < array->ndim; pass++)
+    for (int axis = 0; axis < array->ndim; axis++)
+      if (!(inside >> axis & 1) && (array->shape[axis] < 2 || pj_step(array, axis) <= width)) {
+        width += pj_step(array, axis) * (array->shape[axis] - 1);
+        inside |= UINT64_C(1) << axis;
+      }
+  for (int axis = 0; axis < array->ndim; axis++)
+    for (int64_t step = inside >> axis & 1 ? 0 : pj_step(array, axis), rest; step; step = rest) {
+      rest = *period % step;
+      *period = step;
+    }
+  return width;
+}
+
+/* Whether each lies in the gaps of the other, as two fields of a structured array do. */
+static PJ_NOINLINE bool pj_interleave(const pj_span *a, const pj_span *b) {
+  int64_t period = 0, a_width = pj_run_width(a, &period), b_width = pj_run_width(b, &period);
+  int64_t offset = period ? ((b->low - a->low) % period + period) % period : 0;
+  return a_width <= offset && offset <= period - b_width;
+}
+
 /* Whether one of the first `written` spans overlaps a span of another input. */
 static PJ_NOINLINE bool pj_overlap(const pj_span *spans, const int *inputs, int written, int count) {
   for (int a = 0; a < written; a++)
     for (int b = a + 1; b < count; b++)
-      if (inputs[a] != inputs[b] && spans[a].low < spans[b].high && spans[b].low < spans[a].high)
+      if (inputs[a] != inputs[b] && spans[a].low < spans[b].high && spans[b].low < spans[a].high &&
+          !pj_interleave(&spans[a], &spans[b]))
         return true;
   return false;
 }

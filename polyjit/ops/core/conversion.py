@@ -31,6 +31,10 @@ class Convertible(Symbolic):
         return self._as_array(None)
 
 
+class OwnOperators:
+    """A stand-in whose reflected operator is asked when an array is on the left, as in `counts * duration`."""
+
+
 class Range(Symbolic):
     """A `range` with symbolic bounds. Iterating over it fixes them."""
 

@@ -15,7 +15,7 @@ from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ops.core import differentiation, layout, mixed, primitives, registry, scalars
 from polyjit.ops.core.array import Array, Symbolic, from_node
-from polyjit.ops.core.conversion import as_array, as_operand, optional_dtype, widened
+from polyjit.ops.core.conversion import OwnOperators, as_array, as_operand, optional_dtype, widened
 from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import PyInt, kind_of
@@ -179,6 +179,8 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
         if not isinstance(value, Symbolic | int | float | complex | np.generic | list | tuple | range):
             raise Unsupported(f"an array is combined with a value of type `{type(value).__name__}`")
     first, last = operands[0], operands[-1]
+    if isinstance(last, OwnOperators):
+        return NotImplemented
     if isinstance(last, Mixed) and mixed.is_number(first):
         return mixed.each(partial(operator, ufunc), *operands)
     items, count = (first, last) if isinstance(first, list | tuple) else (last, first)
