@@ -49,20 +49,20 @@ class AppendedList(AnyLength, Borrowed):
     def _length(self) -> Size:
         return self._count + self._appended
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name not in ("append", "extend"):
             return super().__getattr__(name)
         heap().note_change(self._real, self._source)
         return getattr(self._tail, name)
 
-    def __iadd__(self, items: Any) -> AppendedList:
+    def __iadd__(self, items: Value) -> AppendedList:
         self.extend(items)
         return self
 
     def __bool__(self) -> bool:
         return _holds(self._appended - 1) or facts().at_least(self._count, 1)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Value:
         if isinstance(key, slice):
             return self._slice(key)
         if scalars.kind_of(key) is not int or not facts().known(int_size(key)):

@@ -58,12 +58,12 @@ class Collection(AnyLength, Sized):
     def _refuse(self, reason: str) -> NoReturn:
         self._pool.schema.give_up(reason)
 
-    def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _give_up(self, *args: Value, **kwargs: Value) -> NoReturn:
         self._refuse(f"this use of a `{self._type.__name__}` that data steers is not supported")
 
     __eq__ = __ne__ = __hash__ = _give_up
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name.startswith("_") or not hasattr(self._type, name):
             raise (AttributeError if name.startswith("_") else NoAttribute)(name)
         if not hasattr(type(self), name):

@@ -242,7 +242,7 @@ def _vector_at(flat: Flat, number: int) -> flattening.NDArray:
     return flat.vectors[number]
 
 
-def _objects_at(flat: Flat, number: int) -> list[Any]:
+def _objects_at(flat: Flat, number: int) -> list[Value]:
     return flat.objects[number]
 
 

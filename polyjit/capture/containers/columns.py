@@ -212,7 +212,7 @@ def bound(function: Callable[..., Any], *args: Term) -> Term:
     return Apply(_bind, (Constant(function), *args))
 
 
-def _bind(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
+def _bind(function: Callable[..., Any], *args: Value) -> Callable[..., Any]:
     return partial(function, args)
 
 
@@ -220,17 +220,17 @@ def as_indices(positions: Positions) -> NDArray:
     return np.arange(positions.start, positions.stop) if isinstance(positions, slice) else positions
 
 
-def _read_numbers(given: tuple[Any, ...], positions: Positions) -> list[Any]:
+def _read_numbers(given: tuple[Any, ...], positions: Positions) -> list[Value]:
     kind, *leaves = given
     return real_numbers(kind, [leaf[positions] for leaf in leaves])
 
 
-def _read_constants(given: tuple[dict[tuple[type, Any], int], NDArray], positions: Positions) -> list[Any]:
+def _read_constants(given: tuple[dict[tuple[type, Any], int], NDArray], positions: Positions) -> list[Value]:
     labels = [value for _, value in given[0]]
     return [labels[number] for number in given[1][positions].tolist()]
 
 
-def _read_records(given: tuple[Any, ...], positions: Positions) -> list[Any]:
+def _read_records(given: tuple[Any, ...], positions: Positions) -> list[Value]:
     form: Form = given[0]
     records = zip(*(read(positions) for read in given[1:]), strict=True)
     if form.create:
@@ -238,7 +238,7 @@ def _read_records(given: tuple[Any, ...], positions: Positions) -> list[Any]:
     return list(records if form.kind is tuple else map(partial(tuple.__new__, form.kind), records))
 
 
-def _read_choices(given: tuple[Any, ...], positions: Positions) -> list[Any]:
+def _read_choices(given: tuple[Any, ...], positions: Positions) -> list[Value]:
     tags, indices = given[0][positions], as_indices(positions)
     options = [iter(read(indices[tags == tag])) for tag, read in enumerate(given[1:])]
     return [next(options[tag]) for tag in tags.tolist()]

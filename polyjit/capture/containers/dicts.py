@@ -87,7 +87,7 @@ class Keyed(Container):
         layout.require_at_least(probe.entry, 0, KeyError, "a key is missing")
         return probe
 
-    def _insert(self, probe: Probe, key: Value, *values: Any) -> None:
+    def _insert(self, probe: Probe, key: Value, *values: Value) -> None:
         """Takes the row of the value. Python finds a NaN only by its identity, which compiled code does not keep."""
         ordering.leave_to_python(ordering.is_nan(key), "a NaN is used as a key")
         self._changed_table().insert(probe, [*self._encoded("keys", key), *values])
@@ -101,7 +101,7 @@ class Keyed(Container):
         self._changed_table().clear()
 
     @staticmethod
-    def _live(readers: tuple[Reader | None, ...], positions: Positions, part: int) -> list[Any]:
+    def _live(readers: tuple[Reader | None, ...], positions: Positions, part: int) -> list[Value]:
         read, is_live = readers[part], readers[2]
         if read is None:
             return []
@@ -122,10 +122,10 @@ class Dict(Keyed):
         real.clear()
         dict.update(real, zip(*(Keyed._live(readers, positions, part) for part in (0, 1)), strict=True))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Value:
         return self._part_at("values", self._require(key).entry)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: Value) -> None:
         self._schema.admit(keys=key, values=value)
         probe, row = self._table.find(key), self._encoded("values", value)
 
@@ -195,10 +195,10 @@ class Dict(Keyed):
         Dict.update(result, self)
         return result
 
-    def __or__(self, other: Any) -> Any:
+    def __or__(self, other: Value) -> Value:
         return self.copy().__ior__(other) if is_mapping(other) else NotImplemented
 
-    def __ior__(self, other: Any) -> Any:
+    def __ior__(self, other: Value) -> Value:
         self.update(other)
         return self
 
@@ -219,7 +219,7 @@ class DefaultDict(Dict):
     def default_factory(self) -> Value:
         return self._setting
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Value:
         if self._setting is None:
             return super().__getitem__(key)
         return self._get_or_insert(key, partial(admission().call, self._setting))
@@ -228,7 +228,7 @@ class DefaultDict(Dict):
 class Counter(Dict):
     _type = collections.Counter
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Value:
         return self.get(key, 0)
 
     def __delitem__(self, key: Any) -> None:

@@ -7,30 +7,32 @@ from __future__ import annotations
 
 from typing import Any
 
+from polyjit.capture.values.protocol import Value
 
-def extend(target: Any, items: Any) -> None:
+
+def extend(target: Value, items: Value) -> None:
     for item in items:
         target.append(item)
 
 
-def extend_left(target: Any, items: Any) -> None:
+def extend_left(target: Value, items: Value) -> None:
     for item in items:
         target.appendleft(item)
 
 
-def append_keys(target: Any, items: Any, key: Any) -> None:
+def append_keys(target: Value, items: Value, key: Any) -> None:
     for item in items:
         target.append(key(item))
 
 
-def nested_list(array: Any) -> Any:
+def nested_list(array: Value) -> Value:
     rows = []
     for row in array:
         rows.append(row.tolist())
     return rows
 
 
-def are_equal(a: Any, b: Any, same: Any) -> bool:
+def are_equal(a: Value, b: Value, same: Any) -> bool:
     if len(a) != len(b):
         return False
     for k in range(len(a)):  # noqa: SIM110
@@ -39,13 +41,13 @@ def are_equal(a: Any, b: Any, same: Any) -> bool:
     return True
 
 
-def total(items: Any, start: Any) -> Any:
+def total(items: Value, start: Value) -> Value:
     for item in items:
         start = start + item
     return start
 
 
-def position_of_extreme(keys: Any, beats: Any) -> int:
+def position_of_extreme(keys: Value, beats: Any) -> int:
     best = 0
     for k in range(1, len(keys)):
         if beats(keys[k], keys[best]):
@@ -53,7 +55,7 @@ def position_of_extreme(keys: Any, beats: Any) -> int:
     return best
 
 
-def bisect(items: Any, value: Any, low: int, high: int, key: Any, is_before: Any) -> int:
+def bisect(items: Value, value: Value, low: int, high: int, key: Any, is_before: Any) -> int:
     if low < 0:
         raise ValueError("lo must be non-negative")
     while low < high:
@@ -65,7 +67,7 @@ def bisect(items: Any, value: Any, low: int, high: int, key: Any, is_before: Any
     return low
 
 
-def rotate(items: Any, steps: int) -> None:
+def rotate(items: Value, steps: int) -> None:
     if len(items) > 1:
         steps %= len(items)
         if 2 * steps <= len(items):
@@ -76,47 +78,47 @@ def rotate(items: Any, steps: int) -> None:
                 items.append(items.popleft())
 
 
-def assign_pairs(target: Any, pairs: Any) -> None:
+def assign_pairs(target: Value, pairs: Value) -> None:
     for key, value in pairs:
         target[key] = value
 
 
-def assign_each(target: Any, keys: Any, value: Any) -> None:
+def assign_each(target: Value, keys: Value, value: Value) -> None:
     for key in keys:
         target[key] = value
 
 
-def count(counter: Any, keys: Any, step: int) -> None:
+def count(counter: Value, keys: Value, step: int) -> None:
     for key in keys:
         counter[key] = counter.get(key, 0) + step
 
 
-def add_counts(counter: Any, pairs: Any, sign: int) -> None:
+def add_counts(counter: Value, pairs: Value, sign: int) -> None:
     for key, amount in pairs:
         counter[key] = counter.get(key, 0) + amount if sign > 0 else counter.get(key, 0) - amount
 
 
-def second(pair: Any) -> Any:
+def second(pair: Value) -> Value:
     return pair[1]
 
 
-def add_all(target: Any, items: Any) -> None:
+def add_all(target: Value, items: Value) -> None:
     for item in items:
         target.add(item)
 
 
-def discard_all(target: Any, items: Any) -> None:
+def discard_all(target: Value, items: Value) -> None:
     for item in items:
         target.discard(item)
 
 
-def add_where(target: Any, items: Any, other: Any, is_member: bool) -> None:
+def add_where(target: Value, items: Value, other: Value, is_member: bool) -> None:
     for item in items:
         if (item in other) == is_member:
             target.add(item)
 
 
-def all_are(items: Any, other: Any, is_member: bool) -> bool:
+def all_are(items: Value, other: Value, is_member: bool) -> bool:
     for item in items:  # noqa: SIM110
         if (item in other) != is_member:
             return False

@@ -173,7 +173,7 @@ def _common_dtype(items: Container, leaves: list[Numbers | Arrays]) -> DType:
     return promoted_among(present | dict.fromkeys(certain, True), (items._pool, items._handle))
 
 
-def converted(function: Any, items: Container, /, *args: Any, **kwargs: Any) -> Any:
+def converted(function: Any, items: Container, /, *args: Value, **kwargs: Value) -> Value:
     """One of the `CONVERSIONS`. The result may be deferred, as an empty list has another dtype and rank."""
     name, column = f"np.{function.__name__}", items._pool.part("items")
     if function in _JOINS and column:
@@ -196,24 +196,24 @@ def _require_items(items: Container) -> None:
         scalars.require(has_items.value, ValueError, message)
 
 
-def _side_by_side(items: Container, axis: Any) -> Array:
+def _side_by_side(items: Container, axis: Value) -> Array:
     _require_items(items)
     rows = stacked(items, None)
     return primitives.copy(xp.moveaxis(rows, 0, as_axis(axis, rows.ndim)), range(rows.ndim))
 
 
-def _ordered_by(join: Callable[..., Any], result: Array, items: Container, axis: Any) -> Array:
+def _ordered_by(join: Callable[..., Any], result: Array, items: Container, axis: Value) -> Array:
     along, column = as_axis(axis, result.ndim), items._column("items")
     if not isinstance(column, Arrays):
         return result
     return orders.as_from(result, lambda item: join([item, item], along), column.view(items._span("items").read(ZERO)))
 
 
-def _stack(items: Container, /, axis: Any = 0) -> Array:
+def _stack(items: Container, /, axis: Value = 0) -> Array:
     return _ordered_by(np.stack, _side_by_side(items, axis), items, axis)
 
 
-def _concatenate(items: Container, /, axis: Any = 0) -> Array:
+def _concatenate(items: Container, /, axis: Value = 0) -> Array:
     column = items._column("items")
     if not isinstance(column, Arrays) or axis is None:
         items._refuse("`np.concatenate` needs arrays as items, and an axis, where data steers the list")

@@ -50,7 +50,7 @@ class List(Sequence):
             column.returned = {array.storage for array in cells.arrays_in(first)}
         return Apply(_starting_with, (super()._result(results), *map(results.term, first)))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Value:
         if not isinstance(key, slice):
             return super().__getitem__(key)
         part = List._new(current().here("slice"))
@@ -59,7 +59,7 @@ class List(Sequence):
         part._starts_filled = is_tail and self._starts_filled and not self._schema.has(SHRINKS)
         return part
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: Value) -> None:
         if not isinstance(key, slice):
             return super().__setitem__(key, value)
         new = List._of(value, current().here("assigned"))
@@ -106,18 +106,18 @@ class List(Sequence):
             items = self._rearranging()
             ordering.sort(keys._rows, column, None if keys is self else items, reverse=bool(reverse))
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: Value) -> Value:
         return joined(self, other) if is_list(other) else NotImplemented
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: Value) -> Value:
         return joined(other, self) if is_list(other) else NotImplemented
 
-    def __mul__(self, times: Any) -> Any:
+    def __mul__(self, times: Value) -> Value:
         return NotImplemented if isinstance(times, Array) and times.ndim else repeated(self, times)
 
     __rmul__ = __mul__
 
-    def __imul__(self, times: Any) -> Self:
+    def __imul__(self, times: Value) -> Self:
         self._schema.require(SHRINKS)
         self._repeat(as_size(times))
         return self
@@ -149,6 +149,6 @@ def from_vector(vector: Array, site: Hashable, *, python: bool) -> List:
     return items
 
 
-def _starting_with(items: list[Any], *first: Any) -> list[Any]:
+def _starting_with(items: list[Value], *first: Value) -> list[Value]:
     items[: len(first)] = first
     return items

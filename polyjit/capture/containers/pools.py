@@ -247,14 +247,14 @@ def _by_handle(
     firsts, stops = np.asarray(starts).tolist(), np.add(starts, lengths).tolist()
     made = {handle: real for first, objects in originals for handle, real in enumerate(objects, first)}
 
-    def filled(real: Any, handle: int) -> Any:
+    def filled(real: Any, handle: int) -> Value:
         fill(real, readers, slice(firsts[handle], stops[handle]))
         return real
 
     for handle, real in made.items() if are_changed else ():
         filled(real, handle)
 
-    def find(handle: int) -> Any:
+    def find(handle: int) -> Value:
         """A handle that is returned on one path only may be anything on the others."""
         if handle not in made and 0 <= handle < len(firsts):
             made[handle] = filled(make(), handle)
@@ -290,7 +290,7 @@ class Handles(Column):
         return bound(_read_containers, results.term(self.pool), next(outputs))
 
 
-def _read_containers(given: tuple[Callable[[int], Any], NDArray], positions: Positions) -> list[Any]:
+def _read_containers(given: tuple[Callable[[int], Any], NDArray], positions: Positions) -> list[Value]:
     return list(map(given[0], given[1][positions].tolist()))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 import numpy as np
 
@@ -70,10 +70,10 @@ class Sequence(Container):
         length = self._length
         return indexing.wrap_scalar(facts().normal(as_size(index)), length, 0) if length != 0 else _no_item()
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Value) -> Value:
         return self._at(self._position(index))
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: Value, value: Value) -> None:
         position, row = self._position(index), self._encoded("items", value)
         self._note_replacement()
         self._changing("items").write(position, row)
@@ -82,7 +82,7 @@ class Sequence(Container):
         if not self._column("items").is_flat:
             self._schema.require(SHRINKS)
 
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: Value) -> None:
         self._delete(self._position(index), ONE)
 
     def _delete(self, first: Size, count: Size) -> None:
@@ -122,7 +122,7 @@ class Sequence(Container):
         else:
             interpreted(in_python.extend)(self, items)
 
-    def __iadd__(self, items: Any) -> Self:
+    def __iadd__(self, items: Value) -> Self:
         self.extend(items)
         return self
 
@@ -232,12 +232,12 @@ class Sequence(Container):
             span.write(k, high)
             span.write(last - k, low)
 
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: object) -> Value:
         if getattr(other, "_type", type(other)) is not self._type:
             return NotImplemented if isinstance(other, Array) else False
         return interpreted(in_python.are_equal)(self, other, lambda a, b: mixed.as_truth(ordering.equal(a, b)))
 
-    def __ne__(self, other: object) -> Any:
+    def __ne__(self, other: object) -> Value:
         return NotImplemented if isinstance(other, Array) else conditions.negated(self == other)
 
     __hash__ = Collection._give_up

@@ -122,12 +122,12 @@ class Set(Keyed):
     def isdisjoint(self, other: Value, /) -> Value:
         return interpreted(in_python.all_are)(in_any_order(other), self, False)
 
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: object) -> Value:
         if not is_set(other):
             return self._give_up() if isinstance(other, View) else False
         return self.issubset(other) & (python_int(_length(other)) == python_int(self._length))
 
-    def __ne__(self, other: object) -> Any:
+    def __ne__(self, other: object) -> Value:
         return conditions.negated(self == other)
 
     __hash__ = Keyed._give_up

@@ -15,6 +15,7 @@ from polyjit.capture.flow.slots import Changed, Slots, unchanged
 from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RESULT, RETURNED, RUNNING, VALUE, Frame, Raised
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import NoAttribute
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.graph import Node
@@ -56,7 +57,7 @@ class _Side:
     variables: dict[str, Any] | None  # None if it raises
     raised: Raised | None
 
-    def value(self, name: str) -> Any:
+    def value(self, name: str) -> Value:
         if self.variables is None or (self._is_over and name.isidentifier()):
             return NOTHING
         return self.variables.get(name, UNBOUND)
@@ -69,7 +70,7 @@ class _Side:
         return not reachable.holds_closure(self.variables[RESULT])
 
 
-def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda: None) -> Any:
+def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda: None) -> Value:
     """Run one of two functions, which may assign the frame's variables, and give its value. That may be deferred."""
     if isinstance(condition, bool):
         return then() if condition else otherwise()
@@ -77,7 +78,7 @@ def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda:
     return slots.around(partial(fork, frame, condition, partial(slots.inside, then), partial(slots.inside, otherwise)))
 
 
-def fork(frame: Frame, condition: Truth, then: Body, otherwise: Body) -> Any:
+def fork(frame: Frame, condition: Truth, then: Body, otherwise: Body) -> Value:
     """Like `choose`, but it leaves the items that the sides replace to the region around it."""
     if isinstance(condition, bool):
         return then() if condition else otherwise()
@@ -136,16 +137,16 @@ def unless(frame: Frame, jumped: Truth, body: Body) -> None:
     choose(frame, jumped, skip, proceed)
 
 
-def decide(frame: Frame, names: Iterable[str], body: Body) -> Any:
+def decide(frame: Frame, names: Iterable[str], body: Body) -> Value:
     """Run `body` once for each alternative that these variables may hold."""
     split = next(filter(None, (deferred.undecided(frame.variables.get(name)) for name in names)), None)
     return body() if split is None else follow(frame, split, lambda _: decide(frame, names, body))
 
 
-def follow(frame: Frame, split: Split, body: Callable[[bool], Any]) -> Any:
+def follow(frame: Frame, split: Split, body: Callable[[bool], Any]) -> Value:
     """Run `body` on each side of a split, with the variables that depend on the same test narrowed to that side."""
 
-    def side(holds: bool) -> Any:
+    def side(holds: bool) -> Value:
         whole = dict(frame.variables)
         narrowed = {name: deferred.narrow(value, split.test, holds) for name, value in whole.items()}
         frame.variables.update(narrowed)
@@ -181,14 +182,14 @@ def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
     return _Side(Ending(frame, scope, assumed), variables, raised)
 
 
-def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Any:
+def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Value:
     frame.state.branches += 1
     merger = Merger(frame.state.choices, tracer().where)
     endings = [side.ending for side in sides]
     leaving = [side.value(LEAVING) is True for side in sides]
     onward = leaving[1] if leaving[0] != leaving[1] else None
 
-    def merge(name: str) -> Any:
+    def merge(name: str) -> Value:
         values, label = [side.value(name) for side in sides], name.strip("<>")
         before = frame.variables.get(name, UNBOUND)
         if all(value is before or value is NOTHING for value in values):

@@ -18,6 +18,7 @@ from polyjit.capture.flow import deferred, kinds
 from polyjit.capture.flow.deferred import Deferred, Packed, Split
 from polyjit.capture.flow.kinds import ArrayType, Type, UnionType
 from polyjit.capture.state import ShapeChanges
+from polyjit.capture.values.protocol import Value
 from polyjit.ir.sizes import Size
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.number_types import MixedType, NumberType
@@ -59,15 +60,15 @@ class Plan:
             name = self.sources[name]
         return name
 
-    def arrangement(self, count: int) -> dict[str, Any]:
+    def arrangement(self, count: int) -> dict[str, Value]:
         """The variables that are in no cell, after this many iterations."""
         return {name: self.initial[self._first_holder(name, count)] for name in self.sources}
 
-    def phase(self, final: dict[str, Any], count: int) -> Any:
+    def phase(self, final: dict[str, Value], count: int) -> Value:
         """Which arrangement an iteration ends with: the next, or on a path that leaves early perhaps the same."""
         names = self.turning
 
-        def find(values: list[Any]) -> Any:
+        def find(values: list[Value]) -> Value:
             if split := deferred.first_split(values):
                 sides = [find([deferred.narrow(v, split.test, holds) for v in values]) for holds in (True, False)]
                 return None if any(side is None for side in sides) else Split(split.test, *sides)
@@ -78,7 +79,7 @@ class Plan:
 
         return find([final[name] for name in names])
 
-    def learn_moves(self, final: dict[str, Any], count: int) -> bool:
+    def learn_moves(self, final: dict[str, Value], count: int) -> bool:
         """Whether the variables that are in no cell have to be handled otherwise."""
         old, start, expected = dict(self.sources), self.arrangement(count), self.arrangement(count + 1)
         staying = [name for name in old if old[name] == name and final[name] is start[name]]
@@ -100,7 +101,7 @@ class Plan:
                 self.types[name] = self.type_of(name, self.initial[name])
         return True
 
-    def learn_step(self, name: str, start: Any, final: Any, is_invariant: Callable[[Size], bool]) -> bool:
+    def learn_step(self, name: str, start: Value, final: Value, is_invariant: Callable[[Size], bool]) -> bool:
         """Whether an integer has turned out to step, or not to."""
         are_ints = all(type(value) in (int, PyInt) for value in (start, final))
         step = int_size(final) - int_size(start) if are_ints else None
@@ -118,7 +119,7 @@ class Plan:
         """Where the variable is one of these arrays, its cell says so, and holds no copy."""
         self._still[name] = [*self._still.get(name, ()), *arrays]
 
-    def type_of(self, name: str, value: Any) -> Type:
+    def type_of(self, name: str, value: Value) -> Type:
         return kinds.type_of(value, self._still.get(name, ()))
 
     def learn_type(self, name: str, kind: Type) -> bool:
@@ -144,14 +145,14 @@ class Plan:
                 )
 
 
-def _onward(value: Any) -> Any:
+def _onward(value: Value) -> Value:
     """The value on the paths that go on to the next iteration, if that is one."""
     while isinstance(value, Split) and value.onward is not None:
         value = value.side(value.onward)
     return value
 
 
-def _left_in_place(start: Any, final: Any) -> list[Array]:
+def _left_in_place(start: Value, final: Value) -> list[Array]:
     """The arrays in a container that are at the same place in another."""
     if (before := deferred.unpack(start)) is None:
         return [start] if final is start and kinds.is_array(start) else []
@@ -160,7 +161,7 @@ def _left_in_place(start: Any, final: Any) -> list[Array]:
     return [array for pair in zip(before[1], after[1], strict=True) for array in _left_in_place(*pair)]
 
 
-def entry_value(value: Any) -> Any:
+def entry_value(value: Value) -> Value:
     """A variable's value before a loop, read now if that takes no branch and cannot fail."""
     if not isinstance(value, Split | Packed) or deferred.undecided(value):
         return value

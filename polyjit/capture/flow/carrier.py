@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from polyjit.capture.flow import cells, conditions, deferred, kinds, merging, reachable
 from polyjit.capture.flow.carried import Plan
@@ -16,6 +15,7 @@ from polyjit.capture.flow.kinds import MovableType, VaryingType
 from polyjit.capture.flow.sharing import Sharing
 from polyjit.capture.flow.varying import Lengths, VaryingCell
 from polyjit.capture.state import NOTHING, Choices
+from polyjit.capture.values.protocol import Value
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import primitives
@@ -53,20 +53,20 @@ class Carrier:
     def _carried(self) -> list[str]:
         return [name for name in self._cells if name in self._plan.initial]
 
-    def _load(self, name: str) -> Any:
+    def _load(self, name: str) -> Value:
         cell = self._cells[name]
         if isinstance(cell, ScalarCell | MixedCell) and isinstance(kind := self._plan.types[name], NumberType):
             return Stored(cell, own=True, like=kind)
         return cell.load()
 
-    def _stepped(self, count: Size) -> dict[str, Any]:
+    def _stepped(self, count: Size) -> dict[str, Value]:
         return {name: python_int(first + count * self._plan.steps[name]) for name, first in self._firsts.items()}
 
-    def start_values(self, count: Size, turn: int) -> dict[str, Any]:
+    def start_values(self, count: Size, turn: int) -> dict[str, Value]:
         """The variables after `count` iterations, of which `turn` are left over from whole periods."""
         return self._plan.arrangement(turn) | {name: self._load(name) for name in self._carried} | self._stepped(count)
 
-    def commit(self, final: dict[str, Any], turn: int, returned: Truth) -> None:
+    def commit(self, final: dict[str, Value], turn: int, returned: Truth) -> None:
         """Put what an iteration leaves where the next one finds it."""
         values = {name: final[name] for name in self._cells if final[name] is not NOTHING}
         self._note_arrays({name: value for name, value in values.items() if cells.arrays_in(value)})
@@ -88,7 +88,7 @@ class Carrier:
 
         conditions.emit_if(conditions.negated(returned), put_all)  # what is returned may be in one of the cells
 
-    def _note_arrays(self, values: dict[str, Any]) -> None:
+    def _note_arrays(self, values: dict[str, Value]) -> None:
         for name, value in values.items():
             for array in cells.arrays_in(value):
                 tracer().version(array.storage)  # it must not be stale
@@ -103,10 +103,10 @@ class Carrier:
         ]
         self._sharing.end_iteration(tracer().scopes[-1], paths)
 
-    def _is_replaced(self, name: str, value: Array) -> Any:
+    def _is_replaced(self, name: str, value: Array) -> Value:
         return Stored(self._replaced[name], own=True) if value is self._arrays[name].loaded else True
 
-    def _hold(self, name: str, value: Any) -> Any:
+    def _hold(self, name: str, value: Value) -> Value:
         """A value that is safe from the writes to other cells."""
         cell = self._cells[name]
         if not any(source in self.memories and source is not target for target, source in cell.copies(value)):
@@ -130,7 +130,7 @@ class Carrier:
         unread = {storage for name in self._cells.keys() - initial.keys() for storage in self._cells[name].storages()}
         self._sharing.check_writes(body, unread)
 
-    def last_values(self, trips: Size | None, runs: Truth, result: Any) -> dict[str, Any]:
+    def last_values(self, trips: Size | None, runs: Truth, result: Value) -> dict[str, Value]:
         """The variables after the loop. `trips` is given if it ends no other way, and `result` is what it returns."""
         tracked = {storage for name in self._lingering for storage in self._cells[name].storages()}
         returns = any(array.storage in self.memories for array in cells.arrays_in(result))
@@ -143,7 +143,7 @@ class Carrier:
     def _careful(self) -> bool:
         return self._last in self._choices.careful
 
-    def _arrangement(self, trips: Size | None) -> dict[str, Any]:
+    def _arrangement(self, trips: Size | None) -> dict[str, Value]:
         plan = self._plan
         if not plan.turning:
             return plan.arrangement(0)
@@ -160,7 +160,7 @@ class Carrier:
                     values[name] = turned[name]
         return values
 
-    def _unless_untouched(self, name: str, value: Any, runs: Truth) -> Any:
+    def _unless_untouched(self, name: str, value: Value, runs: Truth) -> Value:
         """A variable that no iteration assigned is still its first value, with that type and that identity."""
         cell, first = self._cells[name], self._plan.initial[name]
         copies = [(copy, original) for copy, original in cell.copies(first) if not original.stale]
@@ -179,7 +179,7 @@ class Carrier:
             copy.stand_for(original, self._last)
         return value
 
-    def _settled_number(self, value: Stored, later: Stored, first: Any, runs: Truth) -> Any:
+    def _settled_number(self, value: Stored, later: Stored, first: Value, runs: Truth) -> Value:
         """Whether the loop ran tells the class of the number, so its flags need not be read."""
         assert isinstance(value.cell, MixedCell)
         test = self._settled(runs, value.cell)

@@ -9,7 +9,7 @@ from polyjit.capture.flow import conditions, deferred, kinds
 from polyjit.capture.flow.deferred import NumberCell, Split, Stored, resolve
 from polyjit.capture.flow.kinds import ArrayType, ContainerType, Fixed, MovableType, Type, UnionType
 from polyjit.capture.values.containers import keep_as_it_is
-from polyjit.capture.values.protocol import Movable
+from polyjit.capture.values.protocol import Movable, Value
 from polyjit.ir import growth
 from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.sizes import Size, Symbol
@@ -30,28 +30,28 @@ Copy = tuple[Storage, Storage]  # a cell's memory, and that of an array which is
 class Cell:
     type: Type
 
-    def load(self) -> Any:
+    def load(self) -> Value:
         """What a variable holds to have this cell's value."""
         raise NotImplementedError
 
-    def put(self, value: Any) -> None:
+    def put(self, value: Value) -> None:
         if isinstance(value, Split):
             conditions.emit_if(value.condition, lambda: self.put(value.then), lambda: self.put(value.otherwise))
         else:
             self._put(value)
 
-    def update(self, value: Any) -> None:
+    def update(self, value: Value) -> None:
         """`put`, into a cell that holds a value already."""
         self.put(value)
 
-    def _put(self, value: Any) -> None:
+    def _put(self, value: Value) -> None:
         """A cell with no memory has nothing to do."""
 
-    def copies(self, value: Any) -> list[Copy]:
+    def copies(self, value: Value) -> list[Copy]:
         """The arrays that `put` copies, on any path."""
         return [copy for alternative in deferred.alternatives(value) for copy in self._copies(alternative)]
 
-    def _copies(self, value: Any) -> list[Copy]:
+    def _copies(self, value: Value) -> list[Copy]:
         return []
 
     def storages(self) -> list[Storage]:
@@ -63,7 +63,7 @@ class Cell:
         return cell_for(self.type, name)
 
 
-def arrays_in(value: Any) -> list[Array]:
+def arrays_in(value: Value) -> list[Array]:
     """With the token of each stand-in that is handed on as an array is."""
     parts = (part._token if isinstance(part, Movable) else part for part in deferred.contents(value))
     return [part for part in parts if isinstance(part, Array) and kinds.is_array(part)]
@@ -99,7 +99,7 @@ class ScalarCell(Cell):
     def load(self) -> Stored:
         return Stored(self)
 
-    def read(self) -> Any:
+    def read(self) -> Value:
         kind, value = self.type, primitives.as_scalar(self.memory)
         if not kind.python:
             return value
@@ -114,11 +114,11 @@ class ScalarCell(Cell):
         number_types.note_limits(whole, kind)
         return python_int(whole)
 
-    def _put(self, value: Any) -> None:
+    def _put(self, value: Value) -> None:
         if not _is_own(value, self):
             primitives.scatter(self.memory, (), self._as_scalar(resolve(value)), ())
 
-    def _as_scalar(self, value: Any) -> Array:
+    def _as_scalar(self, value: Value) -> Array:
         if isinstance(value, PyInt) and self.type.small:
             # As an addition to the cell, `count += 1` is a reduction like any other.
             for symbol in value.value.symbols & self._reads.keys():
@@ -146,12 +146,12 @@ class MixedCell(Cell):
     def read(self) -> mixed.Number:
         return mixed.from_leaves(self.type, list(map(primitives.as_scalar, self._leaves)))
 
-    def _put(self, value: Any) -> None:
+    def _put(self, value: Value) -> None:
         if not _is_own(value, self):
             for memory, leaf in zip(self._leaves, mixed.leaves(resolve(value), self.type), strict=True):
                 primitives.scatter(memory, (), leaf, ())
 
-    def update(self, value: Any) -> None:
+    def update(self, value: Value) -> None:
         """Writes no more than it must, and sets a flag by an OR, so that an accumulator stays a reduction."""
         if isinstance(value, Split):
             conditions.emit_if(value.condition, lambda: self.update(value.then), lambda: self.update(value.otherwise))
@@ -175,7 +175,7 @@ def _class_name(kind: ScalarType) -> str:
     return type(kind.dtype.type().item()).__name__ if kind.python else kind.dtype.name
 
 
-def _is_own(value: Any, cell: NumberCell) -> bool:
+def _is_own(value: Value, cell: NumberCell) -> bool:
     return isinstance(value, Stored) and value.own and value.cell is cell
 
 
@@ -183,7 +183,7 @@ def number_cell(kind: NumberType, name: str) -> ScalarCell | MixedCell:
     return ScalarCell(kind, name) if isinstance(kind, ScalarType) else MixedCell(kind, name)
 
 
-def own_cell(value: Any, kind: Type) -> ScalarCell | MixedCell | None:
+def own_cell(value: Value, kind: Type) -> ScalarCell | MixedCell | None:
     """The cell that a variable with this value has to itself, if that can hold a new value of this type."""
     if not (isinstance(value, Stored) and value.own and isinstance(value.cell, ScalarCell | MixedCell)):
         return None
@@ -208,7 +208,7 @@ class ArrayCell(Cell):
         """What `load` gave last."""
         return self.memory
 
-    def _put(self, value: Any) -> None:
+    def _put(self, value: Value) -> None:
         if value is not self.memory and growth.is_growable(self._in_order.sizes):
             source = buffers.contents(value.storage)
             buffers.copy_rows(self._in_order, source, source.sizes[0])
@@ -222,7 +222,7 @@ class ArrayCell(Cell):
             buffers.reserve(self._in_order, in_order.sizes[0])
         primitives.scatter(self._in_order, self._in_order.index, in_order, ())
 
-    def _copies(self, value: Any) -> list[Copy]:
+    def _copies(self, value: Value) -> list[Copy]:
         return [(self.memory.storage, value.storage)]
 
     def storages(self) -> list[Storage]:
@@ -236,11 +236,11 @@ class _MovableCell(Cell):
     def load(self) -> Movable:
         return self._value
 
-    def _put(self, value: Any) -> None:
+    def _put(self, value: Value) -> None:
         if value is not self._value:
             self._value._take_over(value)
 
-    def _copies(self, value: Any) -> list[Copy]:
+    def _copies(self, value: Value) -> list[Copy]:
         return [(own.storage, token.storage) for own in arrays_in(self._value) for token in arrays_in(value)]
 
     def storages(self) -> list[Storage]:
@@ -253,7 +253,7 @@ class _FixedCell(Cell):
     def __init__(self, kind: Fixed) -> None:
         self.type = kind
 
-    def load(self) -> Any:
+    def load(self) -> Value:
         return self.type.value
 
 
@@ -265,20 +265,20 @@ class _ContainerCell(Cell):
         names = (key if isinstance(key, str) else name for key in kind.form.keys)
         self._items = list(map(cell_for, kind.items, names))
 
-    def load(self) -> Any:
+    def load(self) -> Value:
         return deferred.pack(self.type.form, [item.load() for item in self._items])
 
-    def _pairs(self, value: Any) -> Iterator[tuple[Cell, Any]]:
+    def _pairs(self, value: Value) -> Iterator[tuple[Cell, Any]]:
         parts = deferred.unpack(value)
         assert parts is not None
         return zip(self._items, parts[1], strict=True)
 
-    def _put(self, value: Any) -> None:
+    def _put(self, value: Value) -> None:
         keep_as_it_is(value)
         for cell, item in self._pairs(value):
             cell.put(item)
 
-    def _copies(self, value: Any) -> list[Copy]:
+    def _copies(self, value: Value) -> list[Copy]:
         return [copy for cell, item in self._pairs(value) for copy in cell.copies(item)]
 
     def storages(self) -> list[Storage]:
@@ -295,26 +295,26 @@ class _UnionCell(Cell):
         self._options = [cell_for(option, name) for option in kind.options]
         self._flags = [ScalarCell(FLAG, f"{name}_kind") for _ in kind.options[1:]]
 
-    def load(self) -> Any:
+    def load(self) -> Value:
         value = self._options[-1].load()
         for flag, option in reversed(list(zip(self._flags, self._options, strict=False))):
             value = Split(flag.load(), option.load(), value)
         return value
 
-    def _option(self, value: Any) -> Cell:
+    def _option(self, value: Value) -> Cell:
         still = [
             part.value for part in kinds.parts(self.type) if isinstance(part, Fixed) and kinds.is_array(part.value)
         ]
         kind = kinds.type_of(value, still)
         return next(cell for cell in self._options if kinds.common(cell.type, kind) is not None)
 
-    def _put(self, value: Any) -> None:
+    def _put(self, value: Value) -> None:
         chosen = self._option(value)
         chosen.put(value)
         for flag, option in zip(self._flags, self._options, strict=False):
             flag.put(option is chosen)
 
-    def _copies(self, value: Any) -> list[Copy]:
+    def _copies(self, value: Value) -> list[Copy]:
         return self._option(value).copies(value)
 
     def storages(self) -> list[Storage]:

@@ -26,26 +26,26 @@ _NO_VALUE = "cannot access a local variable where it is not associated with a va
 class Deferred:
     """The value is worked out when it is read."""
 
-    def get(self) -> Any:
+    def get(self) -> Value:
         raise NotImplementedError
 
 
-def resolve(value: Any) -> Any:
+def resolve(value: Value) -> Value:
     return value.get() if isinstance(value, Deferred) else value
 
 
 class Callee:
     """A function of ours. The interpreter can take a deferred result from it, and other callers get the value."""
 
-    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_lazily(self, /, *args: Value, **kwargs: Value) -> Value:
         raise NotImplementedError
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Value, **kwargs: Value) -> Value:
         return resolve(self._call_lazily(*args, **kwargs))
 
 
 class _Unbound(Deferred):
-    def get(self) -> Any:
+    def get(self) -> Value:
         raise UnboundLocalError(_NO_VALUE)
 
 
@@ -58,7 +58,7 @@ class Unusable(Deferred):
     def __init__(self, reason: str) -> None:
         self.reason = reason
 
-    def get(self) -> Any:
+    def get(self) -> Value:
         raise Unsupported(self.reason)
 
 
@@ -101,7 +101,7 @@ class Packed(Deferred):
     form: Form
     items: tuple[Any, ...]
 
-    def get(self) -> Any:
+    def get(self) -> Value:
         return self.form.build(map(resolve, self.items))
 
 
@@ -128,10 +128,10 @@ class Split(Deferred):
     def may_be_unbound(self) -> bool:
         return self.then is UNBOUND or self.otherwise is UNBOUND
 
-    def side(self, holds: bool) -> Any:
+    def side(self, holds: bool) -> Value:
         return self.then if holds else self.otherwise
 
-    def get(self) -> Any:
+    def get(self) -> Value:
         if self.may_be_unbound:
             holds = self.otherwise is UNBOUND
             bound = self.condition if holds else negated(self.condition)
@@ -146,20 +146,20 @@ class Split(Deferred):
         return value
 
 
-def pack(form: Form, items: list[Any]) -> Any:
+def pack(form: Form, items: list[Value]) -> Value:
     return Packed(form, tuple(items)) if any(isinstance(item, Deferred) for item in items) else form.build(items)
 
 
-def unpack(value: Any) -> tuple[Form, list[Any]] | None:
+def unpack(value: Value) -> tuple[Form, list[Any]] | None:
     return (value.form, list(value.items)) if isinstance(value, Packed) else containers.take_apart(value)
 
 
-def alternatives(value: Any) -> list[Any]:
+def alternatives(value: Value) -> list[Value]:
     """Each value that this may be."""
     return alternatives(value.then) + alternatives(value.otherwise) if isinstance(value, Split) else [value]
 
 
-def contents(value: Any) -> Iterator[Any]:
+def contents(value: Value) -> Iterator[Value]:
     """Everything in a value, on any path and at any depth, short of what the caller's containers hold."""
     for alternative in alternatives(value):
         if isinstance(alternative, Borrowed) or (parts := unpack(alternative)) is None:
@@ -169,20 +169,20 @@ def contents(value: Any) -> Iterator[Any]:
                 yield from contents(item)
 
 
-def transform(value: Any, function: Callable[[Any], Any]) -> Any:
+def transform(value: Value, function: Callable[[Any], Any]) -> Value:
     """Apply a function to each alternative."""
     if not isinstance(value, Split):
         return function(value)
     return _with_sides(value, transform(value.then, function), transform(value.otherwise, function))
 
 
-def _with_sides(split: Split, then: Any, otherwise: Any) -> Any:
+def _with_sides(split: Split, then: Value, otherwise: Value) -> Value:
     if then is split.then and otherwise is split.otherwise:
         return split
     return then if then is otherwise else replace(split, then=then, otherwise=otherwise)
 
 
-def narrow(value: Any, test: PyBool | Stored, holds: bool) -> Any:
+def narrow(value: Value, test: PyBool | Stored, holds: bool) -> Value:
     """The value on the paths where a test went this way."""
     if isinstance(value, Packed):
         items = [narrow(item, test, holds) for item in value.items]
@@ -196,7 +196,7 @@ def narrow(value: Any, test: PyBool | Stored, holds: bool) -> Any:
     return _with_sides(value, narrow(value.then, test, holds), narrow(value.otherwise, test, holds))
 
 
-def undecided(value: Any) -> Split | None:
+def undecided(value: Value) -> Split | None:
     """The split that must be decided before this value can be read."""
     if isinstance(value, Packed):
         return next(filter(None, map(undecided, value.items)), None)
@@ -206,7 +206,7 @@ def undecided(value: Any) -> Split | None:
     return value if inner or not (value.blend or value.may_be_unbound) else None
 
 
-def first_split(values: list[Any]) -> Split | None:
+def first_split(values: list[Value]) -> Split | None:
     for value in values:
         found = first_split(list(value.items)) if isinstance(value, Packed) else value
         if isinstance(found, Split):
@@ -214,7 +214,7 @@ def first_split(values: list[Any]) -> Split | None:
     return None
 
 
-def paths(values: list[Any]) -> Iterator[list[Any]]:
+def paths(values: list[Value]) -> Iterator[list[Any]]:
     """Each combination of alternatives that these values can have together."""
     if (split := first_split(values)) is None:
         yield values

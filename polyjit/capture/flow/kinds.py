@@ -9,7 +9,7 @@ from typing import Any
 
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split, Stored
-from polyjit.capture.values.protocol import Form, Movable
+from polyjit.capture.values.protocol import Form, Movable, Value
 from polyjit.ir.dtypes import DType
 from polyjit.ir.sizes import Shape
 from polyjit.ops.core import layout, mixed, number_types, orders
@@ -63,7 +63,7 @@ class Fixed:
 Type = NumberType | ArrayType | VaryingType | ContainerType | MovableType | UnionType | Fixed
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: Value) -> bool:
     return isinstance(value, Array) and not value.scalar
 
 

@@ -14,7 +14,7 @@ from polyjit.capture.flow.deferred import Split, Stored, Unusable, resolve
 from polyjit.capture.flow.kinds import ArrayType, MovableType, Type
 from polyjit.capture.state import NOTHING, Choices, Frame
 from polyjit.capture.values.containers import keep_as_it_is
-from polyjit.capture.values.protocol import Borrowed
+from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
@@ -51,11 +51,11 @@ class Ending:
     def made(self, storage: Storage) -> bool:
         return storage in self.scope.versions and storage not in self.scope.params
 
-    def outlives(self, value: Any) -> bool:
+    def outlives(self, value: Value) -> bool:
         """Whether a value can be used after the region as it is."""
         return all(map(self._outlives, reachable.objects(value, opaque=self._frames)))
 
-    def _outlives(self, value: Any) -> bool:
+    def _outlives(self, value: Value) -> bool:
         if isinstance(value, Stored):
             return not value.own and not self.made(value.cell.memory.storage)
         if isinstance(value, PyInt):
@@ -93,7 +93,7 @@ class Ending:
         with tracer().inside(self.scope, self._assumed):
             conditions.emit_if(self._only_if, body)
 
-    def put(self, cell: Cell, value: Any) -> None:
+    def put(self, cell: Cell, value: Value) -> None:
         self.emit(partial(cell.put, value))
 
 
@@ -108,7 +108,7 @@ class Merger:
         for copy, original in self._copies:
             copy.stand_for(original, self._site)
 
-    def _once(self, key: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
+    def _once(self, key: tuple[Any, ...], compute: Callable[[], Any]) -> Value:
         identities = tuple(map(id, key))
         if identities not in self._done:
             self._done[identities] = (compute(), key)
@@ -121,13 +121,13 @@ class Merger:
             self._copies += cell.copies(value)
         return cell
 
-    def export(self, side: Ending, value: Any, name: str) -> Any:
+    def export(self, side: Ending, value: Value, name: str) -> Value:
         """A value for use after the region, on the paths that went through this scope."""
         if side.outlives(value):
             return value
         return self._once((side, value), partial(self._export, side, value, name))
 
-    def _export(self, side: Ending, value: Any, name: str) -> Any:
+    def _export(self, side: Ending, value: Value, name: str) -> Value:
         if (parts := deferred.unpack(value)) is not None:
             return deferred.pack(parts[0], [self.export(side, item, name) for item in parts[1]])
         if isinstance(value, Stored) and isinstance(value.cell, ScalarCell) and value.cell.is_extent:
@@ -146,12 +146,12 @@ class Merger:
         test, then, otherwise = (self.export(side, part, name) for part in (value.test, value.then, value.otherwise))
         return replace(either(self._choices, self._site, test, then, otherwise), onward=value.onward)
 
-    def _export_symbol(self, side: Ending, symbol: Symbol, name: str) -> Any:
+    def _export_symbol(self, side: Ending, symbol: Symbol, name: str) -> Value:
         """Once for all the arrays that have it, so that they still agree."""
         value = sizes.size(symbol)
         return self._once((side, symbol), partial(self._export_size, side, python_int(value), value, name))
 
-    def _export_size(self, side: Ending, value: Any, most: Size | None, name: str) -> Stored:
+    def _export_size(self, side: Ending, value: Value, most: Size | None, name: str) -> Stored:
         """An integer that places a view or gives its length, with its bound."""
         kind = side.type_of(value)
         assert isinstance(kind, ScalarType)
@@ -159,7 +159,7 @@ class Merger:
         side.put(cell, value)
         return cell.load()
 
-    def _is_copied(self, side: Ending, value: Any) -> bool:
+    def _is_copied(self, side: Ending, value: Value) -> bool:
         """Whether arrays leave a scope through a cell. A view of older memory does so only as a shortcut."""
         arrays = deferred.alternatives(value)
         if any(map(side.outlives, arrays)) or not side.can_allocate(side.type_of(value)):
@@ -180,7 +180,7 @@ class Merger:
         self._copies.append((memory.storage, array.storage))
         return corner
 
-    def merge(self, test: PyBool, sides: list[Ending], values: list[Any], name: str, onward: bool | None) -> Any:
+    def merge(self, test: PyBool, sides: list[Ending], values: list[Value], name: str, onward: bool | None) -> Value:
         """The value after a branch."""
         a, b = values
         if a is b:
@@ -193,7 +193,7 @@ class Merger:
             return test if a else self._once((test,), partial(conditions.negated, test))
         return self._once((a, b), partial(self._merge, test, sides, values, name, onward))
 
-    def _merge(self, test: PyBool, sides: list[Ending], values: list[Any], name: str, onward: bool | None) -> Any:
+    def _merge(self, test: PyBool, sides: list[Ending], values: list[Value], name: str, onward: bool | None) -> Value:
         first, second = map(deferred.unpack, values)
         both_old = all(map(Ending.outlives, sides, values))
         if first and second and first[0] == second[0] and (issubclass(first[0].kind, tuple) or not both_old):
@@ -211,14 +211,14 @@ class Merger:
         then, otherwise = (self.export(side, value, name) for side, value in zip(sides, values, strict=True))
         return replace(either(self._choices, self._site, test, then, otherwise), onward=onward)
 
-    def _copy(self, sides: list[Ending], values: list[Any]) -> bool:
+    def _copy(self, sides: list[Ending], values: list[Value]) -> bool:
         """Whether the arrays on the two sides should meet in one cell."""
         many = sum(len(deferred.alternatives(value)) for value in values) > MAX_ALTERNATIVES
         if many and self._site not in self._choices.careful:
             return all(side.can_allocate(side.type_of(value)) for side, value in zip(sides, values, strict=True))
         return all(map(self._is_copied, sides, values))
 
-    def merge_number(self, sides: list[Ending], values: list[Any], before: Any, name: str) -> Stored | None:
+    def merge_number(self, sides: list[Ending], values: list[Value], before: Value, name: str) -> Stored | None:
         """A variable that is a number on both sides gets a cell of its own, or keeps the one that it has."""
         live = [(side, value) for side, value in zip(sides, values, strict=True) if value is not NOTHING]
         if not live or values[0] is values[1] or (len(live) == 1 and live[0][0].outlives(live[0][1])):
@@ -234,11 +234,11 @@ class Merger:
         return Stored(cell, own=True, like=kind)
 
 
-def _holds_older(side: Ending, value: Any) -> bool:
+def _holds_older(side: Ending, value: Value) -> bool:
     return any(map(side.outlives, deferred.alternatives(value)))
 
 
-def _few_types(sides: list[Ending], values: list[Any]) -> Type | None:
+def _few_types(sides: list[Ending], values: list[Value]) -> Type | None:
     """The type of many numbers and constants, such as a best candidate that is None at first.
 
     Each branch would otherwise add an alternative, and one cell for each type holds them all.
@@ -256,7 +256,7 @@ def _few_types(sides: list[Ending], values: list[Any]) -> Type | None:
     return union if are_plain and len(kinds.options(union)) < len(alternatives) else None
 
 
-def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Any, otherwise: Any) -> Split:
+def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Value, otherwise: Value) -> Split:
     """One of two values that both exist."""
     split = Split(test, then, otherwise)
     alternatives = deferred.alternatives(split)

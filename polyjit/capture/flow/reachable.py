@@ -9,12 +9,12 @@ from typing import Any
 
 from polyjit.capture.flow.deferred import Packed, Split
 from polyjit.capture.state import Frame
-from polyjit.capture.values.protocol import StandIn
+from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.ops.core.conversion import Range
 from polyjit.ops.core.mixed import Mixed
 
 
-def parts(value: Any) -> list[Any]:
+def parts(value: Value) -> list[Value]:
     """The objects that this one refers to."""
     match value:
         case StandIn():
@@ -40,7 +40,7 @@ def parts(value: Any) -> list[Any]:
     return []
 
 
-def objects(*roots: Any, opaque: Iterable[Any] = ()) -> Iterator[Any]:
+def objects(*roots: Any, opaque: Iterable[Any] = ()) -> Iterator[Value]:
     """The roots, and everything that they lead to other than through the `opaque` objects."""
     seen = set(map(id, opaque))
     pending = list(roots)
@@ -52,5 +52,5 @@ def objects(*roots: Any, opaque: Iterable[Any] = ()) -> Iterator[Any]:
             pending += parts(value)
 
 
-def holds_closure(value: Any) -> bool:
+def holds_closure(value: Value) -> bool:
     return any(isinstance(part, Frame) for part in objects(value))

@@ -36,7 +36,7 @@ from polyjit.capture.state import (
     current,
 )
 from polyjit.capture.values.containers import sequence_form
-from polyjit.capture.values.protocol import Movable
+from polyjit.capture.values.protocol import Movable, Value
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL
@@ -92,7 +92,7 @@ class _Dropped(Unusable):
         super().__init__(f"`{name}` is read where a loop may not have assigned it")
         self._choices, self._site = choices, (loop, name)
 
-    def get(self) -> Any:
+    def get(self) -> Value:
         if self._site not in self._choices.kept:
             self._choices.kept.add(self._site)
             raise Restart
@@ -266,7 +266,7 @@ class _Loop:
                     f"`{name}` changes in a loop that does not assign it; have the helper return the new value"
                 )
 
-    def _learn(self, symbol: Symbol, turn: int, start: dict[str, Any], final: dict[str, Any]) -> None:
+    def _learn(self, symbol: Symbol, turn: int, start: dict[str, Value], final: dict[str, Value]) -> None:
         plan = self._plan
         endings = [Ending(self._frame, scope, index=symbol) for scope in tracer().scopes[self._depth :]]
 
@@ -340,7 +340,7 @@ class _Loop:
         return flags, merger.export(returning, variables[RESULT], "result")
 
 
-def _promote_together(values: list[Any]) -> None:
+def _promote_together(values: list[Value]) -> None:
     """The plain containers of one variable go in buffers if another of its values is, or their lengths differ."""
     lengths = {len(value) for value in values if type(value) in (list, dict, set)}
     if any(isinstance(value, Movable) for value in values) or (len(lengths) > 1 and not cells.arrays_in(values)):
@@ -363,6 +363,6 @@ def _regardless(iteration: Callable[[Size], Truth], index: Size) -> Truth:
     return True
 
 
-def _usable(value: Any) -> Any:
+def _usable(value: Value) -> Value:
     """Ask for a variable that an earlier or inner loop has dropped."""
     return resolve(value) if isinstance(value, Unusable) else value

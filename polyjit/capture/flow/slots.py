@@ -16,7 +16,7 @@ from polyjit.capture.flow import reachable
 from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.flow.heap import heap, name_of
 from polyjit.capture.state import Frame
-from polyjit.capture.values.protocol import Borrowed
+from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.capture.values.sequences import progress
 from polyjit.errors import Unsupported
 
@@ -32,7 +32,7 @@ class _Slot:
     def is_place(self) -> bool:
         return self.container is heap().variables
 
-    def held(self, value: Any) -> Any:
+    def held(self, value: Value) -> Value:
         """The heap holds deferred values as a frame does. The program's own containers cannot."""
         return value if self.is_place else resolve(value)
 
@@ -43,11 +43,11 @@ class Changed(Unsupported):
         self.replaced = replaced
 
 
-def _items(container: Any) -> dict[Any, Any]:
+def _items(container: Value) -> dict[Any, Any]:
     return dict(container if isinstance(container, dict) else enumerate(container))
 
 
-def all_objects(frame: Frame) -> list[Any]:
+def all_objects(frame: Frame) -> list[Value]:
     """Everything that the program can still reach."""
     return list(reachable.objects(frame, *frame.state.frames, heap().variables, list(heap().tails.values())))
 
@@ -97,11 +97,11 @@ class Slots:
     def names(self) -> list[str]:
         return list(self._slots)
 
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, Value]:
         """What the containers hold now."""
         return {name: slot.held(slot.container[slot.key]) for name, slot in self._slots.items()}
 
-    def assign(self, values: dict[str, Any]) -> None:
+    def assign(self, values: dict[str, Value]) -> None:
         for name, slot in self._slots.items():
             slot.container[slot.key] = slot.held(values[name])
 
@@ -128,7 +128,7 @@ class Slots:
             name += ">"
         self._slots[name] = slot
 
-    def inside(self, body: Callable[..., T], *args: Any) -> T:
+    def inside(self, body: Callable[..., T], *args: Value) -> T:
         """Run the region's own code, which finds and leaves the values in their containers."""
         variables, slots = self._frame.variables, self._slots
         outside = [slot.container[slot.key] for slot in slots.values()]

@@ -10,6 +10,7 @@ from polyjit.capture.flow import kinds, merging, tables
 from polyjit.capture.flow.carried import MAX_PERIOD
 from polyjit.capture.state import Restart, current
 from polyjit.capture.values import series
+from polyjit.capture.values.protocol import Value
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives
@@ -18,7 +19,7 @@ from polyjit.ops.core.conversion import as_size, is_integer, is_symbolic
 from polyjit.ops.core.tracer import facts
 
 
-def item(container: Any, key: Any, site: Hashable) -> Any:
+def item(container: Value, key: Any, site: Hashable) -> Value:
     """`container[key]`, which may be deferred."""
     if tables.is_lookup(container, key):
         return tables.item(container, key, site)
@@ -44,25 +45,25 @@ def item(container: Any, key: Any, site: Hashable) -> Any:
     return _one_of(container, position, site) if is_picked else container[key]
 
 
-def _may_be_promoted(items: Sequence[Any]) -> bool:
+def _may_be_promoted(items: Sequence[Value]) -> bool:
     """A list of lists of numbers, or of containers that the program has made, is better held in buffers."""
     return isinstance(items, list) and any(isinstance(x, series.Series) or id(x) in current().containers for x in items)
 
 
-def set_item(container: Any, key: Any, value: Any) -> None:
+def set_item(container: Value, key: Any, value: Value) -> None:
     if (position := _position(container, key)) is not None:
         _repeat_bodies(position)
     container[key] = value
 
 
-def _position(container: Any, key: Any) -> Size | None:
+def _position(container: Value, key: Any) -> Size | None:
     if type(key) is int or not isinstance(container, list | tuple | str | bytes):
         return None
     is_numpy_integer = isinstance(key, Array) and key.scalar is not None and key.dtype.kind in "iu"
     return facts().normal(as_size(key)) if is_integer(key) or is_numpy_integer else None
 
 
-def _are_few_arrays(items: Sequence[Any]) -> bool:
+def _are_few_arrays(items: Sequence[Value]) -> bool:
     return 1 < len(items) <= merging.MAX_ALTERNATIVES and all(map(kinds.is_array, items))
 
 
@@ -83,7 +84,7 @@ def _repeat_bodies(position: Size) -> None:
             raise Restart
 
 
-def _one_of(items: Sequence[Any], position: Size, site: Hashable) -> Any:
+def _one_of(items: Sequence[Value], position: Size, site: Hashable) -> Value:
     count = len(items)
     if not (facts().evident(position) and facts().evident(count - 1 - position)):
         layout.require_at_least(sizes.minimum(position + count, count - 1 - position), 0, IndexError, "no such item")

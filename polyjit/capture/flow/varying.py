@@ -19,6 +19,7 @@ from polyjit.capture.flow.cells import COUNT, ArrayCell, Copy, ScalarCell
 from polyjit.capture.flow.deferred import Packed, resolve
 from polyjit.capture.flow.kinds import ArrayType, VaryingType
 from polyjit.capture.flow.merging import Ending, varying_room
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ir import growth, sizes, tree
 from polyjit.ir.sizes import Size
@@ -55,14 +56,14 @@ class VaryingCell(ArrayCell):
     def spare(self, name: str) -> VaryingCell:
         return VaryingCell(self._kind, name, {})
 
-    def _put(self, value: Any) -> None:
+    def _put(self, value: Value) -> None:
         if value is self._loaded:
             return
         self.put_in_corner(array := resolve(value))
         for axis, cell in self._lengths.items():
             cell.put(python_int(array.sizes[axis]))
 
-    def _copies(self, value: Any) -> list[Copy]:
+    def _copies(self, value: Value) -> list[Copy]:
         return [(self.memory.storage, array.storage) for array in cells.arrays_in(value)]
 
 
@@ -73,11 +74,11 @@ def types_on_entry(initial: dict[str, Any]) -> dict[str, VaryingType]:
     return _with_shared_lengths({n: kind for n, kind in types.items() if kind and kind.lengths}, {}, initial, initial)
 
 
-def _is_view(value: Any) -> bool:
+def _is_view(value: Value) -> bool:
     return isinstance(value, Packed) and value.form.kind is Array
 
 
-def types_of(plan: Plan, final: dict[str, Any], endings: list[Ending], *, any_change: bool) -> dict[str, VaryingType]:
+def types_of(plan: Plan, final: dict[str, Value], endings: list[Ending], *, any_change: bool) -> dict[str, VaryingType]:
     """For those of the variables that end an iteration as arrays whose length is decided inside the loop.
 
     With `any_change`, also for those whose lengths are known and differ. Unrolling gives those better code.
@@ -103,7 +104,7 @@ def types_of(plan: Plan, final: dict[str, Any], endings: list[Ending], *, any_ch
     return _with_shared_lengths(types, before, plan.initial, final)
 
 
-def _arrays_of(*values: Any) -> list[Array]:
+def _arrays_of(*values: Value) -> list[Array]:
     """Each array that these values may be, if they are all arrays of one dtype and rank."""
     options = [option for value in values for option in deferred.alternatives(value)]
     if not all(kinds.is_array(option) or _is_view(option) for option in options):
@@ -169,7 +170,7 @@ def _largest(bounds: list[Size | None]) -> Size | None:
 
 
 def _with_shared_lengths(
-    types: dict[str, VaryingType], before: dict[str, VaryingType], initial: dict[str, Any], final: dict[str, Any]
+    types: dict[str, VaryingType], before: dict[str, VaryingType], initial: dict[str, Any], final: dict[str, Value]
 ) -> dict[str, VaryingType]:
     """Give one key to the axes that start equally long, and have been so after every path through the body so far."""
     carried = [name for name in types if name in initial]

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from polyjit.capture.flow.deferred import pack
-from polyjit.capture.values.protocol import Form
+from polyjit.capture.values.protocol import Form, Value
 from polyjit.ir import sizes
 from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import Shape, Size, Symbol
@@ -18,7 +18,7 @@ from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.scalars import int_size
 
 
-def by_symbols(view: Array, numbers: Mapping[Symbol, Any]) -> Any:
+def by_symbols(view: Array, numbers: Mapping[Symbol, Any]) -> Value:
     """A view, as its memory and the values of some of its symbols."""
     storage = view.storage
     index, strides = sizes.identity_map(len(storage.shape)), sizes.contiguous_strides(storage.shape)

@@ -24,7 +24,7 @@ from polyjit.capture.flow.effects import Effects
 from polyjit.capture.flow.heap import heap
 from polyjit.capture.flow.slots import all_objects
 from polyjit.capture.state import Frame, Raised
-from polyjit.capture.values.protocol import Borrowed
+from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.capture.values.sequences import progress
 from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir.dtypes import BOOL, INT64
@@ -160,7 +160,7 @@ def _without_operands(routine: Routine) -> Node:
     return tracer().emit("call", (), INT64, (), routine=routine)
 
 
-def _trapping(classes: Sequence[Any], function: Callable[..., Any], kept: Kept, *arrays: Any) -> Any:
+def _trapping(classes: Sequence[Any], function: Callable[..., Any], kept: Kept, *arrays: Value) -> Value:
     outer = sys.exception()
     try:
         return function(kept, *arrays)
@@ -188,7 +188,7 @@ def _snapshot(frame: Frame) -> Callable[[], bool]:
     reached, places = [frame.variables, *all_objects(frame)], heap().variables
     known = set(places)
 
-    def contents() -> list[Any]:
+    def contents() -> list[Value]:
         containers = (
             part for part in reached if isinstance(part, list | dict | set) and not isinstance(part, Borrowed)
         )
@@ -205,5 +205,5 @@ def _snapshot(frame: Frame) -> Callable[[], bool]:
     return has_changed
 
 
-def _items(container: list[Any] | dict[Any, Any] | set[Any]) -> list[Any]:
+def _items(container: list[Any] | dict[Any, Any] | set[Any]) -> list[Value]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)

@@ -16,6 +16,7 @@ from polyjit.capture.flow import conditions, deferred, tables, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.syntax.identity import is_same
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import AnyLength
 from polyjit.capture.values.strings import Snippet
 from polyjit.errors import Unsupported
@@ -33,7 +34,7 @@ _OPERATORS = {
 }  # fmt: skip
 
 
-def compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
+def compare(comparison: ast.cmpop, left: Value, right: Value) -> Value:
     if isinstance(comparison, ast.In | ast.NotIn):
         found = _contains(right, text.fixed(left))
         return found if isinstance(comparison, ast.In) else negated(found)
@@ -69,11 +70,11 @@ def _compare_tuples(test: Callable[[Any, Any], Any], left: tuple[Any, ...], righ
     return mixed.as_truth(ordering.precedes(left, right, test))
 
 
-def _is(a: Any, b: Any) -> Truth:
+def _is(a: Value, b: Value) -> Truth:
     return truth(a == b) if kind_of(a) is kind_of(b) is bool else is_same(a, b)
 
 
-def _contains(container: Any, item: Any) -> Truth:
+def _contains(container: Value, item: Value) -> Truth:
     if isinstance(container, Collection):
         return container._contains(item)
     if isinstance(container, tuple | list) and isinstance(item, tuple) and _has_data((item, *container)):
@@ -113,5 +114,5 @@ def _contains(container: Any, item: Any) -> Truth:
     return item in container
 
 
-def _is_nan(value: Any) -> bool:
+def _is_nan(value: Value) -> bool:
     return isinstance(value, float | np.floating) and value != value

@@ -16,14 +16,14 @@ from polyjit.capture.values.classes import additions, is_method, is_named_tuple
 from polyjit.capture.values.containers import SealedDict, keep_as_it_is, take_apart
 from polyjit.capture.values.foreign import Foreign, Object, class_of
 from polyjit.capture.values.instances import Instance, is_frozen
-from polyjit.capture.values.protocol import Borrowed
+from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.errors import Unsupported
 from polyjit.ops.core import primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.tracer import tracer
 
 
-def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Value]) -> Value:
     """`kind(*args, **kwargs)`."""
     if is_named_tuple(kind):
         current().note(has_tuple_methods=bool(additions(kind)))
@@ -45,11 +45,11 @@ def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return instance
 
 
-def _is_generated(initialiser: Any) -> bool:
+def _is_generated(initialiser: Value) -> bool:
     return isinstance(initialiser, types.FunctionType) and initialiser.__code__.co_qualname.startswith("__create_fn__")
 
 
-def _fill_dataclass(instance: Instance, initialiser: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _fill_dataclass(instance: Instance, initialiser: Value, args: tuple[Any, ...], kwargs: dict[str, Value]) -> None:
     kind: Any = instance._type
     root = admission().root(kind, kind.__name__)
     tracer().guard("is", root.attribute("__init__"), initialiser)
@@ -71,7 +71,7 @@ def _fill_dataclass(instance: Instance, initialiser: Any, args: tuple[Any, ...],
 
 
 @library.defines(dataclasses.replace)
-def _replace(instance: Any, /, **changes: Any) -> Any:
+def _replace(instance: Any, /, **changes: Value) -> Value:
     if not isinstance(instance, Object):
         raise TypeError("replace() should be called on dataclass instances")
     kept = [field.name for field in dataclasses.fields(instance._type) if field.init and field.name not in changes]
@@ -79,7 +79,7 @@ def _replace(instance: Any, /, **changes: Any) -> Any:
 
 
 @library.defines(vars)
-def attributes(instance: Any, /) -> Any:
+def attributes(instance: Any, /) -> Value:
     if isinstance(instance, Instance) and instance._type.__dictoffset__:
         if not instance._sealed and not any("__slots__" in vars(base) for base in instance._type.__mro__):
             return instance._fields
@@ -103,7 +103,7 @@ def _fields(instance: Any, /) -> tuple[Any, ...]:
 
 
 @library.defines(dataclasses.asdict)
-def _as_dict(value: Any, /) -> Any:
+def _as_dict(value: Value, /) -> Value:
     if isinstance(value, Object) and dataclasses.is_dataclass(value._type):
         return {field.name: _as_dict(value.__getattr__(field.name)) for field in dataclasses.fields(value._type)}
     if isinstance(value, Array):

@@ -19,6 +19,7 @@ from polyjit.capture.syntax import analysis, array_attributes, inspection, libra
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.syntax.operations import Operation
 from polyjit.capture.values.containers import sequence_form
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.facts import NotConstant
@@ -41,7 +42,7 @@ class Evaluator:
         self.frame = frame
         self._operation: Operation | None = None  # the innermost node that is being visited
 
-    def visit(self, node: ast.AST) -> Any:
+    def visit(self, node: ast.AST) -> Value:
         """The value of an expression, which may be deferred. Also runs statements, which a subclass adds."""
         parent = self._operation
         if parent and node in parent.known:
@@ -65,7 +66,7 @@ class Evaluator:
             parent.note(node, value)
         return value
 
-    def perform(self, method: Callable[[], Any], operation: Operation) -> Any:
+    def perform(self, method: Callable[[], Any], operation: Operation) -> Value:
         parent, self._operation = self._operation, operation
         try:
             return method()
@@ -74,10 +75,10 @@ class Evaluator:
         finally:
             self._operation = parent
 
-    def evaluate(self, node: ast.AST) -> Any:
+    def evaluate(self, node: ast.AST) -> Value:
         return resolve(self.visit(node))
 
-    def assign(self, target: ast.expr, value: Any) -> None:
+    def assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
             self.store(target.id, value)
         elif (
@@ -92,7 +93,7 @@ class Evaluator:
         else:
             self._assign_value(target, resolve(value))
 
-    def _assign_value(self, target: ast.expr, value: Any) -> None:
+    def _assign_value(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Subscript(container, key):
                 self.write_to(
@@ -108,7 +109,7 @@ class Evaluator:
     def write_to(self, node: ast.expr, write: Callable[[Any], None]) -> None:
         """Where data picks an array from a list, as in `buffers[current][1:] = 0`, each is written on its own path."""
 
-        def write_each(value: Any) -> None:
+        def write_each(value: Value) -> None:
             if isinstance(value, Split):
                 branches.follow(self.frame, value, lambda holds: write_each(value.side(holds)))
             else:
@@ -116,12 +117,12 @@ class Evaluator:
 
         write_each(self.visit(node) if isinstance(node, ast.Subscript) else self.evaluate(node))
 
-    def _unpack(self, parts: list[ast.expr], items: list[Any]) -> None:
+    def _unpack(self, parts: list[ast.expr], items: list[Value]) -> None:
         items = analysis.gathered(items, [isinstance(part, ast.Starred) for part in parts])
         for part, item in zip(parts, items, strict=True):
             self.assign(part.value if isinstance(part, ast.Starred) else part, item)
 
-    def store(self, name: str, value: Any) -> None:
+    def store(self, name: str, value: Value) -> None:
         owner = self.frame.owner(name)
         if owner is not None:
             owner.variables[name] = value
@@ -129,38 +130,38 @@ class Evaluator:
         else:
             self.frame.assign_outside(name, resolve(value))
 
-    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+    def set_attribute(self, owner: Any, name: str, value: Value) -> None:
         if isinstance(owner, Array) and not owner.scalar and owner.dtype.kind == "c" and name in ("real", "imag"):
             getattr(owner, name)[...] = value
         else:
             inspection.set_attribute(owner, name, value)
 
-    def _items(self, nodes: list[ast.expr], *, undecided: bool = False) -> list[Any]:
+    def _items(self, nodes: list[ast.expr], *, undecided: bool = False) -> list[Value]:
         items, evaluate = [], self._undecided if undecided else self.evaluate
         for node in nodes:
             items += list(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [evaluate(node)]
         return items
 
-    def _undecided(self, node: ast.expr) -> Any:
+    def _undecided(self, node: ast.expr) -> Value:
         """The value, or the split between values that no one stand-in can hold, which Python can decide later."""
         value = self.visit(node)
         return value if deferred.undecided(value) else resolve(value)
 
-    def on_Constant(self, node: ast.Constant) -> Any:
+    def on_Constant(self, node: ast.Constant) -> Value:
         return node.value
 
-    def on_Name(self, node: ast.Name) -> Any:
+    def on_Name(self, node: ast.Name) -> Value:
         value = self.frame.load(node.id)
         return value if isinstance(value, Split | Packed) else resolve(value)
 
-    def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
+    def on_NamedExpr(self, node: ast.NamedExpr) -> Value:
         self.assign(node.target, value := self.visit(node.value))
         return value
 
-    def on_Attribute(self, node: ast.Attribute) -> Any:
+    def on_Attribute(self, node: ast.Attribute) -> Value:
         return inspection.attribute(self.evaluate(node.value), node.attr)
 
-    def on_Subscript(self, node: ast.Subscript) -> Any:
+    def on_Subscript(self, node: ast.Subscript) -> Value:
         container, key = self.evaluate(node.value), self.evaluate(node.slice)
         item = subscripts.item(container, key, node)
         return promotion.made(item) if isinstance(container, list) and isinstance(key, slice) else item
@@ -168,18 +169,18 @@ class Evaluator:
     def on_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
-    def on_Tuple(self, node: ast.Tuple) -> Any:
+    def on_Tuple(self, node: ast.Tuple) -> Value:
         if any(isinstance(item, ast.Starred) for item in node.elts):
             return tuple(self._items(node.elts))
         return deferred.pack(sequence_form(tuple, len(node.elts)), list(map(self.visit, node.elts)))
 
-    def on_List(self, node: ast.List) -> Any:
+    def on_List(self, node: ast.List) -> Value:
         return self._display(list, node.elts)
 
-    def on_Set(self, node: ast.Set) -> Any:
+    def on_Set(self, node: ast.Set) -> Value:
         return self._display(set, node.elts)
 
-    def _display(self, kind: type, nodes: list[ast.expr]) -> Any:
+    def _display(self, kind: type, nodes: list[ast.expr]) -> Value:
         parts: list[Any] = [[]]  # runs of single items, and between them the iterables that are starred
         for node in nodes:
             if isinstance(node, ast.Starred):
@@ -188,7 +189,7 @@ class Evaluator:
                 parts[-1].append(self.evaluate(node))
         return promotion.display(kind, parts)
 
-    def on_Dict(self, node: ast.Dict) -> Any:
+    def on_Dict(self, node: ast.Dict) -> Value:
         parts: list[Any] = []
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
@@ -197,16 +198,16 @@ class Evaluator:
                 parts.append([(text.fixed(self.evaluate(key)), self.evaluate(value))])
         return promotion.display(dict, parts)
 
-    def on_JoinedStr(self, node: ast.JoinedStr) -> Any:
+    def on_JoinedStr(self, node: ast.JoinedStr) -> Value:
         return text.joined(list(map(self.evaluate, node.values)))
 
-    def on_FormattedValue(self, node: ast.FormattedValue) -> Any:
+    def on_FormattedValue(self, node: ast.FormattedValue) -> Value:
         value = self._undecided(node.value)
         if node.conversion in _CONVERSIONS:
             value = text.converted(_CONVERSIONS[node.conversion], value)
         return text.with_spec(value, self.evaluate(node.format_spec) if node.format_spec else "")
 
-    def on_BinOp(self, node: ast.BinOp) -> Any:
+    def on_BinOp(self, node: ast.BinOp) -> Value:
         left = self.evaluate(node.left)
         if isinstance(left, str) and isinstance(node.op, ast.Mod):
             return text.formatted(operator.mod, left, self._undecided(node.right))
@@ -218,14 +219,14 @@ class Evaluator:
         result = _operator(node.op)(left, right)
         return promotion.made(result) if type(left) in (dict, set) else result
 
-    def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
+    def on_UnaryOp(self, node: ast.UnaryOp) -> Value:
         value = self.evaluate(node.operand)
         return negated(truth(value)) if isinstance(node.op, ast.Not) else _operator(node.op)(value)
 
-    def on_BoolOp(self, node: ast.BoolOp) -> Any:
+    def on_BoolOp(self, node: ast.BoolOp) -> Value:
         return self._short_circuit(isinstance(node.op, ast.And), node.values)
 
-    def _short_circuit(self, conjunction: bool, nodes: list[ast.expr]) -> Any:
+    def _short_circuit(self, conjunction: bool, nodes: list[ast.expr]) -> Value:
         if len(nodes) == 1:
             return self.visit(nodes[0])
         first, rest = self.evaluate(nodes[0]), partial(self._short_circuit, conjunction, nodes[1:])
@@ -259,12 +260,12 @@ class Evaluator:
         """From the left, so that the comparisons of indices, which tend to come first, stay together."""
         return reduce(partial(combine, self.frame), tests[1:], tests[0]())
 
-    def on_IfExp(self, node: ast.IfExp) -> Any:
+    def on_IfExp(self, node: ast.IfExp) -> Value:
         sides = (partial(self.visit, side) for side in (node.body, node.orelse))
         return branches.choose(self.frame, self.condition(node.test), *sides)
 
-    def on_Compare(self, node: ast.Compare) -> Any:
-        def chain(left: Any, k: int) -> Any:
+    def on_Compare(self, node: ast.Compare) -> Value:
+        def chain(left: Value, k: int) -> Value:
             right = self.evaluate(node.comparators[k])
             result = compare(node.ops[k], left, right)
             if k + 1 == len(node.ops):
@@ -274,7 +275,7 @@ class Evaluator:
 
         return chain(self.evaluate(node.left), 0)
 
-    def apply(self, function: Any, node: ast.Call) -> Any:
+    def apply(self, function: Any, node: ast.Call) -> Value:
         args = self._items(node.args, undecided=library.takes_deferred(function))
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
@@ -282,7 +283,7 @@ class Evaluator:
             kwargs = dict(**kwargs, **(value if keyword.arg is None else {keyword.arg: value}))
         return library.call_lazily(function, *args, **kwargs)
 
-    def comprehend(self, node: Any, items: Any) -> Iterator[Any]:
+    def comprehend(self, node: Any, items: Value) -> Iterator[Value]:
         """The elements of a comprehension, given its first iterable."""
         clauses = node.generators
         inner = type(self)(self.frame.child(frozenset(analysis.assigned_names(clause.target for clause in clauses))))
@@ -297,12 +298,12 @@ class Evaluator:
                 become_loop()
             return bool(holds)
 
-        def later_items(clause: ast.comprehension) -> Iterator[Any]:
+        def later_items(clause: ast.comprehension) -> Iterator[Value]:
             if promotion.is_data(items := inner.evaluate(clause.iter)):
                 become_loop()
             return _iterate(items)
 
-        def run(depth: int, items: Any) -> Iterator[Any]:
+        def run(depth: int, items: Value) -> Iterator[Value]:
             for item in items:
                 inner.assign(clauses[depth].target, item)
                 if not all(map(passes, clauses[depth].ifs)):
@@ -317,18 +318,18 @@ class Evaluator:
         return run(0, _iterate(items))
 
 
-def _iterate(items: Any) -> Iterator[Any]:
+def _iterate(items: Value) -> Iterator[Value]:
     iterator: Iterator[Any] = iter(items)
     if (count := operator.length_hint(iterator)) > MAX_COMPREHENSION:
         raise TooLong(f"a comprehension would unroll over {count} items; the limit is {MAX_COMPREHENSION}")
     return iterator
 
 
-def _operator(node: ast.AST) -> Any:
+def _operator(node: ast.AST) -> Value:
     return getattr(operator, f"__{OPERATORS[type(node)]}__")
 
 
-def _name_after(value: Any, name: str) -> None:
+def _name_after(value: Value, name: str) -> None:
     """Let the C use the first variable that held a value."""
     if isinstance(value, PyFloat | PyBool):
         value = value.value

@@ -129,7 +129,7 @@ def _pieces(interpreter: BlockRunner, node: ast.ListComp, iterable: Value) -> Pi
     return Pieces(items.length, item, repeat)
 
 
-def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) -> Any:
+def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) -> Value:
     if _is_join(function, node):
         return _join(interpreter, function, node)
     (argument,) = node.args
@@ -161,12 +161,12 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
     return interpreter.perform(partial(library.call_lazily, function, items), operation)
 
 
-def comprehension(interpreter: BlockRunner, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Any:
+def comprehension(interpreter: BlockRunner, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Value:
     kind = list if isinstance(node, ast.ListComp) else set if isinstance(node, ast.SetComp) else dict
     return _collected(interpreter, node, interpreter.evaluate(node.generators[0].iter), kind)
 
 
-def _collected(interpreter: BlockRunner, node: Comprehension, items: Any, kind: type = list) -> Any:
+def _collected(interpreter: BlockRunner, node: Comprehension, items: Value, kind: type = list) -> Value:
     state = interpreter.frame.state
     site = state.here("items")
     if promotion.is_promoted(site, unless_refused=node in state.choices.filtered or is_data(items)):
@@ -190,7 +190,7 @@ def _step_of(method: Any) -> str | None:
     return _UPDATES.get(type(owner)) if owner is not None and method.__name__ == "update" else None
 
 
-def fill_container(interpreter: BlockRunner, function: Any, node: ast.Call) -> Any:
+def fill_container(interpreter: BlockRunner, function: Any, node: ast.Call) -> Value:
     argument = node.args[0]
     assert isinstance(argument, ast.GeneratorExp)
     items, operation = interpreter.evaluate(argument.generators[0].iter), Operation(node)
@@ -212,7 +212,7 @@ def lists_items(function: Any, node: ast.Call) -> bool:
     return is_method and not (node.args or node.keywords)
 
 
-def list_items(interpreter: BlockRunner, function: Any, node: ast.Call) -> Any:
+def list_items(interpreter: BlockRunner, function: Any, node: ast.Call) -> Value:
     python = function is not list
     items = function.args[2] if python else interpreter.evaluate(node.args[0])
     # Not every `uint64` fits the `int64` that holds a Python int.
@@ -230,7 +230,7 @@ def _inner(interpreter: BlockRunner, names: list[str]) -> BlockRunner:
     return inner
 
 
-def _fold(interpreter: BlockRunner, function: library.Builtin, node: ast.Call, items: Any) -> Any:
+def _fold(interpreter: BlockRunner, function: library.Builtin, node: ast.Call, items: Value) -> Value:
     first, step = _FOLDS[function.function]
     if isinstance(source := node.args[0], ast.ListComp):
         step = step.removesuffix("; break")  # a list has all its items computed
@@ -248,7 +248,7 @@ def _fold(interpreter: BlockRunner, function: library.Builtin, node: ast.Call, i
     )
 
 
-def _run(interpreter: BlockRunner, node: ast.expr, step: str, last: str = "", **hidden: Any) -> Any:
+def _run(interpreter: BlockRunner, node: ast.expr, step: str, last: str = "", **hidden: Value) -> Value:
     """The total, after a step for each item."""
     statements, names = _as_loop(node, step, last)
     targets = [clause.target for clause in node.generators] if isinstance(node, Comprehension) else []
@@ -280,13 +280,13 @@ def _unused(name: str, taken: set[str]) -> str:
     return _unused(f"{name}_", taken) if name in taken else name
 
 
-def _can_stack(node: ast.expr, items: Any) -> bool:
+def _can_stack(node: ast.expr, items: Value) -> bool:
     if not isinstance(node, ast.ListComp) or len(node.generators) > 1 or node.generators[0].ifs or not is_long(items):
         return False
     return facts().always_at_least(sequences.length_of(items) or ZERO, 1)  # no items would mean another shape
 
 
-def _stack(interpreter: BlockRunner, node: Any, iterable: Any, *, keeps_order: bool = False) -> Array:
+def _stack(interpreter: BlockRunner, node: Any, iterable: Value, *, keeps_order: bool = False) -> Array:
     """An array with a row for each item."""
     target, items = node.generators[0].target, sequences.indexed(iterable)
     assert items is not None

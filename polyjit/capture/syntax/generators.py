@@ -128,13 +128,13 @@ def _as_function(node: ast.GeneratorExp) -> ast.FunctionDef:
     return ast.fix_missing_locations(function)
 
 
-def _enumerated(items: Any, count: Any) -> Iterator[Any]:
+def _enumerated(items: Value, count: Value) -> Iterator[Value]:
     for item in items:
         yield count, item
         count += 1
 
 
-def _sliced(items: Any, count: Any) -> Iterator[Any]:
+def _sliced(items: Value, count: Value) -> Iterator[Value]:
     if count > 0:
         for item in items:
             yield item
@@ -143,7 +143,7 @@ def _sliced(items: Any, count: Any) -> Iterator[Any]:
                 break
 
 
-def _zipped(left_count: Any, left_at: Any, items: Any, right_count: Any, right_at: Any) -> Iterator[Any]:
+def _zipped(left_count: Any, left_at: Any, items: Value, right_count: Any, right_at: Any) -> Iterator[Value]:
     """Asks for the items from left to right, and for none after one has run out."""
     if left_count is None or left_count > 0:
         count, left = 0, left_at(0)
@@ -157,7 +157,7 @@ def _zipped(left_count: Any, left_at: Any, items: Any, right_count: Any, right_a
             left = left_at(count)
 
 
-def _count(value: Any, step: Any) -> Iterator[Any]:
+def _count(value: Value, step: Value) -> Iterator[Value]:
     while True:
         yield value
         value = value + step
@@ -168,7 +168,7 @@ def count(start: Value = 0, step: Value = 1) -> Value:
     return library.call(interpreted(_count), start, step)
 
 
-def _generate(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Any]:
+def _generate(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Value]:
     items, frame = _block(interpreter, block), interpreter.frame
     while True:
         with frame.running():
@@ -180,7 +180,7 @@ def _generate(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Any]:
         yield item
 
 
-def _block(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Any]:
+def _block(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Value]:
     for statement in block:
         tracer().where = (interpreter.frame.file, statement.lineno)
         match statement:
@@ -202,7 +202,7 @@ def _block(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Any]:
             return
 
 
-def _loop(interpreter: BlockRunner, loop: ast.For | ast.While) -> Iterator[Any]:
+def _loop(interpreter: BlockRunner, loop: ast.For | ast.While) -> Iterator[Value]:
     variables = interpreter.frame.variables
     for count, _ in enumerate(_turns(interpreter, loop)):
         if count == MAX_UNROLLED:

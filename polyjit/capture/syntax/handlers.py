@@ -27,6 +27,7 @@ from polyjit.capture.syntax import analysis
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.catching import Catcher, Caught, Handlers, Log
 from polyjit.capture.values.foreign import NoAttribute
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ops.core.effects import on_failure
 from polyjit.ops.core.tracer import tracer
@@ -62,7 +63,7 @@ def run_try(interpreter: BlockRunner, node: ast.Try) -> None:
     return _run_finally(interpreter, node, effects, planned)
 
 
-def _plan_finally(interpreter: BlockRunner, node: ast.Try) -> list[Any]:
+def _plan_finally(interpreter: BlockRunner, node: ast.Try) -> list[Value]:
     """Capture `finally` at the start too, with effects that wait for a failure. Gives the log of those."""
     frame, before = interpreter.frame, dict(interpreter.frame.variables)
     read = {name for statement in node.finalbody for name in analysis.read_names(statement)}
@@ -100,7 +101,7 @@ def _run_finally(interpreter: BlockRunner, node: ast.Try, before: Effects, plann
     variables.update(jump)
 
 
-def _in_callers_objects() -> list[Any]:
+def _in_callers_objects() -> list[Value]:
     """All that the program has stored there so far."""
     return list(reachable.objects(heap().variables, heap().tails))
 

@@ -20,6 +20,7 @@ from polyjit.capture.syntax import analysis
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.generators import Generator
 from polyjit.capture.values import sequences
+from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import SHORT_LOOP
 from polyjit.errors import Unsupported
 from polyjit.ir.sizes import Size
@@ -43,7 +44,7 @@ def run_for(interpreter: BlockRunner, node: ast.For) -> None:
         _run_on_each_path(interpreter, node, interpreter.visit(node.iter))
 
 
-def _run_on_each_path(interpreter: BlockRunner, node: ast.For, iterable: Any) -> None:
+def _run_on_each_path(interpreter: BlockRunner, node: ast.For, iterable: Value) -> None:
     """Data may decide which object is walked, as in `cells.get(key, [])`."""
     if (split := deferred.undecided(iterable)) is None:
         return _run_for(interpreter, node, deferred.resolve(iterable))
@@ -66,14 +67,14 @@ def own_ends(frame: Frame) -> Iterator[None]:
         frame.state.loop_ends = outer
 
 
-def _run_for(interpreter: BlockRunner, node: ast.For, iterable: Any) -> None:
+def _run_for(interpreter: BlockRunner, node: ast.For, iterable: Value) -> None:
     frame, state = interpreter.frame, interpreter.frame.state
     if isinstance(iterable, Generator) and iterable.run_loop(interpreter, node):
         return None
     if isinstance(iterable, sequences.Grid) and not node.orelse and not analysis.breaks_out(node.body):
         return _run_nest(interpreter, node, iterable)
 
-    def iteration(item: Any) -> Truth:
+    def iteration(item: Value) -> Truth:
         interpreter.assign(node.target, item)
         return _run_body(interpreter, node)
 
@@ -99,7 +100,7 @@ def _run_for(interpreter: BlockRunner, node: ast.For, iterable: Any) -> None:
     return _finish(interpreter, node)
 
 
-def _items(frame: Frame, iterable: Any) -> Iterator[Any]:
+def _items(frame: Frame, iterable: Value) -> Iterator[Value]:
     """After a `break` on data Python may ask for no more items, so asking for them must make no difference."""
     iterator = iter(iterable)
     while True:
@@ -191,7 +192,7 @@ def _finish(interpreter: BlockRunner, node: ast.For | ast.While) -> None:
 
 
 def _unroll(
-    frame: Frame, node: ast.AST, items: Iterable[Any], iteration: Callable[[Any], Any], length: int = 0
+    frame: Frame, node: ast.AST, items: Iterable[Value], iteration: Callable[[Any], Any], length: int = 0
 ) -> None:
     """`length` is the number of iterations, if that is known."""
     state, nodes = frame.state, tracer().scopes[-1].nodes

@@ -14,6 +14,7 @@ import numpy as np
 
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import interpreted
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ops.core import layout, orders, registry
@@ -23,7 +24,7 @@ from polyjit.ops.core.forks import Undecided
 from polyjit.ops.core.registry import xp
 
 
-def _first_result(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _first_result(name: str, function: Any, /, *args: Value, **kwargs: Value) -> Value:
     """NumPy takes the dtype of the whole from this, so `0 if x < 0 else x` gives integers or floats by the data."""
     result = library.call(function, *args, **kwargs)
     try:
@@ -34,7 +35,7 @@ def _first_result(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any
 
 
 @library.defines(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Array:
+def apply_along_axis(func1d: Any, axis: Value, arr: Value, *args: Value, **kwargs: Value) -> Array:
     along = as_axis(axis, as_array(arr).ndim)
     rows = xp.moveaxis(arr, along, -1)
     message = "Cannot apply_along_axis when any iteration dimensions are 0"
@@ -47,7 +48,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     return xp.moveaxis(results, range(rows.ndim - 1, results.ndim), range(along, along + first.ndim))
 
 
-def _other_rows(function: Any, rows: Any, results: Any, args: Any, kwargs: Any) -> None:
+def _other_rows(function: Any, rows: Value, results: Any, args: Value, kwargs: Value) -> None:
     for k in range(1, math.prod(rows.shape[:-1])):
         index = _unravelled(k, rows.shape[:-1])
         results[index] = np.asarray(function(rows[index], *args, **kwargs))
@@ -58,7 +59,7 @@ def _unravelled(k: Any, shape: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 @library.defines(np.vectorize)
-def vectorize(pyfunc: Any = None, otypes: Any = None, *, cache: Any = False, signature: Any = None) -> Any:
+def vectorize(pyfunc: Any = None, otypes: Any = None, *, cache: Any = False, signature: Any = None) -> Value:
     registry.only("signature", signature, None)
     registry.only("cache", cache, False)
     if pyfunc is None:  # as a decorator with arguments
@@ -66,13 +67,13 @@ def vectorize(pyfunc: Any = None, otypes: Any = None, *, cache: Any = False, sig
     return partial(_call_vectorized, pyfunc, None if otypes is None else tuple(map(as_dtype, otypes)))
 
 
-def vectorized(part: Callable[[str], Any]) -> Any:
+def vectorized(part: Callable[[str], Any]) -> Value:
     """The stand-in for an instance of `np.vectorize` that was made outside. `part` admits one of its attributes."""
     registry.only("excluded", len(part("excluded")), 0)
     return vectorize(part("pyfunc"), part("otypes"), cache=part("cache"), signature=part("signature"))
 
 
-def _call_vectorized(function: Any, otypes: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_vectorized(function: Any, otypes: Any, /, *args: Value, **kwargs: Value) -> Value:
     if not args and not kwargs:
         return library.call(function)
     operands = registry.FUNCTIONS[np.broadcast_arrays](*args, *kwargs.values())
@@ -93,7 +94,7 @@ def _call_vectorized(function: Any, otypes: Any, /, *args: Any, **kwargs: Any) -
     return shaped if len(shaped) > 1 else shaped[0]
 
 
-def _each_element(function: Any, operands: Any, count: int, names: Any, results: Any) -> None:
+def _each_element(function: Any, operands: Value, count: int, names: Any, results: Any) -> None:
     for k in range(len(results[0])):
         values = [operand[k].item() for operand in operands]  # NumPy passes Python's numbers
         outcome = function(*values[:count], **dict(zip(names, values[count:], strict=True)))

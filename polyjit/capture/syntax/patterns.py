@@ -13,6 +13,7 @@ from polyjit.capture.syntax import analysis, inspection, library
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ops.core.scalars import truth
 
@@ -20,7 +21,7 @@ _SEQUENCE, _MAPPING = 1 << 5, 1 << 6  # flags of a class
 _MATCH_THEMSELVES = (bool, int, float, str, bytes, tuple, list, dict, set, frozenset)  # as in `case int(n)`
 
 
-def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Any) -> Truth:
+def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Value) -> Truth:
     """Whether a value fits a pattern. Assigns the names that the pattern binds."""
 
     def every(pairs: Iterable[tuple[ast.pattern, Any]], combine: Callable[..., Truth] = branches.both) -> Truth:
@@ -62,14 +63,14 @@ def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Any) -> Truth
     raise Unsupported(f"the pattern `{ast.unparse(pattern)}` is not supported")
 
 
-def _has_flag(value: Any, flag: int) -> bool:
+def _has_flag(value: Value, flag: int) -> bool:
     """Whether the class is a sequence or a mapping. Registering it with the abstract class sets the flag."""
     kind = inspection.type_of(value)
     admission().classes.is_subclass(kind, Sequence if flag == _SEQUENCE else Mapping)
     return bool(kind.__flags__ & flag)
 
 
-def _items_for(parts: list[ast.pattern], value: Any) -> list[Any] | None:
+def _items_for(parts: list[ast.pattern], value: Value) -> list[Any] | None:
     """An item for each part of a sequence pattern, if the value is a sequence of a length that fits."""
     if not _has_flag(value, _SEQUENCE):
         return None

@@ -183,6 +183,6 @@ def _arguments(call: ast.Call) -> ast.Expression:
     return ast.fix_missing_locations(ast.Expression(ast.copy_location(pair, call)))
 
 
-def _create(kind: type, arguments: CodeType, names: tuple[str, ...], *values: Any) -> Any:
+def _create(kind: type, arguments: CodeType, names: tuple[str, ...], *values: Value) -> Value:
     args, kwargs = eval(arguments, dict(zip(names, values, strict=True)))
     return kind(*args, **kwargs)

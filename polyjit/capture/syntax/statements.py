@@ -35,7 +35,7 @@ from polyjit.capture.syntax.expressions import OPERATORS
 from polyjit.capture.syntax.source import Definition
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Super
-from polyjit.capture.values.protocol import StandIn
+from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.errors import Position, Unsupported, note_statement
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
@@ -44,7 +44,7 @@ Defaults = Callable[[int | str, str], Any]
 
 
 class Interpreter(BlockRunner):
-    def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Value]) -> Value:
         """Call a function that was defined in this frame. The result may be deferred."""
         signature = analysis.signature(definition.args)
         bound, arguments = signature.bind(*args, **kwargs).arguments, {}
@@ -57,7 +57,7 @@ class Interpreter(BlockRunner):
                 arguments[name] = default(parameter.default, name)
         return recursion.call(definition, self.frame, arguments, partial(self._run_body, definition))
 
-    def _run_body(self, definition: Definition, arguments: dict[str, Any]) -> Any:
+    def _run_body(self, definition: Definition, arguments: dict[str, Any]) -> Value:
         callee = Interpreter(self.frame.child(analysis.local_names(definition)))
         callee.frame.function, callee.frame.called_at = getattr(definition, "name", "<lambda>"), tracer().where[1]
         for name, value in arguments.items():
@@ -71,7 +71,7 @@ class Interpreter(BlockRunner):
             callee.run(analysis.body_of(definition))
         return callee.frame.variables[RESULT]
 
-    def on_Call(self, node: ast.Call) -> Any:
+    def on_Call(self, node: ast.Call) -> Value:
         function = self.evaluate(node.func)
         if function is super:
             return Super(*(self._items(node.args) or self._own_class_and_instance()))
@@ -84,15 +84,15 @@ class Interpreter(BlockRunner):
         result = self.apply(function, node)
         return promotion.made(result) if promotion.gives_new_container(function) else result
 
-    def on_ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Any:
+    def on_ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Value:
         return folds.comprehension(self, node)
 
     on_SetComp = on_DictComp = on_ListComp
 
-    def on_GeneratorExp(self, node: ast.GeneratorExp) -> Iterator[Any]:
+    def on_GeneratorExp(self, node: ast.GeneratorExp) -> Iterator[Value]:
         return generators.from_expression(self, node)
 
-    def _own_class_and_instance(self) -> list[Any]:
+    def _own_class_and_instance(self) -> list[Value]:
         first_parameter = next(iter(self.frame.state.frames[-1].variables.values()))
         return [self.frame.load("__class__"), first_parameter]
 
@@ -141,7 +141,7 @@ class Interpreter(BlockRunner):
     def on_Match(self, node: ast.Match) -> None:
         self._match(self.evaluate(node.subject), node.cases)
 
-    def _match(self, subject: Any, cases: list[ast.match_case]) -> None:
+    def _match(self, subject: Value, cases: list[ast.match_case]) -> None:
         if cases:
             case, *rest = cases
             fits = patterns.matches(self, case.pattern, subject)
@@ -222,7 +222,7 @@ class Interpreter(BlockRunner):
                 self.store(name, update(resolve(self.frame.load(name)), self.evaluate(node.value)))
             case ast.Subscript(container, index):
 
-                def update_item(items: Any) -> None:
+                def update_item(items: Value) -> None:
                     key = self.evaluate(index)
                     old = resolve(subscripts.item(items, key, node))
                     subscripts.set_item(items, key, update(old, self.evaluate(node.value)))
@@ -269,8 +269,8 @@ class Closure(Callee, StandIn):
     def __init__(self, interpreter: Interpreter, definition: Definition, defaults: dict[int | str, Any]) -> None:
         self._interpreter, self._definition, self._defaults = interpreter, definition, defaults
 
-    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_lazily(self, /, *args: Value, **kwargs: Value) -> Value:
         return self._interpreter.call(self._definition, lambda key, _: self._defaults[key], args, kwargs)
 
-    def _held(self) -> list[Any]:
+    def _held(self) -> list[Value]:
         return [self._interpreter.frame, self._defaults]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from polyjit.capture.state import current
 from polyjit.capture.values.foreign import IN_PLACE, PROTOCOL
-from polyjit.capture.values.protocol import StandIn
+from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Symbolic
 
@@ -20,11 +20,11 @@ class Limited(StandIn, Symbolic):
 
     _site: Hashable
 
-    def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _give_up(self, *args: Value, **kwargs: Value) -> NoReturn:
         current().choices.retreat([self._site])
         raise Unsupported("this use of a list or a string is not supported")
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name.startswith("_"):
             raise AttributeError(name)
         self._give_up()

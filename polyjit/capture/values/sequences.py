@@ -45,7 +45,7 @@ class Indexed(StandIn):
         """Negative if the bounds are the wrong way round."""
         return facts().normal(self.stop - self.start)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Value]:
         if self.used_up:
             raise Unsupported("an iterator is used more than once; make it a list first")
         if self._plain is None:
@@ -58,7 +58,7 @@ class Indexed(StandIn):
     def _progress(self) -> object:
         return self.used_up, self._plain and progress(self._plain)
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Value:
         return next(iter(self))
 
     def take(self) -> Indexed:
@@ -68,7 +68,7 @@ class Indexed(StandIn):
         self.used_up = not self.again
         return Indexed(self.start, self.stop, self.item)
 
-    def at(self, count: Size) -> Any:
+    def at(self, count: Size) -> Value:
         return self.item(self.start + count)
 
 
@@ -99,7 +99,7 @@ class Streamed(StandIn, Iterator[Value]):
         raise NotImplementedError
 
 
-def indexed(value: Any) -> Indexed | None:
+def indexed(value: Value) -> Indexed | None:
     if isinstance(value, Walkable):
         return value._indexed()
     if isinstance(value, Indexed):
@@ -124,7 +124,7 @@ def indexed(value: Any) -> Indexed | None:
     )
 
 
-def make_range(*args: Any) -> Any:
+def make_range(*args: Value) -> Value:
     """A range whose step depends on data or on a loop index can only be looped over."""
     if len(args) != 3 or facts().known(step := as_size(args[2])):
         return builtin.make_range(*args)
@@ -155,28 +155,28 @@ class Grid(StandIn):
         self.used_up = True
         return self.axes
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Value]:
         return itertools.starmap(self.item, itertools.product(*self.take()))
 
 
-def product(*iterables: Any, repeat: Any = 1) -> Any:
+def product(*iterables: Value, repeat: Value = 1) -> Value:
     axes = iterables * repeat
     return Grid(axes) if axes and all(isinstance(axis, Range | range) for axis in axes) else itertools.product(*axes)
 
 
-def ndindex(*shape: Any) -> Any:
+def ndindex(*shape: Value) -> Value:
     extents = as_shape(shape[0] if len(shape) == 1 else shape)
     return product(*(builtin.make_range(python_int(extent)) for extent in extents))
 
 
-def ndenumerate(arr: Any) -> Any:
+def ndenumerate(arr: Value) -> Value:
     array = as_array(arr)
     if not array.ndim:
         return iter([((), array[()])])
     return Grid(ndindex(*array.shape).axes, lambda *index: (index, array[index]))
 
 
-def _can_roll(value: Any) -> bool:
+def _can_roll(value: Value) -> bool:
     if isinstance(value, Walkable):
         return _can_roll(value._items)
     series.prefer_symbolic(value)
@@ -185,13 +185,13 @@ def _can_roll(value: Any) -> bool:
     return isinstance(value, Indexed | Range | range) or (isinstance(value, Array) and value.ndim > 0)
 
 
-def length_of(value: Any) -> Size | None:
+def length_of(value: Value) -> Size | None:
     """The length of what a loop could stay a loop over. Uses up no iterator."""
     items = value if isinstance(value, Indexed) else indexed(value)
     return None if items is None else items.length
 
 
-def enumerated(iterable: Any, start: Any = 0) -> Any:
+def enumerated(iterable: Value, start: Value = 0) -> Value:
     if isinstance(iterable, Streamed):
         return iterable._enumerated(python_int(as_size(start)))
     items = indexed(iterable)
@@ -205,7 +205,7 @@ def _beside(parts: list[Indexed]) -> Beside:
     return length, lambda position: tuple(part.at(as_size(position)) for part in parts)
 
 
-def sliced(iterable: Any, /, *bounds: Any) -> Any:
+def sliced(iterable: Value, /, *bounds: Value) -> Value:
     """`itertools.islice`."""
     if not (isinstance(iterable, Streamed) and len(bounds) == 1 and bounds[0] is not None):
         return itertools.islice(iterable, *bounds)
@@ -213,7 +213,7 @@ def sliced(iterable: Any, /, *bounds: Any) -> Any:
     return iterable._sliced(python_int(as_size(bounds[0])))
 
 
-def zipped(*iterables: Any, strict: bool = False) -> Any:
+def zipped(*iterables: Value, strict: bool = False) -> Value:
     streams = [k for k, iterable in enumerate(iterables) if isinstance(iterable, Streamed)]
     if len(streams) == 1 and not strict and sum(map(_can_roll, iterables)) == len(iterables) - 1:
         others, (k,) = [part for part in map(indexed, iterables) if part], streams
@@ -227,7 +227,7 @@ def zipped(*iterables: Any, strict: bool = False) -> Any:
     return Indexed(ZERO, reduce(layout.smaller, lengths), lambda k: tuple(part.at(k) for part in parts))
 
 
-def backwards(sequence: Any, /) -> Any:
+def backwards(sequence: Value, /) -> Value:
     items = None if isinstance(sequence, Indexed) else indexed(sequence)
     if items is None:
         return reversed(sequence)

@@ -67,7 +67,7 @@ class Snippet(Limited, scalars.Sized):
     def __bool__(self) -> bool:
         return truth if isinstance(truth := self._truth(), bool) else self._give_up()
 
-    def _compare(self, name: str, other: Any) -> Any:
+    def _compare(self, name: str, other: Value) -> Value:
         other = other._as_snippet() if isinstance(other, Limited) and hasattr(type(other), "_as_snippet") else other
         if not isinstance(other, Snippet | str):
             is_no_text = other is None or isinstance(other, tuple) or mixed.is_number(other)
@@ -89,7 +89,7 @@ class Snippet(Limited, scalars.Sized):
     def __len__(self) -> int:
         return len(self._codes) if self._is_full else self._give_up()
 
-    def __hash__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __hash__(self, *args: Value, **kwargs: Value) -> NoReturn:
         raise NotConstant
 
     def __iter__(self) -> Iterator[Snippet]:
@@ -105,22 +105,22 @@ class Snippet(Limited, scalars.Sized):
             scalars.require(code != NONE, IndexError, "string index out of range")
         return Snippet([code], self._site)
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: Value) -> Value:
         return self._joined(self, other)
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: Value) -> Value:
         return self._joined(other, self)
 
     __iadd__ = __add__
 
-    def _joined(self, left: Any, right: Any) -> Snippet:
+    def _joined(self, left: Value, right: Value) -> Snippet:
         left, right = (Snippet._of(side) if isinstance(side, str) else side for side in (left, right))
         if not (isinstance(left, Snippet) and isinstance(right, Snippet) and left._is_full):
             self._give_up()
         codes = left._codes + right._codes
         return Snippet(codes, self._site, is_full=right._is_full) if len(codes) <= MAX_WIDTH else self._give_up()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         is_one = self._is_full and len(self._codes) == 1
         if name in _TESTS or (is_one and name in ("isupper", "islower")):
             return partial(self._test, name)
@@ -190,7 +190,7 @@ def _zeros() -> list[int]:
     return [zero for start, stop in zip(changes[::2], changes[1::2], strict=True) for zero in range(start, stop, 10)]
 
 
-def code_of(character: Any, /) -> Any:
+def code_of(character: Value, /) -> Value:
     """`ord`."""
     if not isinstance(character, Snippet):
         return ord(character)
@@ -199,7 +199,7 @@ def code_of(character: Any, /) -> Any:
     return scalars.from_array(character._codes[0])
 
 
-def character_of(code: Any, /) -> Any:
+def character_of(code: Any, /) -> Value:
     """`chr`."""
     number = as_size(code)
     if facts().known(number):

@@ -24,6 +24,7 @@ from polyjit.ops.core.conversion import (
     require_cast,
     with_axis,
 )
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -33,7 +34,7 @@ from polyjit.ops.numpy.joining import end_to_end, part, piece
 
 
 @defines(np.tile)
-def tile(A: Any, reps: Any) -> Array:
+def tile(A: Operand, reps: Integers) -> Array:
     array, counts = as_array(A), as_shape(reps)
     array = layout.insert_axes(array, range(len(counts) - array.ndim))
     counts = (ONE,) * (array.ndim - len(counts)) + counts
@@ -43,7 +44,7 @@ def tile(A: Any, reps: Any) -> Array:
 
 
 @defines(np.repeat, method="repeat")
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
+def repeat(a: Operand, repeats: Operand, axis: Integer | None = None) -> Array:
     (array, along), counts = with_axis(a, axis), as_array(repeats)
     if counts.ndim > 1 or not np.can_cast(counts.dtype, INT64):
         raise TypeError("the repeats must be an integer or a vector of them")
@@ -65,14 +66,14 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
 
 
 @defines(np.resize)
-def resize(a: Any, new_shape: Any) -> Array:
+def resize(a: Operand, new_shape: Integers) -> Array:
     result = xp.zeros(new_shape, as_array(a).dtype)
     _put_in_turn(result, ..., a)
     return result
 
 
 @defines(np.diag)
-def diag(v: Any, k: Any = 0) -> Array:
+def diag(v: Operand, k: Integer = 0) -> Array:
     array, offset = as_array(v), as_size(k)
     if array.ndim == 2:
         return xp.diagonal(array, k)
@@ -87,14 +88,14 @@ defines(np.diagflat)(lambda v, k=0: diag(xp.reshape(v, -1), k))
 
 
 @defines(np.fill_diagonal)
-def fill_diagonal(a: Array, val: Any) -> None:
+def fill_diagonal(a: Array, val: Operand) -> None:
     if a.ndim != 2:
         xp.diag_indices_from(a)  # which requires equal lengths
     length = layout.smaller(a.sizes[0], a.sizes[1])
     _put_in_turn(layout.view(a, [size(AXES[0])] * a.ndim, (length,)), ..., val)
 
 
-def _put_in_turn(target: Array, key: Any, values: Any) -> None:
+def _put_in_turn(target: Array, key: Any, values: Operand) -> None:
     """`target[key] = values`, where the values are flattened and repeated for as long as it takes."""
     source, picked = as_array(values, target.dtype), indexing.subscript(target, key)
     source = xp.reshape(source, -1)
@@ -140,12 +141,12 @@ defines(attribute="flat")(Flat)
 
 
 @defines(np.put, method="put")
-def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
+def put(a: Array, ind: Operand, v: Operand, mode: str = "raise") -> None:
     Flat(a)[indexing.brought_in_range(xp.reshape(as_indices(ind), -1), a.size, mode)] = v
 
 
 @defines(np.putmask)
-def putmask(a: Array, /, mask: Any, values: Any) -> None:
+def putmask(a: Array, /, mask: Operand, values: Operand) -> None:
     if not np.can_cast(as_array(values).dtype, a.dtype) and isinstance(values, Array) and not values.scalar:
         raise TypeError("cannot cast the values according to the rule 'safe'")
     filled = primitives.copy(a)
@@ -154,7 +155,7 @@ def putmask(a: Array, /, mask: Any, values: Any) -> None:
 
 
 @defines(np.place)
-def place(arr: Array, mask: Any, vals: Any) -> None:
+def place(arr: Array, mask: Operand, vals: Operand) -> None:
     layout.require_at_least(sizes.product(as_array(vals).sizes), 1, ValueError, "cannot insert from an empty array")
     if isinstance(vals, Array) and not vals.scalar:
         require_cast(vals.dtype, arr.dtype, "safe")
@@ -162,7 +163,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
 
 
 @defines(np.compress)
-def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
+def compress(condition: Operand, a: Operand, axis: Integer | None = None, out: Array | None = None) -> Array:
     (places,) = xp.nonzero(condition)
     return xp.take(a, places, axis, out)
 
@@ -172,13 +173,13 @@ defines(np.extract)(lambda condition, arr: compress(xp.reshape(condition, -1), a
 
 
 @defines(np.argwhere)
-def argwhere(a: Any) -> Any:
+def argwhere(a: Operand) -> Array:
     array = as_array(a)
     return xp.stack(xp.nonzero(array)).T if array.ndim else argwhere(array[None])[:, :0]
 
 
 @defines(np.delete)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
+def delete(arr: Operand, obj: Any, axis: Integer | None = None) -> Array:
     array, along = with_axis(arr, axis)
     if not isinstance(obj, slice) and not as_array(obj).ndim:
         at, length = indexing.wrap_scalar(as_size(obj), array.sizes[along], along), array.sizes[along]
@@ -196,7 +197,7 @@ def _is_one_index(places: Array) -> bool:
 
 
 @defines(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+def insert(arr: Operand, obj: Any, values: Operand, axis: Integer | None = None) -> Array:
     array, along = with_axis(arr, axis)
     if isinstance(obj, slice) or (places := as_index_array(obj)).dtype.kind != "i" or places.ndim > 1:
         raise Unsupported("`np.insert` takes a signed integer or a vector of them as its positions")
@@ -212,7 +213,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     return orders.as_c_or_fortran(xp.concatenate(pieces, along), array)
 
 
-def _insert_each(array: Array, axis: int, places: Array, values: Any) -> Array:
+def _insert_each(array: Array, axis: int, places: Array, values: Operand) -> Array:
     """Each new element moves up by the number of those that go before it."""
     (count,), length = places.shape, array.shape[axis]
     places = xp.where(places < 0, places + length, places)
@@ -226,7 +227,7 @@ def _insert_each(array: Array, axis: int, places: Array, values: Any) -> Array:
 
 
 @defines(np.trim_zeros)
-def trim_zeros(filt: Any, trim: str = "fb") -> Array:
+def trim_zeros(filt: Operand, trim: str = "fb") -> Array:
     registry.only("trim", trim, "fb", "f", "b")
     if not isinstance(filt, Array) or filt.ndim != 1:
         raise Unsupported("`np.trim_zeros` is supported only for a one-dimensional array")
@@ -236,7 +237,7 @@ def trim_zeros(filt: Any, trim: str = "fb") -> Array:
 
 
 @defines(np.rot90)
-def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
+def rot90(m: Operand, k: Any = 1, axes: Integers = (0, 1)) -> Array:
     array = as_array(m)
     first, second = as_axes(axes, array.ndim)
     for _ in range(k % 4):

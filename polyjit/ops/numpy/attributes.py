@@ -15,22 +15,23 @@ from polyjit.ops.core import installed, layout, mixed, orders, primitives, scala
 from polyjit.ops.core.array import Array, Step, Symbolic
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_shape
 from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.operands import Integer, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyFloat, PyScalar, python_int
 
 
 @defines(np.shape, attribute="shape")
-def shape(a: Any) -> tuple[Any, ...]:
+def shape(a: Operand) -> tuple[Any, ...]:
     return tuple(map(python_int, as_array(a).sizes))
 
 
 @defines(np.ndim)
-def ndim(a: Any) -> int:
+def ndim(a: Operand) -> int:
     return as_array(a).ndim
 
 
 @defines(np.size, attribute="size")
-def size(a: Any, axis: Any = None) -> Any:
+def size(a: Operand, axis: Integer | None = None) -> Any:
     array = as_array(a)
     if axis is not None and not installed.size_takes_several_axes():
         axis = as_axis(axis, array.ndim)
@@ -72,7 +73,7 @@ def real(val: Any) -> Any:
 
 
 @defines(np.imag, attribute="imag")
-def imag(val: Any) -> Any:
+def imag(val: Operand) -> Any:
     if isinstance(val, Mixed):
         return mixed.each(imag, val)
     if iscomplexobj(val):
@@ -87,13 +88,13 @@ def imag(val: Any) -> Any:
 
 
 @defines(np.iscomplexobj)
-def iscomplexobj(x: Any) -> bool:
+def iscomplexobj(x: Operand) -> bool:
     kind = scalars.kind_of(x)
     return kind is complex if kind else as_array(x).dtype.kind == "c"
 
 
 @defines(np.isrealobj)
-def isrealobj(x: Any) -> bool:
+def isrealobj(x: Operand) -> bool:
     return not iscomplexobj(x)
 
 
@@ -110,7 +111,7 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
 
 
 @defines(np.iterable)
-def iterable(y: Any) -> bool:
+def iterable(y: Operand) -> bool:
     if isinstance(y, Array | PyScalar):
         return as_array(y).ndim > 0
     if isinstance(y, Symbolic):
@@ -119,7 +120,7 @@ def iterable(y: Any) -> bool:
 
 
 @defines(np.isscalar)
-def isscalar(element: Any) -> bool:
+def isscalar(element: Operand) -> bool:
     if isinstance(element, Symbolic):
         return isinstance(element, PyScalar) or (isinstance(element, Array) and element.scalar is not None)
     return bool(np.isscalar(element))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from polyjit.ir.interface import Constant
 from polyjit.ops.core import layout, orders, primitives, registry
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_dtype, require_cast, with_axis
+from polyjit.ops.core.operands import DTypeOption, Integer, Operand
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import Aliased, Doubt, facts, tracer
@@ -39,7 +39,7 @@ def _same_bits(source: DType, target: DType) -> str:
 
 
 @defines(method="view")
-def view(array: Array, dtype: Any = None) -> Array:
+def view(array: Array, dtype: DTypeOption = None) -> Array:
     if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
         raise Unsupported("`view` as another class of array is not supported")
     wanted = byte_order.declared(array) if dtype is None else np.dtype(dtype)
@@ -105,7 +105,7 @@ def _shifts(bitorder: str) -> Array:
 
 
 @defines(np.packbits)
-def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
+def packbits(a: Operand, /, axis: Integer | None = None, bitorder: str = "big") -> Array:
     array, along = with_axis(a, axis)
     require_cast(array.dtype, INT64, "same_kind")
     flags = xp.moveaxis(cast(array != 0, UINT8), along, -1)
@@ -117,7 +117,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
 
 
 @defines(np.unpackbits)
-def unpackbits(a: Any, /, axis: Any = None, *, bitorder: str = "big") -> Array:
+def unpackbits(a: Operand, /, axis: Integer | None = None, *, bitorder: str = "big") -> Array:
     array, along = with_axis(a, axis)
     if array.dtype != UINT8:
         raise TypeError("expected an input array of unsigned byte data type")

@@ -12,6 +12,7 @@ from polyjit.ir.sizes import AXES, ZERO, Size
 from polyjit.ops.core import layout, primitives, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, inexact, promoted
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
@@ -21,7 +22,9 @@ from polyjit.ops.numpy.joining import part
 
 
 @defines(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Array:
+def diff(
+    a: Operand, n: Any = 1, axis: Integer = -1, prepend: Operand | None = None, append: Operand | None = None
+) -> Array:
     array, count = as_array(a), operator.index(n)
     if count < 0:
         raise ValueError("order must be non-negative")
@@ -37,14 +40,14 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 
 
 @defines(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
+def ediff1d(ary: Operand, to_end: Operand | None = None, to_begin: Operand | None = None) -> Array:
     flat = xp.reshape(ary, -1)
     pieces = [piece for piece in (to_begin, flat[1:] - flat[:-1], to_end) if piece is not None]
     return xp.concatenate(pieces, None, dtype=flat.dtype)
 
 
 @defines(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+def gradient(f: Operand, *varargs: Operand, axis: Integers | None = None, edge_order: Any = 1) -> Any:
     array, order = inexact(as_array(f)), operator.index(edge_order)
     registry.only("edge_order", order, 1, 2)
     if as_array(f).dtype.kind == "b":
@@ -57,7 +60,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     return results[0] if len(results) == 1 else results
 
 
-def _derivative(f: Array, axis: int, spacing: Any, order: int) -> Array:
+def _derivative(f: Array, axis: int, spacing: Operand, order: int) -> Array:
     """Every formula has NumPy's order of operations, so that the bits agree."""
     layout.require_at_least(f.sizes[axis], order + 1, ValueError, "the array is too small for a numerical gradient")
     if as_array(spacing).ndim:
@@ -106,7 +109,7 @@ def _uneven_slopes(f: Array, axis: int, steps: Array, order: int) -> list[Array]
 
 
 @defines(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Array:
+def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: Integer = -1) -> Array:
     values = as_array(y)
     along = as_axis(axis, values.ndim)
     if x is not None and as_array(x).ndim == 1:
@@ -117,7 +120,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Array:
 
 
 @defines(np.unwrap)
-def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Array:
+def unwrap(p: Operand, discont: Operand | None = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Array:
     phase = as_array(p)
     along, steps, half = as_axis(axis, phase.ndim), diff(phase, axis=axis), period / 2
     dtype = xp.add(steps, period).dtype
@@ -130,7 +133,7 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
 
 
 @defines(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
+def correlate(a: Operand, v: Operand, mode: str = "valid") -> Array:
     signal, taps = _signals(as_array(a), as_array(v).conj(), mode)
     (n,), (m,) = signal.sizes, taps.sizes
     if not facts().known(n - m):
@@ -139,7 +142,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
 
 
 @defines(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Array:
+def convolve(a: Operand, v: Operand, mode: str = "full") -> Array:
     signal, taps = _signals(xp.atleast_1d(a), xp.atleast_1d(v), mode)
     (n,), (m,) = signal.sizes, taps.sizes
     if not facts().known(n - m):

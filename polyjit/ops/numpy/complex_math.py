@@ -28,7 +28,7 @@ def on_parts(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[..., 
     """Register a function that takes both parts of each operand, and gives a pair of parts or a real array."""
 
     def register(definition: Callable[..., Any]) -> Callable[..., Any]:
-        def kernel(*operands: Array) -> Any:
+        def kernel(*operands: Array) -> Array:
             result = definition(*(part for operand in operands for part in parts(operand)))
             return join(*result) if isinstance(result, tuple) else result
 

@@ -17,12 +17,13 @@ from polyjit.ir.sizes import AXES, ZERO, Shape, size
 from polyjit.ops.core import layout, mixed, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, as_element, as_shape, as_size, optional_dtype, widened
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
 
 
-def _order(order: Any, ndim: int, like: Array | None = None) -> list[int]:
+def _order(order: str, ndim: int, like: Array | None = None) -> list[int]:
     registry.only("order", order, "C", "F", *([] if like is None else ["K"]))
     if order == "K" and like is not None and like.ndim == ndim:
         return layout.memory_order(like)
@@ -37,13 +38,13 @@ def _filled(value: Any, shape: Shape, dtype: DType, order: list[int]) -> Array:
     return primitives.copy(layout.broadcast(fill, shape), order)
 
 
-def _new(value: Any, /, shape: Any, dtype: Any = None, order: str = "C") -> Array:
+def _new(value: Any, /, shape: Any, dtype: DTypeOption = None, order: str = "C") -> Array:
     shape = as_shape(shape)
     return _filled(value, shape, as_dtype(dtype), _order(order, len(shape)))
 
 
 def _new_like(
-    value: Any, /, a: Any, dtype: Any = None, order: str = "K", subok: Any = True, shape: Any = None
+    value: Any, /, a: Operand, dtype: DTypeOption = None, order: str = "K", subok: Flag = True, shape: Any = None
 ) -> Array:
     model = as_array(a)
     shape = model.sizes if shape is None else as_shape(shape)
@@ -61,26 +62,31 @@ for _value, _plain, _like in (
 
 
 @defines(np.ndarray)
-def _ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
+def _ndarray(shape: Integers, dtype: DTypeOption = None, *, order: str | None = None) -> Array:
     return _new(None, shape, dtype, order or "C")
 
 
 @defines(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Array:
+def full(shape: Integers, fill_value: Operand, dtype: DTypeOption = None, order: str = "C") -> Array:
     natural = as_array(fill_value).dtype
     return _new(fill_value, shape, natural if dtype is None else dtype, order)
 
 
 @defines(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: Any = True, shape: Any = None
+    a: Operand,
+    fill_value: Operand,
+    dtype: DTypeOption = None,
+    order: str = "K",
+    subok: Flag = True,
+    shape: Integers | None = None,
 ) -> Array:
     as_array(fill_value)  # refuses None
     return _new_like(fill_value, a, dtype, order, shape=shape)
 
 
 @defines(np.copy)
-def copy(a: Any, order: str = "K", subok: Any = False) -> Array:
+def copy(a: Operand, order: str = "K", subok: Flag = False) -> Array:
     array = as_array(a)
     result = primitives.copy(array, _order(order, array.ndim, array))
     return orders.as_copy_of(result, array) if order == "K" else result
@@ -93,7 +99,7 @@ def _copy_method(array: Array, order: str = "C") -> Array:
 
 @defines(np.array)
 def array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K", subok: Any = False, ndmin: Any = 0
+    object: Any, dtype: DTypeOption = None, *, copy: Flag = True, order: str = "K", subok: Flag = False, ndmin: Any = 0
 ) -> Array:
     if copy:
         result = xp.copy(as_array(object, optional_dtype(dtype)), order)
@@ -103,7 +109,7 @@ def array(
 
 
 @defines(np.fromiter)
-def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Array:
+def fromiter(iter: Any, dtype: DTypeOption, count: Any = -1) -> Array:
     wanted = operator.index(count)
     items = [as_element(item, as_dtype(dtype)) for item in itertools.islice(iter, None if wanted < 0 else wanted)]
     if len(items) < wanted or any(item.ndim for item in items):
@@ -112,7 +118,9 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Array:
 
 
 @defines(np.arange)
-def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
+def arange(
+    start: Operand | None = None, stop: Operand | None = None, step: Any = 1, dtype: DTypeOption = None
+) -> Array:
     if stop is None:
         start, stop = 0, start
     bounds = [0 if start is None else start, stop, 1 if step is None else step]
@@ -150,7 +158,7 @@ def _whole_numbers(start: Any, stop: Any, step: Any) -> Array:
     return positions((length,), first + size(AXES[0]) * stride)
 
 
-def _triangle(m: Any, k: Any, *, lower: bool) -> Array:
+def _triangle(m: Operand, k: Integer, *, lower: bool) -> Array:
     array = as_array(m)
     if not array.ndim:
         raise TypeError("a triangle needs at least one axis")
@@ -162,28 +170,28 @@ def _triangle(m: Any, k: Any, *, lower: bool) -> Array:
 
 
 @defines(np.tril)
-def tril(m: Any, k: Any = 0) -> Array:
+def tril(m: Operand, k: Integer = 0) -> Array:
     return _triangle(m, k, lower=True)
 
 
 @defines(np.triu)
-def triu(m: Any, k: Any = 0) -> Array:
+def triu(m: Operand, k: Integer = 0) -> Array:
     return _triangle(m, k, lower=False)
 
 
 @defines(np.tri)
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
+def tri(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DTypeOption = None) -> Array:
     """Unlike the other functions, this takes a negative length for 0."""
     shape = tuple(layout.larger(as_size(length), ZERO) for length in (N, N if M is None else M))
     return tril(_filled(1, shape, as_dtype(dtype), [0, 1]), k)
 
 
 @defines(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: str = "C") -> Array:
+def eye(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DTypeOption = None, order: str = "C") -> Array:
     diagonal = triu(tril(_new(1, (N, N if M is None else M), dtype), k), k)
     return diagonal if order == "C" else primitives.copy(diagonal, _order(order, 2))
 
 
 @defines(np.identity)
-def identity(n: Any, dtype: Any = None) -> Array:
+def identity(n: Integer, dtype: DTypeOption = None) -> Array:
     return eye(n, dtype=dtype)

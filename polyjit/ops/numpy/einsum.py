@@ -19,6 +19,7 @@ from polyjit.ir.sizes import AXES, ONE, ZERO, Size, size
 from polyjit.ops.core import control, layout, orders, primitives
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_dtype, promoted, require_cast
+from polyjit.ops.core.operands import DTypeOption, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy import products, ufuncs
@@ -48,7 +49,9 @@ class _Factor:
 
 
 @defines(np.einsum)
-def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "safe", optimize: Any = False) -> Array:
+def einsum(
+    *operands: Any, out: Any = None, dtype: DTypeOption = None, casting: str = "safe", optimize: Any = False
+) -> Array:
     """Whatever `optimize` says, the order is the one that is cheapest for the sizes of the first call."""
     factors, output = _parse(operands)
     arrays = [factor.array for factor in factors]
@@ -64,7 +67,7 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, casting: Any = "s
         with control.when(~xp.all(xp.isfinite(total))):
             total[...] = _term_by_term(factors, output, extents, wanted)
 
-    def on_samples(*samples: Any) -> Any:
+    def on_samples(*samples: Operand) -> Any:
         given = list(operands)
         given[slice(1, None) if isinstance(given[0], str) else slice(0, 2 * len(samples), 2)] = samples
         return np.einsum(*given, optimize=optimize)

@@ -16,6 +16,7 @@ from polyjit.ir.functions import COMPARISONS, TRANSCENDENTAL
 from polyjit.ops.core import installed, mixed, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import as_array, as_dtype, as_operand, promoted, require_cast
+from polyjit.ops.core.operands import DTypeOption, Flag, Operand
 from polyjit.ops.core.primitives import apply, cast, constant
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import kind_of
@@ -226,7 +227,7 @@ def _constant_power(x: Array, p: float) -> Array | None:
 
 
 @defines(np.power)
-def _call_power(x: Any, p: Any, /, *rest: Any, **options: Any) -> Any:
+def _call_power(x: Operand, p: Operand, /, *rest: Any, **options: Any) -> Any:
     """An exponent that is passed in, and has a cheap form, is worth a variant."""
     cheap = scalars.evaluate_on_entry(_CHEAP_EXPONENTS.__contains__, p) if isinstance(p, Symbolic) else None
     if cheap is not None and scalars.entry_scalar(cheap):
@@ -238,7 +239,7 @@ _CHEAP_EXPONENTS = frozenset([-2, -1, -0.5, 0.5, 2, 3, 4])
 
 
 @defines(np.where)
-def _where(condition: Any, *choices: Any) -> Any:
+def _where(condition: Operand, *choices: Operand) -> Any:
     if not choices:
         return registry.FUNCTIONS[np.nonzero](condition)
     if not installed.where_wraps_python_ints():
@@ -248,7 +249,7 @@ def _where(condition: Any, *choices: Any) -> Any:
     return primitives.copy(result) if result.scalar else result
 
 
-def where(condition: Any, a: Any, b: Any) -> Array:
+def where(condition: Operand, a: Operand, b: Operand) -> Array:
     operands = [as_operand(a), as_operand(b)]
     dtype = promoted(*operands)
     # A Python int that does not fit wraps around.
@@ -287,13 +288,13 @@ defines(method="clip")(lambda a, min=None, max=None, out=None: clip(a, min, max,
 
 
 @defines(np.astype)
-def _astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Array:
+def _astype(x: Operand, dtype: DTypeOption, /, *, copy: bool = True) -> Array:
     return astype(x, dtype, copy=copy)
 
 
 @defines(method="astype")
 def astype(
-    x: Any, /, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: Any = True, copy: bool = True
+    x: Operand, /, dtype: DTypeOption, order: str = "K", casting: str = "unsafe", subok: Flag = True, copy: bool = True
 ) -> Array:
     array, target = as_array(x), as_dtype(dtype)
     require_cast(array.dtype, target, casting)
@@ -317,7 +318,7 @@ for _code in "?bBhHiIlLqQefdFD":
 
 
 @defines(np.round, np.around, method="round")
-def round_(a: Any, decimals: Any = 0, out: Any = None) -> Array:
+def round_(a: Operand, decimals: Any = 0, out: Any = None) -> Array:
     x, decimals = as_array(a), operator.index(decimals)
     if x.dtype.kind == "c":
         result = primitives.join(*(round_(part, decimals) for part in primitives.parts(x)))

@@ -18,6 +18,7 @@ from polyjit.ir.sizes import AXES, ZERO, Size, size
 from polyjit.ops.core import layout, orders, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis
+from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy import masks
@@ -27,7 +28,9 @@ from polyjit.ops.numpy.reductions import Axes, finish, reduce, reduced_axes
 _NOWHERE = dtypes.limits(INT64)[1]
 
 
-def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
+def _position_of(
+    ufunc: np.ufunc, /, a: Operand, axis: Integer | None = None, out: Any = None, *, keepdims: Flag = False
+) -> Array:
     array = as_array(a)
     axes = reduced_axes(axis, array) if axis is None or not array.ndim else (as_axis(axis, array.ndim),)
     for k in axes:

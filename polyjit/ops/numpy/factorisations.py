@@ -17,6 +17,7 @@ from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import forks, installed, layout, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_shape
+from polyjit.ops.core.operands import Flag, Operand
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyBool
@@ -74,13 +75,13 @@ def _in_double(
     return loops.call(name, ufunc, loop, widened, results, work=work, failure=failure if message else None)
 
 
-def _like(sample: Any, arrays: Sequence[Array]) -> Any:
+def _like(sample: Operand, arrays: Sequence[Array]) -> Any:
     """One result, or a named tuple of several."""
     values = [array if array.ndim else primitives.as_scalar(array) for array in arrays]
     return tuple.__new__(type(sample), values) if isinstance(sample, tuple) else values[0]
 
 
-def _matrices(a: Any) -> tuple[Array, Shape, Size, Size]:
+def _matrices(a: Operand) -> tuple[Array, Shape, Size, Size]:
     """A stack of matrices, the shape of the stack, and the numbers of rows and columns."""
     array = as_array(a)
     if array.ndim < 2:
@@ -89,14 +90,14 @@ def _matrices(a: Any) -> tuple[Array, Shape, Size, Size]:
     return array, tuple(stack), rows, columns
 
 
-def _square(a: Any) -> tuple[Array, Shape, Size]:
+def _square(a: Operand) -> tuple[Array, Shape, Size]:
     array, stack, rows, columns = _matrices(a)
     layout.require_equal(rows, columns, "Last 2 dimensions of the array must be square", LinAlgError)
     return array, stack, rows
 
 
 @defines(np.linalg.solve)
-def solve(a: Any, b: Any) -> Any:
+def solve(a: Operand, b: Operand) -> Any:
     (matrix, stack, n), right = _square(a), as_array(b)
     shape = (*stack, n) if right.ndim == 1 else (*layout.broadcast_shapes(stack, right.sizes[:-2]), *right.sizes[-2:])
     layout.require_equal(right.sizes[-min(right.ndim, 2)], n, "the right side does not match the matrix")
@@ -104,13 +105,13 @@ def solve(a: Any, b: Any) -> Any:
 
 
 @defines(np.linalg.inv)
-def inv(a: Any) -> Any:
+def inv(a: Operand) -> Any:
     matrix, _, _ = _square(a)
     return _lapack(np.linalg.inv, "inv", [matrix.sizes], matrix)
 
 
 @defines(np.linalg.cholesky)
-def cholesky(a: Any, /, *, upper: Any = False) -> Any:
+def cholesky(a: Operand, /, *, upper: Any = False) -> Any:
     matrix, _, _ = _square(a)
     return _lapack(
         np.linalg.cholesky, "cholesky_up" if upper else "cholesky_lo", [matrix.sizes], matrix, upper=bool(upper)
@@ -118,19 +119,19 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
 
 
 @defines(np.linalg.det)
-def det(a: Any) -> Any:
+def det(a: Operand) -> Any:
     matrix, stack, _ = _square(a)
     return _lapack(np.linalg.det, "det", [stack], matrix)
 
 
 @defines(np.linalg.slogdet)
-def slogdet(a: Any) -> Any:
+def slogdet(a: Operand) -> Any:
     matrix, stack, _ = _square(a)
     return _lapack(np.linalg.slogdet, "slogdet", [stack, stack], matrix)
 
 
 @defines(np.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> Any:
+def eigh(a: Operand, UPLO: str = "L") -> Any:
     matrix, stack, n = _square(a)
     return _lapack(
         np.linalg.eigh, "eigh_lo" if UPLO.upper() == "L" else "eigh_up", [(*stack, n), matrix.sizes], matrix, UPLO
@@ -138,7 +139,7 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
 
 
 @defines(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+def eigvalsh(a: Operand, UPLO: str = "L") -> Any:
     matrix, stack, n = _square(a)
     return _lapack(
         np.linalg.eigvalsh, "eigvalsh_lo" if UPLO.upper() == "L" else "eigvalsh_up", [(*stack, n)], matrix, UPLO
@@ -146,16 +147,16 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
 
 
 @defines(np.linalg.eig)
-def eig(a: Any) -> Any:
+def eig(a: Operand) -> Any:
     return _general_eigenproblem(np.linalg.eig, a)
 
 
 @defines(np.linalg.eigvals)
-def eigvals(a: Any) -> Any:
+def eigvals(a: Operand) -> Any:
     return _general_eigenproblem(np.linalg.eigvals, a)
 
 
-def _general_eigenproblem(function: Any, a: Any) -> Any:
+def _general_eigenproblem(function: Any, a: Operand) -> Any:
     matrix, stack, n = _square(a)
     sample = trial(function, matrix)
     dtype = np.result_type(sample[0].dtype, np.complex64)
@@ -175,7 +176,7 @@ def _general_eigenproblem(function: Any, a: Any) -> Any:
 
 
 @defines(np.linalg.svd)
-def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> Any:
+def svd(a: Operand, full_matrices: Flag = True, compute_uv: Flag = True, hermitian: Flag = False) -> Any:
     matrix, stack, m, n = _matrices(a)
     k = layout.smaller(m, n)
     factors = [(*stack, m, m if full_matrices else k), (*stack, k), (*stack, n if full_matrices else k, n)]
@@ -187,12 +188,12 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: An
 
 
 @defines(np.linalg.svdvals)
-def svdvals(x: Any, /) -> Any:
+def svdvals(x: Operand, /) -> Any:
     return svd(x, compute_uv=False)
 
 
 @defines(np.linalg.qr)
-def qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: Operand, mode: str = "reduced") -> Any:
     registry.only("mode", mode, "reduced", "complete", "r")
     matrix, stack, m, n = _matrices(a)
     k = m if mode == "complete" else layout.smaller(m, n)
@@ -201,13 +202,13 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 
 @defines(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None, hermitian: Any = False) -> Any:
+def pinv(a: Operand, rcond: Operand | None = None, hermitian: Flag = False) -> Any:
     matrix, stack, m, n = _matrices(a)
     return delegate(np.linalg.pinv, [(*stack, n, m)], matrix, rcond, bool(hermitian))
 
 
 @defines(np.linalg.matrix_rank)
-def matrix_rank(A: Any, tol: Any = None) -> Any:
+def matrix_rank(A: Operand, tol: Operand | None = None) -> Any:
     if as_array(A).ndim < 2:
         raise Unsupported("`np.linalg.matrix_rank` of a vector is not supported")
     matrix, stack, _, _ = _matrices(A)
@@ -215,13 +216,13 @@ def matrix_rank(A: Any, tol: Any = None) -> Any:
 
 
 @defines(np.linalg.cond)
-def cond(x: Any, p: Any = None) -> Any:
+def cond(x: Operand, p: Operand | None = None) -> Any:
     matrix, stack, _, _ = _matrices(x)
     return delegate(np.linalg.cond, [stack], matrix, scalars.fixed(p))
 
 
 @defines(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+def lstsq(a: Operand, b: Operand, rcond: Operand | None = None) -> Any:
     (matrix, _, m, n), right = _matrices(a), as_array(b)
     shapes: Shapes = [(n, *right.sizes[1:]), (FROM_DATA,), (), (layout.smaller(m, n),)]
     return delegate(np.linalg.lstsq, shapes, matrix, right, rcond)

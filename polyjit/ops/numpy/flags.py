@@ -14,6 +14,7 @@ from polyjit.ir.interface import Apply, Term
 from polyjit.ops.core import orders
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.operands import DTypeOption, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import Aliased, Doubt, facts, tracer
 
@@ -87,7 +88,7 @@ def isfortran(a: Array) -> bool:
 
 
 @defines(np.require)
-def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+def require(a: Operand, dtype: DTypeOption = None, requirements: Any = None) -> Array:
     wanted = {word.upper()[0] for word in requirements or ()}
     if not wanted <= set("CFAWE") or wanted >= set("CF"):
         raise Unsupported("`np.require` is supported for an order, `A`, `W` and `E`; use `np.array` for a copy")
@@ -97,7 +98,7 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
     return array if is_met else xp.copy(array, order or ("F" if isfortran(array) else "C"))
 
 
-def _share_memory(function: Callable[..., object], a: Any, b: Any, /) -> bool:
+def _share_memory(function: Callable[..., object], a: Operand, b: Operand, /) -> bool:
     arrays = as_array(a), as_array(b)
     if any(array.scalar for array in arrays):
         return False

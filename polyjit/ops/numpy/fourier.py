@@ -15,6 +15,7 @@ from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, orders, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_sizes
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.numpy.delegation import delegate, trial
@@ -41,7 +42,7 @@ def points(name: str, array: Array, axes: list[int], lengths: Any) -> list[Size]
     return found
 
 
-def axes_of(array: Array, lengths: Any, axes: Any) -> list[int]:
+def axes_of(array: Array, lengths: Any, axes: Integers) -> list[int]:
     return list(as_axes(range(-len(lengths), 0) if axes is None and lengths is not None else axes, array.ndim))
 
 
@@ -74,13 +75,15 @@ def _along(kind: str, array: Array, n: Size, axis: int, norm: str | None, *, nam
     return orders.as_in_trial(layout.unpermute(primitives.cast(found, sample.dtype), order), sample)
 
 
-def _fft(kind: str, /, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+def _fft(kind: str, /, a: Operand, n: Integer | None = None, axis: Integer = -1, norm: str | None = None) -> Array:
     array = as_array(a)
     axis = as_axis(axis, array.ndim)
     return _along(kind, array, points(kind, array, [axis], n)[0], axis, norm, name=kind)
 
 
-def _fftn(kind: str, suffix: str, /, a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Array:
+def _fftn(
+    kind: str, suffix: str, /, a: Operand, s: Integers | None = None, axes: Any = None, norm: str | None = None
+) -> Array:
     array = as_array(a)
     if not (along := axes_of(array, s, (-2, -1) if axes is None and suffix == "2" else axes)):
         raise Unsupported("a Fourier transform has no axes; pass at least one")
@@ -98,10 +101,10 @@ for _kind in ("fft", "ifft", "rfft", "irfft"):
 
 
 @defines(np.fft.hfft)
-def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+def hfft(a: Operand, n: Integer | None = None, axis: Integer = -1, norm: str | None = None) -> Array:
     return _fft("irfft", xp.conjugate(a), n, axis, _INVERSE_NORMS.get(norm, norm))
 
 
 @defines(np.fft.ihfft)
-def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+def ihfft(a: Operand, n: Integer | None = None, axis: Integer = -1, norm: str | None = None) -> Array:
     return xp.conjugate(_fft("rfft", a, n, axis, _INVERSE_NORMS.get(norm, norm)))

@@ -14,6 +14,7 @@ from polyjit.ir.sizes import AXES, size
 from polyjit.ops.core import layout, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, as_operand, as_shape, promoted
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
 from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -22,7 +23,13 @@ from polyjit.ops.numpy.elementwise import where
 
 @defines(np.linspace)
 def linspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, axis: Any = 0
+    start: Operand,
+    stop: Operand,
+    num: Integer = 50,
+    endpoint: Flag = True,
+    retstep: Flag = False,
+    dtype: DTypeOption = None,
+    axis: Integer = 0,
 ) -> Any:
     (count,) = as_shape(num)
     natural = promoted(as_operand(start), as_operand(stop))
@@ -45,7 +52,13 @@ def linspace(
 
 @defines(np.logspace)
 def logspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, axis: Any = 0
+    start: Operand,
+    stop: Operand,
+    num: Integer = 50,
+    endpoint: Flag = True,
+    base: Operand = 10.0,
+    dtype: DTypeOption = None,
+    axis: Integer = 0,
 ) -> Array:
     if as_array(base).ndim:
         raise Unsupported("an array as the `base` of `np.logspace` is not supported")
@@ -53,7 +66,9 @@ def logspace(
 
 
 @defines(np.geomspace)
-def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0) -> Array:
+def geomspace(
+    start: Operand, stop: Operand, num: Any = 50, endpoint: Flag = True, dtype: DTypeOption = None, axis: Integer = 0
+) -> Array:
     if dtype is not None and as_dtype(dtype).kind != "f":  # the last bit of a power would decide the integer
         raise Unsupported(f"`np.geomspace` with `dtype={as_dtype(dtype)}` is not supported")
     natural = promoted(as_array(start), as_array(stop), as_array(0.0))
@@ -68,7 +83,7 @@ def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype:
 
 
 @defines(np.meshgrid)
-def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> tuple[Array, ...]:
+def meshgrid(*xi: Operand, copy: Flag = True, sparse: Flag = False, indexing: str = "xy") -> tuple[Array, ...]:
     registry.only("indexing", indexing, "xy", "ij")
     if sparse and not copy:  # NumPy's versions differ on whether that gives a list
         raise Unsupported("`np.meshgrid` with both `sparse=True` and `copy=False` is not supported")
@@ -79,18 +94,18 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
     return tuple(xp.copy(grid, "C") if copy else grid for grid in grids)
 
 
-def _coordinates(shape: Any, dtype: Any, sparse: Any = False) -> tuple[Array, ...]:
+def _coordinates(shape: Integers, dtype: DTypeOption, sparse: Flag = False) -> tuple[Array, ...]:
     return meshgrid(*(xp.arange(python_int(n), dtype=dtype) for n in as_shape(shape)), sparse=sparse, indexing="ij")
 
 
 @defines(np.indices)
-def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+def indices(dimensions: Integers, dtype: DTypeOption = int, sparse: Flag = False) -> Any:
     grids = _coordinates(dimensions, dtype, sparse)
     return grids if sparse else xp.stack(grids)
 
 
 @defines(np.fromfunction)
-def fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
+def fromfunction(function: Any, shape: Integers, *, dtype: DTypeOption = float) -> Any:
     return function(*_coordinates(shape, dtype))
 
 

@@ -13,6 +13,7 @@ from polyjit.ir.dtypes import INT64
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_index_array, as_indices, as_shape
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.numpy import indexing
@@ -40,11 +41,11 @@ def diag_indices_from(arr: Array) -> tuple[Array, ...]:
     return diag_indices(arr.shape[0], arr.ndim)
 
 
-def _triangle_indices(lower: bool, /, n: Any, k: Any = 0, m: Any = None) -> Any:
+def _triangle_indices(lower: bool, /, n: Any, k: Any = 0, m: Any = None) -> Array:
     return xp.nonzero(xp.tri(n, m, k, bool) if lower else ~xp.tri(n, m, k - 1, bool))
 
 
-def _triangle_indices_from(lower: bool, /, arr: Array, k: Any = 0) -> Any:
+def _triangle_indices_from(lower: bool, /, arr: Array, k: Integer = 0) -> Array:
     n, m = arr.shape
     return _triangle_indices(lower, n, k, m)
 
@@ -55,7 +56,7 @@ for _lower, _name in ((True, "tril_indices"), (False, "triu_indices")):
 
 
 @defines(np.unravel_index)
-def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
+def unravel_index(indices: Operand, shape: Integers) -> tuple[Array, ...]:
     flat, extents = as_indices(indices), as_shape(shape)
     scalars.require((flat >= 0) & (flat < python_int(sizes.product(extents))), ValueError, "an index is out of bounds")
     steps = sizes.contiguous_strides(extents)
@@ -63,7 +64,7 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
 
 
 @defines(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Array:
+def ravel_multi_index(multi_index: Any, dims: Integers, mode: str = "raise") -> Array:
     flat = primitives.constant(0, INT64)
     for given, extent in zip(multi_index, map(python_int, as_shape(dims)), strict=True):
         index = indexing.brought_in_range(as_indices(given), extent, mode)

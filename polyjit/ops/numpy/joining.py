@@ -16,6 +16,7 @@ from polyjit.ir.sizes import AXES, ZERO, Size, size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_size, as_sizes, optional_dtype, promoted, require_cast
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.pieces import HasPieces, Pieces
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyInt, python_int
@@ -202,7 +203,7 @@ def block(arrays: Any) -> Array:
 
 
 @defines(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Array:
+def append(arr: Operand, values: Operand, axis: Any = None) -> Array:
     return concatenate([as_array(arr), as_array(values)], axis)
 
 
@@ -218,7 +219,7 @@ def part(array: Array, axis: int, start: Any, stop: Any) -> Array:
 
 
 @defines(np.array_split)
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+def array_split(ary: Operand, indices_or_sections: Operand, axis: Integer = 0) -> list[Array]:
     array = as_array(ary)
     along = as_axis(axis, array.ndim)
     extent = facts().normal(array.sizes[along])
@@ -233,7 +234,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
 
 
 @defines(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+def split(ary: Operand, indices_or_sections: Operand, axis: Integer = 0) -> list[Array]:
     array = as_array(ary)
     if not as_array(indices_or_sections).ndim:
         count, extent = facts().specialise(as_size(indices_or_sections)), array.sizes[as_axis(axis, array.ndim)]
@@ -243,7 +244,7 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     return array_split(array, indices_or_sections, axis)
 
 
-def _split_along(axis: int, /, ary: Any, indices_or_sections: Any) -> list[Array]:
+def _split_along(axis: int, /, ary: Operand, indices_or_sections: Operand) -> list[Array]:
     rank = as_array(ary).ndim
     if axis == 0 and rank < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
@@ -255,14 +256,14 @@ for _axis, _function in enumerate((np.vsplit, np.hsplit, np.dsplit)):
 
 
 @defines(np.unstack)
-def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Array, ...]:
+def unstack(x: Operand, /, *, axis: Integer = 0) -> tuple[Array, ...]:
     if not isinstance(x, Array):
         raise Unsupported("`np.unstack` takes an array")
     return tuple(xp.moveaxis(x, axis, 0))
 
 
 @defines(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Array:
+def roll(a: Operand, shift: Operand, axis: Integers | None = None) -> Array:
     array = as_array(a)
     if axis is None:
         return reshape(roll(reshape(array, -1), shift, 0), array.shape)

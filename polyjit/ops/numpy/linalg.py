@@ -11,6 +11,7 @@ from polyjit.ir.sizes import size
 from polyjit.ops.core import installed, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, inexact, promoted
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.numpy import factorisations, products
 from polyjit.ops.numpy.reductions import finish
@@ -19,7 +20,7 @@ from polyjit.ops.numpy.ufuncs import deliver, deliver_stack
 
 
 @defines(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Array:
     left, right = as_array(a), as_array(b)
     if not isinstance(axes, list | tuple):
         count = operator.index(axes)
@@ -36,7 +37,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 
 @defines(np.vecdot)
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1) -> Array:
+def vecdot(x1: Operand, x2: Operand, /, out: Any = None, *, axis: Integer = -1) -> Array:
     a, b = (xp.moveaxis(side, axis, -1) for side in (x1, x2))
     layout.require_equal(a.sizes[-1], b.sizes[-1], "the vectors differ in length")
     result = products.contract(a.conj(), b, layout.broadcast_shapes(a.sizes, b.sizes), 1, promoted(a, b))
@@ -44,18 +45,18 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1) -> Array:
 
 
 @defines(np.linalg.vecdot)
-def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
+def _vecdot(x1: Operand, x2: Operand, /, *, axis: Integer = -1) -> Array:
     return vecdot(x1, x2, axis=axis)
 
 
-def matvec(x1: Any, x2: Any, /, out: Any = None) -> Array:
+def matvec(x1: Operand, x2: Operand, /, out: Any = None) -> Array:
     matrices, vectors = as_array(x1), as_array(x2)
     if matrices.ndim < 2 or vectors.ndim < 1:
         raise ValueError("an operand does not have enough dimensions")
     return deliver_stack((matrices @ vectors[..., None])[..., 0], out, 1)
 
 
-def vecmat(x1: Any, x2: Any, /, out: Any = None) -> Array:
+def vecmat(x1: Operand, x2: Operand, /, out: Array | None = None) -> Array:
     return matvec(xp.matrix_transpose(x2), as_array(x1).conj(), out)
 
 
@@ -65,7 +66,7 @@ if hasattr(np, "matvec"):  # since NumPy 2.2
 
 
 @defines(np.linalg.outer)
-def _outer_of_vectors(x1: Any, x2: Any, /) -> Array:
+def _outer_of_vectors(x1: Operand, x2: Operand, /) -> Array:
     if as_array(x1).ndim != 1 or as_array(x2).ndim != 1:
         raise ValueError("input arrays must be one-dimensional")
     return xp.outer(x1, x2)
@@ -89,7 +90,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Array:
 
 
 @defines(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Array:
+def matrix_power(a: Operand, n: Any) -> Array:
     matrix, count = as_array(a), operator.index(n)
     layout.require_equal(matrix.sizes[-2], matrix.sizes[-1], "the matrix must be square", np.linalg.LinAlgError)
     if count < 0:
@@ -101,7 +102,7 @@ def matrix_power(a: Any, n: Any) -> Array:
 
 
 @defines(np.kron)
-def kron(a: Any, b: Any) -> Array:
+def kron(a: Operand, b: Operand) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return left * right
@@ -112,7 +113,9 @@ def kron(a: Any, b: Any) -> Array:
 
 
 @defines(np.cross)
-def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Array:
+def cross(
+    a: Operand, b: Operand, axisa: Integer = -1, axisb: Integer = -1, axisc: Integer = -1, axis: Integer | None = None
+) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
     u: list[Array] = list(xp.moveaxis(a, axisa, 0))
@@ -133,14 +136,21 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
 
 
 @defines(np.linalg.cross)
-def _cross_in_space(x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
+def _cross_in_space(x1: Operand, x2: Operand, /, *, axis: Any = -1) -> Array:
     for side in (x1, x2):
         layout.require_equal(as_array(side).sizes[axis], size(3), "both inputs must be 3-dimensional vectors")
     return cross(x1, x2, axis=axis)
 
 
 @defines(np.trace, method="trace")
-def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Array:
+def trace(
+    a: Operand,
+    offset: Integer = 0,
+    axis1: Integer = 0,
+    axis2: Integer = 1,
+    dtype: DTypeOption = None,
+    out: Array | None = None,
+) -> Array:
     return xp.sum(xp.diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
@@ -149,7 +159,7 @@ defines(np.linalg.diagonal)(lambda x, /, *, offset=0: xp.diagonal(x, offset, -2,
 
 
 @defines(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Array:
+def norm(x: Operand, ord: Any = None, axis: Integers | None = None, keepdims: Flag = False) -> Array:
     array, ord = inexact(as_array(x)), scalars.fixed(ord)
     axes = as_axes(axis, array.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
@@ -184,7 +194,7 @@ def _vector_norm(array: Array, axes: tuple[int, ...], ord: float) -> Array:
 
 
 @defines(np.linalg.vector_norm)
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Array:
+def vector_norm(x: Operand, /, *, axis: Integer | None = None, keepdims: Flag = False, ord: Any = 2) -> Array:
     array = inexact(as_array(x))
     axes = as_axes(axis, array.ndim)
     return finish(_vector_norm(array, axes, scalars.fixed(ord)), axes, keepdims, None)

@@ -19,6 +19,7 @@ from polyjit.ir.sizes import AXES, Size, size
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.primitives import apply
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.tracer import facts, tracer
@@ -101,7 +102,7 @@ def is_in_range(index: Array, extent: Size) -> bool:
 
 
 @defines(np.nonzero, method="nonzero")
-def nonzero(a: Any) -> tuple[Array, ...]:
+def nonzero(a: Operand) -> tuple[Array, ...]:
     mask = as_array(a, BOOL)
     if not mask.ndim:
         raise ValueError("calling nonzero on 0d arrays is not allowed")
@@ -115,6 +116,6 @@ def nonzero(a: Any) -> tuple[Array, ...]:
 
 
 @defines(np.flatnonzero)
-def flatnonzero(a: Any) -> Array:
+def flatnonzero(a: Operand) -> Array:
     mask = as_array(a, BOOL)
     return flat_positions(mask if mask.ndim else mask[None])

@@ -12,6 +12,7 @@ from polyjit.ir.sizes import AXES, Size, size
 from polyjit.ops.core import layout, orders, primitives, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_size
+from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.core.tracer import facts
@@ -24,14 +25,14 @@ _STATISTICS = {"maximum": xp.max, "minimum": xp.min, "mean": xp.mean, "median": 
 
 @defines(np.pad)
 def pad(
-    array: Any,
-    pad_width: Any,
+    array: Operand,
+    pad_width: Operand,
     mode: str = "constant",
     *,
-    constant_values: Any = None,
-    end_values: Any = None,
-    stat_length: Any = None,
-    reflect_type: Any = None,
+    constant_values: Operand | None = None,
+    end_values: Operand | None = None,
+    stat_length: Operand | None = None,
+    reflect_type: str | None = None,
 ) -> Array:
     registry.only("mode", mode, "constant", "empty", "linear_ramp", *_COPIES, *_STATISTICS)
     options = {"constant": constant_values, "linear_ramp": end_values}

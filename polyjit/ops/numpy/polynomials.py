@@ -13,6 +13,7 @@ from polyjit.ir.sizes import AXES, size
 from polyjit.ops.core import control, layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_shape, promoted
+from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -23,7 +24,7 @@ MAX_UNROLLED_TERMS = 16  # up to here a length is worth a variant, since Horner'
 
 
 @defines(np.polyval)
-def polyval(p: Any, x: Any) -> Array:
+def polyval(p: Operand, x: Operand) -> Array:
     terms, points = as_array(p), as_array(x)
     count, result = terms.sizes[0], xp.zeros_like(points)
     if facts().known(count) and facts().at_least(MAX_UNROLLED_TERMS, count):
@@ -37,7 +38,7 @@ def polyval(p: Any, x: Any) -> Array:
 
 
 @defines(np.vander)
-def vander(x: Any, N: Any = None, increasing: Any = False) -> Array:
+def vander(x: Operand, N: Integer | None = None, increasing: Flag = False) -> Array:
     points = as_array(x)
     (rows,), (columns,) = points.sizes, points.sizes if N is None else as_shape(N)
     first = primitives.positions((rows, columns), size(AXES[1])) == 0
@@ -46,7 +47,7 @@ def vander(x: Any, N: Any = None, increasing: Any = False) -> Array:
 
 
 @defines(np.polyder)
-def polyder(p: Any, m: Any = 1) -> Array:
+def polyder(p: Operand, m: Operand = 1) -> Array:
     terms = _coefficients(p)
     for _ in range(_order(m)):
         terms = terms[:-1] * xp.arange(terms.shape[0] - 1, 0, -1)
@@ -54,14 +55,14 @@ def polyder(p: Any, m: Any = 1) -> Array:
 
 
 @defines(np.polyint)
-def polyint(p: Any, m: Any = 1) -> Array:
+def polyint(p: Operand, m: Operand = 1) -> Array:
     terms = _coefficients(p)
     for _ in range(_order(m)):
         terms = xp.concatenate([terms / xp.arange(terms.shape[0], 0, -1), [0.0]])
     return terms
 
 
-def _coefficients(p: Any) -> Array:
+def _coefficients(p: Operand) -> Array:
     terms = xp.asarray(p)
     if terms.ndim > 1:
         raise Unsupported("the coefficients of a polynomial have several axes; pass a vector")
@@ -74,7 +75,7 @@ def _order(m: Any) -> int:
     return operator.index(m)
 
 
-def _term_by_term(ufunc: np.ufunc, /, a1: Any, a2: Any) -> Any:
+def _term_by_term(ufunc: np.ufunc, /, a1: Operand, a2: Operand) -> Any:
     sides = _coefficients(xp.atleast_1d(a1)), _coefficients(xp.atleast_1d(a2))
     length = python_int(layout.larger(sides[0].sizes[0], sides[1].sizes[0]))
     return FUNCTIONS[ufunc](*(xp.concatenate([xp.zeros(length - side.shape[0], side.dtype), side]) for side in sides))

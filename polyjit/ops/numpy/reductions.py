@@ -13,6 +13,7 @@ from polyjit.ir.sizes import AXES, ONE, ZERO
 from polyjit.ops.core import control, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_dtype, optional_dtype
+from polyjit.ops.core.operands import DTypeOption, Flag, Integers, Operand
 from polyjit.ops.core.primitives import apply, cast, constant
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -23,7 +24,7 @@ from polyjit.ops.numpy.ufuncs import as_mask, deliver, output
 Axes = tuple[int, ...]
 
 
-def _result_type(ufunc: np.ufunc, array: Array, axes: Axes, dtype: Any, out: Any) -> DType:
+def _result_type(ufunc: np.ufunc, array: Array, axes: Axes, dtype: DTypeOption, out: Array) -> DType:
     """NumPy also tells whether this ufunc can reduce over these axes at all."""
     if dtype is None and (target := output(out)) is not None and not ufunc.__name__.startswith("logical_"):
         dtype = np.result_type(array.dtype, target.dtype)
@@ -39,7 +40,7 @@ def _reducer(ufunc: np.ufunc, dtype: DType) -> str | None:
     return ON_BOOLEANS.get(name, name) if dtype == BOOL else name
 
 
-def reduced_axes(axis: Any, array: Array) -> Axes:
+def reduced_axes(axis: Integers | None, array: Array) -> Axes:
     if not array.ndim and type(axis) is int and axis in (0, -1):
         return ()
     if isinstance(axis, list):
@@ -47,7 +48,7 @@ def reduced_axes(axis: Any, array: Array) -> Axes:
     return as_axes(axis, array.ndim)
 
 
-def finish(result: Array, axes: Axes, keepdims: Any, out: Any) -> Array:
+def finish(result: Array, axes: Axes, keepdims: Flag, out: Array | None) -> Array:
     casting = "same_kind" if result.dtype.kind in "bfc" else "no"  # NumPy would wrap each partial result
     return deliver(layout.insert_axes(result, axes) if keepdims else result, out, casting)
 
@@ -55,13 +56,13 @@ def finish(result: Array, axes: Axes, keepdims: Any, out: Any) -> Array:
 def reduce(
     ufunc: np.ufunc,
     /,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
+    array: Operand,
+    axis: Integers | None = 0,
+    dtype: DTypeOption = None,
     out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
+    keepdims: Flag = False,
+    initial: Operand | None = None,
+    where: Operand = True,
 ) -> Array:
     operand = as_array(array)
     axes = reduced_axes(axis, operand)
@@ -133,7 +134,9 @@ def _in_turn(ufunc: np.ufunc, operand: Array, axes: Axes, mask: Array | None, st
     return total if total.ndim else primitives.as_scalar(total)
 
 
-def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
+def accumulate(
+    ufunc: np.ufunc, /, array: Operand, axis: Integers = 0, dtype: DTypeOption = None, out: Any = None
+) -> Array:
     operand = as_array(array)
     along = as_axis(axis, operand.ndim)
     operand = cast(operand, _result_type(ufunc, operand, (along,), dtype, out))
@@ -146,7 +149,9 @@ def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None,
     return deliver(result, out)
 
 
-def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
+def reduceat(
+    ufunc: np.ufunc, /, array: Operand, indices: Operand, axis: Integers = 0, dtype: DTypeOption = None, out: Any = None
+) -> Array:
     operand, starts = as_array(array), as_array(indices, INT64 if isinstance(indices, list | tuple) else None)
     if starts.ndim != 1 or not np.can_cast(starts.dtype, INT64):
         raise TypeError("the indices must be a one-dimensional array of integers")
@@ -168,13 +173,13 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
 def _total(
     ufunc: np.ufunc,
     /,
-    a: Any,
+    a: Operand,
     axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
+    dtype: DTypeOption = None,
+    out: Array | None = None,
+    keepdims: Flag = False,
+    initial: Operand | None = None,
+    where: Operand = True,
 ) -> Array:
     return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
 
@@ -182,18 +187,25 @@ def _total(
 def _extreme(
     ufunc: np.ufunc,
     /,
-    a: Any,
+    a: Operand,
     axis: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
+    out: Array | None = None,
+    keepdims: Flag = False,
+    initial: Operand | None = None,
+    where: Operand = True,
 ) -> Array:
     return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
 
 
 def _logical(
-    ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    ufunc: np.ufunc,
+    /,
+    a: Operand,
+    axis: Any = None,
+    out: Array | None = None,
+    keepdims: Flag = False,
+    *,
+    where: Operand = True,
 ) -> Array:
     return reduce(ufunc, a, axis, None, out, keepdims, None, where)
 
@@ -208,13 +220,22 @@ defines(np.any, method="any")(partial(_logical, np.logical_or))
 defines(np.all, method="all")(partial(_logical, np.logical_and))
 
 
-def _running(ufunc: np.ufunc, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+def _running(
+    ufunc: np.ufunc, /, a: Operand, axis: Integers | None = None, dtype: DTypeOption = None, out: Array | None = None
+) -> Array:
     flat = axis is None or not as_array(a).ndim
     return accumulate(ufunc, xp.reshape(a, -1) if flat else a, 0 if axis is None else axis, dtype, out)
 
 
 def _cumulative(
-    ufunc: np.ufunc, x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
+    ufunc: np.ufunc,
+    x: Operand,
+    /,
+    *,
+    axis: Integers | None = None,
+    dtype: DTypeOption = None,
+    out: Any = None,
+    include_initial: Flag = False,
 ) -> Array:
     if axis is None and as_array(x).ndim > 1:
         raise ValueError("for arrays which have more than one dimension `axis` is required")

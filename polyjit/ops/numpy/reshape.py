@@ -15,6 +15,7 @@ from polyjit.ops.core import layout, orders, primitives, registry
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_sizes
 from polyjit.ops.core.layout import tuple_term
+from polyjit.ops.core.operands import Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.core.tracer import Doubt, facts
@@ -23,7 +24,7 @@ Group = tuple[list[int], list[int]]  # axes of the old shape and of the new one 
 
 
 @defines(np.reshape)
-def reshape(a: Any, /, shape: Any, order: str = "C") -> Array:
+def reshape(a: Operand, /, shape: Integers, order: str = "C") -> Array:
     registry.only("order", order, "C", "F")
     array = as_array(a)
     if order == "F":
@@ -150,7 +151,7 @@ def _reshape_method(array: Array, *shape: Any, order: str = "C") -> Array:
 
 
 @defines(np.ravel, method="ravel")
-def ravel(a: Any, order: str = "C") -> Array:
+def ravel(a: Operand, order: str = "C") -> Array:
     registry.only("order", order, "C", "F")
     return reshape(contiguous(as_array(a) if order == "C" else xp.transpose(a)), -1)
 

@@ -15,22 +15,23 @@ from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_size
+from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.numpy.delegation import FROM_DATA, FromData, Shapes, delegate
 from polyjit.ops.numpy.ufuncs import deliver
 
 
-def _along(array: Array, axis: Any) -> Shape:
+def _along(array: Array, axis: Integer | None) -> Shape:
     return array.sizes if axis is not None else (sizes.product(array.sizes),)
 
 
-def _sort(function: Any, /, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _sort(function: Any, /, a: Operand, axis: Integer = -1, kind: Any = None, *, stable: Flag | None = None) -> Any:
     array = as_array(a) if function is np.sort else xp.atleast_1d(a)
     axis = None if axis is None else as_axis(axis, array.ndim)
     return delegate(function, [_along(array, axis)], array, axis, kind, stable=stable)
 
 
-def _partition(function: Any, /, a: Any, kth: Any, axis: Any = -1) -> Any:
+def _partition(function: Any, /, a: Operand, kth: Operand, axis: Integer = -1) -> Any:
     array = as_array(a)
     axis = None if axis is None else as_axis(axis, array.ndim)
     return delegate(function, [_along(array, axis)], array, as_array(kth), axis)
@@ -43,31 +44,33 @@ defines(np.argpartition, method="argpartition")(partial(_partition, np.argpartit
 
 
 @defines(method="sort")
-def _sort_in_place(array: Array, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+def _sort_in_place(array: Array, axis: Any = -1, kind: Any = None, *, stable: Flag | None = None) -> None:
     array[...] = _sort(np.sort, array, operator.index(axis), kind, stable=stable)
 
 
 @defines(method="partition")
-def _partition_in_place(array: Array, kth: Any, axis: Any = -1) -> None:
+def _partition_in_place(array: Array, kth: Operand, axis: Any = -1) -> None:
     array[...] = _partition(np.partition, array, kth, operator.index(axis))
 
 
 @defines(np.lexsort)
-def lexsort(keys: Any, axis: Any = -1) -> Any:
+def lexsort(keys: Any, axis: Integer = -1) -> Any:
     columns = tuple(map(as_array, keys))
     if not columns[0].ndim:
         raise Unsupported("the keys of `np.lexsort` are single numbers; pass a sequence of arrays")
     return delegate(np.lexsort, [columns[0].sizes], columns, as_axis(axis, columns[0].ndim))
 
 
-def _reduced(array: Array, axis: Any, keepdims: Any) -> tuple[Any, Shape]:
+def _reduced(array: Array, axis: Integer | None, keepdims: Flag) -> tuple[Any, Shape]:
     """The axes as constants, and the shape that is left without them."""
     axes = as_axes(axis, array.ndim)
     shape = (sizes.ONE if k in axes else n for k, n in enumerate(array.sizes) if keepdims or k not in axes)
     return None if axis is None else axes, tuple(shape)
 
 
-def _median(function: Any, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
+def _median(
+    function: Any, /, a: Operand, axis: Integer | None = None, out: Any = None, *, keepdims: Flag = False
+) -> Array:
     array = as_array(a)
     axis, shape = _reduced(array, axis, keepdims)
     return deliver(delegate(function, [shape], array, axis, keepdims=bool(keepdims)), out)
@@ -76,13 +79,13 @@ def _median(function: Any, /, a: Any, axis: Any = None, out: Any = None, *, keep
 def _quantile(
     function: Any,
     /,
-    a: Any,
-    q: Any,
-    axis: Any = None,
+    a: Operand,
+    q: Operand,
+    axis: Integer | None = None,
     out: Any = None,
     *,
     method: str = "linear",
-    keepdims: Any = False,
+    keepdims: Flag = False,
 ) -> Array:
     array = as_array(a)
     axis, shape = _reduced(array, axis, keepdims)
@@ -101,7 +104,9 @@ def _optional(value: Any) -> Array | None:
 
 
 @defines(np.histogram)
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def histogram(
+    a: Operand, bins: Operand = 10, range: Any = None, density: Flag | None = None, weights: Operand | None = None
+) -> Any:
     shapes: Shapes = [(FROM_DATA,), (FROM_DATA,)]
     if not isinstance(bins, str):
         edges = as_array(bins).sizes[0] if as_array(bins).ndim else as_size(bins) + 1
@@ -111,18 +116,25 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     return counts, _edges(bins, found)
 
 
-def _edges(bins: Any, found: Array) -> Array:
+def _edges(bins: Operand, found: Array) -> Array:
     """NumPy hands back the very array of edges that it was given."""
     return bins if isinstance(bins, Array) and bins.ndim == 1 else found
 
 
 @defines(np.histogram_bin_edges)
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
+def histogram_bin_edges(a: Operand, bins: Operand = 10, range: Any = None) -> Array:
     return _edges(bins, delegate(np.histogram_bin_edges, [(FROM_DATA,)], as_array(a), bins, range))
 
 
 @defines(np.histogram2d)
-def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def histogram2d(
+    x: Operand,
+    y: Operand,
+    bins: Operand = 10,
+    range: Any = None,
+    density: Flag | None = None,
+    weights: Operand | None = None,
+) -> Any:
     if isinstance(bins, Array) and bins.ndim:
         # Spelled out, because the trial's array has two elements, which NumPy takes for two counts.
         bins = list(bins) if bins.ndim > 1 or bins.shape[0] <= 2 else [bins, bins]
@@ -138,13 +150,13 @@ def _distinct(array: Array, axis: int | None = None) -> FromData:
 
 @defines(np.unique)
 def unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    ar: Operand,
+    return_index: Flag = False,
+    return_inverse: Flag = False,
+    return_counts: Flag = False,
+    axis: Integer | None = None,
     *,
-    equal_nan: Any = True,
+    equal_nan: Flag = True,
 ) -> Any:
     array, wanted = as_array(ar), tuple(map(bool, (return_index, return_inverse, return_counts)))
     axis = None if axis is None else as_axis(axis, array.ndim)
@@ -158,13 +170,13 @@ def unique(
 
 
 @defines(np.unique_counts)
-def unique_counts(x: Any) -> Any:
+def unique_counts(x: Operand) -> Any:
     array = as_array(x)
     return delegate(np.unique_counts, [(_distinct(array),)] * 2, array)
 
 
 @defines(np.unique_inverse)
-def unique_inverse(x: Any) -> Any:
+def unique_inverse(x: Operand) -> Any:
     array = as_array(x)
     return delegate(np.unique_inverse, [(_distinct(array),), array.sizes], array)
 
@@ -175,12 +187,12 @@ def _among(function: Any, a: Array, b: Array, *args: Any) -> Any:
     return delegate(function, [(FromData(most),)], a, b, *args)
 
 
-def _of_two_sets(function: Any, /, ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+def _of_two_sets(function: Any, /, ar1: Operand, ar2: Operand, assume_unique: Flag = False) -> Any:
     return _among(function, as_array(ar1), as_array(ar2), bool(assume_unique))
 
 
 @defines(np.union1d)
-def union1d(ar1: Any, ar2: Any) -> Any:
+def union1d(ar1: Operand, ar2: Operand) -> Any:
     return _among(np.union1d, as_array(ar1), as_array(ar2))
 
 
@@ -189,11 +201,11 @@ for _name in ("intersect1d", "setdiff1d", "setxor1d"):
 
 
 @defines(np.isin)
-def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
+def isin(element: Operand, test_elements: Operand, assume_unique: Flag = False, invert: Flag = False) -> Any:
     array = as_array(element)
     return delegate(np.isin, [array.sizes], array, as_array(test_elements), bool(assume_unique), bool(invert))
 
 
 @defines(np.i0)
-def i0(x: Any) -> Any:
+def i0(x: Operand) -> Any:
     return delegate(np.i0, [as_array(x).sizes], as_array(x))

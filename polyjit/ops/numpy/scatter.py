@@ -14,6 +14,7 @@ from polyjit.ops.core import control, layout, orders, primitives, registry, scal
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_indices, as_shape, promoted, require_cast
 from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.operands import Integer, Operand
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.tracer import facts
@@ -22,7 +23,7 @@ from polyjit.ops.numpy.reshape import reshape
 
 
 @defines(np.take, method="take")
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Array:
+def take(a: Operand, indices: Operand, axis: Integer | None = None, out: Any = None, mode: str = "raise") -> Array:
     array = reshape(a, -1) if axis is None or not as_array(a).ndim else as_array(a)
     along = 0 if axis is None else as_axis(axis, array.ndim)
     listed = as_array(indices, INT64) if isinstance(indices, list | tuple) else indices  # NumPy truncates its floats
@@ -35,7 +36,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     return ufuncs.deliver(orders.as_c(result), out)
 
 
-def _along_axis(array: Array, indices: Any, axis: Any) -> tuple[Array, ...]:
+def _along_axis(array: Array, indices: Operand, axis: Integer | None) -> tuple[Array, ...]:
     index, along = as_array(indices), as_axis(axis, array.ndim)
     if index.dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
@@ -49,19 +50,19 @@ def _along_axis(array: Array, indices: Any, axis: Any) -> tuple[Array, ...]:
 
 
 @defines(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+def take_along_axis(arr: Operand, indices: Operand, axis: Integer = -1) -> Array:
     array = reshape(arr, -1) if axis is None else as_array(arr)
     return array[_along_axis(array, indices, 0 if axis is None else axis)]
 
 
 @defines(np.put_along_axis)
-def put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
+def put_along_axis(arr: Array, indices: Operand, values: Operand, axis: Integer | None) -> None:
     if axis is None:
         raise Unsupported("the argument `axis=None` of `np.put_along_axis` is not supported; flatten the arrays first")
     arr[_along_axis(arr, indices, axis)] = values
 
 
-def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+def at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand | None = None, /) -> None:
     """`ufunc.at`: every index applies its update, duplicates included."""
     if not isinstance(a, Array) or a.scalar:
         raise TypeError("first operand must be array")
@@ -99,7 +100,7 @@ def _apply_in_turn(ufunc: np.ufunc, picked: indexing.Access, operands: list[Arra
 
 
 @defines(np.bincount)
-def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
+def bincount(x: Operand, /, weights: Operand | None = None, minlength: Integer = 0) -> Array:
     index = as_indices(x)
     if index.ndim != 1:
         raise ValueError("`bincount` takes a one-dimensional array")
@@ -123,7 +124,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
 
 
 @defines(np.copyto)
-def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(dst: Array, src: Operand, casting: str = "same_kind", where: Operand = True) -> None:
     registry.only("casting", casting, "same_kind", "unsafe")
     value = as_array(src, promoted(dst, src) if scalars.kind_of(src) or isinstance(src, Mixed) else None)
     require_cast(value.dtype, dst.dtype, casting)

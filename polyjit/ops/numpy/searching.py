@@ -10,6 +10,7 @@ from polyjit.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
 from polyjit.ops.core import control, layout, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, promoted
+from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.numpy.elementwise import where
@@ -22,14 +23,14 @@ def _vector(value: Any, dtype: Any = None) -> Array:
     return array
 
 
-def _before(a: Array, b: Array) -> Any:
+def _before(a: Array, b: Array) -> Array:
     """The order of `np.sort` for complex numbers, which go first by which of their parts are NaN."""
     first, second = (2 * xp.isnan(z.real) + xp.isnan(z.imag) for z in (a, b))
     return where(first == second, (a.real < b.real) | (~(a.real > b.real) & (a.imag < b.imag)), first < second)
 
 
 @defines(np.searchsorted, method="searchsorted")
-def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
+def searchsorted(a: Operand, v: Operand, side: str = "left", sorter: Operand | None = None) -> Array:
     registry.only("side", side, "left", "right")
     table, values = _vector(a), as_array(v)
     if sorter is not None:
@@ -57,7 +58,7 @@ def _search_complex(table: Array, values: Array, side: str) -> Array:
 
 
 @defines(np.digitize)
-def digitize(x: Any, bins: Any, right: Any = False) -> Array:
+def digitize(x: Operand, bins: Operand, right: Any = False) -> Array:
     edges, side = _vector(bins), "left" if right else "right"
     if as_array(x).dtype.kind == "c":
         raise TypeError("x may not be complex")
@@ -69,7 +70,9 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Array:
 
 
 @defines(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
+def interp(
+    x: Operand, xp: Operand, fp: Operand, left: Any = None, right: Any = None, period: Operand | None = None
+) -> Array:
     points, knots, values = as_array(x), _vector(xp), _vector(fp)
     if "c" in (points.dtype.kind, knots.dtype.kind):
         raise TypeError("the coordinates must be real")

@@ -13,6 +13,7 @@ from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ops.core import control, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, inexact, promoted, require_cast
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Operand
 from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
@@ -22,7 +23,7 @@ from polyjit.ops.numpy.ufuncs import as_mask, deliver
 
 
 @defines(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+def select(condlist: Any, choicelist: Any, default: Operand = 0) -> Array:
     cases = [(as_mask(condition), as_operand(choice)) for condition, choice in zip(condlist, choicelist, strict=True)]
     if not cases:
         raise ValueError("select with an empty condition list is not possible")
@@ -34,7 +35,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 
 
 @defines(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Any) -> Array:
+def piecewise(x: Operand, condlist: Any, funclist: Any) -> Array:
     array = as_array(x)
     single = isinstance(condlist, Array) and condlist.ndim == array.ndim
     conditions = [as_array(condition, BOOL) for condition in ([condlist] if single else condlist)]
@@ -55,7 +56,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any) -> Array:
 
 
 @defines(np.choose, method="choose")
-def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
+def choose(a: Operand, choices: Any, out: Any = None, mode: str = "raise") -> Array:
     options = [as_operand(choice) for choice in choices]
     require_cast(as_array(a).dtype, INT64, "safe")
     index, dtype = indexing.brought_in_range(as_array(a, INT64), len(options), mode), promoted(*options)
@@ -68,7 +69,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
 
 
 @defines(np.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+def isclose(a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: Flag = False) -> Array:
     x, y = as_operand(a), as_operand(b)
     y = inexact(y) if isinstance(y, Array) else y * 1.0
     close = xp.less_equal(abs(x - y), atol + rtol * abs(y)) & xp.isfinite(y) | xp.equal(x, y)
@@ -76,12 +77,12 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
 
 
 @defines(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+def allclose(a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: Flag = False) -> Any:
     return scalars.truth(xp.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 @defines(np.array_equal)
-def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+def array_equal(a1: Operand, a2: Operand, equal_nan: Flag = False) -> Any:
     a, b = as_array(a1), as_array(a2)
     if a.ndim != b.ndim:
         return False
@@ -98,14 +99,16 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
 
 
 @defines(np.asarray_chkfinite)
-def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
+def asarray_chkfinite(a: Operand, dtype: DTypeOption = None, order: str | None = None) -> Array:
     array = xp.asarray(a, dtype, order)
     scalars.require(xp.isfinite(array), ValueError, "array must not contain infs or NaNs")
     return array
 
 
 @defines(np.nan_to_num)
-def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+def nan_to_num(
+    x: Operand, copy: Flag = True, nan: Operand = 0.0, posinf: Operand | None = None, neginf: Operand | None = None
+) -> Array:
     result = xp.array(x, copy=bool(copy))
     if result.dtype.kind in "fc":
         limits = np.finfo(result.dtype)
@@ -117,7 +120,7 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
     return result if result.ndim else result[()]
 
 
-def _is_infinite(infinity: float, /, x: Any, out: Any = None) -> Array:
+def _is_infinite(infinity: float, /, x: Operand, out: Array | None = None) -> Array:
     if as_array(x).dtype.kind == "c":
         raise TypeError("the sign of a complex infinity is ambiguous")
     return xp.equal(as_array(x), infinity, out=out)
@@ -130,20 +133,20 @@ defines(np.fix)(lambda x, out=None: xp.trunc(x, out=out))
 
 
 @defines(np.iscomplex)
-def iscomplex(x: Any) -> Array:
+def iscomplex(x: Operand) -> Array:
     result: Array = xp.imag(as_array(x)) != 0
     return result if as_array(x).dtype.kind == "c" else orders.as_c(result)
 
 
 @defines(np.angle)
-def angle(z: Any, deg: Any = False) -> Array:
+def angle(z: Operand, deg: Integer = False) -> Array:
     array = as_array(z)
     result = xp.arctan2(array.imag if array.dtype.kind == "c" else 0, array.real)
     return result * (180 / np.pi) if deg else result
 
 
 @defines(np.sinc)
-def sinc(x: Any) -> Array:
+def sinc(x: Operand) -> Array:
     turn = np.pi * as_array(x)
     safe = where(turn == 0, 1, turn)  # keeps 0 / 0 out of the gradient
     return where(turn == 0, 1, xp.sin(safe) / safe)

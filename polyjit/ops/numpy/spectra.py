@@ -11,6 +11,7 @@ import numpy as np
 from polyjit.ir.dtypes import FLOAT64
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_shape
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.numpy.elementwise import where
@@ -23,11 +24,11 @@ def fftfreq(n: Any, d: Any = 1.0) -> Array:
 
 
 @defines(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Any = 1.0) -> Array:
+def rfftfreq(n: Integer, d: Any = 1.0) -> Array:
     return xp.multiply(xp.arange(python_int(as_shape(n)[0] // 2 + 1)), 1.0 / (n * d))
 
 
-def _shift_centre(sign: int, /, x: Any, axes: Any = None) -> Array:
+def _shift_centre(sign: int, /, x: Operand, axes: Integers | None = None) -> Array:
     array = as_array(x)
     along = as_axes(axes, array.ndim)
     if not along:

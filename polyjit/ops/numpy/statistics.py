@@ -13,6 +13,7 @@ from polyjit.ir.dtypes import BOOL, FLOAT64, INT64
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, inexact, promoted, widened
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -21,13 +22,13 @@ from polyjit.ops.numpy.reductions import Axes, finish, reduced_axes
 from polyjit.ops.numpy.ufuncs import as_mask, deliver
 
 
-def _count(array: Array, axes: Axes, mask: Any = True) -> Any:
+def _count(array: Array, axes: Axes, mask: Operand = True) -> Array:
     if mask is True:
         return python_int(sizes.product(array.sizes[axis] for axis in axes))
     return xp.sum(layout.broadcast(as_mask(mask), array.sizes), axes)
 
 
-def _share(total: Array, count: Any) -> Array:
+def _share(total: Array, count: Integer) -> Array:
     """A quotient in the type of the total."""
     if total.dtype.kind == "c":
         return primitives.join(*(_share(part, count) for part in primitives.parts(total)))
@@ -44,7 +45,13 @@ def squared_size(array: Array) -> Array:
 
 @defines(np.mean, method="mean")
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    a: Operand,
+    axis: Integers | None = None,
+    dtype: DTypeOption = None,
+    out: Any = None,
+    keepdims: Flag = False,
+    *,
+    where: Operand = True,
 ) -> Array:
     array = as_array(a)
     axes = as_axes(axis, array.ndim)
@@ -59,16 +66,16 @@ def _variance(
     skip_nan: bool,
     root: bool,
     /,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    a: Operand,
+    axis: Integers | None = None,
+    dtype: DTypeOption = None,
     out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    ddof: Operand = 0,
+    keepdims: Flag = False,
     *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
+    where: Operand = True,
+    mean: Operand | None = None,
+    correction: Operand | None = None,
 ) -> Array:
     """Two passes, as NumPy makes: the mean of squares less the square of the mean cancels badly."""
     array = as_array(a)
@@ -100,13 +107,13 @@ for _root, _name in ((False, "var"), (True, "std")):
     defines(getattr(np, f"nan{_name}"))(partial(_variance, True, _root))
 
 
-def _nan_axis(array: Array, axis: Any) -> Any:
+def _nan_axis(array: Array, axis: Integers | None) -> Any:
     """On floats these functions count with `sum`, which lets a 0-d array have one axis."""
     is_lenient = not array.ndim and array.dtype.kind in "fc" and not isinstance(axis, tuple)
     return None if is_lenient and axis in (0, -1) else axis
 
 
-def _not_nan(array: Array, mask: Any) -> Any:
+def _not_nan(array: Array, mask: Operand) -> Any:
     if array.dtype.kind not in "fc":
         return mask
     return array == array if mask is True else (array == array) & as_mask(mask)
@@ -114,20 +121,26 @@ def _not_nan(array: Array, mask: Any) -> Any:
 
 @defines(np.nanmean)
 def nanmean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    a: Operand,
+    axis: Integers | None = None,
+    dtype: DTypeOption = None,
+    out: Array | None = None,
+    keepdims: Flag = False,
+    *,
+    where: Operand = True,
 ) -> Array:
     array = as_array(a)
     return mean(array, _nan_axis(array, axis), dtype, out, keepdims, where=_not_nan(array, where))
 
 
-def _without_nan(a: Any, value: float) -> Array:
+def _without_nan(a: Operand, value: float) -> Array:
     array = as_array(a)
     return where(xp.isnan(array), value, array) if array.dtype.kind in "fc" else array
 
 
 def _replacing_nan(definition: Callable[..., Array], value: float) -> Callable[..., Array]:
     @wraps(definition, assigned=())  # for its signature
-    def replaced(a: Any, *args: Any, **options: Any) -> Array:
+    def replaced(a: Operand, *args: Any, **options: Any) -> Array:
         return definition(_without_nan(a, value), *args, **options)
 
     return replaced
@@ -137,7 +150,9 @@ for _name, _neutral in (("sum", 0), ("prod", 1), ("cumsum", 0), ("cumprod", 1)):
     defines(getattr(np, f"nan{_name}"))(_replacing_nan(FUNCTIONS[getattr(np, _name)], _neutral))
 
 
-def _nan_position(largest: bool, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
+def _nan_position(
+    largest: bool, /, a: Operand, axis: Integers | None = None, out: Array | None = None, *, keepdims: Flag = False
+) -> Array:
     scalars.require(~xp.all(xp.isnan(as_array(a)), axis), ValueError, "All-NaN slice encountered")
     find = xp.argmax if largest else xp.argmin
     return find(_without_nan(a, -np.inf if largest else np.inf), axis, out, keepdims=keepdims)
@@ -148,19 +163,26 @@ defines(np.nanargmin)(partial(_nan_position, False))
 
 
 @defines(np.ptp)
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Array:
+def ptp(a: Operand, axis: Integers | None = None, out: Any = None, keepdims: Flag = False) -> Array:
     return deliver(xp.max(a, axis, keepdims=keepdims) - xp.min(a, axis, keepdims=keepdims), out)
 
 
 @defines(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def count_nonzero(a: Operand, axis: Integers | None = None, *, keepdims: Flag = False) -> Array:
     result = xp.sum(as_array(a, BOOL), axis, INT64, keepdims=keepdims)
     plain_int = axis is None and not keepdims and np.lib.NumpyVersion(np.__version__) < "2.3.0"
     return scalars.from_array(result) if plain_int else result
 
 
 @defines(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
+def average(
+    a: Operand,
+    axis: Integers | None = None,
+    weights: Operand | None = None,
+    returned: Flag = False,
+    *,
+    keepdims: Flag = False,
+) -> Any:
     array = as_array(a)
     axes = reduced_axes(axis, array)
     if weights is None:
@@ -189,15 +211,15 @@ def _aligned(weights: Array, array: Array, axes: Axes | None) -> Array:
 
 @defines(np.cov)
 def cov(
-    m: Any,
-    y: Any = None,
-    rowvar: Any = True,
-    bias: Any = False,
+    m: Operand,
+    y: Operand | None = None,
+    rowvar: Flag = True,
+    bias: Flag = False,
     ddof: Any = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    fweights: Operand | None = None,
+    aweights: Operand | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeOption = None,
 ) -> Array:
     given = [as_array(part) for part in (m, y) if part is not None]
     if max(part.ndim for part in given) > 2 or (ddof is not None and as_array(ddof).dtype.kind not in "biu"):
@@ -235,7 +257,7 @@ def _observation_weights(given: Any, data: Array) -> Array | None:
 
 
 @defines(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Array:
+def corrcoef(x: Operand, y: Operand | None = None, rowvar: Flag = True, *, dtype: DTypeOption = None) -> Array:
     covariance = cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance

@@ -14,6 +14,7 @@ from polyjit.ir.sizes import AXES, ZERO, size
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array, Step, Symbolic
 from polyjit.ops.core.conversion import as_shape, as_size
+from polyjit.ops.core.operands import Flag, Integer
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import kind_of
 from polyjit.ops.core.tracer import facts
@@ -33,7 +34,7 @@ class Stride(Symbolic):
     def __init__(self, array: Array, move: Move) -> None:
         self._array, self._move = array, move
 
-    def __mul__(self, count: Any) -> Stride:
+    def __mul__(self, count: Integer) -> Stride:
         if kind_of(count) is not int:
             raise Unsupported(_ONLY)
         factor = facts().specialise(as_size(count))
@@ -67,7 +68,7 @@ def strides_of(array: Array) -> tuple[Stride, ...]:
 
 
 @defines(stride_tricks.as_strided)
-def as_strided(x: Array, shape: Any, strides: Any, *, writeable: Any = True) -> Array:
+def as_strided(x: Array, shape: Any, strides: Any, *, writeable: Flag = True) -> Array:
     extents, moves = as_shape(shape), tuple(_move_in(x, stride) for stride in strides)
     if len(extents) != len(moves):
         raise ValueError("mismatch in length of strides and shape")

@@ -16,6 +16,7 @@ from polyjit.ir.sizes import AXES, ZERO, size
 from polyjit.ops.core import layout, primitives, registry
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_shape, as_size, as_sizes, optional_dtype
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.core.tracer import facts
@@ -23,7 +24,7 @@ from polyjit.ops.numpy.reshape import contiguous
 
 
 @defines(np.transpose, np.permute_dims, attribute="T")
-def transpose(a: Any, axes: Any = None) -> Array:
+def transpose(a: Operand, axes: Integers | None = None) -> Array:
     array = as_array(a)
     order = as_axes(axes, array.ndim)[:: -1 if axes is None else 1]
     if len(order) != array.ndim:
@@ -37,19 +38,19 @@ def _transpose_method(array: Array, *axes: Any) -> Array:
 
 
 @defines(np.swapaxes, method="swapaxes")
-def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
+def swapaxes(a: Operand, axis1: Integer, axis2: Integer) -> Array:
     array = as_array(a)
     first, second = as_axis(axis1, array.ndim), as_axis(axis2, array.ndim)
     return layout.permute(array, [{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)])
 
 
 @defines(np.matrix_transpose, np.linalg.matrix_transpose, attribute="mT")
-def matrix_transpose(x: Any, /) -> Array:
+def matrix_transpose(x: Operand, /) -> Array:
     return swapaxes(x, -1, -2)
 
 
 @defines(np.moveaxis)
-def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+def moveaxis(a: Operand, source: Any, destination: Integers) -> Array:
     array = as_array(a)
     moved = dict(zip(as_axes(destination, array.ndim), as_axes(source, array.ndim), strict=True))
     rest = iter(axis for axis in range(array.ndim) if axis not in moved.values())
@@ -57,20 +58,20 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 
 
 @defines(np.rollaxis)
-def rollaxis(a: Any, axis: Any, start: Any = 0) -> Array:
+def rollaxis(a: Operand, axis: Integer | None, start: Operand = 0) -> Array:
     array = as_array(a)
     along, before = as_axis(axis, array.ndim), array.ndim if start == array.ndim else as_axis(start, array.ndim)
     return moveaxis(array, along, before - (along < before))
 
 
 @defines(np.expand_dims)
-def expand_dims(a: Any, axis: Any) -> Array:
+def expand_dims(a: Operand, axis: Integers | None) -> Array:
     array = as_array(a)
     return layout.insert_axes(array, as_axes(axis, array.ndim + len(as_sizes(axis))))
 
 
 @defines(np.squeeze, method="squeeze")
-def squeeze(a: Any, axis: Any = None) -> Array:
+def squeeze(a: Operand, axis: Integers | None = None) -> Array:
     array = as_array(a)
     candidates = as_axes(axis, array.ndim)
     dropped = tuple(k for k in candidates if facts().equal(array.sizes[k], 1))
@@ -83,7 +84,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
 
 
 @defines(np.flip)
-def flip(m: Any, axis: Any = None) -> Any:
+def flip(m: Operand, axis: Integers | None = None) -> Array:
     array = as_array(m)
     flipped = as_axes(axis, array.ndim)
     return array[tuple(slice(None, None, -1 if k in flipped else 1) for k in range(array.ndim))]
@@ -94,14 +95,14 @@ defines(np.fliplr)(lambda m: flip(m, 1))
 
 
 @defines(np.broadcast_to)
-def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
+def broadcast_to(array: Operand, shape: Any, subok: Flag = False) -> Array:
     shape = as_shape(shape)
     result = layout.broadcast(asarray(array), shape)
     return replace(result, steps=(*result.steps, Step(np.broadcast_to, (layout.tuple_term(shape),))), writeable=False)
 
 
 @defines(np.diagonal, method="diagonal")
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+def diagonal(a: Operand, offset: Integer = 0, axis1: Integer = 0, axis2: Integer = 1) -> Array:
     array, shift = moveaxis(a, (axis1, axis2), (-2, -1)), as_size(offset)
     row, column = layout.larger(-shift, ZERO), layout.larger(shift, ZERO)
     length = layout.larger(sizes.minimum(array.sizes[-2] - row, array.sizes[-1] - column), ZERO)
@@ -112,7 +113,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
 
 
 @defines(sliding_window_view)
-def windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: Any = False) -> Array:
+def windows(x: Operand, window_shape: Integers, axis: Integer | None = None, *, writeable: Flag = False) -> Array:
     registry.only("writeable", writeable, False)
     array, widths = as_array(x), as_shape(window_shape)
     axes = range(array.ndim) if axis is None else [as_axis(python_int(k), array.ndim) for k in as_sizes(axis)]
@@ -126,7 +127,7 @@ def windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: Any = Fal
 
 
 @defines(np.broadcast_arrays)
-def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Array, ...]:
+def broadcast_arrays(*args: Any, subok: Flag = False) -> tuple[Array, ...]:
     arrays = [asarray(arg) for arg in args]
     shape = layout.broadcast_shapes(*(array.sizes for array in arrays))
     step = Step(_broadcast_writeable, (layout.tuple_term(shape),))
@@ -139,7 +140,7 @@ def _broadcast_writeable(array: Any, shape: tuple[int, ...]) -> Any:
 
 
 @defines(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
+def asarray(a: Operand, dtype: DTypeOption = None, order: str | None = None, *, copy: Flag | None = None) -> Array:
     registry.only("order", order, None, "K", "C", "F")
     if copy:
         return xp.array(a, dtype, order=order or "K")
@@ -155,7 +156,7 @@ defines(np.ascontiguousarray)(lambda a, dtype=None: xp.atleast_1d(asarray(a, dty
 defines(np.asfortranarray)(lambda a, dtype=None: xp.atleast_1d(asarray(a, dtype, "F")))
 
 
-def _at_least(rank: int, /, *arys: Any) -> Any:
+def _at_least(rank: int, /, *arys: Operand) -> Any:
     # Three axes are made as for an image: a row, and a last axis for the channels.
     added = [(0, 1, 2), (0, 2), (2,)] if rank == 3 else [range(rank - ndim) for ndim in range(rank)]
     results = [layout.insert_axes(a, added[a.ndim]) if a.ndim < rank else a for a in map(asarray, arys)]

@@ -15,6 +15,7 @@ from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, mixed, scalars
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.limbs import Wide
+from polyjit.ops.core.operands import Scalar
 from polyjit.ops.core.primitives import apply, cast, constant
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import (
@@ -173,7 +174,7 @@ def _complex_operation(name: str, python: Callable[..., Any], a: Any, b: Any) ->
     return PyComplex(result, entry)
 
 
-def _is_nonzero(divisor: Any) -> bool:
+def _is_nonzero(divisor: Scalar) -> bool:
     if scalars.evaluate_on_entry(_inverse, divisor):
         return True
     return kind_of(divisor) is int and facts().evident(int_size(divisor) - 1)

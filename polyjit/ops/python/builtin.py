@@ -17,6 +17,7 @@ from polyjit.ops.core import mixed, scalars
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import Range, as_array, as_size, is_symbolic
 from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.operands import Integer, Operand, Scalar
 from polyjit.ops.core.primitives import apply, join
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import (
@@ -43,7 +44,7 @@ MAX_EXACT_POWER_OF_TEN = 22  # in a float64
 defines(bool)(lambda value=False, /: truth(value))
 
 
-def python_type(value: Any) -> type:
+def python_type(value: Operand) -> type:
     """The type that a value has when the plain function runs."""
     value = mixed.decided(value)
     if isinstance(value, Array):
@@ -52,7 +53,7 @@ def python_type(value: Any) -> type:
     return value.kind if isinstance(value, PyScalar) else range if isinstance(value, Range) else type(value)
 
 
-def _real_number(value: Any) -> Any:
+def _real_number(value: Operand) -> Any:
     number = scalars.as_python(value)
     if kind_of(number) is complex or (isinstance(number, Mixed) and number.type.options[-1].dtype.kind == "c"):
         raise Unsupported("a complex number is used where Python needs a real one")
@@ -78,7 +79,7 @@ def make_range(*args: Any) -> range | Range:
     return Range(start, stop, step)
 
 
-def _round_to_int(rounding: Callable[[Any], int], value: Any) -> Any:
+def _round_to_int(rounding: Callable[[Any], int], value: Operand) -> Any:
     number = _real_number(value)
     if isinstance(number, Mixed):
         return mixed.each(partial(_round_to_int, rounding), number)
@@ -94,12 +95,12 @@ for _rounding in (math.floor, math.ceil, math.trunc):
 
 
 @defines(int)
-def to_int(value: Any = 0, /, *base: Any) -> Any:
+def to_int(value: Any = 0, /, *base: Operand) -> Any:
     return _round_to_int(math.trunc, value) if isinstance(value, Symbolic) else int(value, *base)
 
 
 @defines(round)
-def round_(number: Any, ndigits: Any = None) -> Any:
+def round_(number: Scalar, ndigits: Integer | None = None) -> Any:
     if isinstance(number, Mixed) and ndigits is not None:
         return mixed.each(round_, number, ndigits)
     if isinstance(number, Array) and not number.scalar:
@@ -132,7 +133,7 @@ def _halves(x: Any) -> tuple[Any, Any]:
 
 
 @defines(float)
-def to_float(value: Any = 0.0, /) -> Any:
+def to_float(value: Operand = 0.0, /) -> Any:
     number = _real_number(value)
     if isinstance(number, PyFloat):
         return number
@@ -142,7 +143,7 @@ def to_float(value: Any = 0.0, /) -> Any:
 
 
 @defines(complex)
-def to_complex(real: Any = 0, imag: Any = None) -> Any:
+def to_complex(real: Scalar = 0, imag: Scalar | None = None) -> Any:
     if isinstance(real, Mixed) or isinstance(imag, Mixed):
         return mixed.each(to_complex, real, imag)
     numbers = [scalars.as_python(part) for part in (real, imag) if part is not None]
@@ -246,7 +247,7 @@ def distance(p: Any, q: Any, /) -> Any:
 
 
 @defines(math.isclose)
-def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any:
+def is_close(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-09, abs_tol: Scalar = 0.0) -> Any:
     def python(x: float, y: float, relative: float, absolute: float) -> bool:
         return math.isclose(x, y, rel_tol=relative, abs_tol=absolute)
 
@@ -264,7 +265,7 @@ def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any
 
 
 @defines(math.prod)
-def product(iterable: Any, /, *, start: Any = 1) -> Any:
+def product(iterable: Any, /, *, start: Operand = 1) -> Any:
     for item in iterable:
         start = start * item
     return start

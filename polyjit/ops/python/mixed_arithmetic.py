@@ -13,6 +13,7 @@ from polyjit.ops.core import mixed, number_types, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.mixed import Mixed, Number
+from polyjit.ops.core.operands import Scalar
 from polyjit.ops.core.scalars import INT_LIMIT, PyBool, PyScalar, PyWide, kind_of, to_array, truth
 
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
@@ -59,11 +60,11 @@ def _operate(name: str, *operands: Any) -> Any:
     return mixed.with_conversions(result, converted) if converted else result
 
 
-def _is_wide(number: Any) -> bool:
+def _is_wide(number: Scalar) -> bool:
     return isinstance(number, PyWide) or (type(number) is int and not -INT_LIMIT <= number < INT_LIMIT)
 
 
-def _is_exact_in_float(number: Any) -> bool:
+def _is_exact_in_float(number: Scalar) -> bool:
     return kind_of(number) is float or scalars.within(scalars.int_size(number), -(2**53), 2**53)
 
 

@@ -13,6 +13,7 @@ from polyjit.ir.origin import Native
 from polyjit.ops.core import primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_size, is_symbolic
+from polyjit.ops.core.operands import Integer, Scalar
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import PyFloat, PyInt, from_array, python_int, require, to_array
 from polyjit.ops.core.tracer import tracer
@@ -46,7 +47,7 @@ def _real_function(name: str, function: str, /, *args: Any) -> PyFloat:
     return PyFloat(result)
 
 
-def _count(name: str, function: str, /, n: Any, k: Any = None) -> Any:
+def _count(name: str, function: str, /, n: Integer, k: Integer | None = None) -> Any:
     first, second = _whole(n), _whole(n if k is None else k)
     require((first >= 0) & (second >= 0), ValueError, f"`{name}` is not defined for negative values")
     require((result := _in_c(name, function, first, second)) >= 0, NeedsPython, scalars.OUTGROWN)
@@ -60,7 +61,7 @@ def _gcd(*args: Any) -> Any:
 
 
 def _lcm(*args: Any) -> Any:
-    def pair(a: Any, b: Any) -> Any:
+    def pair(a: Scalar, b: Scalar) -> Any:
         return abs(a // from_array(xp.maximum(_whole(_gcd(a, b)), 1)) * b)
 
     return reduce(pair, (python_int(as_size(arg)) for arg in args), 1)

@@ -20,6 +20,7 @@ from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, as_shape, require_cast
+from polyjit.ops.core.operands import DTypeOption, Integers, Operand
 from polyjit.ops.core.registry import Definition
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.random import layouts
@@ -167,12 +168,12 @@ def standard(stream: Stream, name: str, shape: Shape, dtype: DType = FLOAT64) ->
     return found
 
 
-def _standard(name: str, /, stream: Stream, size: Any = None, dtype: Any = FLOAT64, out: Any = None) -> Any:
+def _standard(name: str, /, stream: Stream, size: Any = None, dtype: DTypeOption = FLOAT64, out: Any = None) -> Any:
     kind = _float_dtype(name, dtype)
     return _delivered(partial(standard, stream, name, dtype=kind), kind, size, out)
 
 
-def _standard_legacy(name: str, /, stream: Stream, size: Any = None) -> Any:
+def _standard_legacy(name: str, /, stream: Stream, size: Integers | None = None) -> Any:
     return _standard(name, stream, size)
 
 
@@ -180,13 +181,13 @@ def _by_extents(name: str, /, stream: Stream, *extents: Any) -> Any:
     return _standard(name, stream, extents or None)
 
 
-def _float_dtype(name: str, dtype: Any) -> DType:
+def _float_dtype(name: str, dtype: DTypeOption) -> DType:
     if as_dtype(dtype) not in (FLOAT32, FLOAT64):
         raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for {name}")
     return as_dtype(dtype)
 
 
-def _delivered(draw: Callable[[Shape], Array], dtype: DType, size: Any, out: Any) -> Any:
+def _delivered(draw: Callable[[Shape], Array], dtype: DType, size: Integers, out: Array) -> Any:
     if out is None:
         return finished(draw(shape_of(size)), size)
     pairs = zip(out.strides, sizes.contiguous_strides(out.sizes), strict=True) if isinstance(out, Array) else ()
@@ -198,7 +199,7 @@ def _delivered(draw: Callable[[Shape], Array], dtype: DType, size: Any, out: Any
 
 
 def _standard_exponential(
-    stream: Stream, size: Any = None, dtype: Any = FLOAT64, method: Any = "zig", out: Any = None
+    stream: Stream, size: Any = None, dtype: DTypeOption = FLOAT64, method: str = "zig", out: Any = None
 ) -> Any:
     if method == "zig":
         return _standard("standard_exponential", stream, size, dtype, out)
@@ -210,7 +211,7 @@ def _standard_exponential(
     return _delivered(draw, kind, size, out)
 
 
-def _standard_gamma(stream: Stream, shape: Any, size: Any = None, dtype: Any = FLOAT64) -> Any:
+def _standard_gamma(stream: Stream, shape: Integers, size: Integers | None = None, dtype: DTypeOption = FLOAT64) -> Any:
     if _float_dtype("standard_gamma", dtype) == FLOAT64:
         return _STANDARD_GAMMA.definition()(stream, shape, size)
     return finished(stream.call("standard_gamma", FLOAT32, shape_of(size, as_array(shape)), shape, size, FLOAT32), size)
@@ -220,14 +221,14 @@ def _affine(start: Array, scale: Array, values: Array) -> Any:
     return primitives.apply("fma", scale, values, start) if layouts.is_fused() else start + scale * values
 
 
-def _normal(stream: Stream, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+def _normal(stream: Stream, loc: Operand = 0.0, scale: Operand = 1.0, size: Integers | None = None) -> Any:
     mean, deviation = parameter("loc", loc), parameter("scale", scale, NOT_NEGATIVE)
     return finished(
         _affine(mean, deviation, standard(stream, "standard_normal", shape_of(size, mean, deviation))), size
     )
 
 
-def _uniform(stream: Stream, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+def _uniform(stream: Stream, low: Operand = 0.0, high: Operand = 1.0, size: Integers | None = None) -> Any:
     start = parameter("low", low)
     width = parameter("high", high) - start
     scalars.require(abs(width) < np.inf, OverflowError, "high - low range exceeds valid bounds")
@@ -235,17 +236,17 @@ def _uniform(stream: Stream, low: Any = 0.0, high: Any = 1.0, size: Any = None) 
     return finished(_affine(start, width, standard(stream, "random", shape_of(size, width))), size)
 
 
-def _exponential(stream: Stream, scale: Any = 1.0, size: Any = None) -> Any:
+def _exponential(stream: Stream, scale: Operand = 1.0, size: Integers | None = None) -> Any:
     mean = parameter("scale", scale, NOT_NEGATIVE)
     return finished(mean * standard(stream, "standard_exponential", shape_of(size, mean)), size)
 
 
-def _gamma(stream: Stream, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+def _gamma(stream: Stream, shape: Integers, scale: Operand = 1.0, size: Integers | None = None) -> Any:
     form, factor = parameter("shape", shape, NOT_NEGATIVE), parameter("scale", scale, NOT_NEGATIVE)
     return finished(factor * _STANDARD_GAMMA.draw(stream, shape_of(size, form, factor), form), size)
 
 
-def _triangular(stream: Stream, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+def _triangular(stream: Stream, left: Any, mode: str, right: Any, size: Integers | None = None) -> Any:
     a, b, c = parameter("left", left), parameter("mode", mode), parameter("right", right)
     scalars.require(~((a > b) | (b > c) | (a == c)), ValueError, "left > mode, mode > right or left == right")
     return finished(_TRIANGULAR.draw(stream, shape_of(size, a, b, c), a, b, c), size)
@@ -254,19 +255,19 @@ def _triangular(stream: Stream, left: Any, mode: Any, right: Any, size: Any = No
 # The rest are always left to NumPy, which also checks their parameters.
 
 
-def _negative_binomial(stream: Stream, n: Any, p: Any, size: Any = None) -> Any:
+def _negative_binomial(stream: Stream, n: Operand, p: Operand, size: Any = None) -> Any:
     return _counts(stream, "negative_binomial", size, n, p)
 
 
-def _hypergeometric(stream: Stream, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
+def _hypergeometric(stream: Stream, ngood: Operand, nbad: Operand, nsample: Operand, size: Any = None) -> Any:
     return _counts(stream, "hypergeometric", size, ngood, nbad, nsample)
 
 
-def _counts(stream: Stream, name: str, size: Any, *values: Any) -> Any:
+def _counts(stream: Stream, name: str, size: Integers, *values: Operand) -> Any:
     return finished(stream.call(name, INT64, shape_of(size, *map(as_array, values)), *values, size), size)
 
 
-def _vectors(size: Any, model: Any, *others: Array) -> Shape:
+def _vectors(size: Integers, model: Any, *others: Array) -> Shape:
     """The shape of a draw whose results are vectors, as long as the last axis of `model`."""
     array = as_array(model)
     if not array.ndim:
@@ -275,19 +276,23 @@ def _vectors(size: Any, model: Any, *others: Array) -> Shape:
     return (*(leading if size is None else as_shape(size)), array.sizes[-1])
 
 
-def _multinomial(stream: Stream, n: Any, pvals: Any, size: Any = None) -> Array:
+def _multinomial(stream: Stream, n: Operand, pvals: Operand, size: Any = None) -> Array:
     return stream.call("multinomial", INT64, _vectors(size, pvals, as_array(n)), n, pvals, size)
 
 
-def _dirichlet(stream: Stream, alpha: Any, size: Any = None) -> Array:
+def _dirichlet(stream: Stream, alpha: Operand, size: Any = None) -> Array:
     return stream.call("dirichlet", FLOAT64, _vectors(size, alpha), alpha, size)
 
 
-def _multivariate_normal(stream: Stream, mean: Any, cov: Any, size: Any = None, *args: Any, **options: Any) -> Array:
+def _multivariate_normal(
+    stream: Stream, mean: Operand, cov: Operand, size: Any = None, *args: Any, **options: Any
+) -> Array:
     return stream.call("multivariate_normal", FLOAT64, _vectors(size, mean), mean, cov, size, *args, **options)
 
 
-def _multivariate_hypergeometric(stream: Stream, colors: Any, nsample: Any, size: Any = None, **options: Any) -> Array:
+def _multivariate_hypergeometric(
+    stream: Stream, colors: Operand, nsample: Operand, size: Any = None, **options: Any
+) -> Array:
     return stream.call("multivariate_hypergeometric", INT64, _vectors(size, colors), colors, nsample, size, **options)
 
 

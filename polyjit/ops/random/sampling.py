@@ -17,6 +17,7 @@ from polyjit.ir.sizes import AXES, Shape, Size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_dtype, as_size, require_cast
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import facts
@@ -45,7 +46,12 @@ def _as_bound(value: Any) -> Array | None:
 
 
 def _integers(
-    stream: Stream, low: Any, high: Any = None, size: Any = None, dtype: Any = INT64, endpoint: Any = False
+    stream: Stream,
+    low: Operand,
+    high: Operand | None = None,
+    size: Integers | None = None,
+    dtype: DTypeOption = INT64,
+    endpoint: Flag = False,
 ) -> Any:
     kind, closed = as_dtype(dtype), bool(endpoint)
     if kind.kind not in "biu":
@@ -61,7 +67,9 @@ def _integers(
     return values if is_numpy_scalar else finished(values, size)
 
 
-def _native_integers(stream: Stream, low: Any, high: Any, closed: bool, dtype: DType, shape: Shape) -> Array | None:
+def _native_integers(
+    stream: Stream, low: Operand, high: Operand, closed: bool, dtype: DType, shape: Shape
+) -> Array | None:
     if type(high) is int and not closed:  # so that 2**63 fits
         high, closed = high - 1, True
     first, end, count = _as_bound(low), _as_bound(high), sizes.product(shape)
@@ -85,7 +93,9 @@ def _native_integers(stream: Stream, low: Any, high: Any, closed: bool, dtype: D
     return cast(offsets if primitives.constant_value(first) == 0 else first + offsets, dtype)
 
 
-def _randint(stream: Stream, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+def _randint(
+    stream: Stream, low: Operand, high: Operand | None = None, size: Integers | None = None, dtype: DTypeOption = int
+) -> Any:
     return _integers(stream, low, high, size, dtype)
 
 
@@ -98,7 +108,7 @@ def order(stream: Stream, length: Size) -> Array:
     return stream.native("permutation", "pj_draw_permutation", constants, *operands, dtype=INT64, shape=(length,))
 
 
-def _rearranged(stream: Stream, array: Array, axis: Any) -> Array:
+def _rearranged(stream: Stream, array: Array, axis: Integer | None) -> Array:
     if not array.ndim:
         raise Unsupported("a number that is no integer, or a 0-d array, cannot be permuted")
     along = as_axis(axis, array.ndim)
@@ -106,14 +116,14 @@ def _rearranged(stream: Stream, array: Array, axis: Any) -> Array:
     return primitives.take(array, positions) if array.ndim == 1 else array[(*[slice(None)] * along, positions)]
 
 
-def _permutation(stream: Stream, x: Any, axis: Any = 0) -> Array:
+def _permutation(stream: Stream, x: Operand, axis: Integer = 0) -> Array:
     array = as_array(x)
     if array.scalar and array.dtype.kind in "iu":
         return order(stream, layout.larger(as_size(x), sizes.ZERO))
     return _rearranged(stream, array, axis)
 
 
-def shuffle(stream: Stream, x: Array, axis: Any = 0) -> None:
+def shuffle(stream: Stream, x: Array, axis: Integer = 0) -> None:
     if not x.writeable:
         raise ValueError("array is read-only")
     if x.ndim > 1 and not facts().always_at_least(sizes.product(x.sizes), 1):  # NumPy draws nothing for empty rows
@@ -121,7 +131,7 @@ def shuffle(stream: Stream, x: Array, axis: Any = 0) -> None:
     primitives.assign(x, _rearranged(stream, x, axis))
 
 
-def _permuted(stream: Stream, x: Any, *, axis: Any = None) -> Array:
+def _permuted(stream: Stream, x: Operand, *, axis: Integer | None = None) -> Array:
     array = as_array(x)
     places = xp.reshape(xp.arange(array.size), array.shape)
     result = xp.empty_like(array)
@@ -130,7 +140,13 @@ def _permuted(stream: Stream, x: Any, *, axis: Any = None) -> Array:
 
 
 def _choice(
-    stream: Stream, a: Any, size: Any = None, replace: Any = True, p: Any = None, axis: Any = 0, shuffle: Any = True
+    stream: Stream,
+    a: Operand,
+    size: Integers | None = None,
+    replace: Flag = True,
+    p: Any = None,
+    axis: Integer = 0,
+    shuffle: Flag = True,
 ) -> Any:
     items, shape = as_array(a), shape_of(size)
     if not items.ndim and items.dtype.kind not in "iu":
@@ -145,11 +161,13 @@ def _choice(
     return primitives.copy(taken) if size is not None and not taken.ndim else taken
 
 
-def _legacy_choice(stream: Stream, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+def _legacy_choice(
+    stream: Stream, a: Operand, size: Integers | None = None, replace: Flag = True, p: Operand | None = None
+) -> Any:
     return _choice(stream, a, size, replace, p)
 
 
-def _positions(stream: Stream, population: Size, shape: Shape, replace: bool, p: Any, shuffles: bool) -> Array:
+def _positions(stream: Stream, population: Size, shape: Shape, replace: bool, p: Operand, shuffles: bool) -> Array:
     count, number = sizes.product(shape), scalars.python_int(population)
     if not stream.has_native_bits or (p is not None and not replace):
         options = {} if stream.is_legacy else {"shuffle": shuffles}
@@ -174,7 +192,7 @@ def _positions(stream: Stream, population: Size, shape: Shape, replace: bool, p:
     return primitives.copy(first, range(len(shape))) if shape else primitives.as_scalar(first)
 
 
-def _probabilities(p: Any, population: Size) -> Array:
+def _probabilities(p: Operand, population: Size) -> Array:
     given = as_array(p)
     require_cast(given.dtype, FLOAT64, "safe")
     if given.ndim != 1:

@@ -13,6 +13,7 @@ from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_size
+from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.random import sampling
@@ -50,7 +51,7 @@ def _expovariate(stream: Stream, *args: Any, **kwargs: Any) -> Any:
     return scalars.from_array(_single(stream, "expovariate", "pj_draw_inverted")) / rates[0]
 
 
-def _normal(name: str, /, stream: Stream, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
+def _normal(name: str, /, stream: Stream, mu: Operand = 0.0, sigma: Operand = 1.0) -> Any:
     if name == "gauss":
         found = each(stream, name, FLOAT64, (), function="pj_python_gauss")
     else:
@@ -63,7 +64,7 @@ def _ratio_scale() -> Array:
     return as_array(vars(random)["NV_MAGICCONST"])
 
 
-def _lognormvariate(stream: Stream, mu: Any, sigma: Any) -> Any:
+def _lognormvariate(stream: Stream, mu: Operand, sigma: Operand) -> Any:
     operands = [as_array(value) for value in (mu, sigma)]
     if any(array.ndim or array.dtype not in (FLOAT64, INT64) for array in operands):
         raise Unsupported("`lognormvariate` takes Python numbers here; convert them with `float`")
@@ -83,7 +84,7 @@ def _whole(value: Any) -> Size:
     return as_size(value)
 
 
-def _randrange(stream: Stream, start: Any, stop: Any = None, step: Any = 1) -> Any:
+def _randrange(stream: Stream, start: Operand, stop: Operand | None = None, step: Any = 1) -> Any:
     stride = facts().specialise(_whole(step))
     if stride == 0 or (stop is None and stride != 1):
         raise (ValueError if stride == 0 else TypeError)("the step of `randrange` is zero, or given without a stop")
@@ -99,11 +100,11 @@ def _randrange(stream: Stream, start: Any, stop: Any = None, step: Any = 1) -> A
     return scalars.python_int(first + stride * layout.bind(drawn.read(), "k", 0, most if facts().known(most) else None))
 
 
-def _randint(stream: Stream, a: Any, b: Any) -> Any:
+def _randint(stream: Stream, a: Operand, b: Operand) -> Any:
     return _randrange(stream, scalars.python_int(_whole(a)), scalars.python_int(_whole(b) + 1))
 
 
-def _getrandbits(stream: Stream, k: Any, /) -> Any:
+def _getrandbits(stream: Stream, k: Operand, /) -> Any:
     if (count := facts().specialise(_whole(k))) > 63:
         raise Unsupported("a random integer may not fit 64 bits")
     if count < 0 or not stream.has_native_bits:
@@ -125,7 +126,7 @@ def order(stream: Stream, length: Size) -> Array:
     return in_python(stream.label("shuffle"), run, INT64, (length,), stream, scalars.python_int(length))
 
 
-def sample(stream: Stream, population: Size, k: Any) -> Array:
+def sample(stream: Stream, population: Size, k: Operand) -> Array:
     """The positions that `sample` takes."""
 
     def run(session: Session, source: random.Random, population: int, count: int) -> list[int]:
@@ -138,7 +139,7 @@ def sample(stream: Stream, population: Size, k: Any) -> Array:
     )
 
 
-def choices(stream: Stream, population: Size, running: Array | None, k: Any) -> Array:
+def choices(stream: Stream, population: Size, running: Array | None, k: Operand) -> Array:
     """The positions that `choices` takes, given the running sums of its weights if it has any."""
 
     def run(session: Session, source: random.Random, count: int) -> list[float]:

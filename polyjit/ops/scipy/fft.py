@@ -10,6 +10,7 @@ import numpy as np
 from polyjit.ir.dtypes import COMPLEX128, FLOAT64, DType
 from polyjit.ops.core import registry, scalars
 from polyjit.ops.core.conversion import as_array, as_axis
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.registry import Definition
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy import fourier
@@ -29,7 +30,7 @@ def _agrees_with_numpy(function: Any, dtype: DType) -> bool:
     return all(np.array_equal(function(x), getattr(np.fft, function.__name__)(x)) for x in samples)
 
 
-def _transform(function: Any, x: Any, lengths: Any, along: list[int], /, *args: Any, **options: Any) -> Any:
+def _transform(function: Any, x: Operand, lengths: Any, along: list[int], /, *args: Any, **options: Any) -> Any:
     array, name = as_array(x), function.__name__
     points = fourier.points(name, array, along, lengths)
     if name.startswith(("rfft", "ihfft")):
@@ -38,7 +39,16 @@ def _transform(function: Any, x: Any, lengths: Any, along: list[int], /, *args: 
     return delegate(function, [shape], array, *args, **{key: scalars.fixed(value) for key, value in options.items()})
 
 
-def _one_axis(function: Any, /, x: Any, n: Any = None, axis: Any = -1, norm: Any = None, *, workers: Any = None) -> Any:
+def _one_axis(
+    function: Any,
+    /,
+    x: Operand,
+    n: Integer | None = None,
+    axis: Integer = -1,
+    norm: str | None = None,
+    *,
+    workers: Integer | None = None,
+) -> Any:
     array = as_array(x)
     axis = as_axis(axis, array.ndim)
     if n is None and norm is None and workers is None and _agrees_with_numpy(function, array.dtype):
@@ -49,31 +59,54 @@ def _one_axis(function: Any, /, x: Any, n: Any = None, axis: Any = -1, norm: Any
 
 
 def _many_axes(
-    function: Any, /, x: Any, s: Any = None, axes: Any = None, norm: Any = None, *, workers: Any = None
+    function: Any,
+    /,
+    x: Operand,
+    s: Integers | None = None,
+    axes: Any = None,
+    norm: str | None = None,
+    *,
+    workers: Integer | None = None,
 ) -> Any:
     along = fourier.axes_of(as_array(x), s, (-2, -1) if axes is None and function.__name__.endswith("2") else axes)
     return _transform(function, x, s, along, s, along, norm, workers=workers)
 
 
 def _cosine(
-    function: Any, /, x: Any, type: Any = 2, n: Any = None, axis: Any = -1, norm: Any = None, *, workers: Any = None
+    function: Any,
+    /,
+    x: Operand,
+    type: Any = 2,
+    n: Integer | None = None,
+    axis: Integer = -1,
+    norm: str | None = None,
+    *,
+    workers: Integer | None = None,
 ) -> Any:
     axis = as_axis(axis, as_array(x).ndim)
     return _transform(function, x, n, [axis], scalars.fixed(type), n, axis, norm, workers=workers)
 
 
 def _cosines(
-    function: Any, /, x: Any, type: Any = 2, s: Any = None, axes: Any = None, norm: Any = None, *, workers: Any = None
+    function: Any,
+    /,
+    x: Operand,
+    type: Any = 2,
+    s: Integers | None = None,
+    axes: Any = None,
+    norm: str | None = None,
+    *,
+    workers: Integer | None = None,
 ) -> Any:
     along = fourier.axes_of(as_array(x), s, axes)
     return _transform(function, x, s, along, scalars.fixed(type), s, along, norm, workers=workers)
 
 
-def _shift(function: Any, /, x: Any, axes: Any = None) -> Any:
+def _shift(function: Any, /, x: Operand, axes: Integers | None = None) -> Any:
     return registry.FUNCTIONS[getattr(np.fft, function.__name__)](x, axes)
 
 
-def _frequencies(function: Any, /, n: Any, d: Any = 1.0) -> Any:
+def _frequencies(function: Any, /, n: Integer, d: Any = 1.0) -> Any:
     return registry.FUNCTIONS[getattr(np.fft, function.__name__)](n, d)
 
 

@@ -16,6 +16,7 @@ from polyjit.ir.sizes import ONE, Size, SizeLike
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_size
+from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.numpy.factorisations import work_of
 from polyjit.ops.routines import fortran
@@ -82,20 +83,20 @@ def _letter(letters: str, choice: Any) -> str:
     return letters[number]
 
 
-def gesv(p: Precision, /, a: Any, b: Any, overwrite_a: Any = 0, overwrite_b: Any = 0) -> Any:
+def gesv(p: Precision, /, a: Operand, b: Operand, overwrite_a: Flag = 0, overwrite_b: Flag = 0) -> Any:
     matrix, n = p.square(a)
     (right, count), lead = p.sides(b, n), leading(matrix)
     arguments = n, count, Updated(matrix), lead, Integers((n,)), Updated(right), lead, INFO
     return p.run("gesv", work_of(n), *arguments, into=[(a, overwrite_a), (b, overwrite_b)])
 
 
-def getrf(p: Precision, /, a: Any, overwrite_a: Any = 0) -> Any:
+def getrf(p: Precision, /, a: Operand, overwrite_a: Flag = 0) -> Any:
     m, n = (matrix := p.array(a, 2)).sizes
     arguments = m, n, Updated(matrix), leading(matrix), Integers((layout.smaller(m, n),)), INFO
     return p.run("getrf", work_of(sizes.maximum(m, n)), *arguments, into=[(a, overwrite_a)])
 
 
-def getrs(p: Precision, /, lu: Any, piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = 0) -> Any:
+def getrs(p: Precision, /, lu: Operand, piv: Operand, b: Operand, trans: Any = 0, overwrite_b: Flag = 0) -> Any:
     matrix, n = p.square(lu)
     (right, count), lead, pivots = p.sides(b, n), leading(matrix), primitives.cast(as_array(piv), INT32)
     layout.require_equal(sizes.product(pivots.sizes), n, "the pivots do not match the matrix")
@@ -104,21 +105,21 @@ def getrs(p: Precision, /, lu: Any, piv: Any, b: Any, trans: Any = 0, overwrite_
     return p.run("getrs", work_of(n), *arguments, into=[(b, overwrite_b)])
 
 
-def posv(p: Precision, /, a: Any, b: Any, lower: Any = 0, overwrite_a: Any = 0, overwrite_b: Any = 0) -> Any:
+def posv(p: Precision, /, a: Operand, b: Operand, lower: Flag = 0, overwrite_a: Flag = 0, overwrite_b: Flag = 0) -> Any:
     matrix, n = p.square(a)
     (right, count), lead = p.sides(b, n), leading(matrix)
     arguments = _letter("UL", lower), n, count, Updated(matrix), lead, Updated(right), lead, INFO
     return p.run("posv", work_of(n), *arguments, into=[(a, overwrite_a), (b, overwrite_b)])
 
 
-def potrf(p: Precision, /, a: Any, lower: Any = 0, clean: Any = 1, overwrite_a: Any = 0) -> Any:
+def potrf(p: Precision, /, a: Operand, lower: Flag = 0, clean: Flag = 1, overwrite_a: Flag = 0) -> Any:
     (matrix, n), side = p.square(a), _letter("UL", lower)
     if clean:  # the routine leaves the other triangle alone
         matrix = xp.tril(matrix) if side == "L" else xp.triu(matrix)
     return p.run("potrf", work_of(n), side, n, Updated(matrix), leading(matrix), INFO, into=[(a, overwrite_a)])
 
 
-def potrs(p: Precision, /, c: Any, b: Any, lower: Any = 0, overwrite_b: Any = 0) -> Any:
+def potrs(p: Precision, /, c: Operand, b: Operand, lower: Flag = 0, overwrite_b: Flag = 0) -> Any:
     matrix, n = p.square(c)
     (right, count), lead = p.sides(b, n), leading(matrix)
     arguments = _letter("UL", lower), n, count, matrix, lead, Updated(right), lead, INFO
@@ -126,7 +127,15 @@ def potrs(p: Precision, /, c: Any, b: Any, lower: Any = 0, overwrite_b: Any = 0)
 
 
 def trtrs(
-    p: Precision, /, a: Any, b: Any, lower: Any = 0, trans: Any = 0, unitdiag: Any = 0, *, overwrite_b: Any = 0
+    p: Precision,
+    /,
+    a: Operand,
+    b: Operand,
+    lower: Flag = 0,
+    trans: Any = 0,
+    unitdiag: Flag = 0,
+    *,
+    overwrite_b: Flag = 0,
 ) -> Any:
     matrix, n = p.square(a)
     (right, count), lead = p.sides(b, n), leading(matrix)
@@ -139,14 +148,14 @@ def trtrs(
 def gtsv(
     p: Precision,
     /,
-    dl: Any,
+    dl: Operand,
     d: Any,
-    du: Any,
-    b: Any,
-    overwrite_dl: Any = 0,
-    overwrite_d: Any = 0,
-    overwrite_du: Any = 0,
-    overwrite_b: Any = 0,
+    du: Operand,
+    b: Operand,
+    overwrite_dl: Flag | None = 0,
+    overwrite_d: Flag = 0,
+    overwrite_du: Flag = 0,
+    overwrite_b: Flag = 0,
 ) -> Any:
     (n,) = (middle := p.array(d, 1)).sizes
     (right, count), bands = p.sides(b, n), map(Updated, (p.shaped(dl, n - 1), middle, p.shaped(du, n - 1)))
@@ -155,7 +164,7 @@ def gtsv(
 
 
 def ptsv(
-    p: Precision, /, d: Any, e: Any, b: Any, overwrite_d: Any = 0, overwrite_e: Any = 0, overwrite_b: Any = 0
+    p: Precision, /, d: Any, e: Any, b: Operand, overwrite_d: Flag = 0, overwrite_e: Any = 0, overwrite_b: Flag = 0
 ) -> Any:
     (n,) = (middle := xp.real(p.array(d, 1))).sizes
     right, count = p.sides(b, n)
@@ -163,7 +172,9 @@ def ptsv(
     return p.run("ptsv", 30 * n * count, *arguments, into=[(d, overwrite_d), (e, overwrite_e), (b, overwrite_b)])
 
 
-def gbsv(p: Precision, /, kl: Any, ku: Any, ab: Any, b: Any, overwrite_ab: Any = 0, overwrite_b: Any = 0) -> Any:
+def gbsv(
+    p: Precision, /, kl: Integer, ku: Integer, ab: Operand, b: Operand, overwrite_ab: Flag = 0, overwrite_b: Flag = 0
+) -> Any:
     (rows, n), below, above = (bands := p.array(ab, 2)).sizes, as_size(kl), as_size(ku)
     layout.require_at_least(sizes.minimum(below, above), 0, ValueError, "a number of diagonals is negative")
     layout.require_equal(rows, 2 * below + above + 1, "the bands do not match the numbers of diagonals")
@@ -172,27 +183,29 @@ def gbsv(p: Precision, /, kl: Any, ku: Any, ab: Any, b: Any, overwrite_ab: Any =
     return p.run("gbsv", 20 * n * rows, *arguments, into=[(ab, overwrite_ab), (b, overwrite_b)])
 
 
-def pbsv(p: Precision, /, ab: Any, b: Any, lower: Any = 0, *, overwrite_ab: Any = 0, overwrite_b: Any = 0) -> Any:
+def pbsv(
+    p: Precision, /, ab: Operand, b: Operand, lower: Flag = 0, *, overwrite_ab: Flag = 0, overwrite_b: Flag = 0
+) -> Any:
     rows, n = (bands := _bands(p, ab)).sizes
     right, count = p.sides(b, n)
     arguments = _letter("UL", lower), n, rows - 1, count, Updated(bands), rows, Updated(right), leading(right), INFO
     return p.run("pbsv", 20 * n * rows, *arguments, into=[(ab, overwrite_ab), (b, overwrite_b)])
 
 
-def pbtrf(p: Precision, /, ab: Any, lower: Any = 0, *, overwrite_ab: Any = 0) -> Any:
+def pbtrf(p: Precision, /, ab: Operand, lower: Flag = 0, *, overwrite_ab: Flag = 0) -> Any:
     rows, n = (bands := _bands(p, ab)).sizes
     arguments = _letter("UL", lower), n, rows - 1, Updated(bands), rows, INFO
     return p.run("pbtrf", 20 * n * rows, *arguments, into=[(ab, overwrite_ab)])
 
 
-def pbtrs(p: Precision, /, ab: Any, b: Any, lower: Any = 0, *, overwrite_b: Any = 0) -> Any:
+def pbtrs(p: Precision, /, ab: Operand, b: Operand, lower: Flag = 0, *, overwrite_b: Flag = 0) -> Any:
     rows, n = (bands := _bands(p, ab)).sizes
     right, count = p.sides(b, n)
     arguments = _letter("UL", lower), n, rows - 1, count, bands, rows, Updated(right), leading(right), INFO
     return p.run("pbtrs", 10 * n * rows, *arguments, into=[(b, overwrite_b)])
 
 
-def _bands(p: Precision, ab: Any) -> Array:
+def _bands(p: Precision, ab: Operand) -> Array:
     bands = p.array(ab, 2)
     layout.require_at_least(bands.sizes[0], 1, ValueError, "a banded matrix has no diagonal")
     return bands
@@ -211,14 +224,14 @@ def _start(p: Precision, given: Any, *shape: Size) -> Updated:
 def gemm(
     p: Precision,
     /,
-    alpha: Any,
-    a: Any,
-    b: Any,
-    beta: Any = 0.0,
-    c: Any = None,
+    alpha: Operand,
+    a: Operand,
+    b: Operand,
+    beta: Operand = 0.0,
+    c: Operand | None = None,
     trans_a: Any = 0,
     trans_b: Any = 0,
-    overwrite_c: Any = 0,
+    overwrite_c: Flag = 0,
 ) -> Any:
     left, right, letters = p.array(a, 2), p.array(b, 2), (_letter("NTC", trans_a), _letter("NTC", trans_b))
     (m, k), (depth, n) = map(_operated, (left, right), letters)
@@ -230,7 +243,16 @@ def gemm(
 
 
 def gemv(
-    p: Precision, /, alpha: Any, a: Any, x: Any, beta: Any = 0.0, y: Any = None, *, trans: Any = 0, overwrite_y: Any = 0
+    p: Precision,
+    /,
+    alpha: Operand,
+    a: Operand,
+    x: Operand,
+    beta: Operand = 0.0,
+    y: Operand | None = None,
+    *,
+    trans: Any = 0,
+    overwrite_y: Flag = 0,
 ) -> Any:
     matrix, letter = p.array(a, 2), _letter("NTC", trans)
     m, n = _operated(matrix, letter)
@@ -241,13 +263,13 @@ def gemv(
 def syrk(
     p: Precision,
     /,
-    alpha: Any,
-    a: Any,
-    beta: Any = 0.0,
-    c: Any = None,
+    alpha: Operand,
+    a: Operand,
+    beta: Operand = 0.0,
+    c: Operand | None = None,
     trans: Any = 0,
-    lower: Any = 0,
-    overwrite_c: Any = 0,
+    lower: Flag = 0,
+    overwrite_c: Flag = 0,
 ) -> Any:
     matrix, letter = p.array(a, 2), _letter("NT", trans)
     n, k = _operated(matrix, letter)
@@ -259,14 +281,14 @@ def syrk(
 def trsm(
     p: Precision,
     /,
-    alpha: Any,
-    a: Any,
-    b: Any,
+    alpha: Operand,
+    a: Operand,
+    b: Operand,
     side: Any = 0,
-    lower: Any = 0,
+    lower: Flag = 0,
     trans_a: Any = 0,
     diag: Any = 0,
-    overwrite_b: Any = 0,
+    overwrite_b: Flag = 0,
 ) -> Any:
     (matrix, n), right = p.square(a), p.array(b, 2)
     options = _letter("LR", side), _letter("UL", lower), _letter("NTC", trans_a), _letter("NU", diag)
@@ -277,19 +299,19 @@ def trsm(
 
 
 def trsv(
-    p: Precision, /, a: Any, x: Any, *, lower: Any = 0, trans: Any = 0, diag: Any = 0, overwrite_x: Any = 0
+    p: Precision, /, a: Operand, x: Operand, *, lower: Flag = 0, trans: Any = 0, diag: Any = 0, overwrite_x: Flag = 0
 ) -> Any:
     (matrix, n), options = p.square(a), (_letter("UL", lower), _letter("NTC", trans), _letter("NU", diag))
     arguments = n, matrix, leading(matrix), Updated(p.shaped(x, n)), 1
     return p.run("trsv", n * n, *options, *arguments, into=[(x, overwrite_x)])[0]
 
 
-def axpy(p: Precision, /, x: Any, y: Any, *, a: Any = 1.0) -> Any:
+def axpy(p: Precision, /, x: Operand, y: Operand, *, a: Operand = 1.0) -> Any:
     (n,) = (vector := p.array(x, 1)).sizes
     return p.run("axpy", 0, n, p.array(a, 0), vector, 1, Updated(p.shaped(y, n)), 1, into=[(y, True)])[0]
 
 
-def scal(p: Precision, /, a: Any, x: Any) -> Any:
+def scal(p: Precision, /, a: Operand, x: Operand) -> Any:
     vector = p.array(x, 1)
     return p.run("scal", 0, *vector.sizes, p.array(a, 0), Updated(vector), 1, into=[(x, True)])[0]
 
@@ -302,15 +324,15 @@ def _real_function(p: Precision, name: str, *vectors: Any) -> Any:
     return scalars.from_array(found)
 
 
-def dot(p: Precision, /, x: Any, y: Any) -> Any:
+def dot(p: Precision, /, x: Operand, y: Operand) -> Any:
     return _real_function(p, "dot", x, y)
 
 
-def nrm2(p: Precision, /, x: Any) -> Any:
+def nrm2(p: Precision, /, x: Operand) -> Any:
     return _real_function(p, "nrm2", x)
 
 
-def asum(p: Precision, /, x: Any) -> Any:
+def asum(p: Precision, /, x: Operand) -> Any:
     return _real_function(p, "asum", x)
 
 

@@ -19,6 +19,7 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import control, layout, registry, scalars
 from polyjit.ops.core.conversion import as_array, as_size
+from polyjit.ops.core.operands import DTypeOption, Flag, Operand
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy.delegation import Shapes, delegate
@@ -41,13 +42,13 @@ def wrapper(name: str) -> Definition | None:
     return partial(routine, Precision(prefix)) if routine and prefix in ("sd" if is_real else PREFIXES) else None
 
 
-def _prefix(arrays: Any, dtype: Any = None) -> str:
+def _prefix(arrays: Any, dtype: DTypeOption = None) -> str:
     samples = [np.empty(1, as_array(array).dtype) for array in arrays]
     found: str = sys.modules["scipy.linalg.blas"].find_best_blas_type(samples, dtype)[0]
     return found
 
 
-def _get_functions(function: Any, /, names: Any, arrays: Any = (), dtype: Any = None) -> Any:
+def _get_functions(function: Any, /, names: Any, arrays: Any = (), dtype: DTypeOption = None) -> Any:
     def get(name: str) -> Definition:
         if (definition := wrapper(full := _prefix(arrays, dtype) + name)) is None:
             raise Unsupported(f"the LAPACK or BLAS routine `{full}` is not supported")
@@ -59,7 +60,7 @@ def _get_functions(function: Any, /, names: Any, arrays: Any = (), dtype: Any = 
 FUNCTIONS["get_lapack_funcs"] = FUNCTIONS["get_blas_funcs"] = _get_functions
 
 
-def _precision(function: Any, check_finite: Any, *operands: Any) -> Precision:
+def _precision(function: Any, check_finite: Flag, *operands: Operand) -> Precision:
     for operand in operands if check_finite else ():
         xp.asarray_chkfinite(operand)
     return Precision(_prefix(operands), f"scipy.linalg.{function.__name__}")
@@ -78,13 +79,13 @@ _NOT_DEFINITE = "a leading minor of the array is not positive definite"
 def solve_triangular(
     function: Any,
     /,
-    a: Any,
+    a: Operand,
     b: Any,
     trans: Any = 0,
     lower: Any = False,
     unit_diagonal: Any = False,
     overwrite_b: Any = False,
-    check_finite: Any = True,
+    check_finite: Flag = True,
 ) -> Any:
     p, matrix = _precision(function, check_finite, a, b), as_array(a)
     trans = "NTC".index(trans) if isinstance(trans, str) else scalars.fixed(trans)
@@ -99,7 +100,9 @@ def cholesky(function: Any, /, a: Any, lower: Any = False, overwrite_a: Any = Fa
 
 
 @_defined
-def cho_factor(function: Any, /, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def cho_factor(
+    function: Any, /, a: Any, lower: Flag | None = False, overwrite_a: Any = False, check_finite: Flag = True
+) -> Any:
     p = _precision(function, check_finite, a)
     _, flag = function(np.eye(1), lower := scalars.fixed(lower))
     clean = not function(np.eye(2) + 1, lower)[0].all()  # which depends on SciPy's version
@@ -107,13 +110,15 @@ def cho_factor(function: Any, /, a: Any, lower: Any = False, overwrite_a: Any = 
 
 
 @_defined
-def cho_solve(function: Any, /, c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+def cho_solve(
+    function: Any, /, c_and_lower: Any, b: Operand, overwrite_b: Flag = False, check_finite: Flag = True
+) -> Any:
     c, lower = c_and_lower
     return lapack.potrs(_precision(function, check_finite, c, b), c, b, lower, overwrite_b)[0]
 
 
 @_defined
-def lu_factor(function: Any, /, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def lu_factor(function: Any, /, a: Operand, overwrite_a: Flag = False, check_finite: Flag = True) -> Any:
     matrix = xp.array(a)
     factors, pivots, info = lapack.getrf(_precision(function, check_finite, a), a, overwrite_a)
     with control.when(scalars.to_array(info > 0, BOOL)):  # SciPy warns of a singular matrix
@@ -123,7 +128,7 @@ def lu_factor(function: Any, /, a: Any, overwrite_a: Any = False, check_finite: 
 
 @_defined
 def lu_solve(
-    function: Any, /, lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True
+    function: Any, /, lu_and_piv: Any, b: Operand, trans: Any = 0, overwrite_b: Flag = False, check_finite: Flag = True
 ) -> Any:
     factors, pivots = lu_and_piv
     _precision(function, check_finite, b)
@@ -135,11 +140,11 @@ def solve_banded(
     function: Any,
     /,
     l_and_u: Any,
-    ab: Any,
+    ab: Operand,
     b: Any,
-    overwrite_ab: Any = False,
+    overwrite_ab: Flag = False,
     overwrite_b: Any = False,
-    check_finite: Any = True,
+    check_finite: Flag = True,
 ) -> Any:
     p, (below, above) = _precision(function, check_finite, ab, b), map(scalars.fixed, l_and_u)
     rows, n = (bands := p.array(ab, 2)).sizes
@@ -155,7 +160,7 @@ def solve_banded(
 
 @_defined
 def solveh_banded(
-    function: Any, /, ab: Any, b: Any, *, overwrite_b: Any = False, lower: Any = False, check_finite: Any = True
+    function: Any, /, ab: Any, b: Any, *, overwrite_b: Any = False, lower: Any = False, check_finite: Flag = True
 ) -> Any:
     p = _precision(function, check_finite, ab, b)
     bands = p.array(ab, 2)
@@ -167,7 +172,7 @@ def solveh_banded(
 
 @_defined
 def cholesky_banded(
-    function: Any, /, ab: Any, overwrite_ab: Any = False, lower: Any = False, check_finite: Any = True
+    function: Any, /, ab: Any, overwrite_ab: Any = False, lower: Any = False, check_finite: Flag = True
 ) -> Any:
     p = _precision(function, check_finite, ab)
     return _checked(lapack.pbtrf(p, ab, lower, overwrite_ab=overwrite_ab), _NOT_DEFINITE)
@@ -175,7 +180,7 @@ def cholesky_banded(
 
 @_defined
 def cho_solve_banded(
-    function: Any, /, cb_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True
+    function: Any, /, cb_and_lower: Any, b: Operand, overwrite_b: Flag = False, check_finite: Flag = True
 ) -> Any:
     bands, lower = cb_and_lower
     return lapack.pbtrs(_precision(function, check_finite, bands, b), bands, b, lower, overwrite_b=overwrite_b)[0]
@@ -194,7 +199,7 @@ def _left_to_scipy(rule: Callable[..., Shapes]) -> Definition:
     return definition
 
 
-def _matrix(a: Any) -> tuple[Size, Size, Size]:
+def _matrix(a: Operand) -> tuple[Size, Size, Size]:
     """Its rows, its columns, and the lesser of those."""
     if as_array(a).ndim != 2:
         raise Unsupported("this function of `scipy.linalg` is supported for one matrix; loop over a stack")
@@ -202,13 +207,13 @@ def _matrix(a: Any) -> tuple[Size, Size, Size]:
     return rows, columns, layout.smaller(rows, columns)
 
 
-def _square(a: Any) -> Size:
+def _square(a: Operand) -> Size:
     rows, columns, _ = _matrix(a)
     layout.require_equal(rows, columns, "expected square matrix")
     return rows
 
 
-def _solution(a: Any, b: Any) -> Shapes:
+def _solution(a: Operand, b: Operand) -> Shapes:
     if as_array(b).ndim not in (1, 2):
         raise Unsupported("the right side of `scipy.linalg.solve` is supported with one or two axes")
     layout.require_equal(as_array(b).sizes[0], _square(a), "the right side does not match the matrix")
@@ -216,25 +221,34 @@ def _solution(a: Any, b: Any) -> Shapes:
 
 
 def _eigh(
-    f: Any, /, a: Any, b: Any = None, *, lower: Any = True, eigvals_only: Any = False, check_finite: Any = True
+    f: Operand,
+    /,
+    a: Operand,
+    b: Operand | None = None,
+    *,
+    lower: Flag = True,
+    eigvals_only: Flag = False,
+    check_finite: Flag = True,
 ) -> Shapes:
     n = _square(a)
     return [(n,), (n, n)][: 1 if eigvals_only else 2]
 
 
-def _svd(f: Any, /, a: Any, full_matrices: Any = True, compute_uv: Any = True, *, check_finite: Any = True) -> Shapes:
+def _svd(
+    f: Operand, /, a: Operand, full_matrices: Flag = True, compute_uv: Flag = True, *, check_finite: Flag = True
+) -> Shapes:
     m, n, k = _matrix(a)
     return [(m, m if full_matrices else k), (k,), (n if full_matrices else k, n)] if compute_uv else [(k,)]
 
 
-def _qr(f: Any, /, a: Any, *, mode: str = "full", pivoting: Any = False, check_finite: Any = True) -> Shapes:
+def _qr(f: Operand, /, a: Operand, *, mode: str = "full", pivoting: Flag = False, check_finite: Flag = True) -> Shapes:
     registry.only("mode", mode, "full", "economic", "r")
     m, n, k = _matrix(a)
     k = k if mode == "economic" else m
     return [*[(m, k)] * (mode != "r"), (k, n), *[(n,)] * bool(pivoting)]
 
 
-def _lu(f: Any, /, a: Any, permute_l: Any = False, *, check_finite: Any = True) -> Shapes:
+def _lu(f: Operand, /, a: Operand, permute_l: Flag = False, *, check_finite: Flag = True) -> Shapes:
     m, n, k = _matrix(a)
     return [*[(m, m)] * (not permute_l), (m, k), (k, n)]
 

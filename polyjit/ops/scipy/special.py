@@ -13,6 +13,7 @@ from polyjit.errors import Unsupported
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, inexact, promoted
+from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.numpy.delegation import delegate
@@ -56,7 +57,7 @@ KERNELS: dict[str, Kernel] = {
 }
 
 
-def softmax(function: Any, /, x: Any, axis: Any = None) -> Array:
+def softmax(function: Any, /, x: Operand, axis: Integer | None = None) -> Array:
     array = as_array(x)
     weights = xp.exp(array - xp.max(array, axis, keepdims=True))
     return weights / xp.sum(weights, axis, keepdims=True)
@@ -66,13 +67,15 @@ def _shift(largest: Array) -> Array:
     return where(xp.isfinite(largest), largest, 0)
 
 
-def log_softmax(function: Any, /, x: Any, axis: Any = None) -> Array:
+def log_softmax(function: Any, /, x: Operand, axis: Integer | None = None) -> Array:
     array = as_array(x)
     shifted = array - _shift(xp.max(array, axis, keepdims=True))
     return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
 
 
-def logsumexp(function: Any, /, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Array:
+def logsumexp(
+    function: Any, /, a: Operand, axis: Integer | None = None, b: Operand | None = None, keepdims: Flag = False
+) -> Array:
     operands = [as_operand(value) for value in (a, b) if value is not None]
     array = xp.atleast_1d(inexact(as_array(a, promoted(*operands))))
     if array.dtype.kind == "c":
@@ -92,7 +95,7 @@ def logsumexp(function: Any, /, a: Any, axis: Any = None, b: Any = None, keepdim
     return finish(result, axes, keepdims, None)
 
 
-def softplus(function: Any, /, x: Any) -> Array:
+def softplus(function: Any, /, x: Operand) -> Array:
     return xp.logaddexp(0, x)
 
 

@@ -20,6 +20,7 @@ from polyjit.ir.dtypes import FLOAT64
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import Scope, tracer
 from polyjit.ops.numpy.delegation import delegate
@@ -56,13 +57,13 @@ class _Traced(NDArrayOperatorsMixin):
         result = definition(*map(_untraced, args))
         return _Traced(result, self._lookup) if isinstance(result, Array) else NotImplemented
 
-    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+    def __array__(self, *args: Any, **kwargs: Any) -> Array:
         raise Unsupported("the formula needs a real array")
 
     __bool__ = __array__
 
 
-def _untraced(value: Any) -> Any:
+def _untraced(value: Any) -> Array:
     return value.array if isinstance(value, _Traced) else value
 
 
@@ -87,7 +88,7 @@ _LOG_DENSITIES: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def evaluate(lookup: Lookup, distribution: Any, method: str, *values: Any) -> Array:
+def evaluate(lookup: Lookup, distribution: Any, method: str, *values: Operand) -> Array:
     """A method of one of SciPy's own distributions. The values are the point, `loc`, `scale` and the shapes."""
     operands = [xp.asarray(value) for value in values]
     if any(operand.dtype.kind == "c" for operand in operands):
