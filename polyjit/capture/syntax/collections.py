@@ -16,7 +16,7 @@ from polyjit.capture.containers.lists import List
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import branches, conditions
 from polyjit.capture.state import NOTHING, current
-from polyjit.capture.syntax.library import call, defines
+from polyjit.capture.syntax.library import call, call_lazily, defines
 from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import AnyLength
@@ -71,7 +71,7 @@ def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value =
     items = list(args[0] if len(args) == 1 else args)
     keyed = None if key is None else partial(call, key)
     if key is None and any(isinstance(item, Times | Snippet) for item in items):
-        return call(interpreted(_first_extreme), largest, *items)
+        return call_lazily(interpreted(_first_extreme), largest, *items)
     if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
         return builtin.pick_extreme(largest, items, keyed)
     try:
