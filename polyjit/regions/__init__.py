@@ -5,6 +5,7 @@
 | `outline`, `liveness`, `operands`, `trees` | analysis of the user's syntax tree |
 | `driver`, `extraction` | the two things made from it: the Python that runs, and the regions for capture |
 | `partition` | which statements stay in Python, and so where regions start and end |
+| `side_exits` | where a compiled loop leaves for Python, in its helpers too |
 | `benefit` | whether a region pays for its call |
 | `entry`, `plan` | the decorated function; one function's driver, with the tables that it consults |
 | `sites`, `region`, `loops`, `sequences`, `callees` | the entries of those tables |

@@ -44,9 +44,14 @@ def unchanged(function: Any) -> Any:
 
 
 class Callee:
-    def __init__(self, plan_for: Callable[[FunctionType], Planned | None], on_wrapper: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        plan_for: Callable[[FunctionType], Planned | None],
+        on_wrapper: Callable[[], None] = lambda: None,
+        on_planned: Callable[[], None] = lambda: None,
+    ) -> None:
         self.plans: dict[int, tuple[CodeType, Planned | None]] = {}  # by identity, since code is slow to hash
-        self._plan_for, self._on_wrapper = plan_for, on_wrapper
+        self._plan_for, self._on_wrapper, self._on_planned = plan_for, on_wrapper, on_planned
 
     def __call__(self, function: Any) -> Any:
         """What to call in its place."""
@@ -54,6 +59,8 @@ class Callee:
         if kind is FunctionType:
             if (known := self.plans.get(id(function.__code__))) is None:
                 known = self.plans[id(function.__code__)] = function.__code__, self._plan_for(function)
+                if known[1]:
+                    self._on_planned()
             if known[1]:
                 return known[1].stand_in(function)
             return functools.partial(self._solve, function) if _is_solver(function) else function
@@ -66,6 +73,9 @@ class Callee:
         if issubclass(kind, MayRunInParts):
             self._on_wrapper()
             return self(function.__wrapped__) if function._runs_in_parts else function
+        if issubclass(kind, type) and kind.__call__ is type.__call__ and function.__new__ is object.__new__:
+            start = function.__init__
+            return function if (inner := self(start)) is start else functools.partial(_construct, function, inner)
         special = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
         if type(special) is FunctionType and (inner := self(special)) is not special:
             return MethodType(inner, function)
@@ -73,6 +83,13 @@ class Callee:
 
     def _solve(self, solver: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
         return solver(*map(self, args[:1]), *args[1:], **kwargs)
+
+
+def _construct(kind: type, start: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
+    instance: object = object.__new__(kind)
+    if (result := start(instance, *args, **kwargs)) is not None:
+        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+    return instance
 
 
 def _is_solver(function: FunctionType) -> bool:

@@ -27,18 +27,31 @@ from typing import cast
 
 from polyjit.capture.syntax import analysis, source
 from polyjit.regions import trees
-from polyjit.regions.outline import BREAK, FROM_THE_TOP, LOOPS, RAISE, RETURN, UNWATCHED, Outline, Statement, walk
+from polyjit.regions.operands import first_call
+from polyjit.regions.outline import (
+    BREAK,
+    CALLED,
+    FROM_THE_TOP,
+    LOOPS,
+    RAISE,
+    RETURN,
+    UNWATCHED,
+    Outline,
+    Statement,
+    walk,
+)
 from polyjit.regions.trees import expression, template
 
 Cells = tuple[CellType, ...]
 
 TABLES = ("<callees>", "<clock>", "<lazily>", "<loops>", "<sites>")  # free variables of a driver
 PASSED = "<passed>"  # a list in which a region leaves a statement's operands, the last first, or a value to return
+RESUME = "<resume>"  # a keyword argument, which fills the cells and gives the place to start from
 
 _PROLOGUE = """
 _passed = None
 _cells = (lambda: VARIABLES).__closure__
-_next = TOP
+_next = START
 _outer = _clock.enter(IS_GENERATOR)
 try:
     BODY
@@ -87,21 +100,26 @@ def cell_names(outline: Outline) -> list[str]:
 
 
 def driver(
-    outline: Outline, calls: Mapping[ast.Call, int], operands: Mapping[Statement, tuple[ast.expr, ...]]
+    outline: Outline,
+    calls: Mapping[ast.Call, int],
+    operands: Mapping[Statement, tuple[ast.expr, ...]],
+    *,
+    resumes: bool = False,
 ) -> CodeType:
     """`calls` are those that may lead to a function of the user's, with their places in the table of callees."""
     line = outline.code.co_firstlineno
-    variables = trees.tuple_of((trees.name(name, line) for name in cell_names(outline)), line)
-    is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _own_nodes(outline))
-    body = _Rewriter(calls, operands).block(outline.body)
-    return _compile(
-        outline, template(_PROLOGUE, line, VARIABLES=variables, TOP=FROM_THE_TOP, IS_GENERATOR=is_generator, BODY=body)
-    )
+    pieces: dict[str, trees.Piece] = {
+        "VARIABLES": trees.tuple_of((trees.name(name, line) for name in cell_names(outline)), line),
+        "START": expression("_resume(_cells)", line) if resumes else FROM_THE_TOP,
+        "IS_GENERATOR": any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _own_nodes(outline)),
+        "BODY": _Rewriter(outline, calls, operands).block(outline.body),
+    }
+    return _compile(outline, template(_PROLOGUE, line, **pieces), [RESUME] * resumes)
 
 
 def bare_driver(outline: Outline, calls: Mapping[ast.Call, int]) -> CodeType:
     """One with no sites, in which only these calls are redirected."""
-    rewriter = _Rewriter(calls, {})
+    rewriter = _Rewriter(outline, calls, {})
     return _compile(outline, [rewriter.redirected(statement.node) for statement in outline.body])
 
 
@@ -109,7 +127,7 @@ def _own_nodes(outline: Outline) -> list[ast.AST]:
     return list(analysis.own_nodes(statement.node for statement in outline.body))
 
 
-def _compile(outline: Outline, body: list[ast.stmt]) -> CodeType:
+def _compile(outline: Outline, body: list[ast.stmt], keywords: Collection[str] = ()) -> CodeType:
     original, line = outline.code, outline.code.co_firstlineno
 
     def undeclared(node: ast.AST) -> ast.AST | None:
@@ -128,6 +146,7 @@ def _compile(outline: Outline, body: list[ast.stmt]) -> CodeType:
     function = trees.mapped(function, undeclared)
     function.body[:0] = [trees.located(node, line) for node in _own_nodes(outline) for node in _declaration(node)]
     function.args = trees.mapped(outline.definition.args, bare)
+    function.args.kwonlyargs += [trees.located(ast.arg(name), line) for name in keywords]
     function.args.defaults, function.args.kw_defaults = [], [None] * len(function.args.kwonlyargs)
     outer.args.args = [trees.located(ast.arg(name), line) for name in (*TABLES, *original.co_freevars)]
     outer.body = [trees.located(ast.Global([function.name]), line), function]
@@ -148,8 +167,10 @@ def _inner(code: CodeType) -> CodeType:
 
 
 class _Rewriter:
-    def __init__(self, calls: Mapping[ast.Call, int], operands: Mapping[Statement, tuple[ast.expr, ...]]) -> None:
-        self._calls, self._operands = calls, operands
+    def __init__(
+        self, outline: Outline, calls: Mapping[ast.Call, int], operands: Mapping[Statement, tuple[ast.expr, ...]]
+    ) -> None:
+        self._outline, self._calls, self._operands = outline, calls, operands
 
     def block(self, block: list[Statement]) -> list[ast.stmt]:
         return [
@@ -166,34 +187,28 @@ class _Rewriter:
             )
         ]
 
-    def redirected(self, tree: trees.N, ready: int = 0, operands: Collection[ast.expr] = ()) -> trees.N:
-        """With its calls going by the table of callees, and its operands taken from a region if one has run."""
+    def redirected(self, tree: trees.N, passed: Mapping[ast.expr, int] | None = None) -> trees.N:
+        """With its calls going by the table of callees. At the places in `passed`, those values are already at hand."""
 
         def change(node: ast.AST) -> ast.AST | None:
-            if isinstance(node, ast.expr) and node in operands:
-                return expression("_passed.pop() if _next == READY else OWN", node.lineno, READY=ready, OWN=node)
-            if isinstance(node, ast.Call) and node in self._calls:
-                call = trees.mapped(node, change)
-                call.func = expression("_callees[N](F)", node.lineno, N=self._calls[node], F=call.func)
-                return call
-            return node if isinstance(node, trees.SCOPES) else None
+            new = node if isinstance(node, trees.SCOPES) else trees.mapped(node, change)
+            if isinstance(new, ast.Call) and isinstance(node, ast.Call) and node in self._calls:
+                new.func = expression("_callees[N](F)", node.lineno, N=self._calls[node], F=new.func)
+            if passed and isinstance(node, ast.expr) and node in passed:
+                return expression("_passed.pop() if _next == PLACE else OWN", node.lineno, PLACE=passed[node], OWN=new)
+            return new
 
-        result: trees.N = change(tree) or trees.mapped(tree, change)  # type: ignore[assignment]
-        return result
+        return cast(trees.N, change(tree))
 
     def _statement(self, statement: Statement) -> list[ast.stmt]:
-        node, line = statement.node, statement.node.lineno
+        line = statement.node.lineno
         if not statement.blocks:
-            return [self.redirected(node, statement.number + 1, self._operands.get(statement, ()))]
-        watched = {block[0].node: self.block(block) for block in statement.blocks if block}
-        header = statement.header
-
-        def change(part: ast.AST) -> ast.AST | list[ast.stmt] | None:
-            if isinstance(part, ast.stmt):
-                return watched.get(part, [])  # the first statement of a block gives the whole new block
-            return self.redirected(part) if part in header else None
-
-        new = trees.mapped(node, change)
+            node = statement.node
+            passed = dict.fromkeys(self._operands.get(statement, ()), statement.number + 1)
+            if call := first_call(node, self._outline):
+                passed.setdefault(call, statement.number + CALLED)
+            return [self.redirected(node, passed)]
+        new = statement.with_blocks(self.block, self.redirected)
         if isinstance(new, ast.If):
             # After a side exit, Python goes on at a statement inside, whose conditions are known to hold.
             inside = "TEST if _next <= K else _next < END"

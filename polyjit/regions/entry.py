@@ -21,7 +21,7 @@ class Entry:
 
     def __init__(self, function: Any, context: Context) -> None:
         self._function, self._context = function, context
-        self._callee = Callee(lambda inner: plan_for(inner, context, None), lambda: None)
+        self._callee = Callee(lambda inner: plan_for(inner, context, None))
         self._plan: Plan | None = None  # if the function is a plain one
         self._bulk = 0  # of the largest arguments that the driver has seen
         self._whole = Part(*context.extent)  # for a function that has no driver
@@ -30,7 +30,7 @@ class Entry:
         """Take note of why the function does not compile whole."""
         self._whole.reason = str(error) or "it raises an exception"
         if isinstance(error, Unavailable):
-            self._callee = Callee(lambda inner: None, lambda: None)
+            self._callee = Callee(lambda inner: None)
         elif type(self._function) is FunctionType and self._plan is None:
             self._plan = plan_for(self._function, self._context, None)
         if self._plan:

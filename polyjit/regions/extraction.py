@@ -15,16 +15,19 @@ from __future__ import annotations
 import ast
 import enum
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from types import CodeType
 
 from polyjit.capture.syntax import analysis, source
 from polyjit.regions import trees
 from polyjit.regions.liveness import Liveness, Names, Onward
-from polyjit.regions.outline import BREAK, CONTINUE, RETURN, Outline, Statement
+from polyjit.regions.operands import first_call
+from polyjit.regions.outline import BREAK, CALLED, CONTINUE, RETURN, Outline, Statement
 from polyjit.regions.partition import Run
-from polyjit.regions.trees import template
+from polyjit.regions.side_exits import SideExits
+from polyjit.regions.trees import constant, template
 
 POSITION = "<position>"  # how many iterations a loop with side exits has begun
 
@@ -63,7 +66,7 @@ class Resumption:
     parameters: tuple[str, ...]
     stop: ast.expr | None = None  # of a `for` loop
     item: ast.expr | None = None  # at `POSITION`
-    side_exits: Collection[Statement] = field(default=())
+    side_exits: SideExits = field(default_factory=SideExits)
 
 
 def extract(outline: Outline, live: Liveness, run: Run, unbound: Names) -> Extract:
@@ -90,7 +93,7 @@ def extract_loop(outline: Outline, live: Liveness, loop: Statement, how: Resumpt
         index = trees.name(analysis.index_name(node) + " ", line, store=True)  # named like the target, for the C
         text = "for INDEX in RANGE(START, STOP):\n  _position = AT\n  TARGET = ITEM\n  BODY"
         pieces = {"INDEX": index, "AT": trees.name(index.id, line), "STOP": how.stop, "ITEM": how.item}
-        new = template(text, line, RANGE=_constant(range, line), START=start, TARGET=node.target, BODY=body, **pieces)
+        new = template(text, line, RANGE=constant(range, line), START=start, TARGET=node.target, BODY=body, **pieces)
     else:
         assert isinstance(node, ast.While)
         text = "POSITION = START - 1\nwhile TEST:\n  POSITION += 1\n  BODY"
@@ -98,11 +101,6 @@ def extract_loop(outline: Outline, live: Liveness, loop: Statement, how: Resumpt
     ast.copy_location(new[-1], node)
     after = live.before[otherwise[0]] if otherwise else live.onward[loop].after
     return builder.finish(new + builder.leave(loop.number + 1, after, loop), (start.id, *how.parameters))
-
-
-def _constant(value: object, line: int) -> ast.expr:
-    """Only capture runs these trees, and it takes any object as a constant."""
-    return trees.located(ast.Constant(value), line)  # type: ignore[arg-type]
 
 
 class _Builder:
@@ -119,7 +117,7 @@ class _Builder:
         self._outline, self._live, self._unbound = outline, live, unbound
         self._first = Run(tuple(statements), following).first
         self._loop = self._first if resumed else self._first.loop()  # the one that the region can jump out of
-        self._resumed = resumed
+        self._resumed, self._side_exits = resumed, resumed.side_exits if resumed else SideExits()
         self._exits: list[Exit] = []
         self._read: set[str] = set()
         self._assigned = trees.writes(list(self._kept(statements))).intersection(outline.variables)
@@ -135,7 +133,7 @@ class _Builder:
     def _kept(self, block: Sequence[Statement]) -> Iterator[ast.AST]:
         """The parts of these statements that come before any side exit."""
         for statement in block:
-            if self._resumed and statement in self._resumed.side_exits:
+            if statement in self._side_exits.statements:
                 return
             yield from statement.header
             for inner in statement.blocks:
@@ -145,26 +143,33 @@ class _Builder:
         """On any way out but an exception."""
         if following or not statements:
             return self._live.before[following or self._first].union(*vars(self._live.onward[self._first]).values())
-        side_exits = self._resumed.side_exits if self._resumed else ()
-        return frozenset().union(
-            *vars(self._live.onward[statements[-1]]).values(), *(self._live.before[s] for s in side_exits)
-        )
+        inside = [*self._side_exits.statements, *(statement for statement, _ in self._side_exits.helpers)]
+        onward = (names for each in (statements[-1], *inside) for names in vars(self._live.onward[each]).values())
+        return frozenset().union(*onward, *(self._live.before[statement] for statement in inside))
 
     def block(self, block: Sequence[Statement]) -> list[ast.stmt]:
         nodes: list[ast.stmt] = []
         for statement in block:
-            if self._resumed and statement in self._resumed.side_exits:
+            if statement in self._side_exits.statements:
                 position = trees.name(POSITION, statement.node.lineno)
                 return nodes + self.leave(statement.number, self._live.before[statement], statement, [position])
-            nodes += self._statement(statement)
+            node, helper = statement.node, self._side_exits.helper_at(statement)
+            if helper and (call := first_call(node, self._outline)):
+                first, test, node = helper.called_by(statement, call, partial(self._leave_in, statement, call))
+                nodes += [self.plain(first), test]
+            nodes += self._statement(statement, node)
         return nodes
 
-    def _statement(self, statement: Statement) -> list[ast.stmt]:
-        node, onward = statement.node, self._live.onward[statement]
+    def _leave_in(self, statement: Statement, call: ast.Call, state: list[ast.expr]) -> list[ast.stmt]:
+        live, position = self._live.after_operands(statement, (call,)), trees.name(POSITION, call.lineno)
+        return self.leave(statement.number + CALLED, live, statement, [position, *state])
+
+    def _statement(self, statement: Statement, node: ast.stmt) -> list[ast.stmt]:
+        onward = self._live.onward[statement]
         is_ours = statement.loop() is self._loop
         match node:
             case ast.Return(value):
-                value = self.plain(value) if value else _constant(None, node.lineno)
+                value = self.plain(value) if value else constant(None, node.lineno)
                 return [ast.copy_location(self.leave(RETURN, onward.on_return, statement, [value])[0], node)]
             case ast.Break() if is_ours and (not self._resumed or (self._loop and self._loop.blocks[1])):
                 return self.leave(BREAK, onward.on_break, statement)
@@ -172,17 +177,7 @@ class _Builder:
                 return self.leave(CONTINUE, onward.on_continue, statement)
             case ast.Global() | ast.Nonlocal():
                 return template("pass", node.lineno)
-        blocks: Mapping[ast.AST, list[ast.stmt]] = {
-            block[0].node: self.block(block) for block in statement.blocks if block
-        }
-        header = statement.header
-
-        def change(part: ast.AST) -> ast.AST | list[ast.stmt] | None:
-            if isinstance(part, ast.stmt):
-                return blocks.get(part, [])
-            return self.plain(part) if part in header else None
-
-        return [trees.mapped(node, change) if blocks else self.plain(node)]
+        return [statement.with_blocks(self.block, self.plain) if statement.blocks else self.plain(node)]
 
     def plain(self, tree: trees.N) -> trees.N:
         """With the arguments of `super()` written out, since the region's first parameter is not the method's."""
@@ -204,7 +199,7 @@ class _Builder:
         own, line = self._assigned - self._in_cells, at.node.lineno
         exit = Exit(next, len(passed), tuple(sorted(own & live)))
         self._exits.append(exit)
-        values = [_constant(len(self._exits) - 1, line), *passed, *(trees.name(name, line) for name in exit.variables)]
+        values = [constant(len(self._exits) - 1, line), *passed, *(trees.name(name, line) for name in exit.variables)]
         return template("return VALUES", line, VALUES=trees.tuple_of(values, line))
 
     def finish(self, body: list[ast.stmt], leading: tuple[str, ...]) -> Extract:
@@ -217,7 +212,7 @@ class _Builder:
         prologue: list[ast.stmt] = [trees.located(ast.Nonlocal(cells), line)] * bool(cells)
         prologue += [trees.located(ast.Global(sorted(outline.globals)), line)] * bool(outline.globals)
         for name in sorted(self._optional - self._exposed):
-            target, nothing = trees.name(name, line, store=True), _constant(Unassigned.VALUE, line)
+            target, nothing = trees.name(name, line, store=True), constant(Unassigned.VALUE, line)
             prologue += template("NAME = NOTHING", line, NAME=target, NOTHING=nothing)
         if unbound:  # they are locals nonetheless, and not globals
             targets = trees.tuple_of((trees.name(name, line, store=True) for name in unbound), line)

@@ -11,6 +11,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import chain, repeat
+from types import CellType
 from typing import Any
 
 from polyjit.regions import benefit
@@ -39,6 +40,7 @@ class Loop:
         self.header, self.unwatched = header, unwatched
         self.task_for: Callable[[Resumable], Task] | None = None  # the loop with side exits
         self.launchers: dict[Hashable, tuple[Resumable, Launcher]] = {}
+        self.calls_helpers = False  # that may have side exits, which shows once Python has run a turn
         self._done, self._passed = number + 1, passed
         self._allowance, self._has_paid = ALLOWANCE, False
         self._saved_by_turn: dict[Region, int] = {}
@@ -50,7 +52,7 @@ class Loop:
     def __call__(self, cells: Cells, items: Any = _WHILE) -> Iterator[Turn] | Callable[[], int]:
         """For a `while` loop, a function that gives `next` alone."""
         sequence = items if items is _WHILE else resumable(items)
-        if sequence and (self.task_for or self.launchers):
+        if sequence and (self.task_for or self.launchers or self.calls_helpers):
             turns = chain.from_iterable(self._with_side_exits(cells, sequence))
             return map(operator.itemgetter(0), turns).__next__ if items is _WHILE else turns
         starts = chain.from_iterable(self._starts())
@@ -75,10 +77,12 @@ class Loop:
 
     def _with_side_exits(self, cells: Cells, sequence: Resumable) -> Iterator[Iterable[Turn]]:
         launcher, passed = self._launcher(sequence), cells[self._passed]
-        position, pace = 0, _Pace(ALLOWANCE)
+        position, pace = int(self.calls_helpers), _Pace(ALLOWANCE)
+        yield zip([FROM_THE_TOP] * position, sequence.onward(0), strict=False)
         while position < (length := sequence.length):
             try:
                 next = launcher.run(cells, (position, *(() if sequence is _WHILE else (length, *sequence.parameters))))
+                begun = _take_position(passed) + 1 if next and next > self._done else position
             except StopIteration as error:  # from here, it would only end the loop
                 passed.cell_contents, next = [error], RAISE
             if next is None:
@@ -89,7 +93,6 @@ class Loop:
             if next < 0 or next == self._done:
                 yield [(next, None)] * (next < 0 or sequence is _WHILE)
                 return
-            begun = passed.cell_contents.pop() + 1
             self._settle(
                 launcher.latest, begun - position, benefit.ASSUMED_EXTENT if sequence is _WHILE else length - position
             )
@@ -114,6 +117,15 @@ class Loop:
     def assign_tasks(self) -> None:
         for sequence, launcher in list(self.launchers.values()):
             launcher.task = self.task_for(sequence) if self.task_for else None
+
+
+def _take_position(passed: CellType) -> int:
+    """After a side exit. If that lay inside a helper, this finishes the call, and leaves its value for the driver."""
+    *in_helper, position = passed.cell_contents
+    if in_helper:
+        state, function, finish = in_helper
+        passed.cell_contents = [finish(function, state)]
+    return int(position)
 
 
 class _Pace:

@@ -15,6 +15,7 @@ from collections.abc import Container
 import numpy as np
 
 from polyjit.regions import trees
+from polyjit.regions.outline import Outline
 
 _PARTS = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.keyword, ast.Subscript, ast.Slice, ast.Tuple, ast.List),
@@ -65,3 +66,26 @@ def operands_of(statement: ast.stmt, numerical: Container[str]) -> tuple[ast.exp
         case ast.Assign(value=value) | ast.Expr(value) | ast.Return(ast.expr() as value):
             take_inside(value)  # the whole is what could not be compiled
     return tuple(found)
+
+
+def first_call(statement: ast.stmt, outline: Outline) -> ast.Call | None:
+    """The call that a statement starts with. Before it, only variables are read that it cannot rebind."""
+
+    def is_fixed(node: ast.expr) -> bool:
+        is_own = isinstance(node, ast.Name) and node.id in outline.variables and node.id not in outline.shared
+        return is_own or isinstance(node, ast.Constant)
+
+    def first(node: ast.expr) -> ast.Call | None:
+        match node:
+            case ast.BinOp(left, _, right):
+                return first(right if is_fixed(left) else left)
+            case ast.UnaryOp(_, operand):
+                return first(operand)
+        return node if isinstance(node, ast.Call) else None
+
+    match statement:
+        case ast.Expr(value) | ast.Assign(value=value) | ast.Return(ast.expr() as value):
+            return first(value)
+        case ast.AugAssign(target, _, value) if is_fixed(target):
+            return first(value)
+    return None

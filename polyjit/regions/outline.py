@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -14,12 +14,14 @@ from polyjit.capture.syntax.source import Definition
 from polyjit.errors import Position
 from polyjit.regions import trees
 
-# A driver keeps its place in one integer. That is the number of a statement, one more if a region has computed the
-# operands of that statement, or one of these.
+# A driver keeps its place in one integer. That is one of these, or the number of a statement.
 RAISE, RETURN, BREAK, CONTINUE = -4, -3, -2, -1
 FROM_THE_TOP = 0  # of a loop's body
 UNWATCHED = 1  # likewise, in the copy of the body that has no sites
-_FIRST, _STEP = 2, 2
+# One is added to that number if a region has computed the statement's operands, or if the statement is a loop that has
+# run to its end. `CALLED` is added if the call that it starts with has been made.
+CALLED = 2
+_FIRST, _STEP = 4, 4
 
 LOOPS = (ast.For, ast.While)
 _CONSUMERS = {"sum", "min", "max", "any", "all", "list", "tuple", "set", "dict", "sorted", "join", "fsum", "prod"}
@@ -62,6 +64,21 @@ class Statement:
     def onward(self) -> list[Statement]:
         """It and those after it in its block."""
         return self.siblings[self.siblings.index(self) :]
+
+    def with_blocks(
+        self,
+        block: Callable[[list[Statement]], list[ast.stmt]],
+        header: Callable[[ast.AST], ast.AST] = lambda node: node,
+    ) -> ast.stmt:
+        """A copy of a compound statement, with what these functions give for each block and each part of its header."""
+        blocks, parts = {each[0].node: block(each) for each in self.blocks if each}, self.header
+
+        def change(part: ast.AST) -> ast.AST | list[ast.stmt] | None:
+            if isinstance(part, ast.stmt):
+                return blocks.get(part, [])  # the first statement of a block gives the whole new block
+            return header(part) if part in parts else None
+
+        return trees.mapped(self.node, change)
 
     def ancestors(self) -> Iterator[Statement]:
         """From the innermost."""
@@ -128,6 +145,9 @@ class Outline:
         """An identifier like this one that the function does not use."""
         taken = {*self.variables, *self.texts, *trees.reads([statement.node for statement in self.body]), *self.globals}
         return next(name + "_" * k for k in itertools.count() if name + "_" * k not in taken)
+
+    def numbered(self, next: int) -> Statement:
+        return self.statements[(next - _FIRST) // _STEP]
 
     def at(self, position: Position) -> Statement | None:
         return self._at.get(position)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from polyjit.capture.syntax import analysis
 from polyjit.errors import statements_of
 from polyjit.regions import trees
-from polyjit.regions.outline import LOOPS, Outline, Statement, walk
+from polyjit.regions.outline import Outline, Statement, walk
 
 Operands = tuple[ast.expr, ...]
 
@@ -102,28 +102,6 @@ class Partition:
         else:
             return run.first
         return None
-
-    def side_exits(self, loop: Statement) -> frozenset[Statement] | None:
-        """Where a compiled loop would leave for Python. None if it would in every iteration, or cannot be compiled."""
-
-        def exits(block: Sequence[Statement]) -> Iterator[Statement]:
-            for statement in block:
-                if isinstance(statement.node, ast.If) and statement not in self.reasons:
-                    for side in statement.blocks:
-                        yield from exits(side)
-                elif not self.is_clean(statement):
-                    yield statement
-                    return
-
-        def is_conditional(statement: Statement) -> bool:
-            earlier = walk(statement.siblings[: statement.siblings.index(statement)])
-            return statement.parent is not loop or any(isinstance(s.node, ast.Continue) for s in earlier)
-
-        inner = [statement for statement in walk(loop.blocks[0]) if isinstance(statement.node, LOOPS)]
-        if any(statement.loop() is not loop for statement in inner):
-            return None  # each turn is a nest, which pays for a call by itself, and is far quicker to compile alone
-        found = frozenset(exits(loop.blocks[0]))
-        return found if found and loop not in self.reasons and all(map(is_conditional, found)) else None
 
 
 def _needs_the_frame(statement: Statement, outline: Outline) -> str | None:

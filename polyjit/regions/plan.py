@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -23,6 +23,7 @@ from polyjit.regions.partition import Partition, Run
 from polyjit.regions.parts import Part, clock
 from polyjit.regions.region import TOO_LITTLE, Region, Unprofitable, Unstable, is_bound
 from polyjit.regions.sequences import Resumable
+from polyjit.regions.side_exits import ExitFinder, SideExits
 from polyjit.regions.sites import Site, Task
 from polyjit.text import words
 
@@ -86,13 +87,14 @@ class Plan:
         self._statement_parts: dict[int, Part] = {}
         self._tasks: dict[Hashable, tuple[Statement, Task]] = {}
         self._loops: dict[Statement, Loop] = {}
-        self._without_side_exits: set[Statement] = set()
         self._sites: list[Site | None] = [None] * outline.size
         self._loop_table: list[Callable[..., object]] = [loops.never_watched] * outline.size
         self._callee_table: list[Callable[[Any], Any]] = [callees.unchanged] * len(self._calls)
         tables = (self._callee_table, clock, sequences.lazily, self._loop_table, self._sites)
         self._tables = dict(zip(driver.TABLES, tables, strict=True))
         self._driver = Driver(driver.driver(outline, self._places, found), self._tables)
+        resuming = cache(lambda: Driver(driver.driver(outline, self._places, found, resumes=True), self._tables))
+        self._exits = ExitFinder(self._partition, self._live, self._finder_of, resuming)
         self._bare: Driver | None = None
         self._requests = 0
         self.idle = self._part(outline.statements, IDLE)
@@ -127,7 +129,14 @@ class Plan:
         def planned(function: FunctionType) -> Plan | None:
             return plan_for(function, self._context, Caller(self, statement, call))
 
-        return Callee(planned, partial(self._keep_redirecting, call))
+        return Callee(planned, partial(self._keep_redirecting, call), self._refresh)
+
+    def _finder_of(self, call: ast.Call) -> ExitFinder | None:
+        """Of the one function that a call has led to, unless that is a recursion."""
+        match [plan for _, plan in self._callees[call].plans.values()] if call in self._callees else []:
+            case [Plan(caller=Caller() as caller) as plan] if caller.plan is self:
+                return plan._exits
+        return None
 
     def _keep_redirecting(self, call: ast.Call) -> None:
         """A call that leads to a jitted function skips our frames even when nothing is watched, or recursion would
@@ -164,6 +173,8 @@ class Plan:
         for call, statement in self._calls.items():
             is_python = not self._partition.is_clean(statement)
             self._callee_table[self._places[call]] = self._callees[call] if is_python else callees.unchanged
+        if self.caller:
+            self.caller.plan._refresh()  # its loops may have exits in here
 
     def _divide(self, block: list[Statement]) -> None:
         runs = {run.first: run for run in self._partition.runs(block)}
@@ -194,7 +205,7 @@ class Plan:
             if not (loop := self._loops.get(statement)):
                 loop = Loop(statement.number, self._names.index(PASSED), part, self._part(walk([statement]), IDLE))
                 self._loops[statement] = self._loop_table[statement.number] = loop
-            exits = None if statement in self._without_side_exits else self._partition.side_exits(statement)
+            exits, loop.calls_helpers = self._exits.of_loop(statement), self._exits.may_call_helpers(statement)
             loop.task_for = partial(self._loop_task, statement, exits) if exits else None
             loop.assign_tasks()
 
@@ -209,13 +220,13 @@ class Plan:
             self._add_task(run, run.first, statements, extract, partial(self._refused, run))
         return self._tasks[run][1]
 
-    def _loop_task(self, loop: Statement, exits: frozenset[Statement], sequence: Resumable) -> Task:
+    def _loop_task(self, loop: Statement, exits: SideExits, sequence: Resumable) -> Task:
         if (key := (loop, exits, sequence.form)) not in self._tasks:
-            left = {inner for first in exits for inner in walk(first.onward)}
+            left = {inner for first in exits.statements for inner in walk(first.onward)}
             statements = [loop, *(statement for statement in walk(loop.blocks[0]) if statement not in left)]
             how = _resumption(self.outline, sequence, loop, exits)
             extract = partial(extraction.extract_loop, self.outline, self._live, loop, how)
-            self._add_task(key, loop, statements, extract, partial(self._loop_refused, loop))
+            self._add_task(key, loop, statements, extract, partial(self._loop_refused, loop, exits))
         return self._tasks[key][1]
 
     def _add_task(
@@ -264,19 +275,21 @@ class Plan:
             self._condemn(culprit, error)
         self._refresh()
 
-    def _loop_refused(self, loop: Statement, error: Unsupported | WouldRaise) -> None:
-        # What is wrong with the loop as a whole may not matter to the regions of its body.
-        if not isinstance(error, Unprofitable | Unavailable) and (
-            isinstance(error, Unstable) or not self.blame(error, loop.blocks[0])
-        ):
-            self._without_side_exits.add(loop)
-            self._refresh()
+    def _loop_refused(self, loop: Statement, exits: SideExits, error: Unsupported | WouldRaise) -> None:
+        if isinstance(error, Unprofitable | Unavailable):
+            return
+        # What is wrong with the loop as a whole may not matter to the regions of its body, so it gets no warning.
+        if isinstance(error, Unstable) or not (self._exits.learn(error, exits) or self.blame(error, loop.blocks[0])):
+            self._exits.give_up(loop, exits)
+        self._refresh()
 
     def _condemn(self, statement: Statement, error: Unsupported | WouldRaise) -> None:
         if isinstance(error, WouldRaise) and self._context.library_of(error):
             error = self._context.our_fault(error)  # capture has lost its way in there
         if isinstance(error, Unsupported):
             self._partition.leave_to_python(statement, self._reason(statement, error))
+            if statements_of(error):
+                self._exits.note(statement, error)
             self._report(statement, error)
         else:
             self._partition.leave_to_python(statement, "it raised an exception when it was first reached")
@@ -323,7 +336,7 @@ class Plan:
                         yield from plan.parts()
 
 
-def _resumption(outline: Outline, sequence: Resumable, loop: Statement, exits: frozenset[Statement]) -> Resumption:
+def _resumption(outline: Outline, sequence: Resumable, loop: Statement, exits: SideExits) -> Resumption:
     if isinstance(loop.node, ast.While):
         return Resumption((), side_exits=exits)
     line = loop.node.lineno

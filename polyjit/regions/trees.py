@@ -69,6 +69,11 @@ def name(identifier: str, line: int, *, store: bool = False) -> ast.Name:
     return located(ast.Name(identifier, ast.Store() if store else ast.Load()), line)
 
 
+def constant(value: object, line: int) -> ast.expr:
+    """For a tree that only capture runs, which takes any object as a constant."""
+    return located(ast.Constant(value), line)  # type: ignore[arg-type]
+
+
 def tuple_of(items: Iterable[ast.expr], line: int) -> ast.Tuple:
     result = located(ast.Tuple([], ast.Load()), line)
     result.elts = list(items)

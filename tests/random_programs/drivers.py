@@ -14,6 +14,16 @@ def note(k):
     t4, t1 = (t4 + k) % 5, t1 + t0
     return t4"""
 
+HELPER = """\
+def helper(v, k):
+    w = v[0] + k
+    v[-1] += 1
+    if w > 6:
+        w = opaque(9, w) - v[-1]
+    elif w < -6:
+        return opaque(10, k)
+    return k if w > 0 else k + 1"""
+
 OPAQUE = [
     *("opaque(1)", "opaque(2, {int}, {source})", "opaque(3, {source} + {source2}, t5)", "{int} = opaque(4, {int2})"),
     *("{vector} = opaque(5, {source})[:] * 1", "{vector} = opaque(6, {vector2})", "opaque(7, {vector})[0] += 1"),
@@ -66,8 +76,11 @@ def generate(rng: Random) -> Program:
     builder.add_template(variables.START, variables.HOLES)
     has_closure = rng.random() < 0.3
     statements = [*variables.STATEMENTS, *OWN, *["{int} = note({integer})"] * (4 * has_closure)]
+    has_helper = rng.random() < 0.4
+    statements += ["{int} = helper({vector}, {int2}) % 7", "t5 += helper({vector}, 1)"] * (5 * has_helper)
     lines = [*_block(rng, 1, False, statements), *_header(rng, 0), *indented(_block(rng, 1, True, statements))]
     lines += [rng.choice(OPAQUE), *_block(rng, 1, False, statements)]
+    lines[:0] = HELPER.splitlines() * has_helper
     filled = [*CLOSURE.splitlines() * has_closure, *(Filler(builder, variables.HOLES).fill(line) for line in lines)]
     results = tuple(f"t{k}" for k in range(7) if rng.random() < 0.7)
     return replace(builder.program, lines=(*builder.program.lines, *filled), results=results)

@@ -188,6 +188,15 @@ def test_the_users_helpers_are_split_too():
     assert region_of(jitted, "opaque").calls == 3
 
 
+def test_a_constructor_is_split_too():
+    class Table:
+        def __init__(self, x):
+            self.values = x * x + 1
+            opaque(print, self.values[0])
+
+    assert "self.values = x * x + 1" in compiled(check_parts(lambda x: Table(x).values, (X,)))
+
+
 def test_the_arithmetic_in_an_opaque_call_is_compiled():
     def f(x):
         opaque(print, np.sum(x * x + 1), (x > 0).sum())

@@ -110,3 +110,41 @@ def test_an_error_in_the_compiled_loop_reaches_a_handler():
             return total, i, type(error)
 
     check_parts(f, (X, 6000), (np.append(X, -1e10), 5001))
+
+
+class Gauge:
+    def __init__(self):
+        self.level, self.alarms = 0.0, []
+
+    def report(self, value):
+        return opaque(len, self.alarms) + value
+
+
+class Tank(Gauge):
+    def check(self, excess, *, limit=50):
+        if excess <= limit:
+            return 0
+        opaque(self.alarms.append, excess)
+        self.level = 0.0
+        return super().report(excess)
+
+    def fill(self, amount):
+        self.level = 0.5 * self.level + amount
+        half = amount / 2
+        spilt = 2 * self.check(self.level)
+        if amount == -9:
+            opaque(print, half)
+        return spilt + half
+
+
+def test_the_rare_path_may_be_in_a_helper():
+    def f(tank, x):
+        total = 0.0
+        for amount in x:
+            total += tank.fill(amount)
+            total -= 0.25
+        return total
+
+    jitted = check_parts(f, (Tank(), X), (Tank(), X[7:]), (Tank(), X[:0]))
+    assert "total += tank.fill(amount)" in compiled(jitted)
+    assert max(region.calls for region in jitted.regions()) < 400

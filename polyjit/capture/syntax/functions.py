@@ -10,7 +10,7 @@ from typing import Any
 
 from polyjit.capture.flow.deferred import Callee
 from polyjit.capture.state import Frame, current
-from polyjit.capture.syntax import analysis, native, source
+from polyjit.capture.syntax import analysis, library, native, source
 from polyjit.capture.syntax.statements import Interpreter
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Outsider, identical
@@ -57,9 +57,11 @@ class Function(Outsider, Callee):
                     raise
                 # It is part of Python itself, as `os.path.join` is, so the user cannot give it a source.
                 raise Unsupported(f"`{self._value.__module__}.{code.co_qualname}` is not supported") from None
-        module = Frame(
-            current(), code.co_filename, frozenset(), None, self._outside, self._assign_outside, self._value.__globals__
-        )
+        return self._interpret(definition, args, kwargs)
+
+    def _interpret(self, definition: source.Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        file, namespace = self._value.__code__.co_filename, self._value.__globals__
+        module = Frame(current(), file, frozenset(), None, self._outside, self._assign_outside, namespace)
         return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
 
     def __eq__(self, other: object) -> bool:
@@ -91,3 +93,15 @@ class Function(Outsider, Callee):
         tracer().guard("length", path, len(defaults))
         literal = definition is not None and analysis.has_literal_default(definition.args, key)
         return admission().admit(defaults[key], path.item(key, name), literal=literal)
+
+
+def call_as(
+    code: types.CodeType, definition: source.Definition, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Function, Any]:
+    """Call a function or a method that has this code, with another body. Gives the function too."""
+    while type(callee) is partial:
+        bound = callee.args if callee.func is library.call else (callee.func, *callee.args)
+        callee, args, kwargs = bound[0], (*bound[1:], *args), callee.keywords | kwargs
+    if not isinstance(callee, Function) or callee._value.__code__ is not code:
+        raise Unsupported("it calls another function than it did before")
+    return callee, callee._interpret(definition, args, kwargs)
