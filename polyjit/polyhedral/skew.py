@@ -6,13 +6,14 @@ the grid; a loop over that axis has one for each iteration. ISL gives the exact 
 
     front = slope * step + position + delay
 
-The band (step, front) is then permutable.
+The band (step, front) is then permutable. The same search along the next axis of the grid, with the statements inside
+each of those loops as its slices, gives the band a third member.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import islpy as isl
@@ -20,7 +21,7 @@ import islpy as isl
 from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
-from polyjit.ir.tree import Block, For, Statement
+from polyjit.ir.tree import Assign, Block, For, Statement
 from polyjit.polyhedral import conflicts, references
 from polyjit.polyhedral.relations import CONTEXT, Instances, Notation
 
@@ -44,12 +45,57 @@ class Skew:
 def find(step: Symbol, body: Block) -> Skew | None:
     shared = tree.lasting_writes(body)
     slices = _slices(body, shared) if len(body) <= MAX_SLICES else None
-    if slices is None or not any(part.is_split for part in slices):
+    return _solve(step, slices, slices, shared, lambda a, b: a < b) if slices else None
+
+
+def find_across(step: Symbol, rows: Skew) -> Skew | None:
+    """Along the next axis. Its slices are what the split ones of `rows` hold, and the others as they are."""
+    inside = [(k, part) for k, row in enumerate(rows.slices) for part in parts_of(row)]
+    body = tuple(part for _, part in inside)
+    if len(body) > MAX_SLICES or not all(isinstance(statement, Assign | For) for statement in body):
+        return None
+    shared = tree.lasting_writes([row.statement for row in rows.slices])
+    if (slices := _slices(body, shared)) is None:
+        return None
+    counters = {row.statement.var for row in rows.slices if row.is_split and isinstance(row.statement, For)}
+    if not all(counters.isdisjoint(sizes.symbols_of([part.position, *_ends(part)])) for part in slices):
+        return None
+    # Each is analysed inside its loop over rows. Different rows of one step may run either way round.
+    whole = [
+        replace(part, statement=replace(outer, body=(part.statement,)))
+        if rows.slices[k].is_split and isinstance(outer := rows.slices[k].statement, For)
+        else part
+        for (k, _), part in zip(inside, slices, strict=True)
+    ]
+    return _solve(step, slices, whole, shared, lambda a, b: inside[a][0] <= inside[b][0])
+
+
+def parts_of(row: Slice) -> Block:
+    return row.statement.body if row.is_split and isinstance(row.statement, For) else (row.statement,)
+
+
+def _ends(part: Slice) -> tuple[Size, ...]:
+    return (part.statement.start, part.statement.stop) if isinstance(part.statement, For) else ()
+
+
+def _depth(statement: Statement) -> int:
+    return tree.depth([statement])
+
+
+def _solve(
+    step: Symbol,
+    slices: list[Slice],
+    whole: list[Slice],
+    shared: frozenset[Buffer],
+    precedes: Callable[[int, int], bool],
+) -> Skew | None:
+    """`whole` has each slice inside any loops around it. `precedes` tells if one may run before another in a step."""
+    if not any(part.is_split for part in slices):
         return None
     constraints = [f"0 <= slope <= {MAX_SLOPE}", *(f"d{k} >= 0" for k in range(len(slices)))]
-    for (a, first), (b, second) in itertools.product(enumerate(slices), repeat=2):
+    for (a, first), (b, second) in itertools.product(enumerate(whole), repeat=2):
         for distances in _distances(step, first, second, shared):
-            for steps, least in _nearest(distances, within_step=a < b):
+            for steps, least in _nearest(distances, within_step=precedes(a, b)):
                 if not least.is_int():
                     return None
                 constraints.append(f"{steps}*slope + d{b} - d{a} + {least.to_python()} >= 0")
@@ -79,7 +125,7 @@ def _grid_accesses(statement: Statement, shared: frozenset[Buffer]) -> list[Expr
 
 
 def _slices(body: Block, shared: frozenset[Buffer]) -> list[Slice] | None:
-    deepest = max(body, key=lambda statement: tree.depth([statement]))
+    deepest = max(body, key=_depth)
     if not isinstance(deepest, For):
         return None
     moving = (k for a in _grid_accesses(deepest, shared) for k, e in enumerate(a.index) if deepest.var in e.symbols)

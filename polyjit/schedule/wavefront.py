@@ -3,13 +3,16 @@
 Each thread takes a few steps, and follows the thread that has the steps before them across the grid, one wave
 behind. A tile is the body as it was, with the bounds of its loops clipped, so every element gets the same operations
 in the same order. `polyhedral/skew.py` finds the skew that makes this legal.
+
+Where one row or plane of the grid is too large for the cache, the wavefront goes over one skewed strip of the next axis
+at a time.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 from polyjit.ir import expr, sizes, trace, tree
 from polyjit.ir.expr import Buffer, Expr
@@ -28,6 +31,7 @@ class TileSizes:
     steps: Size  # that each worker takes
     wave_width: Size  # positions that the workers advance between two barriers
     width: Size  # positions of one tile
+    strip: Size | None = None  # positions along the next axis, if that is tiled too
 
 
 class Wavefront:
@@ -52,6 +56,11 @@ class Wavefront:
             raise Illegal(f"no skew lets `{loop.var.name}` be tiled")
         self.skew = found
 
+    @cached_property
+    def across(self) -> skew.Skew | None:
+        """The skew along the next axis of the grid."""
+        return skew.find_across(self._loop.var, self.skew)
+
     def over_steps(self, value: Size) -> Size:
         """The most that a size of `body` is in any step."""
         return _bounded(sizes.bound_over(value, lambda symbol: symbol is self._loop.var, largest=True))
@@ -59,7 +68,11 @@ class Wavefront:
     def tiled(self, tile: TileSizes, reason: str) -> Block:
         loop, workers = self._loop, tile.workers
         last = Symbol(f"{loop.var.name}1", size(self._first) + 1, loop.stop)
-        low, high = (tree.let(name, end) for name, end in zip(("low", "high"), self._ends(last), strict=True))
+        low, high = (
+            tree.let(name, end) for name, end in zip(("low", "high"), self._ends(self.skew, last), strict=True)
+        )
+        left = Symbol("strip_front")
+        strip = None if tile.strip is None else (left.size, left.size + tile.strip)
         waves = sizes.ceil_div(size(high.symbol) - low.symbol, tile.wave_width) + workers - 1
 
         def wave(number: Size) -> Block:
@@ -68,17 +81,15 @@ class Wavefront:
                 end = tree.let("end", minimum(tile.wave_width + begin.symbol, high.symbol))
                 first = tree.let("first", worker * tile.steps + self._first)
                 steps = size(first.symbol), minimum(tile.steps + first.symbol, last)
-                return begin, end, first, self._tiles(tile.width, size(begin.symbol), size(end.symbol), *steps)
+                return begin, end, first, self._tiles(tile.width, size(begin.symbol), size(end.symbol), *steps, strip)
 
             return (tree.loop("worker", workers, share, "threads"),)
 
         span = workers * tile.steps
-        sweep = (
-            Let(last, expr.integer(minimum(span + self._first, loop.stop))),
-            low,
-            high,
-            replace(tree.loop("wave", waves, wave), kind="sequential"),
-        )
+        passes = replace(tree.loop("wave", waves, wave), kind="sequential")
+        if self.across and tile.strip is not None:
+            passes = For(left, *self._ends(self.across, last), (passes,), tile.strip)
+        sweep = Let(last, expr.integer(minimum(span + self._first, loop.stop))), low, high, passes
         note = f"a wavefront of tiles in time and space, skewed by {self.skew.slope}"
         sweeps = For(self._first, loop.start, loop.stop, sweep, span, origin=loop.origin, is_blocked=True, note=note)
         split = (part.statement for part in self.skew.slices if part.is_split)
@@ -110,11 +121,11 @@ class Wavefront:
                 own[expr.load(buffer)] = expr.load(self._shared[-1], (size(self._loop.var) - self._first,))
         return tree.replace_accesses(tuple(s for s in body if not isinstance(s, Declare)), own.get)
 
-    def _ends(self, last: Symbol) -> tuple[Size, Size]:
+    def _ends(self, found: skew.Skew, last: Symbol) -> tuple[Size, Size]:
         """Of the front, in one sweep."""
         step = tree.counter("step", size(last), size(self._first))
         lows, highs = [], []
-        for part in self.skew.slices:
+        for part in found.slices:
             low = high = part.position
             if part.is_split and isinstance(inner := part.statement, For):
                 low, high = (part.position.substitute({inner.var: end}) for end in (inner.start, inner.stop - 1))
@@ -123,12 +134,26 @@ class Wavefront:
             highs.append(_bounded(sizes.extreme(high, step, largest=True)) + 1)
         return reduce(minimum, lows), reduce(maximum, highs)
 
-    def _tiles(self, width: Size, begin: Size, end: Size, first_step: Size, stop_step: Size) -> For:
+    def _tiles(
+        self, width: Size, begin: Size, end: Size, first_step: Size, stop_step: Size, strip: tuple[Size, Size] | None
+    ) -> For:
         front = Symbol("front")
         after = tree.let("after", minimum(width + front, end))
         body: list[Statement] = []
+        inner = iter(self.across.slices if strip and self.across else ())
         for part, condition in zip(self.skew.slices, self._conditions, strict=True):
-            clipped = tuple(_clipped(part, size(front), size(after.symbol)))
+            lets: list[Statement] = []
+            if strip:
+                narrow = [each for _ in skew.parts_of(part) for each in _clipped(next(inner), *strip)]
+                lets, rest = (
+                    [s for s in narrow if isinstance(s, Let)],
+                    tuple(s for s in narrow if not isinstance(s, Let)),
+                )
+                rows = part.statement
+                part = replace(
+                    part, statement=replace(rows, body=rest) if part.is_split and isinstance(rows, For) else rest[0]
+                )
+            clipped = (*lets, *_clipped(part, size(front), size(after.symbol)))
             body += [If(condition, clipped)] if condition else clipped
         return For(front, begin, end, (after, For(self._loop.var, first_step, stop_step, tuple(body))), width)
 

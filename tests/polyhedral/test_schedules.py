@@ -9,7 +9,7 @@ from structure import code, inspect, loops, normal
 
 import polyjit
 from bench import loop_workloads
-from bench.loop_workloads import edit_distance, fdtd, gauss_seidel, relax_pressure
+from bench.loop_workloads import edit_distance, fdtd, gauss_seidel, heat_3d, relax_pressure
 from bench.worker import agrees
 from bench.workloads import heat
 from polyjit.ir.machine import compiling_for, current_machine
@@ -57,6 +57,11 @@ def test_tiles_in_time_change_no_bit(function, small_cache):
     jitted = check(function, *TIME_TILED[function])
     assert TILED in code(jitted.inspect(*TIME_TILED[function][0]))
     assert jitted.cache_info().variants == 1
+
+
+def test_large_planes_are_tiled_along_the_next_axis_too(small_cache):
+    calls = [(steps, *pair) for steps in (4, 9) for pair in grids(2, (9, 150, 7), (30, 70, 5))]
+    assert "strip_front" in code(check(heat_3d, *calls).inspect(*calls[0]))
 
 
 def test_a_dependence_across_the_whole_grid_forbids_tiles(small_cache):

@@ -24,6 +24,8 @@ from polyjit.ir.tree import THREADS, Block, Check, Declare, For, Let, Statement
 from polyjit.passes.visiting import attempt
 from polyjit.schedule.wavefront import TileSizes, Wavefront
 
+WHOLE = 1 << 60  # the width of a strip that holds every position
+
 
 def tile_in_time(block: Block, machine: Machine) -> Block:
     defined = tree.defined_symbols(block)
@@ -52,7 +54,13 @@ def _tiled(loop: For, plain: Statement, machine: Machine) -> Block:
     split = tree.loops(part.statement for part in front.skew.slices if part.is_split)
     main = max(split, key=lambda inner: tree.depth([inner]))
     estimates = main.trips, cost.footprint(front.body, machine), cost.work(front.body)
-    lets, tile = _sizes(loop.trips, front.skew.slope, *map(front.over_steps, estimates), machine=machine)
+    extent, footprint, work = map(front.over_steps, estimates)
+    whole = tree.let("step_bytes", maximum(footprint, 1), 1)
+    narrow, strip, strips = _strips(front, whole.symbol.size // maximum(extent, 1), machine)
+    lets, tile = _sizes(
+        loop.trips, front.skew.slope, extent, whole.symbol.size // strips, work // strips, machine=machine
+    )
+    lets, tile = [whole, *narrow, *lets], replace(tile, strip=strip)
     tiles = around(front.tiled(tile, "several steps can then reuse a part of the grid while it is in the cache"))
     if any(not let.value.symbols.isdisjoint(tree.defined_symbols(tiles)) for let in lets):
         raise schedule.Illegal("the size of the grid changes from step to step")
@@ -110,8 +118,24 @@ def _commute(first: list[Statement], second: list[Statement]) -> bool:
     return all(tree.written_buffers(a).isdisjoint(tree.used_buffers(b)) for a, b in pairs)
 
 
+def _strips(front: Wavefront, row_bytes: Size, machine: Machine) -> tuple[list[Let], Size | None, Size]:
+    """The width of a strip along the next axis, and about how many there are. Rows that fit the cache stay whole."""
+    largest = machine.spill * machine.resident_bytes // 4
+    if sizes.nonnegative(largest - row_bytes) or tree.depth(front.body) < 2 or not front.across:
+        return [], None, sizes.ONE
+    split = tree.loops(part.statement for part in front.across.slices if part.is_split)
+    length = maximum(front.over_steps(max(split, key=lambda inner: tree.depth([inner])).trips), 1)
+    fewest = machine.fewest_steps * 8  # thinner strips would leave behind what the next step needs
+    wanted = maximum(minimum(row_bytes // (machine.resident_bytes // 16), length // fewest), 1)
+    is_wide = expr.less(largest, row_bytes)
+    count = tree.let("strips", expr.call("where", is_wide, expr.integer(wanted), expr.integer(1)), 1)
+    even = expr.integer(sizes.ceil_div(length, count.symbol))
+    width = tree.let("strip_width", expr.call("where", expr.less(1, count.symbol), even, expr.integer(WHOLE)), 1)
+    return [count, width], width.symbol.size, count.symbol.size
+
+
 def _sizes(trips: Size, slope: int, *step: Size, machine: Machine) -> tuple[list[Let], TileSizes]:
-    """The cost rule, from the positions, bytes and operations of one step. The first of the sizes is those bytes."""
+    """The cost rule, from the positions, bytes and operations of one step."""
     lets: list[Let] = []
 
     def named(name: str, value: Size | Expr, lower: int, upper: sizes.SizeLike | None = None) -> Size:
@@ -119,7 +143,7 @@ def _sizes(trips: Size, slope: int, *step: Size, machine: Machine) -> tuple[list
         return size(lets[-1].symbol)
 
     extent, footprint, work = step
-    step_bytes = named("step_bytes", maximum(footprint, 1), 1)
+    step_bytes = named("strip_bytes", maximum(footprint, 1), 1)
     length = named("positions", maximum(extent, 1), 1)
     half = named("resident", length * machine.resident_bytes // step_bytes, 0) // 2
     # Each wave is a parallel region, which a tile must pay for.
