@@ -75,7 +75,7 @@ class Admission:
 
     def start(self) -> None:
         """The lists that take what is appended to the caller's must exist before any loop."""
-        for site in self.state.choices.careful:
+        for site in self.state.choices.conservative:
             if isinstance(site, tuple) and site[1:] == (APPENDED,):
                 self.heap.tails[site[0]] = promotion.made([], (*site, "<tail>"))
 
@@ -208,14 +208,14 @@ class Admission:
         kind, choices = type(value), self.state.choices
         if kind is list:
             self.heap.note_use(value, source)
-            if (id(value), APPENDED) in choices.careful and (id(value), REARRANGED) not in choices.careful:
+            if (id(value), APPENDED) in choices.conservative and (id(value), REARRANGED) not in choices.conservative:
                 return AppendedList(value, source)
-            if (id(value), REARRANGED) in choices.careful:
+            if (id(value), REARRANGED) in choices.conservative:
                 return self._container(value, source)
-        if id(value) not in choices.careful and kind in (list, tuple) and array_lists.is_list_of_arrays(value):
+        if id(value) not in choices.conservative and kind in (list, tuple) and array_lists.is_list_of_arrays(value):
             return array_lists.ArrayList(value, source, variable_name(source), id(value))
         is_text = kind in (str, bytes) and id(value) in choices.texts
-        if (is_text or series.is_list_of_numbers(value)) and id(value) not in choices.careful:
+        if (is_text or series.is_list_of_numbers(value)) and id(value) not in choices.conservative:
             return series.Series(Known(value, source), variable_name(source), id(value))
         if kind in (str, bytes):
             self.state.strings.add(id(value))
@@ -262,14 +262,14 @@ class Admission:
         return self.arrays.array(value, source)
 
     def _container(self, value: Any, source: Path) -> Any:
-        careful = self.state.choices.careful
-        if isinstance(value, dict) and (id(value), ASSIGNED) in careful:
+        conservative = self.state.choices.conservative
+        if isinstance(value, dict) and (id(value), ASSIGNED) in conservative:
             return BorrowedDict(value, source)
         if len(value) > MAX_ITEMS or id(value) in self._open:
             if isinstance(value, dict):
                 return BorrowedDict(value, source)
             if type(value) is list and len(value) > MAX_ITEMS:
-                self.state.choices.retreat([(id(value), APPENDED)])
+                self.state.choices.backtrack([(id(value), APPENDED)])
             tracer().guard("is", Apply(lambda items: len(items) > MAX_ITEMS, (source,)), len(value) > MAX_ITEMS)
             return Refused(value, source, f"`{source.label}` holds itself or more than {MAX_ITEMS} items")
         # The items are admitted at once, which puts the inputs in the order of the arguments.

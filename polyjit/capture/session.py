@@ -21,7 +21,7 @@ from polyjit.ir.graph import Graph, Node, walk
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import error_modes
-from polyjit.ops.core.tracer import Aliased, Doubt, TooLong, Tracer, tracing
+from polyjit.ops.core.tracer import Aliased, MayAlias, TooLong, Tracer, tracing
 from polyjit.ops.random.session import locks_for
 
 E = TypeVar("E", bound=BaseException)
@@ -65,7 +65,7 @@ def capture(
         state = State(choices)
         admitter = Admission(state, Arrays(choices))
         with tracing() as tracer, capturing(state), admitting(admitter), np.errstate(all="ignore"):
-            tracer.tiny_axes, tracer.follows_numpy_order = tiny_axes, Doubt.ORDER in choices.careful
+            tracer.tiny_axes, tracer.follows_numpy_order = tiny_axes, MayAlias.ORDER in choices.conservative
             tracer.facts.arguments = {"args": args, "kwargs": kwargs}
             tracer.facts.steps.append(modes)
             try:
@@ -82,14 +82,14 @@ def capture(
                 return _refusal(next(iter(choices.unrolled.values()), too_long), tracer)
             except Exception as error:
                 suspects = error.sites if isinstance(error, Aliased) else frozenset()
-                last = {IDENTITY} - choices.careful if suspects else set()
-                if isinstance(error, Unsupported) and suspects <= choices.careful and choices.try_last_resorts():
+                last = {IDENTITY} - choices.conservative if suspects else set()
+                if isinstance(error, Unsupported) and suspects <= choices.conservative and choices.try_last_resorts():
                     continue
-                if untried := (suspects - choices.careful) or (state.guesses - choices.careful) or last:
-                    choices.careful |= untried
+                if untried := (suspects - choices.conservative) or (state.speculated - choices.conservative) or last:
+                    choices.conservative |= untried
                     continue
-                if untried := state.buffered - choices.careful:
-                    choices.careful |= untried
+                if untried := state.buffered - choices.conservative:
+                    choices.conservative |= untried
                     if isinstance(error, Unsupported):
                         error.where = error.where or tracer.where
                         choices.reasons = dict.fromkeys(untried, error) | choices.reasons

@@ -28,7 +28,7 @@ RESULT = "<result>"
 VALUE = "<value>"  # of a conditional expression
 FLAGS = (HALTED, LEAVING, RETURNED)
 
-# The last site to retreat from: a loop notes whether a variable is an array of the caller's, instead of copying that.
+# The last site to backtrack to: a loop notes whether a variable is an array of the caller's, instead of copying that.
 IDENTITY = "<identity>"
 PROMOTED = "<promoted>"  # with the site of an expression: the container that it makes is in growable buffers
 
@@ -64,38 +64,44 @@ class ShapeChanges(Unsupported):
 
 @dataclass
 class Choices:
+    """What earlier attempts at this capture have learnt.
+
+    Capture speculates and backtracks. A *site* is any key for a place where it has a choice, such as the syntax node of
+    a loop. There it first takes the way that gives the best code, such as keeping a list's length symbolic. If that
+    fails, it starts again with the site in `conservative`, and takes the way that always works.
+    """
+
     unrolled: dict[ast.AST, Unsupported] = field(default_factory=dict)  # loops that could not stay rolled, and why
     resizing: set[ast.AST] = field(default_factory=set)  # those that could not unroll either, and resize their arrays
     kept: set[tuple[ast.AST, str]] = field(default_factory=set)  # variables that are read after their iteration
-    careful: set[Hashable] = field(default_factory=set)  # sites where a shortcut has turned out to matter
+    conservative: set[Hashable] = field(default_factory=set)  # the sites where speculation has failed
     filtered: set[ast.AST] = field(default_factory=set)  # comprehensions in which data decides which items stay
     texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
     periods: dict[ast.AST, int] = field(default_factory=dict)  # loops whose body is repeated, so that `t % 2` is fixed
     schemas: dict[Hashable, Any] = field(default_factory=dict)  # of the containers in buffers, by site and class
     labels: dict[tuple[type, Any], int] = field(default_factory=dict)  # numbers for the constants that those hold
     layouts: dict[int, Any] = field(default_factory=dict)  # of the caller's containers, by identity
-    reasons: dict[Hashable, Unsupported] = field(
-        default_factory=dict
-    )  # why a site's containers could not be in buffers
-    last_resorts: set[Hashable] = field(default_factory=set)  # sites to retreat from once all else has failed
+    # Why a site's containers could not be in buffers.
+    reasons: dict[Hashable, Unsupported] = field(default_factory=dict)
+    last_resorts: set[Hashable] = field(default_factory=set)  # sites to backtrack to once all else has failed
     overlaps: list[Overlap] = field(default_factory=list)
     floats_are_data: bool = False  # a test of the caller's floats is compiled, where it would be guarded
     is_region: bool = False  # so Python can run the header of a loop, with only its body compiled
     steps: int = 0  # that the earlier attempts took
 
     def is_promoted(self, site: Hashable) -> bool:
-        return (site, PROMOTED) in self.careful and site not in self.careful
+        return (site, PROMOTED) in self.conservative and site not in self.conservative
 
     def promote(self, sites: list[Hashable]) -> None:
         """Start again with the containers from these sites in growable buffers. If that has failed, say why."""
-        self.retreat((site, PROMOTED) for site in sites)
+        self.backtrack((site, PROMOTED) for site in sites)
         for site in filter(self.reasons.__contains__, sites):
             raise self.reasons[site]
 
     def try_last_resorts(self) -> bool:
-        untried = self.last_resorts - self.careful
+        untried = self.last_resorts - self.conservative
         if untried:
-            self.careful |= untried
+            self.conservative |= untried
             self.unrolled.clear()
             self.steps = 0
         return bool(untried)
@@ -107,10 +113,10 @@ class Choices:
             self.unrolled.pop(loop, None)
             raise Restart
 
-    def retreat(self, sites: Iterable[Hashable]) -> None:
-        """Start again with more care at these sites, unless that has been tried."""
-        if not self.careful.issuperset(sites := set(sites)):
-            self.careful |= sites
+    def backtrack(self, sites: Iterable[Hashable]) -> None:
+        """Start again, and take the conservative way at these sites, unless that has been tried."""
+        if not self.conservative.issuperset(sites := set(sites)):
+            self.conservative |= sites
             raise Restart
 
 
@@ -139,6 +145,8 @@ class OpenLoop:
 
 @dataclass
 class State:
+    """That of one attempt."""
+
     choices: Choices
     frames: list[Frame] = field(default_factory=list)
     loops: list[OpenLoop] = field(default_factory=list)  # outermost first
@@ -150,13 +158,13 @@ class State:
     nodes: list[ast.AST] = field(default_factory=list)  # those that are being interpreted, outermost first
     # The plain containers that the program has made, by identity, each with its site.
     containers: dict[int, tuple[Any, Hashable]] = field(default_factory=dict)
-    buffered: set[Hashable] = field(default_factory=set)  # the sites of those in buffers, the last guesses to go
+    buffered: set[Hashable] = field(default_factory=set)  # the sites of those in buffers; backtracked to last
     notes: dict[Hashable, Any] = field(default_factory=dict)  # what this attempt has relied on of the schemas
     branches: int = 0  # how many on data have been captured
     forks: int = 0  # how many of those only choose the form of one operation
     open_tries: int = 0  # how many `try` statements are around the current one
     copies: int = 1  # how many times the short loops around the current statement repeat it
-    guesses: set[Hashable] = field(default_factory=set)  # sites to retreat from if capture fails for any reason
+    speculated: set[Hashable] = field(default_factory=set)  # sites to backtrack to if capture fails for any reason
     strings: set[int] = field(default_factory=set)  # those of the caller's that were admitted by value
     is_raising: bool = False  # the operand of a `raise` is being evaluated, so the program is about to stop
     has_text: bool = False  # some string is left for Python to format
@@ -201,7 +209,7 @@ class State:
 
     def prefer_promoted(self, *values: Any) -> None:
         """Like `promote`, where they may do as they are."""
-        self.choices.retreat((site, PROMOTED) for site in self._sites_of(values))
+        self.choices.backtrack((site, PROMOTED) for site in self._sites_of(values))
 
     def promote_at_last(self, *values: Any) -> None:
         self.choices.last_resorts.update((site, PROMOTED) for site in self._sites_of(values))
@@ -218,7 +226,7 @@ class State:
 
     def is_carried(self, storage: Storage) -> bool:
         """Whether this memory stands for another array in each iteration of a loop that is being captured."""
-        return any(not loop.memories.isdisjoint([storage, *storage.twins]) for loop in self.loops)
+        return any(not loop.memories.isdisjoint([storage, *storage.aliases]) for loop in self.loops)
 
     @contextmanager
     def looping(self, loop: OpenLoop) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """Columns of arrays. Those of one shape are the rows of a buffer. Ragged ones lie end to end in a buffer of their own.
 
-A column holds copies, where Python holds the arrays themselves. Its *witness* is a twin of each (see
+A column holds copies, where Python holds the arrays themselves. Its *witness* is an alias of each (see
 `tracer.Storage`), so that a write to any of them, or to an item that was read back, shows that the copy will not do.
 """
 
@@ -49,7 +49,7 @@ class Arrays(Column):
         return False
 
     def encode(self, value: Value) -> Row:
-        self._repeats |= bool(value.storage.twins) or not self._is_new(value.storage)
+        self._repeats |= bool(value.storage.aliases) or not self._is_new(value.storage)
         self._has_gaps |= orders.has_gaps(value)
         self._watch(value.storage)
         array = layout.permute(value, self.type.order)
@@ -88,7 +88,7 @@ class Arrays(Column):
 
     def _watch(self, storage: Storage) -> None:
         """A write to an array that outlasts an iteration counts wherever it is in the loop's body."""
-        lasting = [memory for memory in (storage, *storage.twins) if not self._is_new(memory)]
+        lasting = [memory for memory in (storage, *storage.aliases) if not self._is_new(memory)]
         self._witness.stand_for(storage, self._owner.schema.sites[0])
         if lasting:
             current().loops[-1].ends.append(partial(self._after_loop, lasting))
@@ -118,8 +118,8 @@ class Arrays(Column):
         self._repeats = True
 
     def reader(self, results: Results, outputs: Iterator[Term]) -> Term:
-        others = self._witness.twins.keys() - self.returned
-        if self._repeats or any(twin.external or results.is_returned(twin) for twin in others):
+        others = self._witness.aliases.keys() - self.returned
+        if self._repeats or any(alias.external or results.is_returned(alias) for alias in others):
             self._owner.schema.give_up(
                 "an array is returned in a container that data steers, and may be another array too; "
                 "store a `.copy()` of it"

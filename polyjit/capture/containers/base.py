@@ -85,7 +85,7 @@ class Collection(AnyLength, Sized):
 
         def check(_: object = None) -> None:
             if self._pool.resizes != resizes:
-                state.choices.retreat([site])
+                state.choices.backtrack([site])
                 self._refuse("a container may change its size while it is walked; use a plain `for` over it, or a copy")
 
         def item(position: Size) -> Value:
@@ -101,7 +101,7 @@ class Collection(AnyLength, Sized):
 
     def _course(self, iteration: Callable[[Value], Truth]) -> Course:
         """That of a `for` statement over it."""
-        if (current().here(), LIVE) in current().choices.careful:
+        if (current().here(), LIVE) in current().choices.conservative:
             return self._live_course(iteration)
         item = self._items()
         return Course(lambda position: iteration(item(position)), ZERO, self._length)
@@ -200,7 +200,7 @@ class Container(Collection, Pooled, Movable):
         if (
             self._handle is not None
             or is_repeated
-            or self._pool.token.storage.twins
+            or self._pool.token.storage.aliases
             or not all(p.is_flat for p in parts)
         ):
             self._share()
@@ -266,7 +266,7 @@ class Container(Collection, Pooled, Movable):
 
     def _result(self, results: Results) -> Term:
         self._span(next(iter(self._TABLES)))
-        if any(map(results.is_returned, self._pool.token.storage.twins)):
+        if any(map(results.is_returned, self._pool.token.storage.aliases)):
             self._share()
         return Apply(operator.call, (results.term(self._pool), self._handle or ZERO))
 

@@ -60,7 +60,7 @@ def site_of(real: object) -> Hashable:
 def stand_in(real: Any, source: Source | Constant) -> Container | None:
     """None if it is better taken item by item, or cannot be in buffers."""
     choices, site = current().choices, site_of(real)
-    if type(real) not in CONTAINERS or site in choices.careful:
+    if type(real) not in CONTAINERS or site in choices.conservative:
         return None
     if not (choices.is_promoted(site) or _is_better_in_buffers(real)) or (found := _layout(real)) is None:
         return None
@@ -92,8 +92,8 @@ def _is_better_in_buffers(real: Any) -> bool:
         is_table = isinstance(real, dict | set) and len(real) > MAX_FEW and not isinstance(next(iter(real)), str)
         return is_table or type(real) is collections.deque
     if len(real) > MAX_FEW and not series.is_list_of_numbers(real) and _layout(real):
-        choices.retreat([(id(real), APPENDED)])
-    return len(real) > MAX_FEW and not choices.careful.isdisjoint([id(real), (id(real), REARRANGED)])
+        choices.backtrack([(id(real), APPENDED)])
+    return len(real) > MAX_FEW and not choices.conservative.isdisjoint([id(real), (id(real), REARRANGED)])
 
 
 @contextmanager

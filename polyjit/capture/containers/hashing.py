@@ -81,7 +81,7 @@ def _either(condition: Array, a: Word, b: Word) -> Word:
 
 def _label_word(column: Constants, number: Array) -> Word:
     word = _word(_LABEL, number)
-    for label in column.labels() if _TEXT_KEYS in current().choices.careful else ():
+    for label in column.labels() if _TEXT_KEYS in current().choices.conservative else ():
         if isinstance(own := words_of(label), tuple):
             word = _either(number == label_number(label), own, word)
     return word
@@ -89,9 +89,9 @@ def _label_word(column: Constants, number: Array) -> Word:
 
 def words_of(key: Value) -> Words:
     if isinstance(key, Snippet):
-        current().choices.retreat([_TEXT_KEYS])
+        current().choices.backtrack([_TEXT_KEYS])
         return _text_word(key._codes)
-    if type(key) is str and len(key) <= MAX_WIDTH and _TEXT_KEYS in current().choices.careful:
+    if type(key) is str and len(key) <= MAX_WIDTH and _TEXT_KEYS in current().choices.conservative:
         return _text_word(Snippet._of(key)._codes)
     if schemas.is_label(key):
         return _word(_LABEL, constant(label_number(key), INT64))

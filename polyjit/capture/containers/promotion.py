@@ -51,7 +51,7 @@ def is_promoted(site: Hashable = None, *, unless_refused: bool = False) -> bool:
     """Whether a container from this site, or the current one, is to be in buffers."""
     state = current()
     site = site or state.here()
-    return site not in state.choices.careful and (unless_refused or state.choices.is_promoted(site))
+    return site not in state.choices.conservative and (unless_refused or state.choices.is_promoted(site))
 
 
 def made(plain: Value, site: Hashable = None) -> Value:

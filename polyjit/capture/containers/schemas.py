@@ -49,18 +49,18 @@ class Schema:
         return self.root._sites
 
     def site_of(self, trait: Hashable) -> Hashable:
-        """Retreating from this site gives it the trait."""
+        """Backtracking to this site gives it the trait."""
         return self.sites[0], trait
 
     def has(self, trait: Hashable) -> bool:
         """A trait is something that some of its containers do, such as shrink. None has any until one is seen to."""
-        has_it = any((site, trait) in current().choices.careful for site in self.sites)
+        has_it = any((site, trait) in current().choices.conservative for site in self.sites)
         current().notes.setdefault((self.root, trait), has_it)
         return has_it
 
     def require(self, trait: Hashable) -> None:
         """Give it a trait, and start again if this capture has relied on its absence."""
-        current().choices.careful.add(self.site_of(trait))
+        current().choices.conservative.add(self.site_of(trait))
         if current().notes.get((self.root, trait)) is False:
             raise Restart
 
@@ -69,7 +69,7 @@ class Schema:
         choices, error = current().choices, Unsupported(reason)
         error.where = tracer().where
         choices.reasons = dict.fromkeys(self.sites, error) | choices.reasons
-        choices.retreat(self.sites)
+        choices.backtrack(self.sites)
         raise error
 
     def type_of(self, part: str) -> ItemType | None:
@@ -83,7 +83,7 @@ class Schema:
             raise Restart
 
     def _widen(self, part: str, value: Value) -> bool:
-        """Whether that outdates what this capture has done so far."""
+        """Whether that invalidates what this capture has done so far."""
         root = self.root
         old, new = root._types.get(part), _type_of(value, root)
         root._types[part] = both = new if old is None else _join(old, new)

@@ -43,7 +43,7 @@ class Aggregates:
         self._variables = frame.variables
         self._forms: dict[str, Form] = {}
         self.names: list[str] = []
-        for name in (name for name in names if site(loop, name) in frame.state.choices.careful):
+        for name in (name for name in names if site(loop, name) in frame.state.choices.conservative):
             parts = deferred.unpack(deferred.alternatives(self._variables.get(name, UNBOUND))[0])
             if parts is None:
                 raise NotAlike(name)

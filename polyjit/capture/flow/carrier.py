@@ -26,7 +26,11 @@ from polyjit.ops.core.tracer import Aliased, Scope, Storage, facts, tracer
 
 
 class Carrier:
-    """`first` is the site that stands for the loop's first iteration, and `last` the one for the values after it."""
+    """Loop-carried variables in memory: the phi nodes of one loop.
+
+    If the program could tell a carried copy from its original, capture backtracks to the site `first`, and peels the
+    first iteration, or to `last`, and keeps the alternatives apart after the loop.
+    """
 
     def __init__(self, plan: Plan, choices: Choices, first: Hashable, last: Hashable) -> None:
         self._plan, self._choices, self._last = plan, choices, last
@@ -41,7 +45,7 @@ class Carrier:
         # For each array, whether an iteration has replaced it yet. That matters only if some may not.
         self._arrays = {name: cell for name in self._carried if isinstance(cell := self._cells[name], ArrayCell)}
         self._replaced = {name: ScalarCell(FLAG, f"{name}_is_new") for name in self._arrays}
-        self._lingering: set[str] = set()
+        self._may_stay: set[str] = set()  # the arrays that some path through the body leaves in place
 
     def _cell(self, name: str) -> Cell:
         kind, first = self._plan.types[name], None if name in self._plan.steps else self._plan.initial.get(name)
@@ -77,7 +81,7 @@ class Carrier:
                     stored.get()  # now, since the cell may be among those that are about to change
             if self._plan.turning:
                 self._phase.put(self._plan.phase(final, turn))
-            for name in self._lingering:
+            for name in self._may_stay:
                 self._replaced[name].put(deferred.transform(values[name], partial(self._is_replaced, name)))
             held = {name: self._hold(name, value) for name, value in values.items()}
             for storage in self.memories:
@@ -96,7 +100,7 @@ class Carrier:
                 memory = self._arrays[name].loaded
                 same = [array for array in cells.arrays_in(value) if array.storage is memory.storage]
                 if same and all(array is memory for array in same):
-                    self._lingering.add(name)
+                    self._may_stay.add(name)
         paths = [
             [copy for name, value in zip(values, path, strict=True) for copy in self._cells[name].copies(value)]
             for path in deferred.paths(list(values.values()))
@@ -122,7 +126,7 @@ class Carrier:
         initial = self._plan.initial
         for name in self._carried:
             self._cells[name].put(initial[name])
-        for name in self._lingering:
+        for name in self._may_stay:
             self._replaced[name].put(False)
         if self._plan.turning:
             self._phase.put(0)
@@ -132,7 +136,7 @@ class Carrier:
 
     def last_values(self, trips: Size | None, runs: Truth, result: Value) -> dict[str, Value]:
         """The variables after the loop. `trips` is given if it ends no other way, and `result` is what it returns."""
-        tracked = {storage for name in self._lingering for storage in self._cells[name].storages()}
+        tracked = {storage for name in self._may_stay for storage in self._cells[name].storages()}
         returns = any(array.storage in self.memories for array in cells.arrays_in(result))
         self._sharing.link_afterwards(tracked, returns=returns)
         values = {name: self._load(name) for name in self._cells}
@@ -140,15 +144,15 @@ class Carrier:
         return values | self._arrangement(trips) | ({} if trips is None else self._stepped(trips))
 
     @property
-    def _careful(self) -> bool:
-        return self._last in self._choices.careful
+    def _conservative(self) -> bool:
+        return self._last in self._choices.conservative
 
     def _arrangement(self, trips: Size | None) -> dict[str, Value]:
         plan = self._plan
         if not plan.turning:
             return plan.arrangement(0)
         phase = int_size(self._phase.read()) if trips is None else trips % plan.period
-        if self._careful and len(tracer().scopes) > 1 and facts().known(phase):
+        if self._conservative and len(tracer().scopes) > 1 and facts().known(phase):
             return plan.arrangement(facts().specialise(phase))  # the loop around this one must know where they are
         values = plan.arrangement(0)
         for turn in range(1, plan.period):
@@ -168,10 +172,10 @@ class Carrier:
             return self._settled_number(value, replace(value, like=later), first, runs)
         if not copies:
             return value
-        test = self._replaced[name].load() if name in self._lingering else self._settled(runs, cell)
+        test = self._replaced[name].load() if name in self._may_stay else self._settled(runs, cell)
         if isinstance(test, bool):
             return value if test else first
-        if self._careful and copies:
+        if self._conservative and copies:
             return Split(test, value, first)
         if isinstance(first, Array) and copies and _may_be_external(first.storage):
             return Split(test, value, first, self._blend(value, first))
@@ -210,9 +214,9 @@ class Carrier:
             return runs
         if not facts().known(claim):
             return facts().always_at_least(claim, 0) or runs
-        lazy = len(tracer().scopes) == 1 and not self._careful and isinstance(cell, MixedCell | ArrayCell)
+        lazy = len(tracer().scopes) == 1 and not self._conservative and isinstance(cell, MixedCell | ArrayCell)
         return runs if lazy else facts().at_least(claim, 0)
 
 
 def _may_be_external(storage: Storage) -> bool:
-    return any(memory.external for memory in (storage, *storage.twins))
+    return any(memory.external for memory in (storage, *storage.aliases))

@@ -323,9 +323,9 @@ class _UnionCell(Cell):
 
 def release(storage: Storage) -> None:
     """A cell is about to stand for another array, so those that shared the old one no longer matter."""
-    for twin in storage.twins:
-        del twin.twins[storage]
-    storage.twins.clear()
+    for alias in storage.aliases:
+        del alias.aliases[storage]
+    storage.aliases.clear()
     storage.sharing.clear()
     storage.stale = frozenset()
 

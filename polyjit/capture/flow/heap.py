@@ -74,7 +74,7 @@ class Heap:
             raise Unsupported(f"`{place.source.label}` hides an attribute of its class, and is also used by `vars`")
         value = self.variables[place]
         if any(option is UNBOUND for option in deferred.alternatives(value)):
-            current().choices.retreat([(place.identity, "<read>")])  # the caller's value is needed after all
+            current().choices.backtrack([(place.identity, "<read>")])  # the caller's value is needed after all
         return resolve(value)
 
     def store(self, place: Place, value: Value) -> None:
@@ -120,7 +120,7 @@ class Heap:
         self.note_change(place.owner, place.path, place.key)
         choices = current().choices
         is_read = place in self._entries or admission().knows(place.source) or place.access == "contents"
-        if is_read or (place.identity, "<read>") in choices.careful:
+        if is_read or (place.identity, "<read>") in choices.conservative:
             self._entry(place)
         self.places[place] = place
         self.variables[place] = self.initial(place)
@@ -129,7 +129,7 @@ class Heap:
             self.variables[Stamp(place)] = NEVER
         might_be_new = [other for other in self.places if other.owner is place.owner and self._might_be_new(other)]
         if len(might_be_new) > 1 and not all(self._is_settled(other) for other in might_be_new):
-            choices.retreat([(id(place.owner), "<order>")])
+            choices.backtrack([(id(place.owner), "<order>")])
 
     def _is_settled(self, place: Place) -> bool:
         """Whether its first assignment happens on every path, in the order in which it was captured."""
@@ -144,7 +144,7 @@ class Heap:
         stamp = self.variables[Stamp(place)]
         if type(stamp) is int and stamp != NEVER:
             return
-        if (id(place.owner), "<order>") not in current().choices.careful or not self._might_be_new(place):
+        if (id(place.owner), "<order>") not in current().choices.conservative or not self._might_be_new(place):
             self.variables[Stamp(place)] = 0
             return
         now = resolve(self.variables[_CLOCK])
@@ -160,7 +160,7 @@ class Heap:
         if place not in self.places:
             self._entries[place] = _admit(place)
         elif place not in self._entries:
-            current().choices.retreat([(place.identity, "<read>")])
+            current().choices.backtrack([(place.identity, "<read>")])
         return self._entries[place]
 
     def _is_inherited(self, place: Place) -> bool:

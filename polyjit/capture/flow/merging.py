@@ -164,7 +164,7 @@ class Merger:
         arrays = deferred.alternatives(value)
         if any(map(side.outlives, arrays)) or not side.can_allocate(side.type_of(value)):
             return False
-        return self._site not in self._choices.careful or all(side.made(array.storage) for array in arrays)
+        return self._site not in self._choices.conservative or all(side.made(array.storage) for array in arrays)
 
     def _in_a_corner(self, side: Ending, array: Array, name: str) -> Array:
         """Copy an array into one that is as large as it can be, or into a growable buffer if that has no bound."""
@@ -214,7 +214,7 @@ class Merger:
     def _copy(self, sides: list[Ending], values: list[Value]) -> bool:
         """Whether the arrays on the two sides should meet in one cell."""
         many = sum(len(deferred.alternatives(value)) for value in values) > MAX_ALTERNATIVES
-        if many and self._site not in self._choices.careful:
+        if many and self._site not in self._choices.conservative:
             return all(side.can_allocate(side.type_of(value)) for side, value in zip(sides, values, strict=True))
         return all(map(self._is_copied, sides, values))
 
@@ -265,7 +265,7 @@ def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Value,
             f"it may be any of more than {MAX_PATHS} values, as data decides; give it one type on every path"
         )
     plain = all(map(kinds.is_array, alternatives))
-    if plain and site not in choices.careful and isinstance(kinds.type_of(split), ArrayType):
+    if plain and site not in choices.conservative and isinstance(kinds.type_of(split), ArrayType):
         return replace(split, blend=partial(_blend_arrays, site))
     return split
 

@@ -38,12 +38,12 @@ class Boundary:
 
     scopes: int  # how many are around the function
     outlives: Callable[[Value], bool]  # whether a value has a meaning outside the function
-    site: Hashable  # where more care might remove a conflict between a copy and its original
+    site: Hashable  # where the conservative way might remove a conflict between a copy and its original
     has_learnt: bool = False  # the current capture of the body rests on a guess that has turned out wrong
     roots: list[Array] = field(default_factory=list)  # the older arrays of which slices are passed
     originals: dict[Storage, None] = field(default_factory=dict)  # older memory of which copies are passed
     arguments: list[Storage] = field(default_factory=list)  # the copies that the current capture has been given
-    exact_sites: set[Hashable] = field(default_factory=set)  # with care there, containers pass by reference
+    exact_sites: set[Hashable] = field(default_factory=set)  # if conservative, containers pass by reference
 
     def is_older(self, storage: Storage) -> bool:
         return any(storage in scope.versions for scope in tracer().scopes[: self.scopes])
@@ -56,14 +56,14 @@ class _Passage:
         self._boundary, self._site, self._type = boundary, site, kinds.array_type(first)
         self.is_fresh = True  # nothing but the receiver holds the array
         self.root: Array | None = None
-        if (site, "<copy>") not in current().choices.careful:
+        if (site, "<copy>") not in current().choices.conservative:
             roots = [*boundary.roots, *[first] * boundary.outlives(first)]
             self.root = next((root for root in roots if _corner_in(root, first) is not None), None)
             boundary.roots += [] if self.root is None else [self.root]
         self._varying = [
             axis
             for axis, extent in enumerate(self._type.shape)
-            if (site, axis) in current().choices.careful or not boundary.outlives(python_int(extent))
+            if (site, axis) in current().choices.conservative or not boundary.outlives(python_int(extent))
         ]
         self._moving: set[int] = set()  # the axes along which a slice need not start at 0
 
@@ -73,7 +73,7 @@ class _Passage:
         sites: list[Hashable] = [
             (self._site, k) for k, pair in pairs if k not in self._varying and not facts().same(*pair)
         ]
-        choices.retreat(sites + [(self._site, "<copy>")] * (self.root is not None and corner is None))
+        choices.backtrack(sites + [(self._site, "<copy>")] * (self.root is not None and corner is None))
         if corner is not None:
             moving = {axis for axis, start in enumerate(corner) if start != 0}
             self._boundary.has_learnt |= not moving <= self._moving
@@ -238,7 +238,7 @@ class Port:
 
     def _note_copy(self, passage: _Passage | None, storage: Storage) -> None:
         """A container in buffers has no passage. Its token stands for its memory."""
-        boundary, memories = self._boundary, [storage, *storage.twins]
+        boundary, memories = self._boundary, [storage, *storage.aliases]
         older = [memory for memory in memories if boundary.is_older(memory)]
         twice = [other for other, memory in self._copied if other is not passage and memory in memories]
         is_held = self._is_inward or older or twice or storage.sharing or set(memories) & set(boundary.arguments)

@@ -61,8 +61,8 @@ def call(definition: ast.AST, home: Frame, arguments: Arguments, run: Callable[[
     if outer and outer[-1].function:
         return outer[-1].function.invoke(arguments)
     may_stay = definition not in choices.unrolled and not tracer().world.taped
-    is_peeled = not outer and _first_call(definition) in choices.careful
-    if may_stay and (definition, "<function>") in choices.careful and not is_peeled:
+    is_peeled = not outer and _first_call(definition) in choices.conservative
+    if may_stay and (definition, "<function>") in choices.conservative and not is_peeled:
         activation.function = _Function(activation, run)
     elif may_stay and outer:
         _count_inlined(outer, activation)
@@ -72,7 +72,7 @@ def call(definition: ast.AST, home: Frame, arguments: Arguments, run: Callable[[
     except (RecursionError, OverBudget) as error:
         if isinstance(error, RecursionError) and not outer and definition in choices.unrolled:
             raise choices.unrolled[definition] from None  # what kept it from being a function is the better reason
-        choices.retreat([(definition, "<function>")] * bool(activation.inlined))
+        choices.backtrack([(definition, "<function>")] * bool(activation.inlined))
         raise
     finally:
         state.activations.pop()
@@ -101,9 +101,9 @@ def _count_inlined(outer: list[Activation], inner: Activation) -> None:
         isinstance(value, Movable) and value is not first.arguments[k] for k, value in inner.arguments.items()
     )
     if is_deep or is_large or has_data or first.inlined > MAX_INLINED:
-        state.choices.retreat([site, *_differences(first, inner.arguments)])
+        state.choices.backtrack([site, *_differences(first, inner.arguments)])
     if is_steered:
-        state.guesses.add(site)
+        state.speculated.add(site)
 
 
 def _differences(first: Activation, arguments: Arguments) -> list[Hashable]:
@@ -122,8 +122,8 @@ def _is_same(a: Value, b: Value) -> bool:
 class _Function:
     def __init__(self, activation: Activation, run: Callable[[Arguments], Value]) -> None:
         self._first, self._run, self._state = activation, run, current()
-        definition, careful = activation.definition, self._state.choices.careful
-        self._varying = [name for name in activation.arguments if (definition, name) in careful]
+        definition, conservative = activation.definition, self._state.choices.conservative
+        self._varying = [name for name in activation.arguments if (definition, name) in conservative]
         self._frame = activation.home.child(frozenset())  # holds the slots, and keeps the arguments reachable
         self._frame.variables["<arguments>"] = tuple(activation.arguments.values())
         self._slots, self._where = Slots(self._frame), tracer().where
@@ -148,7 +148,7 @@ class _Function:
             raise
         except Unsupported as error:
             if isinstance(error, Aliased):
-                choices.retreat(error.sites)
+                choices.backtrack(error.sites)
             error.where = error.where or tracer().where
             choices.unrolled[self._first.definition] = error
             raise Restart from None
@@ -165,7 +165,7 @@ class _Function:
             if not self._boundary.has_learnt:
                 break
             for storage in usable:
-                storage.stale = frozenset()  # the writes that outdated it were never emitted
+                storage.stale = frozenset()  # the writes that invalidated it were never emitted
         else:
             raise Unsupported(
                 "the type of an argument or of the result keeps changing from one recursive call to the next"
@@ -218,7 +218,7 @@ class _Function:
         self._outward.send({RESULT: result} | {name: variables[name] for name in self._slots.names})
 
     def invoke(self, arguments: Arguments) -> Value:
-        self._state.choices.retreat(_differences(self._first, arguments))
+        self._state.choices.backtrack(_differences(self._first, arguments))
         depth = self._depth + len(self._state.frames) - self._frames
         within = layout.compare_sizes("greater", _recursion_limit(), int_size(depth))
         layout.check(within, RecursionError, "maximum recursion depth exceeded")

@@ -67,7 +67,7 @@ def _never_together(value: Any) -> set[tuple[Storage, Storage]]:
         return any(b.get(test, holds) != holds for test, holds in a.items())
 
     visit(value, {})
-    pairs = [(storage, twin) for storage in paths for twin in storage.twins if twin in paths]
+    pairs = [(storage, alias) for storage in paths for alias in storage.aliases if alias in paths]
     return {(a, b) for a, b in pairs if all(itertools.starmap(exclude, itertools.product(paths[a], paths[b])))}
 
 
@@ -77,7 +77,7 @@ def settle(value: Any) -> Any:
         return deferred.pack(value.form, list(map(settle, value.items)))
     if not isinstance(value, Split) or value.may_be_unbound:
         return settle(value.get()) if isinstance(value, Split) else resolve(value)
-    memories = [memory for array in cells.arrays_in(value) for memory in (array.storage, *array.storage.twins)]
+    memories = [memory for array in cells.arrays_in(value) for memory in (array.storage, *array.storage.aliases)]
     if memories and not deferred.undecided(value) and not any(memory.external for memory in memories):
         return value.get()
     return Split(value.test, settle(value.then), settle(value.otherwise))
@@ -171,8 +171,10 @@ class Builder:
         if array.scalar:
             return Apply(operator.getitem, (self.output(array.scalar), Constant(())))
         storage = array.storage
-        for twin, sites in storage.twins.items():
-            if not storage.external and (twin.external or (self._views[twin] and (storage, twin) not in self._apart)):
+        for alias, sites in storage.aliases.items():
+            if not storage.external and (
+                alias.external or (self._views[alias] and (storage, alias) not in self._apart)
+            ):
                 raise Aliased(sites)
         visible = [
             entry for entry in storage.sharing if entry[1].external or self._views[entry[1]] > (entry[1] is storage)

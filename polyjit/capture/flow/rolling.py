@@ -77,7 +77,7 @@ class Text:
 
 
 def first_iteration(node: ast.AST) -> Hashable:
-    """The site that stands for a loop's first iteration. With care, that one is captured by itself."""
+    """The site that stands for a loop's first iteration. If conservative, that one is captured by itself."""
     return node, "<first>"
 
 
@@ -96,7 +96,7 @@ class _Dropped(Unusable):
         if self._site not in self._choices.kept:
             self._choices.kept.add(self._site)
             raise Restart
-        self._choices.retreat([self._site])  # not only its last value, then, but each
+        self._choices.backtrack([self._site])  # not only its last value, then, but each
         return super().get()
 
 
@@ -116,7 +116,7 @@ def capture(frame: Frame, text: Text, course: Course) -> None:
         try:
             items = aggregates.Aggregates(frame, text.node, [*text.assigned, *slots.names])
         except aggregates.NotAlike:
-            frame.state.choices.retreat([first_iteration(text.node)])  # that may give it its items
+            frame.state.choices.backtrack([first_iteration(text.node)])  # that may give it its items
             raise
         whole = replace(course, iteration=partial(items.inside, iteration))
         _Loop(frame, text, whole, slots.names + items.names).capture()
@@ -141,7 +141,7 @@ class _Loop:
         self._frame, self._node, self._course, self._index_name = frame, node, course, text.index_name
         self._choices = frame.state.choices
         self._before, self._where, self._depth = dict(frame.variables), tracer().where, len(tracer().scopes)
-        by_closures = [name for name in sorted(frame.local_names) if (node, name) in self._choices.careful]
+        by_closures = [name for name in sorted(frame.local_names) if (node, name) in self._choices.conservative]
         names = [name for name in dict.fromkeys(assigned + by_closures) if name in frame.local_names] + hidden
         self._dropped = {name: _Dropped(self._choices, node, name) for name in names}
         carried = [name for name in names if name in hidden or self._is_carried(name, name in exposed)]
@@ -153,7 +153,7 @@ class _Loop:
     def _is_carried(self, name: str, exposed: bool) -> bool:
         """Whether the value at the start of an iteration matters. Otherwise at most the last one does."""
         value, site = self._before.get(name, UNBOUND), (self._node, name)
-        if site in self._choices.careful or (exposed and value is not UNBOUND and not isinstance(value, Unusable)):
+        if site in self._choices.conservative or (exposed and value is not UNBOUND and not isinstance(value, Unusable)):
             return True
         return site in self._choices.kept and not self._course.surely_runs()
 
@@ -165,7 +165,7 @@ class _Loop:
             except _Learnt:
                 self._restore()
                 for storage in usable:
-                    storage.stale = frozenset()  # the writes that outdated it were never emitted
+                    storage.stale = frozenset()  # the writes that invalidated it were never emitted
             except branches.ERRORS_OF_A_PATH + branches.ERRORS_OF_TYPE as error:
                 # A handler would go on from what the iteration did before the error, and that is not emitted.
                 # Nor are its effects, its stores to objects, and the values of an exception that the user raises.
@@ -185,7 +185,7 @@ class _Loop:
         )
 
     def _peel(self) -> None:
-        self._choices.retreat([first_iteration(self._node)])
+        self._choices.backtrack([first_iteration(self._node)])
 
     def _restore(self) -> None:
         self._frame.reset(self._before)
@@ -261,7 +261,7 @@ class _Loop:
         for name, value in self._frame.variables.items():
             unexpected = name not in self._dropped and name not in RUNNING
             if unexpected and value is not NOTHING and value is not self._before.get(name, UNBOUND):
-                self._choices.retreat([(self._node, name)])
+                self._choices.backtrack([(self._node, name)])
                 raise Unsupported(
                     f"`{name}` changes in a loop that does not assign it; have the helper return the new value"
                 )
@@ -277,7 +277,7 @@ class _Loop:
         in_cells = {name: value for name, value in final.items() if name not in plan.sources and value is not NOTHING}
         for name, value in in_cells.items():
             _promote_together([*deferred.alternatives(plan.initial.get(name)), *deferred.alternatives(value)])
-        for name, value in in_cells.items() if IDENTITY in self._choices.careful else ():
+        for name, value in in_cells.items() if IDENTITY in self._choices.conservative else ():
             arrays = [array for array in cells.arrays_in(value) if array.storage.external]
             plan.keep_identity(name, [array for array in arrays if all(ending.outlives(array) for ending in endings)])
         resized = varying.types_of(plan, in_cells, endings, any_change=self._node in self._choices.resizing)
@@ -297,7 +297,7 @@ class _Loop:
             return False
         parts = kinds.parts(plan.types[name])
         if isinstance(kind, kinds.ContainerType) and not all(ending.can_allocate(kind) for ending in endings):
-            self._choices.retreat([aggregates.site(self._node, name)])
+            self._choices.backtrack([aggregates.site(self._node, name)])
         if any(map(_has_unlike_options, parts)) and plan.initial.get(name, UNBOUND) is not UNBOUND:
             self._peel()  # the first value may be the odd one out
         plan.check_arrays(name)

@@ -21,16 +21,16 @@ class _Origin:
 
     cell: Storage
     storage: Storage
-    twins: tuple[Storage, ...]
+    aliases: tuple[Storage, ...]
 
     @property
     def memories(self) -> tuple[Storage, ...]:
-        return (self.storage, *self.twins)
+        return (self.storage, *self.aliases)
 
 
 @dataclass
 class Sharing:
-    sites: frozenset[Hashable]  # where more care might remove a conflict
+    sites: frozenset[Hashable]  # where the conservative way might remove a conflict
     cells: set[Storage]
     _first: list[_Origin] = field(default_factory=list)
     _paths: list[list[_Origin]] = field(default_factory=list)
@@ -38,9 +38,9 @@ class Sharing:
     _written: set[Storage] = field(default_factory=set)
 
     def _origins(self, copies: list[Copy], scope: Scope | None) -> list[_Origin]:
-        origins = [_Origin(cell, storage, tuple(storage.twins)) for cell, storage in copies]
+        origins = [_Origin(cell, storage, tuple(storage.aliases)) for cell, storage in copies]
         for origin in origins:
-            self.sites = self.sites.union(*origin.storage.twins.values())
+            self.sites = self.sites.union(*origin.storage.aliases.values())
             for memory in origin.memories:
                 made_inside = scope and memory in scope.versions and memory not in scope.params
                 if not made_inside and memory not in self.cells:
@@ -87,7 +87,7 @@ class Sharing:
             if written in self._written and other not in unread:
                 if other in self.cells or other in body.params:
                     raise Aliased(self.sites)
-                other.outdate(self.sites)
+                other.invalidate(self.sites)
                 tracer().settle_sharing(other, list(other.sharing))
 
     def link_afterwards(self, tracked: set[Storage], *, returns: bool) -> None:

@@ -42,8 +42,8 @@ def pick(items: Sequence[Value], position: Size, site: Hashable) -> Value:
     """The item at a position that is in range. It may be deferred."""
     if all(item is items[0] for item in items):
         return items[0]
-    may_guess = site not in current().choices.careful
-    groups = [_group(item, may_guess) for item in items]
+    may_speculate = site not in current().choices.conservative
+    groups = [_group(item, may_speculate) for item in items]
     firsts = {group: items[groups.index(group)] for group in dict.fromkeys(groups)}
     if len(firsts) == 1 and are_numbers(items):
         return number_at(items, position)
@@ -61,18 +61,18 @@ def pick(items: Sequence[Value], position: Size, site: Hashable) -> Value:
     if len(options) < len(items):
         numbers = primitives.constant(list(map(list(firsts).index, groups)), INT64)
         position = layout.bind(_take(numbers, position).read(), "choice", 0, len(options) - 1)
-    may_blend = may_guess and _are_alike(options)
+    may_blend = may_speculate and _are_alike(options)
     if len(options) > merging.MAX_PATHS and not may_blend:
         raise NotConstant
     return _tree(options, position, site, may_blend)
 
 
-def _group(item: Value, may_guess: bool) -> Hashable:
+def _group(item: Value, may_speculate: bool) -> Hashable:
     """Equal for the items that one value can stand for without a branch."""
     if are_numbers([item]):
         return float
     if type(item) is str:
-        return str if may_guess and 0 < len(item) <= MAX_LETTERS else item
+        return str if may_speculate and 0 < len(item) <= MAX_LETTERS else item
     parts = deferred.unpack(item) if isinstance(item, tuple) else None
     return parts[0] if parts else id(item)
 
@@ -102,7 +102,7 @@ def number_at(numbers: Sequence[mixed.Number], position: Size) -> mixed.Number:
 
 
 def _string_at(texts: Sequence[str], position: Size, site: Hashable) -> Snippet:
-    current().guesses.add(site)
+    current().speculated.add(site)
     width = max(map(len, texts))
     columns = zip(*(_codes(text, width) for text in texts), strict=True)
     codes = [_take(primitives.constant(column, INT32), position) for column in columns]
@@ -140,10 +140,10 @@ def _tree(items: Sequence[Value], position: Size, site: Hashable, may_blend: boo
 
 
 def _blend(rows: Sequence[Value], position: Size, site: Hashable, _: Split) -> Value:
-    current().guesses.add(site)
+    current().speculated.add(site)
     row = _row_at(rows, position, site)
     if deferred.undecided(row):
-        current().choices.retreat([site])
+        current().choices.backtrack([site])
     return deferred.resolve(row)
 
 

@@ -39,7 +39,7 @@ def _rebind(frame: Frame, name: str, change: Callable[[Array], Array], remedy: s
     if not isinstance(array, Array) or array.scalar:
         return False
     holders = sum(part is array for holder in slots.all_objects(frame) for part in reachable.parts(holder))
-    if owner is None or holders != 1 or array.storage.twins or (array.base is not None and not array.steps):
+    if owner is None or holders != 1 or array.storage.aliases or (array.base is not None and not array.steps):
         raise Unsupported(f"an attribute of `{name}` is assigned, and others hold that array too; write {remedy}")
     owner.variables[name] = change(array)
     return True

@@ -206,7 +206,7 @@ class _CatchWarnings(Manager):
 
     def _around(self, body: Body) -> None:
         state = current()
-        outer, state.skips_filters = state.skips_filters, self._site not in state.choices.careful
+        outer, state.skips_filters = state.skips_filters, self._site not in state.choices.conservative
         if not state.skips_filters:
             performing.perform("catch_warnings", self._enter, raises=())
         try:
@@ -228,7 +228,7 @@ class _CatchWarnings(Manager):
         if not was_skipped:
             performing.perform("catch_warnings", self._exit, raises=())
         elif not all(routine.only_reports for routine in inside.routines()):
-            current().choices.retreat([self._site])
+            current().choices.backtrack([self._site])
 
 
 def _change_filters(function: Callable[..., None], action: Value, category: Value, **details: Value) -> None:

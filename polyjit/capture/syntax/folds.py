@@ -93,7 +93,7 @@ def _join(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) -
     assert isinstance(argument, ast.ListComp)
     items = interpreter.evaluate(argument.generators[0].iter)
     args, kwargs = map(ast.literal_eval, node.args[1:]), {str(k.arg): ast.literal_eval(k.value) for k in node.keywords}
-    if node in choices.careful or not (is_data(items) and _can_stack(argument, items)):
+    if node in choices.conservative or not (is_data(items) and _can_stack(argument, items)):
         operation = Operation(node)  # so that the items are not computed again, should the call need a branch
         operation.note(argument, items := _collected(interpreter, argument, items))
         return interpreter.perform(partial(library.call_lazily, function, items, *args, **kwargs), operation)
@@ -101,7 +101,7 @@ def _join(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) -
         with loops.own_ends(interpreter.frame):
             return library.call(function, _pieces(interpreter, argument, items), *args, **kwargs)
     except (Unsupported, ValueError, TypeError):
-        choices.retreat([node])
+        choices.backtrack([node])
         raise
 
 
@@ -138,8 +138,8 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
     items = interpreter.evaluate(source)
     if isinstance(items, sets.Set) and source is argument and (function.function is not sum or items._holds_integers()):
         items = sets.in_any_order(items)
-    if node not in state.choices.careful:
-        state.guesses.add(node)
+    if node not in state.choices.conservative:
+        state.speculated.add(node)
         if function.function in _STACKS:
             if _can_stack(argument, items):
                 with loops.own_ends(interpreter.frame):
@@ -151,7 +151,7 @@ def call(interpreter: BlockRunner, function: library.Builtin, node: ast.Call) ->
             or (decides and isinstance(items, Array) and items.ndim == 1)
         ):
             return _fold(interpreter, function, node, items)
-        state.guesses.remove(node)
+        state.speculated.remove(node)
     if isinstance(argument, ast.ListComp):
         items = _collected(interpreter, argument, items)
     elif isinstance(argument, ast.GeneratorExp):

@@ -48,25 +48,25 @@ class Generator(Streamed):
     @property
     def _is_long(self) -> bool:
         sources = (value for value in self._frame.variables.values() if isinstance(value, Generator))
-        is_long = (self._definition, _LOOPS) in current().choices.careful or any(s._is_long for s in sources)
+        is_long = (self._definition, _LOOPS) in current().choices.conservative or any(s._is_long for s in sources)
         return is_long and self._items is None
 
     def __next__(self) -> Value:
         choices = current().choices
         if self._spliced_at:
-            choices.retreat([(self._spliced_at, self._definition)])
+            choices.backtrack([(self._spliced_at, self._definition)])
         self._count += 1
         try:
             self._items = self._items or self._start()
             item = next(self._items, self)
         except (NotConstant, TooLong):
-            choices.retreat([(self._definition, _LOOPS)])
+            choices.backtrack([(self._definition, _LOOPS)])
             raise
         if item is self:
             self._is_finished = True
             raise StopIteration
         if self._count > MAX_FEW:
-            choices.retreat([(self._definition, _LOOPS)])
+            choices.backtrack([(self._definition, _LOOPS)])
         return item
 
     def _enumerated(self, start: Value) -> Value:
@@ -82,12 +82,12 @@ class Generator(Streamed):
         """Run a `for` statement over it with the two spliced together, if that can be done."""
         frame, state, site = consumer.frame, current(), (loop, self._definition)
         is_used = self._items is not None or self._spliced_at
-        if is_used or site in state.choices.careful or state.spliced.count(self._definition) == MAX_NESTED:
+        if is_used or site in state.choices.conservative or state.spliced.count(self._definition) == MAX_NESTED:
             return False
         if (spliced := splicing.splice(loop, self._definition, self._frame.file == frame.file)) is None:
             return False
         self._spliced_at = loop
-        state.guesses.add(site)
+        state.speculated.add(site)
         state.spliced.append(self._definition)
         arguments = {name + spliced.suffix: v for name, v in self._frame.variables.items() if name not in RUNNING}
         frame.local_names = frame.local_names.union(spliced.names)

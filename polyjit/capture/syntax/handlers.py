@@ -48,7 +48,7 @@ _SKIPPED = (
 def run_try(interpreter: BlockRunner, node: ast.Try) -> None:
     if not node.finalbody:
         return _run_handled(interpreter, node)
-    planned = _plan_finally(interpreter, node) if node in interpreter.frame.state.choices.careful else None
+    planned = _plan_finally(interpreter, node) if node in interpreter.frame.state.choices.conservative else None
     effects = Effects()
     interpreter.cleanups.append(len(tracer().scopes))
     try:
@@ -95,7 +95,7 @@ def _run_finally(interpreter: BlockRunner, node: ast.Try, before: Effects, plann
         raise Unsupported(_SKIPPED)
     if planned is not None or (may_be_skipped and is_seen):
         if effects.are_only_calls() and len(effects.routines()) == len(log):
-            interpreter.frame.state.choices.retreat([node])
+            interpreter.frame.state.choices.backtrack([node])
         if planned != log:
             raise Unsupported(_SKIPPED)
     variables.update(jump)
@@ -108,7 +108,7 @@ def _in_callers_objects() -> list[Value]:
 
 def _run_handled(interpreter: BlockRunner, node: ast.Try) -> None:
     handled = _Handled(interpreter, node)
-    if (node, _CATCHES) in interpreter.frame.state.choices.careful:
+    if (node, _CATCHES) in interpreter.frame.state.choices.conservative:
         return handled.run_catching(node.body)
     return handled.run(partial(interpreter.run, node.body), [], None)
 
@@ -154,7 +154,7 @@ class _Handled:
         """With a `log`, a check that a handler would catch becomes a branch. `then` takes the value of the step."""
         state, effects, where = self._frame.state, Effects(), tracer().where
         handlers = None if log is None else self._handlers()
-        guesses, value, raised, caught = set(state.guesses), None, None, None
+        speculated, value, raised, caught = set(state.speculated), None, None, None
         state.open_tries += 1
         catcher = None if log is None or handlers is None else Catcher(self._frame, handlers, log)
         try:
@@ -176,7 +176,7 @@ class _Handled:
             handle = partial(_handle, self._interpreter, caught.handler, caught.error)
             branches.choose(self._frame, caught.passes, partial(self.run, step, rest, log, then), handle)
         elif raised is not None:
-            state.choices.retreat(state.guesses - guesses)  # the error may be that of a shortcut
+            state.choices.backtrack(state.speculated - speculated)  # the error may be that of a shortcut
             self._handle_certain(raised, handlers)
         elif then:
             then(value)
@@ -218,7 +218,7 @@ class _Handled:
         del errors[NeedsPython]  # the plain function raises nothing there
         for error in errors:
             if error is None or issubclass(error, classes):
-                self._frame.state.choices.retreat([(self._node, _CATCHES)])
+                self._frame.state.choices.backtrack([(self._node, _CATCHES)])
                 tracer().where = (self._frame.file, handler.lineno)
                 what = "an error of a library call" if error is None else f"the `{error.__name__}`"
                 raise Unsupported(

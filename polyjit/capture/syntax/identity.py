@@ -74,7 +74,7 @@ def _may_stand_for(a: Value, b: Value) -> bool:
         return _number_type(a) is _number_type(b)
     if isinstance(a, Array) and isinstance(b, Array):
         both_outside = a.storage.external and b.storage.external
-        return both_outside or a.storage in b.storage.twins or current().is_carried(a.storage)
+        return both_outside or a.storage in b.storage.aliases or current().is_carried(a.storage)
     if isinstance(a, tuple):  # a loop or branch may have rebuilt it from its items
         return type(a) is type(b) and len(a) == len(b) and all(map(_may_be_same, a, b))
     if isinstance(a, Sealed | Limited) and not isinstance(a, Borrowed):

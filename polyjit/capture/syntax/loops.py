@@ -225,13 +225,13 @@ def capture(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
 def _roll(frame: Frame, node: ast.For | ast.While, course: Course, *, can_unroll: bool) -> None:
     choices = frame.state.choices
     try:
-        if first_iteration(node) in choices.careful:
+        if first_iteration(node) in choices.conservative:
             branches.choose(frame, course.surely_runs() or _may_run(course), partial(_peel, frame, node, course))
         else:
             capture(frame, node, course)
     except Unsupported as error:
         if isinstance(error, Aliased):
-            choices.retreat(error.sites)
+            choices.backtrack(error.sites)
         if not can_unroll:
             choices.try_resizing(node, error)
             raise

@@ -40,10 +40,10 @@ def run(
     namespace = {name: _screened(outside(name), name) for name in _globals_used(code, code.co_freevars)}
     cells = tuple(types.CellType(_screened(outside(name), name)) for name in code.co_freevars)
     defaults = tuple(default(k, f"default{k}") for k in range(len(function.__defaults__ or ())))
-    twin = types.FunctionType(code, namespace | {"__builtins__": {}}, argdefs=defaults, closure=cells)
-    twin.__kwdefaults__ = {name: default(name, name) for name in function.__kwdefaults__ or ()}
+    clone = types.FunctionType(code, namespace | {"__builtins__": {}}, argdefs=defaults, closure=cells)
+    clone.__kwdefaults__ = {name: default(name, name) for name in function.__kwdefaults__ or ()}
     current().note(ran_natively=True)
-    result = twin(*args, **kwargs)
+    result = clone(*args, **kwargs)
     tracer().where = caller
     return result
 

@@ -112,7 +112,7 @@ class _Bar(contexts.Manager, sequences.Walkable):
         if self._is_open and self._is_walked:
             raise Unsupported("this use of a progress bar is not supported; put it around the items of a `for` loop")
         if self._is_open:
-            current().choices.retreat([self._site])
+            current().choices.backtrack([self._site])
 
     def __getattr__(self, name: str) -> Value:
         if name not in _METHODS:
@@ -133,7 +133,7 @@ class _Bar(contexts.Manager, sequences.Walkable):
 
     def update(self, n: Value = 1) -> Value:
         is_integer = scalars.kind_of(n) is int or (isinstance(n, Array) and n.dtype.kind == "i")
-        if is_integer and self._site not in current().choices.careful:
+        if is_integer and self._site not in current().choices.conservative:
             self._count(n)
         else:
             self._call("update", n)

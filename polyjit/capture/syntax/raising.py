@@ -125,14 +125,14 @@ class _Statement:
     def _evaluate(self, node: ast.expr) -> Value:
         """What the interpreter cannot evaluate is left to Python, with the variables that it reads."""
         interpreter = self._interpreter
-        if (node, "<python>") not in current().choices.careful:
+        if (node, "<python>") not in current().choices.conservative:
             try:
                 return interpreter.evaluate(node)
             except _NOT_INTERPRETED as error:
                 if isinstance(error, Aliased) or not isinstance(node, ast.Call):
                     raise
                 if isinstance(interpreter.evaluate(node.func), type):
-                    current().choices.retreat([(node, "<python>")])
+                    current().choices.backtrack([(node, "<python>")])
                 raise
         assert isinstance(node, ast.Call)
         kind, variables = interpreter.evaluate(node.func), {}

@@ -70,9 +70,9 @@ def _search(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
             tree, module = _compile(text, code.co_filename, flags, line, rewritten)
         except (SyntaxError, ValueError):
             return None
-        for twin in _nested(module):
-            if twin.co_firstlineno == code.co_firstlineno and _fingerprint(twin) == _fingerprint(code):
-                return _node_of(twin, tree)
+        for candidate in _nested(module):
+            if candidate.co_firstlineno == code.co_firstlineno and _fingerprint(candidate) == _fingerprint(code):
+                return _node_of(candidate, tree)
     return _compiled_alone(code, _compile(text, code.co_filename, flags, None, rewritten)[0])
 
 
@@ -83,8 +83,11 @@ def _compiled_alone(code: CodeType, tree: ast.Module) -> Definition | None:
             text = ast.unparse(node)
             with contextlib.suppress(SyntaxError):
                 alone = f"class Reloaded:\n{textwrap.indent(text, ' ')}" if "." in code.co_qualname else text
-                twins = _nested(_compile(alone, code.co_filename, 0, None, False)[1])
-                if any(twin.co_name == code.co_name and _fingerprint(twin) == _fingerprint(code) for twin in twins):
+                candidates = _nested(_compile(alone, code.co_filename, 0, None, False)[1])
+                if any(
+                    candidate.co_name == code.co_name and _fingerprint(candidate) == _fingerprint(code)
+                    for candidate in candidates
+                ):
                     return node
     return None
 

@@ -58,10 +58,10 @@ class ArrayList(Borrowed, AnyLength, HasPieces):
         self._table = self._on_entry(headers.table_of, self._items, dtype, ndim)
         self._count = facts().define("n", len(items), Apply(len, (self._items.term,)), lower=1)
         self._memory = self._vector(self._on_entry(_first_elements, self._items), name, ONE).storage
-        self._memory.link(Storage(dtype, (), external=True), frozenset([site]))  # so a write retreats from the site
+        self._memory.link(Storage(dtype, (), external=True), frozenset([site]))  # so a write backtracks to the site
         self._offsets = self._column(0, "offsets")
         self._extents = [self._extent(axis) for axis in range(ndim)]
-        current().guesses.add(site)
+        current().speculated.add(site)
         current().last_checks.append(self._check_overlaps)
 
     def _on_entry(self, function: Callable[..., object], *args: object) -> Known:

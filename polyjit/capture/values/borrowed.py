@@ -33,7 +33,7 @@ class BorrowedList(Borrowed, list[Any]):
     def __init__(self, real: list[Any], source: Source | Constant) -> None:
         self._real, self._source, self._type = real, source, list
         self._contents = Place(real, source, None, "contents")
-        self._is_rearranged = (id(real), REARRANGED) in current().choices.careful
+        self._is_rearranged = (id(real), REARRANGED) in current().choices.conservative
 
     def _take_apart(self) -> Parts:
         return sequence_form(list, len(self)), list(self)
@@ -65,10 +65,10 @@ class BorrowedList(Borrowed, list[Any]):
     def _rearrange(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         choices = current().choices
         if name in ("append", "extend", "__iadd__"):
-            choices.retreat([(id(self._real), APPENDED)])
+            choices.backtrack([(id(self._real), APPENDED)])
         if name == "sort" or len(tracer().scopes) > 1:
             current().prefer_promoted(self)
-        choices.retreat([(id(self._real), REARRANGED)])
+        choices.backtrack([(id(self._real), REARRANGED)])
         items = list(self)
         result = getattr(items, name)(*args, **kwargs)
         admission().heap.store(self._contents, tuple(items))
@@ -147,7 +147,7 @@ class BorrowedDict(Borrowed, dict[Any, Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         heap, place = admission().heap, self._place(key)
         if not heap.changes_nothing(place, value):
-            current().choices.retreat([(id(self._real), ASSIGNED)])
+            current().choices.backtrack([(id(self._real), ASSIGNED)])
             heap.store(place, value)
 
     def __delitem__(self, key: Any) -> None:

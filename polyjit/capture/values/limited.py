@@ -21,7 +21,7 @@ class Limited(StandIn, Symbolic):
     _site: Hashable
 
     def _give_up(self, *args: Value, **kwargs: Value) -> NoReturn:
-        current().choices.retreat([self._site])
+        current().choices.backtrack([self._site])
         raise Unsupported("this use of a list or a string is not supported")
 
     def __getattr__(self, name: str) -> Value:

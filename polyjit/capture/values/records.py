@@ -72,7 +72,7 @@ class Records(Overlay):
         for field in _plain_fields(self):
             if isinstance(field, Refused):
                 field._refuse()
-            if any(memory.external for memory in (field.storage, *field.storage.twins)) or results.is_shared(
+            if any(memory.external for memory in (field.storage, *field.storage.aliases)) or results.is_shared(
                 field.storage
             ):
                 raise Unsupported(

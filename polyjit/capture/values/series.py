@@ -96,7 +96,7 @@ class Series(Borrowed, AnyLength):
         self._source, self._type = entry.term, type(entry.value)
         self._count = facts().define("n", len(entry.value), Apply(len, (entry.term,)), lower=0)
         self._arrays: dict[DType | None, Array] = {}
-        current().guesses.add(site)
+        current().speculated.add(site)
 
     @property
     def _length(self) -> Size:
@@ -137,12 +137,12 @@ class Series(Borrowed, AnyLength):
 
     def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
         if self._type is list and self._made_at:
-            current().choices.retreat([(self._made_at, PROMOTED)])
+            current().choices.backtrack([(self._made_at, PROMOTED)])
         super()._give_up()
 
     def _grow(self, *args: Any) -> NoReturn:
         if self._type is list and not self._made_at and isinstance(self._source, Source | Constant):
-            current().choices.retreat([(id(self._entry.value), APPENDED)])
+            current().choices.backtrack([(id(self._entry.value), APPENDED)])
         self._give_up()
 
     __iadd__ = _grow

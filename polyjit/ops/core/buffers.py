@@ -21,7 +21,7 @@ def reserve(memory: Array, rows: Size) -> None:
     """Make room for at least this many rows, at amortised constant cost for each. The contents stay."""
     storage = memory.storage
     version = tracer().emit("reserve", (tracer().version(storage),), storage.dtype, storage.shape, index=(rows,))
-    tracer().scopes[-1].versions[storage] = version  # no element changes, so nothing that shares them is outdated
+    tracer().scopes[-1].versions[storage] = version  # no element changes, so nothing that shares them is invalidated
 
 
 def contents(storage: Storage) -> Array:

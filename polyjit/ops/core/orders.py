@@ -20,7 +20,7 @@ from polyjit.ir.interface import Apply, Guard
 from polyjit.ir.sizes import ONE, Shape
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.tracer import Doubt, facts, tracer
+from polyjit.ops.core.tracer import MayAlias, facts, tracer
 
 NDArray = np.ndarray[Any, Any]
 
@@ -124,16 +124,16 @@ def guard_on_layout(array: Array, test: Callable[..., bool], *more: Shape) -> Gu
     return Guard("is", Apply(test, tuple(map(layout.tuple_term, parts))), answer)
 
 
-def in_doubt(result: Array, array: Array) -> Array:
+def may_alias(result: Array, array: Array) -> Array:
     """For a result that is the array itself or a copy of it, as the array's order has decided."""
     storage = array.storage
     if not tracer().has_own_order or storage.external:
         return result
     if result is array:
         if (version := tracer().version(storage)).op not in PURE:
-            storage.may_share(storage, Doubt.ORDER)
+            storage.may_share(storage, MayAlias.ORDER)
             return result
         # Other storage for the same value costs nothing, and a write to it is harmless unless both are used again.
         result = replace(array, storage=tracer().storage(version))
-    result.storage.stand_for(storage, Doubt.ORDER)
+    result.storage.stand_for(storage, MayAlias.ORDER)
     return result

@@ -45,7 +45,7 @@ class Aliased(Unsupported):
         self.sites = sites
 
 
-class Doubt(enum.Enum):
+class MayAlias(enum.Enum):
     """Why no guard can tell whether two arrays share memory in NumPy."""
 
     COPY = enum.auto()  # a copy stands for what may be a view
@@ -64,27 +64,30 @@ class Storage:
     hides_gaps: bool = False  # it is a copy that stands for an array which may not be contiguous
     # Other storage that may be the same memory in NumPy, as after a reshape, with the guard that decides it if
     # there is one. That matters only once it can be seen.
-    sharing: list[tuple[Guard | Doubt, Storage]] = field(default_factory=list)
+    sharing: list[tuple[Guard | MayAlias, Storage]] = field(default_factory=list)
     # Other storage that is the same memory in NumPy on some paths through a loop or branch, with the sites that
-    # made it so. A write to one makes its twins stale, and stale storage may not be used.
-    twins: dict[Storage, frozenset[Hashable]] = field(default_factory=dict)
+    # made it so. A write to one makes its aliases stale, and stale storage may not be used.
+    aliases: dict[Storage, frozenset[Hashable]] = field(default_factory=dict)
     stale: frozenset[Hashable] = frozenset()
 
     def link(self, other: Storage, sites: frozenset[Hashable]) -> None:
         if other is not self:
-            self.twins[other] = other.twins[self] = sites | self.twins.get(other, frozenset())
+            self.aliases[other] = other.aliases[self] = sites | self.aliases.get(other, frozenset())
 
     def stand_for(self, original: Storage, site: Hashable) -> None:
-        """Two arrays may be one in Python, and are two here. That is right as long as a write to one goes unseen."""
+        """Note that this is a copy, where Python has the original itself, as after `y = a if flag else b`.
+
+        That is right unless one is written and the other is then used, in which case capture backtracks to `site`.
+        """
         self.sharing += [entry for entry in original.sharing if entry not in self.sharing]
-        for other, sites in [(original, frozenset()), *original.twins.items()]:
+        for other, sites in [(original, frozenset()), *original.aliases.items()]:
             self.link(other, sites | {site})
 
-    def may_share(self, other: Storage, question: Guard | Doubt) -> None:
+    def may_share(self, other: Storage, question: Guard | MayAlias) -> None:
         self.sharing.append((question, other))
         other.sharing.append((question, self))
 
-    def outdate(self, sites: frozenset[Hashable]) -> None:
+    def invalidate(self, sites: frozenset[Hashable]) -> None:
         if self.external:
             raise Aliased(sites)
         self.stale |= sites
@@ -236,15 +239,15 @@ class Tracer:
         self.changes += 1
         self.scopes[-1].versions[storage] = version
         self.settle_sharing(storage, list(storage.sharing))
-        for twin, sites in storage.twins.items():
-            twin.outdate(sites)
+        for alias, sites in storage.aliases.items():
+            alias.invalidate(sites)
 
-    def settle_sharing(self, storage: Storage, entries: list[tuple[Guard | Doubt, Storage]]) -> None:
+    def settle_sharing(self, storage: Storage, entries: list[tuple[Guard | MayAlias, Storage]]) -> None:
         for entry in entries:
             guard, _ = entry
-            if guard is Doubt.ORDER:
+            if guard is MayAlias.ORDER:
                 raise Aliased(frozenset([guard]))
-            if guard is Doubt.COPY:
+            if guard is MayAlias.COPY:
                 raise Unsupported(
                     "an array is written or returned, and it may share memory with a copy that stands for a view; "
                     "take a `.copy()` of it"

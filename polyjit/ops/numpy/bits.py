@@ -17,7 +17,7 @@ from polyjit.ops.core.conversion import as_array, as_dtype, require_cast, with_a
 from polyjit.ops.core.operands import DTypeOption, Integer, Operand
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import defines, xp
-from polyjit.ops.core.tracer import Aliased, Doubt, facts, tracer
+from polyjit.ops.core.tracer import Aliased, MayAlias, facts, tracer
 from polyjit.ops.numpy import byte_order
 from polyjit.ops.numpy.elementwise import kernel, where
 
@@ -54,7 +54,7 @@ def view(array: Array, dtype: DTypeOption = None) -> Array:
         return replace(array, lenses=(*array.lenses, *lenses), steps=(*array.steps, step))
     if target.itemsize != array.dtype.itemsize:
         if array.ndim > 1 and tracer().has_own_order and not array.storage.external:
-            raise Aliased(frozenset([Doubt.ORDER]))  # NumPy's order decides whether this raises
+            raise Aliased(frozenset([MayAlias.ORDER]))  # NumPy's order decides whether this raises
         if not array.ndim or not (facts().equal(array.strides[-1], 1) or facts().equal(array.sizes[-1], 1)):
             raise ValueError("to change to a dtype of a different size, the last axis must be contiguous")
         message = "the size of the last axis must be a multiple of the new dtype's"
@@ -68,7 +68,7 @@ def view(array: Array, dtype: DTypeOption = None) -> Array:
     # Here it is a copy, which is right as long as neither is written.
     result = primitives.copy(result if array.ndim else result[0], layout.memory_order(array))
     result.storage.swapped = not wanted.isnative
-    array.storage.may_share(result.storage, Doubt.COPY)
+    array.storage.may_share(result.storage, MayAlias.COPY)
     result = replace(result, writeable=array.writeable)
     return result if array.base is None else replace(result, base=array.base, steps=(*array.steps, step))
 

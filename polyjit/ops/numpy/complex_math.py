@@ -241,6 +241,6 @@ def _arctanh(x: Array, y: Array) -> Pair:
 
 
 # Multiplying by i turns each of these into one of the above. For an odd function that is a swap of the parts.
-for _ufunc, _twin in ((np.sin, _sinh), (np.tan, _tanh), (np.arcsinh, _arcsin), (np.arctan, _arctanh)):
-    on_parts(_ufunc)(partial(lambda twin, x, y: twin(y, x)[::-1], _twin))
+for _ufunc, _counterpart in ((np.sin, _sinh), (np.tan, _tanh), (np.arcsinh, _arcsin), (np.arctan, _arctanh)):
+    on_parts(_ufunc)(partial(lambda counterpart, x, y: counterpart(y, x)[::-1], _counterpart))
 on_parts(np.cos)(lambda x, y: _cosh(-y, x))

@@ -16,7 +16,7 @@ from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.operands import DTypeOption, Operand
 from polyjit.ops.core.registry import defines, xp
-from polyjit.ops.core.tracer import Aliased, Doubt, facts, tracer
+from polyjit.ops.core.tracer import Aliased, MayAlias, facts, tracer
 
 _OF_LAYOUT = ("c_contiguous", "f_contiguous", "contiguous", "fortran", "forc", "fnc")
 _SHORT_KEYS = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "A": "aligned"}
@@ -43,8 +43,8 @@ class Flags:
 
 def _require_one(array: Array) -> None:
     """A copy may stand for one of several arrays, for which the answers may differ."""
-    if array.storage.twins:
-        raise Aliased(frozenset().union(*array.storage.twins.values()))
+    if array.storage.aliases:
+        raise Aliased(frozenset().union(*array.storage.aliases.values()))
 
 
 def _guarded(question: Callable[..., object], *arrays: Array) -> bool:
@@ -70,7 +70,7 @@ def _flag(array: np.ndarray[Any, Any], name: str) -> bool:
 
 def _layout(array: Array, name: str) -> bool:
     if tracer().has_own_order and array.ndim > 1 and not array.storage.external:
-        raise Aliased(frozenset([Doubt.ORDER]))
+        raise Aliased(frozenset([MayAlias.ORDER]))
     guard = orders.guard_on_layout(array, partial(_flag_of_layout, name))
     if guard is None:
         raise Unsupported(f"data decides the flag `{name}`; call `np.ascontiguousarray` without asking")

@@ -18,7 +18,7 @@ from polyjit.ops.core.layout import tuple_term
 from polyjit.ops.core.operands import Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
-from polyjit.ops.core.tracer import Doubt, facts
+from polyjit.ops.core.tracer import MayAlias, facts
 
 Group = tuple[list[int], list[int]]  # axes of the old shape and of the new one that span the same elements
 
@@ -35,7 +35,7 @@ def reshape(a: Operand, /, shape: Integers, order: str = "C") -> Array:
     joined = [old for old, _ in _groups(array.sizes, new) if len(old) > 1]
     is_view = all(not array.storage.hides_gaps and _joins(array, axes) for axes in joined)
     source = array if is_view else _itself_or_copy(array, _shares_memory, new)
-    return _view(orders.in_doubt(source, array) if joined else source, new)
+    return _view(orders.may_alias(source, array) if joined else source, new)
 
 
 def _itself_or_copy(array: Array, test: Callable[..., bool], *more: Shape) -> Array:
@@ -45,7 +45,7 @@ def _itself_or_copy(array: Array, test: Callable[..., bool], *more: Shape) -> Ar
     if guard:
         array.storage.may_share(result.storage, guard)
     else:
-        result.storage.stand_for(array.storage, Doubt.COPY)
+        result.storage.stand_for(array.storage, MayAlias.COPY)
     return result
 
 
@@ -165,7 +165,7 @@ def contiguous(array: Array) -> Array:
     """The array itself if it is C-contiguous, else a copy that is."""
     is_plain = all(map(facts().same, array.strides, sizes.contiguous_strides(array.sizes)))
     result = array if is_plain and not array.storage.hides_gaps else _itself_or_copy(array, _is_contiguous)
-    return orders.in_doubt(result, array) if array.ndim > 1 else result
+    return orders.may_alias(result, array) if array.ndim > 1 else result
 
 
 def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
