@@ -32,7 +32,7 @@ def batch(loop: For, printer: Printer) -> str:
     else:
         name, lookup = f"{_name(value)}_batch", value
     key = lookup.args[-1]
-    keys = printer.code(key) if lookup.value in lookups.CONSECUTIVE else printer.address(key)
+    keys = printer.code(key) if lookup.value in lookups.STEPS else printer.address(key)
     return f"{name}({', '.join([*passed, *_tables(lookup, printer), keys])});"
 
 

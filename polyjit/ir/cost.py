@@ -24,7 +24,7 @@ def _operations(roots: Iterable[Expr]) -> int:
         if part.op == "load":
             return 2 if part.buffer.shape and part.buffer.role != "vector" else 0
         if part.op == "lookup":
-            return lookups.COSTS[part.value]
+            return lookups.COSTS.get(part.value, 1)
         return functions.cost(part.op) if functions.exists(part.op) else 0
 
     return sum(map(cost, expr.walk(*roots)))

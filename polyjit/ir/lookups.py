@@ -3,6 +3,8 @@
 | name         | tables       | key    | result                                                  |
 | ------------ | ------------ | ------ | ------------------------------------------------------- |
 | pack         | flags        | w      | flags 64 w to 64 w + 63 as the bits of a word           |
+| pack_big     | flags        | k      | flags k to k + 7 as a byte; likewise `pack_little`      |
+| unpack_big   | bytes        | k      | bit number k; likewise `unpack_little`                  |
 | count_bits   |              | a word | how many of its bits are set                            |
 | select       | words, ranks | j      | where set bit number j is; `ranks` is the running count |
 | search_left  | sorted       | any    | how many elements are less than the key                 |
@@ -22,9 +24,10 @@ from polyjit.ir.dtypes import INT64
 from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import OPERANDS, ZERO, Size
 
-COSTS = {"pack": 12, "count_bits": 1, "select": 3, "search_left": 32, "search_right": 32}  # in additions, in a batch
 SEARCHES = frozenset(["search_left", "search_right"])
-CONSECUTIVE = frozenset(["pack", "select"])  # a batch of these has the keys k, k + 1 and so on
+# For the others that have batches: by how much the key grows from one result to the next.
+STEPS = {"pack": 1, "pack_big": 8, "pack_little": 8, "unpack_big": 1, "unpack_little": 1, "select": 1}
+COSTS = {"pack": 12, "select": 3, **dict.fromkeys(SEARCHES, 32)}  # in additions, in a batch; the others take about one
 
 ANYWHERE = expr.make("anywhere", INT64)
 

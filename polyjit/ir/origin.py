@@ -48,6 +48,7 @@ class Native:
     function: str
     constants: tuple[str, ...] = ()  # C expressions
     is_pure: bool = False
+    overwrites: bool = False  # its result starts as a copy of its one operand, and is then its only array
     calls_library: bool = False  # by an address in this process, so the C cannot be exported
 
 

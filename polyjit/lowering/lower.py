@@ -235,11 +235,15 @@ class _Lowering:
 
     def _flat_copy(self, vector: Node) -> Node:
         copy = Node("map", (vector,), vector.dtype, vector.shape, Origin(*vector.origin.place), function="copy")
-        space = Space(vector.shape)
-        (value,) = space.factor(Elements(self._places).get(vector, space.position))
-        place = self._places[copy] = Place.whole(self._allocate(copy, vector.shape))
-        self._add(space.iterators, Assign(expr.load(place.buffer, space.position), value, vector.origin))
+        self._places[copy] = Place.whole(self._allocate(copy, vector.shape))
+        self._copy_into(self._places[copy].buffer, vector, vector.origin)
         return copy
+
+    def _copy_into(self, buffer: Buffer, node: Node, origin: Origin) -> None:
+        """For a buffer of the node's own shape."""
+        space = Space(node.shape)
+        (value,) = space.factor(Elements(self._places).get(node, space.position))
+        self._add(space.iterators, Assign(expr.load(buffer, space.position), value, origin))
 
     def _store(self, node: Node) -> None:
         old, new, *operands = node.args
@@ -284,16 +288,21 @@ class _Lowering:
 
     def _call(self, node: Node) -> None:
         assert node.routine
-        ports = [self._in_place(arg) if node.routine.is_pure else None for arg in node.args]
-        operands = [port or self._copy_to_port(arg, node) for port, arg in zip(ports, node.args, strict=True)]
+        overwrites = node.routine.native is not None and node.routine.native.overwrites
+        args = () if overwrites else node.args
+        ports = [self._in_place(arg) if node.routine.is_pure else None for arg in args]
+        operands = [port or self._copy_to_port(arg, node) for port, arg in zip(ports, args, strict=True)]
         self._flush()
         if node.routine.is_pure and node.shape and node in self._output_of:
             result = self._allocate(node, node.shape)
         else:
             result = Buffer(node.origin.name or "result", node.dtype, node.shape, "port")
             self._block.done.append(Declare(result))
+        if overwrites:
+            self._copy_into(result, node.args[0], node.origin)
+            self._flush()
         self._places[node] = Place.whole(result)
-        shapes = tuple(part.shape for part in (*node.args, node))
+        shapes = tuple(part.shape for part in (*args, node))
         self._block.done.append(Call(node.routine, (*operands, result), shapes, node.origin, node.index))
 
     def _in_place(self, operand: Node) -> Buffer | None:

@@ -105,7 +105,7 @@ class _Ready:
         if assign.combine or not tree.is_straight(others) or assign.target.buffer in tree.used_buffers(others):
             return False
         value = assign.value
-        has_keys = value.op != "lookup" or value.value in lookups.CONSECUTIVE or self.is_dense(value.args[-1])
+        has_keys = value.op != "lookup" or value.value in lookups.STEPS or self.is_dense(value.args[-1])
         return has_keys and self.is_dense(assign.target) and self._is_ready(value, self._written)
 
     def is_dense(self, access: Expr) -> bool:
@@ -123,6 +123,6 @@ class _Ready:
             tables.append(expr.with_args(value, (lookups.ANYWHERE,)))
         if any(var in table.symbols or not table.buffers.isdisjoint(self._written) for table in tables):
             return False
-        if lookup.value in lookups.CONSECUTIVE:
-            return (position := expr.as_size(key)) is not None and position.slope(var) == 1
+        if lookup.value in lookups.STEPS:
+            return (position := expr.as_size(key)) is not None and position.slope(var) == lookups.STEPS[lookup.value]
         return lookup.value in lookups.SEARCHES and var in key.symbols and key.buffers.isdisjoint(changed)

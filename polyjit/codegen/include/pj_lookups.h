@@ -33,6 +33,12 @@ PJ_LOOSE(pj_64x2, uint64_t, 2);
 PJ_LOOSE(pj_64x4, long long, 4);
 PJ_LOOSE(pj_64x8, long long, 8);
 
+#if defined(__SSSE3__)
+#define PJ_SHUFFLE(bytes, places) __builtin_ia32_pshufb128((pj_8x16)(bytes), (pj_8x16)(places))
+#elif defined(__aarch64__)
+#define PJ_SHUFFLE(bytes, places) (pj_8x16) vqtbl1q_u8((uint8x16_t)(bytes), (uint8x16_t)(places))
+#endif
+
 /* Packing flags into words. */
 
 /* Bit k is set if byte k is not zero. */
@@ -77,6 +83,83 @@ static inline void pj_pack_batch(uint64_t *restrict out, int64_t count, pj_table
     out[k] = pj_pack(flags, first + k);
 }
 
+/* Reverses the bits of each byte. */
+PJ_ALWAYS pj_64x2 pj_mirrored(pj_64x2 bits) {
+  bits = (bits & 0x0f0f0f0f0f0f0f0f) << 4 | (bits >> 4 & 0x0f0f0f0f0f0f0f0f);
+  bits = (bits & 0x3333333333333333) << 2 | (bits >> 2 & 0x3333333333333333);
+  return (bits & 0x5555555555555555) << 1 | (bits >> 1 & 0x5555555555555555);
+}
+
+#define PJ_MIRRORED(byte) pj_mirrored((pj_64x2){byte})[0]
+
+static inline uint8_t pj_pack_little(pj_table flags, int64_t first) {
+  unsigned bits = 0;
+  for (int64_t k = pj_imin(flags.length - first, 8); k-- > 0;)
+    bits = 2 * bits + (PJ_AT(char, flags, first + k) != 0);
+  return bits;
+}
+
+static inline void pj_pack_little_batch(uint8_t *restrict out, int64_t count, pj_table flags, int64_t first) {
+  int64_t whole = flags.step == 1 ? pj_imin(count, (flags.length - first) / 8) : 0, k = 0;
+  for (; whole >= 8 && k < whole; k += 8) {
+    k = pj_imin(k, whole - 8); /* the last step moves back */
+    uint64_t bits = pj_bits_of(flags.first + first + 8 * k);
+    __builtin_memcpy(out + k, &bits, 8);
+  }
+  for (; k < count; k++) {
+    if (k < whole) { /* the high bit of each byte that is not zero, and a product that collects those */
+      uint64_t bytes, low = 0x7f7f7f7f7f7f7f7f;
+      __builtin_memcpy(&bytes, flags.first + first + 8 * k, 8);
+      out[k] = ((((bytes & low) + low) | bytes) & ~low) * 0x0002040810204081 >> 56;
+    } else
+      out[k] = pj_pack_little(flags, first + 8 * k);
+  }
+}
+
+static inline uint8_t pj_pack_big(pj_table flags, int64_t first) { return PJ_MIRRORED(pj_pack_little(flags, first)); }
+
+static inline void pj_pack_big_batch(uint8_t *restrict out, int64_t count, pj_table flags, int64_t first) {
+  int64_t k = 0;
+  pj_pack_little_batch(out, count, flags, first);
+  for (; k + 16 <= count; k += 16)
+    *(pj_64x2 *)(out + k) = pj_mirrored(*(pj_64x2 *)(out + k));
+  for (; k < count; k++)
+    out[k] = PJ_MIRRORED(out[k]);
+}
+
+/* Byte k of `order` is the bit of a byte that comes k-th. */
+PJ_ALWAYS uint8_t pj_unpack(pj_table bytes, int64_t bit, uint64_t order) {
+  return (PJ_AT(uint8_t, bytes, bit >> 3) & order >> 8 * (bit & 7)) != 0;
+}
+
+PJ_ALWAYS void pj_unpack_batch(uint8_t *restrict out, int64_t count, pj_table bytes, int64_t bit, uint64_t order) {
+  uint8_t *end = out + count;
+  while (out < end && bit & 7)
+    *out++ = pj_unpack(bytes, bit++, order);
+#ifdef PJ_SHUFFLE
+  for (; bytes.step == 1 && end - out >= 64; out += 64, bit += 64) {
+    pj_64x2 source = {0};
+    __builtin_memcpy(&source, bytes.first + (bit >> 3), 8);
+    _Pragma("GCC unroll 4") for (int k = 0; k < 4; k++) {
+      pj_64x2 repeated = (pj_64x2)PJ_SHUFFLE(source, ((pj_64x2){2 * k, 2 * k + 1} * 0x0101010101010101));
+      ((pj_8x16 *)out)[k] = ((pj_8x16)(repeated & order) != 0) & 1;
+    }
+  }
+#endif
+  for (; end - out >= 8; out += 8, bit += 8) {
+    uint64_t chosen = PJ_AT(uint8_t, bytes, bit >> 3) * 0x0101010101010101u & order;
+    chosen = (chosen + 0x7f7f7f7f7f7f7f7f) >> 7 & 0x0101010101010101;
+    __builtin_memcpy(out, &chosen, 8);
+  }
+  while (out < end)
+    *out++ = pj_unpack(bytes, bit++, order);
+}
+
+#define pj_unpack_little(...) pj_unpack(__VA_ARGS__, 0x8040201008040201)
+#define pj_unpack_little_batch(...) pj_unpack_batch(__VA_ARGS__, 0x8040201008040201)
+#define pj_unpack_big(...) pj_unpack(__VA_ARGS__, 0x0102040810204080)
+#define pj_unpack_big_batch(...) pj_unpack_batch(__VA_ARGS__, 0x0102040810204080)
+
 static inline int64_t pj_count_bits(uint64_t word) { return __builtin_popcountll(word); }
 
 /* Selection: where the set bits are, and the elements at those positions. */
@@ -116,12 +199,6 @@ static const uint64_t pj_places[256] __attribute__((unused)) = {PJ_PLACES_64(0),
 #define PJ_2_PLACES(flags, k) PJ_PLACE_OF(flags, k), PJ_PLACE_OF(flags, k + 1)
 #define PJ_4_PLACES(flags, k) PJ_2_PLACES(flags, k), PJ_2_PLACES(flags, k + 2)
 #define PJ_8_PLACES(flags) PJ_4_PLACES(flags, 0), PJ_4_PLACES(flags, 4)
-
-#if defined(__SSSE3__)
-#define PJ_SHUFFLE(bytes, places) __builtin_ia32_pshufb128((pj_8x16)(bytes), (pj_8x16)(places))
-#elif defined(__aarch64__)
-#define PJ_SHUFFLE(bytes, places) (pj_8x16) vqtbl1q_u8((uint8x16_t)(bytes), (uint8x16_t)(places))
-#endif
 
 enum { PJ_POSITIONS = 0 }; /* as the size of an element: the result is its position */
 
@@ -248,7 +325,23 @@ PJ_DEFINE_COMPRESS(8)
    of a group are searched first, and the others only between those: keys that are nearly in order, rising or falling,
    then take a few steps each, however long the table is. */
 
-enum { PJ_KEYS = 16, PJ_GROUPS = 64 };
+enum {
+  PJ_KEYS = 16,         /* in a group */
+  PJ_GROUPS = 64,       /* that share their outer bounds */
+  PJ_CHAINS = 8,        /* searches whose positions fit the registers */
+  PJ_COMPARISONS = 120, /* of vectors; with no more, a group compares its keys with every element in its range */
+};
+
+/* Without a branch. A conditional move is quickest, but Clang would turn that back into one. */
+PJ_ALWAYS int64_t pj_step_if(bool condition, int64_t position, int64_t step) {
+#ifdef __clang__
+  return position + (step & -(int64_t)condition);
+#else
+  int64_t further = position + step;
+  __asm__("" : "+r"(further));
+  return __builtin_expect_with_probability(condition, true, 0.5) ? further : position;
+#endif
+}
 
 #define PJ_BEFORE_left(element, key) ((element) < (key))
 #define PJ_BEFORE_right(element, key) ((element) <= (key))
@@ -266,21 +359,45 @@ enum { PJ_KEYS = 16, PJ_GROUPS = 64 };
     return found;                                                                                                  \
   }                                                                                                                \
                                                                                                                    \
+  PJ_ALWAYS void name##_bisect(int64_t *out, pj_table table, const K *keys, int64_t low, int64_t high) {           \
+    int64_t found[PJ_CHAINS];                                                                                      \
+    _Pragma("GCC unroll 8") for (int k = 0; k < PJ_CHAINS; k++) found[k] = low;                                    \
+    for (int64_t left = high - low + 1; left > 1; left -= left >> 1) {                                             \
+      pj_table ahead = {table.first + ((left >> 1) - 1) * table.step, table.step};                                 \
+      _Pragma("GCC unroll 8") for (int k = 0; k < PJ_CHAINS; k++) {                                                \
+        found[k] = pj_step_if(PJ_BEFORE_##side((K)PJ_AT(T, ahead, found[k]), keys[k]), found[k], left >> 1);       \
+      }                                                                                                            \
+    }                                                                                                              \
+    _Pragma("GCC unroll 8") for (int k = 0; k < PJ_CHAINS; k++) out[k] = found[k];                                 \
+  }                                                                                                                \
+                                                                                                                   \
   /* For a group of keys, none NaN, whose results lie from `low` to `high`. */                                     \
   static PJ_NOINLINE void name##_group(int64_t *restrict out, pj_table table, const K *keys, int64_t low,          \
                                        int64_t high) {                                                             \
-    for (int k = 0; k < PJ_KEYS; k++)                                                                              \
-      out[k] = low;                                                                                                \
-    for (int64_t left = high - low + 1; left > 1; left -= left / 2) {                                              \
-      pj_table ahead = {table.first + (left / 2 - 1) * table.step, table.step};                                    \
-      _Pragma("GCC unroll 16") for (int k = 0; k < PJ_KEYS; k++) {                                                 \
-        out[k] += left / 2 & -(int64_t)PJ_BEFORE_##side((K)PJ_AT(T, ahead, out[k]), keys[k]);                      \
+    enum { BYTES = PJ_KEYS * sizeof(K) < PJ_VECTOR_BYTES ? PJ_KEYS * sizeof(K) : PJ_VECTOR_BYTES };                \
+    enum { LANES = BYTES / sizeof(K), VECTORS = PJ_KEYS / LANES };                                                 \
+    typedef K vector __attribute__((vector_size(BYTES), aligned(1)));                                              \
+    if ((high - low) * VECTORS <= PJ_COMPARISONS) {                                                                \
+      __typeof__((vector){0} < 0) counts[VECTORS] = {0};                                                           \
+      for (int64_t at = low; at < high; at++) {                                                                    \
+        K element = PJ_AT(T, table, at);                                                                           \
+        _Pragma("GCC unroll 8") for (int v = 0; v < VECTORS; v++) {                                                \
+          counts[v] -= PJ_BEFORE_##side(element, ((const vector *)keys)[v]);                                       \
+        }                                                                                                          \
       }                                                                                                            \
+      _Pragma("GCC unroll 16") for (int k = 0; k < PJ_KEYS; k++) out[k] = low + counts[k / LANES][k % LANES];      \
+      return;                                                                                                      \
+    }                                                                                                              \
+    for (int k = 0; k < PJ_KEYS; k += PJ_CHAINS) {                                                                 \
+      if (table.step == sizeof(T))                                                                                 \
+        name##_bisect(out + k, (pj_table){table.first, sizeof(T)}, keys + k, low, high);                           \
+      else                                                                                                         \
+        name##_bisect(out + k, table, keys + k, low, high);                                                        \
     }                                                                                                              \
   }                                                                                                                \
                                                                                                                    \
   static PJ_NOINLINE void name##_batch(int64_t *restrict out, int64_t count, pj_table table, const K *keys) {      \
-    while (count >= PJ_KEYS) {                                                                                     \
+    while (count >= PJ_KEYS) {                                                          \
       int64_t groups = pj_imin(count / PJ_KEYS, PJ_GROUPS), bounds[2 * PJ_GROUPS];                                 \
       K ends[2 * PJ_GROUPS] = {0}, least = keys[0], most = least;                                                  \
       bool has_nan = false;                                                                                        \

@@ -59,7 +59,20 @@ DEFINE_PROMOTING(i16)
 DEFINE_PROMOTING(u16)
 
 #if L * 8 <= PJ_VECTOR_BYTES
+#if !defined(SIGNED) && BITS == 32 && !defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+/* GCC 12 drops a rounding to float32 that is widened again, unless it cannot see the value in between. */
+PJ_INLINE V FROM(f64)(VEC(f64) v) {
+  V rounded = {PJ_EACH(PJ_LANE, v)};
+#ifdef __x86_64__
+  __asm__("" : "+v"(rounded));
+#else
+  __asm__("" : "+w"(rounded));
+#endif
+  return rounded;
+}
+#else
 DEFINE_DIRECT(f64)
+#endif
 DEFINE_DIRECT(u64)
 #if !defined(SIGNED) && BITS == 64 && defined(__AVX2__) && !defined(__AVX512DQ__)
 /* AVX2 has no such instruction. Each half goes into the mantissa of a power of two, which is then

@@ -52,6 +52,14 @@ def eigenvalues_may_be_real() -> bool:
 
 
 @cache
+def quantiles_are_weak() -> bool:
+    """From NumPy 2.4, a Python number keeps its precision as a quantile of float32 data, and leaves the dtype alone."""
+    data = np.array([0, 1, 2**30], np.float32)
+    found = np.quantile(data, 0.5 + 2**-30), np.percentile(data, 50)
+    return bool(found[0] > 1) and all(value.dtype == np.float32 for value in found)
+
+
+@cache
 def dot_skips_zero(dtype: DType) -> bool:
     """Whether `dot` hands a scalar factor to a BLAS routine that, for zero, never reads the array."""
     with np.errstate(all="ignore"):

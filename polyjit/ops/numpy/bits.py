@@ -8,9 +8,10 @@ from functools import reduce
 import numpy as np
 
 from polyjit.errors import Unsupported
-from polyjit.ir import dtypes
+from polyjit.ir import dtypes, sizes
 from polyjit.ir.dtypes import FLOAT16, FLOAT64, INT64, UINT64, DType
 from polyjit.ir.interface import Constant
+from polyjit.ir.sizes import AXES, ZERO, Shape, Size, size
 from polyjit.ops.core import layout, orders, primitives, registry
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_dtype, require_cast, with_axis
@@ -18,7 +19,7 @@ from polyjit.ops.core.operands import DTypeOption, Integer, Operand
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import Aliased, MayAlias, facts, tracer
-from polyjit.ops.numpy import byte_order
+from polyjit.ops.numpy import byte_order, masks
 from polyjit.ops.numpy.elementwise import kernel, where
 
 FRACTION_BITS, BIAS, EXPONENT_MASK = 52, 1023, 0x7FF  # of a float64
@@ -104,15 +105,41 @@ def _shifts(bitorder: str) -> Array:
     return cast(xp.arange(8)[:: -1 if bitorder == "big" else 1], UINT8)
 
 
+def _runs_along(array: Array, axis: int) -> bool:
+    """Whether the bits of a byte are neighbours in memory. Along any other axis, plain arithmetic has vectors."""
+    return axis == array.ndim - 1 and layout.memory_order(array) == list(range(array.ndim))
+
+
+def _row_positions(shape: Shape, row_length: Size, step: int) -> Array:
+    """Into rows of this length that lie end to end."""
+    steps = (*(stride * row_length for stride in sizes.contiguous_strides(shape[:-1])), size(step))
+    return primitives.positions(shape, sum((size(axis) * n for axis, n in zip(AXES, steps, strict=False)), ZERO))
+
+
+def _packed_rows(array: Array, bitorder: str) -> Array:
+    *outer, length = array.sizes
+    flags = masks.flattened(array if array.dtype.itemsize == 1 else array != 0)
+    shape = (*outer, (length + 7) // 8)
+    packed = primitives.lookup(f"pack_{bitorder}", [flags], _row_positions(shape, length, 8), UINT8)
+    if outer:  # the last byte of a row has taken flags from the next
+        spare = primitives.positions((), -length % 8)
+        packed = primitives.copy(packed)
+        packed[..., -1:] &= cast(255 << spare if bitorder == "big" else 255 >> spare, UINT8)
+    return packed
+
+
 @defines(np.packbits)
 def packbits(a: Operand, /, axis: Integer | None = None, bitorder: str = "big") -> Array:
     array, along = with_axis(a, axis)
     require_cast(array.dtype, INT64, "same_kind")
+    shifts = _shifts(bitorder)
+    if _runs_along(array, along):
+        return orders.as_c_or_fortran(_packed_rows(array, bitorder), array)
     flags = xp.moveaxis(cast(array != 0, UINT8), along, -1)
     *outer, length = flags.shape
     count = (length + 7) // 8
     padded = xp.concatenate([flags, xp.zeros((*outer, 8 * count - length), UINT8)], -1)
-    packed = xp.sum(xp.reshape(padded, (*outer, count, 8)) << _shifts(bitorder), -1, UINT8)
+    packed = xp.sum(xp.reshape(padded, (*outer, count, 8)) << shifts, -1, UINT8)
     return orders.as_c_or_fortran(xp.moveaxis(packed, -1, along), array)
 
 
@@ -121,8 +148,14 @@ def unpackbits(a: Operand, /, axis: Integer | None = None, *, bitorder: str = "b
     array, along = with_axis(a, axis)
     if array.dtype != UINT8:
         raise TypeError("expected an input array of unsigned byte data type")
+    shifts = _shifts(bitorder)
+    if _runs_along(array, along):
+        count = 8 * array.sizes[-1]
+        places = _row_positions((*array.sizes[:-1], count), count, 1)
+        bits = primitives.lookup(f"unpack_{bitorder}", [masks.flattened(array)], places, UINT8)
+        return orders.as_c_or_fortran(bits, array)
     *outer, length = (rows := xp.moveaxis(array, along, -1)).shape
-    bits = xp.reshape(rows[..., None] >> _shifts(bitorder) & 1, (*outer, 8 * length))
+    bits = xp.reshape(rows[..., None] >> shifts & 1, (*outer, 8 * length))
     return orders.as_c_or_fortran(xp.moveaxis(bits, -1, along), array)
 
 

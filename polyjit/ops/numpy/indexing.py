@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from polyjit.errors import Unsupported
-from polyjit.ir import sizes
+from polyjit.ir import dtypes, sizes
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import AXES, ONE, OPERANDS, ZERO, Shape, Size, Symbol, size
@@ -91,7 +91,7 @@ def setitem(array: Array, key: Any, value: Any) -> None:
 
 def _same_view(a: Array, b: Array) -> bool:
     same_place = a.storage is b.storage and (a.index, a.sizes, a.lenses) == (b.index, b.sizes, b.lenses)
-    return same_place and a.writeable
+    return same_place and a.writeable and (a.storage.written or not a.storage.external)
 
 
 def _lone_mask(entries: list[Any]) -> Array | None:
@@ -245,12 +245,28 @@ def wrap_scalar(index: Size, extent: Size, axis: int) -> Size:
 def wrap(index: Array, extent: Size, axis: int) -> Array:
     """Indices from data, checked, with the negative ones counted from the end."""
     wide, limit = cast(index, INT64), positions((), extent)
-    valid = apply("bitwise_and", apply("less", wide, limit), apply("greater_equal", wide, positions((), -extent)))
+    if index.ndim and index.dtype.itemsize < 8:
+        valid = _is_valid_narrow(index, extent)
+    else:
+        valid = apply("bitwise_and", apply("less", wide, limit), apply("greater_equal", wide, positions((), -extent)))
     message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
     layout.check(valid.read(), IndexError, message, wide.read(), limit.read())
     if index.dtype.kind == "u" and index.dtype.itemsize < 8:
         return wide
     return apply("where", apply("less", wide, constant(0, INT64)), apply("add", wide, limit), wide)
+
+
+def _is_valid_narrow(index: Array, extent: Size) -> Array:
+    """In the index's own type, which has more lanes."""
+    low, high = map(int, dtypes.limits(index.dtype))
+
+    def bound(value: Size) -> Array:
+        return cast(positions((), value), index.dtype)
+
+    valid = apply("less_equal", index, bound(sizes.minimum(sizes.maximum(extent - 1, 0), high)))
+    if low:
+        valid = apply("bitwise_and", valid, apply("greater_equal", index, bound(sizes.maximum(-extent, low))))
+    return apply("bitwise_and", valid, apply("greater", positions((), extent), constant(0, INT64)))
 
 
 def brought_in_range(index: Array, extent: Any, mode: str) -> Array:

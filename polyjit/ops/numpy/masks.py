@@ -58,14 +58,18 @@ def carry_selection(result: Array, operands: list[Any], compute: Callable[..., A
 
 def flat_positions(mask: Array) -> Array:
     """Where a mask is true, counted in C order."""
-    if mask.ndim > 1:
-        join_rows(mask)
-    flags = reshape(primitives.copy(mask, range(mask.ndim)), -1)
+    flags = flattened(mask)
     (length,) = flags.sizes
     words = primitives.lookup("pack", [flags], _counting(length // 64 + 1), UINT64)
     ranks = primitives.scan("add", primitives.lookup("count_bits", [], words), 0)
     count = layout.bind_count(primitives.snapshot(layout.view(ranks, [length // 64], ())), length)
     return _below(primitives.lookup("select", [words, ranks], _counting(count)), length)
+
+
+def flattened(array: Array) -> Array:
+    """As the table of a lookup, which reads it in place if it can."""
+    join_rows(array)
+    return reshape(primitives.copy(array, range(array.ndim)), -1)
 
 
 def _counting(length: Size) -> Array:

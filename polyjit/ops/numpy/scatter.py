@@ -114,8 +114,8 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: Integer =
         if facts().known(index.sizes[0]) and not facts().at_least(index.sizes[0], 1):
             update = constant(1, INT64)  # NumPy gives integers when there is nothing to count
     (shortest,) = as_shape(minlength)
-    least, most = (primitives.reduce(function, index, [0]) for function in ("minimum", "maximum"))
-    scalars.require(apply("greater_equal", least, constant(0, INT64)), ValueError, "an index is negative")
+    signs, most = (primitives.reduce(function, index, [0]) for function in ("bitwise_or", "maximum"))
+    scalars.require(apply("greater_equal", signs, constant(0, INT64)), ValueError, "an index is negative")
     scalars.require(apply("less", most, constant(2**60, INT64)), ValueError, "array is too big")
     length = apply("maximum", apply("add", most, constant(1, INT64)), positions((), shortest))
     bins = primitives.copy(layout.broadcast(constant(0, update.dtype), (layout.bind(length.read(), "bins", 0),)))

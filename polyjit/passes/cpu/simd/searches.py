@@ -25,6 +25,7 @@ from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ir.tree import Assign, Block, Break, Check, Declare, For, If
 from polyjit.passes.cpu.simd.lanes import Lanes
 from polyjit.passes.visiting import inside_out, outside_in
+from polyjit.polyhedral import legality
 
 _REASON = "a search can stop early"
 _VECTORS_IN_BLOCK = 8
@@ -202,9 +203,10 @@ def _checks(loop: For) -> Block | None:
     checks = [statement for statement in loop.body if isinstance(statement, Check)]
     if not checks or len(checks) < len(loop.body):
         return None
-    # What the first check reads is known to be in range. Anything else may be so only because that one has passed.
-    safe = expr.loads(checks[0].condition)
     holds = reduce(partial(expr.call, "bitwise_and"), (check.condition for check in checks))
+    # What the first check reads is known to be in range. Anything else may be so only because that one has passed.
+    certain = expr.loads(checks[0].condition)
+    safe = [load for load in expr.loads(holds) if load in certain or legality.may_speculate(load)]
     if not safe or expr.loads(holds) != safe or any(load.stride(loop.var) not in (0, 1) for load in safe):
         return None
     if any(functions.Custom.parse(part.op) or part.op in functions.TRANSCENDENTAL for part in expr.walk(holds)):
