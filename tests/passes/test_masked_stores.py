@@ -250,3 +250,17 @@ def test_each_instruction_set_builds_and_runs_where_it_can(march, tmp_path):
     command = [os.environ.get("POLYJIT_CC", "cc").split()[0], "-O2", "-Wall", "-Wextra", "-Werror", *flags]
     subprocess.run([*command, "-xc", "-", "-o", tmp_path / "try"], input=source, text=True, check=True)
     assert subprocess.run([tmp_path / "try"], check=False).returncode == 0
+
+
+def test_a_view_that_is_assigned_to_itself_is_not_written():
+    def copy(x, y, picks, k):
+        x[...] = y
+        x[k:] = x[: len(x) - k]
+        np.copyto(x[0], x[k])
+        for i in range(len(x)):
+            x[i] = x[picks[i]]
+
+    for function in (copy, polyjit.jit(copy, strict=True)):
+        x = watched(np.arange(3 * PAGE // 8, dtype=float).reshape(3, -1))
+        function(x, x, np.array([0, 2, 2]), 0)
+        assert written_pages(x) == {1} and x[1, 0] == x[2, 0]

@@ -16,7 +16,7 @@ from polyjit.ir.graph import PURE, Node
 from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array, from_node
-from polyjit.ops.core.tracer import tracer
+from polyjit.ops.core.tracer import facts, tracer
 
 MAX_TABLE = 65_536
 
@@ -171,12 +171,41 @@ def scatter(array: Array, position: Shape, value: Array, operands: Sequence[Arra
     tracer().update(storage, tracer().emit("store", (old, *args), old.dtype, old.shape, index=index, function=combine))
 
 
+def _moves(target: Array, value: Array) -> Array | None:
+    """Whether `target[...] = value` moves anything, or None if it is sure to.
+
+    NumPy writes nothing if both are one view of the caller's memory, as in `x[i] = x[j]` where `i == j`.
+    """
+    is_alike = (value.storage, value.lenses, value.ndim) == (target.storage, target.lenses, target.ndim)
+    if not (is_alike and target.storage.external and target.ndim):
+        return None
+    known, gaps = facts(), list[Size]()
+    for ours, theirs in zip(target.index, value.index, strict=True):
+        gap = known.normal(ours - theirs)
+        for axis in sizes.AXES[: target.ndim]:
+            slope, gap = gap.split(axis)
+            gaps.append(slope)
+        gaps.append(gap)
+    if not sizes.symbols_of(gaps).isdisjoint(sizes.AXES):
+        return None
+    if any(known.evident(gap - 1) or known.evident(-gap - 1) for gap in gaps):
+        return None
+    if not all(known.equal(gap, 0) for gap in gaps if known.known(gap)):
+        return None
+    zero, moves = constant(0, INT64), constant(False, BOOL)
+    for gap in (gap for gap in gaps if not known.known(gap)):
+        moves = apply("bitwise_or", moves, apply("not_equal", positions((), gap), zero))
+    return moves
+
+
 def assign(target: Array, value: Array, where: Array | None = None) -> None:
     """`target[...] = value`, for a value and a mask that broadcast to it.
 
     What the mask skips keeps its value. In the caller's memory it must not even be written, so the store gets the mask.
     """
     order = layout.memory_order(target)
+    if (moves := _moves(target, value)) is not None:
+        where = moves if where is None else apply("bitwise_and", where, moves)
 
     def aligned(array: Array) -> Array:
         return layout.permute(layout.broadcast(array, target.sizes), order)
