@@ -39,7 +39,7 @@ from polyjit.capture.syntax import (
     scipy_objects,
 )
 from polyjit.capture.syntax.dispatching import Dispatcher, is_dispatcher
-from polyjit.capture.syntax.functions import Function, Intrinsic, Wrapper
+from polyjit.capture.syntax.functions import Function, Intrinsic
 from polyjit.capture.values import array_lists, overlays, records, series, times
 from polyjit.capture.values.arrays import Arrays, variable_name
 from polyjit.capture.values.borrowed import APPENDED, ASSIGNED, REARRANGED, BorrowedDict, BorrowedList
@@ -48,6 +48,7 @@ from polyjit.capture.values.containers import borrow_set
 from polyjit.capture.values.foreign import Foreign, Refused
 from polyjit.capture.values.keys import guard_keys, is_key
 from polyjit.capture.values.places import ABSENT, Place
+from polyjit.capture.values.wrappers import Wrapper
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.interface import Apply, Constant, Source, Term

@@ -18,6 +18,7 @@ MAX_CALL_DEPTH = 48
 # A step interprets one node of a syntax tree. An attempt gets some for nothing, and more for each operation that it
 # records, so that plain Python such as a recursion on integers is soon given up.
 FREE_STEPS, STEPS_PER_OPERATION = 25_000, 25
+FREE_REGION_STEPS = 4000  # far fewer, as Python can run those statements and leave the rest compiled
 MAX_STEPS = 150_000  # in all attempts together
 
 # A frame's hidden variables. A jump may depend on data, so it sets flags that merge like any other variable.
@@ -179,7 +180,8 @@ class State:
 
     def take_step(self, operations: int) -> None:
         self.steps += 1
-        if self.steps > min(FREE_STEPS + STEPS_PER_OPERATION * operations, MAX_STEPS - self.choices.steps):
+        free = FREE_REGION_STEPS if self.choices.is_region else FREE_STEPS
+        if self.steps > min(free + STEPS_PER_OPERATION * operations, MAX_STEPS - self.choices.steps):
             raise OverBudget
 
     def here(self, role: str = "") -> Hashable:

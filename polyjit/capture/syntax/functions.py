@@ -20,12 +20,6 @@ from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core.tracer import tracer
 
 
-class Wrapper:
-    """A callable that means the same as the function it wraps, so that capture looks straight through it."""
-
-    __wrapped__: Any
-
-
 class Intrinsic:
     """A callable of polyjit's own, such as a gradient, that says for itself what it means during capture."""
 

@@ -23,6 +23,7 @@ from polyjit.capture.values.limited import Limited
 from polyjit.capture.values.protocol import Borrowed
 from polyjit.capture.values.records import Records
 from polyjit.capture.values.series import prefer_symbolic
+from polyjit.capture.values.wrappers import Wrapper
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core import mixed
@@ -128,7 +129,7 @@ def _function_attribute(function: Any, name: str) -> Any:
     """The stand-in of a function has none of its attributes, so they are read from the real one."""
     if name == "__call__":
         return function
-    if (real := _as_object(function)) is not None:
+    if (real := _as_object(function, name)) is not None:
         return real.__getattr__(name)
     if isinstance(function, partial) and function.func is library.call and not name.startswith("_"):
         parts = {"func": function.args[0], "args": function.args[1:], "keywords": SealedDict(function.keywords)}
@@ -142,7 +143,7 @@ def _function_attribute(function: Any, name: str) -> Any:
 def set_attribute(owner: Any, name: str, value: Any, /) -> None:
     name = text.fixed(name)
     if _is_function(owner):
-        owner = _as_object(owner)
+        owner = _as_object(owner, name)
     if isinstance(owner, Records) and owner._has_attribute(name):
         owner[name] = value
         return
@@ -158,11 +159,12 @@ def delete_attribute(owner: Any, name: str, /) -> None:
     delattr(owner, text.fixed(name))
 
 
-def _as_object(function: Any) -> Foreign | None:
-    """A function or method of the caller's, as an object that has attributes."""
-    for origin in admission().origins(function)[:1]:
+def _as_object(function: Any, name: str) -> Foreign | None:
+    """A function or method of the caller's, as the object that has this attribute if any does."""
+    for origin in admission().origins(function):
         assert isinstance(origin.term, Source | Constant)
-        return Foreign(origin.value, origin.term)
+        if not isinstance(origin.value, Wrapper) or (hasattr(type(origin.value), name) and name != "__doc__"):
+            return Foreign(origin.value, origin.term)
     return None
 
 
