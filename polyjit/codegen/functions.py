@@ -17,7 +17,7 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.names import Names
 from polyjit.ir.origin import Origin
-from polyjit.ir.sizes import Symbol
+from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import (
     THREADS,
     Assign,
@@ -34,7 +34,6 @@ from polyjit.ir.tree import (
     Part,
     Poll,
     Prefetch,
-    Repeat,
     Reserved,
     Statement,
 )
@@ -79,35 +78,36 @@ class Unit:
     layers: list[Definition] = field(default_factory=list)  # which are part of the driver
     subroutines: dict[tree.Subroutine, tuple[Function, KernelCode]] = field(default_factory=dict)
 
-    _firsts: dict[Hashable, tuple[Function, Repeat]] = field(default_factory=dict)
+    _firsts: dict[Hashable, tuple[Function, tuple[Thing, ...]]] = field(default_factory=dict)
 
     def name_of(self, thing: Thing) -> str:
         if thing not in self.names.given:
             self.names.get(thing, spelling.identifier(nouns.label(thing) if isinstance(thing, Buffer) else thing.name))
         return self.names.given[thing]
 
-    def kernel(self, statement: Kernel) -> tuple[Function, dict[Thing, Thing]]:
-        """The function to call, and what to pass in the place of its parameters if it was made for another kernel."""
-        repeat = statement.repeat
-        if repeat and not repeat.is_first:
-            function, first = self._firsts[repeat.form]
-            self.names.given[statement] = function.name
-            return function, dict(zip(first.free, repeat.free, strict=True))
-        if repeat and statement.is_layer:
-            function = Function(
-                self, self.names.get(statement, f"{self.name.removesuffix('_run')}_layer"), statement.body
-            )
+    def kernel(self, statement: Kernel) -> tuple[Function, dict[Thing, Size | Buffer]]:
+        """The function to call, and what to pass in the place of its parameters if several kernels share it."""
+        if (repeat := statement.repeat) is None:
+            return self._defined(statement), {}
+        if repeat.parameters is not None:
+            self.names.given.update({own: self.name_of(given) for own, given in repeat.arrays.items()})
+            self._firsts[repeat.form] = self._defined(statement), repeat.parameters
+        function, parameters = self._firsts[repeat.form]
+        self.names.given[statement] = function.name
+        return function, dict(zip(parameters, repeat.arguments, strict=True))
+
+    def _defined(self, kernel: Kernel) -> Function:
+        base = self.name.removesuffix("_run")
+        if kernel.is_layer:
+            function = Function(self, self.names.get(kernel, f"{base}_layer"), kernel.body)
             self.layers += function.definitions(comment("One layer, of several."), attribute="PJ_ONCE ")
-            self._firsts[repeat.form] = function, repeat
-            return function, {}
-        number = sum(kernel.computes == statement.computes for kernel in self.kernels)
-        name = f"{self.name.removesuffix('_run')}_{'k' if statement.computes else 'check'}{number}"
-        function = Function(self, self.names.get(statement, name), statement.body)
-        definitions = function.definitions(about(statement, function.buffers, self.name_of))
-        self.kernels.append(KernelCode(function.name, definitions, statement.computes))
-        if repeat:
-            self._firsts[repeat.form] = function, repeat
-        return function, {}
+            return function
+        number = sum(other.computes == kernel.computes for other in self.kernels)
+        name = f"{base}_{'k' if kernel.computes else 'check'}{number}"
+        function = Function(self, self.names.get(kernel, name), kernel.body)
+        definitions = function.definitions(about(kernel, function.buffers, self.name_of))
+        self.kernels.append(KernelCode(function.name, definitions, kernel.computes))
+        return function
 
     def subroutine(self, subroutine: tree.Subroutine) -> Function:
         if subroutine not in self.subroutines:
@@ -214,8 +214,13 @@ class Function:
         head = attribute + self._prototype()
         return *self._helpers, Definition(f"{heading}\n{braced(f'static {head}', body)}", head)
 
-    def _call(self, callee: Function, passed: Mapping[Thing, Thing]) -> str:
-        args = ["&" * callee._is_returned(thing) + self._name(passed.get(thing, thing)) for thing in callee.parameters]
+    def _call(self, callee: Function, passed: Mapping[Thing, Size | Buffer]) -> str:
+        def argument(thing: Thing) -> str:
+            if isinstance(given := passed.get(thing, thing), Size):
+                return self._scalars.size(given).code
+            return "&" * callee._is_returned(thing) + self._name(given)
+
+        args = list(map(argument, callee.parameters))
         return f"{callee.name}({', '.join(['arena'] * callee.fails + args)})"
 
     def _kernel(self, kernel: Kernel) -> Iterator[str]:

@@ -37,6 +37,7 @@ class Machine(Target):
     # Compile time
     layer_statements: int = 24  # a repeated stretch of this many is compiled once, and not fused with its neighbours
     rolled_stores: int = 256  # a run of this many stores to single elements becomes a loop over tables
+    rolled_in_loop: int = 2048  # the same inside a loop, where reading the tables would show in the time
 
     # Threads
     part_work: int = 1 << 17  # pays for waking a thread

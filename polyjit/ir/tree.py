@@ -204,8 +204,18 @@ class Repeat:
     """Marks kernels that differ only in their arrays and sizes. The first is optimised, and the others call it."""
 
     form: Hashable  # the same for all of them
-    free: tuple[Symbol | Buffer, ...]  # what each takes from outside, in the same order
-    is_first: bool
+    arguments: tuple[Size | Buffer, ...]  # what each takes from outside
+    parameters: tuple[Symbol | Buffer, ...] | None = None  # of the first: what stands for those in its body
+
+    @property
+    def is_first(self) -> bool:
+        return self.parameters is not None
+
+    @property
+    def arrays(self) -> dict[Buffer, Buffer]:
+        """What the first is given, for each array that its body names."""
+        pairs = zip(self.parameters or (), self.arguments, strict=False)
+        return {own: given for own, given in pairs if isinstance(own, Buffer) and isinstance(given, Buffer)}
 
 
 @record
@@ -217,6 +227,10 @@ class Kernel(_Holder):
     plain: Block = ()  # the body as it was scheduled, before tiles, threads and vectors; for reports
     repeat: Repeat | None = None
     is_layer: bool = False  # it is a stretch of the driver that is repeated, and holds kernels of its own
+
+    @lazy
+    def buffers(self) -> frozenset[Buffer]:
+        return used_buffers(self.body).union(self.repeat.arrays.values() if self.repeat else ())
 
     @property
     def is_repeated(self) -> bool:
@@ -238,6 +252,10 @@ class Procedure:
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     body: Block
+
+
+def arguments(things: Iterable[Symbol | Buffer]) -> tuple[Size | Buffer, ...]:
+    return tuple(thing.size if isinstance(thing, Symbol) else thing for thing in things)
 
 
 def counter(name: str, stop: Size, start: Size = sizes.ZERO) -> Symbol:
@@ -411,7 +429,10 @@ def used_symbols(block: Block) -> frozenset[Symbol]:
 
 
 def written_buffers(block: Iterable[Statement]) -> frozenset[Buffer]:
-    return frozenset(_written(s) for s in walk(block) if isinstance(s, Assign | Grow | Call | Invoke))
+    statements = walk(block)
+    written = frozenset(_written(s) for s in statements if isinstance(s, Assign | Grow | Call | Invoke))
+    given = (pair for s in statements if isinstance(s, Kernel) and s.repeat for pair in s.repeat.arrays.items())
+    return written.union([array for own, array in given if own in written])
 
 
 def _written(statement: Assign | Grow | Call | Invoke) -> Buffer:

@@ -75,8 +75,9 @@ def _verify_block(block: Iterable[Statement], buffers: set[Buffer], undefined: s
             defined.append(statement.symbol)
         counters = undefined & {statement.var} if isinstance(statement, For) else set()
         undefined -= counters
+        own = statement.repeat.arrays if isinstance(statement, tree.Kernel) and statement.repeat else {}
         for inner in tree.blocks(statement):
-            _verify_block(inner, buffers, undefined)
+            _verify_block(inner, buffers.union(own) if own else buffers, undefined)
         undefined |= counters
     buffers.difference_update(declared)
     undefined.update(defined)

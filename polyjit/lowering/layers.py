@@ -141,17 +141,20 @@ class First:
         results = dict.fromkeys(place.buffer for place in self._places.values())
         results |= dict.fromkeys(buffer for buffer in makers if buffer.role == "output")
         self._makers = {b: makers[b] for b in results if b not in form.free and b.role != "table"}
-        self._repeat = Repeat(self, (*form.free, *self._makers), is_first=True)
+        self._parameters = (*form.free, *self._makers)
         declarations = [s for s in body if isinstance(s, Declare) and s.buffer in self._makers]
         inside = tuple(statement for statement in body if statement not in declarations)
         self._written = tree.written_buffers(inside)
-        self.statements: Block = (*declarations, Kernel(inside, repeat=self._repeat, is_layer=True))
+        self.statements: Block = (
+            *declarations,
+            Kernel(inside, repeat=Repeat(self, tree.arguments(self._parameters), self._parameters), is_layer=True),
+        )
 
     def repeated(
         self, layer: Layer, form: Form, places: dict[Node, Place], allocate: Callable[[Node, Shape], Buffer]
     ) -> Kernel:
         """Gives another layer's results their memory and their `places`. The body only says which arrays it touches."""
-        pairs = list(zip(self._repeat.free, form.free, strict=False))
+        pairs = list(zip(self._parameters, form.free, strict=False))
         values = {old: new.size for old, new in pairs if isinstance(new, Symbol)}
         arrays = {old: new for old, new in pairs if isinstance(new, Buffer)}
         for buffer, k in self._makers.items():
@@ -169,4 +172,4 @@ class First:
             for old, start in starts.items()
         )
         free = (*form.free, *(arrays[buffer] for buffer in self._makers))
-        return Kernel(body, repeat=Repeat(self, free, is_first=False), is_layer=True)
+        return Kernel(body, repeat=Repeat(self, tree.arguments(free)), is_layer=True)

@@ -34,11 +34,12 @@ class _Extent:
     end: Symbol
     start: Size
     tenants: tuple[Shape, ...]
-    renamed: Mapping[Symbol, Symbol] = field(default_factory=dict)  # in a repeat, what stands for the first's sizes
+    renamed: Mapping[Symbol, Size] = field(default_factory=dict)  # in a repeat, what stands for the first's sizes
 
     def end_for(self, values: Mapping[Symbol, int]) -> int:
         if self.renamed:
-            values = {**values, **{old: values[new] for old, new in self.renamed.items() if new in values}}
+            known = ((old, new) for old, new in self.renamed.items() if all(s in values for s in new.symbols))
+            values = {**values, **{old: new.evaluate(values) for old, new in known}}
         largest = max(math.prod(max(factor.evaluate(values), 0) for factor in tenant) for tenant in self.tenants)
         return self.start.evaluate(values) + largest + -largest % ALIGNMENT
 
@@ -47,10 +48,10 @@ class _Extent:
 class _First:
     """The layout of the first of some repeated kernels."""
 
-    repeat: Repeat
+    parameters: tuple[Symbol | Buffer, ...]
     lets: list[Let]
     layout: list[_Extent]
-    copies: dict[tuple[Symbol, ...], tuple[Symbol, ...]] = field(default_factory=dict)  # the ends, by `sizes`
+    copies: dict[Shape, tuple[Symbol, ...]] = field(default_factory=dict)  # the ends, by `sizes`
 
     @cached_property
     def sizes(self) -> frozenset[Symbol]:
@@ -212,36 +213,45 @@ class _Planner:
 
     def _repeat(self, kernel: Kernel, repeat: Repeat, outer: _Frame) -> Block:
         """Each repeat gets one slot, with a copy of the first one's layout inside it."""
-        if repeat.is_first:
-            frame, start = _Frame(_raw_memory("work")), len(self.lets)
-            for earlier in self._firsts.values() if kernel.is_layer else ():
-                earlier.copies.clear()  # the layout of a layer must be all its own, to be copied with it
+        memory = _raw_memory("work")
+        if repeat.parameters is None:
+            ends = self._copy_layout(repeat)
+        else:
+            frame, start = _Frame(memory), len(self.lets)
+            self._forget_copies(kernel)
             kernel = replace(kernel, body=self.block(kernel.body, frame))
+            self._forget_copies(kernel)
             self.close(frame, "work_bytes")
             outer.stack += frame.stack
-            self._firsts[repeat.form] = _First(repeat, self.lets[start:], self.layout[start:])
-            memory, ends = frame.memory, tuple(let.symbol for let in self.lets[start:])
-        else:
-            memory, ends = _raw_memory("work"), self._copy_layout(repeat)
+            self._firsts[repeat.form] = _First(repeat.parameters, self.lets[start:], self.layout[start:])
+            own = tuple(let.symbol for let in self.lets[start:])
+            del self.lets[start:], self.layout[start:]  # they are in terms of its parameters
+            ends = self._copy_layout(repeat)
+            repeat = replace(repeat, parameters=(*repeat.parameters, memory, *own))
         if not ends:
             return (kernel,)
         slot = outer.borrow((size(ends[-1]),))
-        kernel = replace(kernel, repeat=replace(repeat, free=(*repeat.free, memory, *ends)))
+        kernel = replace(kernel, repeat=replace(repeat, arguments=(*repeat.arguments, memory, *map(size, ends))))
         return Declare(memory, _part(outer, slot, ZERO)), kernel
+
+    def _forget_copies(self, kernel: Kernel) -> None:
+        """The layout of a layer is copied as a whole, so it shares nothing with what is outside."""
+        for first in self._firsts.values() if kernel.is_layer else ():
+            first.copies.clear()
 
     def _copy_layout(self, repeat: Repeat) -> tuple[Symbol, ...]:
         """Where the slots of a repeat end. Repeats whose temporaries have the same sizes share that."""
         first = self._firsts[repeat.form]
-        pairs = zip(first.repeat.free, repeat.free, strict=True)
-        renamed = {old: new for old, new in pairs if isinstance(old, Symbol) and isinstance(new, Symbol)}
+        pairs = zip(first.parameters, repeat.arguments, strict=True)
+        renamed = {old: new for old, new in pairs if isinstance(old, Symbol) and isinstance(new, Size)}
         key = tuple(new for old, new in renamed.items() if old in first.sizes)
         if key not in first.copies:
             ends = {let.symbol: Symbol(let.symbol.name, 0) for let in first.lets}
-            renamed |= ends
-            substitute = expr.substituter({old: size(new) for old, new in renamed.items()})
+            renamed |= {old: size(new) for old, new in ends.items()}
+            substitute = expr.substituter(renamed)
             self.lets += [Let(ends[let.symbol], substitute(let.value)) for let in first.lets]
             for extent in first.layout:  # in a layer, that may be a copy already
-                through = {old: renamed.get(new, new) for old, new in extent.renamed.items()}
+                through = {old: new.substitute(renamed) for old, new in extent.renamed.items()}
                 self.layout.append(replace(extent, end=ends[extent.end], renamed=renamed | through))
             first.copies[key] = tuple(ends.values())
         return first.copies[key]

@@ -3,7 +3,8 @@
     kernel: for i in range(n): b[i] = tanh(a[i])          =>      k0(a, b, n, offset=0)
     kernel: for i in range(m): d[i] = tanh(c[m + i])              k0(c, d, m, offset=m)
 
-Those are the layers of a model, and the heads of its attention. The kernels must come from the same lines.
+Those are the layers of a model, and the heads of its attention. The kernels must come from the same lines,
+except in a program of many products of matrices: those are long to compile, and are generalised (`generalisation.py`).
 """
 
 from __future__ import annotations
@@ -18,9 +19,14 @@ from polyjit.ir.dtypes import exact_text
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, Symbol
-from polyjit.ir.tree import THREADS, Block, Call, Check, Grow, Kernel, Let, Remarks, Repeat, Statement
+from polyjit.ir.tree import THREADS, Block, Call, Check, Grow, Kernel, Remarks, Repeat, Statement
+from polyjit.passes import generalisation
+from polyjit.passes.generalisation import Template
+from polyjit.polyhedral.statement import is_contraction
 
 Axis = tuple[int, int]  # an array, by its place among those that a kernel takes, and one of its axes
+
+MANY_PRODUCTS = 4
 
 _SHARED = frozenset([THREADS, *OPERANDS])
 
@@ -30,22 +36,43 @@ def mark_repeats(block: Block) -> Block:
     if len(kernels) < 2:
         return block
     unknown = tree.defined_symbols(block)
+    marked: dict[Statement, Statement] = dict(_products(kernels, unknown))
     groups: dict[Hashable, list[_Form]] = {}
-    for form in map(_Form, kernels):
+    for form in (_Form(kernel) for kernel in kernels if kernel not in marked):
         if _is_bounded(form, unknown):
             groups.setdefault(form.key, []).append(form)
-    repeated = (group for group in groups.values() if len(group) > 1)
-    marked: dict[Statement, Block] = {
-        kernel: result for number, group in enumerate(repeated) for kernel, result in _marked(group, number)
-    }
+    marked.update(pair for group in groups.values() if len(group) > 1 for pair in _marked(group))
 
     def visit(statements: Block) -> Iterator[Statement]:
         for each in statements:
-            yield from marked.get(each) or [
-                each if isinstance(each, Kernel) and not each.is_layer else tree.map_blocks(each, visit)
-            ]
+            is_leaf = isinstance(each, Kernel) and not each.is_layer
+            yield marked.get(each, each) if is_leaf else tree.map_blocks(each, visit)
 
     return tuple(visit(block))
+
+
+def _products(kernels: list[Kernel], unknown: frozenset[Symbol]) -> Iterator[tuple[Kernel, Kernel]]:
+    products = [k for k in kernels if _is_product(k) and generalisation.is_general_enough(k.body, unknown)]
+    groups: dict[Hashable, dict[Kernel, tuple[list[Size], Template]]] = {}
+    for kernel in products if len(products) >= MANY_PRODUCTS else ():
+        template, traits, slots = generalisation.blank(kernel.body)
+        key = _Form(replace(kernel, body=template.body), by_line=False).key
+        groups.setdefault((key, traits), {})[kernel] = slots, template
+    for group in (group for group in groups.values() if len(group) > 1):
+        first = next(iter(group))
+        shared, values = generalisation.generalise(first.body, [slots for slots, _ in group.values()])
+        for k, (kernel, (_, template)) in enumerate(group.items()):
+            repeat = Repeat(first, (*template.arrays.values(), *(each[k] for each in values.values())))
+            if kernel is first:
+                repeat = replace(repeat, parameters=(*shared.arrays, *values))
+            yield kernel, replace(kernel, body=shared.body if kernel is first else kernel.body, repeat=repeat)
+
+
+def _is_product(kernel: Kernel) -> bool:
+    loops = tree.loops([kernel])
+    kept, summed = (frozenset(loop.var for loop in loops if loop.kind == kind) for kind in ("parallel", "reduction"))
+    updates = (assign for assign in tree.assignments([kernel]) if assign.combine)
+    return any(is_contraction(expr.loads(update.value), kept, summed) for update in updates)
 
 
 def _may_share(kernel: Kernel) -> bool:
@@ -64,7 +91,7 @@ def _is_bounded(form: _Form, unknown: frozenset[Symbol]) -> bool:
     return all(tree.room_for(symbol.size, unknown) is not None for symbol in symbols)
 
 
-def _marked(group: list[_Form], number: int) -> Iterator[tuple[Kernel, Block]]:
+def _marked(group: list[_Form]) -> Iterator[tuple[Kernel, Kernel]]:
     """The offsets in which they differ become parameters. Those that are equal in each kernel become the same one."""
     parameters: dict[Shape, list[Axis]] = {}
     for array, origin in enumerate(group[0].offsets.values()):
@@ -73,19 +100,22 @@ def _marked(group: list[_Form], number: int) -> Iterator[tuple[Kernel, Block]]:
             keys = {form.known_key(value) for form, value in zip(group, values, strict=True)}
             if len(keys) > 1 or None in keys:
                 parameters.setdefault(values, []).append((array, axis))
-    lowest = [0 if all(map(sizes.nonnegative, values)) else None for values in parameters]
+    first = group[0]
+    offsets = [Symbol("offset", 0 if all(map(sizes.nonnegative, values)) else None) for values in parameters]
     for k, form in enumerate(group):
-        lets = [tree.let("offset", values[k], lower) for values, lower in zip(parameters, lowest, strict=True)]
-        repeat = Repeat(number, (*form.free, *(let.symbol for let in lets)), is_first=k == 0)
-        body = _with_offsets(form, lets, list(parameters.values())) if repeat.is_first else form.kernel.body
-        yield form.kernel, (*lets, replace(form.kernel, body=body, repeat=repeat))
+        repeat = Repeat(first.kernel, (*tree.arguments(form.free), *(values[k] for values in parameters)))
+        body = form.kernel.body
+        if form is first:
+            repeat = replace(repeat, parameters=(*form.free, *offsets))
+            body = _with_offsets(form, offsets, list(parameters.values()))
+        yield form.kernel, replace(form.kernel, body=body, repeat=repeat)
 
 
-def _with_offsets(form: _Form, lets: list[Let], axes: list[list[Axis]]) -> Block:
+def _with_offsets(form: _Form, offsets: list[Symbol], axes: list[list[Axis]]) -> Block:
     arrays = list(form.offsets)
     shifts = {
-        (arrays[array], axis): let.symbol.size - form.offsets[arrays[array]][axis]
-        for let, places in zip(lets, axes, strict=True)
+        (arrays[array], axis): offset.size - form.offsets[arrays[array]][axis]
+        for offset, places in zip(offsets, axes, strict=True)
         for array, axis in places
     }
 
@@ -102,8 +132,8 @@ class _Form:
     The indices of an array are taken relative to its `offsets`: the terms of its first access that no loop changes.
     """
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, *, by_line: bool = True) -> None:
+        self.kernel, self._by_line = kernel, by_line
         self.offsets: dict[Buffer, Shape] = {}
         self._numbers: dict[Symbol | Buffer | Expr, int] = {}
         self._sizes: dict[Size, Hashable] = {}
@@ -130,7 +160,7 @@ class _Form:
         if kind is Compound:
             return value.kind, self._key(value.left), self._key(value.right)
         if kind is Origin:
-            return value.file, value.line
+            return value.place if self._by_line else ()
         if kind is Remarks or value is None:
             return None
         if isinstance(value, Statement):

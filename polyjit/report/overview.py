@@ -22,9 +22,14 @@ from polyjit.text.words import Line
 
 class Overview:
     def __init__(self, variant: Variant, values: Mapping[Symbol, int]) -> None:
-        self.variant, self.values = variant, values
+        self.variant, self.values = variant, dict(values)
         self.compiled = variant.compiled
         self.procedure = self.compiled.plan.procedure
+        for kernel in tree.walk(self.procedure.body):  # what a shared kernel's parameters are in its first use
+            if isinstance(kernel, Kernel) and kernel.repeat:
+                for own, given in zip(kernel.repeat.parameters or (), kernel.repeat.arguments, strict=False):
+                    if isinstance(own, Symbol) and isinstance(given, Size) and given.symbols <= self.values.keys():
+                        self.values[own] = given.evaluate(self.values)
         assert self.compiled.code.outline
         self._names: dict[Hashable, str] = dict(self.compiled.code.outline.names)
         # The loops are described as they were scheduled, and later passes reshape their arrays.

@@ -19,7 +19,7 @@ import numpy as np
 from polyjit.ir import functions
 from polyjit.ir.dtypes import INT64, DType, Number, exact_text
 from polyjit.ir.graph import PURE, Graph, Node, walk
-from polyjit.ir.machine import current_machine
+from polyjit.ir.machine import Machine, current_machine
 from polyjit.ir.sizes import OPERANDS, Shape, Size, size
 from polyjit.transforms.builder import Builder
 from polyjit.transforms.copying import Copier, reads, results
@@ -32,10 +32,10 @@ Element = tuple[int, ...]  # the constant terms of an index
 
 
 def reroll_stores(graph: Graph) -> Graph:
-    least = current_machine().rolled_stores
-    if sum(map(_is_single, walk(graph.nodes))) < least:
+    machine = current_machine()
+    if sum(map(_is_single, walk(graph.nodes))) < machine.rolled_stores:
         return graph
-    rerolled = _Rerolling(graph, least)
+    rerolled = _Rerolling(graph, machine)
     nodes = rerolled.block(graph.nodes)
     outputs, updates = rerolled.each(graph.outputs), rerolled.each(graph.updates)
     return remove_dead_code(replace(graph, nodes=nodes, outputs=outputs, updates=updates))
@@ -128,9 +128,10 @@ class _Run:
 class _Rerolling(Copier):
     """Adds the loops and lets them take the place of each run's last version. The old stores are then dead."""
 
-    def __init__(self, graph: Graph, least: int) -> None:
+    def __init__(self, graph: Graph, machine: Machine) -> None:
         super().__init__(rename=False)
-        self._least = least
+        self._machine = machine
+        self._in_loops = {n for node in walk(graph.nodes) if node.op == "loop" for n in walk(node.regions[0].nodes)}
         nodes, uses = list(walk(graph.nodes)), _Uses(graph)
         self._stores = {node: _Store(node, uses) for node in nodes if _is_single(node)}
         roots = [*graph.outputs, *graph.updates]
@@ -142,7 +143,8 @@ class _Rerolling(Copier):
 
     def block(self, nodes: Iterable[Node]) -> tuple[Node, ...]:
         nodes = tuple(nodes)
-        runs = {run.stores[-1].node: run for run in self._runs(nodes) if len(run.stores) >= self._least}
+        least = self._machine.rolled_stores if self._in_loops.isdisjoint(nodes[-1:]) else self._machine.rolled_in_loop
+        runs = {run.stores[-1].node: run for run in self._runs(nodes) if len(run.stores) >= least}
         result: list[Node] = []
         for node in nodes:
             result.append(self.copy(node))
@@ -175,7 +177,7 @@ class _Rerolling(Copier):
 
     def _stored(self, builder: Builder, group: list[_Store], version: Node) -> Node:
         builder.origin = group[0].node.origin
-        if len(group) < max(self._least // 32, 2):
+        if len(group) < max(self._machine.rolled_stores // 32, 2):
             for store in group:
                 version = self._one(builder, store, version, [(number,) for number in store.numbers], size(0))
             return version

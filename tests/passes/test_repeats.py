@@ -48,3 +48,18 @@ def test_a_repeated_check_fails_in_any_of_its_uses():
     with pytest.raises(IndexError, match="5"):
         jitted(x, (good, good.copy(), bad))
     assert "_check1" not in jitted.inspect(x, (good, good.copy(), bad)).c
+
+
+def test_products_from_different_lines_share_their_code():
+    def chain(x, a, b, c):
+        y = x @ a
+        z = y[:, 2:] @ b[1:]
+        u = z @ c[:, 3:]
+        return y, z, u, c @ c, u @ u.T
+
+    def args(n, m, p):
+        return sample((n, m)), sample((m, p + 2), seed=1), sample((p + 1, 2 * m), seed=2), sample((2 * m, 2 * m))
+
+    jitted = check(chain, args(13, 9, 300), args(1, 9, 30), rtol=1e-12)
+    program = jitted.inspect(*args(13, 9, 300))
+    assert len(program.kernels) == 3 and "2 repeats" in program.explain() and program._repr_html_()

@@ -20,6 +20,7 @@ SMALL = replace(
     double_buffer_elements=1,
     layer_statements=1,
     rolled_stores=2,
+    rolled_in_loop=2,
     part_work=64,
     small_nest=512,
     long_row=24,

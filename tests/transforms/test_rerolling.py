@@ -48,11 +48,11 @@ def test_stores_that_depend_on_each_other_keep_their_order(seed):
     lines = [filled(rng, rng.choice(OBSTACLES if rng.random() < 0.06 else forms)) for _ in range(60)]
     if seed % 2:
         lines = ["for i in range(len(y) - 5):", *(f"    {line}".replace("* y[", "* y[i + ") for line in lines)]
-    with compiling_for(replace(current_machine(), rolled_stores=2)):
+    with compiling_for(replace(current_machine(), rolled_stores=2, rolled_in_loop=2)):
         assert "table" in run(lines).graph
 
 
 def test_a_value_that_was_read_before_a_write_is_not_read_again():
-    with compiling_for(replace(current_machine(), rolled_stores=2)):
+    with compiling_for(replace(current_machine(), rolled_stores=2, rolled_in_loop=2)):
         program = run(["old = y[1]", "y[:] *= 2", *(f"z[{k}] = old * {k}.5" for k in range(6))])
     assert "table" in program.graph and program.scratch_bytes == 0
