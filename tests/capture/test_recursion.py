@@ -8,6 +8,7 @@ from compare import assert_same, check, sample
 from object_state import Box, same
 
 import polyjit
+from tests.random_programs import steering
 
 X = sample(40)
 LEFT, RIGHT = np.array([1, 3, -1, 5, -1, -1]), np.array([2, 4, -1, -1, -1, -1])
@@ -198,3 +199,65 @@ def test_a_write_that_a_copy_would_hide_is_refused():
     with pytest.raises(polyjit.CompileError):
         polyjit.jit(polyjit.grad(under_gradient), strict=True)(np.zeros(3))
     assert_same(polyjit.jit(under_gradient, strict=True)(np.zeros(3)), np.float64(18))
+
+
+def test_a_call_may_change_the_containers_that_it_shares():
+    def common(a, b):
+        known = {}
+
+        def length(i, j):
+            if i == len(a) or j == len(b):
+                return 0
+            if (i, j) not in known:
+                known[i, j] = 1 + length(i + 1, j + 1) if a[i] == b[j] else max(length(i + 1, j), length(i, j + 1))
+            return known[i, j]
+
+        return length(0, 0)
+
+    def visits(left, right):
+        order, counts = [], []
+
+        def visit(node):
+            if node >= 0:
+                order.append(node)
+                for side in range(len(left) - 4):
+                    counts.append(len(order))
+                    visit(right[node] if side else left[node])
+
+        visit(0)
+        return order, counts
+
+    recursive(common, (X[:15] // 4, X[15:] // 4), opt=1)
+    recursive(visits, (LEFT, RIGHT), opt=1)
+
+
+def test_lists_go_in_and_out():
+    def arrange(items):
+        if not items:
+            return []
+        return [*arrange([v for v in items if v < items[0]]), items[0], *arrange([v for v in items if v > items[0]])]
+
+    recursive(lambda x: arrange(x.tolist()), (X,), opt=0)
+
+
+def test_an_argument_that_is_kept_and_then_written_is_refused():
+    def f(x):
+        kept = []
+
+        def descend(a):
+            kept.append(a)
+            if a[0] < 3:
+                b = a + 1
+                descend(b)
+                b[1] = 7
+
+        descend(x + 0)
+        return np.array(kept)
+
+    with pytest.raises(polyjit.CompileError):
+        polyjit.jit(f, strict=True)(np.zeros(2))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs_that_data_steers(seed):
+    assert steering.compare(seed) == "matches"

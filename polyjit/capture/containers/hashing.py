@@ -203,7 +203,8 @@ class Table:
         return self._probe(self._words_at(entry))
 
     def _question(self, *parts: Hashable) -> Hashable:
-        return self._pool, self._handle, self._pool.resizes, self._pool.moves, *current().loops[-1:], *parts
+        loop = next(scope for scope in reversed(tracer().scopes) if not scope.runs_once)
+        return self._pool, self._handle, self._pool.resizes, self._pool.moves, loop, *parts
 
     def _probe(self, words: Words) -> Probe:
         slots, found, slot = self._index.length, Counter("entry", size(EMPTY), lower=EMPTY), Counter("slot", ZERO)

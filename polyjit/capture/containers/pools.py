@@ -25,7 +25,7 @@ from polyjit.capture.containers import columns
 from polyjit.capture.containers.array_columns import Arrays
 from polyjit.capture.containers.columns import Column, NDArray, Positions, Reader, Row, bound, read_row, write_row
 from polyjit.capture.containers.schemas import SHARED, Choice, ItemType, Labels, Record, Reference, Rows, Schema, Typed
-from polyjit.capture.flow import views
+from polyjit.capture.flow import recursion, views
 from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Results, StandIn, Value
 from polyjit.ir import growth, sizes
@@ -93,6 +93,12 @@ class Pool(StandIn):
         for field in (*(f"{t}_{f}" for t in self.kind._TABLES for f in fields), *self.kind._COUNTERS):
             label = f"{name}_{field.removeprefix('items_')}"
             self._counters[field] = Counter(label).memory if is_single else buffers.growable((), INT64, label)
+            recursion.when_a_call_may_write(self._counters[field].storage, partial(self._note_call, field))
+
+    def _note_call(self, field: str) -> None:
+        self.resizes += 1
+        if self.is_single and isinstance(length := self.counter(field, None), _Length):
+            length.note_change()
 
     def _held(self) -> list[Value]:
         return [self.token]

@@ -271,6 +271,7 @@ class Port:
             if isinstance(value, Movable) and value._token is not None:
                 (own := value._blank("items"))._take_over(value)
                 assert own._token is not None
+                own._token.storage.written = False
                 link(own._token.storage, value._exact_site)
                 return own
             if (parts := deferred.unpack(value)) is not None:

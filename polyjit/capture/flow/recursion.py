@@ -21,6 +21,7 @@ from polyjit.capture.state import MAX_CALL_DEPTH, RESULT, Frame, OpenLoop, OverB
 from polyjit.capture.values.foreign import identical
 from polyjit.capture.values.protocol import Movable, Value
 from polyjit.errors import Unsupported
+from polyjit.ir.dtypes import BOOL
 from polyjit.ir.interface import Apply
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops.core import layout
@@ -78,6 +79,11 @@ def call(definition: ast.AST, home: Frame, arguments: Arguments, run: Callable[[
         state.activations.pop()
 
 
+def when_a_call_may_write(storage: Storage, action: Callable[[], None]) -> None:
+    """For code that remembers what it has captured. The callee's writes are captured elsewhere than at the call."""
+    current().notes[_Function, storage] = action
+
+
 def _is_one(a: Frame, b: Frame) -> bool:
     """Whether two functions with one definition see the same variables. Each call of an outside one has a new frame."""
     if a is b or a.local_names or b.local_names or a.parent or b.parent:
@@ -132,8 +138,10 @@ class _Function:
         self._boundary = Boundary(activation.scopes, self._outlives, _first_call(definition))
         self._inward = Port(self._boundary, (definition, "<in>"), is_inward=True)
         self._outward = Port(self._boundary, (definition, "<out>"), is_inward=False)
-        self._written: dict[Storage, None] = {}  # older memory, apart from the ports'
-        self._shared: list[Storage] = []
+        self._shared: dict[Storage, None] = {}  # the older memory that the body writes, with that of the ports
+        # One for each call. It goes stale if an argument that was copied is written afterwards, which the callee may
+        # have kept in a container.
+        self._witnesses: list[Storage] = []
         self._depth: Value = 0
         self._has_result = False  # the outward port was allocated with types for all of its values
 
@@ -158,11 +166,15 @@ class _Function:
         variables = self._frame.variables
         entry = {name: self._first.arguments[name] for name in self._varying} | {_DEPTH: 1}
         entry |= {name: variables[name] for name in self._slots.names}
+        self._boundary.has_learnt = True  # so that nothing is emitted
+        self._inward.send(entry)
         for _ in range(MAX_ATTEMPTS):
-            self._boundary.has_learnt = True  # so that nothing is emitted
-            self._inward.send(entry)
+            if self._boundary.has_learnt:
+                self._allocate(set(usable))
             body = self._attempt()
-            if not self._boundary.has_learnt:
+            written = [storage for storage in body.params if body.changes(storage) and storage not in self._shared]
+            self._shared |= dict.fromkeys(written)
+            if not (written or self._boundary.has_learnt):
                 break
             for storage in usable:
                 storage.stale = frozenset()  # the writes that invalidated it were never emitted
@@ -171,7 +183,13 @@ class _Function:
                 "the type of an argument or of the result keeps changing from one recursive call to the next"
             )
         originals, copies = self._boundary.originals, self._boundary.arguments
-        if any(s.stale or s in self._written for s in originals) or any(s.stale or s.written for s in copies):
+        kept = (alias for copy in copies for alias in copy.aliases if alias not in originals)
+        is_outdated = any(witness.stale for witness in self._witnesses) and any(map(self._boundary.is_older, kept))
+        if (
+            is_outdated
+            or any(s.stale or s in self._shared for s in originals)
+            or any(s.stale or s.written for s in copies)
+        ):
             raise Aliased(frozenset(self._boundary.exact_sites or [self._boundary.site]))
         sent = self._inward.send(entry)
         tracer().emit_function(body, self._number)
@@ -179,15 +197,18 @@ class _Function:
         variables.update({name: results[name] for name in self._slots.names})
         return results[RESULT]
 
-    def _attempt(self) -> Scope:
-        boundary, state, outer = self._boundary, self._state, tracer().scopes[-1]
+    def _allocate(self, older: set[Storage]) -> None:
+        outer = tracer().scopes[-1]
         tracer().where, before = self._where, set(outer.versions)
-        boundary.has_learnt, boundary.arguments = False, []
         self._has_result = {RESULT, *self._slots.names} <= self._outward.types.keys()
         self._inward.allocate()
         self._outward.allocate()
         ports = [s for s, version in outer.versions.items() if s not in before and version.op in ("mutable", "store")]
-        self._shared = [*ports, *self._written]
+        self._shared = dict.fromkeys([*ports, *filter(older.__contains__, self._shared)])
+
+    def _attempt(self) -> Scope:
+        state, self._boundary.has_learnt, self._boundary.arguments = self._state, False, []
+        self._witnesses = []
         loop = OpenLoop(self._first.definition, Symbol("call", 0), self._first.scopes, set())
         was_probing, state.is_probing = state.is_probing, state.is_probing or not self._has_result
         try:
@@ -197,9 +218,8 @@ class _Function:
             raise Unsupported(f"a recursive function raises {error!r} on every path") from error
         finally:
             state.is_probing, tracer().where = was_probing, self._where
-        written = [storage for storage in body.params if body.changes(storage) and storage not in self._shared]
-        self._written |= dict.fromkeys(written)
-        boundary.has_learnt |= bool(written)
+        for end in loop.ends:
+            end(lambda storage: {storage: body.changes(storage)})
         return body
 
     def _body(self) -> None:
@@ -225,10 +245,15 @@ class _Function:
         sent = self._inward.send(
             {name: arguments[name] for name in self._varying} | {_DEPTH: depth} | self._slots.values()
         )
+        self._witnesses.append(witness := Storage(BOOL, ()))
+        for storage in sent:
+            witness.link(storage, frozenset([self._boundary.site]))
         if not self._has_result:
             self._boundary.has_learnt = True
             raise Raised(RecursionError, "no result so far")
-        tracer().emit_invoke(self._shared, self._number)
+        for storage in self._shared:
+            self._state.notes.get((_Function, storage), lambda: None)()
+        tracer().emit_invoke(list(self._shared), self._number)
         results = self._outward.receive(sent)
         self._slots.assign(results)
         return results[RESULT]

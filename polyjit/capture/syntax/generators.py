@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import re
 import types
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -61,6 +62,8 @@ class Generator(Streamed):
             item = next(self._items, self)
         except (NotConstant, TooLong):
             choices.backtrack([(self._definition, _LOOPS)])
+            if self._definition in choices.reasons:
+                raise choices.reasons[self._definition] from None  # why it could not be spliced
             raise
         if item is self:
             self._is_finished = True
@@ -94,6 +97,10 @@ class Generator(Streamed):
         frame.variables.update(arguments | {spliced.outside: partial(Frame.load, self._frame)})
         try:
             consumer.run(spliced.block)
+        except Unsupported as error:
+            state.choices.reasons[self._definition] = reason = Unsupported(re.sub(r"·+\d+", "", error.reason))
+            reason.where = error.where or tracer().where
+            raise
         finally:
             state.spliced.pop()
             for name in spliced.names:

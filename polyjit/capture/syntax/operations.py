@@ -74,5 +74,7 @@ class Operation:
         """Whether it has done nothing yet but evaluate operands."""
         if not isinstance(self._node, _REPEATABLE) or tracer().changes != self._changes:
             return False
-        reached = reachable.objects(*self._operands.values())
+        operands = list(self._operands.values())
+        frames = [part for part in reachable.objects(*operands) if isinstance(part, Frame)]  # only a call reaches those
+        reached = reachable.objects(*operands, opaque=frames)
         return not any(isinstance(part, Iterator) and not isinstance(part, Borrowed) for part in reached)
