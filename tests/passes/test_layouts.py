@@ -112,7 +112,7 @@ def test_steps_that_keep_to_their_rows_run_block_by_block():
 
     shapes = [((301, 203), (3, 5), 70_001, 9), ((7, 9), (2, 2), 513, 0), ((9, 3000), (4, 7), 5, 3)]
     calls = [(positive(*x), positive(*kernel), positive(n), count) for x, kernel, n, count in shapes]
-    assert check_on_threads(steps, *calls).count("every step on one block") == 2
+    assert check_on_threads(steps, *calls).count("every step on one block") == 1  # the filter goes row by row
 
 
 def test_narrow_integers_fill_the_vectors():
