@@ -94,6 +94,8 @@ class Machine(Target):
     mirror_depth: int = 96  # from here on, a sum costs more than a store down a column
     strip_rows: int = 132  # where other work shares the loop over rows; a multiple of every micro-kernel's height
     zero_block: int = 64  # terms that are tested together for a mask's zeros
+    tall_depth: int = 1 << 13  # threads share a sum of this many terms...
+    tall_result: int = 1 << 14  # ...for a result of up to this many elements
     blocks_per_thread: int = 16  # so that a quicker core can take more of them
 
     # The user's static-control nests

@@ -150,6 +150,16 @@ def cavity_flow(n, most_steps, tolerance):
     return u, v, p, steps
 
 
+def crc(data):
+    """CRC-32, a bit at a time."""
+    value = 0xFFFFFFFF
+    for byte in data:
+        value ^= int(byte)
+        for _ in range(8):
+            value = (value >> 1) ^ (0xEDB88320 if value & 1 else 0)
+    return value ^ 0xFFFFFFFF
+
+
 def fields(count, *shape):
     return [normal(*shape, dtype=float, seed=seed) for seed in range(count)]
 
@@ -170,6 +180,7 @@ SIZED = [
     (floyd_warshall, lambda n: (abs(normal(n, n, dtype=float)), 200 if n < 1000 else 40), 200, 2400),
     (edit_distance, lambda n: (integers(4, n).astype(np.uint8), integers(5, n + 1).astype(np.uint8)), 300, 4000),
     (csr_product, sparse, 1500, 400_000),
+    (crc, lambda n: (integers(256, n).astype(np.uint8),), 10_000, 5_000_000),
     (cavity_flow, lambda n: (n, 20 if n < 100 else 2, 1e-4), 64, 1200),
 ]
 

@@ -25,7 +25,7 @@ class Suite(NamedTuple):
 
 SUITES = {
     "arrays": Suite(workloads.WORKLOADS, ("numpy", "jax", "torch", "numba", "expert")),
-    "others": Suite(other_workloads.WORKLOADS, ("numpy", "jax", "torch", "numba")),
+    "others": Suite(other_workloads.WORKLOADS, ("numpy", "jax", "torch", "numba", "expert")),
     "loops": Suite(loop_workloads.WORKLOADS, ("njit",)),
     "nests": Suite(nest_workloads.WORKLOADS, ("njit", "expert")),
     "respelled": Suite(respelled_workloads.WORKLOADS, ("njit",)),

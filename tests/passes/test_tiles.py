@@ -10,7 +10,7 @@ from bench.workloads import attention, box3, harris, matmul, mlp, nearest_centro
 
 TILE = "register tiles"
 SIZES = [(1, 70, 50), (2, 9, 1100), (3, 5, 5), (7, 0, 9), (0, 5, 5), (13, 17, 131), (50, 1030, 19), (1070, 9, 140)]
-SIZES += [(9, 150, 700)]
+SIZES += [(9, 150, 700), (8, 300, 21)]
 
 
 @pytest.mark.parametrize(("dtype", "orders"), [("f4", "CC"), ("f8", "FC"), ("f4", "CF"), ("f8", "FF"), ("i4", "CC")])
@@ -183,3 +183,9 @@ def test_rows_of_a_batch_coalesce_around_a_private_sum():
 
     args = sample((5, 56), np.float32), sample((8, 19), np.float32)
     assert "register tiles" in code(check(project, args, rtol=1e-5).inspect(*args))
+
+
+def test_a_tall_product_is_a_variant_whose_sum_is_cut_into_slices():
+    calls = [(sample((k, n), "f4", 0, 0, 1), sample((n, n), "f4")) for k, n in [(8192, 29), (70_001, 30), (9000, 40)]]
+    jitted = check(gram, *calls, (sample((100, 5), "f4"), sample((5, 5), "f4")))
+    assert "slice_length" in code(jitted.inspect(*calls[0])) and jitted.cache_info().variants == 2

@@ -47,6 +47,7 @@ SMALL = replace(
     mirror_depth=4,
     strip_rows=12,
     zero_block=3,
+    tall_depth=17,
     nest_tile=7,
     nest_box=(3, 2),
     nest_least=3,

@@ -9,6 +9,7 @@ import numpy as np
 
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
+from polyjit.ir.machine import current_machine
 from polyjit.ir.sizes import Shape
 from polyjit.ops.core import installed, layout, orders, primitives, registry
 from polyjit.ops.core.array import Array
@@ -31,6 +32,7 @@ MANY_ROWS = 8
 def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
     """The C-ordered sum, over the last `summed` axes of `shape`, of a product of operands that broadcast to it."""
     a, b = (widened(primitives.cast(side, as_dtype(dtype))) for side in (a, b))
+    shape = _with_tall_sum(shape, summed)
     times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
 
     def terms(left: Array, right: Array) -> Array:
@@ -46,6 +48,17 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
     real = primitives.apply_in_order("subtract", terms(x, u), terms(y, v))
     imag = primitives.apply_in_order("add", terms(x, v), terms(y, u))
     return primitives.join(total(real), total(imag))
+
+
+def _with_tall_sum(shape: Shape, summed: int) -> Shape:
+    """A small matrix of very long sums is a variant, in which their length has a bound for the optimiser to read."""
+    if not tracer().tiny_axes or summed != 1 or len(shape) != 3 or not all(map(facts().known, shape)):
+        return shape
+    (rows, columns, depth), machine = shape, current_machine()
+    margins = depth - machine.tall_depth, machine.tall_result - rows * columns, sizes.minimum(rows, columns) - 3
+    if not facts().at_least(reduce(sizes.minimum, margins), 0):
+        return shape
+    return rows, columns, facts().bounded("terms", depth, machine.tall_depth, None)
 
 
 def _is_reused(operand: Array, shape: Shape) -> bool:

@@ -22,7 +22,7 @@ from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ONE, Size, Symbol, minimum, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
-from polyjit.passes.cpu.gemm import masks
+from polyjit.passes.cpu.gemm import masks, slices
 from polyjit.passes.cpu.gemm.contractions import Contraction, recognise
 from polyjit.passes.cpu.gemm.nests import tile_nest
 from polyjit.passes.cpu.gemm.tiles import Tiling, tile_height
@@ -53,18 +53,22 @@ def _tiled(machine: Machine, unknown: frozenset[Symbol] | None, loop: For) -> Bl
     work, nest = cost.work((loop,)) // speedup, tree.perfect_nest(loop)
     count = tree.let("workers", cost.workers(work, machine), 1, THREADS)
     workers = ONE if unknown is None else size(count.symbol)
+    first: Block = ()
+    last: Block = ()
     if found := recognise(loop):
+        if unknown is not None and slices.is_tall(found, machine):
+            first, found, last = slices.in_slices(found, machine)
         rows, (lets, blocks) = found.height, _blocks(found, tree.loops([loop]), found.height, workers, machine)
     elif loop.kind == "parallel" and (strips := _in_strips(nest, workers, machine)):
         rows, (lets, blocks) = nest[-1].trips, strips
     else:
         return None
-    tiled: Block = (*lets, blocks)
+    tiled: Block = (*first, *lets, blocks)
     if unknown is not None and tree.has_bounded_temporaries(tiled, unknown | tree.defined_symbols(tiled)):
         most = size(THREADS) * machine.blocks_per_thread
         parts = tree.let("parts", expr.runtime("parts", work // machine.part_work, minimum(blocks.stop, most)), 1, most)
-        tiled = (*lets, parts, *schedule.parallelise([blocks], parts.symbol, "it may have enough work"))
-    tiled = tiled if unknown is None else (count, *tiled)
+        tiled = (*first, *lets, parts, *schedule.parallelise([blocks], parts.symbol, "it may have enough work"))
+    tiled = tiled if unknown is None else (count, *tiled, *last)
     return schedule.specialise(
         expr.less(machine.plain_rows, rows), tiled, (loop,), "a row or two have nothing to reuse"
     )

@@ -144,7 +144,7 @@ def _build(
         )
 
     body = of_height(shape.height)
-    if shape.height > SHORT_HEIGHT and shape.vectors * len(terms) > 1:
+    if shape.height > SHORT_HEIGHT:
         body = (If(expr.less(SHORT_HEIGHT, rows), body, of_height(SHORT_HEIGHT)),)
     width = shape.vectors * shape.lanes
     about = f"A register tile of {shape.height} x {width}."

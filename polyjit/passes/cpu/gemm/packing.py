@@ -85,6 +85,10 @@ class Left:
             length = (longest_chunk if len(it.depth) == 1 else terms) + 16
             self.buffers = {part: Buffer("strip", part.dtype, (size(height), length)) for part in it.left}
 
+    @property
+    def is_in_place(self) -> bool:
+        return not self.buffers
+
     def places(self, top: Size, row: Size) -> Places:
         if self._panels:
             return self._panels.places(top // self._height % TILES_AT_ONCE, row)

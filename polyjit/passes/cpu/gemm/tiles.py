@@ -14,14 +14,16 @@ from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
-from polyjit.ir.sizes import ONE, ZERO, Size, SizeLike, ceil_div, maximum, minimum, size
+from polyjit.ir.sizes import ONE, ZERO, Size, SizeLike, Symbol, ceil_div, maximum, minimum, size
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.passes.cpu.gemm import microkernel, packing
 from polyjit.passes.cpu.gemm.contractions import Contraction
-from polyjit.passes.cpu.gemm.microkernel import Cells
+from polyjit.passes.cpu.gemm.microkernel import SHORT_HEIGHT, Cells
 from polyjit.passes.cpu.gemm.windows import Values, Window
 from polyjit.passes.cpu.simd.lanes import lanes_for
 from polyjit.schedule.interchange import unravel
+
+RUNS = 4  # into which a block's row is cut for prefetching
 
 
 def tile_height(machine: Machine) -> int:
@@ -65,16 +67,19 @@ class Tiling:
         self._lanes = lanes_for([*mixed, *it.left], machine)
         self._vectors, self._height = max(machine.registers // 8 // len(it.updates), 1), tile_height(machine)
         self._width = self._vectors * self._lanes  # of a panel
-        self._most_columns = max(machine.block_row_bytes // (self._vectors * machine.vector_bytes), 1) * self._width
+        most_columns = max(machine.block_row_bytes // (self._vectors * machine.vector_bytes), 1) * self._width
+        # A few rows times a wide matrix waits for memory, which short chunks of long rows read the fastest.
+        is_flat = _at_least(minimum(machine.flat_rows - all_rows, it.width - most_columns), 0)
+        streams = not is_one_block and it.runs_along(it.right, it.columns[-1].var)
+        self._is_flat = self._named("is_flat", is_flat, 0, 1) if streams else ZERO
+        self._most_columns = most_columns * (1 + is_flat) if streams else size(most_columns)
         rows, columns = minimum(it.height, machine.block_rows), minimum(it.width, self._most_columns)
         if is_one_block:
             rows, columns = it.height, it.width
 
         depth, inner = it.depth[0].stop, sizes.product(loop.stop for loop in it.depth[1:])
         longest = maximum(size(machine.chunk // len(it.right)) // inner, 1)
-        is_flat = _at_least(minimum(machine.flat_rows - all_rows, it.width - self._most_columns), 0)
-        is_flat = ZERO if is_one_block else is_flat
-        shortened = longest * 3 // 4 * is_flat if it.runs_along(it.right, it.columns[-1].var) else ZERO
+        shortened = longest * 7 // 8 * self._is_flat
         self._chunk = self._named("chunk", minimum(depth, longest - shortened), 0, minimum(depth, longest))
         # The sums of a whole block are kept only if it takes several chunks to finish them.
         self._is_deep = self._named("is_deep", _at_least(depth - self._chunk, 1), 0, 1)
@@ -89,6 +94,12 @@ class Tiling:
         self._window = Window(it, machine, rows, columns, self._chunk)
         self._right = packing.Right(self._window, self._width, pitch, self._chunk * inner)
         self._left = packing.Left(self._window, self._height, self._chunk * inner, longest)
+        self._tall = size(self._height)  # the rows that a tile takes
+        if self._left.is_in_place and self._height > SHORT_HEIGHT and not is_one_block:
+            # Eight rows fill two short tiles.
+            is_two_short = _at_least(minimum(it.height - self._height - 1, 2 * SHORT_HEIGHT - it.height), 0)
+            saved = (self._height - SHORT_HEIGHT) * is_two_short
+            self._tall = self._named("tile_rows", self._height - saved, SHORT_HEIGHT, self._height)
         self._sums = Buffer("sums", it.values[0].dtype, (kept_rows + self._height, size(len(it.updates)), pitch))
 
     @classmethod
@@ -144,7 +155,7 @@ class Tiling:
             Let(window.steps, expr.integer(minimum(self._chunk, depth - window.step0))),
             *self._shared_factors(),
             *_noted(self._right.pack(), "pack this chunk of the right operand"),
-            For(row, ZERO, size(window.rows), tuple(self._rows(size(row))), size(self._height)),
+            For(row, ZERO, size(window.rows), tuple(self._rows(size(row))), self._tall),
         )
         rows, columns = size(bottom.symbol) - window.row0, size(right.symbol) - window.column0
         body: Block = (
@@ -208,6 +219,23 @@ class Tiling:
                 hints += (If(self._is_last_chunk, results),)
         if hints:
             yield If(expr.less(row, self._height), hints)
+        if self._is_flat != 0 and len(it.columns) == len(it.depth) == 1:
+            yield from self._prefetch_chunk(top, row)
+
+    def _prefetch_chunk(self, top: Size, panel: Size) -> Iterator[Statement]:
+        """With few rows, the tiles share out the next chunk of the right operand, which then arrives as they work."""
+        it, window, across = self._it, self._window, self._it.columns[0].var
+        panels, length = ceil_div(size(window.columns), self._width), ceil_div(size(window.columns), RUNS)
+        run, tiles = Symbol("run", 0), panels * ceil_div(size(window.rows), self._tall)
+        at = {
+            it.depth[0].var: run.size // RUNS + window.step0 + window.steps,
+            across: run.size % RUNS * length + window.column0,
+        }
+        if hints := packing.prefetches(it.right, at, across, length):
+            first, stop = top // self._tall * panels + panel, size(window.steps) * RUNS
+            yield If(
+                expr.less(0, self._is_flat), (For(run, first, stop, hints, tiles, mode="scalar", is_blocked=True),)
+            )
 
     def _totals(self, top: Size, row: Size, column: Size) -> list[Expr]:
         return [expr.load(self._sums, (top * self._is_deep + row, k, column)) for k in range(len(self._it.updates))]
@@ -221,12 +249,12 @@ class Tiling:
             **self._scalars,
         }
         sums = Cells(self._totals(top, ZERO, panel * self._width + left)[0], self._sums.shape[-1], ONE)
-        counts = size(window.steps) * window.inner, size(window.rows) - top, size(window.step0)
+        counts = size(window.steps) * window.inner, minimum(size(window.rows) - top, self._tall), size(window.step0)
         return (microkernel.invoke(self._it, shape, self._machine, operands, sums, counts),)
 
     def _epilogue(self, top: Size) -> Iterator[Statement]:
         it, window = self._it, self._window
-        first, count = top + window.row0, minimum(size(window.rows) - top, self._height)
+        first, count = top + window.row0, minimum(size(window.rows) - top, self._tall)
 
         def finish(r: Size, j: Size, at: Values) -> Block:
             return tree.substitute(it.epilogue(self._totals(top, r, j)), at)
