@@ -55,7 +55,9 @@ class AppendedList(AnyLength, Borrowed):
         heap().note_change(self._real, self._source)
         return getattr(self._tail, name)
 
-    def __iadd__(self, items: Value) -> AppendedList:
+    def __iadd__(self, items: Value) -> Value:
+        if isinstance(items, Array):
+            return NotImplemented  # Python asks NumPy first, which adds the elements
         self.extend(items)
         return self
 

@@ -30,6 +30,7 @@ from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import MAX_UNROLLED, Array
+from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.core.scalars import Sized, int_size, python_int
 from polyjit.ops.core.tracer import facts, tracer
 
@@ -48,6 +49,10 @@ class Collection(AnyLength, Sized):
     def _prepare(self) -> None:
         """Comes before a walk over the items."""
 
+    def _first_position(self) -> Size:
+        """For `_at`, without `_prepare`. It must have an item."""
+        return ZERO
+
     def _contains(self, value: Value) -> Truth:
         raise NotImplementedError
 
@@ -64,6 +69,8 @@ class Collection(AnyLength, Sized):
     __eq__ = __ne__ = __hash__ = _give_up
 
     def __getattr__(self, name: str) -> Value:
+        if name == "__getitem__":  # a common `key`
+            return getattr(self, name)
         if name.startswith("_") or not hasattr(self._type, name):
             raise (AttributeError if name.startswith("_") else NoAttribute)(name)
         if not hasattr(type(self), name):
@@ -109,7 +116,7 @@ class Collection(AnyLength, Sized):
     def _fixed_length(self) -> int:
         length = self._length
         if not facts().known(length) or facts().value(length) > MAX_UNROLLED:
-            self._refuse(f"a `{self._type.__name__}` whose length data decides is taken apart; loop over it with `for`")
+            raise NotConstant(f"a `{self._type.__name__}` that data steers is taken apart; loop over it with `for`")
         return facts().specialise(length)
 
     __len__ = _fixed_length

@@ -23,6 +23,7 @@ from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.flow.merging import MAX_PATHS
 from polyjit.capture.state import current
+from polyjit.capture.values.instances import is_frozen
 from polyjit.capture.values.protocol import Form, Results, Value
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Term
@@ -166,7 +167,7 @@ class Records(_Compound):
     def __init__(self, owner: Owner, kind: Record, name: str) -> None:
         fields = getattr(kind.form.kind, "_fields", range(len(kind.items)))
         super().__init__(owner, kind.items, [f"{name}_{field}" for field in fields])
-        self.form = kind.form
+        self.form, self._schema = kind.form, owner.schema
 
     def encode(self, value: Value) -> Row:
         parts = deferred.unpack(value)
@@ -177,6 +178,12 @@ class Records(_Compound):
         return deferred.pack(self.form, [part.decode(share) for part, share in self.shares(row)])
 
     def reader(self, results: Results, outputs: Iterator[Term]) -> Term:
+        kind = self.form.kind
+        if results.is_final and not (issubclass(kind, tuple | str | np.generic) or is_frozen(kind)):
+            self._schema.give_up(
+                f"a container that data steers returns objects of the class `{kind.__name__}`, whose identities it "
+                "does not keep; make the class a frozen dataclass or a named tuple"
+            )
         return bound(_read_records, Constant(self.form), *(part.reader(results, outputs) for part in self._parts))
 
 

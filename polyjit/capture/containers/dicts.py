@@ -23,7 +23,8 @@ from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.containers import sequence_form
 from polyjit.capture.values.protocol import Form, Parts, Value
 from polyjit.ir.sizes import ZERO, Size
-from polyjit.ops.core import layout, scalars
+from polyjit.ops.core import layout, mixed, scalars
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.control import Counter as Variable
 from polyjit.ops.core.scalars import python_int
 
@@ -32,7 +33,7 @@ class Keyed(Container):
     """What dicts and sets share."""
 
     _TABLES = {"entries": ("keys", "values", "is_live"), "index": ("slots",)}  # noqa: RUF012
-    _COUNTERS = ("count", "taken", "deletions")  # of the live entries, of the slots that are not empty, and so far
+    _COUNTERS = ("count", "taken", "deletions", "first")  # see `Table.counter`
     _NOUN = "table"
 
     @property
@@ -58,6 +59,9 @@ class Keyed(Container):
 
     def _prepare(self) -> None:
         self._table.compact()
+
+    def _first_position(self) -> Size:
+        return self._table.first_entry()
 
     def _live_course(self, iteration: Callable[[Value], Truth]) -> Course:
         return self._checked_course(lambda position: iteration(self._at(position)))
@@ -172,13 +176,15 @@ class Dict(Keyed):
         return value
 
     def popitem(self) -> Value:
+        return self._pop_end(last=True)
+
+    def _pop_end(self, *, last: bool) -> Value:
         self._schema.require(DELETES)
         layout.require_at_least(self._length, 1, KeyError, "popitem(): dictionary is empty")
         table = self._changed_table()
-        table.drop_dead_tail()
-        last = table.entries.length - 1
-        item = self.items()._at(last)
-        table.delete(table.find_entry(last))
+        entry = table.last_entry() if last else table.first_entry()
+        item = self.items()._at(entry)
+        table.delete(table.find_entry(entry))
         return item
 
     def update(self, other: Value = (), /, **named: Value) -> None:
@@ -194,6 +200,19 @@ class Dict(Keyed):
         result = self._new(current().here("copy"), self._setting)
         Dict.update(result, self)
         return result
+
+    def __eq__(self, other: object) -> Value:
+        if not is_mapping(other):
+            return self._give_up() if isinstance(other, Array) else False
+        kinds = {self._type, getattr(other, "_type", dict)}
+        if kinds in ({collections.OrderedDict}, {collections.Counter}):  # the order counts, or a zero does not
+            self._give_up()
+        return interpreted(in_python.have_same_items)(self, other, lambda a, b: mixed.as_truth(ordering.equal(a, b)))
+
+    def __ne__(self, other: object) -> Value:
+        return conditions.negated(self == other)
+
+    __hash__ = Collection._give_up
 
     def __or__(self, other: Value) -> Value:
         return self.copy().__ior__(other) if is_mapping(other) else NotImplemented
@@ -223,6 +242,26 @@ class DefaultDict(Dict):
         if self._setting is None:
             return super().__getitem__(key)
         return self._get_or_insert(key, partial(admission().call, self._setting))
+
+
+class OrderedDict(Dict):
+    _type = collections.OrderedDict
+
+    @staticmethod
+    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+        real.update(zip(*(Keyed._live(readers, positions, part) for part in (0, 1)), strict=True))
+
+    def popitem(self, last: Value = True) -> Value:
+        return self._pop_end(last=bool(last))
+
+    def move_to_end(self, key: Value, last: Value = True) -> None:
+        if not last:
+            self._refuse("`move_to_end` is supported only to the last place, where data steers the dict")
+        self._schema.require(DELETES)
+        probe, table = self._require(key), self._changed_table()
+        key_row, value_row = (table.entries.read(probe.entry, self._column(part)) for part in ("keys", "values"))
+        table.delete(probe)
+        table.insert(probe, key_row + value_row)
 
 
 class Counter(Dict):
@@ -277,6 +316,9 @@ class View(Collection):
 
     def _prepare(self) -> None:
         self._owner._prepare()
+
+    def _first_position(self) -> Size:
+        return self._owner._first_position()
 
     def _at(self, position: Size) -> Value:
         parts = [self._owner._part_at(part, position) for part in self._parts]

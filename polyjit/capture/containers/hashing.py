@@ -168,6 +168,7 @@ class Table:
             pool.schema.admit(is_live=np.True_)
 
     def counter(self, name: str) -> Counter:
+        """The `count` of live entries, the slots `taken`, the `deletions` so far, or the `first` that may be live."""
         return self._pool.counter(name, self._handle)
 
     @property
@@ -250,12 +251,20 @@ class Table:
         self._index.set_length(ZERO)
         self.counter("count").set(ZERO)
         self.counter("taken").set(ZERO)
+        self.counter("first").set(ZERO)
         self.counter("deletions").add(ONE)
 
-    def drop_dead_tail(self) -> None:
-        """The table must have a live entry."""
+    def first_entry(self) -> Size:
+        """The table must have a live entry. Each dead one is passed only once, here and in `last_entry`."""
+        first = self.counter("first")
+        with control.repeat(lambda: ~self.is_live(first.get())):
+            first.add(ONE)
+        return first.get()
+
+    def last_entry(self) -> Size:
         with control.repeat(lambda: ~self.is_live(self.entries.length - 1)):
             self.entries.grow(-ONE)
+        return self.entries.length - 1
 
     def compact(self) -> None:
         """Leave no dead entry, so that a walk is a counted loop."""
@@ -273,6 +282,7 @@ class Table:
                 entries.write(kept.get(), entries.read(k))
                 kept.add(ONE)
             entries.set_length(kept.get())
+            self.counter("first").set(ZERO)
         count, wanted = entries.length, Counter("slots", size(MIN_SLOTS), lower=MIN_SLOTS)
         with control.repeat(lambda: control.is_positive(3 * count - wanted.get())):
             wanted.set(2 * wanted.get())

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from polyjit.capture.containers.columns import Column, Row
 from polyjit.capture.containers.lists import List
-from polyjit.capture.containers.ordering import as_array, as_count, both, named, precedes
+from polyjit.capture.containers.ordering import as_array, as_count, both, is_nan, leave_to_python, named, precedes
 from polyjit.capture.containers.pools import Span
 from polyjit.capture.values.protocol import Value
 from polyjit.ir import sizes
-from polyjit.ir.sizes import ONE, ZERO, Size
+from polyjit.ir.sizes import ONE, ZERO, Size, size
 from polyjit.ops.core import control, layout, mixed
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.control import Counter
 from polyjit.ops.core.mixed import Flag
+
+MAX_HEIGHT = size(64)  # which tells the later passes that a step takes no time worth a poll for Ctrl-C
 
 
 class _Heap:
@@ -20,10 +22,16 @@ class _Heap:
         self._span, self._column = span, column
 
     def less(self, a: Row, b: Row) -> Flag:
-        return precedes(self._column.decode(a), self._column.decode(b))
+        return precedes(self._column.decode(a), self._column.decode(b), has_nan=False)
+
+    def admit(self, row: Row) -> None:
+        """Python compares the fields of tuples by identity first, which shows in a NaN."""
+        if not mixed.is_number(item := self._column.decode(row)):
+            leave_to_python(is_nan(item), "a tuple on a heap holds a NaN")
 
     def rise(self, row: Row, start: Size, root: Size = ZERO) -> None:
         """Put a row at a position, or as far above it as it belongs."""
+        self.admit(row)
         span, hole = self._span, Counter("hole", start)
 
         def parent() -> Size:
@@ -33,7 +41,7 @@ class _Heap:
             with mixed.only_where(has_parent := control.is_positive(hole.get() - root)):
                 return as_array(both(has_parent, self.less(row, span.read(parent()))))
 
-        with control.repeat(rises):
+        with control.repeat(rises, MAX_HEIGHT):
             span.write(hole.get(), span.read(above := parent()))
             hole.set(above)
         span.write(hole.get(), row)
@@ -46,7 +54,7 @@ class _Heap:
             span.write(hole.get(), span.read(child))
             hole.set(child)
 
-        with control.repeat(lambda: control.is_positive(length - 2 * hole.get() - 2)):
+        with control.repeat(lambda: control.is_positive(length - 2 * hole.get() - 2), MAX_HEIGHT):
             left = 2 * hole.get() + 1
             move_up(left + 1 - as_count(self.less(span.read(left), span.read(left + 1))))
         with control.when(control.is_positive(length - 2 * hole.get() - 1)):

@@ -32,11 +32,29 @@ def nested_list(array: Value) -> Value:
     return rows
 
 
-def are_equal(a: Value, b: Value, same: Any) -> bool:
+def mapped(function: Value, items: Value) -> Value:
+    for item in items:
+        yield function(item)
+
+
+def filtered(function: Value, items: Value) -> Value:
+    for item in items:
+        if item if function is None else function(item):
+            yield item
+
+
+def accumulated(items: Value) -> Value:
+    running = None
+    for item in items:
+        running = item if running is None else running + item
+        yield running
+
+
+def have_same_items(a: Value, b: Value, same: Value) -> bool:
     if len(a) != len(b):
         return False
-    for k in range(len(a)):  # noqa: SIM110
-        if not same(a[k], b[k]):
+    for key, value in a.items():  # noqa: SIM110
+        if key not in b or not same(value, b[key]):
             return False
     return True
 

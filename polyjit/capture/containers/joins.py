@@ -71,7 +71,7 @@ def stacked(items: Container, dtype: DType | None) -> Array:
         is_plain = len(views) == 1 and (dtype is None or dtype == views[0].dtype or dtype.kind == "f")
         is_plain &= len(column.type.options) == 1 and _dtypes(column) == {views[0].dtype}
         return primitives.copy(as_array(views[0], dtype)) if is_plain else vector_of(column.type, views, dtype)
-    if isinstance(column, Arrays) and not column.type.ragged:
+    if isinstance(column, Arrays) and not column.type.is_indirect:
         rows = layout.unpermute(views[0], [0, *(axis + 1 for axis in column.type.order)])
         return primitives.copy(as_array(rows, dtype), range(rows.ndim))
     return _element_by_element(items, column, dtype)

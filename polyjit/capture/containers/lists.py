@@ -41,7 +41,9 @@ class List(Sequence):
         real[:] = readers[0](positions) if readers[0] else []
 
     def _returned_items(self) -> list[Value]:
-        return [] if self._schema.has(SHRINKS) else list(self._first)
+        if not self._first or self._schema.has(SHRINKS):
+            return []
+        return [] if any(part.type.is_owned for part in array_columns(self._column("items"))) else list(self._first)
 
     def _result(self, results: Results) -> Term:
         if not (first := self._returned_items()):
@@ -84,6 +86,12 @@ class List(Sequence):
             return super().__delitem__(key)
         position, count = slice_of(key, self._length)
         return self._delete(position - AXES[0], count) if position.slope(AXES[0]) == 1 else self._give_up()
+
+    def _around(self, star: int, count: int) -> list[Value]:
+        """For `first, *rest = items`, with `count` targets."""
+        layout.require_at_least(self._length, count - 1, ValueError, "not enough values to unpack")
+        rest = self[star : star + 1 - count or None]
+        return [*map(self.__getitem__, range(star)), rest, *map(self.__getitem__, range(star + 1 - count, 0))]
 
     def pop(self, index: Value = -1, /) -> Value:
         if type(index) is int and index in (0, -1):

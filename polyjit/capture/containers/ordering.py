@@ -6,16 +6,19 @@ identities, so where one of those could show, it stops and leaves the call to Py
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from polyjit.capture.containers import schemas
+from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.columns import Column, read_row, write_row
 from polyjit.capture.containers.pools import Span
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split
+from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.strings import Snippet
 from polyjit.errors import NeedsPython, Unsupported
@@ -23,9 +26,10 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.sizes import ONE, ZERO, Size, size
 from polyjit.ops.core import control, layout, mixed, primitives, scalars
-from polyjit.ops.core.array import Array
+from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.control import Counter
 from polyjit.ops.core.mixed import Flag
+from polyjit.ops.core.tracer import tracer
 
 
 def flag(outcome: Any) -> Flag:
@@ -61,6 +65,8 @@ def is_nan(value: Value) -> Flag:
     if mixed.is_number(value):
         is_float = any(option.dtype.kind in "fc" for option in mixed.type_of(value).options)
         return is_float and flag(value != value)
+    if _is_list(value):
+        return _if_valid(lambda: control.is_positive(_first_where(value._length, lambda k: is_nan(value._at(k))) + 1))
     found: Flag = False
     for item in _fields(value) or ():
         found = either(found, is_nan(item))
@@ -70,6 +76,45 @@ def is_nan(value: Value) -> Flag:
 def _fields(value: Value) -> list[Value] | None:
     parts = deferred.unpack(value)
     return parts[1] if parts and issubclass(parts[0].kind, tuple) else None
+
+
+def _is_list(value: Value) -> bool:
+    return isinstance(value, Collection) and value._type in (list, tuple, collections.deque)
+
+
+def _if_valid(compute: Callable[[], Flag]) -> Flag:
+    """For code that reads through a handle, which means nothing where the checks are turned off."""
+    trace, result = tracer(), primitives.copy(as_array(False))
+    predicate, trace.predicate = trace.predicate, None
+    try:
+        with control.when(as_array(True if predicate is None else from_node(predicate))):
+            primitives.scatter(result, (), as_array(compute()), ())
+    finally:
+        trace.predicate = predicate
+    return primitives.as_scalar(result)
+
+
+def _first_where(count: Size, holds: Callable[[Size], Flag]) -> Size:
+    """-1 if there is no such position."""
+    found = Counter("found", size(-1), lower=-1)
+    if count != 0:
+        search = control.loop(count, proceed=lambda: control.is_positive(-found.get()))
+        with search as k, control.when(as_array(holds(k))):
+            found.set(k)
+    return found.get()
+
+
+def _compare_lists(a: Collection, b: Collection, compare: Callable[[Any, Any], Any]) -> Flag:
+    """The first items that differ decide, and else the lengths."""
+    lengths = a._length, b._length
+    result = primitives.copy(as_array(flag(compare(*map(scalars.python_int, lengths)))))
+    if ZERO in lengths:
+        return primitives.as_scalar(result)
+    position = _first_where(sizes.minimum(*lengths), lambda k: opposite(equal(a._at(k), b._at(k))))
+    with control.when(control.is_positive(position + 1)):
+        outcome = compare is not operator.eq and precedes(a._at(position), b._at(position), compare)
+        primitives.scatter(result, (), as_array(outcome), ())
+    return primitives.as_scalar(result)
 
 
 def _on_each_path(function: Callable[..., Flag], *values: Value) -> Flag:
@@ -93,35 +138,40 @@ def _are_strings(a: Value, b: Value) -> bool:
     return isinstance(a, str | Snippet) and isinstance(b, str | Snippet)
 
 
-def equal(a: Value, b: Value) -> Flag:
-    """`a is b or a == b`."""
+def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
+    """`a is b or a == b`. Without `has_nan`, the caller has made sure that one of them holds no NaN."""
     if isinstance(a, Split) or isinstance(b, Split):
-        return _on_each_path(equal, a, b)
+        return _on_each_path(partial(equal, has_nan=has_nan), a, b)
     if mixed.is_number(a) and mixed.is_number(b):
-        leave_to_python(both(is_nan(a), is_nan(b)), "a NaN is looked for among items that hold one")
+        leave_to_python(has_nan and both(is_nan(a), is_nan(b)), "a NaN is looked for among items that hold one")
         return flag(a == b)
+    if _is_list(a) and _is_list(b) and a._type is b._type:
+        return _if_valid(partial(_compare_lists, a, b, operator.eq))
     if (first := _fields(a)) is not None and (second := _fields(b)) is not None:
         same: Flag = len(first) == len(second)
         for pair in zip(first, second, strict=False):
-            same = same is not False and both(same, equal(*pair))
+            same = same is not False and both(same, equal(*pair, has_nan=has_nan))
         return same
     if not (_is_comparable(a) and _is_comparable(b)):
-        raise Unsupported("items that are arrays or containers are compared; compare numbers or tuples")
+        current().prefer_promoted(a, b)
+        raise Unsupported("items that are arrays, dicts or objects are compared; compare numbers, tuples or lists")
     if _are_strings(a, b):
         return flag(a == b)
     return schemas.is_label(a) and schemas.is_label(b) and a == b
 
 
-def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.lt) -> Flag:
+def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.lt, *, has_nan: bool = True) -> Flag:
     """`a < b`, or another comparison. Of tuples, the first items that differ decide."""
     if isinstance(a, Split) or isinstance(b, Split):
-        return _on_each_path(partial(precedes, compare=compare), a, b)
+        return _on_each_path(partial(precedes, compare=compare, has_nan=has_nan), a, b)
     if (mixed.is_number(a) and mixed.is_number(b)) or _are_strings(a, b) or type(a) is type(b) is bytes:
         return flag(compare(a, b))
+    if _is_list(a) and _is_list(b) and a._type is b._type:
+        return _if_valid(partial(_compare_lists, a, b, compare))
     first, second = _fields(a), _fields(b)
     if first is None or second is None:
         if not (_is_comparable(a) and _is_comparable(b)):
-            raise Unsupported("only numbers, strings and tuples can be ordered where data decides")
+            raise Unsupported("only numbers, strings, tuples and lists can be ordered where data decides")
         if a is None or b is None:
             scalars.require(as_array(False), TypeError, "None cannot be ordered")
         else:
@@ -131,24 +181,21 @@ def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.l
     tied: Flag = True
     result: Flag = False
     for k, pair in enumerate(pairs):
-        if k and not all(map(_is_comparable, pair)):
+        if k and not (all(map(_is_comparable, pair)) or all(map(_is_list, pair))):
             leave_to_python(tied, "two tuples tie in their numbers, and their other items are compared")
             return result
         with mixed.only_where(tied):
-            same = equal(*pair)
-        with mixed.only_where(decides := both(tied, opposite(same))):
-            result = either(result, both(decides, precedes(pair[0], pair[1], compare)))
+            same = equal(*pair, has_nan=has_nan)
+        is_strict = compare in (operator.lt, operator.gt) and all(map(mixed.is_number, pair))  # so not where equal
+        with mixed.only_where(decides := tied if is_strict else both(tied, opposite(same))):
+            result = either(result, both(decides, precedes(pair[0], pair[1], compare, has_nan=has_nan)))
         tied = both(tied, same)
     return either(result, both(tied, compare(len(first), len(second))))
 
 
 def find(span: Span, column: Column, value: Value) -> Size:
     """The position of the first item that is equal to this one, or -1."""
-    found = Counter("found", size(-1), lower=-1)
-    search = control.loop(span.length, proceed=lambda: control.is_positive(-found.get()))
-    with search as k, control.when(as_array(equal(column.decode(span.read(k)), value))):
-        found.set(k)
-    return found.get()
+    return _first_where(span.length, lambda k: equal(column.decode(span.read(k)), value))
 
 
 def named(value: Size, name: str) -> Size:
@@ -182,7 +229,7 @@ def sort(keys: Span, column: Column, items: Span | None, *, reverse: bool) -> No
                 a, b = (column.decode(read_row(source[:width], sizes.minimum(at, high - 1))) for at in (i, j))
                 has_left, has_right = control.is_positive(middle - i), control.is_positive(high - j)
                 with mixed.only_where(has_left & has_right):
-                    overtakes = precedes(a, b) if reverse else precedes(b, a)
+                    overtakes = precedes(b, a, operator.gt if reverse else operator.lt, has_nan=False)
                 takes_right = as_count(either(~has_left, both(has_right, overtakes)))
                 write_row(target, k, read_row(source, named(i + (j - i) * takes_right, "next")))
                 left.set(i + 1 - takes_right)

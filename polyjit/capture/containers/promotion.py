@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator
+import operator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from types import BuiltinMethodType
+from types import BuiltinMethodType, MethodType
 
 from polyjit.capture.containers import lists
 from polyjit.capture.containers.base import Collection, Container
 from polyjit.capture.containers.dicts import Dict
 from polyjit.capture.containers.lists import List
 from polyjit.capture.containers.sets import Set
+from polyjit.capture.containers.tuples import Tuple
 from polyjit.capture.flow import deferred
 from polyjit.capture.state import current
 from polyjit.capture.values import sequences
@@ -26,7 +28,17 @@ from polyjit.ops.core.tracer import facts
 MAX_FIXED = 256  # a constant number of items up to this unrolls
 MAX_FEW = 32  # and so does a list of this many, though another call may have more
 
-_MAKERS = ("copy", "fromkeys", "union", "intersection", "difference", "symmetric_difference")
+_MAKERS = ("copy", "union", "intersection", "difference", "symmetric_difference")
+_BULK = (
+    "extend",
+    "update",
+    "difference_update",
+    "intersection_update",
+    "issubset",
+    "issuperset",
+    "isdisjoint",
+    *_MAKERS[1:],
+)
 
 
 def is_long(items: Value) -> bool:
@@ -71,6 +83,16 @@ def make(kind: type, site: Hashable, /, *args: Value, **kwargs: Value) -> Contai
         return Dict._of(site, None, *args, **kwargs)
     (items,) = args or [()]
     return List._of(items, site) if kind is list else Set._of(items, site)
+
+
+def has_data_length(items: Value) -> bool:
+    return isinstance(items, Collection) and not facts().known(items._length)
+
+
+def make_tuple(items: Collection) -> Value:
+    if isinstance(items, Tuple):
+        return items
+    return Tuple._of(items if isinstance(items, List) else List._of(items, current().here("items")), current().here())
 
 
 def construct(kind: type, /, *args: Value, **kwargs: Value) -> Value:
@@ -152,6 +174,24 @@ def multiplied(left: Value, right: Value) -> Value:
 def gives_new_container(function: Value) -> bool:
     """Whether it is a method such as `list.copy`."""
     return isinstance(function, BuiltinMethodType) and function.__name__ in _MAKERS
+
+
+def before_method(method: Value, args: tuple[Value, ...]) -> None:
+    """A plain container that takes in the items of a long one is better in buffers too."""
+    is_method = isinstance(method, BuiltinMethodType | MethodType) and method.__name__ in _BULK
+    if is_method and isinstance(method.__self__, list | dict | set) and any(map(is_data, args)):
+        current().prefer_promoted(method.__self__)
+
+
+def in_place(update: Callable[[Value, Value], Value], old: Value, operand: Value) -> Value:
+    """`old += operand` and the like. Python would ask the operand's stand-in first, and that makes a new container."""
+    if not (isinstance(old, list | dict | set) and isinstance(operand, AnyLength)):
+        return update(old, operand)
+    current().prefer_promoted(old)
+    if not (isinstance(old, list) and update is operator.iadd):
+        raise NotConstant
+    old.extend(operand)
+    return old
 
 
 def holds_only_data(plain: Value, *, nones: bool = True) -> bool:

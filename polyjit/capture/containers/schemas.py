@@ -18,6 +18,8 @@ import numpy as np
 from polyjit.capture.flow import deferred, kinds
 from polyjit.capture.flow.merging import MAX_PATHS
 from polyjit.capture.state import Restart, current
+from polyjit.capture.values.containers import keep_as_it_is
+from polyjit.capture.values.instances import Instance
 from polyjit.capture.values.protocol import Form, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
@@ -122,6 +124,12 @@ class Rows:
     order: tuple[int, ...]
     swapped: bool
     ragged: int
+    is_owned: bool = False  # see `array_columns`
+
+    @property
+    def is_indirect(self) -> bool:
+        """Whether an item's row only tells where its elements are."""
+        return bool(self.ragged) or self.is_owned
 
     @property
     def shape(self) -> Shape:
@@ -144,7 +152,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class Record:
-    """An item that is a tuple, or another value that cannot change."""
+    """An item that is a tuple, or another value that does not change."""
 
     form: Form
     items: tuple[ItemType, ...]
@@ -218,12 +226,15 @@ def _type_of(value: Value, owner: Schema) -> ItemType:
         return rows
     current().promote(value)
     parts = deferred.unpack(value)
-    if parts is None or not _cannot_change(parts[0]):
+    if isinstance(value, Instance):
+        keep_as_it_is(value)
+    elif parts is None or not _cannot_change(parts[0]):
         name = getattr(value, "_type", type(value)).__name__
         owner.give_up(
             f"a `{name}` is put in a container that data steers; "
-            "its items can be numbers, arrays, constants, tuples, and containers that the function makes"
+            "its items can be numbers, arrays, constants, tuples, containers, and objects that the function makes"
         )
+    assert parts
     return Record(parts[0], tuple(_type_of(item, owner) for item in parts[1]))
 
 
@@ -265,6 +276,7 @@ def _common(old: ItemType, new: ItemType, is_store: bool) -> ItemType | None:
             return old
         case Rows(), Rows() if _layout(old) == _layout(new) and orders.can_stand_for(old.order, new.order):
             ragged = max(old.ragged, _ragged_axes(old, new) if is_store else new.ragged)
+            old.is_owned |= new.is_owned
             has_changed, old.ragged = ragged != old.ragged, ragged
             if has_changed and is_store:
                 raise Restart

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable
+from functools import partialmethod
 from typing import NoReturn, Self
 
 import numpy as np
@@ -122,7 +124,9 @@ class Sequence(Container):
         else:
             interpreted(in_python.extend)(self, items)
 
-    def __iadd__(self, items: Value) -> Self:
+    def __iadd__(self, items: Value) -> Value:
+        if isinstance(items, Array):
+            return NotImplemented  # Python asks NumPy first, which adds the elements
         self.extend(items)
         return self
 
@@ -232,10 +236,18 @@ class Sequence(Container):
             span.write(k, high)
             span.write(last - k, low)
 
-    def __eq__(self, other: object) -> Value:
+    def _compare(self, compare: Callable[[Value, Value], Value], other: Value) -> Value:
+        is_equality = compare is operator.eq
         if getattr(other, "_type", type(other)) is not self._type:
-            return NotImplemented if isinstance(other, Array) else False
-        return interpreted(in_python.are_equal)(self, other, lambda a, b: mixed.as_truth(ordering.equal(a, b)))
+            return False if is_equality and not isinstance(other, Array) else NotImplemented
+        other = other if isinstance(other, Sequence) else type(self)._of(other, current().here("operand"))
+        return mixed.as_truth(ordering.equal(self, other) if is_equality else ordering.precedes(self, other, compare))
+
+    def __eq__(self, other: object) -> Value:
+        return self._compare(operator.eq, other)
+
+    __lt__, __le__ = partialmethod(_compare, operator.lt), partialmethod(_compare, operator.le)
+    __gt__, __ge__ = partialmethod(_compare, operator.gt), partialmethod(_compare, operator.ge)
 
     def __ne__(self, other: object) -> Value:
         return NotImplemented if isinstance(other, Array) else conditions.negated(self == other)

@@ -51,6 +51,9 @@ class Set(Keyed):
     def _prepare(self) -> NoReturn:
         self._refuse(_NO_ORDER)
 
+    def _first_position(self) -> NoReturn:
+        self._prepare()
+
     def _holds_integers(self) -> bool:
         keys = self._pool.part("keys")
         return keys is None or (isinstance(keys, Numbers) and all(o.dtype.kind in "biu" for o in keys.type.options))

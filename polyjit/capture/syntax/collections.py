@@ -15,7 +15,7 @@ from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.lists import List
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import branches, conditions
-from polyjit.capture.state import NOTHING, current
+from polyjit.capture.state import NOTHING, Raised, current
 from polyjit.capture.syntax.library import call, call_lazily, defines
 from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
@@ -42,6 +42,31 @@ def _default_dict(factory: Value = None, /, *args: Value, **kwargs: Value) -> Va
     return dicts.DefaultDict._of(current().here(), factory, *args, **kwargs)
 
 
+@defines(collections.OrderedDict)
+def _ordered_dict(*args: Value, **kwargs: Value) -> Value:
+    return dicts.OrderedDict._of(current().here(), None, *args, **kwargs)
+
+
+@defines(dict.fromkeys)
+def _from_keys(keys: Value, value: Value = None, /) -> Value:
+    if not promotion.is_promoted(unless_refused=promotion.is_data(keys)):
+        with promotion.making():
+            return promotion.made(dict.fromkeys(keys, value))
+    interpreted(in_python.assign_each)(result := dicts.Dict._new(current().here()), keys, value)
+    return result
+
+
+def first_item(items: Collection, default: Value = NOTHING, /) -> Value:
+    """`next(iter(items))`."""
+
+    def missing() -> Value:
+        if default is NOTHING:
+            raise Raised(StopIteration, "")
+        return default
+
+    return branches.choose(current().frames[-1], items._truth(), lambda: items._at(items._first_position()), missing)
+
+
 @defines(collections.Counter)
 def _counter(items: Value = None, /, **counts: Value) -> Value:
     counter = dicts.Counter._new(current().here())
@@ -66,7 +91,7 @@ def _sorted(items: Value, /, *, key: Value = None, reverse: Value = False) -> Va
 
 
 def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value = NOTHING) -> Value:
-    if len(args) == 1 and isinstance(args[0], Collection):
+    if len(args) == 1 and (isinstance(args[0], Collection) or _is_long(args[0])):
         return _extreme_of(largest, sets.in_any_order(args[0]) if key is None else args[0], key, default)
     items = list(args[0] if len(args) == 1 else args)
     keyed = None if key is None else partial(call, key)
@@ -87,6 +112,10 @@ def _first_extreme(largest: bool, best: Value, *others: Value) -> Value:
     return best
 
 
+def _is_long(items: Value) -> bool:
+    return promotion.is_promoted(current().here("items"), unless_refused=promotion.is_data(items))
+
+
 def _extreme_tuple(largest: bool, items: list[Value], key: Callable[[Value], Value]) -> Value:
     if not all(
         type(item) is tuple and len(item) == len(items[0]) and all(map(mixed.is_number, item)) for item in items
@@ -99,7 +128,7 @@ def _extreme_tuple(largest: bool, items: list[Value], key: Callable[[Value], Val
     return best
 
 
-def _extreme_of(largest: bool, collection: Collection, key: Value, default: Value) -> Value:
+def _extreme_of(largest: bool, collection: Value, key: Value, default: Value) -> Value:
     items = keys = collection if isinstance(collection, List) else List._of(collection, current().here("items"))
     if key is not None:
         interpreted(in_python.append_keys)(keys := List._new(current().here("keys")), items, key)

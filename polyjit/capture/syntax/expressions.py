@@ -11,6 +11,7 @@ from typing import Any
 
 from polyjit.capture.containers import promotion
 from polyjit.capture.containers.base import Collection
+from polyjit.capture.containers.lists import List
 from polyjit.capture.flow import branches, deferred, subscripts, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
@@ -103,8 +104,14 @@ class Evaluator:
                 if not array_attributes.assign(self.frame, target, value):
                     self.set_attribute(self.evaluate(owner), name, value)
             case ast.Tuple(parts) | ast.List(parts):
-                is_counted = isinstance(value, Collection) and not any(isinstance(part, ast.Starred) for part in parts)
-                self._unpack(parts, value._unpacked(len(parts)) if is_counted else list(value))
+                starred = [isinstance(part, ast.Starred) for part in parts]
+                if isinstance(value, Collection) and not any(starred):
+                    self._unpack(parts, value._unpacked(len(parts)))
+                elif isinstance(value, List):
+                    for part, item in zip(parts, value._around(starred.index(True), len(parts)), strict=True):
+                        self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+                else:
+                    self._unpack(parts, list(value))
 
     def write_to(self, node: ast.expr, write: Callable[[Any], None]) -> None:
         """Where data picks an array from a list, as in `buffers[current][1:] = 0`, each is written on its own path."""

@@ -83,6 +83,8 @@ def attribute(value: Any, name: str) -> Any:
         return partial(tables.find, name, value)
     if isinstance(value, dict) and name == "get":
         return partial(tables.get, value)
+    if value is dict and name == "fromkeys":
+        return library.wrap(dict.fromkeys)
     if type(value) is str and name in text.METHODS:
         return partial(text.method, name, value)
     if isinstance(value, type) and name in ("__name__", "__qualname__", "__module__"):
@@ -184,7 +186,7 @@ def _is_plain(value: Any, name: str) -> bool:
     if name.startswith("_"):
         return isinstance(value, tuple) and not name.startswith("__")
     if isinstance(value, type):
-        return value is str or (value, name) in ((dict, "fromkeys"), (itertools.chain, "from_iterable"))
+        return value is str or (value, name) == (itertools.chain, "from_iterable")
     return name not in ("tofile", "dump")
 
 

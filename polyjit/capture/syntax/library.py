@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture.containers import joins, promotion
+from polyjit.capture.containers import in_python, joins, promotion
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import text
 from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.state import Raised
 from polyjit.capture.syntax import checks, precomputed
 from polyjit.capture.values import overlays, sequences, series, strings, times
-from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.array_lists import STACKING, ArrayList
 from polyjit.capture.values.foreign import Object, Refused
 from polyjit.capture.values.protocol import Results, StandIn
@@ -47,6 +47,12 @@ _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
     *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.permutations, itertools.accumulate),
     *(itertools.repeat, itertools.cycle, itertools.starmap, itertools.zip_longest),
+}
+# As generators, a loop over these can stay a loop. Each with its number of arguments.
+_LAZY: dict[type, tuple[Callable[..., Any], int]] = {
+    map: (in_python.mapped, 2),
+    filter: (in_python.filtered, 2),
+    itertools.accumulate: (in_python.accumulated, 1),
 }
 _HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product, itertools.islice}
 _CALL_OUTSIDE = "call it outside the function, and pass in what it gives"
@@ -90,6 +96,7 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is registry.invoke or function is np.dtype:
         args, kwargs = _with_strings(args, kwargs)
     if not isinstance(function, type):
+        promotion.before_method(function, args)
         return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
     if function in (list, dict, set):
         return promotion.construct(function, *args, **kwargs)
@@ -99,6 +106,10 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return text.converted(str, *args)
     if issubclass(function, BaseException):
         return _OWN[BaseException](function, *args, **kwargs)
+    if function in _LAZY and len(args) == _LAZY[function][1] and not kwargs and promotion.is_data(args[-1]):
+        return call(interpreted(_LAZY[function][0]), *args)
+    if function is tuple and len(args) == 1 and promotion.has_data_length(args[0]):
+        return promotion.make_tuple(args[0])
     if function in _NATIVE_TYPES:
         if function in (map, filter, itertools.starmap) and args and args[0] is not None:
             args = (partial(call, args[0]), *args[1:])

@@ -24,6 +24,7 @@ from polyjit.capture.syntax import (
     folds,
     generators,
     handlers,
+    idioms,
     inspection,
     library,
     loops,
@@ -81,6 +82,8 @@ class Interpreter(BlockRunner):
             return folds.call(self, function, node)
         if folds.fills_container(function, node):
             return folds.fill_container(self, function, node)
+        if idioms.may_be_one(function, node):
+            return idioms.call(self, function, node)
         result = self.apply(function, node)
         return promotion.made(result) if promotion.gives_new_container(function) else result
 
@@ -216,7 +219,7 @@ class Interpreter(BlockRunner):
             self.assign(node.target, self.visit(node.value))
 
     def on_AugAssign(self, node: ast.AugAssign) -> None:
-        update = getattr(operator, f"__i{OPERATORS[type(node.op)]}__")
+        update = partial(promotion.in_place, getattr(operator, f"__i{OPERATORS[type(node.op)]}__"))
         match node.target:
             case ast.Name(name):
                 self.store(name, update(resolve(self.frame.load(name)), self.evaluate(node.value)))

@@ -28,9 +28,9 @@ def loop(stop: Size | None, start: Size = ZERO, proceed: Callable[[], Array] | N
 
 
 @contextmanager
-def repeat(test: Callable[[], Array]) -> Iterator[None]:
-    """`while test():`."""
-    with when(test()), loop(None, proceed=test):
+def repeat(test: Callable[[], Array], most: Size | None = None) -> Iterator[None]:
+    """`while test():`, which is known to end within `most` iterations."""
+    with when(test()), loop(most, proceed=test):
         yield
 
 

@@ -102,6 +102,7 @@ class Scope:
     params: dict[Storage, Node] = field(default_factory=dict)
     memo: dict[Hashable, Any] = field(default_factory=dict)
     runs_once: bool = False  # at most, each time that the scope around it does, as a side of a branch does
+    is_emitted: bool = False
 
     def changes(self, storage: Storage) -> bool:
         return storage in self.params and self.versions[storage] is not self.params[storage]
@@ -312,6 +313,7 @@ class Tracer:
         args = tuple(self.writable_version(s) if s in changed else self.version(s) for s in used)
         regions = []
         for scope in scopes:
+            scope.is_emitted = True
             with self.inside(scope):
                 yields = tuple(map(self.version, used))
             regions.append(Region(tuple(scope.params[s] for s in used), tuple(scope.nodes), yields, proceed))

@@ -1,6 +1,6 @@
 """Dicts and sets in growable buffers."""
 
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 
 import numpy as np
 import pytest
@@ -172,3 +172,68 @@ def test_a_nan_as_a_key_is_left_to_python():
 def test_the_order_of_a_set_is_left_to_python():
     with pytest.raises(polyjit.CompileError, match="walk `sorted"):
         polyjit.jit(lambda k: list(set(k)), strict=True)(np.arange(99))
+
+
+def test_the_oldest_key_goes():
+    def f(x, k):
+        d = {}
+        for v in k:
+            d[v] = 1
+            if len(d) > 3:
+                del d[next(iter(d))]
+        return d
+
+    one_variant(f)
+
+
+def test_a_cache_of_the_latest_keys():
+    def f(x, k):
+        c = OrderedDict()
+        hits = 0
+        for v in k:
+            if v in c:
+                c.move_to_end(v)
+                hits += 1
+            else:
+                c[v] = 1
+                if len(c) > 3:
+                    c.popitem(last=False)
+        return hits
+
+    one_variant(f)
+
+
+def test_arrays_are_written_as_items():
+    def f(x, k):
+        sums = {}
+        parts = [x[:v] * 1 for v in k]
+        same = [np.zeros(2)] * len(k)
+        for i, v in enumerate(k):
+            if v not in sums:
+                sums[v] = np.zeros((2, 3))
+            sums[v] += x[i]
+            sums[v][0, 1] = i
+            parts[v] *= 2
+            same[i][0] += 1
+            parts[0], parts[v] = (parts[v], parts[0])
+        return (sums, parts, same, tuple(sums))
+
+    one_variant(f)
+
+
+def test_arrays_under_strings_are_returned():
+    def f(x, k):
+        logs = defaultdict(list)
+        for v in x:
+            logs["loss"].append(v)
+            logs["sq"].append(v * v)
+        return {n: np.array(v) for n, v in logs.items()}
+
+    one_variant(f)
+
+
+def test_dicts_are_compared():
+    def f(x, k):
+        return (Counter(k) == dict(Counter(k[::-1])), {int(v): [1] for v in k} != {1: [1]})
+
+    one_variant(f)

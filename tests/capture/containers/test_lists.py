@@ -2,6 +2,8 @@
 
 import bisect
 import heapq
+import itertools
+import math
 import resource
 from collections import deque
 
@@ -302,7 +304,7 @@ def objects_as_items(x):
     items = []
     while len(items) < x[0]:
         items.append(Point())
-    return len(items)
+    return items
 
 
 def text_as_items(x):
@@ -321,8 +323,66 @@ def holds_its_own_kind(x):
 
 @pytest.mark.parametrize(
     ("function", "reason"),
-    [(objects_as_items, "a `Point` is put in"), (text_as_items, "a `str` is put in"), (holds_its_own_kind, "keeps")],
+    [
+        (objects_as_items, "objects of the class `Point`"),
+        (text_as_items, "a `str` is put in"),
+        (holds_its_own_kind, "keeps"),
+    ],
 )
 def test_a_refusal_names_the_item(function, reason):
     with pytest.raises(polyjit.CompileError, match=reason):
         polyjit.jit(function, strict=True)(np.ones(3))
+
+
+def test_adding_in_place_reaches_every_name():
+    def f(x, k):
+        first = second = [1]
+        first += k.tolist()
+        numbers = x.tolist()
+        numbers += x
+        members = others = {1}
+        members |= set(k)
+        return second, numbers, sorted(others)
+
+    one_variant(f)
+
+
+def test_pairs_are_transposed():
+    def f(x, k):
+        ps = [(a, b) for a, b in zip(k, x, strict=True) if b > 0]
+        a, b = zip(*ps, strict=True)
+        return (np.array(a), np.array(b))
+
+    one_variant(f)
+
+
+def test_unpacking_and_lazy_builtins():
+    def f(x, k):
+        a = k.tolist()
+        first, *rest = a
+        return (
+            first,
+            rest,
+            list(map(abs, a)),
+            list(filter(None, a)),
+            math.prod(a[:3]),
+            any(a),
+            list(itertools.accumulate(a)),
+        )
+
+    one_variant(f)
+
+
+def test_lists_are_sorted_as_items():
+    def f(x, k):
+        iv = [[int(a), int(a) + int(b) % 3] for a, b in zip(k, k[::-1], strict=True)]
+        iv.sort()
+        out = []
+        for s, e in iv:
+            if out and s <= out[-1][1]:
+                out[-1][1] = max(out[-1][1], e)
+            else:
+                out.append([s, e])
+        return out
+
+    one_variant(f)
