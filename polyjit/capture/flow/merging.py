@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from polyjit.capture.flow import cells, conditions, deferred, kinds, reachable, views
 from polyjit.capture.flow.cells import Cell, Copy, ScalarCell
 from polyjit.capture.flow.conditions import Truth
@@ -28,6 +30,7 @@ from polyjit.ops.core.tracer import Scope, Storage, facts, tracer
 
 MAX_ALTERNATIVES = 4  # more arrays than this are copied into one
 NO_BOUND = 2**31 - 1  # a bound with a term this large is the range of an integer type
+_IMMUTABLE = (tuple, str, np.datetime64, np.timedelta64)  # merged item by item, as their identity does not matter
 MAX_PATHS = 32  # of a value that cannot be; each is another capture of every statement that reads it
 
 
@@ -196,7 +199,7 @@ class Merger:
     def _merge(self, test: PyBool, sides: list[Ending], values: list[Value], name: str, onward: bool | None) -> Value:
         first, second = map(deferred.unpack, values)
         both_old = all(map(Ending.outlives, sides, values))
-        if first and second and first[0] == second[0] and (issubclass(first[0].kind, tuple) or not both_old):
+        if first and second and first[0] == second[0] and (issubclass(first[0].kind, _IMMUTABLE) or not both_old):
             for value in values:
                 keep_as_it_is(value)
             pairs = zip(first[1], second[1], strict=True)
