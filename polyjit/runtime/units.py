@@ -6,18 +6,19 @@ compiled once, and one that an earlier program had is linked from that program's
 
 from __future__ import annotations
 
+import functools
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from polyjit.codegen import Code
 from polyjit.runtime import cache, compiler, store
 from polyjit.runtime.compiler import Toolchain
 
-SHORT_UNIT = 3_000  # characters; fewer are not worth a compiler of their own
+SHORT_UNIT = 4_000  # characters; fewer are not worth a compiler of their own
 LONG_UNIT = 50_000  # length is a poor guide to time, so past this more compilers than processors even it out
-MAX_UNITS = 16
+MAX_UNITS = 8  # of each kind: those that call no other, and the rest
+MAX_OBJECTS = 32  # that a piece may need, or every edit would add to those that are linked
 SHORT_PART = 2_000  # characters of C
 
 _TOKEN = re.compile(r'/\*.*?\*/|"(?:\\.|[^"\\])*"|(?:\.|->)?\w+|\S', re.DOTALL)  # a member keeps its dot
@@ -33,24 +34,25 @@ class _Piece:
 
     key: str
     c: str
-    is_leaf: bool  # it calls no other piece, so its object file is of use to any program
+    is_leaf: bool  # it calls no other piece, so its object file needs no other
 
 
 def build(code: Code, toolchain: Toolchain) -> bytes:
     """The shared library."""
     tokens = _tokens(_ONLY_MAKES_AVAILABLE.sub("", code.prelude))
     pieces, declarations = _pieces(code, cache.key_of(" ".join(tokens), toolchain))
-    saved, missing = _saved(piece for piece in pieces if piece.is_leaf)
-    leaves = _shared_out(missing, _processors())
-    others = _shared_out([piece for piece in pieces if not piece.is_leaf], 1) or [[]]
-    files = [[code.prelude, *declarations, *(piece.c for piece in unit)] for unit in (*leaves, *others)]
-    files[-1] += [code.driver, code.entry.c]
-    objects = compiler.build_objects(toolchain.command, toolchain.flags, ["\n".join(file) for file in files])
-    library = compiler.link(toolchain.command, toolchain.flags, [*objects, *saved])
-    for unit, contents in zip(leaves, objects, strict=False):
-        store.write(home := store.make_key([piece.key for piece in unit]), contents)
-        for piece in unit:
-            store.write(piece.key, home.encode())
+    saved, missing = _saved(pieces)
+    leaves, others = (_shared_out([piece for piece in missing if piece.is_leaf == wanted]) for wanted in (True, False))
+    units = {store.make_key([piece.key for piece in unit]): unit for unit in (*leaves, *others)}
+    texts = [*([piece.c for piece in unit] for unit in units.values()), [code.driver, code.entry.c]]
+    files = ["\n".join([code.prelude, *declarations, *text]) for text in texts]
+    objects = compiler.build_objects(toolchain.command, toolchain.flags, files)
+    library = compiler.link(toolchain.command, toolchain.flags, [*objects, *saved.values()])
+    for (home, unit), contents in zip(units.items(), objects, strict=False):
+        store.write(home, contents)
+        needed = [home] if unit[0].is_leaf else [*units, *saved]
+        for piece in unit if len(needed) <= MAX_OBJECTS else ():
+            store.write(piece.key, " ".join(needed).encode())
     return library
 
 
@@ -75,7 +77,7 @@ def _pieces(code: Code, context: str) -> tuple[list[_Piece], list[str]]:
                 continue
             head = _HIDDEN + definition.head
             declarations.append(f"#define {name} pj_code_{key[:32]}\n{head};")
-            text = definition.c.replace(f"static {definition.head}", _WEAK * is_leaf + head)
+            text = definition.c.replace(f"static {definition.head}", _WEAK + head)
             pieces.setdefault(key, _Piece(key, before + text, is_leaf))
     return list(pieces.values()), declarations
 
@@ -91,22 +93,24 @@ def _anonymous(name: str, tokens: list[str], callees: dict[str, str]) -> str:
     return " ".join(numbers.get(token) or callees.get(token, token) for token in tokens)
 
 
-def _saved(pieces: Iterable[_Piece]) -> tuple[list[bytes], list[_Piece]]:
-    """The object files on disk that hold some of them, and the rest."""
-    objects: dict[bytes, bytes | None] = {}
+def _saved(pieces: list[_Piece]) -> tuple[dict[str, bytes], list[_Piece]]:
+    """The object files on disk that give some of them, and the rest. A piece's entry names the files that it needs."""
+    read = functools.cache(store.read)
+    objects: dict[str, bytes] = {}
     missing = []
     for piece in pieces:
-        if (home := store.read(piece.key)) and home not in objects:
-            objects[home] = store.read(home.decode())
-        if not home or objects[home] is None:
+        homes = (store.read(piece.key) or b"").decode().split()
+        if homes and len(found := {home: data for home in homes if (data := read(home))}) == len(homes):
+            objects |= found
+        else:
             missing.append(piece)
-    return [contents for contents in objects.values() if contents], missing
+    return objects, missing
 
 
-def _shared_out(pieces: list[_Piece], processors: int) -> list[list[_Piece]]:
+def _shared_out(pieces: list[_Piece]) -> list[list[_Piece]]:
     """In files of about equal length."""
     length = sum(len(piece.c) for piece in pieces)
-    count = min(max(processors, length // LONG_UNIT), MAX_UNITS, len(pieces), max(length // SHORT_UNIT, 1))
+    count = min(max(_processors(), length // LONG_UNIT), MAX_UNITS, len(pieces), max(length // SHORT_UNIT, 1))
     units: list[list[_Piece]] = [[] for _ in range(count)]
     loads = [0] * count
     for piece in sorted(pieces, key=lambda each: -len(each.c)):

@@ -62,3 +62,9 @@ def test_a_lost_object_file_is_built_again(built):
             os.truncate(path, 0)
     check(lambda x, y: (x * 2, y + 3), X, X[0])
     assert built == [2, 2]
+
+
+def test_a_kernel_that_calls_shared_functions_is_reused(built):
+    for function in (lambda x, y: (x @ x.T, y + 1), lambda x, y: (x @ x.T, y * 2)):
+        assert_same(polyjit.jit(function, strict=True)(X, X[0]), function(X, X[0]))
+    assert built[0] > 3 and built[1] == 1
