@@ -52,6 +52,7 @@ def test_a_pipeline_whose_items_data_decides():
         return list(scaled(scaled(heights))), any(i > 100 for i in peaks(x)), max(peaks(x))
 
     rolled(f)
+    rolled(lambda x: np.fromiter((v * 2 for v in x if v > 0), np.int32))
 
 
 def test_jumps_of_the_consumer_and_of_the_generator():

@@ -227,13 +227,13 @@ def test_an_error_that_is_known_on_entry_is_numpys_own(function, error):
 
 
 def endless(x):
-    return endless(x + 1)
+    return endless(x[None] + 1)
 
 
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (endless, "nest"),
+        (endless, "recursive|nest"),
         (lambda x: tuple(x + k for k in range(1_000_000)), "1000000 items"),
         (lambda x: tuple(np.zeros(100_000)), "100000 elements"),
     ],

@@ -106,7 +106,7 @@ def test_a_loop_carries_times():
                 start, number[i] = stamps[i], 1
             longest = max(longest, stamps[i] - start)
         stamps += pause
-        return np.cumsum(number), longest, f"{start}"
+        return np.cumsum(number), longest, f"{start}", np.array([t for t in stamps if t < start])
 
     stamps = np.datetime64("2024-03-01T00:00:00") + np.cumsum(sample(60, int, low=0, high=3000))
     calls = ((stamps[:n], np.timedelta64(minutes, "m")) for n, minutes in ((60, 30), (20, 10)))

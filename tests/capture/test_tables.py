@@ -1,6 +1,7 @@
 """Constant tables that data picks from, and the characters of a string as data."""
 
 import collections
+import enum
 import random
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_many_functions_and_strings():
 
 
 def test_keys_of_every_kind_that_may_be_missing():
-    table = {(0, 1): 2.5, (1, -3): 4, 10**12: 3, 2.0: 7, True: 8, "a": 9}
+    table = {(0, 1): 2.5, (1, -3): 4, 10**12: 3, 2.0: 7, True: 8, "a": 9, enum.IntEnum("Kind", {"LOW": -1}).LOW: 5}
 
     def f(kinds, far):
         total = 0

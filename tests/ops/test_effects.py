@@ -7,7 +7,7 @@ import polyjit
 from polyjit.ir.dtypes import FLOAT64
 from polyjit.ops.core import effects
 from polyjit.ops.core.conversion import as_array
-from polyjit.ops.core.registry import defines
+from polyjit.ops.core.registry import FUNCTIONS
 
 seen = []
 
@@ -18,9 +18,13 @@ def note(value):
     return np.float64(len(seen))
 
 
-@defines(note)
 def _note(value):
     return effects.effect("note", lambda kept, array: note(array), [as_array(value)], dtype=FLOAT64)
+
+
+@pytest.fixture(autouse=True)
+def _with_note(monkeypatch):
+    monkeypatch.setitem(FUNCTIONS, note, _note)
 
 
 def recorded(function, *args):

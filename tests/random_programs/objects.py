@@ -50,7 +50,6 @@ SIMPLE = [
 KNOWN_LIMITS = (
     "an array is written or returned, and",
     "values, as data decides",
-    "changes its size",
     "shape or the meaning",
 )
 

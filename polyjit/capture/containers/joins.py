@@ -182,6 +182,12 @@ def converted(function: Any, items: Container, /, *args: Value, **kwargs: Value)
     if column is None:
         return convert([], *args, **kwargs)
     has_items = _has_items(items, None)
+    is_plain = function in (np.array, np.asarray) and not (args or kwargs)
+    if is_plain and isinstance(column, Records) and issubclass(column.form.kind, np.datetime64 | np.timedelta64):
+        times = column.form.build([primitives.copy(items._span("items").whole(column.buffers[0]))])
+        if isinstance(has_items, PyBool):
+            return Split(has_items, times, convert([]))
+        return times if has_items else convert([])
     is_decided = all(len(_dtypes(leaf)) == 1 for leaf, _ in _leaves(column, items))
     if isinstance(has_items, PyBool) and is_decided and not (args or kwargs):
         return Split(has_items, stacked(items, None), convert([]))

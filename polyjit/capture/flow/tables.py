@@ -194,7 +194,8 @@ def _as_leaves(constant: Value, key: Value) -> list[int] | None:
         return None if any(part is None for part in parts) else [leaf for part in parts for leaf in part or ()]
     if _is_constant(key):
         return [] if key == constant else None
-    is_whole = mixed.is_number(constant) and abs(constant) < 2**63 and constant == int(constant)
+    is_number = isinstance(constant, int | float | np.number | np.bool_)  # an `IntEnum` is one too
+    is_whole = is_number and abs(constant) < 2**63 and constant == int(constant)
     return [int(constant)] if is_whole else None
 
 

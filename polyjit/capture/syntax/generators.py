@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
+
 from polyjit.capture.state import HALTED, LEAVING, RETURNED, RUNNING, Frame, current
 from polyjit.capture.syntax import analysis, library, splicing
 from polyjit.capture.syntax.blocks import BlockRunner
@@ -20,7 +22,9 @@ from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.sequences import Beside, Streamed
 from polyjit.errors import Unsupported
+from polyjit.ops.core import registry
 from polyjit.ops.core.array import MAX_UNROLLED
+from polyjit.ops.core.conversion import as_dtype
 from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.core.tracer import TooLong, tracer
 
@@ -173,6 +177,23 @@ def _count(value: Value, step: Value) -> Iterator[Value]:
 @library.defines(itertools.count)
 def count(start: Value = 0, step: Value = 1) -> Value:
     return library.call(interpreted(_count), start, step)
+
+
+@library.defines(np.fromiter)
+def from_iterator(iter: Value, dtype: Value, count: Value = -1) -> Value:
+    if not (isinstance(iter, Generator) and iter._is_long):
+        return registry.FUNCTIONS[np.fromiter](iter, dtype, count)
+    return library.call(interpreted(_gathered), iter, as_dtype(dtype), count)
+
+
+def _gathered(items: Any, dtype: Any, count: Any) -> Any:
+    element, numbers = np.empty(1, dtype), []
+    for item in items if count < 0 else itertools.islice(items, count):
+        element[0] = item
+        numbers.append(element[0])
+    if len(numbers) < count:
+        raise ValueError("iterator too short")
+    return np.array(numbers, dtype)
 
 
 def _generate(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Value]:

@@ -133,6 +133,8 @@ class Records(Overlay):
             return
         parts = key if isinstance(key, tuple) else (key,)
         whole = parts if any(part is ... for part in parts) else (*parts, ...)
+        if isinstance(value, Array) and value.ndim and any(self._dtype[name].ndim for name in self._fields):
+            self._refuse("assigning a plain array to whole records")
         values = [_copy(part) for part in _by_field(value, len(self._fields))]  # they may be views of these records
         for (name, field), part in zip(self._fields.items(), values, strict=True):
             field[*whole, *[slice(None)] * self._dtype[name].ndim] = part
