@@ -50,7 +50,7 @@ class Variant:
         seconds.begin("finding the C compiler")
         self.toolchain: Toolchain = toolchain.find(on_first_use=_import_isl_meanwhile)
         self.machine = current_machine().on(self.toolchain.target)
-        with passes:
+        with passes, pipeline.without_collection():
             seconds.begin("graph rewrites")
             self.graph: Graph = pipeline.simplify_captured(captured)
             self.executable = self._executable()

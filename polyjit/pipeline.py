@@ -56,8 +56,8 @@ def simplify_captured(captured: Captured) -> Graph:
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
-    """The passes make millions of small objects, and looking for cycles among them takes a fifth of the time."""
+def without_collection() -> Iterator[None]:
+    """Capture and the passes make millions of small objects, and looking for cycles takes a fifth of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -171,7 +171,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
     ]
 
 
-@_without_collection()
+@without_collection()
 def compile_graph(
     graph: Graph,
     interface: Interface,

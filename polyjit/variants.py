@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from polyjit import building, capture, progress
+from polyjit import building, capture, pipeline, progress
 from polyjit.building import Options, Variant
 from polyjit.errors import CompileError, LateRefusal, ScheduleError, Unavailable, Unsupported, WouldRaise, bare
 from polyjit.extensions import rules
@@ -76,7 +76,7 @@ class Variants:
             return rules.find(self._function, args, kwargs, self._options.rules, pattern, when)
 
     def _capture(self, args: Args, kwargs: Kwargs, *, tiny_axes: bool) -> capture.Captured | capture.Refusal:
-        with building.passes:
+        with building.passes, pipeline.without_collection():
             rewrite = rules.rewriter(self._options.rules)
             # The floats that enter a region are often its own results, and a guard on them would not hold for long.
             as_data = bool(self._screen and (self.compiled or self._refusals))

@@ -33,14 +33,14 @@ class _Extent:
 
     end: Symbol
     start: Size
-    tenants: tuple[Shape, ...]
+    temporaries: tuple[Shape, ...]
     renamed: Mapping[Symbol, Size] = field(default_factory=dict)  # in a repeat, what stands for the first's sizes
 
     def end_for(self, values: Mapping[Symbol, int]) -> int:
         if self.renamed:
             known = ((old, new) for old, new in self.renamed.items() if all(s in values for s in new.symbols))
             values = {**values, **{old: new.evaluate(values) for old, new in known}}
-        largest = max(math.prod(max(factor.evaluate(values), 0) for factor in tenant) for tenant in self.tenants)
+        largest = max(math.prod(max(factor.evaluate(values), 0) for factor in held) for held in self.temporaries)
         return self.start.evaluate(values) + largest + -largest % ALIGNMENT
 
 
@@ -76,12 +76,12 @@ class Plan:
 @dataclass(eq=False)
 class _Slot:
     offset: Symbol
-    tenants: list[Shape] = field(default_factory=list)  # the factors of each one's bytes
+    temporaries: list[Shape] = field(default_factory=list)  # the factors of each one's bytes
 
     def fits(self, factors: Shape) -> bool:
         symbols = sizes.symbols_of(factors)
-        alike = (tenant for tenant in self.tenants if symbols <= sizes.symbols_of(tenant))
-        return any(sizes.nonnegative(sizes.product(tenant) - sizes.product(factors)) for tenant in alike)
+        alike = (held for held in self.temporaries if symbols <= sizes.symbols_of(held))
+        return any(sizes.nonnegative(sizes.product(held) - sizes.product(factors)) for held in alike)
 
 
 @dataclass(eq=False)
@@ -102,7 +102,7 @@ class _Frame:
         else:
             self.free.remove(slot)
         if not slot.fits(factors):
-            slot.tenants.append(factors)
+            slot.temporaries.append(factors)
         return slot
 
     def borrow(self, factors: Shape) -> _Slot:
@@ -114,7 +114,7 @@ class _Frame:
         def rank(shape: Shape) -> int:
             return sum(factor.constant is None for factor in shape)
 
-        return min(self.free, key=lambda slot: abs(max(map(rank, slot.tenants)) - rank(factors)), default=None)
+        return min(self.free, key=lambda slot: abs(max(map(rank, slot.temporaries)) - rank(factors)), default=None)
 
 
 def plan(procedure: Procedure) -> Plan:
@@ -261,9 +261,9 @@ class _Planner:
         ends = [*(slot.offset for slot in frame.slots[1:]), Symbol(name, 0)]
         start = ZERO
         for slot, end in zip(frame.slots, ends, strict=False):
-            count = reduce(lambda a, b: expr.call("maximum", a, b), map(_bytes, slot.tenants))
+            count = reduce(lambda a, b: expr.call("maximum", a, b), map(_bytes, slot.temporaries))
             self.lets.append(Let(end, expr.runtime("after", start, count)))
-            self.layout.append(_Extent(end, start, tuple(slot.tenants)))
+            self.layout.append(_Extent(end, start, tuple(slot.temporaries)))
             start = size(end)
         return start
 

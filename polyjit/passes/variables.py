@@ -1,6 +1,8 @@
-"""Gives a variable to each value that is used twice, or that the user named. Expressions are trees after this.
+"""Gives a variable to each value that is used twice, or that the user named.
 
-y[i] = exp(x[i]) / (1 + exp(x[i]))      =>      e = exp(x[i]); y[i] = e / (1 + e)
+    y[i] = exp(x[i]) / (1 + exp(x[i]))      =>      e = exp(x[i]); y[i] = e / (1 + e)
+
+Expressions are trees after this.
 """
 
 from __future__ import annotations

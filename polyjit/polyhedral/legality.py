@@ -156,7 +156,7 @@ def kind_for_threads(loop: For) -> Kind:
 
 def _kind_by_accesses(loop: For) -> Kind:
     kind: Kind = "parallel"
-    for buffer in _in_doubt(loop):
+    for buffer in _maybe_carried(loop):
         if _is_carried(loop, buffer):
             if not _accumulates(loop, buffer):
                 return "sequential"
@@ -166,7 +166,7 @@ def _kind_by_accesses(loop: For) -> Kind:
 
 def ordering_buffers(loop: For) -> list[Buffer]:
     """The arrays and variables through which an iteration may depend on an earlier one, other than as a reduction."""
-    return [buffer for buffer in _in_doubt(loop) if _is_carried(loop, buffer) and not _accumulates(loop, buffer)]
+    return [buffer for buffer in _maybe_carried(loop) if _is_carried(loop, buffer) and not _accumulates(loop, buffer)]
 
 
 def carried_by(loop: For) -> Dependence | None:
@@ -183,7 +183,7 @@ def require_independent(loop: For) -> None:
         raise Illegal(reason, lambda: carried_by(loop))
 
 
-def _in_doubt(loop: For) -> Iterator[Buffer]:
+def _maybe_carried(loop: For) -> Iterator[Buffer]:
     """What the loop writes, unless the form of the indices shows that each iteration has elements of its own."""
     inner, private = tree.defined_symbols(loop.body), set(tree.declared_buffers(loop.body))
     writes: dict[Buffer, dict[Expr, None]] = {}
