@@ -31,6 +31,8 @@ from polyjit.text import words
 FIRST_CALLS, SAMPLING = 16, 61
 IDLE = "nothing in it pays for a call of compiled code"
 
+MAX_LINES = 2_000  # a longer function would take a minute to split, as each try captures much of it again
+
 
 def plan_for(function: FunctionType, context: Context, caller: Caller | None) -> Plan | None:
     """None for a function that stays as it is."""
@@ -39,7 +41,9 @@ def plan_for(function: FunctionType, context: Context, caller: Caller | None) ->
         if outer.plan.outline.code is code:  # a recursion
             return outer.plan
         outer = outer.plan.caller
-    if not context.is_users(code.co_filename) or not (definition := source.definition_of(code, function.__globals__)):
+    if not context.is_users(code.co_filename) or source.count_lines(code) > MAX_LINES:
+        return None
+    if not (definition := source.definition_of(code, function.__globals__)):
         return None
     try:
         outline = Outline(definition, code)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from compare import check
+from structure import inspect, loops
 
 
 def reals(*shape, dtype=float):
@@ -221,3 +222,20 @@ def test_two_typed_variable_is_appended():
         return np.array(out) * 2
 
     check(f, (ints(256, 40, dtype=np.uint8),))
+
+
+def test_hot_loops_do_not_pay_for_the_class_of_a_total():
+    def f(x, start):
+        total = start
+        for plane in x:
+            for row in plane:
+                for v in row:
+                    if v > 0:
+                        total += v
+        return total
+
+    x = reals(3, 4, 50)
+    mixed, single = (inspect(f, x, start) for start in (0.0, np.float64(0)))
+    assert "vector" in mixed.explain()
+    assert len(mixed.kernels) == len(single.kernels) and loops(mixed) == loops(single)
+    check(f, (x, 0.0), (-abs(x), 0.0))

@@ -17,8 +17,8 @@ MAX_ELEMENTS = 1_000_000
 MAX_STEPS = 1_500_000  # a step is about one operation on scalars
 STEPS_PER_CALL = 30
 ELEMENTS_PER_STEP = 200
-ACCUMULATIONS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul"}
-UPDATES = ACCUMULATIONS | {ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
+ACCUMULATIONS = {ast.Add: "add", ast.Sub: "sub"}
+UPDATES = ACCUMULATIONS | {ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
 
 
 class TooLarge(Exception):
@@ -83,7 +83,7 @@ class Audit:
         result = self.see(getattr(operator, name)(total, term))
         if not _is_float(result):
             return result
-        bound = latitude.accumulation_bound(name, before, term, result)
+        bound = latitude.accumulation_bound(before, term, result)
         if isinstance(result, np.ndarray):
             self.steps += 2 * STEPS_PER_CALL + result.size // 10
             return self._move(result, bound, False) if np.any(bound) else result
@@ -204,6 +204,11 @@ class _Instrument(ast.NodeTransformer):
         return self._assign(target, self.visit(value))
 
     def _accumulation(self, name: str, total: ast.expr, term: ast.expr) -> ast.expr:
+        if all(
+            isinstance(part, ast.Constant | ast.UnaryOp | ast.BinOp | ast.operator | ast.unaryop)
+            for part in ast.walk(term)
+        ):
+            return _audited("see", ast.Call(_member("operator", name), [self.visit(total), term], []))  # as `t += 0.1`
         return _audited("accumulate", ast.Constant(name), self.visit(total), self.visit(term))
 
     def _assign(self, target: ast.expr, value: ast.expr) -> ast.stmt:

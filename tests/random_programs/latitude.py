@@ -94,9 +94,9 @@ def is_complex(value) -> bool:
 def check_cast(value, dtype) -> None:
     value = value.real if is_complex(value) else value
     if np.dtype(dtype).kind in "iu" and _is_float(value):
-        limits = np.iinfo(dtype)
-        if not np.all((value >= limits.min // 2) & (value <= limits.max // 2)):
-            raise Unspecified("a float is near or outside the range of an integer")
+        limits, whole = np.iinfo(dtype), np.trunc(np.asarray(value, np.float64))
+        if not np.all((whole >= float(limits.min)) & (whole < float(limits.max + 1))):
+            raise Unspecified("a float is outside the range of an integer")
 
 
 def check_operands(operation: Operation) -> None:
@@ -158,7 +158,6 @@ def error_bound(operation: Operation, result: np.ndarray):
         return relative * (largest + np.where(np.isfinite(result), abs(result), 0).max(initial=0)) + drift
     if name in PRODUCTS:
         bits = operation.in_double([abs(np.log2(sizes[0] + (sizes[0] == 0)))], PRODUCTS[name])
-        _check_range(np.exp2(bits), real)
         return np.where(_whole(operands, 1) & (bits < real.nmant), 0, terms * real.eps * abs(result))
     if name in SPREADS:
         _check_range(terms * largest**2, real)
@@ -194,19 +193,19 @@ def _check_finite(*arrays: np.ndarray) -> None:
         raise Unspecified("complex arithmetic on infinities and NaNs")
 
 
-def accumulation_bound(name: str, total, term, result):
-    """For one step of `total += term`, `-=` or `*=` in a loop, which may be a reduction in any order."""
+def accumulation_bound(total, term, result):
+    """For one step of `total += term` or `-=` in a loop, which may be a sum in any order."""
     eps, largest, exact_below = _limits(getattr(result, "dtype", float))
     if not isinstance(result, np.ndarray):  # the same rule, for the scalar loops that spend their time here
         total, term = abs(float(total)), abs(float(term))
-        magnitude = total * term if name.endswith("mul") else total + term
+        magnitude = total + term
         if magnitude < exact_below and (total * GRID).is_integer() and (term * GRID).is_integer():
             return 0
         if magnitude > largest and math.isfinite(total) and math.isfinite(term):
             raise Unspecified("whether it overflows depends on the order")
         return eps * magnitude
     total, term = (np.where(np.isfinite(x), abs(np.asarray(x, np.float64)), 0) for x in (total, term))
-    magnitude = total * term if name.endswith("mul") else total + term
+    magnitude = total + term
     _check_range(magnitude, np.finfo(result.dtype))
     return 0 if _whole([total, term], GRID) and np.all(magnitude < exact_below) else eps * magnitude
 

@@ -52,6 +52,12 @@ def test_program_past_a_limit_is_refused_in_plain_words(function, monkeypatch):
     assert "bug" not in str(caught.value)
 
 
+def test_a_function_of_too_many_lines_is_refused_before_it_is_read():
+    exec("def f(x):\n" + "    x = x + 1\n" * 10_001 + "    return x", namespace := {})
+    with pytest.warns(polyjit.FallbackWarning, match="more than 10000 lines"):
+        assert polyjit.jit(namespace["f"])(np.ones(1)) == 10_002
+
+
 def test_long_chain_does_not_exhaust_pythons_stack():
     def chain(x):
         for _ in (None,) * 400:

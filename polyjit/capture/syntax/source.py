@@ -21,14 +21,21 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from polyjit.capture.syntax.mangling import mangle
+from polyjit.ops.core.tracer import TooLong
 
 Definition = ast.FunctionDef | ast.Lambda
+
+MAX_LINES = 10_000
 
 _found: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
 
 
 def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
     if code not in _found:
+        if count_lines(code) > MAX_LINES:  # even parsing it would take seconds
+            raise TooLong(
+                f"`{code.co_name}` has more than {MAX_LINES} lines of code; use loops, or compile it in parts"
+            )
         found = _search(code, namespace)
         if found is None:
             linecache.checkcache(code.co_filename)  # the module may have been reloaded
@@ -37,6 +44,11 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | Non
             return None
         _found[code] = found
     return _found[code]
+
+
+def count_lines(code: CodeType) -> int:
+    """Those that have code."""
+    return len({line for _, _, line in code.co_lines()})
 
 
 def register(code: CodeType, definition: Definition) -> None:
