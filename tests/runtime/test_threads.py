@@ -57,8 +57,9 @@ def with_temporary(x):
 def test_many_threads_compile_once_and_keep_their_scratch_apart(empty_cache, monkeypatch):
     toolchain.find()
     builds = []
-    real = compiler.build
-    monkeypatch.setattr(compiler, "build", lambda *args: builds.append(1) or real(*args))
+    for name in ("build", "link"):  # in one piece, or in several
+        real = getattr(compiler, name)
+        monkeypatch.setattr(compiler, name, lambda *args, real=real: builds.append(1) or real(*args))
     jitted, start = polyjit.jit(with_temporary, strict=True), threading.Barrier(8)
 
     def hammer(seed):
