@@ -36,7 +36,8 @@ def _aliases(program: Graph) -> dict[Node, Node]:
         for region in node.regions:
             found.update(zip(region.params, node.consumed, strict=True))
         if node.op == "result":
-            found[node] = node.args[0].regions[0].yields[int(node.value)]
+            (owner,), position = node.args, int(node.value)
+            found[node] = owner.regions[0].yields[position] if owner.regions else owner.args[position]
     return found
 
 

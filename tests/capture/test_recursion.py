@@ -46,6 +46,12 @@ def test_numbers_go_in_and_out(opt):
     recursive(height, (LEFT, RIGHT, 0), (LEFT, RIGHT, -1), (LEFT + 9, RIGHT, 0), opt=opt)
 
 
+def test_it_is_shown_and_exported(tmp_path):
+    program = polyjit.jit(height, strict=True).inspect(LEFT, RIGHT, 0)
+    program.export(tmp_path)
+    assert "RecursionError" in (tmp_path / "height.h").read_text() and "invoke" in program._repr_html_()
+
+
 def test_an_int_argument_needs_no_variant_for_each_value():
     recursive(fibonacci, (20,), (1,), (23,))
 
