@@ -31,7 +31,7 @@ class Cell:
     type: Type
 
     def load(self) -> Value:
-        """What a variable holds to have this cell's value."""
+        """The value to give a variable that lives in this cell. For a number it is a `Stored`, read when it is used."""
         raise NotImplementedError
 
     def put(self, value: Value) -> None:
@@ -205,7 +205,7 @@ class ArrayCell(Cell):
 
     @property
     def loaded(self) -> Array:
-        """What `load` gave last."""
+        """The array that `load` returned most recently."""
         return self.memory
 
     def _put(self, value: Value) -> None:
@@ -216,7 +216,7 @@ class ArrayCell(Cell):
             primitives.scatter(self._in_order, self._in_order.index, layout.permute(value, self.type.order), ())
 
     def put_in_corner(self, array: Array) -> None:
-        """For an array that may be smaller than the cell."""
+        """Copy an array into the leading part of the cell, as in `cell[:n, :m] = array`."""
         in_order = layout.permute(array, self.type.order)
         if growth.is_growable(self._in_order.sizes):
             buffers.reserve(self._in_order, in_order.sizes[0])

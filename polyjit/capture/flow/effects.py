@@ -8,7 +8,7 @@ from polyjit.ops.core.tracer import Storage, tracer
 
 
 class Effects:
-    """Those of the code that is captured from now on, in the current scope."""
+    """Watches the current scope from now on, and reports the writes, errors and calls that are captured there."""
 
     def __init__(self) -> None:
         self._scope = tracer().scopes[-1]
@@ -33,7 +33,7 @@ class Effects:
         return errors + [None for node in nodes if node.op == "invoke"]
 
     def routines(self) -> list[Routine]:
-        """Its calls back into Python."""
+        """The routines that the watched code calls."""
         return [node.routine for node in walk(self._scope.nodes[self._start :]) if node.routine]
 
     def are_only_calls(self) -> bool:

@@ -198,7 +198,7 @@ def heap() -> Heap:
 
 
 def name_of(key: Place | Stamp | str) -> str:
-    """For messages and for the C."""
+    """A variable's name for a place, as messages and the generated C show it."""
     if isinstance(key, Stamp):
         return f"{name_of(key.place)} stamp"
     return key if isinstance(key, str) else key.path.label if key.access == "contents" else key.source.label

@@ -29,7 +29,7 @@ class ArrayType:
 
 @dataclass(frozen=True)
 class VaryingType:
-    """Of an array that a loop carries, and whose length changes along some axes."""
+    """The type of a loop-carried array whose length changes along some axes, as in `x = x[keep]`."""
 
     room: ArrayType
     lengths: dict[int, Hashable]  # for each of those axes, a key that it shares with the ones that are as long

@@ -260,7 +260,7 @@ def _few_types(sides: list[Ending], values: list[Value]) -> Type | None:
 
 
 def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Value, otherwise: Value) -> Split:
-    """One of two values that both exist."""
+    """`then if test else otherwise`, for two values that both outlive the branch."""
     split = Split(test, then, otherwise)
     alternatives = deferred.alternatives(split)
     if len(alternatives) > MAX_PATHS:

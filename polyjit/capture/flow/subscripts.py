@@ -68,7 +68,7 @@ def _are_few_arrays(items: Sequence[Value]) -> bool:
 
 
 def _moduli(position: Size) -> list[tuple[Size, int]]:
-    """What it takes the remainder of, and by which constant."""
+    """The dividend and the divisor of each remainder by a constant in an index, such as `t` and 2 in `t % 2`."""
     remainders = (atom for atom in position.compounds() if atom.kind == "mod")
     return [(atom.left, abs(atom.right.constant)) for atom in remainders if atom.right.constant]
 

@@ -200,7 +200,7 @@ def _as_leaves(constant: Value, key: Value) -> list[int] | None:
 
 
 def position_of(table: dict[Value, Value], key: Value) -> Size:
-    """That of the key among those of the dict, or `MISSING`."""
+    """The position of a key in a constant dict, or `MISSING`."""
     rows = {k: row for k, constant in enumerate(table) if (row := _as_leaves(constant, key)) is not None}
     if not rows:
         return size(MISSING)

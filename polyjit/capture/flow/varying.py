@@ -68,7 +68,7 @@ class VaryingCell(ArrayCell):
 
 
 def types_on_entry(initial: dict[str, Any]) -> dict[str, VaryingType]:
-    """For the variables whose length an earlier branch has decided."""
+    """The types with which variables enter a loop, where an earlier branch has decided their length."""
     found = {name: _arrays_of(v) for name, v in initial.items() if any(map(_is_view, deferred.alternatives(v)))}
     types = {name: _holding(name, None, arrays, []) for name, arrays in found.items() if arrays}
     return _with_shared_lengths({n: kind for n, kind in types.items() if kind and kind.lengths}, {}, initial, initial)

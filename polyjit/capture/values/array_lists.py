@@ -89,7 +89,7 @@ class ArrayList(Borrowed, AnyLength, HasPieces):
         return self._count
 
     def _item(self, number: Size) -> Array:
-        """For a number that is in range."""
+        """The array at a position that is known to be in range."""
         shape = tuple(extent if isinstance(extent, Size) else _read(extent, number, "m", 0) for extent in self._extents)
         tracer().remember((Spans, number), partial(self._spans, shape))
         strides = sizes.contiguous_strides(shape)

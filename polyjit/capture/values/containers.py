@@ -86,7 +86,7 @@ class Record(StandIn):
 
 
 def sequence_form(kind: type, length: int) -> Form:
-    """That of a list, a tuple or a named tuple."""
+    """The form of a list, a tuple or a named tuple of this length."""
     return Form(kind, tuple(range(length)), partial(_rebuild_sequence, kind))
 
 

@@ -355,7 +355,7 @@ def _part(found: Member, name: str) -> Value:
 
 
 def _descriptor(found: Member, method: str) -> Object:
-    """One that is written in Python."""
+    """The stand-in for a descriptor, whose class must define this method in Python."""
     is_python = is_method(class_attribute(type(found.value), method))
     if is_python and isinstance(descriptor := admission().admit(found.value, found.path), Object):
         return descriptor

@@ -249,7 +249,7 @@ Sequence.register(Series)
 
 
 def _short_width(key: slice) -> int | None:
-    """That of a slice such as `[i : i + 3]`."""
+    """The constant width of a slice such as `[i : i + 3]`."""
     if key.start is None or key.stop is None or key.step is not None:
         return None
     width = facts().normal(as_size(key.stop) - as_size(key.start))

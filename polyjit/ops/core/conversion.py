@@ -98,7 +98,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
 
 
 def _dtype_of_items(items: Sequence[Any]) -> DType | None:
-    """That of the array of a list, if some of its numbers are mixed."""
+    """The dtype of `np.array(items)` where the class of some item depends on the path taken, and else None."""
     numbers = _flattened(items)
     if not any(isinstance(number, Mixed) for number in numbers):
         return None

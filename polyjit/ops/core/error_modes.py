@@ -25,7 +25,7 @@ def are_quiet() -> bool:
 
 
 def guard() -> Guard:
-    """That the caller's modes are as quiet as they are now."""
+    """A guard on whether the caller's `np.errstate` asks for floating-point errors to be reported."""
     return Guard("is", _ARE_QUIET, are_quiet())
 
 

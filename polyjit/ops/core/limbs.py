@@ -254,7 +254,7 @@ def divide(a: Wide, b: Wide) -> tuple[Wide, Wide]:
 
 
 def power_modulo(base: Wide, exponent: Wide, modulus: Wide) -> Wide:
-    """For an exponent and a modulus of one unsigned limb."""
+    """`pow(base, exponent, modulus)`, for an exponent and a modulus that each fit one unsigned limb."""
     divisor = apply("maximum", as_array(modulus.limbs[0]), as_array(1))
     result = _power_modulo(divide(base, modulus)[1].limbs[0], exponent.limbs[0], divisor)
     return Wide((result,), 0, max(modulus.high - 1, 0))

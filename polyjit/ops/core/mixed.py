@@ -52,7 +52,7 @@ class Mixed(scalars.SeveralTypes):
         return pick(beyond, False, above)
 
     def operand(self, option: ScalarType) -> Single:
-        """The number, where it has this class. Converting it to the dtype of a payload gives that payload."""
+        """The number as one of this class. Its conversions reuse the payloads, so all classes give the same nodes."""
         if not option.python or option.dtype == UINT64:
             return self.as_one(option)
         converted = {dtype: payload for dtype, payload in self.payloads.items() if option.gives_way_to(dtype)}
@@ -121,7 +121,7 @@ def _needs_sign(number: Number) -> TypeGuard[PyWide]:
 
 
 def _split_by_sign(number: PyWide) -> Mixed:
-    """In the form that a cell can hold: an `int64` if it is negative, and else a `uint64`."""
+    """The number in a form that a cell can hold: an `int64` if it is negative, and else a `uint64`."""
     wide = number.value
     scalars.require(wide.fits(signed=True) | wide.fits(signed=False), NeedsPython, scalars.OUTGROWN)
     bits = limbs.as_array(wide.limbs[0])
@@ -144,7 +144,7 @@ def decided(value: Any) -> Any:
 
 
 def alike(operands: list[Any], dtypes_for: Callable[[list[Any]], tuple[DType, ...]]) -> list[Any]:
-    """The operands of a ufunc, with one class each. `dtypes_for` tells what it converts them to.
+    """Give each operand of a ufunc a single class. `dtypes_for` gives the dtypes that the ufunc converts them to.
 
     Where their classes make no difference to that, no branch is needed: `x * gain` is the same for a float64 `x`,
     whether `gain` is Python's float or NumPy's.
@@ -226,7 +226,7 @@ def _same(a: Flag, b: Flag) -> bool:
 
 
 def flags(number: Number, kind: NumberType) -> list[Flag]:
-    """Those of a number as one of a type that holds it."""
+    """The flags that tell a number's class, when it is stored as the wider type `kind`."""
     if _needs_sign(number):
         number = _split_by_sign(number)
     if isinstance(number, Mixed):
@@ -242,7 +242,7 @@ def _rank(number: Single) -> Rank:
 
 
 def payload(number: Number, kind: NumberType, dtype: DType) -> Array | None:
-    """One of those of a number as one of a type that holds it. None if it does not matter for this number."""
+    """A number's payload of this dtype, when it is stored as the wider type `kind`. None if that payload is unused."""
     if _needs_sign(number):
         number = _split_by_sign(number)
     held = {
@@ -267,7 +267,7 @@ def _where(condition: Flag, a: Array | None, b: Array | None) -> Array | None:
 
 
 def leaves(number: Number, kind: NumberType) -> list[Array]:
-    """A number as scalars with the `leaf_dtypes` of a type that holds it."""
+    """The scalars that store a number as the type `kind`: its flags, and then its payloads."""
     tag = [constant(flag, BOOL) if isinstance(flag, bool) else flag for flag in flags(number, kind)]
     found = {dtype: payload(number, kind, dtype) for dtype in kind.payloads}
     return tag + [constant(0, dtype) if value is None else value for dtype, value in found.items()]

@@ -59,7 +59,7 @@ class ScalarType:
 
     @property
     def bounds(self) -> tuple[int | None, int | None]:
-        """Of a Python int."""
+        """The least and the greatest value of a Python int of this type, where those are known."""
         if self.limits:
             return int(self.limits[0]), int(self.limits[1])
         return 0 if self.nonnegative else -SMALL if self.small else None, SMALL if self.small else None
@@ -78,7 +78,7 @@ class ScalarType:
 
 @dataclass(frozen=True)
 class MixedType:
-    """Of a number whose class depends on the path taken."""
+    """The type of a number whose class depends on the path taken: a union of scalar types."""
 
     options: tuple[ScalarType, ...]  # by rank
 
@@ -113,7 +113,7 @@ def restricted(kind: NumberType, kept: Collection[Rank]) -> NumberType:
 
 
 def join(a: NumberType, b: NumberType) -> NumberType:
-    """The type that holds both."""
+    """The least type that holds the values of both."""
     options = {option.rank: option for option in a.options}
     for new in b.options:
         old = options.get(new.rank, new)
@@ -129,12 +129,12 @@ def join(a: NumberType, b: NumberType) -> NumberType:
 
 
 def leaf_dtypes(kind: NumberType) -> list[DType]:
-    """Those of the scalars that hold a number of this type: its flags, and then its payloads."""
+    """The dtypes of the scalars that hold a number of this type: its flags, and then its payloads."""
     return [*(BOOL for _ in kind.options[1:]), *kind.payloads]
 
 
 def type_of(number: Single) -> ScalarType:
-    """A Python int must fit 64 bits."""
+    """The type of a cell for this number, which must not be `is_too_large`."""
     if isinstance(number, Array | np.generic):
         return ScalarType(number.dtype, python=False)
     kind, value = dtype_of(number), constant_of(number)

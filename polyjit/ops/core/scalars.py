@@ -39,7 +39,7 @@ class Known:
 
 
 class SeveralTypes(Symbolic):
-    """What this module asks of a number whose class depends on the path taken. `mixed.Mixed` is that number."""
+    """The base of `mixed.Mixed`, so that this module can convert one without importing it."""
 
     def converted(self, dtype: DType) -> Array:
         raise NotImplementedError

@@ -119,7 +119,7 @@ def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any
 
 
 def _power_of_either_sign(base: Any, exponent: Size) -> Any:
-    """It is a float where the exponent is negative."""
+    """`base ** exponent` for two ints, which is a float where the exponent is negative."""
     is_negative = to_array(python_int(exponent), INT64) < 0
     with mixed.only_where(is_negative):
         real = _float_operation("pow", operator.pow, base, python_int(exponent))

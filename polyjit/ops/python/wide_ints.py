@@ -33,7 +33,7 @@ _BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 
 
 def range_of(number: Int, *, guard: bool = False) -> Range:
-    """With `guard`, it is tighter for the numbers that are known on entry."""
+    """The least and greatest value. `guard` tightens that for numbers known on entry, at the price of guards."""
     if isinstance(number, PyWide):
         return number.value.low, number.value.high
     return (0, 1) if isinstance(number, PyBool) else _range(facts().normal(int_size(number)), guard)
@@ -78,7 +78,7 @@ def _new_atom_range(atom: Atom, guard: bool) -> Range:
 
 
 def range_after(name: str, a: Int, b: Int) -> Range:
-    """That of a bitwise operator or a right shift, on two ints that fit an `int64`."""
+    """The range of the result of a bitwise operator or a right shift, on two ints that fit an `int64`."""
     first, second = ((max(low, _INT64[0]), min(high, _INT64[1])) for low, high in map(range_of, (a, b)))
     return (
         (min(first[0], 0), max(first[1], 0)) if name == "rshift" else limbs.bitwise_range(_BITWISE[name], first, second)
