@@ -118,7 +118,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         wavefront,
     )
     from polyjit.passes.cpu.gemm import blocking
-    from polyjit.passes.cpu.simd import masked_lanes, searches, transposes, vectorise
+    from polyjit.passes.cpu.simd import masked_lanes, reversals, searches, transposes, vectorise
     from polyjit.polyhedral import legality
 
     return [
@@ -157,6 +157,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("unroll and jam", 2, _on_body(jam.jam_reductions, machine)),
         Pass("interleaved rows", 2, _on_body(interleave.interleave_rows, machine)),
         Pass("scalar replacement", 2, _on_body(recurrences.carry_recurrences)),
+        Pass("reversed pixels", 2, _on_body(reversals.stage_reversals, machine)),
         Pass("transposes", 2, _on_body(transposes.transpose_in_registers, machine)),
         Pass("index hoisting", 1, _on_body(gathers.hoist_indices)),
         Pass("prefetching", 2, _on_body(gathers.prefetch_rows, machine)),

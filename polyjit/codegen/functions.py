@@ -383,7 +383,8 @@ class Function:
                 address = self._scalars.address(start)
                 yield f"{kind} *{name} = {'' if buffer.role == 'bytes' else f'({kind} *)'}{address};"
             case Reserved(block, count):
-                yield f"{kind} *{name} = pj_reserve(arena, {block}, {self._scalars.print(count).code});"
+                reserve = "pj_reserve_result" if buffer.role == "output" else "pj_reserve"
+                yield f"{kind} *{name} = {reserve}(arena, {block}, {self._scalars.print(count).code});"
                 yield from (f"if (!{name})", "  return PJ_NO_MEMORY;")
             case None if declare.fill:
                 yield self._vectors(buffer, declare.fill)

@@ -199,6 +199,8 @@ class VectorPrinter:
         return f"{self._memory('store', target, self._as_stored(text, target.dtype)).code};"
 
     def _as_stored(self, text: Text, dtype: DType) -> Text:
+        if dtype == BOOL and self.type(BOOL) == "i64x4":
+            return self._helper("flags", BOOL, text)
         return self._convert(prefix("-", text), BOOL, _BYTE) if dtype == BOOL else text
 
     def _masked_store(self, target: Expr, mask: Expr, value: Expr) -> str:

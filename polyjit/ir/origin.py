@@ -67,6 +67,7 @@ class Routine:
     only_reports: bool = False  # it keeps values for the exception of the check that follows it
     raises: tuple[type[BaseException], ...] | None = None  # None if it may raise anything
     by_value: bool = False  # operands without axes arrive as Python numbers, which is quicker
+    only_reads: bool = False  # it neither writes nor keeps its operands, so they need not be copies
     native: Native | None = None
 
     @property

@@ -290,10 +290,11 @@ class _Lowering:
         assert node.routine
         overwrites = node.routine.native is not None and node.routine.native.overwrites
         args = () if overwrites else node.args
-        ports = [self._in_place(arg) if node.routine.is_pure else None for arg in args]
+        is_plain = node.routine.is_pure or node.routine.only_reads
+        ports = [self._in_place(arg) if is_plain else None for arg in args]
         operands = [port or self._copy_to_port(arg, node) for port, arg in zip(ports, args, strict=True)]
         self._flush()
-        if node.routine.is_pure and node.shape and node in self._output_of:
+        if is_plain and node.shape and node in self._output_of:
             result = self._allocate(node, node.shape)
         else:
             result = Buffer(node.origin.name or "result", node.dtype, node.shape, "port")

@@ -72,7 +72,14 @@ def _pays(a: For, b: For, in_loop: bool) -> bool:
     common = tree.used_buffers([a]) & tree.used_buffers([b])
     has_steps = any(loop.origin for loop in tree.loops(b.body))  # such as a filter's taps, which add to what `a` starts
     starts = has_steps and not tree.lasting_writes([a]).isdisjoint(tree.lasting_writes([b]))
-    return bool(a.origin or b.origin or both_reduce or starts) and any(buffer.shape for buffer in common)
+    take_turns = not _interleaved(a).isdisjoint(_interleaved(b))
+    return bool(a.origin or b.origin or both_reduce or starts or take_turns) and any(buffer.shape for buffer in common)
+
+
+def _interleaved(loop: For) -> set[Buffer]:
+    """The arrays of which it writes one part of each pair, as of a complex number, and so shares cache lines."""
+    targets = (assign.target for assign in tree.assignments(loop.body) if assign.target.index)
+    return {target.buffer for target in targets if target.buffer.shape[-1] == 2 and not target.index[-1].symbols}
 
 
 def _fuse_rows(block: Block) -> Block:

@@ -8,16 +8,36 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
+from typing import Any, NoReturn
 from weakref import WeakSet
 
 import numpy as np
 
 from polyjit.ir import abi
+from polyjit.ir.dtypes import DType
 from polyjit.runtime import callback, loader
 
 _free = loader.libc.free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
 _State = abi.struct("pj_arena")
+
+
+_HANDED_OVER = 1 << 18  # bytes; a smaller result is copied quicker than its block is replaced
+
+
+class _Owner:
+    """The base of an array whose memory came from an arena."""
+
+    def __init__(self, address: int, shape: tuple[int, ...], dtype: DType) -> None:
+        self._address = address
+        self.__array_interface__ = {"version": 3, "data": (address, False), "shape": shape, "typestr": dtype.str}
+
+    def __del__(self, free: ctypes._NamedFuncPointer = _free) -> None:
+        free(self._address)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("the base of a result cannot be copied; copy the array")
 
 
 class Arena:
@@ -29,6 +49,17 @@ class Arena:
         self.state.python = callback.address()
         self.address = ctypes.addressof(self.state)
         _arenas.add(self)
+
+    def take(self, number: int, shape: tuple[int, ...], dtype: DType) -> np.ndarray[Any, Any]:
+        """The result that a call has left in a block. A large one that fills most of it keeps that memory."""
+        block, size = self.state.blocks[number], math.prod(shape) * dtype.itemsize
+        if size < max(_HANDED_OVER, block.bytes * 3 // 4):
+            result = np.empty(shape, dtype)
+            ctypes.memmove(result.ctypes.data, block.memory, size)
+            return result
+        address, block.memory = block.memory, None
+        self.state.bytes, block.bytes = self.state.bytes - block.bytes, 0
+        return np.asarray(_Owner(address, shape, dtype))
 
     def release(self, free: ctypes._NamedFuncPointer = _free) -> None:
         state = self.state

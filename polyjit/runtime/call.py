@@ -14,7 +14,6 @@ import numpy as np
 from polyjit.codegen import Entry
 from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir import abi
-from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Interface
 from polyjit.ir.origin import STORES, Failure, Kept, Origin, Routine
@@ -102,7 +101,7 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
     for symbol, position in interface.reported:
         script.assign(symbol, f"int({script.outputs[position]})")
     for position, block in in_arena.items():
-        taken = f"{script.constant(_copy_out)}(arena, {block}, {kind(outputs[position])})"
+        taken = f"arena.take({block}, {kind(outputs[position])})"
         script.outputs[position] = script.assign(position, taken)
     script.lines.append("pool.append(arena)")
     result = script.term(interface.result)
@@ -131,12 +130,6 @@ def _raise(status: int, values: list[int], failures: Sequence[tuple[Failure, Ori
         routine.function(kept, np.array(values))
     message = failure.message.format(*values)
     callback.raise_at(origin, failure.error(f"{message} ({origin.file}:{origin.line})".lstrip()))
-
-
-def _copy_out(arena: Arena, block: int, shape: tuple[int, ...], dtype: DType) -> np.ndarray[Any, Any]:
-    result = np.empty(shape, dtype)
-    ctypes.memmove(result.ctypes.data, arena.state.blocks[block].memory, result.nbytes)
-    return result
 
 
 class _Header(ctypes.Structure):

@@ -1,6 +1,7 @@
 """Selection by a mask, and the positions of one."""
 
 import mmap
+import pickle
 import tempfile
 
 import numpy as np
@@ -84,6 +85,28 @@ def test_positions_in_a_longer_mask_are_checked():
         return x[np.flatnonzero(mask)]
 
     check(select, (sample(9), np.arange(20) < 5), (sample(9), np.arange(20) < 15), (sample(30), np.arange(20) < 15))
+
+
+def test_a_large_selection_keeps_its_memory_without_a_copy():
+    select, x = polyjit.jit(lambda x, limit: x[x >= limit], strict=True), np.arange(200_000.0)
+    first, second, small = select(x, 5), select(-x, -199_000), select(x, 199_990)
+    polyjit.release_scratch()
+    first += 1
+    assert (first == x[5:] + 1).all() and (second == -x[:199_001]).all() and small.flags.owndata
+    assert not first.flags.owndata and (pickle.loads(pickle.dumps(second)) == second).all()
+
+
+def test_pixels_in_reverse():
+    def mirror(image):
+        return image[:, ::-1].copy(), image[::-1, ::-1, ::-1] * 0.5
+
+    images = [sample((2, n, channels), np.uint8, high=255) for n, channels in [(1500, 3), (70, 3), (1025, 4)]]
+    assert "reversed, then taken apart" in check(mirror, *((x,) for x in images)).inspect(images[0]).c
+
+
+def test_both_parts_of_a_complex_result_are_written_in_one_pass():
+    x = sample((40, 50))
+    assert len(check(lambda x: x.astype(complex), (x,)).inspect(x).kernels) == 1
 
 
 def test_the_gradient_of_a_selection():

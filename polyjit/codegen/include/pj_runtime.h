@@ -221,6 +221,19 @@ static inline void *pj_reserve(pj_arena *arena, int number, int64_t bytes) {
   return block->memory;
 }
 
+/* The same for a result. A large one is handed to the caller with its block, so each call touches new pages, and it
+   asks for huge ones as NumPy does. */
+static PJ_NOINLINE void *pj_reserve_result(pj_arena *arena, int number, int64_t bytes) {
+  char *memory = pj_reserve(arena, number, bytes);
+#ifdef __linux__
+  extern int madvise(void *start, size_t bytes, int advice);
+  enum { PAGE = 1 << 16, HUGE_PAGES = 14 }; /* no page is larger; MADV_HUGEPAGE */
+  if (memory && bytes >= PJ_LARGE)
+    madvise(memory + -(uintptr_t)memory % PAGE, bytes - PAGE, HUGE_PAGES);
+#endif
+  return memory;
+}
+
 /* The capacity of a growable buffer that needs more rows than it has. */
 static inline int64_t pj_doubled(int64_t capacity, int64_t rows) { return pj_imax(rows, 2 * capacity); }
 

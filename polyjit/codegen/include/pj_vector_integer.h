@@ -102,6 +102,17 @@ PJ_INLINE V FN(fmod)(V a, V b) {
 PJ_INLINE V FN(remainder)(V a, V b) { return FN(fmod)(a, b); }
 #endif
 
+#if SIGNED && BITS == 64 && L == 4
+/* A mask as booleans in memory. */
+PJ_INLINE u8x4 FN(flags)(V mask) {
+#ifdef __AVX__
+  return (u8x4)(__builtin_ia32_movmskpd256((f64x4)mask) * 0x00204081 & 0x01010101);
+#else
+  return (u8x4){-mask[0], -mask[1], -mask[2], -mask[3]};
+#endif
+}
+#endif
+
 PJ_DEFINE_BY_LANE_2(power, PJ_PASTE(pj_power, _, ELEMENT))
 PJ_DEFINE_BY_LANE_2(gcd, PJ_PASTE(pj_gcd, _, ELEMENT))
 

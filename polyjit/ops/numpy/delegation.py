@@ -124,13 +124,16 @@ def _results(
     ]
 
     def start(kept: Kept, *arrays: NDArray) -> list[int]:
-        kept[start] = results = run(*(array.copy() for array in arrays))  # a result may be one of them
+        results = kept[start] = [
+            np.copy(result) if any(np.may_share_memory(result, array) for array in arrays) else result
+            for result in run(*arrays)
+        ]
         return [results[k].shape[axis] for k, axis, _ in unknown] or [0]
 
     def fetch(k: int, kept: Kept, _: NDArray) -> Any:
         return kept[start][k]
 
-    report = from_node(effects.call(Routine(name, start), nodes, INT64, (size(len(unknown) or 1),)))
+    report = from_node(effects.call(Routine(name, start, only_reads=True), nodes, INT64, (size(len(unknown) or 1),)))
     extents = [layout.bind_count(report[k].read(), n.most) for k, (_, _, n) in enumerate(unknown)]
     return [
         _receive(name, partial(fetch, k), (report.read(),), _filled(shape, extents), trial)
@@ -144,7 +147,7 @@ def _filled(shape: Sequence[Size | FromData], extents: list[Size]) -> Shape:
 
 def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], shape: Shape, trial: Any) -> Array:
     dtype = as_dtype(trial.dtype)
-    routine = Routine(name, lambda kept, *arrays: exported(np.asarray(function(kept, *arrays), dtype)))
+    routine = Routine(name, lambda kept, *arrays: exported(np.asarray(function(kept, *arrays), dtype)), only_reads=True)
     plain_shape = (*shape, size(2)) if dtype.kind == "c" else shape
     node = effects.call(routine, nodes, exported(np.zeros((), dtype)).dtype, plain_shape)
     result = from_node(node, scalar=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from polyjit.ir import cost, functions, sizes, tree
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Check, For, If
 from polyjit.passes.cpu.simd.lanes import Lanes
 
@@ -13,6 +14,7 @@ _BRANCH_FREE = {  # by whether the result is a float
     True: _ALWAYS | {"absolute", "divide", "sqrt", "fma"},
     False: _ALWAYS | {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "maximum", "minimum"},
 }
+_COST_PER_GATHER = 5  # additions
 _INTERLEAVED = {2, 3, 4}  # strides
 
 
@@ -30,7 +32,7 @@ def why_scalar(loop: For) -> str:
         return "it makes an irregular read that depends on what it writes"
     if lanes.updates or lanes.is_transcendental or loop.directive == "vectors":
         return ""
-    if lanes.irregular:
+    if lanes.irregular and not _pays_for_gathers(loop, lanes):
         return "it reads at irregular positions, and computes too little to pay for that"
     strides = [store.stride(loop.var) for store in lanes.stores if store.index]
     scatters = any(stride is None or stride.constant is None or abs(stride.constant) > 4 for stride in strides)
@@ -39,7 +41,13 @@ def why_scalar(loop: For) -> str:
     return ""
 
 
-def suits_the_c_compiler(loop: For) -> bool:
+def _pays_for_gathers(loop: For, lanes: Lanes) -> bool:
+    """Each lane is loaded by itself, with its own index. What is then done in vectors must outweigh that."""
+    in_vectors = (part for part in lanes.values if lanes.varies(part) and functions.exists(part.op))
+    return sum(functions.cost(part.op) for part in in_vectors) >= _COST_PER_GATHER * len(lanes.irregular)
+
+
+def suits_the_c_compiler(loop: For, machine: Machine) -> bool:
     """Its vectoriser mixes widths and interleaves stores, which ours does not.
 
     It is kept from if-conversion, which GCC gets wrong, so a loop with any choice in it stays with ours.
@@ -48,9 +56,11 @@ def suits_the_c_compiler(loop: For) -> bool:
     varying = [part for part in lanes.values if lanes.varies(part)]
     operations = [(part.op, part.dtype) for part in varying if not _is_constant_shift(part)]
     operations += [(a.combine, a.target.dtype) for a in tree.assignments(loop.body) if a.combine]
-    if lanes.updates or lanes.is_transcendental:
+    if lanes.updates or lanes.is_transcendental or lanes.irregular:
         return False
     if any(op not in _BRANCH_FREE[dtype.kind == "f"] for op, dtype in operations) or _widens_channels(loop, lanes):
+        return False
+    if machine.vector_bytes == 32 and _compares_wide(lanes):
         return False
     if lanes.stays_narrow() and _INTERLEAVED.isdisjoint(lanes.strides):
         return _only_copies(loop, lanes)
@@ -58,6 +68,13 @@ def suits_the_c_compiler(loop: For) -> bool:
         return True  # we would halve the lanes of all for the sake of a few
     widths = {value.dtype.itemsize for value in lanes.in_registers if value.dtype != BOOL or value.op == "load"}
     return min(widths, default=1) < 4 or not _INTERLEAVED.isdisjoint(lanes.strides) or _only_copies(loop, lanes)
+
+
+def _compares_wide(lanes: Lanes) -> bool:
+    """Whether it only makes booleans of 64-bit numbers, where the C compiler spends most of its time narrowing."""
+    loads = [part for part in lanes.values if part.op == "load" and part.index]
+    is_wide = bool(loads) and all(load.dtype.itemsize == 8 for load in loads) and lanes.strides <= {0, 1}
+    return is_wide and all(store.dtype == BOOL for store in lanes.stores if store.index)
 
 
 def _is_constant_shift(value: Expr) -> bool:

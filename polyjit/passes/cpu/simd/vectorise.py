@@ -42,7 +42,7 @@ def vectorise(block: Block, machine: Machine) -> Block:
         if reason := why_scalar(loop):
             return (remarked(loop, no_vectors=reason),)
         reason = "the plan asks for it" if loop.directive == "vectors" else "it is innermost"
-        if suits_the_c_compiler(loop):
+        if suits_the_c_compiler(loop, machine):
             return (trace.record(replace(loop, mode="simd"), "vectorise", [loop], reason, "by the C compiler"),)
         loop = _with_narrow_sums(loop, machine)
         loop = trace.record(loop, "vectorise", [loop], reason, f"in {Lanes(loop).count(machine)} lanes")
