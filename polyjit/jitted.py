@@ -15,7 +15,7 @@ from polyjit.errors import CompileError, Unsupported, WouldRaise
 from polyjit.extensions.plans import Plan, recorded
 from polyjit.extensions.rules import Rule, checked
 from polyjit.regions import MayRunInParts
-from polyjit.report.program import Program
+from polyjit.report.program import Program, program_for
 from polyjit.report.regions import Regions
 from polyjit.runtime import toolchain
 from polyjit.variants import is_set
@@ -112,7 +112,7 @@ class Jitted(MayRunInParts, Generic[P, R]):
     def inspect(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """What is compiled for these arguments. Runs nothing, and changes no argument."""
         try:
-            return Program.for_call(self._dispatcher.variants, args, kwargs)
+            return program_for(self._dispatcher.variants, args, kwargs)
         except Unsupported as error:
             raise CompileError(self._dispatcher.fallback.context.message(error)) from error.__cause__
         except WouldRaise as error:

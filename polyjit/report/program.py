@@ -44,11 +44,6 @@ class Program:
         self._variant, self._call = variant, call
         self._sizes = {**sizes, THREADS: openmp.threads(variant.toolchain)}
 
-    @classmethod
-    def for_call(cls, variants: Variants, args: Args, kwargs: Kwargs) -> Program:
-        variant = variants.get(args, kwargs)
-        return cls(variant, guards.sizes_of(variant.interface.steps, args, kwargs), _Inspected(variants, args, kwargs))
-
     def _inspected(self, purpose: str) -> _Inspected:
         if self._call is None:
             raise CompileError(
@@ -146,3 +141,8 @@ class Program:
 
     def _repr_html_(self) -> str:
         return page.page(self._overview, self.passes)
+
+
+def program_for(variants: Variants, args: Args, kwargs: Kwargs) -> Program:
+    variant = variants.get(args, kwargs)
+    return Program(variant, guards.sizes_of(variant.interface.steps, args, kwargs), _Inspected(variants, args, kwargs))

@@ -8,19 +8,20 @@ import pytest
 import polyjit
 from bench import applications
 from bench.worker import agrees
+from polyjit.ir.graph import walk
 
-# A line in each one's hot loop, or the call that leads there.
+# Some arithmetic in each one's hot loop.
 HOT = {
-    "star_cluster": "cluster.step(",
-    "turing_patterns": "advance(u, v, config)",
-    "argon": "position = (position + dt * velocity) % box",
-    "epidemic": "infection = disease.r0",
-    "decay_fit": "chain = sampler.run(",
-    "mixture": "self._maximise(x, responsibility)",
+    "star_cluster": "self.mass / distance**3",
+    "turing_patterns": "reaction = u * v * v",
+    "argon": "r2 = dx * dx",
+    "epidemic": "total = infection + onset",
+    "decay_fit": "np.exp(-rate * t)",
+    "mixture": "responsibility.T @ x**2",
     "cylinder_wake": "after = f + (equilibrium(",
-    "bifurcations": "states = trajectory(",
-    "seismic_shot": "wave.step()",
-    "classifier": "optimiser.step()",
+    "bifurcations": "dt / 6 * (k1",
+    "seismic_shot": "following = (2 * p",
+    "classifier": "parameter -= self.rate",
 }
 
 
@@ -37,5 +38,6 @@ def test_it_gives_pythons_result_with_its_hot_loop_compiled(name, tmp_path, caps
 
     ours = [warning for warning in caught if warning.category is polyjit.FallbackWarning]
     assert all(w.filename == main.__code__.co_filename and "bug in polyjit" not in str(w.message) for w in ours)
-    compiled = [linecache.getline(*line) for region in jitted.regions() if region.program for line in region.lines]
-    assert any(HOT[name] in line for line in compiled), jitted.regions()
+    graphs = [region.program._variant.graph for region in jitted.regions() if region.program]
+    nodes = [node for graph in graphs for node in walk(graph.nodes)]
+    assert any(HOT[name] in linecache.getline(*node.origin.place) for node in nodes), jitted.regions()
