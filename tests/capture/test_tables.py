@@ -113,3 +113,10 @@ def test_a_character_is_tested_compared_and_converted():
 
     calls = ("abc 12 zzy ٣4 Hello wörld " * 3, "llo"), ("b" * 40, "bbb"), ("x²" * 20, "abc"), ("AÄ" * 20, "abc")
     assert variants(f, *calls) == 1
+
+
+def test_a_string_is_built_by_joining():
+    def shift(text):
+        return "".join(chr((ord(c) - 94) % 26 + 97) if c.isalpha() else c for c in text)
+
+    assert variants(shift, ("veni vidi " * 9,), ("vici " * 300,)) == 1

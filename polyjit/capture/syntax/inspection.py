@@ -26,7 +26,7 @@ from polyjit.capture.values.series import prefer_symbolic
 from polyjit.capture.values.wrappers import Wrapper
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
-from polyjit.ops.core import mixed
+from polyjit.ops.core import mixed, registry
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.scalars import truth
@@ -85,6 +85,8 @@ def attribute(value: Any, name: str) -> Any:
         return partial(tables.get, value)
     if value is dict and name == "fromkeys":
         return library.wrap(dict.fromkeys)
+    if type(value) is str and name == "join":
+        return partial(_join, value)
     if type(value) is str and name in text.METHODS:
         return partial(text.method, name, value)
     if isinstance(value, type) and name in ("__name__", "__qualname__", "__module__"):
@@ -110,7 +112,8 @@ def attribute(value: Any, name: str) -> Any:
         if not hasattr(builtin.python_type(value), name):
             raise NoAttribute(f"a `{builtin.python_type(value).__name__}` has no attribute `{name}`")
         if isinstance(value, Array) and name in ("astype", "view"):
-            return partial(overlays.with_overlays, name, value, byte_order.attribute(value, name))
+            method = byte_order.attribute(value, name)
+            return partial(registry.invoke, name, overlays.with_overlays, name, value, method)
         if isinstance(value, Array) and name != "ndim":
             return byte_order.attribute(value, name)
         if name not in ("dtype", "ndim", "start", "stop", "step"):
@@ -120,6 +123,10 @@ def attribute(value: Any, name: str) -> Any:
     elif isinstance(value, _DATA) and not hasattr(type_of(value), name):
         raise NoAttribute(f"a `{type_of(value).__name__}` has no attribute `{name}`")
     return getattr(value, name)
+
+
+def _join(separator: str, items: Any, /) -> Any:
+    return text.method("join", separator, library.call(list, items) if isinstance(items, sequences.Streamed) else items)
 
 
 def _is_function(value: Any) -> bool:
