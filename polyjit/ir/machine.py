@@ -61,6 +61,11 @@ class Machine(Target):
     transpose_cost: int = 24  # beside more, loading lane by lane costs little
     short_transpose: int = 32  # a loop that is never longer gets small squares, which leave less over
 
+    # Loops around a `while`, and loops over pairs
+    masked_vectors: int = 3  # side by side. More hide the latency of a step, but wait longer for the slowest lane.
+    fewest_partners: int = 24
+    pair_parts: int = 16  # at most; each has its own copy of the sums
+
     # Unroll-and-jam
     jam_rows: int = 4  # side by side
     jam_terms: int = 8  # the most for each visit to a row of accumulators

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import islpy as isl
+import numpy as np
 
 from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer, Expr
@@ -24,7 +25,7 @@ from polyjit.polyhedral import relations
 from polyjit.polyhedral.legality import Illegal
 from polyjit.polyhedral.relations import CONTEXT, Notation
 from polyjit.polyhedral.scop import NestStatement, Scop
-from polyjit.polyhedral.updates import Update, find_update, slopes
+from polyjit.polyhedral.updates import Update, Vector, find_update, slopes
 
 Member = dict[NestStatement, Size]  # one coordinate of the places, in terms of each statement's iterators
 
@@ -152,6 +153,10 @@ def _chains(nest: Relations) -> isl.UnionMap:
     steps = ((s, a) for s in nest.statements for a in tree.assignments(s.body) if a.combine or s in selections)
     totals = [(statement, assign.target) for statement, assign in steps]
     temporaries = {target.buffer for _, target in totals if target.buffer in nest.expanded}
+    for update in nest.updates:  # and to what it reads for its own row and column alone
+        statement, (row, column, term) = update.statement, update.statement.iterators
+        reads = (read for read in tree.accesses(statement.body) if term not in read.symbols)
+        totals += [(statement, read) for read in reads if {row, column} <= read.symbols]
     uses = nest.touched((s, a) for s in nest.statements for a in tree.accesses(s.body) if a.buffer in temporaries)
     pairs = nest.touched(totals).apply_range(nest.writes.union(uses).reverse())
     return nest.dependences.intersect(pairs.union(pairs.reverse()))
@@ -188,7 +193,9 @@ def _parts(
         # ISL is as happy to fold one triangle of a matrix onto the other. Each chain may be turned by itself.
         whole, by_chain = (_rows_first(nest, groups, *pair) for groups in ([statements], _linked(statements, chains)))
         for rows, columns in (by_chain, whole):
-            if is_forwards(rows) and is_forwards(columns) and (order := _order(nest, statements, [rows, columns])):
+            # An order that holds for a whole row lets each statement run along it in vectors.
+            order = _order(nest, statements, [rows]) or _order(nest, statements, [rows, columns])
+            if order and is_forwards(rows) and is_forwards(columns):
                 yield Part(order, (rows, columns))
                 return
     yield Part(statements, None)
@@ -239,7 +246,7 @@ def _along(members: list[Member], update: NestStatement, axis: int) -> Iterator[
 
 
 def _order(nest: Relations, statements: list[NestStatement], members: list[Member]) -> list[NestStatement] | None:
-    """One in which each statement can run all its instances at a place before the next runs any."""
+    """One in which each statement can run all its instances that agree in these members before the next runs any."""
     place = nest.mapping(statements, members)
     edges = _edges(nest.among(statements).intersect(place.apply_range(place.reverse())))
     order: list[NestStatement] = []
@@ -254,22 +261,33 @@ def _order(nest: Relations, statements: list[NestStatement], members: list[Membe
 def _rows_first(
     nest: Relations, groups: list[list[NestStatement]], first: Member, second: Member
 ) -> tuple[Member, Member]:
-    """In each group, columns are the member along which more of the accesses to matrices have unit stride."""
+    """In each group, columns are the member that suits vectors better."""
 
-    def suits_columns(member: Member, statements: Iterable[NestStatement]) -> int:
-        count = 0
+    def cost(rows: Member, columns: Member, statements: list[NestStatement]) -> tuple[int, bool, int]:
+        """Jumps through memory count most. An expanded temporary will be laid out to suit either choice."""
+        strided = unit = 0
+        deepest = max(len(statement.iterators) for statement in statements)
         for statement in statements:
-            direction = slopes(member[statement], statement.iterators) or ()
-            backwards = tuple(-slope for slope in direction)
+            direction = _direction(statement, rows, columns)
             targets = {assign.target for assign in tree.assignments(statement.body)}
             for access in tree.accesses(statement.body):
-                if len(access.index) > 1 and access.buffer not in nest.expanded and any(direction):
-                    unit = [entry for entry, step in zip(access.index, access.buffer.strides, strict=True) if step == 1]
-                    if any(slopes(entry, statement.iterators) in (direction, backwards) for entry in unit):
-                        count += len(statement.iterators) + (access in targets)
-        return count
+                if direction and len(access.index) > 1 and access.buffer not in nest.expanded:
+                    steps = (access.stride(iterator) or sizes.ZERO for iterator in statement.iterators)
+                    stride = sum((step * n for step, n in zip(steps, direction, strict=True)), sizes.ZERO).constant
+                    is_unit = stride is not None and 0 < abs(stride) <= 2
+                    strided += len(statement.iterators) == deepest and stride != 0 and not is_unit
+                    unit += is_unit * (len(statement.iterators) + (access in targets))
+        return strided, _order(nest, statements, [rows]) is None, -unit
 
-    if suits_columns(first, first) > suits_columns(second, first):
+    everything = list(first)
+    if cost(second, first, everything) < cost(first, second, everything):
         first, second = second, first
-    turned = {s for group in groups if suits_columns(first, group) > suits_columns(second, group) for s in group}
+    turned = {s for group in groups if group and cost(second, first, group) < cost(first, second, group) for s in group}
     return first | {s: second[s] for s in turned}, second | {s: first[s] for s in turned}
+
+
+def _direction(statement: NestStatement, rows: Member, columns: Member) -> Vector | None:
+    """The step of its iterators from one column to the next in a row, if it has several."""
+    down, across = (slopes(member[statement], statement.iterators) or () for member in (rows, columns))
+    steps = sorted(itertools.product((0, 1, -1), repeat=len(across)), key=lambda step: sum(map(abs, step)))
+    return next((step for step in steps if np.dot(step, down) == 0 and np.dot(step, across) == 1), None)

@@ -19,9 +19,10 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Block, For
-from polyjit.polyhedral import generate, relations
+from polyjit.polyhedral import generate, legality, relations
 from polyjit.polyhedral.bands import Member, Relations
 from polyjit.polyhedral.legality import Illegal
+from polyjit.polyhedral.reassociation import may_reassociate
 from polyjit.polyhedral.relations import CONTEXT, Instances
 from polyjit.polyhedral.scop import NestStatement
 from polyjit.polyhedral.updates import Update, slopes
@@ -90,15 +91,15 @@ class Band:
         place = self._nest.mapping(self.statements, [self.members[axis]])
         return not self._dependences.intersect(place.lex_lt_union_map(place)).is_empty()
 
-    def over_tiles(self, side: int, body: Callable[[Box], Block]) -> tuple[Block, Symbol | None]:
+    def over_tiles(self, side: int, body: Callable[[Box], Block], *, apart: int) -> tuple[Block, Symbol | None]:
         """The loops over square tiles, and the index of the one whose iterations are independent.
 
-        If both axes carry dependences, that is the loop along each anti-diagonal of a wavefront.
+        If both axes carry dependences, that is the loop along each wave, whose tiles are `apart` columns apart.
         """
         down, across = (self.carries(axis) for axis in range(2))
         order, names, level = ("r, c", ("tile_row", "tile_column"), 0)
         if down:
-            order, names, level = ("r + c, r", ("wave", "tile"), 1) if across else ("c, r", names[::-1], 0)
+            order, names, level = (f"{apart}r + c, r", ("wave", "tile"), 1) if across else ("c, r", names[::-1], 0)
         tiles = self._places(self.statements).apply(_map(f"[i, j] -> T[floor(i/{side}), floor(j/{side})]"))
         times = _map(f"T[r, c] -> [{order}]").intersect_domain(tiles.remove_divs().coalesce())
         independent: list[Symbol] = []
@@ -152,8 +153,9 @@ class Band:
         missing = isl.Map.from_domain(places).add_dims(_OUT, 1).subtract(terms).range()
         waiting = self._sources(update).domain().apply(self._term_of(update))
         ready = terms.range().subtract(missing.union(waiting.extract_set(missing.get_space()))).coalesce()
-        if ready.is_empty():
-            return None
+        has_area = places.apply(_map("[i, j] -> [i + 2, j + 2]")).intersect(places).params()
+        if ready.intersect_params(has_area).is_empty():
+            return None  # a single row or column has nothing to reuse
         lowest, highest = isl.Set.from_pw_aff(ready.dim_min(0)), isl.Set.from_pw_aff(ready.dim_max(0))
         space = ready.get_space()
         before = isl.Set.universe(space).lex_lt_set(lowest).domain()
@@ -221,6 +223,13 @@ class Band:
         wide = places.apply(_map("[i, j] -> [i, j + 3]")).intersect(places).params()
         return expr.const(True, np.dtype(bool)) if wide.is_subset(found) else self._condition(found)
 
+    def has_long_rows(self, hoisted: Sequence[Update]) -> bool:
+        """Whether most of the work that stays in a box is in loops of its own, and those have unit stride."""
+        rest = [s for s in self.statements if len(s.iterators) == 3 and all(s is not u.statement for u in hoisted)]
+        ends = [(s, iterator) for s in rest for inner in self._inner[s][-1:] for iterator in inner.symbols]
+        arrays = ((a, iterator) for s, iterator in ends for a in tree.accesses(s.body))
+        return bool(ends) and all(a.buffer in self._nest.expanded or a.stride(k) in (0, 1) for a, k in arrays)
+
     def leaf(self, hoisted: Sequence[Hoisted], place: Callable[[Block, Size], Block], *, in_vectors: bool) -> Block:
         """All instances in the box but the hoisted terms. `place` finishes the code of one, given its column.
 
@@ -259,22 +268,32 @@ class Band:
             times.append(nest.notation.function(_PLACE, at_place).intersect_domain(places).set_tuple_name(_IN, name))
             code[name] = fold
 
-        last = times[0].dim(_OUT) - 1
+        last, shared = times[0].dim(_OUT) - 1, 1 if in_vectors else 2
         names = {0: "row", last: "column"} if in_vectors else {0: "column", 1: "row"}
 
         def finish(loop: For, level: int) -> For:
             if in_vectors and level == last:
                 return replace(loop, kind="parallel")
+            if level >= shared and tree.depth(loop.body) == in_vectors and not _is_short(loop, hoisted):
+                return replace(loop, kind="reduction") if self._runs_terms(loop) else legality.classified(loop)
             return replace(loop, mode="scalar", is_blocked=True)
 
         return self._code(
             relations.union(times),
-            1 if in_vectors else 2,
+            shared,
             self._context,
             lambda level: names.get(level, "k"),
             lambda name, point: code[name](point),
             finish,
         )
+
+    def _runs_terms(self, loop: For) -> bool:
+        """Whether it only runs over the terms of one update, which does not read what it writes."""
+        match tree.assignments(loop.body):
+            case [assign] if assign.combine and loop.var not in assign.target.symbols:
+                is_known = any(assign.origin is update.assign.origin for update in self._nest.updates)
+                return is_known and assign.target.buffer not in assign.value.buffers and may_reassociate([assign], loop)
+        return False
 
     def _inner_loops(self, statement: NestStatement) -> list[Size]:
         """The outermost of its iterators that, with the place, tell its instances apart."""
@@ -336,6 +355,12 @@ class Band:
             node = node.band_member_set_ast_loop_type(level, isl.ast_loop_type.atomic)
         root = isl.AstBuild.from_context(context).node_from_schedule(node.get_schedule())
         return generate.block(root, self._nest.notation.parameters, counter, instance, finish)
+
+
+def _is_short(loop: For, hoisted: Sequence[Hoisted]) -> bool:
+    """Whether it runs the few terms that are left beside the hoisted ones."""
+    ends = sizes.symbols_of(end for each in hoisted for end in (each.first, each.stop))
+    return not ends.isdisjoint(loop.start.symbols | loop.stop.symbols)
 
 
 def in_source_order(nest: Relations, statements: list[NestStatement]) -> Block:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from polyjit.ir import trace, tree
@@ -74,7 +74,7 @@ class NestSchedule:
                     rank[axis] = (direction == columns) - (direction == rows)
         return sorted(rank, key=rank.__getitem__)
 
-    def recorded(self, result: For, side: int) -> For:
+    def recorded(self, result: For, sides: Mapping[Band, int]) -> For:
         """The first loop that was made of the nest, with the schedule in its trace."""
         nest = self._relations
         lines = [f"# {name} = {value}" for name, value in nest.notation.parameters.items() if not value.symbol]
@@ -85,7 +85,9 @@ class NestSchedule:
             lines.append(f"# {statement.name} {f'writes {names}' if names else 'checks'}{where}")
         for found, part in zip(self._found, self.parts, strict=True):
             names = ", ".join(statement.name for statement in found.statements)
-            lines.append(as_text(part.schedule(side)) if isinstance(part, Band) else f"# {names}: in source order")
+            lines.append(
+                as_text(part.schedule(sides[part])) if isinstance(part, Band) else f"# {names}: in source order"
+            )
         return trace.record(result, _SCHEDULED, [self._root], "its control is static", "\n".join(lines))
 
 

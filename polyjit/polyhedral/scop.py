@@ -13,9 +13,11 @@ the flow of its values orders them.
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
@@ -75,41 +77,49 @@ def extract(root: For) -> Scop:
     if tree.has_several_errors(root.body):
         raise Illegal("another order could raise another class of exception")
     extractor = _Extractor()
-    statements = tuple(extractor.statements((replace(root, body=_forwarded(as_variables(root.body))),), _Context()))
+    statements = tuple(
+        extractor.statements((replace(root, body=_forwarded(as_variables(root.body), root)),), _Context())
+    )
     if len(statements) > MAX_STATEMENTS:
         raise Illegal(f"it has more than {MAX_STATEMENTS} statements")
     return Scop(statements, extractor.expanded)
 
 
-def _forwarded(block: Block) -> Block:
-    """With values in the place of the variables that only name them, so that updates show their whole term."""
+def _forwarded(block: Block, loop: For) -> Block:
+    """With values in the place of the variables that only name them, so that updates show their whole term.
+
+    `loop` is the innermost around the block.
+    """
     counts = Counter(assign.target.buffer for assign in tree.assignments(block))
     once = {s.buffer for s in block if isinstance(s, Declare) and s.buffer.is_variable and counts[s.buffer] == 1}
     pending, done = list(block), list[Statement]()
     while pending:
         match statement := pending.pop(0):
-            case Assign(target, value, combine="") if target.buffer in once and _may_move(statement, pending):
+            case Assign(target, value, combine="") if target.buffer in once and _may_move(statement, pending, loop):
                 pending = list(tree.replace_accesses(tuple(pending), {target: value}.get))
             case Let(symbol, value) if (known := expr.as_size(value)) is not None:
                 pending = list(tree.substitute(tuple(pending), {symbol: known}))
                 # The copy has declared its variables anew.
-                return (*done, *_forwarded(tuple(pending)))
+                return (*done, *_forwarded(tuple(pending), loop))
             case Assign():
                 done.append(as_update(statement))
             case _:
-                done.append(tree.map_blocks(statement, _forwarded))
+                innermost = statement if isinstance(statement, For) else loop
+                done.append(tree.map_blocks(statement, partial(_forwarded, loop=innermost)))
     used = tree.used_buffers(done)
     return tuple(s for s in done if not isinstance(s, Declare) or s.buffer in used)
 
 
-def _may_move(definition: Assign, later: Sequence[Statement]) -> bool:
+def _may_move(definition: Assign, later: Sequence[Statement], loop: For) -> bool:
     """Whether its value is the same wherever it is used, and is cheap to compute there."""
     users = [k for k, statement in enumerate(later) if definition.target.buffer in tree.used_buffers([statement])]
     if not users:
         return True
     span = later[: users[-1] + (not isinstance(later[users[-1]], Assign))]
     if not definition.value.buffers.isdisjoint(tree.written_buffers(span)):
-        return False
+        pairs = itertools.product(expr.loads(definition.value), (a.target for a in tree.assignments(span)))
+        if tree.loops(loop.body) or any(legality.may_alias(loop, read, target) for read, target in pairs):
+            return False
     parts = expr.walk(definition.value)
     if any(functions.Custom.parse(part.op) for part in parts):
         return False

@@ -63,9 +63,19 @@ def find_update(statement: NestStatement) -> Update | None:
     moved = statement.in_terms_of(new, [sum((d[k] * s.size for d, s in basis), sizes.ZERO) for k in range(3)])
     found = _as_update(_as_subscripts(moved))
     if found is None or found.is_selection:
-        return found
+        return found and _without_offset(found)
     over_terms = For(found.statement.iterators[2], sizes.ZERO, sizes.ONE, (found.assign,))
     return found if may_reassociate([found.assign], over_terms) else None
+
+
+def _without_offset(update: Update) -> Update:
+    """Rounding is monotonic, so the best of `x[k] + w` is the best of `x[k]`, plus `w`. Integers may wrap."""
+    term, k = update.assign.value, update.statement.iterators[2]
+    if term.op == "add" and term.dtype.kind == "f":
+        for varying, offset in (term.args, term.args[::-1]):
+            if k not in offset.symbols and update.assign.target.buffer not in offset.buffers:
+                return replace(update, assign=replace(update.assign, value=varying))
+    return update
 
 
 def _as_update(statement: NestStatement) -> Update | None:

@@ -35,6 +35,7 @@ def small_tiles():
 NESTS = [
     (textbook.cholesky, lambda n: (steady(n),)),
     (textbook.lu_by_rows, lambda n: (steady(n),)),
+    (textbook.lu_by_steps, lambda n: (steady(n) * (1 + 0.5j),)),
     (textbook.lower_gram, lambda n: (positive(n, 19),)),
     (textbook.solve_many, lambda n: (steady(n), positive(n, 11))),
     (textbook.interval_costs, lambda n: ((9 * positive(n, n)).astype(np.int32),)),
@@ -54,6 +55,30 @@ def test_textbook_nests_get_register_tiles_and_match_python(function, arguments)
     assert TILED in code(program)
     assert program.scheduled_by == "isl"
     assert "permutable: 1" in program.schedule
+
+
+def test_orthogonalisation_is_tiled_without_a_product():
+    a = np.eye(19, 12) + positive(19, 12) / 50
+    program = check(respelled.gram_schmidt, (a,), rtol=1e-7).inspect(a)
+    assert "a wavefront of tiles" in code(program)
+
+
+def search_tree(p, w, e):
+    n = len(p)
+    for length in range(1, n + 1):
+        for i in range(n - length + 1):
+            j = i + length
+            w[i, j] = w[i, j - 1] + p[j - 1]
+            e[i, j] = np.inf
+            for root in range(i, j):
+                cost = e[i, root] + e[root + 1, j] + w[i, j]
+                if cost < e[i, j]:
+                    e[i, j] = cost
+
+
+def test_an_offset_that_all_candidates_share_is_added_to_the_best():
+    args = positive(22), np.zeros((23, 23)), np.zeros((23, 23))
+    assert TILED in code(check(search_tree, args).inspect(*args))
 
 
 def eliminate(a):

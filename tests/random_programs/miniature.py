@@ -52,6 +52,7 @@ SMALL = replace(
     nest_box=(3, 2),
     nest_least=3,
     nest_work=0,
+    fewest_partners=4,
 )
 UNOPTIMISED = ("-O0", "-Dalways_inline=unused", "-fno-asynchronous-unwind-tables", "-pipe")
 UNLINKED = ("-nostdlib", "-fno-use-linker-plugin", "-lgcc")

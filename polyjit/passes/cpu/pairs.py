@@ -31,9 +31,6 @@ from polyjit.polyhedral import legality
 from polyjit.polyhedral.reassociation import may_reassociate
 from polyjit.schedule import storage
 
-FEWEST_PARTNERS = 24
-MOST_PARTS = 16  # each has its own copy of the sums
-
 
 def privatise_pairs(block: Block, machine: Machine) -> Block:
     unknown = tree.defined_symbols(block)
@@ -53,7 +50,7 @@ def _privatised(machine: Machine, unknown: frozenset[Symbol], may_share: bool, o
     loops = tree.loops(outer.body)
     if outer.kind != "sequential" or outer.origin is None or len(loops) != 1:
         return None
-    if sizes.nonnegative(FEWEST_PARTNERS - outer.trips) or not _is_triangle_or_square(outer, loops[0]):
+    if sizes.nonnegative(machine.fewest_partners - outer.trips) or not _is_triangle_or_square(outer, loops[0]):
         return None
     for loop in (outer, *loops):
         legality.require_counted(loop)
@@ -63,7 +60,7 @@ def _privatised(machine: Machine, unknown: frozenset[Symbol], may_share: bool, o
     special = _Pairs(outer, totals, machine, may_share).build()
     if not tree.has_bounded_temporaries(special, unknown | tree.defined_symbols(special)):
         return None
-    many = expr.less(FEWEST_PARTNERS, outer.trips)
+    many = expr.less(machine.fewest_partners, outer.trips)
     return schedule.specialise(many, special, (outer,), "a few partners do not fill a vector")
 
 
@@ -106,7 +103,7 @@ class _Pairs:
     def __init__(self, outer: For, totals: dict[Expr, str], machine: Machine, may_share: bool) -> None:
         self._outer, self._totals, self._machine, self._may_share = outer, totals, machine, may_share
         (self._inner,) = tree.loops(outer.body)
-        self._most = MOST_PARTS if may_share else 1
+        self._most = machine.pair_parts if may_share else 1
         work = cost.work((outer,)) // (2 * machine.part_work)
         self._parts = tree.let("parts", expr.runtime("reduction_parts", work, self._most), 1, self._most)
         self._part = tree.counter("part", size(self._parts.symbol))

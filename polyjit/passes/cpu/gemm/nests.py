@@ -27,7 +27,7 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Statement
+from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Prefetch, Statement
 from polyjit.passes.cpu.gemm.contractions import Contraction, operands_of
 from polyjit.passes.cpu.gemm.tiles import Tiling, panel_width, tile_height
 from polyjit.polyhedral import legality
@@ -35,6 +35,8 @@ from polyjit.polyhedral.boxes import Band, Box, Hoisted, Ready, at
 from polyjit.polyhedral.nest_schedule import NestSchedule, left_in_order
 from polyjit.polyhedral.relations import OverBudget
 from polyjit.schedule import Illegal
+
+_ROWS_AHEAD = 8
 
 
 def tile_nest(loop: For, machine: Machine, *, may_share: bool) -> Block | None:
@@ -52,6 +54,7 @@ class _Nest:
     def __init__(self, loop: For, nest: NestSchedule, machine: Machine, may_share: bool) -> None:
         self._loop, self._nest, self._machine, self._may_share = loop, nest, machine, may_share
         self._expanded: dict[Buffer, tuple[Buffer, list[int]]] = {}  # the final array, and the order of its axes
+        self._sides: dict[Band, int] = {}  # of its tiles
 
     def build(self) -> Block:
         loop, machine = self._loop, self._machine
@@ -63,7 +66,7 @@ class _Nest:
             else:
                 body += legality.classify_loops(tree.replace_accesses(part, self._stored))
         first = tree.loops(body)[0]
-        recorded = self._nest.recorded(first, machine.nest_tile)
+        recorded = self._nest.recorded(first, self._sides)
         marked = tree.rewrite(tuple(body), lambda statement: [recorded] if statement is first else None)
         extents = (self._nest.extents(update) for update in self._nest.updates)
         tests = [_any([_all([expr.call("less", expr.integer(machine.nest_least - 1), n) for n in e]) for e in extents])]
@@ -97,18 +100,22 @@ class _Nest:
     def _over_tiles(self, band: Band) -> Block:
         machine, originals = self._machine, tree.loops([self._loop])
         tile = _Tile(band, self._nest, machine, self._stored)
-        loops, independent = band.over_tiles(machine.nest_tile, tile.build)
+        # An update that is no product goes through whole columns, of which fewer stay in the cache.
+        side = self._sides[band] = machine.nest_tile // (1 if tile.hoists_all else 2)
+        # Neighbours that write their edges again and again would fight over those cache lines.
+        loops, independent = band.over_tiles(side, tile.build, apart=1 if tile.hoists_all else 2)
         is_wavefront, is_free = band.carries(0) and band.carries(1), not (band.carries(0) or band.carries(1))
         how = "a wavefront of tiles" if is_wavefront else "tiles"
-        note = f"{how} of {machine.nest_tile} x {machine.nest_tile}{', with register tiles' * bool(tile.products)}"
+        note = f"{how} of {side} x {side}{', with register tiles' * bool(tile.products)}"
         outermost = tree.loops(loops)[0].var
 
         def finish(loop: Statement) -> Block | None:
             if not isinstance(loop, For) or loop.var not in (independent, outermost):
                 return None
+            loop = replace(loop, is_blocked=True)
             if loop.var is outermost:
-                loop = standing_for(replace(loop, is_blocked=True, note=note), originals, "tiled")
-                loop = trace.record(loop, "tile", originals, "ISL found a permutable band", f"by {machine.nest_tile}")
+                loop = standing_for(replace(loop, note=note), originals, "tiled")
+                loop = trace.record(loop, "tile", originals, "ISL found a permutable band", f"by {side}")
             if loop.var is not independent or not self._may_share:
                 return (replace(loop, kind="sequential"),)
             if is_free and (inner := tree.loops(loop.body)[0]).var.name == "tile_column":
@@ -150,6 +157,7 @@ class _Tile:
         self._locals = nest.local_temporaries(band)
         found = (band.ready(update) for update in nest.updates if update.statement in band.statements)
         self.products = [product for ready in found if ready and (product := self._product(ready))]
+        self.hoists_all = len(self.products) == sum(update.statement in band.statements for update in nest.updates)
 
     def _product(self, ready: Ready) -> _Product | None:
         update, side = ready.update, size(self._machine.nest_tile)
@@ -163,7 +171,7 @@ class _Tile:
         return _Product(ready, Buffer("ready_sums", term.dtype, (arrays, side, side)), terms)
 
     def build(self, tile: Box) -> Block:
-        machine, side = self._machine, self._machine.nest_tile
+        machine, side = self._machine, int((tile.bottom - tile.top).constant or 0)
         if not self.products:
             return self._leaves(tile, [])
         body: list[Statement] = []
@@ -273,6 +281,8 @@ class _Tile:
             leaf = self._leaf(Box(top.size, bottom, box.left, box.right), hoisted, in_vectors=False)
             return (For(top, box.top, box.bottom, (*lets, *leaf), size(step), mode="scalar", is_blocked=True),)
 
+        if self._band.has_long_rows([each.ready.update for each in hoisted]):
+            return in_order()
         if needs_order.op == "const":
             return in_order() if needs_order.value else self._leaf(box, hoisted, in_vectors=True)
         return (If(needs_order, in_order(), self._leaf(box, hoisted, in_vectors=True)),)
@@ -291,15 +301,30 @@ class _Tile:
             return tree.replace_accesses(code, stored)
 
         code = tree.substitute(self._band.leaf(hoisted, place, in_vectors=in_vectors), at(box))
-        return *map(Declare, own.values()), *code
+        return *map(Declare, own.values()), *tree.rewrite(code, _with_prefetches)
+
+
+def _with_prefetches(rows: Statement) -> Block | None:
+    """A box has a short piece of each of many rows, which no processor sees coming."""
+    match rows:
+        case For(kind="parallel", mode="plain", body=(For(mode="plain") as along,)):
+            ahead = expr.substituter({rows.var: rows.var.size + _ROWS_AHEAD, along.var: along.start})
+            strides = {access: access.stride(rows.var) for access in tree.accesses(along.body) if not access.args}
+            far = (access for access, stride in strides.items() if stride is not None and stride.constant is None)
+            counts = {ahead(access): along.trips if along.var in access.symbols else 1 for access in far}
+            hints = (Prefetch(start, expr.integer(count)) for start, count in counts.items())
+            return (replace(rows, body=(*hints, along)),)
+    return None
 
 
 def _summands(term: Expr, place: Sequence[Symbol]) -> list[Expr]:
     """A sum of products, as in a rank-2k update, is several contractions. Each needs fewer registers."""
     if term.op == "negative":
-        return [expr.call("negative", part) for part in _summands(term.args[0], place)]
-    if term.op == "add" and all(arg.op == "multiply" and arg.symbols.issuperset(place) for arg in term.args):
-        return list(term.args)
+        parts = _summands(term.args[0], place)
+        return [part.args[0] if part.op == "negative" else expr.call("negative", part) for part in parts]
+    if term.op in ("add", "subtract") and all(a.op == "multiply" and a.symbols.issuperset(place) for a in term.args):
+        first, second = term.args
+        return [first, second if term.op == "add" else expr.call("negative", second)]
     return [term]
 
 

@@ -34,7 +34,6 @@ from polyjit.passes.visiting import inside_out
 from polyjit.polyhedral import legality
 from polyjit.schedule import Illegal
 
-VECTORS = 3  # side by side. More hide the latency of a step, but wait longer for the slowest lane.
 _REASON = "its iterations end at different times"
 _LANE_BY_LANE = {"floor_divide", "remainder", "fmod", "gcd", "nextafter"}
 
@@ -64,14 +63,14 @@ def _in_lanes(machine: Machine, loop: For) -> Block | None:
                 return (remarked(loop, no_vectors=f"an idle lane might read outside `{access.buffer.name}`"),)
             margins += found
 
-    width = lanes * VECTORS
+    width = lanes * machine.masked_vectors
     strips = schedule.split(loop, width, _REASON, note=f"{width} iterations at a time, in masked lanes")
     strip = strips.within(replace(loop, body=body))
     groups = [group for group in (strip.body[:first], strip.body[first:stop], strip.body[stop:]) if group]
     parts: list[Statement] = []
     for part in schedule.distribute(strip, groups, _REASON, room=size(width)):
         is_middle = isinstance(part, For) and tree.loops(part.body)
-        parts += _Lanes(part, lanes, VECTORS).build() if isinstance(part, For) and is_middle else [part]
+        parts += _Lanes(part, lanes, machine.masked_vectors).build() if isinstance(part, For) and is_middle else [part]
     in_lanes = trace.record(strips.around(parts), "mask lanes of", [loop], _REASON)
     is_inside = _all([expr.const(True, BOOL), *(expr.less(-1, margin) for margin in dict.fromkeys(margins))])
     return schedule.specialise(is_inside, (in_lanes,), (loop,), "an idle lane must not read outside an array")
