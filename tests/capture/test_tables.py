@@ -120,3 +120,10 @@ def test_a_string_is_built_by_joining():
         return "".join(chr((ord(c) - 94) % 26 + 97) if c.isalpha() else c for c in text)
 
     assert variants(shift, ("veni vidi " * 9,), ("vici " * 300,)) == 1
+
+
+def test_a_slice_may_start_at_one_of_numpys_integers():
+    def f(gene, starts):
+        return sum(gene[start : start + 3] in ("ATG", "G", "") for start in starts)
+
+    assert variants(f, (GENE, np.arange(-9, 3009)), (GENE[:40], np.arange(60))) == 1

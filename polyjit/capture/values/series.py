@@ -18,15 +18,15 @@ from polyjit.capture.values import strings
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.borrowed import APPENDED
 from polyjit.capture.values.limited import Limited
-from polyjit.capture.values.protocol import Borrowed
+from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.capture.values.strings import Snippet
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
-from polyjit.ir.sizes import Size
-from polyjit.ops.core import layout, primitives, scalars
+from polyjit.ir.sizes import Size, size
+from polyjit.ops.core import layout, mixed, primitives, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array
-from polyjit.ops.core.conversion import Convertible, as_size
+from polyjit.ops.core.conversion import Convertible, as_array, as_size
 from polyjit.ops.core.scalars import Known, PyInt, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts, tracer
 
@@ -252,10 +252,21 @@ def _short_width(key: slice) -> int | None:
     """The constant width of a slice such as `[i : i + 3]`."""
     if key.start is None or key.stop is None or key.step is not None:
         return None
-    width = facts().normal(as_size(key.stop) - as_size(key.start))
+    width = _added(key.start, key.stop)
+    width = facts().normal(as_size(key.stop) - as_size(key.start) if width is None else width)
     if not facts().known(width) or not 0 < facts().value(width) <= strings.MAX_WIDTH:
         return None
     return facts().specialise(width)
+
+
+def _added(start: Value, stop: Value) -> Size | None:
+    """For NumPy's integers, which have no formula: the number that was added to one to give the other."""
+    if not all(mixed.is_number(end) and kind_of(end) is None for end in (start, stop)):
+        return None
+    first, total = (as_array(end, dtypes.INT64).read() for end in (start, stop))
+    if total.function != "add" or total.args[0] is not first or total.args[1].op not in ("const", "index"):
+        return None
+    return total.args[1].index[0] if total.args[1].op == "index" else size(int(total.args[1].value))
 
 
 def _are_python(items: list[Any]) -> bool:
