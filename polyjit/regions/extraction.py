@@ -23,7 +23,7 @@ from types import CodeType
 from polyjit.capture.syntax import analysis, source
 from polyjit.regions import trees
 from polyjit.regions.liveness import Liveness, Names, Onward
-from polyjit.regions.operands import first_call
+from polyjit.regions.operands import first_call, without_rebinding
 from polyjit.regions.outline import BREAK, CALLED, CONTINUE, RETURN, Outline, Statement
 from polyjit.regions.partition import Run
 from polyjit.regions.side_exits import SideExits
@@ -75,7 +75,12 @@ def extract(outline: Outline, live: Liveness, run: Run, unbound: Names) -> Extra
     body = builder.block(run.statements)
     if run.following:
         names = live.after_operands(run.following, run.operands)
-        body += builder.leave(run.following.number + 1, names, run.following, [*map(builder.plain, run.operands)])
+        line = run.following.node.lineno
+        computed = [trees.name(f"<operand {k}>", line) for k in range(len(run.operands))]
+        targets = trees.tuple_of((trees.name(name.id, line, store=True) for name in computed), line)
+        values, check = trees.tuple_of(map(builder.plain, run.operands), line), constant(without_rebinding, line)
+        body += template("TARGETS = CHECK(lambda: VALUES)", line, TARGETS=targets, CHECK=check, VALUES=values)
+        body += builder.leave(run.following.number + 1, names, run.following, computed)
     else:
         last = run.statements[-1]
         body += builder.leave(last.end, live.onward[last].after, last)

@@ -41,6 +41,11 @@ class Liveness:
         onward = self.onward[statement]
         return self._simple(statement.node, onward) | self._outline.reads([statement.node], operands) | onward.on_error
 
+    def deletes_a_live_variable(self, statement: Statement) -> bool:
+        """As `except ... as e` does to another `e`."""
+        live = self._outline.shared.union(*vars(self.onward[statement]).values())
+        return not live.isdisjoint(_caught_as(statement))
+
     def _block(self, block: list[Statement], onward: Onward) -> Names:
         for statement in reversed(block):
             if statement not in self._reads:
@@ -101,8 +106,16 @@ class Liveness:
         if final:
             anywhere = frozenset().union(*vars(onward).values())
             onward = onward.through(self._block(final, replace(onward, after=anywhere)))
-        caught = onward.on_error.union(self._reads[statement], *(self._block(block, onward) for block in handlers))
+        handling = (
+            self._block(block, onward) - {name} for block, name in zip(handlers, _caught_as(statement), strict=True)
+        )
+        caught = onward.on_error.union(self._reads[statement], *handling)
         return self._block(body, replace(onward, after=self._block(otherwise, onward), on_error=caught))
+
+
+def _caught_as(statement: Statement) -> list[str | None]:
+    node = statement.node
+    return [handler.name for handler in node.handlers] if isinstance(node, ast.Try | ast.TryStar) else []
 
 
 def _bound(*targets: ast.expr | None) -> set[str]:

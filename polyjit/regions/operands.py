@@ -3,17 +3,21 @@
     _, count = scipy.ndimage.label(np.tanh(edges) > 0.95)
                                    ^^^^^^^^^^^^^^^^^^^^^
 
-The region before the statement computes such operands. That moves them ahead of nothing but the lookup of names, so
-they may hold no call that could rebind a name.
+The region before the statement computes such operands. That moves them ahead of nothing but the lookup of names and
+methods, so capture makes sure that they rebind none. An attribute among the arguments before them is an operand too.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 import numpy as np
 
+from polyjit.capture.flow import slots
+from polyjit.capture.state import current
+from polyjit.capture.syntax import library
+from polyjit.capture.values.protocol import Value
 from polyjit.regions import trees
 from polyjit.regions.outline import Outline
 
@@ -26,6 +30,7 @@ _PARTS = (
 def operands_of(statement: ast.stmt, numerical: Container[str]) -> tuple[ast.expr, ...]:
     """In the order in which Python evaluates them. `numerical` has the global names of NumPy and the built-ins."""
     found: list[ast.expr] = []
+    attributes: list[ast.expr] = []  # since the last operand. Any of them may be a property.
 
     def is_arithmetic(node: ast.expr) -> bool:
         def is_numerical(call: ast.Call) -> bool:
@@ -38,9 +43,12 @@ def operands_of(statement: ast.stmt, numerical: Container[str]) -> tuple[ast.exp
     def take(node: ast.expr) -> bool:
         """Collect the operands of an expression, and tell whether nothing else happens in it."""
         if isinstance(node, ast.Constant) or trees.root(node):
+            if isinstance(node, ast.Attribute) and trees.root(node) not in numerical:
+                attributes.append(node)
             return True
         if is_arithmetic(node):
-            found.append(node)
+            found.extend([*attributes, node])
+            attributes.clear()
             return True
         return take_inside(node)
 
@@ -51,7 +59,8 @@ def operands_of(statement: ast.stmt, numerical: Container[str]) -> tuple[ast.exp
             case ast.Dict(keys, values):
                 return all(key and take(key) and take(value) for key, value in zip(keys, values, strict=True))
             case ast.Call(function, arguments, keywords):
-                all(map(take, [function, *arguments, *(keyword.value for keyword in keywords)]))
+                if trees.root(function) or take(function):
+                    all(map(take, [*arguments, *(keyword.value for keyword in keywords)]))
             case ast.BinOp(left, _, right):
                 all(map(take, [left, right]))
             case (
@@ -66,6 +75,12 @@ def operands_of(statement: ast.stmt, numerical: Container[str]) -> tuple[ast.exp
         case ast.Assign(value=value) | ast.Expr(value) | ast.Return(ast.expr() as value):
             take_inside(value)  # the whole is what could not be compiled
     return tuple(found)
+
+
+def without_rebinding(compute: Callable[[], Value]) -> Value:
+    """For capture to call, on a function that gives the operands. Their methods and callbacks may be the user's."""
+    with slots.unchanged(current().frames[-1]):
+        return library.call(compute)
 
 
 def first_call(statement: ast.stmt, outline: Outline) -> ast.Call | None:

@@ -78,6 +78,8 @@ class Plan:
         found = {statement: operands.operands_of(statement.node, numerical) for statement in simple}
         found = {statement: each for statement, each in found.items() if outline.texts.isdisjoint(trees.reads(each))}
         self._partition = Partition(outline, dict(found))
+        for statement in filter(self._live.deletes_a_live_variable, outline.statements):
+            self._partition.leave_to_python(statement, "it deletes a variable")
         self._calls = {
             call: statement
             for statement in outline.statements

@@ -181,3 +181,27 @@ def test_what_is_refused_draws_nothing(function, message):
     with pytest.raises(polyjit.CompileError, match=message):
         polyjit.jit(function, strict=True)(rng)
     assert rng.random() == default_rng(0).random()
+
+
+def test_each_key_of_an_extreme_is_computed_once_and_in_turn():
+    def f(rng, x):
+        def noisy(v):
+            return v + rng.random()
+
+        few = max(x[0], 2, 1.5, key=noisy), min([x[1]], key=noisy), min((rng.random() for _ in range(3)), key=noisy)
+        pair = max([(0, x[0]), (1, x[1]), (2, x[2])], key=lambda pair: (noisy(pair[1]), pair[0]))
+        many = min((rng.random() for _ in x), key=noisy), max((v for v in x if v > 9), key=noisy, default=-1)
+        return few, pair, many, max(x, key=noisy)
+
+    check(f, (default_rng(1), np.linspace(0, 1, 40)), (default_rng(2), np.linspace(9, 10, 50)))
+
+
+def test_a_vectorized_function_draws_in_the_order_of_memory():
+    def f(rng, x):
+        return np.vectorize(lambda v: v + rng.random())(x.T)
+
+    check(f, (default_rng(1), np.arange(12.0).reshape(3, 4)))
+
+
+def test_permuted_in_place():
+    check(lambda rng, x: rng.permuted(x, axis=1, out=x) is x, (default_rng(1), np.arange(12.0).reshape(3, 4)))

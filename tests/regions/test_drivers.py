@@ -292,3 +292,58 @@ def test_threads_share_one_driver():
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
     assert_same([results[k] for k in range(4)], [f(X * k, lock) for k in range(4)])
+
+
+class Reader:
+    def __init__(self):
+        self.count, self.scale = 0, 1.0
+
+    def take(self, x):
+        self.count += 1
+        return x * 2
+
+    @property
+    def rescaled(self):
+        self.scale *= 2
+        return self.scale
+
+
+def test_operands_do_not_overtake_what_they_may_change_or_depend_on():
+    def f(x):
+        reader, calls = opaque(Reader), 0
+
+        def counted(row):
+            nonlocal calls
+            calls += 1
+            return row * 2
+
+        a = opaque(slice, reader.count, reader.take(x) + 1)
+        b = opaque(slice, calls, np.apply_along_axis(counted, 0, x) + 1)
+        c = opaque(slice, reader.rescaled, x * reader.scale + 1)
+        d = opaque(slice, reader.scale, x * x + 1)
+        return [(part.start, part.stop) for part in (a, b, c, d)]
+
+    assert "d = opaque(slice, reader.scale, x * x + 1)" in compiled(check_parts(f, (X,)))
+
+
+def test_an_iterator_that_python_holds_is_advanced_by_python():
+    def f(x):
+        steps = opaque(iter, [1.0, 2.0])
+        y = x * next(steps)
+        return y * y + 1
+
+    assert "return y * y + 1" in compiled(check_parts(f, (X,)))
+
+
+def test_a_handler_deletes_the_variable_that_it_names():
+    def f(x, where):
+        e = x * 2
+        opaque(print, "before")
+        try:
+            y = x * x + x[where[0]]
+        except IndexError as e:  # noqa: F841
+            y = x * x + 1
+        opaque(print, "after")
+        return y, e
+
+    check_parts(f, (X, np.array([0])), (X, np.array([10**9])))

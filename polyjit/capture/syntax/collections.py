@@ -15,6 +15,7 @@ from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.lists import List
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import branches, conditions
+from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.state import NOTHING, Raised, current
 from polyjit.capture.syntax.library import call, call_lazily, defines
 from polyjit.capture.values.admitter import interpreted
@@ -93,16 +94,37 @@ def _sorted(items: Value, /, *, key: Value = None, reverse: Value = False) -> Va
 def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value = NOTHING) -> Value:
     if len(args) == 1 and (isinstance(args[0], Collection) or _is_long(args[0])):
         return _extreme_of(largest, sets.in_any_order(args[0]) if key is None else args[0], key, default)
-    items = list(args[0] if len(args) == 1 else args)
-    keyed = None if key is None else partial(call, key)
+    # Each key is computed once, and before the next item is, since either may draw or print.
+    pairs = [(item if key is None else call(key, item), item) for item in (args[0] if len(args) == 1 else args)]
+    items = [item for _, item in pairs]
     if key is None and any(isinstance(item, Times | Snippet) for item in items):
         return call_lazily(interpreted(_first_extreme), largest, *items)
-    if items and (key is not None or is_symbolic(items)) and not isinstance(items[0], tuple | list):
-        return builtin.pick_extreme(largest, items, keyed)
+    if not items or (key is None and not is_symbolic(items)):
+        return (max if largest else min)(items, **({} if default is NOTHING else {"default": default}))
+    if key is None and all(map(mixed.is_number, items)):
+        return builtin.pick_extreme(largest, items)
+    (best_key, best), *others = pairs
+    for item_key, item in others:
+        wins = _beats(operator.gt if largest else operator.lt, item_key, best_key)
+        best_key, best = resolve(_chosen(wins, item_key, best_key)), _chosen(wins, item, best)
+    return best
+
+
+def _beats(comparison: Callable[[Any, Any], Any], new: Value, old: Value) -> conditions.Truth:
     try:
-        return (max if largest else min)(items, key=keyed, **({} if default is NOTHING else {"default": default}))
-    except NotConstant:
-        return _extreme_tuple(largest, items, keyed or (lambda item: item))
+        return scalars.truth(comparison(new, old))
+    except NotConstant:  # tuples, with data in them
+        return _compare(comparison, new, old)
+
+
+def _chosen(wins: conditions.Truth, new: Value, old: Value) -> Value:
+    """Numbers and tuples of them need no branch."""
+    if not isinstance(wins, bool):
+        if mixed.is_number(new) and mixed.is_number(old):
+            return mixed.select(wins.value, new, old)
+        if type(new) is type(old) is tuple and len(new) == len(old) and all(map(mixed.is_number, new + old)):
+            return tuple(map(partial(_chosen, wins), new, old))
+    return branches.choose(current().frames[-1], wins, lambda: new, lambda: old)
 
 
 def _first_extreme(largest: bool, best: Value, *others: Value) -> Value:
@@ -116,22 +138,14 @@ def _is_long(items: Value) -> bool:
     return promotion.is_promoted(current().here("items"), unless_refused=promotion.is_data(items))
 
 
-def _extreme_tuple(largest: bool, items: list[Value], key: Callable[[Value], Value]) -> Value:
-    if not all(
-        type(item) is tuple and len(item) == len(items[0]) and all(map(mixed.is_number, item)) for item in items
-    ):
-        raise NotConstant
-    best, *others = items
-    for item in others:
-        wins = ordering.precedes(key(item), key(best), operator.gt if largest else operator.lt)
-        best = tuple(map(partial(mixed.select, wins), item, best))
-    return best
-
-
 def _extreme_of(largest: bool, collection: Value, key: Value, default: Value) -> Value:
-    items = keys = collection if isinstance(collection, List) else List._of(collection, current().here("items"))
-    if key is not None:
-        interpreted(in_python.append_keys)(keys := List._new(current().here("keys")), items, key)
+    if key is None:
+        items = keys = collection if isinstance(collection, List) else List._of(collection, current().here("items"))
+    elif isinstance(collection, List):
+        interpreted(in_python.append_keys)(keys := List._new(current().here("keys")), items := collection, key)
+    else:
+        items, keys = List._new(current().here("items")), List._new(current().here("keys"))
+        interpreted(_append_with_keys)(items, keys, collection, key)
 
     def best() -> Value:
         layout.require_at_least(items._length, 1, ValueError, f"{'max' if largest else 'min'}() of an empty sequence")
@@ -139,6 +153,12 @@ def _extreme_of(largest: bool, collection: Value, key: Value, default: Value) ->
         return items[interpreted(in_python.position_of_extreme)(keys, beats)]
 
     return branches.choose(current().frames[-1], default is NOTHING or items._truth(), best, lambda: default)
+
+
+def _append_with_keys(items: Value, keys: Value, source: Value, key: Any) -> None:
+    for item in source:
+        items.append(item)
+        keys.append(key(item))
 
 
 def _compare(comparison: Callable[[Any, Any], Any], a: Value, b: Value) -> conditions.Truth:

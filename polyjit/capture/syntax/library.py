@@ -248,6 +248,8 @@ def _length(value: Any, /) -> Any:
 
 @defines(next)
 def _next(iterator: Any, /, *default: Any) -> Any:
+    if isinstance(iterator, Object | Refused):
+        raise Unsupported("`next` is called on an iterator that was made outside compiled code; index a list instead")
     try:
         return next(iterator, *default)
     except StopIteration:
@@ -276,6 +278,7 @@ defines(format, deferred=True)(text.with_spec)
 defines(repr)(partial(text.converted, repr))
 defines(ascii)(partial(text.converted, ascii))
 for _formatter in (
+    *(bin, oct, hex),
     np.array2string,
     np.array_str,
     np.array_repr,

@@ -17,7 +17,7 @@ from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ops.core import layout, orders, registry
+from polyjit.ops.core import layout, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_dtype
 from polyjit.ops.core.forks import Undecided
@@ -88,9 +88,10 @@ def _call_vectorized(function: Any, otypes: Any, /, *args: Value, **kwargs: Valu
             raise Unsupported("`np.vectorize` is supported only for a function that gives numbers")
         otypes = [part.dtype for part in parts]
     results = [xp.empty(operands[0].size, dtype) for dtype in otypes]
+    order = layout.memory_order(*operands)  # of NumPy's calls, which shows if the function draws or prints
+    operands = [xp.transpose(operand, order) for operand in operands]
     interpreted(_each_element)(function, [operand.flatten() for operand in operands], count, names, results)
-    order = partial(layout.memory_order, *operands)
-    shaped = tuple(orders.where_it_shows(xp.reshape(result, operands[0].shape), order) for result in results)
+    shaped = tuple(layout.unpermute(xp.reshape(result, operands[0].shape), order) for result in results)
     return shaped if len(shaped) > 1 else shaped[0]
 
 

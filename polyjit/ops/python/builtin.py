@@ -15,7 +15,7 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64
 from polyjit.ops.core import mixed, scalars
 from polyjit.ops.core.array import Array, Symbolic
-from polyjit.ops.core.conversion import Range, as_array, as_size, is_symbolic
+from polyjit.ops.core.conversion import Range, as_size, is_symbolic
 from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.operands import Integer, Operand, Scalar
 from polyjit.ops.core.primitives import apply, join
@@ -179,24 +179,14 @@ def _fits_formula(value: object) -> bool:
     return isinstance(value, PyInt) or (type(value) is int and abs(value) < scalars.INT_LIMIT)
 
 
-def pick_extreme(largest: bool, items: list[Any], key: Callable[[Any], Any] | None) -> Any:
+def pick_extreme(largest: bool, numbers: list[Any]) -> Any:
     """Python's `max` or `min`, which keep the first of equals and do not propagate NaN."""
-    best, *rest = items
-    for item in rest:
-        if key is None and all(map(_fits_formula, (best, item))):
-            best = python_int((sizes.maximum if largest else sizes.minimum)(int_size(best), int_size(item)))
-            continue
-        if key is None and mixed.is_number(best) and mixed.is_number(item):
-            best = extreme(largest, best, item)
-            continue
-        new, old = (item, best) if key is None else (key(item), key(best))
-        better = truth(new > old if largest else new < old)
-        if isinstance(better, bool):
-            best = item if better else best
-        elif as_array(item, FLOAT64).ndim or as_array(best, FLOAT64).ndim:
-            raise Unsupported("`max` or `min` chooses between arrays by their data")
+    best, *rest = numbers
+    for number in rest:
+        if all(map(_fits_formula, (best, number))):
+            best = python_int((sizes.maximum if largest else sizes.minimum)(int_size(best), int_size(number)))
         else:
-            best = mixed.select(better.value, *(x[()] if isinstance(x, Array) else x for x in (item, best)))
+            best = extreme(largest, best, number)
     return best
 
 

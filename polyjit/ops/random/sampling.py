@@ -131,10 +131,14 @@ def shuffle(stream: Stream, x: Array, axis: Integer = 0) -> None:
     primitives.assign(x, _rearranged(stream, x, axis))
 
 
-def _permuted(stream: Stream, x: Operand, *, axis: Integer | None = None) -> Array:
+def _permuted(stream: Stream, x: Operand, *, axis: Integer | None = None, out: Array | None = None) -> Array:
     array = as_array(x)
     places = xp.reshape(xp.arange(array.size), array.shape)
-    result = xp.empty_like(array)
+    result = xp.empty_like(array) if out is None else out
+    if result.dtype != array.dtype or result.ndim != array.ndim:
+        raise Unsupported("`out` of `permuted` has another dtype or rank than the array; assign the result instead")
+    for ours, theirs in zip(result.sizes, array.sizes, strict=True):
+        layout.require_equal(ours, theirs, "out must have the same shape as x")
     result[...] = xp.take(array, stream.call("permuted", INT64, array.sizes, places, axis=axis))
     return result
 
