@@ -1,5 +1,6 @@
 """Each distribution and each way to sample, bit for bit."""
 
+import heapq
 import random
 
 import numpy as np
@@ -194,6 +195,14 @@ def test_each_key_of_an_extreme_is_computed_once_and_in_turn():
         return few, pair, many, max(x, key=noisy)
 
     check(f, (default_rng(1), np.linspace(0, 1, 40)), (default_rng(2), np.linspace(9, 10, 50)))
+
+
+def test_a_generator_expression_draws_when_its_items_are_taken():
+    def f(rng, x):
+        total = sum((rng.random() / 3 for _ in x), rng.random())
+        return int(total * 1e6), heapq.nsmallest(2, (rng.random() for _ in range(3)), key=lambda v: v + rng.random())
+
+    check(f, (default_rng(1), np.zeros(40)))
 
 
 def test_a_vectorized_function_draws_in_the_order_of_memory():

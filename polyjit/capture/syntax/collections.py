@@ -6,7 +6,7 @@ import bisect
 import collections
 import heapq
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -195,8 +195,16 @@ defines(heapq.heapify)(partial(_on_heap, "heapify", heaps.heapify))
 
 
 def _first_few(reverse: bool, n: Value, iterable: Value, key: Value = None) -> Value:
+    if key is not None and isinstance(iterable, Iterator):
+        return interpreted(_first_few_by_key)(partial(_first_few, reverse), n, iterable, key)
     ordered = _sorted(iterable, key=key, reverse=reverse)
     return promotion.made(ordered[: python_int(layout.larger(as_size(n), ZERO))], current().here("first"))
+
+
+def _first_few_by_key(first_few: Any, n: Value, items: Value, key: Any) -> Value:
+    """Each key is computed before the next item is, since either may draw or print."""
+    pairs = first_few(n, [(key(item), item) for item in items], key=lambda pair: pair[0])
+    return [item for _, item in pairs]
 
 
 defines(heapq.nsmallest)(partial(_first_few, False))

@@ -198,25 +198,28 @@ def fill_container(interpreter: BlockRunner, function: Any, node: ast.Call) -> V
     if is_loop and (step := _step_of(function)):
         _run(interpreter, argument, step, total=function.__self__, items=items)
         return None
+    # Python evaluates the other arguments before it takes an item.
+    others = [
+        arg.value if isinstance(arg, ast.Starred | ast.keyword) else arg for arg in (*node.args[1:], *node.keywords)
+    ]
+    operation.known.update({other: interpreter.evaluate(other) for other in others})
     if is_loop and isinstance(function, library.Builtin) and function.function in (min, max) and node.keywords:
-        return _extreme_by_key(interpreter, function, node, items)
+        operation.known[argument] = items
+        extreme = partial(_extreme_by_key, interpreter, function, argument)
+        return interpreter.perform(partial(interpreter.apply, extreme, node), operation)
     operation.known[argument] = (_collected if is_loop else type(interpreter).comprehend)(interpreter, argument, items)
     return interpreter.perform(partial(interpreter.apply, function, node), operation)
 
 
-def _extreme_by_key(interpreter: BlockRunner, function: library.Builtin, node: ast.Call, items: Value) -> Value:
+def _extreme_by_key(
+    interpreter: BlockRunner, extreme: Value, node: ast.expr, items: Value, /, *, key: Value = None, **others: Value
+) -> Value:
     """Each key is computed before the next item is, since either may draw or print."""
-
-    def with_keywords(_: Value, /, *, key: Value = None, **others: Value) -> Value:
-        step = "{total}.append(({item}, {item}))" if key is None else "{total}.append(({function}({item}), {item}))"
-        empty = promotion.make(list, interpreter.frame.state.here("pairs"))
-        pairs = _run(interpreter, node.args[0], step, total=empty, items=items, function=key)
-        defaults = {name: (None, value) for name, value in others.items()}
-        return library.call_lazily(interpreted(_best_item), function, pairs, defaults)
-
-    operation = Operation(node)
-    operation.known[node.args[0]] = None
-    return interpreter.perform(partial(interpreter.apply, with_keywords, node), operation)
+    step = "{total}.append(({item}, {item}))" if key is None else "{total}.append(({function}({item}), {item}))"
+    empty = promotion.make(list, interpreter.frame.state.here("pairs"))
+    pairs = _run(interpreter, node, step, total=empty, items=items, function=key)
+    defaults = {name: (None, value) for name, value in others.items()}
+    return library.call_lazily(interpreted(_best_item), extreme, pairs, defaults)
 
 
 def _best_item(extreme: Any, pairs: Value, defaults: dict[str, Value]) -> Value:
