@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -70,8 +70,10 @@ def stand_in(real: Any, source: Source | Constant) -> Container | None:
 
 def allow_promotion(items: Value, real: Any) -> None:
     """For the stand-in of a container that is taken item by item."""
-    if type(real) in CONTAINERS and _layout(real) is not None:
-        current().containers[id(items)] = items, site_of(real)
+    if type(real) in CONTAINERS:
+        with suppress(Misfit):  # its first items tell whether that is worth a try
+            flattening.layout_of(list(itertools.islice(real.items() if isinstance(real, dict) else real, MAX_FEW)))
+            current().containers[id(items)] = items, site_of(real)
 
 
 def _layout(real: Any) -> Layout | None:

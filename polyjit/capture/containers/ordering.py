@@ -66,7 +66,7 @@ def is_nan(value: Value) -> Flag:
         is_float = any(option.dtype.kind in "fc" for option in mixed.type_of(value).options)
         return is_float and flag(value != value)
     if _is_list(value):
-        return _if_valid(lambda: control.is_positive(_first_where(value._length, lambda k: is_nan(value._at(k))) + 1))
+        return _if_valid(lambda: control.is_positive(first_where(value._length, lambda k: is_nan(value._at(k))) + 1))
     found: Flag = False
     for item in _fields(value) or ():
         found = either(found, is_nan(item))
@@ -94,7 +94,7 @@ def _if_valid(compute: Callable[[], Flag]) -> Flag:
     return primitives.as_scalar(result)
 
 
-def _first_where(count: Size, holds: Callable[[Size], Flag]) -> Size:
+def first_where(count: Size, holds: Callable[[Size], Flag]) -> Size:
     """-1 if there is no such position."""
     found = Counter("found", size(-1), lower=-1)
     if count != 0:
@@ -110,7 +110,7 @@ def _compare_lists(a: Collection, b: Collection, compare: Callable[[Any, Any], A
     result = primitives.copy(as_array(flag(compare(*map(scalars.python_int, lengths)))))
     if ZERO in lengths:
         return primitives.as_scalar(result)
-    position = _first_where(sizes.minimum(*lengths), lambda k: opposite(equal(a._at(k), b._at(k))))
+    position = first_where(sizes.minimum(*lengths), lambda k: opposite(equal(a._at(k), b._at(k))))
     with control.when(control.is_positive(position + 1)):
         outcome = compare is not operator.eq and precedes(a._at(position), b._at(position), compare)
         primitives.scatter(result, (), as_array(outcome), ())
@@ -195,7 +195,7 @@ def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.l
 
 def find(span: Span, column: Column, value: Value) -> Size:
     """The position of the first item that is equal to this one, or -1."""
-    return _first_where(span.length, lambda k: equal(column.decode(span.read(k)), value))
+    return first_where(span.length, lambda k: equal(column.decode(span.read(k)), value))
 
 
 def named(value: Size, name: str) -> Size:

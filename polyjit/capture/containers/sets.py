@@ -1,4 +1,4 @@
-"""`set`. Its table keeps the order of insertion, which is not Python's, so no walk that could show it is compiled."""
+"""`set`. Its table keeps the order of insertion. A walk that could show the order needs Python's (`set_order`)."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ from polyjit.capture.containers.columns import Numbers, Positions, Reader
 from polyjit.capture.containers.dicts import Keyed, View, is_mapping
 from polyjit.capture.containers.hashing import DELETES
 from polyjit.capture.containers.schemas import Schema
+from polyjit.capture.containers.set_order import can_replay, replay
 from polyjit.capture.flow import branches, conditions
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.state import current
 from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
-from polyjit.ir.sizes import Size, size
+from polyjit.ir.sizes import ZERO, Size, size
+from polyjit.ops.core import control, layout, primitives
 from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.tracer import tracer
 
 REORDERED = "<reordered>"  # the trait of sets whose order in Python does not follow from that of their insertions
 _NO_ORDER = "a set that data steers is walked, in an order that only Python knows; walk `sorted(...)` of it"
@@ -48,11 +51,21 @@ class Set(Keyed):
         if current().choices.is_region and (schema.has(DELETES) or schema.has(REORDERED)):
             schema.give_up(_NO_ORDER)  # the Python around the region may walk it
 
-    def _prepare(self) -> NoReturn:
-        self._refuse(_NO_ORDER)
+    def _prepare(self) -> None:
+        if (keys := self._pool.part("keys")) is None:
+            return
+        if self._schema.has(DELETES) or self._schema.has(REORDERED) or self._pool.originals or not can_replay(keys):
+            self._refuse(_NO_ORDER)
+        tracer().remember((replay, id(self)), (self, replay(self._table.entries, keys)))
 
-    def _first_position(self) -> NoReturn:
+    def _at(self, position: Size) -> Value:
+        _, order = tracer().recall((replay, id(self)))
+        entry = primitives.as_scalar(control.row(order, position))
+        return self._part_at("keys", layout.bind(entry.read(), "entry", 0))
+
+    def _first_position(self) -> Size:
         self._prepare()
+        return ZERO
 
     def _holds_integers(self) -> bool:
         keys = self._pool.part("keys")

@@ -8,6 +8,7 @@ import pytest
 from compare import sample
 
 import polyjit
+from tests.in_parts import opaque
 from tests.object_state import same
 
 
@@ -106,3 +107,18 @@ def test_a_change_that_another_path_would_miss_is_refused():
     with pytest.raises(polyjit.CompileError, match="passed twice, or inside another"):
         jitted(grid, grid[0], np.arange(9))
     assert len(grid[0]) == 2
+
+
+def test_a_repeated_region_does_not_copy_a_container():
+    def f(x):
+        seen = {}
+        for row in x:
+            opaque(int)
+            for value in np.sort(row * 2 + 1):
+                seen[value] = seen.get(value, 0) + 1
+        return seen
+
+    jitted, x = polyjit.jit(f, opt=0), sample((30, 400))
+    with pytest.warns(polyjit.FallbackWarning):
+        assert jitted(x) == f(x)
+    assert not any("seen_keys" in part.program.c for part in jitted.regions() if part.program)

@@ -169,9 +169,19 @@ def test_a_nan_as_a_key_is_left_to_python():
     same(f, (sample(40),), (np.array([1.0, np.nan, 1.0, np.nan]),), calls=1)
 
 
-def test_the_order_of_a_set_is_left_to_python():
+def test_a_set_of_ints_is_walked_in_pythons_order():
+    def f(k):
+        numbers, places = set(k), {(int(v) % 50, -1, v > 0) for v in k}
+        return list(numbers), list(places), next(iter(numbers), None)
+
+    keys = np.append(np.random.default_rng(0).integers(-(2**63), 2**63 - 1, 90_000) >> np.arange(90_000) % 64, -(2**63))
+    same(f, (keys[:40],), (keys[:400] % 64 - 9,), calls=1, variants=1)
+    assert polyjit.jit(f, strict=True, opt=1)(keys) == f(keys)
+
+
+def test_any_other_order_of_a_set_is_left_to_python():
     with pytest.raises(polyjit.CompileError, match="walk `sorted"):
-        polyjit.jit(lambda k: list(set(k)), strict=True)(np.arange(99))
+        polyjit.jit(lambda k: list(set(k) - {3}), strict=True)(np.arange(99))
 
 
 def test_the_oldest_key_goes():
