@@ -15,6 +15,8 @@ import polyjit
 from bench.loop_workloads import cavity_flow
 from bench.workloads import softmax
 
+TURNS = 8
+
 
 def diffuse(u, steps):
     """A stencil whose edges are set after each sweep."""
@@ -46,11 +48,11 @@ def mean_seconds(call, between, duration):
 def compare(call, between, duration):
     """The time on one thread, and the time on all of them over that."""
     one = every = 0.0
-    for _ in range(2):
+    for _ in range(TURNS):
         with threadpool_limits(1, "openmp"):
             one += mean_seconds(call, between, duration / 4)
         every += mean_seconds(call, between, duration)
-    return f"{one / 2 * 1e3:7.3f} ms {every / one:5.2f}x"
+    return f"{one / TURNS * 1e3:7.3f} ms {every / one:5.2f}x"
 
 
 @contextlib.contextmanager
@@ -76,7 +78,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
     parser.add_argument("--settings", nargs="+", choices=settings, default=list(settings))
-    parser.add_argument("--seconds", type=float, default=0.5, help="of each turn")
+    parser.add_argument("--seconds", type=float, default=0.2, help="of each turn")
     options = parser.parse_args()
     print(f"{'':16}", *(f"{name:>17}" for name in options.settings))
     for name in options.workloads:

@@ -96,7 +96,9 @@ def versions(statement: tree.Statement) -> list[Block]:
     """Where a pass left two of the same loops, to be chosen by size: first the one that it worked harder on."""
     if not isinstance(statement, If) or _runs(statement.body).isdisjoint(_runs(statement.otherwise)):
         return []
-    return sorted(tree.blocks(statement), key=lambda block: -len(tree.loops(block)))
+    return sorted(
+        tree.blocks(statement), key=lambda block: (not tree.holds(block, tree.Invoke), -len(tree.loops(block)))
+    )
 
 
 def _runs(block: Block) -> frozenset[int]:

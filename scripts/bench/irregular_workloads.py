@@ -139,7 +139,28 @@ def few_rows_times_matrix(x, w):
     return np.maximum(x @ w, 0)
 
 
+def scipy_solve_in_loop(m, b):
+    from scipy.linalg import solve
+
+    out = np.empty_like(b)
+    for i in range(len(m)):
+        out[i] = solve(m[i], b[i])
+    return out
+
+
+def csc_product(matrix, x):
+    return matrix @ x
+
+
+def short_columns(n):
+    from scipy.sparse import csc_array
+
+    return csc_array((normal(5 * n), ints(n, 5 * n), np.arange(0, 5 * n + 1, 5)), (n, n)), normal(n)
+
+
 WORKLOADS = {
+    "scipy_solve_in_loop": (scipy_solve_in_loop, lambda: (normal(501, 4, 4) + 5 * np.eye(4), normal(501, 4))),
+    "csc_product": (csc_product, lambda: short_columns(200_003)),
     "sparse_flatnonzero": (sparse_flatnonzero, lambda: (rare(50000003),)),
     "run_masked": (run_masked, lambda: (normal(10000003, dtype=np.float32), np.arange(10000003) % 100000 < 90000)),
     "label_members": (label_members, lambda: (ints(250, 500003, dtype=np.uint8), normal(500003), 250)),

@@ -31,6 +31,8 @@ def agrees(got, want):
         return True
     if isinstance(want, np.random.Generator):
         return got.bit_generator.state == want.bit_generator.state
+    if type(want).__module__.startswith("scipy.sparse"):
+        return agrees([got.data, got.indices], [want.data, want.indices])
     if type(want).__module__.startswith("bench."):
         return agrees(vars(got), vars(want))
     dtype = complex if np.iscomplexobj(want) else float

@@ -99,3 +99,8 @@ def test_the_order_of_a_bessel_function_has_no_derivative():
     special = pytest.importorskip("scipy.special")
     with pytest.raises(polyjit.CompileError, match=r"test_derivatives.py:\d+: .* none by a parameter"):
         polyjit.grad(lambda v: special.jv(v, 2.0))(1.0)
+
+
+def test_scipy_functions_that_are_no_ufuncs():
+    fft, special = pytest.importorskip("scipy.fft"), pytest.importorskip("scipy.special")
+    check_both_modes(lambda x: (fft.rfft(x, 5, workers=1), special.polygamma(1, x)), (1 + abs(normal(4)),), opt=0)

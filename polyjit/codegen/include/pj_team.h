@@ -33,7 +33,7 @@ static inline int64_t pj_nanoseconds(void) { return 0; }
 static inline int64_t pj_thread(int64_t parts) { return parts > 1 ? pj_member() : 0; }
 
 enum {                       /* in nanoseconds */
-  PJ_MOST_CREDIT = 20000000, /* of past gains, which pay for the odd delay on a quiet machine */
+  PJ_MOST_CREDIT = 5000000,  /* of past gains, which pay for the odd delay on a quiet machine */
   PJ_MOST_DEBT = 1000000,    /* enough to start the threads, or to wake them a few times */
   PJ_MOST_LOSS = 20000000,   /* of one region: a longer delay is a stopped process, and says nothing of the next */
 };

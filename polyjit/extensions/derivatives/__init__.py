@@ -11,7 +11,7 @@ from polyjit.extensions.adjoints import Function
 from polyjit.extensions.derivatives import fourier, holomorphic, linalg, special
 from polyjit.ir.dtypes import DType
 
-_FUNCTIONS = linalg.RULES | fourier.RULES  # by module and name, since SciPy is never imported here
+_FUNCTIONS = linalg.RULES | fourier.RULES | special.FUNCTION_RULES  # by module and name: SciPy is never imported here
 
 
 def rule_of_function(function: Any) -> Function | None:

@@ -11,9 +11,11 @@ from polyjit.capture.syntax import library
 from polyjit.extensions.adjoints import Function, by_rule
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.conversion import as_array, as_axes, as_axis
+from polyjit.ops.core.conversion import as_array, as_axis
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.tracer import facts
+from polyjit.ops.numpy.fourier import axes_of
 
 # The `norm` that gives the transform in the other direction the same factor.
 _MIRRORED = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -47,17 +49,38 @@ def _resized(array: Array, like: Array) -> Array:
     return result
 
 
-def _along_one(kind: str, transform: Function, /, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+def _along_one(
+    kind: str,
+    transform: Function,
+    /,
+    a: Operand,
+    n: Integer | None = None,
+    axis: Integer = -1,
+    norm: str | None = None,
+    *,
+    workers: Integer | None = None,
+) -> Any:
+    options = {} if workers is None else {"workers": workers}  # SciPy's
     backward = partial(_transpose, kind, None if n is None else [n], [as_axis(axis, as_array(a).ndim)], norm)
-    return by_rule(lambda x: transform(x, n, axis, norm), backward, a)
+    return by_rule(lambda x: transform(x, n, axis, norm, **options), backward, a)
 
 
 def _along_many(
-    kind: str, default: Any, transform: Function, /, a: Any, s: Any = None, axes: Any = None, norm: Any = None
+    kind: str,
+    default: Any,
+    transform: Function,
+    /,
+    a: Operand,
+    s: Integers | None = None,
+    axes: Any = None,
+    norm: str | None = None,
+    *,
+    workers: Integer | None = None,
 ) -> Any:
     given = default if axes is None else axes
-    along = list(as_axes(range(-len(s), 0) if given is None and s is not None else given, as_array(a).ndim))
-    return by_rule(lambda x: transform(x, s, given, norm), partial(_transpose, kind, s, along, norm), a)
+    options = {} if workers is None else {"workers": workers}  # SciPy's
+    backward = partial(_transpose, kind, s, axes_of(as_array(a), s, given), norm)
+    return by_rule(lambda x: transform(x, s, given, norm, **options), backward, a)
 
 
 _TRANSFORMS: dict[str, Function] = {}
@@ -66,4 +89,4 @@ for _kind in ("fft", "ifft", "rfft", "irfft"):
     _TRANSFORMS[f"{_kind}2"] = partial(_along_many, _kind, (-2, -1))
     _TRANSFORMS[f"{_kind}n"] = partial(_along_many, _kind, None)
 
-RULES = {"numpy.fft": _TRANSFORMS}
+RULES = {"numpy.fft": _TRANSFORMS, "scipy.fft": _TRANSFORMS}

@@ -12,6 +12,8 @@ from polyjit.capture.syntax import library
 from polyjit.extensions.adjoints import Function, by_slopes
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.registry import xp
 
 _MODULE = "scipy.special._ufuncs"  # it also has the ufunc behind `zeta` and `polygamma`
@@ -103,3 +105,12 @@ def _by_both(slopes: Function, function: Function, *operands: Array) -> Any:
 _RULES: dict[str, Function] = {name: partial(_by_the_last, slope) for name, slope in _BY_THE_LAST.items()}
 _RULES |= {name: partial(_by_both, slopes) for name, slopes in _BY_BOTH.items()}
 RULES = {_MODULE: _RULES}
+
+
+def _polygamma(function: Function, /, n: Operand, x: Operand) -> Any:
+    return _by_the_last(lambda n, x, y: function(n + 1, x), function, as_array(n), as_array(x))
+
+
+FUNCTION_RULES: dict[str, dict[str, Function]] = {
+    "scipy.special": {"polygamma": _polygamma}
+}  # those that are no ufuncs

@@ -74,7 +74,7 @@ def only_accumulates(steps: For, body: Block) -> bool:
 def _terms_in_order(loop: For, row: For, terms: int) -> Block | None:
     """The C compiler keeps an accumulator in a register from one copy of the body to the next."""
     takes_terms = any(loop.var in access.symbols and row.var in access.symbols for access in tree.accesses(row.body))
-    if not takes_terms or not only_accumulates(loop, row.body):
+    if loop.origin is None or not takes_terms or not only_accumulates(loop, row.body):
         return None
     note = f"{terms} terms for each visit to the accumulators, in their order"
     return schedule.unroll_and_jam(loop, terms, "loading and storing them takes the time", note=note)

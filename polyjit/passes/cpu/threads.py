@@ -139,6 +139,9 @@ class _Sharing:
         # Their partial results are temporaries of the threads around.
         if not tree.has_bounded_temporaries(shared, self._defined | tree.defined_symbols(shared)):
             return body, never
+        is_light = cost.operations(large) <= machine.jam_cost // 2 and not any(loop.is_blocked for loop in nest)
+        if is_light and all(loop.kind == "reduction" for loop in tree.loops(large)):
+            shared = schedule.specialise(expr.less(0, are_few), shared, body, "a short row has no time to be cut up")
         threaded = [loop for loop in large if any(isinstance(s, For) and s.mode == "threads" for s in cut[loop])]
         if not may_nest or threaded != large or any(loop.kind == "sequential" for loop in loops):
             return shared, never

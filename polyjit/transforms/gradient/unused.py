@@ -43,8 +43,8 @@ def _selects(user: Node, source: Node, normal: Normal) -> bool:
 
 def _masks(user: Node, source: Node) -> bool:
     """Whether `user` is a selection that may be there to drop missing data."""
-    if user.op == "view" and len(user.args) > 1:  # the positions of `x[mask]` are a slice of a buffer of stores
-        return any(_origin(operand).op == "store" for operand in user.args[1:])
+    if user.op == "view" and len(user.args) > 1:  # `x[mask]` gathers at the positions that a lookup selects
+        return any(map(_is_selected, user.args[1:]))
     if user.op != "map" or user.function != "where":
         return False
     test = _origin(user.args[0])
@@ -54,6 +54,14 @@ def _masks(user: Node, source: Node) -> bool:
     is_activation = any(_origin(side) in compared for side in user.args[1:] if side.shape)
     is_triangle = all(part.op in ("index", "const") for part in compared)
     return not (is_activation or is_triangle)
+
+
+def _is_selected(index: Node) -> bool:
+    """With a mask of several axes, each index is computed from the position."""
+    index = _origin(index)
+    return (
+        index.op == "store" or index.function == "select" or (index.op == "map" and any(map(_is_selected, index.args)))
+    )
 
 
 def _origin(node: Node) -> Node:
