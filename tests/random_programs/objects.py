@@ -50,6 +50,7 @@ SIMPLE = [
 KNOWN_LIMITS = (
     "an array is written or returned, and",
     "values, as data decides",
+    "changed through another name",
     "shape or the meaning",
 )
 

@@ -59,7 +59,7 @@ def splice(loop: ast.For, definition: ast.FunctionDef, is_same_file: bool) -> Sp
 
 
 def _can_splice(definition: ast.FunctionDef) -> bool:
-    nodes = [node for statement in definition.body for node in ast.walk(statement)]
+    nodes = [node for statement in definition.body for node in ast.walk(statement) if not _is_closed(node)]
     yields = [node for node in nodes if isinstance(node, ast.Yield | ast.YieldFrom)]
     statements = [node.value for node in nodes if isinstance(node, ast.Expr)]
     guarded = [node for node in nodes if isinstance(node, ast.Try | ast.With)]
@@ -76,6 +76,13 @@ def _can_splice(definition: ast.FunctionDef) -> bool:
         )
         or any(name in _SHOW_THEIR_CALLER for name in names)
     )
+
+
+def _is_closed(node: ast.AST) -> bool:
+    """Whether it is a lambda that reads only its own parameters, and so means the same anywhere."""
+    if not isinstance(node, ast.Lambda) or node.args.defaults or any(node.args.kw_defaults):
+        return False
+    return set(analysis.read_names(node)) <= set(analysis.signature(node.args).parameters)
 
 
 def _jumps(block: Iterable[ast.AST]) -> bool:
@@ -120,6 +127,9 @@ class _Splicer(ast.NodeTransformer):
             return ast.copy_location(ast.Name(node.id + self.suffix, node.ctx), node)
         read = ast.Call(ast.Name(self.name("outside"), ast.Load()), [ast.Constant(node.id)], [])
         return ast.fix_missing_locations(ast.copy_location(read, node))
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.Lambda:
+        return node
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> ast.AST:
         first = node.generators[0]
