@@ -363,7 +363,7 @@ PJ_ALWAYS int64_t pj_step_if(bool condition, int64_t position, int64_t step) {
     int64_t found[PJ_CHAINS];                                                                                      \
     _Pragma("GCC unroll 8") for (int k = 0; k < PJ_CHAINS; k++) found[k] = low;                                    \
     for (int64_t left = high - low + 1; left > 1; left -= left >> 1) {                                             \
-      pj_table ahead = {table.first + ((left >> 1) - 1) * table.step, table.step};                                 \
+      pj_table ahead = {table.first + ((left >> 1) - 1) * table.step, table.step, 0};                              \
       _Pragma("GCC unroll 8") for (int k = 0; k < PJ_CHAINS; k++) {                                                \
         found[k] = pj_step_if(PJ_BEFORE_##side((K)PJ_AT(T, ahead, found[k]), keys[k]), found[k], left >> 1);       \
       }                                                                                                            \
@@ -390,7 +390,7 @@ PJ_ALWAYS int64_t pj_step_if(bool condition, int64_t position, int64_t step) {
     }                                                                                                              \
     for (int k = 0; k < PJ_KEYS; k += PJ_CHAINS) {                                                                 \
       if (table.step == sizeof(T))                                                                                 \
-        name##_bisect(out + k, (pj_table){table.first, sizeof(T)}, keys + k, low, high);                           \
+        name##_bisect(out + k, (pj_table){table.first, sizeof(T), 0}, keys + k, low, high);                        \
       else                                                                                                         \
         name##_bisect(out + k, table, keys + k, low, high);                                                        \
     }                                                                                                              \

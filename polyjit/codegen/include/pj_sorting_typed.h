@@ -2,6 +2,8 @@
 
 #define LANES ((sizeof(T) < 4 ? 16 : PJ_VECTOR_BYTES) / (int)sizeof(T))
 
+#define IS_NAN(x) ((x) != (x)) /* which compilers do not warn of for integers, in a macro */
+
 /* For each element of a short row, how many are less. It takes no branch on the data. False if the row is too long. */
 static inline bool FN(pj_count_less)(const T *row, int64_t length, SIGNED *less) {
   typedef T values __attribute__((vector_size(LANES * sizeof(T)), aligned(1)));
@@ -63,7 +65,7 @@ static inline int FN(pj_sort_rows)(const int64_t *numbers, void *const *arrays, 
     T *row = (T *)arrays[0] + r * length;
     bool is_unique = true;
     for (int64_t k = 0; k < length; k++)
-      is_unique &= (row[k] == row[k]) & ((row[k] != 0) | !PJ_BITCAST(SIGNED, T, row[k]));
+      is_unique &= row[k] == 0 ? !PJ_BITCAST(SIGNED, T, row[k]) : !IS_NAN(row[k]);
     if (is_unique)
       FN(pj_sort_few)(row, length);
     else if (pj_sort_rows(numbers, arrays, r, 1))
@@ -156,12 +158,12 @@ static inline int FN(pj_ranked_rows)(const int64_t *numbers, void *const *arrays
     T missing = 0;
 #pragma omp simd reduction(| : has_nan)
     for (int64_t k = 0; k < length; k++)
-      copy[k] = row[k], has_nan |= copy[k] != copy[k];
+      copy[k] = row[k], has_nan |= IS_NAN(copy[k]);
     if (has_nan) {
       kept = 0;
       for (int64_t k = 0; k < length; k++) {
         T element = copy[kept] = copy[k];
-        kept += element == element, missing = element == element ? missing : element;
+        kept += !IS_NAN(element), missing = IS_NAN(element) ? element : missing;
       }
       kept = numbers[PJ_ROW_SKIPS_NAN] ? kept : 0;
     }
@@ -180,6 +182,7 @@ static inline int FN(pj_ranked)(const int64_t *numbers, void *const *arrays) {
   return pj_batch(FN(pj_ranked_rows), numbers, arrays);
 }
 
+#undef IS_NAN
 #undef LANES
 #undef T
 #undef SIGNED
