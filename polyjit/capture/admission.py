@@ -80,18 +80,18 @@ class Admission:
             if isinstance(site, tuple) and site[1:] == (APPENDED,):
                 self.heap.tails[site[0]] = promotion.made([], (*site, "<tail>"))
 
-    def root(self, value: Any, label: str) -> Constant:
+    def root(self, value: object, label: str) -> Constant:
         """The path to an object whose identity is guarded."""
         return self._roots.setdefault(id(value), Constant(value, label))
 
-    def admit(self, value: Any, source: Path, *, literal: bool = False) -> Any:
+    def admit(self, value: object, source: Path, *, literal: bool = False) -> Any:
         """A `literal` number is part of the program's text, such as a default, and so becomes a constant."""
         if source in self._admitted:
             return self._admitted[source]
         is_constant = literal and type(value) in (int, float)
         return self.adopt(self._same(value, source) if is_constant else self._admit(value, source), value, source)
 
-    def adopt(self, stand_in: Any, value: Any, source: Path) -> Any:
+    def adopt(self, stand_in: object, value: object, source: Path) -> Any:
         if source not in self._admitted:
             self._admitted[source] = stand_in
             # A wrapper shares the stand-in of what it wraps, and goes first as the one that the program holds.
@@ -101,7 +101,7 @@ class Admission:
     def knows(self, source: Path) -> bool:
         return source in self._admitted
 
-    def origins(self, stand_in: Any) -> list[Known]:
+    def origins(self, stand_in: object) -> list[Known]:
         return self._origins.get(id(stand_in), [])
 
     def stand_ins(self) -> list[Any]:
@@ -135,10 +135,10 @@ class Admission:
         made = draws.construct(kind, args, kwargs)
         return construction.construct(kind, args, kwargs) if made is None else made
 
-    def call(self, function: Any) -> Any:
+    def call(self, function: object) -> Any:
         return library.call(function)
 
-    def characters(self, value: Any) -> Any:
+    def characters(self, value: object) -> Any:
         return text.fixed(value)
 
     def in_buffers(self, items: Any, site: Hashable) -> Any:
@@ -160,7 +160,7 @@ class Admission:
             raise Unsupported(f"`{name}` holds a `{kind.__name__}` among numbers; make the list an array first")
         return (PyFloat if kind is float else PyComplex)(self.arrays.scalar(np.dtype(kind), term, name), entry)
 
-    def _same(self, value: Any, source: Path) -> Any:
+    def _same(self, value: object, source: Path) -> Any:
         tracer().guard("is", source, value)
         return value
 
@@ -238,7 +238,7 @@ class Admission:
             return Foreign(value, source)
         return _refused(value, source)
 
-    def _object(self, value: Any, source: Path) -> Any:
+    def _object(self, value: object, source: Path) -> Any:
         if isinstance(value, Wrapper):
             return self._part(value, source, "__wrapped__")
         if isinstance(value, Intrinsic):
@@ -253,7 +253,7 @@ class Admission:
             return functools.partial(library.call, function, *args, **keywords)
         return Foreign(value, source)
 
-    def _part(self, value: Any, source: Path, name: str) -> Any:
+    def _part(self, value: object, source: Path, name: str) -> Any:
         return self.admit(getattr(value, name), source.attribute(name, source.label))
 
     def _array(self, value: np.ndarray[Any, Any], source: Path) -> Any:
@@ -288,9 +288,9 @@ class Admission:
         return BorrowedList(value, source) if isinstance(value, list) else tuple.__new__(type(value), parts)
 
 
-def _is_numpy_number(value: Any) -> bool:
+def _is_numpy_number(value: object) -> bool:
     return isinstance(value, np.generic) and dtypes.supported(value.dtype)
 
 
-def _refused(value: Any, source: Path) -> Refused:
+def _refused(value: object, source: Path) -> Refused:
     return Refused(value, source, f"`{source.label}` is a `{type(value).__name__}`, which is not supported")

@@ -24,7 +24,7 @@ UFUNC_METHODS: dict[str, Definition] = {
 SCIPY = {"scipy.special": special.FUNCTIONS, "scipy.linalg": linalg.FUNCTIONS, "scipy.fft": fft.FUNCTIONS}
 
 
-def definition_of(function: Any) -> Definition | None:
+def definition_of(function: object) -> Definition | None:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if isinstance(owner, np.ufunc) and owner in ufuncs.KERNELS and name in UFUNC_METHODS:
         return partial(UFUNC_METHODS[name], owner)
@@ -32,7 +32,7 @@ def definition_of(function: Any) -> Definition | None:
     return usual and differentiation.definition(function, usual)
 
 
-def is_left_to_scipy(function: Any) -> bool:
+def is_left_to_scipy(function: object) -> bool:
     """Whether its definition only calls SciPy's own code."""
     name = getattr(function, "__name__", "")
     return name not in special.FORMULAS and _from_scipy(function, name) is not None
@@ -48,5 +48,5 @@ def _from_scipy(function: Any, name: str) -> Definition | None:
     return None
 
 
-def _of_any_ufunc(function: Any) -> Definition | None:
+def _of_any_ufunc(function: object) -> Definition | None:
     return partial(ufuncs.call, function) if isinstance(function, np.ufunc) and not function.signature else None

@@ -126,10 +126,10 @@ class Dict(Keyed):
         real.clear()
         dict.update(real, zip(*(Keyed._live(readers, positions, part) for part in (0, 1)), strict=True))
 
-    def __getitem__(self, key: Any) -> Value:
+    def __getitem__(self, key: object) -> Value:
         return self._part_at("values", self._require(key).entry)
 
-    def __setitem__(self, key: Any, value: Value) -> None:
+    def __setitem__(self, key: object, value: Value) -> None:
         self._schema.admit(keys=key, values=value)
         probe, row = self._table.find(key), self._encoded("values", value)
 
@@ -138,7 +138,7 @@ class Dict(Keyed):
 
         conditions.emit_if(conditions.nonnegative(probe.entry), replace, partial(self._insert, probe, key, *row))
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         self._changed_table().delete(self._require(key))
 
     def _found_or(self, probe: Probe, default: Value) -> Value:
@@ -238,7 +238,7 @@ class DefaultDict(Dict):
     def default_factory(self) -> Value:
         return self._setting
 
-    def __getitem__(self, key: Any) -> Value:
+    def __getitem__(self, key: object) -> Value:
         if self._setting is None:
             return super().__getitem__(key)
         return self._get_or_insert(key, partial(admission().call, self._setting))
@@ -267,10 +267,10 @@ class OrderedDict(Dict):
 class Counter(Dict):
     _type = collections.Counter
 
-    def __getitem__(self, key: Any) -> Value:
+    def __getitem__(self, key: object) -> Value:
         return self.get(key, 0)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         self._discard(self._table.find(key))
 
     def _count(self, sign: int, other: Value = None, /, **named: Value) -> None:

@@ -52,7 +52,7 @@ class List(Sequence):
             column.returned = {array.storage for array in cells.arrays_in(first)}
         return Apply(_starting_with, (super()._result(results), *map(results.term, first)))
 
-    def __getitem__(self, key: Any) -> Value:
+    def __getitem__(self, key: object) -> Value:
         if not isinstance(key, slice):
             return super().__getitem__(key)
         part = List._new(current().here("slice"))
@@ -61,7 +61,7 @@ class List(Sequence):
         part._starts_filled = is_tail and self._starts_filled and not self._schema.has(SHRINKS)
         return part
 
-    def __setitem__(self, key: Any, value: Value) -> None:
+    def __setitem__(self, key: object, value: Value) -> None:
         if not isinstance(key, slice):
             return super().__setitem__(key, value)
         new = List._of(value, current().here("assigned"))
@@ -81,7 +81,7 @@ class List(Sequence):
                 on_each_path(new._at(k), lambda item: span.write(at, self._encoded("items", item)))
         return None
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         if not isinstance(key, slice):
             return super().__delitem__(key)
         position, count = slice_of(key, self._length)

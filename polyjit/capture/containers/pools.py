@@ -66,7 +66,7 @@ class Pooled(Typed):
         return cls._type if setting is None else partial(cls._type, setting)
 
     @staticmethod
-    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+    def _fill(real: object, readers: tuple[Reader | None, ...], positions: Positions) -> None:
         """Give a real container its items after the call, from a reader for each part of the first table."""
         raise NotImplementedError
 
@@ -253,7 +253,7 @@ def _by_handle(
     firsts, stops = np.asarray(starts).tolist(), np.add(starts, lengths).tolist()
     made = {handle: real for first, objects in originals for handle, real in enumerate(objects, first)}
 
-    def filled(real: Any, handle: int) -> Value:
+    def filled(real: object, handle: int) -> Value:
         fill(real, readers, slice(firsts[handle], stops[handle]))
         return real
 

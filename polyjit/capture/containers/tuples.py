@@ -33,7 +33,7 @@ class Tuple(Sequence):
     def _handle_in(self, pool: Pool) -> NoReturn:
         self._refuse("a tuple whose length data decides is stored in a container; store a list")
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Value:
         if not isinstance(key, slice):
             return super().__getitem__(key)
         (part := Tuple._new(current().here("slice")))._append_part(self, *slice_of(key, self._length))

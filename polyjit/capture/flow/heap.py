@@ -98,7 +98,7 @@ class Heap:
         is_same = any(origin.term == place.source for origin in admission().origins(value))
         return is_same and place not in self.places and not self._is_inherited(place)
 
-    def stored_keys(self, owner: Any, path: Source | Constant) -> list[Hashable]:
+    def stored_keys(self, owner: object, path: Source | Constant) -> list[Hashable]:
         self._visits[None][path] = owner
         places = [place for place in self.places if place.owner is owner]
         new = [place for place in places if self._entry(place) is ABSENT]
@@ -107,13 +107,13 @@ class Heap:
             raise Unsupported(f"data decides the order of the keys of `{path.label}`, and all of them are used")
         return [place.key for place in (sorted(new, key=stamps.__getitem__) if len(new) > 1 else new)]
 
-    def note_change(self, owner: Any, path: Source | Constant, key: Hashable = None) -> None:
+    def note_change(self, owner: object, path: Source | Constant, key: Hashable = None) -> None:
         if self.is_closed or tracer().world.depth:
             raise Unsupported(f"`{path.label}` is changed by a rule or by the `bwd` of a gradient, which run later")
         self._visits[key][path] = owner
         self._changed[key][type(owner)] = None
 
-    def note_use(self, owner: Any, path: Source | Constant) -> None:
+    def note_use(self, owner: object, path: Source | Constant) -> None:
         self._visits[None][path] = owner
 
     def _add(self, place: Place) -> None:

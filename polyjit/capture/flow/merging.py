@@ -88,7 +88,7 @@ class Ending:
         outside = self._symbols.isdisjoint(sizes.symbols_of(extents))
         return outside and all(facts().known(n) or facts().always_at_least(n, 0) for n in extents)
 
-    def type_of(self, value: Any) -> Type:
+    def type_of(self, value: Value) -> Type:
         with tracer().inside(self.scope, self._assumed):
             return kinds.type_of(value)
 

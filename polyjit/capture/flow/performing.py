@@ -60,7 +60,7 @@ def perform(
     if log is not None:
         log.append((name, arguments._take_apart()[0], [leaf.read() for leaf in arguments._leaves]))
 
-    def run(kept: Kept, *given: Any) -> Any:
+    def run(kept: Kept, *given: object) -> Any:
         if key is None:
             return action(kept, *recipe.make(*given))
         return effects.on_failure(kept, key).append(partial(action, kept, *recipe.make(*given)))

@@ -45,7 +45,7 @@ class Recipe:
         function: Callable[..., Any] = self._namespace.pop("make")
         return function
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: object) -> str:
         self._namespace[name := f"c{len(self._namespace)}"] = value
         return name
 

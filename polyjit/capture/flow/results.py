@@ -37,7 +37,7 @@ class Returned:
     reported: tuple[tuple[Symbol, int], ...]
 
 
-def describe(value: Any) -> Returned:
+def describe(value: object) -> Returned:
     value = settle(value)
     inner = [part._returned_items() for part in deferred.contents(value) if isinstance(part, StandIn)]
     arrays = {id(array): array for array in cells.arrays_in([value, inner])}
@@ -49,11 +49,11 @@ def describe(value: Any) -> Returned:
     return Returned(term, tuple(builder.outputs), reported)
 
 
-def _never_together(value: Any) -> set[tuple[Storage, Storage]]:
+def _never_together(value: object) -> set[tuple[Storage, Storage]]:
     """The pairs of memories that may be one in Python, and of which data picks at most one for the result."""
     paths: dict[Storage, list[dict[int, bool]]] = defaultdict(list)  # for each place, how the tests above it went
 
-    def visit(value: Any, path: dict[int, bool]) -> None:
+    def visit(value: object, path: dict[int, bool]) -> None:
         if isinstance(value, Split):
             for holds in (True, False):
                 visit(value.side(holds), path | {id(value.test): holds})
@@ -71,7 +71,7 @@ def _never_together(value: Any) -> set[tuple[Storage, Storage]]:
     return {(a, b) for a, b in pairs if all(itertools.starmap(exclude, itertools.product(paths[a], paths[b])))}
 
 
-def settle(value: Any) -> Any:
+def settle(value: object) -> Any:
     """Read what is deferred, except for the splits that Python can best decide after the call."""
     if isinstance(value, Packed) and value.form.kind is not str:
         return deferred.pack(value.form, list(map(settle, value.items)))
@@ -129,12 +129,12 @@ class Builder:
         output = self.output(tracer().emit("map", (node,), node.dtype, node.shape, function="byteswap"))
         return Apply(np.ndarray.view, (output, Constant(node.dtype.newbyteorder())))
 
-    def term(self, value: Any) -> Term:
+    def term(self, value: object) -> Term:
         if id(value) not in self._terms:
             self._terms[id(value)] = value, self._describe(value)
         return self._terms[id(value)][1]
 
-    def _describe(self, value: Any) -> Term:
+    def _describe(self, value: object) -> Term:
         if isinstance(value, StandIn):
             return value._result(self)
         if isinstance(value, PyScalar | Array) and (entry := scalars.known(value)) is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from polyjit.capture.flow import kinds, merging, tables
 from polyjit.capture.flow.carried import MAX_PERIOD
@@ -19,7 +18,7 @@ from polyjit.ops.core.conversion import as_size, is_integer, is_symbolic
 from polyjit.ops.core.tracer import facts
 
 
-def item(container: Value, key: Any, site: Hashable) -> Value:
+def item(container: Value, key: object, site: Hashable) -> Value:
     """`container[key]`, which may be deferred."""
     if tables.is_lookup(container, key):
         return tables.item(container, key, site)
@@ -50,13 +49,13 @@ def _may_be_promoted(items: Sequence[Value]) -> bool:
     return isinstance(items, list) and any(isinstance(x, series.Series) or id(x) in current().containers for x in items)
 
 
-def set_item(container: Value, key: Any, value: Value) -> None:
+def set_item(container: Value, key: object, value: Value) -> None:
     if (position := _position(container, key)) is not None:
         _repeat_bodies(position)
     container[key] = value
 
 
-def _position(container: Value, key: Any) -> Size | None:
+def _position(container: Value, key: object) -> Size | None:
     if type(key) is int or not isinstance(container, list | tuple | str | bytes):
         return None
     is_numpy_integer = isinstance(key, Array) and key.scalar is not None and key.dtype.kind in "iu"

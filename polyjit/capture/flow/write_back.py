@@ -142,7 +142,7 @@ def _set_contents(owner: list[Any], key: None, items: tuple[Any, ...]) -> None:
     owner[:] = items
 
 
-def _set_or_delete(setter: Setter, owner: Any, key: Any, value: Any) -> None:
+def _set_or_delete(setter: Setter, owner: Any, key: Any, value: object) -> None:
     if value is not ABSENT:
         setter(owner, key, value)
     elif setter in (operator.setitem, _set_variable):
@@ -152,12 +152,12 @@ def _set_or_delete(setter: Setter, owner: Any, key: Any, value: Any) -> None:
         (delattr if setter is setattr else object.__delattr__)(owner, key)
 
 
-def _set_if_changed(setter: Setter, owner: Any, key: Any, value: Any, old: Any) -> None:
+def _set_if_changed(setter: Setter, owner: object, key: object, value: object, old: object) -> None:
     if type(value) is not type(old) or _bits(value) != _bits(old):
         setter(owner, key, value)
 
 
-def _bits(number: Any) -> object:
+def _bits(number: object) -> object:
     return struct.pack("dd", number.real, number.imag) if isinstance(number, float | complex | np.inexact) else number
 
 

@@ -71,7 +71,7 @@ def _fill_dataclass(instance: Instance, initialiser: Value, args: tuple[Any, ...
 
 
 @library.defines(dataclasses.replace)
-def _replace(instance: Any, /, **changes: Value) -> Value:
+def _replace(instance: object, /, **changes: Value) -> Value:
     if not isinstance(instance, Object):
         raise TypeError("replace() should be called on dataclass instances")
     kept = [field.name for field in dataclasses.fields(instance._type) if field.init and field.name not in changes]
@@ -79,7 +79,7 @@ def _replace(instance: Any, /, **changes: Value) -> Value:
 
 
 @library.defines(vars)
-def attributes(instance: Any, /) -> Value:
+def attributes(instance: object, /) -> Value:
     if isinstance(instance, Instance) and instance._type.__dictoffset__:
         if not instance._sealed and not any("__slots__" in vars(base) for base in instance._type.__mro__):
             return instance._fields
@@ -93,7 +93,7 @@ def attributes(instance: Any, /) -> Value:
 
 
 @library.defines(dataclasses.fields)
-def _fields(instance: Any, /) -> tuple[Any, ...]:
+def _fields(instance: object, /) -> tuple[Any, ...]:
     if not isinstance(instance, Object):
         raise TypeError("must be called with a dataclass type or instance")
     is_class = isinstance(instance, Foreign) and isinstance(instance._value, type)

@@ -16,7 +16,7 @@ from polyjit.ir.interface import Apply, Constant, Source
 _SAMPLE: Any = functools.singledispatch(print)
 
 
-def is_dispatcher(value: Any) -> bool:
+def is_dispatcher(value: object) -> bool:
     return isinstance(value, types.FunctionType) and value.__code__ is _SAMPLE.__code__
 
 

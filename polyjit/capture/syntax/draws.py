@@ -56,7 +56,7 @@ class Generator(Object):
             raise Unsupported(f"`{self._stream.label(name)}` is not supported; use it outside the function")
         return partial(_call, self._stream.label(name), definition, self)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise Unsupported(f"`{self._stream.label(name)}` is assigned; do that outside the function")
 
     def _take_apart(self) -> Parts:
@@ -66,7 +66,7 @@ class Generator(Object):
 
 
 class _CallersGenerator(Outsider, Generator):
-    def __init__(self, value: Any, source: Source | Constant) -> None:
+    def __init__(self, value: object, source: Source | Constant) -> None:
         super().__init__(Stream.borrowed(value, source), source.label)
         vars(self).update(_value=value, _source=source)
 

@@ -137,7 +137,7 @@ class Evaluator:
         else:
             self.frame.assign_outside(name, resolve(value))
 
-    def set_attribute(self, owner: Any, name: str, value: Value) -> None:
+    def set_attribute(self, owner: object, name: str, value: Value) -> None:
         if isinstance(owner, Array) and not owner.scalar and owner.dtype.kind == "c" and name in ("real", "imag"):
             getattr(owner, name)[...] = value
         else:
@@ -282,7 +282,7 @@ class Evaluator:
 
         return chain(self.evaluate(node.left), 0)
 
-    def apply(self, function: Any, node: ast.Call) -> Value:
+    def apply(self, function: object, node: ast.Call) -> Value:
         args = self._items(node.args, undecided=library.takes_deferred(function))
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:

@@ -66,7 +66,7 @@ _UPDATES: dict[object, str] = {
 _CONSUMERS = (list, set, dict, sorted, min, max, sum, collections.deque, collections.Counter)
 
 
-def consumes(function: Any, node: ast.Call) -> bool:
+def consumes(function: object, node: ast.Call) -> bool:
     """Whether a call is one of these with a single argument, or joins the items of a list comprehension."""
     if _is_join(function, node):
         return True
@@ -175,7 +175,7 @@ def _collected(interpreter: BlockRunner, node: Comprehension, items: Value, kind
         return promotion.made(kind(interpreter.comprehend(node, items)), site)
 
 
-def fills_container(function: Any, node: ast.Call) -> bool:
+def fills_container(function: object, node: ast.Call) -> bool:
     """Whether a call takes all the items of a generator expression, as `sorted(...)` or `items.extend(...)` does."""
     if not (node.args and isinstance(node.args[0], ast.GeneratorExp)):
         return False
@@ -226,7 +226,7 @@ def _best_item(extreme: Any, pairs: Value, defaults: dict[str, Value]) -> Value:
     return extreme(pairs, key=lambda pair: pair[0], **defaults)[1]
 
 
-def lists_items(function: Any, node: ast.Call) -> bool:
+def lists_items(function: object, node: ast.Call) -> bool:
     """Whether a call is `list(items)` or an array's `tolist()`."""
     if function is list:
         return (

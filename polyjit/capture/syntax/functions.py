@@ -15,6 +15,7 @@ from polyjit.capture.syntax.statements import Interpreter
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Outsider, identical
 from polyjit.capture.values.places import ABSENT, Place
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core.tracer import tracer
@@ -23,7 +24,7 @@ from polyjit.ops.core.tracer import tracer
 class Intrinsic:
     """A callable of polyjit's own, such as a gradient, that says for itself what it means during capture."""
 
-    def stand_in(self, part: Callable[[str], Any]) -> Any:
+    def stand_in(self, part: Callable[[str], Any]) -> Value:
         """`part` admits one of its attributes."""
         raise NotImplementedError
 
@@ -36,7 +37,7 @@ class Function(Outsider, Callee):
         if isinstance(path, Source):
             tracer().guard("is", path.attribute("__globals__"), function.__globals__)
 
-    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_lazily(self, /, *args: Value, **kwargs: Value) -> Value:
         code = self._value.__code__
         if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             raise Unsupported(
@@ -53,7 +54,7 @@ class Function(Outsider, Callee):
                 raise Unsupported(f"`{self._value.__module__}.{code.co_qualname}` is not supported") from None
         return self._interpret(definition, args, kwargs)
 
-    def _interpret(self, definition: source.Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _interpret(self, definition: source.Definition, args: tuple[Any, ...], kwargs: dict[str, Value]) -> Value:
         file, namespace = self._value.__code__.co_filename, self._value.__globals__
         module = Frame(current(), file, frozenset(), None, self._outside, self._assign_outside, namespace)
         return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
@@ -71,17 +72,17 @@ class Function(Outsider, Callee):
         position = free.index(name)
         return Place(function.__closure__[position], self._source.attribute("__closure__").item(position), name, "cell")
 
-    def _outside(self, name: str) -> Any:
+    def _outside(self, name: str) -> Value:
         if name not in self._value.__code__.co_freevars:
             return admission().lookup(self._value.__globals__, name)
         if (value := admission().heap.load(self._place(name))) is ABSENT:
             raise NameError(name)
         return value
 
-    def _assign_outside(self, name: str, value: Any) -> None:
+    def _assign_outside(self, name: str, value: Value) -> None:
         admission().heap.store(self._place(name), value)
 
-    def _default(self, definition: source.Definition | None, key: int | str, name: str) -> Any:
+    def _default(self, definition: source.Definition | None, key: int | str, name: str) -> Value:
         attribute = "__defaults__" if isinstance(key, int) else "__kwdefaults__"
         defaults, path = getattr(self._value, attribute), self._source.attribute(attribute)
         tracer().guard("length", path, len(defaults))
@@ -90,7 +91,7 @@ class Function(Outsider, Callee):
 
 
 def call_as(
-    code: types.CodeType, definition: source.Definition, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    code: types.CodeType, definition: source.Definition, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Value]
 ) -> tuple[Function, Any]:
     """Call a function or a method that has this code, with another body. Gives the function too."""
     while type(callee) is partial:

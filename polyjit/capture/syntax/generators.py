@@ -186,7 +186,7 @@ def from_iterator(iter: Value, dtype: Value, count: Value = -1) -> Value:
     return library.call(interpreted(_gathered), iter, as_dtype(dtype), count)
 
 
-def _gathered(items: Any, dtype: Any, count: Any) -> Any:
+def _gathered(items: Value, dtype: Any, count: Value) -> Value:
     element, numbers = np.empty(1, dtype), []
     for item in items if count < 0 else itertools.islice(items, count):
         element[0] = item

@@ -20,7 +20,7 @@ from polyjit.capture.values.classes import additions
 from polyjit.capture.values.containers import Sealed, SealedDict
 from polyjit.capture.values.foreign import MISSING, Foreign, NoAttribute, Object, Super, bound, class_of
 from polyjit.capture.values.limited import Limited
-from polyjit.capture.values.protocol import Borrowed
+from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.capture.values.records import Records
 from polyjit.capture.values.series import prefer_symbolic
 from polyjit.capture.values.wrappers import Wrapper
@@ -50,7 +50,7 @@ def type_of(value: Any, /) -> type:
 
 
 @library.defines(type)
-def _type(value: Any, /) -> Any:
+def _type(value: Value, /) -> Any:
     if isinstance(value, Object) or (isinstance(value, tuple) and hasattr(value, "_fields")):
         return class_of(value)
     if not library.is_builtin_type(kind := type_of(value)):
@@ -59,7 +59,7 @@ def _type(value: Any, /) -> Any:
 
 
 @library.defines(isinstance)
-def is_instance(value: Any, classes: Any, /) -> Any:
+def is_instance(value: Value, classes: Any, /) -> Value:
     if isinstance(value, Mixed):
         return truth(mixed.each(is_instance, value, classes))
     if isinstance(classes, tuple):
@@ -68,7 +68,7 @@ def is_instance(value: Any, classes: Any, /) -> Any:
 
 
 @library.defines(callable)
-def _callable(value: Any, /) -> bool:
+def _callable(value: Value, /) -> bool:
     if isinstance(value, Borrowed | Object):
         return admission().classes.find(value._type, "__call__") is not None
     return callable(value)
@@ -125,16 +125,16 @@ def attribute(value: Any, name: str) -> Any:
     return getattr(value, name)
 
 
-def _join(separator: str, items: Any, /) -> Any:
+def _join(separator: str, items: Value, /) -> Value:
     return text.method("join", separator, library.call(list, items) if isinstance(items, sequences.Streamed) else items)
 
 
-def _is_function(value: Any) -> bool:
+def _is_function(value: Value) -> bool:
     """A function or method of the user's, a partial, or one of our own callables."""
     return isinstance(value, Callee | partial | FunctionType) and not isinstance(value, library.Builtin)
 
 
-def _function_attribute(function: Any, name: str) -> Any:
+def _function_attribute(function: object, name: str) -> Value:
     """The stand-in of a function has none of its attributes, so they are read from the real one."""
     if name == "__call__":
         return function
@@ -149,7 +149,7 @@ def _function_attribute(function: Any, name: str) -> Any:
 
 
 @library.defines(setattr)
-def set_attribute(owner: Any, name: str, value: Any, /) -> None:
+def set_attribute(owner: object, name: str, value: Value, /) -> None:
     name = text.fixed(name)
     if _is_function(owner):
         owner = _as_object(owner, name)
@@ -162,13 +162,13 @@ def set_attribute(owner: Any, name: str, value: Any, /) -> None:
 
 
 @library.defines(delattr)
-def delete_attribute(owner: Any, name: str, /) -> None:
+def delete_attribute(owner: object, name: str, /) -> None:
     if not isinstance(owner, Object):
         raise Unsupported(f"the attribute `{name}` is deleted, which is supported only for the user's own objects")
     delattr(owner, text.fixed(name))
 
 
-def _as_object(function: Any, name: str) -> Foreign | None:
+def _as_object(function: object, name: str) -> Foreign | None:
     """A function or method of the caller's, as the object that has this attribute if any does."""
     for origin in admission().origins(function):
         assert isinstance(origin.term, Source | Constant)
@@ -177,14 +177,14 @@ def _as_object(function: Any, name: str) -> Foreign | None:
     return None
 
 
-def _assign_plainly(owner: Any, name: str, value: Any, /) -> None:
+def _assign_plainly(owner: object, name: str, value: Value, /) -> None:
     """`object.__setattr__`, as the `__post_init__` of a frozen dataclass uses it."""
     if not isinstance(owner, Object):
         raise Unsupported("`object.__setattr__` is supported only for instances of classes that are written in Python")
     owner._assign(name, value)
 
 
-def _is_plain(value: Any, name: str) -> bool:
+def _is_plain(value: Value, name: str) -> bool:
     """Whether reading an attribute of a real object, and calling it, has no effect and shows no stand-in."""
     if isinstance(value, enum.Enum):
         return name == "name" or (name == "value" and isinstance(value.value, str | int | float))
@@ -198,7 +198,7 @@ def _is_plain(value: Any, name: str) -> bool:
 
 
 @library.defines(getattr)
-def _getattr(value: Any, name: str, /, *default: Any) -> Any:
+def _getattr(value: Value, name: str, /, *default: Value) -> Value:
     try:
         return attribute(value, name)
     except AttributeError:
@@ -208,12 +208,12 @@ def _getattr(value: Any, name: str, /, *default: Any) -> Any:
 
 
 @library.defines(operator.attrgetter)
-def _attribute_getter(name: str, /) -> Any:
+def _attribute_getter(name: str, /) -> Value:
     return partial(reduce, attribute, name.split("."))
 
 
 @library.defines(hasattr)
-def has_attribute(value: Any, name: str, /) -> bool:
+def has_attribute(value: Value, name: str, /) -> bool:
     name = text.fixed(name)
     if isinstance(value, Object) or _is_function(value):
         return _getattr(value, name, MISSING) is not MISSING

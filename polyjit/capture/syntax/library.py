@@ -23,7 +23,7 @@ from polyjit.capture.values import overlays, sequences, series, strings, times
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.array_lists import STACKING, ArrayList
 from polyjit.capture.values.foreign import Object, Refused
-from polyjit.capture.values.protocol import Results, StandIn
+from polyjit.capture.values.protocol import Results, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Term
 from polyjit.ops import lookup
@@ -78,17 +78,17 @@ def defines(*functions: Any, deferred: bool = False) -> Callable[[D], D]:
     return register
 
 
-def takes_deferred(function: Any) -> bool:
+def takes_deferred(function: object) -> bool:
     function = function.func if type(function) is partial else function
     return isinstance(function, Builtin) and function.function in _TAKE_DEFERRED
 
 
-def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: object, /, *args: Value, **kwargs: Value) -> Value:
     """Types stay themselves, because they are also dtypes and operands of `isinstance`. So calls come by here."""
     return resolve(call_lazily(function, *args, **kwargs))
 
 
-def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_lazily(function: Any, /, *args: Any, **kwargs: Value) -> Value:
     """The result may be deferred."""
     if type(function) is partial:
         inner = (function.func, *function.args) if function.func is not call else function.args
@@ -117,7 +117,7 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _call_defined(function, *args, **kwargs)
 
 
-def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_defined(function: Any, /, *args: Value, **kwargs: Value) -> Value:
     definition = _definition(function)
     if function not in _OWN:
         args, kwargs = _with_strings(args, kwargs)
@@ -144,16 +144,16 @@ def _call_defined(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return registry.invoke(_name(function), definition, *args, **kwargs)
 
 
-def _is_numpys(function: Any) -> bool:
+def _is_numpys(function: object) -> bool:
     return function not in _OWN and (isinstance(function, np.ufunc) or getattr(function, "__module__", "") == "numpy")
 
 
-def _with_strings(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _with_strings(args: tuple[Any, ...], kwargs: dict[str, Value]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """NumPy needs the characters of a string, such as a dtype's name or the subscripts of `einsum`."""
     return tuple(map(text.fixed, args)), {name: text.fixed(value) for name, value in kwargs.items()}
 
 
-def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def _on_constants(function: object, args: tuple[Any, ...], kwargs: dict[str, Value]) -> bool:
     """Whether this is scalar arithmetic that NumPy itself can do now, such as `np.sqrt(2 / np.pi)`."""
     scalar_function = isinstance(function, np.ufunc) or (
         isinstance(function, type) and issubclass(function, np.generic)
@@ -166,7 +166,7 @@ def _on_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     )
 
 
-def _definition(function: Any) -> Callable[..., Any] | None:
+def _definition(function: object) -> Callable[..., Any] | None:
     return _OWN.get(function) or lookup.definition_of(function) or checks.definition_of(function)
 
 
@@ -190,7 +190,7 @@ def is_harmless(kind: type) -> bool:
     return kind in _NATIVE_TYPES or kind in _HARMLESS_TYPES or issubclass(kind, np.generic | BaseException)
 
 
-def provides(value: Any) -> bool:
+def provides(value: Value) -> bool:
     """Whether this is a library's function, which we either define or refuse by name, and never look into."""
     if isinstance(value, np.ufunc | types.BuiltinFunctionType):
         return True
@@ -213,12 +213,12 @@ class Builtin(Callee, StandIn):
     def _result(self, results: Results) -> Term:
         return Constant(self.function)
 
-    def _call_lazily(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_lazily(self, /, *args: Value, **kwargs: Value) -> Value:
         if self.function in _NATIVE:
             return self.function(*args, **kwargs)
         return _call_defined(self.function, *args, **kwargs)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name in _UFUNC_FACTS:
             return getattr(self.function, name)
         if name not in lookup.UFUNC_METHODS or not isinstance(self.function, np.ufunc):
@@ -226,7 +226,7 @@ class Builtin(Callee, StandIn):
         return wrap(getattr(self.function, name))
 
 
-def wrap(function: Any) -> Builtin:
+def wrap(function: object) -> Builtin:
     """One stand-in for each function that we define, so that `f is np.exp` works."""
     return _wrap_once(function) if function in _NATIVE or _definition(function) else Builtin(function)
 
@@ -235,7 +235,7 @@ _wrap_once = cache(Builtin)
 
 
 @defines(len)
-def _length(value: Any, /) -> Any:
+def _length(value: Value, /) -> Value:
     series.prefer_symbolic(value)
     if isinstance(value, series.AnyLength):
         return scalars.python_int(value._length)
@@ -247,7 +247,7 @@ def _length(value: Any, /) -> Any:
 
 
 @defines(next)
-def _next(iterator: Any, /, *default: Any) -> Any:
+def _next(iterator: Value, /, *default: Value) -> Value:
     if isinstance(iterator, Object | Refused):
         raise Unsupported("`next` is called on an iterator that was made outside compiled code; index a list instead")
     try:
@@ -257,11 +257,11 @@ def _next(iterator: Any, /, *default: Any) -> Any:
 
 
 @defines(partial)
-def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _partial(function: object, /, *args: Value, **kwargs: Value) -> Value:
     return partial(call, function, *args, **kwargs)
 
 
-def _on_entry(function: Any, /, *args: Any) -> Any:
+def _on_entry(function: Any, /, *args: Value) -> Value:
     """The result is an input like any other number, so a new value needs no new variant."""
     are_numbers = all(scalars.kind_of(arg) or isinstance(arg, Array | np.generic) for arg in args)
     entry = scalars.evaluate_on_entry(function, *args) if are_numbers and is_symbolic(args) else None

@@ -24,7 +24,7 @@ from polyjit.ops.core.forks import Undecided
 from polyjit.ops.core.registry import xp
 
 
-def _first_result(name: str, function: Any, /, *args: Value, **kwargs: Value) -> Value:
+def _first_result(name: str, function: object, /, *args: Value, **kwargs: Value) -> Value:
     """NumPy takes the dtype of the whole from this, so `0 if x < 0 else x` gives integers or floats by the data."""
     result = library.call(function, *args, **kwargs)
     try:
@@ -73,7 +73,7 @@ def vectorized(part: Callable[[str], Any]) -> Value:
     return vectorize(part("pyfunc"), part("otypes"), cache=part("cache"), signature=part("signature"))
 
 
-def _call_vectorized(function: Any, otypes: Any, /, *args: Value, **kwargs: Value) -> Value:
+def _call_vectorized(function: object, otypes: Any, /, *args: Value, **kwargs: Value) -> Value:
     if not args and not kwargs:
         return library.call(function)
     operands = registry.FUNCTIONS[np.broadcast_arrays](*args, *kwargs.values())

@@ -48,7 +48,7 @@ def run(
     return result
 
 
-def _screened(value: Any, name: str) -> Any:
+def _screened(value: object, name: str) -> Any:
     """Python calls a type without asking us, so it must be one that is harmless to call."""
     if isinstance(value, type) and not library.is_harmless(value):
         raise Unsupported(f"a function whose source is not available uses `{name}`; define it in a file or a notebook")

@@ -40,7 +40,7 @@ def _is_from_library(value: object) -> bool:
     return type(value).__module__.partition(".")[0] in _LIBRARIES
 
 
-def _holds_arrays(value: Any) -> bool:
+def _holds_arrays(value: object) -> bool:
     """Not a wrapper whose `__array__` is Python, as that can be followed."""
     kind = type(value)
     if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic | np.dtype | enum.Enum):
@@ -49,7 +49,7 @@ def _holds_arrays(value: Any) -> bool:
     return is_opaque or (_is_from_library(value) and not isinstance(value, tuple))
 
 
-def stand_in(value: Any, source: Source | Constant) -> Value | None:
+def stand_in(value: object, source: Source | Constant) -> Value | None:
     if not _holds_arrays(value):
         return None
     tracer().guard("type", source, type(value))
@@ -64,7 +64,9 @@ class Holder(Refused):
     _root: Source | Constant
     _steps: tuple[Step, ...]
 
-    def __init__(self, value: Any, source: Source | Constant, root: Source | Constant, steps: tuple[Step, ...]) -> None:
+    def __init__(
+        self, value: object, source: Source | Constant, root: Source | Constant, steps: tuple[Step, ...]
+    ) -> None:
         reason = (
             f"`{source.label}` is a `{type(value).__name__}`, which has its own rules; "
             "compute on its array, which `np.asarray` gives"
@@ -133,7 +135,7 @@ class Holder(Refused):
         return value
 
 
-def _call_method(method: str, names: tuple[str, ...], owner: Any, *values: Any) -> Any:
+def _call_method(method: str, names: tuple[str, ...], owner: object, *values: Any) -> Any:
     count = len(values) - len(names)
     return getattr(owner, method)(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
@@ -165,5 +167,5 @@ def _check_timing(taken: Value, label: str, root: Source | Constant, steps: tupl
     current().last_checks.append(check)
 
 
-def _are_one(a: Any, b: Any) -> bool:
+def _are_one(a: object, b: Any) -> bool:
     return isinstance(a, np.ndarray) and (not a.size or a.ctypes.data == b.ctypes.data)

@@ -44,14 +44,14 @@ _LEVELS = {
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 
 
-def is_stream(value: Any) -> bool:
+def is_stream(value: object) -> bool:
     return isinstance(value, io.TextIOBase) or (value is not None and (value is sys.stdout or value is sys.stderr))
 
 
 class Stream(Opaque):
     """A text stream of the caller's. One variant serves any, as tests and notebooks replace `sys.stdout`."""
 
-    def __init__(self, value: Any, source: Source | Constant) -> None:
+    def __init__(self, value: object, source: Source | Constant) -> None:
         self._source, self._label, self._class = source, source.label, type(value)
         tracer().guard("is", Apply(is_stream, (source,)), True)
 
@@ -110,7 +110,7 @@ def _is_enabled(logger: Value, level: Value) -> bool:
     return is_on
 
 
-def _guard_once(logger: Outsider, key: Any, question: Apply, answer: bool) -> None:
+def _guard_once(logger: Outsider, key: object, question: Apply, answer: bool) -> None:
     if (logger._source, key) not in current().asked:
         current().asked.add((logger._source, key))
         tracer().guard("equals", question, answer)

@@ -40,7 +40,7 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtyp
 MEMOISED: type = type(lru_cache(print))
 
 
-def is_pure(function: Any) -> bool:
+def is_pure(function: object) -> bool:
     module, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
     if isinstance(function, np.ufunc):
         return True
@@ -83,7 +83,7 @@ def _copied(value: Value, name: str) -> Value:
     return parts[0].build(_copied(item, name) for item in parts[1])
 
 
-def memoised(function: Any, source: Source | Constant) -> Value:
+def memoised(function: object, source: Source | Constant) -> Value:
     """The stand-in for a function under `functools.lru_cache`. What it returns belongs to the cache."""
     tracer().guard("is", source, function)
     return partial(_call_memoised, function, source)

@@ -33,7 +33,7 @@ _METHODS = (
 )  # fmt: skip
 
 
-def is_tqdm(value: Any) -> bool:
+def is_tqdm(value: object) -> bool:
     """Whether it is one of the classes of bars, or the `trange` that goes with one."""
     if not isinstance(value, type | types.FunctionType) or str(value.__module__).partition(".")[0] != "tqdm":
         return False

@@ -63,7 +63,7 @@ class _Closed(Refused):
         return self._source or self._refuse()
 
 
-def _is_distribution(value: Any) -> bool:
+def _is_distribution(value: object) -> bool:
     """One of SciPy's own, frozen or not. Those that a user derives or builds from data have state of their own."""
     if not type(value).__module__.startswith("scipy.stats."):
         return False

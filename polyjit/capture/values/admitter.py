@@ -25,13 +25,13 @@ class Admitter(Protocol):
     @property
     def heap(self) -> Places: ...
 
-    def root(self, value: Any, label: str) -> Constant:
+    def root(self, value: object, label: str) -> Constant:
         """The path to an object whose identity is guarded."""
 
-    def admit(self, value: Any, source: Source | Constant, *, literal: bool = False) -> Value:
+    def admit(self, value: object, source: Source | Constant, *, literal: bool = False) -> Value:
         """The stand-in for a value that each call finds at `source`. A `literal` number becomes a constant."""
 
-    def adopt(self, stand_in: Value, value: Any, source: Source | Constant) -> Value:
+    def adopt(self, stand_in: Value, value: object, source: Source | Constant) -> Value:
         """Take this as the stand-in for the value at `source`, unless there is one already."""
 
     def knows(self, source: Source | Constant) -> bool:
@@ -49,7 +49,7 @@ class Admitter(Protocol):
     def module(self, name: str, *members: str) -> Value:
         """A module, imported now."""
 
-    def number(self, value: Any, term: Term, name: str) -> Value:
+    def number(self, value: object, term: Term, name: str) -> Value:
         """A Python or NumPy number, which stays symbolic."""
 
     def construct(self, kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:

@@ -88,7 +88,7 @@ def class_attribute(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
-def is_method(value: Any) -> bool:
+def is_method(value: object) -> bool:
     """A function, or a decorator's object that binds like one."""
     wraps = hasattr(value, "__wrapped__") and not isinstance(value, staticmethod | classmethod)
     return isinstance(value, types.FunctionType) or wraps

@@ -25,7 +25,7 @@ class Sealed:
         current().prefer_promoted(self)
         raise Unsupported(self._reason)
 
-    def __setitem__(self: Any, key: Any, value: Any) -> None:
+    def __setitem__(self: Any, key: object, value: object) -> None:
         # `params[k] -= step` updates the array, and then puts the same array back.
         if (isinstance(self, dict) and key not in self) or self[key] is not value:
             self._refuse()
@@ -110,7 +110,7 @@ def take_apart(value: Value) -> Parts | None:
     return None
 
 
-def keep_as_it_is(container: Any) -> None:
+def keep_as_it_is(container: object) -> None:
     """A copy now stands for this container under some name, and would miss a later change to it."""
     if isinstance(container, Sealed | Movable | tuple) or (before := take_apart(container)) is None:
         return

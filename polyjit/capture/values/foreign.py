@@ -44,7 +44,7 @@ class Refused(Borrowed, Convertible):
 
     _reason: str
 
-    def __init__(self, value: Any, source: Source | Constant, reason: str) -> None:
+    def __init__(self, value: object, source: Source | Constant, reason: str) -> None:
         vars(self).update(_source=source, _type=type(value), _reason=reason)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -210,7 +210,7 @@ class Foreign(Outsider, Object):
 
     _constants: bool  # its numbers, such as `np.pi`, are not expected to change
 
-    def __init__(self, value: Any, source: Source | Constant, constants: bool = False) -> None:
+    def __init__(self, value: object, source: Source | Constant, constants: bool = False) -> None:
         vars(self).update(_value=value, _source=source, _type=type(value), _label=source.label, _constants=constants)
 
     def _look_up(self, name: str) -> Value:
@@ -302,7 +302,7 @@ class Foreign(Outsider, Object):
 class Super:
     """`super()`."""
 
-    def __init__(self, kind: Foreign, instance: Any) -> None:
+    def __init__(self, kind: Foreign, instance: object) -> None:
         if not isinstance(instance, Object) or kind._value not in instance._type.__mro__:
             raise Unsupported("`super` is supported only in the methods of an instance")
         self._instance, self._after = instance, kind._value
@@ -340,7 +340,7 @@ def bound(found: Member, instance: Value, kind: Value = None) -> Value:
     return _descriptor(found, "__get__")._special("__get__", instance, class_of(instance) if kind is None else kind)
 
 
-def _cached(instance: Any, name: str, compute: Callable[[Any], Any]) -> Any:
+def _cached(instance: object, name: str, compute: Callable[[Any], Any]) -> Any:
     if name not in vars(instance):
         vars(instance)[name] = compute(instance)
     return vars(instance)[name]
@@ -362,16 +362,16 @@ def _descriptor(found: Member, method: str) -> Object:
     raise Unsupported(f"using `{found.path.label}` runs code that cannot be followed")
 
 
-def _type_of(instance: Any) -> type:
+def _type_of(instance: object) -> type:
     return instance._type if isinstance(instance, Object) else type(instance)
 
 
-def class_of(instance: Any) -> Any:
+def class_of(instance: object) -> Any:
     kind = _type_of(instance)
     return admission().admit(kind, admission().root(kind, kind.__name__))
 
 
-def identical(a: Any, b: Any) -> bool:
+def identical(a: object, b: object) -> bool:
     """`a is b`, where either may stand for an object of the caller's."""
     if not (isinstance(a, Borrowed) and isinstance(b, Borrowed)) or a._type is not b._type or a is b:
         return a is b
@@ -381,7 +381,7 @@ def identical(a: Any, b: Any) -> bool:
     raise Unsupported("`is` compares two objects of the caller's")
 
 
-def _bound_to(method: types.MethodType, owner: Any) -> bool:
+def _bound_to(method: types.MethodType, owner: object) -> bool:
     return method.__self__ is owner
 
 

@@ -40,7 +40,7 @@ class Overlay(AnyLength, OwnOperators):
     def _sizes(self) -> Shape:
         raise NotImplementedError
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Value:
         raise NotImplementedError
 
     def _refuse(self, what: str) -> NoReturn:
@@ -48,7 +48,7 @@ class Overlay(AnyLength, OwnOperators):
             f"{what} is not supported for the dtype {self._dtype}; compute on its plain numbers or fields"
         )
 
-    def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _give_up(self, *args: Value, **kwargs: Value) -> NoReturn:
         self._refuse("this operation")
 
     _as_array = _numbers = _give_up
@@ -65,12 +65,12 @@ class Overlay(AnyLength, OwnOperators):
     def __len__(self) -> int:
         return facts().specialise(self._length)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Value]:
         if (count := len(self)) > MAX_UNROLLED:
             raise TooLong(f"this would unroll over {count} elements; the limit is {MAX_UNROLLED}")
         return (self[position] for position in range(count))
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name.startswith("_"):
             raise AttributeError(name)
         if name in _SHAPES:
@@ -107,7 +107,7 @@ def kind_of_dtype(dtype: Value) -> type[Overlay] | None:
     return Overlay.KINDS.get(real.kind) if real.kind != "V" or real.names else None
 
 
-def definition_of(function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Definition | None:
+def definition_of(function: object, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Definition | None:
     """Of one of NumPy's functions, for a call that takes or makes an overlay. None for any other call."""
     name = getattr(function, "__name__", "")
     position = _DTYPE_AT.get(name)
@@ -128,7 +128,7 @@ def definition_of(function: Any, args: tuple[Value, ...], kwargs: dict[str, Valu
 _DTYPE_AT = {"zeros": 1, "ones": 1, "empty": 1, "array": 1, "asarray": 1, "full": 2}
 
 
-def apply(function: Any, /, *args: Value, **kwargs: Value) -> Value:
+def apply(function: object, /, *args: Value, **kwargs: Value) -> Value:
     """One of NumPy's functions, on plain arrays or on overlays."""
     return (definition_of(function, args, kwargs) or registry.FUNCTIONS[function])(*args, **kwargs)
 

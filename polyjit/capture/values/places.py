@@ -63,14 +63,14 @@ class Places(Protocol):
     def changes_nothing(self, place: Place, value: Value) -> bool:
         """Whether the place holds this already, as the caller left it."""
 
-    def note_use(self, owner: Any, path: Source | Constant) -> None:
+    def note_use(self, owner: object, path: Source | Constant) -> None:
         """All the items of this container may be read."""
 
-    def stored_keys(self, owner: Any, path: Source | Constant) -> list[Hashable]:
+    def stored_keys(self, owner: object, path: Source | Constant) -> list[Hashable]:
         """Those that the program may have added to a dict or an object, in that order."""
 
 
-def holds(owner: Any, name: str) -> bool:
+def holds(owner: object, name: str) -> bool:
     """`hasattr`, short of asking `__getattr__`."""
     look_up: Callable[..., object] = type(owner).__getattribute__
     try:

@@ -54,7 +54,7 @@ class Records(Overlay):
         return issubclass(self._type, np.void)
 
     @property
-    def _length(self) -> Any:
+    def _length(self) -> Value:
         return as_size(len(self._fields)) if self._is_record else super()._length
 
     def _take_apart(self) -> Parts:
@@ -93,7 +93,7 @@ class Records(Overlay):
             raise ValueError(f"no field of name {name}")
         return self._fields[name]
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Value:
         key = admission().characters(key)
         if self._is_record and is_integer(key):
             key = list(self._fields)[key]
@@ -123,7 +123,7 @@ class Records(Overlay):
             result._source = Apply(operator.getitem, (self._source, layout.tuple_term(terms)))
         return result
 
-    def __setitem__(self, key: Any, value: Value) -> None:
+    def __setitem__(self, key: object, value: Value) -> None:
         key = admission().characters(key)
         if isinstance(key, str) or (self._is_record and is_integer(key)):
             self._field(key if isinstance(key, str) else list(self._fields)[key])[...] = value
@@ -139,21 +139,21 @@ class Records(Overlay):
         for (name, field), part in zip(self._fields.items(), values, strict=True):
             field[*whole, *[slice(None)] * self._dtype[name].ndim] = part
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Value]:
         return (self[name] for name in self._fields) if self._is_record else super().__iter__()
 
     def _has_attribute(self, name: str) -> bool:
         """Whether this is a field that can be used as an attribute."""
         return self._type in (np.recarray, np.record) and not hasattr(self._type, name) and name in self._fields
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         return self[name] if not name.startswith("_") and self._has_attribute(name) else super().__getattr__(name)
 
 
 Overlay.KINDS["V"] = Records
 
 
-def admit(value: Any, source: Source | Constant) -> Value:
+def admit(value: Value, source: Source | Constant) -> Value:
     """An array or a record of the caller's."""
     tracer().guard("type", source, type(value))
     tracer().guard("equals", source.attribute("dtype"), value.dtype)
@@ -185,7 +185,7 @@ def _plain_fields(value: Value) -> Iterator[Value]:
         yield value._ticks if isinstance(value, Times) else value
 
 
-def _assembled(dtype: DType, kind: type, *fields: Any) -> Any:
+def _assembled(dtype: DType, kind: type, *fields: Any) -> Value:
     shape = np.shape(fields[0])
     records = np.zeros(shape[: len(shape) - dtype[0].ndim], dtype)
     for name, field in zip(dtype.names or (), fields, strict=True):
@@ -228,7 +228,7 @@ def _by_field(value: Value, count: int) -> list[Value]:
     return parts
 
 
-def _created(function: Any, shape: Value, dtype: Value) -> Records:
+def _created(function: object, shape: Value, dtype: Value) -> Records:
     real: DType = np.dtype(dtype)
     extents = tuple(map(python_int, as_shape(shape)))
     fields = {
@@ -244,7 +244,7 @@ def _as_new(records: Records) -> Records:
     return records
 
 
-def _like(function: Any, a: Records, dtype: Value = None) -> Value:
+def _like(function: object, a: Records, dtype: Value = None) -> Value:
     made = overlays.apply(function, a.shape, a._dtype if dtype is None else dtype)
     return Records(made._fields, made._dtype, a._type) if isinstance(made, Records) and not a._is_record else made
 

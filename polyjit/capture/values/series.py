@@ -38,7 +38,7 @@ _TO_TEXT = ("casefold", "lower", "lstrip", "removeprefix", "removesuffix", "repl
 _TO_NUMBER = ("find", "rfind", "startswith", "endswith")
 
 
-def is_list_of_numbers(value: Any) -> bool:
+def is_list_of_numbers(value: object) -> bool:
     return type(value) is list and _dtype_of(value) is not None
 
 
@@ -65,7 +65,7 @@ def codes(text: str | bytes) -> NDArray:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int32)
 
 
-def prefer_symbolic(value: Any) -> None:
+def prefer_symbolic(value: object) -> None:
     """A string is mostly an option, and fixed. One of the caller's that is measured or walked through is data."""
     state = current()
     if isinstance(value, str | bytes) and id(value) in state.strings and id(value) not in state.choices.texts:
@@ -130,7 +130,7 @@ class Series(Borrowed, AnyLength):
             return None
         return lambda position: self[python_int(position)]
 
-    def _derived(self, function: Any, *args: Any) -> Any:
+    def _derived(self, function: object, *args: Any) -> Any:
         site = current().here()
         derived = Series(self._on_entry(function, *args), self._name, self._site, site)
         return admission().in_buffers(derived, site) if current().choices.is_promoted(site) else derived
@@ -157,7 +157,7 @@ class Series(Borrowed, AnyLength):
         tracer().guard("type", entry.term, type(value))  # so that an error in a later call counts as a miss
         return entry
 
-    def _known(self, value: Any) -> Known:
+    def _known(self, value: object) -> Known:
         if isinstance(value, Series | Known):
             return value._entry if isinstance(value, Series) else value
         if type(value) is list:
@@ -165,7 +165,7 @@ class Series(Borrowed, AnyLength):
         is_plain = value is None or kind_of(value) or isinstance(value, Array | np.number | str | bytes)
         return (is_plain and scalars.known(value)) or self._give_up()
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         if isinstance(key, slice) and self._type is str and (width := _short_width(key)) is not None:
             return strings.window(self._elements()[key], width, self._site)
         if isinstance(key, slice):
@@ -211,10 +211,10 @@ class Series(Borrowed, AnyLength):
         tracer().guard("is", Apply(_are_python, (self._entry.term,)), are_python)
         return self._elements(), are_python
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: object) -> Any:
         return self._derived(operator.add, self, other)
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: object) -> Any:
         return self._derived(operator.add, other, self)
 
     def __getattr__(self, name: str) -> Any:
@@ -228,7 +228,7 @@ class Series(Borrowed, AnyLength):
             return partial(self._derived, list, self)
         return super().__getattr__(name)
 
-    def __contains__(self, item: Any) -> bool:
+    def __contains__(self, item: object) -> bool:
         return bool(scalars.entry_scalar(self._on_entry(operator.contains, self, item)))
 
     def __len__(self) -> int:

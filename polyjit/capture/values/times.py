@@ -69,13 +69,13 @@ class Times(Overlay):
         ticks = self._ticks if dtype.kind != self._dtype.kind else calendar.converted(self._ticks, self._dtype, dtype)
         return Times(ticks if ticks is self._ticks else _unless(_is_nat(self._ticks), NAT, ticks), dtype)
 
-    def __getitem__(self, key: Any) -> Times:
+    def __getitem__(self, key: object) -> Times:
         return Times(self._ticks[key], self._dtype)
 
-    def __setitem__(self, key: Any, value: Value) -> None:
+    def __setitem__(self, key: object, value: Value) -> None:
         self._ticks[key] = Times.convert(value, self._dtype)._ticks
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         return Times(self._ticks.T, self._dtype) if name == "T" else super().__getattr__(name)
 
     def _operate(self, ufunc: np.ufunc, *others: Value, is_reflected: bool = False) -> Value:
@@ -93,7 +93,7 @@ class Times(Overlay):
 Overlay.KINDS |= {"m": Times, "M": Times}
 
 
-def admit(value: Any, source: Source | Constant) -> Times:
+def admit(value: Value, source: Source | Constant) -> Times:
     """An array or a scalar of the caller's."""
     tracer().guard("type", source, type(value))
     tracer().guard("equals", source.attribute("dtype"), value.dtype)
@@ -101,11 +101,11 @@ def admit(value: Any, source: Source | Constant) -> Times:
     return Times(admission().admit(_as_times(INT64, value), ticks), value.dtype, source)
 
 
-def _as_times(dtype: DType, ticks: Any) -> Any:
+def _as_times(dtype: DType, ticks: Any) -> Value:
     return ticks.view(dtype)
 
 
-def _constant(make: Any, value: Value) -> Any:
+def _constant(make: Any, value: Value) -> Value:
     if any(word in repr(value).lower() for word in ("'now'", "'today'")):
         raise Unsupported("the present time is read as a `datetime64`; do that before the call")
     if not isinstance(value, str | int | float | np.generic | list | tuple | None):
@@ -142,7 +142,7 @@ def scalar(kind: type, value: Value = None, unit: Value = None, /) -> Times:
 # Arithmetic
 
 
-def _sample(operand: Value) -> Any:
+def _sample(operand: Value) -> Value:
     """What `resolve_dtypes` takes for it."""
     kind = scalars.kind_of(operand)
     return operand._dtype if isinstance(operand, Times) else kind if kind in (int, float) else as_array(operand).dtype
@@ -229,7 +229,7 @@ def array(a: Value, dtype: Value = None) -> Value:
     )
 
 
-def _filled(function: Any, shape: Value, dtype: Value) -> Times:
+def _filled(function: object, shape: Value, dtype: Value) -> Times:
     return Times(registry.FUNCTIONS[function](shape, INT64), np.dtype(dtype))
 
 
@@ -243,7 +243,7 @@ def full(shape: Value, fill_value: Value, dtype: Value = None) -> Times:
     return Times(xp.full(shape, value._ticks), value._dtype)
 
 
-def _like(function: Any, a: Times, dtype: Value = None) -> Value:
+def _like(function: object, a: Times, dtype: Value = None) -> Value:
     if dtype is not None and np.dtype(dtype).kind not in "mM":
         return registry.FUNCTIONS[function](a._ticks, dtype)
     return Times(registry.FUNCTIONS[function](a._ticks), a._dtype if dtype is None else np.dtype(dtype))
@@ -317,7 +317,7 @@ def searchsorted(a: Value, v: Value, side: Value = "left") -> Array:
     return xp.searchsorted(ticks - 1, wanted - 1, side)
 
 
-def join(function: Any, arrays: Value, axis: Value = 0) -> Times:
+def join(function: object, arrays: Value, axis: Value = 0) -> Times:
     ticks, dtype = _alike([asarray(item) if isinstance(item, list | tuple) else item for item in arrays])
     return Times(registry.FUNCTIONS[function](ticks, axis), dtype)
 
@@ -350,7 +350,7 @@ def diff(a: Times, *, axis: Value = -1, prepend: Value = None) -> Value:
     return _compute(np.subtract, whole[*before, 1:], whole[*before, :-1])
 
 
-def _summed(function: Any, a: Times, axis: Value = None) -> Times:
+def _summed(function: object, a: Times, axis: Value = None) -> Times:
     np.add.resolve_dtypes((a._dtype, a._dtype, None))  # dates cannot be added
     total, gaps = (registry.FUNCTIONS[function](part, axis) for part in (a._ticks, _is_nat(a._ticks)))
     return Times(_unless(gaps > 0, NAT, total), a._dtype)

@@ -45,7 +45,7 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Array], Callable[..., Ar
     """An operator, its reflected form, and its form in place."""
     plain = _operator(ufunc)
 
-    def in_place(self: Array, other: Any) -> Any:
+    def in_place(self: Array, other: object) -> Any:
         return plain(self, other) if self.scalar else dispatch.FUNCTIONS[ufunc](self, other, out=self)
 
     return plain, lambda self, other: plain(other, self), in_place
@@ -131,7 +131,7 @@ class Array(Symbolic):
             raise Unsupported(f"`ndarray.{name}` is not supported")
         raise AttributeError(name)
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return bool(dispatch.FUNCTIONS[np.any](self == value))
 
     def __iter__(self) -> Iterator[Any]:
@@ -145,11 +145,11 @@ class Array(Symbolic):
             raise TooLong(f"this would unroll over {length} elements; the limit is {MAX_UNROLLED}")
         return length
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: object) -> Array:
         result: Array = dispatch.METHODS["__getitem__"](self, key)
         return result
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         dispatch.METHODS["__setitem__"](self, key, value)
 
     def __bool__(self) -> bool:

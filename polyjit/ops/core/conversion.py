@@ -17,6 +17,7 @@ from polyjit.ir.sizes import Shape, Size, size
 from polyjit.ops.core import forks, layout, mixed, primitives, registry, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
 from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.operands import Integer, Operand
 from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, PyWide, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts
 
@@ -64,13 +65,13 @@ class Range(Symbolic):
         return self.fixed()[key]
 
 
-def is_symbolic(value: Any) -> bool:
+def is_symbolic(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(is_symbolic, value))
     return isinstance(value, Symbolic)
 
 
-def as_array(value: Any, dtype: DType | None = None) -> Array:
+def as_array(value: Operand, dtype: DType | None = None) -> Array:
     """Like `np.asarray`, except that a scalar stays a scalar."""
     if isinstance(value, Array):
         return value if dtype is None else primitives.cast(value, dtype)
@@ -112,7 +113,7 @@ def _dtype_of_items(items: Sequence[Any]) -> DType | None:
     return promoted_among(present)
 
 
-def _flattened(value: Any) -> list[Any]:
+def _flattened(value: object) -> list[Any]:
     return [leaf for item in value for leaf in _flattened(item)] if isinstance(value, list | tuple) else [value]
 
 
@@ -149,12 +150,12 @@ def as_element(value: Any, dtype: DType | None) -> Array:
     return result
 
 
-def as_operand(value: Any) -> Any:
+def as_operand(value: Operand) -> Any:
     """An array, or a Python number, which takes its type from the other operands."""
     return value if isinstance(value, Mixed) or kind_of(value) in (int, float, complex) else as_array(value)
 
 
-def promoted(*operands: Any) -> DType:
+def promoted(*operands: Operand) -> DType:
     """The common dtype of arrays and Python numbers."""
     first, *others = {np.result_type(*samples) for samples in itertools.product(*_distinct(operands))}
     return promoted(*map(mixed.decided, operands)) if others else first
@@ -169,7 +170,7 @@ def _distinct(operands: Sequence[Any]) -> list[tuple[Any, ...]]:
     return kept
 
 
-def _samples(operand: Any) -> tuple[Any, ...]:
+def _samples(operand: Operand) -> tuple[Any, ...]:
     """What `np.result_type` takes for each class that an operand may have."""
     if isinstance(operand, Mixed):
         return tuple(option.dtype.type().item() if option.python else option.dtype for option in operand.type.options)
@@ -181,14 +182,14 @@ def require_cast(source: DType, target: DType, casting: Any) -> None:
         raise TypeError(f"cannot cast from {source} to {target} according to the rule {casting!r}")
 
 
-def as_index_array(value: Any) -> Array:
+def as_index_array(value: Operand) -> Array:
     """An empty list counts as integers here."""
     if isinstance(value, Convertible):
         return value._as_indices()
     return as_array(value, dtypes.INT64 if isinstance(value, list | tuple) and not value else None)
 
 
-def as_indices(value: Any) -> Array:
+def as_indices(value: Operand) -> Array:
     """Positions as int64, for a function to which booleans are the numbers 0 and 1."""
     array = as_index_array(value)
     require_cast(array.dtype, dtypes.INT64, "same_kind")
@@ -209,7 +210,7 @@ def as_size(value: Any) -> Size:
     return size(operator.index(value))
 
 
-def is_integer(value: Any) -> bool:
+def is_integer(value: object) -> bool:
     """Whether this is an `int` or a constant of NumPy's, or a number that is some integer on every path."""
     if isinstance(value, Mixed):
         return all(option.dtype.kind in "iu" for option in value.type.options)
@@ -222,7 +223,7 @@ def as_sizes(value: Any) -> Shape:
     return tuple(map(as_size, value if many else [value]))
 
 
-def as_shape(value: Any) -> Shape:
+def as_shape(value: object) -> Shape:
     shape = as_sizes(value)
     for extent in shape:
         layout.require_at_least(extent, 0, ValueError, "negative dimensions are not allowed")
@@ -238,7 +239,7 @@ def as_dtype(value: Any) -> DType:
     return dtype
 
 
-def optional_dtype(value: Any) -> DType | None:
+def optional_dtype(value: object) -> DType | None:
     return None if value is None else as_dtype(value)
 
 
@@ -246,13 +247,13 @@ def as_axis(value: Any, ndim: int) -> int:
     return int(normalize_axis_index(operator.index(value), ndim))
 
 
-def with_axis(a: Any, axis: Any) -> tuple[Array, int]:
+def with_axis(a: Operand, axis: Integer | None) -> tuple[Array, int]:
     """For an axis of None, the array is flattened."""
     array = registry.xp.reshape(a, -1) if axis is None else registry.xp.atleast_1d(a)
     return array, 0 if axis is None else as_axis(axis, array.ndim)
 
 
-def as_axes(value: Any, ndim: int) -> tuple[int, ...]:
+def as_axes(value: object, ndim: int) -> tuple[int, ...]:
     """All of them for None."""
     if value is None:
         return tuple(range(ndim))

@@ -62,7 +62,7 @@ def _entered(state: _State) -> Iterator[None]:
         _state.reset(token)
 
 
-def definition(function: Any, usual: Definition) -> Definition:
+def definition(function: object, usual: Definition) -> Definition:
     """What stands for a library's function at this point of the capture."""
     return _with_rule(lambda state: state.of_functions(function), usual)
 

@@ -139,7 +139,7 @@ def as_one_int(number: Number) -> Number:
     return PyWide(Wide(tuple(limb for limb in both if limb is not None), -INT_LIMIT, limbs.FULL))
 
 
-def decided(value: Any) -> Any:
+def decided(value: object) -> Any:
     return value.decided() if isinstance(value, Mixed) else value
 
 
@@ -338,7 +338,7 @@ def each(function: Callable[..., Any], *args: Any) -> Any:
     return merged
 
 
-def _computed(result: Any) -> Any:
+def _computed(result: object) -> Any:
     """An int's formula is tested for overflow when it is computed, and that must be under the same condition."""
     if isinstance(result, tuple):
         return tuple(map(_computed, result))
@@ -349,7 +349,7 @@ def _computed(result: Any) -> Any:
     return result
 
 
-def _without_conversions(result: Any) -> Any:
+def _without_conversions(result: object) -> Any:
     if isinstance(result, tuple):
         return tuple(map(_without_conversions, result))
     if isinstance(result, PyScalar) and result.constant is not None:

@@ -21,7 +21,7 @@ from polyjit.ops.core.tracer import facts, tracer
 MAX_TABLE = 65_536
 
 
-def constant(value: Any, dtype: DType) -> Array:
+def constant(value: object, dtype: DType) -> Array:
     """A Python or NumPy constant, converted by NumPy's rules."""
     if not dtypes.supported(dtype):
         raise Unsupported(f"the dtype {dtype} is not supported; use a boolean, integer, float or complex dtype")

@@ -39,7 +39,7 @@ def defines(*functions: Any, method: str = "", attribute: str = "") -> Callable[
     return register
 
 
-def only(name: str, value: Any, *supported: Any) -> None:
+def only(name: str, value: object, *supported: Any) -> None:
     """Refuse every value of an argument but these."""
     if not any(type(value) is type(option) and value == option for option in supported):
         shown = repr(value) if isinstance(value, str | bool) else "..."

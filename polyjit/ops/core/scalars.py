@@ -153,13 +153,13 @@ def python_int(value: SizeLike) -> Any:
     return PyInt(value) if value.constant is None else value.constant
 
 
-def kind_of(value: Any) -> type | None:
+def kind_of(value: object) -> type | None:
     """`bool`, `int`, `float` or `complex` for a Python number."""
     kind = value.kind if isinstance(value, PyScalar) else type(value)
     return kind if kind in (bool, int, float, complex) else None
 
 
-def known(value: Any) -> Known | None:
+def known(value: object) -> Known | None:
     if isinstance(value, PyInt):
         return Known(facts().value(value.value), value.value) if facts().known(value.value) else None
     if isinstance(value, PyFloat | PyComplex | PyWide):
@@ -169,7 +169,7 @@ def known(value: Any) -> Known | None:
     return None if isinstance(value, Symbolic) else Known(value, Constant(value))
 
 
-def fixed(value: Any) -> Any:
+def fixed(value: object) -> Any:
     """The value in this call, with a guard that holds the variant to it."""
     if isinstance(value, PyInt):
         return operator.index(value)
@@ -392,7 +392,7 @@ def _widened(value: Array, dtype: DType) -> Array:
     return value if value.scalar and value.dtype == dtype else apply("cast", value, dtype=dtype)
 
 
-def as_python(value: Any) -> Any:
+def as_python(value: object) -> Any:
     """A NumPy scalar or 0-d array as a Python number. Anything else stays as it is."""
     if isinstance(value, SeveralTypes):
         return value.as_python()
@@ -426,7 +426,7 @@ def to_int(value: PyFloat, rounding: Callable[[float], int] = math.trunc) -> Any
     return from_array(cast(whole, INT64))
 
 
-def truth(value: Any) -> bool | PyBool:
+def truth(value: object) -> bool | PyBool:
     if isinstance(value, PyBool):
         return value
     if isinstance(value, SeveralTypes):

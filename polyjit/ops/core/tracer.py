@@ -195,14 +195,14 @@ class Tracer:
         self.scopes[-1].nodes.append(node)
         return node
 
-    def remember(self, key: Hashable, value: Any) -> None:
+    def remember(self, key: Hashable, value: object) -> None:
         """Keep a value for as long as the nodes of the current scope can be used."""
         self.scopes[-1].memo[key] = value
 
     def recall(self, key: Hashable) -> Any:
         return next((scope.memo[key] for scope in reversed(self.scopes) if key in scope.memo), None)
 
-    def guard(self, test: Any, subject: Term, expected: Any = None) -> None:
+    def guard(self, test: Any, subject: Term, expected: object = None) -> None:
         self.facts.steps.append(Guard(test, subject, expected))
 
     def storage(self, contents: Node, *, external: bool = False) -> Storage:

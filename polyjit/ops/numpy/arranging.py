@@ -95,7 +95,7 @@ def fill_diagonal(a: Array, val: Operand) -> None:
     _put_in_turn(layout.view(a, [size(AXES[0])] * a.ndim, (length,)), ..., val)
 
 
-def _put_in_turn(target: Array, key: Any, values: Operand) -> None:
+def _put_in_turn(target: Array, key: object, values: Operand) -> None:
     """`target[key] = values`, where the values are flattened and repeated for as long as it takes."""
     source, picked = as_array(values, target.dtype), indexing.subscript(target, key)
     source = xp.reshape(source, -1)
@@ -125,11 +125,11 @@ class Flat(Symbolic):
     def __iter__(self) -> Iterator[Array]:
         return iter(xp.reshape(self._array, -1))
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: object) -> Array:
         result = xp.reshape(self._array, -1)[key]
         return result if result.scalar else primitives.copy(result)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: Any) -> None:
         places = xp.arange(self._array.size)[key]
         steps = map(python_int, sizes.contiguous_strides(self._array.sizes))
         if not places.ndim and as_array(value).ndim:

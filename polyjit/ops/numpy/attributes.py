@@ -48,7 +48,7 @@ def nbytes(array: Array) -> Any:
     return size(array) * itemsize(array)
 
 
-def _part(value: Any, name: str) -> Any:
+def _part(value: object, name: str) -> Any:
     """The real or the imaginary part of a complex value. That of an array is a view."""
     if not isinstance(value, Array | PyScalar | list | tuple):
         return getattr(value, name)

@@ -59,7 +59,7 @@ def byteswap(array: Array, inplace: Any = False) -> Array:
     return array
 
 
-def call(function: Any, definition: registry.Definition, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: object, definition: registry.Definition, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Runs our definition of one of NumPy's functions, and gives its new arrays the byte order that NumPy would."""
     operands = _arrays([*args, *kwargs.values()])
     hands_on = getattr(function, "__name__", "") in HANDS_ON
@@ -84,13 +84,13 @@ def call(function: Any, definition: registry.Definition, name: str, /, *args: An
     return result
 
 
-def _arrays(value: Any) -> list[Array]:
+def _arrays(value: object) -> list[Array]:
     if isinstance(value, list | tuple):
         return [array for item in value for array in _arrays(item)]
     return [value] if isinstance(value, Array) and not value.scalar else []
 
 
-def _is_swapped_dtype(value: Any) -> bool:
+def _is_swapped_dtype(value: object) -> bool:
     if isinstance(value, str) and value[:1] in ("<", ">"):
         value = np.dtype(value) if value[1:].isalnum() else None
     return isinstance(value, np.dtype) and not value.isnative
@@ -112,7 +112,7 @@ def _trial(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], count: 
     return verdicts if len(verdicts) == count else None
 
 
-def _sample(value: Any) -> Any:
+def _sample(value: object) -> Any:
     if isinstance(value, Array):
         return np.ones((4 if value.ndim < 6 else 1,) * value.ndim, declared(value))[() if value.scalar else ...]
     if isinstance(value, list | tuple):

@@ -30,7 +30,7 @@ def _order(order: str, ndim: int, like: Array | None = None) -> list[int]:
     return list(range(ndim))[:: -1 if order == "F" else 1]
 
 
-def _filled(value: Any, shape: Shape, dtype: DType, order: list[int]) -> Array:
+def _filled(value: object, shape: Shape, dtype: DType, order: list[int]) -> Array:
     """Undefined contents for a value of None."""
     if value is None:
         return layout.unpermute(primitives.empty(tuple(shape[axis] for axis in order), dtype), order)
@@ -38,13 +38,13 @@ def _filled(value: Any, shape: Shape, dtype: DType, order: list[int]) -> Array:
     return primitives.copy(layout.broadcast(fill, shape), order)
 
 
-def _new(value: Any, /, shape: Any, dtype: DTypeOption = None, order: str = "C") -> Array:
+def _new(value: object, /, shape: Any, dtype: DTypeOption = None, order: str = "C") -> Array:
     shape = as_shape(shape)
     return _filled(value, shape, as_dtype(dtype), _order(order, len(shape)))
 
 
 def _new_like(
-    value: Any, /, a: Operand, dtype: DTypeOption = None, order: str = "K", subok: Flag = True, shape: Any = None
+    value: object, /, a: Operand, dtype: DTypeOption = None, order: str = "K", subok: Flag = True, shape: Any = None
 ) -> Array:
     model = as_array(a)
     shape = model.sizes if shape is None else as_shape(shape)
@@ -145,7 +145,7 @@ def arange(
     return cast(apply("where", index == 1, second, origin + (second - origin) * cast(index, origin.dtype)), wanted)
 
 
-def _whole_numbers(start: Any, stop: Any, step: Any) -> Array:
+def _whole_numbers(start: Operand, stop: Any, step: Any) -> Array:
     """A step that is known on entry gets a variant, which keeps them affine."""
     if not facts().known(as_size(step)):
         length = layout.larger(as_size(-((start - stop) // step)), ZERO)

@@ -70,7 +70,7 @@ def _scaled(factor: Callable[[Any], Any], x: Array) -> Array:
     return apply("multiply", x, like(factor(x.dtype.type), x))
 
 
-def like(value: Any, array: Array) -> Array:
+def like(value: object, array: Array) -> Array:
     return constant(value, array.dtype)
 
 
@@ -262,7 +262,13 @@ _ABSENT: Any = object()
 
 @defines(np.clip)
 def clip(
-    a: Any, a_min: Any = _ABSENT, a_max: Any = _ABSENT, out: Any = None, *, min: Any = None, max: Any = None
+    a: Operand,
+    a_min: Any = _ABSENT,
+    a_max: Operand = _ABSENT,
+    out: Array | None = None,
+    *,
+    min: Any = None,
+    max: Any = None,
 ) -> Array:
     x = as_array(a)
     bounds = {"maximum": min if a_min is _ABSENT else a_min, "minimum": max if a_max is _ABSENT else a_max}

@@ -7,7 +7,6 @@ match. A long array keeps the extreme of each block, so that only one block is r
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ _NOWHERE = dtypes.limits(INT64)[1]
 
 
 def _position_of(
-    ufunc: np.ufunc, /, a: Operand, axis: Integer | None = None, out: Any = None, *, keepdims: Flag = False
+    ufunc: np.ufunc, /, a: Operand, axis: Integer | None = None, out: Array | None = None, *, keepdims: Flag = False
 ) -> Array:
     array = as_array(a)
     axes = reduced_axes(axis, array) if axis is None or not array.ndim else (as_axis(axis, array.ndim),)

@@ -49,7 +49,7 @@ def work_of(side: Size, cubes: int = 1, least: int = WORTH_A_LOCK) -> Size:
     return suits_threads * cubes * (side * side * side + 100)
 
 
-def _lapack(function: Any, gufunc: str, shapes: Sequence[Shape], /, *args: Any, **kwargs: Any) -> Any:
+def _lapack(function: object, gufunc: str, shapes: Sequence[Shape], /, *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, which runs this gufunc in double precision on its arrays, and rounds the results."""
     sample = trial(function, *args, **kwargs)
     parts = sample if isinstance(sample, tuple) else (sample,)
@@ -229,7 +229,7 @@ def lstsq(a: Operand, b: Operand, rcond: Operand | None = None) -> Any:
 
 
 @defines(np.polyfit)
-def polyfit(x: Any, y: Any, deg: Any, *, w: Any = None) -> Any:
+def polyfit(x: Operand, y: Operand, deg: Any, *, w: Operand | None = None) -> Any:
     (terms,) = as_shape(deg + 1)
     shape = (terms, *as_array(y).sizes[1:])
     return delegate(np.polyfit, [shape], as_array(x), as_array(y), as_array(deg), w=None if w is None else as_array(w))

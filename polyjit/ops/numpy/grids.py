@@ -144,7 +144,7 @@ def _grid(grid: Any, key: Any) -> Any:
 
 
 @defines(type(np.r_).__getitem__)
-def _concatenator(joiner: Any, key: Any) -> Array:
+def _concatenator(joiner: Any, key: object) -> Array:
     """`np.r_[...]` and `np.c_[...]`."""
     items = key if isinstance(key, tuple) else (key,)
     if any(isinstance(item, str) for item in items):

@@ -16,6 +16,7 @@ from polyjit.ir.sizes import OPERANDS, Size, size
 from polyjit.ops.core import layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, as_size, is_integer, promoted
+from polyjit.ops.core.operands import Flag, Operand
 from polyjit.ops.core.primitives import cast, constant
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
@@ -35,7 +36,7 @@ def _is_range(limits: Any) -> bool:
     return limits is None or (is_pair and all(_is_plain(as_array(x)) and not as_array(x).ndim for x in limits))
 
 
-def _is_count(bins: Any) -> bool:
+def _is_count(bins: Operand | None) -> bool:
     return is_integer(bins) and facts().known(as_size(bins)) and facts().at_least(_MOST_BINS, as_size(bins))
 
 
@@ -61,14 +62,14 @@ def _outer_edges(values: Array, limits: Any) -> tuple[Array, Array]:
     return where(first == last, first - 0.5, first), where(first == last, last + 0.5, last)
 
 
-def _given_edges(bins: Any) -> Array:
+def _given_edges(bins: Operand) -> Array:
     edges = xp.asarray(bins)
     scalars.require(~(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically")
     return edges
 
 
 class _EvenBins:
-    def __init__(self, values: Array, bins: Any, limits: Any, dtype: DType) -> None:
+    def __init__(self, values: Array, bins: Operand, limits: Any, dtype: DType) -> None:
         self._count = as_size(bins)
         layout.require_at_least(self._count, 1, ValueError, "`bins` must be positive")
         self._first, self._last = _outer_edges(values, limits)
@@ -121,7 +122,7 @@ def _optional(value: Any) -> Array | None:
     return None if value is None else as_array(value)
 
 
-def _edges(bins: Any, found: Array) -> Array:
+def _edges(bins: Operand, found: Array) -> Array:
     """NumPy hands back the very array of edges that it was given."""
     return bins if isinstance(bins, Array) and bins.ndim == 1 else found
 
@@ -132,7 +133,9 @@ def _edge_type(values: Array, limits: Any) -> DType:
 
 
 @defines(np.histogram)
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def histogram(
+    a: Operand, bins: Operand = 10, range: Any = None, density: Any = None, weights: Operand | None = None
+) -> Any:
     values, weights = as_array(a), _optional(weights)
     is_plain = _is_plain(values) and values.ndim > 0 and (weights is None or weights.dtype in (FLOAT32, FLOAT64))
     # With weights and edges NumPy takes differences of a running sum, so one infinite weight spoils the later bins.
@@ -156,7 +159,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     return counts / cast(xp.diff(edges), FLOAT64) / xp.sum(counts) if density else counts, edges
 
 
-def _histogram_in_python(values: Array, bins: Any, limits: Any, density: Any, weights: Array | None) -> Any:
+def _histogram_in_python(values: Array, bins: Operand, limits: Any, density: Flag, weights: Array | None) -> Any:
     shapes: Shapes = [(FROM_DATA,), (FROM_DATA,)]
     if not isinstance(bins, str):
         edges = as_array(bins).sizes[0] if as_array(bins).ndim else as_size(bins) + 1
@@ -167,7 +170,7 @@ def _histogram_in_python(values: Array, bins: Any, limits: Any, density: Any, we
 
 
 @defines(np.histogram_bin_edges)
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
+def histogram_bin_edges(a: Operand, bins: Operand = 10, range: Any = None) -> Array:
     values = as_array(a)
     if _is_plain(values) and values.ndim and _is_count(bins) and _is_range(range):
         return _EvenBins(values, bins, range, _edge_type(values, range)).edges
@@ -175,7 +178,9 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
 
 
 @defines(np.histogram2d)
-def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def histogram2d(
+    x: Operand, y: Operand, bins: Any = 10, range: Any = None, density: Any = None, weights: Operand | None = None
+) -> Any:
     if isinstance(bins, Array) and bins.ndim:
         # Spelled out, because the trial's array has two elements, which NumPy takes for two counts.
         bins = list(bins) if bins.ndim > 1 or bins.shape[0] <= 2 else [bins, bins]
@@ -199,7 +204,7 @@ def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any 
     return orders.as_in_trial(counts, trial(np.histogram2d, [0], [0], 2, density=bool(density))[0]), *edges
 
 
-def _axis_edges(values: Array, bins: Any, limits: Any) -> Array:
+def _axis_edges(values: Array, bins: Operand, limits: Any) -> Array:
     if not is_integer(bins):
         return _given_edges(bins)
     layout.require_at_least(as_size(bins), 1, ValueError, "`bins` must be positive")

@@ -30,7 +30,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 
 @defines(np.diag_indices)
-def diag_indices(n: Any, ndim: Any = 2) -> tuple[Array, ...]:
+def diag_indices(n: Integer, ndim: Any = 2) -> tuple[Array, ...]:
     return (xp.arange(n),) * operator.index(ndim)
 
 

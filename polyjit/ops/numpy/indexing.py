@@ -44,7 +44,7 @@ class Access:
 
 
 @defines(method="__getitem__")
-def getitem(array: Array, key: Any) -> Array:
+def getitem(array: Array, key: object) -> Array:
     entries = _entries(key)
     if not any(isinstance(entry, Array) for entry in entries):
         result = _basic(array, _expand(array, entries))
@@ -61,7 +61,7 @@ def getitem(array: Array, key: Any) -> Array:
 def _order_of_gather(array: Array, entries: list[Any]) -> list[int]:
     """As NumPy has it for small arrays that are laid out alike."""
 
-    def like(entry: Any) -> Any:
+    def like(entry: object) -> Any:
         if isinstance(entry, Array):
             return orders.sample(entry, entry.dtype)
         return 0 if isinstance(entry, Size) else slice(None) if isinstance(entry, slice) else entry
@@ -70,7 +70,7 @@ def _order_of_gather(array: Array, entries: list[Any]) -> list[int]:
 
 
 @defines(method="__setitem__")
-def setitem(array: Array, key: Any, value: Any) -> None:
+def setitem(array: Array, key: object, value: Any) -> None:
     if array.scalar:
         raise TypeError("a NumPy scalar does not support item assignment")
     entries = _entries(key)
@@ -118,7 +118,7 @@ def _check_mask(mask: Array, shape: Shape) -> None:
         layout.require_equal(have, want, "boolean index did not match indexed array", IndexError)
 
 
-def _entries(key: Any) -> list[Any]:
+def _entries(key: object) -> list[Any]:
     """Each part of a subscript as None, Ellipsis, a slice, a size, or an array."""
 
     def entry(part: Any) -> Any:
@@ -144,7 +144,7 @@ def _markers(entries: list[Any]) -> list[Any]:
     return [entry for entry in entries if entry is ...]
 
 
-def _width(entry: Any) -> int:
+def _width(entry: object) -> int:
     """How many axes an entry uses up."""
     if isinstance(entry, Array) and entry.dtype == BOOL:
         return entry.ndim
@@ -325,7 +325,7 @@ def access(array: Array, entries: list[Any]) -> Access:
     return Access(base, tuple(position[axis] for axis in range(base.ndim)), shape, operands)
 
 
-def subscript(array: Array, key: Any) -> Access:
+def subscript(array: Array, key: object) -> Access:
     entries = _entries(key)
     if any(isinstance(entry, Array) for entry in entries):
         return access(array, entries)

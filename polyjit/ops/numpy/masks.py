@@ -38,7 +38,7 @@ def remember(selected: Array, mask: Array, values: Array) -> None:
     tracer().remember(("selection", selected.read()), selection)
 
 
-def selection(value: Any, mask: Array | None = None) -> Selection | None:
+def selection(value: object, mask: Array | None = None) -> Selection | None:
     """How `value` was selected, if it was, and by this mask if one is given."""
     if not isinstance(value, Array) or value.ndim != 1:
         return None

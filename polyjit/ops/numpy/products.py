@@ -14,6 +14,7 @@ from polyjit.ir.sizes import Shape
 from polyjit.ops.core import installed, layout, orders, primitives, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, promoted, require_cast, widened
+from polyjit.ops.core.operands import DTypeOption, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy import ufuncs
@@ -66,7 +67,7 @@ def _is_reused(operand: Array, shape: Shape) -> bool:
 
 
 @defines(np.matmul)
-def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
+def matmul(x1: Operand, x2: Operand, /, out: Any = None, *, dtype: DTypeOption = None) -> Array:
     a, b = operands = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")
@@ -103,7 +104,7 @@ def _fix_few_columns(a: Array, b: Array) -> None:
 
 
 @defines(np.dot, method="dot")
-def dot(a: Any, b: Any, out: Any = None) -> Array:
+def dot(a: Operand, b: Operand, out: Any = None) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return ufuncs.deliver(inner(left, right), out)
@@ -114,7 +115,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Array:
 
 
 @defines(np.inner)
-def inner(a: Any, b: Any, /) -> Array:
+def inner(a: Operand, b: Operand, /) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return orders.as_from(_scaled(*sorted((left, right), key=lambda side: side.ndim)), np.dot, left, right)
@@ -134,16 +135,16 @@ def _scaled(factor: Array, array: Array) -> Array:
 
 
 @defines(np.vdot)
-def vdot(a: Any, b: Any, /) -> Array:
+def vdot(a: Operand, b: Operand, /) -> Array:
     return inner(reshape(a, -1).conj(), reshape(b, -1))
 
 
 @defines(np.outer)
-def outer(a: Any, b: Any, out: Any = None) -> Array:
+def outer(a: Operand, b: Operand, out: Array | None = None) -> Array:
     return xp.multiply(reshape(a, (-1, 1)), reshape(b, (1, -1)), out=out)
 
 
-def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+def ufunc_outer(ufunc: np.ufunc, a: Operand, b: Operand, /, **options: Any) -> Any:
     left, right = as_array(a), as_array(b)
     left = layout.insert_axes(left, range(left.ndim, left.ndim + right.ndim))
     return registry.invoke(f"np.{ufunc.__name__}.outer", registry.FUNCTIONS[ufunc], left, right, **options)

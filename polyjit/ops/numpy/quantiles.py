@@ -16,6 +16,7 @@ from polyjit.ir.sizes import Shape
 from polyjit.ops.core import installed, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes
+from polyjit.ops.core.operands import Flag, Integers, Operand
 from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
@@ -39,7 +40,7 @@ _PLOTTING_POSITIONS = {
 class _Rows:
     """An array with the axes to reduce as one, and last."""
 
-    def __init__(self, a: Any, axis: Any, keepdims: Any, skips_nan: bool) -> None:
+    def __init__(self, a: Operand, axis: Integers | None, keepdims: Flag, skips_nan: bool) -> None:
         self.array = array = as_array(a)
         self.axes, self.keepdims = as_axes(axis, array.ndim), bool(keepdims)
         self.axis = None if axis is None else self.axes
@@ -66,7 +67,7 @@ class _Rows:
             moved = xp.reshape(primitives.copy(moved, range(moved.ndim)), joined)
         return sorts.ranked(moved, ranks, skips_nan=self.skips_nan)
 
-    def finish(self, result: Array, sample: Any, out: Any) -> Array:
+    def finish(self, result: Array, sample: Any, out: Array) -> Array:
         """From the axes of the quantiles, and then those that were kept."""
         if self.keepdims:
             leading = result.ndim + len(self.axes) - self.array.ndim
@@ -76,7 +77,9 @@ class _Rows:
         return deliver(orders.as_in_trial(primitives.copy(result), sample), out)
 
 
-def _median(function: Any, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
+def _median(
+    function: object, /, a: Operand, axis: Integers | None = None, out: Any = None, *, keepdims: Flag = False
+) -> Array:
     rows = _Rows(a, axis, keepdims, function is np.nanmedian)
     if not rows.is_supported or (function is np.nanmedian and not _is_filled(rows)):
         return deliver(delegate(function, [rows.shape], rows.array, rows.axis, keepdims=rows.keepdims), out)
@@ -99,13 +102,13 @@ def _is_filled(rows: _Rows) -> bool:
 def _quantile(
     function: Any,
     /,
-    a: Any,
-    q: Any,
-    axis: Any = None,
+    a: Operand,
+    q: Operand,
+    axis: Integers | None = None,
     out: Any = None,
     *,
     method: str = "linear",
-    keepdims: Any = False,
+    keepdims: Flag = False,
 ) -> Array:
     name = function.__name__
     rows, given = _Rows(a, axis, keepdims, name.startswith("nan")), as_array(q)

@@ -93,7 +93,7 @@ def reduce(
     return finish(result, axes, keepdims, out)
 
 
-def _may_be_negative_zero(value: Any) -> bool:
+def _may_be_negative_zero(value: object) -> bool:
     return not isinstance(value, int | float | np.generic) or bool(value == 0 and np.signbit(value))
 
 
@@ -174,7 +174,7 @@ def _total(
     ufunc: np.ufunc,
     /,
     a: Operand,
-    axis: Any = None,
+    axis: Integers | None = None,
     dtype: DTypeOption = None,
     out: Array | None = None,
     keepdims: Flag = False,
@@ -188,7 +188,7 @@ def _extreme(
     ufunc: np.ufunc,
     /,
     a: Operand,
-    axis: Any = None,
+    axis: Integers | None = None,
     out: Array | None = None,
     keepdims: Flag = False,
     initial: Operand | None = None,
@@ -201,7 +201,7 @@ def _logical(
     ufunc: np.ufunc,
     /,
     a: Operand,
-    axis: Any = None,
+    axis: Integers | None = None,
     out: Array | None = None,
     keepdims: Flag = False,
     *,

@@ -63,13 +63,13 @@ def unique_inverse(x: Operand) -> Any:
     return delegate(np.unique_inverse, [(_distinct(array),), array.sizes], array)
 
 
-def _among(function: Any, a: Array, b: Array, *args: Any) -> Any:
+def _among(function: object, a: Array, b: Array, *args: Any) -> Any:
     """Some of the elements of two arrays."""
     most = sizes.product(a.sizes) + (0 if function is np.setdiff1d else sizes.product(b.sizes))
     return delegate(function, [(FromData(most),)], a, b, *args)
 
 
-def _of_two_sets(function: Any, /, ar1: Operand, ar2: Operand, assume_unique: Flag = False) -> Any:
+def _of_two_sets(function: object, /, ar1: Operand, ar2: Operand, assume_unique: Flag = False) -> Any:
     return _among(function, as_array(ar1), as_array(ar2), bool(assume_unique))
 
 

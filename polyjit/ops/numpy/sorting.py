@@ -14,6 +14,7 @@ from polyjit.ir.sizes import Shape
 from polyjit.ops.core import control, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis
+from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy.delegation import delegate, trial
@@ -32,7 +33,7 @@ def _sorted(array: Array, axis: int | None, of_positions: bool, kind: str) -> Ar
     return result if axis is None else xp.moveaxis(result, -1, axis)
 
 
-def _sort(function: Any, /, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _sort(function: Any, /, a: Operand, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     of_positions = function is np.argsort
     array = xp.atleast_1d(a) if of_positions else as_array(a)
     axis, stable = None if axis is None else as_axis(axis, array.ndim), None if stable is None else bool(stable)
@@ -43,7 +44,7 @@ def _sort(function: Any, /, a: Any, axis: Any = -1, kind: Any = None, *, stable:
     return orders.as_in_trial(_sorted(array, axis, of_positions, method), sample)
 
 
-def _partition(function: Any, /, a: Any, kth: Any, axis: Any = -1) -> Any:
+def _partition(function: object, /, a: Any, kth: Any, axis: Integer = -1) -> Any:
     """Where the other elements go depends on NumPy's algorithm. Only Python can call that, unless it is a sort."""
     array, place, of_positions = as_array(a), as_array(kth), function is np.argpartition
     axis = None if axis is None else as_axis(axis, array.ndim)
@@ -75,10 +76,10 @@ defines(np.argpartition, method="argpartition")(partial(_partition, np.argpartit
 
 
 @defines(method="sort")
-def _sort_in_place(array: Array, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+def _sort_in_place(array: Array, axis: Any = -1, kind: object = None, *, stable: Flag | None = None) -> None:
     array[...] = _sort(np.sort, array, operator.index(axis), kind, stable=stable)
 
 
 @defines(method="partition")
-def _partition_in_place(array: Array, kth: Any, axis: Any = -1) -> None:
+def _partition_in_place(array: Array, kth: Operand, axis: Any = -1) -> None:
     array[...] = _partition(np.partition, array, kth, operator.index(axis))

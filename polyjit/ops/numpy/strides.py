@@ -14,7 +14,7 @@ from polyjit.ir.sizes import AXES, ZERO, size
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array, Step, Symbolic
 from polyjit.ops.core.conversion import as_shape, as_size
-from polyjit.ops.core.operands import Flag, Integer
+from polyjit.ops.core.operands import Flag, Integer, Integers
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import kind_of
 from polyjit.ops.core.tracer import facts
@@ -40,7 +40,7 @@ class Stride(Symbolic):
         factor = facts().specialise(as_size(count))
         return Stride(self._array, tuple(step * factor for step in self._move))
 
-    def __add__(self, other: Any) -> Stride:
+    def __add__(self, other: object) -> Stride:
         return Stride(self._array, tuple(a + b for a, b in zip(self._move, _move_in(self._array, other), strict=True)))
 
     __rmul__, __radd__ = __mul__, __add__
@@ -68,7 +68,7 @@ def strides_of(array: Array) -> tuple[Stride, ...]:
 
 
 @defines(stride_tricks.as_strided)
-def as_strided(x: Array, shape: Any, strides: Any, *, writeable: Flag = True) -> Array:
+def as_strided(x: Array, shape: Integers, strides: Any, *, writeable: Flag = True) -> Array:
     extents, moves = as_shape(shape), tuple(_move_in(x, stride) for stride in strides)
     if len(extents) != len(moves):
         raise ValueError("mismatch in length of strides and shape")

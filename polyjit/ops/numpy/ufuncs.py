@@ -17,6 +17,7 @@ from polyjit.ops.core import differentiation, layout, mixed, primitives, registr
 from polyjit.ops.core.array import Array, Symbolic, from_node
 from polyjit.ops.core.conversion import OwnOperators, as_array, as_operand, optional_dtype, widened
 from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.operands import DTypeOption, Operand
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import PyInt, kind_of
 from polyjit.ops.core.tracer import Scope, tracer
@@ -64,7 +65,13 @@ def primitive_of(ufunc: np.ufunc, types: tuple[DType, ...]) -> str | None:
 
 
 def call(
-    ufunc: np.ufunc, /, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: str = "same_kind"
+    ufunc: np.ufunc,
+    /,
+    *args: Any,
+    out: Array | None = None,
+    where: Operand = True,
+    dtype: DTypeOption = None,
+    casting: str = "same_kind",
 ) -> Any:
     if len(args) < ufunc.nin or (args[ufunc.nin :] and out is not None):
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands, and its outputs once")
@@ -101,7 +108,7 @@ def as_mask(value: Any) -> Array:
     return mask
 
 
-def output(out: Any) -> Array | None:
+def output(out: Array) -> Array | None:
     if isinstance(out, tuple):
         (out,) = out
     if out is not None and (not isinstance(out, Array) or out.scalar):
@@ -124,7 +131,7 @@ def deliver(result: Array, out: Any, casting: Any = "no") -> Array:
     return target
 
 
-def deliver_stack(result: Array, out: Any, core: int) -> Array:
+def deliver_stack(result: Array, out: Array, core: int) -> Array:
     """The same for a generalised ufunc: all but the last `core` axes of the result broadcast to `out`."""
     target = output(out)
     if target is not None and target.ndim >= core:
@@ -166,12 +173,12 @@ def _widen_if_out_of_range(operand: Any, operands: list[Any]) -> Any:
     return as_array(np.inf if operand > 0 else -np.inf)
 
 
-def _is_float64_scalar(value: Any) -> bool:
+def _is_float64_scalar(value: object) -> bool:
     return isinstance(value, np.float64) or (isinstance(value, Array) and bool(value.scalar) and value.dtype == FLOAT64)
 
 
 @defines(method="operator")
-def operator(ufunc: np.ufunc, *operands: Any) -> Any:
+def operator(ufunc: np.ufunc, *operands: Operand) -> Any:
     """A Python operator with an array on either side."""
     if isinstance(operands[-1], Symbolic) and hasattr(type(operands[-1]), "__array_priority__"):  # a sparse matrix
         return NotImplemented

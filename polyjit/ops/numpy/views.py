@@ -50,7 +50,7 @@ def matrix_transpose(x: Operand, /) -> Array:
 
 
 @defines(np.moveaxis)
-def moveaxis(a: Operand, source: Any, destination: Integers) -> Array:
+def moveaxis(a: Operand, source: object, destination: Integers) -> Array:
     array = as_array(a)
     moved = dict(zip(as_axes(destination, array.ndim), as_axes(source, array.ndim), strict=True))
     rest = iter(axis for axis in range(array.ndim) if axis not in moved.values())

@@ -68,11 +68,11 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     return _int_operation(name, python, a, b)
 
 
-def _is_negative(value: Any) -> bool:
+def _is_negative(value: object) -> bool:
     return facts().known(int_size(value)) and not facts().at_least(int_size(value), 0)
 
 
-def _compare(name: str, python: Callable[..., Any], a: Any, b: Any, real: bool) -> Any:
+def _compare(name: str, python: Callable[..., Any], a: Any, b: Any, real: bool) -> Scalar:
     if real or wide_ints.needs_limbs_to_compare(a, b):
         if (entry := scalars.evaluate_on_entry(python, a, b)) is not None:
             return scalars.entry_scalar(entry)
@@ -118,7 +118,7 @@ def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any
     return scalars.from_array(result)
 
 
-def _power_of_either_sign(base: Any, exponent: Size) -> Any:
+def _power_of_either_sign(base: Any, exponent: Size) -> Scalar:
     """`base ** exponent` for two ints, which is a float where the exponent is negative."""
     is_negative = to_array(python_int(exponent), INT64) < 0
     with mixed.only_where(is_negative):

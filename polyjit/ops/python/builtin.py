@@ -171,7 +171,7 @@ def power(base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 @defines(divmod)
-def divide_with_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
+def divide_with_remainder(a: Any, b: Scalar, /) -> tuple[Any, Any]:
     return a // b, a % b
 
 
@@ -237,7 +237,7 @@ def distance(p: Any, q: Any, /) -> Any:
 
 
 @defines(math.isclose)
-def is_close(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-09, abs_tol: Scalar = 0.0) -> Any:
+def is_close(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-09, abs_tol: Scalar = 0.0) -> Scalar:
     def python(x: float, y: float, relative: float, absolute: float) -> bool:
         return math.isclose(x, y, rel_tol=relative, abs_tol=absolute)
 

@@ -31,13 +31,13 @@ def _in_c(name: str, function: str, first: Array, second: Array) -> Array:
     return primitives.as_scalar(found)
 
 
-def _real(value: Any) -> Array:
+def _real(value: object) -> Array:
     if isinstance(value, str):
         raise TypeError("must be real number, not str")
     return to_array(FUNCTIONS[float](value), FLOAT64)
 
 
-def _whole(value: Any) -> Array:
+def _whole(value: object) -> Array:
     return to_array(python_int(as_size(value)), INT64)
 
 
@@ -90,7 +90,7 @@ def compute(function: Any, /, *args: Any) -> Any:
     return _ON_DATA[function](*args)
 
 
-def _is_data(value: Any) -> bool:
+def _is_data(value: object) -> bool:
     if isinstance(value, PyInt):
         return any(tracer().recall(("from data", symbol)) for symbol in value.value.symbols)
     return is_symbolic(value)
@@ -107,7 +107,7 @@ def modf(x: Any, /) -> Any:
 
 
 @defines(math.ldexp)
-def ldexp(x: Any, i: Any, /) -> Any:
+def ldexp(x: Any, i: Any, /) -> Scalar:
     if scalars.kind_of(i) not in (int, bool):
         raise TypeError("Expected an int as second argument to ldexp.")
     if not is_symbolic((x, i)):
@@ -117,5 +117,5 @@ def ldexp(x: Any, i: Any, /) -> Any:
 
 
 @defines(math.nextafter)
-def nextafter(x: Any, y: Any, /) -> Any:
+def nextafter(x: Any, y: Any, /) -> Scalar:
     return PyFloat(xp.nextafter(_real(x), _real(y))) if is_symbolic((x, y)) else math.nextafter(x, y)

@@ -50,7 +50,7 @@ class Session:
         self._made: dict[int, Mirror] = {}
         self._is_held = False
 
-    def borrow(self, source: Any, bits: Any) -> int:
+    def borrow(self, source: object, bits: Any) -> int:
         """The handle of an object of the caller's. `bits` is its bit generator, if it has one."""
         handle, lock = id(source), bits and bits.lock
         if type(source) is random.Random:
@@ -63,7 +63,7 @@ class Session:
         self._objects[handle] = source
         return handle
 
-    def adopt(self, source: Any) -> int:
+    def adopt(self, source: object) -> int:
         """The handle of an object that the program has made, and that no other thread can see."""
         handle = id(source)
         if type(source) is random.Random:

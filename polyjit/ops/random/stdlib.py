@@ -38,7 +38,7 @@ def _random(stream: Stream) -> Any:
     return scalars.from_array(_single(stream, "random", "pj_draw_doubles"))
 
 
-def _uniform(stream: Stream, a: Any, b: Any) -> Any:
+def _uniform(stream: Stream, a: Operand, b: Any) -> Any:
     return a + (b - a) * _random(stream)
 
 

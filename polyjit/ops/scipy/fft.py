@@ -73,7 +73,7 @@ def _many_axes(
 
 
 def _cosine(
-    function: Any,
+    function: object,
     /,
     x: Operand,
     type: Any = 2,
@@ -88,7 +88,7 @@ def _cosine(
 
 
 def _cosines(
-    function: Any,
+    function: object,
     /,
     x: Operand,
     type: Any = 2,

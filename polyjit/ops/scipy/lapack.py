@@ -34,18 +34,18 @@ class Precision:
             raise Unsupported(f"a LAPACK or BLAS routine gets an array of {array.ndim} axes; give it {ranks[-1]}")
         return primitives.cast(array, PREFIXES[self.prefix])
 
-    def square(self, value: Any) -> tuple[Array, Size]:
+    def square(self, value: object) -> tuple[Array, Size]:
         matrix = self.array(value, 2)
         layout.require_equal(matrix.sizes[0], matrix.sizes[1], "expected square matrix")
         return matrix, matrix.sizes[0]
 
-    def shaped(self, value: Any, *shape: Size) -> Array:
+    def shaped(self, value: object, *shape: Size) -> Array:
         array = self.array(value, len(shape))
         for have, want in zip(array.sizes, shape, strict=True):
             layout.require_equal(have, want, "the shapes of the operands are incompatible")
         return array
 
-    def sides(self, value: Any, n: Size) -> tuple[Array, Size]:
+    def sides(self, value: object, n: Size) -> tuple[Array, Size]:
         """The right-hand sides of a system, and how many they are."""
         right = self.array(value, 1, 2)
         layout.require_equal(right.sizes[0], n, "the right side does not match the matrix")
@@ -66,7 +66,7 @@ class Precision:
         return tuple(results)
 
 
-def _overwritten(result: Array, given: Any, may_overwrite: Any) -> Array:
+def _overwritten(result: Array, given: object, may_overwrite: Any) -> Array:
     """SciPy works in the user's array if it may, and Fortran can use that as it is."""
     if may_overwrite and isinstance(given, Array) and given.dtype == result.dtype and not given.swapped:
         if not given.writeable:
@@ -215,7 +215,7 @@ def _operated(matrix: Array, letter: str) -> tuple[Size, ...]:
     return matrix.sizes if letter == "N" else matrix.sizes[::-1]
 
 
-def _start(p: Precision, given: Any, *shape: Size) -> Updated:
+def _start(p: Precision, given: object, *shape: Size) -> Updated:
     """What a product is added to."""
     zeros = tuple(map(scalars.python_int, shape))
     return Updated(xp.zeros(zeros, PREFIXES[p.prefix]) if given is None else p.shaped(given, *shape))

@@ -48,7 +48,7 @@ def _prefix(arrays: Any, dtype: DTypeOption = None) -> str:
     return found
 
 
-def _get_functions(function: Any, /, names: Any, arrays: Any = (), dtype: DTypeOption = None) -> Any:
+def _get_functions(function: object, /, names: Any, arrays: Any = (), dtype: DTypeOption = None) -> Any:
     def get(name: str) -> Definition:
         if (definition := wrapper(full := _prefix(arrays, dtype) + name)) is None:
             raise Unsupported(f"the LAPACK or BLAS routine `{full}` is not supported")
@@ -77,14 +77,14 @@ _NOT_DEFINITE = "a leading minor of the array is not positive definite"
 
 @_defined
 def solve_triangular(
-    function: Any,
+    function: object,
     /,
     a: Operand,
-    b: Any,
+    b: Operand,
     trans: Any = 0,
     lower: Any = False,
-    unit_diagonal: Any = False,
-    overwrite_b: Any = False,
+    unit_diagonal: Flag = False,
+    overwrite_b: Flag = False,
     check_finite: Flag = True,
 ) -> Any:
     p, matrix = _precision(function, check_finite, a, b), as_array(a)
@@ -95,13 +95,15 @@ def solve_triangular(
 
 
 @_defined
-def cholesky(function: Any, /, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def cholesky(
+    function: object, /, a: Any, lower: Flag = False, overwrite_a: Flag = False, check_finite: Flag = True
+) -> Any:
     return _checked(lapack.potrf(_precision(function, check_finite, a), a, lower, True, overwrite_a), _NOT_DEFINITE)
 
 
 @_defined
 def cho_factor(
-    function: Any, /, a: Any, lower: Flag | None = False, overwrite_a: Any = False, check_finite: Flag = True
+    function: Any, /, a: Any, lower: Flag | None = False, overwrite_a: Flag = False, check_finite: Flag = True
 ) -> Any:
     p = _precision(function, check_finite, a)
     _, flag = function(np.eye(1), lower := scalars.fixed(lower))
@@ -111,14 +113,14 @@ def cho_factor(
 
 @_defined
 def cho_solve(
-    function: Any, /, c_and_lower: Any, b: Operand, overwrite_b: Flag = False, check_finite: Flag = True
+    function: object, /, c_and_lower: Any, b: Operand, overwrite_b: Flag = False, check_finite: Flag = True
 ) -> Any:
     c, lower = c_and_lower
     return lapack.potrs(_precision(function, check_finite, c, b), c, b, lower, overwrite_b)[0]
 
 
 @_defined
-def lu_factor(function: Any, /, a: Operand, overwrite_a: Flag = False, check_finite: Flag = True) -> Any:
+def lu_factor(function: object, /, a: Operand, overwrite_a: Flag = False, check_finite: Flag = True) -> Any:
     matrix = xp.array(a)
     factors, pivots, info = lapack.getrf(_precision(function, check_finite, a), a, overwrite_a)
     with control.when(scalars.to_array(info > 0, BOOL)):  # SciPy warns of a singular matrix
@@ -128,7 +130,13 @@ def lu_factor(function: Any, /, a: Operand, overwrite_a: Flag = False, check_fin
 
 @_defined
 def lu_solve(
-    function: Any, /, lu_and_piv: Any, b: Operand, trans: Any = 0, overwrite_b: Flag = False, check_finite: Flag = True
+    function: object,
+    /,
+    lu_and_piv: Any,
+    b: Operand,
+    trans: Any = 0,
+    overwrite_b: Flag = False,
+    check_finite: Flag = True,
 ) -> Any:
     factors, pivots = lu_and_piv
     _precision(function, check_finite, b)
@@ -137,13 +145,13 @@ def lu_solve(
 
 @_defined
 def solve_banded(
-    function: Any,
+    function: object,
     /,
     l_and_u: Any,
     ab: Operand,
     b: Any,
     overwrite_ab: Flag = False,
-    overwrite_b: Any = False,
+    overwrite_b: Flag = False,
     check_finite: Flag = True,
 ) -> Any:
     p, (below, above) = _precision(function, check_finite, ab, b), map(scalars.fixed, l_and_u)
@@ -160,7 +168,14 @@ def solve_banded(
 
 @_defined
 def solveh_banded(
-    function: Any, /, ab: Any, b: Any, *, overwrite_b: Any = False, lower: Any = False, check_finite: Flag = True
+    function: object,
+    /,
+    ab: Operand,
+    b: Operand,
+    *,
+    overwrite_b: Any = False,
+    lower: Flag = False,
+    check_finite: Flag = True,
 ) -> Any:
     p = _precision(function, check_finite, ab, b)
     bands = p.array(ab, 2)
@@ -172,7 +187,7 @@ def solveh_banded(
 
 @_defined
 def cholesky_banded(
-    function: Any, /, ab: Any, overwrite_ab: Any = False, lower: Any = False, check_finite: Flag = True
+    function: object, /, ab: Operand, overwrite_ab: Flag = False, lower: Any = False, check_finite: Flag = True
 ) -> Any:
     p = _precision(function, check_finite, ab)
     return _checked(lapack.pbtrf(p, ab, lower, overwrite_ab=overwrite_ab), _NOT_DEFINITE)
@@ -180,7 +195,7 @@ def cholesky_banded(
 
 @_defined
 def cho_solve_banded(
-    function: Any, /, cb_and_lower: Any, b: Operand, overwrite_b: Flag = False, check_finite: Flag = True
+    function: object, /, cb_and_lower: Any, b: Operand, overwrite_b: Flag = False, check_finite: Flag = True
 ) -> Any:
     bands, lower = cb_and_lower
     return lapack.pbtrs(_precision(function, check_finite, bands, b), bands, b, lower, overwrite_b=overwrite_b)[0]
@@ -190,7 +205,7 @@ def _left_to_scipy(rule: Callable[..., Shapes]) -> Definition:
     """`rule` has the function's signature, less the arguments that we refuse."""
 
     @wraps(rule)
-    def definition(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def definition(function: object, /, *args: Any, **kwargs: Any) -> Any:
         options = {
             key: scalars.fixed(value) if scalars.kind_of(value) is int else value for key, value in kwargs.items()
         }

@@ -57,7 +57,7 @@ KERNELS: dict[str, Kernel] = {
 }
 
 
-def softmax(function: Any, /, x: Operand, axis: Integer | None = None) -> Array:
+def softmax(function: object, /, x: Operand, axis: Integer | None = None) -> Array:
     array = as_array(x)
     weights = xp.exp(array - xp.max(array, axis, keepdims=True))
     return weights / xp.sum(weights, axis, keepdims=True)
@@ -67,14 +67,14 @@ def _shift(largest: Array) -> Array:
     return where(xp.isfinite(largest), largest, 0)
 
 
-def log_softmax(function: Any, /, x: Operand, axis: Integer | None = None) -> Array:
+def log_softmax(function: object, /, x: Operand, axis: Integer | None = None) -> Array:
     array = as_array(x)
     shifted = array - _shift(xp.max(array, axis, keepdims=True))
     return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
 
 
 def logsumexp(
-    function: Any, /, a: Operand, axis: Integer | None = None, b: Operand | None = None, keepdims: Flag = False
+    function: object, /, a: Operand, axis: Integer | None = None, b: Operand | None = None, keepdims: Flag = False
 ) -> Array:
     operands = [as_operand(value) for value in (a, b) if value is not None]
     array = xp.atleast_1d(inexact(as_array(a, promoted(*operands))))
@@ -95,7 +95,7 @@ def logsumexp(
     return finish(result, axes, keepdims, None)
 
 
-def softplus(function: Any, /, x: Operand) -> Array:
+def softplus(function: object, /, x: Operand) -> Array:
     return xp.logaddexp(0, x)
 
 
@@ -103,7 +103,7 @@ def _left_to_scipy(operands: Callable[..., Sequence[Any]]) -> Definition:
     """For Python around a ufunc. `operands` has its signature, and gives the arguments that are broadcast."""
 
     @wraps(operands)
-    def definition(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def definition(function: object, /, *args: Any, **kwargs: Any) -> Any:
         given = (as_array(value).sizes for value in operands(function, *args, **kwargs) if value is not None)
         return delegate(function, [layout.broadcast_shapes(*given)], *args, **kwargs)
 

@@ -51,7 +51,7 @@ class _Traced(NDArrayOperatorsMixin):
         target.array = primitives.cast(result.array, target.dtype)
         return target
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: object, types: Any, args: Any, kwargs: Any) -> Any:
         if (definition := self._lookup(function)) is None or kwargs:
             return NotImplemented
         result = definition(*map(_untraced, args))
