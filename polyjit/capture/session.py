@@ -23,6 +23,7 @@ from polyjit.ir.sizes import Size
 from polyjit.ops.core import error_modes
 from polyjit.ops.core.tracer import Aliased, MayAlias, TooLong, Tracer, tracing
 from polyjit.ops.random.session import locks_for
+from polyjit.ops.random.stream import expose_draws
 
 E = TypeVar("E", bound=BaseException)
 # Changes the graph while more can still be captured. Its second argument admits a function to capture.
@@ -184,7 +185,9 @@ def _attempt(
     for check in admitter.state.last_checks:
         check()
     steps = tuple(tracer.facts.steps)
-    interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, returned.term, locks_for(steps))
+    if (locks := locks_for(steps)) is not None:
+        expose_draws(graph.nodes)
+    interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, returned.term, locks)
 
     path: Literal["source", "proxies"] = "proxies" if admitter.state.ran_natively else "source"
     return Captured(graph, interface, tracer.facts.normal, path, frozenset(admitter.heap.copying))

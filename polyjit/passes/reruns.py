@@ -85,5 +85,5 @@ def _needs_python(statement: Statement) -> bool:
 def _changes_something(statement: Statement) -> bool:
     """Whether the caller could see that it has run. Stores to the caller's objects wait until the call ends."""
     routines = (part.routine for part in tree.walk([statement]) if isinstance(part, Call))
-    has_effect = any(routine.is_effect and not routine.only_reports for routine in routines)
+    has_effect = any(routine.is_effect and not (routine.only_reports or routine.is_private) for routine in routines)
     return has_effect or any(buffer.role == "input" for buffer in tree.written_buffers([statement]))

@@ -114,7 +114,7 @@ def _parts(value: Any) -> list[object]:
     if isinstance(value, _EVALUATED):
         return [getattr(value, "label", "")]
     if isinstance(value, Routine):  # its function is called from Python, whatever that holds
-        return [value.name, value.is_effect, value.native]
+        return [value.name, value.is_effect, value.is_private, value.native]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [getattr(value, name) for name in _field_names(type(value))]
     if callable(value):

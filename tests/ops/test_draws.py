@@ -214,3 +214,16 @@ def test_a_vectorized_function_draws_in_the_order_of_memory():
 
 def test_permuted_in_place():
     check(lambda rng, x: rng.permuted(x, axis=1, out=x) is x, (default_rng(1), np.arange(12.0).reshape(3, 4)))
+
+
+def test_draws_from_a_generator_that_is_made_inside_do_not_prevent_a_rerun():
+    def product(seed, n):
+        rng, result = default_rng(seed), 1
+        for _ in range(n):
+            result *= int(rng.integers(5, 50))
+        return result
+
+    jitted = polyjit.jit(product, strict=True, opt=0)
+    assert jitted(1, 40) == product(1, 40) > 2**64
+    with pytest.raises(OverflowError, match="cannot be run again"):
+        jitted(default_rng(1), 40)

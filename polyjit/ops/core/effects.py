@@ -55,12 +55,13 @@ def effect(
     shape: Shape = (),
     raises: tuple[type[BaseException], ...] | None = None,
     by_value: bool = False,
+    is_private: bool = False,
 ) -> Array:
     """Run `function(kept, *objects, *operands)` when the program gets here, and never during capture.
 
     The operands arrive as ndarrays that are valid only until it returns, and `objects` are evaluated on entry. It gives
     an array of this dtype and shape, or None. Complex numbers and float16 have to be passed as their parts or bits.
-    `raises` and `by_value` are those of a `Routine`.
+    `raises`, `by_value` and `is_private` are those of a `Routine`.
     """
     trace, world = tracer(), _world()
     count, is_taped = trace.version(world), trace.world.taped > 0
@@ -76,14 +77,22 @@ def effect(
             kept[key] = None if (result := run(kept, *args)) is None else np.array(result)
         return kept[key]
 
-    routine = Routine(name, run_once if is_taped else run, needed, is_effect=True, raises=raises, by_value=by_value)
+    routine = Routine(
+        name,
+        run_once if is_taped else run,
+        needed,
+        is_effect=True,
+        is_private=is_private,
+        raises=raises,
+        by_value=by_value,
+    )
     return _counted(call(routine, [*(operand.read() for operand in operands), count], dtype, shape))
 
 
 def native(name: str, function: Native, operands: Sequence[Array], dtype: DType, shape: Shape) -> Array:
-    """An effect that C has, without Python. It cannot be taped."""
+    """A draw that C makes, without Python. It cannot be taped."""
     assert not tracer().world.taped
-    routine = Routine(name, is_effect=True, raises=(), native=function)
+    routine = Routine(name, is_effect=True, is_private=True, raises=(), native=function)
     nodes = tuple(operand.read() for operand in operands)
     return _counted(tracer().emit("call", nodes, dtype, shape, routine=routine))
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import INT64, DType
+from polyjit.ir.graph import Node, walk
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.origin import Kept, Native
 from polyjit.ir.sizes import Shape, Size
@@ -152,16 +154,25 @@ def in_python(
             for position in streams:
                 session.changed(int(arrays[position]))
 
-    return effects.effect(name, run, operands, objects=[SESSION], dtype=dtype, shape=shape)
+    # `np.random.seed` neither takes a generator nor makes one.
+    is_private = bool(streams) or (isinstance(function, partial) and function.func is _adopt)
+    return effects.effect(name, run, operands, objects=[SESSION], dtype=dtype, shape=shape, is_private=is_private)
+
+
+def expose_draws(nodes: Sequence[Node]) -> None:
+    """For a program that borrows a generator. Handles are data, so any of its draws may be from that one."""
+    for node in walk(nodes):
+        if node.routine and node.routine.is_private:
+            node.routine = replace(node.routine, is_private=False)  # type: ignore[misc]  # not yet shared
 
 
 def made(name: str, make: Callable[..., Any], kind: type, bits: type | None, /, *args: Any, **kwargs: Any) -> Stream:
     """The object that `make` gives when the program gets here. A seed is therefore data."""
+    return Stream(kind, bits, in_python(name, partial(_adopt, make), INT64, (), *args, **kwargs))
 
-    def run(session: Session, /, *args: Any, **kwargs: Any) -> int:
-        return session.adopt(make(*args, **kwargs))
 
-    return Stream(kind, bits, in_python(name, run, INT64, (), *args, **kwargs))
+def _adopt(make: Callable[..., Any], session: Session, /, *args: Any, **kwargs: Any) -> int:
+    return session.adopt(make(*args, **kwargs))
 
 
 def spawn(stream: Stream, n_children: Any) -> list[Stream]:
