@@ -87,6 +87,8 @@ OWN_FORMS = {
     "[A, A, A]": "multi_dot",
     "'ij,ij->i', M, M": "einsum",
     "P[:, None], 3": "dsplit",
+    "P.T": "unstack",
+    "P.T, 3": "vsplit",
     "P, P": "cross",
     "x, c": "convolve correlate",
     "c, x": "polyval",
