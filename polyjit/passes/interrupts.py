@@ -38,13 +38,18 @@ def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> B
         if is_unbounded or _depth(statement) > 1:
             start = _first_segment(body)
             work = sizes.maximum(cost.work(body[start:] if start else statement.body), 1)
-            work = sizes.size(MOST_WORK) if any(factor > MOST_WORK for _, factor in work.terms) else work
+            work = _within_int64(work)
             if is_unbounded or not (polled and sizes.nonnegative(SMALL_WORK - work)):
                 poll = Poll(expr.integer(GUESSED_WORK if polled and tree.is_loose(work) else work))
                 body = (*body[:start], poll, *body[start:])
         return replace(statement, body=body)
 
     return tuple(map(visit, block))
+
+
+def _within_int64(work: sizes.Size) -> sizes.Size:
+    parts = [work, *(side for atom in work.compounds() for side in (atom.left, atom.right))]
+    return sizes.size(MOST_WORK) if any(factor > MOST_WORK for part in parts for _, factor in part.terms) else work
 
 
 def _first_segment(body: Block) -> int:
