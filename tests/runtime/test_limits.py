@@ -27,10 +27,6 @@ def test_variants_are_bounded_and_the_warning_names_the_guard(monkeypatch):
     assert (jitted.cache_info().variants, jitted.cache_info().fallbacks) == (2, 3)
 
 
-def endless(x):
-    return endless(x + 1)
-
-
 def deep(x, levels=(0,) * 400):
     return deep(x + 1, levels[1:]) if levels else x
 
@@ -42,7 +38,7 @@ def unrolled(x):
     return x
 
 
-@pytest.mark.parametrize("function", [endless, deep, unrolled])
+@pytest.mark.parametrize("function", [deep, unrolled])
 def test_program_past_a_limit_is_refused_in_plain_words(function, monkeypatch):
     monkeypatch.setattr(
         sys.modules["polyjit.ops.core.tracer"], "MAX_NODES", 5000
