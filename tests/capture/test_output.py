@@ -221,3 +221,10 @@ def test_progress_bars_end_on_the_right_count():
 def test_other_uses_of_text_are_refused_with_a_remedy(function, reason):
     with pytest.raises(polyjit.CompileError, match=reason):
         polyjit.jit(function, strict=True)(X)
+
+
+def test_an_int_in_other_bases():
+    def f(x):
+        print(bin(int(x[5])), oct(int(x[9])), hex(-int(x[19])))
+
+    check_effects(f, (X,))

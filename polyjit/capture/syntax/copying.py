@@ -6,6 +6,7 @@ import copy
 import enum
 import types
 
+from polyjit.capture.containers.base import Collection
 from polyjit.capture.flow.deferred import Callee
 from polyjit.capture.flow.heap import aliases
 from polyjit.capture.syntax import construction, library
@@ -67,7 +68,8 @@ def _is_plain_object(value: Value) -> bool:
 
 @library.defines(copy.copy)
 def shallow_copy(x: Value) -> Value:
-    return _Copier(deep=False).copy(x)
+    is_steered = isinstance(x, Collection) and x._type in (list, dict, set)
+    return x.copy() if is_steered else _Copier(deep=False).copy(x)
 
 
 @library.defines(copy.deepcopy)

@@ -1,6 +1,7 @@
 """Lists, deques and heaps in growable buffers."""
 
 import bisect
+import copy
 import heapq
 import itertools
 import math
@@ -384,5 +385,14 @@ def test_lists_are_sorted_as_items():
             else:
                 out.append([s, e])
         return out
+
+    one_variant(f)
+
+
+def test_a_shallow_copy():
+    def f(x, k):
+        a = [v for v in x if v > 0]
+        (b := copy.copy(a)).append(1)
+        return a, b
 
     one_variant(f)
