@@ -17,12 +17,14 @@ import numpy as np
 from polyjit.ir import abi
 from polyjit.ir.dtypes import DType
 from polyjit.runtime import callback, loader
+from polyjit.runtime.executable import ffi
 
 _free = loader.libc.free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
 _State = abi.struct("pj_arena")
 
 
+_BYTES = ffi.typeof("char *")
 _HANDED_OVER = 1 << 18  # bytes; a smaller result is copied quicker than its block is replaced
 
 
@@ -54,9 +56,8 @@ class Arena:
         """The result that a call has left in a block. A large one that fills most of it keeps that memory."""
         block, size = self.state.blocks[number], math.prod(shape) * dtype.itemsize
         if size < max(_HANDED_OVER, block.bytes * 3 // 4):
-            result = np.empty(shape, dtype)
-            ctypes.memmove(result.ctypes.data, block.memory, size)
-            return result
+            memory: Any = ffi.buffer(ffi.cast(_BYTES, block.memory), size)
+            return np.ndarray(shape, dtype, memory).copy()
         address, block.memory = block.memory, None
         self.state.bytes, block.bytes = self.state.bytes - block.bytes, 0
         return np.asarray(_Owner(address, shape, dtype))
