@@ -239,3 +239,10 @@ def test_hot_loops_do_not_pay_for_the_class_of_a_total():
     assert "vector" in mixed.explain()
     assert len(mixed.kernels) == len(single.kernels) and loops(mixed) == loops(single)
     check(f, (x, 0.0), (-abs(x), 0.0))
+
+
+def test_the_order_of_tuples_has_the_class_that_the_deciding_items_give():
+    def f(x, k):
+        return (int(k[0]), x[0]) < (1, 2.0), (x[0], 1) >= (x[1], int(k[0]))
+
+    check(f, *[(np.array([1.0, second]), np.array([first])) for first, second in [(0, 1), (1, 3)]])

@@ -63,11 +63,16 @@ def _has_data(items: tuple[Any, ...]) -> bool:
     return any(scalars.known(number) is None for number in numbers)
 
 
-def _compare_tuples(test: Callable[[Any, Any], Any], left: tuple[Any, ...], right: tuple[Any, ...]) -> Truth:
+def _compare_tuples(test: Callable[[Any, Any], Any], left: tuple[Any, ...], right: tuple[Any, ...]) -> Value:
     if test in (operator.eq, operator.ne):
         same = mixed.as_truth(ordering.equal(left, right))
         return same if test is operator.eq else negated(same)
-    return mixed.as_truth(ordering.precedes(left, right, test))
+    # The result has the class that the first unequal items give, which is NumPy's if either is a NumPy scalar.
+    false: Value = False
+    for a, b in reversed(list(zip(left, right, strict=False))):
+        if mixed.is_number(a) and mixed.is_number(b):
+            false = mixed.select(ordering.flag(equal := a == b), false, equal)
+    return false | mixed.as_truth(ordering.precedes(left, right, test))
 
 
 def _is(a: Value, b: Value) -> Truth:
