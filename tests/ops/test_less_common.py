@@ -166,14 +166,14 @@ def test_strides_have_no_value_in_bytes(function):
         polyjit.jit(function, strict=True)(sample((3, 5)))
 
 
-def test_a_factorisation_or_a_median_is_the_only_library_call():
+def test_a_factorisation_is_the_only_library_call():
     def around_routines(a):
         norms = [np.linalg.norm(a, order) for order in (2, -2, "nuc")]
         return norms, np.linalg.matrix_power(a, -3), np.pad(a, 1, "median")
 
     a = sample((3, 3))
     calls = check(around_routines, (a,), opt=1, rtol=1e-12).inspect(a).library_calls
-    assert set(calls) == {"linalg.svd", "linalg.inv", "median"}
+    assert set(calls) == {"linalg.svd", "linalg.inv"}
 
 
 def test_errors():

@@ -142,8 +142,7 @@ def test_a_histogram_of_pairs_is_not_contiguous():
         return _mark(np.histogram2d(a, a, 3)[0])
 
     check(f, (sample(9),), opt=1)
-    with pytest.raises(polyjit.CompileError, match="share its memory"):
-        polyjit.jit(both, strict=True)(sample(9))
+    check(both, (sample(9),), opt=1)
 
 
 def test_a_write_to_a_reshaped_temporary_changes_no_order():

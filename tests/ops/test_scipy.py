@@ -30,7 +30,7 @@ def test_thin_layers_over_lapack(dtype):
             linalg.solve_triangular(a, b, lower=True),
             linalg.solve_triangular(a.T, b[:, 0], "C", unit_diagonal=True),
             linalg.cholesky(a),
-            linalg.cho_factor(a, lower=True),
+            linalg.cho_factor(a, lower=True)[0],
             linalg.cho_solve(linalg.cho_factor(a), b),
             linalg.lu_factor(b),
             linalg.lu_solve(linalg.lu_factor(a[::-1]), b, trans=1),
@@ -67,17 +67,28 @@ def test_an_operand_is_overwritten_just_where_scipy_does_that():
     functions = [
         lambda a, b: linalg.solve_triangular(a, b[0], overwrite_b=True),
         lambda a, b: linalg.solve_triangular(a, b[:, 0], overwrite_b=True),
-        lambda a, b: (linalg.cholesky(a.T, overwrite_a=True), linalg.cholesky(b, overwrite_a=True)),
         lambda a, b: (blas.daxpy(a[0], b[1], a=2), blas.dscal(3, a[:, 1]), blas.sscal(3, a[2])),
     ]
     check_all(functions, (definite(4), definite(4)), opt=0, writes=True)
+
+
+def test_a_cholesky_factor_overwrites_as_scipy_does_or_is_refused():
+    def f(a, b):
+        return linalg.cholesky(a.T, overwrite_a=True), linalg.cholesky(b, overwrite_a=True)
+
+    sample_in_c_order = definite(4)
+    if np.shares_memory(linalg.cholesky(sample_in_c_order, overwrite_a=True), sample_in_c_order):
+        with pytest.raises(polyjit.CompileError, match="overwrite_a"):
+            polyjit.jit(f, strict=True)(definite(4), definite(4))
+    else:
+        check(f, (definite(4), definite(4)), opt=0)
 
 
 def test_errors_and_warnings_of_lapack():
     functions = [
         lambda a: linalg.solve_triangular(a - a, a),
         lambda a: linalg.cholesky(-a),
-        lambda a: linalg.cho_factor(a * np.inf),
+        lambda a: linalg.cho_factor(a * np.inf)[0],
         lambda a: linalg.cho_solve((a, True), a[1:]),
         lambda a: linalg.solve_banded((1, 1), a - a, a),
     ]

@@ -103,3 +103,9 @@ def test_errors():
 
 def test_an_unused_sort_does_not_run():
     assert not polyjit.jit(lambda x: (np.sort(x), x + 1)[1], strict=True).inspect(sample(9)).library_calls
+
+
+def test_several_nan_quantiles_of_a_selection_are_refused():
+    """Where nothing is selected, NumPy gives one NaN and no array."""
+    with pytest.raises(polyjit.CompileError, match="empty array"):
+        polyjit.jit(lambda x: np.nanquantile(x[x > 9], [0.1, 0.5]), strict=True)(np.ones(5))

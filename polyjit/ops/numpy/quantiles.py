@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ir.sizes import Shape
@@ -117,8 +118,13 @@ def _quantile(
     if rows.array.dtype == FLOAT32:
         is_plain &= installed.quantiles_are_weak() if is_weak else not rows.skips_nan
     is_known = method in ("linear", "midpoint", *_ROUNDINGS, *_PLOTTING_POSITIONS)
-    if name.startswith("nan"):  # the dtype of NaN for an empty row is not that of the others
-        is_plain &= rows.array.dtype.kind == "f" and (is_weak or facts().known(rows.length))
+    if name.startswith("nan"):
+        if not is_weak and not all(map(facts().known, rows.array.sizes)):
+            raise Unsupported(
+                f"`np.{name}` gives another shape or dtype for an empty array, and data decides the length of this "
+                "one; ask for one quantile at a time, as a Python number"
+            )
+        is_plain &= rows.array.dtype.kind == "f"
     if not (rows.is_supported and is_plain and is_known and given.ndim < 2 and _is_filled(rows)):
         shapes = [(*given.sizes, *rows.shape)]
         return deliver(delegate(function, shapes, rows.array, q, rows.axis, method=method, keepdims=rows.keepdims), out)

@@ -94,11 +94,18 @@ def solve_triangular(
     return _checked(lapack.trtrs(p, matrix, b, lower, trans, unit_diagonal, overwrite_b=overwrite_b), "singular matrix")
 
 
+def _factor(p: Precision, a: Operand, lower: Flag, clean: Flag, overwrite: Flag) -> Any:
+    # A SciPy that factors whole stacks in C++ also overwrites arrays in C order, and with other roundings.
+    if overwrite and hasattr(sys.modules.get("scipy.linalg._batched_linalg"), "_cholesky"):
+        raise Unsupported("`overwrite_a` of a Cholesky factorisation is not supported with this SciPy; leave it out")
+    return _checked(lapack.potrf(p, a, lower, clean, overwrite), _NOT_DEFINITE)
+
+
 @_defined
 def cholesky(
     function: object, /, a: Any, lower: Flag = False, overwrite_a: Flag = False, check_finite: Flag = True
 ) -> Any:
-    return _checked(lapack.potrf(_precision(function, check_finite, a), a, lower, True, overwrite_a), _NOT_DEFINITE)
+    return _factor(_precision(function, check_finite, a), a, lower, True, overwrite_a)
 
 
 @_defined
@@ -108,7 +115,7 @@ def cho_factor(
     p = _precision(function, check_finite, a)
     _, flag = function(np.eye(1), lower := scalars.fixed(lower))
     clean = not function(np.eye(2) + 1, lower)[0].all()  # which depends on SciPy's version
-    return _checked(lapack.potrf(p, a, lower, clean, overwrite_a), _NOT_DEFINITE), flag
+    return _factor(p, a, lower, clean, overwrite_a), flag
 
 
 @_defined
