@@ -87,6 +87,8 @@ class ScalarPrinter:
             for m, f in value.terms
             if len(m) == 1 and abs(f) == 1 and value.split(m[0])[0].constant and len(value.terms) > 1
         }
+        if any(abs(factor) > 2**63 for _, factor in value.terms):  # C has no such literal, and its arithmetic wraps
+            value = Size({monomial: (factor + 2**63) % 2**64 - 2**63 for monomial, factor in value.terms})
         code = sizes.text(value, lambda part: atom(part).at(PRODUCT if part in alone else UNARY))
         code = code.replace(str(2**63), f"(int64_t){2**63}ull")
         simple = value.constant is not None and value.constant >= 0
