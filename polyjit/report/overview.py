@@ -12,6 +12,7 @@ from functools import cached_property
 from polyjit.building import Variant
 from polyjit.ir import directives, sizes, tree
 from polyjit.ir.expr import Buffer
+from polyjit.ir.graph import walk
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import For, Kernel
@@ -73,8 +74,8 @@ class Overview:
         parts = [words.count(len(executable.code.kernels), "kernel")]
         if repeats := sum(step.is_repeated for step in self.steps):
             parts[0] += f" and {words.count(repeats, 'repeat')} of them"
-        if executable.calls:
-            parts.append(words.count(len(executable.calls), "library call"))
+        if calls := sum(bool(node.routine and node.routine.needs_library) for node in walk(self.variant.graph.nodes)):
+            parts.append(words.count(calls, "library call"))
         scratch = words.memory(self.compiled.plan.scratch_bytes(self.values))
         return f"{', '.join(parts)}, {scratch} of scratch, opt={self.variant.opt}"
 
