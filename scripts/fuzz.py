@@ -27,11 +27,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # the threads may outnumber the cores
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from tests.random_programs import calls, families
+import polyjit
+from tests.random_programs import calls, families, stateful
 from tests.random_programs.check import OPTS, Fault, Trial
 from tests.random_programs.miniature import unoptimised_c, wide_vectors
 from tests.random_programs.shrink import shrink
 
+FAMILIES = [*families.FAMILIES, *stateful.FAMILIES]
 FAILURES = ("failed", "died", "hung")
 # The weights of the levels. These families test NumPy's surface and Python's, and the others mostly the loop passes.
 SURFACE = ("arrays", "indexing", "breadth", "variables", "stores", "filters")
@@ -50,8 +52,25 @@ class Verdict:
 
 def judge(seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
     yield Verdict("died", "# while generating the program\n")
-    rng = Random(seed)
     family = family_of(seed, options)
+    is_optimised = not options.quick or Random(f"C {seed}").random() < OPTIMISED_SHARE
+    with contextlib.nullcontext() if is_optimised else unoptimised_c():
+        yield from judge_state(family, seed) if family in stateful.FAMILIES else judge_arrays(family, seed, options)
+
+
+def judge_state(family: str, seed: int) -> Iterator[Verdict]:
+    yield Verdict("died", stateful.script(family, seed, "crashed or hung"))
+    try:
+        stateful.compare(family, seed)
+    except (AssertionError, polyjit.CompileError) as error:
+        is_refusal = isinstance(error, polyjit.CompileError) and "a bug in polyjit" not in str(error)
+        yield Verdict("refused" if is_refusal else "failed", stateful.script(family, seed, str(error)))
+    else:
+        yield Verdict("passed")
+
+
+def judge_arrays(family: str, seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
+    rng = Random(seed)
     program = families.generate(family, seed)
     miniature = rng.random() < 0.7
     opts = options.opt or (
@@ -60,28 +79,26 @@ def judge(seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
     chosen = calls.choose_few(program, seed) if options.quick else calls.choose(program, seed)
     trial = Trial(program, opts, miniature)
     refusal = None
-    is_optimised = not options.quick or Random(f"C {seed}").random() < OPTIMISED_SHARE
-    with contextlib.nullcontext() if is_optimised else unoptimised_c():
-        for call in chosen:
-            if options.quick and trial.judged and trial.would_recompile(call):
+    for call in chosen:
+        if options.quick and trial.judged and trial.would_recompile(call):
+            continue
+        yield Verdict("died", str(Fault(program, call, max(opts), miniature, "crashed or hung")))
+        for fault in trial.faults(call):
+            if fault.kind == "refused":
+                refusal = refusal or fault
                 continue
-            yield Verdict("died", str(Fault(program, call, max(opts), miniature, "crashed or hung")))
-            for fault in trial.faults(call):
-                if fault.kind == "refused":
-                    refusal = refusal or fault
-                    continue
-                yield Verdict("failed", str(fault))
-                for smaller in shrink(fault) if options.shrink else ():
-                    yield Verdict("failed", str(smaller))
-                return
-            if refusal and options.quick:
-                break
-        if refusal:
-            yield Verdict("refused", str(refusal))
-        elif not trial.judged:
-            yield Verdict("not judged")
-        else:
-            yield Verdict("passed" if max(opts) == 0 or trial.scheduled_by_isl() else "passed in source order")
+            yield Verdict("failed", str(fault))
+            for smaller in shrink(fault) if options.shrink else ():
+                yield Verdict("failed", str(smaller))
+            return
+        if refusal and options.quick:
+            break
+    if refusal:
+        yield Verdict("refused", str(refusal))
+    elif not trial.judged:
+        yield Verdict("not judged")
+    else:
+        yield Verdict("passed" if max(opts) == 0 or trial.scheduled_by_isl() else "passed in source order")
 
 
 def family_of(seed: int, options: argparse.Namespace) -> str:
@@ -171,7 +188,7 @@ def main() -> int:
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many programs")
     parser.add_argument("--seeds", nargs="+", type=int, help="these, in place of --start and --count")
-    parser.add_argument("--family", nargs="+", choices=families.FAMILIES, default=list(families.FAMILIES))
+    parser.add_argument("--family", nargs="+", choices=FAMILIES, default=FAMILIES)
     parser.add_argument("--opt", nargs="+", type=int, choices=OPTS)
     parser.add_argument("--quick", action="store_true", help="about a seventh of the work for each program")
     parser.add_argument("--jobs", type=int, default=1, help="how many programs at a time")

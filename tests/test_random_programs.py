@@ -7,10 +7,11 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.random_programs import calls, families
+from tests.random_programs import calls, families, stateful
 from tests.random_programs.check import Trial
 from tests.random_programs.inputs import WATCHED, Call
 from tests.random_programs.latitude import Unspecified
+from tests.random_programs.miniature import unoptimised_c
 from tests.random_programs.oracle import expect
 from tests.random_programs.outcome import observe
 from tests.random_programs.program import Parameter, Program
@@ -53,6 +54,13 @@ def test_random_programs_match_numpy_and_isl_schedules_them():
     assert len(compared) >= 0.8 * PROGRAMS_PER_FAMILY * len(families.FAMILIES)
     in_source_order = [trial.program.source for trial in compared if not trial.scheduled_by_isl()]
     assert len(in_source_order) <= 0.05 * len(compared), "\n".join(in_source_order)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("family", stateful.FAMILIES)
+def test_random_programs_leave_objects_as_python_does(family, seed):
+    with unoptimised_c():
+        stateful.compare(family, seed)
 
 
 # The oracle itself, with a second program standing in for a compiler.

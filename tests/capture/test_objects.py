@@ -13,7 +13,6 @@ from structure import loops
 
 import polyjit
 from tests.object_state import Box, same
-from tests.random_programs import objects
 
 X = sample(6)
 
@@ -336,11 +335,6 @@ def test_a_refused_store_changes_nothing(function, reason):
     with pytest.raises(polyjit.CompileError, match=reason):
         polyjit.jit(function, strict=True)(box)
     assert vars(box) == {"seen": {frozenset()}} and not hasattr(Box, "extra")
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_random_programs_leave_objects_as_python_does(seed):
-    objects.compare(seed)
 
 
 def test_a_list_of_arrays_of_changing_length_is_built_anew_in_a_loop():

@@ -8,7 +8,6 @@ from compare import assert_same, check, sample
 from object_state import Box, same
 
 import polyjit
-from tests.random_programs import steering
 
 X = sample(40)
 LEFT, RIGHT = np.array([1, 3, -1, 5, -1, -1]), np.array([2, 4, -1, -1, -1, -1])
@@ -262,8 +261,3 @@ def test_an_argument_that_is_kept_and_then_written_is_refused():
 
     with pytest.raises(polyjit.CompileError):
         polyjit.jit(f, strict=True)(np.zeros(2))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_random_programs_that_data_steers(seed):
-    assert steering.compare(seed) == "matches"

@@ -1,23 +1,15 @@
-"""Programs over lists, dicts, sets, deques and heaps, which they make or are passed, in loops and branches.
+"""Programs over lists, dicts, sets, deques and heaps, which they make or are passed, in loops and branches."""
 
-Their arithmetic is exact, so all that a call leaves must match, down to the class of each item and which containers
-are one. Run a batch with `python -m tests.random_programs.containers START COUNT`.
-"""
-
-import bisect
 import collections
-import heapq
+import functools
 import re
-import sys
 from random import Random
 
 import numpy as np
 
-import polyjit
-from tests.object_state import same
 from tests.random_programs.program import Parameter, Program
+from tests.random_programs.templates import fill, indented
 
-NAMESPACE = {"bisect": bisect, "collections": collections, "heapq": heapq}
 # How each container starts, if it is not passed in.
 STARTS = {
     "a": ["[]", "[1, 2]", "[0] * n", "k.tolist()", "list(range(n))", "list(x)", "[v for v in k if v > 2]"],
@@ -67,15 +59,15 @@ SIMPLE = [
     "parts.append(x[x > {key}])", "parts.append(x[:2] * {small})", "if parts: total += parts.pop().sum()",
     "if parts: total += np.concatenate(parts).sum()",
 ]  # fmt: skip
-# What polyjit declines to compile, and the generator cannot cheaply avoid.
-KNOWN_LIMITS = ("values, as data decides", "may change its size while it is walked", "a container is passed twice")
 
 
-def generate(seed: int) -> Program:
-    rng = Random(f"containers {seed}")
+_fill = functools.partial(fill, HOLES)
+
+
+def generate(rng: Random) -> Program:
     # A few statements that recur meet each other more often than any of all would.
     statements = rng.sample(SIMPLE, 5)
-    body = ["for i in range(n):", *_indented(_block(rng, statements, 3, ["i"])), *_block(rng, statements, 2, [])]
+    body = ["for i in range(n):", *indented(_block(rng, statements, 3, ["i"])), *_block(rng, statements, 2, [])]
     used = [name for name in STARTS if re.search(rf"\b{name}\b", "\n".join(body))]
     passed = [name for name in used if name != "parts" and rng.random() < 0.25]
     starts = [f"{name} = {rng.choice(STARTS[name])}" for name in used if name not in passed]
@@ -83,25 +75,9 @@ def generate(seed: int) -> Program:
     return Program(parameters, ("total = 0", *starts, *body), ("total", *used))
 
 
-def _fill(rng: Random, template: str, indices: list[str]) -> str:
-    """A hole that is repeated in one template gets the same text."""
-    texts = {"i": rng.choice(indices or ["n"])}
-
-    def text(hole: re.Match) -> str:
-        if hole[1] not in texts:
-            texts[hole[1]] = _fill(rng, rng.choice(HOLES[hole[1]]), indices)
-        return texts[hole[1]]
-
-    return re.sub(r"\{(\w+)\}", text, template)
-
-
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
 def _block(rng: Random, statements: list[str], length: int, indices: list[str], depth: int = 0) -> list[str]:
     def inner(indices: list[str]) -> list[str]:
-        return _indented(_block(rng, statements, rng.randint(1, 2), indices, depth + 1))
+        return indented(_block(rng, statements, rng.randint(1, 2), indices, depth + 1))
 
     lines = []
     for _ in range(length):
@@ -142,27 +118,5 @@ def _arguments(rng: np.random.Generator, n: int) -> dict[str, object]:
     }
 
 
-def compare(seed: int) -> str:
-    """Raises if the program differs from Python, and otherwise says whether it compiled."""
-    program, rng = generate(seed), np.random.default_rng(seed)
-    function, cases = program.load(), [_arguments(rng, n) for n in rng.permutation([40, 45, 9]).tolist()]
-    function.__globals__.update(NAMESPACE)
-    try:
-        same(function, *(tuple(case[p.name] for p in program.used) for case in cases), calls=1, opt=seed % 3)
-    except (AssertionError, polyjit.CompileError) as error:
-        if isinstance(error, polyjit.CompileError) and any(limit in str(error) for limit in KNOWN_LIMITS):
-            return "refused"
-        raise AssertionError(f"seed {seed}: {str(error)[:400]}\n{program.source}") from error
-    return "matches"
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    tally: collections.Counter[str] = collections.Counter()
-    for number in range(first, first + count):
-        try:
-            tally[compare(number)] += 1
-        except AssertionError as fault:
-            tally["faults"] += 1
-            print(fault, flush=True)
-    print(dict(tally))
+def cases(rng: np.random.Generator) -> list[dict[str, object]]:
+    return [_arguments(rng, n) for n in rng.permutation([40, 45, 9]).tolist()]

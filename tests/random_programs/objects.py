@@ -1,19 +1,13 @@
-"""Programs that change the caller's objects and draw from its generators, in loops and branches and up to an exception.
+"""Programs that change the caller's objects and draw from its generators, in loops and branches, or raise."""
 
-Their arithmetic is exact, so all that a call leaves must match, down to which objects are one. Run a batch with
-`python -m tests.random_programs.objects START COUNT`.
-"""
-
-import re
-import sys
-from collections import Counter
+import functools
 from random import Random
 
 import numpy as np
 
-import polyjit
-from tests.object_state import Box, same
+from tests.object_state import Box
 from tests.random_programs.program import Parameter, Program
+from tests.random_programs.templates import fill, indented
 
 PARAMETERS = tuple(
     Parameter(name, "object") for name in ("s", "other", "table", "items", "x", "index", "n", "rng", "py")
@@ -46,35 +40,18 @@ SIMPLE = [
     "{owner}.on = not {owner}.on", '{owner}.mode = "b"', "{modern}.shuffle({array})", "{legacy}.seed(n)",
     "{number} += {draw}", "s.rng = np.random.default_rng(n)",
 ]  # fmt: skip
-# What polyjit declines to compile, and the generator cannot cheaply avoid.
-KNOWN_LIMITS = (
-    "an array is written or returned, and",
-    "values, as data decides",
-    "changed through another name",
-    "shape or the meaning",
-)
 
 
-def generate(seed: int) -> Program:
-    rng = Random(f"objects {seed}")
+_fill = functools.partial(fill, HOLES)
+
+
+def generate(rng: Random) -> Program:
     return Program(PARAMETERS, ("old = x.copy()", *_block(rng, rng.randint(2, 4), [], 0)), (_fill(rng, "{array}", []),))
-
-
-def _fill(rng: Random, template: str, indices: list[str]) -> str:
-    """A hole that is repeated in one template gets the same text."""
-    texts = {"i": rng.choice(indices or ["n"])}
-
-    def text(hole: re.Match) -> str:
-        if hole[1] not in texts:
-            texts[hole[1]] = _fill(rng, rng.choice(HOLES[hole[1]]), indices)
-        return texts[hole[1]]
-
-    return re.sub(r"\{(\w+)\}", text, template)
 
 
 def _block(rng: Random, length: int, indices: list[str], depth: int) -> list[str]:
     def inner(indices: list[str]) -> list[str]:
-        return [f"    {line}" for line in _block(rng, rng.randint(1, 3), indices, depth + 1)]
+        return indented(_block(rng, rng.randint(1, 3), indices, depth + 1))
 
     lines = []
     for _ in range(length):
@@ -108,26 +85,6 @@ def _arguments(rng: np.random.Generator, *, aliased: bool, bad_index: bool) -> d
     return {"s": s, "other": s if aliased else box(), **containers, "x": array(), "index": index, "n": 13} | generators
 
 
-def compare(seed: int) -> str:
-    """Raises if the program differs from Python, and otherwise says whether it compiled."""
-    program, rng = generate(seed), np.random.default_rng(seed)
-    cases = [_arguments(rng, aliased=seed % 3 == 0, bad_index=bad) for bad in (False, False, True)]
-    try:
-        same(program.load(), *(tuple(case[p.name] for p in program.used) for case in cases), calls=1, opt=seed % 3)
-    except (AssertionError, polyjit.CompileError) as error:
-        if isinstance(error, polyjit.CompileError) and any(limit in str(error) for limit in KNOWN_LIMITS):
-            return "refused"
-        raise AssertionError(f"seed {seed}: {str(error)[:400]}\n{program.source}") from error
-    return "matches"
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    tally: Counter[str] = Counter()
-    for number in range(first, first + count):
-        try:
-            tally[compare(number)] += 1
-        except AssertionError as fault:
-            tally["faults"] += 1
-            print(fault, flush=True)
-    print(dict(tally))
+def cases(rng: np.random.Generator) -> list[dict[str, object]]:
+    aliased = rng.random() < 1 / 3
+    return [_arguments(rng, aliased=aliased, bad_index=bad) for bad in (False, False, True)]

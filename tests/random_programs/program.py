@@ -1,6 +1,9 @@
 """A program as text."""
 
+import bisect
+import collections
 import hashlib
+import heapq
 import linecache
 import math
 import re
@@ -17,6 +20,7 @@ from polyjit.ir.directives import Directive
 from tests.random_programs import transcript
 
 NAMESPACE = {"np": np, "math": math, "special": scipy.special, "warnings": warnings}
+NAMESPACE |= {"bisect": bisect, "collections": collections, "heapq": heapq}
 NAMESPACE |= {"LOG": transcript.LOG, "Stop": transcript.Stop, "opaque": transcript.opaque}
 
 

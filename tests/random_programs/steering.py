@@ -1,19 +1,12 @@
-"""Programs that data steers through recursion, generators, constant tables, records, times and strings.
-
-Their arithmetic is exact, so everything must match. Run a batch with
-`python -m tests.random_programs.steering START COUNT`.
-"""
+"""Programs that data steers through recursion, generators, constant tables, records, times and strings."""
 
 import re
-import sys
-from collections import Counter
 from random import Random
 
 import numpy as np
 
-import polyjit
-from tests.compare import check
 from tests.random_programs.program import Parameter, Program
+from tests.random_programs.templates import indented
 
 PARAMETERS = tuple(Parameter(name, "object") for name in ("x", "index", "out", "records", "stamps", "text"))
 RECORD = [("a", "i2"), ("b", "f8"), ("pair", "f4", (2,))]
@@ -48,9 +41,8 @@ EXTRAS = [
 ]
 
 
-def generate(seed: int) -> Program:
-    rng = Random(f"steering {seed}")
-    lines = _recursion(rng) if seed % 2 else _generators(rng)
+def generate(rng: Random) -> Program:
+    lines = rng.choice([_recursion, _generators])(rng)
     return Program(PARAMETERS, tuple(lines), ("acc",))
 
 
@@ -67,7 +59,7 @@ def _block(rng: Random, special: list[str], integers: list[str], depth: int = 0,
     """Statements in loops and branches, with one of the `special` ones among them."""
 
     def inner(integers: list[str], in_loop: bool) -> list[str]:
-        return [f"    {line}" for line in _block(rng, special, integers, depth + 1, in_loop)]
+        return indented(_block(rng, special, integers, depth + 1, in_loop))
 
     lines = [_fill(rng, rng.choice(STEPS), integers) for _ in range(rng.randint(0, 1))]
     kind, name = rng.random() + 0.3 * depth, f"i{depth}"
@@ -81,10 +73,6 @@ def _block(rng: Random, special: list[str], integers: list[str], depth: int = 0,
     if in_loop and rng.random() < 0.3:
         lines += [_fill(rng, "if {test}:", integers), f"    {rng.choice(['break', 'continue'])}"]
     return lines + [_fill(rng, rng.choice(STEPS), integers) for _ in range(rng.randint(0, 1))]
-
-
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
 
 
 def _recursion(rng: Random) -> list[str]:
@@ -101,7 +89,7 @@ def _recursion(rng: Random) -> list[str]:
         body = [f"acc = {use} % 64", "if n <= 0:", f"    return {result}"]
         for _ in range(rng.randint(1, 3 - len(callees))):
             body += _block(rng, calls, ["n"])
-        lines += [f"def {name}(n, extra):", *_indented([*body, f"return {result}"])]
+        lines += [f"def {name}(n, extra):", *indented([*body, f"return {result}"])]
     return [*lines, f"got = f(index[0] + 2, {first})", f"acc = {taken}"]
 
 
@@ -110,14 +98,14 @@ def _generators(rng: Random) -> list[str]:
     body = _block(rng, yields, ["m"], in_loop=True)
     body += [_fill(rng, "if {test} and m > 5:", ["m"]), "    return"] * (rng.random() < 0.3)
     last = _block(rng, yields, ["count"], 1) * (rng.random() < 0.4)
-    source = ["def source(count):", *_indented(["acc = 1", "for m in range(count):", *_indented(body), *last])]
+    source = ["def source(count):", *indented(["acc = 1", "for m in range(count):", *indented(body), *last])]
     items = "source(len(x) + index[0])"
     target, items = rng.choice(
         [("p, v", items), ("p, (_, v)", f"enumerate({items})"), ("p, (_, v)", f"zip(index, {items})")]
     )
     consumer = _block(rng, ["acc = (acc + v) % 64"], ["p"], 1, in_loop=True)
     ending = ["else:", "    acc += 100"] * (rng.random() < 0.3)
-    return [*source, "acc = 0", f"for {target} in {items}:", *_indented(consumer), *ending]
+    return [*source, "acc = 0", f"for {target} in {items}:", *indented(consumer), *ending]
 
 
 def _arguments(rng: np.random.Generator, *, align: bool) -> dict[str, object]:
@@ -133,26 +121,6 @@ def _arguments(rng: np.random.Generator, *, align: bool) -> dict[str, object]:
     }
 
 
-def compare(seed: int) -> str:
-    """Raises if the program differs from Python, and otherwise says whether it compiled."""
-    program, rng = generate(seed), np.random.default_rng(seed)
-    cases = [_arguments(rng, align=seed % 4 < 2) for _ in range(3)]
-    try:
-        check(program.load(), *(tuple(case[p.name] for p in program.used) for case in cases), opt=seed % 3)
-    except Exception as error:
-        if isinstance(error, polyjit.CompileError) and "share its memory" in str(error):
-            return "refused"
-        raise AssertionError(f"seed {seed}: {error!r:.400}\n{program.source}") from error
-    return "matches"
-
-
-if __name__ == "__main__":
-    start, count = map(int, sys.argv[1:])
-    tally: Counter[str] = Counter()
-    for number in range(start, start + count):
-        try:
-            tally[compare(number)] += 1
-        except AssertionError as fault:
-            tally["faults"] += 1
-            print(fault, flush=True)
-    print(dict(tally))
+def cases(rng: np.random.Generator) -> list[dict[str, object]]:
+    align = rng.random() < 0.5
+    return [_arguments(rng, align=align) for _ in range(3)]
