@@ -21,7 +21,7 @@ from polyjit.lowering.values import Elements, Place, Space
 from polyjit.polyhedral.clusters import clusters
 from polyjit.polyhedral.reassociation import as_update
 from polyjit.polyhedral.schedule import Schedule, Scheduler
-from polyjit.polyhedral.statement import Statement, extent, with_own_start, without_tiny_axes
+from polyjit.polyhedral.statement import ArrayStatement, extent, with_own_start, without_tiny_axes
 from polyjit.text.nouns import noun
 
 
@@ -39,7 +39,7 @@ def lower(graph: Graph, *, opt: int, use_isl: bool = True, least_layer: int = 0)
 @dataclass
 class _Block:
     done: list[tree.Statement] = field(default_factory=list)
-    pending: list[Statement] = field(default_factory=list)
+    pending: list[ArrayStatement] = field(default_factory=list)
     taken: frozenset[str] = frozenset()  # names that the user has given to the loops around it, or to arrays
 
 
@@ -126,11 +126,11 @@ class _Lowering:
     def _scalar(self, node: Node) -> Expr:
         return Elements(self._places).get(node, ())
 
-    def _unrolled(self, statement: Statement) -> Statement:
+    def _unrolled(self, statement: ArrayStatement) -> ArrayStatement:
         return without_tiny_axes(statement) if self._opt > 1 else statement
 
     def _add(self, iterators: tuple[Symbol, ...], assign: Assign) -> None:
-        self._block.pending.append(self._unrolled(Statement(iterators, (assign,))))
+        self._block.pending.append(self._unrolled(ArrayStatement(iterators, (assign,))))
 
     def _allocate(self, node: Node, shape: Shape) -> Buffer:
         position = self._output_of.get(node)
@@ -197,7 +197,7 @@ class _Lowering:
         target = self._target(node, space, kept)
         reduced = frozenset(iterator for axis in node.axes for iterator in space.axes[axis])
         update = Assign(target, value, node.origin, node.function, of_reduction=True)
-        statement = Statement(space.iterators, (update,), reduced)
+        statement = ArrayStatement(space.iterators, (update,), reduced)
         if not functions.may_reorder(node.function, node.dtype):
             self._block.pending.append(self._unrolled(statement.initialisation()))
             self._add(space.iterators, update)  # with no iterator marked as reduced, it runs in C order
@@ -218,7 +218,7 @@ class _Lowering:
         before = expr.load(buffer, (entry - int(k == axis) for k, entry in enumerate(position)))
         value = expr.choose(position[axis] - 1, expr.call(node.function, before, value), value)
         self._block.pending.append(
-            Statement(space.iterators, (Assign(expr.load(buffer, position), value, node.origin),))
+            ArrayStatement(space.iterators, (Assign(expr.load(buffer, position), value, node.origin),))
         )
 
     def _lookup(self, node: Node) -> None:
@@ -279,7 +279,7 @@ class _Lowering:
         space, elements = Space(node.shape), Elements(self._places)
         condition, *values = space.factor(*(elements.get(arg, space.position) for arg in node.args))
         assert node.failure
-        check = Statement(space.iterators, (Check(condition, node.failure, tuple(values), node.origin),))
+        check = ArrayStatement(space.iterators, (Check(condition, node.failure, tuple(values), node.origin),))
         # As early as it can go without being seen to, so that it does not stand between statements that fuse.
         pending, at = self._block.pending, len(self._block.pending)
         while at and _may_overtake(check, pending[at - 1]):
@@ -374,7 +374,7 @@ def _with_reason(block: Block, reason: str) -> Block:
     return block
 
 
-def _may_overtake(check: Statement, earlier: Statement) -> bool:
+def _may_overtake(check: ArrayStatement, earlier: ArrayStatement) -> bool:
     """Not another check, nor a write that this one reads or that the caller would see."""
     is_seen = any(buffer in check.touched or buffer.role == "input" for buffer in earlier.written)
     return bool(earlier.written) and not is_seen

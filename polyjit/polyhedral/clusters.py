@@ -9,18 +9,18 @@ from polyjit.ir import tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import OPERANDS, Atom, Compound, Size, Symbol, in_order, size
 from polyjit.ir.tree import Check
-from polyjit.polyhedral.statement import Statement, extent
+from polyjit.polyhedral.statement import ArrayStatement, extent
 
 MAX_CLUSTER = 16  # ISL's time grows much faster than the number of statements
 
 
-def clusters(statements: list[Statement], *, tile: bool) -> Iterator[tuple[list[Statement], str]]:
+def clusters(statements: list[ArrayStatement], *, tile: bool) -> Iterator[tuple[list[ArrayStatement], str]]:
     """Consecutive statements to schedule together, and why they are apart from those before.
 
     A check stands alone, as it must finish before anything relies on it. A contraction that will be `tile`d
     takes only the elementwise statements that follow it, which become the epilogue of its register tile.
     """
-    current: list[Statement] = []
+    current: list[ArrayStatement] = []
     reason = ""
     for statement in statements:
         if tile and current and (pair := _paired(current, statement)):
@@ -38,7 +38,7 @@ def clusters(statements: list[Statement], *, tile: bool) -> Iterator[tuple[list[
         yield current, reason
 
 
-def _paired(cluster: list[Statement], second: Statement) -> Statement | None:
+def _paired(cluster: list[ArrayStatement], second: ArrayStatement) -> ArrayStatement | None:
     """The cluster's contraction and another of the same operands as one, such as the parts of a complex product."""
     first = cluster[0]
     boxes = [[(extent(iterator), iterator in s.reduced) for iterator in s.iterators] for s in (first, second)]
@@ -55,7 +55,7 @@ def _paired(cluster: list[Statement], second: Statement) -> Statement | None:
     return replace(first, body=first.body + second.body)
 
 
-def _keeps_out(cluster: list[Statement], statement: Statement, tile: bool) -> str | None:
+def _keeps_out(cluster: list[ArrayStatement], statement: ArrayStatement, tile: bool) -> str | None:
     if any(isinstance(member.body[0], Check) for member in (cluster[0], statement)):
         return "a check must pass before anything relies on it"
     if tile and statement.is_contraction:
@@ -65,7 +65,7 @@ def _keeps_out(cluster: list[Statement], statement: Statement, tile: bool) -> st
     return None
 
 
-def _is_epilogue(cluster: list[Statement], statement: Statement) -> bool:
+def _is_epilogue(cluster: list[ArrayStatement], statement: ArrayStatement) -> bool:
     written = frozenset().union(*(member.written for member in cluster))
     results = [read for read in statement.reads if read.buffer in written]
     aligned = all(tuple(entry.symbol for entry in read.index if entry != 0) == statement.iterators for read in results)
@@ -74,13 +74,13 @@ def _is_epilogue(cluster: list[Statement], statement: Statement) -> bool:
     return bool(results) and aligned and same_box and untouched and not statement.reduced
 
 
-def _crossing(before: list[Statement], after: list[Statement]) -> int:
+def _crossing(before: list[ArrayStatement], after: list[ArrayStatement]) -> int:
     return sum(
         len(buffer.shape) for early in before for buffer in early.written if any(buffer in s.touched for s in after)
     )
 
 
-def form(cluster: list[Statement]) -> Hashable:
+def form(cluster: list[ArrayStatement]) -> Hashable:
     """All that its dependences and its schedule follow from, with a number for each array and symbol."""
     numbers: dict[Symbol | Buffer, int] = {}
 
@@ -101,7 +101,7 @@ def form(cluster: list[Statement]) -> Hashable:
         index, ranges = tuple(map(of_size, access.index)), tuple(map(of_atom, in_order(access.symbols)))
         return numbers.setdefault(access.buffer, len(numbers)), index, ranges
 
-    def of_statement(statement: Statement) -> Hashable:
+    def of_statement(statement: ArrayStatement) -> Hashable:
         loops = tuple((of_atom(iterator), iterator in statement.reduced) for iterator in statement.iterators)
         return loops, tuple(map(of_access, statement.writes)), tuple(map(of_access, statement.reads))
 

@@ -13,7 +13,7 @@ from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Size
 from polyjit.polyhedral import relations
 from polyjit.polyhedral.relations import Instances, Notation
-from polyjit.polyhedral.statement import Statement
+from polyjit.polyhedral.statement import ArrayStatement
 
 Pair = tuple[int, int]
 
@@ -27,7 +27,7 @@ class Dependences:
     ISL minutes to find.
     """
 
-    def __init__(self, statements: list[Statement]) -> None:
+    def __init__(self, statements: list[ArrayStatement]) -> None:
         self.statements = statements
         self.notation = Notation()
         self.spaces = instances(statements)
@@ -86,7 +86,7 @@ class Dependences:
         return bool(pairs.is_subset(_equate(pairs, dimensions)))
 
 
-def instances(statements: list[Statement]) -> list[Instances]:
+def instances(statements: list[ArrayStatement]) -> list[Instances]:
     return [Instances(f"S{k}", statement.iterators) for k, statement in enumerate(statements)]
 
 

@@ -13,7 +13,7 @@ from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Size
 from polyjit.ir.tree import Block, For, If, Let
 from polyjit.polyhedral.relations import CONTEXT, NotAffine, Notation
-from polyjit.polyhedral.statement import Statement
+from polyjit.polyhedral.statement import ArrayStatement
 
 _OP, _NODE = isl.ast_expr_op_type, isl.ast_node_type
 _ARITHMETIC: dict[isl.ast_expr_op_type, Callable[[Size, Size], Size]] = {
@@ -40,7 +40,7 @@ def _ast(schedule: str, context: str) -> isl.AstNode:
     return isl.AstBuild.from_context(isl.Set(context, CONTEXT)).node_from_schedule(isl.Schedule(schedule, CONTEXT))
 
 
-def loops(schedule: isl.Schedule, notation: Notation, statements: list[Statement], taken: Container[str]) -> Block:
+def loops(schedule: isl.Schedule, notation: Notation, statements: list[ArrayStatement], taken: Container[str]) -> Block:
     """The loops of a cluster. Their indices avoid the names that are `taken`."""
     names = [letter for letter in _COUNTERS if letter not in taken] or _COUNTERS
     # Every statement is inside a loop for each of its extents, so an empty extent already runs nothing.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from polyjit.polyhedral.dependences import Dependences
 from polyjit.polyhedral.proposals import Proposal, Row, Sequence
-from polyjit.polyhedral.statement import Statement, extent
+from polyjit.polyhedral.statement import ArrayStatement, extent
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Arrangement:
     nests: tuple[Nest, ...]
     initialises: dict[int, int]  # from each statement that was added after the cluster's own, to its reduction
 
-    def statements(self, cluster: list[Statement]) -> list[Statement]:
+    def statements(self, cluster: list[ArrayStatement]) -> list[ArrayStatement]:
         return [*cluster, *(cluster[k].initialisation() for k in self.initialises.values())]
 
 
@@ -115,7 +115,7 @@ class _Arranger:
         yield Loop(dimensions, body)
 
 
-def _crosses_rows(statement: Statement, dimension: int | None, placed: tuple[int, ...]) -> bool:
+def _crosses_rows(statement: ArrayStatement, dimension: int | None, placed: tuple[int, ...]) -> bool:
     """Whether a reduction along rows would get that loop outside its loop over them, to join one down the columns."""
     if dimension is None or (along := statement.iterators[dimension]) not in statement.reduced:
         return False
@@ -124,7 +124,7 @@ def _crosses_rows(statement: Statement, dimension: int | None, placed: tuple[int
     return bool(reads) and all(along in read.index[-1].symbols for read in reads)
 
 
-def _default_order(statement: Statement) -> list[int]:
+def _default_order(statement: ArrayStatement) -> list[int]:
     return sorted(range(len(statement.iterators)), key=lambda d: statement.iterators[d] in statement.reduced)
 
 

@@ -17,7 +17,7 @@ from polyjit.polyhedral.clusters import form
 from polyjit.polyhedral.dependences import Dependences, instances
 from polyjit.polyhedral.nests import Arrangement, Nest, arrange, source_order
 from polyjit.polyhedral.relations import Instances, Notation, OverBudget
-from polyjit.polyhedral.statement import Statement, extent
+from polyjit.polyhedral.statement import ArrayStatement, extent
 
 Method = Literal["isl", "source order"]
 
@@ -28,7 +28,7 @@ class Schedule:
 
     by: Method
     text: str
-    statements: tuple[Statement, ...]  # of a cluster: S0, S1 and so on in the text
+    statements: tuple[ArrayStatement, ...]  # of a cluster: S0, S1 and so on in the text
 
 
 class Scheduler:
@@ -39,7 +39,7 @@ class Scheduler:
         self._use_isl = use_isl
         self._known: dict[Hashable, tuple[Arrangement, Method]] = {}
 
-    def loops(self, cluster: list[Statement], taken: Container[str]) -> Block:
+    def loops(self, cluster: list[ArrayStatement], taken: Container[str]) -> Block:
         """The loops that run a cluster. Their indices avoid the names that are `taken`."""
         if not any(statement.iterators for statement in cluster):
             return tuple(part for statement in cluster for part in statement.body)
@@ -90,7 +90,7 @@ def _respects(dependences: Dependences, arrangement: Arrangement) -> bool:
     return all(pairs.is_subset(time[f"S{a}"].lex_lt_map(time[f"S{b}"])) for (a, b), pairs in required.items())
 
 
-def _describe(final: isl.Schedule, statements: list[Statement], notation: Notation) -> str:
+def _describe(final: isl.Schedule, statements: list[ArrayStatement], notation: Notation) -> str:
     lines = [f"# {name} = {value}" for name, value in notation.parameters.items() if not value.symbol]
     for k, statement in enumerate(statements):
         names = dict.fromkeys(assign.target.buffer.name for assign in tree.assignments(statement.body))

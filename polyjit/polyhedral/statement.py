@@ -1,4 +1,4 @@
-"""The unit that ISL schedules."""
+"""An array statement, such as `e[i, j] = exp(x[i, j])`: the unit in which ISL schedules array code."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MAX_UNROLLED = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Statement:
+class ArrayStatement:
     """Scalar code for each point of a box. Instances that touch one element run in C order, or reduce in any."""
 
     iterators: tuple[Symbol, ...]
@@ -52,13 +52,13 @@ class Statement:
     def kept(self) -> tuple[Symbol, ...]:
         return tuple(iterator for iterator in self.iterators if iterator not in self.reduced)
 
-    def initialisation(self) -> Statement:
+    def initialisation(self) -> ArrayStatement:
         """The statement that gives a reduction's accumulators their identity."""
         updates = {assign.target: assign for assign in tree.assignments(self.body)}.values()
         body = (
             Assign(a.target, expr.const(functions.identity(a.combine, a.target.dtype), a.target.dtype)) for a in updates
         )
-        return Statement(self.kept, tuple(body))
+        return ArrayStatement(self.kept, tuple(body))
 
     @cached_property
     def is_contraction(self) -> bool:
@@ -76,7 +76,7 @@ def extent(iterator: Symbol) -> Size:
     return iterator.upper + 1
 
 
-def without_tiny_axes(statement: Statement) -> Statement:
+def without_tiny_axes(statement: ArrayStatement) -> ArrayStatement:
     """Unroll the axes of constant, tiny extent (xyz, RGB), so that the loops that remain are worth vectorising.
 
     Where the instances must stay in order, only trailing axes can go. A contraction keeps them all, for its tiles.
@@ -94,10 +94,10 @@ def without_tiny_axes(statement: Statement) -> Statement:
     points = itertools.product(*map(range, tiny.values()))
     copies = (tree.substitute(statement.body, dict(zip(tiny, map(sizes.size, point), strict=True))) for point in points)
     iterators = tuple(iterator for iterator in statement.iterators if iterator not in tiny)
-    return Statement(iterators, tuple(itertools.chain(*copies)), reduced)
+    return ArrayStatement(iterators, tuple(itertools.chain(*copies)), reduced)
 
 
-def with_own_start(statement: Statement) -> Statement:
+def with_own_start(statement: ArrayStatement) -> ArrayStatement:
     """A reduction with no loop left to reduce over: the first update of each accumulator becomes its start."""
     started: set[Expr] = set()
     body = []

@@ -37,7 +37,7 @@ from polyjit.regions.outline import (
     RETURN,
     UNWATCHED,
     Outline,
-    Statement,
+    SourceStatement,
     walk,
 )
 from polyjit.regions.trees import expression, template
@@ -102,7 +102,7 @@ def cell_names(outline: Outline) -> list[str]:
 def driver(
     outline: Outline,
     calls: Mapping[ast.Call, int],
-    operands: Mapping[Statement, tuple[ast.expr, ...]],
+    operands: Mapping[SourceStatement, tuple[ast.expr, ...]],
     *,
     resumes: bool = False,
 ) -> CodeType:
@@ -168,11 +168,11 @@ def _inner(code: CodeType) -> CodeType:
 
 class _Rewriter:
     def __init__(
-        self, outline: Outline, calls: Mapping[ast.Call, int], operands: Mapping[Statement, tuple[ast.expr, ...]]
+        self, outline: Outline, calls: Mapping[ast.Call, int], operands: Mapping[SourceStatement, tuple[ast.expr, ...]]
     ) -> None:
         self._outline, self._calls, self._operands = outline, calls, operands
 
-    def block(self, block: list[Statement]) -> list[ast.stmt]:
+    def block(self, block: list[SourceStatement]) -> list[ast.stmt]:
         return [
             node
             for each in block
@@ -200,7 +200,7 @@ class _Rewriter:
 
         return cast(trees.N, change(tree))
 
-    def _statement(self, statement: Statement) -> list[ast.stmt]:
+    def _statement(self, statement: SourceStatement) -> list[ast.stmt]:
         line = statement.node.lineno
         if not statement.blocks:
             node = statement.node
@@ -217,7 +217,7 @@ class _Rewriter:
 
 
 def _loop(
-    statement: Statement, loop: ast.For | ast.While, redirected: Callable[[ast.expr], ast.expr]
+    statement: SourceStatement, loop: ast.For | ast.While, redirected: Callable[[ast.expr], ast.expr]
 ) -> list[ast.stmt]:
     node, number, line = statement.node, statement.number, statement.node.lineno
     assert isinstance(node, LOOPS)
@@ -263,7 +263,7 @@ def _lazily(items: ast.expr, redirected: Callable[[ast.expr], ast.expr]) -> ast.
     return redirected(items)
 
 
-def _returns(block: list[Statement]) -> bool:
+def _returns(block: list[SourceStatement]) -> bool:
     return any(isinstance(statement.node, ast.Return) for statement in walk(block))
 
 

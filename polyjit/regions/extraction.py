@@ -24,7 +24,7 @@ from polyjit.capture.syntax import analysis, source
 from polyjit.regions import trees
 from polyjit.regions.liveness import Liveness, Names, Onward
 from polyjit.regions.operands import first_call, without_rebinding
-from polyjit.regions.outline import BREAK, CALLED, CONTINUE, RETURN, Outline, Statement
+from polyjit.regions.outline import BREAK, CALLED, CONTINUE, RETURN, Outline, SourceStatement
 from polyjit.regions.partition import Run
 from polyjit.regions.side_exits import SideExits
 from polyjit.regions.trees import constant, template
@@ -87,7 +87,7 @@ def extract(outline: Outline, live: Liveness, run: Run, unbound: Names) -> Extra
     return builder.finish(body, ())
 
 
-def extract_loop(outline: Outline, live: Liveness, loop: Statement, how: Resumption, unbound: Names) -> Extract:
+def extract_loop(outline: Outline, live: Liveness, loop: SourceStatement, how: Resumption, unbound: Names) -> Extract:
     """The iterations that remain, up to the first side exit. The loop's `else` block is left to the driver."""
     node, line, (inside, otherwise) = loop.node, loop.node.lineno, loop.blocks
     builder = _Builder(outline, live, [loop], unbound, resumed=how)
@@ -113,9 +113,9 @@ class _Builder:
         self,
         outline: Outline,
         live: Liveness,
-        statements: Sequence[Statement],
+        statements: Sequence[SourceStatement],
         unbound: Names,
-        following: Statement | None = None,
+        following: SourceStatement | None = None,
         operands: tuple[ast.expr, ...] = (),
         resumed: Resumption | None = None,
     ) -> None:
@@ -135,7 +135,7 @@ class _Builder:
         self._in_cells = outline.shared | (self._assigned & live.onward[self._first].on_error) | may_stay_unbound
         self._optional = optional - self._in_cells
 
-    def _kept(self, block: Sequence[Statement]) -> Iterator[ast.AST]:
+    def _kept(self, block: Sequence[SourceStatement]) -> Iterator[ast.AST]:
         """The parts of these statements that come before any side exit."""
         for statement in block:
             if statement in self._side_exits.statements:
@@ -144,7 +144,7 @@ class _Builder:
             for inner in statement.blocks:
                 yield from self._kept(inner)
 
-    def _live_outside(self, statements: Sequence[Statement], following: Statement | None) -> Names:
+    def _live_outside(self, statements: Sequence[SourceStatement], following: SourceStatement | None) -> Names:
         """On any way out but an exception."""
         if following or not statements:
             return self._live.before[following or self._first].union(*vars(self._live.onward[self._first]).values())
@@ -152,7 +152,7 @@ class _Builder:
         onward = (names for each in (statements[-1], *inside) for names in vars(self._live.onward[each]).values())
         return frozenset().union(*onward, *(self._live.before[statement] for statement in inside))
 
-    def block(self, block: Sequence[Statement]) -> list[ast.stmt]:
+    def block(self, block: Sequence[SourceStatement]) -> list[ast.stmt]:
         nodes: list[ast.stmt] = []
         for statement in block:
             if statement in self._side_exits.statements:
@@ -165,11 +165,11 @@ class _Builder:
             nodes += self._statement(statement, node)
         return nodes
 
-    def _leave_in(self, statement: Statement, call: ast.Call, state: list[ast.expr]) -> list[ast.stmt]:
+    def _leave_in(self, statement: SourceStatement, call: ast.Call, state: list[ast.expr]) -> list[ast.stmt]:
         live, position = self._live.after_operands(statement, (call,)), trees.name(POSITION, call.lineno)
         return self.leave(statement.number + CALLED, live, statement, [position, *state])
 
-    def _statement(self, statement: Statement, node: ast.stmt) -> list[ast.stmt]:
+    def _statement(self, statement: SourceStatement, node: ast.stmt) -> list[ast.stmt]:
         onward = self._live.onward[statement]
         is_ours = statement.loop() is self._loop
         match node:
@@ -200,7 +200,7 @@ class _Builder:
         self._read |= trees.reads([result])
         return result
 
-    def leave(self, next: int, live: Names, at: Statement, passed: Sequence[ast.expr] = ()) -> list[ast.stmt]:
+    def leave(self, next: int, live: Names, at: SourceStatement, passed: Sequence[ast.expr] = ()) -> list[ast.stmt]:
         own, line = self._assigned - self._in_cells, at.node.lineno
         exit = Exit(next, len(passed), tuple(sorted(own & live)))
         self._exits.append(exit)

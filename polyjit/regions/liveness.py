@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, replace
 
 from polyjit.regions import trees
-from polyjit.regions.outline import Outline, Statement
+from polyjit.regions.outline import Outline, SourceStatement
 
 Names = frozenset[str]
 
@@ -29,24 +29,24 @@ class Onward:
 class Liveness:
     """The usual backward analysis. With nothing live after `block`, `at_start` is what the block itself needs."""
 
-    def __init__(self, outline: Outline, block: list[Statement], onward: Onward | None = None) -> None:
+    def __init__(self, outline: Outline, block: list[SourceStatement], onward: Onward | None = None) -> None:
         self._outline = outline
-        self._reads: dict[Statement, Names] = {}
-        self.before: dict[Statement, Names] = {}
-        self.onward: dict[Statement, Onward] = {}
+        self._reads: dict[SourceStatement, Names] = {}
+        self.before: dict[SourceStatement, Names] = {}
+        self.onward: dict[SourceStatement, Onward] = {}
         self.at_start = self._block(block, onward or Onward())
 
-    def after_operands(self, statement: Statement, operands: tuple[ast.expr, ...]) -> Names:
+    def after_operands(self, statement: SourceStatement, operands: tuple[ast.expr, ...]) -> Names:
         """What is live in a simple statement once these expressions have been evaluated."""
         onward = self.onward[statement]
         return self._simple(statement.node, onward) | self._outline.reads([statement.node], operands) | onward.on_error
 
-    def deletes_a_live_variable(self, statement: Statement) -> bool:
+    def deletes_a_live_variable(self, statement: SourceStatement) -> bool:
         """As `except ... as e` does to another `e`."""
         live = self._outline.shared.union(*vars(self.onward[statement]).values())
         return not live.isdisjoint(_caught_as(statement))
 
-    def _block(self, block: list[Statement], onward: Onward) -> Names:
+    def _block(self, block: list[SourceStatement], onward: Onward) -> Names:
         for statement in reversed(block):
             if statement not in self._reads:
                 self._reads[statement] = frozenset(self._outline.reads(statement.header))
@@ -55,7 +55,7 @@ class Liveness:
             onward = replace(onward, after=self.before[statement])
         return onward.after
 
-    def _statement(self, statement: Statement, onward: Onward) -> Names:
+    def _statement(self, statement: SourceStatement, onward: Onward) -> Names:
         node, blocks = statement.node, statement.blocks
         match node:
             case ast.If():
@@ -90,7 +90,7 @@ class Liveness:
                 return onward.after - trees.writes([node])
         return onward.after
 
-    def _loop(self, statement: Statement, onward: Onward) -> Names:
+    def _loop(self, statement: SourceStatement, onward: Onward) -> Names:
         node, (body, otherwise) = statement.node, statement.blocks
         target = node.target if isinstance(node, ast.For) else None
         each_time = self._reads[statement] if target is None else self._outline.reads([target])
@@ -101,7 +101,7 @@ class Liveness:
                 return at_head
             at_head |= inside - _bound(target)
 
-    def _try(self, statement: Statement, onward: Onward) -> Names:
+    def _try(self, statement: SourceStatement, onward: Onward) -> Names:
         body, *handlers, otherwise, final = statement.blocks
         if final:
             anywhere = frozenset().union(*vars(onward).values())
@@ -113,7 +113,7 @@ class Liveness:
         return self._block(body, replace(onward, after=self._block(otherwise, onward), on_error=caught))
 
 
-def _caught_as(statement: Statement) -> list[str | None]:
+def _caught_as(statement: SourceStatement) -> list[str | None]:
     node = statement.node
     return [handler.name for handler in node.handlers] if isinstance(node, ast.Try | ast.TryStar) else []
 

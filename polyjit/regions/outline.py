@@ -29,12 +29,12 @@ _READ_THE_FRAME = {"eval", "exec", "query", "evaluate", "breakpoint", "set_trace
 
 
 @dataclass(eq=False)
-class Statement:
+class SourceStatement:
     node: ast.stmt
     number: int
-    parent: Statement | None
-    siblings: list[Statement]  # the block that it is in
-    blocks: list[list[Statement]] = field(default_factory=list)
+    parent: SourceStatement | None
+    siblings: list[SourceStatement]  # the block that it is in
+    blocks: list[list[SourceStatement]] = field(default_factory=list)
     end: int = 0  # the number after those of the statements in it
 
     @property
@@ -61,13 +61,13 @@ class Statement:
         return range(self.node.lineno, max([self.node.lineno, *(end for end in ends if end < first_inside)]) + 1)
 
     @property
-    def onward(self) -> list[Statement]:
+    def onward(self) -> list[SourceStatement]:
         """It and those after it in its block."""
         return self.siblings[self.siblings.index(self) :]
 
     def with_blocks(
         self,
-        block: Callable[[list[Statement]], list[ast.stmt]],
+        block: Callable[[list[SourceStatement]], list[ast.stmt]],
         header: Callable[[ast.AST], ast.AST] = lambda node: node,
     ) -> ast.stmt:
         """A copy of a compound statement, with what these functions give for each block and each part of its header."""
@@ -80,13 +80,13 @@ class Statement:
 
         return trees.mapped(self.node, change)
 
-    def ancestors(self) -> Iterator[Statement]:
+    def ancestors(self) -> Iterator[SourceStatement]:
         """From the innermost."""
         if self.parent:
             yield self.parent
             yield from self.parent.ancestors()
 
-    def loop(self) -> Statement | None:
+    def loop(self) -> SourceStatement | None:
         """The loop that a `break` here would leave."""
         if self.parent is None:
             return None
@@ -94,7 +94,7 @@ class Statement:
         return self.parent if is_body else self.parent.loop()
 
 
-def walk(block: Iterable[Statement]) -> Iterator[Statement]:
+def walk(block: Iterable[SourceStatement]) -> Iterator[SourceStatement]:
     for statement in block:
         yield statement
         for inner in statement.blocks:
@@ -132,10 +132,10 @@ class Outline:
         self.texts = set(_appended_strings(own)) - self.shared
         self.variables = sorted(everything - self.globals - self.texts)
 
-    def _number(self, nodes: list[ast.stmt], parent: Statement | None) -> list[Statement]:
-        block: list[Statement] = []
+    def _number(self, nodes: list[ast.stmt], parent: SourceStatement | None) -> list[SourceStatement]:
+        block: list[SourceStatement] = []
         for node in nodes:
-            block.append(statement := Statement(node, self.size, parent, block))
+            block.append(statement := SourceStatement(node, self.size, parent, block))
             self.size += _STEP
             statement.blocks = [self._number(inner, statement) for inner in blocks_of(node)]
             statement.end = self.size
@@ -146,10 +146,10 @@ class Outline:
         taken = {*self.variables, *self.texts, *trees.reads([statement.node for statement in self.body]), *self.globals}
         return next(name + "_" * k for k in itertools.count() if name + "_" * k not in taken)
 
-    def numbered(self, next: int) -> Statement:
+    def numbered(self, next: int) -> SourceStatement:
         return self.statements[(next - _FIRST) // _STEP]
 
-    def at(self, position: Position) -> Statement | None:
+    def at(self, position: Position) -> SourceStatement | None:
         return self._at.get(position)
 
     def reads(self, nodes: list[ast.AST], without: tuple[ast.expr, ...] = ()) -> set[str]:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from polyjit.capture.syntax import analysis
 from polyjit.errors import statements_of
 from polyjit.regions import trees
-from polyjit.regions.outline import Outline, Statement, walk
+from polyjit.regions.outline import Outline, SourceStatement, walk
 
 Operands = tuple[ast.expr, ...]
 
@@ -23,12 +23,12 @@ Operands = tuple[ast.expr, ...]
 class Run:
     """What a region covers."""
 
-    statements: tuple[Statement, ...]
-    following: Statement | None = None  # a statement that stays in Python, and whose `operands` are computed too
+    statements: tuple[SourceStatement, ...]
+    following: SourceStatement | None = None  # a statement that stays in Python, and whose `operands` are computed too
     operands: Operands = ()
 
     @property
-    def first(self) -> Statement:
+    def first(self) -> SourceStatement:
         first = self.statements[0] if self.statements else self.following
         assert first
         return first
@@ -37,31 +37,31 @@ class Run:
 @dataclass
 class Partition:
     outline: Outline
-    operands: dict[Statement, Operands]  # those that are not known to be refused
-    reasons: dict[Statement, str] = field(default_factory=dict)  # of the statements that stay in Python
-    _cuts: set[Statement] = field(default_factory=set)  # a run starts at each, during a search by bisection
-    _mixed: set[Statement] = field(default_factory=set)
+    operands: dict[SourceStatement, Operands]  # those that are not known to be refused
+    reasons: dict[SourceStatement, str] = field(default_factory=dict)  # of the statements that stay in Python
+    _cuts: set[SourceStatement] = field(default_factory=set)  # a run starts at each, during a search by bisection
+    _mixed: set[SourceStatement] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         for statement in self.outline.statements:
             if reason := _needs_the_frame(statement, self.outline):
                 self.leave_to_python(statement, reason)
 
-    def leave_to_python(self, statement: Statement, reason: str) -> None:
+    def leave_to_python(self, statement: SourceStatement, reason: str) -> None:
         self.reasons.setdefault(statement, reason)
         self._mixed.update([statement, *statement.ancestors()])
         self._cuts.clear()
 
-    def take_back(self, statement: Statement) -> None:
+    def take_back(self, statement: SourceStatement) -> None:
         self.reasons.pop(statement, None)
         self._mixed = {outer for inner in self.reasons for outer in (inner, *inner.ancestors())}
 
-    def is_clean(self, statement: Statement) -> bool:
+    def is_clean(self, statement: SourceStatement) -> bool:
         return statement not in self._mixed
 
-    def runs(self, block: Sequence[Statement]) -> Iterator[Run]:
+    def runs(self, block: Sequence[SourceStatement]) -> Iterator[Run]:
         """Those of this block itself."""
-        clean: list[Statement] = []
+        clean: list[SourceStatement] = []
         for statement in block:
             if not self.is_clean(statement):
                 operands = self.operands.get(statement, ())
@@ -76,16 +76,16 @@ class Partition:
         if clean:
             yield Run(tuple(clean))
 
-    def culprit(self, error: BaseException, among: Sequence[Statement]) -> Statement | None:
+    def culprit(self, error: BaseException, among: Sequence[SourceStatement]) -> SourceStatement | None:
         """The innermost of these statements, or of those in them, that capture was at."""
         inside = set(walk(among)) - self.reasons.keys()
         return next((s for s in map(self.outline.at, statements_of(error)) if s in inside), None)
 
-    def mentioning(self, text: str, among: Sequence[Statement]) -> list[Statement]:
+    def mentioning(self, text: str, among: Sequence[SourceStatement]) -> list[SourceStatement]:
         """Those that name the most of the variables and attributes in a text."""
         words = set(re.findall(r"\w+", text)) - vars(builtins).keys()
 
-        def score(statement: Statement) -> int:
+        def score(statement: SourceStatement) -> int:
             nodes = analysis.own_nodes(statement.header)
             return len(words & {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes})
 
@@ -93,7 +93,7 @@ class Partition:
         best = max(scores.values(), default=0)
         return [statement for statement, count in scores.items() if count == best > 0]
 
-    def narrow(self, run: Run) -> Statement | None:
+    def narrow(self, run: Run) -> SourceStatement | None:
         """Take a step in the search for the cause of a refusal that names no statement, and give it once found."""
         if run.following:
             self.operands.pop(run.following, None)
@@ -104,7 +104,7 @@ class Partition:
         return None
 
 
-def _needs_the_frame(statement: Statement, outline: Outline) -> str | None:
+def _needs_the_frame(statement: SourceStatement, outline: Outline) -> str | None:
     """Why a statement belongs in the driver, although capture might take it. None of these is worth a warning."""
     match statement.node:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Assign(value=ast.Lambda()):

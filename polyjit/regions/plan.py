@@ -18,7 +18,7 @@ from polyjit.regions.driver import PASSED, Cells, Driver
 from polyjit.regions.extraction import Extract, Resumption
 from polyjit.regions.liveness import Liveness, Names
 from polyjit.regions.loops import Loop
-from polyjit.regions.outline import LOOPS, Outline, Statement, walk
+from polyjit.regions.outline import LOOPS, Outline, SourceStatement, walk
 from polyjit.regions.partition import Partition, Run
 from polyjit.regions.parts import Part, clock
 from polyjit.regions.region import TOO_LITTLE, Region, Unprofitable, Unstable, is_bound
@@ -55,7 +55,7 @@ def plan_for(function: FunctionType, context: Context, caller: Caller | None) ->
 class Caller:
     """The statement from which a function is called."""
 
-    def __init__(self, plan: Plan, statement: Statement, call: ast.Call) -> None:
+    def __init__(self, plan: Plan, statement: SourceStatement, call: ast.Call) -> None:
         comprehensions = (
             node for part in statement.header for node in ast.walk(part) if isinstance(node, trees.COMPREHENSIONS)
         )
@@ -91,8 +91,8 @@ class Plan:
         self._wrapped_calls: dict[ast.Call, int] = {}  # those that have led to a jitted function
 
         self._statement_parts: dict[int, Part] = {}
-        self._tasks: dict[Hashable, tuple[Statement, Task]] = {}
-        self._loops: dict[Statement, Loop] = {}
+        self._tasks: dict[Hashable, tuple[SourceStatement, Task]] = {}
+        self._loops: dict[SourceStatement, Loop] = {}
         self._sites: list[Site | None] = [None] * outline.size
         self._loop_table: list[Callable[..., object]] = [loops.never_watched] * outline.size
         self._callee_table: list[Callable[[Any], Any]] = [callees.unchanged] * len(self._calls)
@@ -131,7 +131,7 @@ class Plan:
         self.idle.calls += 1
         return self._bare.like(function) if self._bare else function
 
-    def _callee(self, statement: Statement, call: ast.Call) -> Callee:
+    def _callee(self, statement: SourceStatement, call: ast.Call) -> Callee:
         def planned(function: FunctionType) -> Plan | None:
             return plan_for(function, self._context, Caller(self, statement, call))
 
@@ -160,14 +160,14 @@ class Plan:
         value = self._namespace[name]
         return isinstance(value, ModuleType) and value.__name__.partition(".")[0] in ("numpy", "math")
 
-    def repeats(self, statement: Statement) -> bool:
+    def repeats(self, statement: SourceStatement) -> bool:
         """Whether Python may get here very often. In a loop with side exits, it seldom does."""
         around = [outer for outer in statement.ancestors() if isinstance(outer.node, LOOPS)]
         if any(outer in self._loops and self._loops[outer].has_side_exits for outer in around):
             return False
         return self._is_repeated or bool(around)
 
-    def _is_guarded(self, statement: Statement) -> bool:
+    def _is_guarded(self, statement: SourceStatement) -> bool:
         """Whether the user's code may catch an exception or a warning from here."""
         inside = any(isinstance(outer.node, ast.Try | ast.TryStar | ast.With) for outer in statement.ancestors())
         return inside or bool(self.caller and self.caller.plan._is_guarded(self.caller.statement))
@@ -182,7 +182,7 @@ class Plan:
         if self.caller:
             self.caller.plan._refresh()  # its loops may have exits in here
 
-    def _divide(self, block: list[Statement]) -> None:
+    def _divide(self, block: list[SourceStatement]) -> None:
         runs = {run.first: run for run in self._partition.runs(block)}
         for statement in block:
             run, site = runs.get(statement), self._sites[statement.number]
@@ -195,7 +195,7 @@ class Plan:
             if site:
                 site.task = self._task(run) if run else None
 
-    def _leave(self, statement: Statement) -> None:
+    def _leave(self, statement: SourceStatement) -> None:
         """Set up a statement whose header runs in Python."""
         if not (part := self._statement_parts.get(statement.number)):
             part = self._statement_parts[statement.number] = self._part([statement], "")
@@ -215,7 +215,7 @@ class Plan:
             loop.task_for = partial(self._loop_task, statement, exits) if exits else None
             loop.assign_tasks()
 
-    def _part(self, statements: Iterable[Statement], reason: str | None = None) -> Part:
+    def _part(self, statements: Iterable[SourceStatement], reason: str | None = None) -> Part:
         lines = sorted({line for statement in statements for line in statement.own_lines})
         return Part(self.outline.code.co_filename, tuple(lines), reason)
 
@@ -226,7 +226,7 @@ class Plan:
             self._add_task(run, run.first, statements, extract, partial(self._refused, run))
         return self._tasks[run][1]
 
-    def _loop_task(self, loop: Statement, exits: SideExits, sequence: Resumable) -> Task:
+    def _loop_task(self, loop: SourceStatement, exits: SideExits, sequence: Resumable) -> Task:
         if (key := (loop, exits, sequence.form)) not in self._tasks:
             left = {inner for first in exits.statements for inner in walk(first.onward)}
             statements = [loop, *(statement for statement in walk(loop.blocks[0]) if statement not in left)]
@@ -238,8 +238,8 @@ class Plan:
     def _add_task(
         self,
         key: Hashable,
-        first: Statement,
-        statements: Sequence[Statement],
+        first: SourceStatement,
+        statements: Sequence[SourceStatement],
         extract: Callable[[Names], Extract],
         on_refused: Callable[[Unsupported | WouldRaise], None],
     ) -> None:
@@ -259,7 +259,7 @@ class Plan:
 
     # Refusals
 
-    def blame(self, error: Unsupported | WouldRaise, among: Sequence[Statement]) -> bool:
+    def blame(self, error: Unsupported | WouldRaise, among: Sequence[SourceStatement]) -> bool:
         """Leave to Python what a refusal names among these statements, and tell whether it names any."""
         if isinstance(error, Unstable):
             culprits = self._partition.mentioning(error.requirement, among)
@@ -281,7 +281,7 @@ class Plan:
             self._condemn(culprit, error)
         self._refresh()
 
-    def _loop_refused(self, loop: Statement, exits: SideExits, error: Unsupported | WouldRaise) -> None:
+    def _loop_refused(self, loop: SourceStatement, exits: SideExits, error: Unsupported | WouldRaise) -> None:
         if isinstance(error, Unprofitable | Unavailable):
             return
         # What is wrong with the loop as a whole may not matter to the regions of its body, so it gets no warning.
@@ -289,7 +289,7 @@ class Plan:
             self._exits.give_up(loop, exits)
         self._refresh()
 
-    def _condemn(self, statement: Statement, error: Unsupported | WouldRaise) -> None:
+    def _condemn(self, statement: SourceStatement, error: Unsupported | WouldRaise) -> None:
         if isinstance(error, WouldRaise) and self._context.library_of(error):
             error = self._context.our_fault(error)  # capture has lost its way in there
         if isinstance(error, Unsupported):
@@ -305,20 +305,20 @@ class Plan:
                 )
         self._refresh()
 
-    def _pardon(self, statement: Statement) -> None:
+    def _pardon(self, statement: SourceStatement) -> None:
         self._partition.take_back(statement)
         self._refresh()
 
-    def _place(self, statement: Statement) -> tuple[str, int]:
+    def _place(self, statement: SourceStatement) -> tuple[str, int]:
         return self.outline.code.co_filename, statement.node.lineno
 
-    def _reason(self, statement: Statement, error: Unsupported) -> str:
+    def _reason(self, statement: SourceStatement, error: Unsupported) -> str:
         file, line = self._context.where(error)
         if not statements_of(error) or (file == self.outline.code.co_filename and line in statement.lines):
             return self._context.reason(error)
         return f"it leads to {words.places([(file, line)])}, where {self._context.reason(error)}"
 
-    def _report(self, statement: Statement, error: Unsupported) -> None:
+    def _report(self, statement: SourceStatement, error: Unsupported) -> None:
         if not statements_of(error):
             error.where = self._place(statement)
         self._context.report(error, at_once=not self._is_guarded(statement))
@@ -342,7 +342,7 @@ class Plan:
                         yield from plan.parts()
 
 
-def _resumption(outline: Outline, sequence: Resumable, loop: Statement, exits: SideExits) -> Resumption:
+def _resumption(outline: Outline, sequence: Resumable, loop: SourceStatement, exits: SideExits) -> Resumption:
     if isinstance(loop.node, ast.While):
         return Resumption((), side_exits=exits)
     line = loop.node.lineno

@@ -31,17 +31,17 @@ from polyjit.regions import trees
 from polyjit.regions.driver import PASSED, RESUME, Cells, Driver, cell_names
 from polyjit.regions.liveness import Liveness
 from polyjit.regions.operands import first_call
-from polyjit.regions.outline import CALLED, LOOPS, Outline, Statement, walk
+from polyjit.regions.outline import CALLED, LOOPS, Outline, SourceStatement, walk
 from polyjit.regions.partition import Partition
 from polyjit.regions.trees import constant, template
 
 
 @dataclass(frozen=True)
 class SideExits:
-    statements: frozenset[Statement] = frozenset()
-    helpers: frozenset[tuple[Statement, Helper]] = frozenset()  # each with the statement that calls it
+    statements: frozenset[SourceStatement] = frozenset()
+    helpers: frozenset[tuple[SourceStatement, Helper]] = frozenset()  # each with the statement that calls it
 
-    def helper_at(self, statement: Statement) -> Helper | None:
+    def helper_at(self, statement: SourceStatement) -> Helper | None:
         return dict(self.helpers).get(statement)
 
 
@@ -61,7 +61,7 @@ class Helper:
     exits: SideExits
 
     def called_by(
-        self, statement: Statement, call: ast.Call, leave: Callable[[list[ast.expr]], list[ast.stmt]]
+        self, statement: SourceStatement, call: ast.Call, leave: Callable[[list[ast.expr]], list[ast.stmt]]
     ) -> list[ast.stmt]:
         """Three statements in place of one. `leave` gives the code that leaves with a function and two arguments."""
         line = statement.node.lineno
@@ -82,7 +82,7 @@ class Helper:
         definition.body = [*self._block(self.finder.outline.body), _returning(None, definition.lineno)]
         return definition
 
-    def _block(self, block: Sequence[Statement]) -> list[ast.stmt]:
+    def _block(self, block: Sequence[SourceStatement]) -> list[ast.stmt]:
         nodes: list[ast.stmt] = []
         for statement in block:
             if statement in self.exits.statements:
@@ -94,7 +94,7 @@ class Helper:
                 nodes.append(statement.with_blocks(self._block) if statement.blocks else _with_flag(statement.node))
         return nodes
 
-    def _leaving(self, statement: Statement, next: int, passed: list[ast.expr]) -> list[ast.stmt]:
+    def _leaving(self, statement: SourceStatement, next: int, passed: list[ast.expr]) -> list[ast.stmt]:
         line = statement.node.lineno
         variables = (trees.name(name, line) for name in self.finder.needed_from(next))
         state = trees.tuple_of([constant(next, line), *passed, *variables], line)
@@ -142,13 +142,13 @@ class ExitFinder:
         self.resuming_driver = resuming_driver
         self._partition, self._live, self._finder_of = partition, live, finder_of
         # Also those that were refused only as part of a caller's loop, and that a region of this function may take.
-        self._refusals: dict[Statement, Unsupported] = {}
-        self._given_up: set[Statement] = set()  # loops without side exits, and calls whose helper has none
+        self._refusals: dict[SourceStatement, Unsupported] = {}
+        self._given_up: set[SourceStatement] = set()  # loops without side exits, and calls whose helper has none
 
-    def note(self, statement: Statement, error: Unsupported) -> None:
+    def note(self, statement: SourceStatement, error: Unsupported) -> None:
         self._refusals[statement] = bare(error)
 
-    def give_up(self, loop: Statement, exits: SideExits) -> None:
+    def give_up(self, loop: SourceStatement, exits: SideExits) -> None:
         """After a refusal that names no statement. The first step is to do without the exits of helpers."""
         self._given_up.update([statement for statement, _ in exits.helpers] or [loop])
 
@@ -169,15 +169,15 @@ class ExitFinder:
         self.note(culprit, error)
         return True
 
-    def may_call_helpers(self, loop: Statement) -> bool:
+    def may_call_helpers(self, loop: SourceStatement) -> bool:
         """Their exits are known only once Python has called them."""
         return self._may_have_exits(loop) and any(map(self._call_into, loop.blocks[0]))
 
-    def of_loop(self, loop: Statement) -> SideExits | None:
+    def of_loop(self, loop: SourceStatement) -> SideExits | None:
         """None if Python is needed in every turn."""
         return self._find(loop.blocks[0], self._partition.reasons, ast.Continue) if self._may_have_exits(loop) else None
 
-    def _may_have_exits(self, loop: Statement) -> bool:
+    def _may_have_exits(self, loop: SourceStatement) -> bool:
         """A turn that is a nest pays for a call by itself, and is far quicker to compile alone."""
         inner = (statement for statement in walk(loop.blocks[0]) if isinstance(statement.node, LOOPS))
         holds_a_nest = any(statement.loop() is not loop for statement in inner)
@@ -193,17 +193,19 @@ class ExitFinder:
         exits = self._find(outline.body, self._refusals.keys() | self._partition.reasons.keys(), ast.Return)
         return Helper(self, exits) if exits else None
 
-    def _call_into(self, statement: Statement) -> ast.Call | None:
+    def _call_into(self, statement: SourceStatement) -> ast.Call | None:
         """The call that a statement starts with, if its refusal arose in some function that it calls."""
         error = self._refusals.get(statement)
         if not error or statement in self._given_up or self.outline.at(statements_of(error)[0]) is statement:
             return None
         return first_call(statement.node, self.outline)
 
-    def _find(self, body: list[Statement], refused: Collection[Statement], jump: type[ast.stmt]) -> SideExits | None:
-        helpers: dict[Statement, Helper] = {}
+    def _find(
+        self, body: list[SourceStatement], refused: Collection[SourceStatement], jump: type[ast.stmt]
+    ) -> SideExits | None:
+        helpers: dict[SourceStatement, Helper] = {}
 
-        def exits(block: Sequence[Statement]) -> Iterator[Statement]:
+        def exits(block: Sequence[SourceStatement]) -> Iterator[SourceStatement]:
             for statement in block:
                 finder = self._finder_of(call) if (call := self._call_into(statement)) else None
                 if finder and statement in refused and (helper := finder._as_helper(self._refusals[statement])):
@@ -215,7 +217,7 @@ class ExitFinder:
                     yield statement
                     return
 
-        def is_conditional(statement: Statement) -> bool:
+        def is_conditional(statement: SourceStatement) -> bool:
             earlier = walk(statement.siblings[: statement.siblings.index(statement)])
             return statement.siblings is not body or any(isinstance(other.node, jump) for other in earlier)
 

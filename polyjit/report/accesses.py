@@ -12,10 +12,10 @@ from polyjit.ir.sizes import OPERANDS, Size, Symbol
 from polyjit.report.overview import Overview
 
 if TYPE_CHECKING:
-    from polyjit.polyhedral.statement import Statement
+    from polyjit.polyhedral.statement import ArrayStatement
 
 
-def relations(statements: Sequence[Statement], overview: Overview) -> Iterator[str]:
+def relations(statements: Sequence[ArrayStatement], overview: Overview) -> Iterator[str]:
     # An array that is still there has the name that it has in the C. The others must not be mistaken for it.
     buffers = dict.fromkeys(access.buffer for each in statements for access in (*each.writes, *each.reads))
     arrays = Names()

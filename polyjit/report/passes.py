@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from polyjit import building, pipeline
 from polyjit.building import Variant
 from polyjit.ir.tree import Procedure
-from polyjit.ir.tree_text import tree_text
+from polyjit.ir.tree.text import tree_text
 from polyjit.report import markup
 from polyjit.report.markup import Markup, tag
 from polyjit.text import words
