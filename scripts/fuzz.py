@@ -96,7 +96,7 @@ def judge_arrays(family: str, seed: int, options: argparse.Namespace) -> Iterato
     if refusal:
         yield Verdict("refused", str(refusal))
     elif not trial.judged:
-        yield Verdict("not judged")
+        yield Verdict("passed by raising" if trial.raised else "not judged")
     else:
         yield Verdict("passed" if max(opts) == 0 or trial.scheduled_by_isl() else "passed in source order")
 

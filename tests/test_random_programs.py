@@ -91,6 +91,13 @@ def difference(line, impostor):
         ("t1 = x[1:]", "t1 = x[1:].copy()"),
         ("t1 = x + 1", "t1 = x + 1; x[3, 4] += 1"),
         ("t1 = x[100]", "t1 = x[-1]"),
+        ("t1 = np.int64(3)", "t1 = np.longlong(3)"),
+        ("t1 = x + 1", "t1 = (x + 1).astype(x.dtype.newbyteorder())"),
+        ("t1 = np.where(x > 0, x, -np.nan)", "t1 = np.where(x > 0, x, np.nan)"),
+        ("t1 = (x + 0.1j) * (x + 1j)", "t1 = (x + 0.1j) * (x + 1j); t1.real = np.nextafter(t1.real, 99)"),
+        ("t1 = np.bincount((x[0] > 0) * 1, weights=x[1] / 3)", "t1 = np.bincount((x[0] > 0) * 1, weights=x[1] / 3.1)"),
+        ("t1 = (x * 1e-22).std()", "t1 = np.float32(1e-19)"),
+        ("t1 = x[0].copy(); t1[1:] += t1[:-1]", "t1 = np.cumsum(x[0])"),
     ],
 )
 def test_the_oracle_notices(line, impostor):
@@ -102,6 +109,10 @@ def test_the_oracle_notices(line, impostor):
     [
         ("t1 = (x / 3).sum(axis=0)", "t1 = (x / 3)[::-1].sum(axis=0, dtype=float).astype(x.dtype)"),
         ("t1 = np.exp(x) + 1", "t1 = np.nextafter(np.exp(x), np.inf) + 1"),
+        (
+            "t1 = x[0] * 0; np.add.at(t1, (x > 0) * 1, x / 3)",
+            "t1 = x[0] * 0; np.add.at(t1, (x[::-1] > 0) * 1, x[::-1] / 3)",
+        ),
     ],
 )
 def test_the_oracle_allows_what_the_contract_allows(line, impostor):

@@ -247,3 +247,14 @@ def test_neither_reuse_nor_a_long_recurrence_blows_up():
 
     check(reuse, (np.linspace(0.0, 1.0, 33),), rtol=1e-12)
     check(recurrence, *((1.5 + np.sin(np.arange(n)),) for n in (100_000, 1, 0, 77)))
+
+
+def test_a_scatter_into_a_read_only_array_is_left_to_numpy():
+    """NumPy raises for some indices, and writes for others."""
+    with pytest.raises(polyjit.CompileError, match="read-only"):
+        check(lambda x: np.add.at(x, [0], 1.0), (np.broadcast_to(np.zeros(3), 3),))
+
+
+def test_logsumexp_of_an_empty_matrix_follows_scipy():
+    special = pytest.importorskip("scipy.special")
+    check(lambda x: special.logsumexp(x), (np.zeros((0, 3)),), (np.zeros((1, 1)),), (np.zeros((3, 0)),), opt=0)

@@ -32,6 +32,7 @@ class Audit:
         self.push = push
         self.inexact = False
         self.outgrows = False  # whether a Python int has passed int64
+        self.has_computed_nan = False  # whose sign is the CPU's choice
         self.largest = 0
         self.steps = 0
 
@@ -43,14 +44,18 @@ class Audit:
     def call(self, function: Callable, /, *args, **options):
         name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
         name = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
+        see = self.see if name in latitude.KEEP_SIGNS else self.computed
         if name not in latitude.NOTABLE or function in (min, max):
-            return self.see(function(*args, **options))
+            result = see(function(*args, **options))
+            if result is None:  # a method such as `sort` works in place
+                see(owner)
+            return result
         self.steps += STEPS_PER_CALL
         is_method = isinstance(owner, np.ndarray | np.generic)
         operands = (owner, *args) if is_method else args
         operands = _read_first(operands) if "out" in options else operands
         operation = Operation(name, getattr(np, name, None) if is_method else function, operands, options)
-        latitude.check_operands(operation)
+        latitude.check_operands(operation, self.has_computed_nan)
         if name == "einsum":  # NumPy visits every combination of its indices
             self.steps += _combinations(*args) // 10
             self.see(None)
@@ -62,7 +67,9 @@ class Audit:
             self.see(None)
         if name in latitude.WRITERS:
             args = (args[0], *_read_first(args[1:]))
-        result = self.see(function(*args, **options))
+        if name.endswith(".at"):
+            return self._scatter(operation, args)
+        result = see(function(*args, **options))
         if not _is_float(result) and not latitude.is_complex(result):
             return result
         if name == "einsum" and np.may_share_memory(result, args[1]):
@@ -72,15 +79,24 @@ class Audit:
         either_zero = latitude.zero_has_either_sign(operation)
         return self._move(result, bound, either_zero) if either_zero or np.any(bound) else result
 
-    def product(self, result):
-        """Or a quotient."""
+    def _scatter(self, operation: Operation, args: tuple) -> None:
+        target = args[0]
+        is_sum = operation.name in latitude.SCATTERED_SUMS and target.dtype.kind in "fc"
+        bound = latitude.scattered_sum_bound(operation) if is_sum else 0
+        either_zero = _is_float(target) and latitude.zero_has_either_sign(operation)
+        operation.function(*args)
+        self.computed(target)
+        if either_zero or np.any(bound):
+            self._move(target, bound, either_zero)
+
+    def quotient(self, result):
         if not latitude.is_complex(result):
-            return self.see(result)
-        return self._move(self.see(result), latitude.complex_bound(np.asarray(result)), False)
+            return self.computed(result)
+        return self._move(self.computed(result), latitude.complex_bound(np.asarray(result)), False)
 
     def accumulate(self, name: str, total, term):
         before, term = _read_first(total), _read_first(term)
-        result = self.see(getattr(operator, name)(total, term))
+        result = self.computed(getattr(operator, name)(total, term))
         if not _is_float(result):
             return result
         bound = latitude.accumulation_bound(before, term, result)
@@ -92,6 +108,15 @@ class Audit:
             return result
         self.inexact = True
         return type(result)(float(result) + self.push(()) * bound) if self.push else result
+
+    def computed(self, value):
+        """Sees the result of arithmetic, as opposed to a value that was only moved."""
+        if isinstance(value, tuple):
+            for part in value:
+                self.computed(part)
+        elif not self.has_computed_nan and (_is_float(value) or latitude.is_complex(value)):
+            self.has_computed_nan = bool(np.isnan(value).any() if isinstance(value, np.ndarray) else value != value)
+        return self.see(value)
 
     def see(self, value):
         self.steps += 1
@@ -151,6 +176,14 @@ def _member(owner: str, name: str) -> ast.expr:
     return ast.Attribute(ast.Name(owner, ast.Load()), name, ast.Load())
 
 
+def _parsed(statement: str):
+    return ast.parse(statement).body[0]
+
+
+def _index(subscript: ast.Subscript) -> ast.expr:
+    return ast.Subscript(_member("np", "s_"), subscript.slice, ast.Load())
+
+
 def _audited(method: str, *args: ast.expr) -> ast.Call:
     return ast.Call(_member("audit", method), list(args), [])
 
@@ -174,7 +207,7 @@ class _Instrument(ast.NodeTransformer):
         self.generic_visit(node)
         if name := {ast.MatMult: "matmul", ast.Pow: "pow"}.get(type(node.op)):
             return _audited("call", _member("operator", name), node.left, node.right)
-        return _audited("product" if isinstance(node.op, ast.Mult | ast.Div) else "see", node)
+        return _audited("quotient" if isinstance(node.op, ast.Div) else "computed", node)
 
     def visit_Compare(self, node: ast.expr) -> ast.expr:
         return _audited("see", self.generic_visit(node))
@@ -182,18 +215,19 @@ class _Instrument(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         return self.visit_Compare(node) if isinstance(node.ctx, ast.Load) else self.generic_visit(node)
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt | list[ast.stmt]:
-        total, op = ast.parse(ast.unparse(node.target), mode="eval").body, type(node.op)
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
+        first: list[ast.stmt] = []
+        if isinstance(node.target, ast.Subscript):  # whose parts are evaluated once
+            first = [self.visit(_parsed(f"updated_ = {ast.unparse(node.target.value)}"))]
+            first += [self.visit(_parsed(f"index_ = {ast.unparse(_index(node.target))}"))]
+            node.target = _parsed("updated_[index_] = 0").targets[0]
+        total, op = _parsed(ast.unparse(node.target)).value, type(node.op)
         if self.loops and op in ACCUMULATIONS:
-            return self._assign(node.target, self._accumulation("i" + ACCUMULATIONS[op], total, node.value))
+            return [*first, self._assign(node.target, self._accumulation("i" + ACCUMULATIONS[op], total, node.value))]
         if isinstance(node.target, ast.Subscript) and op in UPDATES:  # so that the store's cast is checked
             update = ast.Call(_member("operator", "i" + UPDATES[op]), [self.visit(total), self.visit(node.value)], [])
-            return self._assign(node.target, update)
-        return (
-            [self.generic_visit(node), ast.Expr(_audited("see", total))]
-            if isinstance(total, ast.Name)
-            else self.generic_visit(node)
-        )
+            return [*first, self._assign(node.target, _audited("computed", update))]
+        return [*first, self.generic_visit(node), ast.Expr(_audited("computed", total))]
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         (target,), value = node.targets, node.value
@@ -208,12 +242,12 @@ class _Instrument(ast.NodeTransformer):
             isinstance(part, ast.Constant | ast.UnaryOp | ast.BinOp | ast.operator | ast.unaryop)
             for part in ast.walk(term)
         ):
-            return _audited("see", ast.Call(_member("operator", name), [self.visit(total), term], []))  # as `t += 0.1`
+            step = ast.Call(_member("operator", name), [self.visit(total), term], [])  # as `t += 0.1`
+            return _audited("computed", step)
         return _audited("accumulate", ast.Constant(name), self.visit(total), self.visit(term))
 
     def _assign(self, target: ast.expr, value: ast.expr) -> ast.stmt:
         target = self.visit(target)
         if not isinstance(target, ast.Subscript):
             return ast.Assign([target], value)
-        index = ast.Subscript(_member("np", "s_"), target.slice, ast.Load())
-        return ast.Expr(_audited("store", value, target.value, index))
+        return ast.Expr(_audited("store", value, target.value, _index(target)))

@@ -12,6 +12,8 @@ from tests.random_programs.program import Program
 
 AROUND_VECTORS = [5, 7, 8, 9, 15, 16, 17, 23, 31, 32, 33, 47, 63, 65, 67]
 ENOUGH_FOR_THREADS = 120_000  # elements
+READ_ONLY = {"read-only", "zero stride"}
+SMALL = {"n": 6, "m": 7, "k": 5}
 FEW_STEPS, MANY_STEPS = 10_000, 120_000  # of the reference
 
 
@@ -20,10 +22,19 @@ class _Chooser:
         self.program, self.rng = program, Random(seed)
         layouts = {parameter.name: self.rng.choice(LAYOUTS * 2 + STORAGES) for parameter in program.parameters}
         self.mixed = {"layouts": layouts, "overlap": self.rng.random() < 0.5}
+        if READ_ONLY & set(layouts.values()) and seed % 8 and self._writes_to_read_only():
+            self.mixed["layouts"] = {name: "C" if kind in READ_ONLY else kind for name, kind in layouts.items()}
         # A page for each row leaves the unit strides, and with them the vectors, as they are.
         rows = self.rng.random() < 0.5
         self.watched = {"layouts": {p.name: WATCHED[rows and len(p.axes) > 1] for p in program.parameters if WATCHED}}
         self.one, self.other, _ = self.rng.sample("nmk", 3)
+
+    def _writes_to_read_only(self) -> bool:
+        """If so, every call ends in the same error, and no value is compared."""
+        try:
+            return "read-only" in str(run_audited(Audit(), self.program, Call(SMALL, **self.mixed)).error)
+        except (TooLarge, Unspecified):
+            return False
 
     def sizes(self, choices: list[int], **fixed: int) -> dict[str, int]:
         return {name: self.rng.choice(choices) for name in "nmk"} | fixed

@@ -69,6 +69,7 @@ class Trial:
         self.program, self.miniature = program, miniature
         self.jitted = {opt: self._jit(opt) for opt in opts}
         self.judged: list[Call] = []  # the calls that return, and were found right
+        self.raised: list[Call] = []  # those that raise, and were found right
 
     def _jit(self, opt: int) -> Callable:
         program, plan = self.program, plans.plan_of(self.program.plan)
@@ -91,8 +92,8 @@ class Trial:
                 difference = change and f"threads: on {threads} and not {THREADS}, {change}"
             if difference:
                 yield Fault(self.program, call, opt, self.miniature, difference)
-            elif outcome.error is None and opt == max(self.jitted):
-                self.judged.append(call)
+            elif opt == max(self.jitted):
+                (self.raised if outcome.error else self.judged).append(call)
 
     def _observe(self, function: Callable, call: Call, threads: int) -> Outcome:
         thresholds = lowered_thresholds() if self.miniature else contextlib.nullcontext()

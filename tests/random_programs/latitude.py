@@ -26,7 +26,7 @@ EXTREMA = {
     *(
         f"{ufunc}.{method}"
         for ufunc in ("maximum", "minimum")
-        for method in ("reduce", "reduceat", "accumulate", "outer")
+        for method in ("reduce", "reduceat", "accumulate", "outer", "at")
     ),
 }
 SCATTERED_SUMS = {"add.at", "subtract.at", "bincount"}
@@ -39,7 +39,14 @@ ROUNDED_IF_COMPLEX = {
     *("abs", "absolute", "angle", "sign", "sqrt", "square", "reciprocal", "multiply", "multiply.outer", "divide"),
     *("outer", "kron", "cross", "polyval", "vander", "gradient", "round"),
 }
-NOTABLE = {"astype", "full_like", "copysign", "signbit", "view"}.union(
+# These hand on a NaN with its sign. IEEE 754 leaves the sign of any other NaN to the CPU.
+KEEP_SIGNS = WRITERS - SCATTERED_SUMS - {"multiply.at", "maximum.at", "minimum.at"} | {
+    *("abs", "absolute", "fabs", "negative", "positive", "copysign", "astype", "view", "copy", "array", "asarray"),
+    *("where", "take", "concatenate", "stack", "roll", "flip", "repeat", "tile", "reshape", "ravel", "transpose"),
+}
+READ_SIGNS = {"copysign": 1, "signbit": 0, "view": 0}  # with the position of the operand
+NOTABLE = {"astype", "full_like"}.union(
+    READ_SIGNS,
     ROUNDED_IF_COMPLEX,
     TRANSCENDENTAL,
     SUMS,
@@ -56,7 +63,7 @@ GRID = 256  # sums of small multiples of 1 / GRID are exact in any order
 
 
 class Unspecified(Exception):
-    """The contract does not settle what this call gives."""
+    """The contract does not settle what this call gives. A comment at each `raise` says where it allows that."""
 
 
 @dataclass(frozen=True)
@@ -96,17 +103,13 @@ def check_cast(value, dtype) -> None:
     if np.dtype(dtype).kind in "iu" and _is_float(value):
         limits, whole = np.iinfo(dtype), np.trunc(np.asarray(value, np.float64))
         if not np.all((whole >= float(limits.min)) & (whole < float(limits.max + 1))):
-            raise Unspecified("a float is outside the range of an integer")
+            raise Unspecified("a float is outside the range of an integer")  # "depends on the CPU"
 
 
-def check_operands(operation: Operation) -> None:
+def check_operands(operation: Operation, has_computed_nan: bool) -> None:
     name, args = operation.name, operation.args
     if operation.is_complex:
         _check_finite(*operation.operands)
-    if name == "logsumexp" and not np.size(args[0]):
-        raise Unspecified("SciPy fails on some empty arrays")
-    if name in ("dot", "inner") and not all(map(np.ndim, args[:2])):
-        _check_finite(*args[:2])  # BLAS skips a product with a scalar zero
     if name == "astype":
         check_cast(*args)
     if "dtype" in operation.options:
@@ -114,26 +117,37 @@ def check_operands(operation: Operation) -> None:
     if name in WRITERS or name == "full_like":
         for value in args[1:]:
             check_cast(value, args[0].dtype)
-    if name in ("copysign", "signbit", "view") and np.isnan(args[name == "copysign"]).any():
-        raise Unspecified("the sign of a NaN")
-    if name.endswith(".at") and not args[0].flags.writeable:
-        raise Unspecified("NumPy may write to a read-only array")
+    if name in READ_SIGNS and has_computed_nan and np.isnan(args[READ_SIGNS[name]]).any():
+        raise Unspecified(
+            "the sign of a NaN that arithmetic gave"
+        )  # "depends on the CPU": x86 sets it, and Arm does not
     if name.endswith(".at") and np.result_type(args[0], np.asarray(args[2])).kind == "f":
         check_cast(args[0].astype(float), args[0].dtype)  # uint64 meets int64 as a float
-    if name in ("maximum.at", "minimum.at") and _has_negative_zero(args):
-        raise Unspecified("the sign of the larger of two zeros")
-    if name in SCATTERED_SUMS:
-        terms = [
-            np.nan_to_num(arg, posinf=0, neginf=0) for arg in (*args, *operation.options.values()) if _is_float(arg)
-        ]
-        if not _whole(terms, 4) or any(abs(term).sum() > 2**20 for term in terms):
-            raise Unspecified("a scattered sum that rounds")
 
 
 def zero_has_either_sign(operation: Operation) -> bool:
-    if operation.name in SUMS | MEANS | EXTREMA:
+    """Which of two zeros is the larger depends on NumPy's vector width, and the sum's first term on its BLAS."""
+    if operation.name in EXTREMA:
         return _has_negative_zero(operation.args)
     return operation.name in CONTRACTIONS | FORMULAS | {"cov"}
+
+
+def scattered_sum_bound(operation: Operation):
+    """For each element that `bincount` gives or that `add.at` leaves, from the operands before it runs."""
+    if operation.name == "bincount":
+        (index, *_), options = operation.args, operation.options
+        terms = _finite_sizes(options.get("weights", np.ones(np.shape(index))))
+        counts, magnitude = (np.bincount(index, part, options.get("minlength", 0)) for part in (None, terms))
+        start, real = 0, np.finfo(np.float64)
+    else:
+        target, index, terms = operation.args
+        start, terms, real = _finite_sizes(target), _finite_sizes(terms), np.finfo(target.dtype)
+        counts, magnitude = np.zeros(target.shape), start.copy()
+        np.add.at(counts, index, 1)
+        np.add.at(magnitude, index, terms)
+    _check_range(magnitude, real)
+    exact = (counts < 2) | _whole([start, terms], GRID) & (magnitude * GRID < 2.0**real.nmant)
+    return np.where(exact, 0, counts * real.eps * magnitude)
 
 
 def error_bound(operation: Operation, result: np.ndarray):
@@ -146,10 +160,12 @@ def error_bound(operation: Operation, result: np.ndarray):
         if "out" in operation.options:  # which may be wider than the dtype that it is computed in
             spacing = np.maximum(spacing, np.spacing(abs(operation.without_out())))
         return np.where(result == 0, 0, 4 * spacing)
+    if name == "bincount":
+        return scattered_sum_bound(operation)
     if name not in SUMS.union(MEANS, PRODUCTS, CONTRACTIONS, SPREADS, FORMULAS):
         return 0
     operands = operation.operands
-    sizes = [np.where(np.isfinite(operand), abs(operand), 0) for operand in operands]
+    sizes = list(map(_finite_sizes, operands))
     largest = max((size.max(initial=0) for size in sizes), default=0)
     terms = max([1, *(operand.size for operand in operands)])
     relative = 4 * real.eps + terms * np.finfo(np.float64).eps
@@ -161,11 +177,12 @@ def error_bound(operation: Operation, result: np.ndarray):
         return np.where(_whole(operands, 1) & (bits < real.nmant), 0, terms * real.eps * abs(result))
     if name in SPREADS:
         _check_range(terms * largest**2, real)
-        if 0 < largest**2 < real.tiny / real.eps:
-            raise Unspecified("squares underflow")
-        from_mean = relative * largest**2 if name == "cov" else (relative * largest) ** (2 if "var" in name else 1)
-        return relative * abs(result) + from_mean + drift
+        is_square = name == "cov" or "var" in name
+        from_mean = relative * largest**2 if name == "cov" else (relative * largest) ** (2 if is_square else 1)
+        underflow = terms * float(real.smallest_subnormal) * bool(0 < largest < math.sqrt(real.tiny / real.eps))
+        return relative * abs(result) + from_mean + (underflow if is_square else math.sqrt(underflow)) + drift
     if _may_be_factored(operation) and not all(np.isfinite(operand).all() for operand in operands):
+        # "Products of matrices may be reordered"
         raise Unspecified("where an infinity meets a zero depends on the order of the contractions")
     magnitude = abs(operation.in_double(sizes))
     _check_range(magnitude * terms, real)
@@ -190,7 +207,7 @@ def complex_bound(result: np.ndarray) -> np.ndarray:
 
 def _check_finite(*arrays: np.ndarray) -> None:
     if not all(np.isfinite(array).all() for array in arrays):
-        raise Unspecified("complex arithmetic on infinities and NaNs")
+        raise Unspecified("complex arithmetic on infinities and NaNs")  # a "norm-wise tolerance" needs a finite norm
 
 
 def accumulation_bound(total, term, result):
@@ -202,9 +219,9 @@ def accumulation_bound(total, term, result):
         if magnitude < exact_below and (total * GRID).is_integer() and (term * GRID).is_integer():
             return 0
         if magnitude > largest and math.isfinite(total) and math.isfinite(term):
-            raise Unspecified("whether it overflows depends on the order")
+            raise Unspecified("whether it overflows depends on the order")  # "may be reordered"
         return eps * magnitude
-    total, term = (np.where(np.isfinite(x), abs(np.asarray(x, np.float64)), 0) for x in (total, term))
+    total, term = _finite_sizes(total), _finite_sizes(term)
     magnitude = total + term
     _check_range(magnitude, np.finfo(result.dtype))
     return 0 if _whole([total, term], GRID) and np.all(magnitude < exact_below) else eps * magnitude
@@ -214,6 +231,11 @@ def accumulation_bound(total, term, result):
 def _limits(dtype) -> tuple[float, float, float]:
     real = np.finfo(dtype)
     return float(real.eps), float(real.max) / 4, 2.0**real.nmant / GRID / 4
+
+
+def _finite_sizes(value) -> np.ndarray:
+    sizes = abs(np.asarray(value, np.complex128 if is_complex(value) else np.float64))
+    return np.where(np.isfinite(sizes), sizes, 0)
 
 
 def _is_float(value) -> bool:
@@ -230,4 +252,4 @@ def _whole(arrays: list[np.ndarray], scale: int) -> bool:
 
 def _check_range(magnitude: np.ndarray, real: np.finfo) -> None:
     if np.any(magnitude > real.max / 4):
-        raise Unspecified("whether it overflows depends on the order")
+        raise Unspecified("whether it overflows depends on the order")  # "may be reordered"

@@ -27,6 +27,7 @@ class Expected:
     outcome: Outcome
     tolerances: dict[str, np.ndarray]  # NaN where even the sign of zero is settled
     may_overflow: bool = False  # a Python int passes int64, in a program that may have changed something by then
+    has_computed_nan: bool = False  # its sign depends on the CPU, whereas that of a NaN which is only moved does not
 
     def difference(self, got: Outcome) -> str | None:
         want = self.outcome
@@ -42,6 +43,8 @@ class Expected:
         for name, value in want.values.items():
             a, b = np.asarray(got.values[name]), np.asarray(value)
             wrong = ~_identical(a, b)
+            if b.dtype.kind == "f" and not self.has_computed_nan:
+                wrong |= np.signbit(a) != np.signbit(b)
             if name in self.tolerances:
                 wrong &= ~(_distance(a, b) <= self.tolerances[name])
             if wrong.any():
@@ -58,13 +61,15 @@ def expect(program: Program, call: Call) -> Expected:
     centre = Audit()
     audited = run_audited(centre, program, call)
     plain = observe(program.load(), program, call)
-    if Expected(plain, {}).difference(replace(audited, written={})):
-        raise Unspecified("NumPy's result depends on its traversal")
+    if Expected(plain, {}, False, centre.has_computed_nan).difference(replace(audited, written={})):
+        plain = replace(audited, written=plain.written)  # NumPy's depends on its traversal, so the contract defines it
     # NumPy skips `x[i] = x[j]` where the two rows turn out to be one. The audit reads first, and does assign them.
-    plain = replace(plain, written={name: pages | audited.written[name] for name, pages in plain.written.items()})
+    plain = replace(
+        plain, written={name: pages | plain.written.get(name, set()) for name, pages in audited.written.items()}
+    )
     may_overflow = centre.outgrows and not program.is_pure
     if not centre.inexact:
-        return Expected(plain, {}, may_overflow)
+        return Expected(plain, {}, may_overflow, centre.has_computed_nan)
     rng = np.random.default_rng(0)
     pushes = [
         np.ones,
@@ -73,11 +78,12 @@ def expect(program: Program, call: Call) -> Expected:
     ]
     others = [run_audited(Audit(push), program, call) for push in pushes]
     if any(other.forms != plain.forms or type(other.error) is not type(plain.error) for other in others):
-        raise Unspecified("rounding decides a shape or an exception")
+        raise Unspecified("rounding decides a shape or an exception")  # within the contract's error bounds
     return Expected(
         plain,
         {name: _tolerance(value, [other.values[name] for other in others]) for name, value in plain.values.items()},
         may_overflow,
+        centre.has_computed_nan,
     )
 
 
@@ -97,7 +103,7 @@ def _tolerance(value, others: list) -> np.ndarray:
     if centre.dtype.kind not in "fc" or not np.all(
         np.isfinite(movement) & (movement <= JUMP * (1 + abs(centre))) | ~moves
     ):
-        raise Unspecified("an inexact value meets a discontinuity")
+        raise Unspecified("an inexact value meets a discontinuity")  # within the contract's error bounds
     # A push that later rounding happened to absorb must not make an element look exact.
     with np.errstate(all="ignore"):
         rounding = MARGIN * np.spacing(abs(centre)) if movement.any() else 0
@@ -106,7 +112,7 @@ def _tolerance(value, others: list) -> np.ndarray:
 
 def _identical(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if b.dtype.kind == "c":
-        return np.asarray((a == b) | np.isnan(a) & np.isnan(b))
+        return _identical(a.real, b.real) & _identical(a.imag, b.imag)
     if b.dtype.kind != "f":
         return np.asarray(a == b)
     return np.asarray((a == b) & (np.signbit(a) == np.signbit(b)) | np.isnan(a) & np.isnan(b))

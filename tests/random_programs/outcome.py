@@ -37,11 +37,11 @@ def observe(function: Callable, program: Program, call: Call) -> Outcome:
 
 
 def _form(value: object, buffers: list[np.ndarray]) -> str:
-    if isinstance(value, np.generic):
-        return f"NumPy scalar {value.dtype}"
+    if isinstance(value, tuple | list):
+        return f"{type(value)} of {[_form(item, buffers) for item in value]}"
     if not isinstance(value, np.ndarray):
-        return type(value).__name__
-    text = f"array {value.dtype.name} {value.shape}"
+        return str(type(value))
+    text = f"{type(value)} of {value.dtype.type} as {value.dtype.str}, {value.shape}"
     for i, buffer in enumerate(buffers):
         if np.may_share_memory(value, buffer):
             strides = [stride for stride, size in zip(value.strides, value.shape, strict=True) if size > 1]

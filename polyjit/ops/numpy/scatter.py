@@ -68,6 +68,8 @@ def at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand | None = None, 
         raise TypeError("first operand must be array")
     if (b is None) != (ufunc.nin == 1):
         raise ValueError("the number of operands does not match the ufunc")
+    if not a.writeable:  # NumPy raises for some indices, and for others writes all the same
+        raise Unsupported(f"`{ufunc.__name__}.at` is given a read-only array; pass a copy")
     picked = indexing.subscript(a, indices)
     operands = [a] if b is None else [a, as_array(b)]
     types = ufunc.resolve_dtypes((*(operand.dtype for operand in operands), None))

@@ -16,6 +16,7 @@ from polyjit.ops.core.conversion import as_array, as_operand, inexact, promoted
 from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import Definition, xp
+from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy.delegation import delegate
 from polyjit.ops.numpy.elementwise import where
 from polyjit.ops.numpy.reductions import finish, reduced_axes
@@ -74,12 +75,19 @@ def log_softmax(function: object, /, x: Operand, axis: Integer | None = None) ->
 
 
 def logsumexp(
-    function: object, /, a: Operand, axis: Integer | None = None, b: Operand | None = None, keepdims: Flag = False
+    function: Callable[..., object],
+    /,
+    a: Operand,
+    axis: Integer | None = None,
+    b: Operand | None = None,
+    keepdims: Flag = False,
 ) -> Array:
     operands = [as_operand(value) for value in (a, b) if value is not None]
     array = xp.atleast_1d(inexact(as_array(a, promoted(*operands))))
     if array.dtype.kind == "c":
         raise Unsupported("`logsumexp` of complex numbers is not supported")
+    if axis is None and array.ndim > 1 and any(facts().known(n) and facts().equal(n, 0) for n in array.sizes):
+        function(np.empty((0, 0)))  # some versions of SciPy raise IndexError
     if b is not None:
         array = where(as_array(b) == 0, -np.inf, array)
     axes = reduced_axes(axis, array)
