@@ -43,7 +43,7 @@ By the end of `transforms` no `adjoint` is left, and no version is read after th
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Literal
+from typing import Literal, TypedDict
 
 from polyjit.ir.dtypes import DType, Number, exact_text
 from polyjit.ir.encoding import PLAIN, Encoding
@@ -96,6 +96,21 @@ class Node:
             case "branch":
                 return self.args[1:]
         return ()
+
+
+class NodeFields(TypedDict, total=False):
+    """The optional fields of a `Node`, for the functions that make one."""
+
+    function: str
+    index: Shape
+    axes: tuple[int, ...]
+    value: Number
+    contents: tuple[Number, ...]
+    symbol: Symbol | None
+    failure: Failure | None
+    routine: Routine | None
+    regions: tuple[Region, ...]
+    encoding: Encoding
 
 
 @record

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ class Source:
     key: Any = None
     label: str = field(default="", compare=False)  # what the user calls it
 
-    def item(self, key: Any, label: str = "") -> Source:
+    def item(self, key: Hashable, label: str = "") -> Source:
         return Source("item", self, key, label or f"{self.label}[{key!r}]")
 
     def attribute(self, name: str, label: str = "") -> Source:
@@ -32,7 +32,7 @@ class Constant:
     value: Any
     label: str = ""
 
-    def item(self, key: Any, label: str = "") -> Source:
+    def item(self, key: Hashable, label: str = "") -> Source:
         return Source("item", self, key, label or str(key))
 
     def attribute(self, name: str, label: str = "") -> Source:
@@ -41,7 +41,7 @@ class Constant:
 
 @dataclass(frozen=True, eq=False)
 class Apply:
-    function: Callable[..., Any]
+    function: Callable[..., object]
     args: tuple[Term, ...]
 
 
@@ -56,6 +56,9 @@ class Output:
 Term = Source | Constant | Apply | Output | Size
 
 
+GuardTest = Literal["type", "is", "equals", "length", "keys", "lacks", "array", "zero", "nonzero", "nonnegative"]
+
+
 @dataclass(frozen=True, eq=False)
 class Guard:
     """A condition on a call. The tests:
@@ -65,7 +68,7 @@ class Guard:
     `expected` may say so in words.
     """
 
-    test: Literal["type", "is", "equals", "length", "keys", "lacks", "array", "zero", "nonzero", "nonnegative"]
+    test: GuardTest
     subject: Term
     expected: Any = None
 

@@ -129,7 +129,8 @@ def _same(a: Words, b: Words) -> mixed.Flag:
         return len(a) == len(b) and reduce(ordering.both, map(_same, a, b))
     if isinstance(a, list) or isinstance(b, list):
         return False
-    return reduce(ordering.both, (x.read() is y.read() or x == y for x, y in _paired(a, b)))
+    tests: list[mixed.Flag] = [x.read() is y.read() or x == y for x, y in _paired(a, b)]
+    return reduce(ordering.both, tests)
 
 
 def _first_slot(words: Words, slots: Size) -> Size:

@@ -71,7 +71,7 @@ def _compare_tuples(test: Callable[[Any, Any], Any], left: tuple[Any, ...], righ
     false: Value = False
     for a, b in reversed(list(zip(left, right, strict=False))):
         if mixed.is_number(a) and mixed.is_number(b):
-            false = mixed.select(ordering.flag(equal := a == b), false, equal)
+            false = mixed.select(ordering.flag(equal := a == b), false, mixed.as_number(equal))
     return false | mixed.as_truth(ordering.precedes(left, right, test))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from polyjit.ir.interface import Apply, Constant, Source, Term
+from polyjit.ir.interface import Apply, Constant, GuardTest, Source, Term
 from polyjit.ops.core.tracer import tracer
 
 _IMMUTABLE_TYPE = 1 << 8  # a flag of the classes that are written in C and cannot be patched
@@ -73,7 +73,7 @@ class Classes:
             self._guard((kind, base), "is", Apply(issubclass, (Constant(kind), Constant(base))), answer)
         return answer
 
-    def _guard(self, question: Hashable, test: str, subject: Term, expected: object) -> None:
+    def _guard(self, question: Hashable, test: GuardTest, subject: Term, expected: object) -> None:
         if question not in self._guarded:
             self._guarded.add(question)
             tracer().guard(test, subject, expected)

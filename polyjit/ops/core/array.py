@@ -25,7 +25,7 @@ class Symbolic:
 
     __array_ufunc__ = None  # makes a real NumPy scalar on the left defer to our reflected operators
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise Unsupported("an array is passed to code that is not compiled; call that code outside the function")
 
 
@@ -33,7 +33,7 @@ class Symbolic:
 class Step:
     """A view operation, as NumPy can repeat it on the real array."""
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
     args: tuple[Term, ...]
 
 
@@ -45,7 +45,7 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Array], Callable[..., Ar
     """An operator, its reflected form, and its form in place."""
     plain = _operator(ufunc)
 
-    def in_place(self: Array, other: object) -> Any:
+    def in_place(self: Array, other: object) -> Array:
         return plain(self, other) if self.scalar else dispatch.FUNCTIONS[ufunc](self, other, out=self)
 
     return plain, lambda self, other: plain(other, self), in_place
@@ -61,7 +61,7 @@ class Array(Symbolic):
     steps: tuple[Step, ...] = ()
     writeable: bool = True
     scalar: Node | None = None  # the value of a NumPy scalar, which nothing can change
-    entry_value: Any = None  # of a scalar that the caller passed
+    entry_value: np.generic | None = None  # of a scalar that the caller passed
     # The functions that turn an element of the storage into one of this view, as for `.imag`, and their result types.
     lenses: tuple[tuple[str, DType], ...] = ()
 
@@ -83,10 +83,10 @@ class Array(Symbolic):
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
 
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: object) -> Array:  # type: ignore[override]
         return _operator(np.equal)(self, other)
 
-    def __ne__(self, other: object) -> Any:
+    def __ne__(self, other: object) -> Array:  # type: ignore[override]
         return _operator(np.not_equal)(self, other)
 
     @property
@@ -134,7 +134,7 @@ class Array(Symbolic):
     def __contains__(self, value: object) -> bool:
         return bool(dispatch.FUNCTIONS[np.any](self == value))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Array]:
         return (self[position] for position in range(len(self)))
 
     def __len__(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from polyjit.ir.dtypes import DType
 from polyjit.ir.sizes import Shape, Size, size
 from polyjit.ops.core import forks, layout, mixed, primitives, registry, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
-from polyjit.ops.core.mixed import Mixed
+from polyjit.ops.core.mixed import Mixed, Number
 from polyjit.ops.core.operands import Integer, Operand
 from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, PyWide, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts
@@ -55,13 +55,13 @@ class Range(Symbolic):
             raise TooLong(f"this would unroll {len(values)} iterations; the limit is {MAX_UNROLLED}")
         return values
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[int]:
         return iter(self.fixed())
 
     def __len__(self) -> int:
         return len(self.fixed())
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice) -> int | range:
         return self.fixed()[key]
 
 
@@ -71,7 +71,7 @@ def is_symbolic(value: object) -> bool:
     return isinstance(value, Symbolic)
 
 
-def as_array(value: Operand, dtype: DType | None = None) -> Array:
+def as_array(value: object, dtype: DType | None = None) -> Array:
     """Like `np.asarray`, except that a scalar stays a scalar."""
     if isinstance(value, Array):
         return value if dtype is None else primitives.cast(value, dtype)
@@ -98,7 +98,7 @@ def as_array(value: Operand, dtype: DType | None = None) -> Array:
     return primitives.constant(real, real.dtype)
 
 
-def _dtype_of_items(items: Sequence[Any]) -> DType | None:
+def _dtype_of_items(items: Sequence[object]) -> DType | None:
     """The dtype of `np.array(items)` where the class of some item depends on the path taken, and else None."""
     numbers = _flattened(items)
     if not any(isinstance(number, Mixed) for number in numbers):
@@ -113,7 +113,7 @@ def _dtype_of_items(items: Sequence[Any]) -> DType | None:
     return promoted_among(present)
 
 
-def _flattened(value: object) -> list[Any]:
+def _flattened(value: object) -> list[object]:
     return [leaf for item in value for leaf in _flattened(item)] if isinstance(value, list | tuple) else [value]
 
 
@@ -131,13 +131,12 @@ def promoted_among(present: dict[DType, mixed.Flag], owner: Hashable = None) -> 
     return np.result_type(*found)
 
 
-def as_element(value: Any, dtype: DType | None) -> Array:
+def as_element(value: object, dtype: DType | None) -> Array:
     """A value that is assigned. Unlike an array, a NumPy scalar must fit a signed dtype, as a Python number must."""
     if isinstance(value, Mixed) and dtype is not None:
-        element: Array = mixed.each(lambda number: as_element(number, dtype), value)
-        return element
-    is_scalar = isinstance(value, np.generic) or (isinstance(value, Array) and value.scalar is not None)
-    if not is_scalar or dtype is None or dtype.kind != "i" or value.dtype.kind not in "iuf":
+        return mixed.each(lambda number: as_element(number, dtype), value)
+    is_real = isinstance(value, np.generic | Array) and value.dtype.kind in "iuf" and mixed.is_number(value)
+    if not is_real or dtype is None or dtype.kind != "i":
         return as_array(value, dtype)
     number = as_array(value)
     result, message = primitives.cast(number, dtype), f"a number is out of bounds for {dtype}"
@@ -150,27 +149,29 @@ def as_element(value: Any, dtype: DType | None) -> Array:
     return result
 
 
-def as_operand(value: Operand) -> Any:
+def as_operand(value: object) -> Number:
     """An array, or a Python number, which takes its type from the other operands."""
-    return value if isinstance(value, Mixed) or kind_of(value) in (int, float, complex) else as_array(value)
+    if isinstance(value, Mixed) or (scalars.is_number(value) and kind_of(value) is not bool):
+        return value
+    return as_array(value)
 
 
-def promoted(*operands: Operand) -> DType:
+def promoted(*operands: object) -> DType:
     """The common dtype of arrays and Python numbers."""
     first, *others = {np.result_type(*samples) for samples in itertools.product(*_distinct(operands))}
     return promoted(*map(mixed.decided, operands)) if others else first
 
 
-def _distinct(operands: Sequence[Any]) -> list[tuple[Any, ...]]:
+def _distinct(operands: Sequence[object]) -> list[tuple[complex | DType, ...]]:
     """More operands of the same classes than there are classes change nothing."""
-    kept: list[tuple[Any, ...]] = []
+    kept: list[tuple[complex | DType, ...]] = []
     for samples in map(_samples, operands):
         if sum(repr(other) == repr(samples) for other in kept) < len(samples):
             kept.append(samples)
     return kept
 
 
-def _samples(operand: Operand) -> tuple[Any, ...]:
+def _samples(operand: object) -> tuple[complex | DType, ...]:
     """What `np.result_type` takes for each class that an operand may have."""
     if isinstance(operand, Mixed):
         return tuple(option.dtype.type().item() if option.python else option.dtype for option in operand.type.options)
@@ -182,7 +183,7 @@ def require_cast(source: DType, target: DType, casting: Any) -> None:
         raise TypeError(f"cannot cast from {source} to {target} according to the rule {casting!r}")
 
 
-def as_index_array(value: Operand) -> Array:
+def as_index_array(value: object) -> Array:
     """An empty list counts as integers here."""
     if isinstance(value, Convertible):
         return value._as_indices()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from polyjit.ir.dtypes import DType
 from polyjit.ops.core.dispatch import Definition
 
 # These find a rule, which takes a definition of the function and then the function's arguments.
-FunctionRules = Callable[[Any], Definition | None]
+FunctionRules = Callable[[object], Definition | None]
 KernelRules = Callable[[np.ufunc, DType], Definition | None]  # the arguments have been promoted to that dtype
 
 

@@ -1,4 +1,4 @@
-"""The tables through which an `Array` finds its operators and methods. `registry` fills them."""
+"""The tables through which stand-ins find their operators and methods. `registry` fills them."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from typing import Any
 from polyjit.errors import Unsupported
 from polyjit.ops.core.facts import NotConstant
 
-Definition = Callable[..., Any]
+Definition = Callable[..., Any]  # each has a signature of its own, and the user's program picks which to call
 
-FUNCTIONS: dict[Any, Definition] = {}
+FUNCTIONS: dict[object, Definition] = {}
+OPERATORS: dict[str, Definition] = {}  # of symbolic numbers, as in `OPERATORS["python"]("add", a, b)`
 METHODS: dict[str, Definition] = {}
 ATTRIBUTES: dict[str, Definition] = {}
 
@@ -20,7 +21,7 @@ ATTRIBUTES: dict[str, Definition] = {}
 _signature = cache(inspect.signature)
 
 
-def invoke(name: str, definition: Definition, /, *args: Any, **kwargs: Any) -> Any:
+def invoke(name: str, definition: Definition, /, *args: object, **kwargs: object) -> Any:
     """Call a definition. An argument that it lacks is one that we do not implement, so it is refused."""
     try:
         _signature(definition).bind(*args, **kwargs)

@@ -40,14 +40,14 @@ def call(routine: Routine, operands: Sequence[Node], dtype: DType, shape: Shape)
     return tracer().emit("call", tuple(operands), dtype, shape, routine=routine)
 
 
-def _with_error_modes(modes: dict[str, Any], function: Callable[..., Any], *args: Any) -> Any:
+def _with_error_modes(modes: dict[str, Any], function: Callable[..., object], *args: object) -> object:
     with np.errstate(**modes):
         return function(*args)
 
 
 def effect(
     name: str,
-    function: Callable[..., Any],
+    function: Callable[..., object],
     operands: Sequence[Array] = (),
     *,
     objects: Sequence[Term] = (),
@@ -69,10 +69,10 @@ def effect(
         raise Unsupported(_TWICE)
     needed = Objects(tuple(objects)) if objects else None
 
-    def run(kept: Kept, *args: Any) -> Any:
+    def run(kept: Kept, *args: np.ndarray) -> object:
         return function(kept, *kept[needed], *args[:-1]) if needed else function(kept, *args[:-1])
 
-    def run_once(kept: Kept, *args: Any) -> Any:
+    def run_once(kept: Kept, *args: np.ndarray) -> object:
         if (key := (world, int(args[-1]))) not in kept:
             kept[key] = None if (result := run(kept, *args)) is None else np.array(result)
         return kept[key]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def refusal(state: str) -> str:
     )
 
 
-def set_by(state: np.errstate) -> dict[str, Any]:
+def set_by(state: np.errstate) -> dict[str, object]:
     """The modes that it sets, which are those that come out the same whatever they were before."""
     inside = state(np.geterr)
     first, second = (np.errstate(all=mode)(inside)() for mode in QUIET)  # type: ignore[arg-type]

@@ -26,7 +26,7 @@ class Facts:
 
     def __init__(self) -> None:
         self.steps: list[Guard | Define] = []
-        self.arguments: dict[str, Any] = {}  # the real `args` and `kwargs` of this call
+        self.arguments: dict[str, object] = {}  # the real `args` and `kwargs` of this call
         self.assumed: list[Size] = []  # nonnegative inside the loops and branches being captured
         # The most that a count from data can be. As its symbol's bound, this would size every array that has it.
         self._ceilings: dict[Symbol, Size] = {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from polyjit.ops.core.array import Array, Step, from_node
 from polyjit.ops.core.tracer import facts, tracer
 
 
-def pack(*items: Any) -> tuple[Any, ...]:
+def pack(*items: object) -> tuple[object, ...]:
     return items
 
 

@@ -15,10 +15,11 @@ from __future__ import annotations
 
 import itertools
 import operator
+import typing
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, TypeVar, overload
 
 import numpy as np
 
@@ -26,7 +27,6 @@ from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, DType
 from polyjit.ops.core import forks, limbs, number_types, primitives, scalars
 from polyjit.ops.core.array import Array, from_node
-from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.core.limbs import Wide
 from polyjit.ops.core.number_types import MixedType, NumberType, Rank, ScalarType, Single
 from polyjit.ops.core.primitives import apply, constant
@@ -34,6 +34,7 @@ from polyjit.ops.core.scalars import INT_LIMIT, PyBool, PyComplex, PyFloat, PyIn
 from polyjit.ops.core.tracer import tracer
 
 Flag = bool | Array
+T = TypeVar("T")
 
 
 class Mixed(scalars.SeveralTypes):
@@ -72,19 +73,18 @@ class Mixed(scalars.SeveralTypes):
         return self.as_one(self.type.options[position])
 
     def converted(self, dtype: DType) -> Array:
-        result: Array = each(lambda number: _converted(number, dtype), self)
-        return result
+        return each(lambda number: _converted(number, dtype), self)
 
     def truth(self) -> bool | PyBool:
         if all(option.dtype == BOOL for option in self.type.options):
             return PyBool(self.converted(BOOL))
         return scalars.truth(operator.ne(self, 0))
 
-    def as_python(self) -> Any:
+    def as_python(self) -> float | PyScalar | scalars.SeveralTypes:
         kinds = {type(option.dtype.type().item()) for option in self.type.options}
         is_exact = all(option.dtype != np.uint64 for option in self.type.options)
         if len(kinds) == 1 and is_exact:
-            return _from_payload(ScalarType(dtype := np.dtype(kinds.pop()), True), self.converted(dtype))
+            return _as_python(ScalarType(dtype := np.dtype(kinds.pop()), True), self.converted(dtype))
         return each(scalars.as_python, self)
 
     def __getattr__(self, name: str) -> Any:
@@ -94,19 +94,20 @@ class Mixed(scalars.SeveralTypes):
             return each(operator.attrgetter(name), self)
         return getattr(self.decided(), name)
 
-    def _needs_constant(self, *args: object) -> Any:
-        raise NotConstant
-
-    __bool__ = __index__ = __int__ = __float__ = __hash__ = __repr__ = __format__ = _needs_constant
-
 
 Number = Single | Mixed
 
 
-def is_number(value: object) -> bool:
+def is_number(value: object) -> TypeGuard[Number]:
     if isinstance(value, Array):
         return value.scalar is not None
     return isinstance(value, Mixed | np.number | np.bool_) or kind_of(value) is not None
+
+
+def as_number(value: object) -> Number:
+    """For a value that is known to be one."""
+    assert is_number(value)
+    return value
 
 
 def type_of(number: Number) -> NumberType:
@@ -139,18 +140,22 @@ def as_one_int(number: Number) -> Number:
     return PyWide(Wide(tuple(limb for limb in both if limb is not None), -INT_LIMIT, limbs.FULL))
 
 
-def decided(value: object) -> Any:
+@overload
+def decided(value: Number) -> Single: ...
+@overload
+def decided(value: object) -> object: ...
+def decided(value: object) -> object:
     return value.decided() if isinstance(value, Mixed) else value
 
 
-def alike(operands: list[Any], dtypes_for: Callable[[list[Any]], tuple[DType, ...]]) -> list[Any]:
+def alike(operands: list[Number], dtypes_for: Callable[[list[Single]], tuple[DType, ...]]) -> list[Single]:
     """Give each operand of a ufunc a single class. `dtypes_for` gives the dtypes that the ufunc converts them to.
 
     Where their classes make no difference to that, no branch is needed: `x * gain` is the same for a float64 `x`,
     whether `gain` is Python's float or NumPy's.
     """
-    if not any(isinstance(operand, Mixed) for operand in operands):
-        return operands
+    if len(singles := [x for x in operands if not isinstance(x, Mixed)]) == len(operands):
+        return singles
     choices = [
         [_for_ufunc(x.as_one(kind)) for kind in x.type.options] if isinstance(x, Mixed) else [x] for x in operands
     ]
@@ -171,14 +176,14 @@ def as_truth(flag: Flag) -> bool | PyBool:
     return flag if isinstance(flag, bool) else PyBool(flag)
 
 
-def with_conversions(number: Any, converted: dict[DType, Array]) -> PyScalar:
+def with_conversions(number: Single, converted: dict[DType, Array]) -> PyScalar:
     """A copy of a Python number that knows itself in these dtypes. It must not outlive the current operation."""
     result: PyScalar
     if kind_of(number) is int:
         result = PyInt(scalars.int_size(number))
     else:
         dtype = np.dtype(kind_of(number))
-        result = _CLASSES[dtype](converted[dtype] if dtype in converted else to_array(number, dtype))
+        result = _CLASSES[dtype](converted[dtype] if dtype in converted else _converted(number, dtype))
     result.converted, result.constant = converted, number_types.constant_of(number)
     return result
 
@@ -187,8 +192,10 @@ _CLASSES: dict[DType, Callable[[Array], PyScalar]] = {BOOL: PyBool, FLOAT64: PyF
 
 
 def _from_payload(kind: ScalarType, payload: Array) -> Single:
-    if not kind.python:
-        return payload
+    return _as_python(kind, payload) if kind.python else payload
+
+
+def _as_python(kind: ScalarType, payload: Array) -> PyScalar:
     if kind.dtype == UINT64:
         return PyWide(Wide((payload,), 0, limbs.FULL))
     if kind.dtype != INT64:
@@ -306,7 +313,7 @@ def select(condition: Flag, a: Number, b: Number) -> Number:
     return from_leaves(kind, [*tag, *(value for value in payloads if value is not None)])
 
 
-def each(function: Callable[..., Any], *args: Any) -> Any:
+def each(function: Callable[..., T], *args: object) -> T:
     """Apply a pure function of numbers to each class that its arguments may have, and merge the results.
 
     All of them are computed, without a branch. An error counts only where the number has the class that raises it.
@@ -331,14 +338,14 @@ def each(function: Callable[..., Any], *args: Any) -> Any:
             scalars.require(constant(False, BOOL), type(failure), str(failure).replace("{", "{{").replace("}", "}}"))
     if not results:
         raise errors[0][1]
-    merged = _without_conversions(results[0][1]) if len(results) == 1 else results[0][1]
+    merged: Any = _without_conversions(results[0][1]) if len(results) == 1 else results[0][1]
     for flag, result in results[1:]:
         is_pair = isinstance(result, tuple)  # as from `divmod`
         merged = tuple(map(partial(select, flag), result, merged)) if is_pair else select(flag, result, merged)
-    return merged
+    return typing.cast(T, merged)
 
 
-def _computed(result: object) -> Any:
+def _computed(result: object) -> object:
     """An int's formula is tested for overflow when it is computed, and that must be under the same condition."""
     if isinstance(result, tuple):
         return tuple(map(_computed, result))
@@ -349,7 +356,7 @@ def _computed(result: object) -> Any:
     return result
 
 
-def _without_conversions(result: object) -> Any:
+def _without_conversions(result: object) -> object:
     if isinstance(result, tuple):
         return tuple(map(_without_conversions, result))
     if isinstance(result, PyScalar) and result.constant is not None:

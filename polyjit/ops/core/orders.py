@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -21,8 +20,6 @@ from polyjit.ir.sizes import ONE, Shape
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.tracer import MayAlias, facts, tracer
-
-NDArray = np.ndarray[Any, Any]
 
 
 def where_it_shows(result: Array, order: Callable[[], Sequence[int]]) -> Array:
@@ -58,12 +55,12 @@ def as_c(result: Array) -> Array:
     return where_it_shows(result, lambda: range(result.ndim))
 
 
-def as_from(result: Array, function: Callable[..., Any], *operands: Array) -> Array:
+def as_from(result: Array, function: Callable[..., np.ndarray], *operands: Array) -> Array:
     """In the order that `function` gives on small arrays that are laid out like these."""
     return where_it_shows(result, lambda: order_of(function(*map(sample, operands))))
 
 
-def as_in_trial(result: Array, trial: NDArray) -> Array:
+def as_in_trial(result: Array, trial: np.ndarray) -> Array:
     """With the gaps too, if the trial's result is cut out of a larger array, as that of `histogram2d` is."""
     order = order_of(trial)
     result = where_it_shows(result, lambda: order)
@@ -96,21 +93,21 @@ def as_copy_of(result: Array, source: Array) -> Array:
     return as_from(result, np.empty_like, source) if 0 in source.strides else result
 
 
-def order_of(real: NDArray) -> list[int]:
+def order_of(real: np.ndarray) -> list[int]:
     return sorted(range(real.ndim), key=lambda axis: -abs(real.strides[axis]))
 
 
-def sample(array: Array, dtype: DType = FLOAT64) -> NDArray:
+def sample(array: Array, dtype: DType = FLOAT64) -> np.ndarray:
     """Ones, two to an axis, in the same order. An axis that is broadcast or of length one has no stride."""
     stored = [1 if stride == 0 else 2 for stride in layout.real_strides(array)]
     return np.broadcast_to(in_order(np.ones(stored, dtype), layout.memory_order(array)), (2,) * array.ndim)
 
 
-def in_order(real: NDArray, order: Sequence[int]) -> NDArray:
+def in_order(real: np.ndarray, order: Sequence[int]) -> np.ndarray:
     return real.transpose(order).copy().transpose(np.argsort(order))
 
 
-def skeleton(shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray:
+def skeleton(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
     """An array to ask about its layout. Its elements must not be touched."""
     return as_strided(np.empty(1, np.int8), shape, strides)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ def constant(value: object, dtype: DType) -> Array:
     return from_node(tracer().emit("table", (), dtype, shape, contents=tuple(real.ravel().tolist())))
 
 
-def constant_value(array: Array) -> Any:
+def constant_value(array: Array) -> complex | None:
     """The value of a constant scalar, and None for any other array."""
     node = array.scalar
     return node.value if node and node.op == "const" else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar, NoReturn, TypeGuard, overload
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import Size, SizeLike, Symbol
 from polyjit.ops.core import installed, layout, limbs, registry
 from polyjit.ops.core.array import Array, Symbolic
+from polyjit.ops.core.dispatch import OPERATORS
 from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.core.limbs import Wide
 from polyjit.ops.core.primitives import apply, cast, constant, positions
@@ -38,8 +39,58 @@ class Known:
     term: Term
 
 
-class SeveralTypes(Symbolic):
+def _binary(name: str) -> Callable[[SymbolicNumber, complex | np.generic | SymbolicNumber], PyNumber]:
+    return lambda a, b: a._operate(name, a, b)
+
+
+def _reflected(name: str) -> Callable[[SymbolicNumber, complex | np.generic | SymbolicNumber], PyNumber]:
+    return lambda b, a: b._operate(name, a, b)
+
+
+def _unary(name: str) -> Callable[[SymbolicNumber], PyNumber]:
+    return lambda a: a._operate(name, a)
+
+
+class SymbolicNumber(Symbolic):
+    """The operators of a `PyScalar` or a `Mixed`. `ops/python/` defines them, in `dispatch.OPERATORS`."""
+
+    _rules: ClassVar[str]  # the key there
+
+    def _operate(self, name: str, *operands: object) -> PyNumber:
+        result: PyNumber = OPERATORS[self._rules](name, *operands)
+        return result
+
+    __add__, __radd__ = _binary("add"), _reflected("add")
+    __sub__, __rsub__ = _binary("sub"), _reflected("sub")
+    __mul__, __rmul__ = _binary("mul"), _reflected("mul")
+    __truediv__, __rtruediv__ = _binary("truediv"), _reflected("truediv")
+    __floordiv__, __rfloordiv__ = _binary("floordiv"), _reflected("floordiv")
+    __mod__, __rmod__ = _binary("mod"), _reflected("mod")
+    __pow__, __rpow__ = _binary("pow"), _reflected("pow")
+    __and__, __rand__ = _binary("and"), _reflected("and")
+    __or__, __ror__ = _binary("or"), _reflected("or")
+    __xor__, __rxor__ = _binary("xor"), _reflected("xor")
+    __lshift__, __rlshift__ = _binary("lshift"), _reflected("lshift")
+    __rshift__, __rrshift__ = _binary("rshift"), _reflected("rshift")
+    __lt__, __le__, __gt__, __ge__ = _binary("lt"), _binary("le"), _binary("gt"), _binary("ge")
+    __neg__, __pos__, __abs__, __invert__ = _unary("neg"), _unary("pos"), _unary("abs"), _unary("invert")
+
+    def __eq__(self, other: object) -> PyNumber:  # type: ignore[override]
+        return self._operate("eq", self, other)
+
+    def __ne__(self, other: object) -> PyNumber:  # type: ignore[override]
+        return self._operate("ne", self, other)
+
+
+class SeveralTypes(SymbolicNumber):
     """The base of `mixed.Mixed`, so that this module can convert one without importing it."""
+
+    _rules = "mixed"
+
+    def _needs_constant(self, *args: object) -> NoReturn:
+        raise NotConstant
+
+    __bool__ = __index__ = __int__ = __float__ = __hash__ = __repr__ = __format__ = _needs_constant
 
     def converted(self, dtype: DType) -> Array:
         raise NotImplementedError
@@ -47,7 +98,7 @@ class SeveralTypes(Symbolic):
     def truth(self) -> bool | PyBool:
         raise NotImplementedError
 
-    def as_python(self) -> Any:
+    def as_python(self) -> float | PyScalar | SeveralTypes:
         raise NotImplementedError
 
 
@@ -58,7 +109,10 @@ class Sized(Symbolic):
         raise NotImplementedError
 
 
-class PyScalar(Symbolic):
+class PyScalar(SymbolicNumber):
+    """One of Python's numbers, whose class is `kind`."""
+
+    _rules = "python"
     kind: type
     # Set on one class of a `Mixed`: the payloads that hold it, and its value if that is a constant.
     converted: Mapping[DType, Array] = MappingProxyType({})
@@ -142,11 +196,13 @@ class PyBool(PyScalar):
         self.nonnegative = nonnegative  # the same condition, where it compares integers
 
 
+Int = int | PyInt | PyBool | PyWide  # a Python int or bool
 Number = int | float | complex | PyScalar
+PyNumber = int | PyScalar | SeveralTypes  # what an operator gives; `k - k` is a plain int, and `k < k + 1` a plain bool
 
 
-def python_int(value: SizeLike) -> Any:
-    """An `int`, or a `PyInt`, which has the same operators."""
+def python_int(value: SizeLike) -> int | PyInt:
+    """A plain `int` if the size is constant."""
     value = facts().normal(value)
     if value.weight > MAX_WEIGHT:
         raise Unsupported(f"the formula for a Python int grows to more than {MAX_WEIGHT} terms")
@@ -157,6 +213,14 @@ def kind_of(value: object) -> type | None:
     """`bool`, `int`, `float` or `complex` for a Python number."""
     kind = value.kind if isinstance(value, PyScalar) else type(value)
     return kind if kind in (bool, int, float, complex) else None
+
+
+def is_number(value: object) -> TypeGuard[Number]:
+    return kind_of(value) is not None
+
+
+def is_int(value: object) -> TypeGuard[Int]:
+    return kind_of(value) in (bool, int)
 
 
 def known(value: object) -> Known | None:
@@ -181,7 +245,7 @@ def fixed(value: object) -> Any:
     return entry.value
 
 
-def evaluate_on_entry(function: Callable[..., Any], *args: Any) -> Known | None:
+def evaluate_on_entry(function: Callable[..., object], *args: object) -> Known | None:
     """`function(*args)` by Python itself, if all of them are known. Guards that it raises nothing in later calls."""
     entries = [entry for entry in map(known, args) if entry is not None]
     if len(entries) < len(args):
@@ -197,7 +261,7 @@ def evaluate_on_entry(function: Callable[..., Any], *args: Any) -> Known | None:
     return result
 
 
-def _error_of(function: Callable[..., Any], *args: Any) -> type[Exception] | None:
+def _error_of(function: Callable[..., object], *args: object) -> type[Exception] | None:
     try:
         function(*args)
     except Exception as error:
@@ -367,7 +431,7 @@ def _require_range(value: PyInt, whole: Array, dtype: DType) -> None:
         layout.check(apply("bitwise_and", above, below).read(), OverflowError, message, whole.read())
 
 
-def from_array(value: Array) -> Any:
+def from_array(value: Array) -> int | PyScalar:
     """A 0-d array's `item()`."""
     convert = {"b": bool, "f": float, "c": complex}.get(value.dtype.kind, int)
     entry = evaluate_on_entry(convert, value)
@@ -392,7 +456,11 @@ def _widened(value: Array, dtype: DType) -> Array:
     return value if value.scalar and value.dtype == dtype else apply("cast", value, dtype=dtype)
 
 
-def as_python(value: object) -> Any:
+@overload
+def as_python(value: float | np.generic | PyScalar | SeveralTypes | Array) -> float | PyScalar | SeveralTypes: ...
+@overload
+def as_python(value: object) -> object: ...
+def as_python(value: object) -> object:
     """A NumPy scalar or 0-d array as a Python number. Anything else stays as it is."""
     if isinstance(value, SeveralTypes):
         return value.as_python()
@@ -415,7 +483,7 @@ def require(condition: Array, error: type[Exception], message: str) -> None:
     layout.check(condition.read(), error, message)
 
 
-def to_int(value: PyFloat, rounding: Callable[[float], int] = math.trunc) -> Any:
+def to_int(value: PyFloat, rounding: Callable[[float], int] = math.trunc) -> int | PyScalar:
     if (entry := evaluate_on_entry(rounding, value)) is not None:
         return entry_scalar(entry)
     real = value.value
@@ -434,8 +502,7 @@ def truth(value: object) -> bool | PyBool:
     if isinstance(value, Sized):
         return value._truth()
     if isinstance(value, PyScalar):
-        result: bool | PyBool = operator.ne(value, 0)
-        return result
+        return truth(value != 0)
     if not isinstance(value, Array):
         return bool(value)
     if not all(facts().equal(extent, 1) for extent in value.sizes):

@@ -10,13 +10,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Unpack
 
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.dtypes import BOOL, DType
-from polyjit.ir.graph import PURE, Node, Op, Region
-from polyjit.ir.interface import Guard, Term
+from polyjit.ir.graph import PURE, Node, NodeFields, Op, Region
+from polyjit.ir.interface import Guard, GuardTest, Term
 from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ops.core.facts import Facts
@@ -140,13 +140,13 @@ class Tracer:
         self.follows_numpy_order = self.has_own_order = False  # see `orders`
         self.scopes = [Scope()]
         self._where = ("<unknown>", 0)
-        self.views: list[tuple[Any, Any]] = []  # each `Array` and a view that was taken of it, for patterns
+        self.views: list[tuple[Any, Any]] = []  # each `Array` (which imports this module) and a view taken of it
         self.predicate: Node | None = None  # a boolean scalar; the checks that are emitted fail only where it holds
         self.changes = 0  # how many writes to memory and calls of the user's functions have been captured
         self.world = World()
         self.unwinder: Unwinder | None = None
         self.catcher: Catcher | None = None
-        self.error_modes: dict[str, str | None] = {}  # set by the `np.errstate` blocks around the current statement
+        self.error_modes: dict[str, object] = {}  # set by the `np.errstate` blocks around the current statement
         self.operations = 0  # how many nodes have been made
 
     @property
@@ -160,7 +160,7 @@ class Tracer:
         if not is_ours(place[0]) or is_ours(self._where[0]) or self._where[0] == "<unknown>":
             self._where = place
 
-    def node(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
+    def node(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Unpack[NodeFields]) -> Node:
         if not dtypes.supported(dtype):
             raise Unsupported(f"the dtype {dtype} is not supported; use a boolean, integer, float or complex dtype")
         self.operations += 1
@@ -171,21 +171,22 @@ class Tracer:
             )
         return Node(op, args, dtype, shape, Origin(*self.where), **fields)
 
-    def emit(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
-        if op == "check" and self.catcher and self.catcher.skips_check(args, fields["failure"]):
+    def emit(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Unpack[NodeFields]) -> Node:
+        failure, called = fields.get("failure"), fields.get("routine")
+        if op == "check" and failure and self.catcher and self.catcher.skips_check(args, failure):
             return args[0]
         if op == "check" and self.unwinder:
             self.unwinder.before_check(args[0])
-        if op != "call":
+        if op != "call" or called is None:
             return self._append(op, args, dtype, shape, **fields)
 
         def emit(routine: Routine) -> Node:
             return self._append(op, args, dtype, shape, **fields | {"routine": routine})
 
         unwound = partial(self.unwinder.around_call, emit=emit) if self.unwinder else emit
-        return self.catcher.around_call(fields["routine"], unwound) if self.catcher else unwound(fields["routine"])
+        return self.catcher.around_call(called, unwound) if self.catcher else unwound(called)
 
-    def _append(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Any) -> Node:
+    def _append(self, op: Op, args: tuple[Node, ...], dtype: DType, shape: Shape, **fields: Unpack[NodeFields]) -> Node:
         node = self.node(op, args, dtype, shape, **fields)
         if op in PURE:
             if (earlier := self.recall(node.key)) is not None:
@@ -202,7 +203,7 @@ class Tracer:
     def recall(self, key: Hashable) -> Any:
         return next((scope.memo[key] for scope in reversed(self.scopes) if key in scope.memo), None)
 
-    def guard(self, test: Any, subject: Term, expected: object = None) -> None:
+    def guard(self, test: GuardTest, subject: Term, expected: object = None) -> None:
         self.facts.steps.append(Guard(test, subject, expected))
 
     def storage(self, contents: Node, *, external: bool = False) -> Storage:
@@ -306,7 +307,7 @@ class Tracer:
             self.update(storage, self.emit("result", (node,), storage.dtype, storage.shape, value=position))
 
     def _emit_regions(
-        self, op: Op, leading: tuple[Node, ...], scopes: list[Scope], proceed: Node | None, **fields: Any
+        self, op: Op, leading: tuple[Node, ...], scopes: list[Scope], proceed: Node | None, **fields: Unpack[NodeFields]
     ) -> None:
         used = list(dict.fromkeys(storage for scope in scopes for storage in scope.params))
         changed = {storage for storage in used if any(scope.changes(storage) for scope in scopes)}
@@ -317,7 +318,8 @@ class Tracer:
             with self.inside(scope):
                 yields = tuple(map(self.version, used))
             regions.append(Region(tuple(scope.params[s] for s in used), tuple(scope.nodes), yields, proceed))
-        node = self.emit(op, leading + args, BOOL, (), regions=tuple(regions), **fields)
+        fields["regions"] = tuple(regions)
+        node = self.emit(op, leading + args, BOOL, (), **fields)
         for position, storage in enumerate(used):
             if storage in changed:
                 self.update(storage, self.emit("result", (node,), storage.dtype, storage.shape, value=position))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from polyjit.ops.core.conversion import (
     require_cast,
     with_axis,
 )
-from polyjit.ops.core.operands import Integer, Integers, Operand
+from polyjit.ops.core.operands import Integer, Integers, Operand, Whole
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -129,7 +129,7 @@ class Flat(Symbolic):
         result = xp.reshape(self._array, -1)[key]
         return result if result.scalar else primitives.copy(result)
 
-    def __setitem__(self, key: object, value: Any) -> None:
+    def __setitem__(self, key: object, value: Operand) -> None:
         places = xp.arange(self._array.size)[key]
         steps = map(python_int, sizes.contiguous_strides(self._array.sizes))
         if not places.ndim and as_array(value).ndim:
@@ -179,7 +179,7 @@ def argwhere(a: Operand) -> Array:
 
 
 @defines(np.delete)
-def delete(arr: Operand, obj: Any, axis: Integer | None = None) -> Array:
+def delete(arr: Operand, obj: Integer | Sequence[Integer] | slice, axis: Integer | None = None) -> Array:
     array, along = with_axis(arr, axis)
     if not isinstance(obj, slice) and not as_array(obj).ndim:
         at, length = indexing.wrap_scalar(as_size(obj), array.sizes[along], along), array.sizes[along]
@@ -197,7 +197,7 @@ def _is_one_index(places: Array) -> bool:
 
 
 @defines(np.insert)
-def insert(arr: Operand, obj: Any, values: Operand, axis: Integer | None = None) -> Array:
+def insert(arr: Operand, obj: Operand | slice, values: Operand, axis: Integer | None = None) -> Array:
     array, along = with_axis(arr, axis)
     if isinstance(obj, slice) or (places := as_index_array(obj)).dtype.kind != "i" or places.ndim > 1:
         raise Unsupported("`np.insert` takes a signed integer or a vector of them as its positions")
@@ -237,7 +237,7 @@ def trim_zeros(filt: Operand, trim: str = "fb") -> Array:
 
 
 @defines(np.rot90)
-def rot90(m: Operand, k: Any = 1, axes: Integers = (0, 1)) -> Array:
+def rot90(m: Operand, k: Whole = 1, axes: Integers = (0, 1)) -> Array:
     array = as_array(m)
     first, second = as_axes(axes, array.ndim)
     for _ in range(k % 4):

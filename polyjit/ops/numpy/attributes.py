@@ -10,18 +10,19 @@ import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes, sizes
+from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Constant
 from polyjit.ops.core import installed, layout, mixed, orders, primitives, scalars
 from polyjit.ops.core.array import Array, Step, Symbolic
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_shape
 from polyjit.ops.core.mixed import Mixed
-from polyjit.ops.core.operands import Integer, Operand
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.registry import defines, xp
-from polyjit.ops.core.scalars import PyFloat, PyScalar, python_int
+from polyjit.ops.core.scalars import PyFloat, PyInt, PyNumber, PyScalar, python_int
 
 
 @defines(np.shape, attribute="shape")
-def shape(a: Operand) -> tuple[Any, ...]:
+def shape(a: Operand) -> tuple[int | PyInt, ...]:
     return tuple(map(python_int, as_array(a).sizes))
 
 
@@ -31,7 +32,7 @@ def ndim(a: Operand) -> int:
 
 
 @defines(np.size, attribute="size")
-def size(a: Operand, axis: Integer | None = None) -> Any:
+def size(a: Operand, axis: Integer | None = None) -> int | PyInt:
     array = as_array(a)
     if axis is not None and not installed.size_takes_several_axes():
         axis = as_axis(axis, array.ndim)
@@ -44,11 +45,11 @@ def itemsize(array: Array) -> int:
 
 
 @defines(attribute="nbytes")
-def nbytes(array: Array) -> Any:
+def nbytes(array: Array) -> PyNumber:
     return size(array) * itemsize(array)
 
 
-def _part(value: object, name: str) -> Any:
+def _part(value: object, name: str) -> object:
     """The real or the imaginary part of a complex value. That of an array is a view."""
     if not isinstance(value, Array | PyScalar | list | tuple):
         return getattr(value, name)
@@ -64,16 +65,16 @@ def _part(value: object, name: str) -> Any:
 
 
 @defines(np.real, attribute="real")
-def real(val: Any) -> Any:
+def real(val: Operand) -> object:
     if isinstance(val, Mixed):
         return mixed.each(real, val)
     if iscomplexobj(val):
         return _part(val, "real")
-    return +val if scalars.kind_of(val) else as_array(val)
+    return +val if scalars.is_number(val) else as_array(val)
 
 
 @defines(np.imag, attribute="imag")
-def imag(val: Operand) -> Any:
+def imag(val: Operand) -> object:
     if isinstance(val, Mixed):
         return mixed.each(imag, val)
     if iscomplexobj(val):
@@ -106,7 +107,7 @@ def conjugate(array: Array) -> Array:
 
 
 @defines(np.broadcast_shapes)
-def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
+def broadcast_shapes(*shapes: Integers) -> tuple[int | PyInt, ...]:
     return tuple(map(python_int, layout.broadcast_shapes(*map(as_shape, shapes))))
 
 
@@ -127,14 +128,14 @@ def isscalar(element: Operand) -> bool:
 
 
 @defines(np.result_type)
-def result_type(*arrays_and_dtypes: Any) -> Any:
+def result_type(*arrays_and_dtypes: Any) -> DType:
     return np.result_type(
         *(v.dtype if isinstance(v, Array) else v.kind() if isinstance(v, PyScalar) else v for v in arrays_and_dtypes)
     )
 
 
 @defines(method="item")
-def item(array: Array, *position: Any) -> Any:
+def item(array: Array, *position: Integers) -> int | PyScalar:
     if position:
         key = position[0] if len(position) == 1 else position
         element = array[key] if isinstance(key, tuple) else xp.reshape(array, -1)[key]
@@ -147,5 +148,5 @@ def item(array: Array, *position: Any) -> Any:
 
 
 @defines(method="tolist")
-def tolist(array: Array) -> Any:
+def tolist(array: Array) -> Operand:
     return [tolist(row) for row in array] if array.ndim else item(array)

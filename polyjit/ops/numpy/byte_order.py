@@ -18,6 +18,7 @@ import numpy as np
 from polyjit.ir.dtypes import DType
 from polyjit.ops.core import orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.operands import Flag
 from polyjit.ops.core.scalars import PyScalar
 
 _NAMES = """
@@ -38,7 +39,7 @@ def declared(array: Array) -> DType:
     return array.dtype.newbyteorder() if array.swapped else array.dtype
 
 
-def attribute(array: Array, name: str) -> Any:
+def attribute(array: Array, name: str) -> object:
     """`array.name`, for the user's code."""
     if name == "dtype":
         return declared(array)
@@ -51,7 +52,7 @@ def attribute(array: Array, name: str) -> Any:
 
 
 @registry.defines(method="byteswap")
-def byteswap(array: Array, inplace: Any = False) -> Array:
+def byteswap(array: Array, inplace: Flag = False) -> Array:
     result = primitives.apply("byteswap", array) if array.dtype.itemsize > 1 else primitives.copy(array)
     if not inplace:
         return primitives.as_scalar(result) if array.scalar else orders.as_c_or_fortran(primitives.copy(result), array)
@@ -59,13 +60,13 @@ def byteswap(array: Array, inplace: Any = False) -> Array:
     return array
 
 
-def call(function: object, definition: registry.Definition, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: object, definition: registry.Definition, name: str, /, *args: object, **kwargs: object) -> object:
     """Runs our definition of one of NumPy's functions, and gives its new arrays the byte order that NumPy would."""
     operands = _arrays([*args, *kwargs.values()])
     hands_on = getattr(function, "__name__", "") in HANDS_ON
     if not any(array.swapped for array in operands) and not any(map(_is_swapped_dtype, (*args, *kwargs.values()))):
         return registry.invoke(name, definition, *args, **kwargs)
-    native: Callable[[Any], Any] = _native if hands_on else lambda value: value  # the others refuse such a dtype
+    native: Callable[[object], object] = _native if hands_on else lambda value: value  # the others refuse such a dtype
     result = registry.invoke(name, definition, *map(native, args), **{k: native(v) for k, v in kwargs.items()})
     results = _arrays(result)
     verdicts = [False] * len(results)
@@ -96,11 +97,11 @@ def _is_swapped_dtype(value: object) -> bool:
     return isinstance(value, np.dtype) and not value.isnative
 
 
-def _native(value: Any) -> Any:
+def _native(value: Any) -> object:
     return np.dtype(value).newbyteorder("=") if _is_swapped_dtype(value) else value
 
 
-def _trial(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], count: int) -> list[bool] | None:
+def _trial(function: Any, args: tuple[object, ...], kwargs: dict[str, object], count: int) -> list[bool] | None:
     """Whether each of NumPy's results is swapped, or None if it does not take the stand-ins for these arguments."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -112,7 +113,7 @@ def _trial(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], count: 
     return verdicts if len(verdicts) == count else None
 
 
-def _sample(value: object) -> Any:
+def _sample(value: object) -> object:
     if isinstance(value, Array):
         return np.ones((4 if value.ndim < 6 else 1,) * value.ndim, declared(value))[() if value.scalar else ...]
     if isinstance(value, list | tuple):

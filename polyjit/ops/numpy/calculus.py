@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from polyjit.ir.sizes import AXES, ZERO, Size
 from polyjit.ops.core import layout, primitives, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, inexact, promoted
-from polyjit.ops.core.operands import Integer, Integers, Operand
+from polyjit.ops.core.operands import Integer, Integers, Operand, Real
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
@@ -23,7 +22,7 @@ from polyjit.ops.numpy.joining import part
 
 @defines(np.diff)
 def diff(
-    a: Operand, n: Any = 1, axis: Integer = -1, prepend: Operand | None = None, append: Operand | None = None
+    a: Operand, n: Integer = 1, axis: Integer = -1, prepend: Operand | None = None, append: Operand | None = None
 ) -> Array:
     array, count = as_array(a), operator.index(n)
     if count < 0:
@@ -47,7 +46,9 @@ def ediff1d(ary: Operand, to_end: Operand | None = None, to_begin: Operand | Non
 
 
 @defines(np.gradient)
-def gradient(f: Operand, *varargs: Operand, axis: Integers | None = None, edge_order: Any = 1) -> Any:
+def gradient(
+    f: Operand, *varargs: Real, axis: Integers | None = None, edge_order: Integer = 1
+) -> Array | tuple[Array, ...]:
     array, order = inexact(as_array(f)), operator.index(edge_order)
     registry.only("edge_order", order, 1, 2)
     if as_array(f).dtype.kind == "b":
@@ -60,7 +61,7 @@ def gradient(f: Operand, *varargs: Operand, axis: Integers | None = None, edge_o
     return results[0] if len(results) == 1 else results
 
 
-def _derivative(f: Array, axis: int, spacing: Operand, order: int) -> Array:
+def _derivative(f: Array, axis: int, spacing: Real, order: int) -> Array:
     """Every formula has NumPy's order of operations, so that the bits agree."""
     layout.require_at_least(f.sizes[axis], order + 1, ValueError, "the array is too small for a numerical gradient")
     if as_array(spacing).ndim:
@@ -79,7 +80,7 @@ def _slices(array: Array, axis: int, *places: int) -> list[Array]:
     return [part(array, axis, k, k + 1 or None) for k in places]
 
 
-def _even_slopes(f: Array, axis: int, step: Any, order: int) -> list[Array]:
+def _even_slopes(f: Array, axis: int, step: Real, order: int) -> list[Array]:
     """At the first point, at the inner ones, and at the last."""
     inner = (part(f, axis, 2, None) - part(f, axis, None, -2)) / (2.0 * step)
     if order == 1:
@@ -120,7 +121,7 @@ def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: Int
 
 
 @defines(np.unwrap)
-def unwrap(p: Operand, discont: Operand | None = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Array:
+def unwrap(p: Operand, discont: Operand | None = None, axis: Integer = -1, *, period: Real = 2 * np.pi) -> Array:
     phase = as_array(p)
     along, steps, half = as_axis(axis, phase.ndim), diff(phase, axis=axis), period / 2
     dtype = xp.add(steps, period).dtype

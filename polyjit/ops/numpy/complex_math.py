@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -24,10 +23,12 @@ Pair = tuple[Array, Array]
 MAX_MULTIPLIED = 100  # NumPy takes smaller whole powers by multiplication too
 
 
-def on_parts(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def on_parts(
+    *ufuncs: np.ufunc,
+) -> Callable[[Callable[..., tuple[Array, ...] | Array]], Callable[..., tuple[Array, ...] | Array]]:
     """Register a function that takes both parts of each operand, and gives a pair of parts or a real array."""
 
-    def register(definition: Callable[..., Any]) -> Callable[..., Any]:
+    def register(definition: Callable[..., tuple[Array, ...] | Array]) -> Callable[..., tuple[Array, ...] | Array]:
         def kernel(*operands: Array) -> Array:
             result = definition(*(part for operand in operands for part in parts(operand)))
             return join(*result) if isinstance(result, tuple) else result
@@ -51,7 +52,7 @@ on_parts(np.equal)(lambda x, y, u, v: (x == u) & (y == v))
 on_parts(np.not_equal)(lambda x, y, u, v: (x != u) | (y != v))
 
 
-def _ordered(strict: str, last: str, x: Array, y: Array, u: Array, v: Array) -> Any:
+def _ordered(strict: str, last: str, x: Array, y: Array, u: Array, v: Array) -> Array:
     """By real part, and then by imaginary part."""
     return (apply(strict, x, u) & (y == y) & (v == v)) | ((x == u) & apply(last, y, v))
 
@@ -172,7 +173,7 @@ def _sqrt(x: Array, y: Array) -> Pair:
 
 def _power(base: Array, exponent: Array) -> Array:
     fixed = primitives.constant_value(exponent)
-    if fixed is not None and fixed.imag == 0 and fixed.real.is_integer() and abs(fixed) < MAX_MULTIPLIED:
+    if fixed is not None and fixed.imag == 0 and float(fixed.real).is_integer() and abs(fixed) < MAX_MULTIPLIED:
         result = repeated_product(base, int(abs(fixed)))
         return result if fixed.real >= 0 else where(base == 0, complex(np.nan, np.nan), 1 / result)
     if fixed == 0.5:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from polyjit.ir.sizes import AXES, ZERO, Shape, size
 from polyjit.ops.core import layout, mixed, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, as_element, as_shape, as_size, optional_dtype, widened
-from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand, Real
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
@@ -38,18 +38,25 @@ def _filled(value: object, shape: Shape, dtype: DType, order: list[int]) -> Arra
     return primitives.copy(layout.broadcast(fill, shape), order)
 
 
-def _new(value: object, /, shape: Any, dtype: DTypeOption = None, order: str = "C") -> Array:
-    shape = as_shape(shape)
-    return _filled(value, shape, as_dtype(dtype), _order(order, len(shape)))
+def _new(value: object, /, shape: Integers, dtype: DTypeOption = None, order: str = "C") -> Array:
+    extents = as_shape(shape)
+    return _filled(value, extents, as_dtype(dtype), _order(order, len(extents)))
 
 
 def _new_like(
-    value: object, /, a: Operand, dtype: DTypeOption = None, order: str = "K", subok: Flag = True, shape: Any = None
+    value: object,
+    /,
+    a: Operand,
+    dtype: DTypeOption = None,
+    order: str = "K",
+    subok: Flag = True,
+    shape: Integers | None = None,
 ) -> Array:
     model = as_array(a)
-    shape = model.sizes if shape is None else as_shape(shape)
-    result = _filled(value, shape, as_dtype(model.dtype if dtype is None else dtype), _order(order, len(shape), model))
-    return orders.as_copy_of(result, model) if order == "K" and model.ndim == len(shape) else result
+    extents = model.sizes if shape is None else as_shape(shape)
+    wanted = as_dtype(model.dtype if dtype is None else dtype)
+    result = _filled(value, extents, wanted, _order(order, len(extents), model))
+    return orders.as_copy_of(result, model) if order == "K" and model.ndim == len(extents) else result
 
 
 for _value, _plain, _like in (
@@ -99,7 +106,13 @@ def _copy_method(array: Array, order: str = "C") -> Array:
 
 @defines(np.array)
 def array(
-    object: Any, dtype: DTypeOption = None, *, copy: Flag = True, order: str = "K", subok: Flag = False, ndmin: Any = 0
+    object: Operand,
+    dtype: DTypeOption = None,
+    *,
+    copy: Flag = True,
+    order: str = "K",
+    subok: Flag = False,
+    ndmin: Integer = 0,
 ) -> Array:
     if copy:
         result = xp.copy(as_array(object, optional_dtype(dtype)), order)
@@ -109,7 +122,7 @@ def array(
 
 
 @defines(np.fromiter)
-def fromiter(iter: Any, dtype: DTypeOption, count: Any = -1) -> Array:
+def fromiter(iter: Iterable[Operand], dtype: DTypeOption, count: Integer = -1) -> Array:
     wanted = operator.index(count)
     items = [as_element(item, as_dtype(dtype)) for item in itertools.islice(iter, None if wanted < 0 else wanted)]
     if len(items) < wanted or any(item.ndim for item in items):
@@ -119,16 +132,18 @@ def fromiter(iter: Any, dtype: DTypeOption, count: Any = -1) -> Array:
 
 @defines(np.arange)
 def arange(
-    start: Operand | None = None, stop: Operand | None = None, step: Any = 1, dtype: DTypeOption = None
+    start: Real | None = None, stop: Real | None = None, step: Real | None = 1, dtype: DTypeOption = None
 ) -> Array:
     if stop is None:
         start, stop = 0, start
+    if stop is None:
+        raise TypeError("arange() requires stop to be specified.")
     bounds = [0 if start is None else start, stop, 1 if step is None else step]
     natural = np.result_type(INT64, *(as_array(bound).dtype for bound in bounds))
     wanted = natural if dtype is None else as_dtype(dtype)
     if isinstance(step, Array | np.generic):  # which NumPy divides by without a ZeroDivisionError
         scalars.require(as_array(step) != 0, ValueError, "the step is zero")
-    start, stop, step = map(scalars.as_python, bounds)
+    start, stop, step = (scalars.as_python(bound) for bound in bounds)
     if natural != INT64:
         length = layout.larger(as_size(registry.FUNCTIONS[math.ceil]((stop - start) / step)), ZERO)
     else:
@@ -145,7 +160,7 @@ def arange(
     return cast(apply("where", index == 1, second, origin + (second - origin) * cast(index, origin.dtype)), wanted)
 
 
-def _whole_numbers(start: Operand, stop: Any, step: Any) -> Array:
+def _whole_numbers(start: Real, stop: Real, step: Real) -> Array:
     """A step that is known on entry gets a variant, which keeps them affine."""
     if not facts().known(as_size(step)):
         length = layout.larger(as_size(-((start - stop) // step)), ZERO)

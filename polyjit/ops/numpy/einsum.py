@@ -9,6 +9,7 @@ import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from polyjit.ir.sizes import AXES, ONE, ZERO, Size, size
 from polyjit.ops.core import control, layout, orders, primitives
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_dtype, promoted, require_cast
-from polyjit.ops.core.operands import DTypeOption, Operand
+from polyjit.ops.core.operands import Casting, DTypeOption, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy import products, ufuncs
@@ -29,7 +30,7 @@ LETTERS = string.ascii_uppercase + string.ascii_lowercase
 MAX_EXHAUSTIVE = 5  # with more operands than this left, the cheapest product is taken without looking further
 
 Labels = tuple[int, ...]
-Written = list[Any]  # labels, and perhaps an Ellipsis
+Written = list[int | EllipsisType]  # labels, and perhaps an Ellipsis
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,11 @@ class _Factor:
 
 @defines(np.einsum)
 def einsum(
-    *operands: Any, out: Any = None, dtype: DTypeOption = None, casting: str = "safe", optimize: Any = False
+    *operands: Any,
+    out: Array | None = None,
+    dtype: DTypeOption = None,
+    casting: Casting = "safe",
+    optimize: bool | str = False,
 ) -> Array:
     """Whatever `optimize` says, the order is the one that is cheapest for the sizes of the first call."""
     factors, output = _parse(operands)
@@ -67,10 +72,10 @@ def einsum(
         with control.when(~xp.all(xp.isfinite(total))):
             total[...] = _term_by_term(factors, output, extents, wanted)
 
-    def on_samples(*samples: Operand) -> Any:
+    def on_samples(*samples: Operand) -> np.ndarray:
         given = list(operands)
         given[slice(1, None) if isinstance(given[0], str) else slice(0, 2 * len(samples), 2)] = samples
-        return np.einsum(*given, optimize=optimize)
+        return np.asarray(np.einsum(*given, optimize=optimize))
 
     result = orders.as_from(total, on_samples, *arrays)
     return ufuncs.deliver(result if output else primitives.as_scalar(result), out)
@@ -143,7 +148,7 @@ def _extents(factors: list[_Factor]) -> dict[int, Size]:
     return extents
 
 
-def _summed(factors: list[_Factor], k: int, output: Labels, extents: dict[int, Size], dtype: Any) -> _Factor:
+def _summed(factors: list[_Factor], k: int, output: Labels, extents: dict[int, Size], dtype: DType) -> _Factor:
     """One operand, already summed over the labels that nothing else has."""
     needed = set(output).union(*(other.labels for j, other in enumerate(factors) if j != k))
     labels = tuple(dict.fromkeys(factors[k].labels))

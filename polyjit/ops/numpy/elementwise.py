@@ -16,7 +16,7 @@ from polyjit.ir.functions import COMPARISONS, TRANSCENDENTAL
 from polyjit.ops.core import installed, mixed, orders, primitives, registry, scalars
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import as_array, as_dtype, as_operand, promoted, require_cast
-from polyjit.ops.core.operands import DTypeOption, Flag, Operand
+from polyjit.ops.core.operands import Casting, DTypeOption, Flag, Integer, Operand
 from polyjit.ops.core.primitives import apply, cast, constant
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import kind_of
@@ -34,7 +34,7 @@ ON_BOOLEANS = {
 }
 
 
-def kernel(*targets: Any, float16: bool = False) -> Callable[[Kernel], Kernel]:
+def kernel(*targets: np.ufunc, float16: bool = False) -> Callable[[Kernel], Kernel]:
     def register(definition: Kernel) -> Kernel:
         for ufunc in targets:
             define_ufunc(ufunc, definition, float16=float16)
@@ -66,7 +66,7 @@ def _logical(function: str, *operands: Array) -> Array:
     return apply(function, *(cast(operand, BOOL) for operand in operands))
 
 
-def _scaled(factor: Callable[[Any], Any], x: Array) -> Array:
+def _scaled(factor: Callable[[Any], complex], x: Array) -> Array:
     return apply("multiply", x, like(factor(x.dtype.type), x))
 
 
@@ -188,9 +188,9 @@ def logaddexp2(a: Array, b: Array) -> Array:
 def power(x: Array, p: Array) -> Array:
     exponent = primitives.constant_value(p)
     if x.dtype.kind == "f":
-        cheap = None if exponent is None else _constant_power(x, exponent)
+        cheap = None if exponent is None else _constant_power(x, exponent.real)
         return apply("power", x, p) if cheap is None else cheap
-    if exponent is not None and 0 <= exponent <= 64:
+    if isinstance(exponent, int) and 0 <= exponent <= 64:
         return repeated_product(x, exponent)
     if x.dtype.kind == "i":
         scalars.require(p >= 0, ValueError, "Integers to negative integer powers are not allowed.")
@@ -227,7 +227,7 @@ def _constant_power(x: Array, p: float) -> Array | None:
 
 
 @defines(np.power)
-def _call_power(x: Operand, p: Operand, /, *rest: Any, **options: Any) -> Any:
+def _call_power(x: Operand, p: Operand, /, *rest: object, **options: object) -> object:
     """An exponent that is passed in, and has a cheap form, is worth a variant."""
     cheap = scalars.evaluate_on_entry(_CHEAP_EXPONENTS.__contains__, p) if isinstance(p, Symbolic) else None
     if cheap is not None and scalars.entry_scalar(cheap):
@@ -239,9 +239,9 @@ _CHEAP_EXPONENTS = frozenset([-2, -1, -0.5, 0.5, 2, 3, 4])
 
 
 @defines(np.where)
-def _where(condition: Operand, *choices: Operand) -> Any:
+def _where(condition: Operand, *choices: Operand) -> Array | tuple[Array, ...]:
     if not choices:
-        return registry.FUNCTIONS[np.nonzero](condition)
+        return xp.nonzero(condition)
     if not installed.where_wraps_python_ints():
         dtype = promoted(*map(as_operand, choices))
         choices = tuple(as_array(choice, dtype) for choice in choices)
@@ -263,12 +263,12 @@ _ABSENT: Any = object()
 @defines(np.clip)
 def clip(
     a: Operand,
-    a_min: Any = _ABSENT,
+    a_min: Operand | None = _ABSENT,
     a_max: Operand = _ABSENT,
     out: Array | None = None,
     *,
-    min: Any = None,
-    max: Any = None,
+    min: Operand | None = None,
+    max: Operand | None = None,
 ) -> Array:
     x = as_array(a)
     bounds = {"maximum": min if a_min is _ABSENT else a_min, "minimum": max if a_max is _ABSENT else a_max}
@@ -276,7 +276,7 @@ def clip(
         low, high = dtypes.limits(x.dtype)
         for name, limit, sign in (("maximum", low, -1), ("minimum", high, 1)):
             bound = bounds[name]
-            if kind_of(bound) is int and scalars.known(bound) and sign * bound > sign * limit:
+            if scalars.is_int(bound) and kind_of(bound) is int and scalars.known(bound) and sign * bound > sign * limit:
                 bounds[name] = None
     operands = {name: as_operand(bound) for name, bound in bounds.items() if bound is not None}
     if not operands:
@@ -300,7 +300,13 @@ def _astype(x: Operand, dtype: DTypeOption, /, *, copy: bool = True) -> Array:
 
 @defines(method="astype")
 def astype(
-    x: Operand, /, dtype: DTypeOption, order: str = "K", casting: str = "unsafe", subok: Flag = True, copy: bool = True
+    x: Operand,
+    /,
+    dtype: DTypeOption,
+    order: str = "K",
+    casting: Casting = "unsafe",
+    subok: Flag = True,
+    copy: bool = True,
 ) -> Array:
     array, target = as_array(x), as_dtype(dtype)
     require_cast(array.dtype, target, casting)
@@ -314,7 +320,7 @@ def astype(
     return primitives.as_scalar(result) if array.scalar else primitives.copy(result)
 
 
-def _scalar_type(dtype: type, value: Any = 0, /) -> Array:
+def _scalar_type(dtype: type, value: Operand = 0, /) -> Array:
     array = as_array(value, as_dtype(dtype))
     return array if array.ndim else primitives.as_scalar(array)
 
@@ -324,7 +330,7 @@ for _code in "?bBhHiIlLqQefdFD":
 
 
 @defines(np.round, np.around, method="round")
-def round_(a: Operand, decimals: Any = 0, out: Any = None) -> Array:
+def round_(a: Operand, decimals: Integer = 0, out: Array | None = None) -> Array:
     x, decimals = as_array(a), operator.index(decimals)
     if x.dtype.kind == "c":
         result = primitives.join(*(round_(part, decimals) for part in primitives.parts(x)))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def _is_writeable(array: Array) -> bool:
     return _guarded(partial(_flag, name="writeable"), array)
 
 
-def _flag(array: np.ndarray[Any, Any], name: str) -> bool:
+def _flag(array: np.ndarray, name: str) -> bool:
     return bool(getattr(array.flags, name))
 
 
@@ -88,7 +88,7 @@ def isfortran(a: Array) -> bool:
 
 
 @defines(np.require)
-def require(a: Operand, dtype: DTypeOption = None, requirements: Any = None) -> Array:
+def require(a: Operand, dtype: DTypeOption = None, requirements: Iterable[str] | None = None) -> Array:
     wanted = {word.upper()[0] for word in requirements or ()}
     if not wanted <= set("CFAWE") or wanted >= set("CF"):
         raise Unsupported("`np.require` is supported for an order, `A`, `W` and `E`; use `np.array` for a copy")
@@ -121,7 +121,7 @@ def read_only(array: Array) -> Array:
     return replace(array, writeable=False, steps=(*array.steps, Step(_read_only, ())))
 
 
-def _read_only(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def _read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view

@@ -26,7 +26,7 @@ WORK = 24  # additions for each point
 _INVERSE_NORMS = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def points(name: str, array: Array, axes: list[int], lengths: Any) -> list[Size]:
+def points(name: str, array: Array, axes: list[int], lengths: Integers | None) -> list[Size]:
     """How many each axis is cut or padded to. By default, `irfft` and `hfft` undo the halving of the last."""
     if lengths is None:
         found = [array.sizes[axis] for axis in axes]
@@ -42,8 +42,10 @@ def points(name: str, array: Array, axes: list[int], lengths: Any) -> list[Size]
     return found
 
 
-def axes_of(array: Array, lengths: Any, axes: Integers) -> list[int]:
-    return list(as_axes(range(-len(lengths), 0) if axes is None and lengths is not None else axes, array.ndim))
+def axes_of(array: Array, lengths: Integers | None, axes: Integers | None) -> list[int]:
+    return list(
+        as_axes(range(-len(as_sizes(lengths)), 0) if axes is None and lengths is not None else axes, array.ndim)
+    )
 
 
 def _scale(n: Size, norm: str | None, dtype: DType) -> Array | None:
@@ -82,7 +84,13 @@ def _fft(kind: str, /, a: Operand, n: Integer | None = None, axis: Integer = -1,
 
 
 def _fftn(
-    kind: str, suffix: str, /, a: Operand, s: Integers | None = None, axes: Any = None, norm: str | None = None
+    kind: str,
+    suffix: str,
+    /,
+    a: Operand,
+    s: Integers | None = None,
+    axes: Integers | None = None,
+    norm: str | None = None,
 ) -> Array:
     array = as_array(a)
     if not (along := axes_of(array, s, (-2, -1) if axes is None and suffix == "2" else axes)):

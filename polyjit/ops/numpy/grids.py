@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from polyjit.ir.sizes import AXES, size
 from polyjit.ops.core import layout, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, as_operand, as_shape, promoted
-from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand, Real, Whole
 from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -30,7 +31,7 @@ def linspace(
     retstep: Flag = False,
     dtype: DTypeOption = None,
     axis: Integer = 0,
-) -> Any:
+) -> Array | tuple[Array, Array | float]:
     (count,) = as_shape(num)
     natural = promoted(as_operand(start), as_operand(stop))
     natural = natural if natural.kind in "fc" else FLOAT64
@@ -67,7 +68,7 @@ def logspace(
 
 @defines(np.geomspace)
 def geomspace(
-    start: Operand, stop: Operand, num: Any = 50, endpoint: Flag = True, dtype: DTypeOption = None, axis: Integer = 0
+    start: Operand, stop: Operand, num: Whole = 50, endpoint: Flag = True, dtype: DTypeOption = None, axis: Integer = 0
 ) -> Array:
     if dtype is not None and as_dtype(dtype).kind != "f":  # the last bit of a power would decide the integer
         raise Unsupported(f"`np.geomspace` with `dtype={as_dtype(dtype)}` is not supported")
@@ -99,22 +100,22 @@ def _coordinates(shape: Integers, dtype: DTypeOption, sparse: Flag = False) -> t
 
 
 @defines(np.indices)
-def indices(dimensions: Integers, dtype: DTypeOption = int, sparse: Flag = False) -> Any:
+def indices(dimensions: Integers, dtype: DTypeOption = int, sparse: Flag = False) -> Array | tuple[Array, ...]:
     grids = _coordinates(dimensions, dtype, sparse)
     return grids if sparse else xp.stack(grids)
 
 
 @defines(np.fromfunction)
-def fromfunction(function: Any, shape: Integers, *, dtype: DTypeOption = float) -> Any:
+def fromfunction(function: Callable[..., Operand], shape: Integers, *, dtype: DTypeOption = float) -> Operand:
     return function(*_coordinates(shape, dtype))
 
 
-def _counts_points(span: slice) -> Any:
+def _counts_points(span: slice) -> bool:
     """An imaginary step stands for a number of points, with both ends among them."""
-    return span.step is not None and xp.iscomplexobj(span.step)
+    return span.step is not None and bool(xp.iscomplexobj(span.step))
 
 
-def _points(span: slice) -> tuple[Any, Any, Any]:
+def _points(span: slice) -> tuple[Real, Real, Whole]:
     """The start, the step and the number of points."""
     start, step = 0 if span.start is None else span.start, 1 if span.step is None else span.step
     if _counts_points(span):
@@ -126,7 +127,7 @@ def _points(span: slice) -> tuple[Any, Any, Any]:
 
 
 @defines(type(np.mgrid).__getitem__)
-def _grid(grid: Any, key: Any) -> Any:
+def _grid(grid: Any, key: slice | tuple[slice, ...]) -> Array | Sequence[Array]:
     """`np.mgrid[...]` and `np.ogrid[...]`."""
     if isinstance(key, slice) and not _counts_points(key):
         return _range_of(key)
@@ -156,10 +157,10 @@ def _concatenator(joiner: Any, key: object) -> Array:
     return xp.concatenate([array if array.ndim > 1 else array[:, None] for array in arrays], -1)
 
 
-def _range_of(span: slice) -> Any:
+def _range_of(span: slice) -> Array:
     start = 0 if span.start is None else span.start
     if _counts_points(span):
-        return linspace(start, span.stop, FUNCTIONS[int](abs(span.step)))
+        return xp.linspace(start, span.stop, FUNCTIONS[int](abs(span.step)))
     return xp.arange(start, span.stop, span.step)
 
 

@@ -16,13 +16,15 @@ from polyjit.ir.sizes import OPERANDS, Size, size
 from polyjit.ops.core import layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, as_size, is_integer, promoted
-from polyjit.ops.core.operands import Flag, Operand
+from polyjit.ops.core.operands import Flag, Operand, Scalar
 from polyjit.ops.core.primitives import cast, constant
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy import masks
 from polyjit.ops.numpy.delegation import FROM_DATA, Shapes, delegate, trial
 from polyjit.ops.numpy.elementwise import where
+
+Limits = Sequence[Scalar] | None  # the argument `range`
 
 _MOST_BINS = 1 << 24  # up to here a float32 counts them exactly
 
@@ -31,22 +33,23 @@ def _is_plain(*arrays: Array) -> bool:
     return all(array.dtype.kind in "iuf" and array.dtype != FLOAT16 for array in arrays)
 
 
-def _is_range(limits: Any) -> bool:
-    is_pair = isinstance(limits, tuple | list) and len(limits) == 2
-    return limits is None or (is_pair and all(_is_plain(as_array(x)) and not as_array(x).ndim for x in limits))
+def _is_range(limits: object) -> bool:
+    if not isinstance(limits, tuple | list):
+        return limits is None
+    return len(limits) == 2 and all(_is_plain(as_array(x)) and not as_array(x).ndim for x in limits)
 
 
 def _is_count(bins: Operand | None) -> bool:
     return is_integer(bins) and facts().known(as_size(bins)) and facts().at_least(_MOST_BINS, as_size(bins))
 
 
-def _is_edges(bins: Any) -> bool:
+def _is_edges(bins: object) -> bool:
     if isinstance(bins, str) or is_integer(bins) or not _is_plain(edges := as_array(bins)) or edges.ndim != 1:
         return False
     return facts().known(edges.sizes[0]) and facts().at_least(edges.sizes[0], 2)
 
 
-def _outer_edges(values: Array, limits: Any) -> tuple[Array, Array]:
+def _outer_edges(values: Array, limits: Limits) -> tuple[Array, Array]:
     """In the type in which `linspace` computes."""
     if limits is None:
         count = scalars.python_int(sizes.product(values.sizes))
@@ -69,7 +72,7 @@ def _given_edges(bins: Operand) -> Array:
 
 
 class _EvenBins:
-    def __init__(self, values: Array, bins: Operand, limits: Any, dtype: DType) -> None:
+    def __init__(self, values: Array, bins: Operand, limits: Limits, dtype: DType) -> None:
         self._count = as_size(bins)
         layout.require_at_least(self._count, 1, ValueError, "`bins` must be positive")
         self._first, self._last = _outer_edges(values, limits)
@@ -118,7 +121,7 @@ def _tally(bins: Sequence[Array], counts: Sequence[Size], weights: Array | None)
     return primitives.copy(layout.view(totals, sizes.identity_map(len(bins)), tuple(counts)))
 
 
-def _optional(value: Any) -> Array | None:
+def _optional(value: Operand | None) -> Array | None:
     return None if value is None else as_array(value)
 
 
@@ -127,15 +130,19 @@ def _edges(bins: Operand, found: Array) -> Array:
     return bins if isinstance(bins, Array) and bins.ndim == 1 else found
 
 
-def _edge_type(values: Array, limits: Any) -> DType:
+def _edge_type(values: Array, limits: Limits) -> DType:
     dtype = promoted(values, *map(as_operand, limits or ()))
     return dtype if dtype.kind == "f" else FLOAT64
 
 
 @defines(np.histogram)
 def histogram(
-    a: Operand, bins: Operand = 10, range: Any = None, density: Any = None, weights: Operand | None = None
-) -> Any:
+    a: Operand,
+    bins: Operand = 10,
+    range: Limits | None = None,
+    density: Flag | None = None,
+    weights: Operand | None = None,
+) -> tuple[Array, Array]:
     values, weights = as_array(a), _optional(weights)
     is_plain = _is_plain(values) and values.ndim > 0 and (weights is None or weights.dtype in (FLOAT32, FLOAT64))
     # With weights and edges NumPy takes differences of a running sum, so one infinite weight spoils the later bins.
@@ -159,7 +166,9 @@ def histogram(
     return counts / cast(xp.diff(edges), FLOAT64) / xp.sum(counts) if density else counts, edges
 
 
-def _histogram_in_python(values: Array, bins: Operand, limits: Any, density: Flag, weights: Array | None) -> Any:
+def _histogram_in_python(
+    values: Array, bins: Operand, limits: Limits, density: Flag | None, weights: Array | None
+) -> tuple[Array, Array]:
     shapes: Shapes = [(FROM_DATA,), (FROM_DATA,)]
     if not isinstance(bins, str):
         edges = as_array(bins).sizes[0] if as_array(bins).ndim else as_size(bins) + 1
@@ -170,7 +179,7 @@ def _histogram_in_python(values: Array, bins: Operand, limits: Any, density: Fla
 
 
 @defines(np.histogram_bin_edges)
-def histogram_bin_edges(a: Operand, bins: Operand = 10, range: Any = None) -> Array:
+def histogram_bin_edges(a: Operand, bins: Operand = 10, range: Limits | None = None) -> Array:
     values = as_array(a)
     if _is_plain(values) and values.ndim and _is_count(bins) and _is_range(range):
         return _EvenBins(values, bins, range, _edge_type(values, range)).edges
@@ -179,8 +188,13 @@ def histogram_bin_edges(a: Operand, bins: Operand = 10, range: Any = None) -> Ar
 
 @defines(np.histogram2d)
 def histogram2d(
-    x: Operand, y: Operand, bins: Any = 10, range: Any = None, density: Any = None, weights: Operand | None = None
-) -> Any:
+    x: Operand,
+    y: Operand,
+    bins: Any = 10,
+    range: Any = None,
+    density: Flag | None = None,
+    weights: Operand | None = None,
+) -> tuple[Array, ...]:
     if isinstance(bins, Array) and bins.ndim:
         # Spelled out, because the trial's array has two elements, which NumPy takes for two counts.
         bins = list(bins) if bins.ndim > 1 or bins.shape[0] <= 2 else [bins, bins]
@@ -204,7 +218,7 @@ def histogram2d(
     return orders.as_in_trial(counts, trial(np.histogram2d, [0], [0], 2, density=bool(density))[0]), *edges
 
 
-def _axis_edges(values: Array, bins: Operand, limits: Any) -> Array:
+def _axis_edges(values: Array, bins: Operand, limits: Limits) -> Array:
     if not is_integer(bins):
         return _given_edges(bins)
     layout.require_at_least(as_size(bins), 1, ValueError, "`bins` must be positive")

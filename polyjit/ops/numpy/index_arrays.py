@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,14 +13,14 @@ from polyjit.ir.dtypes import INT64
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_index_array, as_indices, as_shape
-from polyjit.ops.core.operands import Integer, Integers, Operand
+from polyjit.ops.core.operands import Integer, Integers, Operand, Whole
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.numpy import indexing
 
 
 @defines(np.ix_)
-def ix_(*args: Any) -> tuple[Array, ...]:
+def ix_(*args: Operand) -> tuple[Array, ...]:
     vectors = list(map(as_index_array, args))
     if any(vector.ndim != 1 for vector in vectors):
         raise ValueError("cross index must be 1 dimensional")
@@ -30,7 +30,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 
 @defines(np.diag_indices)
-def diag_indices(n: Integer, ndim: Any = 2) -> tuple[Array, ...]:
+def diag_indices(n: Integer, ndim: Integer = 2) -> tuple[Array, ...]:
     return (xp.arange(n),) * operator.index(ndim)
 
 
@@ -41,11 +41,11 @@ def diag_indices_from(arr: Array) -> tuple[Array, ...]:
     return diag_indices(arr.shape[0], arr.ndim)
 
 
-def _triangle_indices(lower: bool, /, n: Any, k: Any = 0, m: Any = None) -> Array:
+def _triangle_indices(lower: bool, /, n: Integer, k: Whole = 0, m: Integer | None = None) -> Array:
     return xp.nonzero(xp.tri(n, m, k, bool) if lower else ~xp.tri(n, m, k - 1, bool))
 
 
-def _triangle_indices_from(lower: bool, /, arr: Array, k: Integer = 0) -> Array:
+def _triangle_indices_from(lower: bool, /, arr: Array, k: Whole = 0) -> Array:
     n, m = arr.shape
     return _triangle_indices(lower, n, k, m)
 
@@ -64,7 +64,7 @@ def unravel_index(indices: Operand, shape: Integers) -> tuple[Array, ...]:
 
 
 @defines(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Integers, mode: str = "raise") -> Array:
+def ravel_multi_index(multi_index: Iterable[Operand], dims: Integers, mode: str = "raise") -> Array:
     flat = primitives.constant(0, INT64)
     for given, extent in zip(multi_index, map(python_int, as_shape(dims)), strict=True):
         index = indexing.brought_in_range(as_indices(given), extent, mode)

@@ -6,7 +6,9 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from types import EllipsisType
+
+import numpy as np
 
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes, sizes
@@ -31,6 +33,9 @@ class Found:
 
     positions: Array  # in C order, and the same for all its axes
     along: Callable[[Size], Size]  # the place on this axis of such a position
+
+
+Entry = Size | Array | Found | slice | EllipsisType | None  # one part of a subscript
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +63,11 @@ def getitem(array: Array, key: object) -> Array:
     return result
 
 
-def _order_of_gather(array: Array, entries: list[Any]) -> list[int]:
+def _order_of_gather(array: Array, entries: list[Entry]) -> list[int]:
     """As NumPy has it for small arrays that are laid out alike."""
 
-    def like(entry: object) -> Any:
+    def like(entry: Entry) -> np.ndarray | int | slice | EllipsisType | None:
+        assert not isinstance(entry, Found)  # masks are not expanded yet
         if isinstance(entry, Array):
             return orders.sample(entry, entry.dtype)
         return 0 if isinstance(entry, Size) else slice(None) if isinstance(entry, slice) else entry
@@ -70,7 +76,7 @@ def _order_of_gather(array: Array, entries: list[Any]) -> list[int]:
 
 
 @defines(method="__setitem__")
-def setitem(array: Array, key: object, value: Any) -> None:
+def setitem(array: Array, key: object, value: object) -> None:
     if array.scalar:
         raise TypeError("a NumPy scalar does not support item assignment")
     entries = _entries(key)
@@ -94,14 +100,14 @@ def _same_view(a: Array, b: Array) -> bool:
     return same_place and a.writeable and (a.storage.written or not a.storage.external)
 
 
-def _lone_mask(entries: list[Any]) -> Array | None:
+def _lone_mask(entries: list[Entry]) -> Array | None:
     """The mask, if it covers the leading axes and everything else is taken whole."""
     first, *rest = entries
     whole = all(e is ... or (isinstance(e, slice) and e.start is e.stop is e.step is None) for e in rest)
     return first if isinstance(first, Array) and first.dtype == BOOL and whole and len(rest) < 2 else None
 
 
-def _assign_where(array: Array, mask: Array, value: Any) -> bool:
+def _assign_where(array: Array, mask: Array, value: object) -> bool:
     """Assign without finding the positions, if the value does not depend on their order."""
     selection = masks.selection(value, mask) if mask.ndim == array.ndim else None
     value = as_array(selection.values if selection else value, array.dtype)
@@ -118,10 +124,10 @@ def _check_mask(mask: Array, shape: Shape) -> None:
         layout.require_equal(have, want, "boolean index did not match indexed array", IndexError)
 
 
-def _entries(key: object) -> list[Any]:
+def _entries(key: object) -> list[Entry]:
     """Each part of a subscript as None, Ellipsis, a slice, a size, or an array."""
 
-    def entry(part: Any) -> Any:
+    def entry(part: object) -> Entry:
         if part is None or part is ... or isinstance(part, slice):
             return part
         if is_integer(part):
@@ -140,7 +146,7 @@ def _entries(key: object) -> list[Any]:
     return [entry(part) for part in (key if isinstance(key, tuple) else (key,))]
 
 
-def _markers(entries: list[Any]) -> list[Any]:
+def _markers(entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry is ...]
 
 
@@ -151,12 +157,12 @@ def _width(entry: object) -> int:
     return 0 if entry is None or entry is ... else 1
 
 
-def _expand(array: Array, entries: list[Any]) -> list[Any]:
+def _expand(array: Array, entries: list[Entry]) -> list[Entry]:
     """One entry for each axis, besides the Nones. Masks become index arrays."""
     spare = array.ndim - sum(map(_width, entries))
     if spare < 0 or len(_markers(entries)) > 1:
         raise IndexError("too many indices for array")
-    expanded: list[Any] = []
+    expanded: list[Entry] = []
     for entry in entries if _markers(entries) else [*entries, ...]:
         if entry is ...:
             expanded += [slice(None)] * spare
@@ -177,7 +183,7 @@ def _digit(shape: Shape, axis: int, position: Size) -> Size:
     return position % facts().normal(shape[axis]) if axis else position
 
 
-def _basic(array: Array, entries: list[Any]) -> Array:
+def _basic(array: Array, entries: list[Entry]) -> Array:
     """The view for expanded entries. The axes of index arrays are kept whole."""
     position: list[Size] = []
     shape: list[Size] = []
@@ -269,7 +275,7 @@ def _is_valid_narrow(index: Array, extent: Size) -> Array:
     return apply("bitwise_and", valid, apply("greater", positions((), extent), constant(0, INT64)))
 
 
-def brought_in_range(index: Array, extent: Any, mode: str) -> Array:
+def brought_in_range(index: Array, extent: int | PyInt, mode: str) -> Array:
     """What `mode=` does to an int64 index. For "raise" that is nothing, and the caller checks it."""
     registry.only("mode", mode, "raise", "wrap", "clip")
     return index if mode == "raise" else index % extent if mode == "wrap" else xp.clip(index, 0, extent - 1)
@@ -285,7 +291,7 @@ def _affine(index: Array, extent: Size) -> Size | None:
     return value if facts().always_at_least(probe, 0) and facts().always_at_least(extent - 1, probe) else None
 
 
-def access(array: Array, entries: list[Any]) -> Access:
+def access(array: Array, entries: list[Entry]) -> Access:
     """NumPy's advanced indexing: the index arrays broadcast together, and their axes replace those they index."""
     advanced = [k for k, entry in enumerate(entries) if isinstance(entry, Array | Size)]
     adjacent = advanced == list(range(advanced[0], advanced[-1] + 1))

@@ -16,7 +16,7 @@ from polyjit.ir.sizes import AXES, ZERO, Size, size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_size, as_sizes, optional_dtype, promoted, require_cast
-from polyjit.ops.core.operands import Integer, Integers, Operand
+from polyjit.ops.core.operands import Casting, Integer, Integers, Operand
 from polyjit.ops.core.pieces import HasPieces, Pieces
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyInt, python_int
@@ -26,7 +26,7 @@ from polyjit.ops.numpy.reshape import reshape
 
 MAX_PIECES = 16  # beyond this, a loop for each piece in every consumer costs more than a copy
 
-Operands = Sequence[Any] | Array | HasPieces
+Operands = Sequence[Operand] | Array | HasPieces
 
 
 def _offset(array: Array, axis: int, offset: Size) -> list[Size]:
@@ -94,10 +94,10 @@ def _row(array: Array, number: Size) -> Array:
 def _joined(
     arrays: Operands,
     prepare: Callable[[Array], Array],
-    axis_of: Callable[[Array], int],
+    axis_of: Callable[[Array], Integer],
     out: Array | None = None,
     dtype: DTypeLike | None = None,
-    casting: str = "same_kind",
+    casting: Casting = "same_kind",
 ) -> Array:
     """`prepare` gives each array its final rank, and `axis_of` tells from the first which axis they are joined on."""
     pieces = _each(prepare, arrays)
@@ -125,7 +125,7 @@ def _joined(
     return ufuncs.deliver(result, out)
 
 
-def _checked_axis(axis_of: Callable[[Array], int], piece: Array) -> int:
+def _checked_axis(axis_of: Callable[[Array], Integer], piece: Array) -> int:
     if not piece.ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     return as_axis(axis_of(piece), piece.ndim)
@@ -139,11 +139,11 @@ def _place(piece: Array, result: Array, axis: int, start: Size) -> None:
 def concatenate(
     arrays: Operands,
     /,
-    axis: Any = 0,
+    axis: Integer | None = 0,
     out: Array | None = None,
     *,
     dtype: DTypeLike | None = None,
-    casting: str = "same_kind",
+    casting: Casting = "same_kind",
 ) -> Array:
     if axis is None:
         return _joined(arrays, lambda piece: reshape(piece, -1), lambda _: 0, out, dtype, casting)
@@ -151,7 +151,7 @@ def concatenate(
 
 
 @defines(np.stack)
-def stack(arrays: Operands, axis: Any = 0, out: Array | None = None, *, dtype: DTypeLike | None = None) -> Array:
+def stack(arrays: Operands, axis: Integer = 0, out: Array | None = None, *, dtype: DTypeLike | None = None) -> Array:
     def with_axis(piece: Array) -> Array:
         return layout.insert_axes(piece, [as_axis(axis, piece.ndim + 1)])
 
@@ -182,8 +182,8 @@ JOINS = (np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack, np.dst
 
 
 @defines(np.block)
-def block(arrays: Any) -> Array:
-    def leaves(item: Any, depth: int) -> list[tuple[int, int]]:
+def block(arrays: Operand) -> Array:
+    def leaves(item: Operand, depth: int) -> list[tuple[int, int]]:
         if isinstance(item, tuple):
             raise TypeError("only lists can arrange blocks")
         if isinstance(item, list):
@@ -203,7 +203,7 @@ def block(arrays: Any) -> Array:
 
 
 @defines(np.append)
-def append(arr: Operand, values: Operand, axis: Any = None) -> Array:
+def append(arr: Operand, values: Operand, axis: Integer | None = None) -> Array:
     return concatenate([as_array(arr), as_array(values)], axis)
 
 
@@ -212,7 +212,7 @@ def piece(array: Array, axis: int, start: Size, length: Size) -> Array:
     return layout.view(array, _offset(array, axis, start), (*array.sizes[:axis], length, *array.sizes[axis + 1 :]))
 
 
-def part(array: Array, axis: int, start: Any, stop: Any) -> Array:
+def part(array: Array, axis: int, start: Integer | Size | None, stop: Integer | Size | None) -> Array:
     """A slice along one axis."""
     start, stop = (python_int(bound) if isinstance(bound, Size) else bound for bound in (start, stop))
     return array[(*[slice(None)] * axis, slice(start, stop))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from polyjit.ir.sizes import size
 from polyjit.ops.core import installed, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, inexact, promoted
-from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand, Real
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.numpy import factorisations, products
 from polyjit.ops.numpy.reductions import finish
@@ -20,7 +21,7 @@ from polyjit.ops.numpy.ufuncs import deliver, deliver_stack
 
 
 @defines(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Array:
+def tensordot(a: Operand, b: Operand, axes: Integer | list[Integers] | tuple[Integers, Integers] = 2) -> Array:
     left, right = as_array(a), as_array(b)
     if not isinstance(axes, list | tuple):
         count = operator.index(axes)
@@ -37,7 +38,7 @@ def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Array:
 
 
 @defines(np.vecdot)
-def vecdot(x1: Operand, x2: Operand, /, out: Any = None, *, axis: Integer = -1) -> Array:
+def vecdot(x1: Operand, x2: Operand, /, out: Array | None = None, *, axis: Integer = -1) -> Array:
     a, b = (xp.moveaxis(side, axis, -1) for side in (x1, x2))
     layout.require_equal(a.sizes[-1], b.sizes[-1], "the vectors differ in length")
     result = products.contract(a.conj(), b, layout.broadcast_shapes(a.sizes, b.sizes), 1, promoted(a, b))
@@ -49,7 +50,7 @@ def _vecdot(x1: Operand, x2: Operand, /, *, axis: Integer = -1) -> Array:
     return vecdot(x1, x2, axis=axis)
 
 
-def matvec(x1: Operand, x2: Operand, /, out: Any = None) -> Array:
+def matvec(x1: Operand, x2: Operand, /, out: Array | None = None) -> Array:
     matrices, vectors = as_array(x1), as_array(x2)
     if matrices.ndim < 2 or vectors.ndim < 1:
         raise ValueError("an operand does not have enough dimensions")
@@ -73,7 +74,7 @@ def _outer_of_vectors(x1: Operand, x2: Operand, /) -> Array:
 
 
 @defines(np.linalg.multi_dot)
-def multi_dot(arrays: Any, *, out: Any = None) -> Array:
+def multi_dot(arrays: Iterable[Operand], *, out: Array | None = None) -> Array:
     chain = [as_array(array) for array in arrays]
     if len(chain) < 3:
         first, second = chain
@@ -90,7 +91,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Array:
 
 
 @defines(np.linalg.matrix_power)
-def matrix_power(a: Operand, n: Any) -> Array:
+def matrix_power(a: Operand, n: Integer) -> Array:
     matrix, count = as_array(a), operator.index(n)
     layout.require_equal(matrix.sizes[-2], matrix.sizes[-1], "the matrix must be square", np.linalg.LinAlgError)
     if count < 0:
@@ -136,7 +137,7 @@ def cross(
 
 
 @defines(np.linalg.cross)
-def _cross_in_space(x1: Operand, x2: Operand, /, *, axis: Any = -1) -> Array:
+def _cross_in_space(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
     for side in (x1, x2):
         layout.require_equal(as_array(side).sizes[axis], size(3), "both inputs must be 3-dimensional vectors")
     return cross(x1, x2, axis=axis)
@@ -194,7 +195,7 @@ def _vector_norm(array: Array, axes: tuple[int, ...], ord: float) -> Array:
 
 
 @defines(np.linalg.vector_norm)
-def vector_norm(x: Operand, /, *, axis: Integer | None = None, keepdims: Flag = False, ord: Any = 2) -> Array:
+def vector_norm(x: Operand, /, *, axis: Integer | None = None, keepdims: Flag = False, ord: Real = 2) -> Array:
     array = inexact(as_array(x))
     axes = as_axes(axis, array.ndim)
     return finish(_vector_norm(array, axes, scalars.fixed(ord)), axes, keepdims, None)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from polyjit.ir.sizes import AXES, Size, size
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.number_types import Single
 from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.primitives import apply
 from polyjit.ops.core.registry import defines
@@ -46,7 +46,7 @@ def selection(value: object, mask: Array | None = None) -> Selection | None:
     return found if found and (mask is None or found.key is mask.read()) else None
 
 
-def carry_selection(result: Array, operands: list[Any], compute: Callable[..., Array]) -> None:
+def carry_selection(result: Array, operands: list[Single], compute: Callable[..., Array]) -> None:
     """An elementwise function of selections by one mask is a selection of that function."""
     arrays = {k: selection(o) for k, o in enumerate(operands) if isinstance(o, Array) and o.ndim}
     found = {k: chosen for k, chosen in arrays.items() if chosen}

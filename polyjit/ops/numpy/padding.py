@@ -57,7 +57,7 @@ def pad(
 def _per_side(value: Any, ndim: int) -> list[tuple[Any, Any]]:
     """A (before, after) pair for each axis, from the short forms that `np.pad` takes."""
 
-    def spread(items: Any, count: int) -> list[Any]:
+    def spread(items: Any, count: int) -> list[object]:
         listed = list(items) if as_array(items).ndim else [items]
         if len(listed) not in (1, count):
             raise ValueError("could not broadcast the widths or values of the padding")

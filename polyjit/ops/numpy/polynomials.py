@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,9 @@ from polyjit.ir.sizes import AXES, size
 from polyjit.ops.core import control, layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_shape, promoted
-from polyjit.ops.core.operands import Flag, Integer, Operand
+from polyjit.ops.core.operands import Flag, Integer, Operand, Whole
 from polyjit.ops.core.primitives import cast
-from polyjit.ops.core.registry import FUNCTIONS, defines, xp
+from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy.elementwise import where
@@ -47,7 +46,7 @@ def vander(x: Operand, N: Integer | None = None, increasing: Flag = False) -> Ar
 
 
 @defines(np.polyder)
-def polyder(p: Operand, m: Operand = 1) -> Array:
+def polyder(p: Operand, m: Whole = 1) -> Array:
     terms = _coefficients(p)
     for _ in range(_order(m)):
         terms = terms[:-1] * xp.arange(terms.shape[0] - 1, 0, -1)
@@ -55,7 +54,7 @@ def polyder(p: Operand, m: Operand = 1) -> Array:
 
 
 @defines(np.polyint)
-def polyint(p: Operand, m: Operand = 1) -> Array:
+def polyint(p: Operand, m: Whole = 1) -> Array:
     terms = _coefficients(p)
     for _ in range(_order(m)):
         terms = xp.concatenate([terms / xp.arange(terms.shape[0], 0, -1), [0.0]])
@@ -69,16 +68,16 @@ def _coefficients(p: Operand) -> Array:
     return terms
 
 
-def _order(m: Any) -> int:
+def _order(m: Whole) -> int:
     if m < 0:
         raise ValueError("the order must not be negative")
     return operator.index(m)
 
 
-def _term_by_term(ufunc: np.ufunc, /, a1: Operand, a2: Operand) -> Any:
+def _term_by_term(ufunc: np.ufunc, /, a1: Operand, a2: Operand) -> Array:
     sides = _coefficients(xp.atleast_1d(a1)), _coefficients(xp.atleast_1d(a2))
     length = python_int(layout.larger(sides[0].sizes[0], sides[1].sizes[0]))
-    return FUNCTIONS[ufunc](*(xp.concatenate([xp.zeros(length - side.shape[0], side.dtype), side]) for side in sides))
+    return xp.of(ufunc)(*(xp.concatenate([xp.zeros(length - side.shape[0], side.dtype), side]) for side in sides))
 
 
 defines(np.polyadd)(partial(_term_by_term, np.add))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -67,7 +66,7 @@ def _is_reused(operand: Array, shape: Shape) -> bool:
 
 
 @defines(np.matmul)
-def matmul(x1: Operand, x2: Operand, /, out: Any = None, *, dtype: DTypeOption = None) -> Array:
+def matmul(x1: Operand, x2: Operand, /, out: Array | None = None, *, dtype: DTypeOption = None) -> Array:
     a, b = operands = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")
@@ -104,7 +103,7 @@ def _fix_few_columns(a: Array, b: Array) -> None:
 
 
 @defines(np.dot, method="dot")
-def dot(a: Operand, b: Operand, out: Any = None) -> Array:
+def dot(a: Operand, b: Operand, out: Array | None = None) -> Array:
     left, right = as_array(a), as_array(b)
     if not left.ndim or not right.ndim:
         return ufuncs.deliver(inner(left, right), out)
@@ -144,7 +143,7 @@ def outer(a: Operand, b: Operand, out: Array | None = None) -> Array:
     return xp.multiply(reshape(a, (-1, 1)), reshape(b, (1, -1)), out=out)
 
 
-def ufunc_outer(ufunc: np.ufunc, a: Operand, b: Operand, /, **options: Any) -> Any:
+def ufunc_outer(ufunc: np.ufunc, a: Operand, b: Operand, /, **options: object) -> object:
     left, right = as_array(a), as_array(b)
     left = layout.insert_axes(left, range(left.ndim, left.ndim + right.ndim))
     return registry.invoke(f"np.{ufunc.__name__}.outer", registry.FUNCTIONS[ufunc], left, right, **options)

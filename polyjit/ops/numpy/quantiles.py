@@ -6,7 +6,7 @@ The types and methods that are rare, or whose rules differ between NumPy's versi
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from types import FunctionType
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class _Rows:
             moved = xp.reshape(primitives.copy(moved, range(moved.ndim)), joined)
         return sorts.ranked(moved, ranks, skips_nan=self.skips_nan)
 
-    def finish(self, result: Array, sample: Any, out: Array) -> Array:
+    def finish(self, result: Array, sample: np.ndarray | np.generic, out: Array | None) -> Array:
         """From the axes of the quantiles, and then those that were kept."""
         if self.keepdims:
             leading = result.ndim + len(self.axes) - self.array.ndim
@@ -79,7 +79,7 @@ class _Rows:
 
 
 def _median(
-    function: object, /, a: Operand, axis: Integers | None = None, out: Any = None, *, keepdims: Flag = False
+    function: object, /, a: Operand, axis: Integers | None = None, out: Array | None = None, *, keepdims: Flag = False
 ) -> Array:
     rows = _Rows(a, axis, keepdims, function is np.nanmedian)
     if not rows.is_supported or (function is np.nanmedian and not _is_filled(rows)):
@@ -101,12 +101,12 @@ def _is_filled(rows: _Rows) -> bool:
 
 
 def _quantile(
-    function: Any,
+    function: FunctionType,
     /,
     a: Operand,
     q: Operand,
     axis: Integers | None = None,
-    out: Any = None,
+    out: Array | None = None,
     *,
     method: str = "linear",
     keepdims: Flag = False,

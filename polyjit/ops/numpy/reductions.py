@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from polyjit.ir.sizes import AXES, ONE, ZERO
 from polyjit.ops.core import control, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_dtype, optional_dtype
-from polyjit.ops.core.operands import DTypeOption, Flag, Integers, Operand
+from polyjit.ops.core.operands import Casting, DTypeOption, Flag, Integers, Operand
 from polyjit.ops.core.primitives import apply, cast, constant
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -24,7 +23,7 @@ from polyjit.ops.numpy.ufuncs import as_mask, deliver, output
 Axes = tuple[int, ...]
 
 
-def _result_type(ufunc: np.ufunc, array: Array, axes: Axes, dtype: DTypeOption, out: Array) -> DType:
+def _result_type(ufunc: np.ufunc, array: Array, axes: Axes, dtype: DTypeOption, out: Array | None) -> DType:
     """NumPy also tells whether this ufunc can reduce over these axes at all."""
     if dtype is None and (target := output(out)) is not None and not ufunc.__name__.startswith("logical_"):
         dtype = np.result_type(array.dtype, target.dtype)
@@ -49,7 +48,7 @@ def reduced_axes(axis: Integers | None, array: Array) -> Axes:
 
 
 def finish(result: Array, axes: Axes, keepdims: Flag, out: Array | None) -> Array:
-    casting = "same_kind" if result.dtype.kind in "bfc" else "no"  # NumPy would wrap each partial result
+    casting: Casting = "same_kind" if result.dtype.kind in "bfc" else "no"  # NumPy would wrap each partial result
     return deliver(layout.insert_axes(result, axes) if keepdims else result, out, casting)
 
 
@@ -59,7 +58,7 @@ def reduce(
     array: Operand,
     axis: Integers | None = 0,
     dtype: DTypeOption = None,
-    out: Any = None,
+    out: Array | None = None,
     keepdims: Flag = False,
     initial: Operand | None = None,
     where: Operand = True,
@@ -135,7 +134,7 @@ def _in_turn(ufunc: np.ufunc, operand: Array, axes: Axes, mask: Array | None, st
 
 
 def accumulate(
-    ufunc: np.ufunc, /, array: Operand, axis: Integers = 0, dtype: DTypeOption = None, out: Any = None
+    ufunc: np.ufunc, /, array: Operand, axis: Integers = 0, dtype: DTypeOption = None, out: Array | None = None
 ) -> Array:
     operand = as_array(array)
     along = as_axis(axis, operand.ndim)
@@ -150,7 +149,13 @@ def accumulate(
 
 
 def reduceat(
-    ufunc: np.ufunc, /, array: Operand, indices: Operand, axis: Integers = 0, dtype: DTypeOption = None, out: Any = None
+    ufunc: np.ufunc,
+    /,
+    array: Operand,
+    indices: Operand,
+    axis: Integers = 0,
+    dtype: DTypeOption = None,
+    out: Array | None = None,
 ) -> Array:
     operand, starts = as_array(array), as_array(indices, INT64 if isinstance(indices, list | tuple) else None)
     if starts.ndim != 1 or not np.can_cast(starts.dtype, INT64):
@@ -234,7 +239,7 @@ def _cumulative(
     *,
     axis: Integers | None = None,
     dtype: DTypeOption = None,
-    out: Any = None,
+    out: Array | None = None,
     include_initial: Flag = False,
 ) -> Array:
     if axis is None and as_array(x).ndim > 1:

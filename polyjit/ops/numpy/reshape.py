@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from polyjit.ops.core import layout, orders, primitives, registry
 from polyjit.ops.core.array import Array, Step
 from polyjit.ops.core.conversion import as_array, as_sizes
 from polyjit.ops.core.layout import tuple_term
-from polyjit.ops.core.operands import Integers, Operand
+from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.core.tracer import MayAlias, facts
@@ -144,7 +143,7 @@ def _view(array: Array, shape: Shape) -> Array:
 
 
 @defines(method="reshape")
-def _reshape_method(array: Array, *shape: Any, order: str = "C") -> Array:
+def _reshape_method(array: Array, *shape: Integer, order: str = "C") -> Array:
     if not shape:
         raise Unsupported("`reshape` needs a shape")
     return reshape(array, shape[0] if len(shape) == 1 else shape, order)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from polyjit.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
+from polyjit.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from polyjit.ops.core import control, layout, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, promoted
-from polyjit.ops.core.operands import Operand
+from polyjit.ops.core.operands import Flag, Operand
 from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.numpy.elementwise import where
 
 
-def _vector(value: Any, dtype: Any = None) -> Array:
+def _vector(value: Operand, dtype: DType | None = None) -> Array:
     array = as_array(value, dtype)
     if array.ndim != 1:
         raise ValueError("the array to search must be one-dimensional")
@@ -58,7 +56,7 @@ def _search_complex(table: Array, values: Array, side: str) -> Array:
 
 
 @defines(np.digitize)
-def digitize(x: Operand, bins: Operand, right: Any = False) -> Array:
+def digitize(x: Operand, bins: Operand, right: Flag = False) -> Array:
     edges, side = _vector(bins), "left" if right else "right"
     if as_array(x).dtype.kind == "c":
         raise TypeError("x may not be complex")
@@ -71,7 +69,12 @@ def digitize(x: Operand, bins: Operand, right: Any = False) -> Array:
 
 @defines(np.interp)
 def interp(
-    x: Operand, xp: Operand, fp: Operand, left: Any = None, right: Any = None, period: Operand | None = None
+    x: Operand,
+    xp: Operand,
+    fp: Operand,
+    left: Operand | None = None,
+    right: Operand | None = None,
+    period: Operand | None = None,
 ) -> Array:
     points, knots, values = as_array(x), _vector(xp), _vector(fp)
     if "c" in (points.dtype.kind, knots.dtype.kind):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import typing
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ops.core import control, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, inexact, promoted, require_cast
-from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Operand
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Operand, Real
 from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import defines, xp
+from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy import indexing
 from polyjit.ops.numpy.elementwise import where
@@ -23,7 +25,7 @@ from polyjit.ops.numpy.ufuncs import as_mask, deliver
 
 
 @defines(np.select)
-def select(condlist: Any, choicelist: Any, default: Operand = 0) -> Array:
+def select(condlist: Iterable[Operand], choicelist: Iterable[Operand], default: Operand = 0) -> Array:
     cases = [(as_mask(condition), as_operand(choice)) for condition, choice in zip(condlist, choicelist, strict=True)]
     if not cases:
         raise ValueError("select with an empty condition list is not possible")
@@ -35,7 +37,9 @@ def select(condlist: Any, choicelist: Any, default: Operand = 0) -> Array:
 
 
 @defines(np.piecewise)
-def piecewise(x: Operand, condlist: Any, funclist: Any) -> Array:
+def piecewise(
+    x: Operand, condlist: Sequence[Operand], funclist: Sequence[Operand | Callable[[Array], Operand]]
+) -> Array:
     array = as_array(x)
     single = isinstance(condlist, Array) and condlist.ndim == array.ndim
     conditions = [as_array(condition, BOOL) for condition in ([condlist] if single else condlist)]
@@ -56,7 +60,7 @@ def piecewise(x: Operand, condlist: Any, funclist: Any) -> Array:
 
 
 @defines(np.choose, method="choose")
-def choose(a: Operand, choices: Any, out: Any = None, mode: str = "raise") -> Array:
+def choose(a: Operand, choices: Iterable[Operand], out: Array | None = None, mode: str = "raise") -> Array:
     options = [as_operand(choice) for choice in choices]
     require_cast(as_array(a).dtype, INT64, "safe")
     index, dtype = indexing.brought_in_range(as_array(a, INT64), len(options), mode), promoted(*options)
@@ -69,20 +73,20 @@ def choose(a: Operand, choices: Any, out: Any = None, mode: str = "raise") -> Ar
 
 
 @defines(np.isclose)
-def isclose(a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: Flag = False) -> Array:
-    x, y = as_operand(a), as_operand(b)
+def isclose(a: Operand, b: Operand, rtol: Real = 1e-05, atol: Real = 1e-08, equal_nan: Flag = False) -> Array:
+    x, y = (typing.cast(Real, as_operand(side)) for side in (a, b))  # complex numbers have these operators too
     y = inexact(y) if isinstance(y, Array) else y * 1.0
     close = xp.less_equal(abs(x - y), atol + rtol * abs(y)) & xp.isfinite(y) | xp.equal(x, y)
     return close | (xp.isnan(x) & xp.isnan(y)) if equal_nan else close
 
 
 @defines(np.allclose)
-def allclose(a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: Flag = False) -> Any:
+def allclose(a: Operand, b: Operand, rtol: Real = 1e-05, atol: Real = 1e-08, equal_nan: Flag = False) -> bool | PyBool:
     return scalars.truth(xp.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 @defines(np.array_equal)
-def array_equal(a1: Operand, a2: Operand, equal_nan: Flag = False) -> Any:
+def array_equal(a1: Operand, a2: Operand, equal_nan: Flag = False) -> bool | PyBool:
     a, b = as_array(a1), as_array(a2)
     if a.ndim != b.ndim:
         return False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from polyjit.ir.dtypes import BOOL, FLOAT64, INT64
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, inexact, promoted, widened
-from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers, Operand, Whole
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import python_int
@@ -107,13 +106,13 @@ for _root, _name in ((False, "var"), (True, "std")):
     defines(getattr(np, f"nan{_name}"))(partial(_variance, True, _root))
 
 
-def _nan_axis(array: Array, axis: Integers | None) -> Any:
+def _nan_axis(array: Array, axis: Integers | None) -> Integers | None:
     """On floats these functions count with `sum`, which lets a 0-d array have one axis."""
     is_lenient = not array.ndim and array.dtype.kind in "fc" and not isinstance(axis, tuple)
     return None if is_lenient and axis in (0, -1) else axis
 
 
-def _not_nan(array: Array, mask: Operand) -> Any:
+def _not_nan(array: Array, mask: Operand) -> Operand:
     if array.dtype.kind not in "fc":
         return mask
     return array == array if mask is True else (array == array) & as_mask(mask)
@@ -140,7 +139,7 @@ def _without_nan(a: Operand, value: float) -> Array:
 
 def _replacing_nan(definition: Callable[..., Array], value: float) -> Callable[..., Array]:
     @wraps(definition, assigned=())  # for its signature
-    def replaced(a: Operand, *args: Any, **options: Any) -> Array:
+    def replaced(a: Operand, *args: object, **options: object) -> Array:
         return definition(_without_nan(a, value), *args, **options)
 
     return replaced
@@ -163,15 +162,13 @@ defines(np.nanargmin)(partial(_nan_position, False))
 
 
 @defines(np.ptp)
-def ptp(a: Operand, axis: Integers | None = None, out: Any = None, keepdims: Flag = False) -> Array:
+def ptp(a: Operand, axis: Integers | None = None, out: Array | None = None, keepdims: Flag = False) -> Array:
     return deliver(xp.max(a, axis, keepdims=keepdims) - xp.min(a, axis, keepdims=keepdims), out)
 
 
 @defines(np.count_nonzero)
 def count_nonzero(a: Operand, axis: Integers | None = None, *, keepdims: Flag = False) -> Array:
-    result = xp.sum(as_array(a, BOOL), axis, INT64, keepdims=keepdims)
-    plain_int = axis is None and not keepdims and np.lib.NumpyVersion(np.__version__) < "2.3.0"
-    return scalars.from_array(result) if plain_int else result
+    return xp.sum(as_array(a, BOOL), axis, INT64, keepdims=keepdims)
 
 
 @defines(np.average)
@@ -182,7 +179,7 @@ def average(
     returned: Flag = False,
     *,
     keepdims: Flag = False,
-) -> Any:
+) -> Array | tuple[Array, Array]:
     array = as_array(a)
     axes = reduced_axes(axis, array)
     if weights is None:
@@ -215,7 +212,7 @@ def cov(
     y: Operand | None = None,
     rowvar: Flag = True,
     bias: Flag = False,
-    ddof: Any = None,
+    ddof: Whole | None = None,
     fweights: Operand | None = None,
     aweights: Operand | None = None,
     *,
@@ -246,7 +243,7 @@ def cov(
     return xp.squeeze(cast(products * xp.divide(1, xp.maximum(freedom, 0)), products.dtype))
 
 
-def _observation_weights(given: Any, data: Array) -> Array | None:
+def _observation_weights(given: Operand | None, data: Array) -> Array | None:
     if given is None:
         return None
     weights = as_array(given, FLOAT64)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from numpy.lib import stride_tricks
@@ -46,7 +47,7 @@ class Stride(Symbolic):
     __rmul__, __radd__ = __mul__, __add__
 
 
-def _refuse(*args: Any) -> NoReturn:
+def _refuse(*args: object) -> NoReturn:
     raise Unsupported(_ONLY)
 
 
@@ -54,7 +55,7 @@ for _name in _REFUSED:
     setattr(Stride, f"__{_name}__", _refuse)
 
 
-def _move_in(array: Array, stride: Any) -> Move:
+def _move_in(array: Array, stride: object) -> Move:
     if type(stride) is int and stride == 0:
         return (0,) * array.ndim
     if not isinstance(stride, Stride) or stride._array is not array:
@@ -68,7 +69,7 @@ def strides_of(array: Array) -> tuple[Stride, ...]:
 
 
 @defines(stride_tricks.as_strided)
-def as_strided(x: Array, shape: Integers, strides: Any, *, writeable: Flag = True) -> Array:
+def as_strided(x: Array, shape: Integers, strides: Iterable[object], *, writeable: Flag = True) -> Array:
     extents, moves = as_shape(shape), tuple(_move_in(x, stride) for stride in strides)
     if len(extents) != len(moves):
         raise ValueError("mismatch in length of strides and shape")
@@ -83,6 +84,6 @@ def as_strided(x: Array, shape: Integers, strides: Any, *, writeable: Flag = Tru
     return replace(layout.view(x, position, extents, step_back), writeable=x.writeable and bool(writeable))
 
 
-def _strided(array: Any, shape: tuple[int, ...], moves: tuple[Move, ...], writeable: bool) -> Any:
+def _strided(array: np.ndarray, shape: tuple[int, ...], moves: tuple[Move, ...], writeable: bool) -> np.ndarray:
     strides = [int(np.dot(move, array.strides)) for move in moves]
     return stride_tricks.as_strided(array, shape, strides, writeable=writeable)

@@ -17,7 +17,8 @@ from polyjit.ops.core import differentiation, layout, mixed, primitives, registr
 from polyjit.ops.core.array import Array, Symbolic, from_node
 from polyjit.ops.core.conversion import OwnOperators, as_array, as_operand, optional_dtype, widened
 from polyjit.ops.core.mixed import Mixed
-from polyjit.ops.core.operands import DTypeOption, Operand
+from polyjit.ops.core.number_types import Single
+from polyjit.ops.core.operands import Casting, DTypeOption, Operand, Scalar
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import PyInt, kind_of
 from polyjit.ops.core.tracer import Scope, tracer
@@ -28,7 +29,7 @@ Kernel = Callable[..., Any]  # gives an array, or a tuple of them
 KERNELS: dict[np.ufunc, Kernel] = {}
 COMPLEX_KERNELS: dict[np.ufunc, Kernel] = {}
 _TAKE_FLOAT16: set[np.ufunc] = set()
-_OF_COMPLEX: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+_OF_COMPLEX: dict[np.ufunc, Callable[..., Scalar]] = {
     np.add: add, np.subtract: sub, np.multiply: mul, np.divide: truediv, np.power: pow,
 }  # fmt: skip
 
@@ -41,7 +42,7 @@ def define_ufunc(ufunc: np.ufunc, kernel: Kernel, *, float16: bool = False) -> N
         _TAKE_FLOAT16.add(ufunc)
 
 
-def run_loop(ufunc: np.ufunc, operands: list[Any], types: tuple[DType, ...]) -> list[Array]:
+def run_loop(ufunc: np.ufunc, operands: list[Single], types: tuple[DType, ...]) -> list[Array]:
     """The results of the ufunc's loop for these types."""
     arrays = [as_array(operand, dtype) for operand, dtype in zip(operands, types, strict=False)]
     kernel = (COMPLEX_KERNELS if types[0].kind == "c" else KERNELS).get(ufunc)
@@ -67,21 +68,21 @@ def primitive_of(ufunc: np.ufunc, types: tuple[DType, ...]) -> str | None:
 def call(
     ufunc: np.ufunc,
     /,
-    *args: Any,
+    *args: Operand,
     out: Array | None = None,
     where: Operand = True,
     dtype: DTypeOption = None,
-    casting: str = "same_kind",
+    casting: Casting = "same_kind",
 ) -> Any:
     if len(args) < ufunc.nin or (args[ufunc.nin :] and out is not None):
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands, and its outputs once")
-    operands = [as_operand(value) for value in args[: ufunc.nin]]
+    inputs = [as_operand(value) for value in args[: ufunc.nin]]
     if any(isinstance(value, Mixed) for value in args) and all(map(mixed.is_number, args)) and out is None:
         return mixed.each(partial(call, ufunc, where=where, dtype=dtype, casting=casting), *args)
     given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     targets = [*map(output, given), *[None] * (ufunc.nout - len(given))]
     resolve = partial(_resolve, ufunc, targets=targets, dtype=optional_dtype(dtype), casting=casting)
-    operands, types = resolve(mixed.alike(operands, lambda choice: resolve(choice)[1]))
+    operands, types = resolve(mixed.alike(inputs, lambda choice: resolve(choice)[1]))
     mask = None if where is True else as_mask(where)
     if ufunc is np.power and mask is not None:  # an integer power checks every exponent that it sees
         operands[1] = primitives.apply("where", mask, as_array(operands[1], types[1]), as_array(1, types[1]))
@@ -101,14 +102,14 @@ def _put(result: Array, target: Array | None, mask: Array | None) -> Array:
     return target
 
 
-def as_mask(value: Any) -> Array:
+def as_mask(value: object) -> Array:
     mask = as_array(value)
     if mask.dtype != BOOL:
         raise TypeError("`where` must be boolean")
     return mask
 
 
-def output(out: Array) -> Array | None:
+def output(out: object) -> Array | None:
     if isinstance(out, tuple):
         (out,) = out
     if out is not None and (not isinstance(out, Array) or out.scalar):
@@ -116,7 +117,7 @@ def output(out: Array) -> Array | None:
     return out
 
 
-def deliver(result: Array, out: Any, casting: Any = "no") -> Array:
+def deliver(result: Array, out: object, casting: Casting = "no") -> Array:
     """The result of a function that is not elementwise, in `out` if one is given."""
     target = output(out)
     if target is None:
@@ -131,7 +132,7 @@ def deliver(result: Array, out: Any, casting: Any = "no") -> Array:
     return target
 
 
-def deliver_stack(result: Array, out: Array, core: int) -> Array:
+def deliver_stack(result: Array, out: object, core: int) -> Array:
     """The same for a generalised ufunc: all but the last `core` axes of the result broadcast to `out`."""
     target = output(out)
     if target is not None and target.ndim >= core:
@@ -141,8 +142,8 @@ def deliver_stack(result: Array, out: Array, core: int) -> Array:
 
 
 def _resolve(
-    ufunc: np.ufunc, operands: list[Any], targets: list[Array | None], dtype: DType | None, casting: Any
-) -> tuple[list[Any], tuple[DType, ...]]:
+    ufunc: np.ufunc, operands: list[Single], targets: list[Array | None], dtype: DType | None, casting: Casting
+) -> tuple[list[Single], tuple[DType, ...]]:
     """The operands, and the types of the loop that NumPy picks for them."""
     if not any(isinstance(operand, Array) for operand in operands) and dtype is None:
         operands = [as_array(operand) for operand in operands]
@@ -150,7 +151,9 @@ def _resolve(
         operands = [_widen_if_out_of_range(operand, operands) for operand in operands]
     elif ufunc.__name__.startswith("logical_"):
         operands = [as_array(operand) for operand in operands]
-    kinds: list[Any] = [operand.dtype if isinstance(operand, Array) else kind_of(operand) for operand in operands]
+    kinds: list[DType | type | None] = [
+        operand.dtype if isinstance(operand, Array) else kind_of(operand) for operand in operands
+    ]
     kinds += [None if target is None else target.dtype for target in targets]
     options: dict[str, Any] = {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[dtype] * ufunc.nout)}
     types = ufunc.resolve_dtypes(tuple(kinds), casting=casting, **options)
@@ -160,10 +163,10 @@ def _resolve(
     return operands, types
 
 
-def _widen_if_out_of_range(operand: Any, operands: list[Any]) -> Any:
+def _widen_if_out_of_range(operand: Single, operands: list[Single]) -> Single:
     """NumPy compares an integer array with any Python int exactly."""
     other = next((o for o in operands if isinstance(o, Array)), None)
-    if kind_of(operand) is not int or other is None or other.dtype.kind not in "iu":
+    if not scalars.is_int(operand) or kind_of(operand) is bool or other is None or other.dtype.kind not in "iu":
         return operand
     low, high = map(int, dtypes.limits(other.dtype))
     if scalars.within(scalars.int_size(operand), low, high):
@@ -178,7 +181,7 @@ def _is_float64_scalar(value: object) -> bool:
 
 
 @defines(method="operator")
-def operator(ufunc: np.ufunc, *operands: Operand) -> Any:
+def operator(ufunc: np.ufunc, *operands: Operand) -> object:
     """A Python operator with an array on either side."""
     if isinstance(operands[-1], Symbolic) and hasattr(type(operands[-1]), "__array_priority__"):  # a sparse matrix
         return NotImplemented

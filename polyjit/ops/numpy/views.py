@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -33,7 +32,7 @@ def transpose(a: Operand, axes: Integers | None = None) -> Array:
 
 
 @defines(method="transpose")
-def _transpose_method(array: Array, *axes: Any) -> Array:
+def _transpose_method(array: Array, *axes: Integer) -> Array:
     return transpose(array, axes[0] if len(axes) == 1 else axes or None)
 
 
@@ -95,10 +94,10 @@ defines(np.fliplr)(lambda m: flip(m, 1))
 
 
 @defines(np.broadcast_to)
-def broadcast_to(array: Operand, shape: Any, subok: Flag = False) -> Array:
-    shape = as_shape(shape)
-    result = layout.broadcast(asarray(array), shape)
-    return replace(result, steps=(*result.steps, Step(np.broadcast_to, (layout.tuple_term(shape),))), writeable=False)
+def broadcast_to(array: Operand, shape: Integers, subok: Flag = False) -> Array:
+    extents = as_shape(shape)
+    result = layout.broadcast(asarray(array), extents)
+    return replace(result, steps=(*result.steps, Step(np.broadcast_to, (layout.tuple_term(extents),))), writeable=False)
 
 
 @defines(np.diagonal, method="diagonal")
@@ -127,7 +126,7 @@ def windows(x: Operand, window_shape: Integers, axis: Integer | None = None, *, 
 
 
 @defines(np.broadcast_arrays)
-def broadcast_arrays(*args: Any, subok: Flag = False) -> tuple[Array, ...]:
+def broadcast_arrays(*args: Operand, subok: Flag = False) -> tuple[Array, ...]:
     arrays = [asarray(arg) for arg in args]
     shape = layout.broadcast_shapes(*(array.sizes for array in arrays))
     step = Step(_broadcast_writeable, (layout.tuple_term(shape),))
@@ -135,7 +134,7 @@ def broadcast_arrays(*args: Any, subok: Flag = False) -> tuple[Array, ...]:
     return tuple(a if b is a else replace(b, steps=(*b.steps, step)) for a, b in zip(arrays, spread, strict=True))
 
 
-def _broadcast_writeable(array: Any, shape: tuple[int, ...]) -> Any:
+def _broadcast_writeable(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.broadcast_arrays(array, np.broadcast_to(0, shape))[0]
 
 
@@ -156,7 +155,7 @@ defines(np.ascontiguousarray)(lambda a, dtype=None: xp.atleast_1d(asarray(a, dty
 defines(np.asfortranarray)(lambda a, dtype=None: xp.atleast_1d(asarray(a, dtype, "F")))
 
 
-def _at_least(rank: int, /, *arys: Operand) -> Any:
+def _at_least(rank: int, /, *arys: Operand) -> Array | tuple[Array, ...]:
     # Three axes are made as for an image: a row, and a last axis for the channels.
     added = [(0, 1, 2), (0, 2), (2,)] if rank == 3 else [range(rank - ndim) for ndim in range(rank)]
     results = [layout.insert_axes(a, added[a.ndim]) if a.ndim < rank else a for a in map(asarray, arys)]

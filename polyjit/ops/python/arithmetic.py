@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
 from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
-from polyjit.ir.sizes import Size
+from polyjit.ir.sizes import Size, SizeLike
 from polyjit.ops.core import layout, mixed, scalars
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.limbs import Wide
+from polyjit.ops.core.mixed import Number
 from polyjit.ops.core.operands import Scalar
 from polyjit.ops.core.primitives import apply, cast, constant
-from polyjit.ops.core.registry import xp
+from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import (
+    Int,
     PyBool,
     PyComplex,
     PyFloat,
+    PyNumber,
     PyScalar,
     PyWide,
     int_size,
@@ -46,24 +50,39 @@ _COMPARISONS = {
 _LIMITS = {"pow": 63, "rshift": 63, "lshift": wide_ints.MAX_BITS}
 
 
-def _binary(name: str, a: Any, b: Any) -> Any:
+@defines(operators="python")
+def _operator(name: str, value: object, *other: object) -> object:
+    return _unary(name, value) if isinstance(value, PyScalar) and not other else _binary(name, value, *other)
+
+
+def _binary(name: str, a: object, b: object) -> object:
     python = getattr(operator, f"__{name}__")
-    kinds = {kind_of(a), kind_of(b)}
-    if None in kinds:
+    if not (scalars.is_number(a) and scalars.is_number(b)):
         if isinstance(a, np.generic) or isinstance(b, np.generic):
             return python(*(as_array(side) if isinstance(side, np.generic) else side for side in (a, b)))
         return NotImplemented
-    if complex in kinds:
+    if scalars.is_int(a) and scalars.is_int(b):
+        return _of_two_ints(name, python, a, b)
+    if not (_is_real(a) and _is_real(b)):
         return _complex_operation(name, python, a, b)
     if name in _COMPARISONS:
-        return _compare(name, python, a, b, float in kinds)
-    if name in ("and", "or", "xor") and kinds == {bool}:
+        entry = scalars.evaluate_on_entry(python, a, b)
+        return scalars.entry_scalar(entry) if entry else wide_ints.compare_with_float(_COMPARISONS[name], a, b)
+    return NotImplemented if name in ("and", "or", "xor", "lshift", "rshift") else _float_operation(name, python, a, b)
+
+
+def _is_real(number: scalars.Number) -> TypeGuard[Int | float | PyFloat]:
+    return kind_of(number) is not complex
+
+
+def _of_two_ints(name: str, python: Callable[..., SizeLike], a: Int, b: Int) -> Number:
+    if name in _COMPARISONS:
+        return _compare_ints(name, python, a, b)
+    if name in ("and", "or", "xor") and kind_of(a) is kind_of(b) is bool:
         return PyBool(apply(_FUNCTIONS[name], to_array(a, BOOL), to_array(b, BOOL)))
-    if name == "truediv" and float not in kinds and wide_ints.rounds_twice(a, b):
+    if name == "truediv" and wide_ints.rounds_twice(a, b):
         return wide_ints.ratio(a, b)
-    if float in kinds or name == "truediv" or (name == "pow" and _is_negative(b)):
-        if name in ("and", "or", "xor", "lshift", "rshift"):
-            return NotImplemented
+    if name == "truediv" or (name == "pow" and _is_negative(b)):
         return _float_operation(name, python, a, b)
     return _int_operation(name, python, a, b)
 
@@ -72,11 +91,11 @@ def _is_negative(value: object) -> bool:
     return facts().known(int_size(value)) and not facts().at_least(int_size(value), 0)
 
 
-def _compare(name: str, python: Callable[..., Any], a: Any, b: Any, real: bool) -> Scalar:
-    if real or wide_ints.needs_limbs_to_compare(a, b):
+def _compare_ints(name: str, python: Callable[..., object], a: Int, b: Int) -> Int:
+    if wide_ints.needs_limbs_to_compare(a, b):
         if (entry := scalars.evaluate_on_entry(python, a, b)) is not None:
             return scalars.entry_scalar(entry)
-        return (wide_ints.compare_with_float if real else wide_ints.compare)(_COMPARISONS[name], a, b)
+        return wide_ints.compare(_COMPARISONS[name], a, b)
     gap = int_size(a) - int_size(b)
     claim = {"ge": gap, "gt": gap - 1, "le": -gap, "lt": -gap - 1}.get(name)
     if facts().known(gap):
@@ -86,7 +105,7 @@ def _compare(name: str, python: Callable[..., Any], a: Any, b: Any, real: bool) 
     return PyBool(apply(_COMPARISONS[name], wide_ints.as_word(a), wide_ints.as_word(b)), claim)
 
 
-def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any:
+def _int_operation(name: str, python: Callable[..., SizeLike], a: Int, b: Int) -> Number:
     if wide_ints.applies(name, a, b):
         return wide_ints.operate(name, a, b)
     left, right = int_size(a), int_size(b)
@@ -118,7 +137,7 @@ def _int_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any
     return scalars.from_array(result)
 
 
-def _power_of_either_sign(base: Any, exponent: Size) -> Scalar:
+def _power_of_either_sign(base: Int, exponent: Size) -> Number:
     """`base ** exponent` for two ints, which is a float where the exponent is negative."""
     is_negative = to_array(python_int(exponent), INT64) < 0
     with mixed.only_where(is_negative):
@@ -138,7 +157,7 @@ def _require_divisor(divisor: Size) -> None:
         layout.check(layout.compare_sizes("not_equal", divisor, sizes.ZERO), ZeroDivisionError, message)
 
 
-def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> PyFloat:
+def _float_operation(name: str, python: Callable[..., object], a: scalars.Number, b: scalars.Number) -> PyFloat:
     x, y = to_array(a, FLOAT64), to_array(b, FLOAT64)
     result = power(x, y) if name == "pow" else apply(_FUNCTIONS[name], x, y)
     entry = scalars.evaluate_on_entry(python, a, b)
@@ -158,7 +177,7 @@ def _float_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> P
     return PyFloat(result, entry)
 
 
-def _complex_operation(name: str, python: Callable[..., Any], a: Any, b: Any) -> Any:
+def _complex_operation(name: str, python: Callable[..., Array], a: scalars.Number, b: scalars.Number) -> object:
     if name not in ("add", "sub", "mul", "truediv", "pow", "eq", "ne"):
         return NotImplemented
     x, y = to_array(a, COMPLEX128), to_array(b, COMPLEX128)
@@ -184,7 +203,7 @@ def _inverse(value: float) -> float:
     return 1 / value
 
 
-def require_in_range(result: Any, *args: Any, infinite: type[Exception] | None = OverflowError) -> None:
+def require_in_range(result: Array, *args: Array, infinite: type[Exception] | None = OverflowError) -> None:
     """Python's rule for real functions: a NaN or an infinity that was not passed in is an error."""
     real, finite = result == result, abs(result) != np.inf
     for arg in args:
@@ -194,7 +213,7 @@ def require_in_range(result: Any, *args: Any, infinite: type[Exception] | None =
         require(finite, infinite, "math range error" if infinite is OverflowError else "math domain error")
 
 
-def _unary(name: str, value: PyScalar) -> Any:
+def _unary(name: str, value: PyScalar) -> PyNumber:
     if isinstance(value, PyWide):
         return wide_ints.unary(name, value)
     if isinstance(value, PyFloat | PyComplex):
@@ -203,15 +222,3 @@ def _unary(name: str, value: PyScalar) -> Any:
         return PyComplex(result, entry) if result.dtype.kind == "c" else PyFloat(result, entry)
     whole = int_size(value)
     return python_int({"neg": -whole, "pos": whole, "abs": sizes.maximum(whole, -whole), "invert": -whole - 1}[name])
-
-
-def _define_operators() -> None:
-    for name in _FUNCTIONS | _COMPARISONS:
-        setattr(PyScalar, f"__{name}__", lambda a, b, name=name: _binary(name, a, b))
-    for name in _FUNCTIONS:
-        setattr(PyScalar, f"__r{name}__", lambda b, a, name=name: _binary(name, a, b))
-    for name in ("neg", "pos", "abs", "invert"):
-        setattr(PyScalar, f"__{name}__", lambda value, name=name: _unary(name, value))
-
-
-_define_operators()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+import typing
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64
 from polyjit.ops.core import mixed, scalars
 from polyjit.ops.core.array import Array, Symbolic
-from polyjit.ops.core.conversion import Range, as_size, is_symbolic
-from polyjit.ops.core.mixed import Mixed
-from polyjit.ops.core.operands import Integer, Operand, Scalar
+from polyjit.ops.core.conversion import Range, as_array, as_size, is_symbolic
+from polyjit.ops.core.mixed import Mixed, Number
+from polyjit.ops.core.operands import Integer, Operand, Real, Scalar
 from polyjit.ops.core.primitives import apply, join
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import (
@@ -25,8 +26,10 @@ from polyjit.ops.core.scalars import (
     PyComplex,
     PyFloat,
     PyInt,
+    PyNumber,
     PyScalar,
     PyWide,
+    SeveralTypes,
     int_size,
     kind_of,
     python_int,
@@ -39,12 +42,14 @@ from polyjit.ops.python import wide_ints
 from polyjit.ops.python.arithmetic import require_in_range
 from polyjit.ops.python.mixed_arithmetic import extreme
 
+Halved = TypeVar("Halved", float, Array)
+
 MAX_EXACT_POWER_OF_TEN = 22  # in a float64
 
 defines(bool)(lambda value=False, /: truth(value))
 
 
-def python_type(value: Operand) -> type:
+def python_type(value: object) -> type:
     """The type that a value has when the plain function runs."""
     value = mixed.decided(value)
     if isinstance(value, Array):
@@ -53,22 +58,22 @@ def python_type(value: Operand) -> type:
     return value.kind if isinstance(value, PyScalar) else range if isinstance(value, Range) else type(value)
 
 
-def _real_number(value: Operand) -> Any:
-    number = scalars.as_python(value)
+def _real_number(value: Any) -> float | PyScalar | SeveralTypes:
+    number: float | PyScalar | SeveralTypes = scalars.as_python(value)
     if kind_of(number) is complex or (isinstance(number, Mixed) and number.type.options[-1].dtype.kind == "c"):
         raise Unsupported("a complex number is used where Python needs a real one")
     return number
 
 
 @defines(len)
-def length(value: Any, /) -> Any:
+def length(value: Any, /) -> int | PyInt:
     if isinstance(value, Range):
         return python_int(sizes.maximum(value.length, 0))
     return python_int(value.sizes[0]) if isinstance(value, Array) and value.ndim else len(value)
 
 
 @defines(range)
-def make_range(*args: Any) -> range | Range:
+def make_range(*args: Integer) -> range | Range:
     if not 1 <= len(args) <= 3 or not is_symbolic(args):
         return range(*args)
     bounds = [facts().normal(as_size(arg)) for arg in args]
@@ -79,9 +84,9 @@ def make_range(*args: Any) -> range | Range:
     return Range(start, stop, step)
 
 
-def _round_to_int(rounding: Callable[[Any], int], value: Operand) -> Any:
+def _round_to_int(rounding: Callable[[float], int], value: object) -> PyNumber:
     number = _real_number(value)
-    if isinstance(number, Mixed):
+    if isinstance(number, SeveralTypes):
         return mixed.each(partial(_round_to_int, rounding), number)
     if isinstance(number, PyFloat):
         return scalars.to_int(number, rounding)
@@ -95,12 +100,12 @@ for _rounding in (math.floor, math.ceil, math.trunc):
 
 
 @defines(int)
-def to_int(value: Any = 0, /, *base: Operand) -> Any:
+def to_int(value: Any = 0, /, *base: Operand) -> PyNumber:
     return _round_to_int(math.trunc, value) if isinstance(value, Symbolic) else int(value, *base)
 
 
 @defines(round)
-def round_(number: Scalar, ndigits: Integer | None = None) -> Any:
+def round_(number: Real, ndigits: Integer | None = None) -> Scalar:
     if isinstance(number, Mixed) and ndigits is not None:
         return mixed.each(round_, number, ndigits)
     if isinstance(number, Array) and not number.scalar:
@@ -113,7 +118,8 @@ def round_(number: Scalar, ndigits: Integer | None = None) -> Any:
     if isinstance(number, PyFloat) and 0 <= operator.index(digits) <= MAX_EXACT_POWER_OF_TEN:
         rounded = _round_exactly(number.value, float(10 ** int(digits)))
         return PyFloat(rounded, scalars.evaluate_on_entry(round, number, digits))
-    return round(scalars.fixed(number), digits)
+    result: float = round(scalars.fixed(number), digits)
+    return result
 
 
 def _round_exactly(x: Array, scale: float) -> Array:
@@ -125,7 +131,7 @@ def _round_exactly(x: Array, scale: float) -> Array:
     return where(abs(scaled) < 2.0**53, xp.copysign(whole / scale, x), x)
 
 
-def _halves(x: Any) -> tuple[Any, Any]:
+def _halves(x: Halved) -> tuple[Halved, Halved]:
     """Two parts of a float64, so short that their products are exact."""
     spread = x * (2.0**27 + 1)
     high = spread - (spread - x)
@@ -133,7 +139,7 @@ def _halves(x: Any) -> tuple[Any, Any]:
 
 
 @defines(float)
-def to_float(value: Operand = 0.0, /) -> Any:
+def to_float(value: Real = 0.0, /) -> float | PyFloat:
     number = _real_number(value)
     if isinstance(number, PyFloat):
         return number
@@ -143,23 +149,23 @@ def to_float(value: Operand = 0.0, /) -> Any:
 
 
 @defines(complex)
-def to_complex(real: Scalar = 0, imag: Scalar | None = None) -> Any:
+def to_complex(real: Scalar = 0, imag: Scalar | None = None) -> Scalar:
     if isinstance(real, Mixed) or isinstance(imag, Mixed):
         return mixed.each(to_complex, real, imag)
     numbers = [scalars.as_python(part) for part in (real, imag) if part is not None]
     if not is_symbolic(numbers):
-        return complex(*numbers)
+        return complex(*typing.cast(list[complex], numbers))
     if imag is None:
-        value = to_array(numbers[0], COMPLEX128)
+        value = as_array(numbers[0], COMPLEX128)
     else:
         if complex in map(kind_of, numbers):
             raise Unsupported("`complex` of two numbers takes real ones only")
-        value = join(*(to_array(number, FLOAT64) for number in numbers))
+        value = join(*(as_array(number, FLOAT64) for number in numbers))
     return PyComplex(value, scalars.evaluate_on_entry(complex, *numbers))
 
 
 @defines(pow)
-def power(base: Any, exp: Any, mod: Any = None) -> Any:
+def power(base: Any, exp: Any, mod: Any = None) -> object:
     operands = (base, exp, mod)
     if mod is None or not is_symbolic(operands):
         return base**exp if mod is None else pow(*operands)
@@ -171,7 +177,7 @@ def power(base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 @defines(divmod)
-def divide_with_remainder(a: Any, b: Scalar, /) -> tuple[Any, Any]:
+def divide_with_remainder(a: Any, b: Scalar, /) -> tuple[Operand, Operand]:
     return a // b, a % b
 
 
@@ -179,7 +185,7 @@ def _fits_formula(value: object) -> bool:
     return isinstance(value, PyInt) or (type(value) is int and abs(value) < scalars.INT_LIMIT)
 
 
-def pick_extreme(largest: bool, numbers: list[Any]) -> Any:
+def pick_extreme(largest: bool, numbers: list[Number]) -> Number:
     """Python's `max` or `min`, which keep the first of equals and do not propagate NaN."""
     best, *rest = numbers
     for number in rest:
@@ -190,7 +196,7 @@ def pick_extreme(largest: bool, numbers: list[Any]) -> Any:
     return best
 
 
-def _real_function(python: Callable[..., Any], compute: Callable[..., Array], /, *args: Any) -> Any:
+def _real_function(python: Callable[..., float], compute: Callable[..., Array], /, *args: Real) -> Scalar:
     numbers = [_real_number(arg) for arg in args]
     if not is_symbolic(numbers):
         return python(*numbers)
@@ -232,18 +238,20 @@ for _name, _compute in _COMPUTE.items():
 
 
 @defines(math.dist)
-def distance(p: Any, q: Any, /) -> Any:
-    return FUNCTIONS[math.hypot](*(to_float(a) - to_float(b) for a, b in zip(p, q, strict=True)))
+def distance(p: Iterable[Real], q: Iterable[Real], /) -> Scalar:
+    return _real_function(
+        math.hypot, _COMPUTE["hypot"], *(to_float(a) - to_float(b) for a, b in zip(p, q, strict=True))
+    )
 
 
 @defines(math.isclose)
-def is_close(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-09, abs_tol: Scalar = 0.0) -> Scalar:
+def is_close(a: Real, b: Real, *, rel_tol: Real = 1e-09, abs_tol: Real = 0.0) -> Scalar:
     def python(x: float, y: float, relative: float, absolute: float) -> bool:
         return math.isclose(x, y, rel_tol=relative, abs_tol=absolute)
 
     numbers = [_real_number(value) for value in (a, b, rel_tol, abs_tol)]
     if not is_symbolic(numbers) or not all(map(mixed.is_number, numbers)):
-        return python(*numbers)
+        return python(*typing.cast(list[float], numbers))
     if (entry := scalars.evaluate_on_entry(python, *numbers)) is not None:
         return scalars.entry_scalar(entry)
     x, y, relative, absolute = (to_array(number, FLOAT64) for number in numbers)
@@ -255,7 +263,7 @@ def is_close(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-09, abs_tol: Scalar =
 
 
 @defines(math.prod)
-def product(iterable: Any, /, *, start: Operand = 1) -> Any:
+def product(iterable: Iterable[Real], /, *, start: Real = 1) -> Real:
     for item in iterable:
         start = start * item
     return start

@@ -6,30 +6,29 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType
 from polyjit.ops.core import mixed, number_types, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.mixed import Mixed, Number
+from polyjit.ops.core.number_types import Single
 from polyjit.ops.core.operands import Scalar
+from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import INT_LIMIT, PyBool, PyScalar, PyWide, kind_of, to_array, truth
 
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 # Apart from errors, Python and NumPy agree on these.
 _AGREEING = ["add", "sub", "mul", "floordiv", "mod", "and", "or", "xor", "neg", "pos", "abs", "invert"]
-_OTHERS = ["truediv", "pow", "lshift", "rshift"]
-_UNARY = ["neg", "pos", "abs", "invert"]
 
 
-def _operate(name: str, *operands: Any) -> Any:
+def _operate(name: str, *operands: Single) -> Number:
     """An operator, on one class of each operand.
 
     Python's result gets the same nodes as NumPy's wherever the values agree. The two then merge, and the result does
     not depend on the flags. This is what keeps `count += 1` a reduction where `count` may be `int` or `np.int64`.
     """
-    python = getattr(operator, f"__{name}__")
+    python: Callable[..., Number] = getattr(operator, f"__{name}__")
     if not all(map(kind_of, operands)):
         return python(*operands)
     if any(map(_is_wide, operands)):
@@ -39,8 +38,7 @@ def _operate(name: str, *operands: Any) -> Any:
     exact = INT64 if kinds == {int} else FLOAT64 if kinds <= {int, float} else BOOL
 
     def in_dtype(dtype: DType) -> Array:
-        result: Array = python(*(to_array(operand, dtype) for operand in operands))
-        return result
+        return as_array(python(*(as_array(operand, dtype) for operand in operands)))
 
     is_exact = exact == INT64 or (exact == FLOAT64 and all(map(_is_exact_in_float, operands)))
     if name in COMPARISONS and exact in held and is_exact:
@@ -68,9 +66,10 @@ def _is_exact_in_float(number: Scalar) -> bool:
     return kind_of(number) is float or scalars.within(scalars.int_size(number), -(2**53), 2**53)
 
 
-def _operator(name: str, *operands: Any) -> Any:
-    if all(map(mixed.is_number, operands)):
-        return mixed.each(partial(_operate, name), *map(mixed.as_one_int, operands))
+@defines(operators="mixed")
+def _operator(name: str, *operands: object) -> object:
+    if len(numbers := list(filter(mixed.is_number, operands))) == len(operands):
+        return mixed.each(partial(_operate, name), *map(mixed.as_one_int, numbers))
     left, right = operands
     if isinstance(left, Mixed) and isinstance(right, Array):
         reflected = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}.get(name, f"r{name}")
@@ -80,15 +79,9 @@ def _operator(name: str, *operands: Any) -> Any:
     return getattr(operator, f"__{name}__")(*map(mixed.decided, operands))
 
 
-for _name in COMPARISONS + _AGREEING + _OTHERS:
-    setattr(Mixed, f"__{_name}__", lambda *operands, name=_name: _operator(name, *operands))
-    if _name not in COMPARISONS + _UNARY:
-        setattr(Mixed, f"__r{_name}__", lambda right, left, name=_name: _operator(name, left, right))
-
-
 def extreme(largest: bool, best: Number, item: Number) -> Number:
     """Python's `max(best, item)` or `min(best, item)`."""
-    beats: Callable[[Any, Any], Any] = operator.gt if largest else operator.lt
+    beats: Callable[..., Scalar] = operator.gt if largest else operator.lt
     if type(best) is float and math.isinf(best) and all(o.dtype.kind in "biu" for o in mixed.type_of(item).options):
         return item if beats(0, best) else best  # so `min(inf, cost)` is an integer
     better = truth(beats(item, best))

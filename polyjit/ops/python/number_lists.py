@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -38,12 +37,12 @@ def _present(kind: NumberType, columns: Sequence[Array]) -> dict[DType, mixed.Fl
     return present
 
 
-def real_numbers(kind: NumberType, columns: Sequence[np.ndarray[Any, Any]]) -> list[Any]:
+def real_numbers(kind: NumberType, columns: Sequence[np.ndarray]) -> list[object]:
     """The items themselves, after a call."""
     count = len(kind.options) - 1
     payloads = dict(zip(kind.payloads, columns[count:], strict=True))
 
-    def all_as(option: ScalarType) -> list[Any]:
+    def all_as(option: ScalarType) -> list[object]:
         if count and option.constant is not None:
             return [option.constant] * len(columns[0])
         return payloads[option.dtype].tolist() if option.python else list(payloads[option.dtype])

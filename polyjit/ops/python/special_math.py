@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 from polyjit.errors import NeedsPython
 from polyjit.ir.dtypes import FLOAT64, INT64
@@ -13,9 +13,9 @@ from polyjit.ir.origin import Native
 from polyjit.ops.core import primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_size, is_symbolic
-from polyjit.ops.core.operands import Integer, Scalar
+from polyjit.ops.core.operands import Integer, Real, Scalar
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
-from polyjit.ops.core.scalars import PyFloat, PyInt, from_array, python_int, require, to_array
+from polyjit.ops.core.scalars import PyFloat, PyInt, PyNumber, from_array, python_int, require, to_array
 from polyjit.ops.core.tracer import tracer
 from polyjit.ops.python.arithmetic import require_in_range
 from polyjit.ops.routines import native
@@ -41,33 +41,34 @@ def _whole(value: object) -> Array:
     return to_array(python_int(as_size(value)), INT64)
 
 
-def _real_function(name: str, function: str, /, *args: Any) -> PyFloat:
+def _real_function(name: str, function: str, /, *args: Real) -> PyFloat:
     operands = list(map(_real, args))
     require_in_range(result := _in_c(name, function, operands[0], operands[-1]), *operands)
     return PyFloat(result)
 
 
-def _count(name: str, function: str, /, n: Integer, k: Integer | None = None) -> Any:
+def _count(name: str, function: str, /, n: Integer, k: Integer | None = None) -> PyNumber:
     first, second = _whole(n), _whole(n if k is None else k)
     require((first >= 0) & (second >= 0), ValueError, f"`{name}` is not defined for negative values")
     require((result := _in_c(name, function, first, second)) >= 0, NeedsPython, scalars.OUTGROWN)
     return from_array(result)
 
 
-def _gcd(*args: Any) -> Any:
+def _gcd(*args: Integer) -> PyNumber:
     result = reduce(xp.gcd, map(_whole, args), primitives.constant(0, INT64))
     require(result >= 0, NeedsPython, scalars.OUTGROWN)  # of the least int64 and 0
     return from_array(result)
 
 
-def _lcm(*args: Any) -> Any:
-    def pair(a: Scalar, b: Scalar) -> Any:
+def _lcm(*args: Integer) -> PyNumber:
+    def pair(a: PyNumber, b: PyNumber) -> PyNumber:
         return abs(a // from_array(xp.maximum(_whole(_gcd(a, b)), 1)) * b)
 
-    return reduce(pair, (python_int(as_size(arg)) for arg in args), 1)
+    numbers: list[PyNumber] = [1, *(python_int(as_size(arg)) for arg in args)]
+    return reduce(pair, numbers)
 
 
-_ON_DATA: dict[Any, Callable[..., Any]] = {
+_ON_DATA: dict[object, Callable[..., Scalar]] = {
     math.gamma: partial(_real_function, "gamma", "pj_gamma"),
     math.lgamma: partial(_real_function, "lgamma", "pj_log_gamma"),
     math.remainder: partial(_real_function, "remainder", "remainder"),
@@ -82,7 +83,7 @@ ON_ENTRY = tuple(_ON_DATA)  # where it can, Python computes these before the cal
 _GROW_FAST = (math.factorial, math.perm, math.comb, math.lcm)
 
 
-def compute(function: Any, /, *args: Any) -> Any:
+def compute(function: Callable[..., Scalar], /, *args: Scalar) -> Scalar:
     """One of `ON_ENTRY`. A count that depends only on a loop's index unrolls the loop, and so may pass 64 bits."""
     if not is_symbolic(args) or (function in _GROW_FAST and not any(map(_is_data, args))):
         return function(*args)
@@ -97,25 +98,25 @@ def _is_data(value: object) -> bool:
 
 
 @defines(math.frexp)
-def frexp(x: Any, /) -> Any:
+def frexp(x: Real, /) -> tuple[Scalar, ...]:
     return tuple(map(from_array, xp.frexp(_real(x)))) if is_symbolic(x) else math.frexp(x)
 
 
 @defines(math.modf)
-def modf(x: Any, /) -> Any:
+def modf(x: Real, /) -> tuple[Scalar, ...]:
     return tuple(map(from_array, xp.modf(_real(x)))) if is_symbolic(x) else math.modf(x)
 
 
 @defines(math.ldexp)
-def ldexp(x: Any, i: Any, /) -> Scalar:
+def ldexp(x: Real, i: Integer, /) -> Scalar:
     if scalars.kind_of(i) not in (int, bool):
         raise TypeError("Expected an int as second argument to ldexp.")
     if not is_symbolic((x, i)):
-        return math.ldexp(x, i)
+        return math.ldexp(x, operator.index(i))
     require_in_range(result := xp.ldexp(real := _real(x), _whole(i)), real)
     return PyFloat(result)
 
 
 @defines(math.nextafter)
-def nextafter(x: Any, y: Any, /) -> Scalar:
+def nextafter(x: Real, y: Real, /) -> Scalar:
     return PyFloat(xp.nextafter(_real(x), _real(y))) if is_symbolic((x, y)) else math.nextafter(x, y)

@@ -18,10 +18,9 @@ from polyjit.ops.core import limbs, number_types, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.limbs import FULL, Wide
 from polyjit.ops.core.primitives import apply, cast, constant
-from polyjit.ops.core.scalars import INT_LIMIT, Known, PyBool, PyFloat, PyInt, PyWide, int_size, kind_of, to_array
+from polyjit.ops.core.scalars import INT_LIMIT, Int, Known, PyBool, PyFloat, PyInt, PyWide, int_size, kind_of, to_array
 from polyjit.ops.core.tracer import facts, tracer
 
-Int = int | PyInt | PyBool | PyWide
 Range = tuple[int, int]
 
 MAX_BITS = 512

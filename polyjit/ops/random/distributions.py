@@ -20,18 +20,18 @@ from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, as_shape, require_cast
-from polyjit.ops.core.operands import DTypeOption, Integers, Operand
+from polyjit.ops.core.operands import DTypeOption, Integer, Integers, Operand
 from polyjit.ops.core.registry import Definition
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.random import layouts
-from polyjit.ops.random.stream import Stream, address, as_size_argument, finished, shape_of, spread
+from polyjit.ops.random.stream import Drawn, Stream, address, as_size_argument, finished, shape_of, spread
 
 
 @dataclass(frozen=True)
 class Constraint:
     """`holds` takes a real NumPy scalar or a captured array. NumPy lets NaN through most of them."""
 
-    holds: Callable[[Any], Any] | None
+    holds: Callable[[Any], Array | np.bool_] | None
     violation: str = ""
 
 
@@ -48,14 +48,14 @@ ABOVE_ONE = Constraint(lambda x: x > 1, "is NaN or <= 1")
 RATE = Constraint(lambda x: (x >= 0) & (x <= LARGEST_RATE), "is NaN, negative or too large")
 
 
-def parameter(name: str, value: Any, constraint: Constraint = ANY) -> Array:
+def parameter(name: str, value: Operand, constraint: Constraint = ANY) -> Array:
     dtype, given = INT64 if constraint is COUNT else FLOAT64, as_array(value)
     if given.ndim or given.dtype.kind == "c":
         require_cast(given.dtype, dtype, "safe")
     array = primitives.cast(given, dtype)
     constant = primitives.constant_value(given)
     if constraint.holds and (constant is None or not constraint.holds(dtype.type(constant))):
-        scalars.require(constraint.holds(array), ValueError, f"{name} {constraint.violation}")
+        scalars.require(as_array(constraint.holds(array)), ValueError, f"{name} {constraint.violation}")
     return array
 
 
@@ -101,7 +101,7 @@ class Distribution:
             [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=value) for name, value in named]
         )
 
-        def method(*args: Any, **kwargs: Any) -> Any:
+        def method(*args: Operand, **kwargs: Operand) -> Drawn:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             stream, *values, size = bound.args
@@ -168,16 +168,18 @@ def standard(stream: Stream, name: str, shape: Shape, dtype: DType = FLOAT64) ->
     return found
 
 
-def _standard(name: str, /, stream: Stream, size: Any = None, dtype: DTypeOption = FLOAT64, out: Any = None) -> Any:
+def _standard(
+    name: str, /, stream: Stream, size: Integers | None = None, dtype: DTypeOption = FLOAT64, out: Array | None = None
+) -> Drawn:
     kind = _float_dtype(name, dtype)
     return _delivered(partial(standard, stream, name, dtype=kind), kind, size, out)
 
 
-def _standard_legacy(name: str, /, stream: Stream, size: Integers | None = None) -> Any:
+def _standard_legacy(name: str, /, stream: Stream, size: Integers | None = None) -> Drawn:
     return _standard(name, stream, size)
 
 
-def _by_extents(name: str, /, stream: Stream, *extents: Any) -> Any:
+def _by_extents(name: str, /, stream: Stream, *extents: Integer) -> Drawn:
     return _standard(name, stream, extents or None)
 
 
@@ -187,7 +189,7 @@ def _float_dtype(name: str, dtype: DTypeOption) -> DType:
     return as_dtype(dtype)
 
 
-def _delivered(draw: Callable[[Shape], Array], dtype: DType, size: Integers, out: Array) -> Any:
+def _delivered(draw: Callable[[Shape], Array], dtype: DType, size: Integers | None, out: Array | None) -> Drawn:
     if out is None:
         return finished(draw(shape_of(size)), size)
     pairs = zip(out.strides, sizes.contiguous_strides(out.sizes), strict=True) if isinstance(out, Array) else ()
@@ -199,8 +201,12 @@ def _delivered(draw: Callable[[Shape], Array], dtype: DType, size: Integers, out
 
 
 def _standard_exponential(
-    stream: Stream, size: Any = None, dtype: DTypeOption = FLOAT64, method: str = "zig", out: Any = None
-) -> Any:
+    stream: Stream,
+    size: Integers | None = None,
+    dtype: DTypeOption = FLOAT64,
+    method: str = "zig",
+    out: Array | None = None,
+) -> Drawn:
     if method == "zig":
         return _standard("standard_exponential", stream, size, dtype, out)
     kind = _float_dtype("standard_exponential", dtype)
@@ -211,24 +217,27 @@ def _standard_exponential(
     return _delivered(draw, kind, size, out)
 
 
-def _standard_gamma(stream: Stream, shape: Integers, size: Integers | None = None, dtype: DTypeOption = FLOAT64) -> Any:
+def _standard_gamma(
+    stream: Stream, shape: Operand, size: Integers | None = None, dtype: DTypeOption = FLOAT64
+) -> Drawn:
     if _float_dtype("standard_gamma", dtype) == FLOAT64:
-        return _STANDARD_GAMMA.definition()(stream, shape, size)
+        form = parameter("shape", shape, NOT_NEGATIVE)
+        return finished(_STANDARD_GAMMA.draw(stream, shape_of(size, form), form), size)
     return finished(stream.call("standard_gamma", FLOAT32, shape_of(size, as_array(shape)), shape, size, FLOAT32), size)
 
 
-def _affine(start: Array, scale: Array, values: Array) -> Any:
+def _affine(start: Array, scale: Array, values: Array) -> Array:
     return primitives.apply("fma", scale, values, start) if layouts.is_fused() else start + scale * values
 
 
-def _normal(stream: Stream, loc: Operand = 0.0, scale: Operand = 1.0, size: Integers | None = None) -> Any:
+def _normal(stream: Stream, loc: Operand = 0.0, scale: Operand = 1.0, size: Integers | None = None) -> Drawn:
     mean, deviation = parameter("loc", loc), parameter("scale", scale, NOT_NEGATIVE)
     return finished(
         _affine(mean, deviation, standard(stream, "standard_normal", shape_of(size, mean, deviation))), size
     )
 
 
-def _uniform(stream: Stream, low: Operand = 0.0, high: Operand = 1.0, size: Integers | None = None) -> Any:
+def _uniform(stream: Stream, low: Operand = 0.0, high: Operand = 1.0, size: Integers | None = None) -> Drawn:
     start = parameter("low", low)
     width = parameter("high", high) - start
     scalars.require(abs(width) < np.inf, OverflowError, "high - low range exceeds valid bounds")
@@ -236,17 +245,17 @@ def _uniform(stream: Stream, low: Operand = 0.0, high: Operand = 1.0, size: Inte
     return finished(_affine(start, width, standard(stream, "random", shape_of(size, width))), size)
 
 
-def _exponential(stream: Stream, scale: Operand = 1.0, size: Integers | None = None) -> Any:
+def _exponential(stream: Stream, scale: Operand = 1.0, size: Integers | None = None) -> Drawn:
     mean = parameter("scale", scale, NOT_NEGATIVE)
     return finished(mean * standard(stream, "standard_exponential", shape_of(size, mean)), size)
 
 
-def _gamma(stream: Stream, shape: Integers, scale: Operand = 1.0, size: Integers | None = None) -> Any:
+def _gamma(stream: Stream, shape: Operand, scale: Operand = 1.0, size: Integers | None = None) -> Drawn:
     form, factor = parameter("shape", shape, NOT_NEGATIVE), parameter("scale", scale, NOT_NEGATIVE)
     return finished(factor * _STANDARD_GAMMA.draw(stream, shape_of(size, form, factor), form), size)
 
 
-def _triangular(stream: Stream, left: Any, mode: str, right: Any, size: Integers | None = None) -> Any:
+def _triangular(stream: Stream, left: Operand, mode: Operand, right: Operand, size: Integers | None = None) -> Drawn:
     a, b, c = parameter("left", left), parameter("mode", mode), parameter("right", right)
     scalars.require(~((a > b) | (b > c) | (a == c)), ValueError, "left > mode, mode > right or left == right")
     return finished(_TRIANGULAR.draw(stream, shape_of(size, a, b, c), a, b, c), size)
@@ -255,19 +264,21 @@ def _triangular(stream: Stream, left: Any, mode: str, right: Any, size: Integers
 # The rest are always left to NumPy, which also checks their parameters.
 
 
-def _negative_binomial(stream: Stream, n: Operand, p: Operand, size: Any = None) -> Any:
+def _negative_binomial(stream: Stream, n: Operand, p: Operand, size: Integers | None = None) -> Drawn:
     return _counts(stream, "negative_binomial", size, n, p)
 
 
-def _hypergeometric(stream: Stream, ngood: Operand, nbad: Operand, nsample: Operand, size: Any = None) -> Any:
+def _hypergeometric(
+    stream: Stream, ngood: Operand, nbad: Operand, nsample: Operand, size: Integers | None = None
+) -> Drawn:
     return _counts(stream, "hypergeometric", size, ngood, nbad, nsample)
 
 
-def _counts(stream: Stream, name: str, size: Integers, *values: Operand) -> Any:
+def _counts(stream: Stream, name: str, size: Integers | None, *values: Operand) -> Drawn:
     return finished(stream.call(name, INT64, shape_of(size, *map(as_array, values)), *values, size), size)
 
 
-def _vectors(size: Integers, model: Any, *others: Array) -> Shape:
+def _vectors(size: Integers | None, model: Operand, *others: Array) -> Shape:
     """The shape of a draw whose results are vectors, as long as the last axis of `model`."""
     array = as_array(model)
     if not array.ndim:
@@ -276,22 +287,22 @@ def _vectors(size: Integers, model: Any, *others: Array) -> Shape:
     return (*(leading if size is None else as_shape(size)), array.sizes[-1])
 
 
-def _multinomial(stream: Stream, n: Operand, pvals: Operand, size: Any = None) -> Array:
+def _multinomial(stream: Stream, n: Operand, pvals: Operand, size: Integers | None = None) -> Array:
     return stream.call("multinomial", INT64, _vectors(size, pvals, as_array(n)), n, pvals, size)
 
 
-def _dirichlet(stream: Stream, alpha: Operand, size: Any = None) -> Array:
+def _dirichlet(stream: Stream, alpha: Operand, size: Integers | None = None) -> Array:
     return stream.call("dirichlet", FLOAT64, _vectors(size, alpha), alpha, size)
 
 
 def _multivariate_normal(
-    stream: Stream, mean: Operand, cov: Operand, size: Any = None, *args: Any, **options: Any
+    stream: Stream, mean: Operand, cov: Operand, size: Integers | None = None, *args: object, **options: object
 ) -> Array:
     return stream.call("multivariate_normal", FLOAT64, _vectors(size, mean), mean, cov, size, *args, **options)
 
 
 def _multivariate_hypergeometric(
-    stream: Stream, colors: Operand, nsample: Operand, size: Any = None, **options: Any
+    stream: Stream, colors: Operand, nsample: Operand, size: Integers | None = None, **options: object
 ) -> Array:
     return stream.call("multivariate_hypergeometric", INT64, _vectors(size, colors), colors, nsample, size, **options)
 

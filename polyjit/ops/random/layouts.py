@@ -11,9 +11,9 @@ import math
 import random
 import zlib
 from functools import cache
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polyjit.ir import abi
 
@@ -25,7 +25,7 @@ PYTHON_DIGEST, GENERATOR_DIGEST = 0x4C947E66, 0xD8182486
 Paired = abi.struct("pj_paired", "pj_random.h")
 
 
-def _words(address: int, count: int, kind: Any = ctypes.c_uint64) -> list[int]:
+def _words(address: int, count: int, kind: type[ctypes.c_uint64 | ctypes.c_uint32] = ctypes.c_uint64) -> list[int]:
     return list((kind * count).from_address(address))
 
 
@@ -43,7 +43,7 @@ def bitgen_offset(kind: type) -> int | None:
     return _offset_of(kind(bits), _words(address, 5))
 
 
-def _state_address(bits: Any) -> int | None:
+def _state_address(bits: np.random.BitGenerator) -> int | None:
     owner, offset = np.random.Generator(bits), bitgen_offset(np.random.Generator)
     return None if offset is None else _words(id(owner) + offset, 1)[0]
 
@@ -118,7 +118,7 @@ def is_generator_known() -> bool:
     )
 
 
-def _digest(*values: Any) -> int:
+def _digest(*values: ArrayLike) -> int:
     return zlib.crc32(np.hstack([np.asarray(value, "<i8") for value in values]).tobytes())
 
 
@@ -137,7 +137,7 @@ def exported(name: str) -> int | None:
 
 
 @cache
-def ziggurat(name: str, is_wide: bool) -> np.ndarray[Any, Any] | None:
+def ziggurat(name: str, is_wide: bool) -> np.ndarray | None:
     """A `pj_ziggurat` for "standard_normal" or "standard_exponential", measured by giving NumPy chosen words.
 
     The fields of a word are a layer and a place within it, and the result is the place times the layer's width. That is

@@ -6,7 +6,6 @@ C draws only positions. Taking the items at those is ordinary indexing.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.random import layouts
 from polyjit.ops.random.distributions import standard
-from polyjit.ops.random.stream import Stream, address, as_size_argument, finished, shape_of, spread
+from polyjit.ops.random.stream import Drawn, Stream, address, as_size_argument, finished, shape_of, spread
 
 
 def _method(stream: Stream) -> str:
@@ -38,7 +37,7 @@ def up_to(stream: Stream, name: str, most: Array, shape: Shape) -> Array:
     return stream.native(name, "pj_draw_integers", constants, *operands, dtype=INT64, shape=shape)
 
 
-def _as_bound(value: Any) -> Array | None:
+def _as_bound(value: Operand) -> Array | None:
     if type(value) is int and not -(2**63) <= value < 2**63:
         return None
     array = as_array(value)
@@ -52,7 +51,7 @@ def _integers(
     size: Integers | None = None,
     dtype: DTypeOption = INT64,
     endpoint: Flag = False,
-) -> Any:
+) -> Drawn:
     kind, closed = as_dtype(dtype), bool(endpoint)
     if kind.kind not in "biu":
         raise TypeError(f"Unsupported dtype {kind!r} for integers")
@@ -95,7 +94,7 @@ def _native_integers(
 
 def _randint(
     stream: Stream, low: Operand, high: Operand | None = None, size: Integers | None = None, dtype: DTypeOption = int
-) -> Any:
+) -> Drawn:
     return _integers(stream, low, high, size, dtype)
 
 
@@ -148,10 +147,10 @@ def _choice(
     a: Operand,
     size: Integers | None = None,
     replace: Flag = True,
-    p: Any = None,
+    p: Operand | None = None,
     axis: Integer = 0,
     shuffle: Flag = True,
-) -> Any:
+) -> Drawn:
     items, shape = as_array(a), shape_of(size)
     if not items.ndim and items.dtype.kind not in "iu":
         raise ValueError("a must be a sequence or an integer")
@@ -167,11 +166,13 @@ def _choice(
 
 def _legacy_choice(
     stream: Stream, a: Operand, size: Integers | None = None, replace: Flag = True, p: Operand | None = None
-) -> Any:
+) -> Drawn:
     return _choice(stream, a, size, replace, p)
 
 
-def _positions(stream: Stream, population: Size, shape: Shape, replace: bool, p: Operand, shuffles: bool) -> Array:
+def _positions(
+    stream: Stream, population: Size, shape: Shape, replace: bool, p: Operand | None, shuffles: bool
+) -> Array:
     count, number = sizes.product(shape), scalars.python_int(population)
     if not stream.has_native_bits or (p is not None and not replace):
         options = {} if stream.is_legacy else {"shuffle": shuffles}

@@ -72,16 +72,16 @@ class Session:
         self._objects[handle] = source
         return handle
 
-    def object(self, handle: int) -> Any:
+    def generator(self, handle: int) -> Any:
         """For Python to use while the locks are released. If it draws, it calls `changed` afterwards."""
         source = self._objects[handle := int(handle)]
         if mirror := self._made.get(handle):
             mirror.store(source)
         return source
 
-    def result(self, handle: int) -> Any:
+    def result(self, handle: int) -> object:
         """For a generator that is returned or stored. On a path that did not make it, the handle means nothing."""
-        return self.object(handle) if int(handle) in self._objects else None
+        return self.generator(handle) if int(handle) in self._objects else None
 
     def changed(self, handle: int) -> None:
         if mirror := self._made.get(handle):

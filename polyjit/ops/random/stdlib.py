@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import random
 from functools import partial
-from typing import Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -13,8 +12,9 @@ from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_size
-from polyjit.ops.core.operands import Operand
+from polyjit.ops.core.operands import Integer, Operand, Real
 from polyjit.ops.core.registry import Definition, xp
+from polyjit.ops.core.scalars import PyNumber
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.random import sampling
 from polyjit.ops.random.distributions import each, standard
@@ -22,7 +22,7 @@ from polyjit.ops.random.session import Session
 from polyjit.ops.random.stream import Stream, in_python
 
 
-def _own(name: str, dtype: DType, /, stream: Stream, *args: Any, **kwargs: Any) -> Any:
+def _own(name: str, dtype: DType, /, stream: Stream, *args: Operand, **kwargs: Operand) -> PyNumber:
     if any(isinstance(arg, Array) and (arg.ndim or arg.dtype.kind != "i") for arg in (*args, *kwargs.values())):
         raise Unsupported(f"the type that `{name}` gives follows its arguments; convert them with `float`")
     return scalars.from_array(stream.call(name, dtype, (), *args, **kwargs))
@@ -32,17 +32,17 @@ def _single(stream: Stream, name: str, function: str) -> Array:
     return stream.native(name, function, [stream.inline_kind], stream.bits_address, sizes.ONE, dtype=FLOAT64, shape=())
 
 
-def _random(stream: Stream) -> Any:
+def _random(stream: Stream) -> PyNumber:
     if not stream.has_native_bits:
         return _own("random", FLOAT64, stream)
     return scalars.from_array(_single(stream, "random", "pj_draw_doubles"))
 
 
-def _uniform(stream: Stream, a: Operand, b: Any) -> Any:
+def _uniform(stream: Stream, a: Real, b: Real) -> Real:
     return a + (b - a) * _random(stream)
 
 
-def _expovariate(stream: Stream, *args: Any, **kwargs: Any) -> Any:
+def _expovariate(stream: Stream, *args: Real, **kwargs: Real) -> Real:
     rates = [*args, *kwargs.values()]
     if len(rates) != 1 or set(kwargs) - {"lambd"}:  # whether there is a default depends on Python's version
         return _own("expovariate", FLOAT64, stream, *args, **kwargs)
@@ -51,7 +51,7 @@ def _expovariate(stream: Stream, *args: Any, **kwargs: Any) -> Any:
     return scalars.from_array(_single(stream, "expovariate", "pj_draw_inverted")) / rates[0]
 
 
-def _normal(name: str, /, stream: Stream, mu: Operand = 0.0, sigma: Operand = 1.0) -> Any:
+def _normal(name: str, /, stream: Stream, mu: Real = 0.0, sigma: Real = 1.0) -> Real:
     if name == "gauss":
         found = each(stream, name, FLOAT64, (), function="pj_python_gauss")
     else:
@@ -64,7 +64,7 @@ def _ratio_scale() -> Array:
     return as_array(vars(random)["NV_MAGICCONST"])
 
 
-def _lognormvariate(stream: Stream, mu: Operand, sigma: Operand) -> Any:
+def _lognormvariate(stream: Stream, mu: Operand, sigma: Operand) -> PyNumber:
     operands = [as_array(value) for value in (mu, sigma)]
     if any(array.ndim or array.dtype not in (FLOAT64, INT64) for array in operands):
         raise Unsupported("`lognormvariate` takes Python numbers here; convert them with `float`")
@@ -77,14 +77,14 @@ def _lognormvariate(stream: Stream, mu: Operand, sigma: Operand) -> Any:
     return scalars.from_array(found)
 
 
-def _whole(value: Any) -> Size:
+def _whole(value: Operand) -> Size:
     array = None if type(value) is int else as_array(value)
     if array is not None and (array.ndim or array.dtype.kind not in "biu"):
         raise Unsupported("a bound of a random integer is not an integer; convert it with `int`")
     return as_size(value)
 
 
-def _randrange(stream: Stream, start: Operand, stop: Operand | None = None, step: Any = 1) -> Any:
+def _randrange(stream: Stream, start: Operand, stop: Operand | None = None, step: Integer = 1) -> PyNumber:
     stride = facts().specialise(_whole(step))
     if stride == 0 or (stop is None and stride != 1):
         raise (ValueError if stride == 0 else TypeError)("the step of `randrange` is zero, or given without a stop")
@@ -100,11 +100,11 @@ def _randrange(stream: Stream, start: Operand, stop: Operand | None = None, step
     return scalars.python_int(first + stride * layout.bind(drawn.read(), "k", 0, most if facts().known(most) else None))
 
 
-def _randint(stream: Stream, a: Operand, b: Operand) -> Any:
+def _randint(stream: Stream, a: Operand, b: Operand) -> PyNumber:
     return _randrange(stream, scalars.python_int(_whole(a)), scalars.python_int(_whole(b) + 1))
 
 
-def _getrandbits(stream: Stream, k: Operand, /) -> Any:
+def _getrandbits(stream: Stream, k: Operand, /) -> PyNumber:
     if (count := facts().specialise(_whole(k))) > 63:
         raise Unsupported("a random integer may not fit 64 bits")
     if count < 0 or not stream.has_native_bits:

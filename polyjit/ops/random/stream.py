@@ -24,12 +24,15 @@ from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import effects, layout, primitives, scalars
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import as_array, as_shape
+from polyjit.ops.core.operands import Integer, Integers
+from polyjit.ops.core.scalars import PyInt, PyScalar
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy import delegation
 from polyjit.ops.random import layouts
 from polyjit.ops.random.session import SESSION, Session
 
-Argument = Callable[[Session, Sequence[delegation.NDArray]], Any]  # makes a real argument from an effect's operands
+Drawn = int | PyScalar | Array  # a single draw is a Python number
+Argument = Callable[[Session, Sequence[delegation.NDArray]], object]  # makes a real argument from an effect's operands
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,7 @@ class Stream:
         elif type(value) is not random.Random and isinstance(value, np.random.BitGenerator):
             bits, term = value, source
         handle = facts().define("generator", id(value), Apply(Session.borrow, (SESSION, source, term)))
-        return Stream(type(value), bits and type(bits), handle)
+        return Stream(type(value), None if bits is None else type(bits), handle)
 
     @property
     def handle(self) -> Array:
@@ -102,34 +105,34 @@ class Stream:
         arrays = [operand if isinstance(operand, Array) else primitives.positions((), operand) for operand in operands]
         return effects.native(self.label(method), Native(header, function, tuple(constants)), arrays, dtype, shape)
 
-    def call(self, method: str, dtype: DType, shape: Shape, /, *args: Any, **kwargs: Any) -> Array:
+    def call(self, method: str, dtype: DType, shape: Shape, /, *args: object, **kwargs: object) -> Array:
         """A draw by its own method, which must give this dtype and shape."""
 
-        def draw(session: Session, source: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def draw(session: Session, source: object, /, *args: object, **kwargs: object) -> object:
             return getattr(source, method)(*args, **kwargs)
 
         return in_python(self.label(method), draw, dtype, shape, self, *args, **kwargs)
 
 
-_BITS_OF: dict[str, Callable[[Any], Any]] = {
+_BITS_OF: dict[str, Callable[[Any], np.random.BitGenerator]] = {
     "Generator": lambda generator: generator.bit_generator,
     "RandomState": lambda legacy: legacy._bit_generator,
 }
 
 
 def in_python(
-    name: str, function: Callable[..., Any], dtype: DType, shape: Shape, /, *args: Any, **kwargs: Any
+    name: str, function: Callable[..., object], dtype: DType, shape: Shape, /, *args: object, **kwargs: object
 ) -> Array:
     """The effect `function(session, *args, **kwargs)`, on the real values of numbers, arrays, streams and lists."""
     operands: list[Array] = []
     streams: list[int] = []
 
-    def argument(value: Any) -> Argument:
+    def argument(value: object) -> Argument:
         position = len(operands)
         if isinstance(value, Stream):
             operands.append(value.handle)
             streams.append(position)
-            return lambda session, arrays: session.object(int(arrays[position]))
+            return lambda session, arrays: session.generator(int(arrays[position]))
         if isinstance(value, list | tuple):
             kind, items = list if isinstance(value, list) else tuple, list(map(argument, value))
             return lambda session, arrays: kind([item(session, arrays) for item in items])
@@ -146,7 +149,7 @@ def in_python(
 
     positional, named = list(map(argument, args)), {key: argument(value) for key, value in kwargs.items()}
 
-    def run(kept: Kept, session: Session, *arrays: delegation.NDArray) -> Any:
+    def run(kept: Kept, session: Session, *arrays: delegation.NDArray) -> object:
         real = [make(session, arrays) for make in positional]
         try:
             return function(session, *real, **{key: make(session, arrays) for key, make in named.items()})
@@ -166,17 +169,21 @@ def expose_draws(nodes: Sequence[Node]) -> None:
             node.routine = replace(node.routine, is_private=False)  # type: ignore[misc]  # not yet shared
 
 
-def made(name: str, make: Callable[..., Any], kind: type, bits: type | None, /, *args: Any, **kwargs: Any) -> Stream:
+def made(
+    name: str, make: Callable[..., object], kind: type, bits: type | None, /, *args: object, **kwargs: object
+) -> Stream:
     """The object that `make` gives when the program gets here. A seed is therefore data."""
     return Stream(kind, bits, in_python(name, partial(_adopt, make), INT64, (), *args, **kwargs))
 
 
-def _adopt(make: Callable[..., Any], session: Session, /, *args: Any, **kwargs: Any) -> int:
+def _adopt(make: Callable[..., object], session: Session, /, *args: object, **kwargs: object) -> int:
     return session.adopt(make(*args, **kwargs))
 
 
-def spawn(stream: Stream, n_children: Any) -> list[Stream]:
-    def run(session: Session, parent: Any, count: int) -> list[int]:
+def spawn(stream: Stream, n_children: Integer) -> list[Stream]:
+    def run(
+        session: Session, parent: np.random.Generator | np.random.BitGenerator | np.random.SeedSequence, count: int
+    ) -> list[int]:
         return list(map(session.adopt, parent.spawn(count)))
 
     count = int(scalars.fixed(scalars.as_python(n_children)))
@@ -192,7 +199,7 @@ def address(name: str, value: int) -> Size:
     return known
 
 
-def shape_of(size: Any, *parameters: Array) -> Shape:
+def shape_of(size: Integers | None, *parameters: Array) -> Shape:
     """Of a draw with this argument `size`. The parameters are broadcast to it."""
     shape = layout.broadcast_shapes(*(array.sizes for array in parameters)) if size is None else as_shape(size)
     for array in parameters:
@@ -200,7 +207,7 @@ def shape_of(size: Any, *parameters: Array) -> Shape:
     return shape
 
 
-def as_size_argument(shape: Shape) -> tuple[Any, ...]:
+def as_size_argument(shape: Shape) -> tuple[int | PyInt, ...]:
     return tuple(map(scalars.python_int, shape))
 
 
@@ -209,7 +216,7 @@ def spread(parameter: Array, shape: Shape) -> Array:
     return layout.broadcast(parameter, shape if parameter.ndim else (sizes.ONE,))
 
 
-def finished(values: Array, size: Any) -> Any:
+def finished(values: Array, size: Integers | None) -> Drawn:
     """A single draw is a Python number, unless `size=()` asked for an array."""
     if values.ndim:
         return primitives.in_c_order(values)

@@ -8,7 +8,7 @@ SciPy, and the public part is a selection. A formula that cannot be traced is le
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial, reduce
 from typing import Any
 
@@ -26,7 +26,7 @@ from polyjit.ops.core.tracer import Scope, tracer
 from polyjit.ops.numpy.delegation import delegate
 from polyjit.ops.numpy.elementwise import where
 
-Lookup = Callable[[Any], Definition | None]
+Lookup = Callable[[object], Definition | None]
 
 # What each method gives below the support and above it. None is that end of the support itself.
 _OUTSIDE: dict[str, tuple[float, float] | None] = {
@@ -43,7 +43,7 @@ class _Traced(NDArrayOperatorsMixin):
     def __init__(self, array: Array, lookup: Lookup) -> None:
         self.array, self.dtype, self._lookup = array, array.dtype, lookup
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **kwargs: Any) -> object:
         (target,) = kwargs.pop("out", [None])
         result = self.__array_function__(ufunc if method == "__call__" else None, (), args, kwargs)
         if target is None or result is NotImplemented:
@@ -51,13 +51,15 @@ class _Traced(NDArrayOperatorsMixin):
         target.array = primitives.cast(result.array, target.dtype)
         return target
 
-    def __array_function__(self, function: object, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: object, types: object, args: Iterable[object], kwargs: Mapping[str, object]
+    ) -> Any:
         if (definition := self._lookup(function)) is None or kwargs:
             return NotImplemented
         result = definition(*map(_untraced, args))
         return _Traced(result, self._lookup) if isinstance(result, Array) else NotImplemented
 
-    def __array__(self, *args: Any, **kwargs: Any) -> Array:
+    def __array__(self, *args: object, **kwargs: object) -> Array:
         raise Unsupported("the formula needs a real array")
 
     __bool__ = __array__
@@ -67,23 +69,27 @@ def _untraced(value: Any) -> Array:
     return value.array if isinstance(value, _Traced) else value
 
 
-def _student_logpdf(x: Any, df: Any) -> Any:
+def _student_logpdf(x: np.ndarray, df: np.ndarray) -> np.ndarray:
     special = sys.modules["scipy.special"]
     finite = np.log(special.poch(0.5 * df, 0.5)) - 0.5 * (np.log(df) + np.log(np.pi))
-    return np.where(df == np.inf, -(x**2) / 2 - np.log(2 * np.pi) / 2, finite - (df + 1) / 2 * np.log1p(x * x / df))
+    normal: np.ndarray = -(x**2) / 2 - np.log(2 * np.pi) / 2
+    student: np.ndarray = finite - (df + 1) / 2 * np.log1p(x * x / df)
+    return np.where(df == np.inf, normal, student)
 
 
-def _lognormal_logpdf(x: Any, s: Any) -> Any:
+def _lognormal_logpdf(x: np.ndarray, s: np.ndarray) -> np.ndarray:
     return np.where(x != 0, -(np.log(x) ** 2) / (2 * s**2) - np.log(s * x * np.sqrt(2 * np.pi)), -np.inf)
 
 
-def _cauchy_logpdf(x: Any) -> Any:
+def _cauchy_logpdf(x: np.ndarray) -> np.ndarray:
     size = abs(x)
-    return -np.log(np.pi) - np.where(size < 1, np.log1p(size**2), 2 * np.log(size) + np.log1p((1 / size) ** 2))
+    tail = np.where(size < 1, np.log1p(size**2), 2 * np.log(size) + np.log1p((1 / size) ** 2))
+    density: np.ndarray = -np.log(np.pi) - tail
+    return density
 
 
 # Common densities whose formulas in SciPy pick elements themselves.
-_LOG_DENSITIES: dict[str, Callable[..., Any]] = {
+_LOG_DENSITIES: dict[str, Callable[..., np.ndarray]] = {
     "t": _student_logpdf, "lognorm": _lognormal_logpdf, "cauchy": _cauchy_logpdf,
 }  # fmt: skip
 
@@ -112,15 +118,15 @@ class _Method:
         self.__module__, self.__name__ = f"scipy.stats.{distribution.name}", name
         self._bound = getattr(distribution, name)
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> object:
         return self._bound(*args)
 
 
-def _is_discrete(distribution: Any) -> bool:
+def _is_discrete(distribution: object) -> bool:
     return hasattr(distribution, "pmf")
 
 
-def _overrides(distribution: Any, name: str) -> bool:
+def _overrides(distribution: object, name: str) -> bool:
     """Whether it has a method of its own, in place of the one that all distributions share."""
     return not next(kind for kind in type(distribution).__mro__ if name in vars(kind)).__name__.startswith("rv_")
 
@@ -128,7 +134,7 @@ def _overrides(distribution: Any, name: str) -> bool:
 def _traced(
     lookup: Lookup, distribution: Any, method: str, x: Array, loc: Array, scale: Array, *shapes: Array
 ) -> Array:
-    def formula(function: Callable[..., Any], *operands: Array) -> Any:
+    def formula(function: Callable[..., object], *operands: Array) -> Any:
         result = function(*(_Traced(operand, lookup) for operand in (*operands, *shapes)))
         return tuple(map(_untraced, result)) if isinstance(result, tuple) else as_array(_untraced(result))
 
