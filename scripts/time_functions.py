@@ -8,6 +8,7 @@ by more than the fixed cost of a call: a view costs NumPy less than that at any 
 """
 
 import argparse
+import ast
 import linecache
 import math
 import os
@@ -137,8 +138,8 @@ def operand(name, n):
 def plain_function(name, form):
     """It has source, as a user's function does, and its parameters name its operands."""
     package, _, short = name.rpartition(".")
-    first, _, rest = form.partition(", ")
-    call = f"({first}).{short}({rest})" if package == "ndarray" else f"{name}({form})"
+    first, *rest = map(ast.unparse, ast.parse(f"[{form}]", mode="eval").body.elts)
+    call = f"({first}).{short}({', '.join(rest)})" if package == "ndarray" else f"{name}({form})"
     names = list(dict.fromkeys(word for word in re.findall(r"\b\w\b", form) if word in OPERANDS))
     source = f"def call({', '.join(names)}):\n    return {call}\n"
     file = f"<{call}>"

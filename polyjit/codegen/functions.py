@@ -328,8 +328,10 @@ class Function:
                 yield f"{routine.native.function}({', '.join([*passed, self._name(result)])});{self._where(origin)}"
             case Call(routine, ports, shapes):
                 arrays = ", ".join(map(self._name, ports))
-                extents = ", ".join(self._scalars.size(extent).code for shape in shapes for extent in shape)
-                args = f"arena, {len(self._unit.calls)}, (void *[]){{{arrays}}}, (int64_t[]){{{extents or 0}}}"
+                layout = [str(len(ports))]
+                for port, shape in zip(ports, shapes, strict=True):
+                    layout += [str(port.dtype.num), str(len(shape)), *(self._scalars.size(n).code for n in shape)]
+                args = f"arena, {len(self._unit.calls)}, (void *[]){{{arrays}}}, (int64_t[]){{{', '.join(layout)}}}"
                 self._unit.calls.append(statement)
                 yield from (f"if (arena->python({args}))  {comment(routine.name)}", "  return PJ_RAISED;")
             case tree.Invoke(subroutine, arguments, _, origin):

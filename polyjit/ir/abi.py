@@ -1,4 +1,4 @@
-"""The constants and structs that Python shares with C. The headers state them, and this reads them from there."""
+"""What Python shares with C: the constants and structs that our headers state, and other libraries' capsules."""
 
 from __future__ import annotations
 
@@ -8,10 +8,27 @@ import re
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 _HEADERS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "codegen", "include")
 _NUMBERS: dict[str, Any] = {
     "bool": ctypes.c_bool, "int": ctypes.c_int, "int64_t": ctypes.c_int64, "double": ctypes.c_double,
 }  # fmt: skip
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def opened(capsule: object) -> tuple[bytes | None, int]:
+    """The name of a capsule, and the address in it."""
+    return (name := _capsule_name(capsule)), _capsule_pointer(capsule, name)
+
+
+def numpy_table() -> int:
+    """The address of the table of NumPy's C API."""
+    return opened(np._core._multiarray_umath._ARRAY_API)[1]  # type: ignore[attr-defined, unused-ignore]
 
 
 @cache

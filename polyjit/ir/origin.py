@@ -48,7 +48,6 @@ class Native:
     function: str
     constants: tuple[str, ...] = ()  # C expressions
     is_pure: bool = False
-    overwrites: bool = False  # its result starts as a copy of its one operand, and is then its only array
     calls_library: bool = False  # by an address in this process, so the C cannot be exported
 
 
@@ -69,6 +68,8 @@ class Routine:
     raises: tuple[type[BaseException], ...] | None = None  # None if it may raise anything
     by_value: bool = False  # operands without axes arrive as Python numbers, which is quicker
     only_reads: bool = False  # it neither writes nor keeps its operands, so they need not be copies
+    fills: bool = False  # it gets its result as one more array, and writes that itself
+    overwrites: bool = False  # its result starts as a copy of its last operand, which it gets only in that form
     native: Native | None = None
 
     @property

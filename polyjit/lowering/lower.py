@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -288,19 +289,22 @@ class _Lowering:
 
     def _call(self, node: Node) -> None:
         assert node.routine
-        overwrites = node.routine.native is not None and node.routine.native.overwrites
-        args = () if overwrites else node.args
+        args = node.args[:-1] if node.routine.overwrites else node.args
         is_plain = node.routine.is_pure or node.routine.only_reads
         ports = [self._in_place(arg) if is_plain else None for arg in args]
         operands = [port or self._copy_to_port(arg, node) for port, arg in zip(ports, args, strict=True)]
         self._flush()
-        if is_plain and node.shape and node in self._output_of:
+        if store := self._store_in_place(node):
+            self._stored.remove(store)
+            self._places[store] = self._places[node.args[-1]]
+            result = self._places[store].buffer
+        elif is_plain and node.shape and node in self._output_of:
             result = self._allocate(node, node.shape)
         else:
             result = Buffer(node.origin.name or "result", node.dtype, node.shape, "port")
             self._block.done.append(Declare(result))
-        if overwrites:
-            self._copy_into(result, node.args[0], node.origin)
+        if node.routine.overwrites and not store:
+            self._copy_into(result, node.args[-1], node.origin)
             self._flush()
         self._places[node] = Place.whole(result)
         shapes = tuple(part.shape for part in (*args, node))
@@ -313,9 +317,23 @@ class _Lowering:
         buffer = self._places[operand].buffer
         if buffer.role == "port" and _first_version(operand).op != "param":
             return buffer
-        is_dense = buffer.given_strides == sizes.contiguous_strides(buffer.shape) and buffer.encoding == PLAIN
         updated = (self._places[_first_version(version)].buffer for version in self._graph.updates)
-        return buffer if buffer.role == "input" and is_dense and buffer not in updated else None
+        return buffer if _is_dense_input(buffer) and buffer not in updated else None
+
+    def _store_in_place(self, call: Node) -> Node | None:
+        """The store of `x[...] = sort(x)`, if the routine can work in the caller's array instead.
+
+        That is only outside loops, since the passes on a loop do not know which elements a call touches.
+        """
+        if not (call.routine and call.routine.overwrites):
+            return None
+        nodes, operand = filter(self._stored.__contains__, self._graph.nodes), call.args[-1]
+        store = next((later for earlier, later in itertools.pairwise(nodes) if earlier is call), None)
+        if store is None or store.op != "store" or store.args != (operand, call) or store.function:
+            return None
+        users = [node for node in walk(self._graph.nodes) if call in node.args]
+        is_whole = store.index == sizes.identity_map(len(call.shape)) and _is_dense_input(self._places[operand].buffer)
+        return store if is_whole and users == [store] and call not in self._graph.outputs else None
 
     def _copy_to_port(self, operand: Node, call: Node) -> Buffer:
         space = Space(operand.shape)
@@ -378,6 +396,11 @@ def _may_overtake(check: ArrayStatement, earlier: ArrayStatement) -> bool:
     """Not another check, nor a write that this one reads or that the caller would see."""
     is_seen = any(buffer in check.touched or buffer.role == "input" for buffer in earlier.written)
     return bool(earlier.written) and not is_seen
+
+
+def _is_dense_input(buffer: Buffer) -> bool:
+    is_dense = buffer.given_strides == sizes.contiguous_strides(buffer.shape)
+    return buffer.role == "input" and is_dense and buffer.encoding == PLAIN
 
 
 def _first_version(node: Node) -> Node:

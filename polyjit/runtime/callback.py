@@ -30,6 +30,8 @@ _C_API = (
     "PyErr_NormalizeException",
     "PyException_SetTraceback",
     "Py_DecRef",
+    "PyList_New",
+    "PyList_SetItem",
 )
 
 
@@ -37,7 +39,7 @@ def connect(resident: ctypes.CDLL) -> None:
     """Let a build of resident.c call `_serve`."""
     for name in _C_API:
         ctypes.c_void_p.in_dll(resident, f"pj_{name}").value = _address_of(ctypes.pythonapi[name])
-    resident.pj_connect(ctypes.py_object(_serve), ctypes.py_object(_this_thread))
+    resident.pj_connect(ctypes.py_object(_serve), ctypes.py_object(_this_thread), ctypes.c_void_p(abi.numpy_table()))
     _entries.append(_address_of(resident.pj_call_python))
 
 
@@ -50,19 +52,23 @@ def address() -> int:
     return _entries[0]
 
 
-def _serve(arena: int, number: int, pointers: int, extents: int) -> None:
+def _serve(arena: int, number: int, arrays: list[Any]) -> None:
+    """The arrays are the operands, and last the result."""
     if number == POLL:
         return
     calls, kept, locks = running[arena]
     call, callers_error = calls[number], sys.exception()
-    arrays = call.read(pointers, extents)
+    routine = call.routine
+    result = arrays[-1] if routine.fills else arrays.pop()
+    if routine.by_value:
+        arrays[:] = [array if array.ndim else array.item() for array in arrays]
     if locks:
         locks.release()
     try:
-        if (value := call.routine.function(kept, *arrays)) is not None:
-            call.write(pointers, extents, value)
+        if (value := routine.function(kept, *arrays)) is not None:
+            result[...] = value
     except BaseException as error:
-        arrays.clear()
+        del arrays[:], result
         _forget_variables(error, callers_error)
         raise_at(call.origin, error)
     finally:

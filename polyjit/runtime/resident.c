@@ -57,14 +57,42 @@ void (*pj_PyErr_Fetch)(PyObject **type, PyObject **error, PyObject **traceback);
 void (*pj_PyErr_NormalizeException)(PyObject **type, PyObject **error, PyObject **traceback);
 int (*pj_PyException_SetTraceback)(PyObject *error, PyObject *traceback);
 void (*pj_Py_DecRef)(PyObject *object);
+PyObject *(*pj_PyList_New)(intptr_t length);
+int (*pj_PyList_SetItem)(PyObject *list, intptr_t position, PyObject *item);
 
-void pj_connect(PyObject *function, PyObject *local) { serve = function, this_thread = local; }
+/* The entries of NumPy's table of C functions that we use, and the flags of an aligned, writeable array in C order. */
+enum { ARRAY_TYPE = 2, DESCR_FROM_TYPE = 45, NEW_FROM_DESCR = 94, C_ARRAY = 0x501 };
+typedef PyObject *descr_from_type(int number);
+typedef PyObject *new_from_descr(void *type, PyObject *dtype, int rank, const int64_t *extents, const int64_t *strides,
+                                 void *data, int flags, PyObject *parent);
+static void *const *numpy;
+
+void pj_connect(PyObject *function, PyObject *local, void *const *table) {
+  serve = function, this_thread = local, numpy = table;
+}
+
+/* A list of ndarrays over the memory of a call's arrays. Made in Python, each would take two microseconds.
+   `layout` has their count, and then for each the number of its dtype, its rank and its extents. */
+static PyObject *views(void *const *arrays, const int64_t *layout) {
+  int64_t count = layout ? *layout++ : 0;
+  PyObject *list = pj_PyList_New(count);
+  for (int64_t k = 0; list && k < count; k++, layout += 2 + layout[1]) {
+    PyObject *dtype = ((descr_from_type *)numpy[DESCR_FROM_TYPE])(layout[0]);
+    new_from_descr *new_array = (new_from_descr *)numpy[NEW_FROM_DESCR];
+    PyObject *view = new_array(numpy[ARRAY_TYPE], dtype, layout[1], layout + 2, 0, arrays[k], C_ARRAY, 0);
+    if (!view) {
+      pj_Py_DecRef(list);
+      return 0;
+    }
+    pj_PyList_SetItem(list, k, view);
+  }
+  return list;
+}
 
 /* Calls `serve`. If that raises, it leaves the exception in `this_thread.error` and returns 1. */
-int pj_call_python(void *arena, int routine, void **arrays, const int64_t *extents) {
+int pj_call_python(void *arena, int routine, void **arrays, const int64_t *layout) {
   int state = pj_PyGILState_Ensure();
-  PyObject *result =
-      pj_PyObject_CallFunction(serve, "ninn", (intptr_t)arena, routine, (intptr_t)arrays, (intptr_t)extents);
+  PyObject *result = pj_PyObject_CallFunction(serve, "niN", (intptr_t)arena, routine, views(arrays, layout));
   if (!result) {
     PyObject *type, *error, *traceback;
     pj_PyErr_Fetch(&type, &error, &traceback);

@@ -29,6 +29,18 @@ def test_factorisations_have_numpys_bits(dtype):
     assert "arena->python(" not in check_all(functions, *calls, opt=0).inspect(functions, [calls[0]] * 2).c
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_what_numpy_builds_on_its_factorisations(dtype):
+    def f(a, b):
+        stacked = np.stack([a, a[::-1] * 0])
+        factors = linalg.qr(stacked), linalg.qr(a, "r"), linalg.qr(a, "complete")
+        return factors, linalg.lstsq(a, b), linalg.cond(stacked), linalg.matrix_rank(stacked), linalg.matrix_rank(a, 9)
+
+    tall, right = sample((5, 3), dtype), sample((5, 2))
+    jitted = check(f, (tall, right), (tall[:, [0, 1, 1]].copy(), right), (tall.T.copy(), right[:3]), opt=0)
+    assert "arena->python(" not in jitted.inspect(tall, right).c
+
+
 def test_transforms_have_numpys_bits():
     functions = [
         lambda x, n: (fft.rfft(x.real, n, norm="ortho"), fft.hfft(x, n), fft.ihfft(x.real, axis=0, norm="forward")),

@@ -1,12 +1,14 @@
 """The parts of SciPy that hot code calls."""
 
 import re
+import sys
 
 import numpy as np
 import pytest
 from compare import check, check_all, check_errors, sample
 
 import polyjit
+from polyjit.ops.routines import systems
 
 pytest.importorskip("scipy")
 from scipy import fft, linalg, sparse, special, stats
@@ -30,7 +32,7 @@ def test_thin_layers_over_lapack(dtype):
             linalg.solve_triangular(a, b, lower=True),
             linalg.solve_triangular(a.T, b[:, 0], "C", unit_diagonal=True),
             linalg.cholesky(a),
-            linalg.cho_factor(a, lower=True)[0],
+            linalg.cho_factor(a, lower=True),
             linalg.cho_solve(linalg.cho_factor(a), b),
             linalg.lu_factor(b),
             linalg.lu_solve(linalg.lu_factor(a[::-1]), b, trans=1),
@@ -59,6 +61,7 @@ def test_lapack_and_blas_wrappers():
         lambda a, b: (blas.dgemm(2, a, b), blas.dgemm(1.5, b, a, 2, b.T, trans_a=1), blas.dgemv(1, b, a[0], trans=1)),
         lambda a, b: (blas.dsyrk(1, b), blas.dtrsm(2, a, b.T, side=1), blas.dtrsv(a, b[:, 0], lower=1)),
         lambda a, b: (blas.ddot(a[0], a[1]), blas.snrm2(a[0]), blas.dasum(b[:, 0])),
+        lambda a, b: (lapack.dpotri(a, lower=1), lapack.dtrtri(a, unitdiag=1), lapack.dgbsv(1, 0, a[:3], b)),
     ]
     check_all(functions, (definite(5), sample((5, 2))), opt=0)
 
@@ -72,22 +75,83 @@ def test_an_operand_is_overwritten_just_where_scipy_does_that():
     check_all(functions, (definite(4), definite(4)), opt=0, writes=True)
 
 
-def test_a_cholesky_factor_overwrites_as_scipy_does_or_is_refused():
+def test_a_cholesky_factor_overwrites_as_scipy_does():
     def f(a, b):
-        return linalg.cholesky(a.T, overwrite_a=True), linalg.cholesky(b, overwrite_a=True)
+        return linalg.cholesky(a.T, overwrite_a=True), linalg.cho_factor(b, lower=True, overwrite_a=True)
 
-    sample_in_c_order = definite(4)
-    if np.shares_memory(linalg.cholesky(sample_in_c_order, overwrite_a=True), sample_in_c_order):
-        with pytest.raises(polyjit.CompileError, match="overwrite_a"):
-            polyjit.jit(f, strict=True)(definite(4), definite(4))
-    else:
-        check(f, (definite(4), definite(4)), opt=0)
+    check(f, (definite(4), definite(4, complex)), opt=0)
+
+
+def test_a_cholesky_factor_and_its_flag_are_an_argument():
+    calls = [(linalg.cho_factor(definite(4), lower), sample(4)) for lower in (False, True)]
+    check(lambda factor, b: linalg.cho_solve(factor, b), *calls, opt=0)
+
+
+def structured(n, dtype):
+    """A matrix of each structure that SciPy tells apart."""
+    a, d = sample((n, n), dtype) + 9 * np.eye(n, dtype=dtype), definite(n, dtype)
+    diagonal = [-np.diag(np.diag(a))] * (a.dtype.kind == "f")  # complex division may round otherwise
+    return [a, *diagonal, -np.triu(a), np.tril(a), np.triu(np.tril(d, 1), -1), d, -d, a + a.T]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c8"])
+def test_solve_and_inv_pick_the_factorisation_that_scipy_does(dtype):
+    def f(a, b):
+        return linalg.solve(a, b), linalg.solve(a, b[:, 0], lower=True, assume_a="sym"), linalg.inv(a)
+
+    jitted = polyjit.jit(f, strict=True, opt=0)
+    for a in [*structured(3, dtype), *structured(7, dtype)]:
+        b = sample((len(a), 2), dtype)
+        assert [x.tobytes() for x in jitted(a, b)] == [x.tobytes() for x in f(a, b)]
+
+
+def test_a_loop_of_solves_goes_to_python_only_for_a_warning():
+    def f(stack, b):
+        out = np.zeros_like(b)
+        for i in range(len(stack)):
+            try:
+                out[i] = linalg.solve(stack[i], b[i])
+            except linalg.LinAlgError:
+                out[i] = -1
+        return out
+
+    stack, b = np.stack([*structured(4, float), np.ones((4, 4))]), sample((9, 4))
+    jitted, entered = check(f, (stack, b), opt=0), []
+    sys.setprofile(lambda frame, *_: entered.append(frame.f_code.co_name))
+    try:
+        jitted(stack, b)
+    finally:
+        sys.setprofile(None)
+    assert ("solve" in entered) != systems.can_solve(None)
+    stack[0, 0] *= 1e-18
+    with pytest.warns(linalg.LinAlgWarning, match="(?i)ill-conditioned"):
+        np.testing.assert_array_equal(jitted(stack, b), f(stack, b))
+
+
+def test_a_handler_for_everything_surrounds_a_solve():
+    def f(a, b):
+        try:
+            return linalg.solve(a, b)
+        except Exception:
+            return b * 0
+
+    check(f, (np.ones((2, 2)), np.ones(2)), (definite(2), np.ones(2)), opt=0)
+
+
+def test_norms_have_scipys_types():
+    functions = [
+        lambda a: (linalg.norm(a[0]), linalg.norm(a[1] * 1j), linalg.norm(a), linalg.norm(a[0], 1)),
+        lambda a: (linalg.norm(a, 1), linalg.norm(a.T, np.inf), linalg.norm(a[:, ::2], 1), linalg.norm(a, axis=0)),
+    ]
+    check_all(functions, (sample((3, 4), "f4"),), opt=0)
 
 
 def test_errors_and_warnings_of_lapack():
     functions = [
         lambda a: linalg.solve_triangular(a - a, a),
         lambda a: linalg.cholesky(-a),
+        lambda a: linalg.solve(a, a, assume_a="pos") + linalg.inv(a - a),
+        lambda a: linalg.solve(a, a * np.nan),
         lambda a: linalg.cho_factor(a * np.inf)[0],
         lambda a: linalg.cho_solve((a, True), a[1:]),
         lambda a: linalg.solve_banded((1, 1), a - a, a),
@@ -101,7 +165,7 @@ def test_errors_and_warnings_of_lapack():
 
 def test_functions_that_are_left_to_scipy():
     functions = [
-        lambda a, b: (linalg.solve(a, b, assume_a="pos"), linalg.inv(a), linalg.det(a), linalg.pinv(b), linalg.lu(b)),
+        lambda a, b: (linalg.det(a), linalg.pinv(b), linalg.lu(b)),
         lambda a, b: (linalg.expm(a[None] / 100), linalg.eigh(a, a + 1), linalg.eigvalsh(a), linalg.eigvals(a)),
         lambda a, b: (linalg.svd(b, False), linalg.svdvals(b), linalg.qr(b, pivoting=True), linalg.qr(b, mode="r")),
         lambda a, b: (linalg.solve_sylvester(a, a[:2, :2], b), linalg.solve_continuous_lyapunov(a, a)),

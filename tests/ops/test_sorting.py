@@ -56,6 +56,18 @@ def test_sorts_and_medians_in_a_loop_get_threads():
     assert "omp parallel" in code(program) and not calls_python(program)
 
 
+def test_the_callers_array_is_sorted_and_partitioned_without_a_copy():
+    def f(x, y, k):
+        before = x * 2
+        x.sort()
+        y.partition(k)
+        return before, x[0], y[:2] + 1
+
+    args = with_ties(700), with_ties(900), 5
+    jitted = check(f, args, (*args[:2], 900), (args[0][::2], args[1].astype("f2"), 0))
+    assert jitted.inspect(*args).scratch_bytes < 100
+
+
 def test_a_partition_is_numpys_own():
     def partition(x, k):
         y = x.copy()

@@ -14,12 +14,13 @@ from functools import cached_property
 from types import CodeType
 
 import numpy as np
+import scipy.linalg
 import scipy.special
 
 from polyjit.ir.directives import Directive
 from tests.random_programs import transcript
 
-NAMESPACE = {"np": np, "math": math, "special": scipy.special, "warnings": warnings}
+NAMESPACE = {"np": np, "math": math, "special": scipy.special, "linalg": scipy.linalg, "warnings": warnings}
 NAMESPACE |= {"bisect": bisect, "collections": collections, "heapq": heapq}
 NAMESPACE |= {"LOG": transcript.LOG, "Stop": transcript.Stop, "opaque": transcript.opaque}
 

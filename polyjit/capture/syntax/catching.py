@@ -95,6 +95,9 @@ class Catcher:
         finally:
             trace.catcher = outer
 
+    def catches(self, error: type[BaseException]) -> bool:
+        return any(issubclass(error, classes) for classes in self._handlers.values())
+
     def skips_check(self, args: tuple[Node, ...], failure: Failure) -> bool:
         """Whether it is known to pass here. It raises `Caught` if a branch has yet to test that."""
         if self._is_busy or self._current_level() != self._level or failure.error is NeedsPython:

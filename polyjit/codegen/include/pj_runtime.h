@@ -150,8 +150,8 @@ typedef struct pj_arena {
   pj_block scratch;  /* block 0, for the temporaries whose size is known on entry */
   pj_block *blocks;  /* by number, from 1: one for each array whose size comes from data */
   int64_t count;     /* of entries in that table */
-  /* Runs a library routine, or PJ_POLL. Nonzero if that raised. May be NULL. */
-  int (*python)(struct pj_arena *arena, int routine, void **arrays, const int64_t *extents);
+  /* Runs a library routine, or PJ_POLL. Nonzero if that raised. May be NULL. resident.c explains `layout`. */
+  int (*python)(struct pj_arena *arena, int routine, void **arrays, const int64_t *layout);
   int64_t next_poll; /* in milliseconds */
   int64_t part;      /* in which the check failed */
   int64_t locked;    /* while a failure is recorded */

@@ -41,7 +41,12 @@ PJ_INLINE V FN(floor_divide)(V a, V b) {
   return FN(where)((M)(b == 0), plain, FN(where)((M)(quotient == 0), (V)FN(sign_bit)(plain), nearest));
 }
 
-PJ_DEFINE_BY_LANE_2(nextafter, pj_nextafter)
+/* The bits of floats of one sign count up with their size. A mask that holds is -1. */
+PJ_INLINE V FN(nextafter)(V a, V b) {
+  U is_inward = (U)(a < b) ^ (U)(a > 0);
+  V moved = FN(where)((M)(a == 0), (V)(FN(sign_bit)(b) | 1), (V)((U)a + (is_inward | 1)));
+  return FN(where)((M)(a != a) | (M)(b != b), a + b, FN(where)((M)(a == b), b, moved));
+}
 
 PJ_DEFINE_FOLD(add, a + b)
 PJ_DEFINE_FOLD(multiply, a * b)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,12 @@ class _Invocation:
 
     def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self.operands: list[Array] = []
-        self._function = function
+        constants = {name: value for name, value in kwargs.items() if not is_symbolic(value)}
+        self._function = partial(function, **constants) if constants else function
         self._positional = list(map(self._argument, args))
-        self._named = {name: self._argument(value) for name, value in kwargs.items()}
+        self._named = {name: self._operand(value) for name, value in kwargs.items() if is_symbolic(value)}
+        # Most calls take just the arrays, and in a hot loop each step on the way to the function counts.
+        self._is_direct = not self._named and all(isinstance(make, itemgetter) for make in self._positional)
 
     def _argument(self, value: Any) -> Argument:
         # Constants beside a symbolic value are passed too, or the trial might get a range such as (5, 1).
@@ -61,13 +65,15 @@ class _Invocation:
         self.operands.append(array := as_array(value))
         return imported(len(self.operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
 
-    def run(self, *arrays: NDArray) -> Any:
-        named = {name: make(arrays) for name, make in self._named.items()}
+    def run(self, kept: Kept, *arrays: NDArray) -> Any:
+        if self._is_direct:
+            return self._function(*arrays)
+        named = {name: make(arrays) for name, make in self._named.items()} if self._named else {}
         return self._function(*[make(arrays) for make in self._positional], **named)
 
     def trial(self) -> Any:
         with warnings.catch_warnings(action="ignore"):
-            return self.run(*(exported(_sample(operand)) for operand in self.operands))
+            return self.run({}, *(exported(_sample(operand)) for operand in self.operands))
 
 
 def trial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -75,25 +81,53 @@ def trial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _Invocation(function, args, kwargs).trial()
 
 
+def _name(function: Any) -> str:
+    package = getattr(function, "__module__", "scipy.special").partition("._")[0]  # as users know it
+    return f"{package}.{function.__name__}".removeprefix("numpy.")
+
+
+def repeat_for_warnings(category: type[Warning], result: Array, function: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Lets the library warn, in a call whose errors compiled code has ruled out. Its first result replaces ours."""
+    call = _Invocation(function, args, kwargs)
+
+    def first(kept: Kept, *arrays: NDArray) -> Any:
+        return found[0] if isinstance(found := call.run(kept, *arrays), tuple) else found
+
+    nodes = tuple(plain(operand).read() for operand in call.operands)
+    sample = np.empty((2,) * result.ndim, result.dtype)
+    primitives.assign(result, _receive(_name(function), first, nodes, result.sizes, sample, raises=(category,)))
+
+
 def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, whose results have these shapes."""
     call = _Invocation(function, args, kwargs)
     run, sample = call.run, call.trial()
-    package = getattr(function, "__module__", "scipy.special").partition("._")[0]  # as users know it
-    name = f"{package}.{function.__name__}".removeprefix("numpy.")
+    name = _name(function)
     if not all(
         isinstance(part, np.ndarray | np.generic) for part in (sample if isinstance(sample, tuple) else [sample])
     ):
         raise Unsupported(f"`{name}` gives something other than arrays here; call it outside the function")
     nodes = tuple(plain(operand).read() for operand in call.operands)
+    native.guard_dense(nodes)
     are_known = not any(isinstance(extent, FromData) for shape in shapes for extent in shape)
     if isinstance(sample, tuple):
         can_pack = are_known and len(sample) > 1 and {part.real.dtype for part in sample} in ({FLOAT32}, {FLOAT64})
         receive = _packed_results if can_pack else _results
         return tuple.__new__(type(sample), receive(name, run, nodes, shapes, sample))
     if are_known:
-        return _receive(name, lambda kept, *arrays: run(*arrays), nodes, _filled(shapes[0], []), sample)
-    return _results(name, lambda *arrays: (run(*arrays),), nodes, shapes, (sample,))[0]
+        return _receive(name, run, nodes, _filled(shapes[0], []), sample)
+    return _results(name, lambda *arguments: (run(*arguments),), nodes, shapes, (sample,))[0]
+
+
+def in_place(method: str, array: Array, /, *args: Any) -> Array:
+    """A copy of the array in C order, on which its method has worked. The result is made where it is needed."""
+    call = _Invocation(lambda *given: getattr(given[-1], method)(*given[:-1]), [*args, array], {})
+    nodes = tuple(plain(operand).read() for operand in call.operands)
+    native.guard_dense(nodes)
+    routine = Routine(method, call.run, only_reads=True, fills=True, overwrites=True)
+    return _from_plain(
+        from_node(effects.call(routine, nodes, nodes[-1].dtype, nodes[-1].shape), scalar=False), array.dtype
+    )
 
 
 def _packed_results(
@@ -101,13 +135,15 @@ def _packed_results(
 ) -> list[Array]:
     """One call gives them all, end to end."""
 
-    def joined(kept: Kept, *arrays: NDArray) -> NDArray:
-        pairs = zip(run(*arrays), trials, strict=True)
-        return np.concatenate([np.asarray(part, trial.dtype).ravel().view(whole.dtype) for part, trial in pairs])
+    def join(kept: Kept, *arrays: NDArray) -> None:
+        parts = run(kept, *arrays[:-1])
+        if has_complex:
+            parts = [exported(np.asarray(part, trial.dtype)) for part, trial in zip(parts, trials, strict=True)]
+        np.concatenate(parts, axis=None, out=arrays[-1])
 
     results = [Result(_filled(shape, []), trial.dtype) for shape, trial in zip(shapes, trials, strict=True)]
-    whole = native.packed(results)
-    node = effects.call(Routine(name, joined), nodes, whole.dtype, whole.shape)
+    whole, has_complex = native.packed(results), any(result.dtype.kind == "c" for result in results)
+    node = effects.call(Routine(name, join, only_reads=True, fills=True), nodes, whole.dtype, whole.shape)
     return list(map(_like_trial, native.unpacked(from_node(node), results), trials))
 
 
@@ -126,7 +162,7 @@ def _results(
     def start(kept: Kept, *arrays: NDArray) -> list[int]:
         results = kept[start] = [
             np.copy(result) if any(np.may_share_memory(result, array) for array in arrays) else result
-            for result in run(*arrays)
+            for result in run(kept, *arrays)
         ]
         return [results[k].shape[axis] for k, axis, _ in unknown] or [0]
 
@@ -145,23 +181,33 @@ def _filled(shape: Sequence[Size | FromData], extents: list[Size]) -> Shape:
     return tuple(extents.pop(0) if isinstance(extent, FromData) else extent for extent in shape)
 
 
-def _receive(name: str, function: Callable[..., Any], nodes: tuple[Node, ...], shape: Shape, trial: Any) -> Array:
+def _receive(
+    name: str,
+    function: Callable[..., Any],
+    nodes: tuple[Node, ...],
+    shape: Shape,
+    trial: Any,
+    raises: tuple[type[Exception], ...] | None = None,
+) -> Array:
     dtype = as_dtype(trial.dtype)
-    routine = Routine(name, lambda kept, *arrays: exported(np.asarray(function(kept, *arrays), dtype)), only_reads=True)
+
+    def converted(*arguments: Any) -> NDArray:
+        return exported(np.asarray(function(*arguments), dtype))
+
+    routine = Routine(name, function if _is_plain(dtype) else converted, raises=raises, only_reads=True)
     plain_shape = (*shape, size(2)) if dtype.kind == "c" else shape
     node = effects.call(routine, nodes, exported(np.zeros((), dtype)).dtype, plain_shape)
-    result = from_node(node, scalar=False)
-    if dtype.kind == "c":
-        result = primitives.join(result[..., 0], result[..., 1])
-    elif dtype == FLOAT16:
-        result = primitives.apply("bitcast", result, dtype=dtype)
-    return _like_trial(result, trial)
+    return _like_trial(_from_plain(from_node(node, scalar=False), dtype), trial)
 
 
 def _like_trial(result: Array, trial: Any) -> Array:
     if isinstance(trial, np.generic):
         return primitives.as_scalar(result)
     return orders.as_in_trial(xp.asarray(result), trial)
+
+
+def _is_plain(dtype: DType) -> bool:
+    return dtype.kind != "c" and dtype != FLOAT16
 
 
 def plain(array: Array) -> Array:
@@ -171,8 +217,14 @@ def plain(array: Array) -> Array:
     return primitives.apply("bitcast", array, dtype=np.dtype(np.uint16)) if array.dtype == FLOAT16 else array
 
 
+def _from_plain(array: Array, dtype: DType) -> Array:
+    if dtype.kind == "c":
+        return primitives.join(array[..., 0], array[..., 1])
+    return primitives.apply("bitcast", array, dtype=dtype) if dtype == FLOAT16 else array
+
+
 def exported(array: NDArray) -> NDArray:
-    """The same for a real ndarray."""
+    """`plain`, for a real ndarray."""
     if array.dtype.kind == "c":
         return array[..., None].view(dtypes.part_of(array.dtype))
     return array.view(np.uint16) if array.dtype == FLOAT16 else array
@@ -186,7 +238,7 @@ def imported(position: int, dtype: DType, is_python: bool, is_scalar: bool) -> A
         array = array[..., 0] if dtype.kind == "c" else array
         return array.item() if is_python else array[()] if is_scalar else array
 
-    return make
+    return make if is_python or is_scalar or not _is_plain(dtype) else itemgetter(position)
 
 
 def _sample(array: Array) -> NDArray:

@@ -151,7 +151,9 @@ def fmin(a: Array, b: Array) -> Array:
 
 @kernel(np.lcm)
 def lcm(a: Array, b: Array) -> Array:
-    return abs(a) // apply("gcd", a, b) * abs(b)
+    unsigned = np.dtype(f"u{a.dtype.itemsize}")  # whose division need not round down
+    size, divisor = cast(abs(a), unsigned), cast(apply("gcd", a, b), unsigned)
+    return cast(size // divisor, a.dtype) * abs(b)
 
 
 @kernel(np.divmod)

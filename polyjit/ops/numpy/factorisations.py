@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes, sizes
-from polyjit.ir.dtypes import COMPLEX128, FLOAT64
+from polyjit.ir.dtypes import COMPLEX128, FLOAT64, INT32, INT64
 from polyjit.ir.origin import Failure
 from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import forks, installed, layout, primitives, registry, scalars
@@ -21,7 +21,7 @@ from polyjit.ops.core.operands import Flag, Operand
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyBool
-from polyjit.ops.core.tracer import tracer
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy.delegation import FROM_DATA, Shapes, delegate, trial
 from polyjit.ops.routines import loops
 from polyjit.ops.routines.native import Result
@@ -39,6 +39,7 @@ _GUFUNCS = {
     "det": ("", 1, WORTH_A_LOCK),
     "slogdet": ("", 1, WORTH_A_LOCK),
     "eig": ("Eigenvalues did not converge", 20, 1),
+    "qr": ("Incorrect argument found while performing QR factorization", 3, 3),
     "svd": ("SVD did not converge", 20, 3),
 }
 
@@ -60,19 +61,32 @@ def _lapack(function: object, gufunc: str, shapes: Sequence[Shape], /, *args: An
     return _like(sample, [cast(array, part.dtype) for array, part in zip(found, parts, strict=True)])
 
 
+def _gufunc(name: str) -> Any:
+    return getattr(sys.modules.get("numpy.linalg._umath_linalg"), name, None)
+
+
 def _in_double(
     function: Any, gufunc: str, operands: Sequence[Array], shapes: Sequence[Shape], are_complex: Sequence[bool]
 ) -> list[Array] | None:
     """None if C cannot call the gufunc."""
     wide = COMPLEX128 if any(operand.dtype.kind == "c" for operand in operands) else FLOAT64
     results = [Result(shape, COMPLEX128 if flag else FLOAT64) for shape, flag in zip(shapes, are_complex, strict=True)]
-    ufunc: Any = getattr(sys.modules.get("numpy.linalg._umath_linalg"), gufunc, None)
+    ufunc = _gufunc(gufunc)
     if (loop := loops.address(ufunc, [*[wide] * len(operands), *(result.dtype for result in results)])) is None:
         return None
     message, *cost = next(row for name, row in _GUFUNCS.items() if gufunc.startswith(name))
     work, failure = work_of(sizes.maximum(*operands[0].sizes[-2:]), *cost), Failure(LinAlgError, message)
     name, widened = f"linalg.{function.__name__}", [cast(operand, wide) for operand in operands]
-    return loops.call(name, ufunc, loop, widened, results, work=work, failure=failure if message else None)
+    return loops.call(
+        name,
+        ufunc,
+        loop,
+        widened,
+        results,
+        work=work,
+        failure=failure if message else None,
+        overwrites=gufunc == "qr_r_raw",
+    )
 
 
 def _like(sample: Operand, arrays: Sequence[Array]) -> Any:
@@ -197,8 +211,25 @@ def qr(a: Operand, mode: str = "reduced") -> Any:
     registry.only("mode", mode, "reduced", "complete", "r")
     matrix, stack, m, n = _matrices(a)
     k = m if mode == "complete" else layout.smaller(m, n)
-    q, r = (*stack, m, k), (*stack, k, n)
-    return delegate(np.linalg.qr, [r] if mode == "r" else [q, r], matrix, mode)
+    sample, are_complex = trial(np.linalg.qr, matrix, mode), [matrix.dtype.kind == "c"]
+    dtype = sample[0].dtype
+    raw = _in_double(np.linalg.qr, "qr_r_raw", [matrix], [(*stack, layout.smaller(m, n))], are_complex)
+    if raw is None:
+        return delegate(np.linalg.qr, [(*stack, m, k), (*stack, k, n)][mode == "r" :], matrix, mode)
+    r = cast(xp.triu(raw[0][..., : scalars.python_int(k), :]), dtype)
+    if mode == "r":
+        return r
+    gufunc = "qr_complete" if mode == "complete" and not facts().always_at_least(n, m) else "qr_reduced"
+    if gufunc == "qr_complete" and not facts().always_at_least(m, n):
+        raise Unsupported("data decides whether the matrix of a complete `np.linalg.qr` is tall; use another mode")
+    q = _in_double(np.linalg.qr, gufunc, raw, [(*stack, m, k)], are_complex)
+    assert q
+    return _like(sample, [cast(q[0], dtype), r])
+
+
+def _has_elements(rows: Size, columns: Size) -> bool:
+    """Empty matrices have rules of their own, which are left to NumPy."""
+    return facts().always_at_least(rows, 1) and facts().always_at_least(columns, 1)
 
 
 @defines(np.linalg.pinv)
@@ -211,21 +242,47 @@ def pinv(a: Operand, rcond: Operand | None = None, hermitian: Flag = False) -> A
 def matrix_rank(A: Operand, tol: Operand | None = None) -> Any:
     if as_array(A).ndim < 2:
         raise Unsupported("`np.linalg.matrix_rank` of a vector is not supported")
-    matrix, stack, _, _ = _matrices(A)
-    return delegate(np.linalg.matrix_rank, [stack], matrix, tol)
+    matrix, _, m, n = _matrices(A)
+    values = svdvals(matrix)
+    if tol is not None:
+        return xp.count_nonzero(values > as_array(tol)[..., None], axis=-1)
+    relative = xp.multiply(scalars.python_int(sizes.maximum(m, n)), np.finfo(values.dtype).eps)
+    return xp.count_nonzero(values > xp.max(values, axis=-1, keepdims=True, initial=0) * relative, axis=-1)
 
 
 @defines(np.linalg.cond)
 def cond(x: Operand, p: Operand | None = None) -> Any:
-    matrix, stack, _, _ = _matrices(x)
-    return delegate(np.linalg.cond, [stack], matrix, scalars.fixed(p))
+    (matrix, stack, m, n), p = _matrices(x), scalars.fixed(p)
+    if p not in (None, 2, -2) or not _has_elements(m, n):
+        return delegate(np.linalg.cond, [stack], matrix, p)
+    values = svdvals(matrix)
+    ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    is_singular = xp.isnan(ratio) & ~xp.any(xp.isnan(matrix), axis=(-2, -1))
+    return _like(0, [xp.where(is_singular, np.inf, ratio)])
 
 
 @defines(np.linalg.lstsq)
 def lstsq(a: Operand, b: Operand, rcond: Operand | None = None) -> Any:
     (matrix, _, m, n), right = _matrices(a), as_array(b)
-    shapes: Shapes = [(n, *right.sizes[1:]), (FROM_DATA,), (), (layout.smaller(m, n),)]
-    return delegate(np.linalg.lstsq, shapes, matrix, right, rcond)
+    sample, k = trial(np.linalg.lstsq, matrix, right, rcond), layout.smaller(m, n)
+    columns = right if right.ndim == 2 else right[:, None]
+    layout.require_equal(columns.sizes[0], m, "Incompatible dimensions", LinAlgError)
+    count, wide = columns.sizes[1], COMPLEX128 if sample[0].dtype.kind == "c" else FLOAT64
+    results = [Result((n, count), wide), Result((count,), FLOAT64), Result((), FLOAT64), Result((k,), FLOAT64)]
+    loop = loops.address(ufunc := _gufunc("lstsq"), [wide, wide, FLOAT64, wide, FLOAT64, INT32, FLOAT64], [FLOAT64])
+    if loop is None or not _has_elements(m, count):
+        shapes: Shapes = [(n, *right.sizes[1:]), (FROM_DATA,), (), (k,)]
+        return delegate(np.linalg.lstsq, shapes, matrix, right, rcond)
+    side = sizes.maximum(m, n)
+    cutoff = as_array(xp.multiply(scalars.python_int(side), np.finfo(FLOAT64).eps) if rcond is None else rcond)
+    operands = [cast(matrix, wide), cast(columns, wide), cast(cutoff, FLOAT64)]
+    failure = Failure(LinAlgError, "SVD did not converge in Linear Least Squares")
+    x, residuals, slot, values = loops.call("linalg.lstsq", ufunc, loop, operands, results, work=0, failure=failure)
+    rank = cast(primitives.apply("bitcast", slot, dtype=INT64), INT32)  # the loop wrote the low half
+    has_residuals = (rank == scalars.python_int(n)) & (rank < scalars.python_int(m))
+    kept = layout.bind_count((cast(has_residuals, INT64) * scalars.python_int(count)).read(), count)
+    found = [x if right.ndim == 2 else x[:, 0], layout.view(residuals, sizes.identity_map(1), (kept,)), rank, values]
+    return _like(sample, [primitives.copy(cast(array, part.dtype)) for array, part in zip(found, sample, strict=True)])
 
 
 @defines(np.polyfit)

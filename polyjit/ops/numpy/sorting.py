@@ -17,7 +17,7 @@ from polyjit.ops.core.conversion import as_array, as_axis
 from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
-from polyjit.ops.numpy.delegation import delegate, trial
+from polyjit.ops.numpy.delegation import delegate, in_place, trial
 from polyjit.ops.routines import sorts
 
 _KINDS = {"q": "quicksort", "h": "heapsort", "m": "stable", "s": "stable"}  # NumPy reads only the first letter
@@ -52,7 +52,10 @@ def _partition(function: object, /, a: Any, kth: Any, axis: Integer = -1) -> Any
     length, most = shape[axis or 0], sorts.partitions_by_sorting(array.dtype, of_positions)
 
     def in_python() -> Any:
-        return delegate(function, [shape], array, place, axis)
+        if of_positions or axis is None:
+            return delegate(function, [shape], array, place, axis)
+        sample = trial(function, array, place, axis)
+        return orders.as_in_trial(in_place("partition", array, place, axis), sample)
 
     may_sort = array.ndim and not place.ndim and most and sorts.can_sort(array.dtype, of_positions, "quicksort")
     if not may_sort or (facts().known(length) and not facts().at_least(most, length)):

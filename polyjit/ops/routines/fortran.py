@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from polyjit.ir import abi, sizes
+from polyjit.ir import abi
 from polyjit.ir.dtypes import INT32, DType
 from polyjit.ir.origin import Native
 from polyjit.ir.sizes import Shape, Size, SizeLike, size
@@ -45,7 +45,11 @@ Argument = str | SizeLike | Array | Updated | Integers
 def _address(name: str) -> int:
     """Whoever asks for one has imported `scipy.linalg`."""
     tables = (importlib.import_module(f"scipy.linalg.cython_{part}").__pyx_capi__ for part in ("lapack", "blas"))
-    return native.opened(next(table[name] for table in tables if name in table))[1]
+    return abi.opened(next(table[name] for table in tables if name in table))[1]
+
+
+def address(name: str) -> Size:
+    return native.address(name, _address(name))
 
 
 def call(name: str, label: str, *arguments: Argument, work: SizeLike, is_function: bool = False) -> list[Array]:
@@ -77,7 +81,7 @@ def call(name: str, label: str, *arguments: Argument, work: SizeLike, is_functio
         length = native.offsets(results)[-1] - start
         numbers += [abi.constant(f"PJ_FORTRAN_{kind}", _HEADER), value, start * real.itemsize, length * real.itemsize]
     head: list[SizeLike] = [
-        native.address(name, _address(name)),
+        address(name),
         len(operands),
         real.itemsize,
         int(is_function),
@@ -93,8 +97,3 @@ def call(name: str, label: str, *arguments: Argument, work: SizeLike, is_functio
 def _as_integers(array: Array) -> Array:
     wide: DType = np.dtype(f"i{array.dtype.itemsize}")
     return primitives.cast(primitives.apply("bitcast", array, dtype=wide), INT32)
-
-
-def leading(array: Array) -> Size:
-    """The leading dimension of a matrix or a vector."""
-    return sizes.maximum(array.sizes[0], 1)

@@ -5,29 +5,19 @@ Such a call is dead code if nothing reads it, and a loop around it may be thread
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.dtypes import DType
+from polyjit.ir.graph import Node
 from polyjit.ir.interface import Constant
 from polyjit.ir.origin import Native, Routine
 from polyjit.ir.sizes import AXES, ZERO, Shape, Size, SizeLike, size
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.tracer import facts, tracer
-
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-def opened(capsule: object) -> tuple[bytes | None, int]:
-    """The name of a capsule, and the address in it."""
-    return (name := _capsule_name(capsule)), _capsule_pointer(capsule, name)
 
 
 def address(name: str, value: int) -> Size:
@@ -66,18 +56,27 @@ def call(
     work: SizeLike,
     count: SizeLike = 1,
     numbers: Sequence[SizeLike] = (),
+    overwrites: bool = False,
 ) -> list[Array]:
     """New C-ordered arrays. The function gets `work`, `count` and the other numbers, in that order.
 
     It handles `count` items, each of which costs about `work` additions. A `work` of 0 keeps it from our threads.
     """
-    nodes, routine = tuple(operand.read() for operand in operands), Routine(name, raises=(), native=function)
-    for node in nodes:
-        if node.op == "input":  # where its rows lie end to end, the function can read it in place
-            all(map(facts().equal, node.index, sizes.contiguous_strides(node.shape)))
+    nodes, routine = (
+        tuple(operand.read() for operand in operands),
+        Routine(name, raises=(), overwrites=overwrites, native=function),
+    )
+    guard_dense(nodes)
     whole, index = packed(results), tuple(map(size, (work, count, *numbers)))
     node = tracer().emit("call", nodes, whole.dtype, whole.shape, routine=routine, index=index)
     return unpacked(from_node(node, scalar=False), results)
+
+
+def guard_dense(operands: Sequence[Node]) -> None:
+    """Notes which of the caller's arrays have their rows end to end, so that a routine can read those in place."""
+    for node in operands:
+        if node.op == "input":
+            all(map(facts().equal, node.index, sizes.contiguous_strides(node.shape)))
 
 
 def packed(results: Sequence[Result]) -> Result:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.ir import sizes
+from polyjit.ir import abi, sizes
 from polyjit.ir.dtypes import FLOAT16, INT64, DType
 from polyjit.ir.origin import Native
 from polyjit.ops.core import layout
@@ -37,8 +37,7 @@ def _with_ties(dtype: DType, length: int) -> np.ndarray[Any, Any]:
 @cache
 def _function(dtype: DType, of_positions: bool, kind: str) -> int | None:
     """The address of the sort that NumPy uses for this kind, if its C API has one that gives the same order."""
-    table = native.opened(np._core._multiarray_umath._ARRAY_API)[1]  # type: ignore[attr-defined, unused-ignore]
-    getter = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(_entry(table, _GET_FUNCTIONS))
+    getter = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(_entry(abi.numpy_table(), _GET_FUNCTIONS))
     sample = _with_ties(dtype, 300)
     numpys: Callable[..., Any] = np.argsort if of_positions else np.sort
     for slot in [2] if kind == "stable" else [0, 1]:
@@ -67,19 +66,17 @@ def sort(rows: Array, of_positions: bool, kind: str) -> Array:
     address, dtype = _function(rows.dtype, of_positions, kind), rows.dtype
     assert address
     operand = bits.bitcast(rows, bits.unsigned(2)) if dtype == FLOAT16 else rows
-    if of_positions:
-        function = Native(_HEADER, f"pj_argsort{_suffix(dtype)}", is_pure=True, calls_library=True)
-    else:
-        function = Native(_HEADER, f"pj_sort{_suffix(dtype)}", is_pure=True, overwrites=True, calls_library=True)
+    name = "argsort" if of_positions else "sort"
     *outer, length = rows.sizes
     (result,) = native.call(
-        "argsort" if of_positions else "sort",
-        function,
+        name,
+        Native(_HEADER, f"pj_{name}{_suffix(dtype)}", is_pure=True, calls_library=True),
         [operand],
         [Result(rows.sizes, INT64 if of_positions else operand.dtype)],
         work=_WORK * length,
         count=sizes.product(outer),
         numbers=(length, dtype.itemsize, native.address("sort", address)),
+        overwrites=not of_positions,
     )
     return bits.bitcast(result, dtype) if dtype == FLOAT16 and not of_positions else result
 

@@ -1,72 +1,268 @@
-"""The wrappers of `scipy.linalg.lapack` and `scipy.linalg.blas`. Each takes the letter for its dtype first.
+"""The wrappers of `scipy.linalg.lapack` and `scipy.linalg.blas`. Each is a row of a table, in this notation:
 
-They have SciPy's signatures, and give Fortran's routine the arguments that SciPy would.
+    SciPy's parameters
+    a[m,n]        an array. A letter is one extent wherever it stands, and `r?` is an axis that may be missing.
+    a[m,k]^trans  it has this shape once it is transposed, if that option asks for it
+    c[m,n]=None   an array of zeros, unless it is given
+    lower:UL      an option, which is 0 by default and picks one of Fortran's letters
+    kl            an int
+    *             the rest are keywords
+
+    Fortran's arguments
+    b!            is overwritten, and so a result. The wrapper has a flag `overwrite_b`; with `b!!` that is always set.
+    ld            the leading dimension of the array before it
+    a.shape       its two extents
+    pivots[n]     ints that the routine gives, as is `info`
+
+A row without results is a function that returns a real number.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from inspect import Parameter, Signature
 from typing import Any
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import INT32
+from polyjit.ir.dtypes import INT32, INT64
 from polyjit.ir.sizes import ONE, Size, SizeLike
 from polyjit.ops.core import layout, primitives, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_size
-from polyjit.ops.core.operands import Flag, Integer, Operand
+from polyjit.ops.core.operands import Flag, Operand
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.numpy.factorisations import work_of
 from polyjit.ops.routines import fortran
-from polyjit.ops.routines.fortran import INFO, PREFIXES, Integers, Updated, leading
+from polyjit.ops.routines.fortran import INFO, PREFIXES, Integers, Updated
+
+Extents = dict[str, Size]
+Arrays = dict[str, Array]
+
+_PARAMETER = re.compile(r"(\w+)(?:\[(.*)\])?(?:\^(\w+))?(?::(\w+))?(?:=(\w+))?")
+_DERIVED: dict[str, Callable[[Extents], Size]] = {
+    "1": lambda _: ONE,
+    "n-1": lambda s: s["n"] - 1,
+    "w-1": lambda s: s["w"] - 1,
+    "2kl+ku+1": lambda s: 2 * s["kl"] + s["ku"] + 1,
+    "min(m,n)": lambda s: layout.smaller(s["m"], s["n"]),
+}
+_MISMATCH = "the shapes of the operands are incompatible"
+
+
+def _dense(s: Extents) -> SizeLike:
+    return work_of(sizes.maximum(sizes.maximum(s.get("m", 0), s["n"]), s.get("k", 0)))
+
+
+def _banded(s: Extents) -> SizeLike:
+    return 20 * s["n"] * (s.get("w", 2) + 2 * s.get("kl", 0) + s.get("ku", 0))
+
+
+def _unthreaded(_: Extents) -> SizeLike:
+    """BLAS may start its own threads."""
+    return 0
+
+
+def _clear_other_triangle(arrays: Arrays, _: Extents, given: dict[str, Any]) -> None:
+    """The routine leaves that alone."""
+    if given["clean"]:
+        arrays["a"] = xp.tril(arrays["a"]) if scalars.fixed(given["lower"]) else xp.triu(arrays["a"])
+
+
+def _count_pivots_from_one(arrays: Arrays, extents: Extents, given: dict[str, Any]) -> None:
+    pivots = primitives.cast(as_array(given["piv"]), INT32)
+    is_valid = (pivots >= 0) & (pivots < scalars.python_int(extents["n"]))
+    layout.check(is_valid.read(), ValueError, "a pivot is out of range")
+    arrays["piv"] = pivots + 1
+
+
+def _make_diagonal_real(arrays: Arrays, *_: object) -> None:
+    arrays["d"] = xp.real(arrays["d"])
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    name: str
+    axes: str | None
+    transposed_by: str | None
+    letters: str | None
+    default: str | None
+
+
+@dataclass(frozen=True)
+class Row:
+    scipys: str
+    fortrans: str
+    work: Callable[[Extents], SizeLike] = _dense
+    prepare: Callable[[Arrays, Extents, dict[str, Any]], None] | None = None
+
+    @cached_property
+    def parameters(self) -> list[_Parameter]:
+        return [_Parameter(*found.groups()) for found in map(_PARAMETER.fullmatch, self.scipys.split()) if found]
+
+    @cached_property
+    def signature(self) -> Signature:
+        flags = [f"overwrite_{name}" for name in re.findall(r"(\w+)!(?!!)", self.fortrans)]
+        defaults = {p.name: 0 if p.letters else _DEFAULTS[p.default] for p in self.parameters} | dict.fromkeys(flags, 0)
+        positional = len(self.scipys.partition("*")[0].split()) if "*" in self.scipys else len(defaults)
+        kinds = [Parameter.POSITIONAL_OR_KEYWORD] * positional + [Parameter.KEYWORD_ONLY] * (len(defaults) - positional)
+        return Signature(
+            [Parameter(name, kind, default=defaults[name]) for name, kind in zip(defaults, kinds, strict=True)]
+        )
+
+    @property
+    def is_function(self) -> bool:
+        return "!" not in self.fortrans
+
+
+_DEFAULTS = {None: Parameter.empty, "None": None, "0": 0, "1": 1}
+
+# fmt: off
+ROUTINES = {
+    "gesv":  Row("a[n,n] b[n,r?]", "n r a! ld pivots[n] b! ld info"),
+    "getrf": Row("a[m,n]", "m n a! ld pivots[min(m,n)] info"),
+    "getrs": Row("lu[n,n] piv[n] b[n,r?] trans:NTC", "trans n r lu ld piv b! ld info", prepare=_count_pivots_from_one),
+    "posv":  Row("a[n,n] b[n,r?] lower:UL", "lower n r a! ld b! ld info"),
+    "potrf": Row("a[n,n] lower:UL clean=1", "lower n a! ld info", prepare=_clear_other_triangle),
+    "potri": Row("c[n,n] lower:UL", "lower n c! ld info"),
+    "potrs": Row("c[n,n] b[n,r?] lower:UL", "lower n r c ld b! ld info"),
+    "trtri": Row("c[n,n] lower:UL unitdiag:NU", "lower unitdiag n c! ld info"),
+    "trtrs": Row("a[n,n] b[n,r?] lower:UL trans:NTC unitdiag:NU *", "lower trans unitdiag n r a ld b! ld info"),
+    "gtsv":  Row("dl[n-1] d[n] du[n-1] b[n,r?]", "n r dl! d! du! b! ld info", _banded),
+    "ptsv":  Row("d[n] e[n-1] b[n,r?]", "n r d! e! b! ld info", _banded, _make_diagonal_real),
+    "gbsv":  Row("kl ku ab[2kl+ku+1,n] b[n,r?]", "n kl ku r ab! ld pivots[n] b! ld info", _banded),
+    "pbsv":  Row("ab[w,n] b[n,r?] lower:UL *", "lower n w-1 r ab! ld b! ld info", _banded),
+    "pbtrf": Row("ab[w,n] lower:UL *", "lower n w-1 ab! ld info", _banded),
+    "pbtrs": Row("ab[w,n] b[n,r?] lower:UL *", "lower n w-1 r ab ld b! ld info", _banded),
+    "gemm":  Row("alpha[] a[m,k]^trans_a b[k,n]^trans_b beta[]=0 c[m,n]=None trans_a:NTC trans_b:NTC",
+                 "trans_a trans_b m n k alpha a ld b ld beta c! ld"),
+    "syrk":  Row("alpha[] a[n,k]^trans beta[]=0 c[n,n]=None trans:NT lower:UL",
+                 "lower trans n k alpha a ld beta c! ld"),
+    "trsm":  Row("alpha[] a[n,n] b[n,k]^side side:LR lower:UL trans_a:NTC diag:NU",
+                 "side lower trans_a diag b.shape alpha a ld b! ld"),
+    "gemv":  Row("alpha[] a[m,n]^trans x[n] beta[]=0 y[m]=None * trans:NTC",
+                 "trans a.shape alpha a ld x 1 beta y! 1", _unthreaded),
+    "trsv":  Row("a[n,n] x[n] * lower:UL trans:NTC diag:NU", "lower trans diag n a ld x! 1", lambda s: s["n"] * s["n"]),
+    "axpy":  Row("x[n] y[n] * a[]=1", "n a x 1 y!! 1", _unthreaded),
+    "scal":  Row("a[] x[n]", "n a x!! 1", _unthreaded),
+    "dot":   Row("x[n] y[n]", "n x 1 y 1", _unthreaded),
+    "nrm2":  Row("x[n]", "n x 1", _unthreaded),
+    "asum":  Row("x[n]", "n x 1", _unthreaded),
+}
+# fmt: on
 
 
 @dataclass(frozen=True)
 class Precision:
+    """The routines for one dtype."""
+
     prefix: str
     label: str = ""  # what reports call the routine, if not by its own name
 
-    def array(self, value: Any, *ranks: int) -> Array:
+    def array(self, value: Operand, *ranks: int) -> Array:
         array = as_array(value)
         if array.ndim not in ranks:
             raise Unsupported(f"a LAPACK or BLAS routine gets an array of {array.ndim} axes; give it {ranks[-1]}")
         return primitives.cast(array, PREFIXES[self.prefix])
 
-    def square(self, value: object) -> tuple[Array, Size]:
-        matrix = self.array(value, 2)
-        layout.require_equal(matrix.sizes[0], matrix.sizes[1], "expected square matrix")
-        return matrix, matrix.sizes[0]
+    def wrapper(self, name: str) -> Definition | None:
+        if (row := ROUTINES.get(name)) is None or self.prefix not in ("sd" if row.is_function else "sdcz"):
+            return None
 
-    def shaped(self, value: object, *shape: Size) -> Array:
-        array = self.array(value, len(shape))
-        for have, want in zip(array.sizes, shape, strict=True):
-            layout.require_equal(have, want, "the shapes of the operands are incompatible")
-        return array
+        def definition(*args: Any, **kwargs: Any) -> Any:
+            return self.call(name, *args, **kwargs)
 
-    def sides(self, value: object, n: Size) -> tuple[Array, Size]:
-        """The right-hand sides of a system, and how many they are."""
-        right = self.array(value, 1, 2)
-        layout.require_equal(right.sizes[0], n, "the right side does not match the matrix")
-        return right, right.sizes[1] if right.ndim == 2 else ONE
+        vars(definition).update(__signature__=row.signature)
+        return definition
 
-    def run(
-        self, name: str, work: SizeLike, *arguments: fortran.Argument, into: Sequence[tuple[Any, Any]] = ()
-    ) -> tuple[Any, ...]:
-        """`into` has the user's argument and its `overwrite_` flag, for each of those that are `Updated`."""
-        name, targets = self.prefix + name, iter(into)
-        found = iter(fortran.call(name, self.label or f"scipy.linalg.{name}", *arguments, work=work))
-        results: list[Any] = []
-        for argument in arguments:
-            if isinstance(argument, Updated):
-                results.append(_overwritten(next(found), *next(targets)))
-            elif isinstance(argument, Integers):  # pivots count from 0 in SciPy
-                results.append(next(found) - 1 if argument.shape else scalars.from_array(next(found)))
-        return tuple(results)
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """What SciPy's wrapper gives for these arguments."""
+        row, name = ROUTINES[name], self.prefix + name
+        (bound := row.signature.bind(*args, **kwargs)).apply_defaults()
+        given = bound.arguments
+        arrays, extents = self._operands(row, given)
+        if row.prepare:
+            row.prepare(arrays, extents, given)
+        options = {p.name: _letter(p.letters, given[p.name]) for p in row.parameters if p.letters}
+        arguments = list(_arguments(row, arrays, extents, options))
+        label, work = self.label or f"scipy.linalg.{name}", row.work(extents)
+        found = fortran.call(name, label, *arguments, work=work, is_function=row.is_function)
+        words = re.findall(r"\w+(?=!)|pivots|info", row.fortrans) or ["value"]
+        results = tuple(_result(word, array, given) for word, array in zip(words, found, strict=True))
+        return results if len(results) > 1 else results[0]
+
+    def _operands(self, row: Row, given: dict[str, Any]) -> tuple[Arrays, Extents]:
+        """Checks their shapes against each other."""
+        arrays: Arrays = {}
+        extents = {p.name: as_size(given[p.name]) for p in row.parameters if p == _Parameter(p.name, *[None] * 4)}
+        seen: list[tuple[str, Size]] = []
+        for p in row.parameters:
+            if p.axes is None:
+                continue
+            axes = p.axes.rstrip("?").split(",") if p.axes else []
+            if given[p.name] is None and p.default == "None":
+                shape = tuple(scalars.python_int(extents[axis]) for axis in axes)
+                arrays[p.name] = xp.zeros(shape, PREFIXES[self.prefix])
+                continue
+            array = arrays[p.name] = self.array(given[p.name], len(axes) - p.axes.endswith("?"), len(axes))
+            is_transposed = p.transposed_by and scalars.fixed(given[p.transposed_by])
+            for axis, extent in zip(axes, (*array.sizes[:: -1 if is_transposed else 1], ONE), strict=False):
+                extents.setdefault(axis, extent)
+                seen.append((axis, extent))
+        for axis, extent in seen:
+            layout.require_equal(extent, _extent(axis, extents), _MISMATCH)
+        return arrays, extents
 
 
-def _overwritten(result: Array, given: object, may_overwrite: Any) -> Array:
+def _extent(word: str, extents: Extents) -> Size:
+    return _DERIVED[word](extents) if word in _DERIVED else extents[word]
+
+
+def _letter(letters: str, choice: Any) -> str | Size:
+    if isinstance(choice, Array) and choice.dtype.kind == "b" and not choice.ndim:  # as `cho_factor` may give its flag
+        first, second = map(ord, letters[:2])
+        return first + (second - first) * layout.bind(primitives.cast(choice, INT64).read(), "option", 0, 1)
+    if (number := int(scalars.fixed(choice))) not in range(len(letters)):
+        raise Unsupported(f"an option of a LAPACK or BLAS routine is {number}; use 0 to {len(letters) - 1}")
+    return letters[number]
+
+
+def _arguments(
+    row: Row, arrays: Arrays, extents: Extents, options: dict[str, str | Size]
+) -> Iterator[fortran.Argument]:
+    words = row.fortrans.split()
+    for before, word in zip(["", *words], words, strict=False):
+        if word.rstrip("!") in arrays:
+            yield Updated(arrays[word.rstrip("!")]) if word.endswith("!") else arrays[word]
+        elif word in options:
+            yield options[word]
+        elif word == "ld":
+            yield sizes.maximum(arrays[before.rstrip("!")].sizes[0], 1)
+        elif word.endswith(".shape"):
+            yield from arrays[word.removesuffix(".shape")].sizes
+        elif word == "info":
+            yield INFO
+        elif word.startswith("pivots"):
+            yield Integers((_extent(word.removeprefix("pivots")[1:-1], extents),))
+        else:
+            layout.require_at_least(
+                number := _extent(word, extents), 0, ValueError, "a number of diagonals is negative"
+            )
+            yield number
+
+
+def _result(name: str, found: Array, given: dict[str, Any]) -> Any:
+    if name == "pivots":
+        return found - 1  # SciPy counts them from 0
+    if name not in given:
+        return scalars.from_array(found)
+    return _overwritten(found, given[name], given.get(f"overwrite_{name}", True))
+
+
+def _overwritten(result: Array, given: object, may_overwrite: Flag) -> Array:
     """SciPy works in the user's array if it may, and Fortran can use that as it is."""
     if may_overwrite and isinstance(given, Array) and given.dtype == result.dtype and not given.swapped:
         if not given.writeable:
@@ -75,271 +271,3 @@ def _overwritten(result: Array, given: object, may_overwrite: Any) -> Array:
             primitives.assign(given, result)
             return given
     return result
-
-
-def _letter(letters: str, choice: Any) -> str:
-    if (number := int(scalars.fixed(choice))) not in range(len(letters)):
-        raise Unsupported(f"an option of a LAPACK or BLAS routine is {number}; use 0 to {len(letters) - 1}")
-    return letters[number]
-
-
-def gesv(p: Precision, /, a: Operand, b: Operand, overwrite_a: Flag = 0, overwrite_b: Flag = 0) -> Any:
-    matrix, n = p.square(a)
-    (right, count), lead = p.sides(b, n), leading(matrix)
-    arguments = n, count, Updated(matrix), lead, Integers((n,)), Updated(right), lead, INFO
-    return p.run("gesv", work_of(n), *arguments, into=[(a, overwrite_a), (b, overwrite_b)])
-
-
-def getrf(p: Precision, /, a: Operand, overwrite_a: Flag = 0) -> Any:
-    m, n = (matrix := p.array(a, 2)).sizes
-    arguments = m, n, Updated(matrix), leading(matrix), Integers((layout.smaller(m, n),)), INFO
-    return p.run("getrf", work_of(sizes.maximum(m, n)), *arguments, into=[(a, overwrite_a)])
-
-
-def getrs(p: Precision, /, lu: Operand, piv: Operand, b: Operand, trans: Any = 0, overwrite_b: Flag = 0) -> Any:
-    matrix, n = p.square(lu)
-    (right, count), lead, pivots = p.sides(b, n), leading(matrix), primitives.cast(as_array(piv), INT32)
-    layout.require_equal(sizes.product(pivots.sizes), n, "the pivots do not match the matrix")
-    layout.check(((pivots >= 0) & (pivots < scalars.python_int(n))).read(), ValueError, "a pivot is out of range")
-    arguments = _letter("NTC", trans), n, count, matrix, lead, pivots + 1, Updated(right), lead, INFO
-    return p.run("getrs", work_of(n), *arguments, into=[(b, overwrite_b)])
-
-
-def posv(p: Precision, /, a: Operand, b: Operand, lower: Flag = 0, overwrite_a: Flag = 0, overwrite_b: Flag = 0) -> Any:
-    matrix, n = p.square(a)
-    (right, count), lead = p.sides(b, n), leading(matrix)
-    arguments = _letter("UL", lower), n, count, Updated(matrix), lead, Updated(right), lead, INFO
-    return p.run("posv", work_of(n), *arguments, into=[(a, overwrite_a), (b, overwrite_b)])
-
-
-def potrf(p: Precision, /, a: Operand, lower: Flag = 0, clean: Flag = 1, overwrite_a: Flag = 0) -> Any:
-    (matrix, n), side = p.square(a), _letter("UL", lower)
-    if clean:  # the routine leaves the other triangle alone
-        matrix = xp.tril(matrix) if side == "L" else xp.triu(matrix)
-    return p.run("potrf", work_of(n), side, n, Updated(matrix), leading(matrix), INFO, into=[(a, overwrite_a)])
-
-
-def potrs(p: Precision, /, c: Operand, b: Operand, lower: Flag = 0, overwrite_b: Flag = 0) -> Any:
-    matrix, n = p.square(c)
-    (right, count), lead = p.sides(b, n), leading(matrix)
-    arguments = _letter("UL", lower), n, count, matrix, lead, Updated(right), lead, INFO
-    return p.run("potrs", work_of(n), *arguments, into=[(b, overwrite_b)])
-
-
-def trtrs(
-    p: Precision,
-    /,
-    a: Operand,
-    b: Operand,
-    lower: Flag = 0,
-    trans: Any = 0,
-    unitdiag: Flag = 0,
-    *,
-    overwrite_b: Flag = 0,
-) -> Any:
-    matrix, n = p.square(a)
-    (right, count), lead = p.sides(b, n), leading(matrix)
-    options = _letter("UL", lower), _letter("NTC", trans), _letter("NU", unitdiag)
-    return p.run(
-        "trtrs", work_of(n), *options, n, count, matrix, lead, Updated(right), lead, INFO, into=[(b, overwrite_b)]
-    )
-
-
-def gtsv(
-    p: Precision,
-    /,
-    dl: Operand,
-    d: Any,
-    du: Operand,
-    b: Operand,
-    overwrite_dl: Flag | None = 0,
-    overwrite_d: Flag = 0,
-    overwrite_du: Flag = 0,
-    overwrite_b: Flag = 0,
-) -> Any:
-    (n,) = (middle := p.array(d, 1)).sizes
-    (right, count), bands = p.sides(b, n), map(Updated, (p.shaped(dl, n - 1), middle, p.shaped(du, n - 1)))
-    into = [(dl, overwrite_dl), (d, overwrite_d), (du, overwrite_du), (b, overwrite_b)]
-    return p.run("gtsv", 40 * n * count, n, count, *bands, Updated(right), leading(right), INFO, into=into)
-
-
-def ptsv(
-    p: Precision, /, d: Any, e: Any, b: Operand, overwrite_d: Flag = 0, overwrite_e: Any = 0, overwrite_b: Flag = 0
-) -> Any:
-    (n,) = (middle := xp.real(p.array(d, 1))).sizes
-    right, count = p.sides(b, n)
-    arguments = n, count, Updated(middle), Updated(p.shaped(e, n - 1)), Updated(right), leading(right), INFO
-    return p.run("ptsv", 30 * n * count, *arguments, into=[(d, overwrite_d), (e, overwrite_e), (b, overwrite_b)])
-
-
-def gbsv(
-    p: Precision, /, kl: Integer, ku: Integer, ab: Operand, b: Operand, overwrite_ab: Flag = 0, overwrite_b: Flag = 0
-) -> Any:
-    (rows, n), below, above = (bands := p.array(ab, 2)).sizes, as_size(kl), as_size(ku)
-    layout.require_at_least(sizes.minimum(below, above), 0, ValueError, "a number of diagonals is negative")
-    layout.require_equal(rows, 2 * below + above + 1, "the bands do not match the numbers of diagonals")
-    right, count = p.sides(b, n)
-    arguments = n, below, above, count, Updated(bands), rows, Integers((n,)), Updated(right), leading(right), INFO
-    return p.run("gbsv", 20 * n * rows, *arguments, into=[(ab, overwrite_ab), (b, overwrite_b)])
-
-
-def pbsv(
-    p: Precision, /, ab: Operand, b: Operand, lower: Flag = 0, *, overwrite_ab: Flag = 0, overwrite_b: Flag = 0
-) -> Any:
-    rows, n = (bands := _bands(p, ab)).sizes
-    right, count = p.sides(b, n)
-    arguments = _letter("UL", lower), n, rows - 1, count, Updated(bands), rows, Updated(right), leading(right), INFO
-    return p.run("pbsv", 20 * n * rows, *arguments, into=[(ab, overwrite_ab), (b, overwrite_b)])
-
-
-def pbtrf(p: Precision, /, ab: Operand, lower: Flag = 0, *, overwrite_ab: Flag = 0) -> Any:
-    rows, n = (bands := _bands(p, ab)).sizes
-    arguments = _letter("UL", lower), n, rows - 1, Updated(bands), rows, INFO
-    return p.run("pbtrf", 20 * n * rows, *arguments, into=[(ab, overwrite_ab)])
-
-
-def pbtrs(p: Precision, /, ab: Operand, b: Operand, lower: Flag = 0, *, overwrite_b: Flag = 0) -> Any:
-    rows, n = (bands := _bands(p, ab)).sizes
-    right, count = p.sides(b, n)
-    arguments = _letter("UL", lower), n, rows - 1, count, bands, rows, Updated(right), leading(right), INFO
-    return p.run("pbtrs", 10 * n * rows, *arguments, into=[(b, overwrite_b)])
-
-
-def _bands(p: Precision, ab: Operand) -> Array:
-    bands = p.array(ab, 2)
-    layout.require_at_least(bands.sizes[0], 1, ValueError, "a banded matrix has no diagonal")
-    return bands
-
-
-def _operated(matrix: Array, letter: str) -> tuple[Size, ...]:
-    return matrix.sizes if letter == "N" else matrix.sizes[::-1]
-
-
-def _start(p: Precision, given: object, *shape: Size) -> Updated:
-    """What a product is added to."""
-    zeros = tuple(map(scalars.python_int, shape))
-    return Updated(xp.zeros(zeros, PREFIXES[p.prefix]) if given is None else p.shaped(given, *shape))
-
-
-def gemm(
-    p: Precision,
-    /,
-    alpha: Operand,
-    a: Operand,
-    b: Operand,
-    beta: Operand = 0.0,
-    c: Operand | None = None,
-    trans_a: Any = 0,
-    trans_b: Any = 0,
-    overwrite_c: Flag = 0,
-) -> Any:
-    left, right, letters = p.array(a, 2), p.array(b, 2), (_letter("NTC", trans_a), _letter("NTC", trans_b))
-    (m, k), (depth, n) = map(_operated, (left, right), letters)
-    layout.require_equal(k, depth, "the shapes of the operands are incompatible")
-    factors = p.array(alpha, 0), left, leading(left), right, leading(right), p.array(beta, 0)
-    work = work_of(sizes.maximum(sizes.maximum(m, n), k))
-    total = _start(p, c, m, n), sizes.maximum(m, 1)
-    return p.run("gemm", work, *letters, m, n, k, *factors, *total, into=[(c, overwrite_c)])[0]
-
-
-def gemv(
-    p: Precision,
-    /,
-    alpha: Operand,
-    a: Operand,
-    x: Operand,
-    beta: Operand = 0.0,
-    y: Operand | None = None,
-    *,
-    trans: Any = 0,
-    overwrite_y: Flag = 0,
-) -> Any:
-    matrix, letter = p.array(a, 2), _letter("NTC", trans)
-    m, n = _operated(matrix, letter)
-    factors = p.array(alpha, 0), matrix, leading(matrix), p.shaped(x, n), 1, p.array(beta, 0)
-    return p.run("gemv", 0, letter, *matrix.sizes, *factors, _start(p, y, m), 1, into=[(y, overwrite_y)])[0]
-
-
-def syrk(
-    p: Precision,
-    /,
-    alpha: Operand,
-    a: Operand,
-    beta: Operand = 0.0,
-    c: Operand | None = None,
-    trans: Any = 0,
-    lower: Flag = 0,
-    overwrite_c: Flag = 0,
-) -> Any:
-    matrix, letter = p.array(a, 2), _letter("NT", trans)
-    n, k = _operated(matrix, letter)
-    factors = p.array(alpha, 0), matrix, leading(matrix), p.array(beta, 0)
-    arguments = _letter("UL", lower), letter, n, k, *factors, _start(p, c, n, n), sizes.maximum(n, 1)
-    return p.run("syrk", work_of(sizes.maximum(n, k)), *arguments, into=[(c, overwrite_c)])[0]
-
-
-def trsm(
-    p: Precision,
-    /,
-    alpha: Operand,
-    a: Operand,
-    b: Operand,
-    side: Any = 0,
-    lower: Flag = 0,
-    trans_a: Any = 0,
-    diag: Any = 0,
-    overwrite_b: Flag = 0,
-) -> Any:
-    (matrix, n), right = p.square(a), p.array(b, 2)
-    options = _letter("LR", side), _letter("UL", lower), _letter("NTC", trans_a), _letter("NU", diag)
-    rows, columns = right.sizes
-    layout.require_equal(rows if options[0] == "L" else columns, n, "the right side does not match the matrix")
-    arguments = rows, columns, p.array(alpha, 0), matrix, leading(matrix), Updated(right), leading(right)
-    return p.run("trsm", work_of(sizes.maximum(rows, columns)), *options, *arguments, into=[(b, overwrite_b)])[0]
-
-
-def trsv(
-    p: Precision, /, a: Operand, x: Operand, *, lower: Flag = 0, trans: Any = 0, diag: Any = 0, overwrite_x: Flag = 0
-) -> Any:
-    (matrix, n), options = p.square(a), (_letter("UL", lower), _letter("NTC", trans), _letter("NU", diag))
-    arguments = n, matrix, leading(matrix), Updated(p.shaped(x, n)), 1
-    return p.run("trsv", n * n, *options, *arguments, into=[(x, overwrite_x)])[0]
-
-
-def axpy(p: Precision, /, x: Operand, y: Operand, *, a: Operand = 1.0) -> Any:
-    (n,) = (vector := p.array(x, 1)).sizes
-    return p.run("axpy", 0, n, p.array(a, 0), vector, 1, Updated(p.shaped(y, n)), 1, into=[(y, True)])[0]
-
-
-def scal(p: Precision, /, a: Operand, x: Operand) -> Any:
-    vector = p.array(x, 1)
-    return p.run("scal", 0, *vector.sizes, p.array(a, 0), Updated(vector), 1, into=[(x, True)])[0]
-
-
-def _real_function(p: Precision, name: str, *vectors: Any) -> Any:
-    (n,) = p.array(vectors[0], 1).sizes
-    arguments = [part for vector in vectors for part in (p.shaped(vector, n), 1)]
-    name = p.prefix + name
-    (found,) = fortran.call(name, f"scipy.linalg.{name}", n, *arguments, work=0, is_function=True)
-    return scalars.from_array(found)
-
-
-def dot(p: Precision, /, x: Operand, y: Operand) -> Any:
-    return _real_function(p, "dot", x, y)
-
-
-def nrm2(p: Precision, /, x: Operand) -> Any:
-    return _real_function(p, "nrm2", x)
-
-
-def asum(p: Precision, /, x: Operand) -> Any:
-    return _real_function(p, "asum", x)
-
-
-ROUTINES: dict[str, Definition] = {
-    routine.__name__: routine
-    for routine in (
-        *(gesv, getrf, getrs, posv, potrf, potrs, trtrs, gtsv, ptsv, gbsv, pbsv, pbtrf, pbtrs),
-        *(gemm, gemv, syrk, trsm, trsv, axpy, scal, dot, nrm2, asum),
-    )
-}

@@ -1,7 +1,7 @@
 """`scipy.linalg`. Every definition here takes SciPy's own function first.
 
-The functions that are a thin layer over LAPACK call that from C. The rest are left to SciPy, and need only a rule for
-the shapes of their results.
+The solvers, `inv` and the factorisations behind them call LAPACK from C. The rest are left to SciPy, and need
+only a rule for the shapes of their results.
 """
 
 from __future__ import annotations
@@ -15,16 +15,17 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from polyjit.errors import Unsupported
-from polyjit.ir.dtypes import BOOL
-from polyjit.ir.sizes import Size
-from polyjit.ops.core import control, layout, registry, scalars
+from polyjit.ir import sizes
+from polyjit.ir.dtypes import BOOL, FLOAT16
+from polyjit.ir.sizes import Shape, Size
+from polyjit.ops.core import control, layout, primitives, registry, scalars
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_size
-from polyjit.ops.core.operands import DTypeOption, Flag, Operand
+from polyjit.ops.core.operands import DTypeOption, Flag, Integers, Operand
 from polyjit.ops.core.registry import Definition, xp
-from polyjit.ops.core.tracer import facts
-from polyjit.ops.numpy.delegation import Shapes, delegate
-from polyjit.ops.routines.fortran import PREFIXES
-from polyjit.ops.scipy import lapack
+from polyjit.ops.core.tracer import facts, tracer
+from polyjit.ops.numpy.delegation import Shapes, delegate, plain, repeat_for_warnings, trial
+from polyjit.ops.routines import systems
 from polyjit.ops.scipy.lapack import Precision
 
 FUNCTIONS: dict[str, Definition] = {}
@@ -37,9 +38,7 @@ def _defined(definition: Definition) -> Definition:
 
 def wrapper(name: str) -> Definition | None:
     """For one of `scipy.linalg.lapack` or `scipy.linalg.blas`, such as "dgesv"."""
-    prefix, routine = name[:1], lapack.ROUTINES.get(name[1:])
-    is_real = routine in (lapack.dot, lapack.nrm2, lapack.asum)
-    return partial(routine, Precision(prefix)) if routine and prefix in ("sd" if is_real else PREFIXES) else None
+    return Precision(name[:1]).wrapper(name[1:])
 
 
 def _prefix(arrays: Any, dtype: DTypeOption = None) -> str:
@@ -64,6 +63,11 @@ def _precision(function: Any, check_finite: Flag, *operands: Operand) -> Precisi
     for operand in operands if check_finite else ():
         xp.asarray_chkfinite(operand)
     return Precision(_prefix(operands), f"scipy.linalg.{function.__name__}")
+
+
+def _warning() -> type[Warning]:
+    category: type[Warning] = sys.modules["scipy.linalg"].LinAlgWarning
+    return category
 
 
 def _checked(results: tuple[Any, ...], message: str) -> Any:
@@ -91,14 +95,19 @@ def solve_triangular(
     trans = "NTC".index(trans) if isinstance(trans, str) else scalars.fixed(trans)
     if trans in (0, 1) and layout.memory_order(matrix) != [1, 0]:  # as SciPy does, to spare a copy
         matrix, lower, trans = matrix.T, not lower, 1 - trans
-    return _checked(lapack.trtrs(p, matrix, b, lower, trans, unit_diagonal, overwrite_b=overwrite_b), "singular matrix")
+    return _checked(p.call("trtrs", matrix, b, lower, trans, unit_diagonal, overwrite_b=overwrite_b), "singular matrix")
+
+
+def _overwrites_rows() -> bool:
+    """From SciPy 1.18, a matrix in C order is factored in place too, as its transpose."""
+    matrix = np.eye(2)
+    return np.shares_memory(sys.modules["scipy.linalg"].cholesky(matrix, overwrite_a=True), matrix)
 
 
 def _factor(p: Precision, a: Operand, lower: Flag, clean: Flag, overwrite: Flag) -> Any:
-    # A SciPy that factors whole stacks in C++ also overwrites arrays in C order, and with other roundings.
-    if overwrite and hasattr(sys.modules.get("scipy.linalg._batched_linalg"), "_cholesky"):
-        raise Unsupported("`overwrite_a` of a Cholesky factorisation is not supported with this SciPy; leave it out")
-    return _checked(lapack.potrf(p, a, lower, clean, overwrite), _NOT_DEFINITE)
+    if overwrite and isinstance(a, Array) and _overwrites_rows() and not a.flags.f_contiguous and a.flags.c_contiguous:
+        return _factor(p, a.T, not lower, clean, overwrite).T
+    return _checked(p.call("potrf", a, lower, clean, overwrite), _NOT_DEFINITE)
 
 
 @_defined
@@ -115,7 +124,7 @@ def cho_factor(
     p = _precision(function, check_finite, a)
     _, flag = function(np.eye(1), lower := scalars.fixed(lower))
     clean = not function(np.eye(2) + 1, lower)[0].all()  # which depends on SciPy's version
-    return _factor(p, a, lower, clean, overwrite_a), flag
+    return _factor(p, a, lower, clean, overwrite_a), xp.array(flag.item()) if isinstance(flag, np.ndarray) else flag
 
 
 @_defined
@@ -123,15 +132,15 @@ def cho_solve(
     function: object, /, c_and_lower: Any, b: Operand, overwrite_b: Flag = False, check_finite: Flag = True
 ) -> Any:
     c, lower = c_and_lower
-    return lapack.potrs(_precision(function, check_finite, c, b), c, b, lower, overwrite_b)[0]
+    return _precision(function, check_finite, c, b).call("potrs", c, b, lower, overwrite_b)[0]
 
 
 @_defined
 def lu_factor(function: object, /, a: Operand, overwrite_a: Flag = False, check_finite: Flag = True) -> Any:
     matrix = xp.array(a)
-    factors, pivots, info = lapack.getrf(_precision(function, check_finite, a), a, overwrite_a)
+    factors, pivots, info = _precision(function, check_finite, a).call("getrf", a, overwrite_a)
     with control.when(scalars.to_array(info > 0, BOOL)):  # SciPy warns of a singular matrix
-        delegate(function, [factors.sizes, pivots.sizes], matrix, check_finite=False)
+        repeat_for_warnings(_warning(), factors, function, matrix, check_finite=False)
     return factors, pivots
 
 
@@ -147,7 +156,7 @@ def lu_solve(
 ) -> Any:
     factors, pivots = lu_and_piv
     _precision(function, check_finite, b)
-    return lapack.getrs(_precision(function, False, factors, b), factors, pivots, b, trans, overwrite_b)[0]
+    return _precision(function, False, factors, b).call("getrs", factors, pivots, b, trans, overwrite_b)[0]
 
 
 @_defined
@@ -168,9 +177,9 @@ def solve_banded(
         raise Unsupported("`solve_banded` may get fewer than two equations, for which SciPy has other rules")
     if below == above == 1:
         flags = overwrite_ab, overwrite_ab, overwrite_ab, overwrite_b
-        return _checked(lapack.gtsv(p, bands[2, :-1], bands[1], bands[0, 1:], b, *flags), "singular matrix")
+        return _checked(p.call("gtsv", bands[2, :-1], bands[1], bands[0, 1:], b, *flags), "singular matrix")
     padded = xp.concatenate([xp.zeros((below, bands.shape[1]), bands.dtype), bands])
-    return _checked(lapack.gbsv(p, below, above, padded, b, False, overwrite_b), "singular matrix")
+    return _checked(p.call("gbsv", below, above, padded, b, False, overwrite_b), "singular matrix")
 
 
 @_defined
@@ -188,8 +197,8 @@ def solveh_banded(
     bands = p.array(ab, 2)
     if bands.shape[0] == 2:
         diagonals = (bands[0], bands[1, :-1]) if lower else (bands[1], xp.conjugate(bands[0, 1:]))
-        return _checked(lapack.ptsv(p, *diagonals, b, overwrite_b=overwrite_b), _NOT_DEFINITE)
-    return _checked(lapack.pbsv(p, ab, b, lower, overwrite_b=overwrite_b), _NOT_DEFINITE)
+        return _checked(p.call("ptsv", *diagonals, b, overwrite_b=overwrite_b), _NOT_DEFINITE)
+    return _checked(p.call("pbsv", ab, b, lower, overwrite_b=overwrite_b), _NOT_DEFINITE)
 
 
 @_defined
@@ -197,7 +206,7 @@ def cholesky_banded(
     function: object, /, ab: Operand, overwrite_ab: Flag = False, lower: Any = False, check_finite: Flag = True
 ) -> Any:
     p = _precision(function, check_finite, ab)
-    return _checked(lapack.pbtrf(p, ab, lower, overwrite_ab=overwrite_ab), _NOT_DEFINITE)
+    return _checked(p.call("pbtrf", ab, lower, overwrite_ab=overwrite_ab), _NOT_DEFINITE)
 
 
 @_defined
@@ -205,7 +214,7 @@ def cho_solve_banded(
     function: object, /, cb_and_lower: Any, b: Operand, overwrite_b: Flag = False, check_finite: Flag = True
 ) -> Any:
     bands, lower = cb_and_lower
-    return lapack.pbtrs(_precision(function, check_finite, bands, b), bands, b, lower, overwrite_b=overwrite_b)[0]
+    return _precision(function, check_finite, bands, b).call("pbtrs", bands, b, lower, overwrite_b=overwrite_b)[0]
 
 
 def _left_to_scipy(rule: Callable[..., Shapes]) -> Definition:
@@ -235,11 +244,83 @@ def _square(a: Operand) -> Size:
     return rows
 
 
-def _solution(a: Operand, b: Operand) -> Shapes:
+def _sides(b: Operand) -> Shape:
     if as_array(b).ndim not in (1, 2):
-        raise Unsupported("the right side of `scipy.linalg.solve` is supported with one or two axes")
-    layout.require_equal(as_array(b).sizes[0], _square(a), "the right side does not match the matrix")
-    return [as_array(b).sizes]
+        raise Unsupported("the right side of a system is supported with one or two axes; loop over a stack")
+    return as_array(b).sizes
+
+
+def _system(function: Any, a: Array, b: Array | None, check_finite: Flag, **options: Any) -> Any:
+    """`solve`, or without a right side `inv`. Options at their defaults are left out, as an older SciPy lacks some."""
+    operands = [a] if b is None else [a, b]
+    options = {name: value for name, given in options.items() if (value := scalars.fixed(given))}
+    options["check_finite"], assumed = bool(check_finite), options.get("assume_a")
+    is_deprecated = any(operand.dtype in (BOOL, FLOAT16) for operand in operands)
+    # A handler for the warning, which a filter can make an error, could not be reached from the branch below.
+    is_watched = (catcher := tracer().catcher) is not None and catcher.catches(_warning())
+    if is_deprecated or is_watched or not systems.can_solve(assumed):
+        return delegate(function, [operands[-1].sizes], *operands, **options)
+    dtype, label = trial(function, *operands, **options).dtype, _precision(function, check_finite, *operands).label
+    matrix, right = primitives.cast(a, dtype), None if b is None else primitives.cast(b, dtype)
+    solution, rcond = systems.solve(
+        label, matrix, right, assumed, lower="lower" in options, transposed="transposed" in options
+    )
+    layout.check((rcond != -1).read(), LinAlgError, "a singular matrix was detected")
+    solution = primitives.copy(solution, range(solution.ndim))
+    with control.when(~(rcond >= 2 * np.finfo(dtype).eps)):  # SciPy may warn that it is ill-conditioned
+        repeat_for_warnings(_warning(), solution, function, *operands, **options)
+    return solution
+
+
+@_defined
+def solve(
+    function: object,
+    /,
+    a: Operand,
+    b: Operand,
+    lower: Flag = False,
+    *,
+    check_finite: Flag = True,
+    assume_a: str | None = None,
+    transposed: Flag = False,
+) -> Any:
+    layout.require_equal(_sides(b)[0], _square(a), "the right side does not match the matrix")
+    return _system(
+        function, as_array(a), as_array(b), check_finite, assume_a=assume_a, lower=lower, transposed=transposed
+    )
+
+
+@_defined
+def inv(
+    function: object, /, a: Operand, *, check_finite: Flag = True, assume_a: str | None = None, lower: Flag = False
+) -> Any:
+    _square(a)
+    return _system(function, as_array(a), None, check_finite, assume_a=assume_a, lower=lower)
+
+
+@_defined
+def norm(
+    function: object,
+    /,
+    a: Operand,
+    ord: Any = None,
+    axis: Integers | None = None,
+    keepdims: Flag = False,
+    check_finite: Flag = True,
+) -> Any:
+    """NumPy's, except where SciPy has a routine of BLAS or LAPACK, which gives a Python float."""
+    p, array, ord = _precision(function, check_finite, a), as_array(a), scalars.fixed(ord)
+    has_routine = array.dtype.char in "fdFD" and axis is None and not keepdims
+    is_euclidean = has_routine and array.ndim == 1 and ord in (None, 2)
+    is_of_lines = has_routine and array.ndim == 2 and ord in (1, np.inf)
+    if (is_euclidean or is_of_lines) and not facts().always_at_least(sizes.product(array.sizes), 1):
+        raise Unsupported("`scipy.linalg.norm` may get an empty array, for which it has another type; use NumPy's")
+    if is_euclidean:
+        parts = xp.ravel(plain(array))
+        return Precision(_prefix([parts]), p.label).call("nrm2", parts)
+    found = registry.FUNCTIONS[np.linalg.norm](array, ord, axis, keepdims)
+    is_float = is_of_lines and bool(array.flags.c_contiguous) != bool(array.flags.f_contiguous)
+    return scalars.from_array(found) if is_float else found
 
 
 def _eigh(
@@ -276,8 +357,6 @@ def _lu(f: Operand, /, a: Operand, permute_l: Flag = False, *, check_finite: Fla
 
 
 _SHAPE_RULES: dict[str, Callable[..., Shapes]] = {
-    "solve": lambda f, /, a, b, lower=False, *, check_finite=True, assume_a=None, transposed=False: _solution(a, b),
-    "inv": lambda f, /, a, *, check_finite=True: [(_square(a),) * 2],
     "det": lambda f, /, a, *, check_finite=True: [_matrix(a)[:0]],
     "pinv": lambda f, /, a, *, atol=None, rtol=None, check_finite=True: [_matrix(a)[1::-1]],
     "expm": lambda f, /, A: [as_array(A).sizes],

@@ -35,7 +35,7 @@ from polyjit.polyhedral import legality
 from polyjit.schedule import Illegal
 
 _REASON = "its iterations end at different times"
-_LANE_BY_LANE = {"floor_divide", "remainder", "fmod", "gcd", "nextafter"}
+_LANE_BY_LANE = {"floor_divide", "remainder", "fmod", "gcd"}
 
 
 def mask_lanes(block: Block, machine: Machine) -> Block:
