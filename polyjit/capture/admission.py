@@ -13,7 +13,7 @@ import math
 import sys
 import types
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -48,11 +48,13 @@ from polyjit.capture.values.containers import borrow_set
 from polyjit.capture.values.foreign import Foreign, Refused
 from polyjit.capture.values.keys import guard_keys, is_key
 from polyjit.capture.values.places import ABSENT, Place
+from polyjit.capture.values.protocol import Value, as_function
 from polyjit.capture.values.wrappers import Wrapper
 from polyjit.errors import Unsupported
 from polyjit.ir import dtypes
 from polyjit.ir.interface import Apply, Constant, Source, Term
 from polyjit.ops.core import scalars
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.scalars import Known, PyComplex, PyFloat
 from polyjit.ops.core.tracer import tracer
 
@@ -67,7 +69,7 @@ _DATA = (int, float, complex, str, bytes, range, slice, list, tuple, dict, set, 
 class Admission:
     def __init__(self, state: State, arrays: Arrays) -> None:
         self.state, self.arrays = state, arrays
-        self._admitted: dict[Path, Any] = {}
+        self._admitted: dict[Path, Value] = {}
         self._origins: dict[int, list[Known]] = {}
         self.classes, self.heap = Classes(), Heap()
         self._roots: dict[int, Constant] = {}
@@ -84,14 +86,14 @@ class Admission:
         """The path to an object whose identity is guarded."""
         return self._roots.setdefault(id(value), Constant(value, label))
 
-    def admit(self, value: object, source: Path, *, literal: bool = False) -> Any:
+    def admit(self, value: object, source: Path, *, literal: bool = False) -> Value:
         """A `literal` number is part of the program's text, such as a default, and so becomes a constant."""
         if source in self._admitted:
             return self._admitted[source]
         is_constant = literal and type(value) in (int, float)
         return self.adopt(self._same(value, source) if is_constant else self._admit(value, source), value, source)
 
-    def adopt(self, stand_in: object, value: object, source: Path) -> Any:
+    def adopt(self, stand_in: object, value: object, source: Path) -> Value:
         if source not in self._admitted:
             self._admitted[source] = stand_in
             # A wrapper shares the stand-in of what it wraps, and goes first as the one that the program holds.
@@ -104,10 +106,10 @@ class Admission:
     def origins(self, stand_in: object) -> list[Known]:
         return self._origins.get(id(stand_in), [])
 
-    def stand_ins(self) -> list[Any]:
+    def stand_ins(self) -> list[Value]:
         return list({id(stand_in): stand_in for stand_in in self._admitted.values()}.values())
 
-    def lookup(self, namespace: dict[str, Any], name: str) -> Any:
+    def lookup(self, namespace: dict[str, object], name: str) -> Value:
         """A global or a built-in."""
         root = self.root(namespace, "the globals")
         if self.heap.is_stored(place := Place(namespace, root, name, "item")):
@@ -123,7 +125,7 @@ class Admission:
             self._unshadowed.add(root.item(name))
         return self.lookup(vars(builtins), name)
 
-    def module(self, name: str, *members: str) -> Any:
+    def module(self, name: str, *members: str) -> Value:
         """Import a module now, as the function would, along with those of these members that are modules."""
         try:
             builtins.__import__(name, fromlist=members)
@@ -131,20 +133,20 @@ class Admission:
             raise Unsupported(f"`{name}` cannot be imported") from error
         return self.admit(sys.modules[name], self.root(sys.modules, "the modules").item(name))
 
-    def construct(self, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def construct(self, kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
         made = draws.construct(kind, args, kwargs)
         return construction.construct(kind, args, kwargs) if made is None else made
 
-    def call(self, function: object) -> Any:
+    def call(self, function: object) -> Value:
         return library.call(function)
 
-    def characters(self, value: object) -> Any:
+    def characters(self, value: object) -> Value:
         return text.fixed(value)
 
-    def in_buffers(self, items: Any, site: Hashable) -> Any:
+    def in_buffers(self, items: Iterable[Value], site: Hashable) -> Value:
         return promotion.make(list, site, items)
 
-    def number(self, value: Any, term: Term, name: str) -> Any:
+    def number(self, value: Any, term: Term, name: str) -> Value:
         """A Python or NumPy number, which stays symbolic."""
         kind, entry = type(value), Known(value, term)
         tracer().guard("type", term, kind)
@@ -160,11 +162,11 @@ class Admission:
             raise Unsupported(f"`{name}` holds a `{kind.__name__}` among numbers; make the list an array first")
         return (PyFloat if kind is float else PyComplex)(self.arrays.scalar(np.dtype(kind), term, name), entry)
 
-    def _same(self, value: object, source: Path) -> Any:
+    def _same(self, value: object, source: Path) -> Value:
         tracer().guard("is", source, value)
         return value
 
-    def _admit(self, value: Any, source: Path) -> Any:
+    def _admit(self, value: Any, source: Path) -> Value:
         kind = type(value)
         if kind in _NUMPY_CLASSES and (overlay := overlays.kind_of_dtype(value.dtype)) and value.dtype.isnative:
             return times.admit(value, source) if overlay is times.Times else records.admit(value, source)
@@ -178,7 +180,7 @@ class Admission:
             if (stand_in := package.stand_in(value, source)) is not None:
                 return stand_in
         if progress.is_tqdm(value):
-            return progress.Maker(self._same(value, source))
+            return progress.Maker(as_function(self._same(value, source)))
         if output.is_stream(value):
             return output.Stream(value, source)
         if isinstance(value, type | types.ModuleType):
@@ -205,7 +207,7 @@ class Admission:
         borrowing.allow_promotion(stand_in, value)
         return stand_in
 
-    def _data(self, value: Any, source: Path) -> Any:
+    def _data(self, value: Any, source: Path) -> Value:
         kind, choices = type(value), self.state.choices
         if kind is list:
             self.heap.note_use(value, source)
@@ -238,31 +240,35 @@ class Admission:
             return Foreign(value, source)
         return _refused(value, source)
 
-    def _object(self, value: object, source: Path) -> Any:
+    def _object(self, value: object, source: Path) -> Value:
         if isinstance(value, Wrapper):
             return self._part(value, source, "__wrapped__")
         if isinstance(value, Intrinsic):
             return value.stand_in(functools.partial(self._part, value, source))
         if type(value) is types.MethodType:
-            return functools.partial(self._part(value, source, "__func__"), self._part(value, source, "__self__"))
+            return functools.partial(
+                as_function(self._part(value, source, "__func__")), self._part(value, source, "__self__")
+            )
         if type(value) is functools.singledispatchmethod:
             path = source.attribute("dispatcher").attribute("dispatch", source.label)
             return Dispatcher(value.dispatcher.dispatch, path, position=1)
         if type(value) is functools.partial:
             function, args, keywords = (self._part(value, source, name) for name in ("func", "args", "keywords"))
+            if not (isinstance(args, tuple) and isinstance(keywords, dict)):
+                return _refused(value, source)
             return functools.partial(library.call, function, *args, **keywords)
         return Foreign(value, source)
 
-    def _part(self, value: object, source: Path, name: str) -> Any:
+    def _part(self, value: object, source: Path, name: str) -> Value:
         return self.admit(getattr(value, name), source.attribute(name, source.label))
 
-    def _array(self, value: np.ndarray[Any, Any], source: Path) -> Any:
+    def _array(self, value: np.ndarray, source: Path) -> Array | Refused:
         tracer().guard("array", source, (type(value), value.dtype, value.ndim))
         if value.dtype.kind not in "biufc" or not dtypes.supported(value.dtype.newbyteorder("=")):
             return Refused(value, source, f"`{source.label}` has the dtype {value.dtype}, which is not supported")
         return self.arrays.array(value, source)
 
-    def _container(self, value: Any, source: Path) -> Any:
+    def _container(self, value: Any, source: Path) -> Value:
         conservative = self.state.choices.conservative
         if isinstance(value, dict) and (id(value), ASSIGNED) in conservative:
             return BorrowedDict(value, source)

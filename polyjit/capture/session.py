@@ -16,6 +16,7 @@ from polyjit.capture.state import IDENTITY, Choices, OverBudget, Raised, Restart
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unavailable, Unsupported, note_statement, statements_of
 from polyjit.ir.graph import Graph, Node, walk
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
@@ -27,7 +28,7 @@ from polyjit.ops.random.stream import expose_draws
 
 E = TypeVar("E", bound=BaseException)
 # Changes the graph while more can still be captured. Its second argument admits a function to capture.
-Rewrite = Callable[[Graph, Callable[[Any], Any]], Graph]
+Rewrite = Callable[[Graph, Callable[[object], Value]], Graph]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,9 @@ class Refusal:
 
 
 def capture(
-    function: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    function: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
     *,
     tiny_axes: bool,
     floats_are_data: bool = False,
@@ -143,9 +144,9 @@ def _refusal(error: Unsupported, tracer: Tracer) -> Refusal:
 def _attempt(
     tracer: Tracer,
     admitter: Admission,
-    function: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    function: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
     rewrite: Rewrite | None,
 ) -> Captured:
     code = getattr(inspect.unwrap(function), "__code__", None)

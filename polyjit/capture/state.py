@@ -12,6 +12,7 @@ from typing import Any
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import Size, Symbol
+from polyjit.ops.core.scalars import PyBool, truth
 from polyjit.ops.core.tracer import Storage, TooLong, tracer
 
 MAX_CALL_DEPTH = 48
@@ -33,7 +34,7 @@ FLAGS = (HALTED, LEAVING, RETURNED)
 IDENTITY = "<identity>"
 PROMOTED = "<promoted>"  # with the site of an expression: the container that it makes is in growable buffers
 
-NOTHING: Any = object()  # the value on a path that has no use for one
+NOTHING: object = object()  # the value on a path that has no use for one
 RUNNING = {HALTED: False, LEAVING: False, RETURNED: False, RESULT: NOTHING}
 
 
@@ -171,7 +172,9 @@ class State:
     has_text: bool = False  # some string is left for Python to format
     skips_filters: bool = False  # the `catch_warnings` block around the current statement leaves no code
     asked: set[Hashable] = field(default_factory=set)  # questions about loggers that have their guards
-    loop_ends: list[Callable[[Any], None]] = field(default_factory=list)  # each is told if its loop was left early
+    loop_ends: list[Callable[[bool | PyBool], None]] = field(
+        default_factory=list
+    )  # each is told if its loop was left early
     at_yield: Callable[[Any], None] | None = None  # the `with` block for the generator function that is called next
     in_numba: bool = False  # the current function, or one that calls it, is under Numba's decorator
     ran_natively: bool = False
@@ -265,7 +268,7 @@ class Frame:
     parent: Frame | None  # the enclosing function's, if we interpreted that too
     outside: Callable[[str], Any]  # looks up a global or a closure's cell
     assign_outside: Callable[[str, Any], None]
-    namespace: dict[str, Any]  # the real globals of its module
+    namespace: dict[str, object]  # the real globals of its module
     variables: dict[str, Any] = field(default_factory=dict)
     function: str = "<module>"
     called_at: int = 0  # the line in the frame before it
@@ -275,6 +278,10 @@ class Frame:
         while frame is not None and name not in frame.local_names:
             frame = frame.parent
         return frame
+
+    def flag(self, name: str) -> bool | PyBool:
+        """The value of one of the `FLAGS`."""
+        return truth(self.variables[name])
 
     def load(self, name: str) -> Any:
         owner = self.owner(name)

@@ -24,7 +24,7 @@ from polyjit.ir.sizes import Size
 
 
 def site(loop: ast.AST, name: str) -> Hashable:
-    """With care at this site, the variable goes through the loop item by item."""
+    """The site to backtrack to, so that the loop carries each item of this variable by itself."""
     return loop, name, "<items>"
 
 

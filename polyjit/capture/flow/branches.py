@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 from polyjit.capture.flow import deferred, reachable
 from polyjit.capture.flow.conditions import Condition, Truth, claims, negated
@@ -21,10 +20,10 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.graph import Node
 from polyjit.ops.core import layout
 from polyjit.ops.core.primitives import apply
-from polyjit.ops.core.scalars import PyBool, to_array
+from polyjit.ops.core.scalars import PyBool, to_array, truth
 from polyjit.ops.core.tracer import Aliased, Scope, tracer
 
-Body = Callable[[], Any]
+Body = Callable[[], Value]
 
 
 # An error that is certain on one path is an error only if that path is taken.
@@ -54,7 +53,7 @@ def check(condition: Truth, error: Raised) -> None:
 @dataclass(eq=False)
 class _Side:
     ending: Ending
-    variables: dict[str, Any] | None  # None if it raises
+    variables: dict[str, Value] | None  # None if it raises
     raised: Raised | None
 
     def value(self, name: str) -> Value:
@@ -93,23 +92,27 @@ def both(frame: Frame, first: Truth, second: Callable[[], Truth]) -> Truth:
     try:
         side = _capture(frame, first, True, second)
     except Changed:
-        whole: Truth = resolve(choose(frame, first, second, lambda: False))
-        return whole
-    other = side.value(VALUE)
-    if side.variables and _assigns_nothing(frame, side.variables) and _is_harmless(side.ending.scope):
+        return truth(resolve(choose(frame, first, second, lambda: False)))
+    other = None if side.variables is None else truth(side.variables[VALUE])
+    if (
+        side.variables
+        and other is not None
+        and _assigns_nothing(frame, side.variables)
+        and _is_harmless(side.ending.scope)
+    ):
         # With no branch, a comparison of indices stays one.
         tracer().scopes[-1].nodes += side.ending.scope.nodes
         if isinstance(other, bool):
             return other and first
         result: Truth = PyBool(apply("bitwise_and", first.value, other.value))
     else:
-        result = resolve(_join(frame, first, [side, _capture(frame, first, False, lambda: False)]))
-    if isinstance(result, bool) or other is NOTHING:
+        result = truth(resolve(_join(frame, first, [side, _capture(frame, first, False, lambda: False)])))
+    if isinstance(result, bool) or other is None:
         return result
     return Condition(result.value, claims(first, True) + claims(other, True), ())
 
 
-def _assigns_nothing(frame: Frame, variables: dict[str, Any]) -> bool:
+def _assigns_nothing(frame: Frame, variables: dict[str, Value]) -> bool:
     return all(name == VALUE or frame.variables.get(name, NOTHING) is value for name, value in variables.items())
 
 
@@ -143,7 +146,7 @@ def decide(frame: Frame, names: Iterable[str], body: Body) -> Value:
     return body() if split is None else follow(frame, split, lambda _: decide(frame, names, body))
 
 
-def follow(frame: Frame, split: Split, body: Callable[[bool], Any]) -> Value:
+def follow(frame: Frame, split: Split, body: Callable[[bool], Value]) -> Value:
     """Run `body` on each side of a split, with the variables that depend on the same test narrowed to that side."""
 
     def side(holds: bool) -> Value:

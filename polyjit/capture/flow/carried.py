@@ -12,7 +12,6 @@ A variable starts with the best guess, and each capture of the body may show tha
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from polyjit.capture.flow import deferred, kinds
 from polyjit.capture.flow.deferred import Deferred, Packed, Split
@@ -28,7 +27,7 @@ MAX_PERIOD = 4
 
 
 class Plan:
-    def __init__(self, initial: dict[str, Any], least_period: int) -> None:
+    def __init__(self, initial: dict[str, Value], least_period: int) -> None:
         self.initial, self._least_period = initial, least_period
         self.types: dict[str, Type] = {}  # of the variables in cells
         self.later: dict[str, Type] = {}  # of the values that iterations leave in those
@@ -70,8 +69,8 @@ class Plan:
 
         def find(values: list[Value]) -> Value:
             if split := deferred.first_split(values):
-                sides = [find([deferred.narrow(v, split.test, holds) for v in values]) for holds in (True, False)]
-                return None if any(side is None for side in sides) else Split(split.test, *sides)
+                a, b = (find([deferred.narrow(v, split.test, holds) for v in values]) for holds in (True, False))
+                return None if a is None or b is None else Split(split.test, a, b)
             for phase in (count + 1, count):
                 if all(value is self.arrangement(phase)[name] for name, value in zip(names, values, strict=True)):
                     return phase % self.period

@@ -20,6 +20,7 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import primitives
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.number_types import NumberType
 from polyjit.ops.core.scalars import PyBool, int_size, python_int
 from polyjit.ops.core.tracer import Aliased, Scope, Storage, facts, tracer
@@ -107,7 +108,7 @@ class Carrier:
         ]
         self._sharing.end_iteration(tracer().scopes[-1], paths)
 
-    def _is_replaced(self, name: str, value: Array) -> Value:
+    def _is_replaced(self, name: str, value: Value) -> Value:
         return Stored(self._replaced[name], own=True) if value is self._arrays[name].loaded else True
 
     def _hold(self, name: str, value: Value) -> Value:
@@ -178,7 +179,7 @@ class Carrier:
         if self._conservative and copies:
             return Split(test, value, first)
         if isinstance(first, Array) and copies and _may_be_external(first.storage):
-            return Split(test, value, first, self._blend(value, first))
+            return Split(test, value, first, self._blend(as_array(value), first))
         for copy, original in copies:
             copy.stand_for(original, self._last)
         return value

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from typing import Any
 
 from polyjit.capture.flow import conditions, deferred, kinds
 from polyjit.capture.flow.deferred import NumberCell, Split, Stored, resolve
@@ -64,9 +63,9 @@ class Cell:
 
 
 def arrays_in(value: Value) -> list[Array]:
-    """With the token of each stand-in that is handed on as an array is."""
+    """Every array in a value. A `Movable` counts as its token."""
     parts = (part._token if isinstance(part, Movable) else part for part in deferred.contents(value))
-    return [part for part in parts if isinstance(part, Array) and kinds.is_array(part)]
+    return list(filter(kinds.is_array, parts))
 
 
 def cell_for(kind: Type, name: str) -> Cell:
@@ -99,7 +98,7 @@ class ScalarCell(Cell):
     def load(self) -> Stored:
         return Stored(self)
 
-    def read(self) -> Value:
+    def read(self) -> mixed.Number:
         kind, value = self.type, primitives.as_scalar(self.memory)
         if not kind.python:
             return value
@@ -148,7 +147,9 @@ class MixedCell(Cell):
 
     def _put(self, value: Value) -> None:
         if not _is_own(value, self):
-            for memory, leaf in zip(self._leaves, mixed.leaves(resolve(value), self.type), strict=True):
+            for memory, leaf in zip(
+                self._leaves, mixed.leaves(mixed.as_number(resolve(value)), self.type), strict=True
+            ):
                 primitives.scatter(memory, (), leaf, ())
 
     def update(self, value: Value) -> None:
@@ -156,7 +157,7 @@ class MixedCell(Cell):
         if isinstance(value, Split):
             conditions.emit_if(value.condition, lambda: self.update(value.then), lambda: self.update(value.otherwise))
         elif not _is_own(value, self):
-            number = resolve(value)
+            number = mixed.as_number(resolve(value))
             payloads = [mixed.payload(number, self.type, dtype) for dtype in self._payloads]
             for memory, leaf in zip(self._leaves, [*mixed.flags(number, self.type), *payloads], strict=True):
                 if isinstance(leaf, bool):
@@ -210,10 +211,10 @@ class ArrayCell(Cell):
 
     def _put(self, value: Value) -> None:
         if value is not self.memory and growth.is_growable(self._in_order.sizes):
-            source = buffers.contents(value.storage)
+            source = buffers.contents(as_array(value).storage)
             buffers.copy_rows(self._in_order, source, source.sizes[0])
         elif value is not self.memory:
-            primitives.scatter(self._in_order, self._in_order.index, layout.permute(value, self.type.order), ())
+            self.put_in_corner(as_array(value))
 
     def put_in_corner(self, array: Array) -> None:
         """Copy an array into the leading part of the cell, as in `cell[:n, :m] = array`."""
@@ -223,7 +224,7 @@ class ArrayCell(Cell):
         primitives.scatter(self._in_order, self._in_order.index, in_order, ())
 
     def _copies(self, value: Value) -> list[Copy]:
-        return [(self.memory.storage, value.storage)]
+        return [(self.memory.storage, as_array(value).storage)]
 
     def storages(self) -> list[Storage]:
         return [self.memory.storage]
@@ -238,6 +239,7 @@ class _MovableCell(Cell):
 
     def _put(self, value: Value) -> None:
         if value is not self._value:
+            assert isinstance(value, Movable)
             self._value._take_over(value)
 
     def _copies(self, value: Value) -> list[Copy]:
@@ -268,7 +270,7 @@ class _ContainerCell(Cell):
     def load(self) -> Value:
         return deferred.pack(self.type.form, [item.load() for item in self._items])
 
-    def _pairs(self, value: Value) -> Iterator[tuple[Cell, Any]]:
+    def _pairs(self, value: Value) -> Iterator[tuple[Cell, Value]]:
         parts = deferred.unpack(value)
         assert parts is not None
         return zip(self._items, parts[1], strict=True)

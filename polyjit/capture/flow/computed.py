@@ -12,7 +12,7 @@ import types
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from polyjit.ir.interface import Apply, Constant, Output, Term
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array, from_node
+from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.tracer import facts
 
 # The program cannot change these, so Python may read them at any time.
@@ -39,7 +40,7 @@ class Computed(StandIn):
         self._type, self._term, self._leaves = kind, term, tuple(leaves)
 
     @classmethod
-    def call(cls, kind: type, function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Self:
+    def call(cls, kind: type, function: Callable[..., object], /, *args: Value, **kwargs: Value) -> Self:
         """`function(*args, **kwargs)`, of the arguments as they are now. It must have no effect."""
         snapshot = _Snapshot()
         terms = tuple(map(snapshot.describe, args))
@@ -53,7 +54,7 @@ class Computed(StandIn):
         return Form(self._type, keys, self._rebuild), [None, *self._leaves]
 
     def _rebuild(self, items: dict[Hashable, Value]) -> Self:
-        return type(self)(self._type, self._term, list(items.values())[1:])
+        return type(self)(self._type, self._term, [as_array(leaf) for leaf in list(items.values())[1:]])
 
     def _result(self, results: Results) -> Term:
         leaves = list(map(results.term, self._leaves))
@@ -69,7 +70,7 @@ class Opaque(Borrowed):
     """An object of the caller's whose contents the program never holds, so that Python gets it as it is."""
 
 
-def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call(function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     return function(*args, **kwargs)
 
 

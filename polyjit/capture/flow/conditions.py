@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from polyjit.ir.sizes import ZERO, Shape, Size
 from polyjit.ops.core import layout
@@ -50,7 +49,7 @@ def equality(result: PyBool, gap: Size, equal: bool) -> Condition:
     return Condition(result.value, same, apart) if equal else Condition(result.value, apart, same)
 
 
-def emit_if(condition: Truth, then: Callable[[], Any], otherwise: Callable[[], Any] = lambda: None) -> None:
+def emit_if(condition: Truth, then: Callable[[], object], otherwise: Callable[[], object] = lambda: None) -> None:
     """A branch whose sides only write to memory."""
     if isinstance(condition, bool):
         (then if condition else otherwise)()

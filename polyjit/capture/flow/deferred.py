@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from polyjit.capture.flow.conditions import negated
 from polyjit.capture.values import containers
@@ -71,7 +71,7 @@ class NumberCell(Protocol):
     memory: Array
     most: Size | None  # an upper bound of an integer
 
-    def read(self) -> Value: ...
+    def read(self) -> mixed.Number: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ class Packed(Deferred):
     """A container with deferred items."""
 
     form: Form
-    items: tuple[Any, ...]
+    items: tuple[Value, ...]
 
     def get(self) -> Value:
         return self.form.build(map(resolve, self.items))
@@ -114,14 +114,15 @@ class Split(Deferred):
     """
 
     test: PyBool | Stored
-    then: Any
-    otherwise: Any
-    blend: Callable[[Split], Any] | None = None
+    then: Value
+    otherwise: Value
+    blend: Callable[[Split], Value] | None = None
     onward: bool | None = None  # which way the test went, if the other way leaves the loop
 
     @property
     def condition(self) -> PyBool:
-        condition: PyBool = resolve(self.test)
+        condition = resolve(self.test)
+        assert isinstance(condition, PyBool)
         return condition
 
     @property
@@ -146,11 +147,17 @@ class Split(Deferred):
         return value
 
 
+def as_test(value: Value) -> PyBool | Stored:
+    """For what the `test` of a split has become in another scope."""
+    assert isinstance(value, PyBool | Stored)
+    return value
+
+
 def pack(form: Form, items: list[Value]) -> Value:
     return Packed(form, tuple(items)) if any(isinstance(item, Deferred) for item in items) else form.build(items)
 
 
-def unpack(value: Value) -> tuple[Form, list[Any]] | None:
+def unpack(value: Value) -> tuple[Form, list[Value]] | None:
     return (value.form, list(value.items)) if isinstance(value, Packed) else containers.take_apart(value)
 
 
@@ -169,7 +176,7 @@ def contents(value: Value) -> Iterator[Value]:
                 yield from contents(item)
 
 
-def transform(value: Value, function: Callable[[Any], Any]) -> Value:
+def transform(value: Value, function: Callable[[Value], Value]) -> Value:
     """Apply a function to each alternative."""
     if not isinstance(value, Split):
         return function(value)
@@ -214,7 +221,7 @@ def first_split(values: list[Value]) -> Split | None:
     return None
 
 
-def paths(values: list[Value]) -> Iterator[list[Any]]:
+def paths(values: list[Value]) -> Iterator[list[Value]]:
     """Each combination of alternatives that these values can have together."""
     if (split := first_split(values)) is None:
         yield values

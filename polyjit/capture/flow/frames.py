@@ -10,7 +10,6 @@ import ast
 from collections.abc import Callable
 from functools import cache
 from types import CodeType, FunctionType
-from typing import Any
 
 from polyjit.capture.state import current
 from polyjit.ops.core.tracer import is_ours, tracer
@@ -27,12 +26,12 @@ class Stack:
         lines = [*(frame.called_at for frame in frames[1:]), tracer().where[1]]
         places = [(f.file, line, f.function, f.namespace) for f, line in zip(frames, lines, strict=False)]
         self._places = [place for place in places if not is_ours(place[0])] or [(*tracer().where, "<compiled>", {})]
-        self._callers: list[Callable[..., Any]] = []
+        self._callers: list[Callable[..., object]] = []
 
     def __len__(self) -> int:
         return len(self._places)
 
-    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         if not self._callers:  # made on first use, as most messages are never given
             self._callers = [_frame(_CALLS, *place) for place in self._places]
         return self._callers[0](*self._callers[1:], function, *args, **kwargs)
@@ -42,7 +41,7 @@ class Stack:
         first(*others, error)
 
 
-def _frame(text: str, file: str, line: int, name: str, namespace: dict[str, Any]) -> Callable[..., Any]:
+def _frame(text: str, file: str, line: int, name: str, namespace: dict[str, object]) -> Callable[..., object]:
     return FunctionType(_code(text, line).replace(co_filename=file, co_name=name, co_qualname=name), namespace)
 
 

@@ -14,7 +14,6 @@ import operator
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import UNBOUND, resolve
@@ -56,7 +55,7 @@ class Heap:
         self._owned: set[Source] = set()  # attributes that are guarded to be in the object and not in its class
         self._deleted: set[Place] = set()
         # For each key, the paths to the objects in which it was used. The key None stands for all.
-        self._visits: dict[Hashable, dict[Source | Constant, Any]] = defaultdict(dict)
+        self._visits: dict[Hashable, dict[Source | Constant, object]] = defaultdict(dict)
         self._changed: dict[Hashable, dict[type, None]] = defaultdict(dict)
 
     @property
@@ -105,7 +104,7 @@ class Heap:
         stamps = {place: resolve(self.variables[Stamp(place)]) for place in new}
         if len(new) > 1 and not all(type(stamp) is int for stamp in stamps.values()):
             raise Unsupported(f"data decides the order of the keys of `{path.label}`, and all of them are used")
-        return [place.key for place in (sorted(new, key=stamps.__getitem__) if len(new) > 1 else new)]
+        return [place.key for place in (in_order_of_stamps(new, stamps) if len(new) > 1 else new)]
 
     def note_change(self, owner: object, path: Source | Constant, key: Hashable = None) -> None:
         if self.is_closed or tracer().world.depth:
@@ -149,7 +148,7 @@ class Heap:
             return
         now = resolve(self.variables[_CLOCK])
         self.variables[Stamp(place)] = python_int(sizes.minimum(int_size(resolve(stamp)), int_size(now)))
-        self.variables[_CLOCK] = now + 1
+        self.variables[_CLOCK] = python_int(int_size(now)) + 1
 
     def initial(self, key: Place | Stamp | str) -> Value:
         """The value of a variable before any store. That of a place which is only written is never looked at."""
@@ -197,6 +196,11 @@ def heap() -> Heap:
     return found
 
 
+def in_order_of_stamps(places: list[Place], stamps: dict[Place, Value]) -> list[Place]:
+    """For stamps that are constants."""
+    return sorted(places, key=lambda place: int_size(stamps[place]).constant or 0)
+
+
 def name_of(key: Place | Stamp | str) -> str:
     """A variable's name for a place, as messages and the generated C show it."""
     if isinstance(key, Stamp):
@@ -227,7 +231,7 @@ def _is_number(value: Value) -> bool:
     return scalars.kind_of(value) is not None or (isinstance(value, Array) and value.scalar is not None)
 
 
-def aliases(*owners: Any) -> list[int]:
+def aliases(*owners: object) -> list[int]:
     """For each object, the position where it first appears."""
     first: dict[int, int] = {}
     return [first.setdefault(id(owner), k) for k, owner in enumerate(owners)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import TypeGuard
 
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split, Stored
@@ -57,17 +57,17 @@ class UnionType:
 class Fixed:
     """A value that has no form in compiled code."""
 
-    value: Any
+    value: Value
 
 
 Type = NumberType | ArrayType | VaryingType | ContainerType | MovableType | UnionType | Fixed
 
 
-def is_array(value: Value) -> bool:
+def is_array(value: Value) -> TypeGuard[Array]:
     return isinstance(value, Array) and not value.scalar
 
 
-def type_of(value: Any, still: Sequence[Array] = ()) -> Type:
+def type_of(value: Value, still: Sequence[Array] = ()) -> Type:
     """The arrays that are `still` are taken as themselves, and not as some array of their type."""
     if any(value is array for array in still):
         return Fixed(value)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from polyjit.ir.growth import Capacity
 from polyjit.ir.sizes import Shape, Size, Symbol
 from polyjit.ops.core import layout, orders, primitives
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.number_types import NumberType, ScalarType
 from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, PyWide, int_size, python_int
 from polyjit.ops.core.tracer import Scope, Storage, facts, tracer
@@ -31,7 +31,9 @@ from polyjit.ops.core.tracer import Scope, Storage, facts, tracer
 MAX_ALTERNATIVES = 4  # more arrays than this are copied into one
 NO_BOUND = 2**31 - 1  # a bound with a term this large is the range of an integer type
 _IMMUTABLE = (tuple, str, np.datetime64, np.timedelta64)  # merged item by item, as their identity does not matter
-MAX_PATHS = 32  # of a value that cannot be; each is another capture of every statement that reads it
+MAX_PATHS = (
+    32  # alternatives of a value that no cell can hold; each is another capture of every statement that reads it
+)
 
 
 class Ending:
@@ -92,7 +94,7 @@ class Ending:
         with tracer().inside(self.scope, self._assumed):
             return kinds.type_of(value)
 
-    def emit(self, body: Callable[[], Any]) -> None:
+    def emit(self, body: Callable[[], object]) -> None:
         with tracer().inside(self.scope, self._assumed):
             conditions.emit_if(self._only_if, body)
 
@@ -104,20 +106,20 @@ class Merger:
     def __init__(self, choices: Choices, site: Hashable) -> None:
         self._choices, self._site = choices, site
         self._copies: list[Copy] = []
-        self._done: dict[tuple[int, ...], tuple[Any, ...]] = {}  # one object under two names stays one
+        self._done: dict[tuple[int, ...], tuple[Value, ...]] = {}  # one object under two names stays one
 
     def finish(self) -> None:
         """To be called once the region has been emitted."""
         for copy, original in self._copies:
             copy.stand_for(original, self._site)
 
-    def _once(self, key: tuple[Any, ...], compute: Callable[[], Any]) -> Value:
+    def _once(self, key: tuple[Value, ...], compute: Callable[[], Value]) -> Value:
         identities = tuple(map(id, key))
         if identities not in self._done:
             self._done[identities] = (compute(), key)
         return self._done[identities][0]
 
-    def _fill(self, kind: Type, name: str, *sides: tuple[Ending, Any]) -> Cell:
+    def _fill(self, kind: Type, name: str, *sides: tuple[Ending, Value]) -> Cell:
         cell = cells.cell_for(kind, name)
         for side, value in sides:
             side.put(cell, value)
@@ -147,7 +149,7 @@ class Merger:
                 "make it before that, or keep its numbers and arrays instead"
             )
         test, then, otherwise = (self.export(side, part, name) for part in (value.test, value.then, value.otherwise))
-        return replace(either(self._choices, self._site, test, then, otherwise), onward=value.onward)
+        return replace(either(self._choices, self._site, deferred.as_test(test), then, otherwise), onward=value.onward)
 
     def _export_symbol(self, side: Ending, symbol: Symbol, name: str) -> Value:
         """Once for all the arrays that have it, so that they still agree."""
@@ -163,11 +165,14 @@ class Merger:
         return cell.load()
 
     def _is_copied(self, side: Ending, value: Value) -> bool:
-        """Whether arrays leave a scope through a cell. A view of older memory does so only as a shortcut."""
+        """Whether arrays leave a scope as copies in a cell.
+
+        For a view of older memory, such as `x[i]`, that is a speculation, which fails if either is written later.
+        """
         arrays = deferred.alternatives(value)
         if any(map(side.outlives, arrays)) or not side.can_allocate(side.type_of(value)):
             return False
-        return self._site not in self._choices.conservative or all(side.made(array.storage) for array in arrays)
+        return self._site not in self._choices.conservative or all(side.made(as_array(a).storage) for a in arrays)
 
     def _in_a_corner(self, side: Ending, array: Array, name: str) -> Array:
         """Copy an array into one that is as large as it can be, or into a growable buffer if that has no bound."""
@@ -275,7 +280,7 @@ def either(choices: Choices, site: Hashable, test: PyBool | Stored, then: Value,
 
 def _blend_arrays(site: Hashable, split: Split) -> Array:
     """A choice for each element, which fuses with whatever reads it."""
-    arrays = resolve(split.then), resolve(split.otherwise)
+    arrays = as_array(resolve(split.then)), as_array(resolve(split.otherwise))
     order = layout.memory_order(arrays[0])
     chosen = primitives.choose(selector(split), *(layout.permute(array, order) for array in arrays))
     return cells.stand_in(primitives.copy(layout.unpermute(chosen, order)), list(arrays), site)

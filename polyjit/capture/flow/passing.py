@@ -211,7 +211,7 @@ class Port:
                 lambda: sides.append(self._send_arrays(value.then, path)),
                 lambda: sides.append(self._send_arrays(value.otherwise, path)),
             )
-            return Split(value.test, *sides)
+            return Split(value.test, sides[0], sides[1])
         if kinds.is_array(value):
             return self._send_array(value, path)
         if isinstance(value, Movable) and value._token is not None:
@@ -262,7 +262,7 @@ class Port:
 
         def snapshot(value: Value) -> Value:
             if isinstance(value, Split):
-                return Split(*map(snapshot, (value.test, value.then, value.otherwise)))
+                return Split(deferred.as_test(snapshot(value.test)), snapshot(value.then), snapshot(value.otherwise))
             if isinstance(value, _Passage):
                 array = value.get()
                 if value.root is None and not value.is_fresh:

@@ -7,14 +7,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.frames import Stack
 from polyjit.capture.flow.recipes import Recipe
-from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.protocol import Form, Value
 from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT64, INT64, DType
 from polyjit.ir.graph import Node
 from polyjit.ir.origin import MAX_VALUES, Failure, Kept, Objects, Routine
@@ -24,20 +23,20 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.tracer import tracer
 from polyjit.ops.numpy import bits, delegation
 
-NDArray = np.ndarray[Any, Any]
+Logged = tuple[str, Form, list[Node]]  # an effect's name, and the form and the leaves of its arguments
 Errors = tuple[type[BaseException], ...] | None
 
 
-_recording: ContextVar[tuple[list[Any] | None, Hashable]] = ContextVar("recording", default=(None, None))
+_recording: ContextVar[tuple[list[Logged] | None, Hashable]] = ContextVar("recording", default=(None, None))
 
 
 @contextmanager
-def recording(only_on_failure: Hashable = None) -> Iterator[list[Any]]:
+def recording(only_on_failure: Hashable = None) -> Iterator[list[Logged]]:
     """A log of the effects inside. Two logs are equal if they have the same effects on the same values.
 
     Given a key for `effects.on_failure`, the effects wait there instead of happening.
     """
-    log: list[Any] = []
+    log: list[Logged] = []
     token = _recording.set((log, only_on_failure))
     try:
         yield log
@@ -47,7 +46,7 @@ def recording(only_on_failure: Hashable = None) -> Iterator[list[Any]]:
 
 def perform(
     name: str,
-    action: Callable[..., Any],
+    action: Callable[..., object],
     values: Sequence[Value] = (),
     *,
     dtype: DType = INT64,
@@ -60,10 +59,11 @@ def perform(
     if log is not None:
         log.append((name, arguments._take_apart()[0], [leaf.read() for leaf in arguments._leaves]))
 
-    def run(kept: Kept, *given: object) -> Any:
+    def run(kept: Kept, *given: object) -> object:
         if key is None:
             return action(kept, *recipe.make(*given))
-        return effects.on_failure(kept, key).append(partial(action, kept, *recipe.make(*given)))
+        effects.on_failure(kept, key).append(partial(action, kept, *recipe.make(*given)))
+        return None
 
     return effects.effect(
         name, run, recipe.operands(), objects=recipe.objects, dtype=dtype, shape=shape, raises=raises, by_value=True
@@ -71,11 +71,11 @@ def perform(
 
 
 def call(
-    name: str, function: Callable[..., Any], args: Sequence[Value], kwargs: dict[str, Value], raises: Errors = None
+    name: str, function: Callable[..., object], args: Sequence[Value], kwargs: dict[str, Value], raises: Errors = None
 ) -> None:
     """`function(*args, **kwargs)` for its effect, which must not depend on who calls it."""
 
-    def action(kept: Kept, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None) -> None:
+    def action(kept: Kept, args: tuple[object, ...], kwargs: dict[str, object] | None = None) -> None:
         function(*args, **kwargs or {})
 
     perform(name, action, (tuple(args), kwargs) if kwargs else (tuple(args),), raises=raises)
@@ -96,10 +96,10 @@ def checker(error: Computed, description: str) -> Callable[[Node], None]:
     objects, dtypes = Objects(tuple(recipe.objects)), [leaf.dtype for leaf in error._leaves]
     in_check = fits_in_check(error)
 
-    def keep(kept: Kept, *operands: Any) -> None:
+    def keep(kept: Kept, *operands: object) -> None:
         kept[keep] = list(map(copy.copy, operands))
 
-    def throw(kept: Kept, integers: NDArray) -> None:
+    def throw(kept: Kept, integers: np.ndarray) -> None:
         stack.throw(recipe.make(*kept[objects], *(_from_integers(integers, dtypes) if in_check else kept[keep])))
 
     def check(condition: Node) -> None:
@@ -123,7 +123,7 @@ def _as_integers(number: Array) -> list[Array]:
     return [bits.bitcast(primitives.cast(part, FLOAT64), INT64) for part in parts]
 
 
-def _from_integers(integers: NDArray, dtypes: Sequence[DType]) -> list[Any]:
+def _from_integers(integers: np.ndarray, dtypes: Sequence[DType]) -> list[object]:
     """The operands of a `Recipe`."""
     numbers, start = [], 0
     for dtype in dtypes:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import partial
 from types import BuiltinMethodType, MethodType
-from typing import Any
 
 from polyjit.capture.flow.deferred import Packed, Split
 from polyjit.capture.state import Frame
@@ -40,7 +39,7 @@ def parts(value: Value) -> list[Value]:
     return []
 
 
-def objects(*roots: Any, opaque: Iterable[Any] = ()) -> Iterator[Value]:
+def objects(*roots: Value, opaque: Iterable[Value] = ()) -> Iterator[Value]:
     """The roots, and everything that they lead to other than through the `opaque` objects."""
     seen = set(map(id, opaque))
     pending = list(roots)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.capture.flow.computed import Computed
+from polyjit.capture.values.protocol import as_function
 from polyjit.ir.dtypes import FLOAT16, DType
 from polyjit.ir.interface import Apply, Constant, Output, Term
 from polyjit.ops.core import layout
@@ -30,7 +31,7 @@ class Recipe:
         self._leaves = value._leaves
         self.objects: list[Term] = []
         self._lines: list[str] = []
-        self._namespace: dict[str, Any] = {}  # no text of the user's enters the code: values go by name
+        self._namespace: dict[str, object] = {}  # no text of the user's enters the code: values go by name
         self._arrays: dict[int, str] = {}
         self._result = self._code(value._term)
 
@@ -42,8 +43,7 @@ class Recipe:
         names = [*(f"o{k}" for k in range(len(self.objects))), *(f"a{k}" for k in range(len(self._leaves)))]
         text = "\n  ".join([f"def make({', '.join(names)}):", *self._lines, f"return {self._result}"])
         exec(compile(text, "<polyjit value>", "exec"), self._namespace)
-        function: Callable[..., Any] = self._namespace.pop("make")
-        return function
+        return as_function(self._namespace.pop("make"))
 
     def _constant(self, value: object) -> str:
         self._namespace[name := f"c{len(self._namespace)}"] = value
@@ -95,6 +95,6 @@ def _is_plain(dtype: DType) -> bool:
     return dtype.kind != "c" and dtype != FLOAT16
 
 
-def _restored(parts: np.ndarray[Any, Any], dtype: DType) -> Any:
+def _restored(parts: np.ndarray, dtype: DType) -> object:
     """A complex or float16 leaf. It comes with a first axis of one, so that even a number is an array."""
     return delegation.imported(0, dtype, False, False)([parts]).copy()[0]

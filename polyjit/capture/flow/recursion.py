@@ -26,7 +26,7 @@ from polyjit.ir.interface import Apply
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops.core import layout
 from polyjit.ops.core.forks import Undecided
-from polyjit.ops.core.scalars import int_size
+from polyjit.ops.core.scalars import PyNumber, int_size, python_int
 from polyjit.ops.core.tracer import Aliased, Scope, Storage, facts, tracer
 
 # A recursion stops being inlined past so many calls, or so many inside each other under conditions on data, or once it
@@ -93,7 +93,7 @@ def _is_one(a: Frame, b: Frame) -> bool:
 
 
 def _first_call(definition: ast.AST) -> Hashable:
-    """With care at this site the outermost call is inlined, so that what it returns is known to be new or not."""
+    """The site to backtrack to, so that the outermost call is inlined. Then it is known whether its result is new."""
     return definition, "<first>"
 
 
@@ -120,7 +120,7 @@ def _differences(first: Activation, arguments: Arguments) -> list[Hashable]:
 def _is_same(a: Value, b: Value) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
-    if type(a) is tuple:  # such as `*args`, which each call packs anew
+    if type(a) is tuple and type(b) is tuple:  # such as `*args`, which each call packs anew
         return len(a) == len(b) and all(map(_is_same, a, b))
     return a == b == {} if type(a) is dict else type(a) in (int, float, str) and repr(a) == repr(b)
 
@@ -142,7 +142,7 @@ class _Function:
         # One for each call. It goes stale if an argument that was copied is written afterwards, which the callee may
         # have kept in a container.
         self._witnesses: list[Storage] = []
-        self._depth: Value = 0
+        self._depth: PyNumber = 0
         self._has_result = False  # the outward port was allocated with types for all of its values
 
     def _outlives(self, value: Value) -> bool:
@@ -224,7 +224,7 @@ class _Function:
 
     def _body(self) -> None:
         given, variables = self._inward.receive([]), self._frame.variables
-        self._depth = resolve(given[_DEPTH])
+        self._depth = python_int(int_size(resolve(given[_DEPTH])))
         variables.update({name: given[name] for name in self._slots.names})
         try:
             result = self._slots.inside(

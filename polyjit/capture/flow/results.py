@@ -9,13 +9,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from polyjit.capture.flow import cells, deferred, merging, views
 from polyjit.capture.flow.deferred import Packed, Split, resolve
-from polyjit.capture.values.protocol import StandIn, describe_parts
+from polyjit.capture.values.protocol import StandIn, Value, describe_parts
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
@@ -71,7 +70,7 @@ def _never_together(value: object) -> set[tuple[Storage, Storage]]:
     return {(a, b) for a, b in pairs if all(itertools.starmap(exclude, itertools.product(paths[a], paths[b])))}
 
 
-def settle(value: object) -> Any:
+def settle(value: object) -> Value:
     """Read what is deferred, except for the splits that Python can best decide after the call."""
     if isinstance(value, Packed) and value.form.kind is not str:
         return deferred.pack(value.form, list(map(settle, value.items)))
@@ -83,19 +82,19 @@ def settle(value: object) -> Any:
     return Split(value.test, settle(value.then), settle(value.otherwise))
 
 
-def _by_class(number: Mixed) -> Any:
-    value: Any = None
+def _by_class(number: Mixed) -> Value:
+    value: Value = None
     for flag, option in zip((True, *number.flags), number.type.options, strict=True):
         one = number.operand(option) if option.constant is None else option.constant
         value = (one if flag else value) if isinstance(flag, bool) else Split(PyBool(flag), one, value)
     return value
 
 
-def _pick(selector: int, then: Any, otherwise: Any) -> Any:
+def _pick(selector: int, then: object, otherwise: object) -> object:
     return then if selector >= 0 else otherwise
 
 
-def _view_if_valid(function: Callable[..., Any], array: Any, *args: Any) -> Any:
+def _view_if_valid(function: Callable[..., object], array: object, *args: object) -> object:
     """A view that is returned on one path only. On the others it need not exist."""
     try:
         return None if array is None else function(array, *args)
@@ -109,7 +108,7 @@ class Builder:
     def __init__(self, counts: Counter[Storage], apart: Collection[tuple[Storage, Storage]] = ()) -> None:
         self.outputs: list[Node] = []
         self._views, self._apart = counts, apart
-        self._terms: dict[int, tuple[Any, Term]] = {}  # one object that is returned twice stays one
+        self._terms: dict[int, tuple[Value, Term]] = {}  # one object that is returned twice stays one
         self._whole: dict[Storage, Term] = {}
         self._conditional = False
 

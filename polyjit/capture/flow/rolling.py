@@ -10,7 +10,6 @@ import ast
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from polyjit.capture.flow import aggregates, branches, cells, conditions, deferred, kinds, reachable, varying
 from polyjit.capture.flow.carried import Plan, entry_value
@@ -43,7 +42,7 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ops.core.control import ENDLESS
 from polyjit.ops.core.number_types import MixedType
-from polyjit.ops.core.scalars import PyBool, python_int, refuse_wrapping_bound, to_array
+from polyjit.ops.core.scalars import PyBool, python_int, refuse_wrapping_bound, to_array, truth
 from polyjit.ops.core.tracer import Scope, facts, tracer
 
 MAX_ATTEMPTS = 16
@@ -126,7 +125,7 @@ def capture(frame: Frame, text: Text, course: Course) -> None:
             assert parts is not None
             variables[RESULT], *left = parts[1]
             returning = partial(variables.update, zip(slots.names, left, strict=True))
-            branches.fork(frame, variables[RETURNED], returning, lambda: None)
+            branches.fork(frame, frame.flag(RETURNED), returning, lambda: None)
 
     slots.around(loop)
     if reachable.holds_closure(frame.variables[RESULT]):
@@ -246,15 +245,14 @@ class _Loop:
         self._check_other_variables()
         final = {name: _usable(frame.variables.get(name, UNBOUND)) for name in self._needed}
         self._learn(symbol, turn, start, final)
-        carrier.commit(final, turn, frame.variables[RETURNED])
+        carrier.commit(final, turn, frame.flag(RETURNED))
         frame.reset(self._before | {name: frame.variables[name] for name in RUNNING})
         if turn + 1 == period:
             return proceed
         remains = True if course.stop is None else conditions.nonnegative(course.stop - index - 2)
         goes_on = branches.both(frame, proceed, lambda: remains)
         later = partial(self._iterate, carrier, symbol, turn + 1)
-        result: Truth = resolve(branches.fork(frame, goes_on, later, lambda: proceed))
-        return result
+        return truth(resolve(branches.fork(frame, goes_on, later, lambda: proceed)))
 
     def _check_other_variables(self) -> None:
         """A closure may have assigned a variable that the loop's own text does not."""
@@ -327,7 +325,7 @@ class _Loop:
             self._course = Course(partial(_regardless, course.iteration), ZERO, first // -slope + 1)
             raise _Learnt
 
-    def _keep_jumps(self, body: Scope, symbol: Symbol, merger: Merger) -> tuple[dict[str, Any], Any]:
+    def _keep_jumps(self, body: Scope, symbol: Symbol, merger: Merger) -> tuple[dict[str, Stored], Value]:
         """Whether the loop was left by `break` or `return`, and the value that it returned."""
         variables, flags = self._frame.variables, {}
         for name in (LEAVING, RETURNED):
@@ -336,13 +334,13 @@ class _Loop:
                 cell.put(False)
                 Ending(self._frame, body).put(cell, variables[name])
                 flags[name] = cell.load()
-        returning = Ending(self._frame, body, index=symbol, only_if=variables[RETURNED])
+        returning = Ending(self._frame, body, index=symbol, only_if=self._frame.flag(RETURNED))
         return flags, merger.export(returning, variables[RESULT], "result")
 
 
 def _promote_together(values: list[Value]) -> None:
     """The plain containers of one variable go in buffers if another of its values is, or their lengths differ."""
-    lengths = {len(value) for value in values if type(value) in (list, dict, set)}
+    lengths = {len(value) for value in values if type(value) is list or type(value) is dict or type(value) is set}
     if any(isinstance(value, Movable) for value in values) or (len(lengths) > 1 and not cells.arrays_in(values)):
         current().prefer_promoted(*values)
     elif len(lengths) > 1:

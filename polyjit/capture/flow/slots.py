@@ -7,7 +7,7 @@ So does a place in the caller's objects, as those are the items of one dict (`he
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -43,7 +43,7 @@ class Changed(Unsupported):
         self.replaced = replaced
 
 
-def _items(container: Value) -> dict[Any, Any]:
+def _items(container: Iterable[Value]) -> dict[Any, Value]:
     return dict(container if isinstance(container, dict) else enumerate(container))
 
 
@@ -57,7 +57,7 @@ def unchanged(frame: Frame) -> Iterator[None]:
     """The code inside may change this frame's variables, and no other Python object."""
     places, reached = heap().variables, all_objects(frame)
     marks = list(map(progress, reached))
-    before: list[tuple[Any, dict[Any, Any]]]
+    before: list[tuple[Any, dict[Any, Value]]]
     containers = (v for v in reached if isinstance(v, list | dict | set) and not isinstance(v, Borrowed))
     before = [(v, _items(v)) for v in containers if v is not frame.variables]
     old_places = next(old for container, old in before if container is places)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from polyjit.capture.flow import kinds, merging, tables
 from polyjit.capture.flow.carried import MAX_PERIOD
@@ -18,7 +19,7 @@ from polyjit.ops.core.conversion import as_size, is_integer, is_symbolic
 from polyjit.ops.core.tracer import facts
 
 
-def item(container: Value, key: object, site: Hashable) -> Value:
+def item(container: Any, key: object, site: Hashable) -> Value:
     """`container[key]`, which may be deferred."""
     if tables.is_lookup(container, key):
         return tables.item(container, key, site)
@@ -49,7 +50,7 @@ def _may_be_promoted(items: Sequence[Value]) -> bool:
     return isinstance(items, list) and any(isinstance(x, series.Series) or id(x) in current().containers for x in items)
 
 
-def set_item(container: Value, key: object, value: Value) -> None:
+def set_item(container: Any, key: object, value: Value) -> None:
     if (position := _position(container, key)) is not None:
         _repeat_bodies(position)
     container[key] = value

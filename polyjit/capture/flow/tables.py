@@ -7,8 +7,9 @@ Items that are no numbers become a balanced tree of `Split`s, so the code that u
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import partial, reduce
+from typing import TypeGuard
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def pick(items: Sequence[Value], position: Size, site: Hashable) -> Value:
     if len(items) > MAX_ITEMS:
         raise NotConstant
     if len(firsts) == 1 and isinstance(items[0], str):
-        return _string_at(items, position, site) if len(set(items)) > 1 else items[0]
+        return _string_at(list(map(str, items)), position, site) if len(set(items)) > 1 else items[0]
     if len(firsts) == 1:
         return _row_at(items, position, site)
     # Each group is picked from a table of its own, in which its first item fills the places of the others.
@@ -77,7 +78,7 @@ def _group(item: Value, may_speculate: bool) -> Hashable:
     return parts[0] if parts else id(item)
 
 
-def are_numbers(items: Sequence[Value]) -> bool:
+def are_numbers(items: Sequence[Value]) -> TypeGuard[Sequence[mixed.Number]]:
     return bool(items) and all(mixed.is_number(item) and not number_types.is_too_large(item) for item in items)
 
 
@@ -150,7 +151,7 @@ def _blend(rows: Sequence[Value], position: Size, site: Hashable, _: Split) -> V
 # Dicts
 
 
-def is_lookup(table: Value, key: Value) -> bool:
+def is_lookup(table: Value, key: Value) -> TypeGuard[dict[Value, Value]]:
     """Whether data decides a key of a dict whose own keys are constants, and few."""
     if not isinstance(table, dict) or getattr(table, "_type", type(table)) is not dict:
         return False
@@ -194,12 +195,13 @@ def _as_leaves(constant: Value, key: Value) -> list[int] | None:
         return None if any(part is None for part in parts) else [leaf for part in parts for leaf in part or ()]
     if _is_constant(key):
         return [] if key == constant else None
-    is_number = isinstance(constant, int | float | np.number | np.bool_)  # an `IntEnum` is one too
-    is_whole = is_number and abs(constant) < 2**63 and constant == int(constant)
-    return [int(constant)] if is_whole else None
+    if not isinstance(constant, int | float | np.integer | np.floating | np.bool_):  # an `IntEnum` is an int
+        return None
+    number = constant.item() if isinstance(constant, np.generic) else constant
+    return [int(number)] if abs(number) < 2**63 and number == int(number) else None
 
 
-def position_of(table: dict[Value, Value], key: Value) -> Size:
+def position_of(table: Collection[Value], key: Value) -> Size:
     """The position of a key in a constant dict, or `MISSING`."""
     rows = {k: row for k, constant in enumerate(table) if (row := _as_leaves(constant, key)) is not None}
     if not rows:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, partialmethod
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -48,10 +48,10 @@ class Text(Computed):
         tracer().guard("equals", self._term, value)
         return value
 
-    def _on_characters(self, function: Callable[..., Any], *args: Value) -> Any:
+    def _on_characters(self, function: Callable[..., object], *args: Value) -> Value:
         return function(self._fixed(), *map(fixed, args))
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name.startswith("_") or not hasattr(str, name):
             raise AttributeError(name)
         return partial(method, name, self) if name in METHODS else partial(self._on_characters, getattr(str, name))
@@ -77,12 +77,16 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "contains", "getitem"):
     setattr(Text, f"__{_name}__", partialmethod(Text._on_characters, getattr(operator, _name)))
 
 
+@overload
+def fixed(value: str | Text) -> str: ...
+@overload
+def fixed(value: Value) -> Value: ...
 def fixed(value: Value) -> Value:
     """With real strings in the place of text, for code that needs their characters."""
     if isinstance(value, Text):
         return value._fixed()
-    if current().has_text and type(value) in (tuple, list) and any(map(_is_text, deferred.contents(value))):
-        return type(value)(map(fixed, value))
+    if current().has_text and (type(value) is tuple or type(value) is list):
+        return type(value)(map(fixed, value)) if any(map(_is_text, deferred.contents(value))) else value
     return value
 
 
@@ -124,7 +128,9 @@ def _may_fail(function: Callable[..., str], args: tuple[Value, ...], kwargs: dic
         for paths in deferred.paths(list(args)):
             for number in (1.0, np.nan):
                 with warnings.catch_warnings(action="error"):
-                    function(*_sample(tuple(paths), number), **_sample(kwargs, number))
+                    function(
+                        *(_sample(arg, number) for arg in paths), **{k: _sample(v, number) for k, v in kwargs.items()}
+                    )
     except _NoSample:
         return False
     except Exception:
@@ -132,7 +138,7 @@ def _may_fail(function: Callable[..., str], args: tuple[Value, ...], kwargs: dic
     return False
 
 
-def _sample(value: Value, number: float) -> Any:
+def _sample(value: Value, number: float) -> object:
     if isinstance(value, Text):
         return "1"
     if isinstance(value, PyScalar):
@@ -147,11 +153,11 @@ def _sample(value: Value, number: float) -> Any:
     return _container(parts[0], [_sample(item, number) for item in parts[1]])
 
 
-def _container(form: Form, items: list[Any]) -> Any:
+def _container(form: Form, items: list[object]) -> object:
     return dict(zip(form.keys, items, strict=True)) if form.kind is dict else form.kind(items)
 
 
-def converted(function: Callable[[Any], str], value: Value) -> Value:
+def converted(function: Callable[[Value], str], value: Value) -> Value:
     """`str`, `repr` or `ascii` of a value. The user's own methods for that are interpreted."""
     names = ("__str__", "__repr__") if function is str else ("__repr__",)
     if isinstance(value, Object) and (name := _own_method(value, names)):
@@ -192,7 +198,7 @@ def _concatenate(*parts: str) -> str:
     return "".join(parts)
 
 
-def method(name: str, owner: Value, /, *args: Value, **kwargs: Value) -> Value:
+def method(name: str, owner: Value, /, *args: Any, **kwargs: Value) -> Value:
     """One of `METHODS`."""
     if name == "join" and len(args) == 1 and not isinstance(args[0], StandIn | Split):
         args = (list(args[0]),)

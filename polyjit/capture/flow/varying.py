@@ -11,7 +11,6 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 from polyjit.capture.flow import cells, deferred, kinds, views
 from polyjit.capture.flow.carried import Plan
@@ -25,6 +24,7 @@ from polyjit.ir import growth, sizes, tree
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, orders
 from polyjit.ops.core.array import Array
+from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.scalars import int_size, python_int
 from polyjit.ops.core.tracer import facts
 
@@ -59,7 +59,7 @@ class VaryingCell(ArrayCell):
     def _put(self, value: Value) -> None:
         if value is self._loaded:
             return
-        self.put_in_corner(array := resolve(value))
+        self.put_in_corner(array := as_array(resolve(value)))
         for axis, cell in self._lengths.items():
             cell.put(python_int(array.sizes[axis]))
 
@@ -67,7 +67,7 @@ class VaryingCell(ArrayCell):
         return [(self.memory.storage, array.storage) for array in cells.arrays_in(value)]
 
 
-def types_on_entry(initial: dict[str, Any]) -> dict[str, VaryingType]:
+def types_on_entry(initial: dict[str, Value]) -> dict[str, VaryingType]:
     """The types with which variables enter a loop, where an earlier branch has decided their length."""
     found = {name: _arrays_of(v) for name, v in initial.items() if any(map(_is_view, deferred.alternatives(v)))}
     types = {name: _holding(name, None, arrays, []) for name, arrays in found.items() if arrays}
@@ -109,7 +109,7 @@ def _arrays_of(*values: Value) -> list[Array]:
     options = [option for value in values for option in deferred.alternatives(value)]
     if not all(kinds.is_array(option) or _is_view(option) for option in options):
         return []
-    arrays = list(map(resolve, options))
+    arrays = [as_array(resolve(option)) for option in options]
     return arrays if len({(array.dtype, array.swapped, array.ndim) for array in arrays}) == 1 else []
 
 
@@ -170,12 +170,12 @@ def _largest(bounds: list[Size | None]) -> Size | None:
 
 
 def _with_shared_lengths(
-    types: dict[str, VaryingType], before: dict[str, VaryingType], initial: dict[str, Any], final: dict[str, Value]
+    types: dict[str, VaryingType], before: dict[str, VaryingType], initial: dict[str, Value], final: dict[str, Value]
 ) -> dict[str, VaryingType]:
     """Give one key to the axes that start equally long, and have been so after every path through the body so far."""
     carried = [name for name in types if name in initial]
     paths = [
-        dict(zip(carried, map(resolve, path), strict=True))
+        {name: as_array(resolve(value)) for name, value in zip(carried, path, strict=True)}
         for values in (initial, final)
         for path in deferred.paths([values[name] for name in carried])
     ]

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from polyjit.capture.flow.deferred import pack
 from polyjit.capture.values.protocol import Form, Value
@@ -15,10 +14,11 @@ from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import Shape, Size, Symbol
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array, Step
+from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.scalars import int_size
 
 
-def by_symbols(view: Array, numbers: Mapping[Symbol, Any]) -> Value:
+def by_symbols(view: Array, numbers: Mapping[Symbol, Value]) -> Value:
     """A view, as its memory and the values of some of its symbols."""
     storage = view.storage
     index, strides = sizes.identity_map(len(storage.shape)), sizes.contiguous_strides(storage.shape)
@@ -26,9 +26,9 @@ def by_symbols(view: Array, numbers: Mapping[Symbol, Any]) -> Value:
     return pack(form, [Array(storage, index, storage.shape, strides), *numbers.values()])
 
 
-def _rebuild(view: Array, parts: dict[Any, Any]) -> Array:
-    memory = parts.pop(id(view))
-    values = {symbol: int_size(value) for symbol, value in parts.items()}
+def _rebuild(view: Array, parts: dict[Hashable, Value]) -> Array:
+    memory = as_array(parts[id(view)])
+    values = {symbol: int_size(value) for symbol, value in parts.items() if isinstance(symbol, Symbol)}
 
     def moved(shape: Shape) -> Shape:
         return tuple(entry.substitute(values) for entry in shape)

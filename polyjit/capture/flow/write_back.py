@@ -19,7 +19,7 @@ from __future__ import annotations
 import operator
 import struct
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,13 +28,13 @@ import numpy as np
 
 from polyjit.capture.flow import conditions, deferred, results
 from polyjit.capture.flow.deferred import UNBOUND, resolve
-from polyjit.capture.flow.heap import NEVER, Heap, Stamp
+from polyjit.capture.flow.heap import NEVER, Heap, Stamp, in_order_of_stamps
 from polyjit.capture.values.classes import class_attribute
 from polyjit.capture.values.containers import sequence_form
 from polyjit.capture.values.places import ABSENT, Place
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
-from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.dtypes import BOOL, INT64, DType
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Output, Source, Term
 from polyjit.ir.origin import STORES, Kept, Objects, Routine
@@ -47,7 +47,7 @@ from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import Aliased, facts, tracer
 from polyjit.ops.numpy import delegation
 
-Setter = Callable[[Any, Any, Any], None]
+Setter = Callable[..., None]  # takes an owner, a key and a value
 
 _HELD_BACK = object()  # the key of an exception in `kept`
 
@@ -114,7 +114,7 @@ def _stores(
 
     for places in by_owner.values():
         if all(type(stamps[place]) is int for place in places):
-            yield from (_call(*arguments(place)) for place in sorted(places, key=stamps.__getitem__))
+            yield from (_call(*arguments(place)) for place in in_order_of_stamps(places, stamps))
         else:
             yield Apply(_in_order, tuple(tuple_term((stamp_terms[place], *arguments(place))) for place in places))
 
@@ -134,11 +134,11 @@ def _setter(place: Place) -> Setter:
     return setters.get(place.access, setattr)
 
 
-def _set_variable(owner: Any, key: Hashable, value: Any) -> None:
+def _set_variable(owner: object, key: str, value: object) -> None:
     vars(owner)[key] = value
 
 
-def _set_contents(owner: list[Any], key: None, items: tuple[Any, ...]) -> None:
+def _set_contents(owner: list[object], key: None, items: tuple[object, ...]) -> None:
     owner[:] = items
 
 
@@ -167,11 +167,11 @@ def _in_order(*stores: tuple[Any, ...]) -> None:
             function(*args)
 
 
-def _extend(owner: Any, items: list[Any]) -> None:
+def _extend(owner: list[object], items: list[object]) -> None:
     owner.extend(items)
 
 
-def _first_item(values: tuple[Any, ...], *stores: None) -> Any:
+def _first_item(values: tuple[object, ...], *stores: None) -> object:
     return values[0]
 
 
@@ -222,23 +222,27 @@ class Unwinder:
         paths = tuple(dict.fromkeys(_on_entry(returned.term)))
         objects = self._objects.setdefault(paths, Objects(paths))
 
-        def save(kept: Kept, *arrays: np.ndarray[Any, Any]) -> None:
+        def save(kept: Kept, *arrays: np.ndarray) -> None:
             outputs = [np.array(receive(arrays)) for receive in receivers]
-            known: dict[Term, Any] = dict(zip(paths, kept[objects], strict=True))
+            known: dict[Term, object] = dict(zip(paths, kept[objects], strict=True))
             known |= {Output(position): output for position, output in enumerate(outputs)}
             symbols = {symbol: int(outputs[position]) for symbol, position in returned.reported}
-            symbols |= {path.symbol: known[path] for path in paths if isinstance(path, Size) and path.symbol}
+            symbols |= {
+                path.symbol: value
+                for path, value in zip(paths, kept[objects], strict=True)
+                if isinstance(path, Size) and path.symbol
+            }
             kept[STORES] = partial(_evaluate, returned.term, known, symbols)
 
         operands = [delegation.plain(leaf).read() for leaf in leaves]
         _emit(Routine("save_objects", save, objects, raises=(), only_reports=True), operands, INT64)
 
 
-def _emit(routine: Routine, operands: Sequence[Node], dtype: np.dtype[Any]) -> Node:
+def _emit(routine: Routine, operands: Sequence[Node], dtype: DType) -> Node:
     return tracer().emit("call", tuple(operands), dtype, (), routine=routine)
 
 
-def _holding_back(function: Callable[..., Any], kept: Kept, *arrays: Any) -> Any:
+def _holding_back(function: Callable[..., object], kept: Kept, *arrays: object) -> object:
     try:
         return function(kept, *arrays)
     except BaseException as error:
@@ -265,7 +269,7 @@ def _on_entry(term: Term) -> Iterator[Term]:
         yield term
 
 
-def _evaluate(term: Term, known: dict[Term, Any], symbols: dict[Symbol, int]) -> Any:
+def _evaluate(term: Term, known: dict[Term, object], symbols: dict[Symbol, int]) -> object:
     if isinstance(term, Size):
         return term.evaluate(symbols)
     if isinstance(term, Constant):

@@ -5,15 +5,15 @@ That may need any kind of stand-in, up to functions, so `admission.Admission` im
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Protocol
 
 from polyjit.capture.values.arrays import Arrays
 from polyjit.capture.values.classes import Classes
 from polyjit.capture.values.places import Places
-from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.protocol import Value, as_function
 from polyjit.ir.interface import Constant, Source, Term
 from polyjit.ops.core.scalars import Known
 
@@ -43,7 +43,7 @@ class Admitter(Protocol):
     def stand_ins(self) -> list[Value]:
         """All that have been made for objects of the caller's."""
 
-    def lookup(self, namespace: dict[str, Any], name: str) -> Value:
+    def lookup(self, namespace: dict[str, object], name: str) -> Value:
         """A global or a built-in."""
 
     def module(self, name: str, *members: str) -> Value:
@@ -61,7 +61,7 @@ class Admitter(Protocol):
     def characters(self, value: Value) -> Value:
         """A string that is left for Python to format, as the real one. Any other value stays as it is."""
 
-    def in_buffers(self, items: Value, site: Hashable) -> Value:
+    def in_buffers(self, items: Iterable[Value], site: Hashable) -> Value:
         """A list of these items that data can steer."""
 
 
@@ -81,6 +81,6 @@ def admitting(admitter: Admitter) -> Iterator[None]:
         _admitter.reset(token)
 
 
-def interpreted(function: Callable[..., Any]) -> Value:
+def interpreted(function: Callable[..., object]) -> Callable[..., Value]:
     """A function of ours, to be captured like one of the user's."""
-    return admission().admit(function, admission().root(function, function.__name__))
+    return as_function(admission().admit(function, admission().root(function, function.__name__)))

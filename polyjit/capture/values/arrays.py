@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -27,12 +27,10 @@ from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.scalars import Known
 from polyjit.ops.core.tracer import Storage, facts, tracer
 
-NDArray = np.ndarray[Any, Any]
-
 
 @dataclass(eq=False)
 class _Admitted:
-    real: NDArray
+    real: np.ndarray
     source: Term
     array: Array
     argument: ArrayArgument
@@ -67,7 +65,7 @@ class Arrays:
         self._admitted.append(_Admitted(entry.value, entry.term, array, argument))
         return array
 
-    def array(self, real: NDArray, source: Source | Constant) -> Array:
+    def array(self, real: np.ndarray, source: Source | Constant) -> Array:
         name, dtype, order = variable_name(source), real.dtype.newbyteorder("="), _memory_order(real)
         encoding = _encoding(real, source)
         shape = self._shape(real, source, order)
@@ -102,7 +100,7 @@ class Arrays:
         self._admitted.append(_Admitted(real, source, array, argument))
         return array
 
-    def _shape(self, real: NDArray, source: Source | Constant, order: tuple[int, ...]) -> Shape:
+    def _shape(self, real: np.ndarray, source: Source | Constant, order: tuple[int, ...]) -> Shape:
         names = ["b"] * (real.ndim - 2) + ["n", "m"][: real.ndim]
         shape = [
             facts().define(names[axis], n, source.attribute("shape").item(axis), lower=0, typical=n + 16)
@@ -185,7 +183,7 @@ def variable_name(source: Source | Constant) -> str:
     return source.key if isinstance(source.key, str) else f"{variable_name(source.parent)}{source.key}"
 
 
-def _is_writeable(array: NDArray) -> bool:
+def _is_writeable(array: np.ndarray) -> bool:
     return array.flags.writeable
 
 
@@ -214,7 +212,7 @@ def _as_written(kind: Literal["min", "max"], sides: Sequence[Size]) -> Size:
     return functools.reduce(lambda a, b: size(Compound(kind, *sorted((a, b), key=lambda side: side.key))), sides)
 
 
-def _encoding(real: NDArray, source: Term) -> Encoding:
+def _encoding(real: np.ndarray, source: Term) -> Encoding:
     """The guard on its dtype covers the byte order, and the compiled code tests for alignment itself."""
     in_bytes = any(odd := _odd_axes(real))
     aligned = real.flags.aligned and not in_bytes
@@ -223,26 +221,26 @@ def _encoding(real: NDArray, source: Term) -> Encoding:
     return Encoding(not real.dtype.isnative, aligned, in_bytes)
 
 
-def _odd_axes(array: NDArray) -> tuple[bool, ...]:
+def _odd_axes(array: np.ndarray) -> tuple[bool, ...]:
     """Which of them have a stride that is no whole number of elements, as a field of packed records does."""
     return tuple(n > 1 and stride % array.itemsize != 0 for stride, n in zip(array.strides, array.shape, strict=True))
 
 
-def _in_elements(strides: Shape, real: NDArray, order: tuple[int, ...]) -> Shape:
+def _in_elements(strides: Shape, real: np.ndarray, order: tuple[int, ...]) -> Shape:
     """Capture only compares strides, to tell what is contiguous. From the innermost odd axis out, bytes do for that."""
     odd = _odd_axes(real)
     inner = set(itertools.takewhile(lambda axis: not odd[axis], reversed(order)))
     return tuple(stride // real.itemsize if axis in inner else stride for axis, stride in enumerate(strides))
 
 
-def _memory_order(real: NDArray) -> tuple[int, ...]:
+def _memory_order(real: np.ndarray) -> tuple[int, ...]:
     """Axes by falling stride. Those that go nowhere stay in place. `pj_in_order` is the test that goes with it."""
     moving = [axis for axis in range(real.ndim) if real.size and real.shape[axis] > 1 and real.strides[axis]]
     by_stride = iter(sorted(moving, key=lambda axis: -abs(real.strides[axis])))
     return tuple(next(by_stride) if axis in moving else axis for axis in range(real.ndim))
 
 
-def _strides(real: NDArray, term: Term, name: str, order: tuple[int, ...], unit: int) -> Shape:
+def _strides(real: np.ndarray, term: Term, name: str, order: tuple[int, ...], unit: int) -> Shape:
     """In units of this many bytes."""
     typical = real.itemsize // unit
     strides = [size(typical)] * real.ndim
@@ -255,21 +253,21 @@ def _strides(real: NDArray, term: Term, name: str, order: tuple[int, ...], unit:
     return tuple(strides)
 
 
-def _stride(array: NDArray, axis: int, unit: int) -> int:
+def _stride(array: np.ndarray, axis: int, unit: int) -> int:
     return array.strides[axis] // unit
 
 
-def _offset(real: NDArray, term: Term, first: _Admitted | None) -> sizes.Size:
+def _offset(real: np.ndarray, term: Term, first: _Admitted | None) -> sizes.Size:
     if first is None:
         return sizes.ZERO
     return facts().define("offset", _distance(first.real, real), Apply(_distance, (first.argument.source, term)))
 
 
-def _distance(start: NDArray, array: NDArray) -> int:
+def _distance(start: np.ndarray, array: np.ndarray) -> int:
     return int(array.ctypes.data - start.ctypes.data) // array.itemsize
 
 
-def find_overlaps(written: tuple[bool, ...], *arrays: NDArray) -> list[Overlap]:
+def find_overlaps(written: tuple[bool, ...], *arrays: np.ndarray) -> list[Overlap]:
     """The groups of arrays that may see each other's writes, by the same tests as `pj_overlap` and `pj_repeats`."""
     bounds = {k: byte_bounds(array) for k, array in enumerate(arrays) if array.size and any(written)}
     groups = {k: frozenset([k]) for k in bounds}
@@ -286,7 +284,7 @@ def find_overlaps(written: tuple[bool, ...], *arrays: NDArray) -> list[Overlap]:
     return overlaps
 
 
-def _comb(array: NDArray) -> tuple[int, int]:
+def _comb(array: np.ndarray) -> tuple[int, int]:
     """Its bytes lie in runs of some width, which start at multiples of a period. That is 0 for a single run."""
     width, period = array.itemsize, 0
     for step, n in sorted((abs(stride), n) for stride, n in zip(array.strides, array.shape, strict=True) if n > 1):
@@ -297,14 +295,14 @@ def _comb(array: NDArray) -> tuple[int, int]:
     return width, period
 
 
-def _interleave(a: NDArray, b: NDArray) -> bool:
+def _interleave(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether each lies in the gaps of the other, as two fields of a structured array do."""
     (a_width, a_period), (b_width, b_period) = _comb(a), _comb(b)
     period = math.gcd(a_period, b_period)
     return period > 0 and a_width <= (byte_bounds(b)[0] - byte_bounds(a)[0]) % period <= period - b_width
 
 
-def _repeats(array: NDArray) -> bool:
+def _repeats(array: np.ndarray) -> bool:
     """Whether two positions may be one element."""
     span = array.itemsize
     for axis in reversed(_memory_order(array)):

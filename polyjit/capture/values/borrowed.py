@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import collections
 import operator
-from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, MutableMapping, ValuesView
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, MutableMapping, Sequence, ValuesView
+from typing import Any, Literal, Self, SupportsIndex
 
 from polyjit.capture.state import current
 from polyjit.capture.values.admitter import admission
@@ -27,10 +27,10 @@ APPENDED = "<appended>"  # a list grows, so it is not guarded on its length
 REARRANGED = "<rearranged>"  # a list changes in other ways, so all its items together are one place
 
 
-class BorrowedList(Borrowed, list[Any]):
+class BorrowedList(Borrowed, list[Value]):
     _source: Source | Constant
 
-    def __init__(self, real: list[Any], source: Source | Constant) -> None:
+    def __init__(self, real: list[object], source: Source | Constant) -> None:
         self._real, self._source, self._type = real, source, list
         self._contents = Place(real, source, None, "contents")
         self._is_rearranged = (id(real), REARRANGED) in current().choices.conservative
@@ -38,31 +38,37 @@ class BorrowedList(Borrowed, list[Any]):
     def _take_apart(self) -> Parts:
         return sequence_form(list, len(self)), list(self)
 
-    def _place(self, index: Value) -> Place:
+    def _place(self, index: SupportsIndex) -> Place:
         return Place(self._real, self._source, range(len(self._real))[operator.index(index)], "item")
 
-    def __len__(self) -> int:
-        return len(admission().heap.load(self._contents) if self._is_rearranged else self._real)
+    def _rearranged_items(self) -> Sequence[Value]:
+        items = admission().heap.load(self._contents)
+        assert isinstance(items, Sequence)
+        return items
 
-    def __getitem__(self, key: Any) -> Any:
+    def __len__(self) -> int:
+        return len(self._rearranged_items() if self._is_rearranged else self._real)
+
+    def __getitem__(self, key: SupportsIndex | slice) -> Any:  # as `list` has it, the result follows the key
         if isinstance(key, slice):
             return [self[k] for k in range(len(self))[key]]
-        heap = admission().heap
-        return heap.load(self._contents)[key] if self._is_rearranged else heap.load(self._place(key))
+        if self._is_rearranged:
+            return self._rearranged_items()[operator.index(key)]
+        return admission().heap.load(self._place(key))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Value]:
         return _Position(self)
 
-    def __reversed__(self) -> Iterator[Any]:
+    def __reversed__(self) -> Iterator[Value]:
         return map(self.__getitem__, reversed(range(len(self))))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: SupportsIndex | slice, value: Value) -> None:
         if isinstance(key, slice) or self._is_rearranged:
             self._rearrange("__setitem__", key, value)
         else:
             admission().heap.store(self._place(key), value)
 
-    def _rearrange(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _rearrange(self, name: str, /, *args: Value, **kwargs: Value) -> Value:
         choices = current().choices
         if name in ("append", "extend", "__iadd__"):
             choices.backtrack([(id(self._real), APPENDED)])
@@ -74,17 +80,17 @@ class BorrowedList(Borrowed, list[Any]):
         admission().heap.store(self._contents, tuple(items))
         return self if result is items else result
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: list[Value]) -> list[Value]:
         return other + list(self)
 
 
-class _Position(Iterator[Any]):
+class _Position(Iterator[Value]):
     """Like Python's iterator over a list, it sees the changes that are made on the way."""
 
     def __init__(self, items: BorrowedList) -> None:
         self._items, self._next = items, 0
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Value:
         if self._next >= len(self._items):
             raise StopIteration
         self._next += 1
@@ -94,7 +100,7 @@ class _Position(Iterator[Any]):
         return max(len(self._items) - self._next, 0)
 
 
-class BorrowedDict(Borrowed, dict[Any, Any]):
+class BorrowedDict(Borrowed, dict[Value, Value]):
     _source: Source | Constant
 
     def __init__(self, owner: Any, path: Source | Constant, access: Literal["item", "vars"] = "item") -> None:
@@ -119,20 +125,20 @@ class BorrowedDict(Borrowed, dict[Any, Any]):
         places = map(self._place, [*self._real, *heap.stored_keys(self._owner, self._path)])
         return [place.key for place in places if not heap.is_stored(place) or heap.load(place) is not ABSENT]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Hashable]:
         return iter(self._keys())
 
     def __len__(self) -> int:
         return len(self._keys())
 
-    def get(self, key: Any, default: Any = None, /) -> Any:
+    def get(self, key: Value, default: Value = None, /) -> Value:
         value = admission().heap.load(self._place(key))
         return default if value is ABSENT else value
 
     def __contains__(self, key: object) -> bool:
         return self.get(key, ABSENT) is not ABSENT
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Value) -> Value:
         if (value := self.get(key, ABSENT)) is not ABSENT:
             return value
         if self._type is collections.Counter:
@@ -144,30 +150,30 @@ class BorrowedDict(Borrowed, dict[Any, Any]):
         self[key] = value = admission().call(factory)
         return value
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Value, value: Value) -> None:
         heap, place = admission().heap, self._place(key)
         if not heap.changes_nothing(place, value):
             current().choices.backtrack([(id(self._real), ASSIGNED)])
             heap.store(place, value)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: Value) -> None:
         if key not in self:
             raise KeyError(key)
         self[key] = ABSENT
 
-    def setdefault(self, key: Any, default: Any = None, /) -> Any:
+    def setdefault(self, key: Value, default: Value = None, /) -> Value:
         if key not in self:
             self[key] = default
         return self[key]
 
-    def pop(self, key: Any, /, *default: Any) -> Any:
+    def pop(self, key: Value, /, *default: Value) -> Value:
         if key not in self:
-            return dict[Any, Any]().pop(key, *default)
+            return dict[Value, Value]().pop(key, *default)
         value = self[key]
         del self[key]
         return value
 
-    def popitem(self) -> tuple[Any, Any]:
+    def popitem(self) -> tuple[Value, Value]:
         key, _ = dict.fromkeys(self).popitem()
         return key, self.pop(key)
 
@@ -175,12 +181,12 @@ class BorrowedDict(Borrowed, dict[Any, Any]):
         for key in self:
             del self[key]
 
-    def update(self, /, *args: Any, **kwargs: Any) -> None:
+    def update(self, /, *args: Any, **kwargs: Value) -> None:
         if self._type is collections.Counter:
             raise Unsupported("`Counter.update` is not supported; add to the items one by one")
         MutableMapping.update(self, *args, **kwargs)
 
-    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
+    def __ior__(self, other: Any) -> Self:  # type: ignore[misc]
         self.update(other)
         return self
 
@@ -194,8 +200,8 @@ class BorrowedDict(Borrowed, dict[Any, Any]):
         return ItemsView(self)
 
 
-def _on_a_copy(kind: type, name: str) -> Callable[..., Any]:
-    def method(self: Borrowed, /, *args: Any) -> Any:
+def _on_a_copy(kind: type, name: str) -> Callable[..., Value]:
+    def method(self: Borrowed, /, *args: Value) -> Value:
         if self._type is not kind and name not in ("__eq__", "__ne__", "__reversed__"):
             raise Unsupported(f"`{self._type.__name__}.{name}` is not supported; make it a `dict` first")
         return getattr(kind(self), name)(*(kind(arg) if isinstance(arg, type(self)) else arg for arg in args))
@@ -203,7 +209,7 @@ def _on_a_copy(kind: type, name: str) -> Callable[..., Any]:
     return method
 
 
-def _rearranging(name: str) -> Callable[..., Any]:
+def _rearranging(name: str) -> Callable[..., Value]:
     return lambda self, /, *args, **kwargs: self._rearrange(name, *args, **kwargs)
 
 

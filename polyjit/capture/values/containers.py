@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from types import MethodType
 from typing import Any, NoReturn
@@ -21,7 +21,7 @@ class Sealed:
     _type: type
     _reason = "a list or dict is changed after it has come out of a loop or branch that runs in compiled code"
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: Value, **kwargs: Value) -> NoReturn:
         current().prefer_promoted(self)
         raise Unsupported(self._reason)
 
@@ -36,25 +36,25 @@ class Sealed:
     add = discard = difference_update = intersection_update = symmetric_difference_update = _refuse
 
 
-class SealedList(Sealed, list[Any]):
+class SealedList(Sealed, list[Value]):
     _type: type = list
 
 
-class SealedDict(Sealed, dict[Any, Any]):
+class SealedDict(Sealed, dict[Value, Value]):
     _type: type = dict
 
 
-class BorrowedSet(Sealed, Borrowed, set[Any]):
+class BorrowedSet(Sealed, Borrowed, set[Hashable]):
     """A copy of a set may list its items in another order, so whatever shows the order is asked of the real one."""
 
-    _real: set[Any] | frozenset[Any]
+    _real: set[Hashable] | frozenset[Value]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Hashable]:
         return iter(self._real)
 
 
-def _on_real_set(name: str) -> Callable[..., Any]:
-    def method(self: BorrowedSet, *others: Any) -> Any:
+def _on_real_set(name: str) -> Callable[..., Value]:
+    def method(self: BorrowedSet, *others: Value) -> Value:
         return getattr(self._real, name)(*(s._real if isinstance(s, BorrowedSet) else s for s in others))
 
     return method
@@ -66,7 +66,7 @@ for _name in ("copy", "union", "intersection", "difference", "symmetric_differen
     setattr(BorrowedSet, _name, _on_real_set(_name))
 
 
-def borrow_set(real: set[Any] | frozenset[Any], source: Source | Constant) -> Value:
+def borrow_set(real: set[Hashable] | frozenset[Hashable], source: Source | Constant) -> Value:
     if isinstance(real, frozenset):
         return real
     stand_in = BorrowedSet(real)
@@ -90,7 +90,7 @@ def sequence_form(kind: type, length: int) -> Form:
     return Form(kind, tuple(range(length)), partial(_rebuild_sequence, kind))
 
 
-def _rebuild_sequence(kind: type, items: dict[int, Value]) -> Value:
+def _rebuild_sequence(kind: type, items: dict[Hashable, Value]) -> Value:
     return SealedList(items.values()) if kind is list else tuple.__new__(kind, items.values())
 
 
@@ -103,9 +103,9 @@ def take_apart(value: Value) -> Parts | None:
         method = Form(MethodType, (name,), lambda items: getattr(items[name], name), operator.attrgetter(name))
         return method, [value.__self__]
     kind = value._type if isinstance(value, Sealed) else type(value)
-    if kind is dict:
+    if kind is dict and isinstance(value, dict):
         return Form(dict, tuple(value), SealedDict), list(value.values())
-    if kind is list or isinstance(value, tuple):
+    if (kind is list and isinstance(value, list)) or isinstance(value, tuple):
         return sequence_form(kind, len(value)), list(value)
     return None
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.classes import PLAIN_DESCRIPTORS, Member, class_attribute, is_data_descriptor, is_method
 from polyjit.capture.values.places import ABSENT, Place, holds
-from polyjit.capture.values.protocol import Borrowed, StandIn, Value
+from polyjit.capture.values.protocol import Borrowed, StandIn, Value, as_function
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
@@ -29,7 +29,7 @@ _OTHERS = [
 PROTOCOL = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_MIRRORED, *_OTHERS)]
 IN_PLACE = [f"__i{name}__" for name in _BINARY]
 
-MISSING: Any = object()
+MISSING: object = object()
 _PLAIN_OWNERS = (object, type, types.ModuleType, types.SimpleNamespace, partial)  # their `__setattr__` only stores
 _BUFFERS = ("__array_interface__", "__array_struct__", "__buffer__")  # NumPy prefers these to `__array__`
 _NAMES = ("__name__", "__qualname__", "__doc__", "__module__")  # of a function or a class, which C code gives
@@ -47,10 +47,11 @@ class Refused(Borrowed, Convertible):
     def __init__(self, value: object, source: Source | Constant, reason: str) -> None:
         vars(self).update(_source=source, _type=type(value), _reason=reason)
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: Value, **kwargs: Value) -> NoReturn:
         raise Unsupported(self._reason)
 
     __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _as_array = _special = _refuse
+    __getitem__ = __setitem__ = _refuse
 
 
 class Object(StandIn, Convertible):
@@ -72,7 +73,7 @@ class Object(StandIn, Convertible):
     def _has_special(self, name: str) -> bool:
         return admission().classes.overrides(self._type, name)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         try:
             return self._look_up(name)
         except NoAttribute:
@@ -102,7 +103,7 @@ class Object(StandIn, Convertible):
         elif (setter := _part(found, "fset")) is None:
             raise NoAttribute(f"the property `{found.path.label}` has no setter")
         else:
-            setter(self, value)
+            as_function(setter)(self, value)
 
     def __delattr__(self, name: str) -> None:
         found = admission().classes.find(self._type, name)
@@ -112,12 +113,12 @@ class Object(StandIn, Convertible):
         self._look_up(name)
         self._store(name, ABSENT)
 
-    def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _special(self, name: str, /, *args: Value, **kwargs: Value) -> Value:
         found = admission().classes.find(self._type, name)
         if found is None or not is_method(found.value):
             verb = "called" if name == "__call__" else f"used with `{name}`"
             raise Unsupported(f"`{self._label}` is {verb}, which is not supported")
-        return bound(found, self)(*args, **kwargs)
+        return as_function(bound(found, self))(*args, **kwargs)
 
     def _operate(self, name: str, other: Value) -> Value:
         return self._special(name, other) if self._has_special(name) else NotImplemented
@@ -229,7 +230,7 @@ class Foreign(Outsider, Object):
         if isinstance(held, types.MethodType) and held.__self__ is value:
             tracer().guard("is", Apply(_bound_to, (path, self._source)), True)
             function = admission().admit(held.__func__, path.attribute("__func__", path.label))
-            return admission().adopt(partial(function, self), held, path)
+            return admission().adopt(partial(as_function(function), self), held, path)
         return admission().admit(held, path, literal=self._constants)
 
     def _computed(self, name: str) -> Member | None:
@@ -284,7 +285,7 @@ class Foreign(Outsider, Object):
             raise Unsupported(f"`{self._label}.{name}` is deleted, which would uncover an attribute of its class")
         heap.store(place, value)
 
-    def _special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _special(self, name: str, /, *args: Value, **kwargs: Value) -> Value:
         if name == "__call__" and isinstance(self._value, type):
             return admission().construct(self._value, args, kwargs)
         if isinstance(self._value, tuple) and class_attribute(self._type, name) is vars(tuple).get(name, MISSING):
@@ -307,7 +308,7 @@ class Super:
             raise Unsupported("`super` is supported only in the methods of an instance")
         self._instance, self._after = instance, kind._value
 
-    def attribute(self, name: str) -> Any:
+    def attribute(self, name: str) -> Value:
         found = admission().classes.find(self._instance._type, name, self._after)
         if found is None:
             raise NoAttribute(f"`super()` has no attribute `{name}`")
@@ -322,25 +323,27 @@ def bound(found: Member, instance: Value, kind: Value = None) -> Value:
     if isinstance(value, staticmethod):
         return _part(found, "__func__")
     if isinstance(value, classmethod):
-        return partial(_part(found, "__func__"), class_of(instance) if kind is None else kind)
+        return partial(as_function(_part(found, "__func__")), class_of(instance) if kind is None else kind)
     if isinstance(value, property) and kind is None:
-        return _part(found, "fget")(instance)
+        return as_function(_part(found, "fget"))(instance)
     if isinstance(value, cached_property) and kind is None:
         if isinstance(instance, Foreign):
             return interpreted(_cached)(instance, value.attrname, _part(found, "func"))
-        instance._store(value.attrname, result := _part(found, "func")(instance))
+        if not isinstance(instance, Object) or value.attrname is None:
+            raise TypeError(f"`{found.path.label}` has nowhere to cache its value")
+        instance._store(value.attrname, result := as_function(_part(found, "func"))(instance))
         return result
     if is_method(value) or not hasattr(type(value), "__get__"):
         if admission().heap.is_stored(place := _class_place(found.owner, found.path.key)):
             return admission().heap.load(place)
         plain = admission().admit(value, found.path)
-        return partial(plain, instance) if is_method(value) and kind is None else plain
+        return partial(as_function(plain), instance) if is_method(value) and kind is None else plain
     if isinstance(value, singledispatchmethod) and kind is None and is_method(value.func):
-        return partial(admission().admit(value, found.path), instance)
+        return partial(as_function(admission().admit(value, found.path)), instance)
     return _descriptor(found, "__get__")._special("__get__", instance, class_of(instance) if kind is None else kind)
 
 
-def _cached(instance: object, name: str, compute: Callable[[Any], Any]) -> Any:
+def _cached(instance: object, name: str, compute: Callable[[object], object]) -> object:
     if name not in vars(instance):
         vars(instance)[name] = compute(instance)
     return vars(instance)[name]
@@ -366,9 +369,9 @@ def _type_of(instance: object) -> type:
     return instance._type if isinstance(instance, Object) else type(instance)
 
 
-def class_of(instance: object) -> Any:
+def class_of(instance: object) -> Callable[..., Value]:
     kind = _type_of(instance)
-    return admission().admit(kind, admission().root(kind, kind.__name__))
+    return as_function(admission().admit(kind, admission().root(kind, kind.__name__)))
 
 
 def identical(a: object, b: object) -> bool:
@@ -385,7 +388,7 @@ def _bound_to(method: types.MethodType, owner: object) -> bool:
     return method.__self__ is owner
 
 
-def _delegate(method: str, name: str) -> Callable[..., Any]:
+def _delegate(method: str, name: str) -> Callable[..., Value]:
     return lambda self, /, *args, **kwargs: getattr(type(self), method)(self, name, *args, **kwargs)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import types
 from functools import partial
-from typing import Any
 
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import class_attribute, is_data_descriptor
@@ -17,12 +16,17 @@ from polyjit.errors import Unsupported
 
 
 class Instance(Object, Record):
-    def __init__(self, kind: type, fields: dict[str, Any], sealed: bool = False) -> None:
+    def __init__(self, kind: type, fields: dict[str, Value], sealed: bool = False) -> None:
         vars(self).update(_type=kind, _label=kind.__name__, _fields=fields, _sealed=sealed)
 
     def _take_apart(self) -> Parts:
         kind, names = self._type, tuple(self._fields)
-        form = Form(kind, names, partial(Instance, kind, sealed=True), partial(create, kind, names))
+        form = Form(
+            kind,
+            names,
+            lambda items: Instance(kind, {name: items[name] for name in names}, sealed=True),
+            partial(create, kind, names),
+        )
         return form, list(self._fields.values())
 
     def _look_up(self, name: str) -> Value:
@@ -46,9 +50,9 @@ def is_frozen(kind: type) -> bool:
     return dataclasses.is_dataclass(kind) and bool(class_attribute(kind, "__dataclass_params__").frozen)
 
 
-def create(kind: Any, names: tuple[Any, ...], *values: Any) -> Any:
+def create(kind: type[object], names: tuple[str, ...], *values: object) -> object:
     """The real object, after the call. Its initialiser has run already, as part of the compiled code."""
-    instance: Any = kind.__new__(kind)
+    instance = kind.__new__(kind)
     for name, value in zip(names, values, strict=True):
         if isinstance(class_attribute(kind, name), types.MemberDescriptorType):
             object.__setattr__(instance, name, value)

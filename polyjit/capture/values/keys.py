@@ -36,7 +36,7 @@ def real_key(value: Value) -> Hashable:
     return key
 
 
-def guard_keys(keys: Collection[Any], source: Source | Constant) -> None:
+def guard_keys(keys: Collection[Hashable], source: Source | Constant) -> None:
     """In order, and by more than equality: `2`, `2.0` and `np.int64(2)` are one key, and compute differently."""
     tracer().guard("keys", source, tuple(keys))
     if not all(map(is_key, keys)):
@@ -48,7 +48,7 @@ def guard_keys(keys: Collection[Any], source: Source | Constant) -> None:
         tracer().guard("equals", Apply(describe, (source,)), describe(keys))
 
 
-def _key_types(keys: Collection[Any]) -> list[object]:
+def _key_types(keys: Collection[Hashable]) -> list[object]:
     return list(map(type, keys))
 
 

@@ -29,9 +29,9 @@ class Limited(StandIn, Symbolic):
             raise AttributeError(name)
         self._give_up()
 
-    __eq__ = __ne__ = __hash__ = _give_up
+    __hash__ = _give_up
 
 
-for _name in PROTOCOL + IN_PLACE:
+for _name in (*PROTOCOL, *IN_PLACE, "__eq__", "__ne__"):
     if _name != "__call__":
         setattr(Limited, _name, lambda self, *args, **kwargs: self._give_up())

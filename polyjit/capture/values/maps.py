@@ -6,13 +6,10 @@ import itertools
 import mmap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
-
-NDArray = np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -26,11 +23,11 @@ class _Mapping:
 _known: WeakKeyDictionary[mmap.mmap, _Mapping] = WeakKeyDictionary()
 
 
-def is_mapped(array: NDArray) -> bool:
+def is_mapped(array: np.ndarray) -> bool:
     return array.base is not None and _map_of(array) is not None
 
 
-def alias(written: tuple[bool, ...], *arrays: NDArray) -> bool:
+def alias(written: tuple[bool, ...], *arrays: np.ndarray) -> bool:
     """Whether a write to one of the arrays can show in another, through a second map."""
     mapped = [
         (array, is_written, memory, _mapping(memory, array))
@@ -46,14 +43,14 @@ def alias(written: tuple[bool, ...], *arrays: NDArray) -> bool:
     return False
 
 
-def _map_of(array: NDArray) -> mmap.mmap | None:
-    owner: Any = array.base
+def _map_of(array: np.ndarray) -> mmap.mmap | None:
+    owner: object = array.base
     while owner is not None and not isinstance(owner, mmap.mmap):
         owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
     return owner if isinstance(owner, mmap.mmap) else None
 
 
-def _mapping(memory: mmap.mmap, array: NDArray) -> _Mapping:
+def _mapping(memory: mmap.mmap, array: np.ndarray) -> _Mapping:
     found = _known.get(memory)
     if found is None or found.length != len(memory):
         found = _known[memory] = _look_up(array.ctypes.data, len(memory))

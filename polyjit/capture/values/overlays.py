@@ -10,28 +10,29 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar, NoReturn, cast
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from polyjit.capture.values.foreign import Refused
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import registry
-from polyjit.ops.core.array import MAX_UNROLLED
+from polyjit.ops.core.array import MAX_UNROLLED, Array
 from polyjit.ops.core.conversion import OwnOperators
 from polyjit.ops.core.registry import Definition
-from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.scalars import PyInt, python_int
 from polyjit.ops.core.tracer import TooLong, facts
 
-_SHAPES: dict[str, Callable[[tuple[Any, ...]], Any]] = {"shape": tuple, "ndim": len, "size": math.prod}
+_SHAPES: dict[str, Callable[[tuple[int | PyInt, ...]], Value]] = {"shape": tuple, "ndim": len, "size": math.prod}
 
 
 class Overlay(AnyLength, OwnOperators):
     KINDS: ClassVar[dict[str, type[Overlay]]] = {}  # the subclass for each `dtype.kind`
-    DEFINITIONS: ClassVar[dict[Any, Definition]]  # of NumPy's functions
+    DEFINITIONS: ClassVar[dict[object, Definition]]  # of NumPy's functions
     METHODS: ClassVar[dict[str, Definition]]
 
     _dtype: DType
@@ -40,7 +41,10 @@ class Overlay(AnyLength, OwnOperators):
     def _sizes(self) -> Shape:
         raise NotImplementedError
 
-    def __getitem__(self, key: object) -> Value:
+    def __getitem__(self, key: object) -> Array | Overlay | Refused:
+        raise NotImplementedError
+
+    def __setitem__(self, key: object, value: Value) -> None:
         raise NotImplementedError
 
     def _refuse(self, what: str) -> NoReturn:
@@ -59,7 +63,7 @@ class Overlay(AnyLength, OwnOperators):
             raise TypeError("len() of unsized object")
         return self._sizes[0]
 
-    def _walk(self) -> Callable[[Size], Any] | None:
+    def _walk(self) -> Callable[[Size], Value] | None:
         return (lambda position: self[python_int(position)]) if self._sizes else None
 
     def __len__(self) -> int:
@@ -82,7 +86,7 @@ class Overlay(AnyLength, OwnOperators):
         return partial(registry.invoke, name, self.METHODS[name], self)
 
     @classmethod
-    def defines(cls, *functions: Any, method: str = "") -> Callable[[Definition], Definition]:
+    def defines(cls, *functions: object, method: str = "") -> Callable[[Definition], Definition]:
         def register(definition: Definition) -> Definition:
             cls.DEFINITIONS.update(dict.fromkeys(functions, definition))
             cls.METHODS.update({method: definition} if method else {})
@@ -96,12 +100,12 @@ def _flat(values: Sequence[Value]) -> Iterator[Value]:
         yield from _flat(value) if isinstance(value, list | tuple) and len(value) <= MAX_UNROLLED else [value]
 
 
-def kind_of_dtype(dtype: Value) -> type[Overlay] | None:
+def kind_of_dtype(dtype: Any) -> type[Overlay] | None:
     """For anything that `np.dtype` takes."""
-    if not isinstance(dtype, np.dtype | str | list | dict):
+    if not issubclass(type(dtype), np.dtype | str | list | dict):
         return None
     try:
-        real = np.dtype(cast(Any, dtype))
+        real = np.dtype(dtype)
     except (TypeError, ValueError):
         return None
     return Overlay.KINDS.get(real.kind) if real.kind != "V" or real.names else None
@@ -111,7 +115,7 @@ def definition_of(function: object, args: tuple[Value, ...], kwargs: dict[str, V
     """Of one of NumPy's functions, for a call that takes or makes an overlay. None for any other call."""
     name = getattr(function, "__name__", "")
     position = _DTYPE_AT.get(name)
-    dtype = kwargs.get("dtype", args[position] if position is not None and position < len(args) else None)
+    dtype: Any = kwargs.get("dtype", args[position] if position is not None and position < len(args) else None)
     first = next((value for value in _flat((*args, *kwargs.values())) if isinstance(value, Overlay)), None)
     if (kind := kind_of_dtype(dtype) or (None if first is None else type(first))) is None:
         return None
@@ -128,14 +132,15 @@ def definition_of(function: object, args: tuple[Value, ...], kwargs: dict[str, V
 _DTYPE_AT = {"zeros": 1, "ones": 1, "empty": 1, "array": 1, "asarray": 1, "full": 2}
 
 
-def apply(function: object, /, *args: Value, **kwargs: Value) -> Value:
+def apply(function: object, /, *args: Value, **kwargs: Value) -> Array | Overlay:
     """One of NumPy's functions, on plain arrays or on overlays."""
-    return (definition_of(function, args, kwargs) or registry.FUNCTIONS[function])(*args, **kwargs)
+    definition: Callable[..., Array | Overlay] = definition_of(function, args, kwargs) or registry.FUNCTIONS[function]
+    return definition(*args, **kwargs)
 
 
 def with_overlays(name: str, array: Value, method: Definition, /, *args: Value, **kwargs: Value) -> Value:
     """`astype` or `view` of a plain array, which may give an overlay."""
-    dtype = args[0] if args else kwargs.get("dtype")
+    dtype: Any = args[0] if args else kwargs.get("dtype")
     if (kind := kind_of_dtype(dtype)) is None:
         return method(*args, **kwargs)
     if name not in kind.METHODS:

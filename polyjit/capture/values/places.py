@@ -15,7 +15,7 @@ class _Absent(enum.Enum):
     ABSENT = enum.auto()
 
 
-ABSENT: Any = _Absent.ABSENT  # the value of a place that does not exist yet, or has been deleted
+ABSENT: _Absent = _Absent.ABSENT  # the value of a place that does not exist yet, or has been deleted
 
 
 @dataclass(frozen=True, eq=False)

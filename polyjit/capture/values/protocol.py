@@ -32,7 +32,7 @@ class Form:
 
     kind: type
     keys: tuple[Hashable, ...]  # one for each item
-    rebuild: Callable[[dict[Any, Value]], Value] = field(compare=False)  # the stand-in, from its items by key
+    rebuild: Callable[[dict[Hashable, Value]], Value] = field(compare=False)  # the stand-in, from its items by key
     # The real object, from the real items once the call has ended. None for a tuple, a list or a dict.
     create: Callable[..., object] | None = field(default=None, compare=False)
 
@@ -41,6 +41,13 @@ class Form:
 
 
 Parts = tuple[Form, list[Value]]
+
+
+def as_function(value: object) -> Callable[..., Value]:
+    """For a value that the program calls."""
+    if not callable(value):
+        raise TypeError(f"'{type(value).__name__}' object is not callable")
+    return value
 
 
 class Results(Protocol):
@@ -106,16 +113,20 @@ class Movable(StandIn):
 
     @property
     def _token(self) -> Array | None:
-        """Every use reads this and every change writes it. None if it is taken apart instead, and never copied."""
+        """A scalar that every use reads and every change writes, so that alias analysis of arrays covers this too.
+
+        None if it is passed by reference, as a handle, and never copied.
+        """
         raise NotImplementedError
 
     @property
     def _kind(self) -> Hashable:
+        """Its type. One cell can hold all those of one kind."""
         raise NotImplementedError
 
     @property
     def _exact_site(self) -> Hashable:
-        """With care at this site it has no token."""
+        """The site to backtrack to if a copy will not do. It is then passed by reference."""
         raise NotImplementedError
 
     def _join(self, other: Movable) -> bool:

@@ -7,9 +7,9 @@ suits vectors better, and Python puts them together if it is returned. One recor
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,21 +22,21 @@ from polyjit.capture.values.times import Times
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source, Term
-from polyjit.ir.sizes import Shape
+from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import layout, mixed
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.conversion import as_axis, as_shape, as_size, is_integer
+from polyjit.ops.core.conversion import as_array, as_axis, as_shape, as_size, is_integer
+from polyjit.ops.core.operands import DTypeOption, Integer, Integers
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.core.tracer import facts, tracer
 
-Fields = dict[str, Value]  # each has the axes of the records, and then its own
-
-_function: Any
+Field = Array | Overlay | Refused  # it has the axes of the records, and then its own
+Fields = dict[str, Field]
 
 
 class Records(Overlay):
-    DEFINITIONS: ClassVar[dict[Any, Definition]] = {}
+    DEFINITIONS: ClassVar[dict[object, Definition]] = {}
     METHODS: ClassVar[dict[str, Definition]] = {}
 
     def __init__(self, fields: Fields, dtype: DType, kind: type = np.ndarray, source: Term | None = None) -> None:
@@ -54,16 +54,16 @@ class Records(Overlay):
         return issubclass(self._type, np.void)
 
     @property
-    def _length(self) -> Value:
+    def _length(self) -> Size:
         return as_size(len(self._fields)) if self._is_record else super()._length
 
     def _take_apart(self) -> Parts:
-        dtype, kind = self._dtype, self._type
+        dtype, kind, names = self._dtype, self._type, tuple(self._fields)
 
-        def rebuild(items: dict[Any, Value]) -> Records:
-            return Records({name: field for (name, _), field in items.items()}, dtype, kind)
+        def rebuild(items: dict[Hashable, Value]) -> Records:
+            return Records(dict(zip(names, map(_as_field, items.values()), strict=True)), dtype, kind)
 
-        keys = tuple((name, dtype) for name in self._fields)
+        keys = tuple((name, dtype) for name in names)
         return Form(kind, keys, rebuild, partial(_assembled, dtype, kind)), list(self._fields.values())
 
     def _result(self, results: Results) -> Term:
@@ -72,31 +72,33 @@ class Records(Overlay):
         for field in _plain_fields(self):
             if isinstance(field, Refused):
                 field._refuse()
-            if any(memory.external for memory in (field.storage, *field.storage.aliases)) or results.is_shared(
-                field.storage
-            ):
+            storage = as_array(field).storage
+            if any(memory.external for memory in (storage, *storage.aliases)) or results.is_shared(storage):
                 raise Unsupported(
                     "records are returned that share memory with another array; return a `.copy()` of them"
                 )
         return describe_parts(self._take_apart(), results)
 
-    def _each(self, change: Callable[[Value, tuple[Value, ...]], Value], kind: type | None = None) -> Records:
+    def _each(self, change: Callable[[Array | Overlay, tuple[int, ...]], Field]) -> Records:
         """`change` takes a field and the shape of its own axes. A field whose dtype is refused stays so."""
         fields = {
             name: field if isinstance(field, Refused) else change(field, self._dtype[name].shape)
             for name, field in self._fields.items()
         }
-        return Records(fields, self._dtype, kind or self._type)
+        return Records(fields, self._dtype, self._type)
 
-    def _field(self, name: str) -> Value:
+    def _field(self, name: str) -> Field:
         if name not in self._fields:
             raise ValueError(f"no field of name {name}")
         return self._fields[name]
 
-    def __getitem__(self, key: object) -> Value:
+    def _name_at(self, position: Value) -> str:
+        return list(self._fields)[facts().specialise(as_size(position))]
+
+    def __getitem__(self, key: object) -> Field:
         key = admission().characters(key)
         if self._is_record and is_integer(key):
-            key = list(self._fields)[key]
+            key = self._name_at(key)
         if isinstance(key, str):
             field = self._field(key)
             if isinstance(field, Refused):
@@ -126,7 +128,7 @@ class Records(Overlay):
     def __setitem__(self, key: object, value: Value) -> None:
         key = admission().characters(key)
         if isinstance(key, str) or (self._is_record and is_integer(key)):
-            self._field(key if isinstance(key, str) else list(self._fields)[key])[...] = value
+            self._field(key if isinstance(key, str) else self._name_at(key))[...] = value
             return
         if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
             self[key][...] = value
@@ -153,13 +155,13 @@ class Records(Overlay):
 Overlay.KINDS["V"] = Records
 
 
-def admit(value: Value, source: Source | Constant) -> Value:
+def admit(value: np.ndarray | np.void, source: Source | Constant) -> Value:
     """An array or a record of the caller's."""
     tracer().guard("type", source, type(value))
     tracer().guard("equals", source.attribute("dtype"), value.dtype)
     plain = Source("result", Apply(np.asarray, (source,)), label=source.label)
     real = np.asarray(value)
-    fields = {name: admission().admit(real[name], plain.item(name, name)) for name in value.dtype.names}
+    fields = {name: _as_field(admission().admit(real[name], plain.item(name, name))) for name in real.dtype.names or ()}
     shapes = [_sizes_of(field) for field in fields.values() if not isinstance(field, Refused)]
     for name, field in fields.items():
         own = map(as_size, value.dtype[name].shape)
@@ -172,12 +174,18 @@ def admit(value: Value, source: Source | Constant) -> Value:
     return Records(fields, value.dtype, type(value), source)
 
 
-def _sizes_of(field: Value) -> Shape:
-    sizes: Shape = field._sizes if isinstance(field, Overlay) else field.sizes
-    return sizes
+def _as_field(value: Value) -> Field:
+    assert isinstance(value, Field)
+    return value
 
 
-def _plain_fields(value: Value) -> Iterator[Value]:
+def _sizes_of(field: Field) -> Shape:
+    if isinstance(field, Refused):
+        field._refuse()
+    return field._sizes if isinstance(field, Overlay) else field.sizes
+
+
+def _plain_fields(value: Field) -> Iterator[Field]:
     if isinstance(value, Records):
         for field in value._fields.values():
             yield from _plain_fields(field)
@@ -185,7 +193,7 @@ def _plain_fields(value: Value) -> Iterator[Value]:
         yield value._ticks if isinstance(value, Times) else value
 
 
-def _assembled(dtype: DType, kind: type, *fields: Any) -> Value:
+def _assembled(dtype: DType, kind: type, *fields: np.ndarray | np.generic) -> Value:
     shape = np.shape(fields[0])
     records = np.zeros(shape[: len(shape) - dtype[0].ndim], dtype)
     for name, field in zip(dtype.names or (), fields, strict=True):
@@ -228,10 +236,10 @@ def _by_field(value: Value, count: int) -> list[Value]:
     return parts
 
 
-def _created(function: object, shape: Value, dtype: Value) -> Records:
+def _created(function: object, shape: Integers, dtype: DTypeOption) -> Records:
     real: DType = np.dtype(dtype)
     extents = tuple(map(python_int, as_shape(shape)))
-    fields = {
+    fields: Fields = {
         name: overlays.apply(function, (*extents, *real[name].shape), real[name].base) for name in real.names or ()
     }
     return _as_new(Records(fields, real))
@@ -249,9 +257,9 @@ def _like(function: object, a: Records, dtype: Value = None) -> Value:
     return Records(made._fields, made._dtype, a._type) if isinstance(made, Records) and not a._is_record else made
 
 
-for _function in (np.zeros, np.empty, np.ones):
-    Records.defines(_function)(partial(_created, _function))
-    Records.defines(getattr(np, f"{_function.__name__}_like"))(partial(_like, _function))
+for _name in ("zeros", "empty", "ones"):
+    Records.defines(getattr(np, _name))(partial(_created, getattr(np, _name)))
+    Records.defines(getattr(np, f"{_name}_like"))(partial(_like, getattr(np, _name)))
 
 
 @Records.defines(method="copy")
@@ -260,7 +268,7 @@ def copy(a: Records) -> Records:
 
 
 @Records.defines(np.copy, np.array)
-def array(a: Value, dtype: Value = None) -> Records:
+def array(a: Value, dtype: DTypeOption = None) -> Records:
     if isinstance(a, Records) and (dtype is None or np.dtype(dtype) == a._dtype):
         return Records(copy(a)._fields, a._dtype)
     if not isinstance(a, list) or any(
@@ -274,7 +282,7 @@ def array(a: Value, dtype: Value = None) -> Records:
 
 
 @Records.defines(np.asarray)
-def asarray(a: Value, dtype: Value = None) -> Records:
+def asarray(a: Value, dtype: DTypeOption = None) -> Records:
     if not isinstance(a, Records) or (dtype is not None and np.dtype(dtype) != a._dtype):
         made: Records = array(a, dtype)
         return made
@@ -283,19 +291,19 @@ def asarray(a: Value, dtype: Value = None) -> Records:
 
 
 @Records.defines(np.concatenate)
-def concatenate(arrays: Value, axis: Value = 0) -> Records:
+def concatenate(arrays: Sequence[Records], axis: Integer = 0) -> Records:
     first, *others = arrays
     if not all(isinstance(part, Records) and part._dtype == first._dtype for part in arrays):
         raise Unsupported("structured arrays of different dtypes are joined; give them one")
     along, dtype = as_axis(axis, len(first._sizes)), np.result_type(*(part._dtype for part in arrays))
-    fields = {
+    fields: Fields = {
         name: overlays.apply(np.concatenate, [part[name] for part in (first, *others)], along) for name in first._fields
     }
     return _as_new(Records(fields, dtype))
 
 
 @Records.defines(np.argsort, method="argsort")
-def argsort(a: Records, *, kind: Value = None, order: Value = None) -> Array:
+def argsort(a: Records, *, kind: str | None = None, order: str | Sequence[str] | None = None) -> Array:
     """The fields that `order` leaves out break ties. Equal records come in any order, unless the sort is stable."""
     first = [] if order is None else [order] if isinstance(order, str) else list(order)
     keys = [a[name] for name in (*first, *(name for name in a._fields if name not in first))]
@@ -305,10 +313,10 @@ def argsort(a: Records, *, kind: Value = None, order: Value = None) -> Array:
 
 
 @Records.defines(np.sort)
-def sort(a: Records, *, kind: Value = None, order: Value = None) -> Value:
+def sort(a: Records, *, kind: str | None = None, order: str | Sequence[str] | None = None) -> Value:
     return a[argsort(a, kind="stable", order=order)]
 
 
 @Records.defines(method="sort")
-def sort_in_place(a: Records, *, kind: Value = None, order: Value = None) -> None:
+def sort_in_place(a: Records, *, kind: str | None = None, order: str | Sequence[str] | None = None) -> None:
     a[...] = sort(a, order=order)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from types import FunctionType, GeneratorType
-from typing import Any
+from typing import SupportsIndex
 
 from polyjit.capture.values import series
 from polyjit.capture.values.protocol import StandIn, Value
@@ -19,14 +19,15 @@ from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import Range, as_array, as_shape, as_size
-from polyjit.ops.core.scalars import python_int, refuse_wrapping_bound
+from polyjit.ops.core.operands import Integer, Integers, Whole
+from polyjit.ops.core.scalars import PyInt, python_int, refuse_wrapping_bound
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.python import builtin
 
 HEADROOM = 2**48
 
 # The iterables on one side of a generator in a `zip`: their least length, if any, and their items by position.
-Beside = tuple[Value, Callable[[Value], tuple[Value, ...]]]
+Beside = tuple[int | PyInt | None, Callable[[Value], tuple[Value, ...]]]
 
 
 @dataclass(eq=False)
@@ -35,8 +36,8 @@ class Indexed(StandIn):
 
     start: Size
     stop: Size
-    item: Callable[[Size], Any]
-    _plain: Iterator[Any] | None = None
+    item: Callable[[Size], Value]
+    _plain: Iterator[Value] | None = None
     used_up: bool = False
     again: bool = False  # it is no iterator, so each loop starts afresh
 
@@ -75,7 +76,7 @@ class Indexed(StandIn):
 class Walkable:
     """A stand-in that passes on the items of another iterable, as a progress bar does."""
 
-    _items: Any
+    _items: Iterable[Value]
 
     def _indexed(self) -> Indexed | None:
         raise NotImplementedError
@@ -105,7 +106,8 @@ def indexed(value: Value) -> Indexed | None:
     if isinstance(value, Indexed):
         return value.take()
     if isinstance(value, Array) and value.ndim:
-        return Indexed(ZERO, value.sizes[0], lambda k: value[python_int(k)])
+        array = value
+        return Indexed(ZERO, array.sizes[0], lambda k: array[python_int(k)])
     series.prefer_symbolic(value)
     if isinstance(value, AnyLength) and (item := value._walk()):
         return Indexed(ZERO, value._length, item)
@@ -124,7 +126,7 @@ def indexed(value: Value) -> Indexed | None:
     )
 
 
-def make_range(*args: Value) -> Value:
+def make_range(*args: Integer) -> Value:
     """A range whose step depends on data or on a loop index can only be looped over."""
     if len(args) != 3 or facts().known(step := as_size(args[2])):
         return builtin.make_range(*args)
@@ -142,14 +144,14 @@ def make_range(*args: Value) -> Value:
 class Grid(StandIn):
     """Every combination of the items of some ranges, so that a loop over it can be a nest of loops."""
 
-    axes: tuple[Any, ...]
-    item: Callable[..., Any] = layout.pack  # takes an item of each axis
+    axes: tuple[Range | range, ...]
+    item: Callable[..., object] = layout.pack  # takes an item of each axis
     used_up: bool = False
 
     def _progress(self) -> object:
         return self.used_up
 
-    def take(self) -> tuple[Any, ...]:
+    def take(self) -> tuple[Range | range, ...]:
         if self.used_up:
             raise Unsupported("an iterator is used more than once; make it a list first")
         self.used_up = True
@@ -159,21 +161,25 @@ class Grid(StandIn):
         return itertools.starmap(self.item, itertools.product(*self.take()))
 
 
-def product(*iterables: Value, repeat: Value = 1) -> Value:
+def product(*iterables: Iterable[Value], repeat: SupportsIndex = 1) -> Iterable[Value]:
     axes = iterables * repeat
-    return Grid(axes) if axes and all(isinstance(axis, Range | range) for axis in axes) else itertools.product(*axes)
+    ranges = tuple(axis for axis in axes if isinstance(axis, Range | range))
+    return Grid(ranges) if axes and len(ranges) == len(axes) else itertools.product(*axes)
 
 
-def ndindex(*shape: Value) -> Value:
-    extents = as_shape(shape[0] if len(shape) == 1 else shape)
-    return product(*(builtin.make_range(python_int(extent)) for extent in extents))
+def _ranges(shape: sizes.Shape) -> tuple[Range | range, ...]:
+    return tuple(builtin.make_range(python_int(extent)) for extent in shape)
+
+
+def ndindex(*shape: Integers) -> Iterable[Value]:
+    return product(*_ranges(as_shape(shape[0] if len(shape) == 1 else shape)))
 
 
 def ndenumerate(arr: Value) -> Value:
     array = as_array(arr)
     if not array.ndim:
         return iter([((), array[()])])
-    return Grid(ndindex(*array.shape).axes, lambda *index: (index, array[index]))
+    return Grid(_ranges(as_shape(array.shape)), lambda *index: (index, array[index]))
 
 
 def _can_roll(value: Value) -> bool:
@@ -191,12 +197,12 @@ def length_of(value: Value) -> Size | None:
     return None if items is None else items.length
 
 
-def enumerated(iterable: Value, start: Value = 0) -> Value:
+def enumerated(iterable: Iterable[Value], start: Whole = 0) -> Value:
     if isinstance(iterable, Streamed):
         return iterable._enumerated(python_int(as_size(start)))
     items = indexed(iterable)
     if items is None:
-        return enumerate(iterable, start)
+        return enumerate(iterable, operator.index(start))
     return Indexed(ZERO, items.length, lambda k: (python_int(k) + start, items.at(k)))
 
 
@@ -205,7 +211,7 @@ def _beside(parts: list[Indexed]) -> Beside:
     return length, lambda position: tuple(part.at(as_size(position)) for part in parts)
 
 
-def sliced(iterable: Value, /, *bounds: Value) -> Value:
+def sliced(iterable: Iterable[Value], /, *bounds: int | None) -> Value:
     """`itertools.islice`."""
     if not (isinstance(iterable, Streamed) and len(bounds) == 1 and bounds[0] is not None):
         return itertools.islice(iterable, *bounds)
@@ -213,11 +219,11 @@ def sliced(iterable: Value, /, *bounds: Value) -> Value:
     return iterable._sliced(python_int(as_size(bounds[0])))
 
 
-def zipped(*iterables: Value, strict: bool = False) -> Value:
-    streams = [k for k, iterable in enumerate(iterables) if isinstance(iterable, Streamed)]
+def zipped(*iterables: Iterable[Value], strict: bool = False) -> Value:
+    streams = [(k, iterable) for k, iterable in enumerate(iterables) if isinstance(iterable, Streamed)]
     if len(streams) == 1 and not strict and sum(map(_can_roll, iterables)) == len(iterables) - 1:
-        others, (k,) = [part for part in map(indexed, iterables) if part], streams
-        return iterables[k]._zipped(_beside(others[:k]), _beside(others[k:]))
+        others, (k, stream) = [part for part in map(indexed, iterables) if part], streams[0]
+        return stream._zipped(_beside(others[:k]), _beside(others[k:]))
     if not iterables or not all(map(_can_roll, iterables)):
         return zip(*iterables, strict=strict)
     parts = [part for part in map(indexed, iterables) if part]
@@ -227,7 +233,7 @@ def zipped(*iterables: Value, strict: bool = False) -> Value:
     return Indexed(ZERO, reduce(layout.smaller, lengths), lambda k: tuple(part.at(k) for part in parts))
 
 
-def backwards(sequence: Value, /) -> Value:
+def backwards(sequence: Sequence[Value], /) -> Value:
     items = None if isinstance(sequence, Indexed) else indexed(sequence)
     if items is None:
         return reversed(sequence)

@@ -27,10 +27,8 @@ from polyjit.ir.sizes import Size, size
 from polyjit.ops.core import layout, mixed, primitives, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array
 from polyjit.ops.core.conversion import Convertible, as_array, as_size
-from polyjit.ops.core.scalars import Known, PyInt, kind_of, python_int
+from polyjit.ops.core.scalars import Known, PyInt, PyScalar, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts, tracer
-
-NDArray = np.ndarray[Any, Any]
 
 SHORT_LOOP = 8  # a constant number of iterations up to this unrolls, so that they fuse
 # The methods of a string that Python applies on entry.
@@ -42,11 +40,11 @@ def is_list_of_numbers(value: object) -> bool:
     return type(value) is list and _dtype_of(value) is not None
 
 
-def _item_types(items: list[Any]) -> set[type]:
+def _item_types(items: list[object]) -> set[type]:
     return set(map(type, items))
 
 
-def _dtype_of(items: list[Any]) -> DType | None:
+def _dtype_of(items: list[object]) -> DType | None:
     """That of `np.array(items)`, for numbers of one kind. Tokens that `argmax` chose join a prompt's plain ints."""
     kinds = _item_types(items)
     if kinds and (kinds <= {int, np.int64} or kinds <= {float, np.float64}):
@@ -55,11 +53,11 @@ def _dtype_of(items: list[Any]) -> DType | None:
     return np.dtype(only) if only in (np.int32, np.float32) else None
 
 
-def _dtype_name(items: list[Any]) -> str:
+def _dtype_name(items: list[object]) -> str:
     return getattr(_dtype_of(items), "char", "")
 
 
-def codes(text: str | bytes) -> NDArray:
+def codes(text: str | bytes) -> np.ndarray:
     if isinstance(text, bytes):
         return np.frombuffer(text, np.uint8).copy()
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int32)
@@ -80,7 +78,7 @@ class AnyLength(Limited, Convertible):
     def _length(self) -> Size:
         raise NotImplementedError
 
-    def _walk(self) -> Callable[[Size], Any] | None:
+    def _walk(self) -> Callable[[Size], Value] | None:
         """What gives the item at a position, if a loop over the items had better stay a loop."""
         raise NotImplementedError
 
@@ -123,31 +121,31 @@ class Series(Borrowed, AnyLength):
     def _as_array(self, dtype: DType | None) -> Array:
         return primitives.copy(self._elements(dtype)) if self._type is list else self._give_up()
 
-    def _walk(self) -> Callable[[Size], Any] | None:
+    def _walk(self) -> Callable[[Size], Value] | None:
         # A few coefficients are better unrolled, so that their terms fuse. Integers are more often tokens.
         holds_floats = self._type is list and _dtype_of(self._entry.value) == dtypes.FLOAT64
         if holds_floats and not facts().at_least(self._length, SHORT_LOOP + 1):
             return None
         return lambda position: self[python_int(position)]
 
-    def _derived(self, function: object, *args: Any) -> Any:
+    def _derived(self, function: Callable[..., object], *args: object) -> Value:
         site = current().here()
         derived = Series(self._on_entry(function, *args), self._name, self._site, site)
         return admission().in_buffers(derived, site) if current().choices.is_promoted(site) else derived
 
-    def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _give_up(self, *args: Value, **kwargs: Value) -> NoReturn:
         if self._type is list and self._made_at:
             current().choices.backtrack([(self._made_at, PROMOTED)])
         super()._give_up()
 
-    def _grow(self, *args: Any) -> NoReturn:
+    def _grow(self, *args: Value) -> NoReturn:
         if self._type is list and not self._made_at and isinstance(self._source, Source | Constant):
             current().choices.backtrack([(id(self._entry.value), APPENDED)])
         self._give_up()
 
     __iadd__ = _grow
 
-    def _on_entry(self, function: Any, *args: Any) -> Known:
+    def _on_entry(self, function: Callable[..., object], *args: Value) -> Known:
         parts = list(map(self._known, args))
         try:
             value = function(*(part.value for part in parts))
@@ -165,7 +163,7 @@ class Series(Borrowed, AnyLength):
         is_plain = value is None or kind_of(value) or isinstance(value, Array | np.number | str | bytes)
         return (is_plain and scalars.known(value)) or self._give_up()
 
-    def __getitem__(self, key: object) -> Any:
+    def __getitem__(self, key: object) -> Value:
         if isinstance(key, slice) and self._type is str and (width := _short_width(key)) is not None:
             return strings.window(self._elements()[key], width, self._site)
         if isinstance(key, slice):
@@ -184,7 +182,7 @@ class Series(Borrowed, AnyLength):
             self._give_up()
         return strings.window(self._elements(), len(self), self._site)
 
-    def _compare(self, test: Callable[[Any, Any], Any], other: object) -> Any:
+    def _compare(self, test: Callable[[Value, Value], Value], other: object) -> Value:
         if isinstance(other, Snippet):
             return test(other, self)
         return scalars.entry_scalar(self._on_entry(test, self, other)) if self._type is str else self._give_up()
@@ -197,7 +195,7 @@ class Series(Borrowed, AnyLength):
 
     __hash__ = Limited._give_up
 
-    def _varying_item(self, index: Size) -> Any:
+    def _varying_item(self, index: Size) -> Value:
         if self._type is not list:
             return item_of(self._type, self._elements()[PyInt(index)], self._site)
         numbers, are_python = self._numbers()
@@ -211,13 +209,13 @@ class Series(Borrowed, AnyLength):
         tracer().guard("is", Apply(_are_python, (self._entry.term,)), are_python)
         return self._elements(), are_python
 
-    def __add__(self, other: object) -> Any:
+    def __add__(self, other: object) -> Value:
         return self._derived(operator.add, self, other)
 
-    def __radd__(self, other: object) -> Any:
+    def __radd__(self, other: object) -> Value:
         return self._derived(operator.add, other, self)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name in ("append", "extend"):
             return self._grow
         if name in _TO_TEXT and self._type is str:
@@ -237,7 +235,7 @@ class Series(Borrowed, AnyLength):
     def __bool__(self) -> bool:
         return facts().at_least(self._length, 1)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Value]:
         if self._type is str:
             self._give_up()
         if len(self) > MAX_UNROLLED:
@@ -269,13 +267,13 @@ def _added(start: Value, stop: Value) -> Size | None:
     return total.args[1].index[0] if total.args[1].op == "index" else size(int(total.args[1].value))
 
 
-def _are_python(items: list[Any]) -> bool:
+def _are_python(items: list[object]) -> bool:
     return _item_types(items) <= {int, float}
 
 
-def _slice(items: Any, start: int | None, stop: int | None, step: int | None) -> Any:
+def _slice(items: Sequence[object], start: int | None, stop: int | None, step: int | None) -> Sequence[object]:
     return items[start:stop:step]
 
 
-def item_of(kind: type, element: Array, site: Hashable) -> Any:
+def item_of(kind: type, element: Array, site: Hashable) -> Snippet | int | PyScalar:
     return Snippet([primitives.cast(element, dtypes.INT32)], site) if kind is str else scalars.from_array(element)

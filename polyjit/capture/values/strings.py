@@ -24,6 +24,7 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_size, is_integer
 from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.core.mixed import Flag, pick
+from polyjit.ops.core.operands import Integer
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.tracer import facts
 
@@ -53,7 +54,8 @@ class Snippet(Limited, scalars.Sized):
     def _take_apart(self) -> Parts:
         site, is_full = self._site, self._is_full
         keys = tuple((k, is_full) for k in range(len(self._codes)))
-        return Form(str, keys, lambda items: Snippet(list(items.values()), site, is_full=is_full), _text), self._codes
+        form = Form(str, keys, lambda items: Snippet(list(map(as_array, items.values())), site, is_full=is_full), _text)
+        return form, list(self._codes)
 
     def _count(self) -> Value:
         if self._is_full:
@@ -68,7 +70,8 @@ class Snippet(Limited, scalars.Sized):
         return truth if isinstance(truth := self._truth(), bool) else self._give_up()
 
     def _compare(self, name: str, other: Value) -> Value:
-        other = other._as_snippet() if isinstance(other, Limited) and hasattr(type(other), "_as_snippet") else other
+        if isinstance(other, Limited) and (convert := getattr(type(other), "_as_snippet", None)):
+            other = convert(other)
         if not isinstance(other, Snippet | str):
             is_no_text = other is None or isinstance(other, tuple) or mixed.is_number(other)
             return name == "ne" if is_no_text and name in ("eq", "ne") else self._give_up()
@@ -84,7 +87,7 @@ class Snippet(Limited, scalars.Sized):
     def _is_in(self, text: str) -> bool | scalars.PyBool:
         lengths = [len(self._codes)] if self._is_full else range(len(self._codes) + 1)
         parts = sorted({text[k : k + length] for length in lengths for k in range(len(text) - length + 1)})
-        return reduce(operator.or_, (self == part for part in parts), False)
+        return reduce(operator.or_, (scalars.truth(self._compare("eq", part)) for part in parts), False)
 
     def __len__(self) -> int:
         return len(self._codes) if self._is_full else self._give_up()
@@ -190,7 +193,7 @@ def _zeros() -> list[int]:
     return [zero for start, stop in zip(changes[::2], changes[1::2], strict=True) for zero in range(start, stop, 10)]
 
 
-def code_of(character: Value, /) -> Value:
+def code_of(character: Snippet | str | bytes, /) -> Value:
     """`ord`."""
     if not isinstance(character, Snippet):
         return ord(character)
@@ -199,7 +202,7 @@ def code_of(character: Value, /) -> Value:
     return scalars.from_array(character._codes[0])
 
 
-def character_of(code: Any, /) -> Value:
+def character_of(code: Integer, /) -> Value:
     """`chr`."""
     number = as_size(code)
     if facts().known(number):

@@ -6,8 +6,9 @@ NaT is the least int64. It sorts last, so whatever orders times works on `ticks 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable, Iterable
 from functools import partial, partialmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,16 +23,18 @@ from polyjit.ir.sizes import Shape
 from polyjit.ops.core import primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, is_symbolic, require_cast
+from polyjit.ops.core.operands import DTypeOption, Flag, Integer, Integers
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import tracer
 
 NAT = -(2**63)
+_NOT_ALL_TIMES = "times are joined with other values; give them all one dtype with `astype`"
 
-_function: Any
+_function: Callable[..., object]
 
 
 class Times(Overlay):
-    DEFINITIONS: ClassVar[dict[Any, Definition]] = {}
+    DEFINITIONS: ClassVar[dict[object, Definition]] = {}
     METHODS: ClassVar[dict[str, Definition]] = {}
 
     def __init__(self, ticks: Array, dtype: DType, source: Term | None = None) -> None:
@@ -44,7 +47,7 @@ class Times(Overlay):
 
     def _take_apart(self) -> Parts:
         dtype = self._dtype
-        form = Form(self._type, (dtype,), lambda items: Times(items[dtype], dtype), partial(_as_times, dtype))
+        form = Form(self._type, (dtype,), lambda items: Times(as_array(items[dtype]), dtype), partial(_as_times, dtype))
         return form, [self._ticks]
 
     def _result(self, results: Results) -> Term:
@@ -85,7 +88,7 @@ class Times(Overlay):
         result = _compute(ufunc, self, other)
         if self._ticks.scalar:
             return result
-        require_cast(result.dtype, self._dtype, "same_kind")
+        require_cast(result._dtype if isinstance(result, Times) else result.dtype, self._dtype, "same_kind")
         self[...] = result
         return self
 
@@ -93,23 +96,24 @@ class Times(Overlay):
 Overlay.KINDS |= {"m": Times, "M": Times}
 
 
-def admit(value: Value, source: Source | Constant) -> Times:
+def admit(value: np.ndarray | np.generic, source: Source | Constant) -> Times:
     """An array or a scalar of the caller's."""
     tracer().guard("type", source, type(value))
     tracer().guard("equals", source.attribute("dtype"), value.dtype)
     ticks = Source("result", Apply(_as_times, (Constant(INT64), source)), label=source.label)
-    return Times(admission().admit(_as_times(INT64, value), ticks), value.dtype, source)
+    return Times(as_array(admission().admit(_as_times(INT64, value), ticks)), value.dtype, source)
 
 
-def _as_times(dtype: DType, ticks: Any) -> Value:
+def _as_times(dtype: DType, ticks: np.ndarray | np.generic) -> Value:
     return ticks.view(dtype)
 
 
-def _constant(make: Any, value: Value) -> Value:
+def _constant(make: Callable[..., np.ndarray | np.generic], value: Value) -> np.ndarray | np.generic:
     if any(word in repr(value).lower() for word in ("'now'", "'today'")):
         raise Unsupported("the present time is read as a `datetime64`; do that before the call")
     if not isinstance(value, str | int | float | np.generic | list | tuple | None):
-        raise Unsupported(f"a `{value._type.__name__}` is used as a time; make it a `np.datetime64` before the call")
+        kind = getattr(value, "_type", type(value))
+        raise Unsupported(f"a `{kind.__name__}` is used as a time; make it a `np.datetime64` before the call")
     return make(value)
 
 
@@ -119,8 +123,7 @@ def _in_unit(dtype: DType, like: DType) -> DType:
 
 
 def _is_nat(ticks: Array) -> Array:
-    is_nat: Array = ticks == NAT
-    return is_nat
+    return ticks == NAT
 
 
 def _unless(condition: Array, special: Value, value: Array) -> Array:
@@ -142,13 +145,13 @@ def scalar(kind: type, value: Value = None, unit: Value = None, /) -> Times:
 # Arithmetic
 
 
-def _sample(operand: Value) -> Value:
+def _sample(operand: Value) -> DType | type:
     """What `resolve_dtypes` takes for it."""
     kind = scalars.kind_of(operand)
     return operand._dtype if isinstance(operand, Times) else kind if kind in (int, float) else as_array(operand).dtype
 
 
-def _compute(ufunc: np.ufunc, /, *operands: Value) -> Value:
+def _compute(ufunc: np.ufunc, /, *operands: Value) -> Times | Array:
     *wanted, result = ufunc.resolve_dtypes((*map(_sample, operands), None))
     if any(dtype.kind not in "mMif" for dtype in wanted):
         raise Unsupported(f"`np.{ufunc.__name__}` of a time and a {wanted[-1]} is not supported")
@@ -159,7 +162,7 @@ def _compute(ufunc: np.ufunc, /, *operands: Value) -> Value:
     if ufunc is np.isnat:
         return missing
     if result.kind == "b":
-        plain = registry.FUNCTIONS[ufunc](*values)
+        plain = xp.of(ufunc)(*values)
         return plain | missing if ufunc is np.not_equal else plain & ~missing
     if result.kind == "f":
         return _unless(missing, np.nan, primitives.cast(values[0], FLOAT64) / primitives.cast(values[1], FLOAT64))
@@ -171,7 +174,7 @@ def _compute(ufunc: np.ufunc, /, *operands: Value) -> Value:
     if ufunc in (np.divide, np.floor_divide) and result.kind == "m":  # by a number, both round towards zero
         ticks = (values[0] - xp.fmod(*values)) // values[1]
     else:
-        ticks = registry.FUNCTIONS[ufunc](*values)
+        ticks = xp.of(ufunc)(*values)
     return _unless(missing, 0, ticks) if result.kind == "i" else Times(_unless(missing, NAT, ticks), result)
 
 
@@ -196,15 +199,15 @@ for _ufunc in (*_BINARY.values(), *_OTHERS.values(), np.isnat, np.maximum, np.mi
 
 
 @Times.defines(np.astype, method="astype")
-def astype(x: Value, dtype: Value) -> Value:
+def astype(x: Times | Array, dtype: DTypeOption) -> Value:
     if np.dtype(dtype).kind not in "mM":
-        return x._ticks.astype(dtype)
+        return (x._ticks if isinstance(x, Times) else x).astype(dtype)
     times = Times.convert(x, np.dtype(dtype))
     return times if times._ticks.scalar else Times(primitives.copy(times._ticks), times._dtype)
 
 
 @Times.defines(method="view")
-def view(x: Value, dtype: Value) -> Value:
+def view(x: Times | Array, dtype: DTypeOption) -> Value:
     ticks = x._ticks if isinstance(x, Times) else x
     if np.dtype(dtype).kind in "mM":
         return Times(ticks.view(INT64), np.dtype(dtype))
@@ -212,24 +215,29 @@ def view(x: Value, dtype: Value) -> Value:
 
 
 @Times.defines(np.asarray)
-def asarray(a: Value, dtype: Value = None) -> Value:
-    if isinstance(a, list | tuple) and dtype is None:
-        return join(np.stack, list(map(asarray, a)))
+def asarray(a: Value, dtype: DTypeOption = None) -> Times | Array:
     if dtype is not None and np.dtype(dtype).kind not in "mM":
-        return xp.asarray(asarray(a)._ticks, dtype)
-    times = a if dtype is None else Times.convert(a, np.dtype(dtype))
+        return xp.asarray(_array_of_times(a)._ticks, dtype)
+    return _array_of_times(a if dtype is None else Times.convert(a, np.dtype(dtype)))
+
+
+def _array_of_times(times: Value) -> Times:
+    if isinstance(times, list | tuple):
+        return join(np.stack, list(map(_array_of_times, times)))
+    if not isinstance(times, Times):
+        raise Unsupported(_NOT_ALL_TIMES)
     return Times(xp.asarray(times._ticks), times._dtype) if times._ticks.scalar else times
 
 
 @Times.defines(np.array)
-def array(a: Value, dtype: Value = None) -> Value:
+def array(a: Value, dtype: DTypeOption = None) -> Value:
     result = asarray(a, dtype)
     return (
         Times(primitives.copy(result._ticks), result._dtype) if isinstance(result, Times) else primitives.copy(result)
     )
 
 
-def _filled(function: object, shape: Value, dtype: Value) -> Times:
+def _filled(function: object, shape: Integers, dtype: DTypeOption) -> Times:
     return Times(registry.FUNCTIONS[function](shape, INT64), np.dtype(dtype))
 
 
@@ -238,12 +246,12 @@ for _function in (np.zeros, np.empty, np.ones):
 
 
 @Times.defines(np.full)
-def full(shape: Value, fill_value: Value, dtype: Value = None) -> Times:
+def full(shape: Value, fill_value: Value, dtype: DTypeOption = None) -> Times | Array:
     value = asarray(fill_value, dtype)
-    return Times(xp.full(shape, value._ticks), value._dtype)
+    return Times(xp.full(shape, value._ticks), value._dtype) if isinstance(value, Times) else xp.full(shape, value)
 
 
-def _like(function: object, a: Times, dtype: Value = None) -> Value:
+def _like(function: object, a: Times, dtype: DTypeOption = None) -> Value:
     if dtype is not None and np.dtype(dtype).kind not in "mM":
         return registry.FUNCTIONS[function](a._ticks, dtype)
     return Times(registry.FUNCTIONS[function](a._ticks), a._dtype if dtype is None else np.dtype(dtype))
@@ -254,7 +262,7 @@ for _function in (np.zeros_like, np.empty_like):
 
 
 @Times.defines(np.arange)
-def arange(start: Value, stop: Value, step: Value = 1, dtype: Value = None) -> Times:
+def arange(start: Value, stop: Value, step: Value = 1, dtype: DTypeOption = None) -> Times:
     given = [x._dtype for x in (start, stop, step) if isinstance(x, Times)]
     dtype = np.result_type(*given) if dtype is None else np.dtype(dtype)
     unit = np.dtype(dtype.str.replace("M", "m", 1))
@@ -271,9 +279,9 @@ def arange(start: Value, stop: Value, step: Value = 1, dtype: Value = None) -> T
 
 
 def _alike(values: list[Value]) -> tuple[list[Array], DType]:
-    if not all(isinstance(value, Times) for value in values):
-        raise Unsupported("times are joined with other values; give them all one dtype with `astype`")
-    dtype = np.result_type(*(value._dtype for value in values))
+    if len(dtypes := [value._dtype for value in values if isinstance(value, Times)]) < len(values):
+        raise Unsupported(_NOT_ALL_TIMES)
+    dtype = np.result_type(*dtypes)
     return [Times.convert(value, dtype)._ticks for value in values], dtype
 
 
@@ -302,22 +310,22 @@ for _name, _gives_times in {"sort": True, "unique": True, "max": True, "argsort"
 
 
 @Times.defines(np.min, method="min")
-def least(a: Times, axis: Value = None, *, keepdims: Value = False) -> Times:
+def least(a: Times, axis: Integer | None = None, *, keepdims: Flag = False) -> Times:
     return Times(xp.min(a._ticks, axis, keepdims=keepdims), a._dtype)
 
 
 @Times.defines(np.argmin, method="argmin")
-def argmin(a: Times, axis: Value = None) -> Array:
+def argmin(a: Times, axis: Integer | None = None) -> Array:
     return xp.argmin(a._ticks, axis)
 
 
 @Times.defines(np.searchsorted, method="searchsorted")
-def searchsorted(a: Value, v: Value, side: Value = "left") -> Array:
+def searchsorted(a: Value, v: Value, side: str = "left") -> Array:
     (ticks, wanted), _ = _alike([a, v])
     return xp.searchsorted(ticks - 1, wanted - 1, side)
 
 
-def join(function: object, arrays: Value, axis: Value = 0) -> Times:
+def join(function: object, arrays: Iterable[Value], axis: Integer = 0) -> Times:
     ticks, dtype = _alike([asarray(item) if isinstance(item, list | tuple) else item for item in arrays])
     return Times(registry.FUNCTIONS[function](ticks, axis), dtype)
 
@@ -344,13 +352,13 @@ def clip(a: Value, low: Value, high: Value) -> Value:
 
 
 @Times.defines(np.diff)
-def diff(a: Times, *, axis: Value = -1, prepend: Value = None) -> Value:
-    whole = a if prepend is None else join(np.concatenate, [_moved(xp.atleast_1d, asarray(prepend)), a], axis)
+def diff(a: Times, *, axis: Integer = -1, prepend: Value = None) -> Value:
+    whole = a if prepend is None else join(np.concatenate, [_moved(xp.atleast_1d, _array_of_times(prepend)), a], axis)
     before = (slice(None),) * np.lib.array_utils.normalize_axis_index(operator.index(axis), len(whole._sizes))
     return _compute(np.subtract, whole[*before, 1:], whole[*before, :-1])
 
 
-def _summed(function: object, a: Times, axis: Value = None) -> Times:
+def _summed(function: object, a: Times, axis: Integer | None = None) -> Times:
     np.add.resolve_dtypes((a._dtype, a._dtype, None))  # dates cannot be added
     total, gaps = (registry.FUNCTIONS[function](part, axis) for part in (a._ticks, _is_nat(a._ticks)))
     return Times(_unless(gaps > 0, NAT, total), a._dtype)
@@ -361,5 +369,5 @@ for _function in (np.sum, np.cumsum):
 
 
 @Times.defines(np.mean, method="mean")
-def mean(a: Times, axis: Value = None) -> Value:
+def mean(a: Times, axis: Integer | None = None) -> Value:
     return _compute(np.divide, _summed(np.sum, a, axis), xp.size(a._ticks, axis))
