@@ -19,7 +19,7 @@ Expressions are interned, so that equal ones are identical and share their parts
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
@@ -31,7 +31,7 @@ from polyjit.ir.encoding import PLAIN, Encoding
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ir.lazy import lazy
 from polyjit.ir.origin import Origin
-from polyjit.ir.records import record
+from polyjit.ir.records import record, replace
 from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, SizeLike, Symbol
 
 Role = Literal["input", "output", "temporary", "growable", "port", "table", "vector", "bytes"]

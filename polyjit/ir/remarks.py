@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
+from polyjit.ir.records import replace
 from polyjit.ir.tree import For
 
 

@@ -32,7 +32,7 @@ class Symbol:
         self.serial = next(_serials)
         self.key: Key = (self.serial, "")
         self.symbols = frozenset([self])
-        self.size = Size({(self,): 1})
+        self.size: Size = _sorted((((self,), 1),))
 
     def __repr__(self) -> str:
         return self.name
@@ -55,7 +55,7 @@ class Compound:
 
     @lazy
     def size(self) -> Size:
-        return Size({(self,): 1})
+        return _sorted((((self,), 1),))
 
     @lazy
     def symbols(self) -> frozenset[Symbol]:
@@ -79,10 +79,7 @@ class Size:
     """A sum of integer multiples of products of atoms."""
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        nonzero = [term for term in terms.items() if term[1]]
-        if len(nonzero) > 1:
-            nonzero.sort(key=_term_key)
-        self._set(tuple(nonzero))
+        self._set(_canonical(terms))
 
     def _set(self, terms: tuple[Term, ...]) -> Size:
         self.terms, self._hash = terms, hash(terms)
@@ -96,11 +93,13 @@ class Size:
     @lazy
     def atoms(self) -> tuple[Atom, ...]:
         """The outermost atoms, oldest first."""
+        if len(self.terms) == 1 and len(self.terms[0][0]) < 2:
+            return self.terms[0][0]
         return tuple(sorted({atom for monomial, _ in self.terms for atom in monomial}, key=_atom_key))
 
     @lazy
     def symbols(self) -> frozenset[Symbol]:
-        return frozenset().union(*(atom.symbols for atom in self.atoms))
+        return symbols_of(self.atoms)
 
     @lazy
     def weight(self) -> int:
@@ -133,10 +132,12 @@ class Size:
                 slope.append((monomial[:at] + monomial[at + 1 :], factor))
             else:
                 rest.append((monomial, factor))
-        return (_sorted(slope), _sorted(rest)) if slope else (ZERO, self)
+        return (_sorted(tuple(slope)), _sorted(tuple(rest))) if slope else (ZERO, self)
 
     def slope(self, symbol: Symbol) -> Size | None:
         """How much this grows with each step of `symbol`, or None if that varies with `symbol`."""
+        if symbol not in self.symbols:
+            return ZERO
         slope, rest = self.split(symbol)
         return None if symbol in slope.symbols or symbol in rest.symbols else slope
 
@@ -144,16 +145,8 @@ class Size:
         """Replace atoms, all at once."""
         if self.constant is not None:
             return self
-        replaced = {atom: new for atom in self.atoms if (new := _substitute(atom, values)) is not None}
-        if not replaced:
-            return self
-        parts = []
-        for monomial, factor in self.terms:
-            part = _constant(factor)
-            for atom in monomial:
-                part *= replaced.get(atom) or atom.size
-            parts.append(part)
-        return total(parts) if len(parts) > 1 else parts[0]
+        new = [values.get(atom) if type(atom) is Symbol else _substitute(atom, values) for atom in self.atoms]
+        return _with_atoms(self, *new) if any(new) else self
 
     def evaluate(self, values: Mapping[Symbol, int]) -> int:
         def value(atom: Atom) -> int:
@@ -164,11 +157,11 @@ class Size:
         return sum(factor * math.prod(map(value, monomial)) for monomial, factor in self.terms)
 
     def __add__(self, other: SizeLike) -> Size:
-        other = size(other)
+        other = other if type(other) is Size else size(other)
         return other if not self.terms else self if not other.terms else _sum(self, other)
 
     def __mul__(self, other: SizeLike) -> Size:
-        other = size(other)
+        other = other if type(other) is Size else size(other)
         return other if self.constant == 1 else self if other.constant == 1 else _product(self, other)
 
     __radd__ = __add__
@@ -178,7 +171,7 @@ class Size:
         return _product(self, _MINUS_ONE)
 
     def __sub__(self, other: SizeLike) -> Size:
-        other = size(other)
+        other = other if type(other) is Size else size(other)
         return _sum(self, other, -1) if other.terms else self
 
     def __rsub__(self, other: SizeLike) -> Size:
@@ -212,29 +205,43 @@ def size(value: SizeLike) -> Size:
     return _constant(value) if isinstance(value, int) else value.size
 
 
-def _sorted(terms: Iterable[Term]) -> Size:
-    """From terms that are in order already, and of which none is zero."""
-    return object.__new__(Size)._set(tuple(terms))
+def _canonical(terms: Mapping[Monomial, int]) -> tuple[Term, ...]:
+    nonzero = [term for term in terms.items() if term[1]]
+    if len(nonzero) > 1:
+        nonzero.sort(key=_term_key)
+    return tuple(nonzero)
+
+
+# A compile computes the same few strides and bounds tens of thousands of times.
+_remembered = lru_cache(maxsize=1 << 15)
+
+
+@_remembered
+def _sorted(terms: tuple[Term, ...]) -> Size:
+    """From canonical terms. Equal sizes are then mostly one object, which works out its atoms and its key once."""
+    return object.__new__(Size)._set(terms)
 
 
 @lru_cache(maxsize=4096)
 def _constant(value: int) -> Size:
-    return Size({(): int(value)})
+    return _sorted((((), int(value)),) if value else ())
 
 
-# A compile computes the same few strides and bounds tens of thousands of times.
-@lru_cache(maxsize=16384)
+@_remembered
 def _sum(a: Size, b: Size, sign: int = 1) -> Size:
-    return total((a, b if sign > 0 else -b))
+    terms = dict(a.terms)
+    for monomial, factor in b.terms:
+        terms[monomial] = terms.get(monomial, 0) + sign * factor
+    return _sorted(_canonical(terms))
 
 
-@lru_cache(maxsize=16384)
+@_remembered
 def _product(a: Size, b: Size) -> Size:
     terms: dict[Monomial, int] = {}
     for (left, x), (right, y) in itertools.product(a.terms, b.terms):
         monomial = tuple(sorted(left + right, key=_atom_key)) if left and right else left + right
         terms[monomial] = terms.get(monomial, 0) + x * y
-    return Size(terms) if min(len(a.terms), len(b.terms)) > 1 else _sorted(terms.items())
+    return _sorted(_canonical(terms) if min(len(a.terms), len(b.terms)) > 1 else tuple(terms.items()))
 
 
 _atom_key = operator.attrgetter("key")
@@ -254,7 +261,7 @@ def total(parts: Iterable[Size]) -> Size:
     for part in parts:
         for monomial, factor in part.terms:
             terms[monomial] = terms.get(monomial, 0) + factor
-    return Size(terms)
+    return _sorted(_canonical(terms))
 
 
 def product(factors: Iterable[SizeLike]) -> Size:
@@ -266,13 +273,19 @@ def ceil_div(a: Size, b: SizeLike) -> Size:
 
 
 def minimum(a: SizeLike, b: SizeLike) -> Size:
-    a, b = sorted((size(a), size(b)), key=lambda s: s.key)
-    return a if nonnegative(b - a) else b if nonnegative(a - b) else size(Compound("min", a, b))
+    return _select("min", size(a), size(b))
 
 
 def maximum(a: SizeLike, b: SizeLike) -> Size:
-    a, b = sorted((size(a), size(b)), key=lambda s: s.key)
-    return b if nonnegative(b - a) else a if nonnegative(a - b) else size(Compound("max", a, b))
+    return _select("max", size(a), size(b))
+
+
+@_remembered
+def _select(kind: Literal["min", "max"], a: Size, b: Size) -> Size:
+    a, b = (b, a) if b.key < a.key else (a, b)
+    if nonnegative(b - a):
+        return a if kind == "min" else b
+    return (b if kind == "min" else a) if nonnegative(a - b) else Compound(kind, a, b).size
 
 
 def in_order(symbols: Iterable[Symbol]) -> list[Symbol]:
@@ -280,8 +293,8 @@ def in_order(symbols: Iterable[Symbol]) -> list[Symbol]:
     return sorted(symbols, key=_atom_key)
 
 
-def symbols_of(sizes: Iterable[Size]) -> frozenset[Symbol]:
-    return frozenset().union(*(s.symbols for s in sizes))
+def symbols_of(sizes: Iterable[Size | Atom]) -> frozenset[Symbol]:
+    return frozenset().union(*[s.symbols for s in sizes])
 
 
 _BUILD: dict[str, Callable[[Size, Size], Size]] = {
@@ -305,10 +318,21 @@ def _substitute(atom: Atom, values: Mapping[Any, Size]) -> Size | None:
     left, right = atom.left.substitute(values), atom.right.substitute(values)
     if left is atom.left and right is atom.right:
         return None
-    return _BUILD[atom.kind](left, right).substitute({k: v for k, v in values.items() if type(k) is Compound})
+    new = _BUILD[atom.kind](left, right)
+    if any(map(values.__contains__, new.compounds())):
+        return new.substitute({k: v for k, v in values.items() if type(k) is Compound})
+    return new
 
 
-@lru_cache(maxsize=4096)
+@_remembered
+def _with_atoms(value: Size, *new: Size | None) -> Size:
+    """With these in the place of its atoms, in their order. None keeps one."""
+    factors = {atom: given or atom.size for atom, given in zip(value.atoms, new, strict=True)}
+    parts = [math.prod(map(factors.__getitem__, monomial), start=_constant(n)) for monomial, n in value.terms]
+    return total(parts) if len(parts) > 1 else parts[0]
+
+
+@_remembered
 def _divmod(a: Size, b: Size) -> tuple[Size, Size]:
     if b == 0:
         return ZERO, ZERO
@@ -347,7 +371,7 @@ def nonnegative(value: Size) -> bool:
     return _nonnegative(value, 12)
 
 
-@lru_cache(maxsize=16384)
+@_remembered
 def _nonnegative(value: Size, budget: int) -> bool:
     """Eliminate the newest atom by putting in its worst bound, which mentions only older ones."""
     if value.constant is not None:
@@ -383,7 +407,7 @@ def _nonnegative(value: Size, budget: int) -> bool:
 
 def forget() -> None:
     """Empty the caches, which keep alive the symbols of programs that are finished."""
-    for function in (_sum, _product, _divmod, _nonnegative):
+    for function in (_sorted, _sum, _product, _select, _with_atoms, _divmod, _nonnegative, _apply_map):
         function.cache_clear()
 
 
@@ -485,13 +509,19 @@ def python_text(
 # and the values of the operands that supply indices from data. NumPy allows 64 axes.
 AXES = tuple(Symbol(f"@{k}", 0) for k in range(128))
 OPERANDS = tuple(Symbol(f"${k}") for k in range(64))
+_IDENTITY = tuple(axis.size for axis in AXES)
 
 
 def identity_map(rank: int) -> Shape:
-    return tuple(map(size, AXES[:rank]))
+    return _IDENTITY[:rank]
 
 
 def apply_map(index: Shape, position: Iterable[Size], operands: Iterable[Size] = ()) -> Shape:
+    return _apply_map(index, tuple(position), tuple(operands))
+
+
+@_remembered
+def _apply_map(index: Shape, position: Shape, operands: Shape) -> Shape:
     values = dict(zip(AXES, position, strict=False)) | dict(zip(OPERANDS, operands, strict=False))
     return tuple(entry.substitute(values) for entry in index)
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from polyjit.ir import functions, sizes
 from polyjit.ir.graph import ELEMENTWISE, Graph, Node
+from polyjit.ir.records import replace
 from polyjit.ir.sizes import AXES, OPERANDS, Shape
 
 MAX_DEPTH = 100  # of an expression; a cut through a hash, whose values are each used twice, stores all before it

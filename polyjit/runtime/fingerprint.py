@@ -10,6 +10,7 @@ import os
 import pickle
 import struct
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ from polyjit.ir.origin import Routine
 from polyjit.ir.sizes import Compound, Size, Symbol
 from polyjit.version import VERSION
 
-_PLAIN = (type(None), bool, int, str, bytes)
+_PLAIN = frozenset([type(None), bool, int, str, bytes])
+_COLLECTIONS = (tuple, list, dict)
+_OBJECT, _COLLECTION = (0,), (1,)  # markers, which no plain value looks like
 # Python evaluates these on every call, so the C cannot depend on what they hold.
 _EVALUATED = (Source, Constant, Apply, Guard)
 # What these make is in the key already, or has no part in the C.
@@ -38,35 +41,41 @@ class Fingerprint:
         self._objects: list[object] = []
         self._numbers: dict[int, int] = {}
         self._sizes: dict[Size, int] = {}
-        self._add(values)
+        self._add([values])
         ages = {k: symbol.serial for k, symbol in enumerate(self._objects) if isinstance(symbol, Symbol)}
         self._words.append(sorted(ages, key=ages.__getitem__))  # the passes order symbols by age
         self.key = hashlib.sha256(ascii(self._words).encode()).hexdigest()
 
-    def _add(self, value: Any) -> None:
-        kind, words = type(value), self._words
-        if kind in _PLAIN:
-            words.append(value)
-        elif isinstance(value, tuple | list | dict):
-            words.append((kind.__name__, len(value)))
-            for item in value.items() if isinstance(value, dict) else value:
-                self._add(item)
-        elif kind is Size:
-            self._add_size(value)
-        elif id(value) in self._numbers:
-            words.append(("object", self._numbers[id(value)]))
-        elif isinstance(value, float | complex):
-            words.append((kind.__name__, struct.pack("dd", value.real, value.imag)))  # text loses the sign of a NaN
-        elif isinstance(value, np.dtype):
+    def _add(self, values: Iterable[Any]) -> None:
+        words = self._words
+        for value in values:
+            kind = type(value)
+            if kind in _PLAIN:
+                words.append(value)
+            elif kind is Size:
+                self._add_size(value)
+            elif id(value) in self._numbers:
+                words += _OBJECT, self._numbers[id(value)]
+            elif isinstance(value, _COLLECTIONS):
+                words += _COLLECTION, kind.__name__, len(value)
+                if value:
+                    self._add(value.items() if isinstance(value, dict) else value)
+            else:
+                self._add_other(value)
+
+    def _add_other(self, value: Any) -> None:
+        name, words = type(value).__name__, self._words
+        if isinstance(value, np.dtype):
             words.append(("dtype", value.str))
+        elif isinstance(value, float | complex):
+            words.append((name, struct.pack("dd", value.real, value.imag)))  # text loses the sign of a NaN
         elif isinstance(value, np.generic | np.ndarray):
-            words.append((kind.__name__, value.dtype.str, value.shape, value.tobytes()))
+            words.append((name, value.dtype.str, value.shape, value.tobytes()))
         else:
-            words.append(("new", kind.__name__))
+            words.append(("new", name))
             self._numbers[id(value)] = len(self._objects)
             self._objects.append(value)
-            for part in _parts(value):
-                self._add(part)
+            self._add(_parts(value))
 
     def _add_size(self, value: Size) -> None:
         if value not in self._sizes:
@@ -75,7 +84,7 @@ class Fingerprint:
                 self._words.append(("term", factor, len(monomial)))
                 for atom in monomial:
                     # Equal compounds are not always one object, so they are spelled out.
-                    self._add((atom.kind, atom.left, atom.right) if isinstance(atom, Compound) else atom)
+                    self._add([(atom.kind, atom.left, atom.right) if isinstance(atom, Compound) else atom])
             self._sizes[value] = len(self._sizes)
         self._words.append(("size", self._sizes[value]))
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node, Region, walk
+from polyjit.ir.records import replace
 from polyjit.ir.sizes import Shape, Size, Symbol
 
 Slot = tuple[Node, int]  # a store, loop or branch, and a position in what it consumes

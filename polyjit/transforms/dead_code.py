@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from polyjit.ir import sizes
 from polyjit.ir.graph import Graph, Node, Region, walk
+from polyjit.ir.records import replace
 
 Carried = tuple[Node, int]  # a loop or branch, and the position of one of its buffers
 

@@ -10,6 +10,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from polyjit.ir import sizes
 from polyjit.ir.graph import Graph, Node, walk
@@ -36,11 +37,15 @@ def _everything(node: Node) -> Shape:
 
 class _Demands:
     def __init__(self, graph: Graph, nonnegative: Iterable[Size]) -> None:
-        self._nodes, self._nonnegative = list(walk(graph.nodes)), [ZERO, *nonnegative]
+        self._nodes, self._given = list(walk(graph.nodes)), nonnegative
         # These have no value yet where the operand is computed.
         self._late = {*AXES, *OPERANDS, *(node.symbol for node in self._nodes if node.symbol)}
         ends = (end for node in self._nodes for region in node.regions for end in results(region))
         self._of = {node: _everything(node) for node in (*graph.outputs, *graph.updates, *ends)}
+
+    @cached_property
+    def _nonnegative(self) -> list[Size]:
+        return [ZERO, *self._given]
 
     def partial(self) -> dict[Node, Shape]:
         """For the computed values of which only a part is read."""

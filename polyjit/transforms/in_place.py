@@ -6,10 +6,10 @@ Afterwards no version is read once it is consumed, and a region yields the buffe
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from polyjit.ir import sizes
 from polyjit.ir.graph import PURE, Graph, Node, Op, Region
+from polyjit.ir.records import replace
 from polyjit.transforms.builder import broadcasts, without_broadcast
 from polyjit.transforms.copying import free_nodes, history, results
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
 
 from polyjit.ir import sizes
 from polyjit.ir.graph import PURE, Graph, Node, Region
+from polyjit.ir.records import replace
 from polyjit.ir.sizes import Shape, Size, Symbol
 from polyjit.transforms import identities
 from polyjit.transforms.copying import written

@@ -25,6 +25,19 @@ def test_products_of_any_size_and_layout(dtype, orders):
     assert jitted.cache_info().variants == 1
 
 
+@pytest.mark.parametrize(("dtype", "orders"), [("f4", "CC"), ("f8", "FC"), ("f4", "CF")])
+def test_a_row_or_two_need_no_second_version(dtype, orders):
+    def operands(n, k, m):  # cut from larger ones, so that the layout shows whatever the sizes
+        shapes = zip([(n, k), (k, m)], orders, strict=True)
+        return tuple(np.asarray(sample((a + 2, b + 2), dtype), order=order)[:a, :b] for (a, b), order in shapes)
+
+    sizes = [(9, 20, 30), (2, 3000, 701), (2, 300, 2500), (2, 0, 9), (2, 7, 5), (1, 1100, 500), (1, 130, 1500)]
+    calls = [operands(*each) for each in sizes]
+    c = check(matmul, *calls).inspect(*calls[0]).c
+    assert "A row or two" in c
+    assert c.count("One part of matmul") == 1
+
+
 @pytest.mark.parametrize(("dtype", "order"), [("c8", "C"), ("c16", "F")])
 def test_both_parts_of_a_complex_product_are_one_contraction(dtype, order):
     calls = [(np.asarray(sample((n, k), dtype), order=order), sample((k, m), dtype, 1)) for n, k, m in SIZES[5:]]

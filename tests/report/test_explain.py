@@ -81,7 +81,8 @@ def test_a_product_is_tiled_and_nothing_else():
     rows, columns, depth = loops(text)
     assert re.search(r"parallel; tiled \(a contraction, in register tiles of \d+ x \d+\); on ", rows)
     assert columns.endswith("parallel; tiled") and depth.endswith("a reduction; tiled")
-    assert "another version" in text and "added for tiles or threads" in text
+    assert "added for tiles or threads" in text
+    assert "another version" in explain(lambda a, b: np.abs(a) @ b, X, X.T.copy())  # for a row or two
 
 
 def test_time_tiles():

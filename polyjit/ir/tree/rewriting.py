@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from polyjit.ir import expr, sizes
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.records import replace
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree.nodes import (
     Assign,

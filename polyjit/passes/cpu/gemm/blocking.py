@@ -6,7 +6,8 @@
                                                    for 6 rows, for each panel: micro-kernel
 
 `contractions.py` has the condition. One that shares its loop over rows with other work, as in attention, is given a
-strip of rows at a time. With only a row or two there is nothing to reuse, and the loops run as they were.
+strip of rows at a time. With only a row or two there is nothing to reuse. Plain matrices then take the kernels of
+`thin.py`, and any other loops run as they were.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 from polyjit.passes.cpu.gemm import masks, slices
 from polyjit.passes.cpu.gemm.contractions import Contraction, recognise
 from polyjit.passes.cpu.gemm.nests import tile_nest
+from polyjit.passes.cpu.gemm.thin import Thin
 from polyjit.passes.cpu.gemm.tiles import Tiling, tile_height
 from polyjit.passes.visiting import attempt
 from polyjit.schedule.distribution import statement_groups
@@ -50,32 +52,41 @@ def _tiled(machine: Machine, unknown: frozenset[Symbol] | None, loop: For) -> Bl
     if tree.depth([loop]) < 3:
         return None
     speedup = machine.vector_bytes // 4  # of a tile, over the plain loops that `work` is a measure for
-    work, nest = cost.work((loop,)) // speedup, tree.perfect_nest(loop)
-    count = tree.let("workers", cost.workers(work, machine), 1, THREADS)
-    workers = ONE if unknown is None else size(count.symbol)
+    work, nest, found = cost.work((loop,)) // speedup, tree.perfect_nest(loop), recognise(loop)
     first: Block = ()
     last: Block = ()
-    if found := recognise(loop):
-        if unknown is not None and slices.is_tall(found, machine):
-            first, found, last = slices.in_slices(found, machine)
-        rows, (lets, blocks) = found.height, _blocks(found, tree.loops([loop]), found.height, workers, machine)
+    if found and unknown is not None and slices.is_tall(found, machine):
+        first, found, last = slices.in_slices(found, machine)
+    thin = Thin.of(found, machine) if found and unknown is not None else None
+    ahead, each_thread = list[Let](), size(machine.blocks_per_thread)
+    if thin:  # its time goes into reading the matrix, of which a thread's share may still be in its cache
+        ahead = [thin.test, tree.let("work", sizes.maximum(work, thin.holds * thin.work), 0)]
+        work, each_thread = ahead[-1].symbol.size, sizes.maximum(each_thread * (1 - thin.holds), 1)
+    count = tree.let("workers", cost.workers(work, machine), 1, THREADS)
+    workers = ONE if unknown is None else size(count.symbol)
+    if found:
+        rows, (lets, blocks) = found.height, _blocks(found, tree.loops([loop]), found.height, workers, machine, thin)
     elif loop.kind == "parallel" and (strips := _in_strips(nest, workers, machine)):
         rows, (lets, blocks) = nest[-1].trips, strips
     else:
         return None
     tiled: Block = (*first, *lets, blocks)
-    if unknown is not None and tree.has_bounded_temporaries(tiled, unknown | tree.defined_symbols(tiled)):
-        most = size(THREADS) * machine.blocks_per_thread
-        parts = tree.let("parts", expr.runtime("parts", work // machine.part_work, minimum(blocks.stop, most)), 1, most)
+    if unknown is not None and tree.has_bounded_temporaries(tiled, unknown | tree.defined_symbols((*ahead, *tiled))):
+        wanted = expr.runtime("parts", work // machine.part_work, minimum(blocks.stop, each_thread * THREADS))
+        parts = tree.let("parts", wanted, 1, size(THREADS) * machine.blocks_per_thread)
         tiled = (*first, *lets, parts, *schedule.parallelise([blocks], parts.symbol, "it may have enough work"))
-    tiled = tiled if unknown is None else (count, *tiled, *last)
+    tiled = tiled if unknown is None else (*ahead, count, *tiled, *last)
+    if thin:
+        return tiled
     return schedule.specialise(
         expr.less(machine.plain_rows, rows), tiled, (loop,), "a row or two have nothing to reuse"
     )
 
 
-def _blocks(it: Contraction, loops: list[For], rows: Size, workers: Size, machine: Machine) -> tuple[list[Let], For]:
-    lets, blocks = Tiling(it, machine, rows).build(workers)
+def _blocks(
+    it: Contraction, loops: list[For], rows: Size, workers: Size, machine: Machine, thin: Thin | None = None
+) -> tuple[list[Let], For]:
+    lets, blocks = Tiling(it, machine, rows, thin=thin).build(workers)
     reason = "each operand is reused along an axis of the other"
     return lets, trace.record(standing_for(blocks, loops, "tiled"), "micro-kernel", loops, reason)
 

@@ -148,7 +148,7 @@ class _Panels:
     def pack(self, first: Size, count: Size) -> Block:
         """Plain arrays that have unit stride one way or the other are packed by shared subroutines."""
         window, var, along = self._window, self._var, self._window.it.depth[0].var
-        if len(window.depth) > 1 or not all(_has_rows(p, var, along) or _has_rows(p, along, var) for p in self._parts):
+        if len(window.depth) > 1 or not all(has_rows(p, var, along) or has_rows(p, along, var) for p in self._parts):
             return self.loops(first, count)
         at_start, calls = expr.substituter({var: first, along: size(window.step0)}), []
         for part, to in self.buffers.items():
@@ -245,10 +245,10 @@ def _cells(window: Window, places: Places, *, across: int, along: int) -> dict[E
 
 def _is_read_in_place(part: Expr, it: Contraction) -> bool:
     """Whether the tile can follow the rows of a left operand. Those of a complex one alternate with its other part."""
-    return any(_has_rows(part, it.depth[0].var, it.rows[0].var, step) for step in (1, len(it.updates)))
+    return any(has_rows(part, it.depth[0].var, it.rows[0].var, step) for step in (1, len(it.updates)))
 
 
-def _has_rows(part: Expr, along: Symbol, across: Symbol, step: int = 1) -> bool:
+def has_rows(part: Expr, along: Symbol, across: Symbol, step: int = 1) -> bool:
     """Whether it is a matrix in plain memory, with this stride `along` and any constant one `across`."""
     if not _is_run(part, along, step) or (stride := part.stride(across)) is None or along in stride.symbols:
         return False

@@ -3,6 +3,7 @@
 For each block of the result and each chunk of the summed axis, the right operand is packed into panels. A few rows of
 the left one then meet each panel in a tile of registers. The epilogue runs as soon as those rows' sums are complete.
 Of a symmetric result only the upper triangle is summed, and the epilogue runs for each element's mirror image too.
+A product of plain matrices that has only a row or two goes through the same blocks, with the kernels of `thin.py`.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
 from polyjit.passes.cpu.gemm import microkernel, packing
 from polyjit.passes.cpu.gemm.contractions import Contraction
 from polyjit.passes.cpu.gemm.microkernel import SHORT_HEIGHT, Cells
+from polyjit.passes.cpu.gemm.thin import MOST_SLICES, Thin
 from polyjit.passes.cpu.gemm.windows import Values, Window
 from polyjit.passes.cpu.simd.lanes import lanes_for
 from polyjit.schedule.interchange import unravel
@@ -55,14 +57,17 @@ def _noted(block: Block, note: str) -> Block:
 
 
 class Tiling:
-    def __init__(self, it: Contraction, machine: Machine, all_rows: Size, *, is_one_block: bool = False) -> None:
+    def __init__(
+        self, it: Contraction, machine: Machine, all_rows: Size, *, is_one_block: bool = False, thin: Thin | None = None
+    ) -> None:
         """The contraction may be a strip of `all_rows`. The order of a sum must not depend on how those are cut."""
         summed = {loop.var for loop in it.depth}
         scalars = [part for part in it.shared if summed.isdisjoint(part.symbols)]
         self._scalars = {part: expr.load(Buffer("factor", part.dtype, ())) for part in scalars}
         it = replace(it, left=[*it.left, *(part for part in it.shared if part not in scalars)])
-        self._it, self._machine = it, machine
+        self._it, self._machine, self._thin = it, machine, thin
         self._lets: list[Let] = []
+        self._is_thin = thin.holds if thin else ZERO
         mixed = [part for part in expr.walk(*it.values) if any(operand in expr.walk(part) for operand in it.right)]
         self._lanes = lanes_for([*mixed, *it.left], machine)
         self._vectors, self._height = max(machine.registers // 8 // len(it.updates), 1), tile_height(machine)
@@ -81,10 +86,20 @@ class Tiling:
         longest = maximum(size(machine.chunk // len(it.right)) // inner, 1)
         shortened = longest * 7 // 8 * self._is_flat
         self._chunk = self._named("chunk", minimum(depth, longest - shortened), 0, minimum(depth, longest))
+        # A thin product takes all its terms at once. Long runs of a row are read the fastest, so threads share the
+        # sum if the columns fit one block.
+        self._advance, self._slices, self._is_sliced = self._chunk, ONE, ZERO
+        self._widest = most_columns * (1 + streams)
+        if thin:
+            self._advance = self._named("advance", maximum(self._chunk, self._is_thin * depth), 0)
+        if thin and thin.is_across:
+            is_narrow = _at_least(self._widest - it.width, 0)
+            self._is_sliced = self._named("is_sliced", self._is_thin * is_narrow, 0, 1)
+            self._slices = self._named("slices", thin.slices(self._is_sliced, machine), 1, MOST_SLICES)
         # The sums of a whole block are kept only if it takes several chunks to finish them.
-        self._is_deep = self._named("is_deep", _at_least(depth - self._chunk, 1), 0, 1)
-        most_kept = rows * _at_least(depth - longest, 1) + machine.flat_rows
-        kept_rows = self._named("kept_rows", rows * self._is_deep, 0, most_kept)
+        self._is_deep = self._named("is_deep", _at_least(depth - self._advance, 1), 0, 1)
+        most_kept = rows * _at_least(depth - longest, 1) + max(machine.flat_rows, MOST_SLICES if thin else 0)
+        kept_rows = self._named("kept_rows", rows * self._is_deep + self._slices - 1, 0, most_kept)
         is_mirrored = _at_least(depth * inner, machine.mirror_depth) if it.is_symmetric else ZERO
         self._is_mirrored = self._named("is_mirrored", is_mirrored, 0, 1)
         # Padding spreads the rows over the sets of the cache.
@@ -122,6 +137,7 @@ class Tiling:
         def ways(shared: Size) -> Expr:
             return expr.integer(1) if workers == 1 else expr.runtime("ways_left", shared, workers)
 
+        workers = maximum(workers * (1 - self._is_sliced), 1)
         limits = it.height, self._machine.block_rows, it.width, self._most_columns
         across = self._named("column_blocks", expr.runtime("column_blocks", *limits, ways(batch)), 0)
         row_ways = ways(batch * across)
@@ -151,10 +167,11 @@ class Tiling:
         yield from (right, bottom)
 
         row = tree.counter("i", size(window.rows))
+        pack = _noted(self._right.pack(), "pack this chunk of the right operand")
         chunk = (
             Let(window.steps, expr.integer(minimum(self._chunk, depth - window.step0))),
             *self._shared_factors(),
-            *_noted(self._right.pack(), "pack this chunk of the right operand"),
+            *([If(expr.less(self._is_thin, 1), pack)] if self._thin else pack),
             For(row, ZERO, size(window.rows), tuple(self._rows(size(row))), self._tall),
         )
         rows, columns = size(bottom.symbol) - window.row0, size(right.symbol) - window.column0
@@ -162,9 +179,8 @@ class Tiling:
             Let(window.rows, expr.integer(rows)),
             Let(window.columns, expr.integer(columns)),
             *map(Declare, [self._sums, *self._right.buffers.values(), *self._left.buffers.values()]),
-            For(
-                window.step0, ZERO, maximum(depth, 1), chunk, maximum(self._chunk, 1)
-            ),  # an empty sum has an epilogue too
+            # An empty sum has an epilogue too.
+            For(window.step0, ZERO, maximum(depth, 1), chunk, maximum(self._advance, 1)),
         )
         least = minimum(rows, columns)
         if it.may_skip and not it.before + it.after:
@@ -181,6 +197,15 @@ class Tiling:
 
     def _rows(self, top: Size) -> Iterator[Statement]:
         """One tile's rows, across the block."""
+        tiles = tuple(self._tiles(top))
+        if self._thin:
+            rows = minimum(size(self._window.rows) - top, self._tall)
+            alone = self._thin.invoke(self._window, self._cells(top, ZERO), top, rows, self._widest, self._slices)
+            tiles = (If(expr.less(self._is_thin, 1), tiles, (alone,)),)
+        yield from tiles
+        yield If(self._is_last_chunk, _noted(tuple(self._epilogue(top)), "these rows' sums are complete"))
+
+    def _tiles(self, top: Size) -> Iterator[Statement]:
         window, first = self._window, ZERO
         yield from _noted(self._left.pack(top), "pack these rows of the left operand")
         if self._is_mirrored != 0:
@@ -197,7 +222,6 @@ class Tiling:
             narrow = tree.loop("vector", vectors, lambda v: self._tile(top, panels, v * self._lanes, 1), "scalar")
             note = "narrow tiles, for a last panel that is at most half full"
             yield replace(narrow, kind="sequential", is_blocked=True, note=note)
-        yield If(self._is_last_chunk, _noted(tuple(self._epilogue(top)), "these rows' sums are complete"))
 
     def _on_diagonal(self, row: Size) -> Size:
         """The first of the block's columns that this row needs."""
@@ -205,7 +229,7 @@ class Tiling:
 
     @property
     def _is_last_chunk(self) -> Expr:
-        return expr.less(self._it.depth[0].stop - 1, self._chunk + self._window.step0)
+        return expr.less(self._it.depth[0].stop - 1, self._advance + self._window.step0)
 
     def _prefetch(self, top: Size, row: Size) -> Iterator[Statement]:
         """Each of the first tiles asks for one row of the next strip, and for one row of what the epilogue touches."""
@@ -240,6 +264,9 @@ class Tiling:
     def _totals(self, top: Size, row: Size, column: Size) -> list[Expr]:
         return [expr.load(self._sums, (top * self._is_deep + row, k, column)) for k in range(len(self._it.updates))]
 
+    def _cells(self, top: Size, column: Size) -> Cells:
+        return Cells(self._totals(top, ZERO, column)[0], self._sums.shape[-1], ONE)
+
     def _tile(self, top: Size, panel: Size, left: Size, vectors: int) -> Block:
         """For that many vectors of the panel's columns, from `left` on."""
         window, shape = self._window, microkernel.Shape(self._height, vectors, self._lanes)
@@ -248,7 +275,7 @@ class Tiling:
             **self._right.cells(panel, left),
             **self._scalars,
         }
-        sums = Cells(self._totals(top, ZERO, panel * self._width + left)[0], self._sums.shape[-1], ONE)
+        sums = self._cells(top, panel * self._width + left)
         counts = size(window.steps) * window.inner, minimum(size(window.rows) - top, self._tall), size(window.step0)
         return (microkernel.invoke(self._it, shape, self._machine, operands, sums, counts),)
 
