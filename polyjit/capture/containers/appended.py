@@ -18,7 +18,7 @@ from polyjit.capture.flow.heap import heap
 from polyjit.capture.values import series
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.borrowed import REARRANGED
-from polyjit.capture.values.protocol import Borrowed, Value
+from polyjit.capture.values.protocol import Borrowed, Value, as_function
 from polyjit.capture.values.series import AnyLength, Series
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
@@ -34,9 +34,11 @@ from polyjit.ops.core.tracer import facts
 class AppendedList(AnyLength, Borrowed):
     _source: Source | Constant
 
-    def __init__(self, real: Any, source: Source | Constant) -> None:
+    def __init__(self, real: list[object], source: Source | Constant) -> None:
         self._real, self._source, self._type, self._site = real, source, type(real), (id(real), REARRANGED)
-        self._tail = heap().tails[id(real)]
+        tail = heap().tails[id(real)]
+        assert isinstance(tail, list | lists.List)
+        self._tail: list[Value] | lists.List = tail
         self._given: Series | None = None
         self._count = facts().define("n", len(real), Apply(len, (source,)), lower=0)
         heap().lists.setdefault(id(real), source)
@@ -58,7 +60,7 @@ class AppendedList(AnyLength, Borrowed):
     def __iadd__(self, items: Value) -> Value:
         if isinstance(items, Array):
             return NotImplemented  # Python asks NumPy first, which adds the elements
-        self.extend(items)
+        as_function(self.extend)(items)
         return self
 
     def __bool__(self) -> bool:
@@ -100,12 +102,12 @@ class AppendedList(AnyLength, Borrowed):
         numbers, are_python = self._joined(head[key], self._tail[key]) if is_end else self._numbers()
         return lists.from_vector(numbers[key], (self._site, "<slice>"), python=are_python)
 
-    def _joined(self, head: Series | None, tail: Value) -> tuple[Array, bool]:
+    def _joined(self, head: Value, tail: Value) -> tuple[Array, bool]:
         """The numbers of both, which must have one type."""
-        parts = [] if head is None else [head._numbers()]
+        parts = [head._numbers()] if isinstance(head, AnyLength) else []
         if isinstance(tail, AnyLength):
             parts.append(tail._numbers())
-        else:
+        elif isinstance(tail, list):
             parts += [(as_array([item]), scalars.kind_of(item) is not None) for item in tail]
         if (
             len({(numbers.dtype, numbers.ndim, are_python) for numbers, are_python in parts}) != 1
@@ -123,7 +125,7 @@ class AppendedList(AnyLength, Borrowed):
         numbers, _ = self._numbers()
         return as_array(numbers, dtype) if dtype is None or np.can_cast(numbers.dtype, dtype) else self._give_up()
 
-    def _walk(self) -> Callable[[Size], Any] | None:
+    def _walk(self) -> Callable[[Size], Value] | None:
         numbers, are_python = self._numbers()
         length = self._length
 

@@ -17,7 +17,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from polyjit.capture.containers.columns import Column, NDArray, Owner, Positions, Row, bound, new_buffer
+from polyjit.capture.containers.columns import Column, Owner, Positions, Row, bound, new_buffer
 from polyjit.capture.containers.schemas import SHARED, Rows
 from polyjit.capture.flow import views
 from polyjit.capture.state import Aliases, Restart, current
@@ -58,6 +58,7 @@ class Arrays(Column):
     def encode(self, value: Value) -> Row:
         if (row := next((row for view, row in self._views if view is value), None)) is not None:
             return row
+        assert isinstance(value, Array)
         storage, array, data = value.storage, layout.permute(value, self.type.order), self._data.storage
         is_unique = self._is_unique(storage)
         for memory in (storage, *storage.aliases):
@@ -183,11 +184,11 @@ class Arrays(Column):
         return bound(_read_arrays, Constant(self.type.order), Constant(self.type.swapped), Apply(dict, ()), *leaves)
 
 
-def _read_arrays(given: tuple[Any, ...], positions: Positions) -> list[NDArray]:
+def _read_arrays(given: tuple[Any, ...], positions: Positions) -> list[np.ndarray]:
     order, swapped, made, data, *places = given
     back = np.argsort(order).tolist()
 
-    def as_item(array: NDArray) -> NDArray:
+    def as_item(array: np.ndarray) -> np.ndarray:
         array = array.astype(array.dtype.newbyteorder()) if swapped else array
         return array if back == sorted(back) else array.transpose(back)
 
@@ -199,5 +200,5 @@ def _read_arrays(given: tuple[Any, ...], positions: Positions) -> list[NDArray]:
     return [made.setdefault(row, item) if item.size else item for row, item in zip(rows, items, strict=True)]
 
 
-def _piece_of(data: NDArray, start: int, *extents: int) -> NDArray:
+def _piece_of(data: np.ndarray, start: int, *extents: int) -> np.ndarray:
     return data[start : start + math.prod(extents)].reshape(*extents, *data.shape[1:])

@@ -10,7 +10,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Any, ClassVar, NoReturn, Self
+from typing import ClassVar, NoReturn, Self
 
 from polyjit.capture.containers import pools, schemas
 from polyjit.capture.containers.columns import Column, Row
@@ -25,7 +25,7 @@ from polyjit.capture.values.foreign import NoAttribute
 from polyjit.capture.values.protocol import Form, Movable, Parts, Results, Value
 from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
-from polyjit.ir.dtypes import BOOL
+from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops.core import layout, primitives
@@ -66,7 +66,7 @@ class Collection(AnyLength, Sized):
     def _give_up(self, *args: Value, **kwargs: Value) -> NoReturn:
         self._refuse(f"this use of a `{self._type.__name__}` that data steers is not supported")
 
-    __eq__ = __ne__ = __hash__ = _give_up
+    __hash__ = _give_up
 
     def __getattr__(self, name: str) -> Value:
         if name == "__getitem__":  # a common `key`
@@ -135,7 +135,7 @@ class Collection(AnyLength, Sized):
         layout.require_equal(self._length, size(count), f"the number of values to unpack is not {count}")
         return [self._at(size(position)) for position in range(count)]
 
-    def _as_array(self, dtype: Any) -> Array:
+    def _as_array(self, dtype: DType | None) -> Array:
         self._give_up()
 
     def _numbers(self) -> tuple[Array, bool]:
@@ -281,7 +281,7 @@ class Container(Collection, Pooled, Movable):
 _OWN_SETTING = "a `defaultdict` whose factory is a function is stored or rebound; use a class such as `list` or `int`"
 
 
-def _with_handle(pool: Pool, items: dict[Any, Value]) -> Value:
+def _with_handle(pool: Pool, items: dict[Hashable, Value]) -> Value:
     return pool.kind(pool, int_size(items[pool]))
 
 

@@ -200,10 +200,16 @@ class _Loader:
         if isinstance(container, Sequence):
             container._append_each(count, lambda k: parts[0](start + k))
         else:
+            assert isinstance(container, Set | dicts.Dict)
             store: Callable[..., None] = container.add if isinstance(container, Set) else container.__setitem__
+
+            def store_entry(items: Value) -> None:
+                assert isinstance(items, tuple)
+                store(*items)
+
             with control.loop(count) as k:
                 entry = deferred.pack(sequence_form(tuple, len(parts)), [part(start + k) for part in parts])
-                on_each_path(entry, lambda items: store(*items))
+                on_each_path(entry, store_entry)
         container._is_filling = False
 
     def _lend(self, pool: Pool, first: Size, objects: Term) -> None:
@@ -240,7 +246,7 @@ def _element(vector: Array, position: Size) -> Array:
     return primitives.as_scalar(control.row(vector, position))
 
 
-def _vector_at(flat: Flat, number: int) -> flattening.NDArray:
+def _vector_at(flat: Flat, number: int) -> np.ndarray:
     return flat.vectors[number]
 
 
@@ -248,6 +254,6 @@ def _objects_at(flat: Flat, number: int) -> list[Value]:
     return flat.objects[number]
 
 
-def _are_distinct(others: tuple[Any, ...], *groups: list[Any]) -> bool:
+def _are_distinct(others: tuple[object, ...], *groups: list[object]) -> bool:
     identities = set(map(id, itertools.chain(*groups)))
     return len(identities) == sum(map(len, groups)) and identities.isdisjoint(map(id, others))

@@ -34,10 +34,10 @@ from polyjit.ops.core.number_types import NumberType, ScalarType
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.python.number_lists import real_numbers
 
-NDArray = np.ndarray[Any, Any]
+NDArray = np.ndarray
 Row = list[Array]
-Positions = slice | NDArray
-Reader = Callable[[Positions], list[Any]]
+Positions = slice | np.ndarray
+Reader = Callable[[Positions], list[object]]
 
 INT8, INT32 = np.dtype(np.int8), np.dtype(np.int32)
 
@@ -109,7 +109,7 @@ class Numbers(Column):
         ]
 
     def encode(self, value: Value) -> Row:
-        return mixed.leaves(value, self.type)
+        return mixed.leaves(mixed.as_number(value), self.type)
 
     def decode(self, row: Row) -> Value:
         return mixed.from_leaves(self.type, row)
@@ -214,16 +214,16 @@ class Choices(_Compound):
         return bound(_read_choices, next(outputs), *readers)
 
 
-def bound(function: Callable[..., Any], *args: Term) -> Term:
+def bound(function: Callable[..., object], *args: Term) -> Term:
     """A function whose first argument is a tuple of these values, and whose second is left open."""
     return Apply(_bind, (Constant(function), *args))
 
 
-def _bind(function: Callable[..., Any], *args: Value) -> Callable[..., Any]:
+def _bind(function: Callable[..., object], *args: Value) -> Callable[..., object]:
     return partial(function, args)
 
 
-def as_indices(positions: Positions) -> NDArray:
+def as_indices(positions: Positions) -> np.ndarray:
     return np.arange(positions.start, positions.stop) if isinstance(positions, slice) else positions
 
 
@@ -232,7 +232,7 @@ def _read_numbers(given: tuple[Any, ...], positions: Positions) -> list[Value]:
     return real_numbers(kind, [leaf[positions] for leaf in leaves])
 
 
-def _read_constants(given: tuple[dict[tuple[type, Any], int], NDArray], positions: Positions) -> list[Value]:
+def _read_constants(given: tuple[dict[tuple[type, object], int], np.ndarray], positions: Positions) -> list[Value]:
     labels = [value for _, value in given[0]]
     return [labels[number] for number in given[1][positions].tolist()]
 

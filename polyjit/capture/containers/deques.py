@@ -21,13 +21,15 @@ from polyjit.ir.sizes import ONE, ZERO, Size
 from polyjit.ops.core import control, layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_size
-from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.scalars import PyInt, python_int
 
 
 class Deque(Sequence):
     _type = collections.deque
 
-    maxlen: Value = None
+    @property
+    def maxlen(self) -> int | PyInt | None:
+        return None
 
     @staticmethod
     def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
@@ -67,7 +69,7 @@ class BoundedDeque(Deque):
     _COUNTERS = ("limit",)
 
     @property
-    def maxlen(self) -> Value:
+    def maxlen(self) -> int | PyInt:
         return python_int(self._pool.counter("limit", self._handle).get())
 
     def _is_over(self) -> Array:

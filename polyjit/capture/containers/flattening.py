@@ -22,14 +22,14 @@ import numpy as np
 from polyjit.capture.containers.schemas import MAX_NESTING, is_label
 from polyjit.capture.flow.merging import MAX_PATHS
 from polyjit.capture.values.classes import additions, is_named_tuple
-from polyjit.capture.values.protocol import Value
 from polyjit.ir import dtypes
-
-NDArray = np.ndarray[Any, Any]
 
 MAPPINGS = (dict, collections.defaultdict, collections.Counter)
 CONTAINERS = (list, set, collections.deque, *MAPPINGS)
 FACTORIES = (None, bool, int, float, list, set, dict)
+
+
+Items = Sequence[Any]  # the caller's own objects, whose class an `Option` tells
 
 
 class Misfit(Exception):
@@ -56,8 +56,8 @@ Layout = tuple[Option, ...]
 
 @dataclass
 class Flat:
-    vectors: list[NDArray] = field(default_factory=list)  # none is empty
-    objects: list[list[Any]] = field(default_factory=list)  # for each option that is a container, by handle
+    vectors: list[np.ndarray] = field(default_factory=list)  # none is empty
+    objects: list[list[object]] = field(default_factory=list)  # for each option that is a container, by handle
 
 
 def _is_number(kind: type) -> bool:
@@ -65,7 +65,7 @@ def _is_number(kind: type) -> bool:
     return kind in (bool, int, float, complex) or (is_numpy and dtypes.supported(np.dtype(kind)))
 
 
-def _class_of(item: Value) -> tuple[type, Hashable]:
+def _class_of(item: Any) -> tuple[type, Hashable]:
     kind = type(item)
     if kind is collections.defaultdict:
         return kind, item.default_factory
@@ -74,7 +74,7 @@ def _class_of(item: Value) -> tuple[type, Hashable]:
     return kind, item if is_label(item) else len(item) if isinstance(item, tuple) else None
 
 
-def _contents(kind: type, items: Sequence[Value], count: int) -> list[Sequence[Any]]:
+def _contents(kind: type, items: Items, count: int) -> list[Items]:
     """The items inside these, as a sequence for each of `count` parts."""
     if issubclass(kind, tuple):
         return [list(map(operator.itemgetter(k), items)) for k in range(count)]
@@ -82,12 +82,12 @@ def _contents(kind: type, items: Sequence[Value], count: int) -> list[Sequence[A
     return [items[0] if kind is list and len(items) == 1 else list(itertools.chain(*group)) for group in groups]
 
 
-def _distinct(items: Sequence[Value]) -> dict[int, Any]:
+def _distinct(items: Items) -> dict[int, object]:
     return dict(zip(map(id, items), items, strict=True))
 
 
-def layout_of(items: Sequence[Value], depth: int = 0) -> Layout:
-    groups: dict[tuple[type, Hashable], list[Any]] = {}
+def layout_of(items: Items, depth: int = 0) -> Layout:
+    groups: dict[tuple[type, Hashable], list[object]] = {}
     for item in items:
         groups.setdefault(_class_of(item), []).append(item)
         if len(groups) > MAX_PATHS or depth > MAX_NESTING:
@@ -95,7 +95,7 @@ def layout_of(items: Sequence[Value], depth: int = 0) -> Layout:
     return tuple(_option(kind, detail, group, depth) for (kind, detail), group in groups.items())
 
 
-def _option(kind: type, detail: Hashable, items: list[Value], depth: int) -> Option:
+def _option(kind: type, detail: Hashable, items: Items, depth: int) -> Option:
     if _is_number(kind) or is_label(items[0]):
         return Option(kind, detail)
     is_tuple = kind is tuple or (is_named_tuple(kind) and not additions(kind))
@@ -106,7 +106,7 @@ def _option(kind: type, detail: Hashable, items: list[Value], depth: int) -> Opt
     return Option(kind, detail, tuple(layout_of(part, depth + 1) for part in parts))
 
 
-def flatten(container: Value, layout: Layout) -> Flat | None:
+def flatten(container: object, layout: Layout) -> Flat | None:
     """None if it does not fit."""
     flat = Flat()
     try:
@@ -116,7 +116,7 @@ def flatten(container: Value, layout: Layout) -> Flat | None:
     return flat
 
 
-def _flatten(items: Sequence[Value], layout: Layout, flat: Flat) -> None:
+def _flatten(items: Items, layout: Layout, flat: Flat) -> None:
     """With several options, the first two vectors have each item's option and its position among that one's items."""
     if len(layout) == 1 and _all_are(items, layout[0]):
         return _flatten_option(items, layout[0], flat)
@@ -138,7 +138,7 @@ def _flatten(items: Sequence[Value], layout: Layout, flat: Flat) -> None:
     return None
 
 
-def _all_are(items: Sequence[Value], option: Option) -> bool:
+def _all_are(items: Items, option: Option) -> bool:
     """A quick test for the usual classes."""
     if operator.countOf(map(type, items), option.kind) != len(items):
         return False
@@ -147,7 +147,7 @@ def _all_are(items: Sequence[Value], option: Option) -> bool:
     return option.is_number or option.kind in (list, set, dict)
 
 
-def _flatten_option(items: Sequence[Value], option: Option, flat: Flat) -> None:
+def _flatten_option(items: Items, option: Option, flat: Flat) -> None:
     if option.is_number:
         flat.vectors.append(_padded(np.fromiter(items, option.kind, len(items))))
     elif option.kind in CONTAINERS:
@@ -164,6 +164,6 @@ def _flatten_option(items: Sequence[Value], option: Option, flat: Flat) -> None:
             _flatten(part, layout, flat)
 
 
-def _padded(vector: NDArray) -> NDArray:
+def _padded(vector: np.ndarray) -> np.ndarray:
     """Compiled code reads the first item of every option, also where another one holds."""
     return vector if len(vector) else np.zeros(1, vector.dtype)

@@ -100,8 +100,7 @@ def words_of(key: Value) -> Words:
         if all(option.dtype.kind != "c" for option in kind.options):
             # An int that may or may not pass 2**63 has two classes in that form.
             number = key if isinstance(kind, ScalarType) else mixed.from_leaves(kind, mixed.leaves(key, kind))
-            word: Word = mixed.each(_number_word, number)
-            return word
+            return mixed.each(_number_word, number)
     elif (parts := deferred.unpack(key)) and issubclass(parts[0].kind, tuple):
         return list(map(words_of, parts[1]))
     raise Unsupported("a key that data decides must be a real number, a constant such as a string, or a tuple of those")

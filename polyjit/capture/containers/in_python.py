@@ -5,52 +5,57 @@ The methods that they call on a container are those that compiled code has for i
 
 from __future__ import annotations
 
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence
+from typing import TypeVar
 
-from polyjit.capture.values.protocol import Value
+import numpy as np
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
-def extend(target: Value, items: Value) -> None:
+def extend(target: MutableSequence[T], items: Iterable[T]) -> None:
     for item in items:
         target.append(item)
 
 
-def extend_left(target: Value, items: Value) -> None:
+def extend_left(target: deque[T], items: Iterable[T]) -> None:
     for item in items:
         target.appendleft(item)
 
 
-def append_keys(target: Value, items: Value, key: Any) -> None:
+def append_keys(target: list[U], items: Iterable[T], key: Callable[[T], U]) -> None:
     for item in items:
         target.append(key(item))
 
 
-def nested_list(array: Value) -> Value:
+def nested_list(array: np.ndarray) -> list[object]:
     rows = []
     for row in array:
         rows.append(row.tolist())
     return rows
 
 
-def mapped(function: Value, items: Value) -> Value:
+def mapped(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     for item in items:
         yield function(item)
 
 
-def filtered(function: Value, items: Value) -> Value:
+def filtered(function: Callable[[T], object] | None, items: Iterable[T]) -> Iterator[T]:
     for item in items:
         if item if function is None else function(item):
             yield item
 
 
-def accumulated(items: Value) -> Value:
+def accumulated(items: Iterable[complex]) -> Iterator[complex]:
     running = None
     for item in items:
         running = item if running is None else running + item
         yield running
 
 
-def have_same_items(a: Value, b: Value, same: Value) -> bool:
+def have_same_items(a: Mapping[T, U], b: Mapping[T, U], same: Callable[[U, U], bool]) -> bool:
     if len(a) != len(b):
         return False
     for key, value in a.items():  # noqa: SIM110
@@ -59,13 +64,13 @@ def have_same_items(a: Value, b: Value, same: Value) -> bool:
     return True
 
 
-def total(items: Value, start: Value) -> Value:
+def total(items: Iterable[complex], start: complex) -> complex:
     for item in items:
         start = start + item
     return start
 
 
-def position_of_extreme(keys: Value, beats: Any) -> int:
+def position_of_extreme(keys: list[T], beats: Callable[[T, T], bool]) -> int:
     best = 0
     for k in range(1, len(keys)):
         if beats(keys[k], keys[best]):
@@ -73,7 +78,9 @@ def position_of_extreme(keys: Value, beats: Any) -> int:
     return best
 
 
-def bisect(items: Value, value: Value, low: int, high: int, key: Any, is_before: Any) -> int:
+def bisect(
+    items: list[T], value: T, low: int, high: int, key: Callable[[T], T] | None, is_before: Callable[[T, T], bool]
+) -> int:
     if low < 0:
         raise ValueError("lo must be non-negative")
     while low < high:
@@ -85,7 +92,7 @@ def bisect(items: Value, value: Value, low: int, high: int, key: Any, is_before:
     return low
 
 
-def rotate(items: Value, steps: int) -> None:
+def rotate(items: deque[T], steps: int) -> None:
     if len(items) > 1:
         steps %= len(items)
         if 2 * steps <= len(items):
@@ -96,47 +103,47 @@ def rotate(items: Value, steps: int) -> None:
                 items.append(items.popleft())
 
 
-def assign_pairs(target: Value, pairs: Value) -> None:
+def assign_pairs(target: dict[T, U], pairs: Iterable[tuple[T, U]]) -> None:
     for key, value in pairs:
         target[key] = value
 
 
-def assign_each(target: Value, keys: Value, value: Value) -> None:
+def assign_each(target: dict[T, U], keys: Iterable[T], value: U) -> None:
     for key in keys:
         target[key] = value
 
 
-def count(counter: Value, keys: Value, step: int) -> None:
+def count(counter: dict[T, int], keys: Iterable[T], step: int) -> None:
     for key in keys:
         counter[key] = counter.get(key, 0) + step
 
 
-def add_counts(counter: Value, pairs: Value, sign: int) -> None:
+def add_counts(counter: dict[T, int], pairs: Iterable[tuple[T, int]], sign: int) -> None:
     for key, amount in pairs:
         counter[key] = counter.get(key, 0) + amount if sign > 0 else counter.get(key, 0) - amount
 
 
-def second(pair: Value) -> Value:
+def second(pair: tuple[T, U]) -> U:
     return pair[1]
 
 
-def add_all(target: Value, items: Value) -> None:
+def add_all(target: set[T], items: Iterable[T]) -> None:
     for item in items:
         target.add(item)
 
 
-def discard_all(target: Value, items: Value) -> None:
+def discard_all(target: set[T], items: Iterable[T]) -> None:
     for item in items:
         target.discard(item)
 
 
-def add_where(target: Value, items: Value, other: Value, is_member: bool) -> None:
+def add_where(target: set[T], items: Iterable[T], other: set[T], is_member: bool) -> None:
     for item in items:
         if (item in other) == is_member:
             target.add(item)
 
 
-def all_are(items: Value, other: Value, is_member: bool) -> bool:
+def all_are(items: Iterable[T], other: set[T], is_member: bool) -> bool:
     for item in items:  # noqa: SIM110
         if (item in other) != is_member:
             return False

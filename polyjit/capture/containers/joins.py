@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -95,9 +94,7 @@ def _element_by_element(items: Container, column: Column, dtype: DType | None) -
 
     def fill(value: Value, target: Array) -> None:
         if isinstance(value, Array) or mixed.is_number(value):
-            for extent, wanted in zip(
-                getattr(value, "sizes", ()) if isinstance(value, Array) else (), target.sizes, strict=True
-            ):
+            for extent, wanted in zip(value.sizes if isinstance(value, Array) else (), target.sizes, strict=True):
                 layout.require_equal(extent, wanted, _UNEVEN)
             primitives.assign(target, as_element(value, dtype))
         else:
@@ -120,17 +117,24 @@ def _fixed(column: Column | None) -> list[Size | None]:
     return []
 
 
+def _as_sequence(value: Value) -> tuple[Value, ...] | Container:
+    """For an item that is no number and no array. `_leaves` has refused any other."""
+    assert isinstance(value, tuple | Container)
+    return value
+
+
 def _length(value: Value) -> Size:
-    return size(len(value)) if isinstance(value, tuple) else value._length
+    items = _as_sequence(value)
+    return size(len(items)) if isinstance(items, tuple) else items._length
 
 
 def _for_each(value: Value, action: Callable[[Value, Size], None]) -> None:
-    if isinstance(value, tuple):
-        for position, item in enumerate(value):
+    if isinstance(items := _as_sequence(value), tuple):
+        for position, item in enumerate(items):
             action(item, size(position))
     else:
-        with control.loop(value._length) as k:
-            action(value._at(k), k)
+        with control.loop(items._length) as k:
+            action(items._at(k), k)
 
 
 def _measure(value: Value, extents: list[Counter], is_float: bool) -> None:
@@ -143,7 +147,8 @@ def _measure(value: Value, extents: list[Counter], is_float: bool) -> None:
         if len(extents) > 1 or not is_float:  # NumPy would find no further axis, and no dtype
             ordering.leave_to_python(ordering.flag(python_int(length) == 0), "an array is made of empty lists")
         if len(extents) > 1:
-            _measure(value[0] if isinstance(value, tuple) else value._at(ZERO), extents[1:], is_float)
+            items = _as_sequence(value)
+            _measure(items[0] if isinstance(items, tuple) else items._at(ZERO), extents[1:], is_float)
 
 
 def _common_dtype(items: Container, leaves: list[Numbers | Arrays]) -> DType:
@@ -173,7 +178,7 @@ def _common_dtype(items: Container, leaves: list[Numbers | Arrays]) -> DType:
     return promoted_among(present | dict.fromkeys(certain, True), (items._pool, items._handle))
 
 
-def converted(function: Any, items: Container, /, *args: Value, **kwargs: Value) -> Value:
+def converted(function: Callable[..., object], items: Container, /, *args: Value, **kwargs: Value) -> Value:
     """One of the `CONVERSIONS`. The result may be deferred, as an empty list has another dtype and rank."""
     name, column = f"np.{function.__name__}", items._pool.part("items")
     if function in _JOINS and column:
@@ -208,7 +213,7 @@ def _side_by_side(items: Container, axis: Value) -> Array:
     return primitives.copy(xp.moveaxis(rows, 0, as_axis(axis, rows.ndim)), range(rows.ndim))
 
 
-def _ordered_by(join: Callable[..., Any], result: Array, items: Container, axis: Value) -> Array:
+def _ordered_by(join: Callable[..., np.ndarray], result: Array, items: Container, axis: Value) -> Array:
     along, column = as_axis(axis, result.ndim), items._column("items")
     if not isinstance(column, Arrays):
         return result
@@ -263,7 +268,7 @@ def _hstack(items: Container, /) -> Array:
     return _concatenate(items, int(ndim > 1)) if ndim else _stack(items)
 
 
-_JOINS: dict[Any, Callable[..., Array]] = {
+_JOINS: dict[object, Callable[..., Array]] = {
     np.stack: _stack, np.concatenate: _concatenate, np.vstack: _vstack, np.hstack: _hstack,
 }  # fmt: skip
 CONVERSIONS = (np.array, np.asarray, *_JOINS)

@@ -22,6 +22,7 @@ from polyjit.ops.core import control, layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_size
 from polyjit.ops.core.number_types import ScalarType
+from polyjit.ops.core.operands import Flag, Integer
 
 
 class List(Sequence):
@@ -93,7 +94,7 @@ class List(Sequence):
         rest = self[star : star + 1 - count or None]
         return [*map(self.__getitem__, range(star)), rest, *map(self.__getitem__, range(star + 1 - count, 0))]
 
-    def pop(self, index: Value = -1, /) -> Value:
+    def pop(self, index: Integer = -1, /) -> Value:
         if type(index) is int and index in (0, -1):
             return self._pop_last() if index else self._pop_first()
         item = self._at(position := self._position(index))
@@ -106,7 +107,7 @@ class List(Sequence):
     def copy(self) -> List:
         return List._of(self, current().here("copy"))
 
-    def sort(self, *, key: Value = None, reverse: Value = False) -> None:
+    def sort(self, *, key: Value = None, reverse: Flag = False) -> None:
         keys = self
         if key is not None:
             interpreted(in_python.append_keys)(keys := List._new(current().here("keys")), self, key)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from polyjit.capture.containers.columns import Records
 from polyjit.capture.containers.lists import List
@@ -24,7 +24,7 @@ class Tuple(Sequence):
     _fill = staticmethod(List._fill)
 
     @classmethod
-    def _maker(cls, setting: Any) -> Callable[[], Any]:
+    def _maker(cls, setting: Value) -> Callable[[], object]:
         return list
 
     def _result(self, results: Results) -> Term:

@@ -56,6 +56,10 @@ def set_item(container: Any, key: object, value: Value) -> None:
     container[key] = value
 
 
+def delete_item(container: Any, key: Value) -> None:
+    del container[key]
+
+
 def _position(container: Value, key: object) -> Size | None:
     if type(key) is int or not isinstance(container, list | tuple | str | bytes):
         return None

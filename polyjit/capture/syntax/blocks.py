@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import Any
 
 from polyjit.capture.state import Frame, Raised
 from polyjit.capture.syntax.expressions import Evaluator
+from polyjit.capture.values.protocol import Value
 
 
 class BlockRunner(Evaluator):
@@ -15,7 +15,7 @@ class BlockRunner(Evaluator):
         super().__init__(frame)
         self.handling: list[Raised] = []  # what a bare `raise` raises again
         self.cleanups: list[int] = []  # for each `finally` that is yet to run, how many scopes are around it
-        self.at_yield: Callable[[Any], None] | None = None  # in a context manager, runs the block of the `with`
+        self.at_yield: Callable[[Value], None] | None = None  # in a context manager, runs the block of the `with`
 
     def run(self, block: list[ast.stmt]) -> None:
         raise NotImplementedError

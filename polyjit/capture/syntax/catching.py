@@ -18,7 +18,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from polyjit.capture.flow.effects import Effects
 from polyjit.capture.flow.heap import heap
@@ -36,7 +35,8 @@ from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
 
-Handlers = dict[ast.ExceptHandler, Any]  # each with the class or classes that it catches
+Classes = type[BaseException] | tuple[type[BaseException], ...]
+Handlers = dict[ast.ExceptHandler, Classes]  # each with the class or classes that it catches
 Emit = Callable[[Routine], Node]
 
 _TRAPPED = "trapped"  # the key in `Kept` of the exception of a library call, and the number of its handler
@@ -61,7 +61,7 @@ class Log:
     calls: list[Node] = field(default_factory=list)
 
 
-def _may_raise(routine: Routine, classes: Any) -> bool:
+def _may_raise(routine: Routine, classes: Classes) -> bool:
     return routine.raises is None or any(issubclass(error, classes) for error in routine.raises)
 
 
@@ -163,7 +163,7 @@ def _without_operands(routine: Routine) -> Node:
     return tracer().emit("call", (), INT64, (), routine=routine)
 
 
-def _trapping(classes: Sequence[Any], function: Callable[..., Any], kept: Kept, *arrays: Value) -> Value:
+def _trapping(classes: Sequence[Classes], function: Callable[..., object], kept: Kept, *arrays: object) -> object:
     outer = sys.exception()
     try:
         return function(kept, *arrays)
@@ -182,7 +182,7 @@ def _which(kept: Kept) -> int:
     return int(number)
 
 
-def _rethrow(kept: Kept, _: Any) -> None:
+def _rethrow(kept: Kept, _: object) -> None:
     raise kept[_rethrow]
 
 
@@ -208,5 +208,5 @@ def _snapshot(frame: Frame) -> Callable[[], bool]:
     return has_changed
 
 
-def _items(container: list[Any] | dict[Any, Any] | set[Any]) -> list[Value]:
+def _items(container: list[Value] | dict[Value, Value] | set[Value]) -> list[Value]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)

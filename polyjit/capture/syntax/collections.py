@@ -6,9 +6,11 @@ import bisect
 import collections
 import heapq
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from polyjit.capture.containers import deques, dicts, heaps, in_python, ordering, promotion, sets
 from polyjit.capture.containers.base import Collection
@@ -19,6 +21,7 @@ from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.state import NOTHING, Raised, current
 from polyjit.capture.syntax.library import call, call_lazily, defines
 from polyjit.capture.values.admitter import interpreted
+from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import AnyLength
 from polyjit.capture.values.strings import Snippet
@@ -28,8 +31,12 @@ from polyjit.ir.sizes import ZERO
 from polyjit.ops.core import layout, mixed, scalars
 from polyjit.ops.core.conversion import as_size, is_symbolic
 from polyjit.ops.core.facts import NotConstant
+from polyjit.ops.core.operands import Integer, Real
 from polyjit.ops.core.scalars import python_int
 from polyjit.ops.python import builtin
+
+Key = Callable[[Value], Value]
+Ordered = TypeVar("Ordered", str, np.datetime64)
 
 MAX_NETWORK = 9  # numbers that are sorted without a loop, such as a 3 x 3 window
 
@@ -49,7 +56,7 @@ def _ordered_dict(*args: Value, **kwargs: Value) -> Value:
 
 
 @defines(dict.fromkeys)
-def _from_keys(keys: Value, value: Value = None, /) -> Value:
+def _from_keys(keys: Iterable[Value], value: Value = None, /) -> Value:
     if not promotion.is_promoted(unless_refused=promotion.is_data(keys)):
         with promotion.making():
             return promotion.made(dict.fromkeys(keys, value))
@@ -77,15 +84,16 @@ def _counter(items: Value = None, /, **counts: Value) -> Value:
 
 
 @defines(sorted)
-def _sorted(items: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
+def _sorted(items: Value, /, *, key: Value = None, reverse: bool = False) -> Value:
     items = sets.in_any_order(items) if key is None else items
     if not promotion.is_promoted(unless_refused=promotion.is_data(items)):
         with promotion.making():
-            items = list(items)
-            is_few = len(items) <= MAX_NETWORK and all(map(mixed.is_number, items))
-            if key is None and is_few and any(scalars.known(item) is None for item in items):
-                return promotion.made(ordering.sort_few(items, reverse=bool(reverse)))
-            return promotion.made(sorted(items, key=key and partial(call, key), reverse=reverse))
+            plain: list[Any] = list(as_iterable(items))  # Python compares them
+            is_few = len(plain) <= MAX_NETWORK and all(map(mixed.is_number, plain))
+            if key is None and is_few and any(scalars.known(item) is None for item in plain):
+                return promotion.made(ordering.sort_few(plain, reverse=bool(reverse)))
+            by: Callable[..., Any] | None = None if key is None else partial(call, key)
+            return promotion.made(sorted(plain, key=by, reverse=reverse))
     result = List._of(items, current().here())
     result.sort(key=key, reverse=reverse)
     return result
@@ -95,8 +103,10 @@ def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value =
     if len(args) == 1 and (isinstance(args[0], Collection) or _is_long(args[0])):
         return _extreme_of(largest, sets.in_any_order(args[0]) if key is None else args[0], key, default)
     # Each key is computed once, and before the next item is, since either may draw or print.
-    pairs = [(item if key is None else call(key, item), item) for item in (args[0] if len(args) == 1 else args)]
-    items = [item for _, item in pairs]
+    pairs = [
+        (item if key is None else call(key, item), item) for item in (as_iterable(args[0]) if len(args) == 1 else args)
+    ]
+    items: list[Any] = [item for _, item in pairs]
     if key is None and any(isinstance(item, Times | Snippet) for item in items):
         return call_lazily(interpreted(_first_extreme), largest, *items)
     if not items or (key is None and not is_symbolic(items)):
@@ -110,7 +120,7 @@ def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value =
     return best
 
 
-def _beats(comparison: Callable[[Any, Any], Any], new: Value, old: Value) -> conditions.Truth:
+def _beats(comparison: Callable[..., object], new: Value, old: Value) -> conditions.Truth:
     try:
         return scalars.truth(comparison(new, old))
     except NotConstant:  # tuples, with data in them
@@ -127,7 +137,7 @@ def _chosen(wins: conditions.Truth, new: Value, old: Value) -> Value:
     return branches.choose(current().frames[-1], wins, lambda: new, lambda: old)
 
 
-def _first_extreme(largest: bool, best: Value, *others: Value) -> Value:
+def _first_extreme(largest: bool, best: Ordered, *others: Ordered) -> Ordered:
     for item in others:
         if item > best if largest else item < best:
             best = item
@@ -155,13 +165,13 @@ def _extreme_of(largest: bool, collection: Value, key: Value, default: Value) ->
     return branches.choose(current().frames[-1], default is NOTHING or items._truth(), best, lambda: default)
 
 
-def _append_with_keys(items: Value, keys: Value, source: Value, key: Any) -> None:
+def _append_with_keys(items: list[Value], keys: list[Value], source: Iterable[Value], key: Key) -> None:
     for item in source:
         items.append(item)
         keys.append(key(item))
 
 
-def _compare(comparison: Callable[[Any, Any], Any], a: Value, b: Value) -> conditions.Truth:
+def _compare(comparison: Callable[..., object], a: Value, b: Value) -> conditions.Truth:
     return mixed.as_truth(ordering.precedes(a, b, comparison))
 
 
@@ -170,7 +180,7 @@ defines(min)(partial(_extreme, False))
 
 
 @defines(sum)
-def _sum(items: Value, /, start: Value = 0) -> Value:
+def _sum(items: Iterable[Real], /, start: Real = 0) -> Value:
     return interpreted(in_python.total)(items, start) if isinstance(items, Collection) else sum(items, start)
 
 
@@ -194,14 +204,17 @@ defines(heapq.heappushpop)(partial(_on_heap, "heappushpop", heaps.push_pop))
 defines(heapq.heapify)(partial(_on_heap, "heapify", heaps.heapify))
 
 
-def _first_few(reverse: bool, n: Value, iterable: Value, key: Value = None) -> Value:
+def _first_few(reverse: bool, n: Integer, iterable: Value, key: Value = None) -> Value:
     if key is not None and isinstance(iterable, Iterator):
         return interpreted(_first_few_by_key)(partial(_first_few, reverse), n, iterable, key)
     ordered = _sorted(iterable, key=key, reverse=reverse)
+    assert isinstance(ordered, list | List)
     return promotion.made(ordered[: python_int(layout.larger(as_size(n), ZERO))], current().here("first"))
 
 
-def _first_few_by_key(first_few: Any, n: Value, items: Value, key: Any) -> Value:
+def _first_few_by_key(
+    first_few: Callable[..., list[tuple[Value, Value]]], n: int, items: Iterable[Value], key: Key
+) -> Value:
     """Each key is computed before the next item is, since either may draw or print."""
     pairs = first_few(n, [(key(item), item) for item in items], key=lambda pair: pair[0])
     return [item for _, item in pairs]
@@ -211,7 +224,7 @@ defines(heapq.nsmallest)(partial(_first_few, False))
 defines(heapq.nlargest)(partial(_first_few, True))
 
 
-def _bisect(is_right: bool, a: Value, x: Value, lo: Value = 0, hi: Value = None, *, key: Value = None) -> Value:
+def _bisect(is_right: bool, a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Value = None) -> Value:
     def is_before(item: Value, value: Value) -> conditions.Truth:
         return (
             conditions.negated(_compare(operator.lt, value, item)) if is_right else _compare(operator.lt, item, value)
@@ -223,7 +236,7 @@ def _bisect(is_right: bool, a: Value, x: Value, lo: Value = 0, hi: Value = None,
     return interpreted(in_python.bisect)(a, x, python_int(as_size(lo)), python_int(stop), key, is_before)
 
 
-def _insort(is_right: bool, a: Value, x: Value, lo: Value = 0, hi: Value = None, *, key: Value = None) -> None:
+def _insort(is_right: bool, a: Value, x: Value, lo: int = 0, hi: int | None = None, *, key: Value = None) -> None:
     items = a if isinstance(a, Sequence) else _in_buffers(a, "bisect.insort")
     items._insert(_bisect(is_right, items, x if key is None else call(key, x), lo, hi, key=key), x)
 

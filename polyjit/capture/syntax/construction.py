@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import inspect
 import types
-from typing import Any
+from typing import Any, TypeGuard
 
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
@@ -23,7 +23,7 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.tracer import tracer
 
 
-def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Value]) -> Value:
+def construct(kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
     """`kind(*args, **kwargs)`."""
     if is_named_tuple(kind):
         current().note(has_tuple_methods=bool(additions(kind)))
@@ -45,11 +45,13 @@ def construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Value]) -> Va
     return instance
 
 
-def _is_generated(initialiser: Value) -> bool:
+def _is_generated(initialiser: Value) -> TypeGuard[types.FunctionType]:
     return isinstance(initialiser, types.FunctionType) and initialiser.__code__.co_qualname.startswith("__create_fn__")
 
 
-def _fill_dataclass(instance: Instance, initialiser: Value, args: tuple[Any, ...], kwargs: dict[str, Value]) -> None:
+def _fill_dataclass(
+    instance: Instance, initialiser: types.FunctionType, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> None:
     kind: Any = instance._type
     root = admission().root(kind, kind.__name__)
     tracer().guard("is", root.attribute("__init__"), initialiser)
@@ -79,7 +81,7 @@ def _replace(instance: object, /, **changes: Value) -> Value:
 
 
 @library.defines(vars)
-def attributes(instance: object, /) -> Value:
+def attributes(instance: object, /) -> dict[str, Value] | SealedDict | BorrowedDict:
     if isinstance(instance, Instance) and instance._type.__dictoffset__:
         if not instance._sealed and not any("__slots__" in vars(base) for base in instance._type.__mro__):
             return instance._fields
@@ -93,7 +95,7 @@ def attributes(instance: object, /) -> Value:
 
 
 @library.defines(dataclasses.fields)
-def _fields(instance: object, /) -> tuple[Any, ...]:
+def _fields(instance: object, /) -> tuple[Value, ...]:
     if not isinstance(instance, Object):
         raise TypeError("must be called with a dataclass type or instance")
     is_class = isinstance(instance, Foreign) and isinstance(instance._value, type)

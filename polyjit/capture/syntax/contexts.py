@@ -19,6 +19,7 @@ from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.catching import Caught
+from polyjit.capture.values.foreign import Foreign
 from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.origin import Kept
@@ -78,7 +79,10 @@ def exiting(action: Callable[[], None]) -> Iterator[None]:
 class Decorating(Manager, Callee):
     """One that also serves as a decorator."""
 
-    def _call_lazily(self, function: Value, /) -> Value:
+    def _call_lazily(self, /, *args: Value, **kwargs: Value) -> Value:
+        if len(args) != 1 or kwargs:
+            raise TypeError("a decorator takes one function")
+        (function,) = args
         return partial(_call_inside, self, function)
 
 
@@ -178,7 +182,7 @@ def _set_errors(
     all: Value = None, divide: Value = None, over: Value = None, under: Value = None, invalid: Value = None
 ) -> Value:
     def action(kept: Kept, modes: dict[str, Any]) -> list[int]:
-        old: dict[str, Any] = dict(np.seterr(**modes))
+        old: dict[str, object] = dict(np.seterr(**modes))
         return [error_modes.QUIET.index(old[name]) for name in _ERRORS]
 
     modes = _modes(all, divide=divide, over=over, under=under, invalid=invalid)
@@ -277,9 +281,13 @@ def unwrapped(function: types.FunctionType, variable: Callable[[str], Value]) ->
     if function.__code__ is _MAKES_MANAGER:
         return _context_manager(inner)
     manager = variable("self")
+    assert isinstance(manager, Foreign)
     if function.__code__ is _UNDER_ERRSTATE:
         manager._identity()
         return partial(_call_inside, ErrorState(**error_modes.set_by(manager._value)), inner)
     if not hasattr(manager._value, "gen"):
         raise Unsupported("a `contextlib.ContextDecorator` is used; put the `with` around the call instead")
-    return partial(_call_inside, _FromGenerator(manager.func, *manager.args, **manager.kwds), inner)
+    args, kwargs = manager.args, manager.kwds
+    if not (isinstance(args, tuple) and isinstance(kwargs, dict)):
+        raise Unsupported("a context manager has too many arguments; put the `with` around the call instead")
+    return partial(_call_inside, _FromGenerator(manager.func, *args, **kwargs), inner)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import types
+from typing import TypeGuard
 
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.flow.deferred import Callee
@@ -14,7 +15,7 @@ from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.containers import take_apart
 from polyjit.capture.values.foreign import Foreign
 from polyjit.capture.values.instances import Instance
-from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.protocol import Value, as_function
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Apply
 from polyjit.ops.core import mixed, primitives
@@ -40,7 +41,7 @@ class _Copier:
         key = id(origins[0].value if origins else value)
         if key not in self._made and _is_plain_object(value):
             self._made[key] = value, (made := Instance(value._type, {}))  # first, as it may hold itself
-            made._fields.update({name: self._inner(item) for name, item in construction.attributes(value).items()})
+            made._fields.update({str(name): self._inner(item) for name, item in construction.attributes(value).items()})
         elif key not in self._made:
             self._made[key] = value, primitives.copy(value) if isinstance(value, Array) else self._container(value)
         return self._made[key][1]
@@ -56,7 +57,7 @@ class _Copier:
         return items if form.kind is list else form.build(items)
 
 
-def _is_plain_object(value: Value) -> bool:
+def _is_plain_object(value: Value) -> TypeGuard[Instance | Foreign]:
     """Whether all of its state is in its `__dict__`, and is copied as it is."""
     if not isinstance(value, Instance | Foreign):
         return False
@@ -68,8 +69,9 @@ def _is_plain_object(value: Value) -> bool:
 
 @library.defines(copy.copy)
 def shallow_copy(x: Value) -> Value:
-    is_steered = isinstance(x, Collection) and x._type in (list, dict, set)
-    return x.copy() if is_steered else _Copier(deep=False).copy(x)
+    if isinstance(x, Collection) and x._type in (list, dict, set):
+        return as_function(x.copy)()
+    return _Copier(deep=False).copy(x)
 
 
 @library.defines(copy.deepcopy)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
+from collections.abc import Callable
 from typing import Any
 
 from polyjit.capture.flow.deferred import Callee
@@ -23,7 +24,7 @@ def is_dispatcher(value: object) -> bool:
 class Dispatcher(Callee):
     """Each call of the variant asks `dispatch` again, so a function that is registered later is seen."""
 
-    def __init__(self, dispatch: Any, path: Source | Constant, position: int = 0) -> None:
+    def __init__(self, dispatch: Callable[[type], object], path: Source | Constant, position: int = 0) -> None:
         """`position` is that of the argument which decides: 1 for a method."""
         self._dispatch, self._path, self._position = dispatch, path, position
 

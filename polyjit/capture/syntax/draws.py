@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,13 +17,15 @@ from polyjit.capture.flow import text
 from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.foreign import NoAttribute, Object, Outsider
-from polyjit.capture.values.protocol import Borrowed, Form, Parts, Value
+from polyjit.capture.values.protocol import Borrowed, Form, Parts, Value, as_function
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import INT64
 from polyjit.ir.interface import Constant, Source
+from polyjit.ir.sizes import Size
 from polyjit.ops.core import registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_size
+from polyjit.ops.core.operands import Integer
 from polyjit.ops.core.registry import Definition
 from polyjit.ops.core.tracer import tracer
 from polyjit.ops.random import distributions, sampling, stdlib
@@ -49,7 +51,7 @@ class Generator(Object):
     def __init__(self, stream: Stream, label: str = "") -> None:
         vars(self).update(_stream=stream, _type=stream.kind, _label=label or stream.kind.__name__)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if not hasattr(self._type, name) and name != "gauss_next":
             raise NoAttribute(f"a `{self._type.__name__}` has no attribute `{name}`")
         if (definition := _methods(self._stream).get(name)) is None:
@@ -61,7 +63,9 @@ class Generator(Object):
 
     def _take_apart(self) -> Parts:
         kind, bits = self._stream.kind, self._stream.bits
-        form = Form(kind, (Session, bits), lambda items: Generator(Stream(kind, bits, items[bits])), Session.result)
+        form = Form(
+            kind, (Session, bits), lambda items: Generator(Stream(kind, bits, as_array(items[bits]))), Session.result
+        )
         return form, [_SESSION, self._stream.handle]
 
 
@@ -71,8 +75,8 @@ class _CallersGenerator(Outsider, Generator):
         vars(self).update(_value=value, _source=source)
 
 
-def _call(name: str, definition: Definition, /, *args: Any, **kwargs: Any) -> Value:
-    def inward(value: Value) -> Any:
+def _call(name: str, definition: Definition, /, *args: Value, **kwargs: Value) -> Value:
+    def inward(value: Value) -> Value:
         return value._stream if isinstance(value, Generator) else text.fixed(value)
 
     result = registry.invoke(name, definition, *map(inward, args), **{key: inward(v) for key, v in kwargs.items()})
@@ -97,10 +101,10 @@ def stand_in(value: Any, source: Source | Constant) -> Value | None:
         name = value.__name__
         if getattr(random if type(owner) is random.Random else np.random, name, None) is value:
             tracer().guard("is", source, value)
-            return admission().admit(owner, admission().root(owner, "the global generator")).__getattr__(name)
+            return getattr(admission().admit(owner, admission().root(owner, "the global generator")), name)
         tracer().guard("type", source, kind)
         tracer().guard("equals", source.attribute("__name__"), name)
-        return admission().admit(owner, source.attribute("__self__", source.label)).__getattr__(name)
+        return getattr(admission().admit(owner, source.attribute("__self__", source.label)), name)
     if "numpy.random" in sys.modules:
         for name, definition in _FUNCTIONS.items():
             if value is getattr(np.random, name, _SESSION):
@@ -116,7 +120,7 @@ def construct(kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> 
     return _call(kind.__name__, partial(_new, kind, kind), *args, **kwargs)
 
 
-def _new(make: Callable[..., Any], kind: type, /, *args: Any, **kwargs: Any) -> Stream:
+def _new(make: Callable[..., object], kind: type, /, *args: Value, **kwargs: Value) -> Stream:
     given = next((value for value in (*args, *kwargs.values()) if isinstance(value, Stream)), None)
     default = {"Generator": "PCG64", "RandomState": "MT19937"}.get(kind.__name__)
     bits = kind if not default else (given and given.bits) or getattr(np.random, default)
@@ -124,19 +128,19 @@ def _new(make: Callable[..., Any], kind: type, /, *args: Any, **kwargs: Any) -> 
     return made(make.__name__, make, kind, bits if has_bits else None, *args, **kwargs)
 
 
-def _default_rng(function: Callable[..., Any], /, seed: Value = None) -> Value:
+def _default_rng(function: Callable[..., object], /, seed: Value = None) -> Value:
     if isinstance(seed, Generator) and seed._type is np.random.Generator:
         return seed
     return _call("default_rng", partial(_new, function, np.random.Generator), seed)
 
 
-def _seed_numpy(function: Callable[..., Any], /, seed: Value = None) -> None:
+def _seed_numpy(function: Callable[..., object], /, seed: Value = None) -> None:
     _call("np.random.seed", partial(in_python, "np.random.seed", lambda session, seed: function(seed), INT64, ()), seed)
 
 
-def _random_sample(function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Value:
+def _random_sample(function: Callable[..., object], /, *args: Value, **kwargs: Value) -> Value:
     method = np.random.random_sample
-    return admission().admit(method, admission().root(method, "random_sample"))(*args, **kwargs)
+    return as_function(admission().admit(method, admission().root(method, "random_sample")))(*args, **kwargs)
 
 
 _FUNCTIONS: dict[str, Definition] = {
@@ -147,23 +151,23 @@ _FUNCTIONS: dict[str, Definition] = {
 }
 
 
-def _seed(stream: Stream, *args: Any, **kwargs: Any) -> None:
+def _seed(stream: Stream, *args: Value, **kwargs: Value) -> None:
     stream.call("seed", INT64, (), *args, **kwargs)
 
 
-def _spawn(stream: Stream, n_children: Value) -> list[Generator]:
+def _spawn(stream: Stream, n_children: Integer) -> list[Generator]:
     return list(map(Generator, spawn(stream, n_children)))
 
 
-def _length(items: Value) -> Any:
+def _length(items: Value) -> Size:
     return as_size(resolve(interpreted(_count)(items)))
 
 
-def _count(items: Any) -> int:
+def _count(items: Sequence[Value]) -> int:
     return len(items)
 
 
-def _shuffle_numpy(stream: Stream, x: Value, axis: Value = 0) -> None:
+def _shuffle_numpy(stream: Stream, x: Value, axis: Integer = 0) -> None:
     if isinstance(x, Array):
         sampling.shuffle(stream, x, axis)
     else:
@@ -181,32 +185,32 @@ def _shuffle_python(stream: Stream, x: Value) -> None:
         interpreted(_rearrange)(x, order)
 
 
-def _rearrange(items: Any, order: Any) -> None:
+def _rearrange(items: list[Value], order: np.ndarray) -> None:
     items[:] = [items[int(order[k])] for k in range(len(items))]
 
 
-def _item(items: Any, position: int) -> Any:
+def _item(items: Sequence[Value], position: int) -> Value:
     return items.start + position * items.step if isinstance(items, range) else items[position]
 
 
-def _choice(source: Any, seq: Any) -> Any:
+def _choice(source: random.Random, seq: Sequence[Value]) -> Value:
     if len(seq) == 0:
         raise IndexError("Cannot choose from an empty sequence")
     return _item(seq, source.randrange(len(seq)))
 
 
-def _items(items: Any, positions: Any) -> list[Any]:
+def _items(items: Sequence[Value], positions: np.ndarray) -> list[Value]:
     return [_item(items, int(positions[k])) for k in range(len(positions))]
 
 
-def _sample(stream: Stream, population: Value, k: Value) -> Value:
+def _sample(stream: Stream, population: Value, k: Integer) -> Value:
     if isinstance(population, Array | dict | set | frozenset):
         raise TypeError("Population must be a sequence")
     return interpreted(_items)(population, stdlib.sample(stream, _length(population), k))
 
 
 def _choices(
-    stream: Stream, population: Value, weights: Value = None, *, cum_weights: Value = None, k: Value = 1
+    stream: Stream, population: Value, weights: Value = None, *, cum_weights: Value = None, k: Integer = 1
 ) -> Value:
     if weights is not None and cum_weights is not None:
         raise TypeError("Cannot specify both weights and cumulative weights")

@@ -10,7 +10,7 @@ import collections
 from collections.abc import Callable
 from functools import lru_cache, partial
 from types import BuiltinMethodType, MethodType
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -42,7 +42,7 @@ from polyjit.ops.numpy.joining import JOINS
 Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
 
 # The first value, and what each item does to it.
-_FOLDS: dict[Any, tuple[Any, str]] = {
+_FOLDS: dict[object, tuple[Value, str]] = {
     sum: (0, "{total} = {total} + {item}"),
     max: (None, "{total} = {item} if {total} is None else {function}({total}, {item})"),
     min: (None, "{total} = {item} if {total} is None else {function}({total}, {item})"),
@@ -66,7 +66,7 @@ _UPDATES: dict[object, str] = {
 _CONSUMERS = (list, set, dict, sorted, min, max, sum, collections.deque, collections.Counter)
 
 
-def consumes(function: object, node: ast.Call) -> bool:
+def consumes(function: object, node: ast.Call) -> TypeGuard[library.Builtin]:
     """Whether a call is one of these with a single argument, or joins the items of a list comprehension."""
     if _is_join(function, node):
         return True
@@ -183,11 +183,13 @@ def fills_container(function: object, node: ast.Call) -> bool:
     return any(real is consumer for consumer in _CONSUMERS) or (len(node.args) == 1 and bool(_step_of(function)))
 
 
-def _step_of(method: Any) -> str | None:
-    owner = method.__self__ if isinstance(method, BuiltinMethodType | MethodType) else None
+def _step_of(method: Value) -> str | None:
+    if not isinstance(method, BuiltinMethodType | MethodType):
+        return None
+    owner = method.__self__
     if (type(owner) is list or isinstance(owner, Sequence)) and method.__name__ == "extend":
         return _STEPS[list]
-    return _UPDATES.get(type(owner)) if owner is not None and method.__name__ == "update" else None
+    return _UPDATES.get(type(owner)) if method.__name__ == "update" else None
 
 
 def fill_container(interpreter: BlockRunner, function: Any, node: ast.Call) -> Value:
@@ -222,7 +224,7 @@ def _extreme_by_key(
     return library.call_lazily(interpreted(_best_item), extreme, pairs, defaults)
 
 
-def _best_item(extreme: Any, pairs: Value, defaults: dict[str, Value]) -> Value:
+def _best_item(extreme: Callable[..., tuple[Value, Value]], pairs: Value, defaults: dict[str, Value]) -> Value:
     return extreme(pairs, key=lambda pair: pair[0], **defaults)[1]
 
 
@@ -304,13 +306,13 @@ def _unused(name: str, taken: set[str]) -> str:
     return _unused(f"{name}_", taken) if name in taken else name
 
 
-def _can_stack(node: ast.expr, items: Value) -> bool:
+def _can_stack(node: ast.expr, items: Value) -> TypeGuard[ast.ListComp]:
     if not isinstance(node, ast.ListComp) or len(node.generators) > 1 or node.generators[0].ifs or not is_long(items):
         return False
     return facts().always_at_least(sequences.length_of(items) or ZERO, 1)  # no items would mean another shape
 
 
-def _stack(interpreter: BlockRunner, node: Any, iterable: Value, *, keeps_order: bool = False) -> Array:
+def _stack(interpreter: BlockRunner, node: ast.ListComp, iterable: Value, *, keeps_order: bool = False) -> Array:
     """An array with a row for each item."""
     target, items = node.generators[0].target, sequences.indexed(iterable)
     assert items is not None

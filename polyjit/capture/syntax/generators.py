@@ -9,9 +9,8 @@ import ast
 import itertools
 import re
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -19,9 +18,11 @@ from polyjit.capture.state import HALTED, LEAVING, RETURNED, RUNNING, Frame, cur
 from polyjit.capture.syntax import analysis, library, splicing
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.values.admitter import interpreted
+from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.sequences import Beside, Streamed
 from polyjit.errors import Unsupported
+from polyjit.ir.dtypes import DType
 from polyjit.ops.core import registry
 from polyjit.ops.core.array import MAX_UNROLLED
 from polyjit.ops.core.conversion import as_dtype
@@ -139,13 +140,13 @@ def _as_function(node: ast.GeneratorExp) -> ast.FunctionDef:
     return ast.fix_missing_locations(function)
 
 
-def _enumerated(items: Value, count: Value) -> Iterator[Value]:
+def _enumerated(items: Iterable[Value], count: int) -> Iterator[Value]:
     for item in items:
         yield count, item
         count += 1
 
 
-def _sliced(items: Value, count: Value) -> Iterator[Value]:
+def _sliced(items: Iterable[Value], count: int) -> Iterator[Value]:
     if count > 0:
         for item in items:
             yield item
@@ -154,7 +155,13 @@ def _sliced(items: Value, count: Value) -> Iterator[Value]:
                 break
 
 
-def _zipped(left_count: Any, left_at: Any, items: Value, right_count: Any, right_at: Any) -> Iterator[Value]:
+def _zipped(
+    left_count: int | None,
+    left_at: Callable[[int], tuple[Value, ...]],
+    items: Iterable[Value],
+    right_count: int | None,
+    right_at: Callable[[int], tuple[Value, ...]],
+) -> Iterator[Value]:
     """Asks for the items from left to right, and for none after one has run out."""
     if left_count is None or left_count > 0:
         count, left = 0, left_at(0)
@@ -168,7 +175,7 @@ def _zipped(left_count: Any, left_at: Any, items: Value, right_count: Any, right
             left = left_at(count)
 
 
-def _count(value: Value, step: Value) -> Iterator[Value]:
+def _count(value: float, step: float) -> Iterator[Value]:
     while True:
         yield value
         value = value + step
@@ -186,7 +193,7 @@ def from_iterator(iter: Value, dtype: Value, count: Value = -1) -> Value:
     return library.call(interpreted(_gathered), iter, as_dtype(dtype), count)
 
 
-def _gathered(items: Value, dtype: Any, count: Value) -> Value:
+def _gathered(items: Iterable[Value], dtype: DType, count: int) -> Value:
     element, numbers = np.empty(1, dtype), []
     for item in items if count < 0 else itertools.islice(items, count):
         element[0] = item
@@ -217,7 +224,7 @@ def _block(interpreter: BlockRunner, block: list[ast.stmt]) -> Iterator[Value]:
             case ast.Expr(ast.Yield(value)):
                 yield None if value is None else interpreter.evaluate(value)
             case ast.Expr(ast.YieldFrom(value)):
-                yield from interpreter.evaluate(value)
+                yield from as_iterable(interpreter.evaluate(value))
             case ast.If(test, body, orelse):
                 yield from _block(interpreter, body if interpreter.condition(test) else orelse)
             case ast.For() | ast.While():
@@ -248,6 +255,6 @@ def _turns(interpreter: BlockRunner, loop: ast.For | ast.While) -> Iterator[None
         while interpreter.condition(loop.test):
             yield
         return
-    for item in interpreter.evaluate(loop.iter):
+    for item in as_iterable(interpreter.evaluate(loop.iter)):
         interpreter.assign(loop.target, item)
         yield

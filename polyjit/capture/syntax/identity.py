@@ -64,8 +64,10 @@ def _on_entry(value: Value) -> Known | None:
 
 
 def _number_type(value: Value) -> type | None:
-    is_numpy_number = isinstance(value, np.generic) or (isinstance(value, Array) and value.scalar is not None)
-    return value.dtype.type if is_numpy_number else scalars.kind_of(value)
+    if isinstance(value, np.generic) or (isinstance(value, Array) and value.scalar is not None):
+        kind: type = value.dtype.type
+        return kind
+    return scalars.kind_of(value)
 
 
 def _may_stand_for(a: Value, b: Value) -> bool:

@@ -37,7 +37,7 @@ MAX_OPTION = 32  # a longer string of the caller's is taken to be data
 _DATA = (int, float, complex, str, tuple, list, dict, type(None))
 
 
-def type_of(value: Any, /) -> type:
+def type_of(value: Value, /) -> type:
     if isinstance(value, Borrowed | Sealed | Object | Limited | Computed | sequences.Streamed):
         return value._type
     if isinstance(value, library.Builtin):
@@ -50,7 +50,7 @@ def type_of(value: Any, /) -> type:
 
 
 @library.defines(type)
-def _type(value: Value, /) -> Any:
+def _type(value: Value, /) -> Value:
     if isinstance(value, Object) or (isinstance(value, tuple) and hasattr(value, "_fields")):
         return class_of(value)
     if not library.is_builtin_type(kind := type_of(value)):
@@ -74,7 +74,7 @@ def _callable(value: Value, /) -> bool:
     return callable(value)
 
 
-def attribute(value: Any, name: str) -> Any:
+def attribute(value: Value, name: str) -> Value:
     """`value.name`, short of the private names that lead behind our stand-ins."""
     name = text.fixed(name)
     if type(value) is str and len(value) > MAX_OPTION:

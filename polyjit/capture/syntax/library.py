@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from polyjit.capture.containers import in_python, joins, promotion
+from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import text
 from polyjit.capture.flow.deferred import Callee, resolve
@@ -23,13 +24,14 @@ from polyjit.capture.values import overlays, sequences, series, strings, times
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.array_lists import STACKING, ArrayList
 from polyjit.capture.values.foreign import Object, Refused
-from polyjit.capture.values.protocol import Results, StandIn, Value
+from polyjit.capture.values.protocol import Results, StandIn, Value, as_function
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Constant, Term
 from polyjit.ops import lookup
 from polyjit.ops.core import mixed, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import is_symbolic
+from polyjit.ops.core.operands import Scalar
 from polyjit.ops.numpy import byte_order
 from polyjit.ops.python import builtin, special_math
 
@@ -38,7 +40,7 @@ _OPERATORS = [
     "invert", "lt", "le", "gt", "ge", "eq", "ne", "index",
 ]  # fmt: skip
 # Pure, and right on our values by way of their operators.
-_NATIVE: set[Any] = {
+_NATIVE: set[object] = {
     *(abs, all, any, iter, functools.reduce),
     *(getattr(operator, name) for name in _OPERATORS),
     *(np.issubdtype, np.promote_types, np.can_cast, np.isdtype),
@@ -49,7 +51,7 @@ _NATIVE_TYPES: set[type] = {
     *(itertools.repeat, itertools.cycle, itertools.starmap, itertools.zip_longest),
 }
 # As generators, a loop over these can stay a loop. Each with its number of arguments.
-_LAZY: dict[type, tuple[Callable[..., Any], int]] = {
+_LAZY: dict[type, tuple[Callable[..., object], int]] = {
     map: (in_python.mapped, 2),
     filter: (in_python.filtered, 2),
     itertools.accumulate: (in_python.accumulated, 1),
@@ -59,12 +61,12 @@ _CALL_OUTSIDE = "call it outside the function, and pass in what it gives"
 _UNWRAPPING = (np.asarray, np.array, np.ascontiguousarray, np.asfortranarray)  # these give a plain array for any object
 _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
 
-D = TypeVar("D", bound=Callable[..., Any])
-_OWN: dict[Any, Callable[..., Any]] = {}
-_TAKE_DEFERRED: set[Any] = set()
+D = TypeVar("D", bound=Callable[..., object])
+_OWN: dict[object, Callable[..., Value]] = {}
+_TAKE_DEFERRED: set[object] = set()
 
 
-def defines(*functions: Any, deferred: bool = False) -> Callable[[D], D]:
+def defines(*functions: object, deferred: bool = False) -> Callable[[D], D]:
     """For the functions that have to know the interpreter's own stand-ins. NumPy's are in `polyjit.ops`.
 
     With `deferred`, an argument may be a `Split`, as in `print("up" if x > 0 else "down")`.
@@ -88,7 +90,7 @@ def call(function: object, /, *args: Value, **kwargs: Value) -> Value:
     return resolve(call_lazily(function, *args, **kwargs))
 
 
-def call_lazily(function: Any, /, *args: Any, **kwargs: Value) -> Value:
+def call_lazily(function: Value, /, *args: Value, **kwargs: Value) -> Value:
     """The result may be deferred."""
     if type(function) is partial:
         inner = (function.func, *function.args) if function.func is not call else function.args
@@ -97,7 +99,7 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Value) -> Value:
         args, kwargs = _with_strings(args, kwargs)
     if not isinstance(function, type):
         promotion.before_method(function, args)
-        return (function._call_lazily if isinstance(function, Callee) else function)(*args, **kwargs)
+        return (function._call_lazily if isinstance(function, Callee) else as_function(function))(*args, **kwargs)
     if function in (list, dict, set):
         return promotion.construct(function, *args, **kwargs)
     if function in (int, str) and len(args) == 1 and isinstance(args[0], strings.Snippet) and not kwargs:
@@ -108,7 +110,7 @@ def call_lazily(function: Any, /, *args: Any, **kwargs: Value) -> Value:
         return _OWN[BaseException](function, *args, **kwargs)
     if function in _LAZY and len(args) == _LAZY[function][1] and not kwargs and promotion.is_data(args[-1]):
         return call(interpreted(_LAZY[function][0]), *args)
-    if function is tuple and len(args) == 1 and promotion.has_data_length(args[0]):
+    if function is tuple and len(args) == 1 and isinstance(args[0], Collection) and promotion.has_data_length(args[0]):
         return promotion.make_tuple(args[0])
     if function in _NATIVE_TYPES:
         if function in (map, filter, itertools.starmap) and args and args[0] is not None:
@@ -138,7 +140,7 @@ def _call_defined(function: Any, /, *args: Value, **kwargs: Value) -> Value:
     if _on_constants(function, args, kwargs):
         return function(*args, **kwargs)
     if args and isinstance(args[0], Sequence) and function in joins.CONVERSIONS:
-        return joins.converted(function, *args, **kwargs)
+        return joins.converted(function, args[0], *args[1:], **kwargs)
     if _name(function).startswith(("np.", "scipy.")):
         return byte_order.call(function, definition, _name(function), *args, **kwargs)
     return registry.invoke(_name(function), definition, *args, **kwargs)
@@ -148,12 +150,12 @@ def _is_numpys(function: object) -> bool:
     return function not in _OWN and (isinstance(function, np.ufunc) or getattr(function, "__module__", "") == "numpy")
 
 
-def _with_strings(args: tuple[Any, ...], kwargs: dict[str, Value]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _with_strings(args: tuple[Value, ...], kwargs: dict[str, Value]) -> tuple[tuple[Value, ...], dict[str, Value]]:
     """NumPy needs the characters of a string, such as a dtype's name or the subscripts of `einsum`."""
     return tuple(map(text.fixed, args)), {name: text.fixed(value) for name, value in kwargs.items()}
 
 
-def _on_constants(function: object, args: tuple[Any, ...], kwargs: dict[str, Value]) -> bool:
+def _on_constants(function: object, args: tuple[Value, ...], kwargs: dict[str, Value]) -> bool:
     """Whether this is scalar arithmetic that NumPy itself can do now, such as `np.sqrt(2 / np.pi)`."""
     scalar_function = isinstance(function, np.ufunc) or (
         isinstance(function, type) and issubclass(function, np.generic)
@@ -166,7 +168,7 @@ def _on_constants(function: object, args: tuple[Any, ...], kwargs: dict[str, Val
     )
 
 
-def _definition(function: object) -> Callable[..., Any] | None:
+def _definition(function: object) -> Callable[..., object] | None:
     return _OWN.get(function) or lookup.definition_of(function) or checks.definition_of(function)
 
 
@@ -247,7 +249,7 @@ def _length(value: Value, /) -> Value:
 
 
 @defines(next)
-def _next(iterator: Value, /, *default: Value) -> Value:
+def _next(iterator: Iterator[Value], /, *default: Value) -> Value:
     if isinstance(iterator, Object | Refused):
         raise Unsupported("`next` is called on an iterator that was made outside compiled code; index a list instead")
     try:
@@ -261,7 +263,7 @@ def _partial(function: object, /, *args: Value, **kwargs: Value) -> Value:
     return partial(call, function, *args, **kwargs)
 
 
-def _on_entry(function: Any, /, *args: Value) -> Value:
+def _on_entry(function: Callable[..., Scalar], /, *args: Scalar) -> Value:
     """The result is an input like any other number, so a new value needs no new variant."""
     are_numbers = all(scalars.kind_of(arg) or isinstance(arg, Array | np.generic) for arg in args)
     entry = scalars.evaluate_on_entry(function, *args) if are_numbers and is_symbolic(args) else None

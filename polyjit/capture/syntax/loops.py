@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
 
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.flow import branches, deferred, rolling
@@ -20,6 +19,7 @@ from polyjit.capture.syntax import analysis
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.generators import Generator
 from polyjit.capture.values import sequences
+from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import SHORT_LOOP
 from polyjit.errors import Unsupported
@@ -96,13 +96,13 @@ def _run_for(interpreter: BlockRunner, node: ast.For, iterable: Value) -> None:
         course = Course(lambda index: iteration(items.item(index)), items.start, items.stop)
         _roll(frame, node, course, can_unroll=facts().known(items.length))
     for end in dict.fromkeys(state.loop_ends):
-        end(frame.variables[LEAVING])
+        end(frame.flag(LEAVING))
     return _finish(interpreter, node)
 
 
 def _items(frame: Frame, iterable: Value) -> Iterator[Value]:
     """After a `break` on data Python may ask for no more items, so asking for them must make no difference."""
-    iterator = iter(iterable)
+    iterator = iter(as_iterable(iterable))
     while True:
         if frame.variables[LEAVING] is False:
             item = next(iterator, NOTHING)
@@ -180,19 +180,19 @@ def _run_body(interpreter: BlockRunner, node: ast.For | ast.While) -> Truth:
     frame = interpreter.frame
     interpreter.run(node.body)
     frame.variables[HALTED] = False
-    return negated(frame.variables[LEAVING])
+    return negated(frame.flag(LEAVING))
 
 
 def _finish(interpreter: BlockRunner, node: ast.For | ast.While) -> None:
     variables = interpreter.frame.variables
-    left, returned = variables[LEAVING], variables[RETURNED]
+    left, returned = interpreter.frame.flag(LEAVING), variables[RETURNED]
     variables.update({HALTED: returned, LEAVING: returned})
     if node.orelse:
         branches.unless(interpreter.frame, left, partial(interpreter.run, node.orelse))
 
 
 def _unroll(
-    frame: Frame, node: ast.AST, items: Iterable[Value], iteration: Callable[[Any], Any], length: int = 0
+    frame: Frame, node: ast.AST, items: Iterable[Value], iteration: Callable[[Value], object], length: int = 0
 ) -> None:
     """`length` is the number of iterations, if that is known."""
     state, nodes = frame.state, tracer().scopes[-1].nodes
@@ -212,7 +212,7 @@ def _unroll(
                 f"this loop cannot stay a loop, and is too long to unroll past {max(count, most_steps)} iterations; "
                 "loop over a `range` or an array, and keep types and shapes the same"
             )
-        branches.unless(frame, frame.variables[LEAVING], partial(iteration, item))
+        branches.unless(frame, frame.flag(LEAVING), partial(iteration, item))
         if frame.variables[LEAVING] is True:
             break
 
@@ -250,4 +250,4 @@ def _peel(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
     proceed = course.iteration(course.start)
     rest = replace(course, entered=proceed) if course.stop is None else replace(course, start=course.start + 1)
     if proceed is not False:
-        branches.unless(frame, frame.variables[LEAVING], partial(capture, frame, node, rest))
+        branches.unless(frame, frame.flag(LEAVING), partial(capture, frame, node, rest))

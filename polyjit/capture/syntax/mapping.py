@@ -6,7 +6,7 @@ Their loops are Python that is interpreted like the user's own, so they stay loo
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,10 +17,12 @@ from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
+from polyjit.ir.dtypes import DType
 from polyjit.ops.core import layout, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_dtype
 from polyjit.ops.core.forks import Undecided
+from polyjit.ops.core.operands import DTypeOption, Flag
 from polyjit.ops.core.registry import xp
 
 
@@ -35,7 +37,7 @@ def _first_result(name: str, function: object, /, *args: Value, **kwargs: Value)
 
 
 @library.defines(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: Value, arr: Value, *args: Value, **kwargs: Value) -> Array:
+def apply_along_axis(func1d: Value, axis: Value, arr: Value, *args: Value, **kwargs: Value) -> Array:
     along = as_axis(axis, as_array(arr).ndim)
     rows = xp.moveaxis(arr, along, -1)
     message = "Cannot apply_along_axis when any iteration dimensions are 0"
@@ -48,18 +50,30 @@ def apply_along_axis(func1d: Any, axis: Value, arr: Value, *args: Value, **kwarg
     return xp.moveaxis(results, range(rows.ndim - 1, results.ndim), range(along, along + first.ndim))
 
 
-def _other_rows(function: Any, rows: Value, results: Any, args: Value, kwargs: Value) -> None:
+def _other_rows(
+    function: Callable[..., Value],
+    rows: np.ndarray,
+    results: np.ndarray,
+    args: tuple[Value, ...],
+    kwargs: dict[str, Value],
+) -> None:
     for k in range(1, math.prod(rows.shape[:-1])):
         index = _unravelled(k, rows.shape[:-1])
         results[index] = np.asarray(function(rows[index], *args, **kwargs))
 
 
-def _unravelled(k: Any, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+def _unravelled(k: int, shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*_unravelled(k // shape[-1], shape[:-1]), k % shape[-1]) if len(shape) > 1 else (k,)
 
 
 @library.defines(np.vectorize)
-def vectorize(pyfunc: Any = None, otypes: Any = None, *, cache: Any = False, signature: Any = None) -> Value:
+def vectorize(
+    pyfunc: Value = None,
+    otypes: Iterable[DTypeOption] | None = None,
+    *,
+    cache: Flag = False,
+    signature: str | None = None,
+) -> Value:
     registry.only("signature", signature, None)
     registry.only("cache", cache, False)
     if pyfunc is None:  # as a decorator with arguments
@@ -73,7 +87,7 @@ def vectorized(part: Callable[[str], Any]) -> Value:
     return vectorize(part("pyfunc"), part("otypes"), cache=part("cache"), signature=part("signature"))
 
 
-def _call_vectorized(function: object, otypes: Any, /, *args: Value, **kwargs: Value) -> Value:
+def _call_vectorized(function: object, otypes: Sequence[DType] | None, /, *args: Value, **kwargs: Value) -> Value:
     if not args and not kwargs:
         return library.call(function)
     operands = registry.FUNCTIONS[np.broadcast_arrays](*args, *kwargs.values())
@@ -95,7 +109,13 @@ def _call_vectorized(function: object, otypes: Any, /, *args: Value, **kwargs: V
     return shaped if len(shaped) > 1 else shaped[0]
 
 
-def _each_element(function: Any, operands: Value, count: int, names: Any, results: Any) -> None:
+def _each_element(
+    function: Callable[..., Any],
+    operands: list[np.ndarray],
+    count: int,
+    names: tuple[str, ...],
+    results: list[np.ndarray],
+) -> None:
     for k in range(len(results[0])):
         values = [operand[k].item() for operand in operands]  # NumPy passes Python's numbers
         outcome = function(*values[:count], **dict(zip(names, values[count:], strict=True)))

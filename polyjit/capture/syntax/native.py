@@ -8,10 +8,10 @@ from __future__ import annotations
 import dis
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.tracer import tracer
@@ -30,11 +30,11 @@ _INTERNAL = {*vars(Array), *Array.__dataclass_fields__, "tofile", "dump"} - {"dt
 
 def run(
     function: types.FunctionType,
-    outside: Callable[[str], Any],
-    default: Callable[[int | str, str], Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Any:
+    outside: Callable[[str], Value],
+    default: Callable[[int | str, str], Value],
+    args: tuple[Value, ...],
+    kwargs: dict[str, Value],
+) -> Value:
     code = function.__code__
     caller, tracer().where = tracer().where, (code.co_filename, code.co_firstlineno)
     namespace = {name: _screened(outside(name), name) for name in _globals_used(code, code.co_freevars)}
@@ -48,7 +48,7 @@ def run(
     return result
 
 
-def _screened(value: object, name: str) -> Any:
+def _screened(value: object, name: str) -> Value:
     """Python calls a type without asking us, so it must be one that is harmless to call."""
     if isinstance(value, type) and not library.is_harmless(value):
         raise Unsupported(f"a function whose source is not available uses `{name}`; define it in a file or a notebook")

@@ -27,7 +27,7 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.scalars import Known
 from polyjit.ops.core.tracer import facts, tracer
 
-Step = tuple[Callable[..., Any], tuple[Known, ...]]  # a function of the object so far, and its further arguments
+Step = tuple[Callable[..., object], tuple[Known, ...]]  # a function of the object so far, and its further arguments
 
 _LIBRARIES = ("pandas", "xarray")
 _LAYOUT = ("shape", "ndim", "size", "dtype")
@@ -74,7 +74,7 @@ class Holder(Refused):
         super().__init__(value, source, reason)
         vars(self).update(_value=value, _root=root, _steps=steps)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         label, is_labelled = f"{self._source.label}.{name}", _is_from_library(self._value)
         if name in (_METHODS if is_labelled else ["view"]):
             return partial(self._call, name)
@@ -113,7 +113,7 @@ class Holder(Refused):
         label = f"{self._source.label}.{name}()"
         return self._take(label, partial(_call_method, name, tuple(kwargs)), *args, *kwargs.values())
 
-    def _take(self, label: str, function: Callable[..., Any], *args: Value) -> Value:
+    def _take(self, label: str, function: Callable[..., object], *args: Value) -> Value:
         entries = tuple(entry for entry in map(precomputed.known, args) if entry)
         if len(entries) < len(args):
             raise Unsupported(
@@ -135,7 +135,7 @@ class Holder(Refused):
         return value
 
 
-def _call_method(method: str, names: tuple[str, ...], owner: object, *values: Any) -> Any:
+def _call_method(method: str, names: tuple[str, ...], owner: object, *values: object) -> object:
     count = len(values) - len(names)
     return getattr(owner, method)(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
@@ -167,5 +167,5 @@ def _check_timing(taken: Value, label: str, root: Source | Constant, steps: tupl
     current().last_checks.append(check)
 
 
-def _are_one(a: object, b: Any) -> bool:
+def _are_one(a: object, b: np.ndarray) -> bool:
     return isinstance(a, np.ndarray) and (not a.size or a.ctypes.data == b.ctypes.data)

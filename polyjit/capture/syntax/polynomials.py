@@ -20,6 +20,7 @@ from polyjit.capture.values.protocol import Value
 from polyjit.ir.interface import Constant, Source
 from polyjit.ops.core import registry
 from polyjit.ops.core.conversion import as_array, as_shape
+from polyjit.ops.core.operands import Whole
 from polyjit.ops.core.tracer import tracer
 from polyjit.ops.numpy.delegation import FROM_DATA, delegate
 
@@ -42,14 +43,14 @@ def stand_in(value: Any, source: Source | Constant) -> Value | None:
     return partial(_library_call, value, _fit if found[1] == "fit" else _arithmetic)
 
 
-def _library_call(function: Any, definition: Callable[..., Value], /, *args: Value, **kwargs: Value) -> Value:
+def _library_call(function: FunctionType, definition: Callable[..., Value], /, *args: Value, **kwargs: Value) -> Value:
     known = precomputed.call_pure(function, args, kwargs)
     return (
         registry.invoke(function.__name__, partial(definition, function), *args, **kwargs) if known is None else known
     )
 
 
-def _fit(function: object, /, x: Value, y: Value, deg: Value, rcond: Value = None, *, w: Value = None) -> Value:
+def _fit(function: object, /, x: Value, y: Value, deg: Whole, rcond: Value = None, *, w: Value = None) -> Value:
     shape = (*as_shape(deg + 1), *as_array(y).sizes[1:])
     return delegate(function, [shape], as_array(x), as_array(y), deg, rcond, w=None if w is None else as_array(w))
 

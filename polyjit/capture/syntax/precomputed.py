@@ -58,11 +58,11 @@ def _parameters(function: Any) -> list[str]:
         return []
 
 
-def call_pure(function: Callable[..., Any], args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value | None:
+def call_pure(function: Callable[..., object], args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value | None:
     """None if an argument depends on data. The latest result is kept for the next call, and the program gets a copy."""
-    latest: dict[str, Any] = {}
+    latest: dict[str, object] = {}
 
-    def remembered(*args: Any, **kwargs: Any) -> Any:
+    def remembered(*args: object, **kwargs: object) -> object:
         with np.printoptions(floatmode="unique"):
             key = repr((args, kwargs))  # tells 1 from 1.0, and -0.0 from 0.0
         if (result := latest.get(key)) is None:
@@ -83,13 +83,15 @@ def _copied(value: Value, name: str) -> Value:
     return parts[0].build(_copied(item, name) for item in parts[1])
 
 
-def memoised(function: object, source: Source | Constant) -> Value:
+def memoised(function: Callable[..., object], source: Source | Constant) -> Value:
     """The stand-in for a function under `functools.lru_cache`. What it returns belongs to the cache."""
     tracer().guard("is", source, function)
     return partial(_call_memoised, function, source)
 
 
-def _call_memoised(function: Any, source: Source | Constant, /, *args: Value, **kwargs: Value) -> Value:
+def _call_memoised(
+    function: Callable[..., object], source: Source | Constant, /, *args: Value, **kwargs: Value
+) -> Value:
     code = getattr(inspect.unwrap(function), "__code__", None)
     is_first = len(tracer().scopes) == 1 and tracer().world.storage is None
     if not is_first and (code is None or not _SIGNS_OF_EFFECTS.isdisjoint(code.co_names + code.co_freevars)):
@@ -102,7 +104,11 @@ def _call_memoised(function: Any, source: Source | Constant, /, *args: Value, **
 
 
 def _on_entry(
-    function: Any, path: Source | Constant, name: str, args: tuple[Value, ...], kwargs: dict[str, Value]
+    function: Callable[..., object],
+    path: Source | Constant,
+    name: str,
+    args: tuple[Value, ...],
+    kwargs: dict[str, Value],
 ) -> tuple[Value] | None:
     entry = known((*args, *kwargs.values()))
     if entry is None:
@@ -115,7 +121,7 @@ def _on_entry(
     return (admission().admit(result, Source("result", Apply(call, (path, entry.term)), label=name)),)
 
 
-def _call(names: tuple[str, ...], function: Callable[..., Any], values: tuple[Any, ...]) -> Any:
+def _call(names: tuple[str, ...], function: Callable[..., object], values: tuple[object, ...]) -> object:
     count = len(values) - len(names)
     return function(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
@@ -140,5 +146,5 @@ def known(value: Value) -> Known | None:
     return Known(value, Constant(value)) if isinstance(value, _PLAIN) or is_number_type else None
 
 
-def _slice(ends: tuple[Any, ...]) -> slice:
+def _slice(ends: tuple[object, ...]) -> slice:
     return slice(*ends)

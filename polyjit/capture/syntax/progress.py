@@ -6,7 +6,6 @@ hands them over after a number of them that doubles for as long as they come qui
 
 from __future__ import annotations
 
-import operator
 import time
 import types
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from polyjit.capture.flow.deferred import Callee, Unusable
 from polyjit.capture.state import current
 from polyjit.capture.syntax import contexts, library
 from polyjit.capture.values import sequences
+from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import INT64
@@ -25,7 +25,8 @@ from polyjit.ir.origin import Kept
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import effects, primitives, scalars
 from polyjit.ops.core.array import Array
-from polyjit.ops.core.tracer import tracer
+from polyjit.ops.core.conversion import as_size
+from polyjit.ops.core.tracer import facts, tracer
 
 INTERVAL = 2e-4  # seconds between two calls into Python, below which they are made less often
 _METHODS = (
@@ -63,7 +64,7 @@ def _length(items: Value) -> Value:
     return None if items is None or isinstance(items, Iterator | sequences.Grid) else library.call(len, items)
 
 
-def _with_length(kind: Callable[..., Any], length: int | None, /, *args: Any, **options: Any) -> Any:
+def _with_length(kind: Callable[..., object], length: int | None, /, *args: object, **options: object) -> object:
     return kind(None if length is None else range(length), *args, **options)
 
 
@@ -89,14 +90,14 @@ class _Bar(contexts.Manager, sequences.Walkable):
         self, make: Callable[..., Any], items: Value, args: tuple[Value, ...], options: dict[str, Value]
     ) -> None:
         state = current()
-        self._items, self._site, self._depth = items, (tracer().where, "<progress>"), len(tracer().scopes)
+        self._items, self._site, self._depth = as_iterable(items), (tracer().where, "<progress>"), len(tracer().scopes)
         self._is_off = options.get("disable") is True
         self._pending, self._countdown = _counter(), _counter()
         self._is_open = self._is_walked = False
         if self._is_off:
             return
 
-        def create(kept: Kept, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        def create(kept: Kept, args: tuple[object, ...], options: dict[str, object]) -> None:
             kept[self] = running = _Running(make(*args, **options))
             effects.on_failure(kept, self._site)[:] = [running.bar.close]
 
@@ -120,7 +121,7 @@ class _Bar(contexts.Manager, sequences.Walkable):
         return partial(self._call, name)
 
     def _call(self, name: str, /, *args: Value, **options: Value) -> None:
-        def action(kept: Kept, count: int, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        def action(kept: Kept, count: int, args: tuple[object, ...], options: dict[str, object]) -> None:
             bar = kept[self].bar
             bar.n += max(int(count), 0)
             getattr(bar, name)(*args, **options)
@@ -159,7 +160,7 @@ class _Bar(contexts.Manager, sequences.Walkable):
             body(self)
 
     def __len__(self) -> int:
-        return operator.index(library.call(len, self._items))
+        return facts().specialise(as_size(library.call(len, self._items)))
 
     def _begin(self) -> None:
         """An item counts once the next one is asked for."""
@@ -167,7 +168,7 @@ class _Bar(contexts.Manager, sequences.Walkable):
         self._pending[()] = -1
         current().loop_ends.append(self._end)
 
-    def _end(self, left_early: Value) -> None:
+    def _end(self, left_early: conditions.Truth) -> None:
         if self._is_open:
             self._pending[()] += conditions.negated(left_early)
             self.close()

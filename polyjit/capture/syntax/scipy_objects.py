@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import types
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -25,6 +26,7 @@ from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.scipy import linalg, sparse, stats
 
 Path = Source | Constant
+Parameters = tuple[tuple[Value, ...], dict[str, Value]]  # as they were passed
 _INDICES = {"csr": ("indptr", "indices"), "csc": ("indices", "indptr"), "coo": ("row", "col")}  # of rows, of columns
 
 
@@ -56,7 +58,7 @@ def _wrapper(value: Any, source: Path) -> Value | None:
 class _Closed(Refused):
     """Whatever a subclass does not define is refused. One that the program has made has no `source`."""
 
-    def __init__(self, kind: type, source: Path | None, reason: str, **fields: Any) -> None:
+    def __init__(self, kind: type, source: Path | None, reason: str, **fields: object) -> None:
         vars(self).update(_source=source, _type=kind, _reason=reason, **fields)
 
     def _result(self, results: Results) -> Term:
@@ -75,7 +77,7 @@ def _original(family: Any) -> Any:
     return getattr(sys.modules["scipy.stats"], str(family.name), None)
 
 
-def _settings(family: Any) -> tuple[Any, ...]:
+def _settings(family: Any) -> tuple[object, ...]:
     return type(family), family.name, family.badvalue != family.badvalue
 
 
@@ -93,14 +95,16 @@ def _distribution(value: Any, source: Path) -> Value:
     if not is_frozen:
         return Distribution(original, type(value), source, None)
     args, kwargs = (admission().admit(getattr(value, part), source.attribute(part)) for part in ("args", "kwds"))
+    if not (isinstance(args, tuple) and isinstance(kwargs, dict)):
+        return Refused(value, source, f"`{source.label}` has parameters that are not supported")
     return Distribution(original, type(value), source, (tuple(args), {key: kwargs[key] for key in kwargs}))
 
 
 class Distribution(_Closed):
     _family: Any
-    _frozen: tuple[tuple[Value, ...], dict[str, Value]] | None  # its parameters
+    _frozen: Parameters | None
 
-    def __init__(self, family: Any, kind: type, source: Path | None, frozen: Any) -> None:
+    def __init__(self, family: Any, kind: type, source: Path | None, frozen: Parameters | None) -> None:
         reason = f"of `scipy.stats.{family.name}`, only {', '.join(stats.METHODS)} are supported"
         super().__init__(kind, source, reason, _family=family, _frozen=frozen)
 
@@ -114,7 +118,7 @@ class Distribution(_Closed):
         kind = type(self._family(*[1] * self._family.numargs))
         return Distribution(self._family, kind, None, (args, kwargs))
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name not in stats.METHODS or not hasattr(self._family, name):
             self._refuse()
         return partial(self._evaluate, name)
@@ -140,8 +144,9 @@ class Distribution(_Closed):
 def _sparse(value: Any, source: Path) -> Value:
     tracer().guard("type", source, type(value))
     parts = ("shape", "data", *_INDICES[value.format])
-    shape, *arrays = (admission().admit(getattr(value, part), source.attribute(part)) for part in parts)
-    if len(shape) != 2 or not all(isinstance(array, Array) for array in arrays):
+    shape, *others = (admission().admit(getattr(value, part), source.attribute(part)) for part in parts)
+    arrays = [array for array in others if isinstance(array, Array)]
+    if not isinstance(shape, tuple) or len(shape) != 2 or len(arrays) < len(others):
         return Refused(value, source, f"`{source.label}` is a sparse array, and is no matrix of ordinary numbers")
     rows, columns = map(as_size, shape)
     return Sparse(type(value), source, sparse.Matrix(value.format, (rows, columns), *arrays))
@@ -166,7 +171,7 @@ class Sparse(_Closed):
     def _held(self) -> list[Value]:
         return [self._matrix.values, self._matrix.rows, self._matrix.columns]
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         matrix = self._matrix
         found = {
             "shape": tuple(map(python_int, matrix.shape)),
@@ -184,7 +189,7 @@ class Sparse(_Closed):
         matrix = self._matrix.transposed
         return Sparse(getattr(sys.modules["scipy.sparse"], matrix.format + self._type.__name__[3:]), None, matrix)
 
-    def __matmul__(self, other: Value) -> Value:
+    def __matmul__(self, other: Value) -> Array:
         product = sparse.times(self._matrix, other)
         is_one = product.ndim == 1 and _squeezes(self._type) and facts().equal(product.sizes[0], 1)
         return product[0] if is_one else product
@@ -204,6 +209,6 @@ class Sparse(_Closed):
     def _scaled(self, factor: Value) -> Sparse:
         return Sparse(self._type, None, replace(self._matrix, values=self._matrix.values * factor))
 
-    def _as_product(self, product: Any, other: Value) -> Value:
+    def _as_product(self, product: Callable[[Value], Value], other: Value) -> Value:
         """For the older classes, such as `csr_matrix`, `*` is `@`."""
         return product(other) if self._type.__name__.endswith("_matrix") else self._refuse()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterator
+import typing
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from types import MethodType
 from typing import Any, NoReturn
@@ -83,6 +84,11 @@ class Record(StandIn):
 
     def _held(self) -> list[Value]:
         return [self._fields]
+
+
+def as_iterable(value: Value) -> Iterable[Value]:
+    """For a value that the program walks. If it cannot be, Python itself raises the error that the user would get."""
+    return typing.cast(Iterable[Value], value)
 
 
 def sequence_form(kind: type, length: int) -> Form:

@@ -303,8 +303,11 @@ class Foreign(Outsider, Object):
 class Super:
     """`super()`."""
 
-    def __init__(self, kind: Foreign, instance: object) -> None:
-        if not isinstance(instance, Object) or kind._value not in instance._type.__mro__:
+    def __init__(self, kind: Value, instance: Value) -> None:
+        if (
+            not (isinstance(kind, Foreign) and isinstance(instance, Object))
+            or kind._value not in instance._type.__mro__
+        ):
             raise Unsupported("`super` is supported only in the methods of an instance")
         self._instance, self._after = instance, kind._value
 

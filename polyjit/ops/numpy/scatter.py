@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from polyjit.errors import Unsupported
@@ -23,7 +21,9 @@ from polyjit.ops.numpy.reshape import reshape
 
 
 @defines(np.take, method="take")
-def take(a: Operand, indices: Operand, axis: Integer | None = None, out: Any = None, mode: str = "raise") -> Array:
+def take(
+    a: Operand, indices: Operand, axis: Integer | None = None, out: Array | None = None, mode: str = "raise"
+) -> Array:
     array = reshape(a, -1) if axis is None or not as_array(a).ndim else as_array(a)
     along = 0 if axis is None else as_axis(axis, array.ndim)
     listed = as_array(indices, INT64) if isinstance(indices, list | tuple) else indices  # NumPy truncates its floats
@@ -137,7 +137,7 @@ def copyto(dst: Array, src: Operand, casting: str = "same_kind", where: Operand 
 
 
 @defines(method="fill")
-def fill(array: Array, value: Any) -> None:
+def fill(array: Array, value: Operand) -> None:
     if as_array(value).ndim:
         raise ValueError("setting an array element with a sequence")
     (primitives.copy(array) if array.scalar else array)[...] = value  # a scalar's method fills a temporary

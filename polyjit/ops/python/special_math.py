@@ -68,7 +68,7 @@ def _lcm(*args: Integer) -> PyNumber:
     return reduce(pair, numbers)
 
 
-_ON_DATA: dict[object, Callable[..., Scalar]] = {
+_ON_DATA: dict[Callable[..., Scalar], Callable[..., Scalar]] = {
     math.gamma: partial(_real_function, "gamma", "pj_gamma"),
     math.lgamma: partial(_real_function, "lgamma", "pj_log_gamma"),
     math.remainder: partial(_real_function, "remainder", "remainder"),

@@ -17,7 +17,6 @@ from polyjit.ir.sizes import ZERO, Size
 from polyjit.ops.core import control, layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
-from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import python_int
@@ -50,7 +49,7 @@ def _position(index: Array, name: str, last: Size) -> Size:
     return layout.bind(primitives.as_scalar(_clamped(index, last)).read(), name, 0, last)
 
 
-def times(matrix: Matrix, other: Operand) -> Array:
+def times(matrix: Matrix, other: object) -> Array:
     dense = as_array(other)
     dtype = np.result_type(matrix.values.dtype, dense.dtype)
     if dense.ndim not in (1, 2) or dtype.kind == "b" or dense.dtype == np.float16:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from typing import Any
 
 import numpy as np
 
+from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
@@ -107,18 +107,18 @@ def softplus(function: object, /, x: Operand) -> Array:
     return xp.logaddexp(0, x)
 
 
-def _left_to_scipy(operands: Callable[..., Sequence[Any]]) -> Definition:
+def _left_to_scipy(operands: Callable[..., Sequence[Operand | None]]) -> Definition:
     """For Python around a ufunc. `operands` has its signature, and gives the arguments that are broadcast."""
 
     @wraps(operands)
-    def definition(function: object, /, *args: Any, **kwargs: Any) -> Any:
+    def definition(function: object, /, *args: Value, **kwargs: Value) -> Value:
         given = (as_array(value).sizes for value in operands(function, *args, **kwargs) if value is not None)
         return delegate(function, [layout.broadcast_shapes(*given)], *args, **kwargs)
 
     return definition
 
 
-_OPERANDS: dict[str, Callable[..., Sequence[Any]]] = {
+_OPERANDS: dict[str, Callable[..., Sequence[Operand | None]]] = {
     "zeta": lambda f, /, x, q=None: (x, q),
     "polygamma": lambda f, /, n, x: (n, x),
     "lambertw": lambda f, /, z, k=0: (z, k),

@@ -20,7 +20,6 @@ from polyjit.ir.dtypes import FLOAT64
 from polyjit.ops.core import layout, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
-from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import Scope, tracer
 from polyjit.ops.numpy.delegation import delegate
@@ -94,7 +93,7 @@ _LOG_DENSITIES: dict[str, Callable[..., np.ndarray]] = {
 }  # fmt: skip
 
 
-def evaluate(lookup: Lookup, distribution: Any, method: str, *values: Operand) -> Array:
+def evaluate(lookup: Lookup, distribution: Any, method: str, *values: object) -> Array:
     """A method of one of SciPy's own distributions. The values are the point, `loc`, `scale` and the shapes."""
     operands = [xp.asarray(value) for value in values]
     if any(operand.dtype.kind == "c" for operand in operands):
