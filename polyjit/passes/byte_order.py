@@ -1,6 +1,6 @@
 """Swaps the bytes of the caller's big-endian arrays at each load and store, so that none of them is ever copied.
 
-    x[i] += y[i]      ->      x[i] = byteswap(byteswap(x[i]) + y[i])
+    x[i] += y[i]      =>      x[i] = byteswap(byteswap(x[i]) + y[i])
 
 It runs after the passes that look for updates and copies. A swap keeps a lane's width, so vectors stay as they are.
 """

@@ -1,7 +1,7 @@
 """Marks where Ctrl-C can stop the user's loops. An operation on whole arrays runs to its end, as in NumPy.
 
     for t:                          for t: poll
-      for i:                ->        for i: poll
+      for i:                =>        for i: poll
         for j: ...                      for j: ...
 
 A poll only counts work, and looks at the clock once that adds up. What runs between two polls is then at most one

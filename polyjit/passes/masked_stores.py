@@ -1,7 +1,7 @@
 """Settles which stores to the caller's arrays are masked, once the other passes have moved and regrouped them.
 
     total = 0                               total = 0
-    for j: total += masked(c, v, 0)   ->    for j: total += where(c, v, 0)
+    for j: total += masked(c, v, 0)   =>    for j: total += where(c, v, 0)
     out[i] += total                         out[i] = masked(total != 0, out[i] + total, out[i])
 
 The terms of a masked update may have been summed in vectors or by threads, and their masks are then gone. But if

@@ -3,7 +3,7 @@
 A check that fails with `NeedsPython` promises that. Where a change may come before one, a flag records whether it has:
 
     for i in range(n):                      changed = False
-        check(fits, NeedsPython)     ->     for i in range(n):
+        check(fits, NeedsPython)     =>     for i in range(n):
         if x[i] > 0:                            if not fits:
             out[i] = ...                            check(not changed, OverflowError)
                                                     check(False, NeedsPython)

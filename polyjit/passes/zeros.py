@@ -1,6 +1,6 @@
 """Leaves a large `np.zeros` untouched, as NumPy does, so that one which is barely written takes no time or memory.
 
-    for i: t[i] = 0      ->      if not zero_pages(t): for i: t[i] = 0
+    for i: t[i] = 0      =>      if not zero_pages(t): for i: t[i] = 0
 
 It takes the fills that nothing was fused with, outside any loop, and that cover a whole array of our own.
 """

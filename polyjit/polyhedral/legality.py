@@ -21,7 +21,7 @@ from polyjit.ir.sizes import OPERANDS
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, Grow, Kind, Let
 from polyjit.polyhedral import references as refs
 from polyjit.polyhedral.conflicts import evidently_apart, with_bounds
-from polyjit.polyhedral.reassociation import may_reassociate
+from polyjit.polyhedral.reassociation import adds_a_row, may_reassociate
 from polyjit.polyhedral.references import Reference
 
 
@@ -183,6 +183,15 @@ def require_independent(loop: For) -> None:
         raise Illegal(reason, lambda: carried_by(loop))
 
 
+def require_row_sums(loop: For) -> None:
+    """That only products of a vector and a matrix order the iterations, as `y[j] += w[i] * a[i, j]` does."""
+    require_no_effects(loop)
+    for buffer in ordering_buffers(loop):
+        updates = (assign for assign in tree.assignments(loop.body) if assign.target.buffer is buffer)
+        if not all(adds_a_row(update, loop) for update in updates) or not _accumulates(loop, buffer, in_rows=True):
+            raise Illegal(f"the updates of `{buffer.name}` must stay in order", lambda: carried_by(loop))
+
+
 def _maybe_carried(loop: For) -> Iterator[Buffer]:
     """What the loop writes, unless the form of the indices shows that each iteration has elements of its own."""
     inner, private = tree.defined_symbols(loop.body), set(tree.declared_buffers(loop.body))
@@ -207,13 +216,13 @@ def _is_carried(loop: For, buffer: Buffer) -> bool:
     return any(_conflicts(itertools.product(writes, found), 1, refs.differing))
 
 
-def _accumulates(loop: For, buffer: Buffer) -> bool:
+def _accumulates(loop: For, buffer: Buffer, *, in_rows: bool = False) -> bool:
     """Whether the loop only ever combines values into elements of the buffer that do not depend on its index."""
     updates = [assign for assign in tree.assignments(loop.body) if assign.target.buffer is buffer]
     if not may_reassociate(updates, loop):
         return False
     # The user's own `y += ...` on whole arrays keeps its order: that is elementwise arithmetic, which is exact.
-    moving = {loop.var} if all(assign.of_reduction for assign in updates) else tree.defined_symbols([loop])
+    moving = {loop.var} if in_rows or all(assign.of_reduction for assign in updates) else tree.defined_symbols([loop])
     if any(assign.target.args or not assign.target.symbols.isdisjoint(moving) for assign in updates):
         return False
     found = refs.references(loop, [buffer])
@@ -360,6 +369,13 @@ def may_speculate(value: Expr, block: Block = (), *, writes: bool = False) -> bo
     certain = {part for s in _certain(block) for root in tree.expressions(s) for part in _always_evaluated(root)}
     parts = (part for part in expr.walk(value) if part not in certain)
     return value in certain or all(map(_cannot_trap, parts))
+
+
+def may_precompute(value: Expr, loop: For) -> bool:
+    """Whether a value in a loop's body may be computed for all the iterations before the first of them runs."""
+    changing = tree.written_buffers(loop.body).union(tree.declared_buffers(loop.body))
+    is_ready = value.buffers.isdisjoint(changing) and value.symbols.isdisjoint(tree.defined_symbols(loop.body))
+    return is_ready and not _obstacle(loop) and may_speculate(value, loop.body)
 
 
 def _starts_or_writes(update: Assign, element: Expr, block: Block) -> bool:

@@ -68,6 +68,16 @@ def may_reassociate(updates: list[Assign], loop: For) -> bool:
     return is_conditional and all(step.op == "const" and float(step.value).is_integer() for step in steps)
 
 
+def adds_a_row(update: Assign, loop: For) -> bool:
+    """Whether it is a term of a vector times a matrix: it adds a multiple of the row that the loop's index picks."""
+    term = update.value.args[0] if update.value.op == "negative" else update.value
+    along = update.target.symbols & tree.defined_symbols(loop.body)
+    if (update.combine, term.op) != ("add", "multiply") or len(along) != 1:
+        return False
+    axes = ([entry.symbols & {loop.var, *along} for entry in read.index] for read in expr.loads(term))
+    return any(along in each and {loop.var} in each for each in axes)
+
+
 class _Terms:
     """Looks through the variables of a loop's body, to the values that they stand for."""
 

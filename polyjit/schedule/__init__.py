@@ -12,8 +12,10 @@ from polyjit.polyhedral.legality import Dependence, Illegal
 from polyjit.schedule.batching import batch_lookups
 from polyjit.schedule.distribution import distribute, fuse, sink
 from polyjit.schedule.interchange import band, coalesce, coalesce_if_dense, reorder, skew
-from polyjit.schedule.modes import parallelise, parallelise_by_owner, request
+from polyjit.schedule.modes import parallelise, parallelise_by_owner, regroup, request
+from polyjit.schedule.rerolling import reroll
 from polyjit.schedule.splitting import Strips, cut, specialise, split, split_outside, tile
+from polyjit.schedule.staging import precompute
 from polyjit.schedule.unrolling import unroll_and_jam
 
 __all__ = [
@@ -29,8 +31,11 @@ __all__ = [
     "fuse",
     "parallelise",
     "parallelise_by_owner",
+    "precompute",
+    "regroup",
     "reorder",
     "request",
+    "reroll",
     "sink",
     "skew",
     "specialise",

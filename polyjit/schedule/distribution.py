@@ -130,9 +130,9 @@ def fuse(loops: Sequence[For], reason: str, *, keep_parallel: bool = False) -> F
     for loop in loops:
         if (loop.start, loop.stop, loop.step) != (first.start, first.stop, first.step):
             raise Illegal(f"`{first.var.name}` and `{loop.var.name}` run over different ranges")
-    groups = [tree.substitute(loop.body, {loop.var: first.var.size}) for loop in loops]
-    origin = next((loop.origin for loop in loops if loop.origin), None)
-    fused = legality.classified(replace(first, body=sum(groups, ()), origin=origin))
+    named = next((loop for loop in loops if loop.origin), first)  # a loop of the user's keeps its name
+    groups = [tree.substitute(loop.body, {loop.var: named.var.size}) for loop in loops]
+    fused = legality.classified(replace(first, var=named.var, body=sum(groups, ()), origin=named.origin))
     if keep_parallel:
         legality.require_independent(fused)
     legality.require_fusable(fused, groups)

@@ -30,6 +30,12 @@ def request(loop: For, directive: Literal["threads", "vectors"], reason: str) ->
     return trace.record(replace(loop, directive=directive), "request", [loop], reason, directive)
 
 
+def regroup(loop: For, reason: str) -> For:
+    """Makes a reduction of a loop that adds up multiples of a matrix's rows, whose terms may then take any order."""
+    legality.require_row_sums(loop)
+    return trace.record(replace(loop, kind="reduction"), "regroup", [loop], reason)
+
+
 def parallelise(nest: Sequence[For], parts: Symbol, reason: str, *, grain: int = 1, most_parts: int = 1) -> Block:
     """Cuts a perfect nest over a box into `parts`, which threads take. A reduction's accumulators are privatised.
 

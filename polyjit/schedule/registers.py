@@ -117,7 +117,7 @@ def combine_terms(outer: For, row: For, next_term: Callable[[Assign], Assign]) -
     """
     if outer.kind != "reduction" or not tree.is_straight(row.body):
         raise Illegal(f"the terms of `{outer.var.name}` must keep their order")
-    private = tree.declared_buffers(row.body)
+    private = tree.declared_buffers(outer.body)
     totals: dict[tuple[Expr, object], Assign] = {}  # for each accumulator and type of term, its one update
     body: list[Statement] = []
     for update in row.body:

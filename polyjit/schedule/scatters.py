@@ -1,4 +1,4 @@
-"""Loops with indices from data: privatising a histogram, staging a scatter's operands, and fusing a gather's checks."""
+"""Loops with indices from data: privatising a histogram, and fusing a gather's checks."""
 
 from __future__ import annotations
 
@@ -103,39 +103,6 @@ def privatise_histograms(loop: For, parts: Symbol, copies: Symbol, reason: str) 
         merge += tree.nested(nest, (step,))
     threaded = replace(threaded, body=(*lets, *start, replace(share, kind="sequential")))
     return *map(Declare, own.values()), threaded, *merge
-
-
-def stage_operands(loop: For, width: int, reason: str) -> For:
-    """Computes the indices and values of a scatter for a strip first, in a loop that can have vectors.
-
-        for i:                              for strip:
-            h[bin(x[i])] += 1         =>        for i in strip: k[i] = bin(x[i])
-                                                for i in strip: h[k[i]] += 1
-
-    They must not depend on what the loop writes.
-    """
-    body = tree.without_variables(loop.body) if tree.is_straight(loop.body) else ()
-    stores = tree.assignments(body)
-    if not stores or len(stores) < len(body):
-        raise Illegal(f"`{loop.var.name}` does more than store")
-    strips = split(replace(loop, body=body), width, reason, note="the operands of a scatter, and then its stores")
-    strip, written = strips.within(replace(loop, body=body)), tree.written_buffers(body)
-    staged: dict[Expr, Expr] = {}
-    for root in (root for statement in strip.body for root in tree.reads(statement)):
-        operand = root.args[0] if root.op == "cast" and root.args[0].dtype.itemsize < root.dtype.itemsize else root
-        if (
-            operand.op not in ("load", "index")
-            and strip.var in operand.symbols
-            and operand.buffers
-            and written.isdisjoint(operand.buffers)
-        ):
-            staged.setdefault(operand, expr.load(Buffer("staged", operand.dtype, (size(width),)), (strip.var,)))
-    if not staged:
-        raise Illegal(f"`{loop.var.name}` computes nothing ahead of its stores")
-    first = replace(strip, body=tuple(Assign(place, value) for value, place in staged.items()), kind="parallel")
-    second = replace(strip, body=tree.map_expressions(strip.body, lambda root: expr.replace_parts(root, staged)))
-    declarations = (Declare(place.buffer) for place in staged.values())
-    return strips.around((*declarations, tree.with_range(first, first.start, first.stop), second))
 
 
 def fuse_checks(checks: Sequence[For], loop: For, width: int, reason: str) -> For:

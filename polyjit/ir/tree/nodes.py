@@ -157,7 +157,6 @@ class Step(NamedTuple):
     serial: int  # later steps have higher ones
     primitive: str
     loops: tuple[str, ...]  # the names of those that it was applied to
-    runs: frozenset[int]  # the same loops, as `Remarks.runs` numbers them
     detail: str  # such as "by 4"
     reason: str  # completes "..., because"
 

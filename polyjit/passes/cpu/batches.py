@@ -1,7 +1,12 @@
-"""Selections by a mask and binary searches run a batch at a time; `schedule.batching` has an example.
+"""Selections by a mask and binary searches run a batch at a time.
+
+    for j:                                    for strip:
+        y[j] = exp(x[select(j)])        =>        for j in strip: batch[j] = x[select(j)]  # one call
+                                                  for j in strip: y[j] = exp(batch[j])     # in vectors
 
 One `select` must search for its place in the mask, and one search waits for each of its loads. A batch of them walks
-along the mask in vectors, or overlaps its loads and uses the order of its keys.
+along the mask in vectors, or overlaps its loads and uses the order of its keys. The loop must leave a lookup's tables
+alone, and its key must be known when the iteration starts.
 """
 
 from __future__ import annotations

@@ -13,12 +13,12 @@ from contextlib import suppress
 from polyjit import schedule
 from polyjit.ir import tree
 from polyjit.ir.tree import Block, For, Let, Statement
-from polyjit.passes.cpu.channels import with_channels_joined
-from polyjit.passes.visiting import inside_out, is_directed
+from polyjit.passes.cpu.channels import join_channels
+from polyjit.passes.visiting import is_directed
 
 
 def flatten(block: Block) -> Block:
-    return _flatten_block(inside_out(block, with_channels_joined))
+    return _flatten_block(join_channels(block))
 
 
 def _flatten_block(block: Block) -> Block:

@@ -11,6 +11,7 @@ Reductions along rows that share an operand run side by side, which reads it onc
         for j: s += a[i, j] * x[j]   =>        for j: s += a[i, j] * x[j]; t += a[i + n / 2, j] * x[j]
 
 The outer loop must be parallel in the second case. If it is no reduction in the first, the terms keep their order.
+A loop that does both, as for `a @ p` and `r @ a`, is treated as the first.
 """
 
 from __future__ import annotations
@@ -33,6 +34,8 @@ def jam_reductions(block: Block, machine: Machine) -> Block:
         if loop.kind == "parallel":
             along = shared_reduction(loop, machine)
             return _side_by_side(loop, along, machine) if along else None
+        if loop.kind == "reduction" and _reduces_both_ways(loop, machine):
+            return _several_terms(loop, machine.jam_rows, machine)
         match tree.without_variables(loop.body):
             case (For() as row,) if is_light_row(row, machine) and loop.kind == "sequential":
                 return _terms_in_order(replace(loop, body=(row,)), row, machine.jam_terms // 2)
@@ -57,7 +60,8 @@ def _terms(loop: For, row: For, machine: Machine) -> int:
 def _several_terms(loop: For, terms: int, machine: Machine) -> Block:
     def one_visit(jammed: For) -> For:
         (row,) = tree.loops(jammed.body)
-        return replace(jammed, body=(registers.combine_terms(jammed, row, lambda term: fused(term, machine)),))
+        combined = registers.combine_terms(jammed, row, lambda term: fused(term, machine))
+        return replace(jammed, body=tuple(combined if statement is row else statement for statement in jammed.body))
 
     note = f"{terms} terms for each visit to the accumulators"
     return schedule.unroll_and_jam(loop, terms, "loading and storing them takes the time", note=note, then=one_visit)
@@ -80,12 +84,26 @@ def _terms_in_order(loop: For, row: For, terms: int) -> Block | None:
     return schedule.unroll_and_jam(loop, terms, "loading and storing them takes the time", note=note)
 
 
-def shared_reduction(rows: For, machine: Machine) -> For | None:
-    """The only loop in each row, if it is a light reduction of that row with an operand that all rows share."""
+def _row_reduction(rows: For) -> For | None:
+    """The only loop in each row, if it is a straight reduction of one length for all rows."""
     inner = [statement for statement in rows.body if not tree.is_straight([statement])]
     if len(inner) != 1 or not isinstance(along := inner[0], For) or along.kind != "reduction":
         return None
-    if not tree.is_straight(along.body) or rows.var in along.start.symbols | along.stop.symbols:
+    return along if tree.is_straight(along.body) and rows.var not in along.start.symbols | along.stop.symbols else None
+
+
+def _reduces_both_ways(rows: For, machine: Machine) -> bool:
+    """Whether one light loop along each row both reduces it and adds it to a row of accumulators."""
+    if not (along := _row_reduction(rows)) or cost.operations(along.body) > machine.jam_cost:
+        return False
+    targets = (assign.target for assign in tree.assignments(along.body) if assign.combine)
+    is_dense = all(access.stride(along.var) in (0, 1) for access in tree.accesses(along.body))
+    return is_dense and any(along.var in target.symbols and rows.var not in target.symbols for target in targets)
+
+
+def shared_reduction(rows: For, machine: Machine) -> For | None:
+    """The only loop in each row, if it is a light reduction of that row with an operand that all rows share."""
+    if not (along := _row_reduction(rows)):
         return None
     totals = {assign.target for assign in tree.assignments(along.body) if along.var not in assign.target.symbols}
     streams = [access for access in tree.accesses(along.body) if access.index and access not in totals]

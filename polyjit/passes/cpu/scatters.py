@@ -1,17 +1,25 @@
-"""Gathers and scatters of single elements; `schedule.scatters` has an example of each step.
+"""Gathers and scatters of single elements. `schedule.scatters` has the conditions, and an example of the first two.
 
-Their checks are fused with them, a histogram gets threads, and what a scatter computes gets vectors.
+Their checks are fused with them, and a histogram gets threads. What a scatter computes gets vectors, if it does not
+depend on what the loop writes:
+
+    for i:                              for strip:
+        h[bin(x[i])] += 1         =>        for i in strip: k[i] = bin(x[i])
+                                            for i in strip: h[k[i]] += 1
 """
 
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 from polyjit import schedule
 from polyjit.ir import cost, expr, sizes, tree
+from polyjit.ir.expr import Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Statement
 from polyjit.passes.visiting import inside_out, is_directed, outside_in
+from polyjit.polyhedral import legality
 from polyjit.schedule import scatters
 
 _COPIES = 4  # of a histogram that is small enough, in each part
@@ -78,17 +86,26 @@ def share_histograms(block: Block, machine: Machine) -> Block:
 
 def stage_scatters(block: Block, machine: Machine) -> Block:
     def rule(loop: For) -> Block | None:
-        if loop.mode != "plain" or sizes.nonnegative(machine.search_block - loop.trips) or tree.loops(loop.body):
+        is_short = sizes.nonnegative(machine.search_block - loop.trips)
+        if loop.mode != "plain" or is_short or not tree.is_straight(loop.body):
             return None
-        stores = [
-            a
-            for a in tree.assignments(loop.body)
-            if any(loop.var in arg.symbols or arg.buffers for arg in a.target.args)
-        ]
-        if not stores or cost.operations(loop.body) < _WORTH_VECTORS + 4 * len(stores) + 2 * len(
-            tree.accesses(loop.body)
-        ):
+        targets = (assign.target for assign in tree.assignments(loop.body))
+        scattered = sum(any(loop.var in arg.symbols or arg.buffers for arg in target.args) for target in targets)
+        moving = 4 * scattered + 2 * len(tree.accesses(loop.body))
+        if not scattered or cost.operations(loop.body) < _WORTH_VECTORS + moving:
             return None
-        return (scatters.stage_operands(loop, machine.strip // 4, "what it computes can have vectors"),)
+        loop = replace(loop, body=tree.without_variables(loop.body))
+        if tree.holds(loop.body, Declare):
+            return None
+        operands = (_narrowest(root) for statement in loop.body for root in tree.reads(statement))
+        computed = (e for e in operands if e.op not in ("load", "index") and loop.var in e.symbols and e.buffers)
+        values = [value for value in computed if legality.may_precompute(value, loop)]
+        reason, note = "what it computes can have vectors", "the operands of a scatter, and then its stores"
+        return (schedule.precompute(loop, values, machine.strip // 4, reason, note=note),)
 
     return inside_out(block, rule)
+
+
+def _narrowest(value: Expr) -> Expr:
+    """Without a widening cast, which would take lanes away."""
+    return value.args[0] if value.op == "cast" and value.args[0].dtype.itemsize < value.dtype.itemsize else value

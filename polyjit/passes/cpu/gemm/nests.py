@@ -107,7 +107,7 @@ class _Nest:
         is_wavefront, is_free = band.carries(0) and band.carries(1), not (band.carries(0) or band.carries(1))
         how = "a wavefront of tiles" if is_wavefront else "tiles"
         note = f"{how} of {side} x {side}{', with register tiles' * bool(tile.products)}"
-        outermost = tree.loops(loops)[0].var
+        outermost, detail = tree.loops(loops)[0].var, f"in tiles of {side} x {side}"
 
         def finish(loop: Statement) -> Block | None:
             if not isinstance(loop, For) or loop.var not in (independent, outermost):
@@ -115,7 +115,7 @@ class _Nest:
             loop = replace(loop, is_blocked=True)
             if loop.var is outermost:
                 loop = standing_for(replace(loop, note=note), originals, "tiled")
-                loop = trace.record(loop, "tile", originals, "ISL found a permutable band", f"by {side}")
+                loop = trace.record(loop, "tile", originals, "ISL found a permutable band", detail)
             if loop.var is not independent or not self._may_share:
                 return (replace(loop, kind="sequential"),)
             if is_free and (inner := tree.loops(loop.body)[0]).var.name == "tile_column":
