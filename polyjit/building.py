@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import os
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from polyjit import pipeline
@@ -61,7 +61,10 @@ class Variant:
         self.from_disk = library.from_disk
         if self.from_disk:
             seconds["disk cache"] += seconds.pop("C compiler")
-        bound = call.bind(self.executable, library, self.interface, self.graph.outputs)
+        # The transforms take `np.longlong` for `np.int64`, and the user does not.
+        pairs = zip(self.graph.outputs, captured.graph.outputs, strict=True)
+        outputs = [replace(output, dtype=original.dtype) for output, original in pairs]
+        bound = call.bind(self.executable, library, self.interface, outputs)
         seconds.begin("")
         self.call, self.admits = bound.call, bound.admits
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import threading
@@ -55,7 +56,7 @@ class Variants:
                 raise Unsupported(self._overflow)
             stages = progress.Stopwatch()
             with progress.shown(str(getattr(self._function, "__name__", "a function")), stages):
-                variant = self._compile(args, kwargs, stages)
+                variant = self._compile_and_let_go(args, kwargs, stages)
             if is_set("POLYJIT_DEBUG"):
                 done, name = "loaded" if variant.from_disk else "compiled", variant.graph.name
                 each = ", ".join(f"{stage} {seconds:.3f} s" for stage, seconds in stages.items())
@@ -116,6 +117,17 @@ class Variants:
             raise Unsupported(self._overflow)
         return None
 
+    def _compile_and_let_go(self, args: Args, kwargs: Kwargs, seconds: progress.Stopwatch) -> Variant:
+        """Capture leaves cycles that hold the arguments, and `ndarray.resize` fails while anything does."""
+        try:
+            return self._compile(args, kwargs, seconds)
+        except Unsupported as error:
+            if isinstance(error, LateRefusal):
+                raise  # its cause may be a fault of ours, with the traceback to report
+            refusals = [bare(error)]
+        gc.collect(1)
+        raise refusals.pop()  # from no variable, as its traceback holds this frame
+
     def _compile(self, args: Args, kwargs: Kwargs, seconds: progress.Stopwatch) -> Variant:
         seconds.begin("capture")
         try:
@@ -163,6 +175,8 @@ class Variants:
 def our_fault(error: BaseException, args: Args, kwargs: Kwargs, kind: type[Unsupported] = Unsupported) -> Unsupported:
     if is_set("POLYJIT_DEBUG"):
         _log.warning("polyjit failed", exc_info=error)
+    if isinstance(error, TypeError) and capture.names_stand_in(str(error)):
+        return _unknown_to_python(error, kind)
     frames = traceback.extract_tb(error.__traceback__)[-1:]
     place = "".join(f" at {os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames)
     arguments = ", ".join([*map(_kind, args), *(f"{name}={_kind(value)}" for name, value in kwargs.items())])
@@ -173,6 +187,16 @@ def our_fault(error: BaseException, args: Args, kwargs: Kwargs, kind: type[Unsup
     )
     fault.__cause__ = error
     return fault
+
+
+def _unknown_to_python(error: TypeError, kind: type[Unsupported]) -> Unsupported:
+    """Capture has handed a stand-in to a function or an operator that takes only real values."""
+    refusal = kind(
+        "a function or an operator that is not compiled is given a value which exists only when the compiled code "
+        f"runs ({error}); move that step out of the function"
+    )
+    refusal.__cause__ = error
+    return refusal
 
 
 def _kind(value: Any) -> str:

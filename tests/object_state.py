@@ -35,7 +35,7 @@ def _states(value):
     if isinstance(value, dict):
         return type(value), [(key, _states(item)) for key, item in value.items()]
     if isinstance(value, set):
-        return set, sorted(value)
+        return set, list(value)
     if isinstance(value, list | tuple | deque):
         return type(value), list(map(_states, value))
     return (type(value), _states(vars(value))) if isinstance(value, Box) else value

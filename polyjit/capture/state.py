@@ -176,7 +176,7 @@ class State:
         default_factory=list
     )  # each is told if its loop was left early
     at_yield: Callable[[Any], None] | None = None  # the `with` block for the generator function that is called next
-    in_numba: bool = False  # the current function, or one that calls it, is under Numba's decorator
+    numba_options: dict[str, object] | None = None  # of the innermost function that is under Numba's decorator
     ran_natively: bool = False
     has_tuple_methods: bool = False
     steps: int = 0

@@ -30,6 +30,11 @@ def supported(dtype: DType) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "efdFD")
 
 
+def same_class(a: DType, b: DType) -> bool:
+    """Unlike `==`, this tells `np.longlong` from `np.int64`. They have the same bits, and their scalars differ."""
+    return a == b and a.type is b.type
+
+
 def part_of(dtype: DType) -> DType:
     """The type of the real and the imaginary part of a complex number."""
     return np.dtype(dtype.char.lower())

@@ -83,7 +83,7 @@ class Node:
     def key(self) -> Hashable:
         """Equal for pure nodes that have the same value."""
         constants = tuple(map(exact_text, (self.value, *self.contents)))
-        return self.op, self.args, self.dtype, self.shape, self.function, self.index, self.axes, constants
+        return self.op, self.args, self.dtype.num, self.shape, self.function, self.index, self.axes, constants
 
     @property
     def consumed(self) -> tuple[Node, ...]:

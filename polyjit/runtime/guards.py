@@ -78,7 +78,9 @@ class Script:
         subject = self.term(guard.subject)
         if guard.test == "array":
             kind, dtype, ndim = map(self.constant, guard.expected)
-            other_dtype = f"{subject}.dtype is not {dtype} and {subject}.dtype != {dtype}"
+            other_dtype = (
+                f"{subject}.dtype is not {dtype} and ({subject}.dtype != {dtype} or {subject}.dtype.num != {dtype}.num)"
+            )
             return f"type({subject}) is not {kind} or {subject}.ndim != {ndim} or ({other_dtype})"
         if guard.test == "keys" and not guard.expected:
             return subject

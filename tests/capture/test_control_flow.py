@@ -422,3 +422,19 @@ def test_the_largest_integer_as_a_limit_never_wraps():
         jitted = check(function, (X.copy(), -X, 2**62), opt=0)
         with pytest.raises(polyjit.CompileError, match="64-bit"):
             jitted(X.copy(), -X, 2**63 - 1)
+
+
+def test_a_variable_without_a_value_raises_just_where_it_is_read():
+    def f(x):
+        if x[0] > 0:
+            y = 1.0
+        elif x[1] > 0:
+            y = None
+        if x[2] > 0:
+            return "early"
+        if x[3] > 0:
+            _unused = y
+            return 0
+        return y
+
+    check(f, *((np.array(x),) for x in itertools.product([0, 1], repeat=4)), opt=0)

@@ -1,10 +1,12 @@
 """Arrays from pandas, xarray, subclasses and wrappers, and code that was written for Numba."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from compare import assert_same, sample
+from compare import assert_same, check, sample
 from structure import loops
 
 import polyjit
@@ -110,3 +112,25 @@ def test_numbas_decorators_and_prange_are_looked_through():
     refuses(f, "computes in float32, which Numba may widen", X.astype(np.float32))
     noise = numba.njit(lambda: np.random.rand())
     refuses(lambda x: x + noise(), "Numba's own random stream", X)
+
+
+def test_numbas_own_rules_hold_for_zero_divisors_and_math():
+    numba = pytest.importorskip("numba")
+
+    def ratio(a, b):
+        return a / b + math.sqrt(a)
+
+    for options in ({}, {"error_model": "numpy"}):
+        helper = numba.njit(**options)(ratio)
+        check(lambda x: helper(float(x[0]), x[1]), *((np.array(x),) for x in ([4.0, 2], [4.0, 0], [-4.0, 2])), opt=0)  # noqa: B023
+
+
+def test_numba_keeps_the_values_that_a_closure_had():
+    numba = pytest.importorskip("numba")
+    gain, table = 2.0, np.ones(2)
+    scaled, picked = numba.njit(lambda v: v * gain), numba.njit(lambda k: table[k])
+    jitted = polyjit.jit(lambda x: scaled(x[0]) + picked(0), strict=True, opt=0)
+    assert (scaled(1.0), jitted(np.ones(1))) == (2, 3)
+    gain = table[0] = 5.0
+    assert jitted(np.ones(1)) == 3
+    refuses(lambda x: scaled(x[0]), "keeps the values that its globals had", X)

@@ -228,3 +228,27 @@ def test_an_int_in_other_bases():
         print(bin(int(x[5])), oct(int(x[9])), hex(-int(x[19])))
 
     check_effects(f, (X,))
+
+
+def test_an_objects_own_text_serves_in_logs_and_templates():
+    class Tagged(Particle):
+        def __repr__(self):
+            return f"<{self.place[1]}>"
+
+    def f(x, particle, count):
+        particle.place[:] = x[3:5]
+        LOG.info("%5.1f%% %s, %12r", x[2], particle, particle)
+        LOG.info(particle)
+        line = "%s"
+        line %= particle
+        count *= "-"
+        print(line, count, "{0!r} {k:>5.1f} {0}".format(particle, k=x[1]), str(x[1]).translate({46: 44}))  # noqa: UP032
+        particle.place[:] = 0
+
+    check_effects(f, (X, Tagged(np.zeros(2)), 3), opt=0)
+
+
+def test_a_stand_in_that_plain_python_rejects_is_no_bug_of_ours():
+    with pytest.raises(polyjit.CompileError, match="not compiled is given a value") as caught:
+        polyjit.jit(lambda x: "a1".partition(f"{x[1]:.0f}"), strict=True)(X)
+    assert "bug" not in str(caught.value)

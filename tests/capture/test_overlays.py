@@ -111,3 +111,13 @@ def test_a_loop_carries_times():
     stamps = np.datetime64("2024-03-01T00:00:00") + np.cumsum(sample(60, int, low=0, high=3000))
     calls = ((stamps[:n], np.timedelta64(minutes, "m")) for n, minutes in ((60, 30), (20, 10)))
     assert check(sessions, *calls).cache_info().variants == 1
+
+
+def test_a_quotient_of_times_is_a_longlong():
+    def f(gaps, counts):
+        whole, last = gaps // gaps[0], counts[0]
+        for gap in gaps[: counts[1]]:
+            last = gap // gaps[1]
+        return whole[1], (whole + counts)[1], counts[0] + whole[1], whole[1] - counts[0], last
+
+    check(f, (GAPS, np.arange(6)), (GAPS, np.zeros(6, int)), (GAPS, np.zeros(6, np.longlong)), opt=0)

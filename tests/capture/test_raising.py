@@ -135,3 +135,27 @@ def test_an_exception_with_arrays_can_be_exported(tmp_path):
 
     polyjit.jit(f).inspect(X).export(tmp_path)
     assert "ValueError" in (tmp_path / "f.h").read_text()
+
+
+def kept_for_later(x):
+    seen = [1]
+    error = ValueError("seen", seen)
+    seen.append(2)
+    if x[0] == 0:
+        raise error
+
+
+def passed_on_by_a_handler(x):
+    y = x * 2
+    if x[0] == 0:
+        try:
+            raise ValueError(y)
+        except ValueError:
+            y += 1
+            raise
+
+
+@pytest.mark.parametrize("function", [kept_for_later, passed_on_by_a_handler, lambda x: ValueError(x)])
+def test_an_exception_whose_arguments_could_change_afterwards_is_refused(function):
+    with pytest.raises(polyjit.CompileError, match="make it in the `raise`"):
+        polyjit.jit(function, strict=True)(X)

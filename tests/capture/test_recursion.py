@@ -261,3 +261,21 @@ def test_an_argument_that_is_kept_and_then_written_is_refused():
 
     with pytest.raises(polyjit.CompileError):
         polyjit.jit(f, strict=True)(np.zeros(2))
+
+
+def test_the_frames_of_the_callers_count_towards_the_limit():
+    def count(left):
+        return 0 if left == 0 else 1 + count(left - 1)
+
+    def deepest(function):
+        for depth in range(sys.getrecursionlimit(), 0, -1):
+            try:
+                return function(np.array([depth]))
+            except RecursionError:
+                pass
+
+    def f(depths):
+        return count(depths[0])
+
+    jitted = polyjit.jit(f, strict=True, opt=0)
+    assert abs(deepest(jitted) - deepest(f)) <= 1  # some versions of Python count a comparison as a frame

@@ -69,10 +69,13 @@ def generate(rng: Random) -> Program:
     statements = rng.sample(SIMPLE, 5)
     body = ["for i in range(n):", *indented(_block(rng, statements, 3, ["i"])), *_block(rng, statements, 2, [])]
     used = [name for name in STARTS if re.search(rf"\b{name}\b", "\n".join(body))]
-    passed = [name for name in used if name != "parts" and rng.random() < 0.25]
+    # Only Python knows the order of a set after a loop has applied an operator to it.
+    unordered = ["s"] * bool(re.search(r"\bs (\|=|= s)", "\n".join(body)))
+    passed = [name for name in used if name not in ("parts", *unordered) and rng.random() < 0.25]
     starts = [f"{name} = {rng.choice(STARTS[name])}" for name in used if name not in passed]
     parameters = tuple(Parameter(name, "object") for name in ("x", "k", "n", *passed))
-    return Program(parameters, ("total = 0", *starts, *body), ("total", *used))
+    results = [f"sorted({name})" if name in unordered else name for name in used]
+    return Program(parameters, ("total = 0", *starts, *body), ("total", *results))
 
 
 def _block(rng: Random, statements: list[str], length: int, indices: list[str], depth: int = 0) -> list[str]:

@@ -18,7 +18,7 @@ HOLES = {
         "x[{at}]", "{k}", "x[{at} :].sum()", "out[{at}]", "(2, 0.5, -1, 4, 3, 7)[{at}]",
         "((1, 2), (0, 3.5), (4, 4))[{at} % 3][1]", "dict(enumerate((3, 1, 4))).get({at}, 9)",
         "(abs, np.floor, lambda v: v * 2)[{at} % 3](x[1])", 'records["a"][{at}]', 'records[{at}]["pair"][1]',
-        'int((stamps[{at}] - stamps[0]) // np.timedelta64(7, "h"))',
+        '((stamps[{at}] - stamps[0]) // np.timedelta64(7, "h"))',
         'stamps[{at}].astype("M8[M]").astype(int) % 12',
         "ord(text[{at}]) % 7", '"abc".find(text[{at}])', 'dict(ab=1, ba=2, c=3).get(text[{k} % 9 : {k} % 9 + 2], 0)',
     ],

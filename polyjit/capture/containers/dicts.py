@@ -98,7 +98,10 @@ class Keyed(Container):
 
     def _discard(self, probe: Probe) -> None:
         self._schema.require(DELETES)
-        conditions.emit_if(conditions.nonnegative(probe.entry), lambda: self._changed_table().delete(probe))
+        conditions.emit_if(conditions.nonnegative(probe.entry), partial(self._delete, probe))
+
+    def _delete(self, probe: Probe) -> None:
+        self._changed_table().delete(probe)
 
     def clear(self) -> None:
         self._schema.require(DELETES)
@@ -139,7 +142,7 @@ class Dict(Keyed):
         conditions.emit_if(conditions.nonnegative(probe.entry), replace, partial(self._insert, probe, key, *row))
 
     def __delitem__(self, key: object) -> None:
-        self._changed_table().delete(self._require(key))
+        self._delete(self._require(key))
 
     def _found_or(self, probe: Probe, default: Value) -> Value:
         found = conditions.nonnegative(probe.entry)

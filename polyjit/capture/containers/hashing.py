@@ -43,6 +43,7 @@ _MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 _INTEGER, _HUGE_INTEGER, _FLOAT, _LABEL, _TEXT = range(5)
 _CODE_BITS = 21  # of a character, so that three fit an int64
 _TEXT_KEYS = "<text keys>"  # the site at which constant strings start to be compared by their characters
+_ENUM_KEYS = "<enum keys>"  # and that at which members of an `IntEnum` or a `StrEnum` start to be compared by value
 
 Word = tuple[Array, ...]  # one of those, and the bits. A long string has more, and those that a word lacks are zeros.
 Words = Word | list["Words"]  # a list for a tuple
@@ -81,13 +82,17 @@ def _either(condition: Array, a: Word, b: Word) -> Word:
 
 def _label_word(column: Constants, number: Array) -> Word:
     word = _word(_LABEL, number)
-    for label in column.labels() if _TEXT_KEYS in current().choices.conservative else ():
-        if isinstance(own := words_of(label), tuple):
+    by_text = _TEXT_KEYS in current().choices.conservative
+    for label in column.labels() if by_text or _ENUM_KEYS in current().choices.conservative else ():
+        if (by_text or schemas.compared_as(label) is not label) and isinstance(own := words_of(label), tuple):
             word = _either(number == label_number(label), own, word)
     return word
 
 
 def words_of(key: Value) -> Words:
+    if (plain := schemas.compared_as(key)) is not key:
+        current().choices.backtrack([_ENUM_KEYS])
+        return words_of(plain)
     if isinstance(key, Snippet):
         current().choices.backtrack([_TEXT_KEYS])
         return _text_word(key._codes)

@@ -7,6 +7,7 @@ identities, so where one of those could show, it stops and leaves the call to Py
 from __future__ import annotations
 
 import collections
+import enum
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -106,14 +107,16 @@ def first_where(count: Size, holds: Callable[[Size], Flag]) -> Size:
 
 def _compare_lists(a: Collection, b: Collection, compare: Callable[[Any, Any], Any]) -> Flag:
     """The first items that differ decide, and else the lengths."""
-    lengths = a._length, b._length
-    result = primitives.copy(as_array(flag(compare(*map(scalars.python_int, lengths)))))
-    if ZERO in lengths:
-        return primitives.as_scalar(result)
-    position = first_where(sizes.minimum(*lengths), lambda k: opposite(equal(a._at(k), b._at(k))))
-    with control.when(control.is_positive(position + 1)):
-        outcome = compare is not operator.eq and precedes(a._at(position), b._at(position), compare)
-        primitives.scatter(result, (), as_array(outcome), ())
+    by_length = flag(compare(scalars.python_int(a._length), scalars.python_int(b._length)))
+    return _at_first_difference(a, b, lambda x, y: compare is not operator.eq and precedes(x, y, compare), by_length)
+
+
+def _at_first_difference(a: Collection, b: Collection, test: Callable[[Value, Value], Flag], otherwise: Flag) -> Flag:
+    lengths, result = (a._length, b._length), primitives.copy(as_array(otherwise))
+    if ZERO not in lengths:
+        position = first_where(sizes.minimum(*lengths), lambda k: opposite(equal(a._at(k), b._at(k))))
+        with control.when(control.is_positive(position + 1)):
+            primitives.scatter(result, (), as_array(test(a._at(position), b._at(position))), ())
     return primitives.as_scalar(result)
 
 
@@ -134,6 +137,13 @@ def _is_comparable(value: Value) -> bool:
     )
 
 
+def _may_order_others(value: Value) -> bool:
+    """NumPy's scalars take a tuple for an array, and an enum may have methods for it."""
+    if mixed.is_number(value):
+        return not all(option.python for option in mixed.type_of(value).options)
+    return isinstance(value, enum.Enum)
+
+
 def _are_strings(a: Value, b: Value) -> bool:
     return isinstance(a, str | Snippet) and isinstance(b, str | Snippet)
 
@@ -142,6 +152,7 @@ def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
     """`a is b or a == b`. Without `has_nan`, the caller has made sure that one of them holds no NaN."""
     if isinstance(a, Split) or isinstance(b, Split):
         return _on_each_path(partial(equal, has_nan=has_nan), a, b)
+    a, b = map(schemas.compared_as, (a, b))
     if mixed.is_number(a) and mixed.is_number(b):
         leave_to_python(has_nan and both(is_nan(a), is_nan(b)), "a NaN is looked for among items that hold one")
         return flag(a == b)
@@ -164,6 +175,7 @@ def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.l
     """`a < b`, or another comparison. Of tuples, the first items that differ decide."""
     if isinstance(a, Split) or isinstance(b, Split):
         return _on_each_path(partial(precedes, compare=compare, has_nan=has_nan), a, b)
+    a, b = map(schemas.compared_as, (a, b))
     if (mixed.is_number(a) and mixed.is_number(b)) or _are_strings(a, b) or type(a) is type(b) is bytes:
         return flag(compare(a, b))
     if _is_list(a) and _is_list(b) and a._type is b._type:
@@ -172,8 +184,8 @@ def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.l
     if first is None or second is None:
         if not (_is_comparable(a) and _is_comparable(b)):
             raise Unsupported("only numbers, strings, tuples and lists can be ordered where data decides")
-        if a is None or b is None:
-            scalars.require(as_array(False), TypeError, "None cannot be ordered")
+        if a is None or b is None or not any(map(_may_order_others, (a, b))):
+            scalars.require(as_array(False), TypeError, "items of these kinds cannot be ordered")
         else:
             leave_to_python(True, "items of different kinds are ordered")
         return False
@@ -191,6 +203,27 @@ def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.l
             result = either(result, both(decides, precedes(pair[0], pair[1], compare, has_nan=has_nan)))
         tied = both(tied, same)
     return either(result, both(tied, compare(len(first), len(second))))
+
+
+def ordered(a: Value, b: Value, compare: Callable[[Any, Any], Any]) -> Value:
+    """`precedes` for two sequences, with the class that Python's result has."""
+    holds = as_array(precedes(a, b, compare))
+    return mixed.select(_gives_numpy_bool(a, b), holds, scalars.PyBool(holds))
+
+
+def _gives_numpy_bool(a: Value, b: Value) -> Flag:
+    """The first items that differ give the result, which is a `np.bool_` if either is a NumPy scalar."""
+    if isinstance(a, Split) or isinstance(b, Split):
+        return _on_each_path(_gives_numpy_bool, a, b)
+    if mixed.is_number(a) and mixed.is_number(b):
+        return either(*(flag(mixed.each(lambda one: scalars.kind_of(one) is None, number)) for number in (a, b)))
+    if _is_list(a) and _is_list(b):
+        return _if_valid(partial(_at_first_difference, a, b, _gives_numpy_bool, False))
+    found: Flag = False
+    for pair in reversed(list(zip(_fields(a) or (), _fields(b) or (), strict=False))):
+        if all(map(_is_comparable, pair)) or all(map(_is_list, pair)):
+            found = mixed.pick(equal(*pair, has_nan=False), found, _gives_numpy_bool(*pair))
+    return found
 
 
 def find(span: Span, column: Column, value: Value) -> Size:

@@ -56,9 +56,10 @@ class Pooled(Typed):
         """Its handle, once it has moved to this pool."""
         raise NotImplementedError
 
-    @staticmethod
-    def _before_result(schema: Schema) -> None:
-        """May refuse to hand its containers to Python."""
+    @classmethod
+    def _recipe(cls, pool: Pool, results: Results) -> tuple[Term, str]:
+        """For the real containers of a pool: a function that makes one, and the table that it is then filled from."""
+        return Apply(cls._maker, (results.term(pool.setting),)), next(iter(cls._TABLES))
 
     @classmethod
     def _maker(cls, setting: Any) -> Callable[[], Any]:
@@ -67,7 +68,7 @@ class Pooled(Typed):
 
     @staticmethod
     def _fill(real: object, readers: tuple[Reader | None, ...], positions: Positions) -> None:
-        """Give a real container its items after the call, from a reader for each part of the first table."""
+        """Give a real container its items after the call, from a reader for each part of that table."""
         raise NotImplementedError
 
 
@@ -196,20 +197,18 @@ class Pool(StandIn):
             for field in self._counters:
                 self.counter(field, None).set(other.counter(field, None).get())
 
-    def _readers(self, results: Results) -> Term:
-        table, parts = next(iter(self.kind._TABLES.items()))
-        rows = self._rows(table)
+    def _readers(self, results: Results, table: str) -> Term:
+        rows, parts = self._rows(table), self.kind._TABLES[table]
         outputs = (_output(results, buffer, rows) for buffer in self.memory(table))
         found = [part.reader(results, outputs) if part else Constant(None) for part in map(self.part, parts)]
         return layout.tuple_term(found)
 
     def _result(self, results: Results) -> Term:
         """A function from a handle to its real container. Making that also fills those of the caller's anew."""
-        originals = self.originals if results.is_final else []
-        if originals and self.is_single and not self.schema.has(CHANGED):
-            return Apply(getattr, (originals[0][1], Constant("__getitem__")))
-        self.kind._before_result(self.schema)
-        table = next(iter(self.kind._TABLES))
+        is_as_passed = results.is_final or self.kind._type is set  # which holds no other container
+        if self.originals and self.is_single and not self.schema.has(CHANGED) and is_as_passed:
+            return Apply(getattr, (self.originals[0][1], Constant("__getitem__")))
+        originals, (maker, table) = self.originals if results.is_final else [], self.kind._recipe(self, results)
         if self.is_single:
             span = Span(self, table, None)
             places = [layout.tuple_term([bound]) for bound in (span.start, span.length)]
@@ -218,9 +217,9 @@ class Pool(StandIn):
         return Apply(
             _by_handle,
             (
-                Apply(self.kind._maker, (results.term(self.setting),)),
+                maker,
                 Constant(self.kind._fill),
-                self._readers(results),
+                self._readers(results, table),
                 *places,
                 layout.tuple_term(map(layout.tuple_term, originals)),
                 Constant(self.schema.has(CHANGED) if originals else False),

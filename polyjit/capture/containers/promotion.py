@@ -73,7 +73,7 @@ def made(plain: Value, site: Hashable = None) -> Value:
         return plain
     site = site or state.here()
     if is_promoted(site):
-        return make(type(plain), site, plain)
+        return Set._like(plain, site) if type(plain) is set else make(type(plain), site, plain)
     state.containers[id(plain)] = plain, site
     return plain
 
@@ -189,6 +189,7 @@ def in_place(update: Callable[[Value, Value], Value], old: Value, operand: Value
         return update(old, operand)
     current().prefer_promoted(old)
     if not (isinstance(old, list) and update is operator.iadd):
+        current().promote(old)  # for the reason why it is not
         raise NotConstant
     old.extend(operand)
     return old

@@ -176,6 +176,11 @@ def is_label(value: Value) -> bool:
     return value is None or type(value) in (str, bytes) or isinstance(value, enum.Enum) or _is_empty_tuple(value)
 
 
+def compared_as(value: Value) -> Value:
+    """A member of an `IntEnum` or a `StrEnum` is equal to its value, and is the same key."""
+    return value.value if isinstance(value, enum.Enum) and isinstance(value, int | float | str | bytes) else value
+
+
 def _is_empty_tuple(value: Value) -> bool:
     return type(value) is tuple and not value
 

@@ -241,7 +241,7 @@ class Sequence(Container):
         if getattr(other, "_type", type(other)) is not self._type:
             return False if is_equality and not isinstance(other, Array) else NotImplemented
         other = other if isinstance(other, Sequence) else type(self)._of(other, current().here("operand"))
-        return mixed.as_truth(ordering.equal(self, other) if is_equality else ordering.precedes(self, other, compare))
+        return mixed.as_truth(ordering.equal(self, other)) if is_equality else ordering.ordered(self, other, compare)
 
     def __eq__(self, other: object) -> Value:
         return self._compare(operator.eq, other)

@@ -166,6 +166,28 @@ def alternatives(value: Value) -> list[Value]:
     return alternatives(value.then) + alternatives(value.otherwise) if isinstance(value, Split) else [value]
 
 
+def defined(value: Split) -> Value:
+    """The value of a variable that is read here. It raises on the paths where the variable has none."""
+    if not any(alternative is UNBOUND for alternative in alternatives(value)):
+        return value
+    if (holds := _is_bound(value)) is not False:
+        scalars.require(scalars.to_array(mixed.as_truth(holds), BOOL), UnboundLocalError, _NO_VALUE)
+    return _where_bound(value)
+
+
+def _is_bound(value: Value) -> mixed.Flag:
+    if not isinstance(value, Split):
+        return value is not UNBOUND
+    return mixed.pick(value.condition.value, _is_bound(value.then), _is_bound(value.otherwise))
+
+
+def _where_bound(value: Value) -> Value:
+    if not isinstance(value, Split):
+        return value
+    then, otherwise = _where_bound(value.then), _where_bound(value.otherwise)
+    return otherwise if then is UNBOUND else then if otherwise is UNBOUND else _with_sides(value, then, otherwise)
+
+
 def contents(value: Value) -> Iterator[Value]:
     """Everything in a value, on any path and at any depth, short of what the caller's containers hold."""
     for alternative in alternatives(value):

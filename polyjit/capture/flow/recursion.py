@@ -8,7 +8,10 @@ result has no type, so a recursive call is taken not to return, and the base cas
 from __future__ import annotations
 
 import ast
+import itertools
+import re
 import sys
+import traceback
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
@@ -27,7 +30,7 @@ from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops.core import layout
 from polyjit.ops.core.forks import Undecided
 from polyjit.ops.core.scalars import PyNumber, int_size, python_int
-from polyjit.ops.core.tracer import Aliased, Scope, Storage, facts, tracer
+from polyjit.ops.core.tracer import Aliased, Scope, Storage, facts, is_ours, tracer
 
 # A recursion stops being inlined past so many calls, or so many inside each other under conditions on data, or once it
 # has both many calls and many operations. A multigrid cycle is within all of these, and keeps its known sizes.
@@ -240,7 +243,8 @@ class _Function:
     def invoke(self, arguments: Arguments) -> Value:
         self._state.choices.backtrack(_differences(self._first, arguments))
         depth = self._depth + len(self._state.frames) - self._frames
-        within = layout.compare_sizes("greater", _recursion_limit(), int_size(depth))
+        above = self._frames - self._state.choices.is_region  # a region's frame is the driver's
+        within = layout.compare_sizes("greater_equal", _recursion_limit(), int_size(depth) + above)
         layout.check(within, RecursionError, "maximum recursion depth exceeded")
         sent = self._inward.send(
             {name: arguments[name] for name in self._varying} | {_DEPTH: depth} | self._slots.values()
@@ -262,7 +266,21 @@ class _Function:
 def _recursion_limit() -> Size:
     state = current()
     if state.recursion_limit is None:
-        state.recursion_limit = facts().define(
-            "recursion_limit", sys.getrecursionlimit(), Apply(sys.getrecursionlimit, ()), 1
-        )
+        state.recursion_limit = facts().define("recursion_limit", _frames_left(), Apply(_frames_left, ()), 0)
     return state.recursion_limit
+
+
+def _frames_left() -> int:
+    """How many frames Python would allow the plain function, if that were called in the place of the jitted one."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = sum(1 for _ in itertools.takewhile(lambda frame: is_ours(frame.f_code.co_filename), frames))
+    return max(sys.getrecursionlimit() - _depth() + ours + 1, 0)
+
+
+def _depth() -> int:
+    """Python's own count, which in 3.11 includes calls of C. Only this error tells it, and the call always fails."""
+    try:
+        sys.setrecursionlimit(1)
+    except RecursionError as error:
+        return int(re.findall(r"\d+", str(error))[-1])
+    raise AssertionError

@@ -6,7 +6,7 @@ import enum
 import itertools
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -90,6 +90,14 @@ def _by_class(number: Mixed) -> Value:
     return value
 
 
+def _are_constants(members: Iterable[Value]) -> bool:
+    return all(isinstance(part, _IMMUTABLE) for member in members for part in deferred.contents(member))
+
+
+def _presized_set(items: Iterable[Value]) -> set[Value]:
+    return set(dict.fromkeys(items))
+
+
 def _pick(selector: int, then: object, otherwise: object) -> object:
     return then if selector >= 0 else otherwise
 
@@ -150,8 +158,8 @@ class Builder:
         if isinstance(value, Split):
             return self._split(value)
         if type(value) is set:
-            return Apply(set, (layout.tuple_term(map(self.term, value)),))
-        if isinstance(value, _IMMUTABLE):
+            return self._set(value)
+        if isinstance(value, _IMMUTABLE) or (type(value) is frozenset and not self.is_final and _are_constants(value)):
             return Constant(value)
         if (parts := deferred.unpack(value)) is None:
             raise Unsupported(
@@ -159,6 +167,17 @@ class Builder:
                 "return the numbers and arrays that it is made from"
             )
         return describe_parts(parts, self)
+
+    def _set(self, members: set[Value]) -> Term:
+        """A set that is built from the items of another may list them in another order."""
+        order = list(map(id, members))
+        for build in (set, _presized_set):
+            for step in (1, -1):
+                if list(map(id, build(items := list(members)[::step]))) == order:
+                    return Apply(build, (layout.tuple_term(map(self.term, items)),))
+        if list(map(id, members.copy())) == order and _are_constants(members):
+            return Apply(set.copy, (Constant(members.copy()),))
+        raise Unsupported("a set is handed on in an order that cannot be reproduced; hand on `sorted(...)` of it")
 
     def _split(self, split: Split) -> Term:
         outer, self._conditional = self._conditional, True

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
+import re
+import string
 import sys
 import warnings
 from collections.abc import Callable
@@ -28,8 +31,11 @@ from polyjit.ops.core.tracer import facts, tracer
 # The methods of `str` that give a string.
 METHODS = frozenset([
     "capitalize", "casefold", "center", "expandtabs", "format", "format_map", "join", "ljust", "lower", "lstrip",
-    "removeprefix", "removesuffix", "replace", "rjust", "rstrip", "strip", "swapcase", "title", "upper", "zfill",
+    "removeprefix", "removesuffix", "replace", "rjust", "rstrip", "strip", "swapcase", "title", "translate", "upper",
+    "zfill",
 ])  # fmt: skip
+CONVERSIONS: dict[str, Callable[[object], str]] = {"r": repr, "s": str, "a": ascii}
+_SPECIFIER = re.compile(r"%[-+ #0-9.]*(.)")  # gives its letter
 
 
 class Text(Computed):
@@ -66,7 +72,7 @@ class Text(Computed):
         return formatted(operator.mul, self, count)
 
     def __mod__(self, values: Value) -> Value:
-        return formatted(operator.mod, self, values)
+        return percent(self, values)
 
     __rmul__ = __mul__
 
@@ -161,7 +167,8 @@ def converted(function: Callable[[Value], str], value: Value) -> Value:
     """`str`, `repr` or `ascii` of a value. The user's own methods for that are interpreted."""
     names = ("__str__", "__repr__") if function is str else ("__repr__",)
     if isinstance(value, Object) and (name := _own_method(value, names)):
-        value = value._special(name)
+        where, value = tracer().where, value._special(name)
+        tracer().where = where  # a log record has this line
         return formatted(_escaped, value) if function is ascii else value
     return value if function is str and isinstance(value, Text) else formatted(function, value)
 
@@ -189,6 +196,50 @@ def with_spec(value: Value, spec: Value = "", /) -> Value:
     return converted(str, value) if is_plain and isinstance(spec, str) and not spec else formatted(format, value, spec)
 
 
+def percent(template: Value, values: Value) -> Value:
+    """`template % values`."""
+    if type(values) is tuple:
+        return formatted(operator.mod, template, for_template(template, values))
+    return formatted(operator.mod, template, *for_template(template, (values,)))
+
+
+def for_template(template: Value, values: tuple[Value, ...]) -> tuple[Value, ...]:
+    """The arguments of a `%` template, with their text in the place of objects that have their own method for it."""
+    found = _SPECIFIER.findall(template) if isinstance(template, str) else []
+    letters = [letter for letter in found if letter != "%"]
+    if len(letters) != len(values):
+        return values
+    return tuple(
+        formatted(_Verbatim, converted(CONVERSIONS[letter], value))
+        if letter in CONVERSIONS and has_own_text(value)
+        else value
+        for letter, value in zip(letters, values, strict=True)
+    )
+
+
+class _Verbatim(str):
+    """Text that has been converted already, which `%r` leaves as it is."""
+
+    __repr__ = str.__str__
+
+
+def has_own_text(value: Value) -> bool:
+    return isinstance(value, Object) and any(_own_method(value, (f"__{name}__",)) for name in ("str", "repr", "format"))
+
+
+def _format_fields(template: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
+    """`template.format(...)` as the f-string that it stands for. None if a field is more than a name or a position."""
+    fields, positions, parts = list(string.Formatter().parse(template)), itertools.count(), []
+    if not all(re.fullmatch(r"\w*", name or "") and "{" not in (spec or "") for _, name, spec, _ in fields):
+        return None
+    for literal, name, spec, letter in fields:
+        parts.append(literal)
+        if name is not None:
+            value = kwargs[name] if name.isidentifier() else args[int(name) if name else next(positions)]
+            parts.append(with_spec(converted(CONVERSIONS[letter], value) if letter else value, spec))
+    return joined(parts)
+
+
 def joined(parts: list[Value]) -> Value:
     """The parts of an f-string."""
     return parts[0] if len(parts) == 1 else formatted(_concatenate, *parts)
@@ -200,6 +251,9 @@ def _concatenate(*parts: str) -> str:
 
 def method(name: str, owner: Value, /, *args: Any, **kwargs: Value) -> Value:
     """One of `METHODS`."""
+    has_objects = name == "format" and isinstance(owner, str) and any(map(has_own_text, (*args, *kwargs.values())))
+    if has_objects and (result := _format_fields(owner, args, kwargs)) is not None:
+        return result
     if name == "join" and len(args) == 1 and not isinstance(args[0], StandIn | Split):
         args = (list(args[0]),)
     return formatted(getattr(str, name), owner, *args, **kwargs)

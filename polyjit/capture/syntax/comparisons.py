@@ -59,20 +59,17 @@ def compare(comparison: ast.cmpop, left: Value, right: Value) -> Value:
 
 
 def _has_data(items: tuple[Any, ...]) -> bool:
-    numbers = filter(mixed.is_number, deferred.contents(items))
-    return any(scalars.known(number) is None for number in numbers)
+    return any(
+        isinstance(item, Collection) or (mixed.is_number(item) and scalars.known(item) is None)
+        for item in deferred.contents(items)
+    )
 
 
 def _compare_tuples(test: Callable[[Any, Any], Any], left: tuple[Any, ...], right: tuple[Any, ...]) -> Value:
     if test in (operator.eq, operator.ne):
         same = mixed.as_truth(ordering.equal(left, right))
         return same if test is operator.eq else negated(same)
-    # The result has the class that the first unequal items give, which is NumPy's if either is a NumPy scalar.
-    false: Value = False
-    for a, b in reversed(list(zip(left, right, strict=False))):
-        if mixed.is_number(a) and mixed.is_number(b):
-            false = mixed.select(ordering.flag(equal := a == b), false, mixed.as_number(equal))
-    return false | mixed.as_truth(ordering.precedes(left, right, test))
+    return ordering.ordered(left, right, test)
 
 
 def _is(a: Value, b: Value) -> Truth:

@@ -7,6 +7,7 @@ import operator
 import textwrap
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from types import CodeType
 from typing import Any
 
 from polyjit.capture.containers import promotion
@@ -16,7 +17,7 @@ from polyjit.capture.flow import branches, deferred, subscripts, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.deferred import Packed, Split, narrow, resolve
 from polyjit.capture.state import Frame, Restart
-from polyjit.capture.syntax import analysis, array_attributes, inspection, library
+from polyjit.capture.syntax import analysis, array_attributes, inspection, library, numba_code, source
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.syntax.operations import Operation
 from polyjit.capture.values.containers import sequence_form
@@ -35,7 +36,6 @@ OPERATORS: dict[type, str] = {
     ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
     ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
 }  # fmt: skip
-_CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 
 
 class Evaluator:
@@ -159,6 +159,7 @@ class Evaluator:
 
     def on_Name(self, node: ast.Name) -> Value:
         value = self.frame.load(node.id)
+        value = deferred.defined(value) if isinstance(value, Split) else value
         return value if isinstance(value, Split | Packed) else resolve(value)
 
     def on_NamedExpr(self, node: ast.NamedExpr) -> Value:
@@ -185,7 +186,11 @@ class Evaluator:
         return self._display(list, node.elts)
 
     def on_Set(self, node: ast.Set) -> Value:
-        return self._display(set, node.elts)
+        if (constant := source.constant_set(node, self.frame.state.notes.get(CodeType, ()))) is None:
+            return self._display(set, node.elts)
+        walkers = ast.walk(self.frame.state.nodes[-2])
+        is_walked = any(isinstance(part, ast.For | ast.comprehension) and part.iter is node for part in walkers)
+        return constant if is_walked else promotion.construct(set, constant)
 
     def _display(self, kind: type, nodes: list[ast.expr]) -> Value:
         parts: list[Any] = [[]]  # runs of single items, and between them the iterables that are starred
@@ -210,21 +215,28 @@ class Evaluator:
 
     def on_FormattedValue(self, node: ast.FormattedValue) -> Value:
         value = self._undecided(node.value)
-        if node.conversion in _CONVERSIONS:
-            value = text.converted(_CONVERSIONS[node.conversion], value)
+        if node.conversion >= 0:
+            value = text.converted(text.CONVERSIONS[chr(node.conversion)], value)
         return text.with_spec(value, self.evaluate(node.format_spec) if node.format_spec else "")
 
     def on_BinOp(self, node: ast.BinOp) -> Value:
         left = self.evaluate(node.left)
-        if isinstance(left, str) and isinstance(node.op, ast.Mod):
-            return text.formatted(operator.mod, left, self._undecided(node.right))
-        right = self.evaluate(node.right)
-        if isinstance(node.op, ast.Mult) and (isinstance(left, str) or isinstance(right, str)):
-            return text.formatted(operator.mul, left, right)
+        is_format = isinstance(left, str) and isinstance(node.op, ast.Mod)
+        right = self._undecided(node.right) if is_format else self.evaluate(node.right)
+        if (string := _string_operation(node.op, left, right)) is not None:
+            return string
+        left, right = numba_code.operands(node.op, left, right)
         if isinstance(node.op, ast.Add | ast.Mult):
             return (promotion.added if isinstance(node.op, ast.Add) else promotion.multiplied)(left, right)
         result = _operator(node.op)(left, right)
         return promotion.made(result) if type(left) in (dict, set) else result
+
+    def updated(self, op: ast.operator, old: Value, operand: Value) -> Value:
+        """The value that `old += operand` and the like assign."""
+        if (string := _string_operation(op, old, operand)) is not None:
+            return string
+        update = getattr(operator, f"__i{OPERATORS[type(op)]}__")
+        return promotion.in_place(update, *numba_code.operands(op, old, operand))
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Value:
         value = self.evaluate(node.operand)
@@ -330,6 +342,15 @@ def _iterate(items: Value) -> Iterator[Value]:
     if (count := operator.length_hint(iterator)) > MAX_COMPREHENSION:
         raise TooLong(f"a comprehension would unroll over {count} items; the limit is {MAX_COMPREHENSION}")
     return iterator
+
+
+def _string_operation(op: ast.operator, left: Value, right: Value) -> Value:
+    """`%` and `*` of a plain string, which does not know our stand-ins. None for any other operation."""
+    if isinstance(op, ast.Mod) and isinstance(left, str):
+        return text.percent(left, right)
+    if isinstance(op, ast.Mult) and (isinstance(left, str) or isinstance(right, str)):
+        return text.formatted(operator.mul, left, right)
+    return None
 
 
 def _operator(node: ast.AST) -> Value:

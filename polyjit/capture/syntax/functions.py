@@ -56,6 +56,7 @@ class Function(Outsider, Callee):
 
     def _interpret(self, definition: source.Definition, args: tuple[Any, ...], kwargs: dict[str, Value]) -> Value:
         file, namespace = self._value.__code__.co_filename, self._value.__globals__
+        current().notes.setdefault(types.CodeType, {})[self._value.__code__] = None  # for its constants
         module = Frame(current(), file, frozenset(), None, self._outside, self._assign_outside, namespace)
         return Interpreter(module).call(definition, partial(self._default, definition), args, kwargs)
 

@@ -23,7 +23,7 @@ from polyjit.capture.flow.effects import Effects
 from polyjit.capture.flow.heap import heap
 from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import HALTED, RUNNING, Raised
-from polyjit.capture.syntax import analysis
+from polyjit.capture.syntax import analysis, raising
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.catching import Catcher, Caught, Handlers, Log
 from polyjit.capture.values.foreign import NoAttribute
@@ -53,8 +53,9 @@ def run_try(interpreter: BlockRunner, node: ast.Try) -> None:
     interpreter.cleanups.append(len(tracer().scopes))
     try:
         _run_handled(interpreter, node)
-    except _CERTAIN:
+    except _CERTAIN as error:
         where = tracer().where
+        raising.require_current(error)
         _run_finally(interpreter, node, effects, planned)
         tracer().where = where
         raise

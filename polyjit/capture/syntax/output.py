@@ -118,7 +118,7 @@ def _guard_once(logger: Outsider, key: object, question: Apply, answer: bool) ->
 
 def _log(method: Callable[..., None], logger: Value, level: Value, /, *args: Value, **options: Value) -> None:
     if _is_enabled(logger, level):
-        _report(method, (logger, level, *args), options)
+        _report(method, (logger, level, *_message(*args)), options)
 
 
 def _log_to_root(level: Value, /, *args: Value, **options: Value) -> None:
@@ -129,7 +129,14 @@ def _log_to_root(level: Value, /, *args: Value, **options: Value) -> None:
         _guard_once(root, "handlers", Apply(logging.root.hasHandlers, ()), has_handler)
         if has_handler:
             return
-    _report(logging.log, (level, *args), options)
+    _report(logging.log, (level, *_message(*args)), options)
+
+
+def _message(*parts: Value) -> tuple[Value, ...]:
+    """A message and its arguments. An object that has its own `__str__` is formatted now, as it may change later."""
+    if not parts or text.has_own_text(parts[0]):
+        return (*map(_as_text, parts[:1]), *parts[1:])
+    return parts[0], *text.for_template(parts[0], parts[1:])
 
 
 def _report(function: Callable[..., None], args: tuple[Value, ...], options: dict[str, Value]) -> None:

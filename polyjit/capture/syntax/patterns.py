@@ -1,4 +1,4 @@
-"""The patterns of `match`. Structure is matched when compiling; a number may be compared in compiled code."""
+"""The patterns of `match`. Structure is matched when compiling, but for numbers and lengths that data decides."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
+from polyjit.capture.containers.base import Collection
+from polyjit.capture.containers.lists import List
 from polyjit.capture.flow import branches
 from polyjit.capture.flow.conditions import Truth
+from polyjit.capture.flow.deferred import resolve
+from polyjit.capture.state import current
 from polyjit.capture.syntax import analysis, inspection, library
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
-from polyjit.ops.core.scalars import truth
+from polyjit.ops.core.scalars import python_int, truth
 
 _SEQUENCE, _MAPPING = 1 << 5, 1 << 6  # flags of a class
 _MATCH_THEMSELVES = (bool, int, float, str, bytes, tuple, list, dict, set, frozenset)  # as in `case int(n)`
@@ -42,6 +46,15 @@ def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Value) -> Tru
             if name is not None:
                 interpreter.store(name, value)
             return True
+        case ast.MatchSequence(parts) if isinstance(value, Collection) and _has_flag(value, _SEQUENCE):
+            stars = [k for k, part in enumerate(parts) if isinstance(part, ast.MatchStar)]
+            length = python_int(value._length)
+            fits = truth(length >= len(parts) - 1 if stars else length == len(parts))
+            return branches.both(
+                interpreter.frame,
+                fits,
+                lambda: every(zip(parts, _steered_items(value, stars, len(parts)), strict=True)),
+            )
         case ast.MatchSequence(parts):
             items = _items_for(parts, value)
             return items is not None and every(zip(parts, items, strict=True))
@@ -68,6 +81,14 @@ def _has_flag(value: Value, flag: int) -> bool:
     kind = inspection.type_of(value)
     admission().classes.is_subclass(kind, Sequence if flag == _SEQUENCE else Mapping)
     return bool(kind.__flags__ & flag)
+
+
+def _steered_items(items: Collection, stars: list[int], count: int) -> list[Value]:
+    """Like `_items_for`, for a sequence whose length data decides and is known to fit."""
+    if not stars:
+        return list(map(resolve, items._unpacked(count)))
+    whole = items if isinstance(items, List) else List._of(items, current().here("matched"))
+    return list(map(resolve, whole._around(stars[0], count)))
 
 
 def _items_for(parts: list[ast.pattern], value: Value) -> list[Any] | None:

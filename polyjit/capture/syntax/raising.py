@@ -10,20 +10,26 @@ from functools import lru_cache, partial
 from types import CodeType
 from typing import Any, NoReturn
 
-from polyjit.capture.flow import branches, performing
+from polyjit.capture.flow import branches, performing, reachable, text
 from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import Raised, current
 from polyjit.capture.syntax import analysis, inspection, library
 from polyjit.capture.syntax.blocks import BlockRunner
-from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.protocol import Results, StandIn, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.graph import PURE, walk
-from polyjit.ops.core import scalars
+from polyjit.ir.interface import Term
+from polyjit.ops.core import mixed, scalars
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.tracer import Aliased, Scope, tracer
 
 _NOT_INTERPRETED: tuple[type[Exception], ...] = (Unsupported, *branches.ERRORS_OF_TYPE)
+_OUTDATED = (
+    "an exception or a warning holds an array, a container or an object, and the program goes on; "
+    "make it in the `raise` that ends the program, or give it text and numbers"
+)
 
 
 def run_raise(interpreter: BlockRunner, node: ast.Raise) -> NoReturn:
@@ -63,7 +69,35 @@ def create(kind: type, /, *args: Value, **kwargs: Value) -> Computed:
     made = kind
     if kind is OSError and len(args) > 1 and current().open_tries:  # the number picks a subclass
         made = type(OSError(scalars.fixed(args[0]), ""))
-    return Computed.call(made, kind, *args, **kwargs)
+    can_change = any(map(_can_change, (*args, *kwargs.values())))
+    return (_Holder if can_change and not current().is_raising else Computed).call(made, kind, *args, **kwargs)
+
+
+def _can_change(value: Value) -> bool:
+    parts = reachable.objects(value, opaque=[part for part in reachable.objects(value) if mixed.is_number(part)])
+    return any(
+        not part.scalar if isinstance(part, Array) else isinstance(part, list | dict | set | StandIn)
+        for part in parts
+        if not isinstance(part, text.Text)
+    )
+
+
+class _Holder(Computed):
+    """An exception with copies of arguments that can change. Python's has the objects themselves.
+
+    So it can be raised and caught, but is of no use once the program has gone on.
+    """
+
+    def _result(self, results: Results) -> Term:
+        if self is not current().notes.get(_Holder):
+            raise Unsupported(_OUTDATED)
+        return super()._result(results)
+
+
+def require_current(error: BaseException) -> None:
+    """For an exception that is passed on after a handler or a `finally` has run."""
+    if isinstance(error, Raised) and isinstance(error.value, _Holder):
+        raise Unsupported(_OUTDATED)
 
 
 @library.defines(sys.exit)
@@ -98,6 +132,7 @@ class _Statement:
         if node.exc is None:
             if not interpreter.handling:
                 raise Unsupported("a bare `raise` is outside the handler that it belongs to")
+            require_current(interpreter.handling[-1])
             return interpreter.handling[-1]
         with _raising():
             value = self._evaluate(node.exc)
@@ -106,9 +141,14 @@ class _Statement:
                 raise Raised(TypeError, "exceptions must derive from BaseException")
             causes = () if node.cause is None else (self._cause(node.cause),)
             context = _value_of(interpreter.handling[-1]) if interpreter.handling else None
-            error = Computed.call(kind, _chained, value, context, *causes)
+            holds_copies = isinstance(value, _Holder)
+            current().notes[_Holder] = value if isinstance(node.exc, ast.Call) else None
+            error = (_Holder if holds_copies else Computed).call(kind, _chained, value, context, *causes)
+            current().notes[_Holder] = error
         tracer().where, description = self._where, self._description()
-        return Raised(kind, description, error, performing.checker(error, description))
+        check = performing.checker(error, description)
+        current().notes[_Holder] = None
+        return Raised(kind, description, error, check)
 
     def may_be_speculated(self) -> bool:
         """Whether its values are a few numbers that can be computed on every path without failing."""

@@ -14,7 +14,7 @@ import linecache
 import sys
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -162,3 +162,20 @@ def _node_of(code: CodeType, tree: ast.Module) -> Definition | None:
 
 def _holds(node: Any, span: tuple[Any, Any]) -> bool:
     return bool((node.lineno, node.col_offset) <= span[0] and span[1] <= (node.end_lineno, node.end_col_offset))
+
+
+def constant_set(node: ast.Set, codes: Iterable[CodeType]) -> frozenset[object] | None:
+    """The constant that Python's compiler has made of a display such as `{1, 9, 17}`. Its order is that of the set."""
+    if any(isinstance(part, ast.Name) for part in ast.walk(node)) or len(node.elts) < 3:
+        return None
+    try:
+        members = set(map(repr, ast.literal_eval(node)))
+    except (ValueError, TypeError):
+        return None
+    pending: list[object] = list(codes)
+    while pending:
+        if isinstance(constant := pending.pop(), CodeType):
+            pending += constant.co_consts
+        elif isinstance(constant, frozenset) and set(map(repr, constant)) == members:
+            return constant
+    return None

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import importlib.util
-import operator
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import FunctionType
@@ -32,7 +31,6 @@ from polyjit.capture.syntax import (
     raising,
 )
 from polyjit.capture.syntax.blocks import BlockRunner
-from polyjit.capture.syntax.expressions import OPERATORS
 from polyjit.capture.syntax.source import Definition
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.foreign import Super
@@ -219,7 +217,7 @@ class Interpreter(BlockRunner):
             self.assign(node.target, self.visit(node.value))
 
     def on_AugAssign(self, node: ast.AugAssign) -> None:
-        update = partial(promotion.in_place, getattr(operator, f"__i{OPERATORS[type(node.op)]}__"))
+        update = partial(self.updated, node.op)
         match node.target:
             case ast.Name(name):
                 self.store(name, update(resolve(self.frame.load(name)), self.evaluate(node.value)))

@@ -10,6 +10,7 @@ A new kind of stand-in derives from `StandIn` and overrides what applies to it. 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +18,7 @@ from typing import Any, Protocol, TypeAlias
 
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Apply, Term
-from polyjit.ops.core.array import Array
+from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.layout import tuple_term
 from polyjit.ops.core.tracer import Storage
 
@@ -171,3 +172,13 @@ def describe_parts(parts: Parts, results: Results) -> Term:
 
 def _dict(keys: tuple[object, ...], values: tuple[object, ...]) -> dict[object, object]:
     return dict(zip(keys, values, strict=True))
+
+
+def names_stand_in(message: str) -> bool:
+    """Whether the message of a `TypeError` is about one of our classes, as in "must be str, not PyInt"."""
+    words, pending = set(re.findall(r"\w+", message)), list[type]((StandIn, Symbolic))
+    while pending:
+        if (kind := pending.pop()).__name__ in words:
+            return True
+        pending += kind.__subclasses__()
+    return False

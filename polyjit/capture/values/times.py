@@ -175,7 +175,9 @@ def _compute(ufunc: np.ufunc, /, *operands: Value) -> Times | Array:
         ticks = (values[0] - xp.fmod(*values)) // values[1]
     else:
         ticks = xp.of(ufunc)(*values)
-    return _unless(missing, 0, ticks) if result.kind == "i" else Times(_unless(missing, NAT, ticks), result)
+    if result.kind == "i":
+        return primitives.cast(_unless(missing, 0, ticks), result)  # to `np.longlong`
+    return Times(_unless(missing, NAT, ticks), result)
 
 
 _BINARY = {

@@ -192,7 +192,8 @@ _CLASSES: dict[DType, Callable[[Array], PyScalar]] = {BOOL: PyBool, FLOAT64: PyF
 
 
 def _from_payload(kind: ScalarType, payload: Array) -> Single:
-    return _as_python(kind, payload) if kind.python else payload
+    """`np.int64` and `np.longlong` share a payload."""
+    return _as_python(kind, payload) if kind.python else primitives.cast(payload, kind.dtype)
 
 
 def _as_python(kind: ScalarType, payload: Array) -> PyScalar:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 import numpy as np
@@ -34,11 +34,15 @@ class ScalarType:
     limits: tuple[float, float] | None = None  # the least and the greatest, if it is one of some constants
     small: bool = False
     nonnegative: bool = False
+    _class: type = field(init=False, repr=False)  # so that `==` tells `np.longlong` from `np.int64`
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_class", self.dtype.type)
 
     @property
     def rank(self) -> Rank:
         """Identifies the class. Arithmetic moves towards higher ranks, as from `int` to `float` to `np.float32`."""
-        return not self.python, "buifc".index(self.dtype.kind), self.dtype.itemsize
+        return not self.python, "buifc".index(self.dtype.kind), 2 * self.dtype.itemsize + (self.dtype.char in "qQ")
 
     @property
     def options(self) -> tuple[ScalarType, ...]:

@@ -63,7 +63,7 @@ def apply_in_order(function: str, *operands: Array, dtype: DType | None = None) 
 
 def cast(array: Array, dtype: DType) -> Array:
     """The array itself, if it has that dtype."""
-    return array if array.dtype == dtype else apply("cast", array, dtype=dtype)
+    return array if dtypes.same_class(array.dtype, dtype) else apply("cast", array, dtype=dtype)
 
 
 def parts(array: Array) -> tuple[Array, Array]:

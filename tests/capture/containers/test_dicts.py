@@ -1,5 +1,6 @@
 """Dicts and sets in growable buffers."""
 
+import enum
 from collections import Counter, OrderedDict, defaultdict
 
 import numpy as np
@@ -247,3 +248,46 @@ def test_dicts_are_compared():
         return (Counter(k) == dict(Counter(k[::-1])), {int(v): [1] for v in k} != {1: [1]})
 
     one_variant(f)
+
+
+def test_a_set_goes_out_in_pythons_order():
+    def f(k, theirs):
+        own = {0, 32, 64}
+        for v in k.tolist():
+            own.add(8 * v)
+            own.discard(16 * v + 8)
+            theirs.discard(v)
+            theirs.add(64 * v)
+        both = {int(v) * 4 for v in k} & own
+        both.add(128)
+        print(own)
+        return own, both, {1, 9, 17} | {25, 33}, list({33, 1, 9, 17, 25})
+
+    with unoptimised_c():
+        same(f, *((sample(n, int, seed=n), set(range(0, 4 * n, 3))) for n in (40, 90)), calls=1, variants=1, opt=0)
+
+
+def test_a_set_whose_order_is_lost_does_not_go_out():
+    def f(k):
+        seen = set()
+        for v in k:
+            seen |= {v, v + 8}
+        return seen
+
+    with pytest.raises(polyjit.CompileError, match="hand on `sorted"):
+        polyjit.jit(f, strict=True)(np.arange(99))
+
+
+def test_a_member_of_an_int_enum_is_its_value():
+    kind = enum.IntEnum("Kind", "A B")
+    low, high = kind.A, kind.B
+
+    def f(x, k):
+        last, kinds = {}, []
+        for v in k:
+            kinds.append(high if v > 4 else low)
+            last[high if v > 4 else low] = v
+            last[int(v) + 2] = 0
+        return last, last.get(1), kinds.count(2)
+
+    one_variant(f, opt=0)

@@ -396,3 +396,26 @@ def test_a_shallow_copy():
         return a, b
 
     one_variant(f)
+
+
+def test_the_first_items_that_differ_give_the_class_of_a_comparison():
+    def f(x, k):
+        a, b = [v for v in x if v > 2], [float(v) for v in x if v > 3]
+        return a < b, a >= a[:1], (b, 1) < (b, k[0]), ((x[0], 1), 2) < ((x[1], 1), 2)
+
+    one_variant(f, opt=0)
+
+
+def test_a_pattern_tests_a_length_from_data():
+    def f(x, limit):
+        match [v for v in x if v > limit]:
+            case []:
+                return None
+            case [only]:
+                return only
+            case [first, *rest, last]:
+                return first + last + len(rest)
+
+    x = np.arange(40.0)
+    with unoptimised_c():
+        same(f, *((x, limit) for limit in (39, 38, 37, 5)), calls=1, variants=1, opt=0)
