@@ -21,7 +21,7 @@ TOPICS = {
     "Making arrays": ("creation", "grids", "index_arrays", "spectra"),
     "Shapes and views": ("attributes", "views", "reshape", "strides", "bits", "byte_order", "flags"),
     "Joining and rearranging": ("joining", "padding", "arranging"),
-    "Indexing and searching": ("indexing", "scatter", "masks", "searching", "extremes"),
+    "Indexing and searching": ("indexing", "scatter", "masks", "searching", "membership", "extremes"),
     "Sorting and counting": ("sorting", "quantiles", "histograms"),
     "Elementwise functions": ("elementwise", "selection"),
     "Reductions and statistics": ("reductions", "extremes", "statistics"),

@@ -32,6 +32,7 @@ from polyjit.ops.numpy import (
     joining,
     linalg,
     masks,
+    membership,
     padding,
     polynomials,
     products,

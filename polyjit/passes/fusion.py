@@ -18,7 +18,7 @@ from polyjit.ir.expr import Buffer
 from polyjit.ir.tree import Block, Check, Declare, For, Statement
 from polyjit.passes.visiting import is_directed
 from polyjit.polyhedral import legality
-from polyjit.polyhedral.statement import is_contraction
+from polyjit.polyhedral.statement import is_contraction, masks_row_ends
 
 MAX_ROW_NESTS = 6
 MAX_ROW_CONTRACTIONS = 2
@@ -83,7 +83,7 @@ def _interleaved(loop: For) -> set[Buffer]:
 
 
 def _fuse_rows(block: Block) -> Block:
-    """A matrix of products that is only reduced along its rows, as in attention, is made a row at a time."""
+    """A matrix of products that is only reduced or masked along its rows, as in attention, is made a row at a time."""
     items = list(block)
     temporaries = {s.buffer for s in block if isinstance(s, Declare) and s.buffer.role == "temporary"}
     used = [tree.used_buffers([item]) for item in items]
@@ -121,7 +121,7 @@ def _by_rows(span: Block, wide: set[Buffer]) -> Block | None:
     plain = [nest for nest in nests if not _contracts(nest)]
     if len(nests) > MAX_ROW_NESTS or len(nests) - len(plain) > MAX_ROW_CONTRACTIONS:
         return None
-    if not any(loop.kind == "reduction" for loop in tree.loops(plain)):
+    if not any(loop.kind == "reduction" or _is_triangular(loop, wide) for loop in tree.loops(plain)):
         return None
     if not all(legality.commute(tuple(s for s in span[span.index(nest) :] if s in others), nest) for nest in nests):
         return None
@@ -129,6 +129,11 @@ def _by_rows(span: Block, wide: set[Buffer]) -> Block | None:
     ranks = {rank for _, rank in ordered}
     fused = _fused_to_depth([nest for nest, _ in ordered], min(ranks)) if len(ranks) == 1 and 0 not in ranks else None
     return None if fused is None else (*others, fused)
+
+
+def _is_triangular(rows: For, wide: set[Buffer]) -> bool:
+    values = list(tree.all_expressions(rows.body))
+    return any(masks_row_ends(values, wide, rows.var, columns.var) for columns in tree.loops(rows.body))
 
 
 def _rows_outermost(outer: For, wide: set[Buffer]) -> tuple[For, int]:

@@ -9,7 +9,7 @@ from polyjit.ir import tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import OPERANDS, Atom, Compound, Size, Symbol, in_order, size
 from polyjit.ir.tree import Check
-from polyjit.polyhedral.statement import ArrayStatement, extent
+from polyjit.polyhedral.statement import ArrayStatement, extent, masks_row_ends
 
 MAX_CLUSTER = 16  # ISL's time grows much faster than the number of statements
 
@@ -62,6 +62,10 @@ def _keeps_out(cluster: list[ArrayStatement], statement: ArrayStatement, tile: b
         return "a contraction gets loops of its own, to be tiled"
     if tile and cluster[0].is_contraction and not _is_epilogue(cluster, statement):
         return "only elementwise work on a contraction's result goes into its tiles"
+    if tile and cluster[0].is_contraction and len(statement.iterators) > 1:
+        written = frozenset().union(*(member.written for member in cluster))
+        if masks_row_ends(tree.all_expressions(statement.body), written, *statement.iterators[-2:]):
+            return "a mask that is apart from a contraction can shorten it"
     return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -69,6 +70,20 @@ def is_contraction(reads: list[Expr], kept: frozenset[Symbol], reduced: frozense
     """Whether a reduction has two operands that are each reused along an axis of the other, as in `a @ b`."""
     spans = [read.symbols & kept for read in reads if read.symbols & reduced]
     return any(a - b and b - a for a, b in itertools.combinations(spans, 2))
+
+
+def masks_row_ends(values: Iterable[Expr], matrices: Set[Buffer], row: Symbol, column: Symbol) -> bool:
+    """Whether they read these matrices only up to a column that depends on the row, as `np.tril` does."""
+
+    def drops_ends(part: Expr) -> bool:
+        claim = expr.claim(part.args[0] if part.op == "where" else part) if part.op in ("where", "choose") else None
+        slope = claim.slope(column) if claim is not None and row in claim.symbols else None
+        if slope is None or not slope.constant:
+            return False
+        before, beyond = part.args[1:] if slope.constant < 0 else part.args[:0:-1]
+        return not before.buffers.isdisjoint(matrices) and beyond.buffers.isdisjoint(matrices)
+
+    return any(map(drops_ends, expr.walk(*values)))
 
 
 def extent(iterator: Symbol) -> Size:

@@ -160,12 +160,23 @@ def test_rearranging():
     compiled(functions, (sample((3, 4), int), np.array([2, 0, 3, 1])))
 
 
+def test_a_few_taps_on_a_long_signal_need_no_temporary():
+    def f(a, v):
+        return np.convolve(a, v, "same") * 2
+
+    signal = sample(9000, np.float32)
+    jitted = check(f, (signal, sample(6)), (np.append(signal, signal[:9] + np.inf), sample(6)))
+    assert jitted.cache_info().variants == 1 and jitted.inspect(signal, sample(6)).scratch_bytes < 1000
+
+
 def test_filling():
     functions = [
         lambda x: np.fill_diagonal(x, 0),
         lambda x: np.fill_diagonal(x.T, [1, 2]),
         lambda x: put(x.T.flat, slice(None, None, 5), 7),
         lambda x: np.put(x, [0, -1, 5], [8, 9]),
+        lambda x: np.put(x.T, [0, -1, 5], x[0] * 2),
+        lambda x: np.put(x[1], [3, -4, 3], x[1]),
         lambda x: np.putmask(x, x > 0, x[0]),
         lambda x: np.place(x, x < 0, [1, 2, 3]),
         lambda x: np.nan_to_num(x, copy=False),

@@ -77,7 +77,8 @@ def test_an_operand_is_overwritten_just_where_scipy_does_that():
 
 def test_a_cholesky_factor_overwrites_as_scipy_does():
     def f(a, b):
-        return linalg.cholesky(a.T, overwrite_a=True), linalg.cho_factor(b, lower=True, overwrite_a=True)
+        converted = linalg.cho_factor(a.astype(int))
+        return converted, linalg.cholesky(a.T, overwrite_a=True), linalg.cho_factor(b, lower=True, overwrite_a=True)
 
     check(f, (definite(4), definite(4, complex)), opt=0)
 
@@ -136,6 +137,18 @@ def test_a_handler_for_everything_surrounds_a_solve():
             return b * 0
 
     check(f, (np.ones((2, 2)), np.ones(2)), (definite(2), np.ones(2)), opt=0)
+
+
+@pytest.mark.parametrize(("dtype", "shapes"), [("f4", [(9, 40)]), ("f8", [(5, 3), (150, 70)])])
+def test_decompositions_have_scipys_bits(dtype, shapes):
+    def f(a, s):
+        factors = linalg.svd(a), linalg.svd(a, full_matrices=False), linalg.qr(a), linalg.qr(a, mode="economic")
+        return factors, linalg.eigh(s), linalg.eigvalsh(s, lower=False), linalg.svdvals(a), linalg.det(s.astype(float))
+
+    calls = [(sample((m, n), dtype), sample((n, n), dtype)) for m, n in shapes]
+    singular, infinite = (calls[0][0] * 0, calls[0][1] * 0 - 1), (calls[0][0] + np.inf, calls[0][1])
+    jitted = check(f, *calls, singular, infinite, opt=0)
+    assert is_without_python(jitted, *calls[0]) == systems.can_solve(None)
 
 
 def test_norms_have_scipys_types():

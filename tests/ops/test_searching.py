@@ -79,3 +79,15 @@ def test_complex_numbers_with_nan_parts_are_found_where_sort_puts_them():
     parts = [-np.inf, 0, 1, np.inf, np.nan]
     z = np.array([complex(real, imag) for real in parts for imag in parts])
     check(lambda table, z: (table.searchsorted(z), table.searchsorted(z, "right")), (np.sort(z), z), opt=1)
+
+
+def test_membership_by_comparisons_by_a_table_and_by_search():
+    def f(k, ints, x, floats):
+        return np.isin(k, ints), np.isin(k.T, [3, -200]), np.isin(x, floats, invert=True), np.isin(k, ints[ints > 4])
+
+    k, limits = sample((9, 7), np.int8, low=-128, high=127), np.iinfo(np.int64)
+    close, far = np.arange(-40, 50, 3), np.append(np.arange(30), [limits.min, limits.max])
+    floats = np.concatenate([[np.nan, -0.0, np.inf], sample(30, seed=1)])
+    calls = [(k, close, VALUES, floats), (k, far, VALUES, floats), (k, -abs(close), VALUES, floats)]
+    jitted = check(f, *calls, (k, close[:6], VALUES, floats[:3]), opt=0)
+    assert "arena->python(" not in jitted.inspect(*calls[0]).c

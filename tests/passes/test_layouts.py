@@ -1,5 +1,7 @@
 """Layouts that do not suit vectors or threads as they are: transposes, short rows, and few long ones."""
 
+import re
+
 import numpy as np
 from compare import assert_same, check, sample
 from numpy.lib.stride_tricks import sliding_window_view
@@ -196,3 +198,13 @@ def test_sums_along_rows_do_not_follow_sums_down_columns():
     text = check_on_threads(lambda a: (a.sum(axis=0), a.sum(axis=1)), (positive(701, 1301),), rtol=1e-12)
     assert "reduction_parts(" not in text.split("strips of columns")[0]
     assert "pj_fold_add" not in text.split("strips of columns")[1].split("\n}\n")[0]
+
+
+def test_a_row_of_a_few_vectors_is_reduced_without_chains():
+    calls = [(sample((70, m), np.float32),) for m in (21, 31, 32, 63, 64, 127, 128, 300)]
+    assert re.search(r"if \(m < \d+\)", check_on_threads(lambda x: x.sum(axis=1), *calls))
+
+
+def test_a_mirrored_image_asks_for_its_next_row():
+    calls = [(sample((5, n, 3), np.uint8, low=0, high=255),) for n in (700, 256, 30)]
+    assert "pj_prefetch(" in check_on_threads(lambda image: image[:, ::-1].copy(), *calls)

@@ -1,5 +1,7 @@
 """Products on either side of a mask."""
 
+import re
+
 import numpy as np
 from compare import check, sample
 from structure import code
@@ -31,3 +33,13 @@ def test_scores_that_are_also_read_without_the_mask_are_all_computed():
 
     args = operands(150, 150)
     assert "unmasked" not in code(check(f, args, rtol=1e-12).inspect(*args))
+
+
+def test_a_lower_triangle_shortens_its_products():
+    def f(q, k, v):
+        return np.tril(q @ k.T, 3) @ v, np.tril(k @ q.T)
+
+    q, k, v = operands(150, 200)
+    k[170], v[190, 1] = np.nan, np.inf
+    text = code(check(f, operands(150, 200), operands(300, 20), (q, k, v)).inspect(q, k, v))
+    assert "live_terms" in text and len(re.findall(r"int64_t unmasked\d* =", text)) == 2

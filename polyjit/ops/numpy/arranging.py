@@ -101,9 +101,10 @@ def _put_in_turn(target: Array, key: object, values: Operand) -> None:
     source = xp.reshape(source, -1)
     (count,), steps = source.sizes, sizes.contiguous_strides(picked.shape)
     flat = sum((step * axis for step, axis in zip(steps, AXES, strict=False)), sizes.ZERO)
+    is_enough = count != 1 and facts().always_at_least(count, sizes.product(picked.shape))
 
     def store() -> None:
-        repeated = layout.view(source, [flat % count], picked.shape)
+        repeated = layout.view(source, [flat if is_enough else flat % count], picked.shape)
         primitives.scatter(picked.array, picked.position, repeated, picked.operands)
 
     if facts().always_at_least(count, 1):
@@ -130,6 +131,10 @@ class Flat(Symbolic):
         return result if result.scalar else primitives.copy(result)
 
     def __setitem__(self, key: object, value: Operand) -> None:
+        is_scatter = isinstance(key, Array) and key.ndim and key.dtype.kind == "i"
+        if is_scatter and (self._array.ndim == 1 or self._array.flags.c_contiguous):
+            _put_in_turn(xp.reshape(self._array, -1), key, value)
+            return
         places = xp.arange(self._array.size)[key]
         steps = map(python_int, sizes.contiguous_strides(self._array.sizes))
         if not places.ndim and as_array(value).ndim:

@@ -7,17 +7,20 @@ import operator
 import numpy as np
 
 from polyjit.ir import sizes
+from polyjit.ir.dtypes import FLOAT32, FLOAT64
 from polyjit.ir.sizes import AXES, ZERO, Size
 from polyjit.ops.core import layout, primitives, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axes, as_axis, inexact, promoted
 from polyjit.ops.core.operands import Integer, Integers, Operand, Real
-from polyjit.ops.core.primitives import cast
+from polyjit.ops.core.primitives import cast, constant
 from polyjit.ops.core.registry import defines, xp
-from polyjit.ops.core.tracer import facts
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy import products
 from polyjit.ops.numpy.elementwise import like, where
 from polyjit.ops.numpy.joining import part
+
+_FEW_TAPS, _LONG_SIGNAL = 12, 1 << 13
 
 
 @defines(np.diff)
@@ -170,10 +173,24 @@ def _windows(signal: Array, taps: Array, start: Size, count: Size, *, before: bo
     return products.contract(factors[0], factors[1], shape, 1, promoted(signal, taps))
 
 
+def _unrolled_windows(signal: Array, taps: Array) -> Array | None:
+    """A long signal and a few taps are a variant for each number of taps. Their sum is then elementwise, and fuses."""
+    (n,), (m,), dtype = signal.sizes, taps.sizes, promoted(signal, taps)
+    if not (tracer().tiny_axes and facts().known(n) and facts().known(m)) or dtype not in (FLOAT32, FLOAT64):
+        return None
+    if not facts().at_least(sizes.minimum(_FEW_TAPS - m, n - _LONG_SIGNAL), 0):
+        return None
+    count = facts().specialise(m)
+    windows = (layout.view(signal, [AXES[0].size + k], (n - count + 1,)) for k in range(count))
+    return sum((cast(window, dtype) * cast(taps[k], dtype) for k, window in enumerate(windows)), constant(0, dtype))
+
+
 def _slide(signal: Array, taps: Array, mode: str) -> Array:
     """For a signal that is at least as long as the taps. Only its two ends need a test."""
     (n,), (m,) = signal.sizes, taps.sizes
-    middle = _windows(signal, taps, ZERO, n - m + 1, before=False, after=False)
+    middle = _unrolled_windows(signal, taps)
+    if middle is None:
+        middle = _windows(signal, taps, ZERO, n - m + 1, before=False, after=False)
     if mode == "valid":
         return middle
     left, right = (m - 1, m - 1) if mode == "full" else (m // 2, m - 1 - m // 2)

@@ -144,7 +144,7 @@ def _packed_results(
     results = [Result(_filled(shape, []), trial.dtype) for shape, trial in zip(shapes, trials, strict=True)]
     whole, has_complex = native.packed(results), any(result.dtype.kind == "c" for result in results)
     node = effects.call(Routine(name, join, only_reads=True, fills=True), nodes, whole.dtype, whole.shape)
-    return list(map(_like_trial, native.unpacked(from_node(node), results), trials))
+    return list(map(like_trial, native.unpacked(from_node(node), results), trials))
 
 
 def _results(
@@ -197,10 +197,10 @@ def _receive(
     routine = Routine(name, function if _is_plain(dtype) else converted, raises=raises, only_reads=True)
     plain_shape = (*shape, size(2)) if dtype.kind == "c" else shape
     node = effects.call(routine, nodes, exported(np.zeros((), dtype)).dtype, plain_shape)
-    return _like_trial(_from_plain(from_node(node, scalar=False), dtype), trial)
+    return like_trial(_from_plain(from_node(node, scalar=False), dtype), trial)
 
 
-def _like_trial(result: Array, trial: Any) -> Array:
+def like_trial(result: Array, trial: Any) -> Array:
     if isinstance(trial, np.generic):
         return primitives.as_scalar(result)
     return orders.as_in_trial(xp.asarray(result), trial)

@@ -131,7 +131,7 @@ def isfinite(x: Array) -> Array:
 
 @kernel(np.signbit)
 def signbit(x: Array) -> Array:
-    return apply("less", apply("copysign", like(1, x), x), like(0, x))
+    return apply("bitcast", x, dtype=np.dtype(f"i{x.dtype.itemsize}")) < 0
 
 
 @kernel(np.heaviside)

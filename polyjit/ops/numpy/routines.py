@@ -82,12 +82,6 @@ for _name in ("intersect1d", "setdiff1d", "setxor1d"):
     defines(getattr(np, _name))(partial(_of_two_sets, getattr(np, _name)))
 
 
-@defines(np.isin)
-def isin(element: Operand, test_elements: Operand, assume_unique: Flag = False, invert: Flag = False) -> Any:
-    array = as_array(element)
-    return delegate(np.isin, [array.sizes], array, as_array(test_elements), bool(assume_unique), bool(invert))
-
-
 @defines(np.i0)
 def i0(x: Operand) -> Any:
     return delegate(np.i0, [as_array(x).sizes], as_array(x))

@@ -36,9 +36,23 @@ class Integers:
     shape: Shape
 
 
+@dataclass(frozen=True)
+class Scratch:
+    """So many ints for the routine's own use. It must also have a `Work` array."""
+
+    length: Size
+
+
+@dataclass(frozen=True)
+class Work:
+    """An array that is as long as the routine asks for. The next argument, its length, is -1 for that question."""
+
+    is_real: bool
+
+
 INFO = Integers(())
 # A string is an option's letter. A matrix is passed by columns, with no gaps.
-Argument = str | SizeLike | Array | Updated | Integers
+Argument = str | SizeLike | Array | Updated | Integers | Scratch | Work
 
 
 @cache
@@ -46,6 +60,11 @@ def _address(name: str) -> int:
     """Whoever asks for one has imported `scipy.linalg`."""
     tables = (importlib.import_module(f"scipy.linalg.cython_{part}").__pyx_capi__ for part in ("lapack", "blas"))
     return abi.opened(next(table[name] for table in tables if name in table))[1]
+
+
+def knows_scipys_choices() -> bool:
+    """SciPy does not promise which routines serve `solve`, `eigh` and the like. We have tested these versions."""
+    return bool(importlib.import_module("scipy").__version__.startswith(("1.17.", "1.18.")))
 
 
 def address(name: str) -> Size:
@@ -75,6 +94,10 @@ def call(name: str, label: str, *arguments: Argument, work: SizeLike, is_functio
             case Integers(shape):
                 kind = "INTEGERS"
                 results.append(Result(shape, real))
+            case Scratch(ints):
+                kind, value = "SCRATCH", ints
+            case Work(is_real):
+                kind, value = "WORK", int(is_real)
             case _:
                 kind, value = "NUMBER", ord(argument) if isinstance(argument, str) else size(argument)
                 layout.require_at_least(size(2**31 - 1), value, OverflowError, "an array is too large for LAPACK")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from polyjit.ir import abi
 from polyjit.ir.origin import Native
 from polyjit.ir.sizes import ONE, ZERO, SizeLike
@@ -13,7 +11,6 @@ from polyjit.ops.routines.native import Result
 
 _HEADER = "pj_solve.h"
 _SOLVE = Native(_HEADER, "pj_solve", is_pure=True, calls_library=True)
-_VERSIONS = ("1.17.", "1.18.")  # SciPy does not promise which factorisation a matrix gets; we have tested these
 # LAPACK's letters for the structures, in the order of `pj_solve_call`, and the routines that each has.
 _METHODS = {
     "ge": ("trf", "con", "trs", "tri"),
@@ -31,7 +28,7 @@ _STRUCTURES = {
 
 
 def can_solve(assume_a: str | None) -> bool:
-    return assume_a in _STRUCTURES and sys.modules["scipy"].__version__.startswith(_VERSIONS)
+    return assume_a in _STRUCTURES and fortran.knows_scipys_choices()
 
 
 def solve(

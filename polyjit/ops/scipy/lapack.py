@@ -13,6 +13,9 @@
     ld            the leading dimension of the array before it
     a.shape       its two extents
     pivots[n]     ints that the routine gives, as is `info`
+    ints[n]       ints for its own use
+    work, iwork   a work array of reals or of ints, and its length
+    'A'           a letter
 
 A row without results is a function that returns a real number.
 """
@@ -37,7 +40,7 @@ from polyjit.ops.core.operands import Flag, Operand
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.numpy.factorisations import work_of
 from polyjit.ops.routines import fortran
-from polyjit.ops.routines.fortran import INFO, PREFIXES, Integers, Updated
+from polyjit.ops.routines.fortran import INFO, PREFIXES, Integers, Scratch, Updated, Work
 
 Extents = dict[str, Size]
 Arrays = dict[str, Array]
@@ -45,6 +48,8 @@ Arrays = dict[str, Array]
 _PARAMETER = re.compile(r"(\w+)(?:\[(.*)\])?(?:\^(\w+))?(?::(\w+))?(?:=(\w+))?")
 _DERIVED: dict[str, Callable[[Extents], Size]] = {
     "1": lambda _: ONE,
+    "2n": lambda s: 2 * s["n"],
+    "8k": lambda s: 8 * s["k"],
     "n-1": lambda s: s["n"] - 1,
     "w-1": lambda s: s["w"] - 1,
     "2kl+ku+1": lambda s: 2 * s["kl"] + s["ku"] + 1,
@@ -152,6 +157,14 @@ ROUTINES = {
     "nrm2":  Row("x[n]", "n x 1", _unthreaded),
     "asum":  Row("x[n]", "n x 1", _unthreaded),
 }
+# For `decompositions`, and real numbers only. SciPy's own wrappers of these have other parameters.
+_DECOMPOSITIONS = {
+    "syevr": Row("a[n,n] w[n]=None z[n,n]=None zero[]=0 lower:UL vectors:NV",
+                 "vectors 'A' lower n a! ld zero zero 1 n zero ints[1] w! z! ld ints[2n] work iwork info"),
+    "gesdd": Row("a[m,n] s[k] u[g,h] vt[i,j] job:NSA", "job m n a! ld s! u! ld vt! ld work ints[8k] info"),
+    "geqrf": Row("a[m,n] tau[k]", "m n a! ld tau! work info"),
+    "orgqr": Row("a[m,n] tau[k]", "m n k a! ld tau work info"),
+}
 # fmt: on
 
 
@@ -180,7 +193,7 @@ class Precision:
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """What SciPy's wrapper gives for these arguments."""
-        row, name = ROUTINES[name], self.prefix + name
+        row, name = ROUTINES.get(name) or _DECOMPOSITIONS[name], self.prefix + name
         (bound := row.signature.bind(*args, **kwargs)).apply_defaults()
         given = bound.arguments
         arrays, extents = self._operands(row, given)
@@ -245,8 +258,13 @@ def _arguments(
             yield from arrays[word.removesuffix(".shape")].sizes
         elif word == "info":
             yield INFO
-        elif word.startswith("pivots"):
-            yield Integers((_extent(word.removeprefix("pivots")[1:-1], extents),))
+        elif word.startswith("'"):
+            yield word[1]
+        elif word in ("work", "iwork"):
+            yield from (Work(is_real=word == "work"), -1)
+        elif ints := re.fullmatch(r"(pivots|ints)\[(.*)\]", word):
+            length = _extent(ints[2], extents)
+            yield Integers((length,)) if ints[1] == "pivots" else Scratch(length)
         else:
             layout.require_at_least(
                 number := _extent(word, extents), 0, ValueError, "a number of diagonals is negative"

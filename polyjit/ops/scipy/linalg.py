@@ -1,7 +1,7 @@
 """`scipy.linalg`. Every definition here takes SciPy's own function first.
 
-The solvers, `inv` and the factorisations behind them call LAPACK from C. The rest are left to SciPy, and need
-only a rule for the shapes of their results.
+The solvers, `inv` and the usual decompositions call LAPACK from C. The rest are left to SciPy, and need only a rule for
+the shapes of their results.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from numpy.linalg import LinAlgError
 
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
-from polyjit.ir.dtypes import BOOL, FLOAT16
+from polyjit.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import control, layout, primitives, registry, scalars
 from polyjit.ops.core.array import Array
@@ -24,8 +24,11 @@ from polyjit.ops.core.conversion import as_array, as_size
 from polyjit.ops.core.operands import DTypeOption, Flag, Integers, Operand
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import facts, tracer
-from polyjit.ops.numpy.delegation import Shapes, delegate, plain, repeat_for_warnings, trial
+from polyjit.ops.numpy.delegation import Shapes, delegate, like_trial, plain, repeat_for_warnings, trial
 from polyjit.ops.routines import systems
+from polyjit.ops.routines.fortran import PREFIXES, knows_scipys_choices
+from polyjit.ops.scipy import decompositions
+from polyjit.ops.scipy.decompositions import Results
 from polyjit.ops.scipy.lapack import Precision
 
 FUNCTIONS: dict[str, Definition] = {}
@@ -99,15 +102,20 @@ def solve_triangular(
 
 
 def _overwrites_rows() -> bool:
-    """From SciPy 1.18, a matrix in C order is factored in place too, as its transpose."""
+    """From SciPy 1.18, a matrix in C order is factored in place too, as its transpose, and a copy has one triangle."""
     matrix = np.eye(2)
     return np.shares_memory(sys.modules["scipy.linalg"].cholesky(matrix, overwrite_a=True), matrix)
 
 
 def _factor(p: Precision, a: Operand, lower: Flag, clean: Flag, overwrite: Flag) -> Any:
-    if overwrite and isinstance(a, Array) and _overwrites_rows() and not a.flags.f_contiguous and a.flags.c_contiguous:
-        return _factor(p, a.T, not lower, clean, overwrite).T
-    return _checked(p.call("potrf", a, lower, clean, overwrite), _NOT_DEFINITE)
+    """`clean` says whether the other triangle becomes zero even where SciPy works in place."""
+    if (matrix := as_array(a)).dtype != PREFIXES[p.prefix] or matrix.swapped:  # its converted copy may be overwritten
+        matrix, overwrite = primitives.copy(p.array(matrix, 2)), True
+    if _overwrites_rows():
+        if overwrite and not matrix.flags.f_contiguous and matrix.flags.c_contiguous:
+            return _factor(p, matrix.T, not lower, clean, overwrite).T
+        clean = clean or not (overwrite and matrix.flags.f_contiguous)
+    return _checked(p.call("potrf", matrix, lower, clean, overwrite), _NOT_DEFINITE)
 
 
 @_defined
@@ -123,8 +131,7 @@ def cho_factor(
 ) -> Any:
     p = _precision(function, check_finite, a)
     _, flag = function(np.eye(1), lower := scalars.fixed(lower))
-    clean = not function(np.eye(2) + 1, lower)[0].all()  # which depends on SciPy's version
-    return _factor(p, a, lower, clean, overwrite_a), xp.array(flag.item()) if isinstance(flag, np.ndarray) else flag
+    return _factor(p, a, lower, False, overwrite_a), xp.array(flag.item()) if isinstance(flag, np.ndarray) else flag
 
 
 @_defined
@@ -217,17 +224,31 @@ def cho_solve_banded(
     return _precision(function, check_finite, bands, b).call("pbtrs", bands, b, lower, overwrite_b=overwrite_b)[0]
 
 
-def _left_to_scipy(rule: Callable[..., Shapes]) -> Definition:
-    """`rule` has the function's signature, less the arguments that we refuse."""
+def _from_row(rule: Callable[..., Shapes], in_c: Callable[..., Results] | None) -> Definition:
+    """`rule` has the function's signature, less the arguments that we refuse. What `in_c` declines is left to SciPy."""
 
     @wraps(rule)
     def definition(function: object, /, *args: Any, **kwargs: Any) -> Any:
         options = {
             key: scalars.fixed(value) if scalars.kind_of(value) is int else value for key, value in kwargs.items()
         }
-        return delegate(function, rule(function, *args, **options), *args, **options)
+        shapes = rule(function, *args, **options)
+        found = _without_python(function, in_c, *args, **options) if in_c and args else None
+        return delegate(function, shapes, *args, **options) if found is None else found
 
     return definition
+
+
+def _without_python(function: object, in_c: Callable[..., Results], a: Operand, /, *args: Any, **options: Any) -> Any:
+    matrix, is_checked = as_array(a), options.pop("check_finite", True)
+    if not (is_checked and matrix.dtype in (FLOAT32, FLOAT64) and knows_scipys_choices()):
+        return None
+    if not all(facts().always_at_least(extent, 1) for extent in matrix.sizes):
+        return None
+    if (found := in_c(_precision(function, True, matrix), matrix, *args, **options)) is None:
+        return None
+    sample = trial(function, matrix, *args, **options)
+    return tuple(map(like_trial, found, sample)) if isinstance(sample, tuple) else like_trial(found[0], sample)
 
 
 def _matrix(a: Operand) -> tuple[Size, Size, Size]:
@@ -372,4 +393,7 @@ _SHAPE_RULES: dict[str, Callable[..., Shapes]] = {
     "solve_continuous_are": lambda f, /, a, b, q, r: [(_square(a),) * 2],
     "solve_discrete_are": lambda f, /, a, b, q, r: [(_square(a),) * 2],
 }
-FUNCTIONS |= {name: _left_to_scipy(rule) for name, rule in _SHAPE_RULES.items()}
+_IN_C: dict[str, Callable[..., Results]] = {
+    name: getattr(decompositions, name) for name in ("det", "eigh", "eigvalsh", "svd", "svdvals", "qr")
+}
+FUNCTIONS |= {name: _from_row(rule, _IN_C.get(name)) for name, rule in _SHAPE_RULES.items()}

@@ -21,21 +21,21 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.dtypes import BOOL, INT64
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
-from polyjit.ir.sizes import ONE, ZERO, Size, Symbol
+from polyjit.ir.sizes import ONE, ZERO, Shape, Size, Symbol
 from polyjit.ir.tree import Assign, Block, Break, Declare, For, If, Let, Statement
 from polyjit.passes.cpu.gemm.contractions import Contraction
 from polyjit.passes.index_sets import turning_point
 
 
 def without_unread_columns(strip: For) -> tuple[list[Let], For]:
-    """Each contraction that fills a private row stops where no row of the strip reads any further."""
+    """Each contraction that fills a row stops where no row of the strip reads any further."""
     lets, body, private = [], list(strip.body), {s.buffer for s in strip.body if isinstance(s, Declare)}
     for k, loop in enumerate(strip.body):
         if not isinstance(loop, For) or not tree.loops(loop.body) or loop.kind != "parallel" or loop.start != 0:
             continue
         match list(tree.lasting_writes([loop])):
-            case [row] if row in private and _goes_along(loop, row):
-                end = _end_of_reads(row, loop.stop, strip.body[k + 1 :])
+            case [buffer] if (row := _row_along(loop, buffer)) is not None:
+                end = _end_of_reads(buffer, row, loop.stop, strip.body[k + 1 :], is_private=buffer in private)
                 end = end and sizes.extreme(end, strip.var, largest=True)
                 if end and tree.defined_symbols([strip]).isdisjoint(end.symbols | loop.stop.symbols):
                     most = sizes.maximum(loop.stop, 0)
@@ -44,26 +44,31 @@ def without_unread_columns(strip: For) -> tuple[list[Let], For]:
     return lets, replace(strip, body=tuple(body))
 
 
-def _goes_along(loop: For, row: Buffer) -> bool:
-    return all(access.index == (loop.var.size,) for access in tree.accesses(loop.body) if access.buffer is row)
+def _row_along(loop: For, buffer: Buffer) -> Shape | None:
+    """The indices of the one row of this array that the loop goes along."""
+    match list({access.index for access in tree.accesses(loop.body) if access.buffer is buffer}):
+        case [(*row, column)] if column == loop.var.size:
+            is_fixed = sizes.symbols_of(row).isdisjoint({*tree.defined_symbols([loop]), *sizes.OPERANDS})
+            return tuple(row) if is_fixed else None
+    return None
 
 
-def _end_of_reads(row: Buffer, length: Size, later: Block) -> Size | None:
-    """An index from which on these statements read nothing of what the row now holds."""
+def _end_of_reads(buffer: Buffer, row: Shape, length: Size, later: Block, *, is_private: bool) -> Size | None:
+    """An index from which on nothing reads what a row now holds. Unless it is private, `later` must overwrite it."""
     ends: set[Size] = set()
     for loop in later:
-        if row not in tree.used_buffers([loop]):
+        if buffer not in tree.used_buffers([loop]):
             continue
-        if not isinstance(loop, For) or not tree.is_straight(loop.body) or not _goes_along(loop, row):
+        if not isinstance(loop, For) or not tree.is_straight(loop.body) or _row_along(loop, buffer) != row:
             return None
         points = (turning_point(part, loop.var, frozenset()) for part in expr.walk(*tree.all_expressions(loop.body)))
-        end = next((at for at, _ in filter(None, points) if not _reads_first(_beyond(loop, at), row)), None)
+        end = next((at for at, _ in filter(None, points) if not _reads_first(_beyond(loop, at), buffer)), None)
         if end is None:
             return None
         ends.add(end)
-        if row in tree.written_buffers([loop]) and (loop.start, loop.stop, loop.step) == (ZERO, length, ONE):
-            break
-    return ends.pop() if len(ends) == 1 else None
+        if buffer in tree.written_buffers([loop]) and (loop.start, loop.stop, loop.step) == (ZERO, length, ONE):
+            return ends.pop() if len(ends) == 1 else None
+    return ends.pop() if is_private and len(ends) == 1 else None
 
 
 def _beyond(loop: For, index: Size) -> Block:

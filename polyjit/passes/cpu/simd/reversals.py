@@ -4,7 +4,8 @@
         y[i, c] = x[n - 1 - i, c]  for c  =>        for j in range(3 * width): t[j] = x.flat[top - j]
                                                     for i in strip: y[i, c] = t[3 * i + 2 - c]  for c
 
-Vectors can reverse single elements, and can take channels apart, but neither compiler does both in one loop.
+Vectors can reverse single elements, and can take channels apart, but neither compiler does both in one loop. The
+processor does not foresee a jump from the start of one row to the end of the next, so a strip asks for the one below.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size
-from polyjit.ir.tree import Assign, Block, Declare, For, Statement
+from polyjit.ir.tree import Assign, Block, Declare, For, Prefetch, Statement
 from polyjit.passes.visiting import inside_out
 
 _CHANNELS = (2, 3, 4)
@@ -28,12 +29,13 @@ def stage_reversals(block: Block, machine: Machine) -> Block:
             return None
         if sizes.nonnegative(machine.search_block - loop.trips) or not _pixels(loop):
             return None
-        strips = schedule.split(loop, machine.strip, "it reads pixels backwards", note="reversed, then taken apart")
+        width = machine.strip // 4
+        strips = schedule.split(loop, width, "it reads pixels backwards", note="reversed, then taken apart")
         strip = strips.within(loop)
         before: list[Statement] = []
         staged: dict[Expr, Expr] = {}
         for channels in _pixels(strip):
-            before += _reversed(strip, channels, machine.strip, staged)
+            before += _reversed(strip, channels, width, staged)
         return (strips.around((*before, replace(strip, body=tree.replace_accesses(strip.body, staged.get)))),)
 
     return inside_out(block, rule)
@@ -69,4 +71,9 @@ def _reversed(strip: For, channels: list[Expr], width: int, staged: dict[Expr, E
     def copy(j: Size) -> Block:
         return (Assign(expr.load(buffer, (j,)), expr.load(top.buffer, (*top.index[:-1], top.index[-1] - j))),)
 
-    return Declare(buffer), tree.loop("j", count * strip.trips, copy)
+    hints: Block = ()
+    if len(top.index) > 2:
+        *planes, row, pixel, _ = top.index
+        below = expr.load(top.buffer, (*planes, row + 1, pixel + 1 - strip.trips, sizes.ZERO))
+        hints = (Prefetch(below, expr.integer(count * strip.trips)),)
+    return Declare(buffer), tree.loop("j", count * strip.trips, copy), *hints

@@ -30,6 +30,8 @@ def why_scalar(loop: For) -> str:
     written = tree.written_buffers(loop.body)  # lanes are gathered before the step stores anything
     if any(part.buffers & written for part in lanes.irregular):
         return "it makes an irregular read that depends on what it writes"
+    if loop.directive != "vectors" and any(part.op == "gcd" and lanes.varies(part) for part in lanes.values):
+        return "each greatest common divisor takes a loop of its own"
     if lanes.updates or lanes.is_transcendental or loop.directive == "vectors":
         return ""
     if lanes.irregular and not _pays_for_gathers(loop, lanes):

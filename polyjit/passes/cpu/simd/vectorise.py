@@ -31,6 +31,9 @@ from polyjit.schedule.storage import write_back
 
 
 def vectorise(block: Block, machine: Machine) -> Block:
+    inner_loops = (tree.loops(outer.body) for outer in tree.loops(block) if outer.mode != "threads")
+    whole_rows = {inner[0].var for inner in inner_loops if len(inner) == 1 and inner[0].start == 0}
+
     def rule(loop: Statement) -> Block | None:
         if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
             return None
@@ -46,7 +49,7 @@ def vectorise(block: Block, machine: Machine) -> Block:
             return (trace.record(replace(loop, mode="simd"), "vectorise", [loop], reason, "by the C compiler"),)
         loop = _with_narrow_sums(loop, machine)
         loop = trace.record(loop, "vectorise", [loop], reason, f"in {Lanes(loop).count(machine)} lanes")
-        return _Loop(loop, machine, hints).build()
+        return _Loop(loop, machine, hints).build(is_whole_row=loop.var in whole_rows)
 
     return tree.rewrite(block, rule)
 
@@ -91,9 +94,10 @@ class _Loop:
         self._updates, self._irregular = self._parts.updates, self._parts.irregular
         self._lanes = self._parts.count(machine)
 
-    def build(self) -> Block:
+    def build(self, *, is_whole_row: bool) -> Block:
+        """`is_whole_row` holds if the loop around it has no other."""
         if self._updates:
-            return self._reduction()
+            return self._reduction(is_whole_row)
         if self._parts.stays_narrow() and self._may_repeat() and self._loop.trips % self._lanes != 0:
             return self._overlapping()
         return self._steps(self._loop.start, self._loop.stop, {}, 1)
@@ -189,12 +193,23 @@ class _Loop:
             step,
         )
 
-    def _reduction(self) -> Block:
-        loop, lanes = self._loop, self._lanes
+    def _reduction(self, is_whole_row: bool) -> Block:
+        loop = self._loop
         # Enough chains to hide the latency of an addition, unless the body is long enough to hide it anyway.
         weight = cost.operations(loop.body) + 4 * len(self._updates)
         has_no_latency = self._is_brief() or all(update.value.dtype == dtypes.BOOL for update in self._updates.values())
         unroll = 1 if self._irregular or has_no_latency or weight > 24 else 2 if weight > 14 else self._machine.chains
+        few = 2 * self._machine.chains * self._lanes
+        if unroll < self._machine.chains or not is_whole_row or sizes.nonnegative(loop.trips - few):
+            return self._in_chains(unroll)
+        # Of a short row, the chains and the blocks would take most of the time. Its neighbours hide the latency.
+        short = _Loop(replace(loop, stop=sizes.minimum(loop.stop, few - 1)), self._machine, self._hints)._in_chains(1)
+        if sizes.nonnegative(few - 1 - loop.trips):
+            return short
+        return (If(expr.less(loop.trips, few), short, self._in_chains(unroll)),)
+
+    def _in_chains(self, unroll: int) -> Block:
+        loop, lanes = self._loop, self._lanes
         shape = (size(unroll), size(lanes))[unroll == 1 :]
         vectors = {
             t: Buffer(f"{t.buffer.name}_lanes", u.value.dtype, shape, "vector") for t, u in self._updates.items()
