@@ -8,6 +8,7 @@ import os
 import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from polyjit import pipeline
 from polyjit.capture import Captured
@@ -22,6 +23,9 @@ from polyjit.progress import Stopwatch
 from polyjit.runtime import call, fingerprint, store, toolchain
 from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.toolchain import Toolchain
+
+if TYPE_CHECKING:
+    from polyjit.runtime import fast_path
 
 # ISL's context and the interned expressions are shared, so our passes run one at a time, and a fork waits for the
 # one in progress. The C compiler runs outside the lock.
@@ -56,7 +60,7 @@ class Variant:
             self.executable = self._executable()
             sizes.forget()
         seconds.begin("C compiler")
-        library = Library(self.executable.code, self.toolchain)
+        self._library = library = Library(self.executable.code, self.toolchain)
         seconds.begin("guards")
         self.from_disk = library.from_disk
         if self.from_disk:
@@ -73,6 +77,11 @@ class Variant:
         """The schedules and the loop tree. After a hit on disk, they are made only if someone asks to see them."""
         with passes:
             return pipeline.compile_graph(self.graph, self.interface, self.opt, self.machine, self.directives)
+
+    def fast_program(self) -> fast_path.Program | None:
+        from polyjit.runtime import fast_path
+
+        return fast_path.assemble(self.executable, self._library, self.interface, self.graph.outputs)
 
     def _executable(self) -> Executable:
         self.seconds.begin("disk cache")

@@ -3,64 +3,53 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from polyjit.building import Options, Variant
 from polyjit.errors import CompileError, NeedsPython, Unsupported, WouldRaise
 from polyjit.fallback import Fallback
 from polyjit.regions import Part
 from polyjit.runtime import guards
-from polyjit.runtime.call import Call
 from polyjit.runtime.guards import MISS
 from polyjit.variants import Args, Kwargs, Variants, is_set, our_fault
 
-# Reading the clock shows in a tiny call. After many of those in a row, one that is timed stands for several.
-TINY_SECONDS, TINY_STREAK, UNTIMED_CALLS = 10e-6, 1000, 31
+if TYPE_CHECKING:
+    from polyjit.runtime import fast_path
+
+# After this many short calls, the time that the fast path saves has paid for loading it.
+HOT_CALLS, SHORT_SECONDS = 2000, 100e-6
 
 
 @dataclass(eq=False, slots=True)
 class _Whole:
     """A variant, with its record."""
 
-    call: Call
+    variant: Variant
     part: Part
-    streak: int = 0
-    untimed: int = 0  # calls to come, which the part has been charged for already
-    each: float = 0.0  # the seconds of one of them
-
-    def record(self, seconds: float) -> None:
-        self.streak = self.streak + 1 if seconds < TINY_SECONDS else 0
-        ahead = UNTIMED_CALLS if self.streak > TINY_STREAK and self.untimed <= 0 else 0
-        self.part.calls += 1 + ahead
-        self.part.seconds += (1 + ahead) * seconds
-        if ahead:
-            self.untimed, self.each = self.untimed + ahead, seconds
+    fast: fast_path.Program | None = None
 
     def so_far(self) -> Part:
-        part = self.part
-        return replace(part, calls=part.calls - self.untimed, seconds=part.seconds - self.untimed * self.each)
+        part, fast = self.part, self.fast
+        return replace(part, calls=part.calls + fast.calls, seconds=part.seconds + fast.seconds) if fast else part
 
 
 class Dispatcher:
-    def __init__(self, function: Any, options: Options) -> None:
+    def __init__(self, function: Any, options: Options, enter_by: Callable[[Callable[..., Any]], None]) -> None:
+        """`enter_by` is told where calls are to go from then on: to `call`, or to a fast path in front of it."""
         self.variants, self.fallback = Variants(function, options), Fallback(function, options)
-        self._function, self._strict = function, options.strict
+        self._function, self._strict, self._enter_by = function, options.strict, enter_by
         self._wholes: tuple[_Whole, ...] = ()  # the newest first
-        self._latest = _Whole(lambda args, kwargs: MISS, Part("", ()))  # to have run
+        self._short_calls = 0
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        whole = self._latest
         try:
-            if whole.untimed > 0 and (result := whole.call(args, kwargs)) is not MISS:
-                whole.untimed -= 1
-                return result
             for whole in self._wholes:
                 started = perf_counter()
-                if (result := whole.call(args, kwargs)) is not MISS:
-                    whole.record(perf_counter() - started)
-                    self._latest = whole
+                if (result := whole.variant.call(args, kwargs)) is not MISS:
+                    self._record(whole.part, perf_counter() - started)
                     return result
         except NeedsPython:
             pass
@@ -75,6 +64,26 @@ class Dispatcher:
 
     def parts(self) -> list[Part]:
         return [*(whole.so_far() for whole in reversed(self._wholes)), *self.fallback.parts()]
+
+    def _record(self, part: Part, seconds: float) -> None:
+        part.calls += 1
+        part.seconds += seconds
+        if seconds < SHORT_SECONDS:
+            self._short_calls += 1
+            if self._short_calls == HOT_CALLS:
+                self._take_fast_path()
+
+    def _take_fast_path(self) -> None:
+        """For the variants before the first that has none, so that each call still gets the same variant."""
+        from polyjit.runtime import fast_path
+
+        programs = []
+        for whole in self._wholes:
+            whole.fast = whole.fast or whole.variant.fast_program()
+            if not whole.fast:
+                break
+            programs.append(whole.fast)
+        self._enter_by(fast_path.function(programs, self.call, self._wholes[0].variant.toolchain))
 
     def _rerun(self, args: Args, kwargs: Kwargs) -> Any:
         self.fallback.calls += 1
@@ -107,15 +116,16 @@ class Dispatcher:
         return entry.run(args, kwargs)
 
     def _first_call(self, variant: Variant, args: Args, kwargs: Kwargs) -> Any:
-        if not (whole := next((each for each in self._wholes if each.part.variant is variant), None)):
+        if not (whole := next((each for each in self._wholes if each.variant is variant), None)):
             sizes = guards.sizes_of(variant.interface.steps, args, kwargs)
-            whole = _Whole(variant.call, Part(*self.fallback.context.extent, None, variant, sizes))
-            self._wholes = (whole, *self._wholes)
+            whole = _Whole(variant, Part(*self.fallback.context.extent, None, variant, sizes))
+            self._wholes, self._short_calls = (whole, *self._wholes), 0
+            self._enter_by(self.call)
         started = perf_counter()
         with contextlib.suppress(NeedsPython):
             # It misses only if another thread has just changed what the function reads.
             if (result := variant.call(args, kwargs)) is not MISS:
-                whole.record(perf_counter() - started)
+                self._record(whole.part, perf_counter() - started)
                 return result
         return self._rerun(args, kwargs)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import types
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
@@ -45,7 +46,13 @@ class Jitted(MayRunInParts, Generic[P, R]):
             toolchain.preload_openmp()
 
     def _start(self) -> None:
-        self._dispatcher = Dispatcher(self.__wrapped__, self._options)
+        owner, code = weakref.ref(self), getattr(self.__wrapped__, "__code__", None)
+
+        def enter_by(function: Callable[..., Any]) -> None:
+            if (jitted := owner()) is not None and getattr(jitted.__wrapped__, "__code__", None) is code:
+                jitted.__call__ = function
+
+        self._dispatcher = Dispatcher(self.__wrapped__, self._options, enter_by)
         self.__call__ = self._dispatcher.call  # in a slot, since a method that passed it on would show in a tiny call
         for name in functools.WRAPPER_ASSIGNMENTS:  # the class has some of these, which would hide the function's
             if hasattr(self.__wrapped__, name):
@@ -132,8 +139,11 @@ class _Method(MayRunInParts):
 
     def __init__(self, function: Jitted[..., Any], instance: Any) -> None:
         self.__func__, self.__self__ = function, instance
-        self.__wrapped__ = types.MethodType(function.__wrapped__, instance)
         self.__doc__, self.__module__ = function.__doc__, function.__module__
+
+    @property
+    def __wrapped__(self) -> types.MethodType:
+        return types.MethodType(self.__func__.__wrapped__, self.__self__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__func__(self.__self__, *args, **kwargs)

@@ -41,7 +41,8 @@ def shown(function: str, stages: Stopwatch) -> Iterator[None]:
             return
         with contextlib.suppress(OSError, ValueError):  # the stream was closed
             while not finished.is_set():
-                show(f"polyjit is compiling {name}: {stages.current} ({time.monotonic() - started:.0f} s)")
+                if stage := stages.current:  # there is none once the last has ended
+                    show(f"polyjit is compiling {name}: {stage} ({time.monotonic() - started:.0f} s)")
                 finished.wait(REFRESH)
             show("")
 

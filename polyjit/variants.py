@@ -87,6 +87,7 @@ class Variants:
                 kwargs,
                 tiny_axes=tiny_axes,
                 floats_are_data=as_data,
+                is_strict=self._options.strict,
                 is_region=bool(self._screen),
                 rewrite=rewrite,
             )

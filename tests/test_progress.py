@@ -40,7 +40,8 @@ def test_a_terminal_gets_one_line_that_is_cleared(monkeypatch):
     slow_compile(monkeypatch, stream, lambda: eventually(lambda: "doubled: C compiler" in stream.getvalue(), 10))
     text = stream.getvalue()
     assert "polyjit is compiling doubled: C compiler" in text and "\n" not in text
-    assert re.search(r"\r {40,}\r$", text)
+    *_, last, blank = filter(None, text.split("\r"))
+    assert blank == " " * len(last.rstrip())
 
 
 def test_the_line_is_cleared_after_ctrl_c(monkeypatch):

@@ -55,12 +55,14 @@ def capture(
     *,
     tiny_axes: bool,
     floats_are_data: bool = False,
+    is_strict: bool = True,
     is_region: bool = False,
     rewrite: Rewrite | None = None,
 ) -> Captured | Refusal:
     """Has no effect on the user's data. An exception other than `Unsupported` is one that NumPy should raise too."""
-    choices, modes = Choices(floats_are_data=floats_are_data, is_region=is_region), error_modes.guard()
-    if not modes.expected:
+    choices = Choices(floats_are_data=floats_are_data, is_strict=is_strict, is_region=is_region)
+    modes = error_modes.guard()
+    if not error_modes.are_quiet():
         return Refusal(Unavailable(error_modes.refusal("set to report them in the caller")), (modes,))
     certain: Exception | None = None  # what an attempt with containers in buffers raised, should plain ones not do
     while True:

@@ -88,7 +88,8 @@ class Choices:
     last_resorts: set[Hashable] = field(default_factory=set)  # sites to backtrack to once all else has failed
     overlaps: list[Overlap] = field(default_factory=list)
     floats_are_data: bool = False  # a test of the caller's floats is compiled, where it would be guarded
-    is_region: bool = False  # so Python can run the header of a loop, with only its body compiled
+    is_strict: bool = True  # if not, Python can run the header of a loop, with only its body compiled
+    is_region: bool = False  # and it runs other statements of this function already
     steps: int = 0  # that the earlier attempts took
 
     def is_promoted(self, site: Hashable) -> bool:
@@ -163,6 +164,7 @@ class State:
     buffered: set[Hashable] = field(default_factory=set)  # the sites of those in buffers; backtracked to last
     notes: dict[Hashable, Any] = field(default_factory=dict)  # what this attempt has relied on of the schemas
     branches: int = 0  # how many on data have been captured
+    iterations: int = 0  # how many have been unrolled
     forks: int = 0  # how many of those only choose the form of one operation
     open_tries: int = 0  # how many `try` statements are around the current one
     copies: int = 1  # how many times the short loops around the current statement repeat it

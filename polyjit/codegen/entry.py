@@ -1,7 +1,7 @@
 """The C functions that Python calls, to check that the arrays are laid out as assumed and to run the driver.
 
 Each argument of a foreign call costs as much as several guards. So the arrays come in one tuple, and their extents
-and strides are read from their headers.
+and strides are read from their headers. The numbers come in one struct, with eight bytes for each.
 """
 
 from __future__ import annotations
@@ -17,11 +17,7 @@ from polyjit.ir.interface import ArrayArgument, Interface, Output, Term
 from polyjit.ir.sizes import Symbol, size
 from polyjit.ir.tree import THREADS, Procedure
 
-_INCLUDES = f"""\
-#define PJ_OBJECT_BYTES {object.__basicsize__}
-#define PJ_TUPLE_BYTES {tuple.__basicsize__}
-#include "pj_numpy.h"
-"""
+OBJECT_LAYOUT = f"#define PJ_OBJECT_BYTES {object.__basicsize__}\n#define PJ_TUPLE_BYTES {tuple.__basicsize__}\n"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +27,12 @@ class Entry:
     c: str
     inputs: tuple[Term, ...]
     outputs: tuple[Term, ...]
-    numbers: tuple[tuple[str, Term], ...]  # `pj_entry`'s other arguments, each with its C type
+    numbers: tuple[tuple[str, Term], ...]  # the fields of `pj_entry`'s second argument, each with the driver's C type
+
+
+def widened(kind: str) -> str:
+    """The C type in which a number of this one is passed."""
+    return "double" if kind in ("float", "double") else "uint64_t" if kind.startswith("u") else "int64_t"
 
 
 def entry(unit: Unit, procedure: Procedure, interface: Interface, driver: Function, attribute: str) -> Entry:
@@ -41,7 +42,7 @@ def entry(unit: Unit, procedure: Procedure, interface: Interface, driver: Functi
 class _Builder:
     def __init__(self, unit: Unit, procedure: Procedure, interface: Interface) -> None:
         self._unit, self._procedure = unit, procedure
-        self._tuple = unit.names.get(self, "arrays")
+        self._tuple, self._struct = unit.names.get(self, "arrays"), unit.names.get((self, "numbers"), "numbers")
         self._scalars: dict[Thing, Term] = {procedure.inputs[s.input]: s.source for s in interface.scalars}
         self._values: dict[Thing, str] = {THREADS: "pj_threads()"}
         self._inputs: dict[str, ArrayArgument] = {}
@@ -73,14 +74,15 @@ class _Builder:
             self._arrays[name] = output
             return f"{name}->data"
         self._numbers[name] = c_type(thing), size(thing) if isinstance(thing, Symbol) else self._scalars[thing]
-        return name
+        return f"{self._struct}->{name}"
 
     def entry(self, driver: Function, attribute: str) -> Entry:
         args = [*["arena"] * driver.fails, *map(self._argument, driver.parameters)]
         call = f"{driver.name}({', '.join(args)});"
-        numbers = (f"{kind} {name}" for name, (kind, _) in self._numbers.items())
-        head = folded(f"{attribute}int pj_entry({', '.join([f'const pj_tuple *{self._tuple}', *numbers])})")
+        head = folded(f"{attribute}int pj_entry(const pj_tuple *{self._tuple}, const void *pj_numbers)")
+        fields = " ".join(f"{widened(kind)} {name};" for name, (kind, _) in self._numbers.items())
         body = [
+            f"const struct {{ {fields} }} *{self._struct} = pj_numbers;" if fields else "(void)pj_numbers;",
             f"if (!pj_fits({self._tuple}))",
             "  return PJ_MISMATCH;",
             *self._unpacked({arg.partition("->")[0] for arg in args}),
@@ -89,7 +91,7 @@ class _Builder:
             *([f"return {call}"] if driver.fails else [call, "return PJ_OK;"]),
         ]
         parts = [
-            _INCLUDES,
+            f'{OBJECT_LAYOUT}#include "pj_numpy.h"\n',
             comment("Whether the arrays are laid out as the kernels assume."),
             braced(f"{attribute}int pj_fits(const pj_tuple *{self._tuple})", self._guards()),
             comment("The entry from Python."),

@@ -56,7 +56,16 @@ class Output:
 Term = Source | Constant | Apply | Output | Size
 
 
-GuardTest = Literal["type", "is", "equals", "length", "keys", "lacks", "array", "zero", "nonzero", "nonnegative"]
+GuardTest = Literal["type", "is", "equals", "length", "keys", "lacks", "array", "has", "zero", "nonzero", "nonnegative"]
+
+
+@dataclass(frozen=True, eq=False)
+class Property:
+    """Something that holds of an immutable value. The `example` has it, so a call that brings that one is not asked."""
+
+    holds: Callable[[object], bool]
+    example: object
+    text: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +73,7 @@ class Guard:
     """A condition on a call. The tests:
 
     `type` and `is`: by identity. `equals`: by value. `length` and `keys`: of a container. `lacks`: a key.
-    `array`: the `(type, dtype, ndim)` expected. `zero`, `nonzero`, `nonnegative`: of a size, and
+    `array`: the `(type, dtype, ndim)` expected. `has`: a `Property`. `zero`, `nonzero`, `nonnegative`: of a size, and
     `expected` may say so in words.
     """
 

@@ -48,6 +48,8 @@ class Wording:
         match guard.test:
             case "array":
                 return f"{subject} is a {expected[2]}-D {expected[1]} array"
+            case "has":
+                return str(expected.text)
             case "type":
                 return f"{subject} is of type {expected.__name__}"
             case "length":

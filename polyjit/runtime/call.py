@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from _cffi_backend import FFI
 
-from polyjit.codegen import Entry
+from polyjit.codegen.entry import Entry, widened
 from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir import abi
 from polyjit.ir.graph import Node
@@ -24,6 +26,7 @@ from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.guards import MISS, Script
 
 MISMATCH, NO_MEMORY, RAISED = map(abi.constant, ("PJ_MISMATCH", "PJ_NO_MEMORY", "PJ_RAISED"))
+_FORMATS = {"double": "d", "int64_t": "q", "uint64_t": "Q"}
 
 Call = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
@@ -37,7 +40,7 @@ class Bound:
 def bind(executable: Executable, library: Library, interface: Interface, outputs: Sequence[Node]) -> Bound:
     _check_array_layout()
     entry = executable.code.entry
-    function = library.function("pj_entry", "int", ["intptr_t", *(kind for kind, _ in entry.numbers)])
+    function = entry_of(library)
     fits = library.function("pj_fits", "int", ["intptr_t"])
 
     script = Script(interface.steps)
@@ -51,15 +54,22 @@ def bind(executable: Executable, library: Library, interface: Interface, outputs
     return Bound(call, lambda args, kwargs: call(args, kwargs, True) == 1)
 
 
+def entry_of(library: Library) -> FFI.CData:
+    function: FFI.CData = library.function("pj_entry", "int", ["intptr_t", "char *"])
+    return function
+
+
 def _crossing(script: Script, entry: Entry) -> list[str]:
     """The lines that take an arena and call the C."""
     arrays = _tuple([*map(script.term, entry.inputs + entry.outputs), "arena.array"])
     numbers = (f"int({script.term(term)})" if kind == "uint8_t" else script.term(term) for kind, term in entry.numbers)
+    pack = struct.Struct("".join(_FORMATS[widened(kind)] for kind, _ in entry.numbers)).pack
+    packed = f"{script.constant(pack)}({', '.join(numbers)})" if entry.numbers else 'b""'
     return [
         "try: arena = pool.pop()",
         "except IndexError: arena = Arena()",
         f"arrays = {arrays}",
-        f"status = entry({', '.join(['id(arrays)', *numbers])})",
+        f"status = entry(id(arrays), {packed})",
     ]
 
 
@@ -94,10 +104,10 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
         before.append(f"{locks}.acquire()")
         after.append(f"{locks}.release()")
     lines += [f"try: {'; '.join([*before, run])}", f"finally: {'; '.join(after)}"] if after else [run]
-    objects = _objects(script, (failure.routine for failure, _ in executable.failures if failure.routine))
+    objects = _objects(script, (each.routine for each, _ in executable.failures if each.routine))
     failures = script.constant(executable.failures)
-    failure = f"{script.constant(_failure)}(status, arena, {failures}, {kept} | {objects})"
-    script.lines += [*lines, f"if status: return {failure}"]
+    on_failure = f"{script.constant(failure)}(status, arena, {failures}, {kept} | {objects})"
+    script.lines += [*lines, f"if status: return {on_failure}"]
     for symbol, position in interface.reported:
         script.assign(symbol, f"int({script.outputs[position]})")
     for position, block in in_arena.items():
@@ -108,7 +118,8 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
     script.lines.append(f"return {result}")
 
 
-def _failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin]], kept: Kept) -> Any:
+def failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin]], kept: Kept) -> Any:
+    """Gives back the arena, and raises what the status stands for. `MISS` if the arrays are not laid out as assumed."""
     values = list(arena.state.values)
     arenas.pool.append(arena)
     if status == MISMATCH:

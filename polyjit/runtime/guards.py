@@ -82,6 +82,9 @@ class Script:
                 f"{subject}.dtype is not {dtype} and ({subject}.dtype != {dtype} or {subject}.dtype.num != {dtype}.num)"
             )
             return f"type({subject}) is not {kind} or {subject}.ndim != {ndim} or ({other_dtype})"
+        if guard.test == "has":
+            example, holds = self.constant(guard.expected.example), self.constant(guard.expected.holds)
+            return f"{subject} is not {example} and not {holds}({subject})"
         if guard.test == "keys" and not guard.expected:
             return subject
         return _FAILS[guard.test].format(subject, self.constant(guard.expected))

@@ -15,7 +15,7 @@ from tests.random_programs import plans
 from tests.random_programs.audit import TooLarge
 from tests.random_programs.inputs import Call, arguments
 from tests.random_programs.latitude import Unspecified
-from tests.random_programs.miniature import lowered_thresholds
+from tests.random_programs.miniature import always_hot, lowered_thresholds
 from tests.random_programs.oracle import Expected, expect
 from tests.random_programs.outcome import Outcome, observe
 from tests.random_programs.program import Program
@@ -97,7 +97,7 @@ class Trial:
 
     def _observe(self, function: Callable, call: Call, threads: int) -> Outcome:
         thresholds = lowered_thresholds() if self.miniature else contextlib.nullcontext()
-        with thresholds, _every_region_pays(), _openmp().limit(limits=threads):
+        with thresholds, always_hot(), _every_region_pays(), _openmp().limit(limits=threads):
             return observe(function, self.program, call)
 
     def would_recompile(self, call: Call) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from unittest import mock
 
+from polyjit import dispatch
 from polyjit.ir.machine import compiling_for, current_machine
 from polyjit.runtime import compiler, probe, toolchain
 
@@ -61,6 +62,11 @@ UNLINKED = ("-nostdlib", "-fno-use-linker-plugin", "-lgcc")
 def lowered_thresholds() -> contextlib.AbstractContextManager[None]:
     """So that sizes that Python loops can afford reach the compiler's threads, strips and blocks."""
     return compiling_for(SMALL)
+
+
+def always_hot() -> contextlib.AbstractContextManager[object]:
+    """So that each call of a variant but the first takes the fast path."""
+    return mock.patch.multiple(dispatch, HOT_CALLS=1, SHORT_SECONDS=float("inf"))
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import numpy as np
 
 from tests.object_state import same
 from tests.random_programs import containers, objects, steering
+from tests.random_programs.miniature import always_hot
 from tests.random_programs.program import Program
 
 FAMILIES = {"containers": containers, "objects": objects, "steering": steering}
@@ -22,7 +23,8 @@ def generate(family: str, seed: int) -> Program:
 def compare(family: str, seed: int) -> None:
     """Raises `AssertionError` if the program differs from Python, and `CompileError` if it is refused."""
     program, cases = generate(family, seed), FAMILIES[family].cases(np.random.default_rng(seed))
-    same(program.load(), *(tuple(case[p.name] for p in program.used) for case in cases), calls=1, opt=seed % 3)
+    with always_hot():
+        same(program.load(), *(tuple(case[p.name] for p in program.used) for case in cases), calls=1, opt=seed % 3)
 
 
 def script(family: str, seed: int, difference: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.effects import Effects
 from polyjit.capture.flow.rolling import Course, first_iteration
 from polyjit.capture.flow.slots import unchanged
-from polyjit.capture.state import HALTED, LEAVING, NOTHING, RETURNED, Frame, Restart
+from polyjit.capture.state import HALTED, LEAVING, NOTHING, RETURNED, Frame, Restart, State
 from polyjit.capture.syntax import analysis
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.generators import Generator
@@ -23,6 +24,7 @@ from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.series import SHORT_LOOP
 from polyjit.errors import Unsupported
+from polyjit.ir.graph import walk
 from polyjit.ir.sizes import Size
 from polyjit.ops.core.array import MAX_UNROLLED
 from polyjit.ops.core.conversion import Range
@@ -33,6 +35,11 @@ MAX_COPIES = 32  # of a body, by the short loops around it
 # A deep model's layers are within that, and a simulation's time steps, which would take minutes to compile, are not.
 MAX_STEPS, MAX_OPERATIONS = 48, 2000
 MAX_REGION_STEPS, MAX_REGION_OPERATIONS = 8, 500
+# Without `strict`, any loop is refused past this many unrolled iterations, its inner loops' too, and operations both.
+# Python then runs its header around a compiled body, which takes seconds to compile where the copies take minutes.
+MAX_BULK, MAX_REGION_BULK = (256, 8000), (32, 2000)
+MAX_COPIED = 1500  # operations in all copies of a short loop's body, if that has loops of its own and so cannot fuse
+ROLLED = "<rolled>"  # with a short loop: it has more
 SAMPLED_STEPS = 3  # from which the length of such a loop is foreseen, so that the refusal is quick
 MAX_RESHAPINGS = 32  # iterations, after which a loop that changes a shape stays a loop if it can
 MAX_STEERED = 4  # the same if it has branches on data, which multiply the shapes that a variable may have
@@ -86,18 +93,40 @@ def _run_for(interpreter: BlockRunner, node: ast.For, iterable: Value) -> None:
         may_leave = analysis.breaks_out(node.body) or any(isinstance(part, ast.Return) for part in ast.walk(node))
         length = len(iterable) if isinstance(iterable, Range | range) and not may_leave else 0
         _unroll(frame, node, _items(frame, iterable), iteration, length)
-    elif (count := items.length.constant) is not None and count <= min(SHORT_LOOP, MAX_COPIES // state.copies):
-        outer, state.copies = state.copies, state.copies * max(count, 1)
-        try:
-            _unroll(frame, node, items, iteration)
-        finally:
-            state.copies = outer
+    elif (count := items.length.constant) is not None and _is_short(state, node, count):
+        _unroll_short(frame, node, items, iteration, count)
     else:
         course = Course(lambda index: iteration(items.item(index)), items.start, items.stop)
         _roll(frame, node, course, can_unroll=facts().known(items.length))
     for end in dict.fromkeys(state.loop_ends):
         end(frame.flag(LEAVING))
     return _finish(interpreter, node)
+
+
+def _is_short(state: State, node: ast.For, count: int) -> bool:
+    if count > 1 and (node, ROLLED) in state.choices.conservative:
+        return False
+    return count <= min(SHORT_LOOP, MAX_COPIES // state.copies)
+
+
+def _unroll_short(
+    frame: Frame, node: ast.For, items: Iterable[Value], iteration: Callable[[Value], Truth], count: int
+) -> None:
+    state = frame.state
+
+    def copy(item: Value) -> None:
+        nodes, before = tracer().scopes[-1].nodes, tracer().operations
+        first = len(nodes)
+        iteration(item)
+        is_bulky = count > 1 and (tracer().operations - before) * count > MAX_COPIED
+        if is_bulky and any(inner.op == "loop" for inner in walk(nodes[first:])):
+            state.choices.backtrack([(node, ROLLED)])
+
+    outer, state.copies = state.copies, state.copies * max(count, 1)
+    try:
+        _unroll(frame, node, items, copy)
+    finally:
+        state.copies = outer
 
 
 def _items(frame: Frame, iterable: Value) -> Iterator[Value]:
@@ -201,15 +230,20 @@ def _unroll(
     most_steps, most_operations = (
         (MAX_REGION_STEPS, MAX_REGION_OPERATIONS) if in_region else (MAX_STEPS, MAX_OPERATIONS)
     )
+    first_bulk, most_bulk = (state.iterations, tracer().operations), MAX_REGION_BULK if in_region else MAX_BULK
     for count, item in enumerate(items):
+        state.iterations += 1
+        bulk = state.iterations - first_bulk[0], tracer().operations - first_bulk[1]
+        is_bulky = not state.choices.is_strict and all(map(operator.gt, bulk, most_bulk))
         operations, last = len(nodes) - first_node, max(count, length - 1) if count >= SAMPLED_STEPS else count
         is_long = last >= most_steps and operations * last > most_operations * count
         if count == MAX_RESHAPINGS or is_long or (count == MAX_STEERED and state.branches > first_branch):
             state.choices.try_resizing(node, state.choices.unrolled.get(node))
         is_tangled = state.branches - first_branch > MAX_BRANCHES
-        if count == MAX_UNROLLED or (node in state.choices.unrolled and (is_long or is_tangled)):
+        if count == MAX_UNROLLED or is_bulky or (node in state.choices.unrolled and (is_long or is_tangled)):
+            limit = count if is_bulky else max(count, most_steps)
             raise TooLong(
-                f"this loop cannot stay a loop, and is too long to unroll past {max(count, most_steps)} iterations; "
+                f"this loop cannot stay a loop, and is too long to unroll past {limit} iterations; "
                 "loop over a `range` or an array, and keep types and shapes the same"
             )
         branches.unless(frame, frame.flag(LEAVING), partial(iteration, item))

@@ -9,9 +9,10 @@ import numpy as np
 # Holds a new object whenever the modes change. Reading it takes a fiftieth of the time that `np.geterr` does.
 from numpy._core.umath import _extobj_contextvar
 
-from polyjit.ir.interface import Apply, Guard
+from polyjit.ir.interface import Apply, Guard, Property
 
 QUIET = ("ignore", "warn")
+_SETTINGS = Apply(_extobj_contextvar.get, ())
 
 
 @lru_cache(maxsize=16)
@@ -25,10 +26,9 @@ def are_quiet() -> bool:
 
 def guard() -> Guard:
     """A guard on whether the caller's `np.errstate` asks for floating-point errors to be reported."""
-    return Guard("is", _ARE_QUIET, are_quiet())
-
-
-_ARE_QUIET = Apply(_are_quiet, (Apply(_extobj_contextvar.get, ()),))
+    quiet = are_quiet()
+    text = f"`np.errstate` {'does not ask' if quiet else 'asks'} for floating-point errors to be raised or logged"
+    return Guard("has", _SETTINGS, Property(lambda now: _are_quiet(now) == quiet, _extobj_contextvar.get(), text))
 
 
 def refusal(state: str) -> str:
