@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from polyjit.errors import Unsupported
 from polyjit.extensions import containers
@@ -13,27 +13,30 @@ from polyjit.ir.graph import Node, Region
 from polyjit.ops.core import differentiation, effects, layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.operands import Operand
 from polyjit.ops.core.tracer import Scope, tracer
 from polyjit.transforms.copying import Copier, free_nodes
 from polyjit.transforms.markers import DIAGONAL, VARIABLE
 
 Function = Callable[..., Any]
+T = TypeVar("T")
 
 
-def by_rule(function: Function, backward: Function, *operands: Any, kind: str = "") -> Any:
+def by_rule(function: Callable[..., T], backward: Function, *operands: Operand, kind: str = "") -> T:
     """`function(*operands)`. `backward` takes the operands, the result and its cotangent, and is linear in that."""
 
-    def forward(*args: Any) -> tuple[Any, Any]:
+    def forward(*args: object) -> tuple[object, object]:
         result = function(*args)
         return result, (*args, result)
 
-    return with_gradient(forward, lambda kept, g: backward(*kept, g), tuple(map(as_array, operands)), kind)
+    result: T = with_gradient(forward, lambda kept, g: backward(*kept, g), tuple(map(as_array, operands)), kind)
+    return result
 
 
-def by_slopes(function: Function, slopes: Function, *operands: Array) -> Any:
+def by_slopes(function: Callable[..., Array], slopes: Function, *operands: Array) -> Array:
     """An elementwise `function(*operands)`. `slopes` takes those and the result, and gives each partial derivative."""
 
-    def chain_rule(*args: Array) -> tuple[Any, ...]:
+    def chain_rule(*args: Array) -> tuple[Array | None, ...]:
         *values, cotangent = args
         return tuple(None if slope is None else cotangent * slope for slope in slopes(*values))
 
@@ -42,7 +45,7 @@ def by_slopes(function: Function, slopes: Function, *operands: Array) -> Any:
     return by_rule(function, chain_rule, *(layout.broadcast(operand, shape) for operand in operands), kind=DIAGONAL)
 
 
-def with_gradient(forward: Function, backward: Function, args: tuple[Any, ...], kind: str) -> Any:
+def with_gradient(forward: Function, backward: Function, args: tuple[object, ...], kind: str) -> Any:
     """Capture `forward`, and tie its result to `backward`. `markers` has the kinds of rule."""
     inputs = [Leaf.of(leaf).marked(VARIABLE) if is_inexact(leaf) else None for leaf in containers.leaves(args)]
     operands = [leaf.node for leaf in inputs if leaf]
@@ -70,7 +73,7 @@ def with_gradient(forward: Function, backward: Function, args: tuple[Any, ...], 
     return _with_nodes(out, outputs, results)
 
 
-def _with_nodes(model: Any, leaves: Sequence[Leaf | None], nodes: Sequence[Node]) -> Any:
+def _with_nodes(model: object, leaves: Sequence[Leaf | None], nodes: Sequence[Node]) -> Any:
     """The model, with these nodes for the leaves that are floats."""
     remaining = iter(nodes)
     pairs = zip(leaves, containers.leaves(model), strict=True)

@@ -9,13 +9,13 @@ from polyjit.capture.containers.base import Collection
 from polyjit.capture.values.array_lists import ArrayList
 
 
-def leaves(value: Any) -> list[Any]:
-    found: list[Any] = []
+def leaves(value: object) -> list[object]:
+    found: list[object] = []
     mapped(found.append, value)
     return found
 
 
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def mapped(function: Callable[[object], object], value: object) -> Any:
     if isinstance(value, Collection | ArrayList):
         value._give_up()  # each of its items has to be a leaf
     if isinstance(value, dict):
@@ -27,13 +27,13 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return None if value is None else function(value)
 
 
-def filled(model: Any, items: Iterable[Any]) -> Any:
+def filled(model: object, items: Iterable[object]) -> Any:
     """Containers like the model's, with these leaves."""
     remaining = iter(items)
     return mapped(lambda _: next(remaining), model)
 
 
-def matching_leaves(model: Any, value: Any, what: str) -> list[Any]:
+def matching_leaves(model: object, value: object, what: str) -> list[object]:
     """What `value` has in the place of each leaf of the model. None stands for a None at every leaf below it."""
     if value is None or model is None:
         return [None] * len(leaves(model))

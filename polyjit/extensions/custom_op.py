@@ -24,6 +24,7 @@ from polyjit.ops.core import mixed, primitives
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_operand, promoted
 from polyjit.ops.core.differentiation import is_differentiating
+from polyjit.ops.core.number_types import Single
 from polyjit.ops.core.scalars import kind_of
 from polyjit.runtime import compiler, fingerprint, store, toolchain
 
@@ -40,14 +41,14 @@ class CustomOp(Intrinsic):
         self._where = where
         self.definition, self.reference, self.derivative = self._custom.function, reference, derivative
 
-    def __call__(self, /, *args: Any) -> Any:
+    def __call__(self, /, *args: object) -> Any:
         return self.reference(*args)
 
     def stand_in(self, part: Callable[[str], Any]) -> Function:
         part("definition"), part("reference")  # used as they are now, so they are guarded
         return partial(self._captured, part("derivative"))
 
-    def _captured(self, derivative: Any, /, *args: Any) -> Any:
+    def _captured(self, derivative: object, /, *args: object) -> Array:
         count = len(self._custom.parameters)
         if len(args) != count:
             raise Unsupported(f"`{self._custom.name}` is compiled with exactly {count} arguments, by position")
@@ -67,10 +68,10 @@ class CustomOp(Intrinsic):
             return primitives.cast(compute(*arrays), result_type)
         return primitives.cast(by_slopes(compute, partial(_slopes, derivative), *arrays), result_type)
 
-    def _dtypes(self, operands: list[Any]) -> tuple[DType, ...]:
+    def _dtypes(self, operands: list[Single]) -> tuple[DType, ...]:
         return (*[promoted(*operands)] * len(operands), self._result_type(operands))
 
-    def _result_type(self, operands: list[Any]) -> DType:
+    def _result_type(self, operands: list[Single]) -> DType:
         """Whatever the reference gives."""
         samples = [np.ones(1, o.dtype) if isinstance(o, Array) else (kind_of(o) or int)(1) for o in operands]
         dtype: DType = np.asarray(self.reference(*samples)).dtype
@@ -79,7 +80,7 @@ class CustomOp(Intrinsic):
         return dtype
 
 
-def _slopes(derivative: Any, *operands_and_result: Array) -> tuple[Any, ...]:
+def _slopes(derivative: object, *operands_and_result: Array) -> tuple[Array, ...]:
     values = operands_and_result[:-1]
     slopes = library.call(derivative, *values)
     slopes = slopes if isinstance(slopes, tuple | list) else (slopes,)

@@ -31,7 +31,7 @@ class CustomVjp(Intrinsic):
         """
         self.fwd, self.bwd = fwd, bwd
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self.function(*args, **kwargs)
 
     def stand_in(self, part: Callable[[str], Any]) -> Function:
@@ -50,7 +50,7 @@ def custom_vjp(function: Function, nondiff_argnums: Sequence[int] = ()) -> Custo
 
 
 class _Captured(CustomVjp):
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         if not is_differentiating():
             return library.call(self.function, *args, **kwargs)
         if self.fwd is None or self.bwd is None:
@@ -60,7 +60,7 @@ class _Captured(CustomVjp):
         fixed = sorted(positions_of(self.nondiff_argnums, len(args), "nondiff_argnums"))
         varying = [k for k in range(len(args)) if k not in fixed]
 
-        def forward(*chosen: Any) -> Any:
+        def forward(*chosen: object) -> object:
             given = dict(zip(varying, chosen, strict=True))
             return library.call(self.fwd, *(given.get(k, arg) for k, arg in enumerate(args)))
 

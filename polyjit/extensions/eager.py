@@ -19,7 +19,7 @@ from polyjit.variants import MAX_VARIANTS, Variants
 T = TypeVar("T")
 
 
-def run(driver: Callable[..., Any], function: Any, *args: Any) -> Any:
+def run(driver: Callable[..., object], function: Callable[..., object], *args: object) -> Any:
     """`driver(function, *args)`, compiled. There is nothing to fall back on."""
     # By the code inside, so that `grad(f)(x)` in a loop compiles once, even if `f` is a new closure each time.
     inner = inspect.unwrap(function)
@@ -29,7 +29,7 @@ def run(driver: Callable[..., Any], function: Any, *args: Any) -> Any:
     return run_cached(_variants(driver, code), driver, getattr(function, "__name__", "the function"), function, *args)
 
 
-def run_cached(held: list[Variants], driver: Callable[..., Any], name: str, *args: Any) -> Any:
+def run_cached(held: list[Variants], driver: Callable[..., object], name: str, *args: object) -> Any:
     """`driver(*args)`, by the variants in `held`. Errors call the function that is differentiated by this name."""
     if not error_modes.are_quiet():  # the caller's modes are for NumPy, which has no such function
         with np.errstate(all="ignore"):
@@ -49,7 +49,7 @@ def run_cached(held: list[Variants], driver: Callable[..., Any], name: str, *arg
 
 
 @functools.lru_cache(maxsize=256)
-def _variants(driver: Callable[..., Any], code: Hashable) -> list[Variants]:
+def _variants(driver: Callable[..., object], code: Hashable) -> list[Variants]:
     """A list that holds the variants for this code, so that `run` can replace them when they are full."""
     return []
 
@@ -57,7 +57,7 @@ def _variants(driver: Callable[..., Any], code: Hashable) -> list[Variants]:
 def copied(value: T) -> T:
     """With a copy of every array of real or complex floats."""
 
-    def copy(leaf: Any) -> Any:
+    def copy(leaf: object) -> object:
         return leaf.copy(order="K") if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc" else leaf
 
     result: T = containers.mapped(copy, value)

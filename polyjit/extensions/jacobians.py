@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyjit.extensions import containers, eager
-from polyjit.extensions.gradients import Derivative, Function, of_arguments
+from polyjit.extensions.gradients import Argnums, Derivative, Function, of_arguments
 from polyjit.extensions.leaves import Leaf, builder, is_inexact, is_real, require_inexact
 from polyjit.extensions.traces import Trace, traced
 from polyjit.ir import sizes
@@ -24,16 +24,20 @@ from polyjit.transforms.gradient import matrix_of
 from polyjit.transforms.markers import REVERSE_ONLY
 
 
-def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> tuple[Any, ...]:
+def jvp(
+    function: Function, primals: Sequence[object], tangents: Sequence[object], has_aux: bool = False
+) -> tuple[Any, ...]:
     """`(function(*primals), its derivative in the direction of tangents)`, and `aux` with `has_aux`.
 
     `primals` and `tangents` are tuples or lists of the same structure.
     """
-    result: tuple[Any, ...] = eager.run(_call_jvp, function, primals, tangents, has_aux)
+    result: tuple[object, ...] = eager.run(_call_jvp, function, primals, tangents, has_aux)
     return result
 
 
-def _call_jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool) -> tuple[Any, ...]:
+def _call_jvp(
+    function: Function, primals: Sequence[object], tangents: Sequence[object], has_aux: bool
+) -> tuple[object, ...]:
     return jvp(function, primals, tangents, has_aux)
 
 
@@ -60,7 +64,7 @@ class Jacobian(Derivative):
 
 
 @defines(jvp)
-def _jvp(function: Any, primals: Any, tangents: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def _jvp(function: object, primals: object, tangents: object, has_aux: bool = False) -> tuple[object, ...]:
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("`jvp` takes the primals and the tangents as tuples or lists, as in `jvp(f, (x,), (dx,))`")
     given = containers.matching_leaves(primals, tangents, "`tangents`")
@@ -74,16 +78,16 @@ def _jvp(function: Any, primals: Any, tangents: Any, has_aux: bool = False) -> t
 
 
 @defines(jacobian)
-def _jacobian(function: Any, argnums: Any = 0, has_aux: bool = False) -> Function:
+def _jacobian(function: object, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     return partial(_evaluate_jacobian, function, argnums, has_aux)
 
 
 @defines(hessian)
-def _hessian(function: Any, argnums: Any = 0, has_aux: bool = False) -> Function:
+def _hessian(function: object, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     return _jacobian(_jacobian(function, argnums, has_aux), argnums, has_aux)
 
 
-def _evaluate_jacobian(function: Any, argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+def _evaluate_jacobian(function: object, argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object) -> object:
     of_chosen, primals = of_arguments(function, argnums, args, kwargs)
     model = containers.mapped(lambda _: 0, primals if isinstance(argnums, Sequence) else primals[0])
     trace, out, *aux = traced(of_chosen, primals, has_aux, forward=True)

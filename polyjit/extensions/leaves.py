@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,13 +14,13 @@ from polyjit.ir.sizes import Shape
 from polyjit.ops.core import layout, mixed, primitives
 from polyjit.ops.core.array import Array, Symbolic, from_node
 from polyjit.ops.core.conversion import as_array
-from polyjit.ops.core.mixed import Flag, Mixed
+from polyjit.ops.core.mixed import Flag, Mixed, Number
 from polyjit.ops.core.scalars import PyComplex, PyFloat, kind_of
 from polyjit.ops.core.tracer import facts, tracer
 from polyjit.transforms.builder import Builder
 
 
-def _kind(value: Any) -> str:
+def _kind(value: object) -> str:
     """As that of a dtype, and empty for anything but a number or an array."""
     if isinstance(value, Mixed):  # such as a sum of floats that starts as the int 0
         return max((option.dtype.kind for option in value.type.options), key="buifc".index)
@@ -30,15 +29,15 @@ def _kind(value: Any) -> str:
     return np.dtype(kind).kind if (kind := kind_of(value)) else ""
 
 
-def is_real(value: Any) -> bool:
+def is_real(value: object) -> bool:
     return _kind(value) == "f"
 
 
-def is_inexact(value: Any) -> bool:
+def is_inexact(value: object) -> bool:
     return _kind(value) in ("f", "c")
 
 
-def require_inexact(value: Any, what: str) -> None:
+def require_inexact(value: object, what: str) -> None:
     if not is_inexact(value):
         if isinstance(value, Symbolic) and not kind_of(value):
             as_array(value)  # gives the reason, if this is a value that cannot be compiled at all
@@ -67,7 +66,7 @@ class Leaf:
     is_python: Flag
 
     @staticmethod
-    def of(value: Any) -> Leaf:
+    def of(value: object) -> Leaf:
         if isinstance(value, Mixed):
             return Leaf._of_mixed(value)
         array = as_array(value)
@@ -88,7 +87,7 @@ class Leaf:
     def array(self, node: Node) -> Array:
         return layout.unpermute(from_node(node, scalar=self.is_scalar), self.order)
 
-    def value(self, node: Node | None = None) -> Any:
+    def value(self, node: Node | None = None) -> Number:
         array = self.array(node or self.node)
         if self.is_python is False:
             return array
@@ -98,7 +97,7 @@ class Leaf:
         )
         return mixed.select(self.is_python, number, array)
 
-    def aligned(self, value: Any, what: str) -> Node:
+    def aligned(self, value: object, what: str) -> Node:
         """A value of the same shape, as a node like this one. None is zero."""
         if value is None:
             return builder().zeros_like(self.node)
@@ -111,6 +110,6 @@ class Leaf:
         return primitives.cast(layout.permute(array, self.order), self.node.dtype).read()
 
 
-def inexact_leaves(value: Any) -> list[Leaf | None]:
+def inexact_leaves(value: object) -> list[Leaf | None]:
     """One for each leaf of the containers, with None for those that are neither floats nor complex."""
     return [Leaf.of(leaf) if is_inexact(leaf) else None for leaf in containers.leaves(value)]

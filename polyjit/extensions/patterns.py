@@ -12,7 +12,6 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from polyjit.capture.syntax import library
 from polyjit.errors import CompileError, Unsupported
@@ -27,7 +26,7 @@ from polyjit.transforms.match import Bindings, Pattern, matches
 from polyjit.transforms.placement import Placement, placement
 from polyjit.transforms.splice import live_blocks
 
-Admit = Callable[[Any], Any]
+Admit = Callable[[object], object]
 Sample = tuple[DType, Shape]
 
 MAX_TRIALS = 4096
@@ -36,12 +35,12 @@ SAMPLE_SIZE = 8
 _UNSUITABLE = (Unsupported, TypeError, ValueError, IndexError, ArithmeticError)
 
 
-def place_of(function: Any) -> str:
+def place_of(function: Callable[..., object]) -> str:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
 
 
-def wildcard_names(pattern: Any) -> list[str]:
+def wildcard_names(pattern: Callable[..., object]) -> list[str]:
     if not callable(pattern):
         raise TypeError(f"a pattern is a function, not a value of type `{type(pattern).__name__}`")
     parameters = inspect.signature(pattern).parameters.values()
@@ -76,7 +75,9 @@ class _Outline:
 
 
 class Searcher:
-    def __init__(self, pattern: Any, when: Any, admit: Admit, windows: Windows) -> None:
+    def __init__(
+        self, pattern: Callable[..., object], when: Callable[..., object] | None, admit: Admit, windows: Windows
+    ) -> None:
         self._where, self._names = place_of(pattern), wildcard_names(pattern)
         self._pattern, self._when = admit(pattern), when and admit(when)
         self._windows = windows
@@ -96,7 +97,7 @@ class Searcher:
     def _error(self, reason: str) -> CompileError:
         return CompileError(f"{self._where}this pattern {reason}")
 
-    def _capture(self, values: Iterable[Any]) -> list[Output]:
+    def _capture(self, values: Iterable[object]) -> list[Output]:
         result = library.call(self._pattern, *values)
         outputs = []
         for array in result if isinstance(result, tuple | list) else [result]:
@@ -227,7 +228,7 @@ def _is(a: Node, b: Node) -> bool:
 
 
 def _is_like(a: Node, b: Node) -> bool:
-    def attributes(node: Node) -> tuple[Any, ...]:
+    def attributes(node: Node) -> tuple[object, ...]:
         normal = [tuple(map(facts().normal, part)) for part in (node.shape, node.index)]
         return node.dtype, node.axes, tuple(map(exact_text, (node.value, *node.contents))), normal
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Self
 
 from polyjit.errors import ScheduleError
 from polyjit.ir.directives import LOOP_NAME, Directive, Verb
@@ -60,7 +60,7 @@ class Schedule:
     def __repr__(self) -> str:
         return ".".join(["Schedule()", *map(str, self._directives)])
 
-    def _add(self, verb: Verb, loops: Sequence[Any], numbers: Sequence[int] = (), least: int = 1) -> Self:
+    def _add(self, verb: Verb, loops: Sequence[str], numbers: Sequence[int] = (), least: int = 1) -> Self:
         for name in loops:
             if not isinstance(name, str) or not LOOP_NAME.fullmatch(name):
                 raise ScheduleError(f'`{verb}` takes names of loops, such as "i" or "i@12", and not {name!r:.60}')
@@ -74,7 +74,7 @@ class Schedule:
 Plan = Callable[[Schedule], object]
 
 
-def _number(verb: str, what: str, value: Any, low: int, high: int) -> int:
+def _number(verb: str, what: str, value: object, low: int, high: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or not low <= operator.index(value) <= high:
         raise ScheduleError(f"in `{verb}`, {what} must be an integer from {low} to {high}, and not {value!r:.60}")
     return operator.index(value)

@@ -40,10 +40,10 @@ class Rule(capture.Wrapper):
         functools.update_wrapper(self, replacement, updated=())
         self.pattern, self.when = pattern, when
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self.__wrapped__(*args, **kwargs)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         importable = self.__module__ != "__main__" and pickling.look_up(self.__module__, self.__qualname__) is self
         return self.__qualname__ if importable else (Rule, (self.pattern, self.when, self.__wrapped__))
 
@@ -110,7 +110,7 @@ def _replacement(rule: Rule, found: Found, admit: Admit) -> Splice | None:
     return splice_in(found.block, nodes, replaced)
 
 
-def _fitted(value: Any, old: Output) -> Node:
+def _fitted(value: object, old: Output) -> Node:
     """The new value, laid out like the node that it replaces."""
     array = as_array(value, old.node.dtype if kind_of(value) is float and old.node.dtype.kind == "f" else None)
     pairs = zip(array.sizes, old.shape, strict=False)
@@ -141,8 +141,8 @@ class Match:
 
 def find(
     function: Function,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
     rules: Sequence[Rule],
     pattern: Function,
     when: Function | None,

@@ -72,7 +72,7 @@ def _as_compile_error() -> Iterator[None]:
         raise CompileError(str(error)) from None
 
 
-def traced(function: Any, primals: tuple[Any, ...], has_aux: bool, *, forward: bool = False) -> tuple[Any, ...]:
+def traced(function: object, primals: tuple[object, ...], has_aux: bool, *, forward: bool = False) -> tuple[Any, ...]:
     """Capture a call that is to be differentiated. Gives its `Trace`, its value, and `aux` with `has_aux`.
 
     `forward` allows forward mode too. That counts as two derivatives, since it takes the reverse of each reverse rule.

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+
+import numpy as np
 
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
@@ -25,9 +26,10 @@ class Window:
     node: Node
     through: Array | None = None
 
-    def value(self) -> Any:
+    def value(self) -> Array | np.generic:
         if self.node.op == "const" and self.through is None:
-            return self.node.dtype.type(self.node.value)
+            constant: np.generic = self.node.dtype.type(self.node.value)
+            return constant
         if (seen := self.through) is None:
             return from_node(self.node)
         return replace(from_node(self.node, scalar=False), index=seen.index, sizes=seen.sizes, strides=seen.strides)

@@ -175,7 +175,7 @@ class _Form:
             self._definitions.append((self._numbers[value], self._key(self._parts(value))))
         return self._numbers[value]
 
-    def _parts(self, value: Symbol | Buffer | Expr) -> tuple[Any, ...]:
+    def _parts(self, value: Symbol | Buffer | Expr) -> tuple[object, ...]:
         if isinstance(value, Symbol):
             return value.lower, value.upper
         if isinstance(value, Expr):

@@ -7,7 +7,6 @@ import statistics
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -21,8 +20,6 @@ from polyjit.report.work import work
 from polyjit.runtime import call, guards
 from polyjit.runtime.executable import Library
 from polyjit.text import words
-
-NDArray = np.ndarray[Any, Any]
 
 SECONDS = 0.2  # to spend on repeats, after one call to warm up
 MAX_REPEATS = 200
@@ -78,7 +75,11 @@ class Profile:
 
 
 def profile(
-    variant: Variant, steps: Sequence[Step], sizes: Mapping[Symbol, int], args: tuple[Any, ...], kwargs: dict[str, Any]
+    variant: Variant,
+    steps: Sequence[Step],
+    sizes: Mapping[Symbol, int],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
 ) -> Profile:
     code, interface = variant.executable.code, variant.interface
     copies, memories = _copies(variant, args, kwargs)
@@ -117,8 +118,8 @@ def _with_clocks(code: Code) -> str:
 
 
 def _copies(
-    variant: Variant, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[dict[Term, Term], list[tuple[NDArray, NDArray]]]:
+    variant: Variant, args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[dict[Term, Term], list[tuple[np.ndarray, np.ndarray]]]:
     """Stand-ins for the arrays that are written, laid out and overlapping as they are, and what to refill them from."""
     arrays = variant.interface.arrays
     copies: dict[Term, Term] = {}

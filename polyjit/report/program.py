@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from polyjit import building, pipeline
 from polyjit.building import Variant
@@ -114,7 +114,7 @@ class Program:
         _, args, kwargs = self._inspected("profile")
         return profile.profile(self._variant, self._overview.steps, self._sizes, args, kwargs)
 
-    def find(self, pattern: Callable[..., Any], when: Callable[..., Any] | None = None) -> list[Match]:
+    def find(self, pattern: Callable[..., object], when: Callable[..., object] | None = None) -> list[Match]:
         """Where a pattern, as `polyjit.rule` takes it, occurs. Each match has its `bindings` and source `lines`."""
         variants, args, kwargs = self._inspected("search")
         return variants.find(args, kwargs, pattern, when)

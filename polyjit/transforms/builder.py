@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, DType, Number
 from polyjit.ir.functions import COMPARISONS
-from polyjit.ir.graph import PURE, Node, Op, Region
+from polyjit.ir.graph import PURE, Node, NodeFields, Op, Region
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import AXES, ZERO, Shape, Size, Symbol, size
 
@@ -73,10 +73,14 @@ class Builder:
         self.nodes.append(node)
         return node
 
-    def node(self, op: Op, args: Iterable[Node], dtype: DType, shape: Iterable[Size], **fields: Any) -> Node:
+    def node(
+        self, op: Op, args: Iterable[Node], dtype: DType, shape: Iterable[Size], **fields: Unpack[NodeFields]
+    ) -> Node:
         return Node(op, tuple(args), dtype, tuple(shape), Origin(self.origin.file, self.origin.line), **fields)
 
-    def emit(self, op: Op, args: Iterable[Node], dtype: DType, shape: Iterable[Size], **fields: Any) -> Node:
+    def emit(
+        self, op: Op, args: Iterable[Node], dtype: DType, shape: Iterable[Size], **fields: Unpack[NodeFields]
+    ) -> Node:
         return self.add(self.node(op, args, dtype, shape, **fields))
 
     def const(self, value: Number, dtype: DType) -> Node:

@@ -24,7 +24,7 @@ def remove_float16(graph: Graph, interface: Interface) -> tuple[Graph, Interface
     return _Float16().run(graph, interface)
 
 
-def _bits(value: Any) -> int:
+def _bits(value: float) -> int:
     return int(np.float16(value).view(UINT16))
 
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from polyjit.ir.dtypes import BOOL, DType, Number
 from polyjit.ir.functions import COMPARISONS
 from polyjit.ir.graph import Graph, Node, Region, walk
@@ -150,5 +152,5 @@ def _restored(result: Term, outputs: dict[int, Node]) -> Term:
     return restore(result)
 
 
-def _reinterpret(array: Any, dtype: DType, ndim: int) -> Any:
+def _reinterpret(array: np.ndarray, dtype: DType, ndim: int) -> np.ndarray:
     return array.view(dtype).reshape(array.shape[:ndim])

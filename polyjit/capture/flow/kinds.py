@@ -31,9 +31,8 @@ class ArrayType:
 class VaryingType:
     """The type of a loop-carried array whose length changes along some axes, as in `x = x[keep]`."""
 
-    room: ArrayType
+    room: ArrayType  # of the cell: each such axis has a bound as its extent, or the outermost is growable
     lengths: dict[int, Hashable]  # for each of those axes, a key that it shares with the ones that are as long
-    growths: int = 0  # how often the room has had to grow. If no bound was found, it is a growable buffer.
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Arrays whose length changes from one iteration to the next, as in `x = x[keep]`.
 
-The cell is a growable buffer, and holds the array in a corner. Where the length has a bound, as that of a selection
-has, the cell gets that size at once: its memory is then planned ahead, and a loop around it can have threads. Axes that
-are always equally long, as those of two arrays filtered by one mask, share the cell of their length, so the body sees
-one size for both.
+The array is the leading part of its cell, as in `cell[:length]`. The cell is a growable buffer, unless the length has a
+bound that no iteration outgrows, as that of a selection has. Then the cell has that size, for two reasons: a buffer
+grows along one axis only, and `a = a[keep][:, keep]` varies in two; and a loop around a buffer cannot have threads.
+
+Axes that are always equally long, as those of two arrays filtered by one mask, share the cell of their length, so the
+body sees one size for both.
 """
 
 from __future__ import annotations
@@ -27,8 +29,6 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.scalars import int_size, python_int
 from polyjit.ops.core.tracer import facts
-
-MAX_GROWTHS = 2  # of the room, from one capture of the body to the next. After that it is taken to have no bound.
 
 Lengths = dict[Hashable, ScalarCell]
 
@@ -128,23 +128,19 @@ def _holding(name: str, old: VaryingType | None, arrays: list[Array], endings: l
             "make it contiguous with `np.ascontiguousarray`"
         )
     room = replace(room, has_gaps=room.has_gaps or any(map(orders.has_gaps, arrays)))
-    growths = old.growths if old else 0
     for axis, had in enumerate(room.shape):
         extents = [facts().normal(array.sizes[axis]) for array in arrays]
         if not all(facts().same(n, had) for n in extents) or not _is_decided_before(had, endings):
             lengths.setdefault(axis, (name, axis))
         if axis in lengths and not growth.is_growable((had,)):
             bound = _largest([_outside(extent, endings) for extent in (had, *extents)])
-            shape.append(bound if bound == had or growths < MAX_GROWTHS else None)
+            shape.append(bound if old is None or bound == had else None)  # one that a capture has outgrown is none
         else:
             shape.append(had)
-    if None in shape:
-        grown = varying_room(
-            room, [None if bound is None or growth.is_growable((bound,)) else bound for bound in shape]
-        )
-        return VaryingType(grown, lengths, growths) if grown else None
-    grown = replace(room, shape=tuple(bound for bound in shape if bound is not None))
-    return VaryingType(grown, lengths, growths + (old is not None and grown.shape != room.shape))
+    if None not in shape:
+        return VaryingType(replace(room, shape=tuple(bound for bound in shape if bound is not None)), lengths)
+    grown = varying_room(room, [None if bound is None or growth.is_growable((bound,)) else bound for bound in shape])
+    return VaryingType(grown, lengths) if grown else None
 
 
 def _is_decided_before(extent: Size, endings: list[Ending]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from polyjit.ir.dtypes import DType
 _FUNCTIONS = linalg.RULES | fourier.RULES | special.FUNCTION_RULES  # by module and name: SciPy is never imported here
 
 
-def rule_of_function(function: Any) -> Function | None:
+def rule_of_function(function: object) -> Function | None:
     return _found(_FUNCTIONS, function)
 
 
@@ -22,7 +21,7 @@ def rule_of_kernel(ufunc: np.ufunc, dtype: DType) -> Function | None:
     return _found(holomorphic.RULES if dtype.kind == "c" else special.RULES, ufunc)
 
 
-def _found(table: dict[str, dict[str, Function]], function: Any) -> Function | None:
+def _found(table: dict[str, dict[str, Function]], function: object) -> Function | None:
     name = getattr(function, "__name__", "")
     for module, rules in table.items():
         if name in rules and getattr(sys.modules.get(module), name, None) is function:

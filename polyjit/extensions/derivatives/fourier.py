@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from polyjit.extensions.adjoints import Function, by_rule
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis
-from polyjit.ops.core.operands import Integer, Integers, Operand
+from polyjit.ops.core.operands import Integer, Integers, Operand, Whole
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy.fourier import axes_of
@@ -21,20 +22,27 @@ from polyjit.ops.numpy.fourier import axes_of
 _MIRRORED = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _transpose(kind: str, lengths: Any, axes: list[int], norm: Any, x: Array, y: Array, g: Array) -> tuple[Array]:
+def _transpose(
+    kind: str, lengths: Any, axes: list[int], norm: str | None, x: Array, y: Array, g: Array
+) -> tuple[Array]:
     if kind == "rfft":
         lengths = [x.shape[axis] for axis in axes] if lengths is None else lengths
         spectrum = xp.conjugate(g) / _multiplicities(g, axes[-1], lengths[-1])
-        full = library.wrap(np.fft.irfftn)(spectrum, lengths, axes, _MIRRORED[norm])
+        full = _on_arrays("irfftn")(spectrum, lengths, axes, _MIRRORED[norm])
     elif kind == "irfft":
-        spectrum = library.wrap(np.fft.rfftn)(g, None, axes, _MIRRORED[norm])
+        spectrum = _on_arrays("rfftn")(g, None, axes, _MIRRORED[norm])
         full = xp.conjugate(spectrum) * _multiplicities(spectrum, axes[-1], y.shape[axes[-1]])
     else:  # the matrix of a complex transform is symmetric
-        full = library.wrap(getattr(np.fft, f"{kind}n"))(g, None, axes, norm)
+        full = _on_arrays(f"{kind}n")(g, None, axes, norm)
     return (_resized(full, x),)
 
 
-def _multiplicities(half: Array, axis: int, length: Any) -> Array:
+def _on_arrays(name: str) -> Callable[..., Array]:
+    """One of `np.fft`, with its own rule, so that it can be differentiated again."""
+    return lambda *args: as_array(library.wrap(getattr(np.fft, name))(*args))
+
+
+def _multiplicities(half: Array, axis: int, length: Whole) -> Array:
     """How many frequencies of a real signal's spectrum each one in the kept half stands for."""
     k = layout.along(xp.arange(half.shape[axis]), axis, half.ndim)
     return as_array(xp.where((k == 0) | (2 * k == length), 1, 2), np.finfo(half.dtype).dtype)
@@ -51,7 +59,7 @@ def _resized(array: Array, like: Array) -> Array:
 
 def _along_one(
     kind: str,
-    transform: Function,
+    transform: Callable[..., Array],
     /,
     a: Operand,
     n: Integer | None = None,
@@ -59,7 +67,7 @@ def _along_one(
     norm: str | None = None,
     *,
     workers: Integer | None = None,
-) -> Any:
+) -> Array:
     options = {} if workers is None else {"workers": workers}  # SciPy's
     backward = partial(_transpose, kind, None if n is None else [n], [as_axis(axis, as_array(a).ndim)], norm)
     return by_rule(lambda x: transform(x, n, axis, norm, **options), backward, a)
@@ -67,16 +75,16 @@ def _along_one(
 
 def _along_many(
     kind: str,
-    default: Any,
-    transform: Function,
+    default: Integers | None,
+    transform: Callable[..., Array],
     /,
     a: Operand,
     s: Integers | None = None,
-    axes: Any = None,
+    axes: Integers | None = None,
     norm: str | None = None,
     *,
     workers: Integer | None = None,
-) -> Any:
+) -> Array:
     given = default if axes is None else axes
     options = {} if workers is None else {"workers": workers}  # SciPy's
     backward = partial(_transpose, kind, s, axes_of(as_array(a), s, given), norm)

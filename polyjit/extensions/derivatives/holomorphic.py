@@ -9,13 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from polyjit.extensions.adjoints import Function, by_slopes
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.registry import xp
 
-Slope = Callable[[Array, Array], Any]  # from the operand and the result
+Slope = Callable[[Array, Array], Array | complex]  # from the operand and the result
 
 _SLOPES: dict[str, Slope] = {
     "exp": lambda z, w: w,
@@ -40,7 +39,7 @@ _SLOPES: dict[str, Slope] = {
 }
 
 
-def _rule(slope: Slope, function: Function, z: Array) -> Any:
+def _rule(slope: Slope, function: Function, z: Array) -> Array:
     return by_slopes(function, lambda z, w: (slope(z, w),), z)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,27 +11,30 @@ from polyjit.extensions.adjoints import Function, by_rule
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
+from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.registry import xp
 
 
-def _inverse_transpose(a: Array) -> Any:
-    return library.wrap(np.linalg.inv)(a).mT
+def _inverse_transpose(a: Array) -> Array:
+    return xp.matrix_transpose(library.wrap(np.linalg.inv)(a))
 
 
-def _sort(sort: Function, /, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _sort(
+    sort: Function, /, a: Operand, axis: Integer | None = -1, kind: str | None = None, *, stable: Flag | None = None
+) -> Array:
     return xp.take_along_axis(a, xp.argsort(a, axis, stable=True), axis)
 
 
-def _inv(inv: Function, /, a: Any) -> Any:
+def _inv(inv: Callable[..., Array], /, a: Operand) -> Array:
     return by_rule(inv, lambda a, y, g: (-(y.mT @ g @ y.mT),), a)
 
 
-def _det(det: Function, /, a: Any) -> Any:
+def _det(det: Callable[..., Array], /, a: Operand) -> Array:
     return by_rule(det, lambda a, y, g: ((g * y)[..., None, None] * _inverse_transpose(a),), a)
 
 
-def _slogdet(slogdet: Function, /, a: Any) -> Any:
-    def backward(a: Array, y: tuple[Array, Array], g: tuple[Array, Array]) -> tuple[Any]:
+def _slogdet(slogdet: Callable[..., tuple[Array, Array]], /, a: Operand) -> tuple[Array, Array]:
+    def backward(a: Array, y: tuple[Array, Array], g: tuple[Array, Array]) -> tuple[Array]:
         """The sign of a complex determinant turns with the imaginary part of its logarithm."""
         of_logarithm = g[1] + 1j * xp.imag(g[0] * y[0]) if a.dtype.kind == "c" else g[1]
         return (of_logarithm[..., None, None] * _inverse_transpose(a),)
@@ -39,12 +42,12 @@ def _slogdet(slogdet: Function, /, a: Any) -> Any:
     return by_rule(slogdet, backward, a)
 
 
-def _solve(solve: Function, /, a: Any, b: Any) -> Any:
+def _solve(solve: Callable[..., Array], /, a: Operand, b: Operand) -> Array:
     a, b = as_array(a), as_array(b)
     if b.ndim == 1:
         return _solve(solve, a, b[:, None])[..., 0]
 
-    def backward(a: Array, b: Array, y: Array, g: Array) -> tuple[Any, Any]:
+    def backward(a: Array, b: Array, y: Array, g: Array) -> tuple[Array, Array]:
         db = solve(a.mT, g)
         return -(db @ y.mT), db
 
@@ -52,14 +55,14 @@ def _solve(solve: Function, /, a: Any, b: Any) -> Any:
     return by_rule(solve, backward, *(layout.broadcast(x, batch + x.sizes[-2:]) for x in (a, b)))
 
 
-def _cholesky(cholesky: Function, a: Any, /, *, upper: Any = False) -> Any:
-    def backward(a: Array, y: Array, g: Array) -> tuple[Any]:
+def _cholesky(cholesky: Callable[..., Array], a: Operand, /, *, upper: Flag = False) -> Array:
+    def backward(a: Array, y: Array, g: Array) -> tuple[Array]:
         """NumPy reads only the lower triangle, so that is where the gradient is."""
         inverse = _inverse_transpose(y)
         full = inverse @ _lower_half(y.mT @ g) @ _conjugate(inverse).mT
         return (_lower_half(full + _conjugate(full).mT),)
 
-    return _cholesky(cholesky, as_array(a).mT).mT if upper else by_rule(cholesky, backward, a)
+    return xp.matrix_transpose(_cholesky(cholesky, as_array(a).mT)) if upper else by_rule(cholesky, backward, a)
 
 
 def _lower_half(a: Array) -> Array:

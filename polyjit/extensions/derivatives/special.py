@@ -6,7 +6,6 @@ import math
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from polyjit.capture.syntax import library
 from polyjit.extensions.adjoints import Function, by_slopes
@@ -92,13 +91,13 @@ _BY_BOTH: dict[str, Function] = {
 }
 
 
-def _by_the_last(slope: Function, function: Function, *operands: Array) -> Any:
+def _by_the_last(slope: Function, function: Function, *operands: Array) -> Array:
     *parameters, variable = operands
     variable = layout.broadcast(variable, layout.broadcast_shapes(*(operand.sizes for operand in operands)))
     return by_slopes(partial(function, *parameters), lambda x, y: (slope(*parameters, x, y),), variable)
 
 
-def _by_both(slopes: Function, function: Function, *operands: Array) -> Any:
+def _by_both(slopes: Function, function: Function, *operands: Array) -> Array:
     return by_slopes(function, slopes, *operands)
 
 
@@ -107,7 +106,7 @@ _RULES |= {name: partial(_by_both, slopes) for name, slopes in _BY_BOTH.items()}
 RULES = {_MODULE: _RULES}
 
 
-def _polygamma(function: Function, /, n: Operand, x: Operand) -> Any:
+def _polygamma(function: Function, /, n: Operand, x: Operand) -> Array:
     return _by_the_last(lambda n, x, y: function(n + 1, x), function, as_array(n), as_array(x))
 
 

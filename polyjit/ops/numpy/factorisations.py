@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from polyjit.ir.sizes import Shape, Size
 from polyjit.ops.core import forks, installed, layout, primitives, registry, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_shape
-from polyjit.ops.core.operands import Flag, Operand
+from polyjit.ops.core.operands import Flag, Operand, Whole
 from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyBool
@@ -50,7 +50,9 @@ def work_of(side: Size, cubes: int = 1, least: int = WORTH_A_LOCK) -> Size:
     return suits_threads * cubes * (side * side * side + 100)
 
 
-def _lapack(function: object, gufunc: str, shapes: Sequence[Shape], /, *args: Any, **kwargs: Any) -> Any:
+def _lapack(
+    function: Callable[..., object], gufunc: str, shapes: Sequence[Shape], /, *args: object, **kwargs: object
+) -> Any:
     """`function(*args, **kwargs)`, which runs this gufunc in double precision on its arrays, and rounds the results."""
     sample = trial(function, *args, **kwargs)
     parts = sample if isinstance(sample, tuple) else (sample,)
@@ -66,7 +68,11 @@ def _gufunc(name: str) -> Any:
 
 
 def _in_double(
-    function: Any, gufunc: str, operands: Sequence[Array], shapes: Sequence[Shape], are_complex: Sequence[bool]
+    function: Callable[..., object],
+    gufunc: str,
+    operands: Sequence[Array],
+    shapes: Sequence[Shape],
+    are_complex: Sequence[bool],
 ) -> list[Array] | None:
     """None if C cannot call the gufunc."""
     wide = COMPLEX128 if any(operand.dtype.kind == "c" for operand in operands) else FLOAT64
@@ -111,11 +117,11 @@ def _square(a: Operand) -> tuple[Array, Shape, Size]:
 
 
 @defines(np.linalg.solve)
-def solve(a: Operand, b: Operand) -> Any:
+def solve(a: Operand, b: Operand) -> Array:
     (matrix, stack, n), right = _square(a), as_array(b)
     shape = (*stack, n) if right.ndim == 1 else (*layout.broadcast_shapes(stack, right.sizes[:-2]), *right.sizes[-2:])
     layout.require_equal(right.sizes[-min(right.ndim, 2)], n, "the right side does not match the matrix")
-    return _lapack(np.linalg.solve, "solve1" if right.ndim == 1 else "solve", [shape], matrix, right)
+    return as_array(_lapack(np.linalg.solve, "solve1" if right.ndim == 1 else "solve", [shape], matrix, right))
 
 
 @defines(np.linalg.inv)
@@ -202,8 +208,8 @@ def svd(a: Operand, full_matrices: Flag = True, compute_uv: Flag = True, hermiti
 
 
 @defines(np.linalg.svdvals)
-def svdvals(x: Operand, /) -> Any:
-    return svd(x, compute_uv=False)
+def svdvals(x: Operand, /) -> Array:
+    return as_array(svd(x, compute_uv=False))
 
 
 @defines(np.linalg.qr)
@@ -233,13 +239,13 @@ def _has_elements(rows: Size, columns: Size) -> bool:
 
 
 @defines(np.linalg.pinv)
-def pinv(a: Operand, rcond: Operand | None = None, hermitian: Flag = False) -> Any:
+def pinv(a: Operand, rcond: Operand | None = None, hermitian: Flag = False) -> Array:
     matrix, stack, m, n = _matrices(a)
-    return delegate(np.linalg.pinv, [(*stack, n, m)], matrix, rcond, bool(hermitian))
+    return as_array(delegate(np.linalg.pinv, [(*stack, n, m)], matrix, rcond, bool(hermitian)))
 
 
 @defines(np.linalg.matrix_rank)
-def matrix_rank(A: Operand, tol: Operand | None = None) -> Any:
+def matrix_rank(A: Operand, tol: Operand | None = None) -> Array:
     if as_array(A).ndim < 2:
         raise Unsupported("`np.linalg.matrix_rank` of a vector is not supported")
     matrix, _, m, n = _matrices(A)
@@ -286,7 +292,8 @@ def lstsq(a: Operand, b: Operand, rcond: Operand | None = None) -> Any:
 
 
 @defines(np.polyfit)
-def polyfit(x: Operand, y: Operand, deg: Any, *, w: Operand | None = None) -> Any:
+def polyfit(x: Operand, y: Operand, deg: Whole, *, w: Operand | None = None) -> Array:
     (terms,) = as_shape(deg + 1)
     shape = (terms, *as_array(y).sizes[1:])
-    return delegate(np.polyfit, [shape], as_array(x), as_array(y), as_array(deg), w=None if w is None else as_array(w))
+    weights = None if w is None else as_array(w)
+    return as_array(delegate(np.polyfit, [shape], as_array(x), as_array(y), as_array(deg), w=weights))

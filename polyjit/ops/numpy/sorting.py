@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -33,27 +32,29 @@ def _sorted(array: Array, axis: int | None, of_positions: bool, kind: str) -> Ar
     return result if axis is None else xp.moveaxis(result, -1, axis)
 
 
-def _sort(function: Any, /, a: Operand, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _sort(
+    function: object, /, a: Operand, axis: Integer | None = -1, kind: str | None = None, *, stable: Flag | None = None
+) -> Array:
     of_positions = function is np.argsort
     array = xp.atleast_1d(a) if of_positions else as_array(a)
     axis, stable = None if axis is None else as_axis(axis, array.ndim), None if stable is None else bool(stable)
     sample = trial(function, array, axis, kind, stable=stable)
     method = "stable" if stable else _KINDS[(kind or "q")[0].lower()]
     if not sorts.can_sort(array.dtype, of_positions, method):
-        return delegate(function, [_shape(array, axis)], array, axis, kind, stable=stable)
+        return as_array(delegate(function, [_shape(array, axis)], array, axis, kind, stable=stable))
     return orders.as_in_trial(_sorted(array, axis, of_positions, method), sample)
 
 
-def _partition(function: object, /, a: Any, kth: Any, axis: Integer = -1) -> Any:
+def _partition(function: object, /, a: Operand, kth: Operand, axis: Integer = -1) -> Array:
     """Where the other elements go depends on NumPy's algorithm. Only Python can call that, unless it is a sort."""
     array, place, of_positions = as_array(a), as_array(kth), function is np.argpartition
     axis = None if axis is None else as_axis(axis, array.ndim)
     shape = _shape(array, axis)
     length, most = shape[axis or 0], sorts.partitions_by_sorting(array.dtype, of_positions)
 
-    def in_python() -> Any:
+    def in_python() -> Array:
         if of_positions or axis is None:
-            return delegate(function, [shape], array, place, axis)
+            return as_array(delegate(function, [shape], array, place, axis))
         sample = trial(function, array, place, axis)
         return orders.as_in_trial(in_place("partition", array, place, axis), sample)
 
@@ -79,10 +80,10 @@ defines(np.argpartition, method="argpartition")(partial(_partition, np.argpartit
 
 
 @defines(method="sort")
-def _sort_in_place(array: Array, axis: Any = -1, kind: object = None, *, stable: Flag | None = None) -> None:
+def _sort_in_place(array: Array, axis: Integer = -1, kind: str | None = None, *, stable: Flag | None = None) -> None:
     array[...] = _sort(np.sort, array, operator.index(axis), kind, stable=stable)
 
 
 @defines(method="partition")
-def _partition_in_place(array: Array, kth: Operand, axis: Any = -1) -> None:
+def _partition_in_place(array: Array, kth: Operand, axis: Integer = -1) -> None:
     array[...] = _partition(np.partition, array, kth, operator.index(axis))

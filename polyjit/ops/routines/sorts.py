@@ -6,7 +6,6 @@ import ctypes
 import itertools
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,7 @@ _SORT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_ssize_t, ctypes
 _ARGSORT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_void_p)
 
 
-def _with_ties(dtype: DType, length: int) -> np.ndarray[Any, Any]:
+def _with_ties(dtype: DType, length: int) -> np.ndarray:
     """Equal elements that can be told apart, by their positions or as the two zeros."""
     rng = np.random.default_rng(length)
     values = rng.integers(0, max(length // 3, 2), length).astype(dtype)
@@ -39,7 +38,7 @@ def _function(dtype: DType, of_positions: bool, kind: str) -> int | None:
     """The address of the sort that NumPy uses for this kind, if its C API has one that gives the same order."""
     getter = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(_entry(abi.numpy_table(), _GET_FUNCTIONS))
     sample = _with_ties(dtype, 300)
-    numpys: Callable[..., Any] = np.argsort if of_positions else np.sort
+    numpys: Callable[..., np.ndarray] = np.argsort if of_positions else np.sort
     for slot in [2] if kind == "stable" else [0, 1]:
         if not (address := _entry(getter(dtype), _FIRST_SORT + 3 * of_positions + slot)):
             continue
@@ -89,8 +88,8 @@ def _suffix(dtype: DType) -> str:
 @cache
 def partitions_by_sorting(dtype: DType, of_positions: bool) -> int:
     """Up to which length NumPy's partition of numbers sorts the whole row, as its SIMD code does with short ones."""
-    partition: Callable[..., Any] = np.argpartition if of_positions else np.partition
-    whole: Callable[..., Any] = np.argsort if of_positions else np.sort
+    partition: Callable[..., np.ndarray] = np.argpartition if of_positions else np.partition
+    whole: Callable[..., np.ndarray] = np.argsort if of_positions else np.sort
 
     def sorts(length: int) -> bool:
         samples = [_with_ties(dtype, n) for n in (length // 2 + 1, length * 3 // 4, length)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from polyjit.ir.dtypes import DType
 from polyjit.ir.graph import Node
@@ -85,7 +84,7 @@ def _part(name: str, z: Value, like: Value) -> Value:
 
 # From the cotangent `g`, the result `y` and the operands, to the cotangent of each operand. What is broadcast most
 # often is the last factor, which a sum can then leave out of its terms.
-FORMULAS: dict[str, Callable[..., tuple[Any, ...]]] = {
+FORMULAS: dict[str, Callable[..., tuple[Value | None, ...]]] = {
     VARIABLE: lambda g, y, x: (g,),
     "copy": lambda g, y, x: (g,),
     "cast": lambda g, y, x: (Value(g.build, g.build.cast(g.node, x.node.dtype)),),
