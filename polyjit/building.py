@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from polyjit import pipeline
+from polyjit import codegen, pipeline
 from polyjit.capture import Captured
 from polyjit.extensions.rules import Rule
 from polyjit.ir import sizes
@@ -21,8 +21,9 @@ from polyjit.ir.machine import current_machine
 from polyjit.ir.tree import Procedure
 from polyjit.progress import Stopwatch
 from polyjit.runtime import call, fingerprint, store, toolchain
-from polyjit.runtime.executable import Executable, Library
+from polyjit.runtime.executable import Executable, Library, begin, begin_subroutines
 from polyjit.runtime.toolchain import Toolchain
+from polyjit.runtime.units import Build
 
 if TYPE_CHECKING:
     from polyjit.runtime import fast_path
@@ -54,13 +55,15 @@ class Variant:
         seconds.begin("finding the C compiler")
         self.toolchain: Toolchain = toolchain.find(on_first_use=_import_isl_meanwhile)
         self.machine = current_machine().on(self.toolchain.target)
-        with passes, pipeline.without_collection():
-            seconds.begin("graph rewrites")
-            self.graph: Graph = pipeline.simplify_captured(captured)
-            self.executable = self._executable()
-            sizes.forget()
-        seconds.begin("C compiler")
-        self._library = library = Library(self.executable.code, self.toolchain)
+        with Build(self.toolchain) as build:
+            with passes, pipeline.without_collection():
+                seconds.begin("graph rewrites")
+                self.graph: Graph = pipeline.simplify_captured(captured)
+                self.executable = self._executable(build)
+                seconds.begin("C compiler")
+                begin(build, self.executable.code, self.toolchain)  # they run while we tidy up
+                sizes.forget()
+            self._library = library = Library(self.executable.code, self.toolchain, build)
         seconds.begin("guards")
         self.from_disk = library.from_disk
         if self.from_disk:
@@ -83,7 +86,7 @@ class Variant:
 
         return fast_path.assemble(self.executable, self._library, self.interface, self.graph.outputs)
 
-    def _executable(self) -> Executable:
+    def _executable(self, build: Build) -> Executable:
         self.seconds.begin("disk cache")
         program = fingerprint.Fingerprint(self.graph, self.interface, self.opt, self.directives)
         key = store.make_key(fingerprint.of_polyjit(), self.toolchain, self.machine, program.key)
@@ -93,6 +96,8 @@ class Variant:
 
         def after(step: str, procedure: Procedure) -> None:
             self.seconds.begin("printing C" if step == "memory planning" else "loop passes")
+            if step == "matrix products":
+                begin_subroutines(build, codegen.render_subroutines(procedure.body, self.machine))
 
         self.seconds.begin("lowering and ISL")
         self.compiled = pipeline.compile_graph(

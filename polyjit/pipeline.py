@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from polyjit import codegen
 from polyjit.capture import Captured
 from polyjit.codegen import Code
+from polyjit.ir import tree
 from polyjit.ir.directives import Directive
 from polyjit.ir.graph import Graph
 from polyjit.ir.interface import Interface
@@ -77,6 +78,15 @@ def _on_body(function: Callable[..., Block], *args: object) -> Callable[[Procedu
     return lambda procedure: replace(procedure, body=function(procedure.body, *args))
 
 
+def _tile_contractions(block: Block, machine: Machine) -> Block:
+    """It has a quarter of all the code that a first call imports, and needs three loops."""
+    if tree.depth(block) < 3:
+        return block
+    from polyjit.passes.cpu.gemm.blocking import tile_contractions
+
+    return tile_contractions(block, machine)
+
+
 def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) -> list[Pass]:
     """Between lowering and the planning of memory."""
     # These import ISL, which takes longer than a whole call from a warm cache.
@@ -120,7 +130,6 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         threads,
         wavefront,
     )
-    from polyjit.passes.cpu.gemm import blocking
     from polyjit.passes.cpu.simd import masked_lanes, reversals, searches, transposes, vectorise
     from polyjit.polyhedral import legality
 
@@ -138,7 +147,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("untouched zeros", 0, _on_body(zeros.leave_zeros_untouched)),
         Pass("kernels", 0, _on_body(kernels.form_kernels)),
         Pass("repeated kernels", 0, _on_body(repeats.mark_repeats)),
-        Pass("matrix products", 2, _on_body(blocking.tile_contractions, machine)),
+        Pass("matrix products", 2, _on_body(_tile_contractions, machine)),
         Pass("pairs", 2, _on_body(pairs.privatise_pairs, machine)),
         Pass("sums of rows", 2, _on_body(row_sums.regroup_row_sums, machine)),
         Pass("pivots", 2, _on_body(pivots.split_at_pivots)),
@@ -192,7 +201,6 @@ def compile_graph(
     `watch` sees the name of each step, and the loops after it.
     """
     from polyjit.lowering.lower import lower
-    from polyjit.polyhedral.nest_schedule import nest_schedules
 
     # A plan may name the loops of any one layer.
     lowered = lower(graph, opt=opt, least_layer=0 if directives or not opt else machine.layer_statements)
@@ -203,5 +211,9 @@ def compile_graph(
     memory = plan(procedure)
     watch("memory planning", memory.procedure)
     verify_procedure(memory.procedure)
-    schedules = lowered.schedules + nest_schedules(procedure.body)
+    schedules = lowered.schedules
+    if any(loop.origin for loop in tree.loops(lowered.procedure.body)):
+        from polyjit.polyhedral.nest_schedule import nest_schedules
+
+        schedules += nest_schedules(procedure.body)
     return Compiled(schedules, memory, codegen.render(memory.procedure, interface, machine))

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import signal
+import subprocess
 import sys
 import time
 
@@ -13,6 +14,7 @@ from sandbox import eventually
 
 import polyjit
 from polyjit import building, progress
+from polyjit.runtime import compiler
 
 
 class Terminal(io.StringIO):
@@ -87,6 +89,25 @@ def test_ctrl_c_during_a_compile_leaves_no_process_and_no_damage(sandbox):
     assert eventually(lambda: not is_running(int(started.read_text())), 10)
     assert not list(sandbox.temporary.iterdir())
     assert all(path.suffix == ".polyjit" for path in sandbox.cache.iterdir())
+
+
+def test_ctrl_c_as_a_compiler_starts_still_stops_it(monkeypatch):
+    real, started = subprocess.Popen, []
+
+    def interrupted(*args, **kwargs):
+        started.append(real(*args, **kwargs))
+        signal.raise_signal(signal.SIGINT)
+        return started[0]
+
+    monkeypatch.setattr(subprocess, "Popen", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            compiler.build(["sh", "-c", "sleep 100"], [], "")
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert started[0].wait(10) == -signal.SIGKILL
 
 
 def is_running(pid):

@@ -2,6 +2,6 @@
 
 from polyjit.codegen.entry import Entry
 from polyjit.codegen.functions import Definition, KernelCode
-from polyjit.codegen.program import Code, render
+from polyjit.codegen.program import Code, Subroutines, render, render_subroutines
 
-__all__ = ["Code", "Definition", "Entry", "KernelCode", "render"]
+__all__ = ["Code", "Definition", "Entry", "KernelCode", "Subroutines", "render", "render_subroutines"]

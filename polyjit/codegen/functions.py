@@ -150,7 +150,7 @@ class Function:
         self._used: set[Thing] = set()
         self._scalars = _Printer(self._name, unit.types)
         self._line: tuple[str, int] | None = None
-        self._needs_status = self._needs_fuel = self._needs_history = False
+        self._needs_status = self._needs_fuel = self._needs_history = self._is_beside_call = False
         self._last = body[-1] if body else None
         self._overwritten = _initialised(body) - self._local  # the caller's variables, whose values it does not need
         self.lines = list(self._block(body, self._overwritten))
@@ -350,7 +350,8 @@ class Function:
             case Prefetch(start, count):
                 each = start.dtype.itemsize
                 length = count.value * each if count.op == "const" else f"{show(count).at(UNARY)} * {each}"
-                yield f"pj_prefetch({self._scalars.address(start)}, {length});"
+                helper = "pj_prefetch_apart" if self._is_beside_call and count.op != "const" else "pj_prefetch"
+                yield f"{helper}({self._scalars.address(start)}, {length});"
             case Break():
                 yield "break;"
             case If():
@@ -414,7 +415,12 @@ class Function:
         if loop.mode in ("simd", "unrolled"):
             yield "#pragma omp simd" if loop.mode == "simd" else f"#pragma GCC unroll {loop.trips}"
         head = f"for (int64_t {var} = {show(loop.start).code};{test}; {step})"
+        outside = self._is_beside_call
+        self._is_beside_call |= (
+            any(isinstance(statement, tree.Invoke) for statement in loop.body) and loop.mode == "scalar"
+        )
         body = list(self._block(loop.body))
+        self._is_beside_call = outside
         self._unit.names.release(loop.var)
         is_simple = len(body) == 1 and not tree.declared_buffers(loop.body)
         is_one = len(loop.body) == 1 and (is_simple or bool(body and body[0].startswith("for ")))

@@ -34,14 +34,27 @@ class Outline:
 
 
 @dataclass(frozen=True, eq=False)
+class Subroutines:
+    """They need nothing of the program's, such as its tables."""
+
+    prelude: str
+    functions: tuple[KernelCode, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Code:
     prelude: str  # all that any one function needs
-    functions: tuple[KernelCode, ...]  # the subroutines, and then the kernels that the driver calls
+    subroutines: Subroutines
+    own: tuple[KernelCode, ...]  # the functions that the driver calls
     driver: str
     entry: Entry
     checks: tuple[Check, ...]  # a positive status is a position in this, from 1
     calls: tuple[Call, ...]  # by the number that is passed to the arena's `python`
     outline: Outline | None  # not kept on disk
+
+    @property
+    def functions(self) -> tuple[KernelCode, ...]:
+        return *self.subroutines.functions, *self.own
 
     @property
     def c(self) -> str:
@@ -74,7 +87,8 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
     ]
     return Code(
         "\n".join(prelude),
-        (*(code for _, code in unit.subroutines.values()), *unit.kernels),
+        _subroutines(unit),
+        tuple(unit.kernels),
         "\n".join(
             part.c for part in (*unit.layers, *driver.definitions(comment("The whole function."), attribute=once))
         ),
@@ -83,6 +97,20 @@ def render(procedure: Procedure, interface: Interface, target: Target) -> Code:
         tuple(unit.calls),
         Outline(unit.names.given, driver.name, tuple(driver.parameters), driver.fails),
     )
+
+
+def render_subroutines(body: tree.Block, target: Target) -> Subroutines:
+    """Those that `render` will print for this body, whatever the later passes do to it."""
+    unit = Unit("run", VectorTypes(target.vector_bytes), target.sanitized)
+    for statement in tree.walk(body):
+        if isinstance(statement, tree.Invoke):
+            unit.subroutine(statement.subroutine)
+    return _subroutines(unit)
+
+
+def _subroutines(unit: Unit) -> Subroutines:
+    prelude = "\n".join([*_includes(unit, ()), ""])
+    return Subroutines(prelude, tuple(code for _, code in unit.subroutines.values()))
 
 
 def _named_first(procedure: Procedure, interface: Interface) -> list[Thing]:

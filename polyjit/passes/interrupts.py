@@ -18,6 +18,7 @@ from polyjit.ir.tree import Block, For, Kernel, Poll, Statement
 SMALL_WORK = 1 << 12  # additions; an iteration that is known to take no more leaves polling to the loops around it
 GUESSED_WORK = 1 << 16  # counted for an inner iteration whose bound is too loose to tell, as from a dtype's range
 MOST_WORK = 1 << 48  # a larger estimate comes from the range of int64, and may not fit one
+LONGEST_ESTIMATE = 256  # atoms; a longer one is slow to compile, and beside so many loops the clock costs nothing
 TILE_DEPTH = 3  # the innermost loops that the passes make work on one tile, which is short
 
 
@@ -37,8 +38,7 @@ def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> B
         is_unbounded = _is_unbounded(statement) and statement.origin is not None
         if is_unbounded or _depth(statement) > 1:
             start = _first_segment(body)
-            work = sizes.maximum(cost.work(body[start:] if start else statement.body), 1)
-            work = _within_int64(work)
+            work = sizes.maximum(_manageable(cost.work(body[start:] if start else statement.body)), 1)
             if is_unbounded or not (polled and sizes.nonnegative(SMALL_WORK - work)):
                 poll = Poll(expr.integer(GUESSED_WORK if polled and tree.is_loose(work) else work))
                 body = (*body[:start], poll, *body[start:])
@@ -47,7 +47,9 @@ def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> B
     return tuple(map(visit, block))
 
 
-def _within_int64(work: sizes.Size) -> sizes.Size:
+def _manageable(work: sizes.Size) -> sizes.Size:
+    if work.weight > LONGEST_ESTIMATE:
+        return sizes.size(MOST_WORK)
     parts = [work, *(side for atom in work.compounds() for side in (atom.left, atom.right))]
     return sizes.size(MOST_WORK) if any(factor > MOST_WORK for part in parts for _, factor in part.terms) else work
 

@@ -9,9 +9,10 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from polyjit.errors import Unsupported
 from polyjit.ir.target import Target
@@ -39,10 +40,14 @@ class Toolchain:
 
 def build(command: Sequence[str], flags: Sequence[str], source: str) -> bytes:
     """Run the compiler and return the file that it writes."""
-    return _side_by_side(command, flags, [source])[0]
+    with _side_by_side(command, flags, [source]) as wait:
+        return wait()[0]
 
 
-def build_objects(command: Sequence[str], flags: Sequence[str], sources: Sequence[str]) -> list[bytes]:
+def start_objects(
+    command: Sequence[str], flags: Sequence[str], sources: Sequence[str]
+) -> contextlib.AbstractContextManager[Callable[[], list[bytes]]]:
+    """Starts a compiler for each source, and gives a function that waits for the object files. Leaving stops them."""
     kept = (flag for flag in flags if flag != "-shared" and not flag.startswith("-l"))
     return _side_by_side(command, ["-c", *kept], sources)
 
@@ -52,20 +57,30 @@ def link(command: Sequence[str], flags: Sequence[str], objects: Sequence[bytes])
         paths, output = [directory / f"unit{k}.o" for k in range(len(objects))], directory / "program.so"
         for path, contents in zip(paths, objects, strict=True):
             path.write_bytes(contents)
-        _run([[*command, *map(str, paths), "-o", str(output), *flags]], directory, TIMEOUT_SECONDS)
+        with _started([*command, *map(str, paths), "-o", str(output), *flags], directory) as process:
+            _wait([process], TIMEOUT_SECONDS)
         return output.read_bytes()
 
 
-def _side_by_side(command: Sequence[str], flags: Sequence[str], sources: Sequence[str]) -> list[bytes]:
+@contextlib.contextmanager
+def _side_by_side(
+    command: Sequence[str], flags: Sequence[str], sources: Sequence[str]
+) -> Iterator[Callable[[], list[bytes]]]:
     timeout = TIMEOUT_SECONDS * max(1, sum(map(len, sources)) / _LONG_SOURCE)
-    with scratch_directory() as directory:
+    with scratch_directory() as directory, contextlib.ExitStack() as stack:
         inputs = [directory / f"unit{k}.c" for k in range(len(sources))]
         outputs = [path.with_suffix(".o" if "-c" in flags else ".so") for path in inputs]
         for path, source in zip(inputs, sources, strict=True):
             path.write_text(source, encoding="utf-8", errors="backslashreplace")
         pairs = zip(inputs, outputs, strict=True)
-        _run([[*command, str(path), "-o", str(output), *flags] for path, output in pairs], directory, timeout)
-        return [output.read_bytes() for output in outputs]
+        commands = ([*command, str(path), "-o", str(output), *flags] for path, output in pairs)
+        processes = [stack.enter_context(_started(arguments, directory)) for arguments in commands]
+
+        def wait() -> list[bytes]:
+            _wait(processes, timeout)
+            return [output.read_bytes() for output in outputs]
+
+        yield wait
 
 
 @contextlib.contextmanager
@@ -78,20 +93,18 @@ def scratch_directory(parent: Path | None = None) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _run(commands: list[list[str]], directory: Path, timeout: float) -> None:
+def _wait(processes: Sequence[subprocess.Popen[str]], timeout: float) -> None:
     deadline = time.monotonic() + timeout
-    with contextlib.ExitStack() as stack:
-        processes = [stack.enter_context(_started(arguments, directory)) for arguments in commands]
-        for arguments, process in zip(commands, processes, strict=True):
-            try:
-                output, _ = process.communicate(timeout=max(deadline - time.monotonic(), 1))
-            except subprocess.TimeoutExpired:
-                raise Unsupported(f"the C compiler took more than {timeout:.0f} s") from None
-            if process.returncode != 0:
-                raise RuntimeError(
-                    f"the C compiler failed with status {process.returncode}:\n"
-                    f"{shlex.join(arguments)}\n{output[:_MESSAGE_LENGTH]}"
-                )
+    for process in processes:
+        try:
+            output, _ = process.communicate(timeout=max(deadline - time.monotonic(), 1))
+        except subprocess.TimeoutExpired:
+            raise Unsupported(f"the C compiler took more than {timeout:.0f} s") from None
+        if process.returncode != 0:
+            arguments = shlex.join(cast(list[str], process.args))
+            raise RuntimeError(
+                f"the C compiler failed with status {process.returncode}:\n{arguments}\n{output[:_MESSAGE_LENGTH]}"
+            )
 
 
 @contextlib.contextmanager
@@ -99,20 +112,39 @@ def _started(arguments: list[str], directory: Path) -> Iterator[subprocess.Popen
     # Intermediate files go where we clean up. Zig refuses to run without a home.
     here = str(directory)
     environment = {"HOME": here, **os.environ, "TMPDIR": here, "ZIG_LOCAL_CACHE_DIR": here}
-    with _starting:
-        process = subprocess.Popen(
-            arguments,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            errors="replace",
-            process_group=0,
-        )
-    with process:
-        try:
-            yield process
-        finally:
-            if process.poll() is None:
-                # The whole group, because the driver's children do the work.
-                os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.ExitStack() as stack:
+        with _starting, _ctrl_c_deferred():
+            process = subprocess.Popen(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=environment,
+                errors="replace",
+                process_group=0,
+            )
+            stack.enter_context(process)
+            stack.callback(_stop, process)
+        yield process
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)  # the whole group, because the driver's children do the work
+
+
+@contextlib.contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """An interrupt inside `Popen` would leave a process whose number we never learn."""
+    arrived: list[int] = []
+    replaced = None
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        with contextlib.suppress(ValueError):  # only the main thread is interrupted
+            replaced = signal.signal(signal.SIGINT, lambda number, frame: arrived.append(number))
+    try:
+        yield
+    finally:
+        if replaced:
+            signal.signal(signal.SIGINT, replaced)
+        if arrived:
+            raise KeyboardInterrupt

@@ -10,10 +10,11 @@ from typing import Any
 # cffi's C half, as in the modules that cffi generates. Its Python half needs 30 ms to set up a C parser.
 import _cffi_backend
 
-from polyjit.codegen import Code
+from polyjit.codegen import Code, Subroutines
 from polyjit.ir.origin import Failure, Origin, Routine
-from polyjit.runtime import cache, loader, units
+from polyjit.runtime import cache, loader, store
 from polyjit.runtime.compiler import Toolchain
+from polyjit.runtime.units import Build
 
 UNIT_CHARACTERS = 6_000  # below this, several compilers and a separate link cost more than they save
 
@@ -45,15 +46,29 @@ class Executable:
 class Library:
     """Compiled code, which stays loaded for as long as this object lives."""
 
-    def __init__(self, code: Code, toolchain: Toolchain) -> None:
-        source = code.c
-        is_large = len(code.definitions) > 1 and len(source) >= UNIT_CHARACTERS
-        build = partial(units.build, code, toolchain) if is_large else None
+    def __init__(self, code: Code, toolchain: Toolchain, begun: Build | None = None) -> None:
         self._handle: Any
-        self._handle, self.from_disk = cache.load(_dlopen, source, toolchain, build)
+        with begun or Build(toolchain) as build:
+            in_pieces = partial(build.library, code) if _is_large(code) else None
+            self._handle, self.from_disk = cache.load(_dlopen, code.c, toolchain, in_pieces)
 
     def function(self, name: str, result: str, parameters: Sequence[str]) -> Any:
         return self._handle.load_function(ffi.typeof(f"{result}(*)({', '.join(parameters)})"), name)
+
+
+def begin_subroutines(build: Build, subroutines: Subroutines) -> None:
+    if sum(len(function.c) for function in subroutines.functions) >= UNIT_CHARACTERS:
+        build.start_subroutines(subroutines)
+
+
+def begin(build: Build, code: Code, toolchain: Toolchain) -> None:
+    """Starts the compilers for a large program, so that Python can do something else before it asks for the library."""
+    if _is_large(code) and not store.has(cache.key_of(code.c, toolchain)):
+        build.start(code)
+
+
+def _is_large(code: Code) -> bool:
+    return len(code.definitions) > 1 and len(code.c) >= UNIT_CHARACTERS
 
 
 def _dlopen(path: str) -> Any:

@@ -56,6 +56,11 @@ def read(key: str) -> bytes | None:
     return content
 
 
+def has(key: str) -> bool:
+    """Only a hint, since the entry may be damaged or go."""
+    return os.path.exists(_path(key))
+
+
 def write(key: str, content: bytes) -> None:
     path = _path(key)
     try:

@@ -205,7 +205,10 @@ def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Value:
         except Unsupported as error:
             return Unusable(f"`{label}` cannot be kept: {error.reason}")
 
-    merged = {name: merge(name) for name in dict.fromkeys(name for side in sides for name in side.variables or ())}
+    ends, start = [side.variables for side in sides if side.variables is not None], frame.variables
+    merged = {name: value for end in ends for name, value in end.items()}
+    assigned = {name for end in ends for name in merged if end.get(name, NOTHING) is not start.get(name, UNBOUND)}
+    merged |= {name: merge(name) for name in filter(assigned.__contains__, merged)}
     tracer().emit_branch(condition.value.read(), *(ending.scope for ending in endings))
     merger.finish()
     if sides[0].raised and sides[1].raised:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import partial
 from types import BuiltinMethodType, MethodType
 
@@ -39,8 +39,8 @@ def parts(value: Value) -> list[Value]:
     return []
 
 
-def objects(*roots: Value, opaque: Iterable[Value] = ()) -> Iterator[Value]:
-    """The roots, and everything that they lead to other than through the `opaque` objects."""
+def objects(*roots: Value, opaque: Iterable[Value] = (), without: Container[type] = ()) -> Iterator[Value]:
+    """The roots, and all that they lead to other than through the `opaque` objects, `without` those of some classes."""
     seen = set(map(id, opaque))
     pending = list(roots)
     while pending:
@@ -48,7 +48,7 @@ def objects(*roots: Value, opaque: Iterable[Value] = ()) -> Iterator[Value]:
         if id(value) not in seen:
             seen.add(id(value))
             yield value
-            pending += parts(value)
+            pending += [part for part in parts(value) if type(part) not in without]
 
 
 def holds_closure(value: Value) -> bool:

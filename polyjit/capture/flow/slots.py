@@ -7,7 +7,7 @@ So does a place in the caller's objects, as those are the items of one dict (`he
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -19,8 +19,13 @@ from polyjit.capture.state import Frame
 from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.capture.values.sequences import progress
 from polyjit.errors import Unsupported
+from polyjit.ops.core.array import Array
+from polyjit.ops.core.scalars import PyBool, PyFloat, PyInt
 
 T = TypeVar("T")
+
+# Most variables hold one of these. Each branch looks at every variable, so passing over them quickly matters.
+_UNCHANGING = frozenset([Array, PyBool, PyFloat, PyInt, bool, float, int, str])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +52,16 @@ def _items(container: Iterable[Value]) -> dict[Any, Value]:
     return dict(container if isinstance(container, dict) else enumerate(container))
 
 
-def all_objects(frame: Frame) -> list[Value]:
+def all_objects(frame: Frame, without: Container[type] = ()) -> list[Value]:
     """Everything that the program can still reach."""
-    return list(reachable.objects(frame, *frame.state.frames, heap().variables, list(heap().tails.values())))
+    roots = frame, *frame.state.frames, heap().variables, list(heap().tails.values())
+    return list(reachable.objects(*roots, without=without))
 
 
 @contextmanager
 def unchanged(frame: Frame) -> Iterator[None]:
     """The code inside may change this frame's variables, and no other Python object."""
-    places, reached = heap().variables, all_objects(frame)
+    places, reached = heap().variables, all_objects(frame, _UNCHANGING)
     marks = list(map(progress, reached))
     before: list[tuple[Any, dict[Any, Value]]]
     containers = (v for v in reached if isinstance(v, list | dict | set) and not isinstance(v, Borrowed))

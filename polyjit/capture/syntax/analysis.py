@@ -11,6 +11,18 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _NEW_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_NAMED = (ast.FunctionDef, ast.MatchAs, ast.MatchStar, ast.ExceptHandler)
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """`ast.iter_child_nodes`, in a third of its time. A generated function has 100,000 nodes."""
+    found: list[ast.AST] = []
+    for field in node._fields:
+        if isinstance(value := getattr(node, field, None), ast.AST):
+            found.append(value)
+        elif type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+    return found
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -20,16 +32,20 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield (node := pending.pop())
         if isinstance(node, ast.comprehension):
             pending += reversed([node.iter, *node.ifs])
-        elif not isinstance(node, _NEW_SCOPES):
-            pending += reversed([*ast.iter_child_nodes(node)])
+        elif node._fields and not isinstance(node, _NEW_SCOPES):
+            pending += reversed(children(node))
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
+    return _assigned(own_nodes(nodes))
+
+
+def _assigned(nodes: Iterable[ast.AST]) -> list[str]:
     names = []
-    for node in own_nodes(nodes):
+    for node in nodes:
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.append(node.id)
-        elif isinstance(node, ast.FunctionDef | ast.MatchAs | ast.MatchStar | ast.ExceptHandler) and node.name:
+        elif isinstance(node, _NAMED) and node.name:
             names.append(node.name)
         elif isinstance(node, ast.MatchMapping) and node.rest:
             names.append(node.rest)
@@ -41,7 +57,9 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
 @lru_cache(maxsize=4096)
 def read_names(node: ast.AST) -> tuple[str, ...]:
     """Every name that a statement or an expression may read, also from the functions that it defines."""
-    nodes = list(ast.walk(node))
+    nodes = [node]
+    for inner in nodes:
+        nodes += children(inner)
     updated = {inner.target for inner in nodes if isinstance(inner, ast.AugAssign)}
     names = (n for n in nodes if isinstance(n, ast.Name) and (isinstance(n.ctx, ast.Load) or n in updated))
     return tuple(dict.fromkeys(name.id for name in names))
@@ -92,11 +110,16 @@ def body_of(definition: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
     return [*definition.body, ast.copy_location(ast.Return(None), definition.body[-1])]
 
 
+@lru_cache(maxsize=8)
+def _scope(definition: ast.FunctionDef | ast.Lambda) -> list[ast.AST]:
+    return list(own_nodes(body_of(definition)))
+
+
 @lru_cache(maxsize=1024)
 def local_names(definition: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
-    body = body_of(definition)
-    declared = {name for node in own_nodes(body) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
-    return frozenset([*signature(definition.args).parameters, *assigned_names(body)]) - declared
+    nodes = _scope(definition)
+    declared = {name for node in nodes if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names}
+    return frozenset([*signature(definition.args).parameters, *_assigned(nodes)]) - declared
 
 
 @lru_cache(maxsize=1024)
@@ -133,7 +156,7 @@ def yields(block: list[ast.stmt]) -> bool:
 
 @lru_cache(maxsize=1024)
 def is_generator(definition: ast.FunctionDef | ast.Lambda) -> bool:
-    return yields(body_of(definition))
+    return not {ast.Yield, ast.YieldFrom}.isdisjoint(map(type, _scope(definition)))
 
 
 def gathered(items: list[T], starred: list[bool]) -> list[T | list[T]]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 
+from polyjit.capture.syntax.analysis import children
+
 # The fields that hold a name which Python mangles. It leaves the keywords of a call alone.
 _NAMES: dict[type[ast.AST], str] = {
     ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.alias: "asname", ast.ExceptHandler: "name",
@@ -17,7 +19,9 @@ def mangle(node: ast.AST, class_name: str = "") -> None:
         setattr(node, field, _mangled(getattr(node, field), class_name))
     elif isinstance(node, ast.Global | ast.Nonlocal):
         node.names = [_mangled(name, class_name) or name for name in node.names]
-    for child in ast.iter_child_nodes(node):
+    for child in children(node):
+        if not class_name and isinstance(child, ast.expr):  # no class can be defined in it
+            continue
         is_inside = isinstance(node, ast.ClassDef) and child in node.body
         mangle(child, node.name if isinstance(node, ast.ClassDef) and is_inside else class_name)
 

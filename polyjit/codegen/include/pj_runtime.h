@@ -51,6 +51,12 @@ static inline void pj_prefetch(const void *row, int64_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)row + offset));
 }
 
+/* The same in a loop that makes a call anyway. Each inlined copy would take as long to compile as a small kernel. */
+static PJ_NOINLINE void pj_prefetch_apart(const void *row, int64_t bytes) {
+  __asm__ volatile(""); /* or GCC finds that it has no effect, and drops the call */
+  pj_prefetch(row, bytes);
+}
+
 /* Sharing out loops. */
 
 /* These run once for each loop or part, and every inlined copy would cost more to compile than it saves. */
