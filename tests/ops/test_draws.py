@@ -227,3 +227,16 @@ def test_draws_from_a_generator_that_is_made_inside_do_not_prevent_a_rerun():
     assert jitted(1, 40) == product(1, 40) > 2**64
     with pytest.raises(OverflowError, match="cannot be run again"):
         jitted(default_rng(1), 40)
+
+
+def test_a_sample_has_pythons_items_on_both_sides_of_each_threshold():
+    def f(source, n, k):
+        return source.sample(range(n), k), source.random()
+
+    pairs = [(0, 0), (9, 0), (5, 5), (21, 5), (22, 5), (85, 6), (86, 6), (86, 21), (277, 22), (278, 22), (2**40, 70)]
+    jitted = polyjit.jit(f, strict=True, opt=1)
+    for n, k in pairs:
+        assert jitted(random.Random(n), n, k) == f(random.Random(n), n, k)
+    assert "pj_draw_sample(" in jitted.inspect(random.Random(), 99, 40).c
+    with pytest.raises(ValueError):
+        jitted(random.Random(), 3, 4)

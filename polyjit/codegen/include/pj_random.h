@@ -264,6 +264,26 @@ PJ_INLINE bool pj_insert(int64_t *slots, int64_t mask, int64_t item) {
   return slots[slot] = item, true;
 }
 
+/* Python's `random.sample`. From a population that is small beside the sample it takes what is left of a pool, and
+   from any other it draws until the item is new. After the `count` results, `out` has room for the pool or the set. */
+static inline void pj_draw_sample(int kind, intptr_t bits, int64_t population, int64_t count, int64_t *restrict out) {
+  pj_cursor at = pj_begin(kind, bits);
+  int64_t *room = out + count, table = count > 5, mask = (int64_t)(UINT64_MAX >> __builtin_clzll(2 * count + 1));
+  while (table && table < 3 * count)
+    table *= 4;
+  bool is_pooled = population <= 21 + table;
+  for (int64_t k = 0; k < (is_pooled ? population : mask + 1); k++)
+    room[k] = is_pooled ? k : -1;
+  for (int64_t k = 0; k < count;) {
+    int64_t last = population - 1 - (is_pooled ? k : 0), drawn = (int64_t)pj_candidate(&at, PJ_TOP_BITS, last);
+    if (drawn <= last && is_pooled)
+      out[k++] = room[drawn], room[drawn] = room[last];
+    else if (drawn <= last && pj_insert(room, mask, drawn))
+      out[k++] = drawn;
+  }
+  pj_end(&at);
+}
+
 /* Generator.choice without replacement: the tail of a shuffle if that is a large part, and else Floyd's algorithm.
    After the `count` results, `out` has room for the whole population in the one case and for the set in the other. */
 static inline void pj_draw_distinct(int kind, int shuffles, intptr_t bits, int64_t population, int64_t count,

@@ -133,7 +133,12 @@ def sample(stream: Stream, population: Size, k: Operand) -> Array:
         return source.sample(range(population), count)
 
     count = _whole(k)
-    layout.require_at_least(count, 0, ValueError, "Sample larger than population or is negative")
+    for least, most in ((sizes.ZERO, count), (count, population)):
+        layout.require_at_least(most, least, ValueError, "Sample larger than population or is negative")
+    if stream.has_native_bits:
+        operands, room = (stream.bits_address, population, count), 13 * count + 21
+        drawn = stream.native("sample", "pj_draw_sample", [stream.inline_kind], *operands, dtype=INT64, shape=(room,))
+        return layout.view(drawn, [sizes.AXES[0].size], (count,))
     return in_python(
         stream.label("sample"), run, INT64, (count,), stream, *map(scalars.python_int, (population, count))
     )
