@@ -1,6 +1,7 @@
 """A sample of generated C under AddressSanitizer and UBSan. `scripts/sanitize` runs the whole suite that way."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,10 +30,10 @@ def sanitized(tmp_path_factory):
     directory = tmp_path_factory.mktemp("sanitized")
     environment = {**os.environ, "POLYJIT_CC": "gcc", "POLYJIT_CACHE_DIR": str(directory), "PYTHONPATH": str(ROOT)}
 
-    def run(code):
+    def run(code, mode="--run"):
         script = directory / "script.py"
         script.write_text("import numpy as np\nimport polyjit\n" + textwrap.dedent(code))
-        command = [ROOT / "scripts" / "sanitize", "--run", sys.executable, script]
+        command = [ROOT / "scripts" / "sanitize", mode, sys.executable, script]
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
 
     return run
@@ -60,6 +61,35 @@ def test_generated_code_is_clean(sanitized):
         print("compared")
     """)
     assert (process.returncode, process.stdout, process.stderr) == (0, "compared\n", "")
+
+
+def test_containers_leak_nothing_and_a_leak_is_caught(sanitized):
+    process = sanitized(
+        """
+        import contextlib, ctypes
+        from polyjit.runtime import cache, toolchain
+        from tests.random_programs.miniature import unoptimised_c
+
+        @polyjit.jit(strict=True, opt=1)
+        def groups(keys, wanted):
+            found = {}
+            for key in keys:
+                found.setdefault(key % 7, []).append(key)
+            return found[wanted]
+
+        with unoptimised_c():
+            for n in (50, 5000, 3):
+                with contextlib.suppress(KeyError):
+                    groups(np.arange(n), 5)
+            polyjit.release_scratch()
+            source = "void *malloc(unsigned long); void lose(void) { for (int k = 9; k--;) malloc(1001); }"
+            library, _ = cache.load(ctypes.CDLL, source, toolchain.find())
+            library.lose()
+        """,
+        "--leaks",
+    )
+    (sizes,) = re.findall(r"SUMMARY: AddressSanitizer: (\d+) byte\(s\) leaked in (\d+)", process.stderr)
+    assert int(sizes[0]) == 1001 * int(sizes[1]), process.stderr
 
 
 def test_a_read_past_an_argument_is_caught(sanitized):
