@@ -63,8 +63,14 @@ class Machine(Target):
 
     # Loops around a `while`, and loops over pairs
     masked_vectors: int = 3  # side by side. More hide the latency of a step, but wait longer for the slowest lane.
+    fewest_masked: int = 8  # iterations
     fewest_partners: int = 24
     pair_parts: int = 16  # at most; each has its own copy of the sums
+
+    # Scatters
+    histogram_copies: int = 4  # in each part, if it is small; a power of two
+    terms_per_bin: int = 16  # keeps the private histograms far smaller than the data
+    scatter_cost: int = 8  # operands that take this much are computed ahead, in vectors
 
     # Unroll-and-jam
     jam_rows: int = 4  # side by side

@@ -20,6 +20,7 @@ from polyjit.ir import directives, sizes, tree
 from polyjit.ir.directives import Directive
 from polyjit.ir.remarks import remarked
 from polyjit.ir.tree import Assign, Block, Check, Declare, For, Let, Statement
+from polyjit.polyhedral import legality
 from polyjit.schedule import Illegal
 from polyjit.text import words
 
@@ -272,7 +273,7 @@ def _may_go_first(statement: Statement, earlier: list[For]) -> bool:
     """Whether it only prepares memory of our own that the earlier loops have nothing to do with."""
     if not all(isinstance(part, Assign | Declare | Let | For) for part in tree.walk([statement])):
         return False
-    written = tree.written_buffers([statement])
-    is_apart = written.isdisjoint(tree.used_buffers(earlier)) and all(buffer.role != "input" for buffer in written)
-    is_apart &= tree.used_buffers([statement]).isdisjoint(tree.written_buffers(earlier))
-    return is_apart and (isinstance(statement, Declare) or not tree.holds(earlier, Check))
+    if any(buffer.role == "input" for buffer in tree.written_buffers([statement])):
+        return False
+    passes_no_check = isinstance(statement, Declare) or not tree.holds(earlier, Check)
+    return passes_no_check and legality.are_independent([statement], earlier)

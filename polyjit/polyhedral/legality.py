@@ -17,7 +17,7 @@ import islpy as isl
 from polyjit.ir import expr, functions, masked, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
-from polyjit.ir.sizes import OPERANDS
+from polyjit.ir.sizes import OPERANDS, Size
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, Grow, Kind, Let
 from polyjit.polyhedral import references as refs
 from polyjit.polyhedral.conflicts import evidently_apart, with_bounds
@@ -309,13 +309,23 @@ def _across(loop: For, groups: Sequence[Block]) -> Iterator[tuple[Reference, Ref
     return (pair for early, late in itertools.combinations(found, 2) for pair in itertools.product(early, late))
 
 
+def are_independent(first: Sequence[tree.Statement], second: Sequence[tree.Statement]) -> bool:
+    """Bernstein's conditions, on whole arrays: neither writes one that the other uses."""
+    pairs = ((first, second), (second, first))
+    return all(tree.written_buffers(a).isdisjoint(tree.used_buffers(b)) for a, b in pairs)
+
+
 def commute(statements: Block, loop: For) -> bool:
     """Whether straight code and declarations may as well run before a loop as after it."""
-    return (
-        all(isinstance(statement, Declare) or tree.is_straight([statement]) for statement in statements)
-        and tree.used_buffers(statements).isdisjoint(tree.written_buffers([loop]))
-        and tree.written_buffers(statements).isdisjoint(tree.used_buffers([loop]))
-    )
+    is_plain = all(isinstance(statement, Declare) or tree.is_straight([statement]) for statement in statements)
+    return is_plain and are_independent(statements, [loop])
+
+
+def is_only_summed(loop: For, buffer: Buffer) -> bool:
+    """Whether the loop never reads the array, and only combines terms into it that may come in any order."""
+    updates = [assign for assign in tree.assignments(loop.body) if assign.target.buffer is buffer]
+    is_read = any(buffer in root.buffers for statement in tree.walk(loop.body) for root in tree.reads(statement))
+    return bool(updates) and not is_read and may_reassociate(updates, loop)
 
 
 # Single accesses.
@@ -330,6 +340,15 @@ def may_alias(loop: For, a: Expr, b: Expr) -> bool:
         return False
     (first, *_), (second, *_) = (refs.references(replace(loop, body=(Assign(e, e),)), [a.buffer]) for e in (a, b))
     return not varying.isdisjoint((a.symbols | b.symbols) - {loop.var}) or not refs.meeting(first, second).is_empty()
+
+
+def require_distinct(elements: Iterable[Expr], body: Block) -> None:
+    """That within one iteration no other access of the body is to one of these elements, which can then be copies."""
+    for element, other in itertools.product(elements, tree.accesses(body)):
+        if other.buffer is not element.buffer or other is element:
+            continue
+        if element.args or not any((i - j).constant for i, j in zip(element.index, other.index, strict=True)):
+            raise Illegal(f"two accesses to `{element.buffer.name}` may be to one element")
 
 
 def only_row_touched(loop: For) -> Expr | None:
@@ -369,6 +388,24 @@ def may_speculate(value: Expr, block: Block = (), *, writes: bool = False) -> bo
     certain = {part for s in _certain(block) for root in tree.expressions(s) for part in _always_evaluated(root)}
     parts = (part for part in expr.walk(value) if part not in certain)
     return value in certain or all(map(_cannot_trap, parts))
+
+
+def margins(access: Expr, loop: For) -> list[Size] | None:
+    """Sizes that are all nonnegative if the access is in range in every iteration, whatever the conditions on it."""
+    varies = tree.defined_symbols([loop]).union(OPERANDS).__contains__
+    gaps = (gap for k, extent in zip(access.index, access.buffer.shape, strict=True) for gap in (k, extent - 1 - k))
+    least = [sizes.bound_over(gap, varies, largest=False) for gap in gaps]
+    return None if None in least or access.buffer.role == "growable" else [gap for gap in least if gap is not None]
+
+
+def may_read_ahead(lets: Iterable[Let], loop: For) -> bool:
+    """Whether these definitions of the loop's body may be worked out for a later iteration.
+
+    Without a check or a branch the loop is certain to get there, so whatever that iteration may read may be read now.
+    """
+    is_plain = all(isinstance(statement, Assign | Declare | Let | For) for statement in tree.walk(loop.body))
+    written = tree.written_buffers(loop.body)
+    return is_plain and loop.stop != tree.FOREVER and all(let.value.buffers.isdisjoint(written) for let in lets)
 
 
 def may_precompute(value: Expr, loop: For) -> bool:

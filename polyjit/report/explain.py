@@ -11,7 +11,7 @@ from polyjit.ir.tree import Call, Kernel
 from polyjit.report import conditions
 from polyjit.report.boundaries import why_apart
 from polyjit.report.folding import grouped, likeness, more
-from polyjit.report.loops import describe_loops
+from polyjit.report.loops import applied, describe_loops
 from polyjit.report.overview import Overview, source_lines
 from polyjit.report.steps import Step
 from polyjit.report.temporaries import describe_temporaries
@@ -111,7 +111,21 @@ def about_step(overview: Overview, step: Step) -> Iterator[str]:
         if calls := [routine.name for routine in routines if not routine.native]:
             yield f"Inside, it leaves {words.listed(calls)} to NumPy."
     if (following := overview.following.get(step)) and (reason := why_apart(overview, step, following)):
-        yield f"It is apart from {following.name} because {reason}."
+        other = "its next run" if following.name == step.name else following.name
+        yield f"It is apart from {other} because {reason}."
+
+
+def schedule(overview: Overview) -> str:
+    """ISL's trees, and then what was done to each kernel that they do not show."""
+    parts = [f"# scheduled by {record.by}\n{record.text}" for record in overview.compiled.schedules]
+    for step, *_ in _alike(overview.steps):
+        if isinstance(kernel := step.statement, Kernel) and not kernel.is_repeated:
+            lines = [f"# - {done}" for done in applied(kernel)]
+            own = [overview.labels[loop] for loop in tree.loops(kernel.plain) if loop.origin]
+            if own and all(done.primitive != "schedule" for done in trace.steps(kernel.body)):
+                lines.insert(0, f"# The loops as written ({words.listed(own, most=MAX_NAMES)}) start in source order.")
+            parts += ["\n".join([f"# in {step.name}", *lines])] if lines else []
+    return "\n\n".join(parts)
 
 
 def compile_time(overview: Overview) -> Iterator[str]:

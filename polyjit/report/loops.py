@@ -108,15 +108,21 @@ def _runs(block: Block) -> frozenset[int]:
 def describe_loops(kernel: Kernel, overview: Overview) -> Iterator[str]:
     """A line for each loop as it was scheduled, indented by its depth, and then one for each step of the trace."""
     yield from _Outline(fates(kernel), overview).block(kernel.plain, ())
-    steps = (step for step in trace.steps(_main_version(kernel)) if step.primitive not in _TOLD_ELSEWHERE)
-    yield from dict.fromkeys(
-        f"- {step.primitive} {', '.join(step.loops)} {step.detail}".rstrip() + f", because {step.reason}"
-        for step in steps
-        if step.reason
-    )
+    yield from (f"- {step}" for step in applied(kernel))
     if any(map(versions, tree.walk(kernel.body))):
         reasons = dict.fromkeys(step.reason for step in trace.steps(kernel.body) if step.primitive == "specialise")
         yield f"It also has another version of the same loops{', because ' * bool(reasons)}{words.listed(reasons)}."
+
+
+def applied(kernel: Kernel) -> list[str]:
+    """Each transformation of its loops, in order, with the reason."""
+    steps = (step for step in trace.steps(_main_version(kernel)) if step.reason)
+    told = (
+        f"{step.primitive} {', '.join(step.loops)} {step.detail}".rstrip() + f", because {step.reason}"
+        for step in steps
+        if step.primitive not in _TOLD_ELSEWHERE
+    )
+    return list(dict.fromkeys(told))
 
 
 def _outermost(block: Block) -> Iterator[For]:

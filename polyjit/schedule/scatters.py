@@ -14,7 +14,6 @@ from polyjit.ir.sizes import OPERANDS, ZERO, Size, Symbol, size
 from polyjit.ir.tree import Assign, Block, Check, Declare, For, Statement
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.legality import Illegal
-from polyjit.polyhedral.reassociation import may_reassociate
 from polyjit.schedule.modes import parallelise
 from polyjit.schedule.splitting import split
 from polyjit.schedule.storage import write_back
@@ -28,15 +27,14 @@ def histograms(loop: For) -> dict[Buffer, Assign]:
     legality.require_counted(loop)
     inner = tree.defined_symbols([loop])
     counters = {each.var for each in tree.loops([loop])}
-    reads = expr.loads(*(root for statement in tree.walk(loop.body) for root in tree.reads(statement)))
     found: dict[Buffer, Assign] = {}
     for buffer in legality.ordering_buffers(loop):
         updates = [assign for assign in tree.assignments(loop.body) if assign.target.buffer is buffer]
         is_scattered = all(counters.isdisjoint(sizes.symbols_of(update.target.index)) for update in updates)
         is_box = buffer.shape and buffer.role != "growable" and inner.isdisjoint(sizes.symbols_of(buffer.shape))
-        if not (updates and is_scattered and is_box and may_reassociate(updates, loop)):
+        if not (is_scattered and is_box and legality.is_only_summed(loop, buffer)):
             raise Illegal(f"`{buffer.name}` is no histogram")
-        if any(read.buffer is buffer for read in reads) or (buffer.dtype.kind == "f" and buffer.dtype != FLOAT64):
+        if buffer.dtype.kind == "f" and buffer.dtype != FLOAT64:
             raise Illegal(f"the updates of `{buffer.name}` must stay in order")
         if buffer.role == "input" and buffer.shape == (sizes.ONE,):  # as arguments that overlap are given
             raise Illegal(f"the extent of `{buffer.name}` is not known")

@@ -95,9 +95,10 @@ class Wavefront:
         split = (part.statement for part in self.skew.slices if part.is_split)
         subjects = [loop, *(inner for inner in split if isinstance(inner, For))]
         sweeps = standing_for(sweeps, subjects, "tiled")
-        return *map(Declare, self._shared), trace.record(
-            sweeps, "wavefront", subjects, reason, f"skewed by {self.skew.slope}"
-        )
+        fronts = (sizes.python_text(part.position, lambda s: s.name) for part in self.skew.slices if part.is_split)
+        band = " and ".join(dict.fromkeys(f"({loop.var.name}, {front})" for front in fronts))
+        sweeps = trace.record(sweeps, "wavefront", subjects, reason, f"over the permutable band {band}")
+        return *map(Declare, self._shared), sweeps
 
     def _without_branches(self, body: Block, condition: Expr | None) -> Iterator[Statement]:
         """A branch on the step alone goes with each of its statements. The analysis takes it that they all run."""

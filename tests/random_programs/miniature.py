@@ -54,6 +54,8 @@ SMALL = replace(
     nest_least=3,
     nest_work=0,
     fewest_partners=4,
+    fewest_masked=3,
+    terms_per_bin=2,
 )
 UNOPTIMISED = ("-O0", "-Dalways_inline=unused", "-fno-asynchronous-unwind-tables", "-pipe")
 UNLINKED = ("-nostdlib", "-fno-use-linker-plugin", "-lgcc")

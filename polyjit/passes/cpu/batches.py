@@ -17,15 +17,13 @@ from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Block, For
 from polyjit.passes.visiting import inside_out
 
-_FEW = 4  # iterations
-
 
 def batch_lookups(block: Block, machine: Machine) -> Block:
     def rule(loop: For) -> Block | None:
         roots = (root for statement in loop.body for root in tree.expressions(statement))
         if loop.mode != "plain" or all(part.op != "lookup" for part in expr.walk(*roots)):
             return None
-        if sizes.nonnegative(_FEW - loop.trips):
+        if sizes.nonnegative(machine.tiny_axis - loop.trips):
             return None
         return schedule.batch_lookups(loop, machine.lookup_batch, "lookups are quicker many at a time")
 

@@ -17,8 +17,9 @@ from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Symbol
-from polyjit.ir.tree import Assign, Block, Declare, For, Let, Prefetch
+from polyjit.ir.tree import Block, For, Let, Prefetch
 from polyjit.passes.visiting import inside_out
+from polyjit.polyhedral import legality
 from polyjit.schedule import registers
 
 
@@ -33,14 +34,8 @@ def prefetch_rows(block: Block, machine: Machine) -> Block:
 
 
 def _prefetch(loop: For, rows: int) -> Block | None:
-    # Without a check or a branch, whatever this iteration may read, a later one may read now.
-    if loop.step != 1 or loop.stop == tree.FOREVER:
-        return None
-    if not all(isinstance(statement, Assign | Declare | Let | For) for statement in tree.walk(loop.body)):
-        return None
-    written = tree.written_buffers(loop.body)
     lets = [statement for statement in loop.body if isinstance(statement, Let)]
-    if not any(let.value.buffers for let in lets) or any(let.value.buffers & written for let in lets):
+    if loop.step != 1 or not any(let.value.buffers for let in lets) or not legality.may_read_ahead(lets, loop):
         return None
     if not (hints := list(_hints(loop, {let.symbol for let in lets}))):
         return None

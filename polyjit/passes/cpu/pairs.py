@@ -28,7 +28,6 @@ from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Let, Stateme
 from polyjit.passes.if_conversion import select_branches
 from polyjit.passes.visiting import attempt
 from polyjit.polyhedral import legality
-from polyjit.polyhedral.reassociation import may_reassociate
 from polyjit.schedule import storage
 
 
@@ -74,8 +73,6 @@ def _totals(outer: For, inner: For) -> dict[Expr, str] | None:
     """All that the nest writes, and how it is updated, if it only adds to variables and to the rows of partners."""
     lasting = tree.lasting_writes(outer.body)
     updates = [assign for assign in tree.assignments(outer.body) if assign.target.buffer in lasting]
-    if any(read.buffer in lasting for s in tree.walk(outer.body) for read in expr.loads(*tree.reads(s))):
-        return None
     if any(check.failure.error is IndexError or not check.condition.buffers for check in _checks(outer)):
         return None
     firsts, seconds = ({a.target.buffer for a in updates if _follows(a.target, loop)} for loop in (outer, inner))
@@ -83,7 +80,7 @@ def _totals(outer: For, inner: For) -> dict[Expr, str] | None:
         return None
     if not all(not a.target.index or _follows(a.target, outer) or _follows(a.target, inner) for a in updates):
         return None
-    if not all(may_reassociate([a for a in updates if a.target.buffer is buffer], outer) for buffer in lasting):
+    if not all(legality.is_only_summed(outer, buffer) for buffer in lasting):
         return None
     return {update.target: update.combine for update in updates}
 

@@ -22,10 +22,6 @@ from polyjit.passes.visiting import inside_out, is_directed, outside_in
 from polyjit.polyhedral import legality
 from polyjit.schedule import scatters
 
-_COPIES = 4  # of a histogram that is small enough, in each part
-_TERMS_PER_BIN = 16  # keeps the private histograms far smaller than the data
-_WORTH_VECTORS = 8  # additions for the operands of a scatter
-
 
 def fuse_checks(block: Block, machine: Machine) -> Block:
     """Only outside loops, since a short gather has its indices in the cache anyway."""
@@ -72,10 +68,11 @@ def share_histograms(block: Block, machine: Machine) -> Block:
             return None
         histograms = scatters.histograms(loop)
         bins = sum((sizes.product(buffer.shape) for buffer in histograms), sizes.ONE)
-        is_small = expr.less(8 * _COPIES * bins, machine.l1_bytes // 2)
-        copies = tree.let("copies", expr.call("where", is_small, expr.integer(_COPIES), expr.integer(1)), 1, _COPIES)
+        several = machine.histogram_copies
+        is_small = expr.less(8 * several * bins, machine.l1_bytes // 2)
+        copies = tree.let("copies", expr.call("where", is_small, expr.integer(several), expr.integer(1)), 1, several)
         terms = cost.work((loop,)) // max(cost.operations(loop.body), 1)
-        most = sizes.minimum(terms // (_TERMS_PER_BIN * bins * copies.symbol), machine.reduction_parts)
+        most = sizes.minimum(terms // (machine.terms_per_bin * bins * copies.symbol), machine.reduction_parts)
         count = expr.runtime("reduction_parts", cost.work((loop,)) // machine.part_work, most)
         parts = tree.let("parts", count, 1)
         shared = scatters.privatise_histograms(loop, parts.symbol, copies.symbol, "it only fills histograms")
@@ -92,7 +89,7 @@ def stage_scatters(block: Block, machine: Machine) -> Block:
         targets = (assign.target for assign in tree.assignments(loop.body))
         scattered = sum(any(loop.var in arg.symbols or arg.buffers for arg in target.args) for target in targets)
         moving = 4 * scattered + 2 * len(tree.accesses(loop.body))
-        if not scattered or cost.operations(loop.body) < _WORTH_VECTORS + moving:
+        if not scattered or cost.operations(loop.body) < machine.scatter_cost + moving:
             return None
         loop = replace(loop, body=tree.without_variables(loop.body))
         if tree.holds(loop.body, Declare):

@@ -22,6 +22,7 @@ from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size, maximum, minimum, size
 from polyjit.ir.tree import THREADS, Block, Check, Declare, For, Let, Statement
 from polyjit.passes.visiting import attempt
+from polyjit.polyhedral import legality
 from polyjit.schedule.wavefront import TileSizes, Wavefront
 
 WHOLE = 1 << 60  # the width of a strip that holds every position
@@ -90,11 +91,11 @@ def _without_residuals(loop: For, machine: Machine) -> tuple[For, Callable[[Bloc
         if isinstance(statement, Declare):
             (middle if statement.buffer.shape else before).append(statement)
         elif tree.loops([statement]) or not grids.isdisjoint(tree.used_buffers([statement])):
-            if not _commute([statement], after):
+            if not legality.are_independent([statement], after):
                 raise schedule.Illegal("a sweep needs the result of a reduction")
             middle.append(statement)
         else:
-            (before if _commute([statement], middle + after) else after).append(statement)
+            (before if legality.are_independent([statement], middle + after) else after).append(statement)
     if tree.holds(before + after, Let, Check):
         raise schedule.Illegal("the steps have checks or sizes of their own")
     ordered = replace(strip, body=(*before, *middle, *after))
@@ -111,11 +112,6 @@ def _without_residuals(loop: For, machine: Machine) -> tuple[For, Callable[[Bloc
         return (strips.around(each for part in parts for each in (tiles if part is sweeps else (part,))),)
 
     return replace(sweeps, body=tuple(map(in_order, sweeps.body)), origin=loop.origin), around
-
-
-def _commute(first: list[Statement], second: list[Statement]) -> bool:
-    pairs = ((first, second), (second, first))
-    return all(tree.written_buffers(a).isdisjoint(tree.used_buffers(b)) for a, b in pairs)
 
 
 def _strips(front: Wavefront, row_bytes: Size, machine: Machine) -> tuple[list[Let], Size | None, Size]:

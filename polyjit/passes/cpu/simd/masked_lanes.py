@@ -13,7 +13,6 @@ check fails stops, and the strip is then run as it was written, which raises the
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
@@ -46,7 +45,8 @@ def _in_lanes(machine: Machine, loop: For) -> Block | None:
     inner = tree.loops(loop.body)
     if loop.kind == "sequential" or loop.mode != "plain" or not any(tree.breaks(each.body) for each in inner):
         return None
-    if any(each.mode != "plain" or each.is_blocked for each in inner) or sizes.nonnegative(7 - loop.trips):
+    is_short = sizes.nonnegative(machine.fewest_masked - 1 - loop.trips)
+    if is_short or any(each.mode != "plain" or each.is_blocked for each in inner):
         return None
     legality.require_no_effects(loop)
     body = tree.map_expressions(as_variables(loop.body), expr.rewriter(_by_bits))
@@ -59,7 +59,7 @@ def _in_lanes(machine: Machine, loop: For) -> Block | None:
     margins = []
     for access in tree.accesses(body[first:stop]):
         if not legality.may_speculate(access, body):
-            if (found := _margins(access, loop)) is None:
+            if (found := legality.margins(access, loop)) is None:
                 return (remarked(loop, no_vectors=f"an idle lane might read outside `{access.buffer.name}`"),)
             margins += found
 
@@ -74,14 +74,6 @@ def _in_lanes(machine: Machine, loop: For) -> Block | None:
     in_lanes = trace.record(strips.around(parts), "mask lanes of", [loop], _REASON)
     is_inside = _all([expr.const(True, BOOL), *(expr.less(-1, margin) for margin in dict.fromkeys(margins))])
     return schedule.specialise(is_inside, (in_lanes,), (loop,), "an idle lane must not read outside an array")
-
-
-def _margins(access: Expr, loop: For) -> list[Size] | None:
-    """Sizes that are all nonnegative if the access is in range in every iteration, whatever the conditions on it."""
-    varies = tree.defined_symbols([loop]).union(sizes.OPERANDS).__contains__
-    gaps = (gap for k, extent in zip(access.index, access.buffer.shape, strict=True) for gap in (k, extent - 1 - k))
-    least = [sizes.bound_over(gap, varies, largest=False) for gap in gaps]
-    return None if None in least or access.buffer.role == "growable" else [gap for gap in least if gap is not None]
 
 
 class _Lanes:
@@ -103,7 +95,7 @@ class _Lanes:
         results = [target for target in targets if target.buffer in tree.lasting_writes(strip.body)]
         totals = {t: targets[t].combine for t in results if strip.var not in t.symbols}
         inputs = list(dict.fromkeys([*self._own_values(), *results]))
-        self._require_apart(results)
+        legality.require_distinct(results, strip.body)
 
         in_memory = {part: Buffer("lanes", part.dtype, (size(self._lanes * self._vectors),)) for part in inputs}
         self._registers |= {
@@ -169,13 +161,6 @@ class _Lanes:
                 yield part
             elif part.op not in functions.FUNCTIONS or (part.op in _LANE_BY_LANE and not _has_multiplier(part)):
                 raise Illegal(f"`{part.op}` has no quick form in vectors")
-
-    def _require_apart(self, results: list[Expr]) -> None:
-        for target, other in itertools.product(results, tree.accesses(self._strip.body)):
-            if other.buffer is not target.buffer or other is target:
-                continue
-            if target.args or not any((i - j).constant for i, j in zip(target.index, other.index, strict=True)):
-                raise Illegal(f"two accesses to `{target.buffer.name}` may be to one element")
 
     def _register(self, name: str, dtype: DType) -> Expr:
         buffer = Buffer(name, dtype, (size(self._vectors), size(self._lanes)), "vector")

@@ -82,7 +82,7 @@ def search_in_rounds(block: Block, machine: Machine) -> Block:
     """
 
     def rule(loop: For) -> Block | None:
-        if len(apart := _one_for_each(loop)) > 1:
+        if apart := _one_for_each(loop):
             return outside_in(apart, rule)
         if (search := _as_search(loop)) is None:
             return None if loop.kind == "sequential" else (loop,)  # whose threads are not for the loops inside
@@ -113,10 +113,11 @@ def search_in_rounds(block: Block, machine: Machine) -> Block:
 def _one_for_each(loop: For) -> Block:
     """Searches of an array of booleans that were fused, each in a loop that can stop by itself."""
     reads = expr.loads(*(root for statement in loop.body for root in tree.reads(statement)))
-    if loop.kind != "reduction" or any(read.dtype != BOOL for read in reads):
+    if loop.kind != "reduction" or len(loop.body) < 2 or any(read.dtype != BOOL for read in reads):
         return ()
-    loops = [tree.with_range(replace(loop, body=(statement,)), loop.start, loop.stop) for statement in loop.body]
-    return tuple(loops) if all(map(_as_search, loops)) else ()
+    if not all(_as_search(replace(loop, body=(statement,))) for statement in loop.body):
+        return ()
+    return schedule.distribute(loop, [(statement,) for statement in loop.body], _REASON)
 
 
 def stop_searches(block: Block, machine: Machine) -> Block:
@@ -204,11 +205,11 @@ def _checks(loop: For) -> Block | None:
     if not checks or len(checks) < len(loop.body):
         return None
     holds = reduce(partial(expr.call, "bitwise_and"), (check.condition for check in checks))
-    # What the first check reads is known to be in range. Anything else may be so only because that one has passed.
-    certain = expr.loads(checks[0].condition)
-    safe = [load for load in expr.loads(holds) if load in certain or legality.may_speculate(load)]
-    if not safe or expr.loads(holds) != safe or any(load.stride(loop.var) not in (0, 1) for load in safe):
+    loads = expr.loads(holds)
+    if not loads or any(load.stride(loop.var) not in (0, 1) for load in loads):
         return None
-    if any(functions.Custom.parse(part.op) or part.op in functions.TRANSCENDENTAL for part in expr.walk(holds)):
-        return None  # the first may trap past a failed check, and the second has other bits in vectors
+    if any(part.op in functions.TRANSCENDENTAL for part in expr.walk(holds)):
+        return None  # those have other bits in vectors
+    if not legality.may_speculate(holds, loop.body) or any(functions.Custom.parse(e.op) for e in expr.walk(holds)):
+        return None  # it would be evaluated past a check that has failed
     return _if_anywhere(loop, expr.call("invert", holds), (loop,))
