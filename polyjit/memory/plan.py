@@ -3,7 +3,8 @@
 A temporary holds a slot from its declaration to its last reference. The slots lie end to end in one block of the
 arena, whose size is known on entry. A threaded loop has slots of its own, in a frame for each thread. A temporary
 whose size comes from data gets a block of the arena to itself, once that size is known. So does a growable buffer,
-and a temporary that grows with the index of a loop which may end long before its stop.
+and a temporary that may be far larger than any that the call goes on to use: one that grows with the index of a loop
+which may end long before its stop, or that is larger than the arguments and lies in a branch on data.
 """
 
 from __future__ import annotations
@@ -20,7 +21,21 @@ import numpy as np
 from polyjit.ir import abi, expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.sizes import ZERO, Shape, Size, Symbol, size
-from polyjit.ir.tree import THREADS, Block, Declare, For, Grow, Kernel, Let, Part, Procedure, Repeat, Reserved
+from polyjit.ir.tree import (
+    THREADS,
+    Block,
+    Check,
+    Declare,
+    For,
+    Grow,
+    If,
+    Kernel,
+    Let,
+    Part,
+    Procedure,
+    Repeat,
+    Reserved,
+)
 
 TOO_LARGE = abi.constant("PJ_TOO_LARGE")
 ALIGNMENT = abi.constant("PJ_ALIGNMENT")
@@ -137,8 +152,12 @@ class _Planner:
         self._unknown = tree.defined_symbols(procedure.body)
         self._firsts: dict[Hashable, _First] = {}
         self._blocks: dict[Buffer, int] = {}  # of the arrays that are alive
-        # The counters of the loops that may end early.
+        # The counters of the loops that may end early, by a jump or by an error.
         self._early = frozenset(loop.var for loop in tree.loops(procedure.body) if tree.breaks(loop.body))
+        self._failing = frozenset(loop.var for loop in tree.loops(procedure.body) if tree.holds(loop.body, Check))
+        branches = (part for part in tree.walk(procedure.body) if isinstance(part, If) and expr.loads(part.condition))
+        self._conditional = {part.buffer for part in tree.walk(branches) if isinstance(part, Declare)}
+        self._given = [sizes.product(buffer.shape) for buffer in procedure.inputs]
 
     def _bound(self, value: Size) -> Size | None:
         return tree.room_for(value, self._unknown)
@@ -192,9 +211,17 @@ class _Planner:
         return Declare(buffer, Reserved(block, _bytes(tuple(factors))))
 
     def _is_generous(self, buffer: Buffer) -> bool:
-        """Whether its bound is that of an iteration which the loop may never reach."""
-        bounds = (tree.room_for(extent, self._unknown - self._early) for extent in buffer.shape)
-        return any(bound is not None and not bound.symbols.isdisjoint(self._early) for bound in bounds)
+        """Whether its bound is that of an iteration or a branch which the call may never reach."""
+        if self._grows_with(buffer, self._early):
+            return True
+        if buffer not in self._conditional and not self._grows_with(buffer, self._failing):
+            return False
+        elements = sizes.product([self._bound(extent) or ZERO for extent in buffer.shape])
+        return elements.constant is None and not any(sizes.nonnegative(given - elements) for given in self._given)
+
+    def _grows_with(self, buffer: Buffer, counters: frozenset[Symbol]) -> bool:
+        bounds = (tree.room_for(extent, self._unknown - counters) for extent in buffer.shape)
+        return any(bound is not None and not bound.symbols.isdisjoint(counters) for bound in bounds)
 
     def _threads(self, loop: For, outer: _Frame) -> For:
         frame = _Frame(_raw_memory("own"))

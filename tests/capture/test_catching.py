@@ -131,3 +131,16 @@ def fails_in_a_loop(x, k):
 def test_what_cannot_become_a_branch_is_refused(function, reason):
     with pytest.raises(polyjit.CompileError, match=reason):
         polyjit.jit(function, strict=True)(np.ones(3), np.arange(30))
+
+
+def test_a_pop_from_an_empty_list_is_caught():
+    def f(x):
+        waiting, total = [v for v in x if v > 30], 0.0
+        for _ in x:
+            try:
+                total += waiting.pop()
+            except IndexError:
+                total -= 1
+        return total
+
+    check(f, (np.arange(40.0),), opt=0)

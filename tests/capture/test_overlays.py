@@ -118,6 +118,6 @@ def test_a_quotient_of_times_is_a_longlong():
         whole, last = gaps // gaps[0], counts[0]
         for gap in gaps[: counts[1]]:
             last = gap // gaps[1]
-        return whole[1], (whole + counts)[1], counts[0] + whole[1], whole[1] - counts[0], last
+        return whole[1], (whole + counts)[1], counts[0] + whole[1], whole[1] - counts[0], last, whole.astype(int)[0]
 
     check(f, (GAPS, np.arange(6)), (GAPS, np.zeros(6, int)), (GAPS, np.zeros(6, np.longlong)), opt=0)

@@ -150,3 +150,15 @@ def test_a_count_from_data_sizes_arrays_by_its_value_and_not_by_its_limit():
     for function in (by_label, among_outliers):
         args = np.arange(n) % 5, normal(n)
         assert check(function, args, rtol=1e-10).inspect(*args).scratch_bytes < 400 * n
+
+
+def test_a_temporary_that_is_never_reached_takes_no_memory():
+    def f(x, limit):
+        if x[0, 0] > 100:
+            return np.cumsum(np.ones(limit))[::-1][3]
+        for n in range(limit):
+            sums = np.cumsum(np.arange(n + 1.0))
+            if sums[::-1].sum() + sums[n // 2] > x[0, 0] + 50:
+                raise ValueError(n)
+
+    check(f, (X, 10**14), opt=1)

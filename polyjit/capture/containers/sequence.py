@@ -182,10 +182,11 @@ class Sequence(Container):
         span.grow(ONE)
 
     def _require_items(self, message: str) -> Span:
-        span = self._rearranging()
-        span.resizing()
-        layout.require_at_least(span.length, 1, IndexError, message)
-        return span
+        """It fails before any change, so that a handler can catch that."""
+        self._schema.require(SHRINKS)
+        self._rows.resizing()
+        layout.require_at_least(self._length, 1, IndexError, message)
+        return self._rearranging()
 
     def _pop_last(self) -> Value:
         span = self._require_items(f"pop from an empty {self._type.__name__}")

@@ -166,9 +166,13 @@ def _distinct(operands: Sequence[object]) -> list[tuple[complex | DType, ...]]:
     """More operands of the same classes than there are classes change nothing."""
     kept: list[tuple[complex | DType, ...]] = []
     for samples in map(_samples, operands):
-        if sum(repr(other) == repr(samples) for other in kept) < len(samples):
+        if sum(_classes(other) == _classes(samples) for other in kept) < len(samples):
             kept.append(samples)
     return kept
+
+
+def _classes(samples: tuple[complex | DType, ...]) -> list[type]:
+    return [sample.type if isinstance(sample, np.dtype) else type(sample) for sample in samples]
 
 
 def _samples(operand: object) -> tuple[complex | DType, ...]:

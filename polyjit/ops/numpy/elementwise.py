@@ -316,7 +316,7 @@ def astype(
         return (xp.array if copy else xp.asarray)(array, target, order=order)
     if array.dtype == target and not copy:
         return array
-    result = apply("cast", array, dtype=target) if array.dtype != target else primitives.copy(array)
+    result = primitives.copy(array) if (converted := cast(array, target)) is array else converted
     if array.ndim:
         return orders.as_copy_of(result, array)
     return primitives.as_scalar(result) if array.scalar else primitives.copy(result)
