@@ -81,7 +81,7 @@ class Choices:
     texts: set[int] = field(default_factory=set)  # the strings that are data, by identity
     periods: dict[ast.AST, int] = field(default_factory=dict)  # loops whose body is repeated, so that `t % 2` is fixed
     schemas: dict[Hashable, Any] = field(default_factory=dict)  # of the containers in buffers, by site and class
-    labels: dict[tuple[type, Any], int] = field(default_factory=dict)  # numbers for the constants that those hold
+    labels: dict[tuple[type, object], int] = field(default_factory=dict)  # numbers for the constants that those hold
     layouts: dict[int, Any] = field(default_factory=dict)  # of the caller's containers, by identity
     # Why a site's containers could not be in buffers.
     reasons: dict[Hashable, Unsupported] = field(default_factory=dict)
@@ -148,7 +148,7 @@ class OpenLoop:
 
 @dataclass
 class State:
-    """That of one attempt."""
+    """The state of one attempt at a capture. A `Restart` begins a new one, which keeps only the `Choices`."""
 
     choices: Choices
     frames: list[Frame] = field(default_factory=list)
@@ -160,7 +160,7 @@ class State:
     last_checks: list[Callable[[], None]] = field(default_factory=list)  # run once the function has ended
     nodes: list[ast.AST] = field(default_factory=list)  # those that are being interpreted, outermost first
     # The plain containers that the program has made, by identity, each with its site.
-    containers: dict[int, tuple[Any, Hashable]] = field(default_factory=dict)
+    containers: dict[int, tuple[object, Hashable]] = field(default_factory=dict)
     buffered: set[Hashable] = field(default_factory=set)  # the sites of those in buffers; backtracked to last
     notes: dict[Hashable, Any] = field(default_factory=dict)  # what this attempt has relied on of the schemas
     branches: int = 0  # how many on data have been captured
@@ -177,7 +177,7 @@ class State:
     loop_ends: list[Callable[[bool | PyBool], None]] = field(
         default_factory=list
     )  # each is told if its loop was left early
-    at_yield: Callable[[Any], None] | None = None  # the `with` block for the generator function that is called next
+    at_yield: Callable[[object], None] | None = None  # the `with` block for the generator function that is called next
     numba_options: dict[str, object] | None = None  # of the innermost function that is under Numba's decorator
     ran_natively: bool = False
     has_tuple_methods: bool = False
@@ -207,18 +207,18 @@ class State:
             target = next((name for name, value in pairs if value in self.nodes), None)
         return target.id if isinstance(target, ast.Name) else ""
 
-    def _sites_of(self, values: Iterable[Any]) -> list[Hashable]:
+    def _sites_of(self, values: Iterable[object]) -> list[Hashable]:
         return [self.containers[id(value)][1] for value in values if id(value) in self.containers]
 
-    def promote(self, *values: Any) -> None:
+    def promote(self, *values: object) -> None:
         """Start again with those of these that are plain containers in growable buffers."""
         self.choices.promote(self._sites_of(values))
 
-    def prefer_promoted(self, *values: Any) -> None:
+    def prefer_promoted(self, *values: object) -> None:
         """Like `promote`, where they may do as they are."""
         self.choices.backtrack((site, PROMOTED) for site in self._sites_of(values))
 
-    def promote_at_last(self, *values: Any) -> None:
+    def promote_at_last(self, *values: object) -> None:
         self.choices.last_resorts.update((site, PROMOTED) for site in self._sites_of(values))
 
     def note(self, *, ran_natively: bool = False, has_tuple_methods: bool = False) -> None:
@@ -268,10 +268,10 @@ class Frame:
     file: str
     local_names: frozenset[str]
     parent: Frame | None  # the enclosing function's, if we interpreted that too
-    outside: Callable[[str], Any]  # looks up a global or a closure's cell
-    assign_outside: Callable[[str, Any], None]
+    outside: Callable[[str], object]  # looks up a global or a closure's cell
+    assign_outside: Callable[[str, object], None]
     namespace: dict[str, object]  # the real globals of its module
-    variables: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, object] = field(default_factory=dict)
     function: str = "<module>"
     called_at: int = 0  # the line in the frame before it
 
@@ -285,7 +285,7 @@ class Frame:
         """The value of one of the `FLAGS`."""
         return truth(self.variables[name])
 
-    def load(self, name: str) -> Any:
+    def load(self, name: str) -> object:
         owner = self.owner(name)
         if owner is None:
             return self.outside(name)
@@ -304,7 +304,7 @@ class Frame:
         finally:
             self.state.frames.pop()
 
-    def reset(self, variables: dict[str, Any]) -> None:
+    def reset(self, variables: dict[str, object]) -> None:
         self.variables.clear()
         self.variables.update(variables)
 

@@ -76,7 +76,7 @@ class SavedTrace(Intrinsic):
         return self
 
 
-def saved(trace: Trace, log: Borrowed) -> tuple[Value, list[Value], list[Value]]:
+def saved(trace: Trace, log: Borrowed) -> tuple[Value, Sequence[Value], Sequence[Value]]:
     """What the forward program returns for the pullback: a `SavedTrace`, and its first two arguments."""
     if any(not overlap.identical for overlap in current().choices.overlaps):
         raise Unsupported("it writes to one of two arrays that overlap; take the `vjp` inside `jit`")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from polyjit.capture.syntax import library
+from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import CompileError
 from polyjit.extensions import containers, derivatives
@@ -89,6 +90,6 @@ def traced(function: object, primals: tuple[object, ...], has_aux: bool, *, forw
         result = library.call(function, *primals)
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError("with `has_aux`, the function must return a pair: its value, and the auxiliary data")
-    out, *aux = result if has_aux else [result]
+    out, *aux = as_iterable(result) if has_aux else [result]
     outputs = inexact_leaves(out)
     return Trace(inputs, block[start:], outputs), out, *aux

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -123,7 +122,7 @@ def _is_plumbing(subject: Term) -> bool:
     return isinstance(subject, Source) and (subject.parent is None or str(subject.key).startswith("__"))
 
 
-def unmet(interface: Interface, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+def unmet(interface: Interface, args: tuple[object, ...], kwargs: dict[str, object]) -> str:
     """The first condition that this call does not meet."""
     wording = Wording(interface)
     failing = guards.checker(interface.steps)(args, kwargs)
@@ -138,7 +137,7 @@ def unmet(interface: Interface, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     return "the arrays are aligned, and those that it writes to are writeable and overlap no other"
 
 
-def _is_laid_out(real: np.ndarray[Any, Any], array: ArrayArgument) -> bool:
+def _is_laid_out(real: np.ndarray, array: ArrayArgument) -> bool:
     steps = [abs(real.strides[axis]) for axis in array.order if real.shape[axis] > 1 and real.strides[axis]]
     dense = real.strides[array.order[-1]] == real.itemsize or real.shape[array.order[-1]] == 1
     return steps == sorted(steps, reverse=True) and dense == array.is_dense

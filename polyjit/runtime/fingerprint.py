@@ -33,7 +33,7 @@ class Fingerprint:
     """Walks every field of the IR, so that a new one is covered without a change here.
 
     Objects with an identity are numbered as they are met. Two programs with one key are therefore alike object for
-    object, and a number that was stored for one names its twin in the other.
+    object, and a number that was stored for one names its counterpart in the other.
     """
 
     def __init__(self, *values: object) -> None:

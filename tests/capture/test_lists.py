@@ -191,6 +191,19 @@ def test_tokens_are_generated_in_compiled_code():
     assert variants(f, *[(list(range(n)), TABLE, count) for n in (5, 6, 12) for count in (1, 12)]) == 1
 
 
+@pytest.mark.parametrize(("python", "numpy"), [(float, np.float64), (int, np.int64)])
+def test_the_items_of_a_mixed_list_keep_their_classes(python, numpy):
+    def f(items, where):
+        for item in items:
+            last = item
+        kept = [item for item in where if item > 0]
+        kept.extend(items)
+        return last, items[where[0]], kept[-2], kept[-1]
+
+    lists = [[numpy(1)] * 20 + [python(2)], [python(3)] * 30 + [numpy(4)]]
+    assert variants(f, *[(items, np.array([k, 1])) for items in lists for k in (0, 20)]) == 1
+
+
 def test_a_gradient_stops_at_a_list_that_grew():
     def loss(x):
         squares = []

@@ -100,23 +100,23 @@ class AppendedList(AnyLength, Borrowed):
             return self._tail[key]
         is_end = key.stop is None and key.step is None and key.start is not None and (key.start < 0) is True
         numbers, are_python = self._joined(head[key], self._tail[key]) if is_end else self._numbers()
+        if are_python is None:
+            self._give_up()
         return lists.from_vector(numbers[key], (self._site, "<slice>"), python=are_python)
 
-    def _joined(self, head: Value, tail: Value) -> tuple[Array, bool]:
-        """The numbers of both, which must have one type."""
+    def _joined(self, head: Value, tail: Value) -> tuple[Array, bool | None]:
+        """The numbers of both, which must have one dtype."""
         parts = [head._numbers()] if isinstance(head, AnyLength) else []
         if isinstance(tail, AnyLength):
             parts.append(tail._numbers())
         elif isinstance(tail, list):
             parts += [(as_array([item]), scalars.kind_of(item) is not None) for item in tail]
-        if (
-            len({(numbers.dtype, numbers.ndim, are_python) for numbers, are_python in parts}) != 1
-            or parts[0][0].ndim > 1
-        ):
+        if len({(numbers.dtype, numbers.ndim) for numbers, _ in parts}) != 1 or parts[0][0].ndim > 1:
             self._give_up()
-        return xp.concatenate([numbers for numbers, _ in parts]), parts[0][1]
+        are_python, *others = {are_python for _, are_python in parts}
+        return xp.concatenate([numbers for numbers, _ in parts]), None if others else are_python
 
-    def _numbers(self) -> tuple[Array, bool]:
+    def _numbers(self) -> tuple[Array, bool | None]:
         return self._joined(self._head(), self._tail)
 
     def _as_array(self, dtype: DType | None) -> Array:
@@ -127,6 +127,8 @@ class AppendedList(AnyLength, Borrowed):
 
     def _walk(self) -> Callable[[Size], Value] | None:
         numbers, are_python = self._numbers()
+        if are_python is None:
+            self._give_up()
         length = self._length
 
         def item(position: Size) -> Value:

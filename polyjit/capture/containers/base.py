@@ -107,7 +107,7 @@ class Collection(AnyLength, Sized):
         return lambda position: resolve(item(position))
 
     def _course(self, iteration: Callable[[Value], Truth]) -> Course:
-        """That of a `for` statement over it."""
+        """The iterations of a `for` statement over it."""
         if (current().here(), LIVE) in current().choices.conservative:
             return self._live_course(iteration)
         item = self._items()
@@ -138,7 +138,7 @@ class Collection(AnyLength, Sized):
     def _as_array(self, dtype: DType | None) -> Array:
         self._give_up()
 
-    def _numbers(self) -> tuple[Array, bool]:
+    def _numbers(self) -> tuple[Array, bool | None]:
         self._give_up()
 
 
@@ -167,7 +167,7 @@ class Container(Collection, Pooled, Movable):
         return container
 
     def _span(self, table: str) -> Span:
-        """Every use starts here."""
+        """Its rows of a table. Every use comes by here, which checks that no copy of it has changed meanwhile."""
         token = self._pool.token.storage
         if self._has_moved or token.stale or not self._pool.is_open:
             self._share()

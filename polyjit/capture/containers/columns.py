@@ -34,7 +34,6 @@ from polyjit.ops.core.number_types import NumberType, ScalarType
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.python.number_lists import real_numbers
 
-NDArray = np.ndarray
 Row = list[Array]
 Positions = slice | np.ndarray
 Reader = Callable[[Positions], list[object]]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable
-from typing import Any
 
 from polyjit.capture.containers import in_python
 from polyjit.capture.containers.columns import Positions, Reader
@@ -32,7 +31,7 @@ class Deque(Sequence):
         return None
 
     @staticmethod
-    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+    def _fill(real: collections.deque[object], readers: tuple[Reader | None, ...], positions: Positions) -> None:
         real.clear()
         real.extend(readers[0](positions) if readers[0] else [])
 

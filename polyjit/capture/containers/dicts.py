@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from operator import methodcaller
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 from polyjit.capture.containers import in_python, ordering
 from polyjit.capture.containers.base import Collection, Container
@@ -91,8 +91,8 @@ class Keyed(Container):
         layout.require_at_least(probe.entry, 0, KeyError, "a key is missing")
         return probe
 
-    def _insert(self, probe: Probe, key: Value, *values: Value) -> None:
-        """Takes the row of the value. Python finds a NaN only by its identity, which compiled code does not keep."""
+    def _insert(self, probe: Probe, key: Value, *values: Array) -> None:
+        """`values` is the encoded value. Python finds a NaN only by its identity, which compiled code does not keep."""
         ordering.leave_to_python(ordering.is_nan(key), "a NaN is used as a key")
         self._changed_table().insert(probe, [*self._encoded("keys", key), *values])
 
@@ -125,7 +125,7 @@ class Dict(Keyed):
         return result
 
     @staticmethod
-    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+    def _fill(real: dict[object, object], readers: tuple[Reader | None, ...], positions: Positions) -> None:
         real.clear()
         dict.update(real, zip(*(Keyed._live(readers, positions, part) for part in (0, 1)), strict=True))
 
@@ -191,10 +191,11 @@ class Dict(Keyed):
         return item
 
     def update(self, other: Value = (), /, **named: Value) -> None:
-        pairs = other.items() if is_mapping(other) else other
-        if not isinstance(other, dict | list | tuple):
-            interpreted(in_python.assign_pairs)(self, pairs)
-            pairs = ()
+        pairs: Iterable[Any] = ()  # each is unpacked as Python would
+        if isinstance(other, dict | list | tuple):
+            pairs = other.items() if isinstance(other, dict) else other
+        else:
+            interpreted(in_python.assign_pairs)(self, other.items() if isinstance(other, Dict) else other)
         for pair in (*pairs, *named.items()):
             key, value = map(resolve, pair._unpacked(2)) if isinstance(pair, Collection) else pair
             self[key] = value
@@ -204,7 +205,7 @@ class Dict(Keyed):
         Dict.update(result, self)
         return result
 
-    def __eq__(self, other: object) -> Value:
+    def __eq__(self, other: object) -> Any:
         if not is_mapping(other):
             return self._give_up() if isinstance(other, Array) else False
         kinds = {self._type, getattr(other, "_type", dict)}
@@ -212,7 +213,7 @@ class Dict(Keyed):
             self._give_up()
         return interpreted(in_python.have_same_items)(self, other, lambda a, b: mixed.as_truth(ordering.equal(a, b)))
 
-    def __ne__(self, other: object) -> Value:
+    def __ne__(self, other: object) -> Any:
         return conditions.negated(self == other)
 
     __hash__ = Collection._give_up
@@ -251,7 +252,7 @@ class OrderedDict(Dict):
     _type = collections.OrderedDict
 
     @staticmethod
-    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+    def _fill(real: dict[object, object], readers: tuple[Reader | None, ...], positions: Positions) -> None:
         real.update(zip(*(Keyed._live(readers, positions, part) for part in (0, 1)), strict=True))
 
     def popitem(self, last: Value = True) -> Value:
@@ -310,8 +311,13 @@ class View(Collection):
 
     def _take_apart(self) -> Parts:
         kind, name = type(self), self._parts[0] if len(self._parts) == 1 else "items"
-        form = Form(kind, (self._parts,), lambda items: kind(items[self._parts], self._parts), methodcaller(name))
-        return form, [self._owner]
+
+        def rebuild(items: dict[Hashable, Value]) -> View:
+            owner = items[self._parts]
+            assert isinstance(owner, Keyed)
+            return kind(owner, self._parts)
+
+        return Form(kind, (self._parts,), rebuild, methodcaller(name)), [self._owner]
 
     @property
     def _length(self) -> Size:
@@ -335,5 +341,5 @@ class View(Collection):
         return items._contains(value)
 
 
-def is_mapping(value: Value) -> bool:
+def is_mapping(value: Value) -> TypeGuard[Dict | dict[Value, Value]]:
     return isinstance(value, Dict | dict)

@@ -45,7 +45,7 @@ _CODE_BITS = 21  # of a character, so that three fit an int64
 _TEXT_KEYS = "<text keys>"  # the site at which constant strings start to be compared by their characters
 _ENUM_KEYS = "<enum keys>"  # and that at which members of an `IntEnum` or a `StrEnum` start to be compared by value
 
-Word = tuple[Array, ...]  # one of those, and the bits. A long string has more, and those that a word lacks are zeros.
+Word = tuple[Array, ...]  # a kind such as `_FLOAT`, and the bits. A long string has more; missing ones count as 0.
 Words = Word | list["Words"]  # a list for a tuple
 
 

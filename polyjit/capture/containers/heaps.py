@@ -82,7 +82,7 @@ def pop(items: List) -> Value:
 
 
 def _as_row(items: List, value: Value) -> Row:
-    """With an array in the shape of its buffer's rows. The row past the last serves to make it."""
+    """A value as the list would hold it. It is written to the spare row past the last, and read back."""
     row, span = items._encoded("items", value), items._rearranging()
     span.reserve(span.length + 1)
     span.write(span.length, row)

@@ -51,7 +51,7 @@ def holds_integers(items: Container) -> bool:
 
 
 def _has_items(items: Container, dtype: DType | None) -> bool | PyBool:
-    """True also where no rows at all are what NumPy makes of an empty list."""
+    """Whether `stacked` gives NumPy's array. For an empty list that is a float64 vector, which floats give anyway."""
     column = items._pool.part("items")
     return (isinstance(column, Numbers) and (dtype is not None or _dtypes(column) == {FLOAT64})) or items._truth()
 

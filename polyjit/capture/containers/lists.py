@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class List(Sequence):
         return result
 
     @staticmethod
-    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+    def _fill(real: list[object], readers: tuple[Reader | None, ...], positions: Positions) -> None:
         real[:] = readers[0](positions) if readers[0] else []
 
     def _returned_items(self) -> list[Value]:

@@ -11,7 +11,7 @@ import enum
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 from polyjit.capture.containers import schemas
 from polyjit.capture.containers.base import Collection
@@ -32,8 +32,10 @@ from polyjit.ops.core.control import Counter
 from polyjit.ops.core.mixed import Flag
 from polyjit.ops.core.tracer import tracer
 
+Comparison = Callable[..., object]  # such as `operator.lt`
 
-def flag(outcome: Any) -> Flag:
+
+def flag(outcome: object) -> Flag:
     truth = scalars.truth(outcome)
     return truth if isinstance(truth, bool) else truth.value
 
@@ -67,7 +69,8 @@ def is_nan(value: Value) -> Flag:
         is_float = any(option.dtype.kind in "fc" for option in mixed.type_of(value).options)
         return is_float and flag(value != value)
     if _is_list(value):
-        return _if_valid(lambda: control.is_positive(first_where(value._length, lambda k: is_nan(value._at(k))) + 1))
+        items = value
+        return _if_valid(lambda: control.is_positive(first_where(items._length, lambda k: is_nan(items._at(k))) + 1))
     found: Flag = False
     for item in _fields(value) or ():
         found = either(found, is_nan(item))
@@ -79,7 +82,7 @@ def _fields(value: Value) -> list[Value] | None:
     return parts[1] if parts and issubclass(parts[0].kind, tuple) else None
 
 
-def _is_list(value: Value) -> bool:
+def _is_list(value: Value) -> TypeGuard[Collection]:
     return isinstance(value, Collection) and value._type in (list, tuple, collections.deque)
 
 
@@ -105,7 +108,7 @@ def first_where(count: Size, holds: Callable[[Size], Flag]) -> Size:
     return found.get()
 
 
-def _compare_lists(a: Collection, b: Collection, compare: Callable[[Any, Any], Any]) -> Flag:
+def _compare_lists(a: Collection, b: Collection, compare: Comparison) -> Flag:
     """The first items that differ decide, and else the lengths."""
     by_length = flag(compare(scalars.python_int(a._length), scalars.python_int(b._length)))
     return _at_first_difference(a, b, lambda x, y: compare is not operator.eq and precedes(x, y, compare), by_length)
@@ -171,7 +174,7 @@ def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
     return schemas.is_label(a) and schemas.is_label(b) and a == b
 
 
-def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.lt, *, has_nan: bool = True) -> Flag:
+def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: bool = True) -> Flag:
     """`a < b`, or another comparison. Of tuples, the first items that differ decide."""
     if isinstance(a, Split) or isinstance(b, Split):
         return _on_each_path(partial(precedes, compare=compare, has_nan=has_nan), a, b)
@@ -202,7 +205,7 @@ def precedes(a: Value, b: Value, compare: Callable[[Any, Any], Any] = operator.l
         with mixed.only_where(decides := tied if is_strict else both(tied, opposite(same))):
             result = either(result, both(decides, precedes(pair[0], pair[1], compare, has_nan=has_nan)))
         tied = both(tied, same)
-    return either(result, both(tied, compare(len(first), len(second))))
+    return either(result, both(tied, flag(compare(len(first), len(second)))))
 
 
 def ordered(a: Value, b: Value, compare: Callable[[Any, Any], Any]) -> Value:
@@ -273,7 +276,7 @@ def sort(keys: Span, column: Column, items: Span | None, *, reverse: bool) -> No
         primitives.assign(view, control.row(side, turn.get()))
 
 
-def sort_few(numbers: list[Value], *, reverse: bool) -> list[Value]:
+def sort_few(numbers: list[mixed.Number], *, reverse: bool) -> list[mixed.Number]:
     """A network of exchanges between neighbours. It is stable and has no branch, so a loop around it can vectorise."""
     numbers = list(numbers)
     for number in numbers:

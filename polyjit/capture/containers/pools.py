@@ -23,7 +23,7 @@ import numpy as np
 
 from polyjit.capture.containers import columns
 from polyjit.capture.containers.array_columns import Arrays
-from polyjit.capture.containers.columns import Column, NDArray, Positions, Reader, Row, bound, read_row, write_row
+from polyjit.capture.containers.columns import Column, Positions, Reader, Row, bound, read_row, write_row
 from polyjit.capture.containers.schemas import SHARED, Choice, ItemType, Labels, Record, Reference, Rows, Schema, Typed
 from polyjit.capture.flow import recursion, views
 from polyjit.capture.state import current
@@ -62,12 +62,12 @@ class Pooled(Typed):
         return Apply(cls._maker, (results.term(pool.setting),)), next(iter(cls._TABLES))
 
     @classmethod
-    def _maker(cls, setting: Any) -> Callable[[], Any]:
+    def _maker(cls, setting: Value) -> Callable[[], object]:
         """What makes an empty real one."""
         return cls._type if setting is None else partial(cls._type, setting)
 
     @staticmethod
-    def _fill(real: object, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
         """Give a real container its items after the call, from a reader for each part of that table."""
         raise NotImplementedError
 
@@ -160,7 +160,7 @@ class Pool(StandIn):
         return handle
 
     def await_contents(self) -> None:
-        """As a cell. A loop fills it only once its body is captured, and a branch perhaps on one side alone."""
+        """Make it the cell of a variable, whose length is unknown until the loop or branch has filled it."""
         self.allocate()
         if (length := self._counters.get("items_length")) is not None:
             self.blank = tracer().version(length.storage)
@@ -174,7 +174,7 @@ class Pool(StandIn):
         return first
 
     def _rows(self, table: str) -> Size:
-        """Past these, no container has any."""
+        """How many rows of a table are in use, by all its containers."""
         return Span(self, table, None).end if self.is_single else self._used[table].get()
 
     def take_over(self, other: Pool) -> None:
@@ -241,14 +241,14 @@ def _output(results: Results, buffer: Array, rows: Size) -> Term:
 
 
 def _by_handle(
-    make: Callable[[], Any],
-    fill: Callable[[Any, tuple[Reader, ...], Positions], None],
+    make: Callable[[], object],
+    fill: Callable[[object, tuple[Reader, ...], Positions], None],
     readers: tuple[Reader, ...],
-    starts: NDArray,
-    lengths: NDArray,
-    originals: tuple[tuple[int, list[Any]], ...],
+    starts: np.ndarray,
+    lengths: np.ndarray,
+    originals: tuple[tuple[int, list[object]], ...],
     are_changed: bool,
-) -> Callable[[int], Any]:
+) -> Callable[[int], object]:
     firsts, stops = np.asarray(starts).tolist(), np.add(starts, lengths).tolist()
     made = {handle: real for first, objects in originals for handle, real in enumerate(objects, first)}
 
@@ -282,6 +282,7 @@ class Handles(Column):
         return self._is_shared
 
     def encode(self, value: Value) -> Row:
+        assert isinstance(value, Pooled)
         return [primitives.positions((), value._handle_in(self.pool))]
 
     def decode(self, row: Row) -> Value:
@@ -295,7 +296,7 @@ class Handles(Column):
         return bound(_read_containers, results.term(self.pool), next(outputs))
 
 
-def _read_containers(given: tuple[Callable[[int], Any], NDArray], positions: Positions) -> list[Value]:
+def _read_containers(given: tuple[Callable[[int], object], np.ndarray], positions: Positions) -> list[Value]:
     return list(map(given[0], given[1][positions].tolist()))
 
 

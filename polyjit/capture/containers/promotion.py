@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from types import BuiltinMethodType, MethodType
+from typing import Any
 
 from polyjit.capture.containers import lists
 from polyjit.capture.containers.base import Collection, Container
@@ -17,7 +18,8 @@ from polyjit.capture.containers.tuples import Tuple
 from polyjit.capture.flow import deferred
 from polyjit.capture.state import current
 from polyjit.capture.values import sequences
-from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.containers import as_iterable
+from polyjit.capture.values.protocol import Value, as_function
 from polyjit.capture.values.series import AnyLength, Series
 from polyjit.ops.core import mixed, scalars
 from polyjit.ops.core.array import Array
@@ -52,7 +54,10 @@ def is_long(items: Value) -> bool:
 
 
 def is_data(items: Value) -> bool:
-    """A few items are more likely layers or heads, which unroll to better code. Either way is right for any length."""
+    """Whether an iterable has enough items, in this call, to be looped over in compiled code.
+
+    A few are more likely the layers of a model, which unroll to better code. Either choice is right for any length.
+    """
     if isinstance(items, str | bytes) or not is_long(items):
         return False
     length = None if isinstance(items, AnyLength | sequences.Streamed) else sequences.length_of(items)
@@ -60,7 +65,10 @@ def is_data(items: Value) -> bool:
 
 
 def is_promoted(site: Hashable = None, *, unless_refused: bool = False) -> bool:
-    """Whether a container from this site, or the current one, is to be in buffers."""
+    """Whether a container from this site, or the current one, is to be in buffers.
+
+    With `unless_refused` that is the first choice, and otherwise it needs an earlier attempt that has asked for it.
+    """
     state = current()
     site = site or state.here()
     return site not in state.choices.conservative and (unless_refused or state.choices.is_promoted(site))
@@ -98,7 +106,7 @@ def make_tuple(items: Collection) -> Value:
 def construct(kind: type, /, *args: Value, **kwargs: Value) -> Value:
     """`list(...)`, `dict(...)` or `set(...)`."""
     if kind is list and len(args) == 1 and isinstance(args[0], Series) and args[0]._type is list:
-        return args[0].copy()
+        return as_function(args[0].copy)()
     is_symbolic = bool(args) and (is_data(args[0]) or (kind is list and isinstance(args[0], Range)))
     if len(args) <= 1 and (kind is dict or not kwargs) and is_promoted(unless_refused=is_symbolic):
         return make(kind, current().here(), *args, **kwargs)
@@ -116,19 +124,19 @@ def making(site: Hashable = None) -> Iterator[None]:
         raise
 
 
-def starred(items: Value) -> Value:
+def starred(items: Value) -> Iterable[Value]:
     """The items of `*items` as they are now, since the rest of the display may change them."""
     if isinstance(items, Series) and items._type is list:
         return items
     site = current().here("starred")
-    return List._of(items, site) if is_promoted(site, unless_refused=is_data(items)) else list(items)
+    return List._of(items, site) if is_promoted(site, unless_refused=is_data(items)) else list(as_iterable(items))
 
 
-def double_starred(mapping: Value) -> Value:
+def double_starred(mapping: Any) -> Iterable[Value]:
     return mapping.copy().items() if isinstance(mapping, Dict) else list({**mapping}.items())
 
 
-def display(kind: type, parts: list[Value]) -> Value:
+def display(kind: type, parts: list[Iterable[Value]]) -> Value:
     """`[...]` or `{...}`, from runs of its items. Those of a dict are pairs."""
     parts = [part for part in parts if type(part) is not list or part] or [[]]
     if kind is list and isinstance(parts[0], Series) and all(type(part) is list for part in parts[1:]):
@@ -142,7 +150,7 @@ def display(kind: type, parts: list[Value]) -> Value:
     return container
 
 
-def added(first: Value, second: Value) -> Value:
+def added(first: Any, second: Value) -> Value:
     """`first + second`, also where the length of a list is symbolic and data gives the new items."""
     if lists.is_list(first) and lists.is_list(second) and not isinstance(first, list):
         from_data = type(second) is list and not all(map(_is_known_number, second))
@@ -155,7 +163,7 @@ def _is_known_number(value: Value) -> bool:
     return mixed.is_number(value) and scalars.known(value) is not None
 
 
-def multiplied(left: Value, right: Value) -> Value:
+def multiplied(left: Any, right: Value) -> Value:
     """`left * right`. With `[0] * n`, one variant serves every `n`."""
     items, times = (left, right) if isinstance(left, list) else (right, left)
     is_count = is_integer(times) or (isinstance(times, Array) and times.scalar is not None and times.dtype.kind in "iu")
@@ -178,8 +186,9 @@ def gives_new_container(function: Value) -> bool:
 
 def before_method(method: Value, args: tuple[Value, ...]) -> None:
     """A plain container that takes in the items of a long one is better in buffers too."""
-    is_method = isinstance(method, BuiltinMethodType | MethodType) and method.__name__ in _BULK
-    if is_method and isinstance(method.__self__, list | dict | set) and any(map(is_data, args)):
+    if not (isinstance(method, BuiltinMethodType | MethodType) and method.__name__ in _BULK):
+        return
+    if isinstance(method.__self__, list | dict | set) and any(map(is_data, args)):
         current().prefer_promoted(method.__self__)
 
 
@@ -191,7 +200,7 @@ def in_place(update: Callable[[Value, Value], Value], old: Value, operand: Value
     if not (isinstance(old, list) and update is operator.iadd):
         current().promote(old)  # for the reason why it is not
         raise NotConstant
-    old.extend(operand)
+    old.extend(as_iterable(operand))
     return old
 
 

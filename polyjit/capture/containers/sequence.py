@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable
 from functools import partialmethod
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class Sequence(Container):
         return (self._starts_filled and not self._schema.has(SHRINKS)) or super()._truth()
 
     def _rearranging(self) -> Span:
-        """For any change but a new last item."""
+        """Its rows, for any change but an `append`."""
         self._schema.require(SHRINKS)
         return self._changing("items")
 
@@ -118,7 +118,7 @@ class Sequence(Container):
             self._append_part(items, size(AXES[0]), items._length)
         elif (vector := _as_vector(items)) is not None:
             self._append_vector(*vector)
-        elif type(items) in (list, tuple):
+        elif type(items) is list or type(items) is tuple:
             for item in items:
                 self._push(item)
         else:
@@ -237,20 +237,20 @@ class Sequence(Container):
             span.write(k, high)
             span.write(last - k, low)
 
-    def _compare(self, compare: Callable[[Value, Value], Value], other: Value) -> Value:
+    def _compare(self, compare: ordering.Comparison, other: Value) -> Value:
         is_equality = compare is operator.eq
         if getattr(other, "_type", type(other)) is not self._type:
             return False if is_equality and not isinstance(other, Array) else NotImplemented
         other = other if isinstance(other, Sequence) else type(self)._of(other, current().here("operand"))
         return mixed.as_truth(ordering.equal(self, other)) if is_equality else ordering.ordered(self, other, compare)
 
-    def __eq__(self, other: object) -> Value:
+    def __eq__(self, other: object) -> Any:
         return self._compare(operator.eq, other)
 
     __lt__, __le__ = partialmethod(_compare, operator.lt), partialmethod(_compare, operator.le)
     __gt__, __ge__ = partialmethod(_compare, operator.gt), partialmethod(_compare, operator.ge)
 
-    def __ne__(self, other: object) -> Value:
+    def __ne__(self, other: object) -> Any:
         return NotImplemented if isinstance(other, Array) else conditions.negated(self == other)
 
     __hash__ = Collection._give_up
@@ -261,11 +261,12 @@ class Sequence(Container):
     def _as_indices(self) -> Array:
         return joins.stacked(self, None) if joins.holds_integers(self) else self._as_array(None)
 
-    def _numbers(self) -> tuple[Array, bool]:
+    def _numbers(self) -> tuple[Array, bool | None]:
         column = self._pool.part("items")
         if not isinstance(column, Numbers) or len({option.dtype for option in column.type.options}) > 1:
             self._give_up()
-        return joins.stacked(self, None), all(option.python for option in column.type.options)
+        are_python, *others = {option.python for option in column.type.options}
+        return joins.stacked(self, None), None if others else are_python
 
 
 def _as_vector(items: Value) -> tuple[Array, ScalarType] | None:
@@ -273,9 +274,10 @@ def _as_vector(items: Value) -> tuple[Array, ScalarType] | None:
         return items, ScalarType(items.dtype, python=False)
     if isinstance(items, Series) and items._type is list:
         numbers, are_python = items._numbers()
-        return numbers, ScalarType(numbers.dtype, are_python)
-    is_long = type(items) in (list, tuple) and len(items) > MAX_APPENDS and not is_symbolic(items)
-    if is_long and len(set(map(type, items))) == 1 and type(items[0]) in (bool, int, float):
+        return None if are_python is None else (numbers, ScalarType(numbers.dtype, are_python))
+    if not (type(items) is list or type(items) is tuple) or len(items) <= MAX_APPENDS or is_symbolic(items):
+        return None
+    if len(set(map(type, items))) == 1 and type(items[0]) in (bool, int, float):
         numbers = primitives.constant(items, np.dtype(type(items[0])))
         return numbers, ScalarType(numbers.dtype, python=True)
     return None

@@ -16,7 +16,7 @@ import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -36,7 +36,7 @@ from polyjit.capture.values.protocol import Results, Value
 from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import ONE, ZERO, Size, size
 from polyjit.ops.core import control, layout, primitives
-from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.scalars import python_int, truth
 from polyjit.ops.core.tracer import tracer
 
 T = TypeVar("T")
@@ -134,7 +134,7 @@ class Set(Keyed):
         return maker, "history" if schema.has(_HISTORY) else table
 
     @staticmethod
-    def _fill(real: Any, readers: tuple[Reader | None, ...], positions: Positions) -> None:
+    def _fill(real: set[object], readers: tuple[Reader | None, ...], positions: Positions) -> None:
         members, *others = (read(positions) if read else [] for read in readers)
         if len(others) > 1:  # the entries
             real.update(members)
@@ -265,15 +265,18 @@ class Set(Keyed):
     def isdisjoint(self, other: Value, /) -> Value:
         return interpreted(in_python.all_are)(in_any_order(other), self, False)
 
-    def __eq__(self, other: object) -> Value:
+    def __eq__(self, other: object) -> Any:
         if not is_set(other):
             return self._give_up() if isinstance(other, View) else False
-        return self.issubset(other) & (python_int(_length(other)) == python_int(self._length))
+        return truth(self.issubset(other)) & (python_int(_length(other)) == python_int(self._length))
 
-    def __ne__(self, other: object) -> Value:
+    def __ne__(self, other: object) -> Any:
         return conditions.negated(self == other)
 
     __hash__ = Keyed._give_up
+
+
+AnySet = Set | set[Value] | frozenset[Value]
 
 
 def _operator(name: str, method: Callable[..., Value], *, reflected: bool = False) -> Callable[[Set, Value], Value]:
@@ -297,8 +300,8 @@ for _name, _method, _update in (
     setattr(Set, f"__{_name}__", _operator(_name, _method))
     setattr(Set, f"__r{_name}__", _operator(_name, _method, reflected=True))
     setattr(Set, f"__i{_name}__", _operator(f"i{_name}", _update))
-for _name, _method in (("xor", Set.symmetric_difference), ("le", Set.issubset), ("ge", Set.issuperset)):
-    setattr(Set, f"__{_name}__", _operator(_name, _method))
+for _name, _other in (("xor", Set.symmetric_difference), ("le", Set.issubset), ("ge", Set.issuperset)):
+    setattr(Set, f"__{_name}__", _operator(_name, _other))
 
 
 class _Members(View):
@@ -315,7 +318,7 @@ def in_any_order(items: Value) -> Value:
     return _Members(items, ("keys",)) if isinstance(items, Set) else items
 
 
-def is_set(value: Value) -> bool:
+def is_set(value: Value) -> TypeGuard[AnySet]:
     return isinstance(value, Set | set | frozenset)
 
 
@@ -331,5 +334,5 @@ def _as_set(items: Value) -> Set:
     return items if isinstance(items, Set) else Set._of(items, current().here("operand"))
 
 
-def _length(items: Value) -> Size:
+def _length(items: AnySet) -> Size:
     return items._length if isinstance(items, Set) else size(len(items))

@@ -2,9 +2,10 @@
 
 A variable starts with the best guess, and each capture of the body may show that it needs a more general way:
 
-- It stays, if the body puts the same object back, as `u += du` does.
-- It turns, if arrays change places, as in `u, v = v, u`. The body is repeated until they are back.
-- It steps, if it is an integer that grows by the same amount each time. Then it is a function of the index.
+- It is *invariant* if the body puts the same object back, as `u += du` does.
+- It *rotates* if arrays change places, as in `u, v = v, u`. The body is unrolled until they are back.
+- It is an *induction variable* if it is an integer that grows by a fixed step, as in `k += 2`. Then it is a function of
+  the index.
 - Anything else goes through a cell, whose type holds every value that the variable has. For an array whose
   length changes, see `varying`.
 """
@@ -31,10 +32,10 @@ class Plan:
         self.initial, self._least_period = initial, least_period
         self.types: dict[str, Type] = {}  # of the variables in cells
         self.later: dict[str, Type] = {}  # of the values that iterations leave in those
-        self.steps: dict[str, Size] = {}
+        self.steps: dict[str, Size] = {}  # of the induction variables
         self.sources: dict[str, str] = {}  # for the others, the variable whose value each takes over
         self._irregular: set[str] = set()
-        self._still: dict[str, list[Array]] = {}  # the arrays in a container that no iteration replaces
+        self._invariant: dict[str, list[Array]] = {}  # the arrays in a container that no iteration replaces
         for name, value in initial.items():
             if isinstance(value, Deferred) or isinstance(kinds.type_of(value), NumberType):
                 self.types[name] = kinds.type_of(value)
@@ -64,7 +65,10 @@ class Plan:
         return {name: self.initial[self._first_holder(name, count)] for name in self.sources}
 
     def phase(self, final: dict[str, Value], count: int) -> Value:
-        """Which arrangement an iteration ends with: the next, or on a path that leaves early perhaps the same."""
+        """How far the arrays have rotated when an iteration ends, or None if they are in no known arrangement.
+
+        That is `count + 1`, or `count` on a path that breaks before `u, v = v, u`. So it may be a `Split`.
+        """
         names = self.turning
 
         def find(values: list[Value]) -> Value:
@@ -79,7 +83,10 @@ class Plan:
         return find([final[name] for name in names])
 
     def learn_moves(self, final: dict[str, Value], count: int) -> bool:
-        """Whether the variables that are in no cell have to be handled otherwise."""
+        """Find which variables rotate, from the values that an iteration leaves. Tells whether the plan has changed.
+
+        After `u, v = v, u`, the source of `u` is `v`. A variable that gets any other new value moves to a cell.
+        """
         old, start, expected = dict(self.sources), self.arrangement(count), self.arrangement(count + 1)
         staying = [name for name in old if old[name] == name and final[name] is start[name]]
         regular = all(_onward(final[name]) is expected[name] for name in self.turning)
@@ -96,12 +103,12 @@ class Plan:
         for name in moving:
             if found.get(name, name) == name:
                 del self.sources[name]
-                self._still[name] = _left_in_place(self.initial[name], final[name])
+                self._invariant[name] = _left_in_place(self.initial[name], final[name])
                 self.types[name] = self.type_of(name, self.initial[name])
         return True
 
     def learn_step(self, name: str, start: Value, final: Value, is_invariant: Callable[[Size], bool]) -> bool:
-        """Whether an integer has turned out to step, or not to."""
+        """Find whether an integer is an induction variable. Tells whether the plan has changed."""
         are_ints = all(type(value) in (int, PyInt) for value in (start, final))
         step = int_size(final) - int_size(start) if are_ints else None
         if name in self.steps and self.steps[name] != step:
@@ -116,10 +123,10 @@ class Plan:
 
     def keep_identity(self, name: str, arrays: list[Array]) -> None:
         """Where the variable is one of these arrays, its cell says so, and holds no copy."""
-        self._still[name] = [*self._still.get(name, ()), *arrays]
+        self._invariant[name] = [*self._invariant.get(name, ()), *arrays]
 
     def type_of(self, name: str, value: Value) -> Type:
-        return kinds.type_of(value, self._still.get(name, ()))
+        return kinds.type_of(value, self._invariant.get(name, ()))
 
     def learn_type(self, name: str, kind: Type) -> bool:
         """Whether a cell has to hold more than was thought."""

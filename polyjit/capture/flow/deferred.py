@@ -109,8 +109,8 @@ class Packed(Deferred):
 class Split(Deferred):
     """One of two values that no cell could hold: their types differ, or they are arrays that other names refer to.
 
-    A statement that reads it is captured once for each. Where there is a `blend`, that is tried first: it gives one
-    value that serves on both paths, unless the program goes on to tell it from them.
+    A statement that reads it is captured once for each. Where there is a `blend`, that is tried first. It gives one
+    value for both paths, such as `np.where(test, a, b)` for two arrays, which is right unless one is written later.
     """
 
     test: PyBool | Stored

@@ -66,14 +66,14 @@ def is_array(value: Value) -> TypeGuard[Array]:
     return isinstance(value, Array) and not value.scalar
 
 
-def type_of(value: Value, still: Sequence[Array] = ()) -> Type:
-    """The arrays that are `still` are taken as themselves, and not as some array of their type."""
-    if any(value is array for array in still):
+def type_of(value: Value, invariant: Sequence[Array] = ()) -> Type:
+    """An `invariant` array is `Fixed`, and so is never copied, as `w` is in `state = (w, state[1] + 1)`."""
+    if any(value is array for array in invariant):
         return Fixed(value)
     if isinstance(value, Stored):
         return value.type
     if isinstance(value, Split):
-        return reduce(join, (type_of(alternative, still) for alternative in deferred.alternatives(value)))
+        return reduce(join, (type_of(alternative, invariant) for alternative in deferred.alternatives(value)))
     if mixed.is_number(value) and not number_types.is_too_large(value):
         return mixed.type_of(value)
     if is_array(value):
@@ -81,7 +81,7 @@ def type_of(value: Value, still: Sequence[Array] = ()) -> Type:
     if isinstance(value, Movable) and value._token is not None:
         return MovableType(value._kind, value)
     if (parts := deferred.unpack(value)) is not None:
-        return ContainerType(parts[0], tuple(type_of(item, still) for item in parts[1]))
+        return ContainerType(parts[0], tuple(type_of(item, invariant) for item in parts[1]))
     return Fixed(value)
 
 

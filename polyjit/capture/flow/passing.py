@@ -49,8 +49,8 @@ class Boundary:
         return any(storage in scope.versions for scope in tracer().scopes[: self.scopes])
 
 
-class _Passage:
-    """For the arrays of one dtype and rank at one place. It also stands for them in the types of the cells."""
+class _Channel:
+    """Passes the arrays of one dtype and rank for one argument or result. It stands for them in the cells' types."""
 
     def __init__(self, boundary: Boundary, site: Hashable, first: Array) -> None:
         self._boundary, self._site, self._type = boundary, site, kinds.array_type(first)
@@ -165,15 +165,15 @@ class Port:
     def __init__(self, boundary: Boundary, path: Path, *, is_inward: bool) -> None:
         self._boundary, self._path, self._is_inward = boundary, path, is_inward
         self.types: dict[str, Type] = {}
-        self._passages: dict[tuple[Path, Hashable], _Passage] = {}
+        self._channels: dict[tuple[Path, Hashable], _Channel] = {}
         self._cells: dict[str, Cell] = {}
-        self._copied: list[tuple[_Passage | None, Storage]] = []  # by the current `send`
+        self._copied: list[tuple[_Channel | None, Storage]] = []  # by the current `send`
         self._plain: list[Value] = []  # the containers that were sent item by item
 
     def allocate(self) -> None:
         self._cells = {name: cells.cell_for(kind, name.strip("<>")) for name, kind in self.types.items()}
-        for (path, _), passage in self._passages.items():
-            passage.allocate(str(path[len(self._path)]).strip("<>"))
+        for (path, _), channel in self._channels.items():
+            channel.allocate(str(path[len(self._path)]).strip("<>"))
 
     def send(self, values: dict[str, Value]) -> list[Storage]:
         """Gives the memory of the arrays that it has copied."""
@@ -201,7 +201,7 @@ class Port:
             )
 
     def _send_arrays(self, value: Value, path: Path) -> Value:
-        """The value, with its passage in the place of each array."""
+        """The value, with its channel in the place of each array."""
         if isinstance(value, Unusable) or (isinstance(value, Packed) and value.form.kind is Array):
             value = resolve(value)
         if isinstance(value, Split):
@@ -224,30 +224,30 @@ class Port:
         form, items = parts
         return Packed(form, tuple(self._send_arrays(item, (*path, k)) for k, item in enumerate(items)))
 
-    def _send_array(self, array: Array, path: Path) -> _Passage:
+    def _send_array(self, array: Array, path: Path) -> _Channel:
         boundary, key = self._boundary, (path, (array.dtype, array.ndim, array.swapped))
-        if key not in self._passages:
-            self._passages[key], boundary.has_learnt = _Passage(boundary, key, array), True
-        passage = self._passages[key]
-        passage.admit(array)
-        if passage.root is None:
-            self._note_copy(passage, array.storage)
+        if key not in self._channels:
+            self._channels[key], boundary.has_learnt = _Channel(boundary, key, array), True
+        channel = self._channels[key]
+        channel.admit(array)
+        if channel.root is None:
+            self._note_copy(channel, array.storage)
         if not boundary.has_learnt:
-            passage.put(array)
-        return passage
+            channel.put(array)
+        return channel
 
-    def _note_copy(self, passage: _Passage | None, storage: Storage) -> None:
-        """A container in buffers has no passage. Its token stands for its memory."""
+    def _note_copy(self, channel: _Channel | None, storage: Storage) -> None:
+        """A container in buffers has no channel. Its token stands for its memory."""
         boundary, memories = self._boundary, [storage, *storage.aliases]
         older = [memory for memory in memories if boundary.is_older(memory)]
-        twice = [other for other, memory in self._copied if other is not passage and memory in memories]
+        twice = [other for other, memory in self._copied if other is not channel and memory in memories]
         is_held = self._is_inward or older or twice or storage.sharing or set(memories) & set(boundary.arguments)
-        for shared in filter(None, [passage, *twice] if is_held else []):
+        for shared in filter(None, [channel, *twice] if is_held else []):
             boundary.has_learnt |= shared.is_fresh
             shared.is_fresh = False
         boundary.has_learnt |= not boundary.originals.keys() >= set(older)
         boundary.originals |= dict.fromkeys(older)
-        self._copied.append((passage, storage))
+        self._copied.append((channel, storage))
 
     def receive(self, sent: list[Storage]) -> dict[str, Value]:
         """An array that is not fresh may be any of those that were `sent` in, or an older one."""
@@ -263,7 +263,7 @@ class Port:
         def snapshot(value: Value) -> Value:
             if isinstance(value, Split):
                 return Split(deferred.as_test(snapshot(value.test)), snapshot(value.then), snapshot(value.otherwise))
-            if isinstance(value, _Passage):
+            if isinstance(value, _Channel):
                 array = value.get()
                 if value.root is None and not value.is_fresh:
                     link(array.storage, boundary.site)

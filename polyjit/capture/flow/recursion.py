@@ -83,7 +83,10 @@ def call(definition: ast.AST, home: Frame, arguments: Arguments, run: Callable[[
 
 
 def when_a_call_may_write(storage: Storage, action: Callable[[], None]) -> None:
-    """For code that remembers what it has captured. The callee's writes are captured elsewhere than at the call."""
+    """Run `action` at each recursive call that may write this memory, such as a list's length.
+
+    The callee's body is captured only once, so code that tracks the writes as they are captured would miss these.
+    """
     current().notes[_Function, storage] = action
 
 

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, partialmethod
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.state import current
 from polyjit.capture.values.classes import class_attribute, is_method
+from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.foreign import Object
 from polyjit.capture.values.protocol import Form, StandIn, Value
 from polyjit.errors import Unsupported
@@ -229,7 +230,7 @@ def has_own_text(value: Value) -> bool:
 
 def _format_fields(template: str, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
     """`template.format(...)` as the f-string that it stands for. None if a field is more than a name or a position."""
-    fields, positions, parts = list(string.Formatter().parse(template)), itertools.count(), []
+    fields, positions, parts = list(string.Formatter().parse(template)), itertools.count(), list[Value]()
     if not all(re.fullmatch(r"\w*", name or "") and "{" not in (spec or "") for _, name, spec, _ in fields):
         return None
     for literal, name, spec, letter in fields:
@@ -249,11 +250,11 @@ def _concatenate(*parts: str) -> str:
     return "".join(parts)
 
 
-def method(name: str, owner: Value, /, *args: Any, **kwargs: Value) -> Value:
+def method(name: str, owner: Value, /, *args: Value, **kwargs: Value) -> Value:
     """One of `METHODS`."""
-    has_objects = name == "format" and isinstance(owner, str) and any(map(has_own_text, (*args, *kwargs.values())))
-    if has_objects and (result := _format_fields(owner, args, kwargs)) is not None:
+    has_objects = name == "format" and any(map(has_own_text, (*args, *kwargs.values())))
+    if has_objects and isinstance(owner, str) and (result := _format_fields(owner, args, kwargs)) is not None:
         return result
     if name == "join" and len(args) == 1 and not isinstance(args[0], StandIn | Split):
-        args = (list(args[0]),)
+        args = (list(as_iterable(args[0])),)
     return formatted(getattr(str, name), owner, *args, **kwargs)

@@ -159,7 +159,7 @@ def _outside(extent: Size, endings: list[Ending]) -> Size | None:
 
 
 def _largest(bounds: list[Size | None]) -> Size | None:
-    """The room is filled even if the loop does not run, so what holds only inside it must not decide this."""
+    """Their maximum, without the loop's own assumptions: the cell gets its first value even if no iteration runs."""
     found = [bound for bound in bounds if bound is not None]
     with facts().assuming_nothing():
         return reduce(layout.larger, [*found, sizes.ZERO]) if len(found) == len(bounds) else None

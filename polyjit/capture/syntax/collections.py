@@ -110,7 +110,8 @@ def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value =
     if key is None and any(isinstance(item, Times | Snippet) for item in items):
         return call_lazily(interpreted(_first_extreme), largest, *items)
     if not items or (key is None and not is_symbolic(items)):
-        return (max if largest else min)(items, **({} if default is NOTHING else {"default": default}))
+        extreme: Callable[..., Value] = max if largest else min
+        return extreme(items) if default is NOTHING else extreme(items, default=default)
     if key is None and all(map(mixed.is_number, items)):
         return builtin.pick_extreme(largest, items)
     (best_key, best), *others = pairs
@@ -120,7 +121,7 @@ def _extreme(largest: bool, /, *args: Value, key: Value = None, default: Value =
     return best
 
 
-def _beats(comparison: Callable[..., object], new: Value, old: Value) -> conditions.Truth:
+def _beats(comparison: ordering.Comparison, new: Value, old: Value) -> conditions.Truth:
     try:
         return scalars.truth(comparison(new, old))
     except NotConstant:  # tuples, with data in them
@@ -171,7 +172,7 @@ def _append_with_keys(items: list[Value], keys: list[Value], source: Iterable[Va
         keys.append(key(item))
 
 
-def _compare(comparison: Callable[..., object], a: Value, b: Value) -> conditions.Truth:
+def _compare(comparison: ordering.Comparison, a: Value, b: Value) -> conditions.Truth:
     return mixed.as_truth(ordering.precedes(a, b, comparison))
 
 

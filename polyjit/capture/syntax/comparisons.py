@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -28,7 +27,7 @@ from polyjit.ops.core.mixed import Mixed
 from polyjit.ops.core.registry import xp
 from polyjit.ops.core.scalars import Known, PyBool, PyScalar, int_size, kind_of, truth
 
-_OPERATORS = {
+_OPERATORS: dict[type, ordering.Comparison] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
     ast.Gt: operator.gt, ast.GtE: operator.ge,
 }  # fmt: skip
@@ -58,14 +57,14 @@ def compare(comparison: ast.cmpop, left: Value, right: Value) -> Value:
     return result
 
 
-def _has_data(items: tuple[Any, ...]) -> bool:
+def _has_data(items: tuple[Value, ...]) -> bool:
     return any(
         isinstance(item, Collection) or (mixed.is_number(item) and scalars.known(item) is None)
         for item in deferred.contents(items)
     )
 
 
-def _compare_tuples(test: Callable[[Any, Any], Any], left: tuple[Any, ...], right: tuple[Any, ...]) -> Value:
+def _compare_tuples(test: ordering.Comparison, left: tuple[Value, ...], right: tuple[Value, ...]) -> Value:
     if test in (operator.eq, operator.ne):
         same = mixed.as_truth(ordering.equal(left, right))
         return same if test is operator.eq else negated(same)
@@ -76,7 +75,7 @@ def _is(a: Value, b: Value) -> Truth:
     return truth(a == b) if kind_of(a) is kind_of(b) is bool else is_same(a, b)
 
 
-def _contains(container: Value, item: Value) -> Truth:
+def _contains(container: Any, item: Value) -> Truth:
     if isinstance(container, Collection):
         return container._contains(item)
     if isinstance(container, tuple | list) and isinstance(item, tuple) and _has_data((item, *container)):
@@ -88,11 +87,10 @@ def _contains(container: Value, item: Value) -> Truth:
         return item._is_in(container)
     if isinstance(container, Array):
         return truth(xp.any(container == item))
-    if isinstance(container, Range | range) and kind_of(item) is int:
+    if isinstance(container, Range | range) and scalars.is_int(item) and kind_of(item) is int:
         start, stop, step = container.start, container.stop, container.step
         bounds = (item >= start, item < stop) if step > 0 else (item <= start, item > stop)
-        within: Truth = reduce(operator.and_, bounds, (item - start) % step == 0)
-        return within
+        return truth(reduce(operator.and_, bounds, (item - start) % step == 0))
     if isinstance(container, Range | range) and isinstance(item, Mixed) and is_integer(item):
         return _contains(container, item.as_python())
     if isinstance(item, Mixed):

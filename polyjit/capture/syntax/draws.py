@@ -91,7 +91,7 @@ def _is_generator(kind: type) -> bool:
     return kind in exact or (issubclass(kind, np.random.BitGenerator) and kind is not np.random.BitGenerator)
 
 
-def stand_in(value: Any, source: Source | Constant) -> Value | None:
+def stand_in(value: Any, source: Source | Constant) -> Value:
     """For a generator, one of its methods, or a function of `np.random` or `random`. None for any other value."""
     kind = type(value)
     if _is_generator(kind):

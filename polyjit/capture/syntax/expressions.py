@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from types import CodeType
 from typing import Any
@@ -20,8 +20,8 @@ from polyjit.capture.state import Frame, Restart
 from polyjit.capture.syntax import analysis, array_attributes, inspection, library, numba_code, source
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.syntax.operations import Operation
-from polyjit.capture.values.containers import sequence_form
-from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.containers import as_iterable, sequence_form
+from polyjit.capture.values.protocol import Value, as_function
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.facts import NotConstant
@@ -67,7 +67,7 @@ class Evaluator:
             parent.note(node, value)
         return value
 
-    def perform(self, method: Callable[[], Any], operation: Operation) -> Value:
+    def perform(self, method: Callable[[], Value], operation: Operation) -> Value:
         parent, self._operation = self._operation, operation
         try:
             return method()
@@ -88,7 +88,7 @@ class Evaluator:
             and isinstance(target, ast.Tuple | ast.List)
         ):
             starred = any(isinstance(part, ast.Starred) for part in target.elts)
-            self._unpack(target.elts, list(value.get() if starred else value.items))
+            self._unpack(target.elts, list(as_iterable(value.get()) if starred else value.items))
         elif split := deferred.undecided(value):
             branches.follow(self.frame, split, lambda holds: self.assign(target, narrow(value, split.test, holds)))
         else:
@@ -111,9 +111,9 @@ class Evaluator:
                     for part, item in zip(parts, value._around(starred.index(True), len(parts)), strict=True):
                         self.assign(part.value if isinstance(part, ast.Starred) else part, item)
                 else:
-                    self._unpack(parts, list(value))
+                    self._unpack(parts, list(as_iterable(value)))
 
-    def write_to(self, node: ast.expr, write: Callable[[Any], None]) -> None:
+    def write_to(self, node: ast.expr, write: Callable[[Value], None]) -> None:
         """Where data picks an array from a list, as in `buffers[current][1:] = 0`, each is written on its own path."""
 
         def write_each(value: Value) -> None:
@@ -144,9 +144,9 @@ class Evaluator:
             inspection.set_attribute(owner, name, value)
 
     def _items(self, nodes: list[ast.expr], *, undecided: bool = False) -> list[Value]:
-        items, evaluate = [], self._undecided if undecided else self.evaluate
+        items, evaluate = list[Value](), self._undecided if undecided else self.evaluate
         for node in nodes:
-            items += list(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [evaluate(node)]
+            items += list(as_iterable(self.evaluate(node.value))) if isinstance(node, ast.Starred) else [evaluate(node)]
         return items
 
     def _undecided(self, node: ast.expr) -> Value:
@@ -193,16 +193,17 @@ class Evaluator:
         return constant if is_walked else promotion.construct(set, constant)
 
     def _display(self, kind: type, nodes: list[ast.expr]) -> Value:
-        parts: list[Any] = [[]]  # runs of single items, and between them the iterables that are starred
+        run: list[Value] = []
+        parts: list[Iterable[Value]] = [run]  # runs of single items, and between them the iterables that are starred
         for node in nodes:
             if isinstance(node, ast.Starred):
-                parts += [promotion.starred(self.evaluate(node.value)), []]
+                parts += [promotion.starred(self.evaluate(node.value)), run := []]
             else:
-                parts[-1].append(self.evaluate(node))
+                run.append(self.evaluate(node))
         return promotion.display(kind, parts)
 
     def on_Dict(self, node: ast.Dict) -> Value:
-        parts: list[Any] = []
+        parts: list[Iterable[Value]] = []
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
                 parts.append(promotion.double_starred(self.evaluate(value)))
@@ -255,8 +256,7 @@ class Evaluator:
 
     def condition(self, node: ast.expr) -> Truth:
         """The truth of an expression. Unlike its value, that has one type whichever operand decides."""
-        result: Truth = resolve(branches.decide(self.frame, analysis.read_names(node), partial(self._truth, node)))
-        return result
+        return truth(resolve(branches.decide(self.frame, analysis.read_names(node), partial(self._truth, node))))
 
     def _truth(self, node: ast.expr) -> Truth:
         match node:
@@ -266,11 +266,11 @@ class Evaluator:
             case ast.UnaryOp(ast.Not(), operand):
                 return negated(self._truth(operand))
             case ast.Compare(left, [_, _, *_]):
-                operands = [self.evaluate(left)]
+                values = [self.evaluate(left)]
 
                 def link(comparison: ast.cmpop, right: ast.expr) -> Truth:
-                    operands.append(self.evaluate(right))
-                    return truth(compare(comparison, *operands[-2:]))
+                    values.append(self.evaluate(right))
+                    return truth(compare(comparison, *values[-2:]))
 
                 return self._combine(branches.both, list(map(partial(partial, link), node.ops, node.comparators)))
         return truth(self.evaluate(node))
@@ -296,13 +296,15 @@ class Evaluator:
 
     def apply(self, function: object, node: ast.Call) -> Value:
         args = self._items(node.args, undecided=library.takes_deferred(function))
-        kwargs: dict[str, Any] = {}
+        kwargs: dict[str, Value] = {}
         for keyword in node.keywords:
-            value = self.evaluate(keyword.value)
+            value: Any = self.evaluate(keyword.value)  # after `**`, Python checks that it is a mapping
             kwargs = dict(**kwargs, **(value if keyword.arg is None else {keyword.arg: value}))
         return library.call_lazily(function, *args, **kwargs)
 
-    def comprehend(self, node: Any, items: Value) -> Iterator[Value]:
+    def comprehend(
+        self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp, items: Value
+    ) -> Iterator[Value]:
         """The elements of a comprehension, given its first iterable."""
         clauses = node.generators
         inner = type(self)(self.frame.child(frozenset(analysis.assigned_names(clause.target for clause in clauses))))
@@ -322,7 +324,7 @@ class Evaluator:
                 become_loop()
             return _iterate(items)
 
-        def run(depth: int, items: Value) -> Iterator[Value]:
+        def run(depth: int, items: Iterator[Value]) -> Iterator[Value]:
             for item in items:
                 inner.assign(clauses[depth].target, item)
                 if not all(map(passes, clauses[depth].ifs)):
@@ -338,7 +340,7 @@ class Evaluator:
 
 
 def _iterate(items: Value) -> Iterator[Value]:
-    iterator: Iterator[Any] = iter(items)
+    iterator = iter(as_iterable(items))
     if (count := operator.length_hint(iterator)) > MAX_COMPREHENSION:
         raise TooLong(f"a comprehension would unroll over {count} items; the limit is {MAX_COMPREHENSION}")
     return iterator
@@ -353,8 +355,8 @@ def _string_operation(op: ast.operator, left: Value, right: Value) -> Value:
     return None
 
 
-def _operator(node: ast.AST) -> Value:
-    return getattr(operator, f"__{OPERATORS[type(node)]}__")
+def _operator(node: ast.AST) -> Callable[..., Value]:
+    return as_function(getattr(operator, f"__{OPERATORS[type(node)]}__"))
 
 
 def _name_after(value: Value, name: str) -> None:

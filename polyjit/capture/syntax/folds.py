@@ -240,7 +240,7 @@ def lists_items(function: object, node: ast.Call) -> bool:
 
 def list_items(interpreter: BlockRunner, function: Any, node: ast.Call) -> Value:
     python = function is not list
-    items = function.args[2] if python else interpreter.evaluate(node.args[0])
+    items: Any = function.args[2] if python else interpreter.evaluate(node.args[0])
     # Not every `uint64` fits the `int64` that holds a Python int.
     is_vector = isinstance(items, Array) and items.ndim == 1 and items.dtype.kind != "c" and items.dtype != np.uint64
     if is_vector and promotion.is_promoted(unless_refused=is_data(items)):

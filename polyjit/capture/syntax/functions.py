@@ -6,7 +6,6 @@ import inspect
 import types
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from polyjit.capture.flow.deferred import Callee
 from polyjit.capture.state import Frame, current
@@ -24,7 +23,7 @@ from polyjit.ops.core.tracer import tracer
 class Intrinsic:
     """A callable of polyjit's own, such as a gradient, that says for itself what it means during capture."""
 
-    def stand_in(self, part: Callable[[str], Any]) -> Value:
+    def stand_in(self, part: Callable[[str], Value]) -> Value:
         """`part` admits one of its attributes."""
         raise NotImplementedError
 
@@ -54,7 +53,7 @@ class Function(Outsider, Callee):
                 raise Unsupported(f"`{self._value.__module__}.{code.co_qualname}` is not supported") from None
         return self._interpret(definition, args, kwargs)
 
-    def _interpret(self, definition: source.Definition, args: tuple[Any, ...], kwargs: dict[str, Value]) -> Value:
+    def _interpret(self, definition: source.Definition, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Value:
         file, namespace = self._value.__code__.co_filename, self._value.__globals__
         current().notes.setdefault(types.CodeType, {})[self._value.__code__] = None  # for its constants
         module = Frame(current(), file, frozenset(), None, self._outside, self._assign_outside, namespace)
@@ -92,12 +91,17 @@ class Function(Outsider, Callee):
 
 
 def call_as(
-    code: types.CodeType, definition: source.Definition, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Value]
-) -> tuple[Function, Any]:
+    code: types.CodeType,
+    definition: source.Definition,
+    callee: Value,
+    args: tuple[Value, ...],
+    kwargs: dict[str, Value],
+) -> tuple[Function, Value]:
     """Call a function or a method that has this code, with another body. Gives the function too."""
     while type(callee) is partial:
         bound = callee.args if callee.func is library.call else (callee.func, *callee.args)
-        callee, args, kwargs = bound[0], (*bound[1:], *args), callee.keywords | kwargs
+        kwargs = callee.keywords | kwargs
+        callee, args = bound[0], (*bound[1:], *args)
     if not isinstance(callee, Function) or callee._value.__code__ is not code:
         raise Unsupported("it calls another function than it did before")
     return callee, callee._interpret(definition, args, kwargs)

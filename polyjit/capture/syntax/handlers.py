@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from polyjit.capture.flow import branches, performing, reachable
 from polyjit.capture.flow.conditions import Truth
@@ -25,12 +25,14 @@ from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import HALTED, RUNNING, Raised
 from polyjit.capture.syntax import analysis, raising
 from polyjit.capture.syntax.blocks import BlockRunner
-from polyjit.capture.syntax.catching import Catcher, Caught, Handlers, Log
+from polyjit.capture.syntax.catching import Catcher, Caught, Classes, Handlers, Log
 from polyjit.capture.values.foreign import NoAttribute
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ops.core.effects import on_failure
 from polyjit.ops.core.tracer import tracer
+
+T = TypeVar("T")
 
 MAX_BRANCHES = 24  # in one `try`, as each may copy a handler or the rest of the body
 _CATCHES = "<catches>"
@@ -64,7 +66,7 @@ def run_try(interpreter: BlockRunner, node: ast.Try) -> None:
     return _run_finally(interpreter, node, effects, planned)
 
 
-def _plan_finally(interpreter: BlockRunner, node: ast.Try) -> list[Value]:
+def _plan_finally(interpreter: BlockRunner, node: ast.Try) -> list[performing.Logged]:
     """Capture `finally` at the start too, with effects that wait for a failure. Gives the log of those."""
     frame, before = interpreter.frame, dict(interpreter.frame.variables)
     read = {name for statement in node.finalbody for name in analysis.read_names(statement)}
@@ -77,7 +79,9 @@ def _plan_finally(interpreter: BlockRunner, node: ast.Try) -> list[Value]:
     return log
 
 
-def _run_finally(interpreter: BlockRunner, node: ast.Try, before: Effects, planned: list[Any] | None) -> None:
+def _run_finally(
+    interpreter: BlockRunner, node: ast.Try, before: Effects, planned: list[performing.Logged] | None
+) -> None:
     variables, may_be_skipped = interpreter.frame.variables, before.errors() or before.can_be_interrupted()
     if planned is not None:
         performing.perform("finally", lambda kept: on_failure(kept, node).clear(), raises=())
@@ -150,17 +154,17 @@ class _Handled:
             )
 
     def run(
-        self, step: Callable[[], Any], rest: list[ast.stmt], log: Log | None, then: Callable[[Any], None] | None = None
+        self, step: Callable[[], T], rest: list[ast.stmt], log: Log | None, then: Callable[[T], None] | None = None
     ) -> None:
         """With a `log`, a check that a handler would catch becomes a branch. `then` takes the value of the step."""
         state, effects, where = self._frame.state, Effects(), tracer().where
         handlers = None if log is None else self._handlers()
-        speculated, value, raised, caught = set(state.speculated), None, None, None
+        speculated, values, raised, caught = set(state.speculated), [], None, None
         state.open_tries += 1
         catcher = None if log is None or handlers is None else Catcher(self._frame, handlers, log)
         try:
             with catcher.watching() if catcher else nullcontext():
-                value = step()
+                values.append(step())
         except Caught as stop:
             caught = stop
         except _CATCHABLE as error:
@@ -177,12 +181,12 @@ class _Handled:
             handle = partial(_handle, self._interpreter, caught.handler, caught.error)
             branches.choose(self._frame, caught.passes, partial(self.run, step, rest, log, then), handle)
         elif raised is not None:
-            state.choices.backtrack(state.speculated - speculated)  # the error may be that of a shortcut
+            state.choices.backtrack(state.speculated - speculated)  # a speculation may have caused the error
             self._handle_certain(raised, handlers)
         elif then:
-            then(value)
+            then(*values)
         elif rest or self._node.orelse:
-            branches.unless(self._frame, self._frame.variables[HALTED], partial(self.run_catching, rest))
+            branches.unless(self._frame, self._frame.flag(HALTED), partial(self.run_catching, rest))
 
     def _handle_certain(self, raised: Exception, handlers: Handlers) -> None:
         kind = branches.certain(raised)
@@ -196,9 +200,8 @@ class _Handled:
     def _handlers(self) -> Handlers:
         where, found = tracer().where, {}
         for handler in self._node.handlers:
-            classes = found[handler] = (
-                BaseException if handler.type is None else self._interpreter.evaluate(handler.type)
-            )
+            classes: Any = BaseException if handler.type is None else self._interpreter.evaluate(handler.type)
+            found[handler] = classes  # `issubclass` checks them
             tracer().where = (self._frame.file, handler.lineno)
             for kind in classes if isinstance(classes, tuple) else [classes]:
                 if issubclass(kind, _NEVER_RAISED):
@@ -210,7 +213,7 @@ class _Handled:
         return found
 
     def _require_no_escape(
-        self, handler: ast.ExceptHandler, classes: Any, body: Effects, catcher: Catcher | None
+        self, handler: ast.ExceptHandler, classes: Classes, body: Effects, catcher: Catcher | None
     ) -> None:
         """Compiled code must raise nothing that this handler would catch. The first remedy is to make branches."""
         errors = Counter(body.errors() + [KeyboardInterrupt] * body.can_be_interrupted())

@@ -96,7 +96,7 @@ def _raises_on_zero(options: dict[str, object]) -> bool:
 
 
 def _is_integer(number: Value) -> bool:
-    return all(option.dtype.kind in "biu" for option in mixed.type_of(number).options)
+    return all(option.dtype.kind in "biu" for option in mixed.type_of(mixed.as_number(number)).options)
 
 
 def _is_at_least(number: Value, least: int) -> bool:
@@ -105,7 +105,7 @@ def _is_at_least(number: Value, least: int) -> bool:
 
 
 def _as_numpy(number: Value) -> Value:
-    dtypes = (option.dtype for option in mixed.type_of(number).options)
+    dtypes = (option.dtype for option in mixed.type_of(mixed.as_number(number)).options)
     dtype = INT64 if _is_integer(number) else np.result_type(*dtypes)
     return mixed.each(lambda one: as_array(one, dtype), number)
 

@@ -22,6 +22,7 @@ from polyjit.capture.flow.frames import Stack
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.foreign import Object, Outsider
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
@@ -70,10 +71,12 @@ class _StreamMethod(Callee):
     def __init__(self, stream: Stream, name: str) -> None:
         self._stream, self._name = stream, name
 
-    def _call_lazily(self, /, *args: Value) -> Value:
+    def _call_lazily(self, /, *args: Value, **kwargs: Value) -> Value:
         name = self._name
+        if kwargs:
+            raise TypeError(f"{name}() takes no keyword arguments")
         if name == "writelines":
-            args = tuple(map(list, args))
+            args = tuple(list(as_iterable(lines)) for lines in args)
         performing.call(
             name, lambda stream, *args: getattr(stream, name)(*args), (self._stream, *args), {}, _WRITE_ERRORS
         )
@@ -95,9 +98,13 @@ def _as_text(value: Value) -> Value:
 
 
 @library.defines(logging.getLogger)
-def _get_logger(name: Value = None) -> Value:
-    logger = logging.getLogger(text.fixed(name))  # the same one for as long as the process lives
-    return admission().admit(logger, admission().root(logger, f"the logger {logger.name}"))
+def _get_logger(name: str | text.Text | None = None) -> Outsider:
+    logger = logging.getLogger(
+        None if name is None else text.fixed(name)
+    )  # the same one for as long as the process lives
+    stand_in = admission().admit(logger, admission().root(logger, f"the logger {logger.name}"))
+    assert isinstance(stand_in, Outsider)
+    return stand_in
 
 
 def _is_enabled(logger: Value, level: Value) -> bool:
@@ -158,7 +165,7 @@ def _call_from_user(
     """For a function that takes a `stacklevel`, which may lead past the jitted function to its caller."""
     stack = Stack()
 
-    def action(kept: Kept, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+    def action(kept: Kept, args: tuple[object, ...], options: dict[str, Any]) -> None:
         if options.get("stacklevel", 1) > len(stack):
             files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
             options["stacklevel"] += 1 + sum(1 for _ in itertools.takewhile(is_ours, files))  # and `Stack.call`
@@ -201,24 +208,24 @@ def _sleep(seconds: Value, /) -> None:
     performing.call("time.sleep", time.sleep, (seconds,), {}, (ValueError, TypeError, OverflowError, KeyboardInterrupt))
 
 
-def _date(function: Callable[..., str], *pattern: Value) -> Value:
+def _date(function: Callable[..., str], *formats: str | text.Text) -> Value:
     """The time of day as text, which compiled code holds as its UTF-8 bytes."""
-    if len(pattern) > (function is time.strftime):
+    if len(formats) > (function is time.strftime):
         raise Unsupported(
             f"`time.{function.__name__}` is supported only for the present time; "
             "format other times outside the function"
         )
-    pattern = text.fixed(pattern)
+    pattern = [text.fixed(part) for part in formats]
     room = 128 * max(map(len, pattern), default=1)  # far more than any directive gives for each of its characters
 
-    def read(kept: Kept) -> np.ndarray[Any, Any]:
+    def read(kept: Kept) -> np.ndarray:
         return np.frombuffer(function(*pattern).encode(errors="surrogatepass").ljust(room, b"\xff"), np.uint8)
 
     codes = performing.perform(f"time.{function.__name__}", read, dtype=np.dtype(np.uint8), shape=(size(room),))
     return text.formatted(_decoded, codes)
 
 
-def _decoded(codes: np.ndarray[Any, Any]) -> str:
+def _decoded(codes: np.ndarray) -> str:
     return codes.tobytes().rstrip(b"\xff").decode(errors="surrogatepass")
 
 

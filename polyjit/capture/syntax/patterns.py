@@ -17,18 +17,20 @@ from polyjit.capture.syntax import analysis, inspection, library
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.comparisons import compare
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.containers import as_iterable
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
+from polyjit.ops.core.conversion import as_size
 from polyjit.ops.core.scalars import python_int, truth
 
 _SEQUENCE, _MAPPING = 1 << 5, 1 << 6  # flags of a class
 _MATCH_THEMSELVES = (bool, int, float, str, bytes, tuple, list, dict, set, frozenset)  # as in `case int(n)`
 
 
-def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Value) -> Truth:
+def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Any) -> Truth:
     """Whether a value fits a pattern. Assigns the names that the pattern binds."""
 
-    def every(pairs: Iterable[tuple[ast.pattern, Any]], combine: Callable[..., Truth] = branches.both) -> Truth:
+    def every(pairs: Iterable[tuple[ast.pattern, Value]], combine: Callable[..., Truth] = branches.both) -> Truth:
         tests = [partial(matches, interpreter, part, item) for part, item in pairs]
         neutral: Truth = combine is branches.both
         return reduce(lambda fits, test: combine(interpreter.frame, fits, test), tests, neutral)
@@ -59,18 +61,19 @@ def matches(interpreter: BlockRunner, pattern: ast.pattern, value: Value) -> Tru
             items = _items_for(parts, value)
             return items is not None and every(zip(parts, items, strict=True))
         case ast.MatchMapping(keys, parts, rest):
-            names = list(map(interpreter.evaluate, keys))
-            if not (_has_flag(value, _MAPPING) and all(name in value for name in names)):
+            wanted = list(map(interpreter.evaluate, keys))
+            if not (_has_flag(value, _MAPPING) and all(key in value for key in wanted)):
                 return False
-            others = [(ast.MatchAs(None, rest), {k: value[k] for k in value if k not in names})] if rest else []
-            return every([*zip(parts, (value[name] for name in names), strict=True), *others])
+            others = [(ast.MatchAs(None, rest), {k: value[k] for k in value if k not in wanted})] if rest else []
+            return every([*zip(parts, (value[key] for key in wanted), strict=True), *others])
         case ast.MatchClass(kind, leading, names, parts):
             cls = interpreter.evaluate(kind)
             if not inspection.is_instance(value, cls):
                 return False
             if isinstance(cls, type) and cls in _MATCH_THEMSELVES and len(leading) == 1 and not names:
                 return every([(leading[0], value)])
-            names = [*(inspection.attribute(cls, "__match_args__")[: len(leading)] if leading else ()), *names]
+            positional = list(as_iterable(inspection.attribute(cls, "__match_args__"))) if leading else []
+            names = [*map(str, positional[: len(leading)]), *names]
             found = all(inspection.has_attribute(value, name) for name in names)
             return found and every(zip(leading + parts, (inspection.attribute(value, n) for n in names), strict=True))
     raise Unsupported(f"the pattern `{ast.unparse(pattern)}` is not supported")
@@ -91,12 +94,12 @@ def _steered_items(items: Collection, stars: list[int], count: int) -> list[Valu
     return list(map(resolve, whole._around(stars[0], count)))
 
 
-def _items_for(parts: list[ast.pattern], value: Value) -> list[Any] | None:
+def _items_for(parts: list[ast.pattern], value: Sequence[Value]) -> list[Value] | None:
     """An item for each part of a sequence pattern, if the value is a sequence of a length that fits."""
     if not _has_flag(value, _SEQUENCE):
         return None
     starred = [isinstance(part, ast.MatchStar) for part in parts]
-    length = library.call(library.wrap(len), value)
+    length = python_int(as_size(library.call(library.wrap(len), value)))
     if not (length >= len(parts) - 1 if any(starred) else length == len(parts)):
         return None
     return analysis.gathered([value[k] for k in range(length)], starred)

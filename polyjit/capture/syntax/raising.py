@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from types import CodeType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from polyjit.capture.flow import branches, performing, reachable, text
 from polyjit.capture.flow.computed import Computed
@@ -106,7 +106,7 @@ def _exit(status: Value = None, /) -> NoReturn:
     raise Raised(SystemExit, "sys.exit", error, performing.checker(error, "sys.exit"))
 
 
-def _exit_error(status: Any) -> BaseException:
+def _exit_error(status: int | str | None) -> BaseException:
     try:
         sys.exit(status)
     except SystemExit as error:
@@ -176,6 +176,7 @@ class _Statement:
                 raise
         assert isinstance(node, ast.Call)
         kind, variables = interpreter.evaluate(node.func), {}
+        assert isinstance(kind, type)  # or this site would not have been backtracked to
         arguments = _arguments(node)
         for name in analysis.read_names(arguments):
             with suppress(NameError):  # as for the variable of a comprehension
@@ -205,7 +206,11 @@ def _value_of(error: Raised) -> Value:
     return error.value or Computed.call(error.error, error.error, str(error))
 
 
-def _chained(error: Any, context: BaseException | None, *causes: Any) -> BaseException:
+def _chained(
+    error: BaseException | type[BaseException],
+    context: BaseException | None,
+    *causes: BaseException | type[BaseException] | None,
+) -> BaseException:
     made: BaseException = error() if isinstance(error, type) else error
     if context is not None:
         made.__context__ = context

@@ -30,7 +30,8 @@ Parameters = tuple[tuple[Value, ...], dict[str, Value]]  # as they were passed
 _INDICES = {"csr": ("indptr", "indices"), "csc": ("indices", "indptr"), "coo": ("row", "col")}  # of rows, of columns
 
 
-def stand_in(value: Any, source: Path) -> Value | None:
+def stand_in(value: Any, source: Path) -> Value:
+    """None for a value that is none of these."""
     kind = type(value)
     if kind.__name__ == "fortran":
         return _wrapper(value, source)

@@ -30,7 +30,7 @@ MAX_LINES = 10_000
 _found: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
 
 
-def definition_of(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
+def definition_of(code: CodeType, namespace: dict[str, object]) -> Definition | None:
     if code not in _found:
         if count_lines(code) > MAX_LINES:  # even parsing it would take seconds
             raise TooLong(
@@ -66,13 +66,13 @@ def register_nested(code: CodeType, definition: Definition) -> None:
             register(inner, node)
 
 
-def lines_of(code: CodeType, namespace: dict[str, Any]) -> list[str]:
+def lines_of(code: CodeType, namespace: dict[str, object]) -> list[str]:
     """The text that `code` may have come from. Newer Pythons keep that of `-c` and the prompt apart from files."""
     interactive: Callable[[CodeType], list[str]] = getattr(linecache, "_getlines_from_code", lambda code: [])
     return linecache.getlines(code.co_filename, namespace) or interactive(code)
 
 
-def _search(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
+def _search(code: CodeType, namespace: dict[str, object]) -> Definition | None:
     text = "".join(lines_of(code, namespace))
     flags = code.co_flags & __future__.annotations.compiler_flag
     rewritten = any(name.startswith("@py") for inner in _nested(code) for name in inner.co_names + inner.co_varnames)
@@ -126,7 +126,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _fingerprint(code: CodeType) -> tuple[Any, ...]:
+def _fingerprint(code: CodeType) -> tuple[object, ...]:
     constants = [
         _fingerprint(c) if isinstance(c, CodeType) else c if isinstance(c, frozenset) else repr(c)
         for c in code.co_consts
@@ -136,7 +136,7 @@ def _fingerprint(code: CodeType) -> tuple[Any, ...]:
     return code.co_code, code.co_exceptiontable, constants, names, arguments
 
 
-def _first_line(node: Any) -> int:
+def _first_line(node: ast.stmt | ast.expr) -> int:
     return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]))
 
 
@@ -160,7 +160,7 @@ def _node_of(code: CodeType, tree: ast.Module) -> Definition | None:
     return candidates[-1] if candidates else None
 
 
-def _holds(node: Any, span: tuple[Any, Any]) -> bool:
+def _holds(node: Any, span: tuple[tuple[int, int], tuple[int, int]]) -> bool:
     return bool((node.lineno, node.col_offset) <= span[0] and span[1] <= (node.end_lineno, node.end_col_offset))
 
 

@@ -11,7 +11,6 @@ import importlib.util
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import FunctionType
-from typing import Any
 
 from polyjit.capture.containers import promotion
 from polyjit.capture.flow import branches, recursion, subscripts
@@ -39,11 +38,13 @@ from polyjit.errors import Position, Unsupported, note_statement
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
 
-Defaults = Callable[[int | str, str], Any]
+Defaults = Callable[[int | str, str], Value]
 
 
 class Interpreter(BlockRunner):
-    def call(self, definition: Definition, default: Defaults, args: tuple[Any, ...], kwargs: dict[str, Value]) -> Value:
+    def call(
+        self, definition: Definition, default: Defaults, args: tuple[Value, ...], kwargs: dict[str, Value]
+    ) -> Value:
         """Call a function that was defined in this frame. The result may be deferred."""
         signature = analysis.signature(definition.args)
         bound, arguments = signature.bind(*args, **kwargs).arguments, {}
@@ -56,7 +57,7 @@ class Interpreter(BlockRunner):
                 arguments[name] = default(parameter.default, name)
         return recursion.call(definition, self.frame, arguments, partial(self._run_body, definition))
 
-    def _run_body(self, definition: Definition, arguments: dict[str, Any]) -> Value:
+    def _run_body(self, definition: Definition, arguments: dict[str, Value]) -> Value:
         callee = Interpreter(self.frame.child(analysis.local_names(definition)))
         callee.frame.function, callee.frame.called_at = getattr(definition, "name", "<lambda>"), tracer().where[1]
         for name, value in arguments.items():
@@ -114,7 +115,7 @@ class Interpreter(BlockRunner):
             except (Exception, OverBudget) as error:
                 note_statement(error, Position(self.frame.file, statement.lineno, statement.col_offset))
                 raise
-            if (halted := self.frame.variables[HALTED]) is not False:
+            if (halted := self.frame.flag(HALTED)) is not False:
                 return branches.unless(self.frame, halted, partial(self.run, rest)) if rest else None
         return None
 
@@ -201,7 +202,7 @@ class Interpreter(BlockRunner):
             self.store(alias.asname or package, module if alias.asname else admission().module(package))
 
     def on_ImportFrom(self, node: ast.ImportFrom) -> None:
-        package = self.frame.outside("__package__") if node.level else None
+        package = str(self.frame.outside("__package__") or "") if node.level else None
         name = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
         for alias in node.names:
             module = admission().module(name, alias.name)
@@ -236,7 +237,7 @@ class Interpreter(BlockRunner):
     def on_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Subscript):
-                del self.evaluate(target.value)[self.evaluate(target.slice)]
+                subscripts.delete_item(self.evaluate(target.value), self.evaluate(target.slice))
             elif isinstance(target, ast.Attribute):
                 inspection.delete_attribute(self.evaluate(target.value), target.attr)
             elif isinstance(target, ast.Name) and target.id in self.frame.variables:
@@ -248,7 +249,7 @@ class Interpreter(BlockRunner):
         contexts.run_with(self, node)
 
     def on_Lambda(self, node: Definition) -> Closure:
-        defaults: dict[int | str, Any] = dict(enumerate(map(self.evaluate, node.args.defaults)))
+        defaults: dict[int | str, Value] = dict(enumerate(map(self.evaluate, node.args.defaults)))
         for arg, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True):
             if default is not None:
                 defaults[arg.arg] = self.evaluate(default)
@@ -256,7 +257,7 @@ class Interpreter(BlockRunner):
 
     def on_FunctionDef(self, node: ast.FunctionDef) -> None:
         decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
-        function: Any = self.on_Lambda(node)
+        function: Value = self.on_Lambda(node)
         for decorator in reversed(decorators):
             function = library.call(decorator, function)
         self.store(node.name, function)
@@ -267,7 +268,7 @@ class Closure(Callee, StandIn):
 
     _type = FunctionType
 
-    def __init__(self, interpreter: Interpreter, definition: Definition, defaults: dict[int | str, Any]) -> None:
+    def __init__(self, interpreter: Interpreter, definition: Definition, defaults: dict[int | str, Value]) -> None:
         self._interpreter, self._definition, self._defaults = interpreter, definition, defaults
 
     def _call_lazily(self, /, *args: Value, **kwargs: Value) -> Value:

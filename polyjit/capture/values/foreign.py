@@ -50,8 +50,13 @@ class Refused(Borrowed, Convertible):
     def _refuse(self, *args: Value, **kwargs: Value) -> NoReturn:
         raise Unsupported(self._reason)
 
-    __getattr__ = __setattr__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _as_array = _special = _refuse
-    __getitem__ = __setitem__ = _refuse
+    def __getattr__(self, name: str) -> Value:
+        self._refuse()
+
+    def _special(self, name: str) -> Value:
+        self._refuse()
+
+    __setattr__ = __setitem__ = __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _as_array = _refuse
 
 
 class Object(StandIn, Convertible):

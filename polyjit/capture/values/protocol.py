@@ -14,7 +14,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 from polyjit.errors import Unsupported
 from polyjit.ir.interface import Apply, Term
@@ -22,9 +22,9 @@ from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.layout import tuple_term
 from polyjit.ops.core.tracer import Storage
 
-# What a variable of the interpreter holds: a stand-in, or a plain Python object such as `None` or a tuple of values.
-# The user's program applies Python's operators to it, so only that program knows which of them it supports.
-Value: TypeAlias = Any
+# What a variable of the interpreter holds: a stand-in, or any plain Python object, such as `None` or a tuple of values.
+# Code that needs some kind of value narrows it, by `isinstance` or by a function such as `as_array` or `truth`.
+Value: TypeAlias = object
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Form:
 Parts = tuple[Form, list[Value]]
 
 
-def as_function(value: object) -> Callable[..., Value]:
+def as_function(value: Value) -> Callable[..., Value]:
     """For a value that the program calls."""
     if not callable(value):
         raise TypeError(f"'{type(value).__name__}' object is not callable")

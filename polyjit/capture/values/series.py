@@ -1,11 +1,13 @@
 """The caller's strings and lists of numbers, and what is made of them on entry, while their items stay symbolic.
 
-So a list of tokens that grows from call to call is one variant. These stand-ins do little: any other use of one
-starts capture again, with the list taken item by item, or the string by its value.
+So a list of tokens that grows from call to call is one variant. Each call converts the items to a vector, which is an
+input that nothing writes. These stand-ins only read it: any other use of one starts capture again, with the list in a
+growable buffer or taken item by item, or the string by its value.
 """
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
@@ -27,6 +29,7 @@ from polyjit.ir.sizes import Size, size
 from polyjit.ops.core import layout, mixed, primitives, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array
 from polyjit.ops.core.conversion import Convertible, as_array, as_size
+from polyjit.ops.core.number_types import MixedType, ScalarType
 from polyjit.ops.core.scalars import Known, PyInt, PyScalar, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts, tracer
 
@@ -37,24 +40,26 @@ _TO_NUMBER = ("find", "rfind", "startswith", "endswith")
 
 
 def is_list_of_numbers(value: object) -> bool:
-    return type(value) is list and _dtype_of(value) is not None
+    return type(value) is list and _dtype_of(_item_types(value)) is not None
 
 
 def _item_types(items: list[object]) -> set[type]:
     return set(map(type, items))
 
 
-def _dtype_of(items: list[object]) -> DType | None:
-    """That of `np.array(items)`, for numbers of one kind. Tokens that `argmax` chose join a prompt's plain ints."""
-    kinds = _item_types(items)
+def _dtype_of(kinds: set[type]) -> DType | None:
+    """That of an array of numbers of these classes, if they have one kind.
+
+    Python's and NumPy's may be mixed, as when the tokens that `argmax` chose are appended to a prompt's plain ints.
+    """
     if kinds and (kinds <= {int, np.int64} or kinds <= {float, np.float64}):
         return dtypes.INT64 if kinds <= {int, np.int64} else dtypes.FLOAT64
-    only = kinds.pop() if len(kinds) == 1 else object
+    only = next(iter(kinds)) if len(kinds) == 1 else object
     return np.dtype(only) if only in (np.int32, np.float32) else None
 
 
-def _dtype_name(items: list[object]) -> str:
-    return getattr(_dtype_of(items), "char", "")
+def _dtype_name(kinds: set[type]) -> str:
+    return getattr(_dtype_of(kinds), "char", "")
 
 
 def codes(text: str | bytes) -> np.ndarray:
@@ -64,7 +69,10 @@ def codes(text: str | bytes) -> np.ndarray:
 
 
 def prefer_symbolic(value: object) -> None:
-    """A string is mostly an option, and fixed. One of the caller's that is measured or walked through is data."""
+    """Start again with a string of the caller's as data, as for `len(text)` or `for c in text`.
+
+    At first a string is guarded by its value, because most are options such as `mode="same"`.
+    """
     state = current()
     if isinstance(value, str | bytes) and id(value) in state.strings and id(value) not in state.choices.texts:
         state.choices.texts.add(id(value))
@@ -82,8 +90,8 @@ class AnyLength(Limited, Convertible):
         """What gives the item at a position, if a loop over the items had better stay a loop."""
         raise NotImplementedError
 
-    def _numbers(self) -> tuple[Array, bool]:
-        """The items of a list of numbers, and whether they are Python's."""
+    def _numbers(self) -> tuple[Array, bool | None]:
+        """The items of a list of numbers, and whether they are Python's. That is None if only some are."""
         raise NotImplementedError
 
 
@@ -93,6 +101,8 @@ class Series(Borrowed, AnyLength):
         self._entry, self._name, self._site, self._made_at = entry, name, site, made_at
         self._source, self._type = entry.term, type(entry.value)
         self._count = facts().define("n", len(entry.value), Apply(len, (entry.term,)), lower=0)
+        self._kinds = Apply(_item_types, (entry.term,))  # one term, so that a call looks at the items' classes once
+        self._are_numpy: Array | None = None
         self._arrays: dict[DType | None, Array] = {}
         current().speculated.add(site)
 
@@ -105,12 +115,13 @@ class Series(Borrowed, AnyLength):
         if dtype not in self._arrays:
             value, term = self._entry.value, self._entry.term
             if isinstance(value, list):
-                if (own := _dtype_of(value)) is None:
+                if (own := _dtype_of(_item_types(value))) is None:
                     self._give_up()
-                tracer().guard("equals", Apply(_dtype_name, (term,)), own.char)
+                tracer().guard("equals", Apply(_dtype_name, (self._kinds,)), own.char)
                 kind = own if dtype is None else dtype
+                convert: Callable[..., np.ndarray] = np.fromiter if kind == own else np.array  # the first is quicker
                 try:
-                    converted = Known(np.array(value, kind), Apply(np.array, (term, Constant(kind))))
+                    converted = Known(convert(value, kind), Apply(convert, (term, Constant(kind))))
                 except (OverflowError, ValueError):
                     self._give_up()  # item by item, the error comes with the guards that predict it
             else:
@@ -123,7 +134,7 @@ class Series(Borrowed, AnyLength):
 
     def _walk(self) -> Callable[[Size], Value] | None:
         # A few coefficients are better unrolled, so that their terms fuse. Integers are more often tokens.
-        holds_floats = self._type is list and _dtype_of(self._entry.value) == dtypes.FLOAT64
+        holds_floats = self._type is list and _dtype_of(_item_types(self._entry.value)) == dtypes.FLOAT64
         if holds_floats and not facts().at_least(self._length, SHORT_LOOP + 1):
             return None
         return lambda position: self[python_int(position)]
@@ -199,14 +210,20 @@ class Series(Borrowed, AnyLength):
         if self._type is not list:
             return item_of(self._type, self._elements()[PyInt(index)], self._site)
         numbers, are_python = self._numbers()
-        return scalars.from_array(numbers[PyInt(index)]) if are_python else numbers[PyInt(index)]
+        number = numbers[PyInt(index)]
+        if are_python is not None:
+            return scalars.from_array(number) if are_python else number
+        if self._are_numpy is None:
+            flags = Known(_which_are_numpy(self._entry.value), Apply(_which_are_numpy, (self._entry.term,)))
+            self._are_numpy = admission().arrays.converted(flags, f"{self._name}_class", self._length)
+        kind = MixedType((ScalarType(number.dtype, python=True), ScalarType(number.dtype, python=False)))
+        return mixed.from_leaves(kind, [self._are_numpy[PyInt(index)], number])
 
-    def _numbers(self) -> tuple[Array, bool]:
+    def _numbers(self) -> tuple[Array, bool | None]:
         if self._type is not list:
             self._give_up()
-        # Among NumPy's numbers, a Python number takes their type, as it does in a variable that a loop carries.
-        are_python = _are_python(self._entry.value)
-        tracer().guard("is", Apply(_are_python, (self._entry.term,)), are_python)
+        are_python = _are_python(_item_types(self._entry.value))
+        tracer().guard("is", Apply(_are_python, (self._kinds,)), are_python)
         return self._elements(), are_python
 
     def __add__(self, other: object) -> Value:
@@ -258,7 +275,7 @@ def _short_width(key: slice) -> int | None:
 
 
 def _added(start: Value, stop: Value) -> Size | None:
-    """For NumPy's integers, which have no formula: the number that was added to one to give the other."""
+    """The 3 of `[i : i + 3]` where `i` is a NumPy integer. That is a node and no `Size`, so this reads the graph."""
     if not all(mixed.is_number(end) and kind_of(end) is None for end in (start, stop)):
         return None
     first, total = (as_array(end, dtypes.INT64).read() for end in (start, stop))
@@ -267,8 +284,12 @@ def _added(start: Value, stop: Value) -> Size | None:
     return total.args[1].index[0] if total.args[1].op == "index" else size(int(total.args[1].value))
 
 
-def _are_python(items: list[object]) -> bool:
-    return _item_types(items) <= {int, float}
+def _are_python(kinds: set[type]) -> bool | None:
+    return True if kinds <= {int, float} else False if kinds.isdisjoint((int, float)) else None
+
+
+def _which_are_numpy(items: list[object]) -> np.ndarray:
+    return np.fromiter(map(isinstance, items, itertools.repeat(np.generic)), bool, len(items))
 
 
 def _slice(items: Sequence[object], start: int | None, stop: int | None, step: int | None) -> Sequence[object]:

@@ -23,7 +23,8 @@ class _Namespace:
     """SciPy's ufuncs as we define them."""
 
     def __getattr__(self, name: str) -> Callable[..., Array]:
-        return library.wrap(getattr(sys.modules[_MODULE], name))
+        function = library.wrap(getattr(sys.modules[_MODULE], name))
+        return lambda *args: as_array(function(*args))
 
 
 sp = _Namespace()

@@ -163,7 +163,7 @@ def promoted(*operands: object) -> DType:
 
 
 def _distinct(operands: Sequence[object]) -> list[tuple[complex | DType, ...]]:
-    """More operands of the same classes than there are classes change nothing."""
+    """The `_samples` of the operands, without the repeats that cannot add a combination of classes."""
     kept: list[tuple[complex | DType, ...]] = []
     for samples in map(_samples, operands):
         if sum(_classes(other) == _classes(samples) for other in kept) < len(samples):

@@ -221,7 +221,8 @@ def qr(a: Operand, mode: str = "reduced") -> Any:
     dtype = sample[0].dtype
     raw = _in_double(np.linalg.qr, "qr_r_raw", [matrix], [(*stack, layout.smaller(m, n))], are_complex)
     if raw is None:
-        return delegate(np.linalg.qr, [(*stack, m, k), (*stack, k, n)][mode == "r" :], matrix, mode)
+        shapes = [(*stack, k, n)] if mode == "r" else [(*stack, m, k), (*stack, k, n)]
+        return delegate(np.linalg.qr, shapes, matrix, mode)
     r = cast(xp.triu(raw[0][..., : scalars.python_int(k), :]), dtype)
     if mode == "r":
         return r

@@ -20,10 +20,10 @@ from polyjit.transforms.gradient.extremes import EXTREMES
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """The nodes that run a region again. Among them is `twin`, which gives all of its results, and the tapes."""
+    """The nodes that run a region again. Among them is `rerun`, which gives all of its results, and the tapes."""
 
     nodes: list[Node]
-    twin: Node
+    rerun: Node
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +50,15 @@ def reverse(
     copier = Copier()
     counter = owner.symbol and Symbol(owner.symbol.name, bounds[0], bounds[1] - 1)
     regions = tuple(tape.recording(copier, counter, blank) for tape in tapes)
-    twin = replace(owner, args=(*owner.args, *blank), index=bounds, symbol=counter, regions=regions)
-    filled = dict(zip(blank, before.results(twin)[len(owner.consumed) :], strict=True))
+    rerun = replace(owner, args=(*owner.args, *blank), index=bounds, symbol=counter, regions=regions)
+    filled = dict(zip(blank, before.results(rerun)[len(owner.consumed) :], strict=True))
 
     counter = owner.symbol and Symbol(owner.symbol.name, bounds[0], bounds[1] - 1)
     regions = tuple(tape.playback(counter, filled) for tape in tapes)
     condition = owner.args[: owner.op == "branch"]
     backward = replace(owner, args=(*condition, *incoming), index=bounds, symbol=counter, regions=regions)
     is_needed = blank or bounds != owner.index
-    return Recording(before.nodes, twin) if is_needed else None, backward
+    return Recording(before.nodes, rerun) if is_needed else None, backward
 
 
 def _counted(build: Builder, loop: Node) -> Shape:
@@ -152,7 +152,7 @@ class _Tape:
         versions = dict(zip(every_tape, params, strict=True))
         for node in self._nodes:
             if recording := self._reversal.recordings.get(node):
-                copier.new[node] = copier[recording.twin]
+                copier.new[node] = copier[recording.rerun]
             elif node.op == "param":
                 copier.copy(node)
             else:

@@ -94,4 +94,4 @@ class Lanes:
                 yield part
                 is_leaf = part.op in ("load", "index") or self.is_irregular(part) or self._counts_narrowly(part)
                 if self.varies(part) and not is_leaf:
-                    pending += part.args[part.op == "choose" :]
+                    pending += part.args[1:] if part.op == "choose" else part.args
