@@ -17,9 +17,9 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from polyjit.capture.containers.columns import Column, Owner, Positions, Row, bound, new_buffer
+from polyjit.capture.containers.columns import Column, Owner, Positions, Reader, Row, bound, new_buffer
 from polyjit.capture.containers.schemas import SHARED, Rows
-from polyjit.capture.flow import views
+from polyjit.capture.flow import identities, views
 from polyjit.capture.state import Aliases, Restart, current
 from polyjit.capture.values.protocol import Results, Value
 from polyjit.ir import sizes
@@ -48,6 +48,9 @@ class Arrays(Column):
                 self._used = Counter(f"{name}_used", ZERO)
                 names = [f"{name}_start", *[f"{name}_length"] * kind.ragged]
                 self.buffers = [buffers.growable((), INT64, label) for label in names]
+            self._numbering = None if kind.is_owned else identities.identities()
+            if self._numbering:  # the last buffer has the number of each array
+                self.buffers = [*self.buffers, buffers.growable((), INT64, f"{name}_number")]
         current().notes.setdefault(Arrays, set()).update([self._witness, self._data.storage])
         current().last_checks.append(self._check_writes)
 
@@ -66,8 +69,9 @@ class Arrays(Column):
         self._has_gaps |= orders.has_gaps(value)
         if not self.type.is_owned:
             self._repeats |= not is_unique
+            number = [self._numbering.number(value)] if self._numbering else []
             self._watch(storage)
-            return self._appended(array) if self.type.ragged else [array]
+            return [*(self._appended(array) if self.type.ragged else [array]), *number]
         if not is_unique or storage.external or storage is data or storage.sharing or self._has_gaps:
             self._refuse_write()
         for memory in (storage, *storage.aliases):
@@ -103,7 +107,7 @@ class Arrays(Column):
         """The elements of an item, only to be read at once."""
         if not self.type.is_indirect:
             return layout.unpermute(row[0], self.type.order)
-        start, *extents = (layout.bind(element.read(), "n", 0) for element in row)
+        start, *extents = (layout.bind(element.read(), "n", 0) for element in row[: 1 + self.type.ragged])
         return layout.unpermute(self._piece(start, tuple(extents)), self.type.order)
 
     def decode(self, row: Row) -> Value:
@@ -112,6 +116,8 @@ class Arrays(Column):
             return self._views[-1][0]
         item = primitives.copy(self.view(row), self.type.order)
         item.storage.stand_for(self._witness, self._owner.schema.sites[0])
+        if self._numbering:
+            self._numbering.note_copy(item, lambda: row[-1])
         item.storage.swapped, item.storage.hides_gaps = self.type.swapped, self._has_gaps
         return item
 
@@ -172,16 +178,27 @@ class Arrays(Column):
     def reader(self, results: Results, outputs: Iterator[Term]) -> Term:
         self._check_writes()
         others = {*self._witness.aliases.keys() - self.returned, self._data.storage, *self._data.storage.aliases}
-        if self._repeats or any(alias.external or results.is_returned(alias) for alias in others):
+        may_be_another = self._repeats or any(alias.external or results.is_returned(alias) for alias in others)
+        if may_be_another and not self._numbering:
+            current().choices.backtrack([identities.NUMBERED] * (not self.type.is_owned))
             self._owner.schema.give_up(
                 "an array is returned in a container that data steers, and may be another array too; "
                 "store a `.copy()` of it"
             )
         leaves = list(itertools.islice(outputs, len(self.buffers)))
+        numbers = leaves.pop() if self._numbering else None
         if self.type.is_indirect:
             used = views.corner(self._data, (self._used.get(), *self._data.sizes[1:]))
             leaves.insert(0, results.term(primitives.copy(used)))
-        return bound(_read_arrays, Constant(self.type.order), Constant(self.type.swapped), Apply(dict, ()), *leaves)
+        read = bound(_read_arrays, Constant(self.type.order), Constant(self.type.swapped), Apply(dict, ()), *leaves)
+        if self._numbering and numbers and results.is_final:
+            return bound(_read_numbered, self._numbering.table, numbers, read)
+        return read
+
+
+def _read_numbered(given: tuple[dict[int, np.ndarray], np.ndarray, Reader], positions: Positions) -> list[np.ndarray]:
+    table, numbers, read = given
+    return list(map(partial(identities.the_one, table), numbers[positions].tolist(), read(positions)))
 
 
 def _read_arrays(given: tuple[Any, ...], positions: Positions) -> list[np.ndarray]:

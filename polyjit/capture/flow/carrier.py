@@ -11,6 +11,7 @@ from polyjit.capture.flow.carried import Plan
 from polyjit.capture.flow.cells import COUNT, FLAG, ArrayCell, Cell, MixedCell, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Split, Stored, resolve
+from polyjit.capture.flow.identities import identities
 from polyjit.capture.flow.kinds import MovableType, VaryingType
 from polyjit.capture.flow.sharing import Sharing
 from polyjit.capture.flow.varying import Lengths, VaryingCell
@@ -116,7 +117,7 @@ class Carrier:
         cell = self._cells[name]
         if not any(source in self.memories and source is not target for target, source in cell.copies(value)):
             return value
-        if isinstance(value, Array):
+        if isinstance(value, Array) and not identities():  # a plain copy would get a number of its own
             return primitives.copy(value)
         spare = cell.spare(name)
         spare.put(value)

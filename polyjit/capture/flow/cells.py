@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from functools import partial
 
 from polyjit.capture.flow import conditions, deferred, kinds
 from polyjit.capture.flow.deferred import NumberCell, Split, Stored, resolve
+from polyjit.capture.flow.identities import identities
 from polyjit.capture.flow.kinds import ArrayType, ContainerType, Fixed, MovableType, Type, UnionType
 from polyjit.capture.values.containers import keep_as_it_is
 from polyjit.capture.values.protocol import Movable, Value
@@ -200,6 +202,10 @@ class ArrayCell(Cell):
         self._in_order.read().origin.name = name
         self.memory = layout.unpermute(self._in_order, kind.order)
         self.memory.storage.hides_gaps, self.memory.storage.swapped = kind.has_gaps, kind.swapped
+        self._number = _scalar(INT64, f"{name}_number") if (numbering := identities()) else None
+        if numbering and self._number is not None:
+            primitives.scatter(self._number, (), primitives.constant(0, INT64), ())
+            numbering.note_copy(self.memory, partial(primitives.as_scalar, self._number))
 
     def load(self) -> Array:
         return self.memory
@@ -211,13 +217,19 @@ class ArrayCell(Cell):
 
     def _put(self, value: Value) -> None:
         if value is not self.memory and growth.is_growable(self._in_order.sizes):
+            self._put_number(as_array(value))
             source = buffers.contents(as_array(value).storage)
             buffers.copy_rows(self._in_order, source, source.sizes[0])
         elif value is not self.memory:
             self.put_in_corner(as_array(value))
 
+    def _put_number(self, array: Array) -> None:
+        if (numbering := identities()) and self._number is not None:
+            primitives.scatter(self._number, (), numbering.number(array), ())
+
     def put_in_corner(self, array: Array) -> None:
         """Copy an array into the leading part of the cell, as in `cell[:n, :m] = array`."""
+        self._put_number(array)
         in_order = layout.permute(array, self.type.order)
         if growth.is_growable(self._in_order.sizes):
             buffers.reserve(self._in_order, in_order.sizes[0])

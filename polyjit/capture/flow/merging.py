@@ -12,6 +12,7 @@ from polyjit.capture.flow import cells, conditions, deferred, kinds, reachable, 
 from polyjit.capture.flow.cells import Cell, Copy, ScalarCell
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.deferred import Split, Stored, Unusable, resolve
+from polyjit.capture.flow.identities import identities
 from polyjit.capture.flow.kinds import ArrayType, MovableType, Type
 from polyjit.capture.state import NOTHING, Choices, Frame
 from polyjit.capture.values.containers import keep_as_it_is
@@ -283,7 +284,11 @@ def _blend_arrays(site: Hashable, split: Split) -> Array:
     arrays = as_array(resolve(split.then)), as_array(resolve(split.otherwise))
     order = layout.memory_order(arrays[0])
     chosen = primitives.choose(selector(split), *(layout.permute(array, order) for array in arrays))
-    return cells.stand_in(primitives.copy(layout.unpermute(chosen, order)), list(arrays), site)
+    blend = primitives.copy(layout.unpermute(chosen, order))
+    if numbering := identities():
+        number = primitives.apply("where", split.condition.value, *map(numbering.number, arrays))
+        numbering.note_copy(blend, lambda: number)
+    return cells.stand_in(blend, list(arrays), site)
 
 
 def selector(split: Split) -> Size:

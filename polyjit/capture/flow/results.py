@@ -14,6 +14,7 @@ import numpy as np
 
 from polyjit.capture.flow import cells, deferred, merging, views
 from polyjit.capture.flow.deferred import Packed, Split, resolve
+from polyjit.capture.flow.identities import identities
 from polyjit.capture.values.protocol import StandIn, Value, describe_parts
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -152,7 +153,9 @@ class Builder:
         if isinstance(value, PyScalar):
             return Apply(value.kind, (self.output(scalars.to_array(value, np.dtype(value.kind)).read()),))
         if isinstance(value, Array):
-            return self._array(value)
+            term, numbering = self._array(value), identities()
+            may_be_item = self.is_final and not value.scalar and value.storage.aliases and not value.storage.external
+            return numbering.shared(value, term, self.term) if numbering and may_be_item else term
         if isinstance(value, Mixed):
             return self.term(_by_class(value))
         if isinstance(value, Split):

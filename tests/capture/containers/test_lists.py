@@ -419,3 +419,27 @@ def test_a_pattern_tests_a_length_from_data():
     x = np.arange(40.0)
     with unoptimised_c():
         same(f, *((x, limit) for limit in (39, 38, 37, 5)), calls=1, variants=1, opt=0)
+
+
+def appends_and_then_steps(x):
+    history = []
+    while x.max() > 1:
+        history.append(x)
+        x = x / 2
+    return history, x
+
+
+def stays_until_a_step_is_taken(x):
+    chain, y = [], x * 1
+    for step in range(int(x[0])):
+        proposal = y + step
+        if proposal[1] % 2:
+            y = proposal
+        chain.append(y)
+    return chain, y
+
+
+@pytest.mark.parametrize("function", [appends_and_then_steps, stays_until_a_step_is_taken])
+def test_an_array_that_is_returned_twice_is_one(function):
+    with unoptimised_c():
+        same(function, *((np.array(x),) for x in ([9.0, 2, 3], [0.0, 1, 0.5], [1.0, 1.5, 0])), calls=1, opt=0)
