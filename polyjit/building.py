@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -80,6 +81,12 @@ class Variant:
         """The schedules and the loop tree. After a hit on disk, they are made only if someone asks to see them."""
         with passes:
             return pipeline.compile_graph(self.graph, self.interface, self.opt, self.machine, self.directives)
+
+    def fast_call(self, otherwise: Callable[..., object]) -> Callable[..., object]:
+        """Its fast path by itself, in front of a function for the calls that this declines."""
+        from polyjit.runtime import fast_path
+
+        return fast_path.function(list(filter(None, [self.fast_program()])), otherwise, self.toolchain)
 
     def fast_program(self) -> fast_path.Program | None:
         from polyjit.runtime import fast_path

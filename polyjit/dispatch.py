@@ -12,6 +12,7 @@ from polyjit.building import Options, Variant
 from polyjit.errors import CompileError, NeedsPython, Unsupported, WouldRaise
 from polyjit.fallback import Fallback
 from polyjit.regions import Part
+from polyjit.runtime import call as calling
 from polyjit.runtime import guards
 from polyjit.runtime.guards import MISS
 from polyjit.variants import Args, Kwargs, Variants, is_set, our_fault
@@ -19,8 +20,7 @@ from polyjit.variants import Args, Kwargs, Variants, is_set, our_fault
 if TYPE_CHECKING:
     from polyjit.runtime import fast_path
 
-# After this many short calls, the time that the fast path saves has paid for loading it.
-HOT_CALLS, SHORT_SECONDS = 2000, 100e-6
+SHORT_SECONDS = 100e-6  # a longer call gains too little from the fast path to count towards it
 
 
 @dataclass(eq=False, slots=True)
@@ -70,7 +70,7 @@ class Dispatcher:
         part.seconds += seconds
         if seconds < SHORT_SECONDS:
             self._short_calls += 1
-            if self._short_calls == HOT_CALLS:
+            if self._short_calls == calling.HOT_CALLS:
                 self._take_fast_path()
 
     def _take_fast_path(self) -> None:

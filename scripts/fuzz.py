@@ -59,14 +59,18 @@ def judge(seed: int, options: argparse.Namespace) -> Iterator[Verdict]:
 
 
 def judge_state(family: str, seed: int) -> Iterator[Verdict]:
-    yield Verdict("died", stateful.script(family, seed, "crashed or hung"))
-    try:
-        stateful.compare(family, seed)
-    except (AssertionError, polyjit.CompileError) as error:
-        is_refusal = isinstance(error, polyjit.CompileError) and "a bug in polyjit" not in str(error)
-        yield Verdict("refused" if is_refusal else "failed", stateful.script(family, seed, str(error)))
-    else:
-        yield Verdict("passed")
+    """A program that is refused as a whole is compared again, in regions."""
+    for strict in (True, False):
+        yield Verdict("died", stateful.script(family, seed, "crashed or hung", strict=strict))
+        try:
+            stateful.compare(family, seed, strict=strict)
+        except (AssertionError, polyjit.CompileError) as error:
+            if isinstance(error, polyjit.CompileError) and "a bug in polyjit" not in str(error):
+                continue
+            yield Verdict("failed", stateful.script(family, seed, str(error), strict=strict))
+        else:
+            yield Verdict("passed" if strict else "passed in regions")
+        return
 
 
 def judge_arrays(family: str, seed: int, options: argparse.Namespace) -> Iterator[Verdict]:

@@ -59,9 +59,9 @@ def _history(function, args, calls):
     return left, identities, [[np.shares_memory(a, b) for a in arrays] for b in arrays]
 
 
-def same(function, *cases, calls=2, variants=None, rtol=None, opt=1):
+def same(function, *cases, calls=2, variants=None, rtol=None, opt=1, strict=True):
     """Call the function several times on each tuple of arguments, and compare all that it leaves with Python."""
-    jitted = polyjit.jit(function, strict=True, opt=opt)
+    jitted = polyjit.jit(function, strict=strict, opt=opt)
     for args in cases:
         with np.errstate(all="ignore"):
             assert_same(*(_history(f, copy.deepcopy(args), calls) for f in (jitted, function)), rtol)

@@ -23,6 +23,7 @@ _SOLVERS = frozenset(
         "differential_evolution",
     ]
 )
+UNASKED_CALLS = 15  # that a solver makes of a function that needed no driver, before that is asked again
 
 
 class Planned(Protocol):
@@ -82,7 +83,23 @@ class Callee:
         return function
 
     def _solve(self, solver: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-        return solver(*map(self, args[:1]), *args[1:], **kwargs)
+        if not args or "workers" in kwargs or self(args[0]) is args[0]:  # workers need a function that pickles
+            return solver(*args, **kwargs)
+        return solver(self._asking(args[0]), *args[1:], **kwargs)
+
+    def _asking(self, function: Callable[..., object]) -> Callable[..., object]:
+        """One solve makes thousands of calls, and its first few show whether a driver is worth having."""
+        current, left = function, 0
+
+        @functools.wraps(function)
+        def call(*args: object, **kwargs: object) -> object:
+            nonlocal current, left
+            if (left := left - 1) < 0:
+                current = self(function)
+                left = UNASKED_CALLS if current == function else 0
+            return current(*args, **kwargs)
+
+        return call
 
 
 def _construct(kind: type, start: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:

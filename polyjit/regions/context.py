@@ -28,6 +28,7 @@ _INSTALLED = (*map(sysconfig.get_path, ("stdlib", "platstdlib")), *site.getsitep
 class Variant(Protocol):
     @property
     def call(self) -> Call: ...
+    def fast_call(self, otherwise: Callable[..., object]) -> Callable[..., object]: ...
 
 
 class Variants(Protocol):

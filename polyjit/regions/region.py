@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import FunctionType
 from typing import Any
@@ -12,12 +12,12 @@ from polyjit.capture import Captured, Refusal
 from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir.interface import Define, Guard, Source
 from polyjit.regions import benefit
-from polyjit.regions.context import Args, Context
+from polyjit.regions.context import Args, Context, Variant
 from polyjit.regions.driver import PASSED, Cells
 from polyjit.regions.extraction import Extract, Unassigned
 from polyjit.regions.parts import Part, clock
+from polyjit.runtime import call as calling
 from polyjit.runtime import guards
-from polyjit.runtime.call import Call
 from polyjit.runtime.guards import MISS
 
 MAX_VARIANTS = 12
@@ -62,7 +62,8 @@ class Region:
         ]
         self._passed = place[PASSED]
         self._variants = context.compile(FunctionType(extract.code, namespace), self._screen)
-        self._calls: tuple[Call, ...] = ()
+        self._compiled: tuple[Variant, ...] = ()
+        self._calls: tuple[Callable[..., Any], ...] = ()  # for each of those
         self._steps: tuple[Guard | Define, ...] = ()  # of the latest variant
         self._causes: Counter[object] = Counter()
         self._refusals = 0
@@ -86,9 +87,13 @@ class Region:
         account, part = clock.account, self.part
         account.switch(part)
         part.calls += 1
+        if part.calls == calling.HOT_CALLS:
+            self._calls = tuple(
+                variant.fast_call(call) for variant, call in zip(self._compiled, self._calls, strict=False)
+            )
         for call in self._calls:
             try:
-                values = call(args, _NO_KEYWORDS)
+                values = call(*args)
             except NeedsPython:
                 part.calls -= 1
                 return None
@@ -123,7 +128,13 @@ class Region:
         except Unsupported as error:
             self._refusals, self._last_refusal = self._refusals + 1, Unsupported(error.reason)
             raise
-        self._calls += (variant.call,)
+        run = variant.call
+
+        def call(*args: object) -> object:
+            return run(args, _NO_KEYWORDS)
+
+        self._compiled += (variant,)
+        self._calls += (variant.fast_call(call) if self.part.calls >= calling.HOT_CALLS else call,)
         self.part.variant, self.part.sizes = variant, guards.sizes_of(self._steps, args, _NO_KEYWORDS)
 
     def _screen(self, captured: Captured, args: Args) -> Captured | Refusal:

@@ -26,6 +26,7 @@ from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.guards import MISS, Script
 
 MISMATCH, NO_MEMORY, RAISED = map(abi.constant, ("PJ_MISMATCH", "PJ_NO_MEMORY", "PJ_RAISED"))
+HOT_CALLS = 2000  # after which the time that `fast_path` saves has paid for loading it
 _FORMATS = {"double": "d", "int64_t": "q", "uint64_t": "Q"}
 
 Call = Callable[[tuple[Any, ...], dict[str, Any]], Any]

@@ -4,18 +4,16 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from unittest import mock
 
 import threadpoolctl
 
 import polyjit
-from polyjit.regions import benefit
 from polyjit.runtime import toolchain
 from tests.random_programs import plans
 from tests.random_programs.audit import TooLarge
 from tests.random_programs.inputs import Call, arguments
 from tests.random_programs.latitude import Unspecified
-from tests.random_programs.miniature import always_hot, lowered_thresholds
+from tests.random_programs.miniature import always_hot, every_region_pays, lowered_thresholds
 from tests.random_programs.oracle import Expected, expect
 from tests.random_programs.outcome import Outcome, observe
 from tests.random_programs.program import Program
@@ -97,7 +95,7 @@ class Trial:
 
     def _observe(self, function: Callable, call: Call, threads: int) -> Outcome:
         thresholds = lowered_thresholds() if self.miniature else contextlib.nullcontext()
-        with thresholds, always_hot(), _every_region_pays(), _openmp().limit(limits=threads):
+        with thresholds, always_hot(), every_region_pays(), _openmp().limit(limits=threads):
             return observe(function, self.program, call)
 
     def would_recompile(self, call: Call) -> bool:
@@ -110,11 +108,6 @@ class Trial:
             return True
         args, _ = arguments(self.program.used, self.judged[0])
         return self.jitted[max(self.jitted)].inspect(*args).scheduled_by == "isl"
-
-
-def _every_region_pays() -> contextlib.AbstractContextManager[object]:
-    """Or arrays as small as these would leave a program with an opaque call wholly to Python."""
-    return mock.patch.multiple(benefit, WHERE_REPEATED=-(10**13), WHERE_RUN_ONCE=-(10**13))
 
 
 @functools.cache

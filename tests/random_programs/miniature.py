@@ -9,7 +9,8 @@ from unittest import mock
 
 from polyjit import dispatch
 from polyjit.ir.machine import compiling_for, current_machine
-from polyjit.runtime import compiler, probe, toolchain
+from polyjit.regions import benefit
+from polyjit.runtime import call, compiler, probe, toolchain
 
 SMALL = replace(
     current_machine(),
@@ -66,9 +67,16 @@ def lowered_thresholds() -> contextlib.AbstractContextManager[None]:
     return compiling_for(SMALL)
 
 
-def always_hot() -> contextlib.AbstractContextManager[object]:
+def every_region_pays() -> contextlib.AbstractContextManager[object]:
+    """Or arrays as small as these would leave a program with an opaque call wholly to Python."""
+    return mock.patch.multiple(benefit, WHERE_REPEATED=-(10**13), WHERE_RUN_ONCE=-(10**13))
+
+
+@contextlib.contextmanager
+def always_hot() -> Iterator[None]:
     """So that each call of a variant but the first takes the fast path."""
-    return mock.patch.multiple(dispatch, HOT_CALLS=1, SHORT_SECONDS=float("inf"))
+    with mock.patch.object(call, "HOT_CALLS", 1), mock.patch.object(dispatch, "SHORT_SECONDS", float("inf")):
+        yield
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 from polyjit import capture
 from polyjit.capture.syntax import loops
 from polyjit.ir.graph import walk
+from tests.compare import check
 from tests.in_parts import check_parts
 from tests.object_state import Box
 
@@ -42,3 +43,19 @@ def test_a_short_loop_around_a_bulky_loop_stays_a_loop(monkeypatch):
     assert count_loops() == 4
     monkeypatch.setattr(loops, "MAX_COPIED", 10)
     assert count_loops() == 2
+
+
+def test_a_loop_in_which_an_object_gets_its_attributes_stays_a_loop():
+    class Layer:
+        def forward(self, x):
+            self.input = x
+            return x * 0.5
+
+    def f(x, steps):
+        layer = Layer()
+        for _ in range(steps):
+            x = layer.forward(x) + layer.input
+        return x
+
+    jitted = check(f, *((np.arange(5.0), steps) for steps in (1500, 7)))
+    assert jitted.cache_info().variants == 1

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import polyjit
-from polyjit import dispatch
-from polyjit.runtime import compiler, fast_path
+from polyjit.runtime import call, compiler, fast_path
 from tests.compare import assert_same
+from tests.in_parts import check_parts, opaque
 from tests.object_state import Box
 from tests.random_programs.miniature import always_hot, unoptimised_c
 
@@ -131,7 +131,7 @@ def test_nothing_leaks():
 
 
 def test_a_function_turns_hot_after_many_short_calls_and_all_are_counted(monkeypatch):
-    monkeypatch.setattr(dispatch, "HOT_CALLS", 100)
+    monkeypatch.setattr(call, "HOT_CALLS", 100)
     jitted = polyjit.jit(lambda x: x + 1, strict=True, opt=1)
     for _ in range(500):
         jitted(X)
@@ -156,3 +156,16 @@ def test_a_program_goes_on_if_the_interpreter_cannot_be_built(monkeypatch, empty
     for _ in range(2):
         assert_same(jitted(X), X + 2)
     assert fast_calls(jitted) == 0
+
+
+def test_a_region_in_a_loop_of_pythons_takes_it_too(monkeypatch):
+    def f(x):
+        for _ in range(30):
+            x = np.sqrt(x * x + 1) / (np.abs(x).max() + np.cos(x) ** 2) - x.mean()
+            opaque(len, x)
+        return x
+
+    programs, assemble = [], fast_path.assemble
+    monkeypatch.setattr(fast_path, "assemble", lambda *args: programs.append(assemble(*args)) or programs[-1])
+    check_parts(f, (X,), rtol=1e-9)
+    assert sum(program.calls for program in programs) >= 29

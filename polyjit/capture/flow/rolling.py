@@ -20,7 +20,7 @@ from polyjit.capture.flow.deferred import UNBOUND, Stored, Unusable, resolve
 from polyjit.capture.flow.heap import heap
 from polyjit.capture.flow.kinds import Fixed, Type, UnionType
 from polyjit.capture.flow.merging import Ending, Merger
-from polyjit.capture.flow.slots import Slots, unchanged
+from polyjit.capture.flow.slots import Changed, Slots, unchanged
 from polyjit.capture.state import (
     IDENTITY,
     LEAVING,
@@ -174,8 +174,10 @@ class _Loop:
                     return self._fail_if_entered(error)
                 self._peel()
                 raise Unsupported(f"the body of a loop raises {error!r}") from error
-            except Unsupported:
-                if any(value is None for value in self._plan.initial.values()):
+            except Unsupported as error:
+                # The first iteration may be the one that replaces a `None`, or gives an object its attributes.
+                has_grown = isinstance(error, Changed) and not error.replaced
+                if has_grown or any(value is None for value in self._plan.initial.values()):
                     self._peel()
                 raise
         raise Unsupported(

@@ -18,7 +18,7 @@ from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import text
 from polyjit.capture.flow.deferred import Callee, resolve
-from polyjit.capture.state import Raised
+from polyjit.capture.state import Raised, current
 from polyjit.capture.syntax import checks, precomputed
 from polyjit.capture.values import overlays, sequences, series, strings, times
 from polyjit.capture.values.admitter import admission, interpreted
@@ -57,7 +57,6 @@ _LAZY: dict[type, tuple[Callable[..., object], int]] = {
     itertools.accumulate: (in_python.accumulated, 1),
 }
 _HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product, itertools.islice}
-_CALL_OUTSIDE = "call it outside the function, and pass in what it gives"
 _UNWRAPPING = (np.asarray, np.array, np.ascontiguousarray, np.asfortranarray)  # these give a plain array for any object
 _UFUNC_FACTS = ("nin", "nout", "nargs", "identity", "__name__")
 
@@ -130,8 +129,9 @@ def _call_defined(function: Any, /, *args: Value, **kwargs: Value) -> Value:
     if _is_numpys(function) and (special := overlays.definition_of(function, args, kwargs)):
         return registry.invoke(_name(function), special, *args, **kwargs)
     if definition is None:
-        remedy = "set up logging before the call" if _name(function).startswith("logging.") else _CALL_OUTSIDE
-        raise Unsupported(f"`{_name(function)}` is not supported; {remedy}")
+        module, _, last = (name := _name(function)).rpartition(".")
+        what = f"making this object of `{module}`" if last == "__init__" else f"`{name}`"
+        raise Unsupported(f"{what} is not supported{_remedy(function)}")
     if args and isinstance(args[0], ArrayList) and function in STACKING:
         args = (args[0]._stacked(), *args[1:])
     if function in _UNWRAPPING and args and isinstance(args[0], StandIn) and not kwargs.get("subok"):
@@ -144,6 +144,13 @@ def _call_defined(function: Any, /, *args: Value, **kwargs: Value) -> Value:
     if _name(function).startswith(("np.", "scipy.")):
         return byte_order.call(function, definition, _name(function), *args, **kwargs)
     return registry.invoke(_name(function), definition, *args, **kwargs)
+
+
+def _remedy(function: object) -> str:
+    if _name(function).startswith("logging."):
+        return "; set up logging before the call"
+    # Otherwise Python makes the call between two regions, which is as quick as making it outside.
+    return "; call it outside the function, and pass in what it gives" * current().choices.is_strict
 
 
 def _is_numpys(function: object) -> bool:

@@ -230,7 +230,9 @@ def _unroll(
     most_steps, most_operations = (
         (MAX_REGION_STEPS, MAX_REGION_OPERATIONS) if in_region else (MAX_STEPS, MAX_OPERATIONS)
     )
-    first_bulk, most_bulk = (state.iterations, tracer().operations), MAX_REGION_BULK if in_region else MAX_BULK
+    # An attempt with plain containers, after one with buffers was refused, seldom does better by unrolling much.
+    most_bulk = MAX_REGION_BULK if in_region or state.choices.reasons else MAX_BULK
+    first_bulk = state.iterations, tracer().operations
     for count, item in enumerate(items):
         state.iterations += 1
         bulk = state.iterations - first_bulk[0], tracer().operations - first_bulk[1]
