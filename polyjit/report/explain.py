@@ -123,7 +123,7 @@ def schedule(overview: Overview) -> str:
             lines = [f"# - {done}" for done in applied(kernel)]
             own = [overview.labels[loop] for loop in tree.loops(kernel.plain) if loop.origin]
             if own and all(done.primitive != "schedule" for done in trace.steps(kernel.body)):
-                lines.insert(0, f"# The loops as written ({words.listed(own, most=MAX_NAMES)}) start in source order.")
+                lines.insert(0, f"# ISL's scheduler did not order {words.listed(own, most=MAX_NAMES)}.")
             parts += ["\n".join([f"# in {step.name}", *lines])] if lines else []
     return "\n\n".join(parts)
 

@@ -82,8 +82,7 @@ class Program:
 
     @property
     def schedule(self) -> str:
-        schedules = self._variant.compiled.schedules
-        return Text("\n\n".join(f"# scheduled by {record.by}\n{record.text}" for record in schedules))
+        return Text(explain.schedule(self._overview))
 
     @cached_property
     def passes(self) -> Passes:

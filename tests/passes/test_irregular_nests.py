@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from compare import check
-from structure import code, normal, positive
+from structure import code, inspect, normal, positive
 
 from bench import nest_workloads as textbook
 from bench import respelled_workloads as respelled
@@ -90,6 +90,11 @@ def test_a_residual_does_not_keep_sweeps_from_being_tiled():
     holed[20, 4] = np.nan
     assert WAVEFRONT in checked(textbook.relax_with_residual, (u, 11), (holed, 6), (0 * u, 6), (u, 1))
     assert WAVEFRONT in checked(respelled.jacobi_with_history, (u, 11), rtol=1e-12)
+
+
+def test_the_schedule_tells_of_loops_that_isl_did_not_schedule():
+    schedule = inspect(textbook.relax_with_residual, normal(40, 9), 11).schedule
+    assert "ISL's scheduler did not order" in schedule and "over the permutable band (" in schedule
 
 
 def test_a_sum_over_each_row_is_not_repeated_for_each_block_of_columns():

@@ -160,8 +160,10 @@ def _shared_work(step: Block) -> dict[For, Size]:
     """
     loops = [statement for statement in step if isinstance(statement, For)]
     sweeps: dict[frozenset[Monomial], dict[For, Size]] = defaultdict(dict)
+    late = tree.defined_symbols(step[step.index(loops[0]) :] if loops else ())  # not known to the first sweep
     for loop in loops:
-        if loop.kind != "sequential" and (work := cost.work((loop,))).constant is None:
+        work = ZERO if loop.kind == "sequential" else cost.work((loop,))
+        if work.constant is None and late.isdisjoint(work.symbols):
             sweeps[frozenset(monomial for monomial, factor in work.terms if factor > 0)][loop] = work
     has_edges = {tree.depth([loop]) for loop in loops} > {1}
     means = ((alike, sum(alike.values(), ZERO) // (len(alike) * (2 if has_edges else 1))) for alike in sweeps.values())
