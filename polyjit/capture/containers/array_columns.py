@@ -92,7 +92,10 @@ class Arrays(Column):
         )
 
     def _is_stored(self, storage: Storage) -> bool:
-        """On this path. A scope that is closed and not emitted is the other side of a branch, or was thrown away."""
+        """Whether this path has stored the array before.
+
+        A scope that is closed and not emitted is not on it: that is the other side of a branch, or was thrown away.
+        """
         earlier = self._stores.get(storage, ())
         return any(all(scope.is_emitted or scope in tracer().scopes for scope in scopes) for scopes in earlier)
 

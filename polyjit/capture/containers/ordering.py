@@ -11,7 +11,7 @@ import enum
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from polyjit.capture.containers import schemas
 from polyjit.capture.containers.base import Collection
@@ -208,7 +208,7 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
     return either(result, both(tied, flag(compare(len(first), len(second)))))
 
 
-def ordered(a: Value, b: Value, compare: Callable[[Any, Any], Any]) -> Value:
+def ordered(a: Value, b: Value, compare: Comparison) -> Value:
     """`precedes` for two sequences, with the class that Python's result has."""
     holds = as_array(precedes(a, b, compare))
     return mixed.select(_gives_numpy_bool(a, b), holds, scalars.PyBool(holds))

@@ -43,7 +43,7 @@ class Plan:
                 self.sources[name] = name
 
     @property
-    def turning(self) -> list[str]:
+    def rotating(self) -> list[str]:
         return [name for name, source in self.sources.items() if source != name]
 
     @property
@@ -69,7 +69,7 @@ class Plan:
 
         That is `count + 1`, or `count` on a path that breaks before `u, v = v, u`. So it may be a `Split`.
         """
-        names = self.turning
+        names = self.rotating
 
         def find(values: list[Value]) -> Value:
             if split := deferred.first_split(values):
@@ -89,14 +89,14 @@ class Plan:
         """
         old, start, expected = dict(self.sources), self.arrangement(count), self.arrangement(count + 1)
         staying = [name for name in old if old[name] == name and final[name] is start[name]]
-        regular = all(_onward(final[name]) is expected[name] for name in self.turning)
-        if len(staying) + len(self.turning) == len(old) and regular and self.phase(final, count) is not None:
+        regular = all(_onward(final[name]) is expected[name] for name in self.rotating)
+        if len(staying) + len(self.rotating) == len(old) and regular and self.phase(final, count) is not None:
             return False
         moving = [name for name in old if name not in staying]
         found = {name: source for name in moving for source in moving if _onward(final[name]) is start[source]}
         while outside := [name for name, source in found.items() if source not in found]:
             del found[outside[0]]
-        first_look = not self.turning
+        first_look = not self.rotating
         self.sources |= found
         if not first_look or not self.period or self.phase(final, count) is None:
             found = {}

@@ -43,7 +43,7 @@ class Carrier:
         movables = [part for kind in plan.types.values() for part in kinds.parts(kind) if isinstance(part, MovableType)]
         self._sharing = Sharing(frozenset([part.sample._exact_site for part in movables] or [first]), self.memories)
         self.aliases = self._sharing.aliases
-        self._phase = ScalarCell(COUNT, "phase")  # how far the arrays that change places have turned
+        self._phase = ScalarCell(COUNT, "phase")  # how far the arrays that change places have rotated
         # For each array, whether an iteration has replaced it yet. That matters only if some may not.
         self._arrays = {name: cell for name in self._carried if isinstance(cell := self._cells[name], ArrayCell)}
         self._replaced = {name: ScalarCell(FLAG, f"{name}_is_new") for name in self._arrays}
@@ -81,7 +81,7 @@ class Carrier:
             for stored in reachable.objects(list(final.values())):
                 if isinstance(stored, Stored) and not stored.own:
                     stored.get()  # now, since the cell may be among those that are about to change
-            if self._plan.turning:
+            if self._plan.rotating:
                 self._phase.put(self._plan.phase(final, turn))
             for name in self._may_stay:
                 self._replaced[name].put(deferred.transform(values[name], partial(self._is_replaced, name)))
@@ -130,7 +130,7 @@ class Carrier:
             self._cells[name].put(initial[name])
         for name in self._may_stay:
             self._replaced[name].put(False)
-        if self._plan.turning:
+        if self._plan.rotating:
             self._phase.put(0)
         self._sharing.start([copy for name in self._carried for copy in self._cells[name].copies(initial[name])])
         unread = {storage for name in self._cells.keys() - initial.keys() for storage in self._cells[name].storages()}
@@ -151,7 +151,7 @@ class Carrier:
 
     def _arrangement(self, trips: Size | None) -> dict[str, Value]:
         plan = self._plan
-        if not plan.turning:
+        if not plan.rotating:
             return plan.arrangement(0)
         phase = int_size(self._phase.read()) if trips is None else trips % plan.period
         if self._conservative and len(tracer().scopes) > 1 and facts().known(phase):
@@ -159,7 +159,7 @@ class Carrier:
         values = plan.arrangement(0)
         for turn in range(1, plan.period):
             reached, turned = conditions.nonnegative(phase - turn), plan.arrangement(turn)
-            for name in plan.turning:
+            for name in plan.rotating:
                 if isinstance(reached, PyBool):
                     values[name] = merging.either(self._choices, self._last, reached, turned[name], values[name])
                 elif reached:
@@ -210,7 +210,7 @@ class Carrier:
         return blend
 
     def _settled(self, runs: Truth, cell: Cell) -> Truth:
-        """Whether the loop runs at all. Where a split would be in the way of later code, a guard decides."""
+        """Whether the loop runs at all. This is a guard where a `Split` would make later code be captured twice."""
         claim = runs.nonnegative if isinstance(runs, PyBool) else None
         if claim is None:
             return runs

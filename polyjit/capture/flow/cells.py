@@ -316,10 +316,10 @@ class _UnionCell(Cell):
         return value
 
     def _option(self, value: Value) -> Cell:
-        still = [
+        invariant = [
             part.value for part in kinds.parts(self.type) if isinstance(part, Fixed) and kinds.is_array(part.value)
         ]
-        kind = kinds.type_of(value, still)
+        kind = kinds.type_of(value, invariant)
         return next(cell for cell in self._options if kinds.common(cell.type, kind) is not None)
 
     def _put(self, value: Value) -> None:
@@ -336,7 +336,7 @@ class _UnionCell(Cell):
 
 
 def release(storage: Storage) -> None:
-    """A cell is about to stand for another array, so those that shared the old one no longer matter."""
+    """Forget the aliases of a cell that is about to be filled with another array."""
     for alias in storage.aliases:
         del alias.aliases[storage]
     storage.aliases.clear()

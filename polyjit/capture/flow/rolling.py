@@ -61,12 +61,12 @@ class Course:
         return self.entered if self.stop is None else conditions.nonnegative(self.stop - self.start - 1)
 
     def surely_runs(self) -> bool:
-        """A call in which the loop is known on entry to be empty gets a variant of its own by this."""
+        """Whether it has an iteration. For `range(n)` this guards `n > 0`, so `n == 0` gets a variant of its own."""
         return self.entered is True if self.stop is None else facts().always_at_least(self.stop, self.start + 1)
 
 
 @dataclass(frozen=True)
-class Text:
+class Variables:
     """What a loop's source says of its variables."""
 
     node: ast.For | ast.While
@@ -99,7 +99,7 @@ class _Dropped(Unusable):
         return super().get()
 
 
-def capture(frame: Frame, text: Text, course: Course) -> None:
+def capture(frame: Frame, text: Variables, course: Course) -> None:
     slots = Slots(frame)
     variables = frame.variables
 
@@ -135,7 +135,7 @@ def capture(frame: Frame, text: Text, course: Course) -> None:
 
 
 class _Loop:
-    def __init__(self, frame: Frame, text: Text, course: Course, hidden: list[str]) -> None:
+    def __init__(self, frame: Frame, text: Variables, course: Course, hidden: list[str]) -> None:
         node, assigned, exposed = text.node, text.assigned, text.exposed
         self._frame, self._node, self._course, self._index_name = frame, node, course, text.index_name
         self._choices = frame.state.choices

@@ -255,7 +255,7 @@ def _unroll(
 
 def capture(frame: Frame, node: ast.For | ast.While, course: Course) -> None:
     """Capture a loop as a loop, with no second choice."""
-    rolling.capture(frame, rolling.Text(node, *analysis.loop_names(node), analysis.index_name(node)), course)
+    rolling.capture(frame, rolling.Variables(node, *analysis.loop_names(node), analysis.index_name(node)), course)
 
 
 def _roll(frame: Frame, node: ast.For | ast.While, course: Course, *, can_unroll: bool) -> None:

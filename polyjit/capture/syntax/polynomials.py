@@ -50,11 +50,13 @@ def _library_call(function: FunctionType, definition: Callable[..., Value], /, *
     )
 
 
-def _fit(function: object, /, x: Value, y: Value, deg: Whole, rcond: Value = None, *, w: Value = None) -> Value:
+def _fit(
+    function: Callable[..., object], /, x: Value, y: Value, deg: Whole, rcond: Value = None, *, w: Value = None
+) -> Value:
     shape = (*as_shape(deg + 1), *as_array(y).sizes[1:])
     return delegate(function, [shape], as_array(x), as_array(y), deg, rcond, w=None if w is None else as_array(w))
 
 
-def _arithmetic(function: object, /, c1: Value, c2: Value) -> Value:
+def _arithmetic(function: Callable[..., object], /, c1: Value, c2: Value) -> Value:
     """The result loses its trailing zeros."""
     return delegate(function, [(FROM_DATA,)], as_array(c1), as_array(c2))

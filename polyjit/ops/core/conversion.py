@@ -17,7 +17,7 @@ from polyjit.ir.sizes import Shape, Size, size
 from polyjit.ops.core import forks, layout, mixed, primitives, registry, scalars
 from polyjit.ops.core.array import MAX_UNROLLED, Array, Symbolic
 from polyjit.ops.core.mixed import Mixed, Number
-from polyjit.ops.core.operands import Integer, Operand
+from polyjit.ops.core.operands import Casting, Integer, Operand
 from polyjit.ops.core.scalars import PyBool, PyInt, PyScalar, PyWide, kind_of, python_int
 from polyjit.ops.core.tracer import TooLong, facts
 
@@ -182,7 +182,7 @@ def _samples(operand: object) -> tuple[complex | DType, ...]:
     return (operand.dtype if isinstance(operand, Array | np.generic) else (kind_of(operand) or bool)(),)
 
 
-def require_cast(source: DType, target: DType, casting: Any) -> None:
+def require_cast(source: DType, target: DType, casting: Casting) -> None:
     if not np.can_cast(source, target, casting):
         raise TypeError(f"cannot cast from {source} to {target} according to the rule {casting!r}")
 

@@ -36,16 +36,16 @@ class FromData:
 FROM_DATA = FromData()
 
 Shapes = Sequence[Sequence[Size | FromData]]
-NDArray = np.ndarray[Any, Any]
+ArrayOrTuple = Array | tuple[Array, ...]
 
 
-Argument = Callable[[Sequence[NDArray]], Any]  # makes one of a routine's arguments from all the operands
+Argument = Callable[[Sequence[np.ndarray]], Any]  # makes one of a routine's arguments from all the operands
 
 
 class _Invocation:
     """A call of a library's function, whose symbolic arguments have become operands."""
 
-    def __init__(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    def __init__(self, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> None:
         self.operands: list[Array] = []
         constants = {name: value for name, value in kwargs.items() if not is_symbolic(value)}
         self._function = partial(function, **constants) if constants else function
@@ -54,18 +54,18 @@ class _Invocation:
         # Most calls take just the arrays, and in a hot loop each step on the way to the function counts.
         self._is_direct = not self._named and all(isinstance(make, itemgetter) for make in self._positional)
 
-    def _argument(self, value: Any) -> Argument:
+    def _argument(self, value: object) -> Argument:
         # Constants beside a symbolic value are passed too, or the trial might get a range such as (5, 1).
         return self._operand(value) if is_symbolic(value) else lambda _: value
 
-    def _operand(self, value: Any) -> Argument:
+    def _operand(self, value: object) -> Argument:
         if isinstance(value, list | tuple):
             kind, items = list if isinstance(value, list) else tuple, list(map(self._operand, value))
             return lambda arrays: kind([item(arrays) for item in items])
         self.operands.append(array := as_array(value))
         return imported(len(self.operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
 
-    def run(self, kept: Kept, *arrays: NDArray) -> Any:
+    def run(self, kept: Kept, *arrays: np.ndarray) -> Any:
         if self._is_direct:
             return self._function(*arrays)
         named = {name: make(arrays) for name, make in self._named.items()} if self._named else {}
@@ -76,21 +76,23 @@ class _Invocation:
             return self.run({}, *(exported(_sample(operand)) for operand in self.operands))
 
 
-def trial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def trial(function: Any, /, *args: object, **kwargs: object) -> Any:
     """What the call gives for tiny arrays like these. That shows the types of its results, or raises for bad ones."""
     return _Invocation(function, args, kwargs).trial()
 
 
-def _name(function: Any) -> str:
+def _name(function: Callable[..., object]) -> str:
     package = getattr(function, "__module__", "scipy.special").partition("._")[0]  # as users know it
     return f"{package}.{function.__name__}".removeprefix("numpy.")
 
 
-def repeat_for_warnings(category: type[Warning], result: Array, function: Any, /, *args: Any, **kwargs: Any) -> None:
+def repeat_for_warnings(
+    category: type[Warning], result: Array, function: Any, /, *args: object, **kwargs: object
+) -> None:
     """Lets the library warn, in a call whose errors compiled code has ruled out. Its first result replaces ours."""
     call = _Invocation(function, args, kwargs)
 
-    def first(kept: Kept, *arrays: NDArray) -> Any:
+    def first(kept: Kept, *arrays: np.ndarray) -> object:
         return found[0] if isinstance(found := call.run(kept, *arrays), tuple) else found
 
     nodes = tuple(plain(operand).read() for operand in call.operands)
@@ -98,7 +100,7 @@ def repeat_for_warnings(category: type[Warning], result: Array, function: Any, /
     primitives.assign(result, _receive(_name(function), first, nodes, result.sizes, sample, raises=(category,)))
 
 
-def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any:
+def delegate(function: Any, shapes: Shapes, /, *args: object, **kwargs: object) -> ArrayOrTuple:
     """`function(*args, **kwargs)`, whose results have these shapes."""
     call = _Invocation(function, args, kwargs)
     run, sample = call.run, call.trial()
@@ -119,7 +121,14 @@ def delegate(function: Any, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any
     return _results(name, lambda *arguments: (run(*arguments),), nodes, shapes, (sample,))[0]
 
 
-def in_place(method: str, array: Array, /, *args: Any) -> Array:
+def delegate_one(
+    function: Callable[..., object], shape: Sequence[Size | FromData], /, *args: object, **kwargs: object
+) -> Array:
+    """The same for a function with one result."""
+    return as_array(delegate(function, [shape], *args, **kwargs))
+
+
+def in_place(method: str, array: Array, /, *args: object) -> Array:
     """A copy of the array in C order, on which its method has worked. The result is made where it is needed."""
     call = _Invocation(lambda *given: getattr(given[-1], method)(*given[:-1]), [*args, array], {})
     nodes = tuple(plain(operand).read() for operand in call.operands)
@@ -131,11 +140,15 @@ def in_place(method: str, array: Array, /, *args: Any) -> Array:
 
 
 def _packed_results(
-    name: str, run: Callable[..., Any], nodes: tuple[Node, ...], shapes: Shapes, trials: tuple[Any, ...]
+    name: str,
+    run: Callable[..., Any],
+    nodes: tuple[Node, ...],
+    shapes: Shapes,
+    trials: tuple[np.ndarray | np.generic, ...],
 ) -> list[Array]:
     """One call gives them all, end to end."""
 
-    def join(kept: Kept, *arrays: NDArray) -> None:
+    def join(kept: Kept, *arrays: np.ndarray) -> None:
         parts = run(kept, *arrays[:-1])
         if has_complex:
             parts = [exported(np.asarray(part, trial.dtype)) for part, trial in zip(parts, trials, strict=True)]
@@ -152,21 +165,21 @@ def _results(
     run: Callable[..., Any],
     nodes: tuple[Node, ...],
     shapes: Shapes,
-    trials: tuple[Any, ...],
+    trials: tuple[np.ndarray | np.generic, ...],
 ) -> list[Array]:
     """A first call keeps the results and reports their unknown extents. One more call fetches each."""
     unknown = [
         (k, axis, n) for k, shape in enumerate(shapes) for axis, n in enumerate(shape) if isinstance(n, FromData)
     ]
 
-    def start(kept: Kept, *arrays: NDArray) -> list[int]:
+    def start(kept: Kept, *arrays: np.ndarray) -> list[int]:
         results = kept[start] = [
             np.copy(result) if any(np.may_share_memory(result, array) for array in arrays) else result
             for result in run(kept, *arrays)
         ]
         return [results[k].shape[axis] for k, axis, _ in unknown] or [0]
 
-    def fetch(k: int, kept: Kept, _: NDArray) -> Any:
+    def fetch(k: int, kept: Kept, _: np.ndarray) -> object:
         return kept[start][k]
 
     report = from_node(effects.call(Routine(name, start, only_reads=True), nodes, INT64, (size(len(unknown) or 1),)))
@@ -183,15 +196,15 @@ def _filled(shape: Sequence[Size | FromData], extents: list[Size]) -> Shape:
 
 def _receive(
     name: str,
-    function: Callable[..., Any],
+    function: Callable[..., object],
     nodes: tuple[Node, ...],
     shape: Shape,
-    trial: Any,
+    trial: np.ndarray | np.generic,
     raises: tuple[type[Exception], ...] | None = None,
 ) -> Array:
     dtype = as_dtype(trial.dtype)
 
-    def converted(*arguments: Any) -> NDArray:
+    def converted(*arguments: object) -> np.ndarray:
         return exported(np.asarray(function(*arguments), dtype))
 
     routine = Routine(name, function if _is_plain(dtype) else converted, raises=raises, only_reads=True)
@@ -200,7 +213,7 @@ def _receive(
     return like_trial(_from_plain(from_node(node, scalar=False), dtype), trial)
 
 
-def like_trial(result: Array, trial: Any) -> Array:
+def like_trial(result: Array, trial: np.ndarray | np.generic) -> Array:
     if isinstance(trial, np.generic):
         return primitives.as_scalar(result)
     return orders.as_in_trial(xp.asarray(result), trial)
@@ -223,7 +236,7 @@ def _from_plain(array: Array, dtype: DType) -> Array:
     return primitives.apply("bitcast", array, dtype=dtype) if dtype == FLOAT16 else array
 
 
-def exported(array: NDArray) -> NDArray:
+def exported(array: np.ndarray) -> np.ndarray:
     """`plain`, for a real ndarray."""
     if array.dtype.kind == "c":
         return array[..., None].view(dtypes.part_of(array.dtype))
@@ -233,7 +246,7 @@ def exported(array: NDArray) -> NDArray:
 def imported(position: int, dtype: DType, is_python: bool, is_scalar: bool) -> Argument:
     """The way back, for the operand at this position."""
 
-    def make(arrays: Sequence[NDArray]) -> Any:
+    def make(arrays: Sequence[np.ndarray]) -> Any:
         array = arrays[position].view(dtype)
         array = array[..., 0] if dtype.kind == "c" else array
         return array.item() if is_python else array[()] if is_scalar else array
@@ -241,7 +254,7 @@ def imported(position: int, dtype: DType, is_python: bool, is_scalar: bool) -> A
     return make if is_python or is_scalar or not _is_plain(dtype) else itemgetter(position)
 
 
-def _sample(array: Array) -> NDArray:
+def _sample(array: Array) -> np.ndarray:
     """Valid for every routine: ones, or identity matrices."""
     values = np.broadcast_to(np.eye(2) if array.ndim > 1 else 1, (2,) * array.ndim)
     return orders.in_order(values.astype(array.dtype), layout.memory_order(array))

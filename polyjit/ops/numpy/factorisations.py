@@ -22,7 +22,7 @@ from polyjit.ops.core.primitives import cast
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import facts, tracer
-from polyjit.ops.numpy.delegation import FROM_DATA, Shapes, delegate, trial
+from polyjit.ops.numpy.delegation import FROM_DATA, ArrayOrTuple, Shapes, delegate, delegate_one, trial
 from polyjit.ops.routines import loops
 from polyjit.ops.routines.native import Result
 
@@ -52,7 +52,7 @@ def work_of(side: Size, cubes: int = 1, least: int = WORTH_A_LOCK) -> Size:
 
 def _lapack(
     function: Callable[..., object], gufunc: str, shapes: Sequence[Shape], /, *args: object, **kwargs: object
-) -> Any:
+) -> ArrayOrTuple:
     """`function(*args, **kwargs)`, which runs this gufunc in double precision on its arrays, and rounds the results."""
     sample = trial(function, *args, **kwargs)
     parts = sample if isinstance(sample, tuple) else (sample,)
@@ -95,7 +95,7 @@ def _in_double(
     )
 
 
-def _like(sample: Operand, arrays: Sequence[Array]) -> Any:
+def _like(sample: object, arrays: Sequence[Array]) -> ArrayOrTuple:
     """One result, or a named tuple of several."""
     values = [array if array.ndim else primitives.as_scalar(array) for array in arrays]
     return tuple.__new__(type(sample), values) if isinstance(sample, tuple) else values[0]
@@ -125,13 +125,13 @@ def solve(a: Operand, b: Operand) -> Array:
 
 
 @defines(np.linalg.inv)
-def inv(a: Operand) -> Any:
+def inv(a: Operand) -> ArrayOrTuple:
     matrix, _, _ = _square(a)
     return _lapack(np.linalg.inv, "inv", [matrix.sizes], matrix)
 
 
 @defines(np.linalg.cholesky)
-def cholesky(a: Operand, /, *, upper: Any = False) -> Any:
+def cholesky(a: Operand, /, *, upper: Flag = False) -> ArrayOrTuple:
     matrix, _, _ = _square(a)
     return _lapack(
         np.linalg.cholesky, "cholesky_up" if upper else "cholesky_lo", [matrix.sizes], matrix, upper=bool(upper)
@@ -139,19 +139,19 @@ def cholesky(a: Operand, /, *, upper: Any = False) -> Any:
 
 
 @defines(np.linalg.det)
-def det(a: Operand) -> Any:
+def det(a: Operand) -> ArrayOrTuple:
     matrix, stack, _ = _square(a)
     return _lapack(np.linalg.det, "det", [stack], matrix)
 
 
 @defines(np.linalg.slogdet)
-def slogdet(a: Operand) -> Any:
+def slogdet(a: Operand) -> ArrayOrTuple:
     matrix, stack, _ = _square(a)
     return _lapack(np.linalg.slogdet, "slogdet", [stack, stack], matrix)
 
 
 @defines(np.linalg.eigh)
-def eigh(a: Operand, UPLO: str = "L") -> Any:
+def eigh(a: Operand, UPLO: str = "L") -> ArrayOrTuple:
     matrix, stack, n = _square(a)
     return _lapack(
         np.linalg.eigh, "eigh_lo" if UPLO.upper() == "L" else "eigh_up", [(*stack, n), matrix.sizes], matrix, UPLO
@@ -159,7 +159,7 @@ def eigh(a: Operand, UPLO: str = "L") -> Any:
 
 
 @defines(np.linalg.eigvalsh)
-def eigvalsh(a: Operand, UPLO: str = "L") -> Any:
+def eigvalsh(a: Operand, UPLO: str = "L") -> ArrayOrTuple:
     matrix, stack, n = _square(a)
     return _lapack(
         np.linalg.eigvalsh, "eigvalsh_lo" if UPLO.upper() == "L" else "eigvalsh_up", [(*stack, n)], matrix, UPLO
@@ -167,16 +167,16 @@ def eigvalsh(a: Operand, UPLO: str = "L") -> Any:
 
 
 @defines(np.linalg.eig)
-def eig(a: Operand) -> Any:
+def eig(a: Operand) -> ArrayOrTuple:
     return _general_eigenproblem(np.linalg.eig, a)
 
 
 @defines(np.linalg.eigvals)
-def eigvals(a: Operand) -> Any:
+def eigvals(a: Operand) -> ArrayOrTuple:
     return _general_eigenproblem(np.linalg.eigvals, a)
 
 
-def _general_eigenproblem(function: Any, a: Operand) -> Any:
+def _general_eigenproblem(function: Callable[..., object], a: Operand) -> ArrayOrTuple:
     matrix, stack, n = _square(a)
     sample = trial(function, matrix)
     dtype = np.result_type(sample[0].dtype, np.complex64)
@@ -196,7 +196,7 @@ def _general_eigenproblem(function: Any, a: Operand) -> Any:
 
 
 @defines(np.linalg.svd)
-def svd(a: Operand, full_matrices: Flag = True, compute_uv: Flag = True, hermitian: Flag = False) -> Any:
+def svd(a: Operand, full_matrices: Flag = True, compute_uv: Flag = True, hermitian: Flag = False) -> ArrayOrTuple:
     matrix, stack, m, n = _matrices(a)
     k = layout.smaller(m, n)
     factors = [(*stack, m, m if full_matrices else k), (*stack, k), (*stack, n if full_matrices else k, n)]
@@ -213,7 +213,7 @@ def svdvals(x: Operand, /) -> Array:
 
 
 @defines(np.linalg.qr)
-def qr(a: Operand, mode: str = "reduced") -> Any:
+def qr(a: Operand, mode: str = "reduced") -> ArrayOrTuple:
     registry.only("mode", mode, "reduced", "complete", "r")
     matrix, stack, m, n = _matrices(a)
     k = m if mode == "complete" else layout.smaller(m, n)
@@ -242,7 +242,7 @@ def _has_elements(rows: Size, columns: Size) -> bool:
 @defines(np.linalg.pinv)
 def pinv(a: Operand, rcond: Operand | None = None, hermitian: Flag = False) -> Array:
     matrix, stack, m, n = _matrices(a)
-    return as_array(delegate(np.linalg.pinv, [(*stack, n, m)], matrix, rcond, bool(hermitian)))
+    return delegate_one(np.linalg.pinv, (*stack, n, m), matrix, rcond, bool(hermitian))
 
 
 @defines(np.linalg.matrix_rank)
@@ -258,7 +258,7 @@ def matrix_rank(A: Operand, tol: Operand | None = None) -> Array:
 
 
 @defines(np.linalg.cond)
-def cond(x: Operand, p: Operand | None = None) -> Any:
+def cond(x: Operand, p: Operand | None = None) -> ArrayOrTuple:
     (matrix, stack, m, n), p = _matrices(x), scalars.fixed(p)
     if p not in (None, 2, -2) or not _has_elements(m, n):
         return delegate(np.linalg.cond, [stack], matrix, p)
@@ -269,7 +269,7 @@ def cond(x: Operand, p: Operand | None = None) -> Any:
 
 
 @defines(np.linalg.lstsq)
-def lstsq(a: Operand, b: Operand, rcond: Operand | None = None) -> Any:
+def lstsq(a: Operand, b: Operand, rcond: Operand | None = None) -> ArrayOrTuple:
     (matrix, _, m, n), right = _matrices(a), as_array(b)
     sample, k = trial(np.linalg.lstsq, matrix, right, rcond), layout.smaller(m, n)
     columns = right if right.ndim == 2 else right[:, None]
@@ -297,4 +297,4 @@ def polyfit(x: Operand, y: Operand, deg: Whole, *, w: Operand | None = None) -> 
     (terms,) = as_shape(deg + 1)
     shape = (terms, *as_array(y).sizes[1:])
     weights = None if w is None else as_array(w)
-    return as_array(delegate(np.polyfit, [shape], as_array(x), as_array(y), as_array(deg), w=weights))
+    return delegate_one(np.polyfit, shape, as_array(x), as_array(y), as_array(deg), w=weights)

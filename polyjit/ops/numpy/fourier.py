@@ -18,7 +18,7 @@ from polyjit.ops.core.conversion import as_array, as_axes, as_axis, as_sizes
 from polyjit.ops.core.operands import Integer, Integers, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import python_int
-from polyjit.ops.numpy.delegation import delegate, trial
+from polyjit.ops.numpy.delegation import delegate_one, trial
 from polyjit.ops.routines import loops
 from polyjit.ops.routines.native import Result
 
@@ -66,8 +66,7 @@ def _along(kind: str, array: Array, n: Size, axis: int, norm: str | None, *, nam
     even, odd = (loops.address(ufunc, types) for ufunc in ufuncs)
     if even is None or odd is None:
         shape = (*array.sizes[:axis], length, *array.sizes[axis + 1 :])
-        called: Array = delegate(function, [shape], array, python_int(n), axis, norm)
-        return called
+        return delegate_one(function, shape, array, python_int(n), axis, norm)
     order = [*(other for other in layout.memory_order(array) if other != axis), axis]
     rows = layout.permute(primitives.cast(array, types[0]), order)
     operands = rows, as_array(1 if scale is None else scale, types[1])

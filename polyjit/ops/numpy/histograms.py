@@ -21,7 +21,7 @@ from polyjit.ops.core.primitives import cast, constant
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy import masks
-from polyjit.ops.numpy.delegation import FROM_DATA, Shapes, delegate, trial
+from polyjit.ops.numpy.delegation import FROM_DATA, Shapes, delegate, delegate_one, trial
 from polyjit.ops.numpy.elementwise import where
 
 Limits = Sequence[Scalar] | None  # the argument `range`
@@ -183,7 +183,7 @@ def histogram_bin_edges(a: Operand, bins: Operand = 10, range: Limits | None = N
     values = as_array(a)
     if _is_plain(values) and values.ndim and _is_count(bins) and _is_range(range):
         return _EvenBins(values, bins, range, _edge_type(values, range)).edges
-    return _edges(bins, delegate(np.histogram_bin_edges, [(FROM_DATA,)], values, bins, range))
+    return _edges(bins, delegate_one(np.histogram_bin_edges, (FROM_DATA,), values, bins, range))
 
 
 @defines(np.histogram2d)

@@ -95,7 +95,7 @@ def matrix_power(a: Operand, n: Integer) -> Array:
     matrix, count = as_array(a), operator.index(n)
     layout.require_equal(matrix.sizes[-2], matrix.sizes[-1], "the matrix must be square", np.linalg.LinAlgError)
     if count < 0:
-        return matrix_power(factorisations.inv(matrix), -count)
+        return matrix_power(as_array(factorisations.inv(matrix)), -count)
     if count < 2:
         return matrix if count else xp.full_like(matrix, xp.eye(matrix.shape[-1], dtype=matrix.dtype))
     half = matrix_power(matrix, count // 2)

@@ -17,7 +17,7 @@ from polyjit.ops.core.operands import Flag, Operand
 from polyjit.ops.core.primitives import cast, constant, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
-from polyjit.ops.numpy.delegation import delegate
+from polyjit.ops.numpy.delegation import delegate_one
 
 _FEW_CANDIDATES = (4, 12, 24)  # up to each of these is one variant
 _TABLE_BYTES = 8  # the most for each element of the two arrays
@@ -30,7 +30,7 @@ def isin(element: Operand, test_elements: Operand, assume_unique: Flag = False, 
     rounds_ints = dtype.kind == "f" and "f" not in (array.dtype.kind, candidates.dtype.kind)
     # With `assume_unique`, what NumPy gives for duplicates depends on its choice of algorithm.
     if assume_unique or rounds_ints or dtype.kind == "c" or dtype == FLOAT16 or not array.ndim:
-        left: Array = delegate(np.isin, [array.sizes], array, candidates, bool(assume_unique), bool(invert))
+        left = delegate_one(np.isin, array.sizes, array, candidates, bool(assume_unique), bool(invert))
         return left
     array, candidates = cast(primitives.in_c_order(array), dtype), cast(candidates, dtype)
     rounds = (most for most in _FEW_CANDIDATES if facts().always_at_least(most, count))

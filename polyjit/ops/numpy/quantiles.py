@@ -5,6 +5,7 @@ The types and methods that are rare, or whose rules differ between NumPy's versi
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from types import FunctionType
 
@@ -21,7 +22,7 @@ from polyjit.ops.core.operands import Flag, Integers, Operand
 from polyjit.ops.core.primitives import cast, positions
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
-from polyjit.ops.numpy.delegation import delegate, trial
+from polyjit.ops.numpy.delegation import delegate_one, trial
 from polyjit.ops.numpy.elementwise import where
 from polyjit.ops.numpy.ufuncs import deliver
 from polyjit.ops.routines import sorts
@@ -79,11 +80,17 @@ class _Rows:
 
 
 def _median(
-    function: object, /, a: Operand, axis: Integers | None = None, out: Array | None = None, *, keepdims: Flag = False
+    function: Callable[..., object],
+    /,
+    a: Operand,
+    axis: Integers | None = None,
+    out: Array | None = None,
+    *,
+    keepdims: Flag = False,
 ) -> Array:
     rows = _Rows(a, axis, keepdims, function is np.nanmedian)
     if not rows.is_supported or (function is np.nanmedian and not _is_filled(rows)):
-        return deliver(delegate(function, [rows.shape], rows.array, rows.axis, keepdims=rows.keepdims), out)
+        return deliver(delegate_one(function, rows.shape, rows.array, rows.axis, keepdims=rows.keepdims), out)
     sample, count = trial(function, rows.array, rows.axis, keepdims=rows.keepdims), rows.count()
     middle = cast(rows.ranked((count + xp.arange(-1, 1)) >> 1), sample.dtype)
     low, high, count = middle[..., 0], middle[..., 1], count[..., 0]
@@ -126,8 +133,9 @@ def _quantile(
             )
         is_plain &= rows.array.dtype.kind == "f"
     if not (rows.is_supported and is_plain and is_known and given.ndim < 2 and _is_filled(rows)):
-        shapes = [(*given.sizes, *rows.shape)]
-        return deliver(delegate(function, shapes, rows.array, q, rows.axis, method=method, keepdims=rows.keepdims), out)
+        shape = (*given.sizes, *rows.shape)
+        result = delegate_one(function, shape, rows.array, q, rows.axis, method=method, keepdims=rows.keepdims)
+        return deliver(result, out)
     sample = trial(function, rows.array, q, rows.axis, method=method, keepdims=rows.keepdims)
     shares = xp.atleast_1d(given / 100 if name.endswith("percentile") else given)
     scalars.require((shares >= 0) & (shares <= 1), ValueError, "a quantile is out of range")

@@ -12,7 +12,7 @@ from polyjit.ops.core import control, layout, orders, primitives, registry, scal
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_axis, as_indices, as_shape, promoted, require_cast
 from polyjit.ops.core.mixed import Mixed
-from polyjit.ops.core.operands import Integer, Operand
+from polyjit.ops.core.operands import Casting, Integer, Operand
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.tracer import facts
@@ -126,7 +126,7 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: Integer =
 
 
 @defines(np.copyto)
-def copyto(dst: Array, src: Operand, casting: str = "same_kind", where: Operand = True) -> None:
+def copyto(dst: Array, src: Operand, casting: Casting = "same_kind", where: Operand = True) -> None:
     registry.only("casting", casting, "same_kind", "unsafe")
     value = as_array(src, promoted(dst, src) if scalars.kind_of(src) or isinstance(src, Mixed) else None)
     require_cast(value.dtype, dst.dtype, casting)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from polyjit.ops.core.conversion import as_array, as_axis
 from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.tracer import facts
-from polyjit.ops.numpy.delegation import delegate, in_place, trial
+from polyjit.ops.numpy.delegation import delegate_one, in_place, trial
 from polyjit.ops.routines import sorts
 
 _KINDS = {"q": "quicksort", "h": "heapsort", "m": "stable", "s": "stable"}  # NumPy reads only the first letter
@@ -33,7 +34,13 @@ def _sorted(array: Array, axis: int | None, of_positions: bool, kind: str) -> Ar
 
 
 def _sort(
-    function: object, /, a: Operand, axis: Integer | None = -1, kind: str | None = None, *, stable: Flag | None = None
+    function: Callable[..., object],
+    /,
+    a: Operand,
+    axis: Integer | None = -1,
+    kind: str | None = None,
+    *,
+    stable: Flag | None = None,
 ) -> Array:
     of_positions = function is np.argsort
     array = xp.atleast_1d(a) if of_positions else as_array(a)
@@ -41,11 +48,11 @@ def _sort(
     sample = trial(function, array, axis, kind, stable=stable)
     method = "stable" if stable else _KINDS[(kind or "q")[0].lower()]
     if not sorts.can_sort(array.dtype, of_positions, method):
-        return as_array(delegate(function, [_shape(array, axis)], array, axis, kind, stable=stable))
+        return delegate_one(function, _shape(array, axis), array, axis, kind, stable=stable)
     return orders.as_in_trial(_sorted(array, axis, of_positions, method), sample)
 
 
-def _partition(function: object, /, a: Operand, kth: Operand, axis: Integer = -1) -> Array:
+def _partition(function: Callable[..., object], /, a: Operand, kth: Operand, axis: Integer = -1) -> Array:
     """Where the other elements go depends on NumPy's algorithm. Only Python can call that, unless it is a sort."""
     array, place, of_positions = as_array(a), as_array(kth), function is np.argpartition
     axis = None if axis is None else as_axis(axis, array.ndim)
@@ -54,7 +61,7 @@ def _partition(function: object, /, a: Operand, kth: Operand, axis: Integer = -1
 
     def in_python() -> Array:
         if of_positions or axis is None:
-            return as_array(delegate(function, [shape], array, place, axis))
+            return delegate_one(function, shape, array, place, axis)
         sample = trial(function, array, place, axis)
         return orders.as_in_trial(in_place("partition", array, place, axis), sample)
 

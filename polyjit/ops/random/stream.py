@@ -32,7 +32,7 @@ from polyjit.ops.random import layouts
 from polyjit.ops.random.session import SESSION, Session
 
 Drawn = int | PyScalar | Array  # a single draw is a Python number
-Argument = Callable[[Session, Sequence[delegation.NDArray]], object]  # makes a real argument from an effect's operands
+Argument = Callable[[Session, Sequence[np.ndarray]], object]  # makes a real argument from an effect's operands
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +149,7 @@ def in_python(
 
     positional, named = list(map(argument, args)), {key: argument(value) for key, value in kwargs.items()}
 
-    def run(kept: Kept, session: Session, *arrays: delegation.NDArray) -> object:
+    def run(kept: Kept, session: Session, *arrays: np.ndarray) -> object:
         real = [make(session, arrays) for make in positional]
         try:
             return function(session, *real, **{key: make(session, arrays) for key, make in named.items()})

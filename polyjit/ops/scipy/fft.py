@@ -15,7 +15,7 @@ from polyjit.ops.core.operands import Integer, Integers, Operand, Real
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import facts
 from polyjit.ops.numpy import fourier
-from polyjit.ops.numpy.delegation import delegate
+from polyjit.ops.numpy.delegation import delegate_one
 
 SHORT = 1024  # points; past this SciPy's cache of plans saves more than calling it costs
 
@@ -46,7 +46,7 @@ def _transform(
         points[-1] = points[-1] // 2 + 1
     shape = [dict(zip(along, points, strict=True)).get(axis, n) for axis, n in enumerate(array.sizes)]
     options = {key: scalars.fixed(value) for key, value in options.items()}
-    return as_array(delegate(function, [shape], array, *args, **options))
+    return delegate_one(function, shape, array, *args, **options)
 
 
 def _one_axis(

@@ -8,7 +8,6 @@ from functools import partial, wraps
 
 import numpy as np
 
-from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ops.core import layout
 from polyjit.ops.core.array import Array
@@ -17,7 +16,7 @@ from polyjit.ops.core.operands import Flag, Integer, Operand
 from polyjit.ops.core.primitives import apply, cast
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import facts
-from polyjit.ops.numpy.delegation import delegate
+from polyjit.ops.numpy.delegation import ArrayOrTuple, delegate
 from polyjit.ops.numpy.elementwise import where
 from polyjit.ops.numpy.reductions import finish, reduced_axes
 from polyjit.ops.numpy.ufuncs import Kernel
@@ -111,7 +110,7 @@ def _left_to_scipy(operands: Callable[..., Sequence[Operand | None]]) -> Definit
     """For Python around a ufunc. `operands` has its signature, and gives the arguments that are broadcast."""
 
     @wraps(operands)
-    def definition(function: object, /, *args: Value, **kwargs: Value) -> Value:
+    def definition(function: Callable[..., object], /, *args: object, **kwargs: object) -> ArrayOrTuple:
         given = (as_array(value).sizes for value in operands(function, *args, **kwargs) if value is not None)
         return delegate(function, [layout.broadcast_shapes(*given)], *args, **kwargs)
 

@@ -22,7 +22,7 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.registry import Definition, xp
 from polyjit.ops.core.tracer import Scope, tracer
-from polyjit.ops.numpy.delegation import delegate
+from polyjit.ops.numpy.delegation import delegate_one
 from polyjit.ops.numpy.elementwise import where
 
 Lookup = Callable[[object], Definition | None]
@@ -106,8 +106,7 @@ def evaluate(lookup: Lookup, distribution: Any, method: str, *values: object) ->
         shape = layout.broadcast_shapes(*(operand.sizes for operand in operands))
         x, loc, scale, *shapes = operands
         extra = [loc] if _is_discrete(distribution) else [loc, scale]
-        called: Array = delegate(_Method(distribution, method), [shape], x, *shapes, *extra)
-        return called
+        return delegate_one(_Method(distribution, method), shape, x, *shapes, *extra)
     result = trace()
     return result if result.ndim else primitives.as_scalar(result)
 
