@@ -48,6 +48,7 @@ class Definition:
 
     c: str
     head: str  # what follows "static " in it, up to the body
+    only_launches: bool  # it has no loops of its own, and hands its work to parts
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,9 @@ class Function:
         self._needs_status = self._needs_fuel = self._needs_history = self._is_beside_call = False
         self._last = body[-1] if body else None
         self._overwritten = _initialised(body) - self._local  # the caller's variables, whose values it does not need
+        self._has_loops = False
         self.lines = list(self._block(body, self._overwritten))
+        self._only_launches = bool(self._helpers) and not self._has_loops
 
     def _name(self, thing: Thing) -> str:
         self._used.add(thing)
@@ -212,7 +215,7 @@ class Function:
             *["return PJ_OK;"] * (self.fails and not self.lines[-1].startswith("return ")),
         ]
         head = attribute + self._prototype()
-        return *self._helpers, Definition(f"{heading}\n{braced(f'static {head}', body)}", head)
+        return *self._helpers, Definition(f"{heading}\n{braced(f'static {head}', body)}", head, self._only_launches)
 
     def _call(self, callee: Function, passed: Mapping[Thing, Size | Buffer]) -> str:
         def argument(thing: Thing) -> str:
@@ -415,7 +418,7 @@ class Function:
         if loop.mode in ("simd", "unrolled"):
             yield "#pragma omp simd" if loop.mode == "simd" else f"#pragma GCC unroll {loop.trips}"
         head = f"for (int64_t {var} = {show(loop.start).code};{test}; {step})"
-        outside = self._is_beside_call
+        outside, self._has_loops = self._is_beside_call, True
         self._is_beside_call |= (
             any(isinstance(statement, tree.Invoke) for statement in loop.body) and loop.mode == "scalar"
         )

@@ -68,11 +68,16 @@ class Build(ExitStack):
         tokens = _tokens(_ONLY_MAKES_AVAILABLE.sub("", code.prelude))
         pieces, declarations = _pieces(code.own, cache.key_of(" ".join(tokens), self._toolchain), keys)
         missing = self._missing(pieces)
-        kinds = ([piece for piece in missing if piece.is_leaf == wanted] for wanted in (True, False))
+        leaves, callers = ([piece for piece in missing if piece.is_leaf == wanted] for wanted in (True, False))
+        driver = [code.driver, code.entry.c]
+        if _length(callers) < SHORT_PART:  # not worth a compiler or a place on disk
+            driver, callers = [*(piece.c for piece in callers), *driver], []
         # Each file parses the headers anew, so the kinds divide the processors between them.
-        shares = ((kind, math.ceil(_processors() * _length(kind) / _length(missing))) for kind in kinds if kind)
+        shares = (
+            (kind, math.ceil(_processors() * _length(kind) / _length(missing))) for kind in (leaves, callers) if kind
+        )
         units = [unit for kind, share in shares for unit in _shared_out(kind, share)]
-        self._start([code.prelude, *shared, *declarations], units, [code.driver, code.entry.c])
+        self._start([code.prelude, *shared, *declarations], units, driver)
         self._has_driver = True
 
     def library(self, code: Code) -> bytes:
@@ -130,7 +135,7 @@ def _pieces(functions: Sequence[KernelCode], context: str, keys: dict[str, str])
             if name != function.name and len(definition.c) < SHORT_PART:
                 short[name] = _Piece(key, before + definition.c, is_leaf)
                 continue
-            head = _HIDDEN + definition.head
+            head = _HIDDEN + "PJ_LAUNCHER " * definition.only_launches + definition.head
             declarations.append(f"#define {name} pj_code_{key[:32]}\n{head};")
             text = definition.c.replace(f"static {definition.head}", _WEAK + head)
             pieces.setdefault(key, _Piece(key, before + text, is_leaf))

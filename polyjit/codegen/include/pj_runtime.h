@@ -22,6 +22,13 @@ void free(void *memory);
 #define PJ_ONCE __attribute__((optimize("O0", "wrapv", "no-strict-aliasing", "fp-contract=off")))
 #endif
 
+/* For a function that only works out sizes and starts threads. More effort would gain nothing. */
+#ifdef __clang__
+#define PJ_LAUNCHER
+#else
+#define PJ_LAUNCHER __attribute__((optimize("O1", "wrapv", "no-strict-aliasing", "fp-contract=off")))
+#endif
+
 #define PJ_BITCAST(TO, FROM, value) (((union { FROM from; TO to; }){value}).to)
 
 /* A program returns one of these, or the number of the check that failed, from 1. */
