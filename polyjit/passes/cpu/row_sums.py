@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from polyjit import schedule
-from polyjit.ir import sizes, tree
+from polyjit.ir import expr, sizes, tree
 from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Block, For
 from polyjit.passes.visiting import outside_in
@@ -32,6 +32,8 @@ def regroup_row_sums(block: Block, machine: Machine) -> Block:
         if any(sizes.nonnegative(row.trips - machine.long_row) for row in rows):
             return None  # the threads can share each row
         loop = replace(loop, body=tuple(tree.map_blocks(each, tree.without_variables) for each in loop.body))
-        return (schedule.regroup(loop, "it adds up the rows of a matrix, each times a number"),)
+        regrouped = schedule.regroup(loop, "it adds up the rows of a matrix, each times a number")
+        many = expr.less(machine.stage_rows, loop.trips)
+        return schedule.specialise(many, (regrouped,), (loop,), "a few rows do not pay for a private row of sums")
 
     return outside_in(block, rule)
