@@ -63,7 +63,7 @@ class Routine:
     function: Callable[..., Any] = _in_c
     objects: Objects | None = None
     is_effect: bool = False  # it must run just once, in the program's order; see `ops/core/effects.py`
-    is_private: bool = False  # an effect on generators that the program has made, which a rerun would make anew
+    is_private: bool = False  # a rerun may repeat it: it reads a clock, or draws from a generator of the program's
     only_reports: bool = False  # it keeps values for the exception of the check that follows it
     raises: tuple[type[BaseException], ...] | None = None  # None if it may raise anything
     by_value: bool = False  # operands without axes arrive as Python numbers, which is quicker

@@ -27,6 +27,7 @@ from polyjit.ops.core import layout, mixed, scalars
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.control import Counter as Variable
 from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.tracer import tracer
 
 
 class Keyed(Container):
@@ -71,14 +72,17 @@ class Keyed(Container):
         self._prepare()
         count, deletions = self._length, self._table.counter("deletions").get()
 
-        def check() -> None:
+        def check(may_delete: bool) -> None:
             message = f"{'dictionary' if self._type is not set else 'Set'} changed size during iteration"
             layout.require_equal(self._length, count, message, RuntimeError)
             has_changed = ordering.flag(python_int(self._table.counter("deletions").get()) != python_int(deletions))
-            ordering.leave_to_python(has_changed, "the keys of a dict change while a loop walks it")
+            if may_delete:
+                ordering.rerun_or_refuse(has_changed, "a loop may replace the keys that it walks")
 
         def step(position: Size) -> Truth:
-            conditions.emit_if(goes_on := iteration(position), check)
+            before = tracer().version(counter := self._table.counter("deletions").memory.storage)
+            goes_on = iteration(position)
+            conditions.emit_if(goes_on, partial(check, tracer().version(counter) is not before))
             return goes_on
 
         return Course(step, ZERO, count)

@@ -12,6 +12,7 @@ from polyjit.capture.containers.array_columns import Arrays
 from polyjit.capture.containers.base import Container
 from polyjit.capture.containers.columns import Column, Numbers, Records
 from polyjit.capture.containers.pools import Handles
+from polyjit.capture.flow import effects
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.values.protocol import Value
 from polyjit.ir.dtypes import BOOL, FLOAT64, DType
@@ -82,14 +83,20 @@ def _element_by_element(items: Container, column: Column, dtype: DType | None) -
     if others:
         items._refuse("an array is made of a list whose items differ in their number of axes")
     is_float = dtype is not None or all(_dtypes(leaf) == {FLOAT64} for leaf in leaves)
-    dtype = _common_dtype(items, list(leaves)) if dtype is None else dtype
-    extents = [Counter("extent", ZERO) for _ in range(ndim)]
+    changes, extents = tracer().changes, [Counter("extent", ZERO) for _ in range(ndim)]
     with control.when(control.is_positive(items._length)):
-        _measure(items._at(ZERO), extents, is_float)
+        _measure(items._at(ZERO), extents)
+    tracer().changes = changes  # it wrote only its own counters, so the operation can still be repeated
     shape = (
         items._length,
         *(extent.get() if fixed is None else fixed for extent, fixed in zip(extents, _fixed(column), strict=True)),
     )
+    # Past an empty list NumPy finds no further axis, and no dtype.
+    axes = [axis for axis in _axes_of_lists(column) if axis < ndim or not is_float]
+    last = next((axis for axis in axes if _has_empty_lists(items, shape, axis)), None)
+    if last is not None:
+        shape, dtype = (*shape[:last], ZERO), FLOAT64 if dtype is None else dtype
+    dtype = _common_dtype(items, list(leaves)) if dtype is None else dtype
     result = primitives.empty(shape, dtype)
 
     def fill(value: Value, target: Array) -> None:
@@ -99,10 +106,26 @@ def _element_by_element(items: Container, column: Column, dtype: DType | None) -
             primitives.assign(target, as_element(value, dtype))
         else:
             layout.require_equal(_length(value), target.sizes[0], _UNEVEN)
-            _for_each(value, lambda item, k: fill(item, control.row(target, k)))
+            if last is None or target.ndim > 1:
+                _for_each(value, lambda item, k: fill(item, control.row(target, k)))
 
     fill(items, result)
     return result
+
+
+def _axes_of_lists(column: Column | None, axis: int = 1) -> list[int]:
+    if isinstance(column, Handles):
+        return [axis, *_axes_of_lists(column.pool.part("items"), axis + 1)]
+    return _axes_of_lists(column.parts()[0], axis + 1) if isinstance(column, Records) else []
+
+
+def _has_empty_lists(items: Container, shape: Shape, axis: int) -> bool:
+    """That is rare, and a branch for it would double the code that follows. So Python takes it while it still can."""
+    is_empty = ordering.both(*(ordering.flag(test) for test in (items._truth(), python_int(shape[axis]) == 0)))
+    if not effects.can_rerun():
+        return forks.decide(mixed.as_truth(is_empty), (items._pool, items._handle, axis))
+    ordering.leave_to_python(is_empty, "an array is made of empty lists")
+    return False
 
 
 def _fixed(column: Column | None) -> list[Size | None]:
@@ -137,18 +160,17 @@ def _for_each(value: Value, action: Callable[[Value, Size], None]) -> None:
             action(items._at(k), k)
 
 
-def _measure(value: Value, extents: list[Counter], is_float: bool) -> None:
+def _measure(value: Value, extents: list[Counter]) -> None:
     """The shape is that of the first item at each level."""
     if isinstance(value, Array):
         for extent, length in zip(extents, value.sizes, strict=True):
             extent.set(length)
     elif extents:
         extents[0].set(length := _length(value))
-        if len(extents) > 1 or not is_float:  # NumPy would find no further axis, and no dtype
-            ordering.leave_to_python(ordering.flag(python_int(length) == 0), "an array is made of empty lists")
         if len(extents) > 1:
             items = _as_sequence(value)
-            _measure(items[0] if isinstance(items, tuple) else items._at(ZERO), extents[1:], is_float)
+            with control.when(control.is_positive(length)):
+                _measure(items[0] if isinstance(items, tuple) else items._at(ZERO), extents[1:])
 
 
 def _common_dtype(items: Container, leaves: list[Numbers | Arrays]) -> DType:

@@ -17,7 +17,7 @@ from polyjit.capture.containers import schemas
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.columns import Column, read_row, write_row
 from polyjit.capture.containers.pools import Span
-from polyjit.capture.flow import deferred
+from polyjit.capture.flow import deferred, effects
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Value
@@ -59,6 +59,13 @@ def opposite(a: Flag) -> Flag:
 def leave_to_python(where: Flag, reason: str) -> None:
     if where is not False:
         scalars.require(as_array(opposite(where)), NeedsPython, reason)
+
+
+def rerun_or_refuse(where: Flag, reason: str) -> None:
+    """For what few programs do at all."""
+    if where is not False and not effects.can_rerun():
+        raise Unsupported(f"{reason}, after an argument is written or an effect; do that later, or in another function")
+    leave_to_python(where, reason)
 
 
 def is_nan(value: Value) -> Flag:
@@ -190,7 +197,7 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
         if a is None or b is None or not any(map(_may_order_others, (a, b))):
             scalars.require(as_array(False), TypeError, "items of these kinds cannot be ordered")
         else:
-            leave_to_python(True, "items of different kinds are ordered")
+            rerun_or_refuse(True, "items of different kinds may be ordered")
         return False
     pairs = list(zip(first, second, strict=False))
     tied: Flag = True

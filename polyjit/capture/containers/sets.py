@@ -256,6 +256,12 @@ class Set(Keyed):
         interpreted(in_python.add_where)(result, in_any_order(other), self, False)
         return result
 
+    @_whole
+    def symmetric_difference_update(self, other: Value, /) -> None:
+        kept = self.symmetric_difference(other)
+        self.clear()
+        self.update(kept)
+
     def issubset(self, other: Value, /) -> Value:
         return interpreted(in_python.all_are)(in_any_order(self), _as_set(other), True)
 
@@ -296,11 +302,12 @@ for _name, _method, _update in (
     ("or", Set.union, Set.update),
     ("and", Set.intersection, Set.intersection_update),
     ("sub", Set.difference, Set.difference_update),
+    ("xor", Set.symmetric_difference, Set.symmetric_difference_update),
 ):
     setattr(Set, f"__{_name}__", _operator(_name, _method))
     setattr(Set, f"__r{_name}__", _operator(_name, _method, reflected=True))
     setattr(Set, f"__i{_name}__", _operator(f"i{_name}", _update))
-for _name, _other in (("xor", Set.symmetric_difference), ("le", Set.issubset), ("ge", Set.issuperset)):
+for _name, _other in (("le", Set.issubset), ("ge", Set.issuperset)):
     setattr(Set, f"__{_name}__", _operator(_name, _other))
 
 

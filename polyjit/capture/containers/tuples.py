@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
 from polyjit.capture.containers.columns import Records
 from polyjit.capture.containers.lists import List
-from polyjit.capture.containers.ordering import flag, leave_to_python, opposite
+from polyjit.capture.containers.ordering import as_array, flag, opposite, rerun_or_refuse
 from polyjit.capture.containers.pools import Pool
 from polyjit.capture.containers.sequence import Sequence, slice_of
 from polyjit.capture.flow import deferred
@@ -16,6 +17,7 @@ from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Results, Value
 from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import Size
+from polyjit.ops.core import scalars
 
 
 class Tuple(Sequence):
@@ -49,7 +51,11 @@ def transposed(rows: Sequence) -> list[Value] | None:
         return None
     if (has_rows := rows._truth()) is False:
         return []
-    leave_to_python(opposite(flag(has_rows)), "`zip` is called with no rows")
+    statement = current().nodes[-2]
+    if isinstance(statement, ast.Assign) and _needs_items(statement.targets[0]):
+        scalars.require(as_array(flag(has_rows)), ValueError, "not enough values to unpack")
+    else:
+        rerun_or_refuse(opposite(flag(has_rows)), "`zip` may be given no rows")
 
     def field(number: int, position: Size) -> Value:
         parts = deferred.unpack(rows._at(position))
@@ -60,3 +66,7 @@ def transposed(rows: Sequence) -> list[Value] | None:
     for number, items in enumerate(fields):
         items._append_each(rows._length, partial(field, number))
     return list(fields)
+
+
+def _needs_items(target: ast.expr) -> bool:
+    return isinstance(target, ast.Tuple | ast.List) and not all(isinstance(part, ast.Starred) for part in target.elts)

@@ -52,6 +52,7 @@ def perform(
     dtype: DType = INT64,
     shape: Shape = (),
     raises: Errors = None,
+    is_private: bool = False,
 ) -> Array:
     """Run `action(kept, *values)` when the program gets here. The other arguments are those of `effects.effect`."""
     arguments = Computed.call(tuple, layout.pack, *values)
@@ -66,7 +67,15 @@ def perform(
         return None
 
     return effects.effect(
-        name, run, recipe.operands(), objects=recipe.objects, dtype=dtype, shape=shape, raises=raises, by_value=True
+        name,
+        run,
+        recipe.operands(),
+        objects=recipe.objects,
+        dtype=dtype,
+        shape=shape,
+        raises=raises,
+        by_value=True,
+        is_private=is_private,
     )
 
 

@@ -195,7 +195,9 @@ def _warn(message: Value, category: Value = None, stacklevel: Value = 1, source:
 
 def _clock(function: Callable[[], float]) -> Value:
     dtype = INT64 if function.__name__.endswith("_ns") else FLOAT64
-    now = performing.perform(f"time.{function.__name__}", lambda kept: function(), dtype=dtype, raises=())
+    now = performing.perform(
+        f"time.{function.__name__}", lambda kept: function(), dtype=dtype, raises=(), is_private=True
+    )
     return scalars.from_array(now)
 
 

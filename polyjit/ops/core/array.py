@@ -129,6 +129,8 @@ class Array(Symbolic):
             return partial(dispatch.invoke, name, dispatch.METHODS[name], self)
         if hasattr(np.ndarray, name) and not name.startswith("__"):
             raise Unsupported(f"`ndarray.{name}` is not supported")
+        if self.scalar and hasattr(self.dtype.type, name) and not name.startswith("_"):
+            raise Unsupported(f"`np.{self.dtype.type.__name__}.{name}` is not supported")
         raise AttributeError(name)
 
     def __contains__(self, value: object) -> bool:

@@ -1,6 +1,7 @@
 """Dicts and sets in growable buffers."""
 
 import enum
+import time
 from collections import Counter, OrderedDict, defaultdict
 
 import numpy as np
@@ -291,3 +292,22 @@ def test_a_member_of_an_int_enum_is_its_value():
         return last, last.get(1), kinds.count(2)
 
     one_variant(f, opt=0)
+
+
+def test_a_walk_that_replaces_keys_is_refused_after_a_write():
+    def f(k):
+        d = dict.fromkeys(k.tolist())
+        for key in d:
+            del d[key]
+            d[key % 3] = k[0] = 1
+
+    with pytest.raises(polyjit.CompileError, match="may replace the keys"):
+        polyjit.jit(f, strict=True)(np.arange(99))
+
+
+def test_a_clock_does_not_keep_a_call_from_being_run_again():
+    def f(x):
+        started = time.perf_counter()
+        return len({*x.tolist()}), time.perf_counter() >= started
+
+    same(f, (np.full(40, np.nan),), calls=1, opt=0)

@@ -443,3 +443,15 @@ def stays_until_a_step_is_taken(x):
 def test_an_array_that_is_returned_twice_is_one(function):
     with unoptimised_c():
         same(function, *((np.array(x),) for x in ([9.0, 2, 3], [0.0, 1, 0.5], [1.0, 1.5, 0])), calls=1, opt=0)
+
+
+def test_empty_lists_give_pythons_answer_after_a_write():
+    def f(k, out):
+        out[0] = 1
+        table = [[int(v) for v in k if v > k[1] and j >= 0] for j in range(k[0])]
+        firsts, _ = zip(*[(v, 1) for v in k if v > k[2]], strict=True)
+        return np.array(table), len(firsts)
+
+    with unoptimised_c():
+        cases = ([2, 0, 0], [2, 9, 0], [0, 9, 0], [2, 0, 9])
+        same(f, *((np.array(k + [3] * 40), np.zeros(1)) for k in cases), calls=1, variants=1, opt=0)
