@@ -6,6 +6,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from polyjit import codegen
@@ -155,6 +156,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("index-set splitting", 1, _on_body(index_sets.split_index_sets)),
         Pass("blocks of rows", 2, _on_body(sweeps.block_sweeps, machine)),
         Pass("time tiling", 2, _on_body(wavefront.tile_in_time, machine)),
+        Pass("channels of sums", 2, _on_body(partial(channels.join_channels, only_reductions=True))),
         Pass("interchange", 2, _on_body(order.unit_stride_innermost, machine)),
         Pass("planes", 2, _on_body(planes.split_into_planes, machine)),
         Pass("coalescing", 2, _on_body(flatten.flatten)),

@@ -80,6 +80,7 @@ class Machine(Target):
 
     # Strips and blocks
     strip: int = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators in L1
+    strip_stretch: int = 4  # times that, where there is one row of accumulators and streaming is all that counts
     narrow_strip: int = 128  # where whole rows must stay in L1; temporaries this wide also waste little
     strip_step: int = 16  # the width of a strip is a multiple of this
     fewest_windows: int = 16  # with fewer, vectors along each sliding window are fuller

@@ -5,7 +5,8 @@
         else: x[i] -= y[i]                 else:
                                                for i: x[i] -= y[i]
 
-The condition must come from sizes and outer indices alone. Only a loop with one branch is copied.
+The condition must come from sizes and outer indices alone. Only a loop with one branch is copied: an innermost one,
+or one over rows that may be cut up for threads, whose calls would otherwise cost short rows their registers.
 """
 
 from __future__ import annotations
@@ -23,14 +24,22 @@ def unswitch_loops(block: Block) -> Block:
     return inside_out(block, _unswitched, restructures=False)
 
 
+def _are_versions(loop: For, branch: If) -> bool:
+    """Whether the branch is the whole body, and chooses between loops with threads of their own and plain ones."""
+    return loop.body == (branch,) and any(inner.mode == "threads" for inner in tree.loops(branch.body))
+
+
 def _unswitched(loop: For) -> Block | None:
     others = [statement for statement in loop.body if not tree.is_straight([statement])]
     if loop.kind == "sequential" or loop.mode != "plain" or len(others) != 1 or not isinstance(branch := others[0], If):
         return None
     is_invariant = loop.var not in branch.condition.symbols and legality.may_speculate(branch.condition)
-    if not is_invariant or not tree.is_straight(branch.body + branch.otherwise):
+    if not is_invariant or not (tree.is_straight(branch.body + branch.otherwise) or _are_versions(loop, branch)):
         return None
     at = loop.body.index(branch)
     bodies = ((*loop.body[:at], *side, *loop.body[at + 1 :]) for side in tree.blocks(branch))
-    taken, skipped = ((legality.classified(replace(loop, body=body)),) if body else () for body in bodies)
+    copies = (replace(loop, body=body) for body in bodies)
+    taken, skipped = (
+        (copy if tree.loops(copy.body) else legality.classified(copy),) if copy.body else () for copy in copies
+    )
     return schedule.specialise(branch.condition, taken, skipped, "its branch goes the same way in every iteration")

@@ -31,19 +31,26 @@ def unroll_and_jam(
 
     It is legal where the loop could be moved inside the others. `then` transforms the unrolled loop further.
 
-    With `spread`, the copies are a `factor`th of the range apart, and there is no remainder: a copy past the end
-    repeats the last iteration. Only the last statements of the body, which that copy skips, may then have effects.
+    With `spread`, the copies are a `factor`th of the range apart. Unless the loop is a reduction there is then no
+    remainder: a copy past the end repeats the last iteration. Only the last statements of the body, which that copy
+    skips, may have effects.
     """
     legality.require_counted(loop)
     groups = statement_groups(loop.body)
-    _require_jammable(loop, groups, spread=spread)
+    repeats = spread and loop.kind != "reduction"
+    _require_jammable(loop, groups, repeats=repeats)
     marked = trace.record(replace(loop, note=note, is_blocked=True), "unroll", [loop], reason, f"by {factor}")
-    if not spread:
+    if not repeats:
         lets, end = whole_steps(loop.var.name, loop.start, loop.stop, factor)
-        copies = [tree.substitute(loop.body, {loop.var: loop.var.size + k}) for k in range(factor)]
+        rest = (tree.with_range(loop, end, loop.stop),) if lets else ()
+        gap, steps = sizes.ONE, replace(marked, stop=end, step=sizes.size(factor))
+        if spread:
+            lets += (tree.let("apart", (end - loop.start) // factor, 0),)
+            gap = lets[-1].symbol.size
+            steps = replace(marked, stop=loop.start + gap)
+        copies = [tree.substitute(loop.body, {loop.var: loop.var.size + k * gap}) for k in range(factor)]
         body = tuple(_jammed(loop, [statement_groups(copy) for copy in copies]))
-        unrolled = then(replace(marked, stop=end, step=sizes.size(factor), body=body))
-        return *lets, unrolled, *([tree.with_range(loop, end, loop.stop)] if lets else [])
+        return *lets, then(replace(steps, body=body)), *rest
     apart = tree.let("apart", sizes.ceil_div(sizes.maximum(loop.trips, 0), factor), 0)
     parts = [statement_groups(tree.substitute(loop.body, {}))]
     for k in range(1, factor):
@@ -53,14 +60,14 @@ def unroll_and_jam(
     return apart, then(replace(marked, stop=loop.start + apart.symbol, body=tuple(_jammed(loop, parts))))
 
 
-def _require_jammable(loop: For, groups: list[Block], *, spread: bool) -> None:
+def _require_jammable(loop: For, groups: list[Block], *, repeats: bool) -> None:
     inner = [statement for statement in loop.body if isinstance(statement, For)]
     varying = {loop.var, *(statement.symbol for statement in loop.body if isinstance(statement, Let))}
     for each in inner:
         legality.require_counted(replace(each, step=sizes.ONE))
         if not varying.isdisjoint(sizes.symbols_of([each.start, each.stop, each.step])):
             raise Illegal(f"the range of `{each.var.name}` differs from one iteration of `{loop.var.name}` to the next")
-    if spread:
+    if repeats:
         legality.require_independent(loop)
         repeated = loop.body if not groups or tree.loops(groups[-1]) else sum(groups[:-1], ())
         if loop.kind != "parallel" or tree.lasting_writes(repeated) or tree.holds(repeated, Check):

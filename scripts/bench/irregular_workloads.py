@@ -148,6 +148,19 @@ def scipy_solve_in_loop(m, b):
     return out
 
 
+def scipy_eigh_in_loop(m):
+    from scipy.linalg import eigh
+
+    out = np.empty(m.shape[:2])
+    for i in range(len(m)):
+        out[i] = np.abs(eigh(m[i])[1][:, 0])
+    return out
+
+
+def masked_product(q, k, v):
+    return np.tril(q @ k.T) @ v
+
+
 def csc_product(matrix, x):
     return matrix @ x
 
@@ -160,6 +173,8 @@ def short_columns(n):
 
 WORKLOADS = {
     "scipy_solve_in_loop": (scipy_solve_in_loop, lambda: (normal(501, 4, 4) + 5 * np.eye(4), normal(501, 4))),
+    "scipy_eigh_in_loop": (scipy_eigh_in_loop, lambda: (normal(501, 3, 3, dtype=float),)),
+    "masked_product": (masked_product, lambda: tuple(normal(1001, 64, seed=seed) for seed in range(3))),
     "csc_product": (csc_product, lambda: short_columns(200_003)),
     "sparse_flatnonzero": (sparse_flatnonzero, lambda: (rare(50000003),)),
     "run_masked": (run_masked, lambda: (normal(10000003, dtype=np.float32), np.arange(10000003) % 100000 < 90000)),

@@ -208,3 +208,16 @@ def test_a_row_of_a_few_vectors_is_reduced_without_chains():
 def test_a_mirrored_image_asks_for_its_next_row():
     calls = [(sample((5, n, 3), np.uint8, low=0, high=255),) for n in (700, 256, 30)]
     assert "pj_prefetch(" in check_on_threads(lambda image: image[:, ::-1].copy(), *calls)
+
+
+def test_a_complex_matrix_times_a_vector_is_read_as_it_lies():
+    calls = [(sample((n, m), np.complex64), sample(m, np.complex64)) for n, m in [(50, 301), (3, 7), (9, 0), (1, 40)]]
+    jitted = check(lambda a, x: (a @ x).real ** 2 + (x @ a.T).imag, *calls)
+    text = code(jitted.inspect(*calls[0]))
+    assert "rows side by side" in text and "strided" not in text
+
+
+def test_a_vector_times_a_matrix_takes_rows_that_are_far_apart():
+    calls = [(sample(n), sample((n, m))) for n, m in [(203, 2500), (203, 9001), (7, 30), (900, 301), (0, 30)]]
+    text = check_on_threads(lambda x, a: x @ a, *calls)
+    assert re.search(r"terms for each visit.*\n *for \(.*\+\+\)", text)

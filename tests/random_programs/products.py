@@ -43,6 +43,8 @@ CONTRACTIONS = [
     "{new} = {product}.{reduce}(axis={axis})",
     "{new} = {product}.argmax(axis=-1)",
     "{new} = {product} @ {matrix2}",
+    "{new} = np.tril({product}, {few} - 2) @ {matrix2}",
+    "{new} = np.tril({product}, 2 - {few})",
     "{new} = ({product} {arithmetic} {any})[..., -1, :] + 1",
     "{new} = ({product} @ {matrix2}).{fold}(axis=-1)[..., p]",
     "{new} = np.diagonal({product}, 0, -1, -2) * {product}[..., :1, 0]",

@@ -58,6 +58,8 @@ SEARCHES = [
     "np.searchsorted({table}, {real} * 2, {side}) {arithmetic} {real}",
     "np.searchsorted({table}, np.sort({real}, axis=None), {side})",
     "np.searchsorted({table}, {a}[{where}])",
+    "np.isin({a}, {a}[{where}])",
+    "np.isin({real}, {table}, invert=True)",
     "np.digitize({real}, {table})",
 ]
 SORTS = [

@@ -72,6 +72,13 @@ PJ_INLINE V FN(load_by_shuffle)(const T *p, int stride) {
   return v;
 }
 
+/* The same for a stride of 2. The wanted lanes are the even ones of the first load and the odd ones of the second, so
+   one shuffle serves both. */
+PJ_INLINE V FN(load_every_other)(const T *p) {
+  V both = FN(where)((M)((IOTA & 1) != 0), FN(load)(p + L - 1), FN(load)(p));
+  return FN(permute)(both, (M)(IOTA + IOTA - ((M)(IOTA >= L / 2) & (L - 1))));
+}
+
 #if BITS < 32 && BYTES < 16
 /* The same for a vector that is smaller than a register: two loads cover the span from its ends. */
 PJ_INLINE V FN(load_from_ends)(const T *p, int stride) {
@@ -109,6 +116,7 @@ PJ_INLINE V FN(load_strided)(const T *p, int64_t stride, int64_t count) {
     int64_t span_bytes = ((L - 1) * stride + 1) * (int64_t)sizeof(T);
     if (span_bytes >= 8 && span_bytes <= 32) return FN(load_from_ends)(p, stride);
 #endif
+    if (stride == 2 && L >= 4 && BITS >= 32) return FN(load_every_other)(p);
     /* Any sparser, and loading each lane is as fast. */
     bool is_dense = stride >= 1 && stride <= L / 2 && stride * BITS <= 64;
     if (is_dense && stride * L <= 128) return FN(load_by_shuffle)(p, stride); /* positions fit 8 bits */

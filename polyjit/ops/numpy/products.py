@@ -10,7 +10,7 @@ from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, DType
 from polyjit.ir.machine import current_machine
 from polyjit.ir.sizes import Shape
-from polyjit.ops.core import installed, layout, orders, primitives, registry
+from polyjit.ops.core import control, installed, layout, orders, primitives, registry
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.conversion import as_array, as_dtype, promoted, require_cast, widened
 from polyjit.ops.core.operands import DTypeOption, Operand
@@ -41,6 +41,9 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
     total = partial(primitives.reduce, plus, axes=range(len(shape) - summed, len(shape)))
     if dtype.kind != "c":
         return primitives.cast(total(terms(a, b)), dtype)
+    for matrix, vector in ((a, b), (b, a)):
+        if summed == 1 and vector.ndim == 1 and len(shape) > 1 and _has_long_rows_of_pairs(matrix, shape):
+            return _rows_times_vector(layout.broadcast(matrix, shape), layout.broadcast(vector, shape[-1:]))
     (x, y), (u, v) = primitives.parts(a), primitives.parts(b)
     if not (_is_reused(a, shape) and _is_reused(b, shape)):  # four sums are four chains of FMAs
         return primitives.join(total(terms(x, u)) - total(terms(y, v)), total(terms(x, v)) + total(terms(y, u)))
@@ -48,6 +51,23 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
     real = primitives.apply_in_order("subtract", terms(x, u), terms(y, v))
     imag = primitives.apply_in_order("add", terms(x, v), terms(y, u))
     return primitives.join(total(real), total(imag))
+
+
+def _has_long_rows_of_pairs(matrix: Array, shape: Shape) -> bool:
+    """The parts of a complex number alternate only in the caller's arrays."""
+    is_own = matrix.storage.external and not matrix.lenses and not _is_reused(matrix, shape)
+    return is_own and matrix.strides[-1] == 1 and not sizes.nonnegative(current_machine().short_row - shape[-1])
+
+
+def _rows_times_vector(rows: Array, vector: Array) -> Array:
+    """Each part of the result is a real product with a row as it lies in memory, so no pair has to be taken apart."""
+    pairs, (u, v) = xp.stack(primitives.parts(rows), -1), primitives.parts(vector)
+    factors = xp.empty((2, *pairs.shape[-2:]), u.dtype)
+    # The branch keeps this out of the product's loops, where the factors would become four arrays again.
+    with control.when(control.is_positive(rows.sizes[-1])):
+        factors[0, :, 0], factors[0, :, 1], factors[1, :, 0], factors[1, :, 1] = u, -v, v, u
+    terms = (primitives.apply_in_order("multiply", pairs, layout.broadcast(factors[k], pairs.sizes)) for k in range(2))
+    return primitives.join(*(primitives.reduce("add", each, (pairs.ndim - 2, pairs.ndim - 1)) for each in terms))
 
 
 def _with_tall_sum(shape: Shape, summed: int) -> Shape:

@@ -23,9 +23,11 @@ from polyjit.passes.visiting import inside_out
 from polyjit.schedule.interchange import is_linear
 
 
-def join_channels(block: Block) -> Block:
+def join_channels(block: Block, *, only_reductions: bool = False) -> Block:
+    """Reductions are joined ahead of interchange, which would take their strides for a reason to go down columns."""
+
     def rule(loop: For) -> Block | None:
-        nest = _rerolled(loop)
+        nest = None if only_reductions and loop.kind != "reduction" else _rerolled(loop)
         if not nest or not is_linear(nest, nest[-1].body):
             return None
         return (schedule.coalesce(nest, "their elements lie end to end", name=loop.var.name),)

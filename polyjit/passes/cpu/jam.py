@@ -64,7 +64,17 @@ def _several_terms(loop: For, terms: int, machine: Machine) -> Block:
         return replace(jammed, body=tuple(combined if statement is row else statement for statement in jammed.body))
 
     note = f"{terms} terms for each visit to the accumulators"
-    return schedule.unroll_and_jam(loop, terms, "loading and storing them takes the time", note=note, then=one_visit)
+    reason, spread = "loading and storing them takes the time", _streams_rows(loop, machine)
+    return schedule.unroll_and_jam(loop, terms, reason, note=note, spread=spread, then=one_visit)
+
+
+def _streams_rows(loop: For, machine: Machine) -> bool:
+    """Whether each term is a row that no other reads. Terms that are far apart then each continue one long stream."""
+    (row,) = tree.loops(loop.body)
+    terms = [access for access in tree.accesses(row.body) if {loop.var, row.var} <= access.symbols]
+    is_long = not sizes.nonnegative(4 * machine.jam_terms - loop.trips)
+    are_rows = all(loop.var.size in term.index and term.stride(row.var) in (1, 2) and not term.args for term in terms)
+    return is_long and bool(terms) and are_rows
 
 
 def only_accumulates(steps: For, body: Block) -> bool:

@@ -77,11 +77,11 @@ def _reorder(outer: For, unknown: frozenset[Symbol], machine: Machine) -> Block:
         reason, note = "a tile uses up the cache lines on both sides", "a transpose, in blocks"
         return tree.nested(loops[:-2], (schedule.tile(loops[-2:], machine.transpose_block, reason, note=note),))
 
-    def sunk(longest: int, what: str, reason: str, *, copies: bool = False) -> Block:
+    def sunk(longest: int, what: str, reason: str, *, copies: bool = False, stretch: int = 1) -> Block:
         *around, loop = ordered([*others, best])
         if copies:
             loop = registers.copy_rows(loop, "copying is then a transpose, and the rest has unit strides")
-        *lets, strips = _in_strips(loop, longest, reason, f"strips of {what}", machine)
+        *lets, strips = _in_strips(loop, longest, reason, f"strips of {what}", machine, stretch)
         return *lets, *tree.nested(around, (strips,))
 
     def plain() -> Block:
@@ -93,7 +93,8 @@ def _reorder(outer: For, unknown: frozenset[Symbol], machine: Machine) -> Block:
     if tree.loops(body) and can_sink(loop) and not is_wasteful and (outer.kind == "parallel" or not others):
         longest = machine.strip if outer.kind == "parallel" else 2 * machine.narrow_strip
         if _has_better_strides(loop):
-            return sunk(longest, "columns", "it has shorter strides than the loops inside it")
+            stretch = machine.strip_stretch if outer.kind == "parallel" and _only_streams(body, machine) else 1
+            return sunk(longest, "columns", "it has shorter strides than the loops inside it", stretch=stretch)
         if _slides(loop):
             windows = sunk(longest, "windows, side by side", "neighbouring windows fill a vector")
             if _are_short(tree.loops(body), machine):
@@ -105,15 +106,24 @@ def _reorder(outer: For, unknown: frozenset[Symbol], machine: Machine) -> Block:
     return plain()
 
 
-def _in_strips(loop: For, longest: int, reason: str, note: str, machine: Machine) -> Block:
-    """Strips of even width, in a number that the threads can share."""
-    length = loop.trips
-    most = size(longest) if longest <= machine.narrow_strip else sizes.minimum(length, longest)
+def _in_strips(loop: For, longest: int, reason: str, note: str, machine: Machine, stretch: int) -> Block:
+    """Strips of even width, in a number that the threads can share. Of several, each may `stretch` by that factor."""
+    length, widest = loop.trips, stretch * longest
+    most = size(longest) if longest <= machine.narrow_strip else sizes.minimum(length, widest)
+    limit = sizes.minimum(sizes.maximum(sizes.ceil_div(length, 2), longest), widest) if stretch > 1 else longest
     ways = size(THREADS) if loop.kind == "parallel" else sizes.ONE  # a sum's order must not depend on the threads
-    count = tree.let("strips", expr.runtime("strips", length, longest, ways), 0, sizes.maximum(length, 0))
-    width = tree.let("strip_width", expr.runtime("strip_width", length, count.symbol, machine.strip_step), 0, longest)
+    count = tree.let("strips", expr.runtime("strips", length, limit, ways), 0, sizes.maximum(length, 0))
+    width = tree.let("strip_width", expr.runtime("strip_width", length, count.symbol, machine.strip_step), 0, widest)
     strips = schedule.split(loop, width.symbol, reason, most=most, strips=count.symbol.size, note=note)
     return count, width, strips.around(schedule.sink(strips.within(loop), reason, room=most))
+
+
+def _only_streams(body: Block, machine: Machine) -> bool:
+    """Whether it is one light reduction. Each row then costs little but its fetch, which starts slowly."""
+    match tree.loops(body):
+        case [For(kind="reduction") as terms]:
+            return len(tree.assignments(terms.body)) == 1 and cost.operations(terms.body) <= machine.jam_cost // 2
+    return False
 
 
 def _axis(loop: For, body: Block) -> int:
