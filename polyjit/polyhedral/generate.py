@@ -45,13 +45,16 @@ def loops(schedule: isl.Schedule, notation: Notation, statements: list[ArrayStat
     names = [letter for letter in _COUNTERS if letter not in taken] or _COUNTERS
     # Every statement is inside a loop for each of its extents, so an empty extent already runs nothing.
     # Told that they are positive, ISL leaves out the tests that would say so again.
-    root = _ast(str(schedule), str(notation.positive_parameters()))
+    text, order = notation.anonymous(f"{notation.positive_parameters()}\n{schedule}")
+    context, _, anonymous = text.partition("\n")
+    given = notation.parameters
+    root, parameters = _ast(anonymous, context), {f"P{k}": given[name] for k, name in enumerate(order)}
 
     def instance(name: str, point: Sequence[Size]) -> Block:
         statement = statements[int(name[1:])]
         return tree.substitute(statement.body, dict(zip(statement.iterators, point, strict=True)))
 
-    return block(root, notation.parameters, lambda level: names[level % len(names)], instance)
+    return block(root, parameters, lambda level: names[level % len(names)], instance)
 
 
 def block(

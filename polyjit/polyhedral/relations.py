@@ -26,6 +26,8 @@ CONTEXT.set_schedule_treat_coalescing(0)
 
 _KEYWORDS = "min max floor ceil floord ceild mod and or not implies exists true false rat nan infty infinity"
 
+_WORD = re.compile(r"\b[a-z]\w*\b(?!:)")  # that may be a parameter, which a key in the text of a schedule is not
+
 _CONNECTIVES = {"bitwise_and": "(({}) and ({}))", "bitwise_or": "(({}) or ({}))", "invert": "(not ({}))"}
 _RELATIONS = {"equal": "=", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
 
@@ -124,7 +126,7 @@ class Notation:
 
     def _parse(self, tuples: str, constraints: Iterable[str]) -> str:
         body = f"{{ {tuples} : {' and '.join(constraints) or 'true'} }}"
-        used = [name for name in self._parameters.values() if re.search(rf"\b{name}\b", body)]
+        used = filter(set(_WORD.findall(body)).__contains__, self._parameters.values())
         return f"[{', '.join(used)}] -> {body}"
 
     def universe(self, space: Instances) -> isl.Set:
@@ -186,7 +188,21 @@ class Notation:
         )
 
     def _relation(self, a: Instances, b: Instances, constraints: list[str]) -> isl.Map:
-        return _map(self._parse(f"{_tuple(a, 'i')} -> {_tuple(b, 'j')}", constraints))
+        tuples = (_tuple(space, letter).removeprefix(space.name) for space, letter in ((a, "i"), (b, "j")))
+        text, names = self.anonymous(self._parse(" -> ".join(tuples), constraints))
+        pairs = _map(text)
+        for position, name in enumerate(names):
+            pairs = pairs.set_dim_name(isl.dim_type.param, position, name)
+        return pairs.set_tuple_name(isl.dim_type.in_, a.name).set_tuple_name(isl.dim_type.out, b.name)
+
+    def anonymous(self, text: str) -> tuple[str, list[str]]:
+        """With P0, P1 and so on for the parameters, and their names. Like questions then have the same text."""
+        own, numbers = set(self._parameters.values()), dict[str, int]()
+
+        def numbered(word: re.Match[str]) -> str:
+            return f"P{numbers.setdefault(word[0], len(numbers))}" if word[0] in own else word[0]
+
+        return _WORD.sub(numbered, text), list(numbers)
 
     def band(self, members: Iterable[tuple[Instances, int]]) -> isl.MultiUnionPwAff:
         pieces = "; ".join(f"{_tuple(space, 'i')} -> [(i{dimension})]" for space, dimension in members)
