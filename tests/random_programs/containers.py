@@ -47,7 +47,7 @@ SIMPLE = [
     "table[{small}] = {made}", "table.append({made})", "table[0], table[{small}] = table[{small}], table[0]",
     "bisect.insort({list}, {value})", "total += {list} == {other}", "total += np.array({list}, float).sum()",
     "pairs.append(({key}, {value}))", "if pairs: total += pairs.pop()[1]", "pairs.sort()",
-    "total += ({key}, 0.5) in pairs",
+    "total += ({key}, 0.5) in pairs", "total += {list} < {other}", "parts.append(x)",
     *["d[{key}] = d.get({key}, 0) + 1"] * 2, "d[{key}] = {value}", "total += d.pop({key}, 1)", "total += d[{key}]",
     "total += d.setdefault({key}, {value})", "if d: total += d.popitem()[0]", "d = dict(d)", "d.update({{key}: 1})",
     "groups.setdefault({key}, []).append({value})", "groups[{key}] = {made}", "groups.pop({key}, None)",
