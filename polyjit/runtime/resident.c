@@ -4,6 +4,11 @@
 /* Other functions are declared here, because each system header costs more than all the rest. */
 #include <stdint.h>
 
+/* Its time goes into the functions that it calls, and the very first call waits for this file. */
+#ifndef __clang__
+#pragma GCC optimize("O0")
+#endif
+
 #ifdef _OPENMP
 int omp_get_thread_num(void);
 int omp_get_max_threads(void);
