@@ -19,6 +19,8 @@ COMPLEX128: DType = np.dtype(np.complex128)
 
 def exact_text(value: object) -> str:
     """Equal just for the same constant: NaN is NaN, and neither -0.0 nor -NaN loses its sign."""
+    if type(value) is int:  # as for every node that is not a constant
+        return repr(value)
     if isinstance(value, complex | np.complexfloating):
         return f"{type(value).__name__}({exact_text(value.real)}, {exact_text(value.imag)})"
     is_negative_nan = isinstance(value, float | np.floating) and value != value and np.signbit(value)

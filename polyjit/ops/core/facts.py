@@ -34,6 +34,7 @@ class Facts:
         self._typical: dict[Symbol, int] = {}
         self._solved: dict[Atom, Size] = {}
         self._normal_forms: dict[Size, Size] = {}  # since the last equality
+        self._signs: dict[Size, bool] = {}  # whether these are nonnegative, which is proved or guarded already
         self._guarded: set[tuple[str, Size]] = set()
 
     def define(self, name: str, value: int, term: Term, lower: int | None = None, typical: int = 0) -> Size:
@@ -145,7 +146,9 @@ class Facts:
 
     def at_least(self, a: SizeLike, b: SizeLike) -> bool:
         difference = self.normal(size(a) - b)
-        holds = self.value(difference) >= 0
+        if (holds := self._signs.get(difference)) is not None:
+            return holds
+        holds = self._signs[difference] = self.value(difference) >= 0
         claim = difference if holds else -difference - 1
         if not sizes.nonnegative(claim):
             self._guard(Guard("nonnegative", claim))
