@@ -56,6 +56,8 @@ class Machine(Target):
     chains: int = 4  # the most vectors of accumulators, which hide the latency of an addition
     heavy_cost: int = 32  # beside this much, with up to four loads and stores, counting lanes is free
     search_block: int = 128  # elements that a search tests before it may stop
+    search_vectors: int = 8  # the most that such a block fills
+    saturation_blocks: int = 8  # between tests of an extreme of bytes, which has to fold its vectors before it can stop
     extreme_block: int = 8192  # elements of a long array that `argmax` reads a second time
     lookup_batch: int = 1024  # results of a selection or a search that wait in L1 for the rest of their loop
     transpose_cost: int = 24  # beside more, loading lane by lane costs little
@@ -79,6 +81,8 @@ class Machine(Target):
     recurrence_cost: int = 40  # a longer body hides the wait for the step before it
 
     # Strips and blocks
+    short_loop: int = 16  # iterations; one that never has more is not cut at a pivot, or moved for its stride
+    untouched_zeros: int = 1 << 22  # bytes; below this, filling an array takes less than a few page faults
     strip: int = 1024  # elements: long enough to stream, and short enough for a few rows of accumulators in L1
     strip_stretch: int = 4  # times that, where there is one row of accumulators and streaming is all that counts
     narrow_strip: int = 128  # where whole rows must stay in L1; temporaries this wide also waste little
@@ -88,6 +92,8 @@ class Machine(Target):
     stage_rows: int = 16  # the most that go through their loops together
     sweep_block: int = 512  # elements that all steps finish before the next, where a sweep is a single loop
     stream_block: int = 4096  # the same, if each step moves on to other memory
+    streams: int = 4  # rows of an operand that are packed side by side, which keeps more of memory busy
+    nest_rows_ahead: int = 8  # how far ahead the rows of a nest's tile are asked for
     prefetch_rows: int = 2  # how far ahead gathered rows are asked for
 
     # Time tiles

@@ -13,31 +13,32 @@ from dataclasses import replace
 
 from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
+from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size
 from polyjit.ir.tree import Block, For, If
 from polyjit.passes.visiting import outside_in
 from polyjit.polyhedral import legality
 
 
-def split_at_pivots(block: Block) -> Block:
-    return outside_in(block, _split)
+def split_at_pivots(block: Block, machine: Machine) -> Block:
+    return outside_in(block, lambda loop: _split(loop, machine))
 
 
-def _split(loop: For) -> Block | None:
+def _split(loop: For, machine: Machine) -> Block | None:
     if loop.is_blocked or loop.mode != "plain":
         return (loop,)
     if loop.kind != "sequential" or loop.origin is None or tree.depth([loop]) > 2 or len(points := _pivots(loop)) != 1:
         return None
     (point,) = points
-    if point.constant is not None or sizes.nonnegative(16 - loop.trips):
+    if point.constant is not None or sizes.nonnegative(machine.short_loop - loop.trips):
         return None
     first, _, last = schedule.cut(loop, [point, point + 1], "only that iteration writes what the others read")
     sides = [legality.classified(tree.with_range(side, side.start, side.stop)) for side in (first, last)]
     if any(side.kind == "sequential" for side in sides):
         return None
-    before, after = (replace(side, body=split_at_pivots(legality.classify_loops(side.body))) for side in sides)
+    before, after = (replace(side, body=split_at_pivots(legality.classify_loops(side.body), machine)) for side in sides)
     is_reached = expr.call("bitwise_and", expr.less(loop.start - 1, point), expr.less(point, loop.stop))
-    pivot = split_at_pivots(tree.substitute(loop.body, {loop.var: point}))
+    pivot = split_at_pivots(tree.substitute(loop.body, {loop.var: point}), machine)
     return before, If(is_reached, pivot), after
 
 

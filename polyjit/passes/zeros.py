@@ -10,23 +10,22 @@ from __future__ import annotations
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.dtypes import INT64
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Assign, Block, For, If, Statement
 
-LEAST_BYTES = 1 << 22  # below this, filling takes less than a few page faults
+
+def leave_zeros_untouched(block: Block, machine: Machine) -> Block:
+    return tuple(_guarded(statement, machine) for statement in block)
 
 
-def leave_zeros_untouched(block: Block) -> Block:
-    return tuple(map(_guarded, block))
-
-
-def _guarded(statement: Statement) -> Statement:
+def _guarded(statement: Statement, machine: Machine) -> Statement:
     if isinstance(statement, If):
-        return tree.map_blocks(statement, leave_zeros_untouched)
+        return tree.map_blocks(statement, lambda block: leave_zeros_untouched(block, machine))
     array = _zeroed(statement) if isinstance(statement, For) else None
-    if array is None or sizes.nonnegative(LEAST_BYTES - 1 - array.bytes):
+    if array is None or sizes.nonnegative(machine.untouched_zeros - 1 - array.bytes):
         return statement
     start = expr.make("address", INT64, (expr.load(array, [0] * len(array.shape)),))
-    is_done = expr.runtime("zero_pages", start, array.bytes, LEAST_BYTES)
+    is_done = expr.runtime("zero_pages", start, array.bytes, machine.untouched_zeros)
     return If(expr.call("equal", is_done, expr.integer(0)), (statement,))
 
 

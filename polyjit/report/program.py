@@ -91,7 +91,7 @@ class Program:
 
     @property
     def scheduled_by(self) -> Literal["isl", "source order"]:
-        """ISL, only if it scheduled every loop nest."""
+        """Source order, if ISL gave up on any of what it was given. `schedule` names the loops that it was not."""
         return "isl" if all(record.by == "isl" for record in self._variant.compiled.schedules) else "source order"
 
     @property

@@ -33,6 +33,7 @@ SMALL = replace(
     search_block=8,
     extreme_block=12,
     lookup_batch=40,
+    short_loop=2,
     strip=32,
     narrow_strip=16,
     transpose_block=(16, 8),

@@ -32,7 +32,7 @@ def unit_stride_innermost(block: Block, machine: Machine) -> Block:
     return _reordered(block, tree.defined_symbols(block), machine)
 
 
-def follow_rows(block: Block) -> Block:
+def follow_rows(block: Block, machine: Machine) -> Block:
     """Interchanges a recurrence that walks down columns. This comes ahead of time tiling, which keeps the order."""
 
     def rule(outer: For) -> Block | None:
@@ -44,7 +44,7 @@ def follow_rows(block: Block) -> Block:
         along = [loop for loop in nest if stores and all(store.stride(loop.var) in (1, -1) for store in stores)]
         if len(along) != 1 or 2 * cost.stride_cost(along[0].var, body) > cost.stride_cost(nest[-1].var, body):
             return None
-        if any(sizes.nonnegative(16 - loop.trips) for loop in (along[0], nest[-1])):
+        if any(sizes.nonnegative(machine.short_loop - loop.trips) for loop in (along[0], nest[-1])):
             return None
         order = [*(loop for loop in nest if loop is not along[0]), along[0]]
         legality.require_order(nest, order, exact=True)

@@ -36,8 +36,6 @@ from polyjit.polyhedral.nest_schedule import NestSchedule, left_in_order
 from polyjit.polyhedral.relations import OverBudget
 from polyjit.schedule import Illegal
 
-_ROWS_AHEAD = 8
-
 
 def tile_nest(loop: For, machine: Machine, *, may_share: bool) -> Block | None:
     """Unless it `may_share`, the threads belong to a loop further out."""
@@ -301,14 +299,14 @@ class _Tile:
             return tree.replace_accesses(code, stored)
 
         code = tree.substitute(self._band.leaf(hoisted, place, in_vectors=in_vectors), at(box))
-        return *map(Declare, own.values()), *tree.rewrite(code, _with_prefetches)
+        return *map(Declare, own.values()), *tree.rewrite(code, lambda rows: _with_prefetches(rows, self._machine))
 
 
-def _with_prefetches(rows: Statement) -> Block | None:
+def _with_prefetches(rows: Statement, machine: Machine) -> Block | None:
     """A box has a short piece of each of many rows, which no processor sees coming."""
     match rows:
         case For(kind="parallel", mode="plain", body=(For(mode="plain") as along,)):
-            ahead = expr.substituter({rows.var: rows.var.size + _ROWS_AHEAD, along.var: along.start})
+            ahead = expr.substituter({rows.var: rows.var.size + machine.nest_rows_ahead, along.var: along.start})
             strides = {access: access.stride(rows.var) for access in tree.accesses(along.body) if not access.args}
             far = (access for access, stride in strides.items() if stride is not None and stride.constant is None)
             counts = {ahead(access): along.trips if along.var in access.symbols else 1 for access in far}

@@ -26,7 +26,6 @@ from polyjit.passes.cpu.simd.vectorise import vectorise
 from polyjit.passes.variables import name_values
 from polyjit.schedule.interchange import unravel
 
-STREAMS = 4  # rows of an operand that are read side by side, which keeps more of memory busy
 TILES_AT_ONCE = 8
 SHORT = 4  # a loop of no more iterations would not fill a vector
 LIGHT = 6  # additions; an operand that costs more is always computed in vectors, and its code is not unrolled
@@ -207,17 +206,17 @@ class _Panels:
     def _in_streams(self, first: Size, groups: Size, one_step: Callable[[Size], For]) -> For:
         """Each group for several steps at a time. Past the end, the last step is copied again."""
         (chunk,), along = self._window.depth, self._window.it.depth[0].var
-        start = tree.counter(chunk.var.name, chunk.stop)
+        start, streams = tree.counter(chunk.var.name, chunk.stop), self._window.machine.streams
 
         def stream(group: Size, number: Size) -> Block:
             step = tree.let("step", minimum(number + start, chunk.stop - 1), 0, chunk.stop - 1)
-            ahead = {self._var: first + group * self._width, along: size(step.symbol) + self._window.step0 + STREAMS}
+            ahead = {self._var: first + group * self._width, along: size(step.symbol) + self._window.step0 + streams}
             hints = prefetches(self._parts, ahead, self._var, self._width)
             return step, *hints, *tree.substitute((one_step(group),), {chunk.var: size(step.symbol)})
 
         mode: tree.Mode = "unrolled" if self._is_light else "plain"
-        across = tree.loop("panel", groups, lambda group: [tree.loop("u", STREAMS, partial(stream, group), mode)])
-        return For(start, ZERO, chunk.stop, (replace(across, mode="scalar"),), size(STREAMS))
+        across = tree.loop("panel", groups, lambda group: [tree.loop("u", streams, partial(stream, group), mode)])
+        return For(start, ZERO, chunk.stop, (replace(across, mode="scalar"),), size(streams))
 
 
 @cache

@@ -28,8 +28,6 @@ from polyjit.passes.visiting import inside_out, outside_in
 from polyjit.polyhedral import legality
 
 _REASON = "a search can stop early"
-_VECTORS_IN_BLOCK = 8
-_BLOCKS_IN_STRIP = 8  # of an extreme, which has to fold its vectors before it can stop
 
 
 @dataclass(frozen=True)
@@ -153,7 +151,7 @@ def _stopping(loop: For, machine: Machine) -> Block | None:
     if (search := _as_search(loop)) is None:
         return None
     itemsize = _widest(loop)
-    width = min(machine.search_block, _VECTORS_IN_BLOCK * machine.vector_bytes // itemsize)
+    width = min(machine.search_block, machine.search_vectors * machine.vector_bytes // itemsize)
 
     def block_at(first: Size, count: Size) -> tuple[For, _Search]:
         var = tree.counter(loop.var.name, count)
@@ -195,7 +193,8 @@ def _saturating(loop: For, machine: Machine) -> Block | None:
     if update is None or update.combine not in ("maximum", "minimum") or update.target.dtype.itemsize > 1:
         return None
     limit = expr.const(dtypes.limits(update.target.dtype)[update.combine == "maximum"], update.target.dtype)
-    strips = schedule.split(loop, _BLOCKS_IN_STRIP * machine.search_block, _REASON, note="ends at the limit of a byte")
+    width = machine.saturation_blocks * machine.search_block
+    strips = schedule.split(loop, width, _REASON, note="ends at the limit of a byte")
     body = replace(strips.within(loop), is_blocked=True), If(expr.call("equal", update.target, limit), (Break(),))
     return (replace(strips.around(body), kind="sequential"),)
 
