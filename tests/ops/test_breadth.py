@@ -176,6 +176,7 @@ def test_filling():
         lambda x: put(x.T.flat, slice(None, None, 5), 7),
         lambda x: np.put(x, [0, -1, 5], [8, 9]),
         lambda x: np.put(x.T, [0, -1, 5], x[0] * 2),
+        lambda x: np.put(x[: 1 + int(x[0, 0] > 0), :3], [0, 2], x[2]),
         lambda x: np.put(x[1], [3, -4, 3], x[1]),
         lambda x: np.putmask(x, x > 0, x[0]),
         lambda x: np.place(x, x < 0, [1, 2, 3]),

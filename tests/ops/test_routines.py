@@ -32,6 +32,16 @@ def test_results_whose_size_depends_on_data():
     check_all(functions, (sample((6, 2), int),), (sample((9, 5), int, 1),), (sample((2, 0), int),), opt=1)
 
 
+def test_such_a_routine_inside_a_try():
+    def f(x):
+        try:
+            return np.unique(x).sum() + np.unique(x[::2])[-1]
+        except ValueError:
+            return x[0]
+
+    check(f, (sample(30),), opt=0)
+
+
 def test_linear_algebra():
     functions = [
         lambda a, b: (linalg.solve(a, b), linalg.solve(a[None], b[:, 0]), linalg.inv(a), linalg.cholesky(a)),

@@ -114,6 +114,12 @@ def _put_in_turn(target: Array, key: object, values: Operand) -> None:
             store()
 
 
+def _flattens_to_a_view(array: Array) -> bool:
+    if array.ndim == 1:
+        return True
+    return array.is_whole and not array.storage.hides_gaps and (not array.storage.external or array.flags.c_contiguous)
+
+
 class Flat(Symbolic):
     """`array.flat`."""
 
@@ -132,7 +138,7 @@ class Flat(Symbolic):
 
     def __setitem__(self, key: object, value: Operand) -> None:
         is_scatter = isinstance(key, Array) and key.ndim and key.dtype.kind == "i"
-        if is_scatter and (self._array.ndim == 1 or self._array.flags.c_contiguous):
+        if is_scatter and _flattens_to_a_view(self._array):
             _put_in_turn(xp.reshape(self._array, -1), key, value)
             return
         places = xp.arange(self._array.size)[key]

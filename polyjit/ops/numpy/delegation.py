@@ -167,20 +167,23 @@ def _results(
     shapes: Shapes,
     trials: tuple[np.ndarray | np.generic, ...],
 ) -> list[Array]:
-    """A first call keeps the results and reports their unknown extents. One more call fetches each."""
+    """A first call keeps the results and reports their unknown extents. One more call fetches each.
+
+    Those follow at once, so all routines share one key. It stays the same if a `try` has the statement captured again.
+    """
     unknown = [
         (k, axis, n) for k, shape in enumerate(shapes) for axis, n in enumerate(shape) if isinstance(n, FromData)
     ]
 
     def start(kept: Kept, *arrays: np.ndarray) -> list[int]:
-        results = kept[start] = [
+        results = kept[_results] = [
             np.copy(result) if any(np.may_share_memory(result, array) for array in arrays) else result
             for result in run(kept, *arrays)
         ]
         return [results[k].shape[axis] for k, axis, _ in unknown] or [0]
 
     def fetch(k: int, kept: Kept, _: np.ndarray) -> object:
-        return kept[start][k]
+        return kept[_results][k]
 
     report = from_node(effects.call(Routine(name, start, only_reads=True), nodes, INT64, (size(len(unknown) or 1),)))
     extents = [layout.bind_count(report[k].read(), n.most) for k, (_, _, n) in enumerate(unknown)]
