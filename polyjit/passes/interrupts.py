@@ -38,8 +38,11 @@ def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> B
         is_unbounded = _is_unbounded(statement) and statement.origin is not None
         if is_unbounded or _depth(statement) > 1:
             start = _first_segment(body)
-            work = sizes.maximum(_manageable(cost.work(body[start:] if start else statement.body)), 1)
-            if is_unbounded or not (polled and sizes.nonnegative(SMALL_WORK - work)):
+            work = _manageable(cost.work(body[start:] if start else statement.body))
+            # Proofs about the work of register tiles would take longer than all the other passes, and fail.
+            is_tiled = work.constant is None and tree.holds(body, tree.Invoke)
+            work = sizes.Compound("max", work, sizes.ONE).size if is_tiled else sizes.maximum(work, 1)
+            if is_unbounded or is_tiled or not (polled and sizes.nonnegative(SMALL_WORK - work)):
                 poll = Poll(expr.integer(GUESSED_WORK if polled and tree.is_loose(work) else work))
                 body = (*body[:start], poll, *body[start:])
         return replace(statement, body=body)
