@@ -16,6 +16,9 @@ import numpy as np
 import pytest
 from math_accuracy import ulp_errors
 
+from polyjit.codegen.entry import OBJECT_LAYOUT
+from polyjit.runtime import compiler, toolchain
+
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 INCLUDE = Path(__file__).parents[2] / "polyjit" / "codegen" / "include"
@@ -385,3 +388,15 @@ def test_nested_scalar_calls_expand_linearly():
         return len(preprocess(f'#include "pj_scalar.h"\n{"pj_exp(pj_max(x, " * depth}x{"))" * depth}'))
 
     assert size(30) - size(20) == size(20) - size(10)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_any_headers_can_be_in_one_program(step):
+    """The first of two names that clash may be a macro, so they are included in both orders."""
+    everywhere = ("pj_runtime.h", "pj_vector.h", "pj_random.h")  # which others build on
+    apart = ("pj_export.h", "pj_fast_path.h")  # which no program includes
+    paths = sorted(INCLUDE.glob("*.h"))[::step]
+    names = [path.name for path in paths if path.name not in apart and "Template" not in path.read_text()]
+    includes = "".join(f'#include "{name}"\n' for name in (*everywhere, *names))
+    found = toolchain.find()
+    assert compiler.build(found.command, found.flags, f"{OBJECT_LAYOUT}{includes}")

@@ -151,6 +151,13 @@ def test_decompositions_have_scipys_bits(dtype, shapes):
     assert is_without_python(jitted, *calls[0]) == systems.can_solve(None)
 
 
+def test_a_matrix_that_scipy_may_misread_is_refused():
+    unaligned = np.zeros(33, "u1")[1:].view(float).reshape(2, 2)
+    for a in (unaligned, np.eye(2, dtype=">f8")):
+        with pytest.raises(polyjit.CompileError, match="unaligned or big-endian"):
+            polyjit.jit(lambda a: linalg.inv(a), strict=True, opt=0)(a)
+
+
 def test_norms_have_scipys_types():
     functions = [
         lambda a: (linalg.norm(a[0]), linalg.norm(a[1] * 1j), linalg.norm(a), linalg.norm(a[0], 1)),

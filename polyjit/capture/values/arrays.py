@@ -85,7 +85,7 @@ class Arrays:
             layout = ((ONE,), (ONE,)) if flat else (tuple(shape[axis] for axis in order), in_order)
             position = len(self.inputs)
             storage = tracer().storage(self._input("input", name, dtype, *layout, encoding), external=True)
-            storage.swapped = encoding.swapped
+            storage.swapped, storage.unaligned = encoding.swapped, not encoding.aligned
         if flat:
             index = (sum(map(operator.mul, sizes.identity_map(real.ndim), strides), _offset(real, source, first)),)
         elif first is not None:

@@ -44,7 +44,7 @@ typedef struct {
 #define PJ_LAPACK(address, ...) pj_lapack(address, (void *[PJ_FORTRAN_ARGUMENTS]){__VA_ARGS__})
 static PJ_NOINLINE void pj_lapack(int64_t address, void **pointers) { PJ_FORTRAN(void, address, pointers); }
 
-static inline char *pj_at(const pj_system *s, char *matrix, int64_t i, int64_t j) {
+static inline char *pj_entry_at(const pj_system *s, char *matrix, int64_t i, int64_t j) {
   return matrix + (i + j * s->n) * s->call->bytes;
 }
 
@@ -71,7 +71,7 @@ static inline void pj_set_real(const pj_system *s, char *at, double value) {
 static bool pj_is_mirrored(const pj_system *s, double sign) {
   for (int j = 0; j < s->n; j++)
     for (int i = 0; i <= j; i++) {
-      char *here = pj_at(s, s->a, i, j), *across = pj_at(s, s->a, j, i);
+      char *here = pj_entry_at(s, s->a, i, j), *across = pj_entry_at(s, s->a, j, i);
       if (pj_real_at(s, here) != pj_real_at(s, across) || pj_imag_at(s, here) != sign * pj_imag_at(s, across))
         return false;
     }
@@ -85,7 +85,7 @@ static int pj_survey(pj_system *s) {
   for (int j = 0; j < s->n; j++) {
     double column = 0;
     for (int i = 0; i < s->n; i++) {
-      double size = pj_size_at(s, pj_at(s, s->a, i, j));
+      double size = pj_size_at(s, pj_entry_at(s, s->a, i, j));
       sums[i] += size, column += size;
       if (size != 0)
         below = pj_imax(below, i - j), above = pj_imax(above, j - i);
@@ -112,7 +112,7 @@ static int pj_survey(pj_system *s) {
 static void pj_complete(const pj_system *s, char kept, double sign) {
   for (int j = 0; j < s->n; j++)
     for (int i = 0; i < j + (kept == 'L' && sign); i++) {
-      char *upper = pj_at(s, s->a, i, j), *lower = pj_at(s, s->a, j, i);
+      char *upper = pj_entry_at(s, s->a, i, j), *lower = pj_entry_at(s, s->a, j, i);
       char *from = kept == 'U' ? upper : lower, *to = kept == 'U' ? lower : upper;
       pj_set_real(s, to, sign ? pj_real_at(s, from) : 0);
       if (s->call->bytes > s->call->real_bytes)
@@ -142,10 +142,11 @@ static bool pj_solve_tridiagonal(pj_system *s) {
   int info, *n = &s->n;
   char *bands[5]; /* the three diagonals, the one that pivoting fills, and the rest of the work array */
   for (int k = 0; k < 5; k++)
-    bands[k] = pj_at(s, s->work, 0, k);
+    bands[k] = pj_entry_at(s, s->work, 0, k);
   for (int k = 0; k < 3; k++)
     for (int i = 0; i < s->n - (k != 1); i++)
-      __builtin_memcpy(pj_at(s, bands[k], i, 0), pj_at(s, s->a, i + (k == 0), i + (k == 2)), s->call->bytes);
+      __builtin_memcpy(pj_entry_at(s, bands[k], i, 0), pj_entry_at(s, s->a, i + (k == 0), i + (k == 2)),
+                       s->call->bytes);
   PJ_LAPACK(m->factor, n, bands[0], bands[1], bands[2], bands[3], s->pivots, &info);
   if (info)
     return false;
@@ -162,7 +163,7 @@ static bool pj_solve_diagonal(pj_system *s) {
   const pj_method *m = &s->call->triangular;
   double least = __builtin_inf();
   for (int i = 0, one = 1, info; i < s->n; i++) {
-    char *pivot = pj_at(s, s->a, i, i);
+    char *pivot = pj_entry_at(s, s->a, i, i);
     double size = pj_size_at(s, pivot), divisor = pj_real_at(s, pivot);
     double reciprocal = s->call->bytes == sizeof(float) ? (float)(1 / divisor) : 1 / divisor;
     if (size == 0)
@@ -171,10 +172,10 @@ static bool pj_solve_diagonal(pj_system *s) {
     if (s->call->inverts)
       PJ_LAPACK(m->invert, "U", "N", &one, pivot, &one, &info);
     else if (s->call->bytes > s->call->real_bytes)
-      PJ_LAPACK(m->solve, "U", "N", "N", &one, &s->sides, pivot, &one, pj_at(s, s->x, i, 0), &s->n, &info);
+      PJ_LAPACK(m->solve, "U", "N", "N", &one, &s->sides, pivot, &one, pj_entry_at(s, s->x, i, 0), &s->n, &info);
     else
       for (int j = 0; j < s->sides; j++) {
-        char *at = pj_at(s, s->x, i, j);
+        char *at = pj_entry_at(s, s->x, i, j);
         pj_set_real(s, at, s->n == 1 ? pj_real_at(s, at) / divisor : pj_real_at(s, at) * reciprocal);
       }
   }
@@ -252,12 +253,12 @@ static bool pj_solve_system(pj_system *s, const void *matrix) {
 static PJ_NOINLINE int pj_solve(const int64_t *numbers, void *const *arrays) {
   const pj_solve_call *call = (const void *)numbers;
   pj_system s = {call, call->n, call->sides, .work = arrays[call->inverts ? 1 : 2]};
-  s.pivots = (int *)pj_at(&s, s.work, 0, PJ_SOLVE_WORK);
-  s.spare = pj_at(&s, s.work, 0, PJ_SOLVE_WORK + 1);
-  s.norm = pj_at(&s, s.work, 0, PJ_SOLVE_SCRATCH - 1);
-  s.a = pj_at(&s, s.work, 0, PJ_SOLVE_SCRATCH);
-  s.x = pj_at(&s, s.a, 0, s.n);
-  s.rcond = pj_at(&s, s.x, 0, s.sides);
+  s.pivots = (int *)pj_entry_at(&s, s.work, 0, PJ_SOLVE_WORK);
+  s.spare = pj_entry_at(&s, s.work, 0, PJ_SOLVE_WORK + 1);
+  s.norm = pj_entry_at(&s, s.work, 0, PJ_SOLVE_SCRATCH - 1);
+  s.a = pj_entry_at(&s, s.work, 0, PJ_SOLVE_SCRATCH);
+  s.x = pj_entry_at(&s, s.a, 0, s.n);
+  s.rcond = pj_entry_at(&s, s.x, 0, s.sides);
   bool is_empty = !s.n || (!call->inverts && !s.sides);
   pj_set_real(&s, s.rcond, is_empty);
   if (!call->inverts)

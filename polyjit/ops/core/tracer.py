@@ -61,6 +61,7 @@ class Storage:
     external: bool = False  # it belongs to the caller
     written: bool = False
     swapped: bool = False  # NumPy keeps it in the other byte order; see `ops/numpy/byte_order.py`
+    unaligned: bool = False
     hides_gaps: bool = False  # it is a copy that stands for an array which may not be contiguous
     # Other storage that may be the same memory in NumPy, as after a reshape, with the guard that decides it if
     # there is one. That matters only once it can be seen.

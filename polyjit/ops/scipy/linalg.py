@@ -255,6 +255,8 @@ def _matrix(a: Operand) -> tuple[Size, Size, Size]:
     """Its rows, its columns, and the lesser of those."""
     if as_array(a).ndim != 2:
         raise Unsupported("this function of `scipy.linalg` is supported for one matrix; loop over a stack")
+    if as_array(a).swapped or as_array(a).storage.unaligned:
+        raise Unsupported("SciPy may misread a matrix that is unaligned or big-endian; pass `a.astype(float)`")
     rows, columns = as_array(a).sizes
     return rows, columns, layout.smaller(rows, columns)
 
