@@ -32,6 +32,7 @@ def test_a_row_or_two_need_no_second_version(dtype, orders):
         return tuple(np.asarray(sample((a + 2, b + 2), dtype), order=order)[:a, :b] for (a, b), order in shapes)
 
     sizes = [(9, 20, 30), (2, 3000, 701), (2, 300, 2500), (2, 0, 9), (2, 7, 5), (1, 1100, 500), (1, 130, 1500)]
+    sizes += [(1, 1030, 4096), (2, 70, 4097), (3, 40, 9001)]
     calls = [operands(*each) for each in sizes]
     c = check(matmul, *calls).inspect(*calls[0]).c
     assert "A row or two" in c

@@ -35,7 +35,8 @@ MOST_SLICES = 16  # of a sum that threads share; each takes a row of the block's
 class Thin:
     it: Contraction
     is_across: bool  # the right operand has unit stride along its columns, and else both have it along the sum
-    test: Let  # 1 in a call that has so few rows, and else 0
+    has_few: Size  # 1 in a call that has so few rows, and else 0
+    test: Let  # which names that
 
     @staticmethod
     def of(it: Contraction, machine: Machine) -> Thin | None:
@@ -52,7 +53,7 @@ class Thin:
             return None
         is_across = has_rows(right, j, k) and (has_rows(left, k, i) or has_rows(left, i, k))
         is_along = has_rows(right, k, j) and has_rows(left, k, i)
-        return Thin(it, is_across, tree.let("is_thin", has_few, 0, 1)) if is_across or is_along else None
+        return Thin(it, is_across, has_few, tree.let("is_thin", has_few, 0, 1)) if is_across or is_along else None
 
     @property
     def holds(self) -> Size:

@@ -78,6 +78,10 @@ class Tiling:
         streams = not is_one_block and it.runs_along(it.right, it.columns[-1].var)
         self._is_flat = self._named("is_flat", is_flat, 0, 1) if streams else ZERO
         self._most_columns = most_columns * (1 + is_flat) if streams else size(most_columns)
+        self._widest = most_columns * (1 + streams)
+        if thin and thin.is_across:  # it packs nothing, so only its row of sums limits a block
+            stretch = self._widest * (machine.strip_stretch - 1)
+            self._most_columns, self._widest = self._most_columns + stretch * thin.has_few, self._widest + stretch
         rows, columns = minimum(it.height, machine.block_rows), minimum(it.width, self._most_columns)
         if is_one_block:
             rows, columns = it.height, it.width
@@ -87,13 +91,12 @@ class Tiling:
         shortened = longest * 7 // 8 * self._is_flat
         self._chunk = self._named("chunk", minimum(depth, longest - shortened), 0, minimum(depth, longest))
         # A thin product takes all its terms at once. Long runs of a row are read the fastest, so threads share the
-        # sum if the columns fit one block.
+        # sum if the columns fit one block and are not many more than its terms.
         self._advance, self._slices, self._is_sliced = self._chunk, ONE, ZERO
-        self._widest = most_columns * (1 + streams)
         if thin:
             self._advance = self._named("advance", maximum(self._chunk, self._is_thin * depth), 0)
         if thin and thin.is_across:
-            is_narrow = _at_least(self._widest - it.width, 0)
+            is_narrow = _at_least(minimum(self._widest, machine.strip_stretch * depth) - it.width, 0)
             self._is_sliced = self._named("is_sliced", self._is_thin * is_narrow, 0, 1)
             self._slices = self._named("slices", thin.slices(self._is_sliced, machine), 1, MOST_SLICES)
         # The sums of a whole block are kept only if it takes several chunks to finish them.
