@@ -21,7 +21,7 @@ from polyjit.ops.core.control import Counter
 from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.primitives import apply, cast, constant, positions
 
-_IS_KNOWN = sys.implementation.name == "cpython" and sys.version_info < (3, 15) and sys.hash_info.width == 64
+_IS_KNOWN = sys.implementation.name == "cpython" and sys.version_info < (3, 16) and sys.hash_info.width == 64
 
 # CPython's constants: those of its sets, and the primes of the xxHash that it applies to tuples.
 _FIRST_SLOTS, _LINEAR_PROBES, _PERTURB_SHIFT, _QUADRUPLES_UP_TO = 8, 9, 5, 50_000
