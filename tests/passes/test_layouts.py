@@ -73,7 +73,7 @@ def test_windows_go_side_by_side():
     def windows(x, taps):
         return np.correlate(x, taps), sliding_window_view(x, 7).max(axis=1)
 
-    calls = [(sample(n), sample(m, seed=1)) for n, m in [(40_001, 9), (50, 3), (40, 38), (17, 2)]]
+    calls = [(sample(n), sample(m, seed=1)) for n, m in [(40_001, 13), (50, 3), (40, 38), (17, 2)]]
     assert check_on_threads(windows, *calls).count("strips of") == 2
 
 

@@ -20,13 +20,14 @@ def without_the_c_compiler(monkeypatch):
     class Unbuilt:
         from_disk = False
 
-        def __init__(self, code, toolchain):
+        def __init__(self, code, toolchain, begun):
             pass
 
         def function(self, name, result, parameters):
             return lambda *args: True
 
     monkeypatch.setattr(building, "Library", Unbuilt)
+    monkeypatch.setattr(building, "begin", lambda *args: None)
 
 
 def explain(function, *args, opt=2):
