@@ -5,6 +5,8 @@ import pytest
 
 import polyjit
 from tests.compare import check
+from tests.random_programs.miniature import unoptimised_c
+from tests.watched import PAGE, watched, written_pages
 
 
 def numbers(*shape, dtype=np.float64):
@@ -262,3 +264,35 @@ def test_an_argument_that_a_loop_left_in_place_is_written_afterwards():
         return y[0]
 
     check(f, (numbers(5), np.full(5, 7.0), 3), (numbers(5), np.ones(5), 3), (numbers(5), np.ones(5), 0))
+
+
+def test_an_update_whose_mask_a_plan_proves_false_writes_nothing():
+    def f(w, m):
+        total = np.int64(1)
+        for i in range(2, m - 1):
+            total += w[i - 2]
+            if w[i] < 0 and not i > 1:
+                w[i] -= total
+            elif w[i] > w[i] and w[i] * w[i - 1] <= w[0]:
+                w[i] = w[i] + i
+
+    jitted = polyjit.jit(f, strict=True, schedule=lambda s: (s.tile(i=1), s.unroll("i", 4)))
+    w = watched(numbers(67, dtype=np.int64), (PAGE,))
+    with unoptimised_c():  # an optimiser may drop an addition of zero
+        jitted(w, 67)
+    assert not written_pages(w)
+
+
+def test_the_distance_of_a_dependence_between_tiles():
+    def f(q, r):
+        n = len(q)
+        for k in range(n):
+            for i in range(k + 1, n):
+                for j in range(k + 1, n):
+                    q[i, j] -= q[i, k] * r[k, j]
+
+    def plan(s):
+        s.reorder("j", "i"), s.tile(j=4, i=3), s.reorder("j", "k", "i")
+
+    with pytest.raises(polyjit.ScheduleError, match="distance"):
+        polyjit.jit(f, strict=True, schedule=plan)(numbers(20, 20), numbers(20, 20))

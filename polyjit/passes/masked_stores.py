@@ -36,7 +36,7 @@ def settle_masked_stores(
             statement = tree.map_blocks(
                 statement, partial(settle_masked_stores, conditional=inside, is_vector=in_lanes)
             )
-        elif statement.value is statement.target and not statement.combine:
+        elif _changes_nothing(statement):
             continue  # a mask that has turned out false throughout
         elif statement.target in written:
             statement = masked.blended(statement)
@@ -79,7 +79,17 @@ def _with_branches(block: list[Statement]) -> Block:
 
 
 def _updated_under_masks(block: Block) -> frozenset[Buffer]:
-    return frozenset(a.target.buffer for a in tree.assignments(block) if a.combine and masked.is_masked(a))
+    updates = (assign for assign in tree.assignments(block) if assign.combine)
+    return frozenset(a.target.buffer for a in updates if masked.is_masked(a) or _changes_nothing(a))
+
+
+def _changes_nothing(assign: Assign) -> bool:
+    """What is left of a masked store or update once its mask has been folded to false."""
+    if not assign.combine:
+        return assign.value is assign.target
+    if assign.value.op != "const" or assign.target.buffer.role != "input":
+        return False
+    return assign.value is expr.const(functions.neutral(assign.combine, assign.value.dtype), assign.value.dtype)
 
 
 def _unless_neutral(update: Assign) -> Assign:

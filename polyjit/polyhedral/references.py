@@ -101,9 +101,10 @@ def nearest(vectors: isl.Set) -> tuple[int, ...]:
     """The one with the smallest first entry, then the smallest second, and so on, whatever their signs."""
     found, zero = [], isl.Val.zero(CONTEXT)
     for k in range(vectors.dim(_SET)):
-        ahead, behind = vectors.lower_bound_val(_SET, k, zero), vectors.upper_bound_val(_SET, k, zero)
-        ends = [] if ahead.is_empty() else [ahead.dim_min_val(k)]
-        ends += [] if behind.is_empty() else [behind.dim_max_val(k)]
+        # Not `dim_min_val`, which can give a bound that no vector attains.
+        first = vectors.project_out(_SET, k + 1, vectors.dim(_SET) - k - 1)
+        sides = first.lower_bound_val(_SET, k, zero).lexmin(), first.upper_bound_val(_SET, k, zero).lexmax()
+        ends = [side.sample_point().get_coordinate_val(_SET, k) for side in sides if not side.is_empty()]
         value = min(ends, key=lambda end: abs(end.to_python()))
         vectors = vectors.fix_val(_SET, k, value)
         found.append(value.to_python())
