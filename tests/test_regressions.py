@@ -266,7 +266,7 @@ def test_an_argument_that_a_loop_left_in_place_is_written_afterwards():
     check(f, (numbers(5), np.full(5, 7.0), 3), (numbers(5), np.ones(5), 3), (numbers(5), np.ones(5), 0))
 
 
-def test_an_update_whose_mask_a_plan_proves_false_writes_nothing():
+def test_an_update_whose_mask_a_plan_proves_false_writes_nothing(empty_cache):
     def f(w, m):
         total = np.int64(1)
         for i in range(2, m - 1):
