@@ -101,7 +101,8 @@ class Dispatcher:
             except Unsupported as error:
                 if self._strict:
                     raise CompileError(fallback.context.message(error)) from error.__cause__
-                entry = fallback.refused(error, self.variants.recogniser(args, kwargs), args, kwargs)
+                recognise = self.variants.recogniser(args, kwargs, roughly=bool(fallback.context.library_of(error)))
+                entry = fallback.refused(error, recognise, args, kwargs)
             except WouldRaise as error:
                 surprise = error
             else:

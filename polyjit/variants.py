@@ -15,7 +15,8 @@ from polyjit import building, capture, pipeline, progress
 from polyjit.building import Options, Variant
 from polyjit.errors import CompileError, LateRefusal, ScheduleError, Unavailable, Unsupported, WouldRaise, bare
 from polyjit.extensions import rules
-from polyjit.ir.interface import Define, Guard
+from polyjit.ir.interface import Define, Guard, Source, Term
+from polyjit.ir.sizes import Size
 from polyjit.regions import Screen
 from polyjit.report import conditions
 from polyjit.runtime import guards
@@ -24,6 +25,7 @@ from polyjit.version import VERSION
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+Steps = tuple[Guard | Define, ...]
 
 MAX_VARIANTS = 64
 
@@ -40,7 +42,7 @@ class Variants:
         self.compiled: tuple[Variant, ...] = ()
         self._function, self._options, self._screen = function, options, screen
         # Each with a function that gives None for the calls that it is about.
-        self._refusals: tuple[tuple[Call, Unsupported], ...] = ()
+        self._refusals: tuple[tuple[Call, Unsupported, Steps], ...] = ()
         self._overflow: str | None = None  # why the limit on variants was passed
         self._locks: dict[int, threading.RLock] = {}  # by process, since a child lacks the thread that held one
 
@@ -95,14 +97,22 @@ class Variants:
 
     def refusal(self, args: Args, kwargs: Kwargs) -> Unsupported | None:
         """Why a call like this one was not compiled before."""
-        for first_failing, kept in self._refusals:
+        for first_failing, kept, _ in self._refusals:
             if first_failing(args, kwargs) is None:
                 return kept
         return None
 
-    def recogniser(self, args: Args, kwargs: Kwargs) -> Call | None:
-        """For a call that was refused, a function that gives None for calls like it."""
-        return next((check for check, _ in self._refusals if check(args, kwargs) is None), None)
+    def recogniser(self, args: Args, kwargs: Kwargs, *, roughly: bool) -> Call | None:
+        """For a call that was refused, a function that gives None for calls like it.
+
+        A rough one stops after the last guard on the arguments. Those that follow may be hundreds, on the insides of a
+        library, and would take longer than the function does.
+        """
+        for check, _, steps in self._refusals:
+            if check(args, kwargs) is None:
+                last = max((k for k, step in enumerate(steps) if _is_on_arguments(step)), default=0)
+                return guards.checker(steps[: last + 1]) if roughly else check
+        return None
 
     def unmet(self, args: Args, kwargs: Kwargs) -> str:
         """What the latest variant requires, and this call lacks."""
@@ -163,14 +173,21 @@ class Variants:
         except Exception as error:
             self._refuse(steps, our_fault(error, args, kwargs, LateRefusal))
 
-    def _refuse(self, steps: tuple[Guard | Define, ...], error: Unsupported) -> NoReturn:
-        self._refusals = ((guards.checker(steps), bare(error)), *self._refusals[: MAX_VARIANTS - 1])
+    def _refuse(self, steps: Steps, error: Unsupported) -> NoReturn:
+        self._refusals = ((guards.checker(steps), bare(error), steps), *self._refusals[: MAX_VARIANTS - 1])
         raise error
 
     def _cause(self, args: Args, kwargs: Kwargs) -> str:
         if not self.compiled:
             return "this is its first call"
         return f"the latest variant requires that {self.unmet(args, kwargs)}"
+
+
+def _is_on_arguments(step: Guard | Define) -> bool:
+    term: Term | None = step.subject if isinstance(step, Guard) else None
+    while isinstance(term, Source) and term.parent:
+        term = term.parent
+    return isinstance(term, Source | Size)
 
 
 def our_fault(error: BaseException, args: Args, kwargs: Kwargs, kind: type[Unsupported] = Unsupported) -> Unsupported:

@@ -118,3 +118,14 @@ def test_a_fault_in_a_pass_takes_only_the_statement_that_shows_it(empty_cache, m
     assert ["bug in polyjit" in message for _, message in warned(jitted, X)] == [True]
     assert compiled(jitted) == {"y = x * 2 + 1", "return z * z - y"}
     assert_same(jitted(X), f(X))
+
+
+def test_a_call_that_a_library_refused_is_known_without_looking_into_the_library():
+    def f(x, as_text):
+        return json.dumps(len(x)) if as_text else x + 1
+
+    jitted = check_parts(f, (X, True), (X, True))
+    ((recognise, _),) = jitted._dispatcher.fallback.known
+    assert len(recognise.__globals__) < 30
+    assert_same(jitted(X, False), X + 1)
+    assert jitted.cache_info().variants == 1
