@@ -57,7 +57,7 @@ def _tiled(machine: Machine, unknown: frozenset[Symbol] | None, loop: For) -> Bl
     last: Block = ()
     if found and unknown is not None and slices.is_tall(found, machine):
         first, found, last = slices.in_slices(found, machine)
-    thin = Thin.of(found, machine) if found and unknown is not None else None
+    thin = Thin.of(found, machine, unknown) if found and unknown is not None else None
     ahead, each_thread = list[Let](), size(machine.blocks_per_thread)
     if thin:  # its time goes into reading the matrix, of which a thread's share may still be in its cache
         ahead = [thin.test, tree.let("work", sizes.maximum(work, thin.holds * thin.work), 0)]

@@ -35,11 +35,11 @@ MOST_SLICES = 16  # of a sum that threads share; each takes a row of the block's
 class Thin:
     it: Contraction
     is_across: bool  # the right operand has unit stride along its columns, and else both have it along the sum
-    has_few: Size  # 1 in a call that has so few rows, and else 0
-    test: Let  # which names that
+    test: Let  # 1 in a call that has so few rows, and else 0
+    on_entry: Size  # the same where the sizes alone tell, so that memory can be set aside by it, and else 0
 
     @staticmethod
-    def of(it: Contraction, machine: Machine) -> Thin | None:
+    def of(it: Contraction, machine: Machine, unknown: frozenset[Symbol]) -> Thin | None:
         """If it is the usual product of two plain matrices, which may have few rows or many."""
         has_few = minimum(maximum(machine.plain_rows + 1 - it.height, 0), 1)
         if has_few.constant is not None:
@@ -53,7 +53,8 @@ class Thin:
             return None
         is_across = has_rows(right, j, k) and (has_rows(left, k, i) or has_rows(left, i, k))
         is_along = has_rows(right, k, j) and has_rows(left, k, i)
-        return Thin(it, is_across, has_few, tree.let("is_thin", has_few, 0, 1)) if is_across or is_along else None
+        on_entry = has_few if unknown.isdisjoint(has_few.symbols) else ZERO
+        return Thin(it, is_across, tree.let("is_thin", has_few, 0, 1), on_entry) if is_across or is_along else None
 
     @property
     def holds(self) -> Size:

@@ -79,9 +79,9 @@ class Tiling:
         self._is_flat = self._named("is_flat", is_flat, 0, 1) if streams else ZERO
         self._most_columns = most_columns * (1 + is_flat) if streams else size(most_columns)
         self._widest = most_columns * (1 + streams)
-        if thin and thin.is_across:  # it packs nothing, so only its row of sums limits a block
+        if thin and thin.is_across and thin.on_entry != 0:  # it packs nothing, so only its row of sums limits a block
             stretch = self._widest * (machine.strip_stretch - 1)
-            self._most_columns, self._widest = self._most_columns + stretch * thin.has_few, self._widest + stretch
+            self._most_columns, self._widest = self._most_columns + stretch * thin.on_entry, self._widest + stretch
         rows, columns = minimum(it.height, machine.block_rows), minimum(it.width, self._most_columns)
         if is_one_block:
             rows, columns = it.height, it.width
