@@ -30,12 +30,19 @@ PJ_INLINE char *pj_place_or_spare(bool is_chosen, char *place, char *spare) {
   return place;
 }
 
-/* This one uses arithmetic. A second selection on its condition would else be merged with it, into a branch. */
-#define pj_store_if(T, condition, place, value)                                                    \
-  ({                                                                                               \
-    T pj_value = (value), pj_spare;                                                                \
-    uintptr_t pj_distance = (uintptr_t)(place) - (uintptr_t)&pj_spare, pj_chosen = (bool)(condition); \
-    __builtin_memcpy((void *)((uintptr_t)&pj_spare + (pj_distance & -pj_chosen)), &pj_value, sizeof(T)); \
+/* This one uses arithmetic. A second selection on its condition would else be merged with it, into a branch. Without
+   the assembly, GCC takes the sum for an address inside the spare, and reuses what it has loaded from the place. */
+PJ_INLINE char *pj_place_by_arithmetic(bool is_chosen, char *place, char *spare) {
+  __asm__("" : "+r"(place), "+r"(spare));
+  place = (char *)((uintptr_t)spare + (((uintptr_t)place - (uintptr_t)spare) & -(uintptr_t)is_chosen));
+  __asm__("" : "+r"(place));
+  return place;
+}
+
+#define pj_store_if(T, condition, place, value)                                                                  \
+  ({                                                                                                             \
+    T pj_value = (value), pj_spare;                                                                              \
+    __builtin_memcpy(pj_place_by_arithmetic(condition, (char *)(place), (char *)&pj_spare), &pj_value, sizeof(T)); \
   })
 
 /* GCC would take a wide `memcpy` through the stack, in halves. */
