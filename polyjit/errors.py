@@ -20,10 +20,15 @@ class FallbackWarning(UserWarning):
 class NeedsPython(OverflowError):
     """Compiled code has met a value for which only Python has the answer, such as an int that outgrows 64 bits.
 
-    It promises that the call has changed nothing that the caller can see: no array or object, no generator, and no
-    output. So whoever made the call runs it again as Python, with or without `strict`, and the user never sees this.
-    After a change, the same check raises a plain `OverflowError` instead (`passes/reruns.py`).
+    It promises that the call has changed nothing that a second run would notice or repeat: no array that it reads, no
+    object, no generator, and no output. So whoever made the call runs it again as Python, with or without `strict`, and
+    the user never sees this. After a change, the same check raises a plain `OverflowError` instead
+    (`passes/reruns.py`).
     """
+
+
+class SafeToRerun(NeedsPython):
+    """The same, from a check that capture knows to come before any change. So no pass has to track that."""
 
 
 class Unsupported(Exception):

@@ -125,7 +125,7 @@ def failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin]
     arenas.pool.append(arena)
     if status == MISMATCH:
         return MISS
-    is_rerun = 0 < status <= len(failures) and failures[status - 1][0].error is NeedsPython
+    is_rerun = 0 < status <= len(failures) and issubclass(failures[status - 1][0].error, NeedsPython)
     if STORES in kept and not is_rerun:
         kept[STORES]()
     with kept.get(ExitStack, nullcontext()):  # `effects.cleanups`

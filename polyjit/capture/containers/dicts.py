@@ -22,6 +22,7 @@ from polyjit.capture.state import NOTHING, current
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.containers import sequence_form
 from polyjit.capture.values.protocol import Form, Parts, Value
+from polyjit.capture.values.reruns import rerun_or_refuse
 from polyjit.ir.sizes import ZERO, Size
 from polyjit.ops.core import layout, mixed, scalars
 from polyjit.ops.core.array import Array
@@ -77,7 +78,7 @@ class Keyed(Container):
             layout.require_equal(self._length, count, message, RuntimeError)
             has_changed = ordering.flag(python_int(self._table.counter("deletions").get()) != python_int(deletions))
             if may_delete:
-                ordering.rerun_or_refuse(has_changed, "a loop may replace the keys that it walks")
+                rerun_or_refuse(has_changed, "a loop may replace the keys that it walks")
 
         def step(position: Size) -> Truth:
             before = tracer().version(counter := self._table.counter("deletions").memory.storage)
@@ -97,7 +98,7 @@ class Keyed(Container):
 
     def _insert(self, probe: Probe, key: Value, *values: Array) -> None:
         """`values` is the encoded value. Python finds a NaN only by its identity, which compiled code does not keep."""
-        ordering.leave_to_python(ordering.is_nan(key), "a NaN is used as a key")
+        rerun_or_refuse(ordering.is_nan(key), "a NaN may be used as a key")
         self._changed_table().insert(probe, [*self._encoded("keys", key), *values])
 
     def _discard(self, probe: Probe) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from polyjit.capture.containers.columns import Column, Row
 from polyjit.capture.containers.lists import List
-from polyjit.capture.containers.ordering import as_array, as_count, both, is_nan, leave_to_python, named, precedes
+from polyjit.capture.containers.ordering import as_array, as_count, both, is_nan, named, precedes
 from polyjit.capture.containers.pools import Span
 from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.reruns import rerun_or_raise
 from polyjit.ir import sizes
 from polyjit.ir.sizes import ONE, ZERO, Size, size
 from polyjit.ops.core import control, layout, mixed
@@ -27,7 +28,7 @@ class _Heap:
     def admit(self, row: Row) -> None:
         """Python compares the fields of tuples by identity first, which shows in a NaN."""
         if not mixed.is_number(item := self._column.decode(row)):
-            leave_to_python(is_nan(item), "a tuple on a heap holds a NaN")
+            rerun_or_raise(is_nan(item), "a tuple on a heap holds a NaN")
 
     def rise(self, row: Row, start: Size, root: Size = ZERO) -> None:
         """Put a row at a position, or as far above it as it belongs."""

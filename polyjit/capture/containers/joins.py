@@ -12,9 +12,9 @@ from polyjit.capture.containers.array_columns import Arrays
 from polyjit.capture.containers.base import Container
 from polyjit.capture.containers.columns import Column, Numbers, Records
 from polyjit.capture.containers.pools import Handles
-from polyjit.capture.flow import effects
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.reruns import can_rerun, rerun_or_refuse
 from polyjit.ir.dtypes import BOOL, FLOAT64, DType
 from polyjit.ir.sizes import ZERO, Shape, Size, size
 from polyjit.ops.core import control, forks, layout, mixed, orders, primitives, registry, scalars
@@ -122,9 +122,9 @@ def _axes_of_lists(column: Column | None, axis: int = 1) -> list[int]:
 def _has_empty_lists(items: Container, shape: Shape, axis: int) -> bool:
     """That is rare, and a branch for it would double the code that follows. So Python takes it while it still can."""
     is_empty = ordering.both(*(ordering.flag(test) for test in (items._truth(), python_int(shape[axis]) == 0)))
-    if not effects.can_rerun():
+    if not can_rerun():
         return forks.decide(mixed.as_truth(is_empty), (items._pool, items._handle, axis))
-    ordering.leave_to_python(is_empty, "an array is made of empty lists")
+    rerun_or_refuse(is_empty, "an array is made of empty lists")
     return False
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from polyjit.capture.containers import in_python, ordering
+from polyjit.capture.containers import in_python, sorts
 from polyjit.capture.containers.base import on_each_path
 from polyjit.capture.containers.columns import Positions, Reader
 from polyjit.capture.containers.sequence import SHRINKS, Sequence, array_columns, slice_of
@@ -113,7 +113,7 @@ class List(Sequence):
             interpreted(in_python.append_keys)(keys := List._new(current().here("keys")), self, key)
         if column := keys._pool.part("items"):
             items = self._rearranging()
-            ordering.sort(keys._rows, column, None if keys is self else items, reverse=bool(reverse))
+            sorts.sort(keys._rows, column, None if keys is self else items, reverse=bool(reverse))
 
     def __add__(self, other: Value) -> Value:
         return joined(self, other) if is_list(other) else NotImplemented

@@ -1,7 +1,7 @@
-"""Comparisons of items without a branch, and the loops that are built on them: search and sort.
+"""Comparisons of items without a branch, and the search that is built on them.
 
-Python compares items by `is` before `==`, and its sort gives an order of its own to NaN. Compiled code keeps no
-identities, so where one of those could show, it stops and leaves the call to Python.
+Python compares items by `is` before `==`, which shows in a NaN. Compiled code keeps no identities, so where one could
+show, it stops and leaves the call to Python.
 """
 
 from __future__ import annotations
@@ -15,17 +15,18 @@ from typing import TypeGuard
 
 from polyjit.capture.containers import schemas
 from polyjit.capture.containers.base import Collection
-from polyjit.capture.containers.columns import Column, read_row, write_row
+from polyjit.capture.containers.columns import Column
 from polyjit.capture.containers.pools import Span
-from polyjit.capture.flow import deferred, effects
+from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.reruns import rerun_or_raise, rerun_or_refuse
 from polyjit.capture.values.strings import Snippet
-from polyjit.errors import NeedsPython, Unsupported
+from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
-from polyjit.ir.sizes import ONE, ZERO, Size, size
+from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops.core import control, layout, mixed, primitives, scalars
 from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.control import Counter
@@ -54,18 +55,6 @@ def either(a: Flag, b: Flag) -> Flag:
 
 def opposite(a: Flag) -> Flag:
     return mixed.pick(a, False, True)
-
-
-def leave_to_python(where: Flag, reason: str) -> None:
-    if where is not False:
-        scalars.require(as_array(opposite(where)), NeedsPython, reason)
-
-
-def rerun_or_refuse(where: Flag, reason: str) -> None:
-    """For what few programs do at all."""
-    if where is not False and not effects.can_rerun():
-        raise Unsupported(f"{reason}, after an argument is written or an effect; do that later, or in another function")
-    leave_to_python(where, reason)
 
 
 def is_nan(value: Value) -> Flag:
@@ -164,7 +153,7 @@ def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
         return _on_each_path(partial(equal, has_nan=has_nan), a, b)
     a, b = map(schemas.compared_as, (a, b))
     if mixed.is_number(a) and mixed.is_number(b):
-        leave_to_python(has_nan and both(is_nan(a), is_nan(b)), "a NaN is looked for among items that hold one")
+        rerun_or_refuse(has_nan and both(is_nan(a), is_nan(b)), "a NaN may be looked for among items that hold one")
         return flag(a == b)
     if _is_list(a) and _is_list(b) and a._type is b._type:
         return _if_valid(partial(_compare_lists, a, b, operator.eq))
@@ -204,7 +193,7 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
     result: Flag = False
     for k, pair in enumerate(pairs):
         if k and not (all(map(_is_comparable, pair)) or all(map(_is_list, pair))):
-            leave_to_python(tied, "two tuples tie in their numbers, and their other items are compared")
+            rerun_or_raise(tied, "two tuples tie in their numbers, and their other items are compared")
             return result
         with mixed.only_where(tied):
             same = equal(*pair, has_nan=has_nan)
@@ -247,50 +236,3 @@ def named(value: Size, name: str) -> Size:
 
 def as_count(holds: Flag) -> Size:
     return layout.bind(primitives.cast(as_array(holds), INT64).read(), "flag", 0, 1)
-
-
-def sort(keys: Span, column: Column, items: Span | None, *, reverse: bool) -> None:
-    """A stable merge sort of the keys, from the bottom up. The rows of the items move with them."""
-    length, width = keys.length, len(column.buffers)
-    with control.loop(length) as k:
-        leave_to_python(is_nan(column.decode(keys.read(k))), "items with a NaN among them are sorted")
-    views = [span.whole(buffer, length) for span in (keys, items) if span for buffer in span.memory]
-    sides = [primitives.empty((size(2), *view.sizes), view.dtype) for view in views]
-    for side, view in zip(sides, views, strict=True):
-        primitives.assign(control.row(side, ZERO), view)
-    run, turn = Counter("run", ONE, lower=1), Counter("turn", ZERO)
-
-    with control.repeat(lambda: control.is_positive(length - run.get())):
-        half, now = run.get(), turn.get()
-        source, target = ([control.row(side, which) for side in sides] for which in (now, 1 - now))
-        with control.loop(named(sizes.ceil_div(length, 2 * half), "merges")) as merge:
-            low = named(2 * half * merge, "low")
-            middle, high = (named(sizes.minimum(low + n * half, length), "end") for n in (1, 2))
-            left, right = Counter("left", low), Counter("right", middle)
-            with control.loop(high, low) as k:
-                i, j = left.get(), right.get()
-                a, b = (column.decode(read_row(source[:width], sizes.minimum(at, high - 1))) for at in (i, j))
-                has_left, has_right = control.is_positive(middle - i), control.is_positive(high - j)
-                with mixed.only_where(has_left & has_right):
-                    overtakes = precedes(b, a, operator.gt if reverse else operator.lt, has_nan=False)
-                takes_right = as_count(either(~has_left, both(has_right, overtakes)))
-                write_row(target, k, read_row(source, named(i + (j - i) * takes_right, "next")))
-                left.set(i + 1 - takes_right)
-                right.set(j + takes_right)
-        run.set(2 * half)
-        turn.set(1 - now)
-    for side, view in zip(sides, views, strict=True):
-        primitives.assign(view, control.row(side, turn.get()))
-
-
-def sort_few(numbers: list[mixed.Number], *, reverse: bool) -> list[mixed.Number]:
-    """A network of exchanges between neighbours. It is stable and has no branch, so a loop around it can vectorise."""
-    numbers = list(numbers)
-    for number in numbers:
-        leave_to_python(is_nan(number), "items with a NaN among them are sorted")
-    for turn in range(len(numbers)):
-        for k in range(turn % 2, len(numbers) - 1, 2):
-            a, b = numbers[k : k + 2]
-            swaps = precedes(a, b) if reverse else precedes(b, a)
-            numbers[k : k + 2] = mixed.select(swaps, b, a), mixed.select(swaps, a, b)
-    return numbers

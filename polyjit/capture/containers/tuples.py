@@ -9,12 +9,13 @@ from typing import NoReturn
 
 from polyjit.capture.containers.columns import Records
 from polyjit.capture.containers.lists import List
-from polyjit.capture.containers.ordering import as_array, flag, opposite, rerun_or_refuse
+from polyjit.capture.containers.ordering import as_array, flag, opposite
 from polyjit.capture.containers.pools import Pool
 from polyjit.capture.containers.sequence import Sequence, slice_of
 from polyjit.capture.flow import deferred
 from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Results, Value
+from polyjit.capture.values.reruns import rerun_or_refuse
 from polyjit.ir.interface import Apply, Term
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import scalars

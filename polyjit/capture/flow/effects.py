@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from polyjit.capture.state import current
 from polyjit.ir.graph import walk
 from polyjit.ir.origin import Routine
 from polyjit.ops.core.tracer import Storage, tracer
@@ -44,22 +43,6 @@ class Effects:
 
     def can_be_interrupted(self) -> bool:
         return any(node.op in ("loop", "function", "invoke") for node in walk(self._scope.nodes[self._start :]))
-
-
-def can_rerun() -> bool:
-    """Whether the call has surely changed nothing at this point, so that it could start again as Python."""
-    state = current()
-    site = state.here("after a change")
-    if state.loops and site not in state.choices.conservative:  # the rest of the body comes before the next iteration
-        state.last_checks.append(lambda: state.choices.backtrack([site] * _has_changed()))
-    return site not in state.choices.conservative and not _has_changed()
-
-
-def _has_changed() -> bool:
-    scopes = tracer().scopes
-    routines = (node.routine for scope in scopes for node in walk(scope.nodes) if node.routine)
-    has_effect = any(routine.is_effect and not routine.only_reports for routine in routines)
-    return has_effect or any(storage.external and storage.written for storage in scopes[0].versions)
 
 
 def _is_outside(storage: Storage) -> bool:

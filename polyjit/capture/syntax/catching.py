@@ -100,7 +100,7 @@ class Catcher:
 
     def skips_check(self, args: tuple[Node, ...], failure: Failure) -> bool:
         """Whether it is known to pass here. It raises `Caught` if a branch has yet to test that."""
-        if self._is_busy or self._current_level() != self._level or failure.error is NeedsPython:
+        if self._is_busy or self._current_level() != self._level or issubclass(failure.error, NeedsPython):
             return False
         handler = next((h for h, classes in self._handlers.items() if issubclass(failure.error, classes)), None)
         if handler is not None and self._is_new((failure.error.__name__, failure.message)):

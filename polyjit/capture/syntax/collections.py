@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture.containers import deques, dicts, heaps, in_python, ordering, promotion, sets
+from polyjit.capture.containers import deques, dicts, heaps, in_python, ordering, promotion, sets, sorts
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.lists import List
 from polyjit.capture.containers.sequence import Sequence
@@ -91,7 +91,7 @@ def _sorted(items: Value, /, *, key: Value = None, reverse: bool = False) -> Val
             plain: list[Any] = list(as_iterable(items))  # Python compares them
             is_few = len(plain) <= MAX_NETWORK and all(map(mixed.is_number, plain))
             if key is None and is_few and any(scalars.known(item) is None for item in plain):
-                return promotion.made(ordering.sort_few(plain, reverse=bool(reverse)))
+                return promotion.made(sorts.sort_few(plain, reverse=bool(reverse)))
             by: Callable[..., Any] | None = None if key is None else partial(call, key)
             return promotion.made(sorted(plain, key=by, reverse=reverse))
     result = List._of(items, current().here())

@@ -364,5 +364,5 @@ def _name_after(value: Value, name: str) -> None:
     if isinstance(value, PyFloat | PyBool):
         value = value.value
     if isinstance(value, Array) and (value.scalar or (tracer().owns(value.storage) and not value.storage.stale)):
-        origin = (value.scalar or tracer().version(value.storage)).origin
+        origin = (value.scalar or tracer().unread_version(value.storage)).origin
         origin.name = origin.name or name

@@ -28,7 +28,7 @@ from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.catching import Catcher, Caught, Classes, Handlers, Log
 from polyjit.capture.values.foreign import NoAttribute
 from polyjit.capture.values.protocol import Value
-from polyjit.errors import NeedsPython, Unsupported
+from polyjit.errors import NeedsPython, SafeToRerun, Unsupported
 from polyjit.ops.core.effects import on_failure
 from polyjit.ops.core.tracer import tracer
 
@@ -219,7 +219,7 @@ class _Handled:
         errors = Counter(body.errors() + [KeyboardInterrupt] * body.can_be_interrupted())
         for routine in catcher.routines if catcher else ():
             errors -= Counter([None] if routine.raises is None else routine.raises)
-        del errors[NeedsPython]  # the plain function raises nothing there
+        del errors[NeedsPython], errors[SafeToRerun]  # the plain function raises nothing there
         for error in errors:
             if error is None or issubclass(error, classes):
                 self._frame.state.choices.backtrack([(self._node, _CATCHES)])

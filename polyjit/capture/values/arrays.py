@@ -152,7 +152,7 @@ class Arrays:
             # Through a read-only view of memory that is written, nothing was: capture would have raised.
             arguments.append(replace(admitted.argument, written=is_written and admitted.array.writeable))
         storages: list[Storage] = list(dict.fromkeys(admitted.array.storage for admitted in self._admitted))
-        return tuple(arguments), tuple(tracer().version(storage) for storage in storages if storage.written)
+        return tuple(arguments), tuple(tracer().unread_version(storage) for storage in storages if storage.written)
 
     def _check_maps(self, written: tuple[bool, ...]) -> None:
         """Only a variant for written maps pays for comparing files."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from polyjit.capture.values.limited import Limited
 from polyjit.capture.values.protocol import Form, Parts, Value
-from polyjit.errors import NeedsPython
+from polyjit.capture.values.reruns import rerun_or_refuse
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT32, INT64
 from polyjit.ops.core import control, layout, mixed, primitives, scalars
@@ -138,7 +138,7 @@ class Snippet(Limited, scalars.Sized):
         """Outside ASCII one character may become several, or depend on its neighbours."""
         first, shift = (ord("A"), 32) if name == "lower" else (ord("a"), -32)
         for code in self._codes:
-            scalars.require(code < ASCII, NeedsPython, f"`str.{name}` is applied to a character outside ASCII")
+            rerun_or_refuse(code >= ASCII, f"`str.{name}` may be applied to a character outside ASCII")
         codes = [xp.where((code >= first) & (code < first + 26), code + shift, code)[()] for code in self._codes]
         return Snippet(codes, self._site, is_full=self._is_full)
 

@@ -166,6 +166,7 @@ def scatter(array: Array, position: Shape, value: Array, operands: Sequence[Arra
     storage = array.storage
     args = (value.read(), *(operand.read() for operand in operands))
     old = tracer().writable_version(storage)
+    storage.is_read |= bool(combine)
     index = sizes.apply_map(array.index, position)
     tracer().update(storage, tracer().emit("store", (old, *args), old.dtype, old.shape, index=index, function=combine))
 

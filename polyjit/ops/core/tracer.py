@@ -60,6 +60,7 @@ class Storage:
     shape: Shape
     external: bool = False  # it belongs to the caller
     written: bool = False
+    is_read: bool = False  # its contents may matter to the program
     swapped: bool = False  # NumPy keeps it in the other byte order; see `ops/numpy/byte_order.py`
     unaligned: bool = False
     hides_gaps: bool = False  # it is a copy that stands for an array which may not be contiguous
@@ -220,6 +221,11 @@ class Tracer:
         return not storage.external and storage in scope.versions and storage not in scope.params
 
     def version(self, storage: Storage) -> Node:
+        storage.is_read = True
+        return self.unread_version(storage)
+
+    def unread_version(self, storage: Storage) -> Node:
+        """For what only writes to it, or passes it on."""
         if storage.stale:
             raise Aliased(storage.stale)
         scope = self.scopes[-1]
@@ -233,7 +239,7 @@ class Tracer:
         return scope.versions[storage]
 
     def writable_version(self, storage: Storage) -> Node:
-        node = self.version(storage)
+        node = self.unread_version(storage)
         if node.op in PURE:
             contents, node = node, self.emit("mutable", (node,), node.dtype, node.shape)
             (node.origin.file, node.origin.line), node.origin.name = contents.origin.place, contents.origin.name
@@ -314,12 +320,12 @@ class Tracer:
     ) -> None:
         used = list(dict.fromkeys(storage for scope in scopes for storage in scope.params))
         changed = {storage for storage in used if any(scope.changes(storage) for scope in scopes)}
-        args = tuple(self.writable_version(s) if s in changed else self.version(s) for s in used)
+        args = tuple(self.writable_version(s) if s in changed else self.unread_version(s) for s in used)
         regions = []
         for scope in scopes:
             scope.is_emitted = True
             with self.inside(scope):
-                yields = tuple(map(self.version, used))
+                yields = tuple(map(self.unread_version, used))
             regions.append(Region(tuple(scope.params[s] for s in used), tuple(scope.nodes), yields, proceed))
         fields["regions"] = tuple(regions)
         node = self.emit(op, leading + args, BOOL, (), **fields)

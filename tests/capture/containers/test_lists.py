@@ -13,6 +13,7 @@ import pytest
 from compare import sample
 
 import polyjit
+from tests.generators import calls_python
 from tests.object_state import same
 from tests.random_programs.miniature import unoptimised_c
 
@@ -455,3 +456,50 @@ def test_empty_lists_give_pythons_answer_after_a_write():
     with unoptimised_c():
         cases = ([2, 0, 0], [2, 9, 0], [0, 9, 0], [2, 0, 9])
         same(f, *((np.array(k + [3] * 40), np.zeros(1)) for k in cases), calls=1, variants=1, opt=0)
+
+
+GAPS = np.where(np.arange(40) % 7 == 1, np.nan, sample(40))
+
+
+def test_a_nan_is_sorted_as_in_python_after_an_update():
+    def f(x, calls):
+        calls[0] += 1
+        for i in range(1, len(x) - 1):
+            x[i] = sorted([x[i - 1], x[i], 0, x[i + 1]], reverse=True)[1] + x[i]
+        return sorted(x), sorted(range(len(x)), key=lambda k: x[k], reverse=True)
+
+    same(f, (sample(40), np.zeros(1)), (GAPS, np.zeros(1)), calls=1, variants=1)
+
+
+def test_filling_an_array_does_not_prevent_a_rerun():
+    def f(x, out, ranks):
+        heap = []
+        for i in range(1, len(x) - 1):
+            out[i] = sorted([x[i - 1], x[i], x[i + 1]])[1]
+            heapq.heappush(heap, (x[i], i))
+            ranks[i] = heap[0][1]
+
+    jitted = same(f, (sample(40), np.zeros(40), np.zeros(40)), (GAPS, np.zeros(40), np.zeros(40)), calls=1, variants=1)
+    assert not calls_python(jitted, GAPS, np.zeros(40), np.zeros(40))
+
+
+def search(x, calls):
+    seen = []
+    for v in x:
+        calls[0] += v in seen
+        seen.append(v)
+
+
+def group(x, calls):
+    totals = {}
+    for v in x:
+        totals[v] = 1
+        calls[0] += len(totals)
+
+
+@pytest.mark.filterwarnings("ignore::polyjit.FallbackWarning")
+@pytest.mark.parametrize("f", [search, group])
+def test_the_identity_of_a_nan_is_refused_after_an_update(f):
+    with pytest.raises(polyjit.CompileError, match="NaN"):
+        polyjit.jit(f, strict=True)(np.tile(GAPS, 50), np.zeros(1))
+    same(f, (np.tile(GAPS, 50), np.zeros(1)), calls=1, strict=False)
