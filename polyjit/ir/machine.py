@@ -38,6 +38,14 @@ class Machine(Target):
     layer_statements: int = 24  # a repeated stretch of this many is compiled once, and not fused with its neighbours
     rolled_stores: int = 256  # a run of this many stores to single elements becomes a loop over tables
     rolled_in_loop: int = 2048  # the same inside a loop, where reading the tables would show in the time
+    many_products: int = 4  # from this many on, products of matrices share code that takes their strides
+    statement_copies: int = 64  # the most that index-set splitting makes of one statement
+
+    # Fusion
+    row_nests: int = 6  # the most that are fused so that a matrix is needed a row at a time...
+    row_contractions: int = 2  # ...and the most contractions among them
+    ring_stages: int = 12  # stencils in series that share a sliding window...
+    ring_reach: int = 16  # ...of up to this many rows
 
     # Threads
     part_work: int = 1 << 17  # pays for waking a thread
@@ -60,6 +68,7 @@ class Machine(Target):
     saturation_blocks: int = 8  # between tests of an extreme of bytes, which has to fold its vectors before it can stop
     extreme_block: int = 8192  # elements of a long array that `argmax` reads a second time
     lookup_batch: int = 1024  # results of a selection or a search that wait in L1 for the rest of their loop
+    gather_cost: int = 5  # what vectors must save for each element that is loaded lane by lane
     transpose_cost: int = 24  # beside more, loading lane by lane costs little
     short_transpose: int = 32  # a loop that is never longer gets small squares, which leave less over
 

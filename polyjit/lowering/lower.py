@@ -388,7 +388,7 @@ def _with_reason(block: Block, reason: str) -> Block:
     """The first loop records why it is apart from the one before."""
     for k, statement in enumerate(block):
         if isinstance(statement, For):
-            return *block[:k], remarked(statement, apart=reason), *block[k + 1 :]
+            return *block[:k], remarked(statement, apart=(reason,) if reason else ()), *block[k + 1 :]
     return block
 
 

@@ -4,40 +4,32 @@
     for i: s += y[i]                       y[i] = 2 * x[i]; s += y[i]
 
 The loops must share an array and a range, and the fused loop must still have no dependence between its iterations.
+A loop that stays apart is given the reason, for `explain`.
 """
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer
-from polyjit.ir.tree import Block, Check, Declare, For, Statement
+from polyjit.ir.machine import Machine
+from polyjit.ir.remarks import remarked
+from polyjit.ir.tree import Block, Check, Declare, For, Reason, Statement
 from polyjit.passes.visiting import is_directed
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.statement import is_contraction, masks_row_ends
 
-MAX_ROW_NESTS = 6
-MAX_ROW_CONTRACTIONS = 2
 
-
-def fuse_loops(block: Block, *, in_loop: bool = False) -> Block:
+def fuse_loops(block: Block, machine: Machine, *, in_loop: bool = False) -> Block:
     def inside(item: Statement) -> Statement:
         if isinstance(item, For) and item.directive:
             return item
-        return tree.map_blocks(item, partial(fuse_loops, in_loop=in_loop or isinstance(item, For)))
+        return tree.map_blocks(item, partial(fuse_loops, machine=machine, in_loop=in_loop or isinstance(item, For)))
 
-    return tuple(map(inside, _fuse_neighbours(_fuse_rows(block), in_loop)))
-
-
-def _fused(loops: list[For], reason: str) -> For | None:
-    if not tree.holds(loops, Check) and not any(loop.kind == "sequential" or is_directed(loop) for loop in loops):
-        with suppress(schedule.Illegal):
-            return schedule.fuse(loops, reason, keep_parallel=True)
-    return None
+    return tuple(map(inside, _fuse_neighbours(_fuse_rows(block, machine), in_loop)))
 
 
 def _contracts(statement: Statement) -> bool:
@@ -54,26 +46,68 @@ def _fuse_neighbours(block: Block, in_loop: bool) -> list[Statement]:
     latest: For | None = None
     for statement in block:
         if isinstance(statement, For):
-            if latest and _pays(latest, statement, in_loop):
+            if latest:
                 between = tuple(result[result.index(latest) + 1 :])
-                if legality.commute(between, latest) and (fused := _fused([latest, statement], "they share an array")):
+                if isinstance(outcome := _fused_with(latest, between, statement, in_loop), For):
                     result.remove(latest)
-                    statement = fused
+                    statement = outcome
+                elif not (in_loop or statement.remarks.apart):
+                    statement = remarked(statement, apart=outcome)
             latest = statement
         result.append(statement)
     return result
 
 
-def _pays(a: For, b: For, in_loop: bool) -> bool:
+def _fused_with(a: For, between: Block, b: For, in_loop: bool) -> For | Reason:
+    """The two as one loop, or why they stay apart."""
+    if a.kind == "reduction" and (total := _total_read(a, (*between, b))):
+        return "that needs ", total, ", which only the whole of this loop gives"
+    if reason := _never_fused([a, b]):
+        return (reason,)
+    if not any(buffer.shape for buffer in tree.used_buffers([a]) & tree.used_buffers([b])):
+        return ("they share no array, so fusing them would save nothing",)
+    if (a.start, a.stop) != (b.start, b.stop):
+        return "their outer loops have different ranges (", *_range(a), " and ", *_range(b), ")"
+    if _contracts(a) or _contracts(b):
+        return ("a contraction keeps loops of its own, to be tiled",)
+    is_wanted = _is_new_to_isl(a, b, in_loop)
+    if not is_wanted and (in_loop or b.remarks.apart):
+        return ()  # nobody will ask why
+    if not legality.commute(between, a):
+        return ("the code between them depends on this loop",)
+    try:
+        fused = schedule.fuse([a, b], "they share an array", keep_parallel=True)
+    except schedule.Illegal as refusal:
+        return "in one loop ", refusal.with_traceback(None)
+    return fused if is_wanted else ("ISL's scheduler chose so, though no dependence forbids fusing them",)
+
+
+def _total_read(loop: For, later: Block) -> Buffer | None:
+    """An accumulator of a reduction that the later statements read."""
+    read = frozenset().union(*(root.buffers for statement in tree.walk(later) for root in tree.reads(statement)))
+    updates = (assign.target for assign in tree.assignments(loop.body) if assign.combine)
+    return next((target.buffer for target in updates if target.buffer in read and loop.var not in target.symbols), None)
+
+
+def _range(loop: For) -> Reason:
+    return (loop.stop,) if loop.start == 0 else (loop.start, ":", loop.stop)
+
+
+def _never_fused(loops: list[For]) -> str:
+    if tree.holds(loops, Check):
+        return "a loop that checks an index or a value is not fused"
+    if any(loop.kind == "sequential" for loop in loops):
+        return "one of their outer loops is sequential"
+    return "the plan has shaped one of them" if any(map(is_directed, loops)) else ""
+
+
+def _is_new_to_isl(a: For, b: For, in_loop: bool) -> bool:
     """ISL has already had its say on two nests of array operations, but not on their innermost reductions."""
-    if (a.start, a.stop) != (b.start, b.stop) or _contracts(a) or _contracts(b):
-        return False
     both_reduce = in_loop and a.kind == b.kind == "reduction" and tree.depth([a, b]) == 1
-    common = tree.used_buffers([a]) & tree.used_buffers([b])
     has_steps = any(loop.origin for loop in tree.loops(b.body))  # such as a filter's taps, which add to what `a` starts
     starts = has_steps and not tree.lasting_writes([a]).isdisjoint(tree.lasting_writes([b]))
     take_turns = not _interleaved(a).isdisjoint(_interleaved(b))
-    return bool(a.origin or b.origin or both_reduce or starts or take_turns) and any(buffer.shape for buffer in common)
+    return bool(a.origin or b.origin or both_reduce or starts or take_turns)
 
 
 def _interleaved(loop: For) -> set[Buffer]:
@@ -82,7 +116,7 @@ def _interleaved(loop: For) -> set[Buffer]:
     return {target.buffer for target in targets if target.buffer.shape[-1] == 2 and not target.index[-1].symbols}
 
 
-def _fuse_rows(block: Block) -> Block:
+def _fuse_rows(block: Block, machine: Machine) -> Block:
     """A matrix of products that is only reduced or masked along its rows, as in attention, is made a row at a time."""
     items = list(block)
     temporaries = {s.buffer for s in block if isinstance(s, Declare) and s.buffer.role == "temporary"}
@@ -91,7 +125,7 @@ def _fuse_rows(block: Block) -> Block:
     while start < len(items):
         if isinstance(items[start], For) and _contracts(items[start]):
             wide, stop = _lifetime(items, used, start, temporaries)
-            if wide and (fused := _by_rows(tuple(items[start:stop]), wide)):
+            if wide and (fused := _by_rows(tuple(items[start:stop]), wide, machine)):
                 items[start:stop], used[start:stop] = fused, [tree.used_buffers([item]) for item in fused]
                 start += len(fused) - 1
         start += 1
@@ -115,11 +149,11 @@ def _lifetime(
     return wide, stop
 
 
-def _by_rows(span: Block, wide: set[Buffer]) -> Block | None:
+def _by_rows(span: Block, wide: set[Buffer], machine: Machine) -> Block | None:
     nests = [statement for statement in span if isinstance(statement, For)]
     others = tuple(statement for statement in span if not isinstance(statement, For))
     plain = [nest for nest in nests if not _contracts(nest)]
-    if len(nests) > MAX_ROW_NESTS or len(nests) - len(plain) > MAX_ROW_CONTRACTIONS:
+    if len(nests) > machine.row_nests or len(nests) - len(plain) > machine.row_contractions:
         return None
     if not any(loop.kind == "reduction" or _is_triangular(loop, wide) for loop in tree.loops(plain)):
         return None
@@ -150,8 +184,13 @@ def _rows_outermost(outer: For, wide: set[Buffer]) -> tuple[For, int]:
 
 
 def _fused_to_depth(nests: list[For], depth: int) -> For | None:
-    fused = _fused(nests, "the matrix between them is then needed a row at a time")
-    if fused is None or fused.kind != "parallel":
+    if _never_fused(nests):
+        return None
+    try:
+        fused = schedule.fuse(nests, "the matrix between them is then needed a row at a time", keep_parallel=True)
+    except schedule.Illegal:
+        return None
+    if fused.kind != "parallel":
         return None
     if depth == 1:
         return fused

@@ -19,11 +19,11 @@ from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Monomial, Size, Symbol
 from polyjit.ir.tree import Block, For, If, Statement
 
-MAX_COPIES = 64  # of one statement
 FAR = 2**62  # beyond any index, and with room to add one
 
 
-def split_index_sets(block: Block, budget: int = MAX_COPIES) -> Block:
+def split_index_sets(block: Block, budget: int) -> Block:
+    """`budget` is the most copies that any one statement may get."""
     result: list[Statement] = []
     for statement in block:
         pieces: Block = (statement,)

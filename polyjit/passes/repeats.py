@@ -17,6 +17,7 @@ from polyjit.errors import NeedsPython
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.dtypes import exact_text
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.machine import Machine
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, Symbol
 from polyjit.ir.tree import THREADS, Block, Call, Check, Grow, Kernel, Remarks, Repeat, Statement
@@ -26,17 +27,15 @@ from polyjit.polyhedral.statement import is_contraction
 
 Axis = tuple[int, int]  # an array, by its place among those that a kernel takes, and one of its axes
 
-MANY_PRODUCTS = 4
-
 _SHARED = frozenset([THREADS, *OPERANDS])
 
 
-def mark_repeats(block: Block) -> Block:
+def mark_repeats(block: Block, machine: Machine) -> Block:
     kernels = [statement for statement in tree.walk(block) if isinstance(statement, Kernel) and _may_share(statement)]
     if len(kernels) < 2:
         return block
     unknown = tree.defined_symbols(block)
-    marked: dict[Statement, Statement] = dict(_products(kernels, unknown))
+    marked: dict[Statement, Statement] = dict(_products(kernels, unknown, machine.many_products))
     groups: dict[Hashable, list[_Form]] = {}
     for form in (_Form(kernel) for kernel in kernels if kernel not in marked):
         if _is_bounded(form, unknown):
@@ -51,10 +50,10 @@ def mark_repeats(block: Block) -> Block:
     return tuple(visit(block))
 
 
-def _products(kernels: list[Kernel], unknown: frozenset[Symbol]) -> Iterator[tuple[Kernel, Kernel]]:
+def _products(kernels: list[Kernel], unknown: frozenset[Symbol], fewest: int) -> Iterator[tuple[Kernel, Kernel]]:
     products = [k for k in kernels if _is_product(k) and generalisation.is_general_enough(k.body, unknown)]
     groups: dict[Hashable, dict[Kernel, tuple[list[Size], Template]]] = {}
-    for kernel in products if len(products) >= MANY_PRODUCTS else ():
+    for kernel in products if len(products) >= fewest else ():
         template, traits, slots = generalisation.blank(kernel.body)
         key = _Form(replace(kernel, body=template.body), by_line=False).key
         groups.setdefault((key, traits), {})[kernel] = slots, template

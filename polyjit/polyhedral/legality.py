@@ -100,15 +100,16 @@ def _refuse(reason: str, conflicts: Iterator[_Conflict]) -> None:
         raise Illegal(reason, conflict.described)
 
 
-def _obstacle(loop: For) -> str:
+def _obstacle(loop: For, name: str = "") -> str:
     """What orders the iterations, besides the elements that they touch."""
+    name = name or f"`{loop.var.name}`"
     if tree.breaks(loop.body):
-        return f"`{loop.var.name}` may end early"
+        return f"{name} may end early"
     if tree.holds(loop.body, Call):
-        return f"`{loop.var.name}` has a library call"
+        return f"{name} has a library call"
     if tree.holds(loop.body, tree.Invoke):
-        return f"`{loop.var.name}` has a register tile"
-    return f"`{loop.var.name}` adds to a container" if tree.holds(loop.body, Grow) else ""
+        return f"{name} has a register tile"
+    return f"{name} adds to a container" if tree.holds(loop.body, Grow) else ""
 
 
 def require_no_effects(loop: For) -> None:
@@ -133,11 +134,15 @@ def classify_loops(block: Block) -> Block:
 
 
 def classified(loop: For) -> For:
-    return replace(loop, kind=kind_of(loop))
+    """With its `kind`, and the reason if that is sequential."""
+    if obstacle := _obstacle(loop, "it"):
+        return replace(loop, kind="sequential", remarks=loop.remarks._replace(sequential=(obstacle,)))
+    kind, reason = _kind_by_accesses(loop)
+    return replace(loop, kind=kind, remarks=loop.remarks._replace(sequential=reason))
 
 
 def kind_of(loop: For) -> Kind:
-    return "sequential" if _obstacle(loop) else _kind_by_accesses(loop)
+    return classified(loop).kind
 
 
 def kind_for_threads(loop: For) -> Kind:
@@ -151,17 +156,17 @@ def kind_for_threads(loop: For) -> Kind:
     shared = tree.written_buffers(loop.body).difference(tree.declared_buffers(loop.body))
     if tree.breaks(loop.body) or tree.holds(loop.body, Grow) or any(shared.intersection(call.ports) for call in calls):
         return "sequential"
-    return _kind_by_accesses(loop)
+    return _kind_by_accesses(loop)[0]
 
 
-def _kind_by_accesses(loop: For) -> Kind:
+def _kind_by_accesses(loop: For) -> tuple[Kind, tree.Reason]:
     kind: Kind = "parallel"
     for buffer in _maybe_carried(loop):
         if _is_carried(loop, buffer):
             if not _accumulates(loop, buffer):
-                return "sequential"
+                return "sequential", ("iterations may depend on each other through ", buffer)
             kind = "reduction"
-    return kind
+    return kind, ()
 
 
 def ordering_buffers(loop: For) -> list[Buffer]:
@@ -319,6 +324,12 @@ def commute(statements: Block, loop: For) -> bool:
     """Whether straight code and declarations may as well run before a loop as after it."""
     is_plain = all(isinstance(statement, Declare) or tree.is_straight([statement]) for statement in statements)
     return is_plain and are_independent(statements, [loop])
+
+
+def require_invariant(buffer: Buffer, loop: For) -> None:
+    """That the array is there before the loop, and is the same after it."""
+    if buffer in tree.written_buffers([loop]) or buffer in tree.declared_buffers([loop]):
+        raise Illegal(f"`{loop.var.name}` changes `{buffer.name}`")
 
 
 def is_only_summed(loop: For, buffer: Buffer) -> bool:

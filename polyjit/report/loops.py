@@ -10,7 +10,6 @@ from polyjit.ir import sizes, trace, tree
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import Size
 from polyjit.ir.tree import Assign, Block, Call, Check, For, If, Kernel
-from polyjit.report.dependences import carried_through, kind_of
 from polyjit.report.folding import grouped, likeness, more
 from polyjit.report.overview import Overview
 from polyjit.text import words
@@ -25,6 +24,7 @@ class Fate:
     """Of one loop as it was scheduled. Passes may have made several of it, which need not all fare alike."""
 
     is_threaded: bool = False
+    is_independent: bool = False  # the threads found it so, though it has calls
     in_vectors: set[Origin] = field(default_factory=set)  # of the assignments that have its iterations in their lanes
     changes: Texts = field(default_factory=dict)
     notes: Texts = field(default_factory=dict)
@@ -72,6 +72,7 @@ def _does_users_work(loop: For) -> bool:
 
 def _record(loop: For, own: list[Fate]) -> None:
     remarks = loop.remarks
+    own[0].is_independent |= remarks.is_independent
     for fate in own:
         _add(fate.changes, remarks.became)
     _add(own[0].notes, loop.note)
@@ -165,15 +166,12 @@ class _Outline:
         return f"{head}, computing {self._overview.names(tree.lasting_writes(loop.body) or written)}"
 
     def _kind(self, loop: For) -> str:
-        if (kind := kind_of(loop)) != "sequential":
-            return "parallel" if kind == "parallel" else "a reduction"
-        if tree.breaks(loop.body):
-            return "sequential, as it ends on a condition"
-        if any(isinstance(s, Call) and not s.routine.is_pure for s in tree.walk(loop.body)):
-            return "sequential, as it calls NumPy"
-        if carried := carried_through(loop):
-            return f"sequential, as iterations may depend on each other through {self._overview.names(carried)}"
-        return "sequential"
+        if loop.kind != "sequential":
+            return "parallel" if loop.kind == "parallel" else "a reduction"
+        if self._fates[loop].is_independent:
+            return "parallel, with a library call in each iteration"
+        reason = self._overview.reason(loop.remarks.sequential)
+        return f"sequential, as {reason}" if reason else "sequential"
 
     def _fate(self, loop: For, around: tuple[For, ...]) -> Iterator[str]:
         fate = self._fates[loop]

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
-from polyjit.building import Variant
+from polyjit.building import Variant, passes
 from polyjit.ir import directives, sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.graph import walk
@@ -91,6 +91,15 @@ class Overview:
 
     def size(self, value: Size) -> str:
         return sizes.python_text(value, self.name)
+
+    def reason(self, parts: tree.Reason) -> str:
+        def text(part: object) -> str:
+            if isinstance(part, Buffer):
+                return self.name(part)
+            return self.size(part) if isinstance(part, Size) else str(part)
+
+        with passes:  # a dependence gets its distance from ISL
+            return "".join(map(text, parts))
 
     @cached_property
     def _first_writer(self) -> dict[Buffer, Step]:

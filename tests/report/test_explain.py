@@ -88,7 +88,7 @@ def test_a_product_is_tiled_and_nothing_else():
 
 def test_time_tiles():
     steps, rows, columns, *_ = loops(explain(heat, 3, X, X.copy()))
-    assert "sequential, as iterations may depend on each other through u and w; tiled (a wavefront" in steps
+    assert "sequential, as iterations may depend on each other through w; tiled (a wavefront" in steps
     assert rows.endswith("tiled") and "vectorised" in columns
 
 
@@ -178,7 +178,7 @@ BOUNDARIES = [
     (lambda x, at: x[at], (X, INDEX), 1, "checked in full"),
     (gather, (X[0], INDEX), 1, "a loop that checks an index"),
     (long_chain, (X,), 1, "at most 16 statements"),
-    (reversed_later, (X[0],), 1, "needs more of y than one here computes"),
+    (reversed_later, (X[0],), 1, "an element of `y` is written on line"),
     (lambda x, y: (x + 1, y + 1), (X[0], X[1]), 1, "they share no array"),
     (lambda x, w: x @ w @ x, (X, X.T.copy()), 2, "a contraction gets loops of its own"),
     (lambda at: np.ones(at.max()), (INDEX,), 1, "is taken from the data"),

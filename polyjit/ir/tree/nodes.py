@@ -161,13 +161,20 @@ class Step(NamedTuple):
     reason: str  # completes "..., because"
 
 
+# A reason in parts, so that a report can give arrays and sizes the names that they have in the C. Any other part is
+# text, or turns into text when it is asked, as a dependence does.
+Reason = tuple[object, ...]
+
+
 class Remarks(NamedTuple):
     """What the passes tell `explain` about a loop. A copy of the loop keeps them; `remarks` hands them on."""
 
     runs: frozenset[int] = frozenset()  # the loops of its kernel's `plain` form that it stands for, by number
     became: str = ""  # a word for what was done to all of those, such as "tiled"
+    is_independent: bool = False  # it is sequential only for its calls, which may run on any thread
     # Each of these completes "..., because".
-    apart: str = ""  # why it was not scheduled with the loop before it
+    apart: Reason = ()  # why it was not fused with the loop before it
+    sequential: Reason = ()
     no_threads: str = ""
     no_vectors: str = ""
     steps: tuple[Step, ...] = ()  # what was done to it, and to the loops that it was made of

@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from polyjit.ir import expr, sizes, trace, tree
-from polyjit.ir.expr import Buffer, Expr
+from polyjit import schedule
+from polyjit.ir import sizes, tree
+from polyjit.ir.expr import Expr
 from polyjit.ir.machine import Machine
-from polyjit.ir.sizes import Shape, Size
-from polyjit.ir.tree import Assign, Block, Declare, For
+from polyjit.ir.tree import Block, For
 from polyjit.passes.visiting import outside_in
 
 
@@ -29,9 +29,8 @@ def split_into_planes(block: Block, machine: Machine) -> Block:
         )
         before: Block = ()
         for array in dict.fromkeys(read.buffer for read in reads if read.buffer not in changing):
-            planes = Buffer(f"{array.name}_planes", array.dtype, _last_first(array.shape))
-            before += Declare(planes), *_copy(array, planes, ())
-            outer = trace.record(_reading(outer, array, planes), "copy planes", [outer], _REASON, array.name)
+            copy, outer = schedule.copy_planes(outer, array, _REASON)
+            before += copy
         return *before, outer
 
     return outside_in(block, rule)
@@ -60,21 +59,3 @@ def _pays(read: Expr, nest: list[For], machine: Machine) -> bool:
     covers = all(pair in ranges or pair[1] == 1 for pair in zip(read.index, extents, strict=False))
     repeats = (loop.trips for loop in nest if loop.var not in read.symbols)
     return covers and not sizes.nonnegative(machine.tiny_axis - sizes.product(repeats))
-
-
-def _last_first(entries: Shape) -> Shape:
-    return entries[-1], *entries[:-1]
-
-
-def _copy(array: Buffer, planes: Buffer, at: Shape) -> Block:
-    if len(at) < len(array.shape) - 1:
-        return (tree.loop("i", array.shape[len(at)], lambda i: _copy(array, planes, (*at, i))),)
-    indices: Iterator[tuple[Size, ...]] = ((*at, sizes.size(k)) for k in range(array.shape[-1].constant or 0))
-    return tuple(Assign(expr.load(planes, _last_first(index)), expr.load(array, index)) for index in indices)
-
-
-def _reading(loop: For, array: Buffer, planes: Buffer) -> For:
-    def moved(read: Expr) -> Expr | None:
-        return expr.load(planes, _last_first(read.index), read.args) if read.buffer is array else None
-
-    return tree.wrapped([loop], tree.replace_accesses(loop.body, moved))

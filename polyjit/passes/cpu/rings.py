@@ -19,9 +19,6 @@ from polyjit.passes.visiting import is_directed
 from polyjit.schedule import Illegal
 from polyjit.schedule.sliding import Pipeline, Stage
 
-MAX_REACH = 16  # rows
-MAX_STAGES = 12
-
 
 def ring_buffers(block: Block, machine: Machine) -> Block:
     unknown = tree.defined_symbols(block)
@@ -37,7 +34,7 @@ def ring_buffers(block: Block, machine: Machine) -> Block:
     def visit(statements: Block, may_share: bool) -> Block:
         items, end = list(statements), len(statements)
         while end > 0:
-            start, pipeline = _pipeline(items, end)
+            start, pipeline = _pipeline(items, end, machine)
             if pipeline:
                 others = [s for s in items[start:end] if isinstance(s, Declare) and s.buffer not in pipeline.rings]
                 items[start:end] = [*others, *in_bands(pipeline, may_share)]
@@ -62,7 +59,7 @@ def _is_stencil(nest: For) -> bool:
     return is_parallel and nest.kind == "parallel" and not tree.holds([nest], Check, Let) and not is_directed(nest)
 
 
-def _pipeline(items: list[Statement], end: int) -> tuple[int, Pipeline | None]:
+def _pipeline(items: list[Statement], end: int, machine: Machine) -> tuple[int, Pipeline | None]:
     """The longest that ends in this item, and where it starts."""
     last, start = items[end - 1], end - 1
     if not isinstance(last, For) or not _is_stencil(last):
@@ -75,13 +72,13 @@ def _pipeline(items: list[Statement], end: int) -> tuple[int, Pipeline | None]:
         if isinstance(item, Declare):
             start = k if item.buffer in found.rings else start
             continue
-        if not isinstance(item, For) or not _is_stencil(item) or len(found.stages) == MAX_STAGES:
+        if not isinstance(item, For) or not _is_stencil(item) or len(found.stages) == machine.ring_stages:
             break
         try:
             longer = found.fed_by(item, dead_after - tree.used_buffers(items[:k]))
         except Illegal:
             break
-        if longer.reach > MAX_REACH:
+        if longer.reach > machine.ring_reach:
             break
         found, start = longer, k
     is_whole = set(found.rings) <= {s.buffer for s in items[start:end] if isinstance(s, Declare)}

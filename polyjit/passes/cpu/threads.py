@@ -82,7 +82,7 @@ class _Sharing:
             is_share = isinstance(statement, For) and statement.var is loop.var
             return (replace(statement, kind="sequential"),) if isinstance(statement, For) and is_share else None
 
-        free = replace(loop, kind=legality.kind_for_threads(loop))
+        free = replace(remarked(loop, is_independent=True), kind=legality.kind_for_threads(loop))
         if free.kind == "sequential" or accumulators(free) is None:
             return None
         inner = tree.defined_symbols([loop])

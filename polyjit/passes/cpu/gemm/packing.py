@@ -193,7 +193,8 @@ class _Panels:
 
         def some_rows(number: Size) -> Block:
             rows = tree.loop("j", side, lambda j: copy(number * side + j))
-            squares = in_squares(last, rows, rows.body, window.machine) or (replace(last, body=(rows,)),)
+            steps = replace(last, kind="parallel")  # of a copy, unlike those of the sum
+            squares = in_squares(steps, rows, rows.body, window.machine) or (replace(last, body=(rows,)),)
             ahead = tree.loop("j", side, lambda j: hints((number + 1) * side + j))
             return *([ahead] if ahead.body and not outer else []), *tree.substitute(tree.nested(outer, squares), {})
 

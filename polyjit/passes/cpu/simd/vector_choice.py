@@ -14,11 +14,10 @@ _BRANCH_FREE = {  # by whether the result is a float
     True: _ALWAYS | {"absolute", "divide", "sqrt", "fma"},
     False: _ALWAYS | {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "maximum", "minimum"},
 }
-_COST_PER_GATHER = 5  # additions
 _INTERLEAVED = {2, 3, 4}  # strides
 
 
-def why_scalar(loop: For) -> str:
+def why_scalar(loop: For, machine: Machine) -> str:
     """What completes "it is not vectorised, because", or nothing."""
     if tree.holds(loop.body, Check):
         return "it checks an index or a value"
@@ -34,7 +33,7 @@ def why_scalar(loop: For) -> str:
         return "each greatest common divisor takes a loop of its own"
     if lanes.updates or lanes.is_transcendental or loop.directive == "vectors":
         return ""
-    if lanes.irregular and not _pays_for_gathers(loop, lanes):
+    if lanes.irregular and not _pays_for_gathers(lanes, machine):
         return "it reads at irregular positions, and computes too little to pay for that"
     strides = [store.stride(loop.var) for store in lanes.stores if store.index]
     scatters = any(stride is None or stride.constant is None or abs(stride.constant) > 4 for stride in strides)
@@ -43,10 +42,10 @@ def why_scalar(loop: For) -> str:
     return ""
 
 
-def _pays_for_gathers(loop: For, lanes: Lanes) -> bool:
+def _pays_for_gathers(lanes: Lanes, machine: Machine) -> bool:
     """Each lane is loaded by itself, with its own index. What is then done in vectors must outweigh that."""
     in_vectors = (part for part in lanes.values if lanes.varies(part) and functions.exists(part.op))
-    return sum(functions.cost(part.op) for part in in_vectors) >= _COST_PER_GATHER * len(lanes.irregular)
+    return sum(functions.cost(part.op) for part in in_vectors) >= machine.gather_cost * len(lanes.irregular)
 
 
 def suits_the_c_compiler(loop: For, machine: Machine) -> bool:

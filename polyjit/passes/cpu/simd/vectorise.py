@@ -42,7 +42,7 @@ def vectorise(block: Block, machine: Machine) -> Block:
         # Hints are given once for each step, and only a step of our own is worth them.
         hints = tuple(statement for statement in loop.body if isinstance(statement, Prefetch))
         loop = replace(loop, body=tuple(statement for statement in loop.body if statement not in hints))
-        if reason := why_scalar(loop):
+        if reason := why_scalar(loop, machine):
             return (remarked(loop, no_vectors=reason),)
         reason = "the plan asks for it" if loop.directive == "vectors" else "it is innermost"
         if suits_the_c_compiler(loop, machine):
