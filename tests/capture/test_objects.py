@@ -389,3 +389,15 @@ def test_a_store_in_finally_is_not_skipped():
 
     with pytest.raises(polyjit.CompileError, match="changes arrays or objects"):
         polyjit.jit(f, strict=True)(Box(), X, np.array([99]))
+
+
+def test_an_error_at_the_start_of_an_iteration_keeps_the_earlier_appends():
+    def f(s, queue, x):
+        for i in range(len(x)):
+            if x[i] == 3:
+                raise KeyError(i)
+            if x[i] > 0:
+                s.log.append(x[i])
+                s.stack.insert(0, queue.pop())
+
+    same(f, (Box(log=[], stack=list(range(40))), list(range(50)), np.arange(40.0)), calls=1)

@@ -62,6 +62,11 @@ class Heap:
     def is_used(self) -> bool:
         return bool(self._changed)
 
+    @property
+    def count_of_containers(self) -> int:
+        """How many of the caller's are known to change so far."""
+        return len(self.lists) + len(self.containers)
+
     def is_stored(self, place: Place) -> bool:
         self._visits[place.key][place.path] = place.owner
         return place in self.places

@@ -210,6 +210,7 @@ class _Loop:
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
         symbol = Symbol(self._index_name, start, ENDLESS if stop is None else stop - 1)
         had_own_order, forks = tracer().has_own_order, self._frame.state.forks
+        containers = heap().count_of_containers
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
         loop = OpenLoop(self._node, symbol, self._depth, carrier.memories)
         with tracer().inside(Scope(), () if trips is None else (trips - 1,)) as body, self._frame.state.looping(loop):
@@ -217,6 +218,8 @@ class _Loop:
             condition = None if proceed is True else to_array(proceed, BOOL).read()
         if tracer().has_own_order != had_own_order:
             raise _Learnt  # a reshape earlier in the body sees that array in the next iteration
+        if heap().count_of_containers != containers:
+            raise _Learnt  # an error earlier in the body must save what the iterations before it did to this one
         if self._frame.state.forks > forks and any(map(self._plan.settles, self._plan.types)):
             self._peel()  # only the first iteration may need that branch on the class of a number
         self._find_stop(Ending(self._frame, body, index=symbol), symbol, proceed)
