@@ -5,15 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from polyjit.building import Options, Variant
 from polyjit.errors import CompileError, NeedsPython, Unsupported, WouldRaise
-from polyjit.fallback import Fallback
+from polyjit.fallback import Fallback, Refused
 from polyjit.regions import Part
 from polyjit.runtime import call as calling
-from polyjit.runtime import guards
+from polyjit.runtime import guards, toolchain
 from polyjit.runtime.guards import MISS
 from polyjit.variants import Args, Kwargs, Variants, is_set, our_fault
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from polyjit.runtime import fast_path
 
 SHORT_SECONDS = 100e-6  # a longer call gains too little from the fast path to count towards it
+IDLE_FACTOR = 10  # times as many calls of a function that compiled nothing, which must first look for a C compiler
 
 
 @dataclass(eq=False, slots=True)
@@ -30,6 +32,10 @@ class _Whole:
     variant: Variant
     part: Part
     fast: fast_path.Program | None = None
+
+    def fast_program(self) -> fast_path.Program | None:
+        self.fast = self.fast or self.variant.fast_program()
+        return self.fast
 
     def so_far(self) -> Part:
         part, fast = self.part, self.fast
@@ -42,7 +48,7 @@ class Dispatcher:
         self.variants, self.fallback = Variants(function, options), Fallback(function, options)
         self._function, self._strict, self._enter_by = function, options.strict, enter_by
         self._wholes: tuple[_Whole, ...] = ()  # the newest first
-        self._short_calls = 0
+        self._short_calls = self._idle_calls = 0
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -55,10 +61,12 @@ class Dispatcher:
             pass
         else:
             fallback = self.fallback
-            for first_failing, entry in fallback.known:
-                if first_failing(args, kwargs) is None:
+            for refused in fallback.known:
+                if refused.first_failing(args, kwargs) is None:
                     fallback.calls += 1
-                    return entry.run(args, kwargs)
+                    if refused.entry.idle_bulk >= 0:
+                        self._count_idle_call()
+                    return refused.entry.run(args, kwargs)
             return self._call_slowly(args, kwargs)
         return self._rerun(args, kwargs)
 
@@ -73,17 +81,20 @@ class Dispatcher:
             if self._short_calls == calling.HOT_CALLS:
                 self._take_fast_path()
 
+    def _count_idle_call(self) -> None:
+        self._idle_calls += 1
+        if self._idle_calls == IDLE_FACTOR * calling.HOT_CALLS:
+            self._take_fast_path()
+
     def _take_fast_path(self) -> None:
-        """For the variants before the first that has none, so that each call still gets the same variant."""
+        """For the variants and refusals before the first that has none, so that each call still goes the same way."""
         from polyjit.runtime import fast_path
 
-        programs = []
-        for whole in self._wholes:
-            whole.fast = whole.fast or whole.variant.fast_program()
-            if not whole.fast:
-                break
-            programs.append(whole.fast)
-        self._enter_by(fast_path.function(programs, self.call, self._wholes[0].variant.toolchain))
+        cases: list[_Whole | Refused] = [*self._wholes, *self.fallback.known]
+        programs = list(filter(None, takewhile(bool, (case.fast_program() for case in cases))))
+        with contextlib.suppress(Unsupported):  # a function that compiled nothing may have no C compiler
+            compiler = self._wholes[0].variant.toolchain if self._wholes else toolchain.find()
+            self._enter_by(fast_path.function(programs, self.call, compiler))
 
     def _rerun(self, args: Args, kwargs: Kwargs) -> Any:
         self.fallback.calls += 1
@@ -101,8 +112,8 @@ class Dispatcher:
             except Unsupported as error:
                 if self._strict:
                     raise CompileError(fallback.context.message(error)) from error.__cause__
-                recognise = self.variants.recogniser(args, kwargs, roughly=bool(fallback.context.library_of(error)))
-                entry = fallback.refused(error, recognise, args, kwargs)
+                steps = self.variants.guards_of_refusal(args, kwargs, roughly=bool(fallback.context.library_of(error)))
+                entry = fallback.refused(error, steps, args, kwargs)
             except WouldRaise as error:
                 surprise = error
             else:
@@ -120,7 +131,7 @@ class Dispatcher:
         if not (whole := next((each for each in self._wholes if each.variant is variant), None)):
             sizes = guards.sizes_of(variant.interface.steps, args, kwargs)
             whole = _Whole(variant, Part(*self.fallback.context.extent, None, variant, sizes))
-            self._wholes, self._short_calls = (whole, *self._wholes), 0
+            self._wholes, self._short_calls, self._idle_calls = (whole, *self._wholes), 0, 0
             self._enter_by(self.call)
         started = perf_counter()
         with contextlib.suppress(NeedsPython):

@@ -7,17 +7,23 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from polyjit.building import Options
 from polyjit.errors import Unavailable, Unsupported, WouldRaise
+from polyjit.ir.interface import Constant
 from polyjit.regions import Context, Entry, Part
+from polyjit.runtime import guards
 from polyjit.runtime.call import Call
-from polyjit.variants import Args, Kwargs, Variants, our_fault
+from polyjit.variants import Args, Kwargs, Steps, Variants, our_fault
+
+if TYPE_CHECKING:
+    from polyjit.runtime import fast_path
 
 MAX_REFUSALS = 8  # for arguments of one kind, after which they go to the driver unasked
 
@@ -43,12 +49,30 @@ def _lines(code: CodeType) -> tuple[int, ...]:
     return tuple(range(code.co_firstlineno, max(last, code.co_firstlineno) + 1))
 
 
+@dataclass(eq=False, slots=True)
+class Refused:
+    """The calls that one refusal is about."""
+
+    steps: Steps
+    first_failing: Call  # gives None for those
+    entry: Entry
+    fast: fast_path.Program | None = None  # takes them once the entry is hot and has compiled nothing
+
+    def fast_program(self) -> fast_path.Program | None:
+        from polyjit.runtime import fast_path
+
+        if not self.fast and self.entry.idle_bulk >= 0:
+            most_bulk = Constant(self.entry).attribute("idle_bulk")
+            self.fast = fast_path.assemble_idle(self.steps, most_bulk, self.entry.function)
+        return self.fast
+
+
 class Fallback:
     """There is an entry for each kind of arguments, since what is refused often depends on their types."""
 
     def __init__(self, function: Any, options: Options) -> None:
-        self.calls = 0
-        self.known: tuple[tuple[Call, Entry], ...] = ()  # the function gives None for the calls that the entry takes
+        self.calls = 0  # without those of the fast path
+        self.known: tuple[Refused, ...] = ()
         self.context = context_for(function, options)
         self._function = function
         self._entries: dict[Hashable, Entry] = {}
@@ -58,7 +82,7 @@ class Fallback:
         """For arguments of a kind that has been refused too often to try again."""
         return self._entries[kind] if self._refusals[kind := _kind(args, kwargs)] >= MAX_REFUSALS else None
 
-    def refused(self, error: Unsupported, recognise: Call | None, args: Args, kwargs: Kwargs) -> Entry:
+    def refused(self, error: Unsupported, steps: Steps | None, args: Args, kwargs: Kwargs) -> Entry:
         self.context.warn(error)
         if isinstance(error, Unavailable):  # no fault of any statement's
             entry = self._entries.setdefault(error.reason, Entry(self._function, self.context))
@@ -66,8 +90,8 @@ class Fallback:
             entry = self._entry(args, kwargs)
             self._refusals[_kind(args, kwargs)] += 1
         entry.start(error)
-        if recognise:
-            self.known = (*self.known, (recognise, entry))
+        if steps is not None:
+            self.known = (*self.known, Refused(steps, guards.checker(steps), entry))
         return entry
 
     def run_to_raise(self, error: WouldRaise, args: Args, kwargs: Kwargs) -> Any:
@@ -87,9 +111,18 @@ class Fallback:
     def _entry(self, args: Args, kwargs: Kwargs) -> Entry:
         return self._entries.setdefault(_kind(args, kwargs), Entry(self._function, self.context))
 
+    @property
+    def all_calls(self) -> int:
+        return self.calls + sum(refused.fast.calls for refused in self.known if refused.fast)
+
     def parts(self) -> Iterator[Part]:
         for entry in list(self._entries.values()):
-            yield from entry.parts()
+            fast = [refused.fast for refused in self.known if refused.fast and refused.entry is entry]
+            calls, seconds = sum(each.calls for each in fast), sum(each.seconds for each in fast)
+            for part in entry.parts():
+                if part is entry.idle:
+                    part = replace(part, calls=part.calls + calls, seconds=part.seconds + seconds)
+                yield part
 
 
 def _kind(args: Args, kwargs: Kwargs) -> tuple[object, ...]:

@@ -113,8 +113,8 @@ class Jitted(MayRunInParts, Generic[P, R]):
         return f"polyjit.jit({self.__wrapped__!r})"
 
     def cache_info(self) -> CacheInfo:
-        compiled = self._dispatcher.variants.compiled
-        return CacheInfo(len(compiled), sum(variant.from_disk for variant in compiled), self._dispatcher.fallback.calls)
+        compiled, fallback = self._dispatcher.variants.compiled, self._dispatcher.fallback
+        return CacheInfo(len(compiled), sum(variant.from_disk for variant in compiled), fallback.all_calls)
 
     def inspect(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """What is compiled for these arguments. Runs nothing, and changes no argument."""

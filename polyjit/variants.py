@@ -102,16 +102,16 @@ class Variants:
                 return kept
         return None
 
-    def recogniser(self, args: Args, kwargs: Kwargs, *, roughly: bool) -> Call | None:
-        """For a call that was refused, a function that gives None for calls like it.
+    def guards_of_refusal(self, args: Args, kwargs: Kwargs, *, roughly: bool) -> Steps | None:
+        """For a call that was refused, those that hold for calls like it.
 
-        A rough one stops after the last guard on the arguments. Those that follow may be hundreds, on the insides of a
+        Rough ones stop after the last guard on the arguments. Those that follow may be hundreds, on the insides of a
         library, and would take longer than the function does.
         """
         for check, _, steps in self._refusals:
             if check(args, kwargs) is None:
                 last = max((k for k, step in enumerate(steps) if _is_on_arguments(step)), default=0)
-                return guards.checker(steps[: last + 1]) if roughly else check
+                return steps[: last + 1] if roughly else steps
         return None
 
     def unmet(self, args: Args, kwargs: Kwargs) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from types import FunctionType
@@ -20,28 +21,36 @@ class Entry:
     """For the calls whose arguments are of one kind."""
 
     def __init__(self, function: Any, context: Context) -> None:
-        self._function, self._context = function, context
+        self.function, self._context = function, context
         self._callee = Callee(lambda inner: plan_for(inner, context, None))
         self._plan: Plan | None = None  # if the function is a plain one
         self._bulk = 0  # of the largest arguments that the driver has seen
         self._whole = Part(*context.extent)  # for a function that has no driver
+        self.idle_bulk = -1  # a call with no more may go straight to the function, as nothing in it was compiled
+
+    @property
+    def idle(self) -> Part:
+        """The record of the calls that run as they were written."""
+        return self._plan.idle if self._plan else self._whole
 
     def start(self, error: Unsupported | WouldRaise) -> None:
         """Take note of why the function does not compile whole."""
+        self.idle_bulk = -1
         self._whole.reason = str(error) or "it raises an exception"
         if isinstance(error, Unavailable):
             self._callee = Callee(lambda inner: None)
-        elif type(self._function) is FunctionType and self._plan is None:
-            self._plan = plan_for(self._function, self._context, None)
+        elif type(self.function) is FunctionType and self._plan is None:
+            self._plan = plan_for(self.function, self._context, None)
         if self._plan:
             self._plan.blame(error, self._plan.outline.body)
 
     def run(self, args: Args, kwargs: dict[str, Any]) -> Any:
-        function, plan = self._function, self._plan
+        function, plan = self.function, self._plan
         if plan is None:
             stand_in = function if type(function) is FunctionType else self._callee(function)
             if stand_in is function:
                 self._whole.calls += 1
+                self.idle_bulk = sys.maxsize
                 return _timed(self._whole, function, args, kwargs)
             return self._drive(stand_in, args, kwargs)
         if plan.has_compiled:
@@ -56,10 +65,12 @@ class Entry:
         if plan.is_due() or bulk > 2 * self._bulk:
             self._bulk = max(bulk, self._bulk)
             return self._drive(plan.watched(function), args, kwargs)
-        return _timed(plan.idle, plan.unwatched(function), args, kwargs)
+        stand_in = plan.unwatched(function)
+        self.idle_bulk = min(2 * self._bulk, sys.maxsize) if stand_in is function else -1
+        return _timed(plan.idle, stand_in, args, kwargs)
 
     def _drive(self, driver: Callable[..., Any], args: Args, kwargs: dict[str, Any]) -> Any:
-        has_returned = False
+        has_returned, self.idle_bulk = False, -1  # until a later call finds that it is still idle
         try:
             result = driver(*args, **kwargs)
             has_returned = True

@@ -24,10 +24,11 @@ object *PyObject_GetItem(object *, object *), *PyObject_GetAttr(object *, object
 object *PyObject_Call(object *, object *, object *), *PyObject_Vectorcall(object *, object **, size_t, object *);
 object *PyCFunction_NewEx(PyMethodDef *, object *, object *);
 int PyErr_ExceptionMatches(object *), PyObject_IsTrue(object *), PyObject_RichCompareBool(object *, object *, int);
+int PyDict_Next(object *, intptr_t *, object **, object **);
 intptr_t PyObject_Size(object *);
 long long PyLong_AsLongLong(object *);
 unsigned long long PyLong_AsUnsignedLongLongMask(object *);
-double PyFloat_AsDouble(object *);
+double PyFloat_AsDouble(object *), PyLong_AsDouble(object *);
 
 /* Wide enough for a guard that compares a size with 2**64. */
 typedef __int128 wide;
@@ -61,6 +62,14 @@ static void record(pj_fast_header *header, int64_t began) {
   header->nanoseconds += header->each;
 }
 
+/* The elements of an array, or the value of an int. */
+static double bulk_of(object *value, object *array_class, object *int_class) {
+  double bulk = type_of(value) == int_class ? PyLong_AsDouble(value) : type_of(value) == array_class;
+  for (int axis = 0; type_of(value) == array_class && axis < value->ndim; axis++)
+    bulk *= value->shape[axis];
+  return bulk;
+}
+
 #define OBJECT(k) ((k) < 0 ? constants[~(k)] : objects[k])
 #define NEXT_OBJECT (next++, OBJECT(next[-1]))
 #define NEXT_INTEGER integers[*next++]
@@ -73,7 +82,7 @@ static void record(pj_fast_header *header, int64_t began) {
 static PJ_NOINLINE object *run(const pj_tuple *program, object *args, object *kwargs) {
   pj_fast_header *header = program->items[0]->data;
   object *const *constants = program->items + 1;
-  const int64_t *next = (const int64_t *)(header + 1), began = header->untimed > 0 ? 0 : now();
+  const int64_t *next = (const int64_t *)(header + 1);
   object *objects[PJ_MAX_REGISTERS], *references[PJ_MAX_REGISTERS], **owned = references, *result = NULL;
   wide integers[PJ_MAX_REGISTERS], *integer = integers;
   int64_t given = 2;
@@ -230,7 +239,21 @@ static PJ_NOINLINE object *run(const pj_tuple *program, object *args, object *kw
     }
     case PJ_RETURN:
       Py_IncRef(result = NEXT_OBJECT);
-      record(header, began);
+      goto leave;
+
+    case PJ_IS_SMALL: {
+      object *array_class = NEXT_OBJECT, *int_class = NEXT_OBJECT, *key, *value;
+      double bulk = 0;
+      for (intptr_t k = 0; k < length_of(args); k++)
+        bulk += bulk_of(((const pj_tuple *)args)->items[k], array_class, int_class);
+      for (intptr_t position = 0; PyDict_Next(kwargs, &position, &key, &value);)
+        bulk += bulk_of(value, array_class, int_class);
+      REQUIRE(!PyErr_Occurred() && bulk <= (int64_t)NEXT_INTEGER);
+      break;
+    }
+    case PJ_PASS_ON:
+      REQUIRE(++header->offered % PJ_SAMPLING);
+      Py_IncRef(result = NEXT_OBJECT);
       goto leave;
     }
   }
@@ -248,9 +271,23 @@ leave:
 static object *call(object *self, object *args, object *kwargs) {
   object *const *items = ((const pj_tuple *)self)->items, *result = NULL;
   object *keywords = kwargs && PyObject_Size(kwargs) ? kwargs : items[1];
-  for (intptr_t k = 2; k < length_of(self); k++)
-    if ((result = run((const pj_tuple *)items[k], args, keywords)) || PyErr_Occurred())
-      return result;
+  for (intptr_t k = 2; k < length_of(self); k++) {
+    const pj_tuple *program = (const pj_tuple *)items[k];
+    pj_fast_header *header = program->items[0]->data;
+    int64_t began = header->untimed > 0 ? 0 : now();
+    if (!(result = run(program, args, keywords))) {
+      if (PyErr_Occurred())
+        return NULL;
+      continue;
+    }
+    if (!header->entry) { /* here, where a recursion does not hold the registers of `run` on the stack */
+      object *function = result;
+      result = PyObject_Call(function, args, kwargs);
+      Py_DecRef(function);
+    }
+    record(header, began);
+    return result;
+  }
   return PyObject_Call(items[0], args, kwargs);
 }
 

@@ -3,6 +3,8 @@
 The function that `call.py` generates spends over a microsecond on guards, outputs and the crossing into C, which is
 more than NumPy takes for a small operation. This does the same steps in a third of that. It may decline any call, such
 as one whose sizes overflow, and the generated function then takes it.
+
+A function in which nothing was compiled gets a program too, which only checks the guards and calls it.
 """
 
 from __future__ import annotations
@@ -50,10 +52,10 @@ class _Inexpressible(Exception):
 class Program:
     """The instructions and constants for one variant, and the record of the calls that they have run."""
 
-    def __init__(self, code: list[int], constants: list[object], library: Library) -> None:
+    def __init__(self, code: list[int], constants: list[object], library: Library | None) -> None:
         words = np.array([0] * (ctypes.sizeof(_Header) // 8) + code, np.int64)
         self._header = _Header.from_buffer(words.data)
-        self._header.entry = int(ffi.cast(ffi.typeof("intptr_t"), call.entry_of(library)))
+        self._header.entry = library and int(ffi.cast(ffi.typeof("intptr_t"), call.entry_of(library)))
         self._header.empty = _numpy_function(_EMPTY)
         self.parts = (words, *constants, library)
 
@@ -70,12 +72,20 @@ def assemble(executable: Executable, library: Library, interface: Interface, out
     """None for a variant that calls back into Python or stores to the caller's objects."""
     if executable.calls or any(failure.routine and failure.routine.objects for failure, _ in executable.failures):
         return None
-    assembler = _Assembler(interface)
-    try:
-        assembler.add_call(executable, outputs)
-    except _Inexpressible:
-        return None
-    return Program(assembler.code, assembler.constants, library)
+    with contextlib.suppress(_Inexpressible):
+        assembler = _Assembler(interface.steps)
+        assembler.add_call(executable, interface, outputs)
+        return Program(assembler.code, assembler.constants, library)
+    return None
+
+
+def assemble_idle(steps: Sequence[Guard | Define], most_bulk: Term, plain: Callable[..., object]) -> Program | None:
+    """Calls the plain function where the guards hold, and the sizes and ints among the arguments are small enough."""
+    with contextlib.suppress(_Inexpressible):
+        assembler = _Assembler(steps)
+        assembler.add_plain_call(most_bulk, plain)
+        return Program(assembler.code, assembler.constants, None)
+    return None
 
 
 def function(programs: Sequence[Program], otherwise: Callable[..., Any], toolchain: Toolchain) -> Callable[..., Any]:
@@ -110,21 +120,26 @@ def _on_failure(executable: Executable, status: int, arena: arenas.Arena) -> Non
 class _Assembler:
     """Each method that emits a value gives its operand."""
 
-    def __init__(self, interface: Interface) -> None:
+    def __init__(self, steps: Sequence[Guard | Define]) -> None:
+        """It starts with the guards."""
         self.code: list[int] = []
         self.constants: list[object] = []
-        self._interface = interface
-        self._definitions = {step.symbol: step.value for step in interface.steps if isinstance(step, Define)}
+        self._definitions = {step.symbol: step.value for step in steps if isinstance(step, Define)}
         self._objects: dict[Term, int] = {_ARGS: 0, _KWARGS: 1}
         self._integers: dict[Size, int] = {}
         self._extents: dict[Term, int] = {}  # each `x.shape[k]`, read from the array's header
         self._given = {"object": 2, "integer": 0}
-
-    def add_call(self, executable: Executable, outputs: Sequence[Node]) -> None:
-        interface, entry, in_arena = self._interface, executable.code.entry, executable.output_blocks
-        for step in interface.steps:
+        for step in steps:
             if isinstance(step, Guard):
                 self._guard(step)
+
+    def add_plain_call(self, most_bulk: Term, plain: Callable[..., object]) -> None:
+        most = self._give("integer", "UNBOX", self._object(most_bulk))
+        self._emit("IS_SMALL", self._constant(np.ndarray), self._constant(int), most)
+        self._emit("PASS_ON", self._constant(plain))
+
+    def add_call(self, executable: Executable, interface: Interface, outputs: Sequence[Node]) -> None:
+        entry, in_arena = executable.code.entry, executable.output_blocks
         for position, node in enumerate(outputs):
             if position not in in_arena:
                 shape = self._counted([self._integer(extent) for extent in node.shape])

@@ -125,7 +125,7 @@ def test_a_call_that_a_library_refused_is_known_without_looking_into_the_library
         return json.dumps(len(x)) if as_text else x + 1
 
     jitted = check_parts(f, (X, True), (X, True))
-    ((recognise, _),) = jitted._dispatcher.fallback.known
+    (recognise,) = (refused.first_failing for refused in jitted._dispatcher.fallback.known)
     assert len(recognise.__globals__) < 30
     assert_same(jitted(X, False), X + 1)
     assert jitted.cache_info().variants == 1

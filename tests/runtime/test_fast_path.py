@@ -169,3 +169,25 @@ def test_a_region_in_a_loop_of_pythons_takes_it_too(monkeypatch):
     monkeypatch.setattr(fast_path, "assemble", lambda *args: programs.append(assemble(*args)) or programs[-1])
     check_parts(f, (X,), rtol=1e-9)
     assert sum(program.calls for program in programs) >= 29
+
+
+@pytest.mark.filterwarnings("ignore::polyjit.FallbackWarning")
+def test_an_idle_function_is_called_from_c_until_its_arguments_grow():
+    def f(x, scale=2):
+        y = np.tanh(x) * scale + x
+        if opaque(len, x) == 5:
+            raise KeyError(scale)
+        return y
+
+    jitted = polyjit.jit(f)
+    for _ in range(100):
+        assert_same(jitted(X[0], scale=3), f(X[0], scale=3))
+    (refused,) = jitted._dispatcher.fallback.known
+    assert refused.fast.calls > 50
+    assert jitted.cache_info().fallbacks == 100
+    assert not any(part.program for part in jitted.regions())
+    assert max(part.calls for part in jitted.regions()) > 80
+    with pytest.raises(KeyError):
+        jitted(np.ones(5), scale=3)
+    assert_same(jitted(np.ones(10**5), scale=3), f(np.ones(10**5), scale=3), 1e-14)
+    assert any(part.program for part in jitted.regions())

@@ -36,19 +36,24 @@ enum {
   PJ_COMMIT = 22,     /* From here on an exception is the caller's. */
   PJ_ON_FAILURE = 23, /* status, handler, arena. Unless the handler raises, the call is left to Python. */
   PJ_RETURN = 24,     /* object */
+
+  /* For a function in which nothing was compiled. */
+  PJ_IS_SMALL = 25, /* the class of arrays, that of ints, and the most that those among the arguments may add up to */
+  PJ_PASS_ON = 26,  /* the plain function. Now and then it declines, so that Python can look for regions again. */
 };
 enum { PJ_NEGATIVE = 1, PJ_ZERO = 2, PJ_POSITIVE = 4 };
 enum { PJ_MAX_REGISTERS = 512, PJ_MAX_OPERANDS = 128 };
-enum { PJ_TINY_NANOSECONDS = 10000, PJ_UNTIMED_CALLS = 31 };
+enum { PJ_TINY_NANOSECONDS = 10000, PJ_UNTIMED_CALLS = 31, PJ_SAMPLING = 64 };
 
 /* The instructions follow it. */
 typedef struct {
-  void *entry; /* the variant's `pj_entry` */
+  void *entry; /* the variant's `pj_entry`, or null if the program passes its calls on */
   void *empty; /* NumPy's `PyArray_Empty` */
   int64_t calls;
   int64_t nanoseconds;
   int64_t untimed; /* calls to come */
   int64_t each;    /* the nanoseconds that each of them counts for */
+  int64_t offered; /* the calls that got as far as `PJ_PASS_ON` */
 } pj_fast_header;
 
 #endif
