@@ -10,7 +10,6 @@ from __future__ import annotations
 from polyjit.capture.state import current
 from polyjit.errors import NeedsPython, SafeToRerun, Unsupported
 from polyjit.ir.dtypes import BOOL
-from polyjit.ir.graph import walk
 from polyjit.ops.core import primitives, scalars
 from polyjit.ops.core.mixed import Flag
 from polyjit.ops.core.tracer import tracer
@@ -20,16 +19,20 @@ def can_rerun() -> bool:
     """Whether the call can surely start again as Python from this point."""
     state = current()
     site = state.here("after a change")
-    if state.loops and site not in state.choices.conservative:  # the rest of the body comes before the next iteration
-        state.last_checks.append(lambda: state.choices.backtrack([site] * _has_changed()))
-    return site not in state.choices.conservative and not _has_changed()
+    if _has_changed() or site in state.choices.conservative:
+        return False
+    # In a loop or a recursion, the rest of the body comes before the next visit.
+    if body := next((scope for scope in tracer().scopes[1:] if not scope.runs_once), None):
+        if not (sites := state.notes.setdefault((body, can_rerun), [])):
+            body.at_end.append(lambda: state.choices.backtrack(sites * _has_changed()))
+        sites.append(site)
+    return True
 
 
 def _has_changed() -> bool:
-    scopes = tracer().scopes
-    routines = (node.routine for scope in scopes for node in walk(scope.nodes) if node.routine)
-    has_effect = any(routine.is_effect and not routine.only_reports for routine in routines)
-    return has_effect or any(storage.external and storage.written and storage.is_read for storage in scopes[0].versions)
+    trace = tracer()
+    is_updated = (storage.external and storage.written and storage.is_read for storage in trace.scopes[0].versions)
+    return trace.has_effects or any(is_updated)
 
 
 def rerun_or_refuse(where: Flag, reason: str) -> None:

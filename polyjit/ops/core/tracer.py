@@ -105,6 +105,7 @@ class Scope:
     memo: dict[Hashable, Any] = field(default_factory=dict)
     runs_once: bool = False  # at most, each time that the scope around it does, as a side of a branch does
     is_emitted: bool = False
+    at_end: list[Callable[[], None]] = field(default_factory=list)  # each is called just before it is emitted
 
     def changes(self, storage: Storage) -> bool:
         return storage in self.params and self.versions[storage] is not self.params[storage]
@@ -148,6 +149,7 @@ class Tracer:
         self.predicate: Node | None = None  # a boolean scalar; the checks that are emitted fail only where it holds
         self.changes = 0  # how many writes to memory and calls of the user's functions have been captured
         self.world = World()
+        self.has_effects = False  # such as a `print` or a draw
         self.unwinder: Unwinder | None = None
         self.catcher: Catcher | None = None
         self.error_modes: dict[str, object] = {}  # set by the `np.errstate` blocks around the current statement
@@ -183,6 +185,7 @@ class Tracer:
             self.unwinder.before_check(args[0])
         if op != "call" or called is None:
             return self._append(op, args, dtype, shape, **fields)
+        self.has_effects |= called.is_effect and not called.only_reports
 
         def emit(routine: Routine) -> Node:
             return self._append(op, args, dtype, shape, **fields | {"routine": routine})
@@ -318,6 +321,8 @@ class Tracer:
     def _emit_regions(
         self, op: Op, leading: tuple[Node, ...], scopes: list[Scope], proceed: Node | None, **fields: Unpack[NodeFields]
     ) -> None:
+        for action in (action for scope in scopes for action in scope.at_end):
+            action()
         used = list(dict.fromkeys(storage for scope in scopes for storage in scope.params))
         changed = {storage for storage in used if any(scope.changes(storage) for scope in scopes)}
         args = tuple(self.writable_version(s) if s in changed else self.unread_version(s) for s in used)

@@ -503,3 +503,14 @@ def test_the_identity_of_a_nan_is_refused_after_an_update(f):
     with pytest.raises(polyjit.CompileError, match="NaN"):
         polyjit.jit(f, strict=True)(np.tile(GAPS, 50), np.zeros(1))
     same(f, (np.tile(GAPS, 50), np.zeros(1)), calls=1, strict=False)
+
+
+def test_an_update_later_in_a_recursion_prevents_a_rerun():
+    def walk(x, k):
+        if k >= len(x) - 2 or x[k] > 100:
+            return 0.0
+        middle = sorted([x[k], x[k + 1], x[k + 2]])[1]
+        x[k] += 1
+        return middle + walk(x, k + 1)
+
+    same(walk, (GAPS[2:], 0), calls=1)
