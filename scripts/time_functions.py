@@ -22,10 +22,11 @@ import numpy as np
 from conformance import supported
 
 import polyjit
+from polyjit.runtime import call
 
 SIZES = (100, 30_000, 2_000_000)  # elements
 LEAST_RATIO = 0.9
-CALL_SECONDS = 4e-6
+CALL_SECONDS = 1e-6
 TURNS, TURN_SECONDS = 3, 0.004
 # On one thread, its own CPU time leaves out the other processes of a busy machine.
 clock = time.thread_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
@@ -139,10 +140,10 @@ def plain_function(name, form):
     """It has source, as a user's function does, and its parameters name its operands."""
     package, _, short = name.rpartition(".")
     first, *rest = map(ast.unparse, ast.parse(f"[{form}]", mode="eval").body.elts)
-    call = f"({first}).{short}({', '.join(rest)})" if package == "ndarray" else f"{name}({form})"
+    text = f"({first}).{short}({', '.join(rest)})" if package == "ndarray" else f"{name}({form})"
     names = list(dict.fromkeys(word for word in re.findall(r"\b\w\b", form) if word in OPERANDS))
-    source = f"def call({', '.join(names)}):\n    return {call}\n"
-    file = f"<{call}>"
+    source = f"def call({', '.join(names)}):\n    return {text}\n"
+    file = f"<{text}>"
     linecache.cache[file] = len(source), None, source.splitlines(True), file
     exec(compile(source, file, "exec"), namespace := {"np": np, "numpy": np})
     return namespace["call"], names
@@ -212,7 +213,7 @@ def main():
     words = parser.parse_args().words or [""]
     names = sorted({name for name, *_ in supported() if any(re.search(word, name) for word in words)})
     print(f"{'NumPy in µs, and the ratio, for':52}" + "".join(f"{n:18,}" for n in SIZES))
-    losses = 0
+    losses, call.HOT_CALLS = 0, 2  # as in a function that has been called many times
     with warnings.catch_warnings(action="ignore"):
         for name in names:
             text, is_loss = row(name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from polyjit.ir import expr, lookups, sizes, tree
-from polyjit.ir.dtypes import INT32, INT64, UINT64, DType
+from polyjit.ir.dtypes import FLOAT64, INT32, INT64, UINT32, UINT64, DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.graph import Node
 from polyjit.ir.sizes import AXES, OPERANDS, ZERO, Shape, Size, Symbol, size
@@ -145,6 +145,11 @@ def _for_wrapping(value: Expr, dtype: DType) -> Expr:
     if dtype == UINT64:
         is_high = expr.call("greater_equal", value, expr.const(2.0**63, value.dtype))
         value = expr.call("where", is_high, expr.call("subtract", value, expr.const(2.0**64, value.dtype)), value)
-    if dtype.itemsize < 4:
+    if dtype == UINT32:  # modulo 2**32 first, since AVX2 has no conversion to 64 bits
+        half, span, per_span = (expr.const(number, FLOAT64) for number in (0.5, 2.0**32, 2.0**-32))
+        whole = expr.call("trunc", expr.cast(value, FLOAT64))
+        turns = expr.call("floor", expr.call("add", expr.call("multiply", whole, per_span), half))
+        value = expr.call("subtract", whole, expr.call("multiply", turns, span))
+    if dtype.itemsize < 4 or dtype == UINT32:
         return expr.cast(value, INT32)
     return expr.cast(value, INT64) if dtype.kind == "u" else value

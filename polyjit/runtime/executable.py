@@ -16,7 +16,7 @@ from polyjit.runtime import cache, loader, store
 from polyjit.runtime.compiler import Toolchain
 from polyjit.runtime.units import Build
 
-UNIT_CHARACTERS = 6_000  # below this, several compilers and a separate link cost more than they save
+UNIT_CHARACTERS = 4_000  # below this, several compilers and a separate link cost more than they save
 
 ffi = _cffi_backend.FFI()
 

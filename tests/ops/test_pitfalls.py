@@ -258,3 +258,9 @@ def test_a_scatter_into_a_read_only_array_is_left_to_numpy():
 def test_logsumexp_of_an_empty_matrix_follows_scipy():
     special = pytest.importorskip("scipy.special")
     check(lambda x: special.logsumexp(x), (np.zeros((0, 3)),), (np.zeros((1, 1)),), (np.zeros((3, 0)),), opt=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_wrap_to_uint32(dtype):
+    x = np.array([0.9, 7.5, 2**31 - 128, 2**31, 3e9 + 0.5, 2**32 - 256, 2**32, 9e15, -0.5, -1, -3e9] * 3, dtype)
+    assert_same(polyjit.jit(lambda x: x.astype(np.uint32), strict=True)(x), x.astype(np.int64).astype(np.uint32))

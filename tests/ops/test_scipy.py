@@ -279,3 +279,8 @@ def test_the_indices_of_a_broken_sparse_matrix_reach_nothing_outside():
 def test_other_uses_of_a_sparse_matrix_are_refused(use):
     with pytest.raises(polyjit.CompileError, match="sparse matrix is supported in products"):
         polyjit.jit(use, strict=True)(sparse.csr_array(np.eye(3)))
+
+
+def test_complex_arrays_reach_a_library_and_come_back_without_copies():
+    z = (np.arange(60.0) + 1j).reshape(3, 4, 5)
+    assert not check(lambda z: fft.fftn(z), (z,)).inspect(z).kernels

@@ -252,8 +252,11 @@ def _by_handle(
     firsts, stops = np.asarray(starts).tolist(), np.add(starts, lengths).tolist()
     made = {handle: real for first, objects in originals for handle, real in enumerate(objects, first)}
 
+    def rows(handle: int) -> slice:
+        return slice(firsts[handle], stops[handle])
+
     def filled(real: object, handle: int) -> Value:
-        fill(real, readers, slice(firsts[handle], stops[handle]))
+        fill(real, readers, rows(handle))
         return real
 
     for handle, real in made.items() if are_changed else ():
@@ -262,7 +265,8 @@ def _by_handle(
     def find(handle: int) -> Value:
         """A handle that is returned on one path only may be anything on the others."""
         if handle not in made and 0 <= handle < len(firsts):
-            made[handle] = filled(make(), handle)
+            is_as_read = make is list and readers[0] is not None  # which saves a copy of the items
+            made[handle] = readers[0](rows(handle)) if is_as_read else filled(make(), handle)
         return made.get(handle)
 
     return find

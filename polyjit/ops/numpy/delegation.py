@@ -1,4 +1,4 @@
-"""Leaves one step to NumPy, as `call` nodes. Each of those takes and gives arrays of the back end's dtypes only."""
+"""Leaves one step to NumPy, as `call` nodes. Python sees their arrays in the back end's dtypes."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ class FromData:
 
 
 FROM_DATA = FromData()
+_BITS = np.dtype(np.uint16)  # of a float16
 
 Shapes = Sequence[Sequence[Size | FromData]]
 ArrayOrTuple = Array | tuple[Array, ...]
@@ -65,6 +66,10 @@ class _Invocation:
         self.operands.append(array := as_array(value))
         return imported(len(self.operands) - 1, array.dtype, kind_of(value) is not None, array.scalar is not None)
 
+    def nodes(self) -> tuple[Node, ...]:
+        """A complex one gets its last axis of two from `complex_parts`, which copies none that has it already."""
+        return tuple((plain(array) if array.dtype == FLOAT16 else array).read() for array in self.operands)
+
     def run(self, kept: Kept, *arrays: np.ndarray) -> Any:
         if self._is_direct:
             return self._function(*arrays)
@@ -95,7 +100,7 @@ def repeat_for_warnings(
     def first(kept: Kept, *arrays: np.ndarray) -> object:
         return found[0] if isinstance(found := call.run(kept, *arrays), tuple) else found
 
-    nodes = tuple(plain(operand).read() for operand in call.operands)
+    nodes = call.nodes()
     sample = np.empty((2,) * result.ndim, result.dtype)
     primitives.assign(result, _receive(_name(function), first, nodes, result.sizes, sample, raises=(category,)))
 
@@ -109,7 +114,7 @@ def delegate(function: Any, shapes: Shapes, /, *args: object, **kwargs: object) 
         isinstance(part, np.ndarray | np.generic) for part in (sample if isinstance(sample, tuple) else [sample])
     ):
         raise Unsupported(f"`{name}` gives something other than arrays here; call it outside the function")
-    nodes = tuple(plain(operand).read() for operand in call.operands)
+    nodes = call.nodes()
     native.guard_dense(nodes)
     are_known = not any(isinstance(extent, FromData) for shape in shapes for extent in shape)
     if isinstance(sample, tuple):
@@ -131,10 +136,10 @@ def delegate_one(
 def in_place(method: str, array: Array, /, *args: object) -> Array:
     """A copy of the array in C order, on which its method has worked. The result is made where it is needed."""
     call = _Invocation(lambda *given: getattr(given[-1], method)(*given[:-1]), [*args, array], {})
-    nodes = tuple(plain(operand).read() for operand in call.operands)
+    nodes = call.nodes()
     native.guard_dense(nodes)
     routine = Routine(method, call.run, only_reads=True, fills=True, overwrites=True)
-    return _from_plain(
+    return _from_bits(
         from_node(effects.call(routine, nodes, nodes[-1].dtype, nodes[-1].shape), scalar=False), array.dtype
     )
 
@@ -211,9 +216,8 @@ def _receive(
         return exported(np.asarray(function(*arguments), dtype))
 
     routine = Routine(name, function if _is_plain(dtype) else converted, raises=raises, only_reads=True)
-    plain_shape = (*shape, size(2)) if dtype.kind == "c" else shape
-    node = effects.call(routine, nodes, exported(np.zeros((), dtype)).dtype, plain_shape)
-    return like_trial(_from_plain(from_node(node, scalar=False), dtype), trial)
+    node = effects.call(routine, nodes, _BITS if dtype == FLOAT16 else dtype, shape)
+    return like_trial(_from_bits(from_node(node, scalar=False), dtype), trial)
 
 
 def like_trial(result: Array, trial: np.ndarray | np.generic) -> Array:
@@ -230,12 +234,10 @@ def plain(array: Array) -> Array:
     """In the back end's dtypes: a complex number as a last axis of two, and a float16 as its bits."""
     if array.dtype.kind == "c":
         return xp.stack(primitives.parts(array), -1)
-    return primitives.apply("bitcast", array, dtype=np.dtype(np.uint16)) if array.dtype == FLOAT16 else array
+    return primitives.apply("bitcast", array, dtype=_BITS) if array.dtype == FLOAT16 else array
 
 
-def _from_plain(array: Array, dtype: DType) -> Array:
-    if dtype.kind == "c":
-        return primitives.join(array[..., 0], array[..., 1])
+def _from_bits(array: Array, dtype: DType) -> Array:
     return primitives.apply("bitcast", array, dtype=dtype) if dtype == FLOAT16 else array
 
 
