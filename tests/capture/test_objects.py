@@ -401,3 +401,31 @@ def test_an_error_at_the_start_of_an_iteration_keeps_the_earlier_appends():
                 s.stack.insert(0, queue.pop())
 
     same(f, (Box(log=[], stack=list(range(40))), list(range(50)), np.arange(40.0)), calls=1)
+
+
+def stores_and_raises(s, x):
+    if x[0] > 0:
+        s.t = x[1]
+        raise KeyError(1)
+    s.t += 1
+
+
+def stores_and_divides(s, x):
+    if x[0] > 0:
+        s.t, s.new = x[1], x * 2
+        s.t += 1 // 0
+
+
+def stores_and_fails_on_both_sides(s, x):
+    for i in range(len(x)):
+        if x[i] > 1:
+            s.t = x[i]
+            if x[0] > 0:
+                s.new = i
+                raise KeyError(1)
+            s.t += [][0]
+
+
+@pytest.mark.parametrize("f", [stores_and_raises, stores_and_divides, stores_and_fails_on_both_sides])
+def test_stores_stay_on_a_side_that_surely_raises(f):
+    same(f, *((Box(t=0.5), np.arange(40.0) + first) for first in (0, 1)), calls=1)

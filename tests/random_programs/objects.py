@@ -40,7 +40,7 @@ SIMPLE = [
     "{owner}.on = not {owner}.on", '{owner}.mode = "b"', "{modern}.shuffle({array})", "{legacy}.seed(n)",
     "{number} += {draw}", "s.rng = np.random.default_rng(n)",
 ]  # fmt: skip
-
+JUMPS = ["raise KeyError(n)", "raise KeyError(n)", "return ...", "return ...", "1 // 0"]
 
 _fill = functools.partial(fill, HOLES)
 
@@ -62,9 +62,13 @@ def _block(rng: Random, length: int, indices: list[str], depth: int) -> list[str
         elif kind < 0.6:
             lines += [_fill(rng, "if {test}:", indices), *inner(indices)]
             lines += ["else:", *inner(indices)] if rng.random() < 0.4 else []
-        elif rng.random() < 0.15:
-            jump = rng.choice(["raise KeyError(n)", "return ...", *["break", "continue"] * bool(indices)])
-            lines += [_fill(rng, "if {element} == 3:", indices), f"    {jump}"]
+        elif rng.random() < 0.2:
+            jump = rng.choice([*JUMPS, *["break", "continue"] * bool(indices)])
+            before = [_fill(rng, rng.choice(SIMPLE), indices) for _ in range(rng.randrange(3))]
+            lines += [_fill(rng, "if {element} == 3:", indices), *indented([*before, jump])]
+        elif depth < 2 and rng.random() < 0.08:
+            clause = rng.choice(["except KeyError:", "except LookupError:", "except ArithmeticError:", "finally:"])
+            lines += ["try:", *inner(indices), clause, *inner(indices)]
         else:
             lines.append(_fill(rng, rng.choice(SIMPLE), indices))
     return lines

@@ -74,7 +74,23 @@ def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda:
     if isinstance(condition, bool):
         return then() if condition else otherwise()
     slots = Slots(frame)
-    return slots.around(partial(fork, frame, condition, partial(slots.inside, then), partial(slots.inside, otherwise)))
+    sides = [partial(slots.inside, _with_its_check, body) for body in (then, otherwise)]
+    return slots.around(partial(fork, frame, condition, *sides))
+
+
+def _with_its_check(body: Body) -> Value:
+    """An error that is certain gets its check here, while the caller's objects still hold what the body has stored."""
+    try:
+        return body()
+    except ERRORS_OF_A_PATH as error:
+        raise _checked(error) from None
+
+
+def _checked(error: Exception) -> Raised:
+    """Emits the check, and gives the same error without one."""
+    raised = error if isinstance(error, Raised) else Raised(certain(error), str(error))
+    check(False, raised)
+    return Raised(raised.error, str(raised), check=lambda _: None)
 
 
 def fork(frame: Frame, condition: Truth, then: Body, otherwise: Body) -> Value:
@@ -176,8 +192,7 @@ def _capture(frame: Frame, condition: PyBool, holds: bool, body: Body) -> _Side:
             frame.variables[VALUE] = body()
             variables = dict(frame.variables)
         except ERRORS_OF_A_PATH as error:
-            raised = error if isinstance(error, Raised) else Raised(certain(error), str(error))
-            check(False, raised)
+            raised = _checked(error)
         except ERRORS_OF_TYPE as error:
             raise Unsupported(f"one side of a branch on data raises {error!r}") from error
     frame.reset(before)
@@ -212,7 +227,7 @@ def _join(frame: Frame, condition: PyBool, sides: list[_Side]) -> Value:
     tracer().emit_branch(condition.value.read(), *(ending.scope for ending in endings))
     merger.finish()
     if sides[0].raised and sides[1].raised:
-        raise Raised(sides[0].raised.error, str(sides[0].raised), check=lambda _: None)  # both sides have their checks
+        raise sides[0].raised
     frame.reset(merged | {flag: resolve(merged[flag]) for flag in FLAGS if flag in merged})
     return frame.variables.pop(VALUE)
 
