@@ -71,8 +71,8 @@ class Variant:
             seconds["disk cache"] += seconds.pop("C compiler")
         # The transforms take `np.longlong` for `np.int64`, and the user does not.
         pairs = zip(self.graph.outputs, captured.graph.outputs, strict=True)
-        outputs = [replace(output, dtype=original.dtype) for output, original in pairs]
-        bound = call.bind(self.executable, library, self.interface, outputs)
+        self._outputs = [replace(output, dtype=original.dtype) for output, original in pairs]
+        bound = call.bind(self.executable, library, self.interface, self._outputs)
         seconds.begin("")
         self.call, self.admits = bound.call, bound.admits
 
@@ -91,7 +91,7 @@ class Variant:
     def fast_program(self) -> fast_path.Program | None:
         from polyjit.runtime import fast_path
 
-        return fast_path.assemble(self.executable, self._library, self.interface, self.graph.outputs)
+        return fast_path.assemble(self.executable, self._library, self.interface, self._outputs)
 
     def _executable(self, build: Build) -> Executable:
         self.seconds.begin("disk cache")

@@ -1,6 +1,8 @@
 """Loops over generators stay loops."""
 
+import functools
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from observed import check_effects
 from structure import loops
 
 import polyjit
+from tests.object_state import same
 
 X, LONG = sample(48), sample(5000)
 SCALE = 3
@@ -127,3 +130,27 @@ def test_a_generator_that_is_used_again_runs_by_itself():
 
     with pytest.raises(polyjit.CompileError):
         polyjit.jit(resumed, strict=True)(X)
+
+
+WHOLE = sample(48, int, low=0, high=9)
+ITERATORS = {
+    "combinations": lambda x, k: [(i, j) for i, j in itertools.combinations(range(len(x)), 2) if k[i] + k[j] == 3],
+    "triples": lambda x, k: sum(a * b - c for a, b, c in itertools.combinations_with_replacement(k, 3)),
+    "permutations": lambda x, k: max(a[0] - b[1] for a, b in itertools.permutations(x.repeat(2).reshape(-1, 2), 2)),
+    "product": lambda x, k: [a - b for a, b in itertools.product((v for v in k if v > 6), repeat=2)],
+    "chain": lambda x, k: list(itertools.chain(k, [None], x)),
+    "flatten": lambda x, k: list(itertools.chain.from_iterable([[v, v + 1] for v in k])),
+    "pairwise": lambda x, k: [b - a for a, b in itertools.pairwise([v for v in x if v > 1])],
+    "accumulate": lambda x, k: (list(itertools.accumulate(k)), list(itertools.accumulate(x, max))),
+    "while": lambda x, k: [list(f(lambda v: v != k[9], k)) for f in (itertools.takewhile, itertools.dropwhile)],
+    "compress": lambda x, k: list(itertools.compress(map(operator.sub, x, k), k > 4)),
+    "starmap": lambda x, k: list(map(operator.mul, x, k)),
+    "reduce": lambda x, k: [functools.reduce(lambda a, b: 3 * a % 7 + b, k, *start) for start in ((), (5,))],
+    "empty reduce": lambda x, k: functools.reduce(operator.add, [v for v in k if v > 99]),
+}
+
+
+@pytest.mark.parametrize("name", ITERATORS)
+def test_iterators_over_many_items_are_loops(name):
+    jitted = same(ITERATORS[name], (X, WHOLE), (LONG[:70], np.resize(WHOLE, 70)), calls=1, variants=1, opt=0)
+    assert len(jitted.inspect(X, WHOLE).c) < 30_000

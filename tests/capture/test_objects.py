@@ -429,3 +429,11 @@ def stores_and_fails_on_both_sides(s, x):
 @pytest.mark.parametrize("f", [stores_and_raises, stores_and_divides, stores_and_fails_on_both_sides])
 def test_stores_stay_on_a_side_that_surely_raises(f):
     same(f, *((Box(t=0.5), np.arange(40.0) + first) for first in (0, 1)), calls=1)
+
+
+def test_an_attribute_of_none_raises_pythons_own_class():
+    def f(x):
+        chosen = x if x[0] > 1 else None
+        return chosen.sum()
+
+    same(f, (np.zeros(3),), (np.full(3, 2.0),), calls=1)

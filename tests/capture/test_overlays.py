@@ -5,6 +5,7 @@ import pytest
 from compare import check, check_all, check_errors, sample
 
 import polyjit
+from tests.random_programs.miniature import always_hot
 
 FIELDS = [("x", "f8"), ("v", "f4"), ("alive", "?"), ("at", "f8", (2,)), ("born", "M8[D]"), ("name", "U3")]
 PAIR = np.dtype([("key", "i2"), ("value", "f8")])
@@ -118,6 +119,17 @@ def test_a_quotient_of_times_is_a_longlong():
         whole, last = gaps // gaps[0], counts[0]
         for gap in gaps[: counts[1]]:
             last = gap // gaps[1]
-        return whole[1], (whole + counts)[1], counts[0] + whole[1], whole[1] - counts[0], last, whole.astype(int)[0]
+        kept = last % 64, 7 // whole[0], divmod(whole[1], 2), whole[1] & 3, np.remainder(whole[1], 2), (whole % 2)[0]
+        return (
+            whole[1],
+            (whole + counts)[1],
+            counts[0] + whole[1],
+            whole[1] - counts[0],
+            last,
+            whole.astype(int)[0],
+            kept,
+        )
 
     check(f, (GAPS, np.arange(6)), (GAPS, np.zeros(6, int)), (GAPS, np.zeros(6, np.longlong)), opt=0)
+    with always_hot():
+        check(f, *[(GAPS, np.arange(6))] * 3, opt=0)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import itertools
+import operator
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from functools import partial, partialmethod
 from operator import methodcaller
 from typing import Any, Self, TypeGuard
 
@@ -304,7 +305,17 @@ class Counter(Dict):
         pairs.sort(key=interpreted(in_python.second), reverse=True)
         return pairs if n is None else pairs[: python_int(layout.larger(scalars.int_size(scalars.as_python(n)), ZERO))]
 
-    __or__ = __ior__ = Collection._give_up
+    def elements(self) -> Value:
+        return interpreted(in_python.elements)(self)
+
+    def _combined(self, combine: Callable[[Any, Any], Value], other: Value) -> Value:
+        if not isinstance(other, Counter):
+            self._give_up()
+        interpreted(in_python.combine_counts)(result := Counter._new(current().here()), self, other, combine)
+        return result
+
+    __add__, __sub__ = partialmethod(_combined, operator.add), partialmethod(_combined, operator.sub)
+    __or__ = __ior__ = __iadd__ = __isub__ = Collection._give_up
 
 
 class View(Collection):

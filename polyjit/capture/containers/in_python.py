@@ -5,6 +5,7 @@ The methods that they call on a container are those that compiled code has for i
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence
 from typing import TypeVar
@@ -35,24 +36,6 @@ def nested_list(array: np.ndarray) -> list[object]:
     for row in array:
         rows.append(row.tolist())
     return rows
-
-
-def mapped(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    for item in items:
-        yield function(item)
-
-
-def filtered(function: Callable[[T], object] | None, items: Iterable[T]) -> Iterator[T]:
-    for item in items:
-        if item if function is None else function(item):
-            yield item
-
-
-def accumulated(items: Iterable[complex]) -> Iterator[complex]:
-    running = None
-    for item in items:
-        running = item if running is None else running + item
-        yield running
 
 
 def have_same_items(a: Mapping[T, U], b: Mapping[T, U], same: Callable[[U, U], bool]) -> bool:
@@ -121,6 +104,65 @@ def count(counter: dict[T, int], keys: Iterable[T], step: int) -> None:
 def add_counts(counter: dict[T, int], pairs: Iterable[tuple[T, int]], sign: int) -> None:
     for key, amount in pairs:
         counter[key] = counter.get(key, 0) + amount if sign > 0 else counter.get(key, 0) - amount
+
+
+def elements(counter: dict[T, int]) -> Iterator[T]:
+    for key, amount in counter.items():
+        for _ in range(amount):
+            yield key
+
+
+def combine_counts(result: dict[T, int], a: dict[T, int], b: dict[T, int], combine: Callable[[int, int], int]) -> None:
+    """An operator of `Counter`, which keeps only the counts that come out positive."""
+    for key, amount in a.items():
+        if (combined := combine(amount, b[key])) > 0:
+            result[key] = combined
+    for key, amount in b.items():
+        if key not in a and (combined := combine(0, amount)) > 0:
+            result[key] = combined
+
+
+def exact_sum(items: Iterable[float]) -> float:
+    """`math.fsum`, by Shewchuk's expansions: the sum so far is kept exactly, as floats whose bits do not overlap."""
+    parts: list[float] = []
+    not_finite = infinite = 0.0
+    for item in items:
+        x = term = float(item)
+        kept = 0
+        for k in range(len(parts)):
+            y = parts[k]
+            if abs(x) < abs(y):
+                x, y = y, x
+            rounded = x + y
+            error, x = y - (rounded - x), rounded
+            if error != 0:
+                parts[kept] = error
+                kept += 1
+        del parts[kept:]
+        if not math.isfinite(x):
+            if math.isfinite(term):
+                raise OverflowError("intermediate overflow in fsum")
+            not_finite += term
+            infinite += term if math.isinf(term) else 0.0
+            parts.clear()
+        elif x != 0:
+            parts.append(x)
+    if infinite != infinite:
+        raise ValueError("-inf + inf in fsum")
+    return not_finite if not_finite != 0 else _rounded_sum(parts)
+
+
+def _rounded_sum(parts: list[float]) -> float:
+    """Of an expansion, from its largest part down to the first that does not fit."""
+    total = error = 0.0
+    while parts and error == 0:
+        part = parts.pop()
+        rounded = total + part
+        error, total = part - (rounded - total), rounded
+    # A tie has been rounded to even, though the parts that are left tip it the other way.
+    if parts and (error < 0) == (parts[-1] < 0) and (total + 2 * error) - total == 2 * error:
+        total += 2 * error
+    return total
 
 
 def second(pair: tuple[T, U]) -> U:

@@ -7,6 +7,7 @@ show, it stops and leaves the call to Python.
 from __future__ import annotations
 
 import collections
+import dataclasses
 import enum
 import operator
 from collections.abc import Callable
@@ -20,6 +21,9 @@ from polyjit.capture.containers.pools import Span
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.state import current
+from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.classes import is_generated
+from polyjit.capture.values.instances import Instance
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.reruns import rerun_or_raise, rerun_or_refuse
 from polyjit.capture.values.strings import Snippet
@@ -74,8 +78,24 @@ def is_nan(value: Value) -> Flag:
 
 
 def _fields(value: Value) -> list[Value] | None:
+    """Those of a tuple, or of an object that compares as the tuple of them."""
+    if isinstance(value, Instance) and _has_generated_order(value._type):
+        return [value.__getattr__(field.name) for field in dataclasses.fields(value._type) if field.compare]
     parts = deferred.unpack(value)
     return parts[1] if parts and issubclass(parts[0].kind, tuple) else None
+
+
+def _has_generated_order(kind: type) -> bool:
+    """Whether all its comparisons are those that `@dataclass(order=True)` has written for this very class."""
+    members = [admission().classes.find(kind, f"__{name}__") for name in ("eq", "lt", "le", "gt", "ge")]
+    return all(member and member.owner is kind and is_generated(member.value) for member in members)
+
+
+def _paired_fields(a: Value, b: Value) -> tuple[list[Value], list[Value]] | None:
+    """None unless they compare field by field. An object does so only with one of its own class."""
+    classes = {value._type if isinstance(value, Instance) else tuple for value in (a, b)}
+    first, second = _fields(a), _fields(b)
+    return None if first is None or second is None or len(classes) > 1 else (first, second)
 
 
 def _is_list(value: Value) -> TypeGuard[Collection]:
@@ -157,7 +177,8 @@ def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
         return flag(a == b)
     if _is_list(a) and _is_list(b) and a._type is b._type:
         return _if_valid(partial(_compare_lists, a, b, operator.eq))
-    if (first := _fields(a)) is not None and (second := _fields(b)) is not None:
+    if both_fields := _paired_fields(a, b):
+        first, second = both_fields
         same: Flag = len(first) == len(second)
         for pair in zip(first, second, strict=False):
             same = same is not False and both(same, equal(*pair, has_nan=has_nan))
@@ -179,8 +200,7 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
         return flag(compare(a, b))
     if _is_list(a) and _is_list(b) and a._type is b._type:
         return _if_valid(partial(_compare_lists, a, b, compare))
-    first, second = _fields(a), _fields(b)
-    if first is None or second is None:
+    if (both_fields := _paired_fields(a, b)) is None:
         if not (_is_comparable(a) and _is_comparable(b)):
             raise Unsupported("only numbers, strings, tuples and lists can be ordered where data decides")
         if a is None or b is None or not any(map(_may_order_others, (a, b))):
@@ -188,6 +208,7 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
         else:
             rerun_or_refuse(True, "items of different kinds may be ordered")
         return False
+    first, second = both_fields
     pairs = list(zip(first, second, strict=False))
     tied: Flag = True
     result: Flag = False

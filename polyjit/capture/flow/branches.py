@@ -174,7 +174,7 @@ def follow(frame: Frame, split: Split, body: Callable[[bool], Value]) -> Value:
         except ERRORS_OF_TYPE as error:
             if split.side(holds) is not None:
                 raise
-            raise Raised(type(error), "a value is None here") from None
+            raise Raised(certain(error), "a value is None here") from None
         kept = [name for name, value in narrowed.items() if frame.variables.get(name, NOTHING) is value]
         frame.variables.update({name: whole[name] for name in kept})
         return result

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import collections
 import heapq
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -183,6 +184,13 @@ defines(min)(partial(_extreme, False))
 @defines(sum)
 def _sum(items: Iterable[Real], /, start: Real = 0) -> Value:
     return interpreted(in_python.total)(items, start) if isinstance(items, Collection) else sum(items, start)
+
+
+@defines(math.fsum)
+def _exact_sum(items: Value, /) -> Value:
+    if not is_symbolic(items) and isinstance(items, list | tuple):
+        return math.fsum(items)
+    return interpreted(in_python.exact_sum)(sets.in_any_order(items))
 
 
 def _in_buffers(items: Value, name: str) -> List:

@@ -6,13 +6,13 @@ import abc
 import dataclasses
 import inspect
 import types
-from typing import Any, TypeGuard
+from typing import Any
 
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.borrowed import BorrowedDict
-from polyjit.capture.values.classes import additions, is_method, is_named_tuple
+from polyjit.capture.values.classes import additions, is_generated, is_method, is_named_tuple
 from polyjit.capture.values.containers import SealedDict, keep_as_it_is, take_apart
 from polyjit.capture.values.foreign import Foreign, Object, class_of
 from polyjit.capture.values.instances import Instance, is_frozen
@@ -36,17 +36,13 @@ def construct(kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> 
         raise Unsupported(f"an object of the class `{kind.__name__}` is created; create it outside, and pass it in")
     instance, found = Instance(kind, {}), classes.find(kind, "__init__")
     initialiser = found and found.value
-    if dataclasses.is_dataclass(kind) and _is_generated(initialiser):
+    if dataclasses.is_dataclass(kind) and is_generated(initialiser):
         _fill_dataclass(instance, initialiser, args, kwargs)
     elif is_method(initialiser):
         instance._special("__init__", *args, **kwargs)
     elif args or kwargs:
         raise TypeError(f"{kind.__name__}() takes no arguments")
     return instance
-
-
-def _is_generated(initialiser: Value) -> TypeGuard[types.FunctionType]:
-    return isinstance(initialiser, types.FunctionType) and initialiser.__code__.co_qualname.startswith("__create_fn__")
 
 
 def _fill_dataclass(

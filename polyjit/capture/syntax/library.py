@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyjit.capture.containers import in_python, joins, promotion
+from polyjit.capture.containers import joins, promotion
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import text
 from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.state import Raised, current
-from polyjit.capture.syntax import checks, precomputed
+from polyjit.capture.syntax import checks, iterators, precomputed
 from polyjit.capture.values import overlays, sequences, series, strings, times
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.array_lists import STACKING, ArrayList
@@ -49,12 +49,7 @@ _NATIVE_TYPES: set[type] = {
     *(tuple, list, dict, set, frozenset, str, slice, map, filter, np.dtype, np.finfo, np.iinfo, operator.itemgetter),
     *(itertools.chain, itertools.pairwise, itertools.combinations, itertools.permutations, itertools.accumulate),
     *(itertools.repeat, itertools.cycle, itertools.starmap, itertools.zip_longest),
-}
-# As generators, a loop over these can stay a loop. Each with its number of arguments.
-_LAZY: dict[type, tuple[Callable[..., object], int]] = {
-    map: (in_python.mapped, 2),
-    filter: (in_python.filtered, 2),
-    itertools.accumulate: (in_python.accumulated, 1),
+    *(itertools.combinations_with_replacement, itertools.takewhile, itertools.dropwhile, itertools.compress),
 }
 _HARMLESS_TYPES = {int, float, bool, range, zip, enumerate, reversed, np.ndarray, itertools.product, itertools.islice}
 _UNWRAPPING = (np.asarray, np.array, np.ascontiguousarray, np.asfortranarray)  # these give a plain array for any object
@@ -96,6 +91,9 @@ def call_lazily(function: Value, /, *args: Value, **kwargs: Value) -> Value:
         return call_lazily(*inner, *args, **function.keywords | kwargs)
     if function is registry.invoke or function is np.dtype:
         args, kwargs = _with_strings(args, kwargs)
+    real = function.function if type(function) is Builtin else function
+    if type(real) in (type, types.BuiltinFunctionType) and (as_loop := iterators.definition_of(real, args, kwargs)):
+        return call_lazily(interpreted(as_loop), *args, **kwargs)
     if not isinstance(function, type):
         promotion.before_method(function, args)
         return (function._call_lazily if isinstance(function, Callee) else as_function(function))(*args, **kwargs)
@@ -107,8 +105,6 @@ def call_lazily(function: Value, /, *args: Value, **kwargs: Value) -> Value:
         return text.converted(str, *args)
     if issubclass(function, BaseException):
         return _OWN[BaseException](function, *args, **kwargs)
-    if function in _LAZY and len(args) == _LAZY[function][1] and not kwargs and promotion.is_data(args[-1]):
-        return call(interpreted(_LAZY[function][0]), *args)
     if function is tuple and len(args) == 1 and isinstance(args[0], Collection) and promotion.has_data_length(args[0]):
         return promotion.make_tuple(args[0])
     if function in _NATIVE_TYPES:

@@ -134,11 +134,11 @@ def _items(frame: Frame, iterable: Value) -> Iterator[Value]:
     iterator = iter(as_iterable(iterable))
     while True:
         if frame.variables[LEAVING] is False:
-            item = next(iterator, NOTHING)
+            item = _next_item(frame, iterator, iterable)
         else:
             effects = Effects()
             with unchanged(frame):
-                item = next(iterator, NOTHING)
+                item = _next_item(frame, iterator, iterable)
             if effects.written() or effects.errors():
                 raise Unsupported(
                     "a loop that ends on data takes its items from code that writes or may raise; "
@@ -147,6 +147,14 @@ def _items(frame: Frame, iterable: Value) -> Iterator[Value]:
         if item is NOTHING:
             return
         yield item
+
+
+def _next_item(frame: Frame, iterator: Iterator[Value], iterable: Value) -> Value:
+    try:
+        return next(iterator, NOTHING)
+    except RuntimeError:  # the body has changed its size, which a container in buffers reports on the right paths
+        frame.state.promote(iterable)
+        raise
 
 
 def _run_nest(interpreter: BlockRunner, node: ast.For, grid: sequences.Grid) -> None:

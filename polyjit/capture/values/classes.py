@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from polyjit.ir.interface import Apply, Constant, GuardTest, Source, Term
 from polyjit.ops.core.tracer import tracer
@@ -92,6 +92,11 @@ def is_method(value: object) -> bool:
     """A function, or a decorator's object that binds like one."""
     wraps = hasattr(value, "__wrapped__") and not isinstance(value, staticmethod | classmethod)
     return isinstance(value, types.FunctionType) or wraps
+
+
+def is_generated(method: object) -> TypeGuard[types.FunctionType]:
+    """Whether `dataclasses` has written it."""
+    return isinstance(method, types.FunctionType) and method.__code__.co_qualname.startswith("__create_fn__")
 
 
 def is_data_descriptor(value: object) -> bool:

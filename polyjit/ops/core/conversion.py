@@ -61,7 +61,10 @@ class Range(Symbolic):
     def __len__(self) -> int:
         return len(self.fixed())
 
-    def __getitem__(self, key: int | slice) -> int | range:
+    def __getitem__(self, key: int | PyInt | slice) -> int | PyInt | range:
+        if isinstance(key, PyInt) and not facts().known(key.value) and facts().always_at_least(key.value, 0):
+            layout.require_at_least(self.length, key.value + 1, IndexError, "range object index out of range")
+            return python_int(self.bounds[0] + key.value * self.step)
         return self.fixed()[key]
 
 

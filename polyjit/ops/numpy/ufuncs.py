@@ -176,8 +176,14 @@ def _widen_if_out_of_range(operand: Single, operands: list[Single]) -> Single:
     return as_array(np.inf if operand > 0 else -np.inf)
 
 
-def _differ_only_in_class(a: Array, b: Array) -> bool:
-    return bool(a.scalar and b.scalar) and a.dtype == b.dtype and not dtypes.same_class(a.dtype, b.dtype)
+def _in_class_of_operand(result: object, operands: tuple[Operand, ...]) -> object:
+    """An operator on scalars keeps the class of the first that is as wide as the result: `int64` or `longlong`."""
+    if isinstance(result, tuple):
+        return tuple(_in_class_of_operand(part, operands) for part in result)
+    if not isinstance(result, Array) or not all(map(mixed.is_number, operands)):
+        return result
+    as_wide = (x.dtype for x in operands if isinstance(x, Array | np.generic) and x.dtype == result.dtype)
+    return primitives.cast(result, next(as_wide, result.dtype))
 
 
 def _is_float64_scalar(value: object) -> bool:
@@ -206,9 +212,7 @@ def operator(ufunc: np.ufunc, *operands: Operand) -> object:
     if kind_of(first) is complex and ufunc in _OF_COMPLEX and _is_float64_scalar(last):
         # That is a subclass of `float`, so Python's `complex` takes it, and NumPy is never asked.
         return _OF_COMPLEX[ufunc](first, scalars.from_array(as_array(last)))
-    if isinstance(first, Array) and isinstance(last, Array) and _differ_only_in_class(first, last):
-        operands = first, primitives.cast(last, first.dtype)  # of `int64` and `longlong`, the left gives the class
     boolean = isinstance(first, Array) and first.dtype == BOOL and not first.scalar
     if ufunc is np.power and boolean and kind_of(last) is int and last == 2:
         return call(np.square, first)  # which promotes booleans differently
-    return registry.FUNCTIONS[ufunc](*operands)
+    return _in_class_of_operand(registry.FUNCTIONS[ufunc](*operands), operands)

@@ -311,3 +311,24 @@ def test_a_clock_does_not_keep_a_call_from_being_run_again():
         return len({*x.tolist()}), time.perf_counter() >= started
 
     same(f, (np.full(40, np.nan),), calls=1, opt=0)
+
+
+def test_counters_are_added_subtracted_and_listed():
+    def f(k):
+        a, b = Counter(k[::2].tolist()), Counter(k[1::2].tolist())
+        b[11] = -2
+        return a + b, a - b, list(a.elements())
+
+    same(f, (sample(80, int, low=0, high=9),), calls=1)
+
+
+def test_a_small_dict_that_shrinks_under_a_loop_which_data_may_end():
+    def f(x):
+        counts = {1: 2}
+        for _ in counts:
+            counts.popitem()
+            if x[0] > 1:
+                break
+        return counts
+
+    same(f, (np.zeros(3),), (np.full(3, 2.0),), calls=1)

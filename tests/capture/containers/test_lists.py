@@ -2,6 +2,7 @@
 
 import bisect
 import copy
+import dataclasses
 import heapq
 import itertools
 import math
@@ -514,3 +515,29 @@ def test_an_update_later_in_a_recursion_prevents_a_rerun():
         return middle + walk(x, k + 1)
 
     same(walk, (GAPS[2:], 0), calls=1)
+
+
+def test_fsum_is_exact():
+    wide = sample(40) * 10.0 ** sample(40, int, seed=1, low=-30, high=30)
+    tie = np.resize([1e16, 1, 1e-20, 0], 40) * (np.arange(40) < 3)
+    odd = [np.resize(ends, 40) for ends in ([np.inf, 1], [np.inf, -np.inf], [np.nan, np.inf], [1e308, 1e308], [-0.0])]
+    cases = [(x,) for x in (wide, np.append(wide, -wide[1:]), tie, -tie, tie * np.resize([1, 1, -1], 40), *odd)]
+    same(lambda x: math.fsum(x), *cases, calls=1, variants=1)
+
+
+@dataclasses.dataclass(order=True)
+class Event:
+    time: float
+    kind: int
+    payload: int = dataclasses.field(compare=False)
+
+
+def test_ordered_dataclasses_are_on_heaps_and_sorted():
+    def f(x, k):
+        events = [Event(float(k[i] // 3), int(k[i] % 2), i) for i in range(len(x))]
+        heap = []
+        for event in events:
+            heapq.heappush(heap, event)
+        return [heapq.heappop(heap).payload for _ in x], [e.payload for e in sorted(events)], min(events).payload
+
+    one_variant(f)
