@@ -11,7 +11,7 @@ The package is in layers, and each imports only those before it:
 """
 
 from polyjit.capture.session import Captured, Refusal, Rewrite, capture
-from polyjit.capture.syntax import collections, copying  # noqa: F401  # they register their definitions
+from polyjit.capture.syntax import collections, copying, memoising  # noqa: F401  # they register their definitions
 from polyjit.capture.syntax.functions import Intrinsic
 from polyjit.capture.values.protocol import names_stand_in
 from polyjit.capture.values.wrappers import Wrapper

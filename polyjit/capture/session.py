@@ -16,12 +16,13 @@ from polyjit.capture.state import IDENTITY, Choices, OverBudget, Raised, Restart
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
-from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.errors import Unavailable, Unsupported, note_statement, statements_of
 from polyjit.ir.graph import Graph, Node, walk
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import error_modes
+from polyjit.ops.core.conversion import is_symbolic
 from polyjit.ops.core.tracer import Aliased, MayAlias, TooLong, Tracer, tracing
 from polyjit.ops.random.session import locks_for
 from polyjit.ops.random.stream import expose_draws
@@ -85,6 +86,8 @@ def capture(
                 too_long = _instead_of(error, "it is too much plain Python to follow while compiling")
                 return _refusal(next(iter(choices.unrolled.values()), too_long), tracer)
             except Exception as error:
+                # The `KeyError` of a plain dict may hold a stand-in, which cannot be printed once capture is over.
+                error.args = tuple(arg for arg in error.args if not (is_symbolic(arg) or isinstance(arg, StandIn)))
                 suspects = error.sites if isinstance(error, Aliased) else frozenset()
                 last = {IDENTITY} - choices.conservative if suspects else set()
                 if isinstance(error, Unsupported) and suspects <= choices.conservative and choices.try_last_resorts():

@@ -154,3 +154,12 @@ ITERATORS = {
 def test_iterators_over_many_items_are_loops(name):
     jitted = same(ITERATORS[name], (X, WHOLE), (LONG[:70], np.resize(WHOLE, 70)), calls=1, variants=1, opt=0)
     assert len(jitted.inspect(X, WHOLE).c) < 30_000
+
+
+@pytest.mark.parametrize("limit", [3, 99])
+def test_next_of_a_generator_expression_is_a_search(limit):
+    def f(x, limit):
+        at = next((i for i, v in enumerate(x) if v > limit), None)
+        return at, next(a - b for a in x for b in x[:9] if a + b > limit)
+
+    same(f, (X, limit), (LONG[:70], limit), calls=1, variants=1, opt=0)

@@ -1,5 +1,6 @@
 """Recursion that data steers: one function in the graph, and a loop over a stack in the C."""
 
+import functools
 import sys
 
 import numpy as np
@@ -279,3 +280,53 @@ def test_the_frames_of_the_callers_count_towards_the_limit():
 
     jitted = polyjit.jit(f, strict=True, opt=0)
     assert abs(deepest(jitted) - deepest(f)) <= 1  # some versions of Python count a comparison as a frame
+
+
+CACHES = {
+    "cache": lambda f: functools.cache(f),
+    "unbounded": lambda f: functools.lru_cache(maxsize=None)(f),
+    "bare": lambda f: functools.lru_cache(f),
+    "evicting": lambda f: functools.lru_cache(5)(f),
+}
+
+
+@pytest.mark.parametrize("name", CACHES)
+def test_a_local_cache_is_a_dict(name):
+    memoise = CACHES[name]
+
+    def knapsack(weights, values):
+        misses = 0
+
+        @memoise
+        def best(i, room):
+            nonlocal misses
+            misses += 1
+            if i == len(weights):
+                return 0.0
+            without = best(i + 1, room)
+            return max(without, values[i] + best(i + 1, room - weights[i])) if weights[i] <= room else without
+
+        return best(0, 20), misses
+
+    cases = ((sample(n, int, low=1, high=6), X[:n]) for n in (12, 14))
+    same(knapsack, *cases, calls=1, variants=1, opt=0)
+
+
+def test_a_cache_tells_a_lone_int_from_a_numpy_one():
+    def f(k):
+        @functools.cache
+        def twice(n):
+            return 2 * n
+
+        return [twice(n) + twice(int(n)) * 0.5 if n % 2 else twice(int(n)) for n in k], twice(k[0])
+
+    same(f, (sample(40, int, low=0, high=5),), calls=1, opt=0)
+
+
+def test_the_methods_of_a_local_cache_are_refused():
+    def f(k):
+        twice = functools.cache(lambda n: 2 * n)
+        return twice(k[0]), twice.cache_info().misses
+
+    with pytest.raises(polyjit.CompileError, match="cache_info"):
+        polyjit.jit(f, strict=True)(LEFT)

@@ -140,7 +140,7 @@ class _Function:
         self._frame.variables["<arguments>"] = tuple(activation.arguments.values())
         self._slots, self._where = Slots(self._frame), tracer().where
         self._number = len(self._state.activations)  # differs from those of the functions around it
-        self._frames = len(self._state.frames)
+        self._frames = _counted_frames()
         self._boundary = Boundary(activation.scopes, self._outlives, _first_call(definition))
         self._inward = Port(self._boundary, (definition, "<in>"), is_inward=True)
         self._outward = Port(self._boundary, (definition, "<out>"), is_inward=False)
@@ -245,7 +245,7 @@ class _Function:
 
     def invoke(self, arguments: Arguments) -> Value:
         self._state.choices.backtrack(_differences(self._first, arguments))
-        depth = self._depth + len(self._state.frames) - self._frames
+        depth = self._depth + _counted_frames() - self._frames
         above = self._frames - self._state.choices.is_region  # a region's frame is the driver's
         within = layout.compare_sizes("greater_equal", _recursion_limit(), int_size(depth) + above)
         layout.check(within, RecursionError, "maximum recursion depth exceeded")
@@ -264,6 +264,11 @@ class _Function:
         results = self._outward.receive(sent)
         self._slots.assign(results)
         return results[RESULT]
+
+
+def _counted_frames() -> int:
+    """Those of our own code stand for calls of C, such as the wrapper of `lru_cache`, which count only in 3.11."""
+    return sum(sys.version_info < (3, 12) or not is_ours(frame.file) for frame in current().frames)
 
 
 def _recursion_limit() -> Size:

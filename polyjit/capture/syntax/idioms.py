@@ -1,4 +1,7 @@
-"""Two calls that take a container apart only on the face of it: `zip(*pairs)` and `next(iter(items))`."""
+"""Calls that take their argument apart only on the face of it.
+
+Those are `zip(*pairs)`, `next(iter(items))`, and `next` of a generator expression, which is a search.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,11 @@ from functools import partial
 from polyjit.capture.containers import tuples
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.sequence import Sequence
-from polyjit.capture.syntax import collections, library
+from polyjit.capture.state import current
+from polyjit.capture.syntax import collections, iterators, library
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.operations import Operation
+from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.protocol import Value
 
 
@@ -20,11 +25,17 @@ def may_be_one(function: Value, node: ast.Call) -> bool:
             return function is zip
         case [ast.Call(ast.Name("iter"), [ast.Name() | ast.Attribute() | ast.Call()], []), *_], []:
             return function is library.wrap(next)
+        case [ast.GeneratorExp(), _], []:
+            return function is library.wrap(next)
+        case [ast.GeneratorExp()], []:  # inside a generator, its `StopIteration` would have to become a `RuntimeError`
+            return function is library.wrap(next) and not current().spliced
     return False
 
 
 def call(interpreter: BlockRunner, function: Value, node: ast.Call) -> Value:
     first, operation = node.args[0], Operation(node)
+    if isinstance(first, ast.GeneratorExp):
+        return interpreter.perform(partial(interpreter.apply, interpreted(iterators.first), node), operation)
     if isinstance(first, ast.Starred):
         rows = operation.known[first.value] = interpreter.evaluate(first.value)
         if isinstance(rows, Sequence) and (fields := tuples.transposed(rows)) is not None:

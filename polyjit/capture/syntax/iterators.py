@@ -41,6 +41,15 @@ def definition_of(function: object, args: tuple[Value, ...], kwargs: dict[str, V
     return definition if definition and (function in _TESTING or any(map(promotion.is_data, walked))) else None
 
 
+def first(items: Iterable[T], *default: T) -> T:
+    """`next` of a generator that nothing else holds."""
+    for item in items:
+        return item
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
 def _mapped(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     for item in items:
         yield function(item)

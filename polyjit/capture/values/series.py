@@ -142,7 +142,11 @@ class Series(Borrowed, AnyLength):
     def _derived(self, function: Callable[..., object], *args: object) -> Value:
         site = current().here()
         derived = Series(self._on_entry(function, *args), self._name, self._site, site)
-        return admission().in_buffers(derived, site) if current().choices.is_promoted(site) else derived
+        if current().choices.is_promoted(site):
+            return admission().in_buffers(derived, site)
+        if derived._type is list:
+            current().containers[id(derived)] = derived, site
+        return derived
 
     def _give_up(self, *args: Value, **kwargs: Value) -> NoReturn:
         if self._type is list and self._made_at:

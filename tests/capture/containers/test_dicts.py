@@ -10,7 +10,7 @@ from compare import sample
 
 import polyjit
 from tests.object_state import same
-from tests.random_programs.miniature import unoptimised_c
+from tests.random_programs.miniature import every_region_pays, unoptimised_c
 
 CALLS = [(sample(n, seed=n), sample(n, int, seed=n, low=0, high=9)) for n in (40, 150)]
 
@@ -332,3 +332,22 @@ def test_a_small_dict_that_shrinks_under_a_loop_which_data_may_end():
         return counts
 
     same(f, (np.zeros(3),), (np.full(3, 2.0),), calls=1)
+
+
+def test_a_slice_of_the_callers_list_as_a_value_keeps_the_loop():
+    def f(n, items):
+        groups = defaultdict(list)
+        for i in range(n):
+            groups[i % 5] = items[::-2]
+        return groups
+
+    same(f, (20, list(range(9))), (31, list(range(12))), calls=1, variants=1, opt=0)
+
+
+def test_a_missing_key_that_is_a_size_is_a_key_error_in_a_region():
+    def f(x, n, table):
+        hash(x.tobytes())
+        return x.sum() + table[n % 5]
+
+    with every_region_pays(), pytest.warns(polyjit.FallbackWarning):
+        same(f, (np.ones(50), 7, {1: 2}), calls=1, strict=False)
