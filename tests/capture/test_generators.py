@@ -163,3 +163,37 @@ def test_next_of_a_generator_expression_is_a_search(limit):
         return at, next(a - b for a in x for b in x[:9] if a + b > limit)
 
     same(f, (X, limit), (LONG[:70], limit), calls=1, variants=1, opt=0)
+
+
+def searches_inside(x, limit):
+    def found():
+        for i in range(len(x)):
+            yield next(v for v in x[i:] if v > limit)
+
+    return list(found())
+
+
+def searches_in_an_expression(x, limit):
+    return sum(next(v for v in x[i:] if v > limit) for i in range(len(x)))
+
+
+def searches_outside(x, limit):
+    total = 0.0
+    for i in (i for i in range(len(x)) if x[i] > 0):
+        total += next(v for v in x[i:] if v > limit)
+    return total
+
+
+def stops_by_raising(x, limit):
+    def found():
+        for v in x:
+            if v < limit:
+                raise StopIteration
+            yield v
+
+    return sum(found())
+
+
+@pytest.mark.parametrize("f", [searches_inside, searches_in_an_expression, searches_outside, stops_by_raising])
+def test_stop_iteration_that_leaves_a_generator_is_a_runtime_error(f):
+    same(f, (X, -99), (X, 99), calls=1, opt=0)

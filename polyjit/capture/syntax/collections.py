@@ -19,7 +19,8 @@ from polyjit.capture.containers.lists import List
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import branches, conditions
 from polyjit.capture.flow.deferred import resolve
-from polyjit.capture.state import NOTHING, Raised, current
+from polyjit.capture.state import NOTHING, current
+from polyjit.capture.syntax import stop_iteration
 from polyjit.capture.syntax.library import call, call_lazily, defines
 from polyjit.capture.values.admitter import interpreted
 from polyjit.capture.values.containers import as_iterable
@@ -70,7 +71,7 @@ def first_item(items: Collection, default: Value = NOTHING, /) -> Value:
 
     def missing() -> Value:
         if default is NOTHING:
-            raise Raised(StopIteration, "")
+            raise stop_iteration.exhausted()
         return default
 
     return branches.choose(current().frames[-1], items._truth(), lambda: items._at(items._first_position()), missing)

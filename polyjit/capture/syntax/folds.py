@@ -15,6 +15,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from polyjit.capture.containers import dicts, in_python, lists, promotion, sets
+from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.promotion import is_data, is_long
 from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import slots
@@ -197,6 +198,9 @@ def fill_container(interpreter: BlockRunner, function: Any, node: ast.Call) -> V
     assert isinstance(argument, ast.GeneratorExp)
     items, operation = interpreter.evaluate(argument.generators[0].iter), Operation(node)
     is_loop = argument in interpreter.frame.state.choices.filtered or is_data(items)
+    # A container in buffers takes its items in interpreted code, where a Python generator cannot be followed.
+    real = function.function if isinstance(function, library.Builtin) else getattr(function, "__self__", function)
+    is_loop |= isinstance(real, Collection) or real is collections.deque or real is collections.Counter
     if is_loop and (step := _step_of(function)):
         _run(interpreter, argument, step, total=function.__self__, items=items)
         return None

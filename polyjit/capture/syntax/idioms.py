@@ -11,7 +11,6 @@ from functools import partial
 from polyjit.capture.containers import tuples
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.sequence import Sequence
-from polyjit.capture.state import current
 from polyjit.capture.syntax import collections, iterators, library
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.syntax.operations import Operation
@@ -25,10 +24,8 @@ def may_be_one(function: Value, node: ast.Call) -> bool:
             return function is zip
         case [ast.Call(ast.Name("iter"), [ast.Name() | ast.Attribute() | ast.Call()], []), *_], []:
             return function is library.wrap(next)
-        case [ast.GeneratorExp(), _], []:
+        case [ast.GeneratorExp()] | [ast.GeneratorExp(), _], []:
             return function is library.wrap(next)
-        case [ast.GeneratorExp()], []:  # inside a generator, its `StopIteration` would have to become a `RuntimeError`
-            return function is library.wrap(next) and not current().spliced
     return False
 
 

@@ -19,7 +19,7 @@ from polyjit.capture.containers.sequence import Sequence
 from polyjit.capture.flow import text
 from polyjit.capture.flow.deferred import Callee, resolve
 from polyjit.capture.state import Raised, current
-from polyjit.capture.syntax import checks, iterators, precomputed
+from polyjit.capture.syntax import checks, iterators, precomputed, stop_iteration
 from polyjit.capture.values import overlays, sequences, series, strings, times
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.array_lists import STACKING, ArrayList
@@ -258,7 +258,7 @@ def _next(iterator: Iterator[Value], /, *default: Value) -> Value:
     try:
         return next(iterator, *default)
     except StopIteration:
-        raise Raised(StopIteration, "") from None  # as itself, it would end some loop of the interpreter's
+        raise stop_iteration.exhausted() from None
 
 
 @defines(partial)

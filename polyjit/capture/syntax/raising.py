@@ -15,7 +15,7 @@ from polyjit.capture.flow.computed import Computed
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.flow.slots import unchanged
 from polyjit.capture.state import Raised, current
-from polyjit.capture.syntax import analysis, inspection, library
+from polyjit.capture.syntax import analysis, inspection, library, stop_iteration
 from polyjit.capture.syntax.blocks import BlockRunner
 from polyjit.capture.values.protocol import Results, StandIn, Value
 from polyjit.errors import Unsupported
@@ -148,7 +148,7 @@ class _Statement:
         tracer().where, description = self._where, self._description()
         check = performing.checker(error, description)
         current().notes[_Holder] = None
-        return Raised(kind, description, error, check)
+        return stop_iteration.as_it_arrives(Raised(kind, description, error, check), node)
 
     def may_be_speculated(self) -> bool:
         """Whether its values are a few numbers that can be computed on every path without failing."""

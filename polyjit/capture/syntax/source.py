@@ -10,6 +10,7 @@ import __future__
 import ast
 import contextlib
 import copy
+import inspect
 import linecache
 import sys
 import textwrap
@@ -21,6 +22,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from polyjit.capture.syntax.mangling import mangle
+from polyjit.capture.syntax.stop_iteration import mark_generators
 from polyjit.ops.core.tracer import TooLong
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -42,6 +44,8 @@ def definition_of(code: CodeType, namespace: dict[str, object]) -> Definition | 
             found = _search(code, namespace)
         if found is None:
             return None
+        if any(inner.co_flags & inspect.CO_GENERATOR for inner in _nested(code)):
+            mark_generators(found)
         _found[code] = found
     return _found[code]
 

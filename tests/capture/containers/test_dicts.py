@@ -2,7 +2,7 @@
 
 import enum
 import time
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict, deque
 
 import numpy as np
 import pytest
@@ -351,3 +351,13 @@ def test_a_missing_key_that_is_a_size_is_a_key_error_in_a_region():
 
     with every_region_pays(), pytest.warns(polyjit.FallbackWarning):
         same(f, (np.ones(50), 7, {1: 2}), calls=1, strict=False)
+
+
+def test_a_few_lookups_fill_a_container_in_buffers():
+    def f(k):
+        counts = Counter(k)
+        missing = deque(v for v in range(12) if not counts[v])
+        missing.extend(counts[v] for v in range(3))
+        return missing, Counter(counts[v] for v in range(4))
+
+    same(f, (sample(40, int, low=0, high=9),), calls=1, opt=0)
