@@ -437,3 +437,44 @@ def test_an_attribute_of_none_raises_pythons_own_class():
         return chosen.sum()
 
     same(f, (np.zeros(3),), (np.full(3, 2.0),), calls=1)
+
+
+def hands_on_an_older_list(s, x):
+    a, b = [5.0], [x[0]]
+    for v in x:
+        if v > 38.5:
+            a = b
+    return a, b
+
+
+def keeps_the_best_dict(s, x):
+    best = trial = {"at": 0, "value": -1.0}
+    for i in range(len(x)):
+        trial = {"at": i, "value": x[i] % 40}
+        if trial["value"] > best["value"]:
+            best = trial
+    return best, trial
+
+
+def stores_and_returns_a_list(s, x):
+    pair = [x[:2] * 1, x[:2] * 2]
+    for v in x:
+        pair = [pair[0] + v, pair[1] - v]
+    s.pair = pair
+    return pair
+
+
+def returns_early_or_late(s, x):
+    m, v = [x[:2] * 0], [x[:2] * 0]
+    for item in x:
+        m, v = [m[0] + item], [v[0] - item]
+        if item > 39.5:
+            return m, v
+    return m, v
+
+
+@pytest.mark.parametrize(
+    "f", [hands_on_an_older_list, keeps_the_best_dict, stores_and_returns_a_list, returns_early_or_late]
+)
+def test_a_container_that_leaves_a_loop_keeps_its_identity(f):
+    same(f, *((Box(), np.arange(40.0) + first) for first in (-5, 0, 1)), calls=1, opt=0)

@@ -10,6 +10,7 @@ hidden variable, which `varying` can carry, and the container is put together fr
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
 
@@ -42,6 +43,7 @@ class Aggregates:
     def __init__(self, frame: Frame, loop: ast.AST, names: list[str]) -> None:
         self._variables = frame.variables
         self._forms: dict[str, Form] = {}
+        self._sources: dict[str, list[Value]] = defaultdict(list)
         self.names: list[str] = []
         for name in (name for name in names if site(loop, name) in frame.state.choices.conservative):
             parts = deferred.unpack(deferred.alternatives(self._variables.get(name, UNBOUND))[0])
@@ -57,6 +59,7 @@ class Aggregates:
     def _take_apart(self) -> None:
         for name in self._forms:
             whole, self._variables[name] = self._variables[name], ...
+            self._sources[name] += deferred.alternatives(whole)
             for position, hidden in enumerate(self._names(name)):
                 self._variables[hidden] = deferred.transform(whole, partial(self._item, name, position))
 
@@ -70,7 +73,8 @@ class Aggregates:
 
     def finish(self) -> None:
         for name, form in self._forms.items():
-            self._variables[name] = deferred.pack(form, [self._variables.pop(item) for item in self._names(name)])
+            items = [self._variables.pop(item) for item in self._names(name)]
+            self._variables[name] = deferred.copied(form, items, self._sources[name])
 
     def inside(self, iteration: Callable[[Size], Truth], index: Size) -> Truth:
         self.finish()

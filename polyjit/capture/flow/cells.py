@@ -278,9 +278,10 @@ class _ContainerCell(Cell):
         self.type = kind
         names = (key if isinstance(key, str) else name for key in kind.form.keys)
         self._items = list(map(cell_for, kind.items, names))
+        self._sources: list[Value] = []
 
     def load(self) -> Value:
-        return deferred.pack(self.type.form, [item.load() for item in self._items])
+        return deferred.copied(self.type.form, [item.load() for item in self._items], self._sources)
 
     def _pairs(self, value: Value) -> Iterator[tuple[Cell, Value]]:
         parts = deferred.unpack(value)
@@ -289,6 +290,7 @@ class _ContainerCell(Cell):
 
     def _put(self, value: Value) -> None:
         keep_as_it_is(value)
+        self._sources.append(value)
         for cell, item in self._pairs(value):
             cell.put(item)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from polyjit.capture.flow.conditions import negated
-from polyjit.capture.values import containers
+from polyjit.capture.values import containers, lineage
 from polyjit.capture.values.protocol import Borrowed, Form, Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
@@ -102,7 +102,7 @@ class Packed(Deferred):
     items: tuple[Value, ...]
 
     def get(self) -> Value:
-        return self.form.build(map(resolve, self.items))
+        return lineage.same_as(self.form.build(map(resolve, self.items)), self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +155,11 @@ def as_test(value: Value) -> PyBool | Stored:
 
 def pack(form: Form, items: list[Value]) -> Value:
     return Packed(form, tuple(items)) if any(isinstance(item, Deferred) for item in items) else form.build(items)
+
+
+def copied(form: Form, items: list[Value], sources: list[Value]) -> Value:
+    """`pack`, for a container that takes the place of one of the sources."""
+    return lineage.noted(pack(form, items), form, sources)
 
 
 def unpack(value: Value) -> tuple[Form, list[Value]] | None:
@@ -215,9 +220,8 @@ def narrow(value: Value, test: PyBool | Stored, holds: bool) -> Value:
     """The value on the paths where a test went this way."""
     if isinstance(value, Packed):
         items = [narrow(item, test, holds) for item in value.items]
-        return (
-            value if all(new is old for new, old in zip(items, value.items, strict=True)) else pack(value.form, items)
-        )
+        is_same = all(new is old for new, old in zip(items, value.items, strict=True))
+        return value if is_same else lineage.same_as(pack(value.form, items), value)
     if not isinstance(value, Split):
         return value
     if value.test is test:

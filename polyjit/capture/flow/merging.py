@@ -135,7 +135,7 @@ class Merger:
 
     def _export(self, side: Ending, value: Value, name: str) -> Value:
         if (parts := deferred.unpack(value)) is not None:
-            return deferred.pack(parts[0], [self.export(side, item, name) for item in parts[1]])
+            return deferred.copied(parts[0], [self.export(side, item, name) for item in parts[1]], [value])
         if isinstance(value, Stored) and isinstance(value.cell, ScalarCell) and value.cell.is_extent:
             return self._export_size(side, value, value.cell.most, name)
         kind = side.type_of(value)
@@ -209,7 +209,8 @@ class Merger:
             for value in values:
                 keep_as_it_is(value)
             pairs = zip(first[1], second[1], strict=True)
-            return deferred.pack(first[0], [self.merge(test, sides, list(pair), name, onward) for pair in pairs])
+            items = [self.merge(test, sides, list(pair), name, onward) for pair in pairs]
+            return deferred.copied(first[0], items, values)
         kind = kinds.common(*map(Ending.type_of, sides, values))
         if isinstance(kind, NumberType | kinds.Fixed) or (isinstance(kind, ArrayType) and self._copy(sides, values)):
             return self._fill(kind, name, *zip(sides, values, strict=True)).load()

@@ -16,6 +16,7 @@ from polyjit.capture.flow.cells import COUNT, Cell, ScalarCell
 from polyjit.capture.flow.deferred import Packed, Split, Stored, Unusable, resolve
 from polyjit.capture.flow.kinds import Fixed, Type
 from polyjit.capture.state import current
+from polyjit.capture.values import lineage
 from polyjit.capture.values.containers import keep_as_it_is
 from polyjit.capture.values.protocol import Movable, Value
 from polyjit.errors import Unsupported
@@ -222,7 +223,8 @@ class Port:
         keep_as_it_is(value)
         self._plain.append(value)
         form, items = parts
-        return Packed(form, tuple(self._send_arrays(item, (*path, k)) for k, item in enumerate(items)))
+        sent = Packed(form, tuple(self._send_arrays(item, (*path, k)) for k, item in enumerate(items)))
+        return lineage.noted(sent, form, [value])
 
     def _send_array(self, array: Array, path: Path) -> _Channel:
         boundary, key = self._boundary, (path, (array.dtype, array.ndim, array.swapped))

@@ -15,7 +15,8 @@ import numpy as np
 from polyjit.capture.flow import cells, deferred, merging, views
 from polyjit.capture.flow.deferred import Packed, Split, resolve
 from polyjit.capture.flow.identities import identities
-from polyjit.capture.values.protocol import StandIn, Value, describe_parts
+from polyjit.capture.values import lineage
+from polyjit.capture.values.protocol import Borrowed, Movable, StandIn, Value, describe_parts
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
@@ -74,7 +75,7 @@ def _never_together(value: object) -> set[tuple[Storage, Storage]]:
 def settle(value: object) -> Value:
     """Read what is deferred, except for the splits that Python can best decide after the call."""
     if isinstance(value, Packed) and value.form.kind is not str:
-        return deferred.pack(value.form, list(map(settle, value.items)))
+        return lineage.same_as(deferred.pack(value.form, list(map(settle, value.items))), value)
     if not isinstance(value, Split) or value.may_be_unbound:
         return settle(value.get()) if isinstance(value, Split) else resolve(value)
     memories = [memory for array in cells.arrays_in(value) for memory in (array.storage, *array.storage.aliases)]
@@ -120,6 +121,7 @@ class Builder:
         self._terms: dict[int, tuple[Value, Term]] = {}  # one object that is returned twice stays one
         self._whole: dict[Storage, Term] = {}
         self._conditional = False
+        self._containers = lineage.Returned()
 
     def output(self, node: Node) -> Output:
         self.outputs.append(node)
@@ -138,6 +140,8 @@ class Builder:
         return Apply(np.ndarray.view, (output, Constant(node.dtype.newbyteorder())))
 
     def term(self, value: object) -> Term:
+        if self.is_final and not isinstance(value, Borrowed | Movable) and (parts := deferred.unpack(value)):
+            value = self._containers.add(value, parts[0])
         if id(value) not in self._terms:
             self._terms[id(value)] = value, self._describe(value)
         return self._terms[id(value)][1]
@@ -184,7 +188,7 @@ class Builder:
 
     def _split(self, split: Split) -> Term:
         outer, self._conditional = self._conditional, True
-        sides = self.term(split.then), self.term(split.otherwise)
+        sides = self._containers.on_each_side(self.term, split.then, split.otherwise)
         self._conditional = outer
         return Apply(_pick, (merging.selector(split), *sides))
 
