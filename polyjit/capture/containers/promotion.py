@@ -181,6 +181,8 @@ def multiplied(left: Any, right: Value) -> Value:
 
 def gives_new_container(function: Value) -> bool:
     """Whether it is a method such as `list.copy`."""
+    if isinstance(function, MethodType):  # that of a stand-in for the caller's
+        return isinstance(function.__self__, list | dict) and function.__name__ == "copy"
     return isinstance(function, BuiltinMethodType) and function.__name__ in _MAKERS
 
 

@@ -36,6 +36,7 @@ from polyjit.capture.state import (
 )
 from polyjit.capture.values.containers import sequence_form
 from polyjit.capture.values.protocol import Movable, Value
+from polyjit.capture.values.series import Series
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL
@@ -346,7 +347,8 @@ class _Loop:
 def _promote_together(values: list[Value]) -> None:
     """The plain containers of one variable go in buffers if another of its values is, or their lengths differ."""
     lengths = {len(value) for value in values if type(value) is list or type(value) is dict or type(value) is set}
-    if any(isinstance(value, Movable) for value in values) or (len(lengths) > 1 and not cells.arrays_in(values)):
+    has_any_length = any(isinstance(x, Movable) or (isinstance(x, Series) and x._made_at) for x in values)
+    if has_any_length or (len(lengths) > 1 and not cells.arrays_in(values)):
         current().prefer_promoted(*values)
     elif len(lengths) > 1:
         current().promote_at_last(*values)

@@ -206,6 +206,7 @@ def _on_a_copy(kind: type, name: str) -> Callable[..., Value]:
             raise Unsupported(f"`{self._type.__name__}.{name}` is not supported; make it a `dict` first")
         return getattr(kind(self), name)(*(kind(arg) if isinstance(arg, type(self)) else arg for arg in args))
 
+    method.__name__ = name
     return method
 
 

@@ -361,3 +361,14 @@ def test_a_few_lookups_fill_a_container_in_buffers():
         return missing, Counter(counts[v] for v in range(4))
 
     same(f, (sample(40, int, low=0, high=9),), calls=1, opt=0)
+
+
+@pytest.mark.parametrize("item", [1, (1, 2.5)])
+def test_a_loop_hands_on_a_copy_of_the_callers_list(item):
+    def f(n, items):
+        last = [item]
+        for _ in range(n):
+            last = items.copy()
+        return last.pop(0), last
+
+    same(f, (20, [item] * 3), (31, [item] * 3), calls=1, variants=1, opt=0)
