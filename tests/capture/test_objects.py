@@ -478,3 +478,39 @@ def returns_early_or_late(s, x):
 )
 def test_a_container_that_leaves_a_loop_keeps_its_identity(f):
     same(f, *((Box(), np.arange(40.0) + first) for first in (-5, 0, 1)), calls=1, opt=0)
+
+
+def may_replace_it(items, k):
+    for v in k:
+        if v > 99:
+            items = [v, 1]
+    return items
+
+
+def may_never_loop(items, k):
+    while items[0] > k[0]:
+        items = [items[0] - 1, items[1]]
+    return items
+
+
+def passes_it_along(items, k):
+    state = {"total": 0, "items": items}
+    for v in k:
+        state = {"total": state["total"] + v, "items": state["items"]}
+    return state
+
+
+def picks_it(items, k):
+    return items if k[0] < 99 else [k[1], 2]
+
+
+def recurses_with_it(items, k):
+    def walk(i, current):
+        return current if i >= len(k) else walk(i + 1 + int(k[i]), current if k[i] < 99 else [k[i], 0])
+
+    return walk(0, items)
+
+
+@pytest.mark.parametrize("f", [may_replace_it, may_never_loop, passes_it_along, picks_it, recurses_with_it])
+def test_the_callers_list_comes_back_as_itself(f):
+    same(f, *(([3, 4.5], np.arange(40) + first) for first in (0, 5, 100)), calls=1, opt=0)

@@ -167,14 +167,16 @@ class Records(_Compound):
         fields = getattr(kind.form.kind, "_fields", range(len(kind.items)))
         super().__init__(owner, kind.items, [f"{name}_{field}" for field in fields])
         self.form, self._schema = kind.form, owner.schema
+        self._stored: list[Value] = current().notes.setdefault((Records, kind.form), [])  # in any container
 
     def encode(self, value: Value) -> Row:
         parts = deferred.unpack(value)
         assert parts is not None
+        self._stored.append(value)
         return [element for part, item in zip(self._parts, parts[1], strict=True) for element in part.encode(item)]
 
     def decode(self, row: Row) -> Value:
-        return deferred.pack(self.form, [part.decode(share) for part, share in self.shares(row)])
+        return deferred.copied(self.form, [part.decode(share) for part, share in self.shares(row)], self._stored)
 
     def reader(self, results: Results, outputs: Iterator[Term]) -> Term:
         kind = self.form.kind

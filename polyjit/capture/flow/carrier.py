@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from polyjit.capture.flow.kinds import MovableType, VaryingType
 from polyjit.capture.flow.sharing import Sharing
 from polyjit.capture.flow.varying import Lengths, VaryingCell
 from polyjit.capture.state import NOTHING, Choices
+from polyjit.capture.values import lineage
 from polyjit.capture.values.protocol import Value
 from polyjit.ir.dtypes import BOOL
 from polyjit.ir.sizes import Size
@@ -172,9 +173,12 @@ class Carrier:
         copies = [(copy, original) for copy, original in cell.copies(first) if not original.stale]
         if isinstance(value, Stored) and (later := self._plan.settles(name)):
             return self._settled_number(value, replace(value, like=later), first, runs)
-        if not copies:
+        if not copies and not any(lineage.may_be_callers(old) for _, old in _containers_in(value, first)):
             return value
         test = self._replaced[name].load() if name in self._may_stay else self._settled(runs, cell)
+        if test is True or (self._conservative and copies):
+            for new, old in _containers_in(value, first):
+                lineage.without_last_source(new, old)
         if isinstance(test, bool):
             return value if test else first
         if self._conservative and copies:
@@ -218,6 +222,14 @@ class Carrier:
             return facts().always_at_least(claim, 0) or runs
         lazy = len(tracer().scopes) == 1 and not self._conservative and isinstance(cell, MixedCell | ArrayCell)
         return runs if lazy else facts().at_least(claim, 0)
+
+
+def _containers_in(a: Value, b: Value) -> Iterator[tuple[Value, Value]]:
+    """Those that are at the same place in two values."""
+    if (first := deferred.unpack(a)) and (second := deferred.unpack(b)) and first[0] == second[0]:
+        yield a, b
+        for pair in zip(first[1], second[1], strict=True):
+            yield from _containers_in(*pair)
 
 
 def _may_be_external(storage: Storage) -> bool:

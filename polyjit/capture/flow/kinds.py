@@ -9,6 +9,7 @@ from typing import TypeGuard
 
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split, Stored
+from polyjit.capture.values import lineage
 from polyjit.capture.values.protocol import Form, Movable, Value
 from polyjit.ir.dtypes import DType
 from polyjit.ir.sizes import Shape
@@ -68,7 +69,7 @@ def is_array(value: Value) -> TypeGuard[Array]:
 
 def type_of(value: Value, invariant: Sequence[Array] = ()) -> Type:
     """An `invariant` array is `Fixed`, and so is never copied, as `w` is in `state = (w, state[1] + 1)`."""
-    if any(value is array for array in invariant):
+    if any(value is array for array in invariant) or lineage.is_never_copied(value):
         return Fixed(value)
     if isinstance(value, Stored):
         return value.type

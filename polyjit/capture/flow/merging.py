@@ -15,6 +15,7 @@ from polyjit.capture.flow.deferred import Split, Stored, Unusable, resolve
 from polyjit.capture.flow.identities import identities
 from polyjit.capture.flow.kinds import ArrayType, MovableType, Type
 from polyjit.capture.state import NOTHING, Choices, Frame
+from polyjit.capture.values import lineage
 from polyjit.capture.values.containers import keep_as_it_is
 from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.errors import Unsupported
@@ -205,7 +206,8 @@ class Merger:
     def _merge(self, test: PyBool, sides: list[Ending], values: list[Value], name: str, onward: bool | None) -> Value:
         first, second = map(deferred.unpack, values)
         both_old = all(map(Ending.outlives, sides, values))
-        if first and second and first[0] == second[0] and (issubclass(first[0].kind, _IMMUTABLE) or not both_old):
+        stay_apart = both_old or any(map(lineage.is_never_copied, values))
+        if first and second and first[0] == second[0] and (issubclass(first[0].kind, _IMMUTABLE) or not stay_apart):
             for value in values:
                 keep_as_it_is(value)
             pairs = zip(first[1], second[1], strict=True)

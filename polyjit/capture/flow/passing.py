@@ -218,7 +218,7 @@ class Port:
         if isinstance(value, Movable) and value._token is not None:
             self._boundary.exact_sites.add(value._exact_site)
             self._note_copy(None, value._token.storage)
-        if (parts := deferred.unpack(value)) is None:
+        if lineage.is_never_copied(value) or (parts := deferred.unpack(value)) is None:
             return value
         keep_as_it_is(value)
         self._plain.append(value)
@@ -276,8 +276,8 @@ class Port:
                 own._token.storage.written = False
                 link(own._token.storage, value._exact_site)
                 return own
-            if (parts := deferred.unpack(value)) is not None:
-                return deferred.pack(parts[0], list(map(snapshot, parts[1])))
+            if not lineage.is_never_copied(value) and (parts := deferred.unpack(value)) is not None:
+                return deferred.copied(parts[0], list(map(snapshot, parts[1])), [value])
             return value.get() if isinstance(value, Stored) else value
 
         values = {name: snapshot(cell.load()) for name, cell in self._cells.items()}

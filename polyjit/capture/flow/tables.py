@@ -123,7 +123,7 @@ def _row_at(rows: Sequence[Value], position: Size, site: Hashable) -> Value:
     """A container of the same form as all of these, with each of its items picked by itself."""
     parts = [part for part in map(deferred.unpack, rows) if part]
     columns = zip(*(items for _, items in parts), strict=True)
-    return deferred.pack(parts[0][0], [pick(column, position, site) for column in columns])
+    return deferred.copied(parts[0][0], [pick(column, position, site) for column in columns], list(rows))
 
 
 def _tree(items: Sequence[Value], position: Size, site: Hashable, may_blend: bool) -> Value:

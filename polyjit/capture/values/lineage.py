@@ -1,7 +1,8 @@
 """Which lists, dicts and objects a copy may stand for.
 
 A plain container leaves a loop or a branch as a copy that is put together from cells. After `best = trial` in a loop,
-`best` and `trial` are two such copies, though Python may have one object. That shows if both are returned.
+`best` and `trial` are two such copies, though Python may have one object. That shows if both are returned, or if
+one is returned that may be the caller's.
 """
 
 from __future__ import annotations
@@ -12,10 +13,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from polyjit.capture.state import current
-from polyjit.capture.values.protocol import Form, Value
+from polyjit.capture.values.protocol import Borrowed, Form, Value
 from polyjit.errors import Unsupported
 
 V = TypeVar("V")
+
+_EXACT = "<the caller's containers>"  # the site to backtrack to, so that loops and branches do not copy those
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,20 @@ def originals(value: Value) -> dict[int, Value]:
     return found
 
 
+def may_be_callers(value: Value) -> bool:
+    return any(isinstance(original, Borrowed) for original in originals(value).values())
+
+
+def is_never_copied(value: Value) -> bool:
+    return isinstance(value, Borrowed) and _EXACT in current().choices.conservative
+
+
+def without_last_source(value: Value, source: Value) -> None:
+    """For a loop's variable, which is not its first value any more. That was the last to be put in its cell."""
+    if (copy := copy_of(value)) and copy.sources and copy.sources[-1] is source:
+        current().notes[Copy, id(value)] = value, Copy(copy.sources[:-1])
+
+
 class Returned:
     """The containers in a result. Any two of them must surely be one object, or surely be two."""
 
@@ -76,6 +93,10 @@ class Returned:
         if copy := copy_of(value):
             value = self._firsts.setdefault(copy, value)
         candidates = originals(value)
+        if copy and may_be_callers(value):
+            current().choices.backtrack([_EXACT])
+            current().prefer_promoted(*candidates.values())
+            raise Unsupported("data decides whether a list or dict that is handed on is the caller's; copy it first")
         if any(other != id(value) for original in candidates for other in self._claims.get(original, ())):
             current().prefer_promoted(*candidates.values())
             raise Unsupported(
