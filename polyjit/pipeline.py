@@ -159,6 +159,7 @@ def loop_passes(name: str, machine: Machine, directives: Sequence[Directive]) ->
         Pass("channels of sums", 2, _on_body(partial(channels.join_channels, only_reductions=True))),
         Pass("interchange", 2, _on_body(order.unit_stride_innermost, machine)),
         Pass("planes", 2, _on_body(planes.split_into_planes, machine)),
+        Pass("interleaved sums", 2, _on_body(channels.interleave_sums)),
         Pass("coalescing", 2, _on_body(flatten.flatten)),
         Pass("rounds of a search", 2, _on_body(searches.search_in_rounds, machine)),
         Pass("histograms", 2, _on_body(scatters.share_histograms, machine)),

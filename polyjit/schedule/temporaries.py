@@ -1,14 +1,14 @@
-"""Ways for a temporary array to take less memory. `span` holds every statement that uses it."""
+"""Ways for a temporary array to take less memory, or to lie better in it. `span` holds every statement that uses it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from polyjit.ir import expr, trace, tree
 from polyjit.ir.expr import Buffer, Expr
-from polyjit.ir.sizes import ZERO, Shape
-from polyjit.ir.tree import Assign, Block, Declare, For
+from polyjit.ir.sizes import ZERO, Shape, size
+from polyjit.ir.tree import Assign, Block, Call, Declare, For, Invoke
 from polyjit.polyhedral.legality import Illegal
 
 
@@ -52,6 +52,30 @@ def scalarise(buffer: Buffer, span: Block) -> tuple[list[Buffer], Block]:
 
     variables = {access: variable(access) for access in accesses}
     return [each.buffer for each in variables.values()], tree.move_accesses(buffer, span, variables.get)
+
+
+def interleave(buffers: Sequence[Buffer], span: Block) -> Block:
+    """Array merging: temporaries of one shape become the channels of one array, so that their elements alternate.
+
+    a, b = empty(n), empty(n)     =>    t = empty((n, 2))
+    S(a[i], b[i])                       S(t[i, 0], t[i, 1])
+    """
+    first = buffers[0]
+    declared = [each for each in span if isinstance(each, Declare) and each.buffer in buffers]
+    are_alike = all((b.dtype, b.shape, b.role) == (first.dtype, first.shape, "temporary") for b in buffers)
+    others = (each for each in tree.walk(span) if not isinstance(each, Assign))
+    is_seen_whole = any(not part.buffers.isdisjoint(buffers) for each in others for part in tree.expressions(each))
+    if len(declared) < len(buffers) or not are_alike or is_seen_whole or tree.holds(span, Call, Invoke):
+        raise Illegal(f"`{first.name}` and the others are not temporaries of one shape that only assignments use")
+    merged = first.reshaped((*first.shape, size(len(buffers))))
+
+    def moved(access: Expr) -> Expr | None:
+        if access.buffer not in buffers:
+            return None
+        return expr.load(merged, (*access.index, size(buffers.index(access.buffer))), access.args)
+
+    kept = (Declare(merged) if each is declared[0] else each for each in span if each not in declared[1:])
+    return tree.replace_accesses(tuple(kept), moved)
 
 
 def overlay(buffer: Buffer, span: Block, has_room: Callable[[Buffer], bool]) -> Block:

@@ -221,3 +221,16 @@ def test_a_vector_times_a_matrix_takes_rows_that_are_far_apart():
     calls = [(sample(n), sample((n, m))) for n, m in [(203, 2500), (203, 9001), (7, 30), (900, 301), (0, 30)]]
     text = check_on_threads(lambda x, a: x @ a, *calls)
     assert re.search(r"terms for each visit.*\n *for \(.*\+\+\)", text)
+
+
+def test_a_vector_times_a_complex_matrix_reads_it_with_unit_stride():
+    def f(v, m):
+        return v @ m, m.conj().T @ v
+
+    def arguments(n, m):
+        return sample(n) + 1j * sample(n)[::-1], sample((n, m)) + 1j * sample((n, m))[::-1]
+
+    calls = arguments(37, 41), arguments(300, 1100), arguments(25, 23)
+    check_on_threads(lambda v, m: v @ m, *calls, rtol=1e-12)
+    assert "interleave" in check(lambda v, m: v @ m, calls[0], rtol=1e-12).inspect(*calls[0]).explain()
+    check(f, *calls, rtol=1e-12)
