@@ -63,6 +63,6 @@ def _has_loop(group: list[Statement]) -> bool:
 def _prepares(statement: Statement, loop: Statement) -> bool:
     return isinstance(statement, Declare) or (
         isinstance(statement, Assign)
-        and statement.value.op == "const"
+        and not statement.value.buffers
         and statement.target.buffer in tree.used_buffers([loop])
     )

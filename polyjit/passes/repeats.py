@@ -20,7 +20,7 @@ from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.origin import Origin
 from polyjit.ir.sizes import OPERANDS, Compound, Shape, Size, Symbol
-from polyjit.ir.tree import THREADS, Block, Call, Check, Grow, Kernel, Remarks, Repeat, Statement
+from polyjit.ir.tree import THREADS, Assign, Block, Call, Check, Grow, Kernel, Remarks, Repeat, Statement
 from polyjit.passes import generalisation
 from polyjit.passes.generalisation import Template
 from polyjit.polyhedral.statement import is_contraction
@@ -53,18 +53,32 @@ def mark_repeats(block: Block, machine: Machine) -> Block:
 def _products(kernels: list[Kernel], unknown: frozenset[Symbol], fewest: int) -> Iterator[tuple[Kernel, Kernel]]:
     products = [k for k in kernels if _is_product(k) and generalisation.is_general_enough(k.body, unknown)]
     groups: dict[Hashable, dict[Kernel, tuple[list[Size], Template]]] = {}
-    for kernel in products if len(products) >= fewest else ():
-        template, traits, slots = generalisation.blank(kernel.body)
+    bodies = {kernel: _rows_first(kernel.body) for kernel in products} if len(products) >= fewest else {}
+    for kernel in bodies:
+        template, traits, slots = generalisation.blank(bodies[kernel])
         key = _Form(replace(kernel, body=template.body), by_line=False).key
         groups.setdefault((key, traits), {})[kernel] = slots, template
     for group in (group for group in groups.values() if len(group) > 1):
         first = next(iter(group))
-        shared, values = generalisation.generalise(first.body, [slots for slots, _ in group.values()])
+        shared, values = generalisation.generalise(bodies[first], [slots for slots, _ in group.values()])
         for k, (kernel, (_, template)) in enumerate(group.items()):
             repeat = Repeat(first, (*template.arrays.values(), *(each[k] for each in values.values())))
             if kernel is first:
                 repeat = replace(repeat, parameters=(*shared.arrays, *values))
             yield kernel, replace(kernel, body=shared.body if kernel is first else kernel.body, repeat=repeat)
+
+
+def _rows_first(block: Block) -> Block:
+    """With `a[k, i] * b[k, j]` for `b[k, j] * a[k, i]`, as a gradient has both."""
+    row = tree.loops(block)[0].var
+
+    def swapped(statement: Statement) -> Block | None:
+        if not isinstance(statement, Assign) or not statement.combine or (term := statement.value).op != "multiply":
+            return None
+        is_reversed = row in term.args[1].symbols and row not in term.args[0].symbols
+        return (replace(statement, value=expr.with_args(term, term.args[::-1])),) if is_reversed else None
+
+    return tree.rewrite(block, swapped)
 
 
 def _is_product(kernel: Kernel) -> bool:

@@ -63,3 +63,11 @@ def test_products_from_different_lines_share_their_code():
     jitted = check(chain, args(13, 9, 300), args(1, 9, 30), rtol=1e-12)
     program = jitted.inspect(*args(13, 9, 300))
     assert len(program.kernels) == 3 and "2 repeats" in program.explain() and program._repr_html_()
+
+
+def test_the_order_of_the_factors_makes_no_other_product():
+    def f(a, b):
+        return a.T @ b, np.einsum("kj,ki->ij", b[:, 1:], a), b.T @ a[:, 2:], np.einsum("kj,ki->ij", a, b[:, 3:])
+
+    args = sample((13, 30)), sample((13, 40), seed=1)
+    assert len(check(f, args, rtol=1e-12).inspect(*args).kernels) <= 2
