@@ -35,7 +35,8 @@ HOLES = {
     "walked": ["{other}[:5]", "d", "d.values()", "list(q)", "sorted(s)", "groups.get({key}, [])", "reversed({other})"],
     "made": ["[]", "[{value}]", "{other}[1:]", "{other}[-3:] + [{value}]", "sorted({other})",
              "[v + 1 for v in {other}]", "{other}[::-2]", "list(d)",
-             "[{value}] * ({small})", "{other}.copy()", "{other}"],
+             "[{value}] * ({small})", "{other}.copy()", "{other}", "list(itertools.accumulate({other}, max))",
+             "list(itertools.takewhile(lambda v: v < 5, {other}))", "list(itertools.chain({other}[:2], [{value}]))"],
 }  # fmt: skip
 SIMPLE = [
     *["{list}.append({value})"] * 4, "if {list}: total += {list}.pop()", "if {list}: total += {list}.pop(0)",
@@ -58,6 +59,8 @@ SIMPLE = [
     "total += heapq.heappushpop(heap, ({value}, 1))[0]",
     "parts.append(x[x > {key}])", "parts.append(x[:2] * {small})", "if parts: total += parts.pop().sum()",
     "if parts: total += np.concatenate(parts).sum()",
+    "total += next((v for v in {other} if v > {key}), 0)", "total += math.fsum({list})",
+    "total += sum(v < w for v, w in itertools.pairwise({other}))", "total += functools.reduce(max, {other}, 0)",
 ]  # fmt: skip
 
 

@@ -2,8 +2,10 @@
 
 import bisect
 import collections
+import functools
 import hashlib
 import heapq
+import itertools
 import linecache
 import math
 import re
@@ -21,7 +23,8 @@ from polyjit.ir.directives import Directive
 from tests.random_programs import transcript
 
 NAMESPACE = {"np": np, "math": math, "special": scipy.special, "linalg": scipy.linalg, "warnings": warnings}
-NAMESPACE |= {"bisect": bisect, "collections": collections, "heapq": heapq}
+NAMESPACE |= {"bisect": bisect, "collections": collections, "functools": functools, "heapq": heapq}
+NAMESPACE |= {"itertools": itertools}
 NAMESPACE |= {"LOG": transcript.LOG, "Stop": transcript.Stop, "opaque": transcript.opaque}
 
 

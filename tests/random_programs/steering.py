@@ -89,6 +89,8 @@ def _recursion(rng: Random) -> list[str]:
         body = [f"acc = {use} % 64", "if n <= 0:", f"    return {result}"]
         for _ in range(rng.randint(1, 3 - len(callees))):
             body += _block(rng, calls, ["n"])
+        if first == "(1, 2)" and not result.startswith("x"):  # it is hashable, and the result cannot change
+            lines.append(rng.choice(["", "@functools.cache", "@functools.lru_cache(3)"]))
         lines += [f"def {name}(n, extra):", *indented([*body, f"return {result}"])]
     return [*lines, f"got = f(index[0] + 2, {first})", f"acc = {taken}"]
 
