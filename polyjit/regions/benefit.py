@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from polyjit.capture import Captured
 from polyjit.ir import sizes
 from polyjit.ir.graph import Node
-from polyjit.ir.interface import Apply, Define, Guard
+from polyjit.ir.interface import Apply, Define, Guard, Term
 from polyjit.ir.sizes import Size, size
 
 NANOSECOND = 10
@@ -27,6 +27,8 @@ ELEMENT = 3  # by fusion, for each element that an operation makes
 CALL = 1500 * NANOSECOND
 GUARD = 15 * NANOSECOND
 ARRAY = 150 * NANOSECOND  # that goes in or comes out
+RESULT_STEP = 350 * NANOSECOND  # in Python, to put a result together or to store to one of the caller's objects
+GENERATORS = 2500 * NANOSECOND  # to take their locks, and to hand their states over
 CONVERTED_ELEMENT = 30 * NANOSECOND  # of a list that goes in
 CALLBACK = 2000 * NANOSECOND  # into Python
 WATCHING = 300 * NANOSECOND  # of a driver's stop at a statement
@@ -66,7 +68,19 @@ def estimate(captured: Captured, *, is_repeated: bool) -> Estimate:
     lists = (graph.inputs[array.input] for array in interface.arrays if isinstance(array.source, Apply))
     converted = sum((sizes.product(map(on_entry, node.shape)) for node in lists), size(0))
     crossing = CALL + GUARD * len(interface.steps) + ARRAY * (len(interface.arrays) + len(graph.outputs))
+    crossing += RESULT_STEP * _steps_of(interface.result) + GENERATORS * (interface.locks is not None)
     return Estimate(saved, converted * CONVERTED_ELEMENT + crossing)
+
+
+def _steps_of(result: Term) -> int:
+    """The calls in it, apart from the tuple that every region returns."""
+    found: set[Apply] = set()
+    waiting = [result]
+    while waiting:
+        if isinstance(term := waiting.pop(), Apply) and term not in found:
+            found.add(term)
+            waiting += term.args
+    return max(len(found) - 1, 0)
 
 
 def _add_work(

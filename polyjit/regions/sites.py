@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from polyjit.errors import Unsupported, WouldRaise
+from polyjit.regions import benefit
 from polyjit.regions.context import Args
 from polyjit.regions.driver import Cells
 from polyjit.regions.parts import COMPILING, Part, clock
@@ -62,6 +63,7 @@ class Launcher:
                 return False
         if known := region.refusal(args):
             task.in_python.reason = known.reason
+            clock.account.credit -= benefit.CALL  # its guards took about as long
             return False
         clock.account.switch(COMPILING)
         try:

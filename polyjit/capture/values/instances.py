@@ -54,8 +54,14 @@ def create(kind: type[object], names: tuple[str, ...], *values: object) -> objec
     """The real object, after the call. Its initialiser has run already, as part of the compiled code."""
     instance = kind.__new__(kind)
     for name, value in zip(names, values, strict=True):
-        if isinstance(class_attribute(kind, name), types.MemberDescriptorType):
-            object.__setattr__(instance, name, value)
-        else:
-            vars(instance)[name] = value
+        set_attribute(instance, name, value)
     return instance
+
+
+def set_attribute(instance: object, name: str, value: object) -> None:
+    """Without running any code of its class. Once `vars` has been asked for, Python reads its attributes slower."""
+    member = class_attribute(type(instance), name)
+    if is_data_descriptor(member) and not isinstance(member, types.MemberDescriptorType):
+        vars(instance)[name] = value
+    else:
+        object.__setattr__(instance, name, value)
