@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from polyjit.building import Options, Variant
 from polyjit.errors import CompileError, NeedsPython, Unsupported, WouldRaise
 from polyjit.fallback import Fallback, Refused
-from polyjit.regions import Part
+from polyjit.regions import Part, Unprofitable
 from polyjit.runtime import call as calling
 from polyjit.runtime import guards, toolchain
 from polyjit.runtime.guards import MISS
@@ -108,7 +108,9 @@ class Dispatcher:
         if not (entry := fallback.settled_entry(args, kwargs)):
             surprise = None
             try:
-                variant = self.variants.get(args, kwargs)
+                variant = self.variants.get(args, kwargs, must_pay=not self._strict)
+            except Unprofitable as error:
+                entry = fallback.left_to_python(error, args, kwargs)
             except Unsupported as error:
                 if self._strict:
                     raise CompileError(fallback.context.message(error)) from error.__cause__

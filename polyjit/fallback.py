@@ -16,8 +16,8 @@ import numpy as np
 
 from polyjit.building import Options
 from polyjit.errors import Unavailable, Unsupported, WouldRaise
-from polyjit.ir.interface import Constant
-from polyjit.regions import Context, Entry, Part
+from polyjit.ir.interface import Constant, Guard, Source
+from polyjit.regions import Context, Entry, Part, Unprofitable
 from polyjit.runtime import guards
 from polyjit.runtime.call import Call
 from polyjit.variants import Args, Kwargs, Steps, Variants, our_fault
@@ -92,6 +92,17 @@ class Fallback:
         entry.start(error)
         if steps is not None:
             self.known = (*self.known, Refused(steps, guards.checker(steps), entry))
+        return entry
+
+    def left_to_python(self, error: Unprofitable, args: Args, kwargs: Kwargs) -> Entry:
+        """Its guards would take too long themselves, so this is for all calls with arguments of these classes."""
+        (entry := self._entry(args, kwargs)).start(error)
+        positional, named = Source("args"), Source("kwargs")
+        given = [*zip(map(positional.item, range(len(args))), args, strict=True)]
+        given += [(named.item(name), value) for name, value in kwargs.items()]
+        steps: Steps = Guard("length", positional, len(args)), Guard("keys", named, tuple(kwargs))
+        steps += tuple(Guard("type", source, type(value)) for source, value in given)
+        self.known = (*self.known, Refused(steps, guards.checker(steps), entry))
         return entry
 
     def run_to_raise(self, error: WouldRaise, args: Args, kwargs: Kwargs) -> Any:

@@ -17,7 +17,7 @@ from polyjit.errors import CompileError, LateRefusal, ScheduleError, Unavailable
 from polyjit.extensions import rules
 from polyjit.ir.interface import Define, Guard, Source, Term
 from polyjit.ir.sizes import Size
-from polyjit.regions import Screen
+from polyjit.regions import Screen, require_gain
 from polyjit.report import conditions
 from polyjit.runtime import guards
 from polyjit.runtime.call import Call
@@ -46,8 +46,11 @@ class Variants:
         self._overflow: str | None = None  # why the limit on variants was passed
         self._locks: dict[int, threading.RLock] = {}  # by process, since a child lacks the thread that held one
 
-    def get(self, args: Args, kwargs: Kwargs) -> Variant:
-        """The variant for a call, compiled if need be. Has no effect on the arguments."""
+    def get(self, args: Args, kwargs: Kwargs, *, must_pay: bool = False) -> Variant:
+        """The variant for a call, compiled if need be. Has no effect on the arguments.
+
+        With `must_pay` it raises `Unprofitable` where Python would be quicker, which is not remembered here.
+        """
         if variant := self._known(args, kwargs):
             return variant
         with self._locks.setdefault(os.getpid(), threading.RLock()):
@@ -58,7 +61,7 @@ class Variants:
                 raise Unsupported(self._overflow)
             stages = progress.Stopwatch()
             with progress.shown(str(getattr(self._function, "__name__", "a function")), stages):
-                variant = self._compile_and_let_go(args, kwargs, stages)
+                variant = self._compile_and_let_go(args, kwargs, stages, must_pay)
             if is_set("POLYJIT_DEBUG"):
                 done, name = "loaded" if variant.from_disk else "compiled", variant.graph.name
                 each = ", ".join(f"{stage} {seconds:.3f} s" for stage, seconds in stages.items())
@@ -128,10 +131,10 @@ class Variants:
             raise Unsupported(self._overflow)
         return None
 
-    def _compile_and_let_go(self, args: Args, kwargs: Kwargs, seconds: progress.Stopwatch) -> Variant:
+    def _compile_and_let_go(self, args: Args, kwargs: Kwargs, seconds: progress.Stopwatch, must_pay: bool) -> Variant:
         """Capture leaves cycles that hold the arguments, and `ndarray.resize` fails while anything does."""
         try:
-            return self._compile(args, kwargs, seconds)
+            return self._compile(args, kwargs, seconds, must_pay)
         except Unsupported as error:
             if isinstance(error, LateRefusal):
                 raise  # its cause may be a fault of ours, with the traceback to report
@@ -139,7 +142,7 @@ class Variants:
         gc.collect(1)
         raise refusals.pop()  # from no variable, as its traceback holds this frame
 
-    def _compile(self, args: Args, kwargs: Kwargs, seconds: progress.Stopwatch) -> Variant:
+    def _compile(self, args: Args, kwargs: Kwargs, seconds: progress.Stopwatch, must_pay: bool) -> Variant:
         seconds.begin("capture")
         try:
             # The loop of a tiny axis would be gone, and a plan may name it.
@@ -150,6 +153,8 @@ class Variants:
             raise WouldRaise from error
         if isinstance(captured, capture.Refusal):
             self._refuse(captured.steps, captured.error)
+        if must_pay:
+            require_gain(captured, args, kwargs)
         steps = captured.interface.steps
         try:
             variant = Variant(captured, self._options, seconds)

@@ -20,7 +20,7 @@ from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.errors import Unavailable, Unsupported, note_statement, statements_of
 from polyjit.ir.graph import Graph, Node, walk
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
-from polyjit.ir.sizes import Size
+from polyjit.ir.sizes import Size, Symbol
 from polyjit.ops.core import error_modes
 from polyjit.ops.core.conversion import is_symbolic
 from polyjit.ops.core.tracer import Aliased, MayAlias, TooLong, Tracer, tracing
@@ -39,6 +39,8 @@ class Captured:
     normal: Callable[[Size], Size]  # applies the equalities between sizes that the guards establish
     path: Literal["source", "proxies"]
     copying: frozenset[Node]  # the nodes that only copy the caller's containers into buffers
+    copies_back: bool  # the program changes some of those
+    written_loops: frozenset[Symbol]  # the counters of the loops in the user's source
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +198,8 @@ def _attempt(
     interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, returned.term, locks)
 
     path: Literal["source", "proxies"] = "proxies" if admitter.state.ran_natively else "source"
-    return Captured(graph, interface, tracer.facts.normal, path, frozenset(admitter.heap.copying))
+    heap, loops = admitter.heap, frozenset(admitter.state.written_loops)
+    return Captured(graph, interface, tracer.facts.normal, path, frozenset(heap.copying), bool(heap.containers), loops)
 
 
 def _parameter_names(function: Any) -> list[str]:

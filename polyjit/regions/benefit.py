@@ -1,4 +1,4 @@
-"""Whether a region pays for its call. That is judged from its graph and never from a clock, because Python and
+"""Whether compiled code pays for its call. That is judged from its graph and never from a clock, because Python and
 compiled code may round differently, and the same arguments must give the same bits.
 
 The unit is a tenth of a nanosecond. The figures are rough, which matters little: near the line, both ways cost alike.
@@ -7,12 +7,13 @@ The unit is a tenth of a nanosecond. The figures are rough, which matters little
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 from polyjit.capture import Captured
 from polyjit.ir import sizes
-from polyjit.ir.graph import Node
+from polyjit.ir.graph import Node, walk
 from polyjit.ir.interface import Apply, Define, Guard, Term
 from polyjit.ir.sizes import Size, size
 
@@ -22,6 +23,8 @@ MICROSECOND = 1000 * NANOSECOND
 # What compiled code saves.
 SCALAR_OPERATION = 30 * NANOSECOND  # and so an iteration of a loop
 ARRAY_OPERATION = 500 * NANOSECOND  # NumPy's dispatch and allocation
+STATEMENT = 80 * NANOSECOND
+BUILT_IN_STEP = 15 * NANOSECOND  # of a loop in Python's own C, as in `sum`
 ELEMENT = 3  # by fusion, for each element that an operation makes
 # What it costs.
 CALL = 1500 * NANOSECOND
@@ -30,12 +33,14 @@ ARRAY = 150 * NANOSECOND  # that goes in or comes out
 RESULT_STEP = 350 * NANOSECOND  # in Python, to put a result together or to store to one of the caller's objects
 GENERATORS = 2500 * NANOSECOND  # to take their locks, and to hand their states over
 CONVERTED_ELEMENT = 30 * NANOSECOND  # of a list that goes in
+COPIED_ELEMENT = 70 * NANOSECOND  # of a container that goes into buffers
 CALLBACK = 2000 * NANOSECOND  # into Python
 WATCHING = 300 * NANOSECOND  # of a driver's stop at a statement
 
 # What a region must gain to be compiled. One that runs once has to make up for more than its call.
 WHERE_REPEATED = 500 * NANOSECOND
 WHERE_RUN_ONCE = 20 * MICROSECOND
+WHOLE_MAY_LOSE = 5 * MICROSECOND  # a function that compiles whole is left to Python only if it clearly loses more
 
 ASSUMED_EXTENT = 1000  # where data decides it. Too high a guess loses one call, and too low a guess a whole loop.
 _COMPUTING = frozenset(["map", "reduce", "scan", "search", "store"])
@@ -53,23 +58,75 @@ class Estimate:
 
 
 def estimate(captured: Captured, *, is_repeated: bool) -> Estimate:
-    """A region that is repeated would copy the whole of a container each time, however little of it it uses."""
-    graph, interface = captured.graph, captured.interface
-    known = {step.symbol for step in interface.steps if isinstance(step, Define)}
+    """For a region. A repeated one would copy the whole of a container each time, however little of it it uses."""
+    if not captured.copying:
+        return Estimate(_saved(captured), sizes.total(_converted(captured)) * CONVERTED_ELEMENT + _crossing(captured))
+    once = _with_copying(captured)
+    return Estimate(size(0), once.cost) if is_repeated else once
 
-    def on_entry(extent: Size) -> Size:
-        most = sizes.bound_over(captured.normal(extent), lambda symbol: symbol not in known, largest=True)
-        return size(ASSUMED_EXTENT) if most is None else sizes.maximum(most, 0)
 
-    work: Counter[tuple[Size, ...]] = Counter()
-    if not (is_repeated and captured.copying):
-        _add_work((node for node in graph.nodes if node not in captured.copying), (), 1.0, work)
-    saved = sum((sizes.product(map(on_entry, extents)) * amount for extents, amount in work.items()), size(0))
-    lists = (graph.inputs[array.input] for array in interface.arrays if isinstance(array.source, Apply))
-    converted = sum((sizes.product(map(on_entry, node.shape)) for node in lists), size(0))
-    crossing = CALL + GUARD * len(interface.steps) + ARRAY * (len(interface.arrays) + len(graph.outputs))
-    crossing += RESULT_STEP * _steps_of(interface.result) + GENERATORS * (interface.locks is not None)
-    return Estimate(saved, converted * CONVERTED_ELEMENT + crossing)
+def estimate_whole(captured: Captured) -> Estimate | None:
+    """For a whole function, if it may lose: by copying the caller's containers, or by the work on many small objects.
+
+    A list that becomes an array costs NumPy the same, and so does not count.
+    """
+    if captured.copying:
+        return _with_copying(captured)
+    cost = _crossing(captured)
+    return Estimate(2 * _saved(captured), size(cost)) if cost > WHOLE_MAY_LOSE else None
+
+
+def _with_copying(captured: Captured) -> Estimate:
+    """A `while` loop or a recursion is taken to visit each item of the largest container."""
+    work, points, lengths = Counter[tuple[Size, ...]](), _on_entry(captured), _converted(captured)
+    longest = reduce(sizes.maximum, lengths, size(ASSUMED_EXTENT))
+
+    def add_statements(block: Iterable[Node], loops: tuple[Size, ...], *, in_branch: bool = False) -> None:
+        """Counts by lines, since one operation on a container is many nodes, with loops for rare cases among them."""
+        for node in block:
+            is_written = node.symbol in captured.written_loops or node.op == "function"
+            if is_written or (node.op == "loop" and len(node.index) > 1 and not in_branch):
+                inner = (*loops, node.index[1] - node.index[0] if len(node.index) > 1 else longest)
+                lines = {(each.origin.file, each.origin.line) for each in walk(node.regions[0].nodes)}
+                work[inner] += STATEMENT * len(lines) if is_written else BUILT_IN_STEP
+                add_statements(node.regions[0].nodes, inner)
+            elif node.op == "branch":
+                add_statements((each for side in node.regions for each in side.nodes), loops, in_branch=True)
+            elif node.op == "call" or (node.op in _COMPUTING and node.shape and node.op != "store"):
+                _add_work([node], loops, 1.0, work)
+
+    add_statements((node for node in captured.graph.nodes if node not in captured.copying), ())
+    saved = sizes.total(points(extents) * amount for extents, amount in work.items())
+    return Estimate(saved, sizes.total(lengths) * COPIED_ELEMENT * (1 + captured.copies_back) + _crossing(captured))
+
+
+def _on_entry(captured: Captured) -> Callable[[Iterable[Size]], Size]:
+    """Gives the number of points in a box, in terms of the sizes that are known on entry."""
+    known = {step.symbol for step in captured.interface.steps if isinstance(step, Define)}
+
+    def most(extent: Size) -> Size:
+        bound = sizes.bound_over(captured.normal(extent), lambda symbol: symbol not in known, largest=True)
+        return size(ASSUMED_EXTENT) if bound is None else sizes.maximum(bound, 0)
+
+    return lambda extents: sizes.product(map(most, extents))
+
+
+def _saved(captured: Captured) -> Size:
+    work, points = Counter[tuple[Size, ...]](), _on_entry(captured)
+    _add_work((node for node in captured.graph.nodes if node not in captured.copying), (), 1.0, work)
+    return sizes.total(points(extents) * amount for extents, amount in work.items())
+
+
+def _converted(captured: Captured) -> list[Size]:
+    """The sizes of the arrays that each call makes of Python's containers."""
+    arrays, points = captured.interface.arrays, _on_entry(captured)
+    return [points(captured.graph.inputs[a.input].shape) for a in arrays if isinstance(a.source, Apply)]
+
+
+def _crossing(captured: Captured) -> int:
+    interface = captured.interface
+    cost = CALL + GUARD * len(interface.steps) + ARRAY * (len(interface.arrays) + len(captured.graph.outputs))
+    return cost + RESULT_STEP * _steps_of(interface.result) + GENERATORS * (interface.locks is not None)
 
 
 def _steps_of(result: Term) -> int:

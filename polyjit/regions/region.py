@@ -28,7 +28,15 @@ _NO_KEYWORDS: dict[str, Any] = {}
 
 
 class Unprofitable(Unsupported):
-    """A region has too little work to pay for its call."""
+    """A region or a function has too little work to pay for its call."""
+
+
+def require_gain(captured: Captured, args: Args, kwargs: dict[str, Any]) -> None:
+    """For a call of a function that compiles whole."""
+    if estimate := benefit.estimate_whole(captured):
+        saved, cost = guards.evaluate([estimate.saved, estimate.cost], captured.interface.steps, args, kwargs)
+        if cost - saved > benefit.WHOLE_MAY_LOSE:
+            raise Unprofitable(TOO_LITTLE)
 
 
 class Unstable(Unsupported):

@@ -70,7 +70,7 @@ def lowered_thresholds() -> contextlib.AbstractContextManager[None]:
 
 def every_region_pays() -> contextlib.AbstractContextManager[object]:
     """Or arrays as small as these would leave a program with an opaque call wholly to Python."""
-    return mock.patch.multiple(benefit, WHERE_REPEATED=-(10**13), WHERE_RUN_ONCE=-(10**13))
+    return mock.patch.multiple(benefit, WHERE_REPEATED=-(10**13), WHERE_RUN_ONCE=-(10**13), WHOLE_MAY_LOSE=10**13)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import copy
 import functools
 import hashlib
 import heapq
@@ -20,11 +21,11 @@ import scipy.linalg
 import scipy.special
 
 from polyjit.ir.directives import Directive
-from tests.random_programs import transcript
+from tests.random_programs import creatures, transcript
 
 NAMESPACE = {"np": np, "math": math, "special": scipy.special, "linalg": scipy.linalg, "warnings": warnings}
 NAMESPACE |= {"bisect": bisect, "collections": collections, "functools": functools, "heapq": heapq}
-NAMESPACE |= {"itertools": itertools}
+NAMESPACE |= {"copy": copy, "itertools": itertools, "Ant": creatures.Ant, "Queen": creatures.Queen}
 NAMESPACE |= {"LOG": transcript.LOG, "Stop": transcript.Stop, "opaque": transcript.opaque}
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 import polyjit
 from tests.object_state import same
-from tests.random_programs import containers, objects, steering
+from tests.random_programs import agents, containers, objects, steering
 from tests.random_programs.miniature import always_hot, every_region_pays
 from tests.random_programs.program import Program
 
-FAMILIES = {"containers": containers, "objects": objects, "steering": steering}
+FAMILIES = {"agents": agents, "containers": containers, "objects": objects, "steering": steering}
 
 
 def generate(family: str, seed: int) -> Program:

@@ -9,6 +9,7 @@ from compare import assert_same, sample
 from in_parts import check_parts, compiled, opaque, region_of, texts, warned
 
 import polyjit
+from tests.object_state import same
 from polyjit import pipeline
 
 X = sample(100_000)
@@ -129,3 +130,48 @@ def test_a_call_that_a_library_refused_is_known_without_looking_into_the_library
     assert len(recognise.__globals__) < 30
     assert_same(jitted(X, False), X + 1)
     assert jitted.cache_info().variants == 1
+
+
+class Counted:
+    def __init__(self):
+        self.count = 0
+
+
+def count_each(things):
+    for thing in things:
+        thing.count += 1
+
+
+def decay(table):
+    for key in table:
+        table[key] *= 0.5
+
+
+def relax(graph, rounds):
+    total = 0.0
+    for _ in range(rounds):
+        for edges in graph:
+            for _, weight in edges:
+                total += weight
+    return total
+
+
+GRAPH = [[(v, 0.5) for v in range(5)] for _ in range(200)]
+TOO_LITTLE = {
+    "one item": (lambda table, k: table[k[0]], dict.fromkeys(range(5000), 1.5), np.array([3])),
+    "one row": (lambda graph, k: sum(weight for _, weight in graph[k[0]]), GRAPH, np.array([3])),
+    "one pass": (decay, dict.fromkeys(range(5000), 1.5)),
+    "small objects": (count_each, [Counted() for _ in range(100)]),
+}
+
+
+@pytest.mark.parametrize("name", TOO_LITTLE)
+def test_a_whole_function_that_would_lose_by_its_arguments_runs_as_python(name):
+    function, *args = TOO_LITTLE[name]
+    jitted = same(function, args, strict=False, variants=0)
+    assert not any(part.program for part in jitted.regions())
+    assert jitted.inspect(*args).c
+
+
+def test_enough_work_pays_for_copying_a_container():
+    same(relax, (GRAPH, 20), calls=1, strict=False, variants=1)

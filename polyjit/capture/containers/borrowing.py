@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from polyjit.capture.containers import deques, dicts, flattening
+from polyjit.capture.containers import deques, dicts, flattening, objects
 from polyjit.capture.containers.base import Container, on_each_path
 from polyjit.capture.containers.flattening import CONTAINERS, Flat, Layout, Misfit, Option
 from polyjit.capture.containers.lists import List
@@ -26,12 +26,13 @@ from polyjit.capture.containers.sets import Set
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.flow.heap import heap
-from polyjit.capture.state import current
-from polyjit.capture.values import series
+from polyjit.capture.state import PROMOTED, current
+from polyjit.capture.values import instances, series
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.arrays import variable_name
 from polyjit.capture.values.borrowed import APPENDED, REARRANGED
 from polyjit.capture.values.containers import sequence_form
+from polyjit.capture.values.places import ABSENT
 from polyjit.capture.values.protocol import Value
 from polyjit.ir.interface import Apply, Constant, Source, Term
 from polyjit.ir.sizes import ZERO, Size
@@ -121,6 +122,7 @@ class _Loader:
         self._site, self._term = site_of(real), Apply(flattening.flatten, (source, Constant(found)))
         self._flat = flattening.flatten(real, found)
         self._vectors, self._groups, self._pools = itertools.count(), itertools.count(), list[Pool]()
+        self._has_objects = False
 
     def load(self) -> Container:
         (option,) = self._layout
@@ -174,6 +176,8 @@ class _Loader:
             return lambda position: mixed.from_leaves(kind, [_element(numbers, position)])
         if option.kind in CONTAINERS:
             return self._containers(option)
+        if flattening.is_plain_class(option.kind):
+            return self._objects(option)
         if not option.parts:
             return lambda _: () if option.kind is tuple else option.detail
         form, fields = sequence_form(option.kind, len(option.parts)), list(map(self._items, option.parts))
@@ -192,6 +196,26 @@ class _Loader:
             self._fill(kind._new(site, _setting(option)), parts, start, count, is_empty=not option.parts[0])
         self._lend(pool, first, Apply(_objects_at, (self._term, Constant(number))))
         return lambda position: kind(pool, first + layout.bind(_element(handles, position).read(), "handle", 0))
+
+    def _objects(self, option: Option) -> Items:
+        assert self._flat
+        choices, site = current().choices, instances.site_of(option.kind)
+        choices.backtrack([(site, PROMOTED)])
+        if not choices.is_promoted(site):
+            if site in choices.reasons:
+                choices.reasons.setdefault(self._site, choices.reasons[site])
+            choices.backtrack([self._site])
+        handles, number = self._vector("handles"), next(self._groups)
+        pairs = zip(option.detail, option.parts, strict=True)
+        parts = {name: self._items(part) if part else lambda _: ABSENT for name, part in pairs}
+        pool, reals = objects.pool_of(option.kind), Apply(_objects_at, (self._term, Constant(number)))
+        first = pool.count
+        with control.loop(facts().define("n", len(self._flat.objects[number]), Apply(len, (reals,)), lower=0)) as k:
+            pool.new({name: part(k) for name, part in parts.items()})
+        self._lend(pool, first, reals)
+        self._has_objects = True
+        current().last_checks.append(pool.require_gain)
+        return lambda at: objects.PooledObject(pool, first + layout.bind(_element(handles, at).read(), "handle", 0))
 
     def _fill(self, container: Container, parts: list[Items], start: Size, count: Size, is_empty: bool = False) -> None:
         if is_empty or not self._layout[0].parts[0]:
@@ -212,25 +236,25 @@ class _Loader:
                 on_each_path(entry, store_entry)
         container._is_filling = False
 
-    def _lend(self, pool: Pool, first: Size, objects: Term) -> None:
-        pool.originals.append((first, objects))
+    def _lend(self, pool: Pool, first: Size, reals: Term) -> None:
+        pool.originals.append((first, reals))
         self._pools.append(pool)
         if pool.schema.has(CHANGED) and pool not in heap().containers:
             heap().note_change(self._real, self._source)
             heap().containers.append(pool)
-        current().notes.setdefault(_Loader, []).append(objects)
+        current().notes.setdefault(_Loader, []).append(reals)
 
     def _guard_aliases(self) -> None:
         """A change would not show in another stand-in for the same container."""
         notes = current().notes
-        if not (heap().is_used and notes.get(_Loader)):
+        if not ((heap().is_used or self._has_objects) and notes.get(_Loader)):
             return
         separate = [
             origin.term
             for admitted in admission().stand_ins()
             if not isinstance(admitted, Container)
             for origin in admission().origins(admitted)
-            if type(origin.value) in CONTAINERS
+            if type(origin.value) in CONTAINERS or type(origin.value) in instances.pooled_classes()
         ]
         term = Apply(_are_distinct, (layout.tuple_term(separate), *notes.pop(_Loader)))
         if not facts().evaluate(term):

@@ -22,8 +22,8 @@ from polyjit.capture.containers.schemas import Choice, ItemType, Labels, Record,
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.flow.merging import MAX_PATHS
-from polyjit.capture.state import current
-from polyjit.capture.values.instances import is_frozen
+from polyjit.capture.state import PROMOTED, current
+from polyjit.capture.values.instances import is_frozen, site_of
 from polyjit.capture.values.protocol import Form, Results, Value
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Term
@@ -181,6 +181,7 @@ class Records(_Compound):
     def reader(self, results: Results, outputs: Iterator[Term]) -> Term:
         kind = self.form.kind
         if results.is_final and not (issubclass(kind, tuple | str | np.generic) or is_frozen(kind)):
+            current().choices.backtrack([(site_of(kind), PROMOTED)])
             self._schema.give_up(
                 f"a container that data steers returns objects of the class `{kind.__name__}`, whose identities it "
                 "does not keep; make the class a frozen dataclass or a named tuple"

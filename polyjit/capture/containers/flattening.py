@@ -10,7 +10,9 @@ Capture finds the *layout* of the items, and a later call fits if its items have
 
 from __future__ import annotations
 
+import abc
 import collections
+import functools
 import itertools
 import operator
 from collections.abc import Hashable, Sequence
@@ -21,7 +23,7 @@ import numpy as np
 
 from polyjit.capture.containers.schemas import MAX_NESTING, is_label
 from polyjit.capture.flow.merging import MAX_PATHS
-from polyjit.capture.values.classes import additions, is_named_tuple
+from polyjit.capture.values.classes import HEAP_TYPE, additions, is_named_tuple
 from polyjit.ir import dtypes
 
 MAPPINGS = (dict, collections.defaultdict, collections.Counter)
@@ -38,12 +40,15 @@ class Misfit(Exception):
 
 @dataclass(frozen=True)
 class Option:
-    """The items of one class. Its parts are a tuple's fields, or a container's items or keys and values."""
+    """The items of one class. Its parts are a tuple's fields, a container's items or keys and values, or attributes.
 
-    kind: type
-    detail: (
-        Hashable  # a constant itself, the length of a tuple, a `defaultdict`'s factory, or if a deque has a `maxlen`
-    )
+    An attribute whose values have no layout gets an empty one, and stays in the object.
+    """
+
+    kind: Any
+    # A constant itself, the length of a tuple, a `defaultdict`'s factory, if a deque has a `maxlen`, or the names
+    # of an object's attributes.
+    detail: Any
     parts: tuple[Layout, ...] = ()
 
     @property
@@ -57,7 +62,7 @@ Layout = tuple[Option, ...]
 @dataclass
 class Flat:
     vectors: list[np.ndarray] = field(default_factory=list)  # none is empty
-    objects: list[list[object]] = field(default_factory=list)  # for each option that is a container, by handle
+    objects: list[list[object]] = field(default_factory=list)  # for each option with identities, by handle
 
 
 def _is_number(kind: type) -> bool:
@@ -65,12 +70,23 @@ def _is_number(kind: type) -> bool:
     return kind in (bool, int, float, complex) or (is_numpy and dtypes.supported(np.dtype(kind)))
 
 
+@functools.lru_cache(maxsize=256)
+def is_plain_class(kind: Any) -> bool:
+    """Whether it is written in Python, and its objects keep all their state in `__dict__`."""
+    bases = kind.__mro__[:-1]
+    is_python = all(base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__") for base in bases)
+    has_hooks = any(name in vars(base) for base in bases for name in ("__getattribute__", "__new__", "__call__"))
+    return type(kind) in (type, abc.ABCMeta) and kind.__dictoffset__ != 0 and is_python and not has_hooks
+
+
 def _class_of(item: Any) -> tuple[type, Hashable]:
-    kind = type(item)
+    kind: Any = type(item)
     if kind is collections.defaultdict:
         return kind, item.default_factory
     if kind is collections.deque:
         return kind, item.maxlen is not None
+    if is_plain_class(kind):
+        return kind, tuple(vars(item))
     return kind, item if is_label(item) else len(item) if isinstance(item, tuple) else None
 
 
@@ -86,24 +102,33 @@ def _distinct(items: Items) -> dict[int, object]:
     return dict(zip(map(id, items), items, strict=True))
 
 
-def layout_of(items: Items, depth: int = 0) -> Layout:
+def layout_of(items: Items, depth: int = 0, *, in_object: bool = False) -> Layout:
     groups: dict[tuple[type, Hashable], list[object]] = {}
     for item in items:
         groups.setdefault(_class_of(item), []).append(item)
         if len(groups) > MAX_PATHS or depth > MAX_NESTING:
             raise Misfit
-    return tuple(_option(kind, detail, group, depth) for (kind, detail), group in groups.items())
+    return tuple(_option(kind, detail, group, depth, in_object) for (kind, detail), group in groups.items())
 
 
-def _option(kind: type, detail: Hashable, items: Items, depth: int) -> Option:
+def _attribute_layout(objects: Items, name: str, depth: int) -> Layout:
+    try:
+        return layout_of([vars(each)[name] for each in objects], depth + 1, in_object=True)
+    except Misfit:
+        return ()
+
+
+def _option(kind: Any, detail: Any, items: Items, depth: int, in_object: bool) -> Option:
     if _is_number(kind) or is_label(items[0]):
         return Option(kind, detail)
+    if is_plain_class(kind) and not in_object and np.ndarray not in map(type, vars(items[0]).values()):
+        return Option(kind, detail, tuple(_attribute_layout(items, name, depth) for name in detail))
     is_tuple = kind is tuple or (is_named_tuple(kind) and not additions(kind))
     is_plain = detail in FACTORIES if kind is collections.defaultdict else kind in CONTAINERS and not (detail and depth)
     if not (is_tuple or is_plain):
         raise Misfit
     parts = _contents(kind, list(_distinct(items).values()), len(items[0]))
-    return Option(kind, detail, tuple(layout_of(part, depth + 1) for part in parts))
+    return Option(kind, detail, tuple(layout_of(part, depth + 1, in_object=in_object) for part in parts))
 
 
 def flatten(container: object, layout: Layout) -> Flat | None:
@@ -144,24 +169,37 @@ def _all_are(items: Items, option: Option) -> bool:
         return False
     if issubclass(option.kind, tuple):
         return operator.countOf(map(len, items), len(option.parts)) == len(items)
+    if is_plain_class(option.kind):
+        return operator.countOf(map(tuple, map(vars, items)), option.detail) == len(items)
     return option.is_number or option.kind in (list, set, dict)
 
 
 def _flatten_option(items: Items, option: Option, flat: Flat) -> None:
     if option.is_number:
         flat.vectors.append(_padded(np.fromiter(items, option.kind, len(items))))
+    elif is_plain_class(option.kind):
+        namespaces = list(map(vars, _numbered(items, flat)))
+        for name, layout in zip(option.detail, option.parts, strict=True):
+            if layout:
+                _flatten(list(map(operator.itemgetter(name), namespaces)), layout, flat)
+        return
     elif option.kind in CONTAINERS:
-        distinct = _distinct(items)
-        handles = np.arange(len(items))
-        if len(distinct) < len(items):
-            handles[:] = list(map(dict(zip(distinct, itertools.count())).__getitem__, map(id, items)))
-        items, starts = list(distinct.values()), np.zeros(len(distinct) + 1, np.int64)
+        starts = np.zeros(len(items := _numbered(items, flat)) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=starts[1:])
-        flat.vectors += [_padded(handles), starts]
-        flat.objects.append(items)
+        flat.vectors.append(starts)
     if option.parts:
         for part, layout in zip(_contents(option.kind, items, len(option.parts)), option.parts, strict=True):
             _flatten(part, layout, flat)
+
+
+def _numbered(items: Items, flat: Flat) -> Items:
+    """Adds a vector with the handle of each item, and gives the distinct ones by handle."""
+    distinct, handles = _distinct(items), np.arange(len(items))
+    if len(distinct) < len(items):
+        handles[:] = list(map(dict(zip(distinct, itertools.count())).__getitem__, map(id, items)))
+    flat.vectors.append(_padded(handles))
+    flat.objects.append(list(distinct.values()))
+    return flat.objects[-1]
 
 
 def _padded(vector: np.ndarray) -> np.ndarray:

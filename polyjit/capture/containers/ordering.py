@@ -17,12 +17,14 @@ from typing import TypeGuard
 from polyjit.capture.containers import schemas
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.columns import Column
+from polyjit.capture.containers.objects import PooledObject
 from polyjit.capture.containers.pools import Span
 from polyjit.capture.flow import deferred
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.state import current
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import is_generated
+from polyjit.capture.values.foreign import Object
 from polyjit.capture.values.instances import Instance
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.reruns import rerun_or_raise, rerun_or_refuse
@@ -183,12 +185,20 @@ def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
         for pair in zip(first, second, strict=False):
             same = same is not False and both(same, equal(*pair, has_nan=has_nan))
         return same
+    if isinstance(a, PooledObject) and not a._has_special("__eq__") and not _has_own_equality(b):
+        return flag(a._is(b))
+    if isinstance(b, PooledObject) and not isinstance(a, PooledObject):
+        return equal(b, a, has_nan=has_nan)
     if not (_is_comparable(a) and _is_comparable(b)):
         current().prefer_promoted(a, b)
         raise Unsupported("items that are arrays, dicts or objects are compared; compare numbers, tuples or lists")
     if _are_strings(a, b):
         return flag(a == b)
     return schemas.is_label(a) and schemas.is_label(b) and a == b
+
+
+def _has_own_equality(value: Value) -> bool:
+    return value._has_special("__eq__") if isinstance(value, Object) else not schemas.is_label(value)
 
 
 def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: bool = True) -> Flag:

@@ -48,6 +48,7 @@ class Pooled(Typed):
 
     _TABLES: ClassVar[dict[str, tuple[str, ...]]]  # the parts that have a row for each entry. The first has the items.
     _COUNTERS: ClassVar[tuple[str, ...]] = ()
+    _POOL: ClassVar[type[Pool] | None] = None  # if it needs a subclass
 
     def __init__(self, pool: Pool, handle: Size | None) -> None:
         self._pool, self._handle, self._schema = pool, handle, pool.schema
@@ -199,7 +200,7 @@ class Pool(StandIn):
 
     def _readers(self, results: Results, table: str) -> Term:
         rows, parts = self._rows(table), self.kind._TABLES[table]
-        outputs = (_output(results, buffer, rows) for buffer in self.memory(table))
+        outputs = (column_output(results, buffer, rows) for buffer in self.memory(table))
         found = [part.reader(results, outputs) if part else Constant(None) for part in map(self.part, parts)]
         return layout.tuple_term(found)
 
@@ -213,7 +214,9 @@ class Pool(StandIn):
             span = Span(self, table, None)
             places = [layout.tuple_term([bound]) for bound in (span.start, span.length)]
         else:
-            places = [_output(results, self._counters[f"{table}_{field}"], self.count) for field in ("start", "length")]
+            places = [
+                column_output(results, self._counters[f"{table}_{field}"], self.count) for field in ("start", "length")
+            ]
         return Apply(
             _by_handle,
             (
@@ -231,12 +234,12 @@ def shared_pool(schema: Schema, name: str) -> Pool:
     notes, key = current().notes, (Pool, schema.root)
     if key not in notes:
         with tracer().outside(0):
-            notes[key] = Pool(schema.root, name, is_single=False)
+            notes[key] = (schema.kind._POOL or Pool)(schema.root, name, is_single=False)
     pool: Pool = notes[key]
     return pool
 
 
-def _output(results: Results, buffer: Array, rows: Size) -> Term:
+def column_output(results: Results, buffer: Array, rows: Size) -> Term:
     return results.term(primitives.copy(views.corner(buffer, (rows, *buffer.sizes[1:]))))
 
 

@@ -13,12 +13,14 @@ from polyjit.capture.containers import lists
 from polyjit.capture.containers.base import Collection, Container
 from polyjit.capture.containers.dicts import Dict
 from polyjit.capture.containers.lists import List
+from polyjit.capture.containers.objects import PooledObject
 from polyjit.capture.containers.sets import Set
 from polyjit.capture.containers.tuples import Tuple
-from polyjit.capture.flow import deferred
+from polyjit.capture.flow import cells, deferred
 from polyjit.capture.state import current
 from polyjit.capture.values import sequences
 from polyjit.capture.values.containers import as_iterable
+from polyjit.capture.values.instances import Instance
 from polyjit.capture.values.protocol import Value, as_function
 from polyjit.capture.values.series import AnyLength, Series
 from polyjit.ops.core import mixed, scalars
@@ -30,6 +32,7 @@ from polyjit.ops.core.tracer import facts
 MAX_FIXED = 256  # a constant number of items up to this unrolls
 MAX_FEW = 32  # and so does a list of this many, though another call may have more
 
+MAX_OBJECTS = 12  # in a list whose loop unrolls
 _MAKERS = ("copy", "union", "intersection", "difference", "symmetric_difference")
 _BULK = (
     "extend",
@@ -192,6 +195,19 @@ def before_method(method: Value, args: tuple[Value, ...]) -> None:
         return
     if isinstance(method.__self__, list | dict | set) and any(map(is_data, args)):
         current().prefer_promoted(method.__self__)
+
+
+def before_walk(items: Value) -> None:
+    """So is a list of many like objects. Those that hold a matrix are more likely the layers of a model."""
+    if (
+        type(items) is not list
+        or len(items) <= MAX_OBJECTS
+        or not isinstance(first := items[0], Instance | PooledObject)
+    ):
+        return
+    has_matrix = isinstance(first, Instance) and any(array.ndim > 1 for array in cells.arrays_in(first))
+    if not has_matrix and all(isinstance(item, type(first)) for item in items):
+        current().prefer_promoted(items)
 
 
 def in_place(update: Callable[[Value, Value], Value], old: Value, operand: Value) -> Value:

@@ -11,7 +11,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from polyjit.capture.flow import deferred, kinds
 from polyjit.capture.flow.merging import MAX_PATHS
 from polyjit.capture.state import Restart, current
 from polyjit.capture.values.containers import keep_as_it_is
-from polyjit.capture.values.instances import Instance
+from polyjit.capture.values.instances import Instance, pooled_classes
 from polyjit.capture.values.protocol import Form, StandIn, Value
+from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.sizes import Shape
@@ -35,9 +36,10 @@ SHARED = "<shared>"
 
 
 class Schema:
-    def __init__(self, kind: type, site: Hashable) -> None:
+    def __init__(self, kind: Any, site: Hashable) -> None:
         self.kind = kind  # the class of the stand-in
         self.setting: Value = None  # what all its containers agree on, such as the factory of a `defaultdict`
+        self.attributes: tuple[str, ...] | None = None  # of objects, whose parts these are
         self._sites, self._types = [site], dict[str, ItemType]()
         self._parent = self
 
@@ -74,12 +76,13 @@ class Schema:
         choices.backtrack(self.sites)
         raise error
 
-    def type_of(self, part: str) -> ItemType | None:
+    def type_of(self, part: str, *, relies: bool = True) -> ItemType | None:
         """That of its items, keys or values. None if nothing has been stored."""
-        current().notes[self.root, part] = True
+        if relies:
+            current().notes[self.root, part] = True
         return self.root._types.get(part)
 
-    def admit(self, **values: Value) -> None:
+    def admit(self, /, **values: Value) -> None:
         """Make the types of these parts hold a value each."""
         if [part for part, value in values.items() if self._widen(part, value)]:
             raise Restart
@@ -167,8 +170,8 @@ ItemType = NumberType | Rows | Labels | Record | Reference | Choice
 
 
 def schema_at(site: Hashable, kind: type) -> Schema:
-    schemas = current().choices.schemas
-    schema: Schema = schemas.setdefault((site, kind), Schema(kind, site))
+    """What was learnt while the objects of a class had another form does not count."""
+    schema: Schema = current().choices.schemas.setdefault((site, kind, pooled_classes()), Schema(kind, site))
     return schema.root
 
 
@@ -229,9 +232,12 @@ def _type_of(value: Value, owner: Schema) -> ItemType:
         rows = Rows(array.dtype, array.order, array.swapped, ragged)
         current().notes[rows] = shape
         return rows
-    current().promote(value)
+    if not isinstance(value, Instance):
+        current().promote(value)
     parts = deferred.unpack(value)
     if isinstance(value, Instance):
+        if owner.attributes is not None or not all(map(_may_be_copied, value._fields.values())):
+            value._prefer_pool()
         keep_as_it_is(value)
     elif parts is None or not _cannot_change(parts[0]):
         name = getattr(value, "_type", type(value)).__name__
@@ -241,6 +247,18 @@ def _type_of(value: Value, owner: Schema) -> ItemType:
         )
     assert parts
     return Record(parts[0], tuple(_type_of(item, owner) for item in parts[1]))
+
+
+def _may_be_copied(attribute: Value) -> bool:
+    """Whether an object that has it can be an item as a `Record`, and needs no identity for its sake."""
+    is_held = isinstance(attribute, deferred.Deferred) or can_hold(attribute)
+    return is_held and not isinstance(attribute, Typed | list | dict | set)
+
+
+def can_hold(value: Value) -> bool:
+    """Whether it is of a kind that may be an item."""
+    is_container = isinstance(value, Typed | AnyLength | Instance | list | dict | set | tuple)
+    return is_container or mixed.is_number(value) or is_label(value) or kinds.is_array(value)
 
 
 def _cannot_change(form: Form) -> bool:
@@ -308,9 +326,9 @@ def _unify(a: Schema, b: Schema) -> None:
 
 
 def _depth(kind: ItemType, limit: int) -> int:
-    """How many containers lie inside each other in an item. Counts no further than just past the limit."""
+    """How many containers lie inside each other in an item, short of any object and of just past the limit."""
     if isinstance(kind, Reference):
-        inner = kind.schema.root._types.values() if limit else ()
+        inner = kind.schema.root._types.values() if limit and kind.schema.root.attributes is None else ()
         return 1 + max((_depth(part, limit - 1) for part in inner), default=0)
     parts = kind.items if isinstance(kind, Record) else kind.options if isinstance(kind, Choice) else ()
     return max((_depth(part, limit) for part in parts), default=0)

@@ -232,6 +232,7 @@ class _Function:
         given, variables = self._inward.receive([]), self._frame.variables
         self._depth = python_int(int_size(resolve(given[_DEPTH])))
         variables.update({name: given[name] for name in self._slots.names})
+        types = dict(self._inward.types)
         try:
             result = self._slots.inside(
                 self._run, self._first.arguments | {name: given[name] for name in self._varying}
@@ -239,6 +240,8 @@ class _Function:
         except Raised:
             if self._has_result:
                 raise
+            if self._inward.types != types:
+                return  # the base case may be for an argument of the new type, such as the None below a leaf
             result = None  # no path returns before a recursive call does, as in a loop over a node's children
         tracer().where = self._where
         self._outward.send({RESULT: result} | {name: variables[name] for name in self._slots.names})

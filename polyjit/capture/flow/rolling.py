@@ -44,7 +44,7 @@ from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ops.core.control import ENDLESS
 from polyjit.ops.core.number_types import MixedType
 from polyjit.ops.core.scalars import PyBool, python_int, refuse_wrapping_bound, to_array, truth
-from polyjit.ops.core.tracer import Scope, facts, tracer
+from polyjit.ops.core.tracer import Scope, facts, is_ours, tracer
 
 MAX_ATTEMPTS = 16
 
@@ -210,6 +210,8 @@ class _Loop:
             refuse_wrapping_bound(trips + period - 1)
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
         symbol = Symbol(self._index_name, start, ENDLESS if stop is None else stop - 1)
+        if not is_ours(self._frame.file):
+            self._frame.state.written_loops.add(symbol)
         had_own_order, forks = tracer().has_own_order, self._frame.state.forks
         containers = heap().count_of_containers
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)

@@ -11,6 +11,7 @@ import numpy as np
 
 from polyjit.capture.containers import ordering
 from polyjit.capture.containers.base import Collection
+from polyjit.capture.containers.objects import PooledObject
 from polyjit.capture.flow import conditions, deferred, tables, text
 from polyjit.capture.flow.conditions import Truth, negated
 from polyjit.capture.syntax.identity import is_same
@@ -72,6 +73,8 @@ def _compare_tuples(test: ordering.Comparison, left: tuple[Value, ...], right: t
 
 
 def _is(a: Value, b: Value) -> Truth:
+    if isinstance(a, PooledObject) or isinstance(b, PooledObject):
+        return a._is(b) if isinstance(a, PooledObject) else _is(b, a)
     return truth(a == b) if kind_of(a) is kind_of(b) is bool else is_same(a, b)
 
 

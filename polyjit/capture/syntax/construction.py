@@ -8,6 +8,8 @@ import inspect
 import types
 from typing import Any
 
+from polyjit.capture.containers import objects
+from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admission
@@ -42,7 +44,7 @@ def construct(kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> 
         instance._special("__init__", *args, **kwargs)
     elif args or kwargs:
         raise TypeError(f"{kind.__name__}() takes no arguments")
-    return instance
+    return objects.settled(instance)
 
 
 def _fill_dataclass(
@@ -83,6 +85,8 @@ def attributes(instance: object, /) -> dict[str, Value] | SealedDict | BorrowedD
             return instance._fields
         keep_as_it_is(instance)
         return SealedDict(instance._fields)
+    if isinstance(instance, objects.PooledObject):
+        return SealedDict({name: resolve(value) for name, value in instance._attributes.items()})
     if not isinstance(instance, Foreign) or type(getattr(instance._value, "__dict__", None)) is not dict:
         raise Unsupported("`vars` and `__dict__` are supported only for an object that keeps its attributes in a dict")
     if isinstance(instance._value, types.ModuleType):

@@ -8,10 +8,12 @@ import types
 from typing import TypeGuard
 
 from polyjit.capture.containers.base import Collection
-from polyjit.capture.flow.deferred import Callee
+from polyjit.capture.containers.objects import PooledObject, settled
+from polyjit.capture.flow.deferred import Callee, transform
 from polyjit.capture.flow.heap import aliases
 from polyjit.capture.syntax import construction, library
 from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.classes import HEAP_TYPE
 from polyjit.capture.values.containers import take_apart
 from polyjit.capture.values.foreign import Foreign
 from polyjit.capture.values.instances import Instance
@@ -23,7 +25,6 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.scalars import Known
 from polyjit.ops.core.tracer import tracer
 
-_HEAP_TYPE = 1 << 9  # the flag of a class that a `class` statement made
 _HOOKS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 
 
@@ -39,9 +40,13 @@ class _Copier:
         origins = admission().origins(value)[:1]
         self.met += origins
         key = id(origins[0].value if origins else value)
+        if isinstance(value, PooledObject) and self._made:
+            raise Unsupported("a deep copy reaches objects that data picks; copy each of them by itself")
         if key not in self._made and _is_plain_object(value):
             self._made[key] = value, (made := Instance(value._type, {}))  # first, as it may hold itself
-            made._fields.update({str(name): self._inner(item) for name, item in construction.attributes(value).items()})
+            held = value._attributes if isinstance(value, PooledObject) else construction.attributes(value)
+            made._fields.update({str(name): transform(item, self._inner) for name, item in held.items()})
+            settled(made)
         elif key not in self._made:
             self._made[key] = value, primitives.copy(value) if isinstance(value, Array) else self._container(value)
         return self._made[key][1]
@@ -57,13 +62,11 @@ class _Copier:
         return items if form.kind is list else form.build(items)
 
 
-def _is_plain_object(value: Value) -> TypeGuard[Instance | Foreign]:
+def _is_plain_object(value: Value) -> TypeGuard[Instance | Foreign | PooledObject]:
     """Whether all of its state is in its `__dict__`, and is copied as it is."""
-    if not isinstance(value, Instance | Foreign):
+    if not isinstance(value, Instance | Foreign | PooledObject):
         return False
-    is_python = all(
-        base.__flags__ & _HEAP_TYPE and not vars(base).get("__slots__") for base in value._type.__mro__[:-1]
-    )
+    is_python = all(base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__") for base in value._type.__mro__[:-1])
     return value._type is types.SimpleNamespace or (is_python and not any(map(value._has_special, _HOOKS)))
 
 

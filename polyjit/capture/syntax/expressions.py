@@ -102,7 +102,7 @@ class Evaluator:
                 )
             case ast.Attribute(owner, name):
                 if not array_attributes.assign(self.frame, target, value):
-                    self.set_attribute(self.evaluate(owner), name, value)
+                    self._set_on_each_path(self.visit(owner), name, value)
             case ast.Tuple(parts) | ast.List(parts):
                 starred = [isinstance(part, ast.Starred) for part in parts]
                 if isinstance(value, Collection) and not any(starred):
@@ -136,6 +136,13 @@ class Evaluator:
             _name_after(value, name)
         else:
             self.frame.assign_outside(name, resolve(value))
+
+    def _set_on_each_path(self, owner: Value, name: str, value: Value) -> None:
+        if (split := deferred.undecided(owner)) is None:
+            self.set_attribute(resolve(owner), name, value)
+        else:
+            sides = {holds: narrow(owner, split.test, holds) for holds in (True, False)}
+            branches.follow(self.frame, split, lambda holds: self._set_on_each_path(sides[holds], name, value))
 
     def set_attribute(self, owner: object, name: str, value: Value) -> None:
         if isinstance(owner, Array) and not owner.scalar and owner.dtype.kind == "c" and name in ("real", "imag"):

@@ -38,6 +38,7 @@ def is_same(a: Value, b: Value) -> bool:
             tracer().guard("is", Apply(operator.is_, (first.term, second.term)), is_one)
         return is_one
     if _may_stand_for(a, b) or _may_stand_for(b, a):
+        current().prefer_promoted(*(side for side in (a, b) if isinstance(side, Record)))
         raise Unsupported(_UNKNOWN)
     return a == b if isinstance(a, Builtin) and isinstance(b, Builtin) else identical(a, b)
 

@@ -156,6 +156,8 @@ def set_attribute(owner: object, name: str, value: Value, /) -> None:
     if isinstance(owner, Records) and owner._has_attribute(name):
         owner[name] = value
         return
+    if owner is None:
+        raise NoAttribute(f"`None` has no attribute `{name}`")
     if not isinstance(owner, Object) or name.endswith("__"):
         raise Unsupported(f"the attribute `{name}` is assigned, which is supported only for the user's own objects")
     setattr(owner, name, value)

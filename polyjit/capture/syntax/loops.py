@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from polyjit.capture.containers import promotion
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.flow import branches, deferred, rolling
 from polyjit.capture.flow.conditions import Truth, negated
@@ -85,6 +86,7 @@ def _run_for(interpreter: BlockRunner, node: ast.For, iterable: Value) -> None:
         interpreter.assign(node.target, item)
         return _run_body(interpreter, node)
 
+    promotion.before_walk(iterable)
     if isinstance(iterable, Collection) and node not in state.choices.unrolled:
         course = iterable._course(iteration)
         if course.stop != 0 and course.entered is not False:

@@ -11,6 +11,7 @@ from polyjit.ir.interface import Apply, Constant, GuardTest, Source, Term
 from polyjit.ops.core.tracer import tracer
 
 _IMMUTABLE_TYPE = 1 << 8  # a flag of the classes that are written in C and cannot be patched
+HEAP_TYPE = 1 << 9  # and that of those which a `class` statement makes
 
 
 class _SAMPLE(NamedTuple):

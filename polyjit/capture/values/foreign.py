@@ -12,12 +12,13 @@ from typing import Any, NoReturn
 from polyjit.capture.values.admitter import admission, interpreted
 from polyjit.capture.values.classes import PLAIN_DESCRIPTORS, Member, class_attribute, is_data_descriptor, is_method
 from polyjit.capture.values.places import ABSENT, Place, holds
-from polyjit.capture.values.protocol import Borrowed, StandIn, Value, as_function
+from polyjit.capture.values.protocol import Borrowed, Movable, StandIn, Value, as_function
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import DType
 from polyjit.ir.interface import Apply, Constant, Source
 from polyjit.ops.core import scalars
 from polyjit.ops.core.conversion import Convertible, as_dtype
+from polyjit.ops.core.scalars import PyBool
 from polyjit.ops.core.tracer import tracer
 
 _BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]
@@ -154,7 +155,11 @@ class Object(StandIn, Convertible):
             return result
         if name in _MIRRORED:
             raise TypeError(f"`{self._type.__name__}` and `{other._type.__name__}` have no order")
-        return identical(self, other) == (name == "eq")
+        same = other._is(self) if isinstance(other, Movable) else self._is(other)
+        return same if name == "eq" else scalars.negate(same)
+
+    def _is(self, other: Value) -> bool | PyBool:
+        return identical(self, other)
 
     def _relate(self, name: str, other: Value) -> Value:
         if name != "ne" or self._has_special("__ne__"):

@@ -21,7 +21,7 @@ from polyjit.ops.core.number_types import Single
 from polyjit.ops.core.operands import Casting, DTypeOption, Operand, Scalar
 from polyjit.ops.core.registry import defines
 from polyjit.ops.core.scalars import PyInt, kind_of
-from polyjit.ops.core.tracer import Scope, tracer
+from polyjit.ops.core.tracer import Scope, facts, tracer
 from polyjit.ops.numpy import masks
 from polyjit.ops.routines import elementwise
 
@@ -195,6 +195,10 @@ def operator(ufunc: np.ufunc, *operands: Operand) -> object:
     """A Python operator with an array on either side."""
     if isinstance(operands[-1], Symbolic) and hasattr(type(operands[-1]), "__array_priority__"):  # a sparse matrix
         return NotImplemented
+    if any(value is None for value in operands) and ufunc not in (np.equal, np.not_equal):
+        extents = (extent for value in operands if isinstance(value, Array) for extent in value.sizes)
+        if all(facts().always_at_least(extent, 1) for extent in extents):  # NumPy tries it on each element
+            raise TypeError(f"`{ufunc.__name__}` is not defined for None")
     for value in operands:
         if not isinstance(value, Symbolic | int | float | complex | np.generic | list | tuple | range):
             raise Unsupported(f"an array is combined with a value of type `{type(value).__name__}`")

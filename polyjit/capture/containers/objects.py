@@ -1,0 +1,249 @@
+"""Objects that data picks and the program changes, such as the agents of a model or the nodes of a tree.
+
+All the objects of such a class lie in one pool, which has a column for each attribute. An object is its handle, the
+number of its row, so `p.x += 1` is a load and a store, and `a is b` compares two integers:
+
+    a = Node(0.5); a.next = Node(1.5)       handle   0     1
+                                            value    0.5   1.5
+                                            next     1     None
+
+An attribute that no column can hold, such as a random generator, must be the same for all of them.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, ClassVar, NoReturn
+
+from polyjit.capture.containers import schemas
+from polyjit.capture.containers.base import Container, on_each_path
+from polyjit.capture.containers.columns import Reader, read_row, write_row
+from polyjit.capture.containers.pools import CHANGED, Pool, Pooled, column_output, shared_pool
+from polyjit.capture.containers.schemas import SHARED, Schema
+from polyjit.capture.flow import deferred, reachable
+from polyjit.capture.flow.conditions import Truth
+from polyjit.capture.flow.merging import Ending
+from polyjit.capture.state import Frame, current
+from polyjit.capture.values import instances
+from polyjit.capture.values.admitter import admission
+from polyjit.capture.values.foreign import Object
+from polyjit.capture.values.instances import Instance
+from polyjit.capture.values.places import ABSENT
+from polyjit.capture.values.protocol import Form, Movable, Parts, Results, Value
+from polyjit.ir.interface import Apply, Constant, Term
+from polyjit.ir.sizes import Size
+from polyjit.ops.core import buffers, layout, scalars
+from polyjit.ops.core.scalars import int_size, python_int
+from polyjit.ops.core.tracer import tracer
+
+_MADE = "<made>"  # the trait of classes of which the program makes objects
+_UNLIKE = "do not all have the same attributes; assign them all in `__init__`, in one order"
+_UNREAD = "hold in `{}` what compiled code cannot take from many of the caller's objects, such as other objects"
+
+
+class ObjectPool(Pool):
+    def __init__(self, schema: Schema, name: str, *, is_single: bool) -> None:
+        kind: Any = schema.setting
+        super().__init__(schema, kind.__name__, is_single=is_single)
+        self._uniform: dict[str, Value] = {}  # the attributes that are the same for all
+        self._unread: set[str] = set()  # those that were left in the caller's objects
+        self._deepest_use = 0  # in how many loops an attribute is read
+        self._is_described = False
+
+    def new(self, attributes: dict[str, Value]) -> PooledObject:
+        """An attribute that is `ABSENT` is left in the caller's object."""
+        if self.schema.attributes not in (None, tuple(attributes)):
+            self.refuse(_UNLIKE)
+        self.schema.attributes = tuple(attributes)
+        self._unread |= {name for name, value in attributes.items() if value is ABSENT}
+        held = {name: value for name, value in attributes.items() if value is not ABSENT}
+        in_columns = {name: value for name, value in held.items() if not self._keeps_once(name, value)}
+        # All at once, since capture may start again for each.
+        self.schema.admit(**{name: x for name, x in in_columns.items() if not isinstance(x, deferred.Deferred)})
+        handle = self.allocate()
+        assert handle is not None
+        for name, value in in_columns.items():
+            on_each_path(value, partial(self._put, handle, name, is_new=True))
+        return PooledObject(self, handle)
+
+    def _keeps_once(self, name: str, value: Value) -> bool:
+        if name not in self._uniform and self.schema.type_of(name, relies=False) is None and _is_fixed(value):
+            self._uniform[name] = value
+        if name in self._uniform and self._uniform[name] is not value:
+            self.refuse(f"differ in `{name}`, which is no number, array, constant, container or such object")
+        return name in self._uniform
+
+    def load(self, handle: Size, name: str) -> Value:
+        self._deepest_use = max(self._deepest_use, sum(not scope.runs_once for scope in tracer().scopes[1:]))
+        if name in self._uniform:
+            return self._uniform[name]
+        if name in self._unread or (column := self.part(name)) is None:
+            self.refuse(_UNREAD.format(name))
+        return column.decode(read_row(column.buffers, handle))
+
+    def store(self, handle: Size, name: str, value: Value) -> None:
+        if name not in (self.schema.attributes or ()) or value is ABSENT:
+            self.refuse(f"gain or lose the attribute `{name}`; assign it in `__init__`")
+        if name in self._unread:
+            self.refuse(_UNREAD.format(name))
+        if not self._keeps_once(name, value):
+            self.schema.require(CHANGED)
+            self.schema.require((CHANGED, name))
+            self._put(handle, name, value)
+
+    def _put(self, handle: Size, name: str, value: Value, *, is_new: bool = False) -> None:
+        self.schema.admit(**{name: value})
+        column = self.part(name)
+        assert column
+        row = column.encode(value)
+        for buffer in column.buffers * is_new:
+            buffers.reserve(buffer, handle + 1)
+        write_row(column.buffers, handle, row)
+
+    def require_gain(self) -> None:
+        """Python is as quick at one pass over its objects as it is at copying them in and out."""
+        if self._deepest_use < 2 and not current().choices.is_strict:
+            self.refuse("are the caller's, and used too little to pay for copying them")
+
+    def refuse(self, reason: str) -> NoReturn:
+        self.schema.give_up(f"data picks among objects of the class `{self.name}`, and they {reason}")
+
+    def _result(self, results: Results) -> Term:
+        """A function from a handle to its real object. Making that also assigns to those of the caller's."""
+        if self._is_described:
+            self.refuse("lead to each other, and are returned or stored; hand on their numbers and arrays instead")
+        if self._unread and (self.schema.has(_MADE) or not results.is_final):
+            self.refuse(f"hold in `{min(self._unread)}` what compiled code cannot copy, and are made or printed")
+        originals, names = self.originals if results.is_final else [], self.schema.attributes or ()
+        changed = tuple(name for name in names if self.schema.has((CHANGED, name)))
+        needed = changed if originals and not self.schema.has(_MADE) else names
+        self._is_described = True
+        try:
+            readers = [self._reader(results, name) for name in needed]
+        finally:
+            self._is_described = False
+        given = layout.tuple_term(readers), layout.tuple_term(map(layout.tuple_term, originals))
+        return Apply(partial(_by_handle, self.schema.setting, needed, changed), (*given, self.count))
+
+    def _reader(self, results: Results, name: str) -> Term:
+        if (column := self.part(name)) is None:
+            return Apply(partial, (Constant(_repeated), results.term(self._uniform.get(name))))
+        return column.reader(results, (column_output(results, buffer, self.count) for buffer in column.buffers))
+
+
+def _is_fixed(value: Value) -> bool:
+    """Whether it has no form in a column, and means the same anywhere in the program."""
+    if isinstance(value, deferred.Deferred) or schemas.can_hold(value):
+        return False
+    has_variables = any(isinstance(part, Frame | Instance) for part in reachable.objects(value))
+    frame = current().frames[-1]
+    return not has_variables and all(Ending(frame, scope).outlives(value) for scope in tracer().scopes[1:])
+
+
+def _repeated(value: object, positions: slice) -> list[object]:
+    return [value] * (positions.stop - positions.start)
+
+
+def _by_handle(
+    kind: Any,
+    names: tuple[str, ...],
+    changed: tuple[str, ...],
+    readers: tuple[Reader, ...],
+    originals: tuple[tuple[int, list[object]], ...],
+    count: int,
+) -> Callable[[int], object]:
+    for name, read in zip(names, readers, strict=True):
+        assign = instances.setter(kind, name)
+        for first, objects in originals if name in changed else ():
+            for real, value in zip(objects, read(slice(first, first + len(objects))), strict=True):
+                assign(real, name, value)
+    made = {handle: real for first, objects in originals for handle, real in enumerate(objects, first)}
+
+    def find(handle: int) -> object:
+        """A handle that is returned on one path only may be anything on the others."""
+        if handle not in made and 0 <= handle < count:
+            made[handle] = instances.create(kind, names, *(read(slice(handle, handle + 1))[0] for read in readers))
+        return made.get(handle)
+
+    return find
+
+
+class PooledObject(Object, Pooled, Movable):
+    _POOL = ObjectPool
+    _TABLES: ClassVar[dict[str, tuple[str, ...]]] = {}
+    _pool: ObjectPool
+    _handle: Size
+
+    def __init__(self, pool: Pool, handle: Size | None) -> None:
+        kind: Any = pool.schema.setting
+        vars(self).update(_pool=pool, _handle=handle, _schema=pool.schema, _type=kind, _label=kind.__name__)
+
+    @property
+    def _attributes(self) -> dict[str, Value]:
+        """The values may be deferred."""
+        return {name: self._pool.load(self._handle, name) for name in self._schema.attributes or ()}
+
+    def _look_up(self, name: str) -> Value:
+        is_own = name in (self._schema.attributes or ())
+        return instances.look_up(self, name, partial(self._pool.load, self._handle, name) if is_own else None)
+
+    def _store(self, name: str, value: Value) -> None:
+        self._pool.store(self._handle, name, value)
+
+    def _is(self, other: Value) -> Truth:
+        if isinstance(other, PooledObject) and other._pool is self._pool:
+            return scalars.truth(python_int(self._handle) == python_int(other._handle))
+        if isinstance(other, Object) and other._type is self._type:
+            self._pool.refuse("are compared with one that the function reaches in another way")
+        return False
+
+    def __hash__(self) -> NoReturn:
+        self._pool.refuse("are used as keys; use their positions in a list instead")
+
+    def _handle_in(self, pool: Pool) -> Size:
+        return self._handle
+
+    def _held(self) -> list[Value]:
+        return [python_int(self._handle)]
+
+    def _take_apart(self) -> Parts:
+        pool = self._pool
+        form = Form(Container, (pool,), lambda items: PooledObject(pool, int_size(items[pool])))
+        return form, [python_int(self._handle)]
+
+    @property
+    def _token(self) -> None:
+        return None
+
+    def _result(self, results: Results) -> Term:
+        return Apply(operator.call, (results.term(self._pool), self._handle))
+
+
+def pool_of(kind: type) -> ObjectPool:
+    site: Hashable = instances.site_of(kind)
+    schema = schemas.schema_at(site, PooledObject)
+    schema.setting = kind
+    schema.require(SHARED)
+    current().buffered.add(site)
+    admission().classes.overrides(kind, "__getattribute__")  # for its guard
+    pool = shared_pool(schema, kind.__name__)
+    assert isinstance(pool, ObjectPool)
+    return pool
+
+
+def settled(instance: Instance) -> Value:
+    """Takes an object that has just got its attributes, and moves it to the pool of its class if there is one."""
+    if not current().choices.is_promoted(instances.site_of(instance._type)):
+        return instance
+    (pool := pool_of(instance._type)).schema.require(_MADE)
+    alternatives = (one for value in instance._fields.values() for one in deferred.alternatives(value))
+    if any(one is ABSENT or one is deferred.UNBOUND for one in alternatives):
+        pool.refuse(_UNLIKE)
+    made = pool.new(instance._fields)
+    # Its initialiser may have handed it on, so the stand-in itself changes.
+    vars(instance).clear()
+    vars(instance).update(vars(made))
+    object.__setattr__(instance, "__class__", PooledObject)
+    return instance

@@ -1,0 +1,207 @@
+"""Objects that data picks and the program changes: a pool for their class, and a handle for each."""
+
+import copy
+import heapq
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from compare import sample
+
+import polyjit
+from tests.object_state import Box, same
+from tests.random_programs.creatures import Ant, Queen
+from tests.random_programs.miniature import unoptimised_c
+
+
+@pytest.fixture(autouse=True)
+def _quickly():
+    with unoptimised_c():
+        yield
+
+
+def keys(n):
+    return sample(n, int, low=0, high=30)
+
+
+@dataclass
+class Trader(Box):
+    wealth: int = 1
+
+
+class Node:
+    def __init__(self, key):
+        self.key, self.left, self.right = key, None, None
+
+
+class Cell:
+    def __init__(self, low, high):
+        self.low, self.high, self.count, self.halves = low, high, 0, []
+
+    def add(self, value, depth):
+        self.count += 1
+        if depth and not self.halves:
+            middle = (self.low + self.high) / 2
+            self.halves = [Cell(self.low, middle), Cell(middle, self.high)]
+        if depth:
+            self.halves[int(value >= self.halves[1].low)].add(value, depth - 1)
+
+    def fullest(self):
+        return max((half.fullest() for half in self.halves), default=self.count)
+
+
+class Candidate:
+    def __init__(self, genes, rng):
+        self.genes, self.rng, self.cost = genes, rng, None
+
+    def mutated(self):
+        child = copy.copy(self)
+        child.genes = self.genes + self.rng.integers(-1, 2, 3)
+        return child
+
+
+def trades(k):
+    traders = [Trader() for _ in k]
+    for partner in k:
+        for trader in traders:
+            if trader.wealth > 0 and trader is not traders[partner]:
+                trader.wealth -= 1
+                traders[partner].wealth += 1
+    return traders, traders[k[0]]
+
+
+def search_tree(k):
+    root = Node(15)
+    for key in k:
+        node = root
+        while True:
+            child = node.left if key < node.key else node.right
+            if child is None:
+                break
+            node = child
+        if key < node.key:
+            node.left = Node(key)
+        else:
+            node.right = Node(key)
+    in_order = []
+
+    def height(node):
+        if node is None:
+            return 0
+        left = height(node.left)
+        in_order.append(node.key)
+        return 1 + max(left, height(node.right))
+
+    return height(root), in_order
+
+
+def subdivides(k):
+    whole = Cell(0.0, 32.0)
+    for value in k:
+        whole.add(value, k[0] % 3 + 2)
+    return whole.fullest(), whole.halves[0].count
+
+
+def evolves(k):
+    rng = np.random.default_rng(0)
+    population = [Candidate(rng.integers(0, 5, 3), rng) for _ in k]
+    for _ in range(len(k) // 8):
+        for candidate in population:
+            candidate.cost = float((candidate.genes**2).sum())
+        population = sorted(population, key=lambda candidate: candidate.cost)[:10]
+        while len(population) < 30:
+            population.append(population[rng.integers(10)].mutated())
+    return population[0].genes.copy(), population[0].cost
+
+
+def writes_to_arrays(k):
+    ants = [Ant(0, np.zeros(3)) for _ in k]
+    for step in k:
+        for ant in ants:
+            ant.place += step
+        ants[step].place[1] = 0
+    return np.array([ant.place for ant in ants])
+
+
+def queues_and_groups(k):
+    ants, waiting, groups = [Ant(v) for v in k], [], defaultdict(list)
+    for number, ant in enumerate(ants):
+        heapq.heappush(waiting, (ant.x, number, ant))
+    while waiting:
+        ant = heapq.heappop(waiting)[2]
+        ant.n = len(waiting)
+        groups[int(ant.x) % 3].append(ant)
+    return groups, ants.index(groups[0][0]), ants[3] in groups[1]
+
+
+@pytest.mark.parametrize("f", [trades, search_tree, subdivides, evolves, writes_to_arrays, queues_and_groups])
+def test_one_variant_serves_any_number_of_objects(f):
+    same(f, (keys(40),), (keys(47),), calls=1, variants=1)
+
+
+def colony(n):
+    ants = [(Queen if v % 5 == 0 else Ant)(float(v)) for v in range(n)]
+    return [*ants, ants[2]]
+
+
+def test_the_callers_objects_change_and_keep_their_identities():
+    def f(ants, k):
+        for step in k:
+            for ant in ants:
+                if ant.move(step).x > 15 - ant.n % 2:
+                    ant.seen.append(step)
+            ants.append(Ant(0.5))
+            if ants[step].n > 35:
+                raise ValueError(step)
+        return ants[k[1]]
+
+    same(f, (colony(40), keys(33)), (colony(45), keys(50)), calls=1, variants=1)
+
+
+def test_an_attribute_that_is_not_read_may_be_anything():
+    def f(ants, k):
+        for step in k:
+            for ant in ants:
+                ant.n += step
+
+    ants = colony(40)
+    for ant in ants:
+        ant.friend = ants[0]
+    polyjit.jit(f, strict=True)(ants, np.arange(50))
+    assert ants[1].n == 1225 and ants[2].n == 2450 and ants[1].friend is ants[0]
+
+
+def as_keys(ants, k):
+    seen = set()
+    for v in k:
+        ants[v].n += 1
+        seen.add(ants[v])
+    return len(seen)
+
+
+def gains_an_attribute(ants, k):
+    for v in k:
+        ants[v].was_hit = True
+
+
+def reads_a_friend(ants, k):
+    for v in k:
+        ants[v].friend.n += 1
+
+
+def returns_a_chain(ants, k):
+    first = None
+    while k[0] > (first.key if first else 0) - 50:
+        node = Node(first.key + 1 if first else 0)
+        node.left, first = first, node
+    return first
+
+
+@pytest.mark.parametrize("f", [as_keys, gains_an_attribute, reads_a_friend, returns_a_chain])
+def test_refusals(f):
+    ants = colony(40)
+    for ant in ants:
+        ant.friend = ants[0]
+    with pytest.raises(polyjit.CompileError, match="data picks among objects"):
+        polyjit.jit(f, strict=True)(ants, keys(40))
