@@ -9,8 +9,8 @@ from compare import assert_same, sample
 from in_parts import check_parts, compiled, opaque, region_of, texts, warned
 
 import polyjit
-from tests.object_state import same
 from polyjit import pipeline
+from tests.object_state import same
 
 X = sample(100_000)
 
