@@ -167,6 +167,7 @@ class State:
     iterations: int = 0  # how many have been unrolled
     forks: int = 0  # how many of those only choose the form of one operation
     written_loops: set[Symbol] = field(default_factory=set)  # the counters of those in the user's source
+    held_by_pools: list[object] = field(default_factory=list)  # attributes that all the objects of a class share
     open_tries: int = 0  # how many `try` statements are around the current one
     copies: int = 1  # how many times the short loops around the current statement repeat it
     speculated: set[Hashable] = field(default_factory=set)  # sites to backtrack to if capture fails for any reason

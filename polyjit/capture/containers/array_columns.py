@@ -52,7 +52,8 @@ class Arrays(Column):
             if self._numbering:  # the last buffer has the number of each array
                 self.buffers = [*self.buffers, buffers.growable((), INT64, f"{name}_number")]
         current().notes.setdefault(Arrays, set()).update([self._witness, self._data.storage])
-        current().last_checks.append(self._check_writes)
+        # What is written once its container is gone does not matter.
+        (tracer().scopes[owner.depth].at_end if owner.depth else current().last_checks).append(self._check_writes)
 
     @property
     def is_flat(self) -> bool:

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import collections
 import itertools
+import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -122,7 +124,7 @@ class _Loader:
         self._site, self._term = site_of(real), Apply(flattening.flatten, (source, Constant(found)))
         self._flat = flattening.flatten(real, found)
         self._vectors, self._groups, self._pools = itertools.count(), itertools.count(), list[Pool]()
-        self._has_objects = False
+        self._shared, self._has_objects = itertools.count(), False
 
     def load(self) -> Container:
         (option,) = self._layout
@@ -207,15 +209,29 @@ class _Loader:
             choices.backtrack([self._site])
         handles, number = self._vector("handles"), next(self._groups)
         pairs = zip(option.detail, option.parts, strict=True)
-        parts = {name: self._items(part) if part else lambda _: ABSENT for name, part in pairs}
+        parts = {name: self._attribute(name, part) for name, part in pairs}
         pool, reals = objects.pool_of(option.kind), Apply(_objects_at, (self._term, Constant(number)))
         first = pool.count
         with control.loop(facts().define("n", len(self._flat.objects[number]), Apply(len, (reals,)), lower=0)) as k:
             pool.new({name: part(k) for name, part in parts.items()})
         self._lend(pool, first, reals)
         self._has_objects = True
-        current().last_checks.append(pool.require_gain)
         return lambda at: objects.PooledObject(pool, first + layout.bind(_element(handles, at).read(), "handle", 0))
+
+    def _attribute(self, name: str, found: Layout) -> Items:
+        if found != flattening.SHARED_BY_ALL:
+            return self._items(found) if found else lambda _: ABSENT
+        assert self._flat
+        real = self._flat.shared[number := next(self._shared)]
+        path = Source(
+            "result", Apply(_shared_at, (self._term, Constant(number))), label=f"{self._source.label}[0].{name}"
+        )
+        # If it holds these objects, as a model does, its stand-in must lead to this very container.
+        for known in admission().stand_ins():
+            for origin in (origin for origin in admission().origins(known) if origin.value is real):
+                tracer().guard("is", Apply(operator.is_, (origin.term, path)), True)
+                return partial(_regardless, known)
+        return partial(_regardless, admission().admit(real, path))
 
     def _fill(self, container: Container, parts: list[Items], start: Size, count: Size, is_empty: bool = False) -> None:
         if is_empty or not self._layout[0].parts[0]:
@@ -276,6 +292,14 @@ def _vector_at(flat: Flat, number: int) -> np.ndarray:
 
 def _objects_at(flat: Flat, number: int) -> list[Value]:
     return flat.objects[number]
+
+
+def _shared_at(flat: Flat, number: int) -> object:
+    return flat.shared[number]
+
+
+def _regardless(value: Value, position: Size) -> Value:
+    return value
 
 
 def _are_distinct(others: tuple[object, ...], *groups: list[object]) -> bool:

@@ -42,7 +42,7 @@ class Misfit(Exception):
 class Option:
     """The items of one class. Its parts are a tuple's fields, a container's items or keys and values, or attributes.
 
-    An attribute whose values have no layout gets an empty one, and stays in the object.
+    An attribute whose values differ and have no layout gets an empty one, and stays in the object.
     """
 
     kind: Any
@@ -57,12 +57,14 @@ class Option:
 
 
 Layout = tuple[Option, ...]
+SHARED_BY_ALL: Layout = (Option(object, None),)  # of an attribute that is one and the same object in all
 
 
 @dataclass
 class Flat:
     vectors: list[np.ndarray] = field(default_factory=list)  # none is empty
     objects: list[list[object]] = field(default_factory=list)  # for each option with identities, by handle
+    shared: list[object] = field(default_factory=list)  # for each attribute that is `SHARED_BY_ALL`
 
 
 def _is_number(kind: type) -> bool:
@@ -115,13 +117,17 @@ def _attribute_layout(objects: Items, name: str, depth: int) -> Layout:
     try:
         return layout_of([vars(each)[name] for each in objects], depth + 1, in_object=True)
     except Misfit:
+        if len(_distinct([vars(each)[name] for each in objects])) == 1:
+            return SHARED_BY_ALL
+        if type(vars(objects[0])[name]) is np.ndarray:
+            raise  # the program most likely uses it, as with the layers of a model
         return ()
 
 
 def _option(kind: Any, detail: Any, items: Items, depth: int, in_object: bool) -> Option:
     if _is_number(kind) or is_label(items[0]):
         return Option(kind, detail)
-    if is_plain_class(kind) and not in_object and np.ndarray not in map(type, vars(items[0]).values()):
+    if is_plain_class(kind) and not in_object:
         return Option(kind, detail, tuple(_attribute_layout(items, name, depth) for name in detail))
     is_tuple = kind is tuple or (is_named_tuple(kind) and not additions(kind))
     is_plain = detail in FACTORIES if kind is collections.defaultdict else kind in CONTAINERS and not (detail and depth)
@@ -180,8 +186,13 @@ def _flatten_option(items: Items, option: Option, flat: Flat) -> None:
     elif is_plain_class(option.kind):
         namespaces = list(map(vars, _numbered(items, flat)))
         for name, layout in zip(option.detail, option.parts, strict=True):
-            if layout:
-                _flatten(list(map(operator.itemgetter(name), namespaces)), layout, flat)
+            values = list(map(operator.itemgetter(name), namespaces)) if layout else []
+            if layout != SHARED_BY_ALL:
+                _flatten(values, layout, flat)
+            elif len(set(map(id, values))) == 1:
+                flat.shared.append(values[0])
+            else:
+                raise Misfit
         return
     elif option.kind in CONTAINERS:
         starts = np.zeros(len(items := _numbered(items, flat)) + 1, np.int64)

@@ -7,7 +7,7 @@ number of its row, so `p.x += 1` is a load and a store, and `a is b` compares tw
                                             value    0.5   1.5
                                             next     1     None
 
-An attribute that no column can hold, such as a random generator, must be the same for all of them.
+An attribute that is the same for all of them, such as their model, its grid or a random generator, is kept once.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from polyjit.capture.containers.base import Container, on_each_path
 from polyjit.capture.containers.columns import Reader, read_row, write_row
 from polyjit.capture.containers.pools import CHANGED, Pool, Pooled, column_output, shared_pool
 from polyjit.capture.containers.schemas import SHARED, Schema
-from polyjit.capture.flow import deferred, reachable
+from polyjit.capture.flow import deferred, kinds, reachable
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.merging import Ending
 from polyjit.capture.state import Frame, current
@@ -39,8 +39,9 @@ from polyjit.ops.core.scalars import int_size, python_int
 from polyjit.ops.core.tracer import tracer
 
 _MADE = "<made>"  # the trait of classes of which the program makes objects
+_LEFT = "<left>"  # with a name: that attribute stays in the caller's objects
+_VARIES = "<varies>"  # with a name: that attribute is not the same for all
 _UNLIKE = "do not all have the same attributes; assign them all in `__init__`, in one order"
-_UNREAD = "hold in `{}` what compiled code cannot take from many of the caller's objects, such as other objects"
 
 
 class ObjectPool(Pool):
@@ -48,8 +49,6 @@ class ObjectPool(Pool):
         kind: Any = schema.setting
         super().__init__(schema, kind.__name__, is_single=is_single)
         self._uniform: dict[str, Value] = {}  # the attributes that are the same for all
-        self._unread: set[str] = set()  # those that were left in the caller's objects
-        self._deepest_use = 0  # in how many loops an attribute is read
         self._is_described = False
 
     def new(self, attributes: dict[str, Value]) -> PooledObject:
@@ -57,7 +56,8 @@ class ObjectPool(Pool):
         if self.schema.attributes not in (None, tuple(attributes)):
             self.refuse(_UNLIKE)
         self.schema.attributes = tuple(attributes)
-        self._unread |= {name for name, value in attributes.items() if value is ABSENT}
+        for name in (name for name, value in attributes.items() if value is ABSENT):
+            self.schema.require((_LEFT, name))
         held = {name: value for name, value in attributes.items() if value is not ABSENT}
         in_columns = {name: value for name, value in held.items() if not self._keeps_once(name, value)}
         # All at once, since capture may start again for each.
@@ -69,25 +69,28 @@ class ObjectPool(Pool):
         return PooledObject(self, handle)
 
     def _keeps_once(self, name: str, value: Value) -> bool:
-        if name not in self._uniform and self.schema.type_of(name, relies=False) is None and _is_fixed(value):
+        is_first = name not in self._uniform and self.schema.type_of(name, relies=False) is None
+        if is_first and not self.schema.has((_VARIES, name)) and _is_fixed(value):
             self._uniform[name] = value
+            current().held_by_pools.append(value)
         if name in self._uniform and self._uniform[name] is not value:
+            if schemas.can_hold(self._uniform[name]):
+                self.schema.require((_VARIES, name))
             self.refuse(f"differ in `{name}`, which is no number, array, constant, container or such object")
         return name in self._uniform
 
     def load(self, handle: Size, name: str) -> Value:
-        self._deepest_use = max(self._deepest_use, sum(not scope.runs_once for scope in tracer().scopes[1:]))
+        self._require_here(name)
         if name in self._uniform:
             return self._uniform[name]
-        if name in self._unread or (column := self.part(name)) is None:
-            self.refuse(_UNREAD.format(name))
+        if (column := self.part(name)) is None:
+            self.refuse(f"hold in `{name}` what no column can, and it is read before any of them is made")
         return column.decode(read_row(column.buffers, handle))
 
     def store(self, handle: Size, name: str, value: Value) -> None:
         if name not in (self.schema.attributes or ()) or value is ABSENT:
             self.refuse(f"gain or lose the attribute `{name}`; assign it in `__init__`")
-        if name in self._unread:
-            self.refuse(_UNREAD.format(name))
+        self._require_here(name)
         if not self._keeps_once(name, value):
             self.schema.require(CHANGED)
             self.schema.require((CHANGED, name))
@@ -102,10 +105,9 @@ class ObjectPool(Pool):
             buffers.reserve(buffer, handle + 1)
         write_row(column.buffers, handle, row)
 
-    def require_gain(self) -> None:
-        """Python is as quick at one pass over its objects as it is at copying them in and out."""
-        if self._deepest_use < 2 and not current().choices.is_strict:
-            self.refuse("are the caller's, and used too little to pay for copying them")
+    def _require_here(self, name: str) -> None:
+        if self.schema.has((_LEFT, name)):
+            self.refuse(f"hold in `{name}` what cannot be taken from many of the caller's, such as another object")
 
     def refuse(self, reason: str) -> NoReturn:
         self.schema.give_up(f"data picks among objects of the class `{self.name}`, and they {reason}")
@@ -114,8 +116,6 @@ class ObjectPool(Pool):
         """A function from a handle to its real object. Making that also assigns to those of the caller's."""
         if self._is_described:
             self.refuse("lead to each other, and are returned or stored; hand on their numbers and arrays instead")
-        if self._unread and (self.schema.has(_MADE) or not results.is_final):
-            self.refuse(f"hold in `{min(self._unread)}` what compiled code cannot copy, and are made or printed")
         originals, names = self.originals if results.is_final else [], self.schema.attributes or ()
         changed = tuple(name for name in names if self.schema.has((CHANGED, name)))
         needed = changed if originals and not self.schema.has(_MADE) else names
@@ -128,14 +128,17 @@ class ObjectPool(Pool):
         return Apply(partial(_by_handle, self.schema.setting, needed, changed), (*given, self.count))
 
     def _reader(self, results: Results, name: str) -> Term:
+        self._require_here(name)
         if (column := self.part(name)) is None:
             return Apply(partial, (Constant(_repeated), results.term(self._uniform.get(name))))
         return column.reader(results, (column_output(results, buffer, self.count) for buffer in column.buffers))
 
 
 def _is_fixed(value: Value) -> bool:
-    """Whether it has no form in a column, and means the same anywhere in the program."""
-    if isinstance(value, deferred.Deferred) or schemas.can_hold(value):
+    """Whether it is better not copied into a column, and means the same anywhere in the program."""
+    if isinstance(value, Instance):  # such as the model that its agents refer to
+        return value._is_made_once and not current().choices.is_promoted(instances.site_of(value._type))
+    if isinstance(value, deferred.Deferred) or (schemas.can_hold(value) and not kinds.is_array(value)):
         return False
     has_variables = any(isinstance(part, Frame | Instance) for part in reachable.objects(value))
     frame = current().frames[-1]
@@ -227,7 +230,8 @@ def pool_of(kind: type) -> ObjectPool:
     schema.setting = kind
     schema.require(SHARED)
     current().buffered.add(site)
-    admission().classes.overrides(kind, "__getattribute__")  # for its guard
+    if admission().classes.overrides(kind, "__getattribute__"):
+        schema.give_up(f"`{kind.__name__}` has a `__getattribute__`, which is not supported")
     pool = shared_pool(schema, kind.__name__)
     assert isinstance(pool, ObjectPool)
     return pool

@@ -19,7 +19,7 @@ from polyjit.capture.flow import deferred, kinds
 from polyjit.capture.flow.merging import MAX_PATHS
 from polyjit.capture.state import Restart, current
 from polyjit.capture.values.containers import keep_as_it_is
-from polyjit.capture.values.instances import Instance, pooled_classes
+from polyjit.capture.values.instances import Instance, is_frozen, pooled_classes
 from polyjit.capture.values.protocol import Form, StandIn, Value
 from polyjit.capture.values.series import AnyLength
 from polyjit.errors import Unsupported
@@ -252,7 +252,8 @@ def _type_of(value: Value, owner: Schema) -> ItemType:
 def _may_be_copied(attribute: Value) -> bool:
     """Whether an object that has it can be an item as a `Record`, and needs no identity for its sake."""
     is_held = isinstance(attribute, deferred.Deferred) or can_hold(attribute)
-    return is_held and not isinstance(attribute, Typed | list | dict | set)
+    can_change = isinstance(attribute, Instance) and not is_frozen(attribute._type)
+    return is_held and not (can_change or isinstance(attribute, Typed | list | dict | set))
 
 
 def can_hold(value: Value) -> bool:

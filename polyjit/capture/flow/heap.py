@@ -52,6 +52,7 @@ class Heap:
         self.certain: set[Place] = set()  # those that are assigned outside every loop and branch
         self.is_closed = False  # the function has returned, and what is captured now runs at some other time
         self._entries: dict[Place, Value] = {}
+        self._admitted: dict[tuple[Place, Source | Constant], Value] = {}
         self._owned: set[Source] = set()  # attributes that are guarded to be in the object and not in its class
         self._deleted: set[Place] = set()
         # For each key, the paths to the objects in which it was used. The key None stands for all.
@@ -162,7 +163,9 @@ class Heap:
     def _entry(self, place: Place) -> Value:
         """The caller's value. Of two paths to one place, the first serves both once the program has stored there."""
         if place not in self.places:
-            self._entries[place] = _admit(place)
+            if (place, place.path) not in self._admitted:  # all the items of a list may be asked for once for each
+                self._admitted[place, place.path] = _admit(place)
+            self._entries[place] = self._admitted[place, place.path]
         elif place not in self._entries:
             current().choices.backtrack([(place.identity, "<read>")])
         return self._entries[place]

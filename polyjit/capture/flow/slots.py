@@ -54,7 +54,7 @@ def _items(container: Iterable[Value]) -> dict[Any, Value]:
 
 def all_objects(frame: Frame, without: Container[type] = ()) -> list[Value]:
     """Everything that the program can still reach."""
-    roots = frame, *frame.state.frames, heap().variables, list(heap().tails.values())
+    roots = frame, *frame.state.frames, *frame.state.held_by_pools, heap().variables, list(heap().tails.values())
     return list(reachable.objects(*roots, without=without))
 
 

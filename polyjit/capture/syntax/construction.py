@@ -9,7 +9,6 @@ import types
 from typing import Any
 
 from polyjit.capture.containers import objects
-from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admission
@@ -86,7 +85,7 @@ def attributes(instance: object, /) -> dict[str, Value] | SealedDict | BorrowedD
         keep_as_it_is(instance)
         return SealedDict(instance._fields)
     if isinstance(instance, objects.PooledObject):
-        return SealedDict({name: resolve(value) for name, value in instance._attributes.items()})
+        instance._pool.refuse("are given to `vars`; use their attributes by name")
     if not isinstance(instance, Foreign) or type(getattr(instance._value, "__dict__", None)) is not dict:
         raise Unsupported("`vars` and `__dict__` are supported only for an object that keeps its attributes in a dict")
     if isinstance(instance._value, types.ModuleType):

@@ -20,8 +20,11 @@ from polyjit.ops.core.tracer import tracer
 
 
 class Instance(Object, Record):
+    _is_made_once: bool  # outside any loop or branch
+
     def __init__(self, kind: type, fields: dict[str, Value], sealed: bool = False) -> None:
         vars(self).update(_type=kind, _label=kind.__name__, _fields=fields, _sealed=sealed)
+        vars(self)["_is_made_once"] = len(tracer().scopes) == 1 and not sealed
         if kind is not types.SimpleNamespace:
             current().containers[id(self)] = self, site_of(kind)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from compare import sample
+from compare import assert_same, sample
 
 import polyjit
 from tests.object_state import Box, same
@@ -140,6 +140,52 @@ def test_one_variant_serves_any_number_of_objects(f):
     same(f, (keys(40),), (keys(47),), calls=1, variants=1)
 
 
+class Person:
+    def __init__(self, town):
+        self.town, self.visits, self.days = town, town.visits, 0
+
+    def step(self):
+        if 0 < self.days < 5:
+            other = self.town.people[self.town.rng.integers(len(self.town.people))]
+            self.town.contacts += 1
+            self.visits[other.days] += 1
+            self.days, other.days = self.days + 1, other.days or 1
+
+
+class Town:
+    def __init__(self, n):
+        self.rng, self.contacts, self.visits = np.random.default_rng(0), 0, np.zeros(6)
+        self.people = [Person(self) for _ in range(n)]
+        self.people[0].days = 1
+
+    def run(self, days):
+        for _ in range(days):
+            for person in self.people:
+                person.step()
+        return self.contacts, self.visits.copy(), [person.days for person in self.people]
+
+
+def test_agents_refer_to_their_model():
+    same(lambda n: Town(n).run(n // 4), (40,), (50,), calls=1, variants=1)
+    plain, town, run = Town(40), Town(40), polyjit.jit(Town.run, strict=True)
+    for days in (3, 7):
+        assert_same(run(town, days), plain.run(days))
+    assert run.cache_info().variants == 1 and town.contacts == plain.contacts
+
+
+def test_a_list_of_attributes_may_be_dead_before_they_change():
+    def flock(k):
+        ants = [Ant(v, np.full(2, v * 1.0)) for v in k]
+        for _ in k:
+            for ant in ants:
+                ant.x = np.sum([other.place for other in ants if other.x > ant.x] + [ant.place]) % 7
+            for ant in ants:
+                ant.place += 1
+        return [ant.x for ant in ants]
+
+    same(flock, (keys(34),), calls=1)
+
+
 def colony(n):
     ants = [(Queen if v % 5 == 0 else Ant)(float(v)) for v in range(n)]
     return [*ants, ants[2]]
@@ -166,10 +212,10 @@ def test_an_attribute_that_is_not_read_may_be_anything():
                 ant.n += step
 
     ants = colony(40)
-    for ant in ants:
-        ant.friend = ants[0]
+    for ant, friend in zip(ants, ants[::-1], strict=True):
+        ant.friend = friend
     polyjit.jit(f, strict=True)(ants, np.arange(50))
-    assert ants[1].n == 1225 and ants[2].n == 2450 and ants[1].friend is ants[0]
+    assert ants[1].n == 1225 and ants[2].n == 2450 and ants[1].friend is ants[-2]
 
 
 def as_keys(ants, k):
@@ -190,6 +236,11 @@ def reads_a_friend(ants, k):
         ants[v].friend.n += 1
 
 
+def reads_what_only_new_ones_show(ants, k):
+    ants.append(Ant(0.5))
+    return [ants[v].friend is None for v in k]
+
+
 def returns_a_chain(ants, k):
     first = None
     while k[0] > (first.key if first else 0) - 50:
@@ -198,10 +249,12 @@ def returns_a_chain(ants, k):
     return first
 
 
-@pytest.mark.parametrize("f", [as_keys, gains_an_attribute, reads_a_friend, returns_a_chain])
+@pytest.mark.parametrize(
+    "f", [as_keys, gains_an_attribute, reads_a_friend, reads_what_only_new_ones_show, returns_a_chain]
+)
 def test_refusals(f):
     ants = colony(40)
-    for ant in ants:
-        ant.friend = ants[0]
+    for ant, friend in zip(ants, ants[::-1], strict=True):
+        ant.friend = friend
     with pytest.raises(polyjit.CompileError, match="data picks among objects"):
         polyjit.jit(f, strict=True)(ants, keys(40))
