@@ -24,7 +24,7 @@ class Fate:
     """Of one loop as it was scheduled. Passes may have made several of it, which need not all fare alike."""
 
     is_threaded: bool = False
-    is_independent: bool = False  # the threads found it so, though it has calls
+    kind_for_threads: str = ""
     in_vectors: set[Origin] = field(default_factory=set)  # of the assignments that have its iterations in their lanes
     changes: Texts = field(default_factory=dict)
     notes: Texts = field(default_factory=dict)
@@ -72,7 +72,7 @@ def _does_users_work(loop: For) -> bool:
 
 def _record(loop: For, own: list[Fate]) -> None:
     remarks = loop.remarks
-    own[0].is_independent |= remarks.is_independent
+    own[0].kind_for_threads = own[0].kind_for_threads or remarks.kind_for_threads
     for fate in own:
         _add(fate.changes, remarks.became)
     _add(own[0].notes, loop.note)
@@ -166,10 +166,8 @@ class _Outline:
         return f"{head}, computing {self._overview.names(tree.lasting_writes(loop.body) or written)}"
 
     def _kind(self, loop: For) -> str:
-        if loop.kind != "sequential":
-            return "parallel" if loop.kind == "parallel" else "a reduction"
-        if self._fates[loop].is_independent:
-            return "parallel, with a library call in each iteration"
+        if (kind := self._fates[loop].kind_for_threads or loop.kind) != "sequential":
+            return "parallel" if kind == "parallel" else "a reduction"
         reason = self._overview.reason(loop.remarks.sequential)
         return f"sequential, as {reason}" if reason else "sequential"
 

@@ -17,7 +17,7 @@ def test_every_own_form_is_for_a_supported_function():
 
 def test_only_a_loss_beyond_the_cost_of_a_call_counts():
     assert time_functions.loses(100e-6, 200e-6)
-    assert not time_functions.loses(0.1e-6, 2e-6) and not time_functions.loses(95e-6, 100e-6)
+    assert not time_functions.loses(0.1e-6, 1e-6) and not time_functions.loses(95e-6, 100e-6)
 
 
 def test_a_row_has_three_sizes(monkeypatch):

@@ -32,6 +32,7 @@ from polyjit.capture.values.strings import Snippet
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, INT64
+from polyjit.ir.graph import Node, walk
 from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops.core import control, layout, mixed, primitives, scalars
 from polyjit.ops.core.array import Array, from_node
@@ -40,6 +41,9 @@ from polyjit.ops.core.mixed import Flag
 from polyjit.ops.core.tracer import tracer
 
 Comparison = Callable[..., object]  # such as `operator.lt`
+
+MAX_RECENT = 200  # nodes that are searched for the uses of a number
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "exp", "log")
 
 
 def flag(outcome: object) -> Flag:
@@ -67,6 +71,8 @@ def is_nan(value: Value) -> Flag:
     """Whether it is NaN, or a tuple that holds one."""
     if isinstance(value, Split):
         return _on_each_path(is_nan, value)
+    if _may_be_invalid(value):
+        return _if_valid(partial(is_nan, value))
     if mixed.is_number(value):
         is_float = any(option.dtype.kind in "fc" for option in mixed.type_of(value).options)
         return is_float and flag(value != value)
@@ -81,7 +87,7 @@ def is_nan(value: Value) -> Flag:
 
 def _fields(value: Value) -> list[Value] | None:
     """Those of a tuple, or of an object that compares as the tuple of them."""
-    if isinstance(value, Instance) and _has_generated_order(value._type):
+    if isinstance(value, Instance | PooledObject) and _has_generated_order(value._type):
         return [value.__getattr__(field.name) for field in dataclasses.fields(value._type) if field.compare]
     parts = deferred.unpack(value)
     return parts[1] if parts and issubclass(parts[0].kind, tuple) else None
@@ -95,13 +101,19 @@ def _has_generated_order(kind: type) -> bool:
 
 def _paired_fields(a: Value, b: Value) -> tuple[list[Value], list[Value]] | None:
     """None unless they compare field by field. An object does so only with one of its own class."""
-    classes = {value._type if isinstance(value, Instance) else tuple for value in (a, b)}
+    classes = {value._type if isinstance(value, Object) else tuple for value in (a, b)}
     first, second = _fields(a), _fields(b)
     return None if first is None or second is None or len(classes) > 1 else (first, second)
 
 
 def _is_list(value: Value) -> TypeGuard[Collection]:
     return isinstance(value, Collection) and value._type in (list, tuple, collections.deque)
+
+
+def _may_be_invalid(*values: Value) -> bool:
+    """Whether the fields of one would be read through a handle, on a path that may not be taken."""
+    has_fields = (isinstance(value, PooledObject) and _has_generated_order(value._type) for value in values)
+    return tracer().predicate is not None and any(has_fields)
 
 
 def _if_valid(compute: Callable[[], Flag]) -> Flag:
@@ -169,13 +181,35 @@ def _are_strings(a: Value, b: Value) -> bool:
     return isinstance(a, str | Snippet) and isinstance(b, str | Snippet)
 
 
+def _is_new(number: mixed.Number, other: mixed.Number) -> bool:
+    """Whether arithmetic has just made a float, and so it is not the very object that `other` is."""
+    own = set(tracer().scopes[-1].nodes[-MAX_RECENT:])
+    made, reached = _nodes(number), set(_nodes(other))
+    if not all(node in own and node.function in _ARITHMETIC for node in made):
+        return False
+    for node in reversed(tracer().scopes[-1].nodes[-MAX_RECENT:]):
+        if node in reached:
+            reached.update(
+                node.args, (inner for region in node.regions for each in walk(region.nodes) for inner in each.args)
+            )
+    return reached.isdisjoint(made)
+
+
+def _nodes(number: mixed.Number) -> list[Node]:
+    kind = mixed.type_of(number)
+    return [leaf.read() for leaf in mixed.leaves(number, kind)[len(kind.options) - 1 :]]
+
+
 def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
     """`a is b or a == b`. Without `has_nan`, the caller has made sure that one of them holds no NaN."""
     if isinstance(a, Split) or isinstance(b, Split):
         return _on_each_path(partial(equal, has_nan=has_nan), a, b)
+    if _may_be_invalid(a, b):
+        return _if_valid(partial(equal, a, b, has_nan=has_nan))
     a, b = map(schemas.compared_as, (a, b))
     if mixed.is_number(a) and mixed.is_number(b):
-        rerun_or_refuse(has_nan and both(is_nan(a), is_nan(b)), "a NaN may be looked for among items that hold one")
+        if has_nan and (are_nan := both(is_nan(a), is_nan(b))) is not False and not (_is_new(a, b) or _is_new(b, a)):
+            rerun_or_refuse(are_nan, "a NaN may be looked for among items that hold one")
         return flag(a == b)
     if _is_list(a) and _is_list(b) and a._type is b._type:
         return _if_valid(partial(_compare_lists, a, b, operator.eq))
@@ -205,6 +239,8 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
     """`a < b`, or another comparison. Of tuples, the first items that differ decide."""
     if isinstance(a, Split) or isinstance(b, Split):
         return _on_each_path(partial(precedes, compare=compare, has_nan=has_nan), a, b)
+    if _may_be_invalid(a, b):
+        return _if_valid(partial(precedes, a, b, compare, has_nan=has_nan))
     a, b = map(schemas.compared_as, (a, b))
     if (mixed.is_number(a) and mixed.is_number(b)) or _are_strings(a, b) or type(a) is type(b) is bytes:
         return flag(compare(a, b))

@@ -171,7 +171,7 @@ class Remarks(NamedTuple):
 
     runs: frozenset[int] = frozenset()  # the loops of its kernel's `plain` form that it stands for, by number
     became: str = ""  # a word for what was done to all of those, such as "tiled"
-    is_independent: bool = False  # it is sequential only for its calls, which may run on any thread
+    kind_for_threads: str = ""  # of one that is sequential only for its calls, which may run on any thread
     # Each of these completes "..., because".
     apart: Reason = ()  # why it was not fused with the loop before it
     sequential: Reason = ()

@@ -92,6 +92,7 @@ def effect(
 def native(name: str, function: Native, operands: Sequence[Array], dtype: DType, shape: Shape) -> Array:
     """A draw that C makes, without Python. It cannot be taped."""
     assert not tracer().world.taped
+    tracer().has_effects = True  # whether the generator is the caller's shows only at the end
     routine = Routine(name, is_effect=True, is_private=True, raises=(), native=function)
     nodes = tuple(operand.read() for operand in operands)
     return _counted(tracer().emit("call", nodes, dtype, shape, routine=routine))

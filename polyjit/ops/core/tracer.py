@@ -185,7 +185,7 @@ class Tracer:
             self.unwinder.before_check(args[0])
         if op != "call" or called is None:
             return self._append(op, args, dtype, shape, **fields)
-        self.has_effects |= called.is_effect and not called.only_reports
+        self.has_effects |= called.is_effect and not (called.only_reports or called.is_private)
 
         def emit(routine: Routine) -> Node:
             return self._append(op, args, dtype, shape, **fields | {"routine": routine})

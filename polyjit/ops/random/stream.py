@@ -159,6 +159,7 @@ def in_python(
 
     # `np.random.seed` neither takes a generator nor makes one.
     is_private = bool(streams) or (isinstance(function, partial) and function.func is _adopt)
+    tracer().has_effects = True
     return effects.effect(name, run, operands, objects=[SESSION], dtype=dtype, shape=shape, is_private=is_private)
 
 

@@ -82,7 +82,8 @@ class _Sharing:
             is_share = isinstance(statement, For) and statement.var is loop.var
             return (replace(statement, kind="sequential"),) if isinstance(statement, For) and is_share else None
 
-        free = replace(remarked(loop, is_independent=True), kind=legality.kind_for_threads(loop))
+        kind = legality.kind_for_threads(loop)
+        free = replace(remarked(loop, kind_for_threads=kind), kind=kind)
         if free.kind == "sequential" or accumulators(free) is None:
             return None
         inner = tree.defined_symbols([loop])

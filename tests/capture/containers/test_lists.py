@@ -299,17 +299,6 @@ def test_a_nan_leaves_the_order_to_python():
     same(f, (sample(40),), (np.where(np.arange(40) % 7 == 1, np.nan, sample(40)),), calls=1)
 
 
-class Point:
-    pass
-
-
-def objects_as_items(x):
-    items = []
-    while len(items) < x[0]:
-        items.append(Point())
-    return items
-
-
 def text_as_items(x):
     lines = []
     while len(lines) < x[0]:
@@ -327,7 +316,6 @@ def holds_its_own_kind(x):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (objects_as_items, "objects of the class `Point`"),
         (text_as_items, "a `str` is put in"),
         (holds_its_own_kind, "keeps"),
     ],
@@ -541,3 +529,15 @@ def test_ordered_dataclasses_are_on_heaps_and_sorted():
         return [heapq.heappop(heap).payload for _ in x], [e.payload for e in sorted(events)], min(events).payload
 
     one_variant(f)
+
+
+def test_a_new_nan_is_no_other_object_in_a_tuple():
+    def f(x, seen):
+        best = (x[0] * 2, 0)
+        for i in range(len(x)):
+            seen[i] += 1
+            if (x[i] * 2, -i) < best:
+                best = (x[i] * 2, -i)
+        return best
+
+    same(f, (np.full(40, np.nan), np.zeros(40)), (np.arange(40.0) % 7, np.zeros(40)), calls=1, variants=1)
