@@ -121,3 +121,12 @@ def test_several_nan_quantiles_of_a_selection_are_refused():
     """Where nothing is selected, NumPy gives one NaN and no array."""
     with pytest.raises(polyjit.CompileError, match="empty array"):
         polyjit.jit(lambda x: np.nanquantile(x[x > 9], [0.1, 0.5]), strict=True)(np.ones(5))
+
+
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
+def test_several_nan_quantiles_of_nothing_have_no_axis_of_their_own():
+    def f(x):
+        whole, by_row = np.nanquantile(x, [0.25, 0.5]), np.nanpercentile(x, [25, 50], axis=1)
+        return whole + 0, whole.ndim, by_row + 0, by_row.shape
+
+    check(f, (np.zeros((3, 0)),), (np.zeros((0, 2), int),), (np.ones((3, 2)),), opt=0)

@@ -133,7 +133,8 @@ def _quantile(
             )
         is_plain &= rows.array.dtype.kind == "f"
     if not (rows.is_supported and is_plain and is_known and given.ndim < 2 and _is_filled(rows)):
-        shape = (*given.sizes, *rows.shape)
+        has_axes_of_q = not name.startswith("nan") or _is_filled(rows)  # of nothing, NumPy takes the mean
+        shape = (*given.sizes, *rows.shape) if has_axes_of_q else rows.shape
         result = delegate_one(function, shape, rows.array, q, rows.axis, method=method, keepdims=rows.keepdims)
         return deliver(result, out)
     sample = trial(function, rows.array, q, rows.axis, method=method, keepdims=rows.keepdims)
