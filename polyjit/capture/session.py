@@ -12,7 +12,7 @@ import numpy as np
 
 from polyjit.capture.admission import Admission
 from polyjit.capture.flow import branches, write_back
-from polyjit.capture.state import IDENTITY, Choices, OverBudget, Raised, Restart, State, capturing
+from polyjit.capture.state import IDENTITY, Choices, Effort, OverBudget, Raised, Restart, State, capturing
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
@@ -20,7 +20,7 @@ from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.errors import Unavailable, Unsupported, note_statement, statements_of
 from polyjit.ir.graph import Graph, Node, walk
 from polyjit.ir.interface import Constant, Define, Guard, Interface, Source
-from polyjit.ir.sizes import Size, Symbol
+from polyjit.ir.sizes import Size
 from polyjit.ops.core import error_modes
 from polyjit.ops.core.conversion import is_symbolic
 from polyjit.ops.core.tracer import Aliased, MayAlias, TooLong, Tracer, tracing
@@ -40,7 +40,7 @@ class Captured:
     path: Literal["source", "proxies"]
     copying: frozenset[Node]  # the nodes that only copy the caller's containers into buffers
     copies_back: bool  # the program changes some of those
-    written_loops: frozenset[Symbol]  # the counters of the loops in the user's source
+    effort: Effort
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,8 +198,8 @@ def _attempt(
     interface = Interface(steps, arguments, tuple(arrays.scalars), returned.reported, returned.term, locks)
 
     path: Literal["source", "proxies"] = "proxies" if admitter.state.ran_natively else "source"
-    heap, loops = admitter.heap, frozenset(admitter.state.written_loops)
-    return Captured(graph, interface, tracer.facts.normal, path, frozenset(heap.copying), bool(heap.containers), loops)
+    heap, effort = admitter.heap, admitter.state.effort
+    return Captured(graph, interface, tracer.facts.normal, path, frozenset(heap.copying), bool(heap.containers), effort)
 
 
 def _parameter_names(function: Any) -> list[str]:

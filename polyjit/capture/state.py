@@ -65,6 +65,15 @@ class ShapeChanges(Unsupported):
 
 
 @dataclass
+class Effort:
+    """What tells whether a call gains by compiled code, and the graph does not show."""
+
+    steps: int = 0  # nodes of the user's syntax tree that have been interpreted, outside the loops that are finished
+    loops: dict[Symbol, int] = field(default_factory=dict)  # by its counter, those of one iteration of a user's loop
+    items: dict[Hashable, Size] = field(default_factory=dict)  # of each list that is converted, where NumPy would not
+
+
+@dataclass
 class Choices:
     """What earlier attempts at this capture have learnt.
 
@@ -166,7 +175,7 @@ class State:
     branches: int = 0  # how many on data have been captured
     iterations: int = 0  # how many have been unrolled
     forks: int = 0  # how many of those only choose the form of one operation
-    written_loops: set[Symbol] = field(default_factory=set)  # the counters of those in the user's source
+    effort: Effort = field(default_factory=Effort)
     held_by_pools: list[object] = field(default_factory=list)  # attributes that all the objects of a class share
     open_tries: int = 0  # how many `try` statements are around the current one
     copies: int = 1  # how many times the short loops around the current statement repeat it

@@ -13,7 +13,7 @@ from functools import reduce
 
 from polyjit.capture import Captured
 from polyjit.ir import sizes
-from polyjit.ir.graph import Node, walk
+from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Define, Guard, Term
 from polyjit.ir.sizes import Size, size
 
@@ -23,8 +23,9 @@ MICROSECOND = 1000 * NANOSECOND
 # What compiled code saves.
 SCALAR_OPERATION = 30 * NANOSECOND  # and so an iteration of a loop
 ARRAY_OPERATION = 500 * NANOSECOND  # NumPy's dispatch and allocation
-STATEMENT = 80 * NANOSECOND
-BUILT_IN_STEP = 15 * NANOSECOND  # of a loop in Python's own C, as in `sum`
+STEP = 7 * NANOSECOND  # of Python's, for each node of a syntax tree
+BUILT_IN_STEP = 10 * NANOSECOND  # of a loop in Python's own C, as in `sum`
+RECURSIVE_CALL = 300 * NANOSECOND
 ELEMENT = 3  # by fusion, for each element that an operation makes
 # What it costs.
 CALL = 1500 * NANOSECOND
@@ -33,14 +34,14 @@ ARRAY = 150 * NANOSECOND  # that goes in or comes out
 RESULT_STEP = 350 * NANOSECOND  # in Python, to put a result together or to store to one of the caller's objects
 GENERATORS = 2500 * NANOSECOND  # to take their locks, and to hand their states over
 CONVERTED_ELEMENT = 30 * NANOSECOND  # of a list that goes in
-COPIED_ELEMENT = 70 * NANOSECOND  # of a container that goes into buffers
+COPIED_ELEMENT = 60 * NANOSECOND  # of a container whose items the program reads one by one
 CALLBACK = 2000 * NANOSECOND  # into Python
 WATCHING = 300 * NANOSECOND  # of a driver's stop at a statement
 
 # What a region must gain to be compiled. One that runs once has to make up for more than its call.
 WHERE_REPEATED = 500 * NANOSECOND
 WHERE_RUN_ONCE = 20 * MICROSECOND
-WHOLE_MAY_LOSE = 5 * MICROSECOND  # a function that compiles whole is left to Python only if it clearly loses more
+WHOLE_MAY_LOSE = 10 * MICROSECOND  # a function that compiles whole is left to Python only if it clearly loses more
 
 ASSUMED_EXTENT = 1000  # where data decides it. Too high a guess loses one call, and too low a guess a whole loop.
 _COMPUTING = frozenset(["map", "reduce", "scan", "search", "store"])
@@ -59,10 +60,10 @@ class Estimate:
 
 def estimate(captured: Captured, *, is_repeated: bool) -> Estimate:
     """For a region. A repeated one would copy the whole of a container each time, however little of it it uses."""
-    if not captured.copying:
+    if not (captured.copying or captured.effort.items):
         return Estimate(_saved(captured), sizes.total(_converted(captured)) * CONVERTED_ELEMENT + _crossing(captured))
     once = _with_copying(captured)
-    return Estimate(size(0), once.cost) if is_repeated else once
+    return Estimate(size(0), once.cost) if is_repeated and captured.copying else once
 
 
 def estimate_whole(captured: Captured) -> Estimate | None:
@@ -70,32 +71,36 @@ def estimate_whole(captured: Captured) -> Estimate | None:
 
     A list that becomes an array costs NumPy the same, and so does not count.
     """
-    if captured.copying:
+    if captured.copying or captured.effort.items:
         return _with_copying(captured)
     cost = _crossing(captured)
     return Estimate(2 * _saved(captured), size(cost)) if cost > WHOLE_MAY_LOSE else None
 
 
 def _with_copying(captured: Captured) -> Estimate:
-    """A `while` loop or a recursion is taken to visit each item of the largest container."""
-    work, points, lengths = Counter[tuple[Size, ...]](), _on_entry(captured), _converted(captured)
+    """One operation on a container is many nodes of the graph, so this goes by the steps that Python takes.
+
+    A `while` loop or a recursion is taken to visit each item of the largest container.
+    """
+    work, points, steps = Counter[tuple[Size, ...]](), _on_entry(captured), captured.effort.loops
+    lengths = _converted(captured) if captured.copying else [points([n]) for n in captured.effort.items.values()]
     longest = reduce(sizes.maximum, lengths, size(ASSUMED_EXTENT))
 
-    def add_statements(block: Iterable[Node], loops: tuple[Size, ...], *, in_branch: bool = False) -> None:
-        """Counts by lines, since one operation on a container is many nodes, with loops for rare cases among them."""
+    def add(block: Iterable[Node], loops: tuple[Size, ...], *, in_branch: bool = False) -> None:
+        """A loop of our own in a branch is for a rare case, such as a table that grows."""
         for node in block:
-            is_written = node.symbol in captured.written_loops or node.op == "function"
-            if is_written or (node.op == "loop" and len(node.index) > 1 and not in_branch):
-                inner = (*loops, node.index[1] - node.index[0] if len(node.index) > 1 else longest)
-                lines = {(each.origin.file, each.origin.line) for each in walk(node.regions[0].nodes)}
-                work[inner] += STATEMENT * len(lines) if is_written else BUILT_IN_STEP
-                add_statements(node.regions[0].nodes, inner)
+            is_counted = node.op == "loop" and len(node.index) > 1
+            if node.op == "function" or node.symbol in steps or (is_counted and not in_branch):
+                inner = (*loops, node.index[1] - node.index[0] if is_counted else longest)
+                each = STEP * steps[node.symbol] if node.symbol in steps else BUILT_IN_STEP
+                work[inner] += RECURSIVE_CALL if node.op == "function" else each
+                add(node.regions[0].nodes, inner)
             elif node.op == "branch":
-                add_statements((each for side in node.regions for each in side.nodes), loops, in_branch=True)
+                add((inner for side in node.regions for inner in side.nodes), loops, in_branch=True)
             elif node.op == "call" or (node.op in _COMPUTING and node.shape and node.op != "store"):
                 _add_work([node], loops, 1.0, work)
 
-    add_statements((node for node in captured.graph.nodes if node not in captured.copying), ())
+    add((node for node in captured.graph.nodes if node not in captured.copying), ())
     saved = sizes.total(points(extents) * amount for extents, amount in work.items())
     return Estimate(saved, sizes.total(lengths) * COPIED_ELEMENT * (1 + captured.copies_back) + _crossing(captured))
 

@@ -15,6 +15,9 @@ from polyjit.regions.callees import Callee
 from polyjit.regions.context import Args, Context
 from polyjit.regions.parts import Part
 from polyjit.regions.plan import Plan, plan_for
+from polyjit.regions.region import Unprofitable
+
+_SIZED = frozenset([list, tuple, dict, set, str])
 
 
 class Entry:
@@ -25,6 +28,7 @@ class Entry:
         self._callee = Callee(lambda inner: plan_for(inner, context, None))
         self._plan: Plan | None = None  # if the function is a plain one
         self._bulk = 0  # of the largest arguments that the driver has seen
+        self._looks_rarely = False  # for regions, where that takes as long as the copying that did not pay
         self._whole = Part(*context.extent)  # for a function that has no driver
         self.idle_bulk = -1  # a call with no more may go straight to the function, as nothing in it was compiled
 
@@ -35,7 +39,7 @@ class Entry:
 
     def start(self, error: Unsupported | WouldRaise) -> None:
         """Take note of why the function does not compile whole."""
-        self.idle_bulk = -1
+        self.idle_bulk, self._looks_rarely = -1, isinstance(error, Unprofitable)
         self._whole.reason = str(error) or "it raises an exception"
         if isinstance(error, Unavailable):
             self._callee = Callee(lambda inner: None)
@@ -62,7 +66,9 @@ class Entry:
                 bulk += value.size
             elif kind is int:
                 bulk += value
-        if plan.is_due() or bulk > 2 * self._bulk:
+            elif kind in _SIZED:
+                bulk += len(value)
+        if plan.is_due(rarely=self._looks_rarely) or bulk > 2 * self._bulk:
             self._bulk = max(bulk, self._bulk)
             return self._drive(plan.watched(function), args, kwargs)
         stand_in = plan.unwatched(function)

@@ -114,11 +114,13 @@ class Plan:
             return function
         return self.watched(function) if self.is_due() else self.unwatched(function)
 
-    def is_due(self) -> bool:
+    def is_due(self, *, rarely: bool = False) -> bool:
         """Whether the next call should run in the driver."""
         if self.has_compiled:
             return True
         self._requests = count = self._requests + 1
+        if rarely:
+            return count.bit_count() == 1 and count.bit_length() % 2 == 1  # a power of four
         if count > FIRST_CALLS:
             return count % SAMPLING == 0
         # Even unwatched, a long loop is somewhat slower in a driver.

@@ -151,6 +151,60 @@ def accumulate_with_alarms(readings, limit):
     return level, len(alarms.getvalue())
 
 
+class Particle:
+    def __init__(self, rng, dimensions):
+        self.position, self.velocity = rng.uniform(-5, 5, dimensions), np.zeros(dimensions)
+        self.best, self.least = self.position.copy(), np.inf
+
+
+def particle_swarm(count, dimensions, steps):
+    rng = np.random.default_rng(0)
+    swarm = [Particle(rng, dimensions) for _ in range(count)]
+    best, least = None, np.inf
+    for _ in range(steps):
+        for particle in swarm:
+            cost = np.sum((particle.position - 1) ** 2)
+            if cost < particle.least:
+                particle.best, particle.least = particle.position.copy(), cost
+            if cost < least:
+                best, least = particle.position.copy(), cost
+        for particle in swarm:
+            pull = rng.random() * (particle.best - particle.position) + rng.random() * (best - particle.position)
+            particle.velocity = 0.5 * particle.velocity + 1.5 * pull
+            particle.position = particle.position + particle.velocity
+    return best
+
+
+class Person:
+    def __init__(self, town):
+        self.town, self.state, self.days = town, "well", 0
+
+    def step(self):
+        if self.state == "ill":
+            self.days += 1
+            other = self.town.people[self.town.rng.integers(len(self.town.people))]
+            if other.state == "well" and self.town.rng.random() < 0.3:
+                other.state = "ill"
+            if self.days > 10:
+                self.state = "immune"
+
+
+class Town:
+    def __init__(self, size):
+        self.rng, self.people = np.random.default_rng(0), [Person(self) for _ in range(size)]
+        self.people[0].state, self.people[1].state = "ill", "immune"
+
+    def run(self, days):
+        for person in self.people:
+            person.state, person.days = "ill" if self.rng.random() < 0.01 else "well", 0
+        ill = []
+        for _ in range(days):
+            for person in self.people:
+                person.step()
+            ill.append(sum(person.state == "ill" for person in self.people))
+        return np.array(ill)
+
+
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape)
 
@@ -168,5 +222,7 @@ WORKLOADS = {
     "tracker": (Tracker.track, lambda: (Tracker(), normal(3001, 2))),
     "conjugate_gradient": (conjugate_gradient, lambda: (banded(20_001), normal(20_001), 500)),
     "accumulate_with_alarms": (accumulate_with_alarms, lambda: (normal(1_000_003), 27.0)),
+    "particle_swarm": (particle_swarm, lambda: (60, 10, 150)),
+    "contagion": (Town.run, lambda: (Town(5000), 200)),
     "count_spots": (count_spots, lambda: (normal(12, 601, 603),)),
 }

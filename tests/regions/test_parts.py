@@ -160,6 +160,9 @@ GRAPH = [[(v, 0.5) for v in range(5)] for _ in range(200)]
 TOO_LITTLE = {
     "one item": (lambda table, k: table[k[0]], dict.fromkeys(range(5000), 1.5), np.array([3])),
     "one row": (lambda graph, k: sum(weight for _, weight in graph[k[0]]), GRAPH, np.array([3])),
+    "one number": (lambda numbers, k: numbers[k[0]] * 2, [0.5] * 5000, np.array([3])),
+    "a built-in": (lambda numbers: max(numbers), [0.5] * 5000),
+    "one array": (lambda arrays, k: arrays[k[0]] * 2, [np.ones(3) for _ in range(100)], np.array([3])),
     "one pass": (decay, dict.fromkeys(range(5000), 1.5)),
     "small objects": (count_each, [Counted() for _ in range(100)]),
 }

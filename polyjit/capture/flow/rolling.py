@@ -7,7 +7,8 @@ the guesses hold.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -44,7 +45,7 @@ from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ops.core.control import ENDLESS
 from polyjit.ops.core.number_types import MixedType
 from polyjit.ops.core.scalars import PyBool, python_int, refuse_wrapping_bound, to_array, truth
-from polyjit.ops.core.tracer import Scope, facts, is_ours, tracer
+from polyjit.ops.core.tracer import Scope, facts, tracer
 
 MAX_ATTEMPTS = 16
 
@@ -210,14 +211,13 @@ class _Loop:
             refuse_wrapping_bound(trips + period - 1)
         start, stop = (course.start, course.stop) if period == 1 else (ZERO, trips and sizes.ceil_div(trips, period))
         symbol = Symbol(self._index_name, start, ENDLESS if stop is None else stop - 1)
-        if not is_ours(self._frame.file):
-            self._frame.state.written_loops.add(symbol)
         had_own_order, forks = tracer().has_own_order, self._frame.state.forks
         containers = heap().count_of_containers
         carrier = Carrier(self._plan, self._choices, first_iteration(self._node), self._node)
         loop = OpenLoop(self._node, symbol, self._depth, carrier.memories)
         with tracer().inside(Scope(), () if trips is None else (trips - 1,)) as body, self._frame.state.looping(loop):
-            proceed = self._iterate(carrier, symbol, 0)
+            with self._counting_steps(symbol):
+                proceed = self._iterate(carrier, symbol, 0)
             condition = None if proceed is True else to_array(proceed, BOOL).read()
         if tracer().has_own_order != had_own_order:
             raise _Learnt  # a reshape earlier in the body sees that array in the next iteration
@@ -240,6 +240,17 @@ class _Loop:
         self._restore()
         self._frame.variables.update(self._dropped | values | {RESULT: result})
         self._frame.variables.update({name: resolve(flag) for name, flag in flags.items()})
+
+    @contextmanager
+    def _counting_steps(self, counter: Symbol) -> Iterator[None]:
+        effort = self._frame.state.effort
+        before = effort.steps
+        try:
+            yield
+            if effort.steps > before and not getattr(self._node, "is_built_in", False):
+                effort.loops[counter] = effort.steps - before
+        finally:
+            effort.steps = before
 
     def _iterate(self, carrier: Carrier, symbol: Symbol, turn: int) -> Truth:
         """Capture the iterations from this turn of the arrays to the last, and tell whether the loop goes on."""

@@ -27,7 +27,7 @@ from polyjit.ops.core.array import Array
 from polyjit.ops.core.facts import NotConstant
 from polyjit.ops.core.forks import Undecided
 from polyjit.ops.core.scalars import PyBool, PyFloat, truth
-from polyjit.ops.core.tracer import TooLong, tracer
+from polyjit.ops.core.tracer import TooLong, is_ours, tracer
 
 MAX_COMPREHENSION = 8192
 
@@ -51,6 +51,7 @@ class Evaluator:
         method, trace = getattr(self, f"on_{type(node).__name__}", None), tracer()
         outer, trace.where = trace.where, (self.frame.file, getattr(node, "lineno", 0))
         self.frame.state.take_step(trace.operations)
+        self.frame.state.effort.steps += not is_ours(self.frame.file)
         if method is None:
             raise Unsupported(f"Python's `{type(node).__name__.lower()}` is not supported; move it out of the function")
         operation, nodes = Operation(node), self.frame.state.nodes

@@ -303,6 +303,7 @@ def _as_loop(node: ast.expr, step: str, last: str) -> tuple[list[ast.stmt], dict
         for test in reversed(clause.ifs):
             body = [ast.If(test, body, [])]
         body = [ast.For(clause.target, items if clause is clauses[0] else clause.iter, body, [])]
+    vars(body[0])["is_built_in"] = not isinstance(node, Comprehension)  # Python runs this loop in C
     return [ast.fix_missing_locations(ast.copy_location(body[0], node)), *after], names
 
 

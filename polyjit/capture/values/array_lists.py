@@ -91,6 +91,8 @@ class ArrayList(Borrowed, AnyLength, HasPieces):
     def _item(self, number: Size) -> Array:
         """The array at a position that is known to be in range."""
         shape = tuple(extent if isinstance(extent, Size) else _read(extent, number, "m", 0) for extent in self._extents)
+        if not current().loops:  # a loop over them all costs Python more
+            current().effort.items[self._source] = 3 * self._count
         tracer().remember((Spans, number), partial(self._spans, shape))
         strides = sizes.contiguous_strides(shape)
         index = sum(map(operator.mul, sizes.identity_map(len(shape)), strides), _read(self._offsets, number, "at"))

@@ -212,6 +212,7 @@ class Series(Borrowed, AnyLength):
 
     def _varying_item(self, index: Size) -> Value:
         if self._type is not list:
+            current().effort.items[self._source] = self._length // 128  # characters are copied in bulk
             return item_of(self._type, self._elements()[PyInt(index)], self._site)
         numbers, are_python = self._numbers()
         number = numbers[PyInt(index)]
@@ -228,6 +229,7 @@ class Series(Borrowed, AnyLength):
             self._give_up()
         are_python = _are_python(_item_types(self._entry.value))
         tracer().guard("is", Apply(_are_python, (self._kinds,)), are_python)
+        current().effort.items[self._source] = self._length
         return self._elements(), are_python
 
     def __add__(self, other: object) -> Value:
