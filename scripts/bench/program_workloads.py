@@ -177,7 +177,7 @@ def particle_swarm(count, dimensions, steps):
 
 class Person:
     def __init__(self, town):
-        self.town, self.state, self.days = town, "well", 0
+        self.town, self.state, self.days = town, "ill" if town.rng.random() < 0.01 else "well", 0
 
     def step(self):
         if self.state == "ill":
@@ -191,18 +191,20 @@ class Person:
 
 class Town:
     def __init__(self, size):
-        self.rng, self.people = np.random.default_rng(0), [Person(self) for _ in range(size)]
-        self.people[0].state, self.people[1].state = "ill", "immune"
+        self.rng = np.random.default_rng(0)
+        self.people = [Person(self) for _ in range(size)]
 
     def run(self, days):
-        for person in self.people:
-            person.state, person.days = "ill" if self.rng.random() < 0.01 else "well", 0
         ill = []
         for _ in range(days):
             for person in self.people:
                 person.step()
             ill.append(sum(person.state == "ill" for person in self.people))
         return np.array(ill)
+
+
+def contagion(size, days):
+    return Town(size).run(days)
 
 
 def normal(*shape, seed=0):
@@ -223,6 +225,6 @@ WORKLOADS = {
     "conjugate_gradient": (conjugate_gradient, lambda: (banded(20_001), normal(20_001), 500)),
     "accumulate_with_alarms": (accumulate_with_alarms, lambda: (normal(1_000_003), 27.0)),
     "particle_swarm": (particle_swarm, lambda: (60, 10, 150)),
-    "contagion": (Town.run, lambda: (Town(5000), 200)),
+    "contagion": (contagion, lambda: (5000, 200)),
     "count_spots": (count_spots, lambda: (normal(12, 601, 603),)),
 }
