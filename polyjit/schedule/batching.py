@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import starmap, takewhile
 
 from polyjit.ir import expr, lookups, sizes, trace, tree
 from polyjit.ir.expr import Buffer, Expr
@@ -61,10 +61,13 @@ def _staged(strip: For, width: int, reason: str) -> Iterator[Statement]:
         declaration, filling = stage(value, "selected" if value.op == "load" else "found")
         yield from (declaration, _batch(filling, reason))
 
-    def read_staged(statement: Statement) -> Statement:
-        return tree.with_expressions(statement, lambda root: expr.replace_parts(root, staged))
+    def read_staged(k: int, statement: Statement) -> Statement:
+        """The loop may overwrite its keys. That store goes to the array, and what comes after it reads the array."""
+        changed, target = tree.written_buffers(ready.leading[:k]), getattr(statement, "target", None)
+        valid = {part: copy for part, copy in staged.items() if part is not target and part.buffers.isdisjoint(changed)}
+        return tree.with_expressions(statement, lambda root: expr.replace_parts(root, valid))
 
-    yield replace(strip, body=(*map(read_staged, ready.leading), *strip.body[len(ready.leading) :]))
+    yield replace(strip, body=(*starmap(read_staged, enumerate(ready.leading)), *strip.body[len(ready.leading) :]))
 
 
 class _Ready:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compare import check, check_all, sample
+from compare import assert_same, check, check_all, sample
 
 import polyjit
 
@@ -91,3 +91,21 @@ def test_membership_by_comparisons_by_a_table_and_by_search():
     calls = [(k, close, VALUES, floats), (k, far, VALUES, floats), (k, -abs(close), VALUES, floats)]
     jitted = check(f, *calls, (k, close[:6], VALUES, floats[:3]), opt=0)
     assert "arena->python(" not in jitted.inspect(*calls[0]).c
+
+
+def test_a_search_may_overwrite_its_keys():
+    def f(table, x, y):
+        for i in range(len(x)):
+            x[i] = np.searchsorted(table, x[i])
+            y[i] = x[i] + np.searchsorted(table, x[i])
+
+    def ranks(x):
+        x[...] = np.searchsorted(np.sort(x), x)
+
+    for function, step in [(f, 1), (f, 3), (ranks, 1), (ranks, 3)]:
+        outcomes = []
+        for each in (function, polyjit.jit(function, strict=True, opt=1)):
+            arrays = [np.sort(sample(50)) * 20, sample(300, seed=1)[::step], np.zeros(300)]
+            each(*(arrays if function is f else arrays[1:2]))
+            outcomes.append(arrays)
+        assert_same(outcomes[1], outcomes[0])
