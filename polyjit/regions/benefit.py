@@ -44,6 +44,7 @@ WHERE_RUN_ONCE = 20 * MICROSECOND
 WHOLE_MAY_LOSE = 10 * MICROSECOND  # a function that compiles whole is left to Python only if it clearly loses more
 
 ASSUMED_EXTENT = 1000  # where data decides it. Too high a guess loses one call, and too low a guess a whole loop.
+FEW = 4
 _COMPUTING = frozenset(["map", "reduce", "scan", "search", "store"])
 
 
@@ -60,10 +61,9 @@ class Estimate:
 
 def estimate(captured: Captured, *, is_repeated: bool) -> Estimate:
     """For a region. A repeated one would copy the whole of a container each time, however little of it it uses."""
-    if not (captured.copying or captured.effort.items):
-        return Estimate(_saved(captured), sizes.total(_converted(captured)) * CONVERTED_ELEMENT + _crossing(captured))
-    once = _with_copying(captured)
-    return Estimate(size(0), once.cost) if is_repeated and captured.copying else once
+    if captured.copying or captured.effort.items:
+        return _with_copying(captured, is_wary=is_repeated and bool(captured.copying))
+    return Estimate(_saved(captured), sizes.total(_converted(captured)) * CONVERTED_ELEMENT + _crossing(captured))
 
 
 def estimate_whole(captured: Captured) -> Estimate | None:
@@ -77,14 +77,16 @@ def estimate_whole(captured: Captured) -> Estimate | None:
     return Estimate(2 * _saved(captured), size(cost)) if cost > WHOLE_MAY_LOSE else None
 
 
-def _with_copying(captured: Captured) -> Estimate:
+def _with_copying(captured: Captured, *, is_wary: bool = False) -> Estimate:
     """One operation on a container is many nodes of the graph, so this goes by the steps that Python takes.
 
-    A `while` loop or a recursion is taken to visit each item of the largest container.
+    A `while` loop or a recursion is taken to visit each item of the largest container. With `is_wary`, a loop
+    whose length data decides is taken to be short.
     """
-    work, points, steps = Counter[tuple[Size, ...]](), _on_entry(captured), captured.effort.loops
+    work, steps = Counter[tuple[Size, ...]](), captured.effort.loops
+    points = _on_entry(captured, FEW if is_wary else ASSUMED_EXTENT)
     lengths = _converted(captured) if captured.copying else [points([n]) for n in captured.effort.items.values()]
-    longest = reduce(sizes.maximum, lengths, size(ASSUMED_EXTENT))
+    longest = size(FEW) if is_wary else reduce(sizes.maximum, lengths, size(ASSUMED_EXTENT))
 
     def add(block: Iterable[Node], loops: tuple[Size, ...], *, in_branch: bool = False) -> None:
         """A loop of our own in a branch is for a rare case, such as a table that grows."""
@@ -105,13 +107,13 @@ def _with_copying(captured: Captured) -> Estimate:
     return Estimate(saved, sizes.total(lengths) * COPIED_ELEMENT * (1 + captured.copies_back) + _crossing(captured))
 
 
-def _on_entry(captured: Captured) -> Callable[[Iterable[Size]], Size]:
+def _on_entry(captured: Captured, assumed: int = ASSUMED_EXTENT) -> Callable[[Iterable[Size]], Size]:
     """Gives the number of points in a box, in terms of the sizes that are known on entry."""
     known = {step.symbol for step in captured.interface.steps if isinstance(step, Define)}
 
     def most(extent: Size) -> Size:
         bound = sizes.bound_over(captured.normal(extent), lambda symbol: symbol not in known, largest=True)
-        return size(ASSUMED_EXTENT) if bound is None else sizes.maximum(bound, 0)
+        return size(assumed) if bound is None else sizes.maximum(bound, 0)
 
     return lambda extents: sizes.product(map(most, extents))
 

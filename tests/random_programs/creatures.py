@@ -7,8 +7,12 @@ class Ant(Box):
     pace = 1
 
     def __init__(self, x, place=None):
-        self.x, self.n, self.state, self.seen, self.place = x, 0, "idle", [], place
-        self.friend = None
+        self.x, self.n = x, 0
+        if x > 5:
+            self.state = "busy"
+        else:
+            self.state = "idle"
+        self.seen, self.place, self.friend = [], place, None
 
     @property
     def load(self):

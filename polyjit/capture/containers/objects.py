@@ -12,8 +12,9 @@ An attribute that is the same for all of them, such as their model, its grid or 
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, ClassVar, NoReturn
 
@@ -32,14 +33,18 @@ from polyjit.capture.values.foreign import Object
 from polyjit.capture.values.instances import Instance
 from polyjit.capture.values.places import ABSENT
 from polyjit.capture.values.protocol import Form, Movable, Parts, Results, Value
+from polyjit.ir.dtypes import BOOL
+from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Term
 from polyjit.ir.sizes import Size
-from polyjit.ops.core import buffers, layout, scalars
+from polyjit.ops.core import buffers, layout, primitives, scalars
+from polyjit.ops.core.array import Array
 from polyjit.ops.core.scalars import int_size, python_int
 from polyjit.ops.core.tracer import tracer
 
 _MADE = "<made>"  # the trait of classes of which the program makes objects
 _LEFT = "<left>"  # with a name: that attribute stays in the caller's objects
+_LATE = "<late>"  # with a name: an initialiser assigns that after it has handed its object on
 _VARIES = "<varies>"  # with a name: that attribute is not the same for all
 _UNLIKE = "do not all have the same attributes; assign them all in `__init__`, in one order"
 
@@ -49,24 +54,34 @@ class ObjectPool(Pool):
         kind: Any = schema.setting
         super().__init__(schema, kind.__name__, is_single=is_single)
         self._uniform: dict[str, Value] = {}  # the attributes that are the same for all
+        self.unfinished: list[PooledObject] = []  # whose initialisers are running
         self._is_described = False
 
-    def new(self, attributes: dict[str, Value]) -> PooledObject:
-        """An attribute that is `ABSENT` is left in the caller's object."""
-        if self.schema.attributes not in (None, tuple(attributes)):
+    def make(self, initialise: Callable[[PooledObject], object]) -> PooledObject:
+        made, assigned = PooledObject(self, self.allocate()), dict[str, Array]()
+        vars(made)["_assigned"] = assigned
+        self.unfinished.append(made)
+        try:
+            initialise(made)
+        finally:
+            self.unfinished.pop()
+        if self.schema.attributes not in (None, tuple(assigned)) or not all(map(made._surely_has, assigned)):
             self.refuse(_UNLIKE)
-        self.schema.attributes = tuple(attributes)
-        for name in (name for name, value in attributes.items() if value is ABSENT):
-            self.schema.require((_LEFT, name))
-        held = {name: value for name, value in attributes.items() if value is not ABSENT}
-        in_columns = {name: value for name, value in held.items() if not self._keeps_once(name, value)}
-        # All at once, since capture may start again for each.
-        self.schema.admit(**{name: x for name, x in in_columns.items() if not isinstance(x, deferred.Deferred)})
-        handle = self.allocate()
-        assert handle is not None
-        for name, value in in_columns.items():
-            on_each_path(value, partial(self._put, handle, name, is_new=True))
-        return PooledObject(self, handle)
+        self.schema.attributes, vars(made)["_assigned"] = tuple(assigned), None
+        return made
+
+    def new(self, attributes: Mapping[str, Value]) -> PooledObject:
+        """An attribute that is `ABSENT` is left in the caller's object."""
+
+        def initialise(made: PooledObject) -> None:
+            for name, value in attributes.items():
+                if value is ABSENT:
+                    self.schema.require((_LEFT, name))
+                    made._note_assignment(name)
+                else:
+                    on_each_path(value, partial(made._store, name))
+
+        return self.make(initialise)
 
     def _keeps_once(self, name: str, value: Value) -> bool:
         is_first = name not in self._uniform and self.schema.type_of(name, relies=False) is None
@@ -87,21 +102,19 @@ class ObjectPool(Pool):
             self.refuse(f"hold in `{name}` what no column can, and it is read before any of them is made")
         return column.decode(read_row(column.buffers, handle))
 
-    def store(self, handle: Size, name: str, value: Value) -> None:
-        if name not in (self.schema.attributes or ()) or value is ABSENT:
-            self.refuse(f"gain or lose the attribute `{name}`; assign it in `__init__`")
-        self._require_here(name)
-        if not self._keeps_once(name, value):
+    def store(self, handle: Size, name: str, value: Value, *, is_first: bool) -> None:
+        if not is_first:
+            self._require_here(name)
+        if self._keeps_once(name, value):
+            return
+        if not is_first:
             self.schema.require(CHANGED)
             self.schema.require((CHANGED, name))
-            self._put(handle, name, value)
-
-    def _put(self, handle: Size, name: str, value: Value, *, is_new: bool = False) -> None:
         self.schema.admit(**{name: value})
         column = self.part(name)
         assert column
         row = column.encode(value)
-        for buffer in column.buffers * is_new:
+        for buffer in column.buffers * is_first:
             buffers.reserve(buffer, handle + 1)
         write_row(column.buffers, handle, row)
 
@@ -178,10 +191,15 @@ class PooledObject(Object, Pooled, Movable):
     _TABLES: ClassVar[dict[str, tuple[str, ...]]] = {}
     _pool: ObjectPool
     _handle: Size
+    _is_handed_on: bool  # so another stand-in may have its handle
+    _depth: int  # of the scope that made this stand-in
+    # While its initialiser runs, a flag for each attribute so far. Their versions show which paths assign them.
+    _assigned: dict[str, Array] | None
 
     def __init__(self, pool: Pool, handle: Size | None) -> None:
         kind: Any = pool.schema.setting
         vars(self).update(_pool=pool, _handle=handle, _schema=pool.schema, _type=kind, _label=kind.__name__)
+        vars(self).update(_depth=len(tracer().scopes) - 1, _assigned=None, _is_handed_on=False)
 
     @property
     def _attributes(self) -> dict[str, Value]:
@@ -189,11 +207,43 @@ class PooledObject(Object, Pooled, Movable):
         return {name: self._pool.load(self._handle, name) for name in self._schema.attributes or ()}
 
     def _look_up(self, name: str) -> Value:
-        is_own = name in (self._schema.attributes or ())
+        is_own = self._has(name)
+        if is_own and self._assigned is not None and not self._surely_has(name):
+            self._pool.refuse(_UNLIKE)
         return instances.look_up(self, name, partial(self._pool.load, self._handle, name) if is_own else None)
 
+    def _has(self, name: str) -> bool:
+        if self._assigned is not None:
+            return name in self._assigned
+        if self._pool.unfinished and self._schema.has((_LATE, name)):
+            self._pool.refuse(f"are handed on by `__init__` before it has assigned `{name}`; assign that first")
+        known = self._schema.attributes or [name for other in self._pool.unfinished for name in other._assigned or ()]
+        return name in known
+
     def _store(self, name: str, value: Value) -> None:
-        self._pool.store(self._handle, name, value)
+        if value is ABSENT or (self._assigned is None and not self._has(name)):
+            self._pool.refuse(f"gain or lose the attribute `{name}`; assign it in `__init__`")
+        self._pool.store(self._handle, name, value, is_first=self._assigned is not None)
+        if self._assigned is not None:
+            self._note_assignment(name)
+
+    def _note_assignment(self, name: str) -> None:
+        assert self._assigned is not None
+        if not all(map(self._surely_has, itertools.takewhile(name.__ne__, self._assigned))):
+            self._pool.refuse(_UNLIKE)
+        if name not in self._assigned:
+            with tracer().outside(self._depth):
+                self._assigned[name] = primitives.empty((), BOOL)
+        if not self._surely_has(name):
+            primitives.scatter(self._assigned[name], (), primitives.constant(True, BOOL), ())
+            if self._is_handed_on:
+                self._schema.require((_LATE, name))
+
+    def _surely_has(self, name: str) -> bool:
+        """Whether every path through its initialiser to here has assigned it."""
+        assert self._assigned is not None
+        storage = self._assigned[name].storage
+        return any(_is_stored(scope.versions[storage]) for scope in tracer().scopes if storage in scope.versions)
 
     def _is(self, other: Value) -> Truth:
         if isinstance(other, PooledObject) and other._pool is self._pool:
@@ -206,12 +256,14 @@ class PooledObject(Object, Pooled, Movable):
         self._pool.refuse("are used as keys; use their positions in a list instead")
 
     def _handle_in(self, pool: Pool) -> Size:
+        vars(self)["_is_handed_on"] = True
         return self._handle
 
     def _held(self) -> list[Value]:
         return [python_int(self._handle)]
 
     def _take_apart(self) -> Parts:
+        vars(self)["_is_handed_on"] = True
         pool = self._pool
         form = Form(Container, (pool,), lambda items: PooledObject(pool, int_size(items[pool])))
         return form, [python_int(self._handle)]
@@ -237,17 +289,15 @@ def pool_of(kind: type) -> ObjectPool:
     return pool
 
 
-def settled(instance: Instance) -> Value:
-    """Takes an object that has just got its attributes, and moves it to the pool of its class if there is one."""
-    if not current().choices.is_promoted(instances.site_of(instance._type)):
-        return instance
-    (pool := pool_of(instance._type)).schema.require(_MADE)
-    alternatives = (one for value in instance._fields.values() for one in deferred.alternatives(value))
-    if any(one is ABSENT or one is deferred.UNBOUND for one in alternatives):
-        pool.refuse(_UNLIKE)
-    made = pool.new(instance._fields)
-    # Its initialiser may have handed it on, so the stand-in itself changes.
-    vars(instance).clear()
-    vars(instance).update(vars(made))
-    object.__setattr__(instance, "__class__", PooledObject)
-    return instance
+def made_in_pool(kind: type) -> ObjectPool | None:
+    """Where a new object of this class goes, unless it is an `Instance`."""
+    if not current().choices.is_promoted(instances.site_of(kind)):
+        return None
+    (pool := pool_of(kind)).schema.require(_MADE)
+    return pool
+
+
+def _is_stored(version: Node) -> bool:
+    if version.op == "result" and (branch := version.args[0]).op == "branch":
+        return all(_is_stored(side.yields[int(version.value)]) for side in branch.regions)
+    return version.op == "store"

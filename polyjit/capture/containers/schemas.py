@@ -49,6 +49,10 @@ class Schema:
         return self if self._parent is self else self._parent.root
 
     @property
+    def is_of_objects(self) -> bool:
+        return self.kind._POOL is not None
+
+    @property
     def sites(self) -> list[Hashable]:
         return self.root._sites
 
@@ -236,7 +240,7 @@ def _type_of(value: Value, owner: Schema) -> ItemType:
         current().promote(value)
     parts = deferred.unpack(value)
     if isinstance(value, Instance):
-        if owner.attributes is not None or not all(map(_may_be_copied, value._fields.values())):
+        if owner.is_of_objects or not all(map(_may_be_copied, value._fields.values())):
             value._prefer_pool()
         keep_as_it_is(value)
     elif parts is None or not _cannot_change(parts[0]):
@@ -329,7 +333,7 @@ def _unify(a: Schema, b: Schema) -> None:
 def _depth(kind: ItemType, limit: int) -> int:
     """How many containers lie inside each other in an item, short of any object and of just past the limit."""
     if isinstance(kind, Reference):
-        inner = kind.schema.root._types.values() if limit and kind.schema.root.attributes is None else ()
+        inner = kind.schema.root._types.values() if limit and not kind.schema.root.is_of_objects else ()
         return 1 + max((_depth(part, limit - 1) for part in inner), default=0)
     parts = kind.items if isinstance(kind, Record) else kind.options if isinstance(kind, Choice) else ()
     return max((_depth(part, limit) for part in parts), default=0)

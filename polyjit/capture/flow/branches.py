@@ -13,7 +13,7 @@ from polyjit.capture.flow.merging import Ending, Merger
 from polyjit.capture.flow.slots import Changed, Slots, unchanged
 from polyjit.capture.state import FLAGS, LEAVING, NOTHING, RESULT, RETURNED, RUNNING, VALUE, Frame, Raised
 from polyjit.capture.values.admitter import admission
-from polyjit.capture.values.foreign import NoAttribute
+from polyjit.capture.values.foreign import AttributeOfNone, NoAttribute
 from polyjit.capture.values.protocol import Value
 from polyjit.errors import Unsupported
 from polyjit.ir.dtypes import BOOL
@@ -83,6 +83,8 @@ def _with_its_check(body: Body) -> Value:
     try:
         return body()
     except ERRORS_OF_A_PATH as error:
+        raise _checked(error) from None
+    except AttributeOfNone as error:
         raise _checked(error) from None
 
 

@@ -29,6 +29,7 @@ from polyjit.ops.core.scalars import int_size, python_int
 from polyjit.ops.core.tracer import Storage, facts, tracer
 
 MAX_OPTIONS = 8  # types of one argument or result
+MAX_NESTING = 4  # of containers that are passed item by item. Each array in them may take an attempt of its own
 
 Path = tuple[Hashable, ...]  # the function, the direction, a name, and then keys of the containers inside
 
@@ -220,6 +221,9 @@ class Port:
             self._note_copy(None, value._token.storage)
         if lineage.is_never_copied(value) or (parts := deferred.unpack(value)) is None:
             return value
+        if len(path) - len(self._path) > MAX_NESTING:
+            current().prefer_promoted(value)
+            raise Unsupported("a recursive function passes objects that are nested too deeply; keep a tree in arrays")
         keep_as_it_is(value)
         self._plain.append(value)
         form, items = parts

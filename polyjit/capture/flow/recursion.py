@@ -64,7 +64,8 @@ def call(definition: ast.AST, home: Frame, arguments: Arguments, run: Callable[[
     outer = [other for other in state.activations if other.definition is definition and _is_one(other.home, home)]
     if outer and outer[-1].function:
         return outer[-1].function.invoke(arguments)
-    may_stay = definition not in choices.unrolled and not tracer().world.taped
+    is_initialiser = getattr(definition, "name", None) == "__init__"  # the construction around it recurs instead
+    may_stay = definition not in choices.unrolled and not tracer().world.taped and not is_initialiser
     is_peeled = not outer and _first_call(definition) in choices.conservative
     if may_stay and (definition, "<function>") in choices.conservative and not is_peeled:
         activation.function = _Function(activation, run)
@@ -80,6 +81,10 @@ def call(definition: ast.AST, home: Frame, arguments: Arguments, run: Callable[[
         raise
     finally:
         state.activations.pop()
+
+
+def stop_inlining(definition: ast.AST) -> None:
+    current().choices.backtrack([(definition, "<function>")])
 
 
 def when_a_call_may_write(storage: Storage, action: Callable[[], None]) -> None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import abc
+import ast
 import dataclasses
 import inspect
 import types
+from functools import lru_cache
 from typing import Any
 
 from polyjit.capture.containers import objects
+from polyjit.capture.flow import recursion
 from polyjit.capture.state import current
 from polyjit.capture.syntax import library
 from polyjit.capture.values.admitter import admission
@@ -35,7 +38,30 @@ def construct(kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> 
     is_plain = not any(classes.overrides(kind, name) for name in ("__getattribute__", "__new__", "__del__"))
     if not is_plain or type(kind) not in (type, abc.ABCMeta) or inspect.isabstract(kind):
         raise Unsupported(f"an object of the class `{kind.__name__}` is created; create it outside, and pass it in")
-    instance, found = Instance(kind, {}), classes.find(kind, "__init__")
+    pool = objects.made_in_pool(kind)
+
+    def make(given: dict[str, Value]) -> Value:
+        positional, named = tuple(given[str(k)] for k in range(len(args))), {name: given[name] for name in kwargs}
+        if pool:
+            return pool.make(lambda made: _initialise(made, positional, named))
+        _initialise(instance := Instance(kind, {}), positional, named)
+        return instance
+
+    # Where an initialiser makes more of its class, what recurs is the whole of this, and not `__init__` alone.
+    arguments = {str(k): arg for k, arg in enumerate(args)} | kwargs
+    definition = _as_definition(kind, tuple(arguments))
+    if pool and pool.unfinished:
+        recursion.stop_inlining(definition)
+    return recursion.call(definition, current().frames[0], arguments, make)
+
+
+@lru_cache(maxsize=256)
+def _as_definition(kind: Any, parameters: tuple[str, ...]) -> ast.AST:
+    return ast.Pass()
+
+
+def _initialise(instance: Object, args: tuple[Value, ...], kwargs: dict[str, Value]) -> None:
+    kind, found = instance._type, admission().classes.find(instance._type, "__init__")
     initialiser = found and found.value
     if dataclasses.is_dataclass(kind) and is_generated(initialiser):
         _fill_dataclass(instance, initialiser, args, kwargs)
@@ -43,11 +69,10 @@ def construct(kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> 
         instance._special("__init__", *args, **kwargs)
     elif args or kwargs:
         raise TypeError(f"{kind.__name__}() takes no arguments")
-    return objects.settled(instance)
 
 
 def _fill_dataclass(
-    instance: Instance, initialiser: types.FunctionType, args: tuple[Value, ...], kwargs: dict[str, Value]
+    instance: Object, initialiser: types.FunctionType, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> None:
     kind: Any = instance._type
     root = admission().root(kind, kind.__name__)

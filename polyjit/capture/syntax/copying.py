@@ -5,17 +5,18 @@ from __future__ import annotations
 import copy
 import enum
 import types
+from functools import partial
 from typing import TypeGuard
 
-from polyjit.capture.containers.base import Collection
-from polyjit.capture.containers.objects import PooledObject, settled
+from polyjit.capture.containers.base import Collection, on_each_path
+from polyjit.capture.containers.objects import PooledObject, made_in_pool
 from polyjit.capture.flow.deferred import Callee, transform
 from polyjit.capture.flow.heap import aliases
 from polyjit.capture.syntax import construction, library
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import HEAP_TYPE
 from polyjit.capture.values.containers import take_apart
-from polyjit.capture.values.foreign import Foreign
+from polyjit.capture.values.foreign import Foreign, Object
 from polyjit.capture.values.instances import Instance
 from polyjit.capture.values.protocol import Value, as_function
 from polyjit.errors import Unsupported
@@ -43,13 +44,22 @@ class _Copier:
         if isinstance(value, PooledObject) and self._made:
             raise Unsupported("a deep copy reaches objects that data picks; copy each of them by itself")
         if key not in self._made and _is_plain_object(value):
-            self._made[key] = value, (made := Instance(value._type, {}))  # first, as it may hold itself
-            held = value._attributes if isinstance(value, PooledObject) else construction.attributes(value)
-            made._fields.update({str(name): transform(item, self._inner) for name, item in held.items()})
-            settled(made)
+            self._object(key, value)
         elif key not in self._made:
             self._made[key] = value, primitives.copy(value) if isinstance(value, Array) else self._container(value)
         return self._made[key][1]
+
+    def _object(self, key: int, value: Instance | Foreign | PooledObject) -> None:
+        def initialise(made: Object) -> None:
+            self._made[key] = value, made  # first, as it may hold itself
+            held = value._attributes if isinstance(value, PooledObject) else construction.attributes(value)
+            for name, item in held.items():
+                on_each_path(transform(item, self._inner), partial(made._store, str(name)))
+
+        if pool := made_in_pool(value._type):
+            pool.make(initialise)
+        else:
+            initialise(Instance(value._type, {}))
 
     def _container(self, value: Value) -> Value:
         parts = take_apart(value)

@@ -18,7 +18,16 @@ from polyjit.capture.values import overlays, sequences
 from polyjit.capture.values.admitter import admission
 from polyjit.capture.values.classes import additions
 from polyjit.capture.values.containers import Sealed, SealedDict
-from polyjit.capture.values.foreign import MISSING, Foreign, NoAttribute, Object, Super, bound, class_of
+from polyjit.capture.values.foreign import (
+    MISSING,
+    AttributeOfNone,
+    Foreign,
+    NoAttribute,
+    Object,
+    Super,
+    bound,
+    class_of,
+)
 from polyjit.capture.values.limited import Limited
 from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.capture.values.records import Records
@@ -121,7 +130,8 @@ def attribute(value: Value, name: str) -> Value:
     elif not _is_plain(value, name):
         raise Unsupported(f"the attribute `{name}` is not supported")
     elif isinstance(value, _DATA) and not hasattr(type_of(value), name):
-        raise NoAttribute(f"a `{type_of(value).__name__}` has no attribute `{name}`")
+        error = AttributeOfNone if value is None else NoAttribute
+        raise error(f"a `{type_of(value).__name__}` has no attribute `{name}`")
     return getattr(value, name)
 
 

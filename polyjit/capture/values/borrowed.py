@@ -7,6 +7,7 @@ honours the overrides below in every operation, and each asks the heap.
 from __future__ import annotations
 
 import collections
+import itertools
 import operator
 from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, MutableMapping, Sequence, ValuesView
 from typing import Any, Literal, Self, SupportsIndex
@@ -60,7 +61,8 @@ class BorrowedList(Borrowed, list[Value]):
         return _Position(self)
 
     def __reversed__(self) -> Iterator[Value]:
-        return map(self.__getitem__, reversed(range(len(self))))
+        positions = itertools.takewhile(lambda k: k < len(self), reversed(range(len(self))))  # it may shrink
+        return map(self.__getitem__, positions)
 
     def __setitem__(self, key: SupportsIndex | slice, value: Value) -> None:
         if isinstance(key, slice) or self._is_rearranged:

@@ -40,6 +40,10 @@ class NoAttribute(AttributeError):
     """The real value lacks it. Any other `AttributeError` may come from code that does not know our stand-ins."""
 
 
+class AttributeOfNone(NoAttribute):
+    """Usual on a path that is never taken, such as the one after a test for the end of a chain."""
+
+
 class Refused(Borrowed, Convertible):
     """A value that we cannot work with. It may be passed along, or ignored."""
 

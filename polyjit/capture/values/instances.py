@@ -26,7 +26,7 @@ class Instance(Object, Record):
         vars(self).update(_type=kind, _label=kind.__name__, _fields=fields, _sealed=sealed)
         vars(self)["_is_made_once"] = len(tracer().scopes) == 1 and not sealed
         if kind is not types.SimpleNamespace:
-            current().containers[id(self)] = self, site_of(kind)
+            current().containers |= {id(part): (part, site_of(kind)) for part in (self, fields)}
 
     def _prefer_pool(self) -> None:
         """Start again with the objects of its class in a pool, where each has an identity, unless that has failed."""

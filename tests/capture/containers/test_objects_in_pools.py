@@ -173,6 +173,39 @@ def test_agents_refer_to_their_model():
     assert run.cache_info().variants == 1 and town.contacts == plain.contacts
 
 
+class Branch:
+    def __init__(self, parent, k, depth):
+        self.parent, self.level = parent, parent.level + 1 if parent else 0
+        self.shoots = []
+        for _ in range(k[depth] % 3 if depth < 3 else 0):
+            self.shoots.append(Branch(self, k, depth + 1))
+
+    def weight(self):
+        return self.level + sum(shoot.weight() + (shoot.parent is self) for shoot in self.shoots)
+
+
+def test_an_initialiser_hands_its_object_on():
+    same(lambda k: Branch(None, k, 0).weight(), (np.array([2, 1, 2, 0]),), (np.array([1, 2, 2, 0]),), calls=1)
+
+
+class Partial:
+    def __init__(self, v):
+        if v > 9:
+            self.large = v
+        self.count = 0
+
+
+def test_an_attribute_that_only_some_have_is_refused():
+    def f(k):
+        items = [Partial(v) for v in k]
+        for v in k:
+            items[v].count += 1
+        return [hasattr(item, "large") for item in items]
+
+    with pytest.raises(polyjit.CompileError, match="same attributes"):
+        polyjit.jit(f, strict=True)(keys(40))
+
+
 def test_a_list_of_attributes_may_be_dead_before_they_change():
     def flock(k):
         ants = [Ant(v, np.full(2, v * 1.0)) for v in k]
@@ -239,6 +272,45 @@ def reads_a_friend(ants, k):
 def reads_what_only_new_ones_show(ants, k):
     ants.append(Ant(0.5))
     return [ants[v].friend is None for v in k]
+
+
+class Halves:
+    def __init__(self, points, depth=0):
+        self.axis = depth % 2
+        points, middle = points[np.argsort(points[:, self.axis], kind="stable")], len(points) // 2
+        self.point = points[middle].copy()
+        self.left = Halves(points[:middle], depth + 1) if middle else None
+        self.right = Halves(points[middle + 1 :], depth + 1) if middle + 1 < len(points) else None
+
+
+def nearest(node, query, best):
+    if node is None:
+        return best
+    best, gap = min(best, ((node.point - query) ** 2).sum()), query[node.axis] - node.point[node.axis]
+    near, far = (node.left, node.right) if gap < 0 else (node.right, node.left)
+    best = nearest(near, query, best)
+    return nearest(far, query, best) if gap * gap < best else best
+
+
+def test_a_tree_that_its_initialiser_builds():
+    def f(points):
+        root = Halves(points)
+        return [nearest(root, point + 0.25, np.inf) for point in points]
+
+    jitted = polyjit.jit(f, strict=True)
+    for n in (40, 23):
+        assert_same(jitted(sample((n, 2))), f(sample((n, 2))))
+
+
+def test_a_list_may_shrink_under_its_reverse_iterator():
+    def f(items):
+        total = 0
+        for item in reversed(items):
+            total += item
+            items.clear()
+        return total
+
+    assert polyjit.jit(f, strict=True)([1, 2, 3]) == f([1, 2, 3])
 
 
 def returns_a_chain(ants, k):
