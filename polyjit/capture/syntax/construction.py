@@ -44,7 +44,8 @@ def construct(kind: type, args: tuple[Value, ...], kwargs: dict[str, Value]) -> 
         positional, named = tuple(given[str(k)] for k in range(len(args))), {name: given[name] for name in kwargs}
         if pool:
             return pool.make(lambda made: _initialise(made, positional, named))
-        _initialise(instance := Instance(kind, {}), positional, named)
+        with (instance := Instance(kind, {}))._initialising():
+            _initialise(instance, positional, named)
         return instance
 
     # Where an initialiser makes more of its class, what recurs is the whole of this, and not `__init__` alone.

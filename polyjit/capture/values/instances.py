@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -26,7 +27,14 @@ class Instance(Object, Record):
         vars(self).update(_type=kind, _label=kind.__name__, _fields=fields, _sealed=sealed)
         vars(self)["_is_made_once"] = len(tracer().scopes) == 1 and not sealed
         if kind is not types.SimpleNamespace:
-            current().containers |= {id(part): (part, site_of(kind)) for part in (self, fields)}
+            current().containers[id(self)] = self, site_of(kind)
+
+    @contextmanager
+    def _initialising(self) -> Iterator[None]:
+        """An attribute that a branch of `__init__` adds needs a pool. One that a later loop adds has it peeled."""
+        current().containers[id(self._fields)] = self._fields, site_of(self._type)
+        yield
+        del current().containers[id(self._fields)]
 
     def _prefer_pool(self) -> None:
         """Start again with the objects of its class in a pool, where each has an identity, unless that has failed."""
