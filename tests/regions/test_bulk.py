@@ -3,8 +3,10 @@
 import itertools
 
 import numpy as np
+import pytest
 
 from polyjit import capture
+from polyjit.capture.containers.objects import ObjectPool
 from polyjit.capture.syntax import loops
 from polyjit.ir.graph import walk
 from tests.compare import check
@@ -45,7 +47,9 @@ def test_a_short_loop_around_a_bulky_loop_stays_a_loop(monkeypatch):
     assert count_loops() == 2
 
 
-def test_a_loop_in_which_an_object_gets_its_attributes_stays_a_loop():
+def test_a_loop_in_which_an_object_gets_its_attributes_stays_a_loop(monkeypatch):
+    monkeypatch.setattr(ObjectPool, "make", lambda *_: pytest.fail("it needs no pool"))
+
     class Layer:
         def forward(self, x):
             self.input = x

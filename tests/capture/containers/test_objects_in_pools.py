@@ -4,14 +4,12 @@ import copy
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass
-from unittest import mock
 
 import numpy as np
 import pytest
 from compare import assert_same, sample
 
 import polyjit
-from polyjit.capture.containers.objects import ObjectPool
 from tests.object_state import Box, same
 from tests.random_programs.creatures import Ant, Queen
 from tests.random_programs.miniature import unoptimised_c
@@ -332,20 +330,3 @@ def test_refusals(f):
         ant.friend = friend
     with pytest.raises(polyjit.CompileError, match="data picks among objects"):
         polyjit.jit(f, strict=True)(ants, keys(40))
-
-
-def test_an_object_that_gains_an_attribute_in_a_loop_needs_no_pool():
-    class Layer:
-        def forward(self, x):
-            self.x = x
-            return x * 0.5
-
-    def f(x, n):
-        layer = Layer()
-        for _ in range(n):
-            x = layer.forward(x) + layer.x
-        return x
-
-    jitted = polyjit.jit(f, strict=True)
-    with mock.patch.object(ObjectPool, "make", side_effect=AssertionError):
-        assert_same(jitted(sample(9), 100), f(sample(9), 100))
