@@ -12,8 +12,10 @@ import numpy as np
 
 from polyjit.capture.admission import Admission
 from polyjit.capture.flow import branches, write_back
+from polyjit.capture.flow.provenance import Provenance
 from polyjit.capture.state import IDENTITY, Choices, Effort, OverBudget, Raised, Restart, State, capturing
 from polyjit.capture.syntax import library
+from polyjit.capture.values import reruns
 from polyjit.capture.values.admitter import admitting
 from polyjit.capture.values.arrays import Arrays
 from polyjit.capture.values.protocol import StandIn, Value
@@ -49,6 +51,13 @@ class Refusal:
 
     error: Unsupported
     steps: tuple[Guard | Define, ...]
+
+
+class _History:
+    can_rerun = staticmethod(reruns.can_rerun)
+
+    def is_never_negative(self, node: Node) -> bool:
+        return Provenance().is_never_negative(node)
 
 
 def capture(
@@ -162,6 +171,7 @@ def _attempt(
     admit, arrays = admitter.admit, admitter.arrays
     admitter.start()
     tracer.unwinder = write_back.Unwinder(admitter.heap)
+    tracer.history = _History()
     callee = admit(function, Constant(function, "the function"))
 
     positional, named = Source("args", label="the arguments"), Source("kwargs", label="the keyword arguments")

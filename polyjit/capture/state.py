@@ -172,6 +172,7 @@ class State:
     containers: dict[int, tuple[object, Hashable]] = field(default_factory=dict)
     buffered: set[Hashable] = field(default_factory=set)  # the sites of those in buffers; backtracked to last
     notes: dict[Hashable, Any] = field(default_factory=dict)  # what this attempt has relied on of the schemas
+    elements: set[Node] = field(default_factory=set)  # read from arrays as scalars, for which NumPy makes new objects
     branches: int = 0  # how many on data have been captured
     iterations: int = 0  # how many have been unrolled
     forks: int = 0  # how many of those only choose the form of one operation

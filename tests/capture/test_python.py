@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import math
 import operator
 import types
 from typing import NamedTuple
@@ -376,3 +377,27 @@ def test_the_fields_of_an_object_are_passed_by_name():
     calls = [(X, Linear(Y, b), Box(X, Y), collections.defaultdict(list, w=X, b=b)) for b in (1.0, 2.0)]
     assert check(f, *calls, opt=1).cache_info().variants == 1
     check(lambda x, seen: seen["new"], (X, collections.defaultdict(list)), opt=0)
+
+
+def test_a_negative_float_to_a_fractional_power_after_an_update():
+    def f(x, out):
+        total = 0.0
+        for i in range(len(x)):
+            out[i] += 1
+            total += float(x[i]) ** 0.3
+        return total, math.exp(float(x[0]) ** 1.5)
+
+    cases = (np.ones(40), np.append(np.ones(39), -2), -np.ones(40))
+    check(f, *((x, np.zeros(40)) for x in cases), opt=0, rtol=1e-14)
+
+
+def test_a_power_of_a_sum_of_squares_stays_real():
+    def f(x, out, softening):
+        total = 0.0
+        for v in x:
+            total += float(v) * float(v)
+        out += (total + softening) ** -1.5
+        return (total + softening) ** 0.25
+
+    jitted = check(f, (np.ones(40), np.zeros(40), 0.5), opt=0, rtol=1e-14)
+    assert "complex" not in jitted.inspect(np.ones(40), np.zeros(40), 0.5).graph

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from polyjit.capture.containers import distinct
 from polyjit.capture.containers.columns import Column, Row
 from polyjit.capture.containers.lists import List
-from polyjit.capture.containers.ordering import as_array, as_count, both, is_nan, named, precedes
+from polyjit.capture.containers.ordering import as_array, as_count, both, named, precedes
 from polyjit.capture.containers.pools import Span
 from polyjit.capture.values.protocol import Value
-from polyjit.capture.values.reruns import rerun_or_raise
 from polyjit.ir import sizes
 from polyjit.ir.sizes import ONE, ZERO, Size, size
 from polyjit.ops.core import control, layout, mixed
@@ -25,14 +25,8 @@ class _Heap:
     def less(self, a: Row, b: Row) -> Flag:
         return precedes(self._column.decode(a), self._column.decode(b), has_nan=False)
 
-    def admit(self, row: Row) -> None:
-        """Python compares the fields of tuples by identity first, which shows in a NaN."""
-        if not mixed.is_number(item := self._column.decode(row)):
-            rerun_or_raise(is_nan(item), "a tuple on a heap holds a NaN")
-
     def rise(self, row: Row, start: Size, root: Size = ZERO) -> None:
         """Put a row at a position, or as far above it as it belongs."""
-        self.admit(row)
         span, hole = self._span, Counter("hole", start)
 
         def parent() -> Size:
@@ -64,10 +58,12 @@ class _Heap:
 
 
 def _heap(items: List) -> _Heap:
+    items._schema.require(distinct.DISTINCT)
     return _Heap(items._rearranging(), items._column("items"))
 
 
 def push(items: List, value: Value) -> None:
+    items._schema.require(distinct.DISTINCT)
     items._push(value)
     last = items._length - 1
     _heap(items).rise(items._rows.read(last), last)
@@ -79,6 +75,7 @@ def pop(items: List) -> Value:
     span.grow(-ONE)
     with control.when(control.is_positive(span.length)):
         _heap(items).sink(last, ZERO)
+    distinct.note_removal(items._pool, top)
     return top
 
 

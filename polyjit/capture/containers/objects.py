@@ -18,7 +18,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, ClassVar, NoReturn
 
-from polyjit.capture.containers import schemas
+from polyjit.capture.containers import distinct, schemas
 from polyjit.capture.containers.base import Container, on_each_path
 from polyjit.capture.containers.columns import Reader, read_row, write_row
 from polyjit.capture.containers.pools import CHANGED, Pool, Pooled, column_output, shared_pool
@@ -114,6 +114,7 @@ class ObjectPool(Pool):
         column = self.part(name)
         assert column
         row = column.encode(value)
+        distinct.admit_attribute(self, name, value)
         for buffer in column.buffers * is_first:
             buffers.reserve(buffer, handle + 1)
         write_row(column.buffers, handle, row)

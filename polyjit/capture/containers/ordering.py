@@ -7,7 +7,6 @@ show, it stops and leaves the call to Python.
 from __future__ import annotations
 
 import collections
-import dataclasses
 import enum
 import operator
 from collections.abc import Callable
@@ -17,17 +16,17 @@ from typing import TypeGuard
 from polyjit.capture.containers import schemas
 from polyjit.capture.containers.base import Collection
 from polyjit.capture.containers.columns import Column
+from polyjit.capture.containers.distinct import DISTINCT
+from polyjit.capture.containers.fields import compared_names, fields_of, has_generated, has_generated_order
 from polyjit.capture.containers.objects import PooledObject
 from polyjit.capture.containers.pools import Span
-from polyjit.capture.flow import deferred
+from polyjit.capture.flow import deferred, identities, kinds
 from polyjit.capture.flow.deferred import Split
 from polyjit.capture.state import current
-from polyjit.capture.values.admitter import admission
-from polyjit.capture.values.classes import is_generated
 from polyjit.capture.values.foreign import Object
 from polyjit.capture.values.instances import Instance
 from polyjit.capture.values.protocol import Value
-from polyjit.capture.values.reruns import rerun_or_raise, rerun_or_refuse
+from polyjit.capture.values.reruns import can_rerun, rerun_or_refuse
 from polyjit.capture.values.strings import Snippet
 from polyjit.errors import Unsupported
 from polyjit.ir import sizes
@@ -44,6 +43,7 @@ Comparison = Callable[..., object]  # such as `operator.lt`
 
 MAX_RECENT = 200  # nodes that are searched for the uses of a number
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "exp", "log")
+_TIE = "two tuples may tie in their numbers, and their other items are compared"
 
 
 def flag(outcome: object) -> Flag:
@@ -85,24 +85,24 @@ def is_nan(value: Value) -> Flag:
     return found
 
 
-def _fields(value: Value) -> list[Value] | None:
-    """Those of a tuple, or of an object that compares as the tuple of them."""
-    if isinstance(value, Instance | PooledObject) and _has_generated_order(value._type):
-        return [value.__getattr__(field.name) for field in dataclasses.fields(value._type) if field.compare]
-    parts = deferred.unpack(value)
-    return parts[1] if parts and issubclass(parts[0].kind, tuple) else None
+def _fields(value: Value, *, has_nan: bool = True) -> list[Value] | None:
+    if isinstance(value, PooledObject):
+        return _attributes(value, has_nan=has_nan) if has_generated_order(value._type) else None
+    return fields_of(value)
 
 
-def _has_generated_order(kind: type) -> bool:
-    """Whether all its comparisons are those that `@dataclass(order=True)` has written for this very class."""
-    members = [admission().classes.find(kind, f"__{name}__") for name in ("eq", "lt", "le", "gt", "ge")]
-    return all(member and member.owner is kind and is_generated(member.value) for member in members)
+def _attributes(value: PooledObject, *, has_nan: bool) -> list[Value]:
+    """Those that a dataclass compares. They may change after the object was stored, so its pool has to watch them."""
+    names = compared_names(value._type)
+    for name in () if has_nan else names:
+        value._schema.require((DISTINCT, name))
+    return list(map(value.__getattr__, names))
 
 
-def _paired_fields(a: Value, b: Value) -> tuple[list[Value], list[Value]] | None:
+def _paired_fields(a: Value, b: Value, *, has_nan: bool) -> tuple[list[Value], list[Value]] | None:
     """None unless they compare field by field. An object does so only with one of its own class."""
     classes = {value._type if isinstance(value, Object) else tuple for value in (a, b)}
-    first, second = _fields(a), _fields(b)
+    first, second = (_fields(value, has_nan=has_nan) for value in (a, b))
     return None if first is None or second is None or len(classes) > 1 else (first, second)
 
 
@@ -112,7 +112,7 @@ def _is_list(value: Value) -> TypeGuard[Collection]:
 
 def _may_be_invalid(*values: Value) -> bool:
     """Whether the fields of one would be read through a handle, on a path that may not be taken."""
-    has_fields = (isinstance(value, PooledObject) and _has_generated_order(value._type) for value in values)
+    has_fields = (isinstance(value, PooledObject) and has_generated_order(value._type) for value in values)
     return tracer().predicate is not None and any(has_fields)
 
 
@@ -201,7 +201,7 @@ def _nodes(number: mixed.Number) -> list[Node]:
 
 
 def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
-    """`a is b or a == b`. Without `has_nan`, the caller has made sure that one of them holds no NaN."""
+    """`a is b or a == b`. Without `has_nan`, the caller has made sure that no one NaN is in both."""
     if isinstance(a, Split) or isinstance(b, Split):
         return _on_each_path(partial(equal, has_nan=has_nan), a, b)
     if _may_be_invalid(a, b):
@@ -213,12 +213,12 @@ def equal(a: Value, b: Value, *, has_nan: bool = True) -> Flag:
         return flag(a == b)
     if _is_list(a) and _is_list(b) and a._type is b._type:
         return _if_valid(partial(_compare_lists, a, b, operator.eq))
-    if both_fields := _paired_fields(a, b):
+    if both_fields := _paired_fields(a, b, has_nan=has_nan):
         first, second = both_fields
         same: Flag = len(first) == len(second)
         for pair in zip(first, second, strict=False):
             same = same is not False and both(same, equal(*pair, has_nan=has_nan))
-        return same
+        return either(flag(a._is(b)), same) if isinstance(a, PooledObject) else same
     if isinstance(a, PooledObject) and not a._has_special("__eq__") and not _has_own_equality(b):
         return flag(a._is(b))
     if isinstance(b, PooledObject) and not isinstance(a, PooledObject):
@@ -246,7 +246,7 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
         return flag(compare(a, b))
     if _is_list(a) and _is_list(b) and a._type is b._type:
         return _if_valid(partial(_compare_lists, a, b, compare))
-    if (both_fields := _paired_fields(a, b)) is None:
+    if (both_fields := _paired_fields(a, b, has_nan=has_nan)) is None:
         if not (_is_comparable(a) and _is_comparable(b)):
             raise Unsupported("only numbers, strings, tuples and lists can be ordered where data decides")
         if a is None or b is None or not any(map(_may_order_others, (a, b))):
@@ -260,8 +260,13 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
     result: Flag = False
     for k, pair in enumerate(pairs):
         if k and not (all(map(_is_comparable, pair)) or all(map(_is_list, pair))):
-            rerun_or_raise(tied, "two tuples tie in their numbers, and their other items are compared")
-            return result
+            if tied is False or can_rerun():
+                rerun_or_refuse(tied, _TIE)
+                return result
+            with mixed.only_where(tied):
+                same, decides = _tie_break(*pair, compare)
+            result, tied = either(result, both(tied, decides)), both(tied, same)
+            continue
         with mixed.only_where(tied):
             same = equal(*pair, has_nan=has_nan)
         is_strict = compare in (operator.lt, operator.gt) and all(map(mixed.is_number, pair))  # so not where equal
@@ -269,6 +274,51 @@ def precedes(a: Value, b: Value, compare: Comparison = operator.lt, *, has_nan: 
             result = either(result, both(decides, precedes(pair[0], pair[1], compare, has_nan=has_nan)))
         tied = both(tied, same)
     return either(result, both(tied, flag(compare(len(first), len(second)))))
+
+
+def _tie_break(a: Value, b: Value, compare: Comparison) -> tuple[Flag, Flag]:
+    """Whether two fields that are arrays or objects are equal, and else whether they are in order. Mostly it raises."""
+    if isinstance(a, Split) or isinstance(b, Split):
+        same = _on_each_path(lambda x, y: _tie_break(x, y, compare)[0], a, b)
+        return same, _on_each_path(lambda x, y: _tie_break(x, y, compare)[1], a, b)
+    if _is_comparable(a) and _is_comparable(b):
+        same = equal(a, b)
+        with mixed.only_where(opposite(same)):
+            return same, both(opposite(same), precedes(a, b, compare))
+    if kinds.is_array(a) and kinds.is_array(b):
+        return _break_by_arrays(a, b, compare)
+    current().prefer_promoted(*(side for side in (a, b) if isinstance(side, Instance)))
+    objects = [side for side in (a, b) if isinstance(side, PooledObject)]
+    has_order = any(side._has_special(f"__{name}__") for side in objects for name in ("lt", "le", "gt", "ge"))
+    if has_order or not all(isinstance(side, PooledObject) or side is None for side in (a, b)):
+        rerun_or_refuse(True, _TIE)
+    same = flag(objects[0]._is(b if objects[0] is a else a))
+    if any(side._has_special("__eq__") for side in objects):
+        if not all(has_generated(side._type, "eq") for side in objects):
+            rerun_or_refuse(True, _TIE)
+        if len(objects) == 2 and objects[0]._type is objects[1]._type:
+            same = either(same, _if_valid(partial(_have_equal_attributes, *objects)))
+    scalars.require(as_array(same), TypeError, "two tuples tie, up to objects that cannot be ordered")
+    return True, False
+
+
+def _have_equal_attributes(a: PooledObject, b: PooledObject) -> Flag:
+    return equal(tuple(_attributes(a, has_nan=False)), tuple(_attributes(b, has_nan=False)), has_nan=False)
+
+
+def _break_by_arrays(a: Array, b: Array, compare: Comparison) -> tuple[Flag, Flag]:
+    current().choices.backtrack([identities.NUMBERED])
+    if (numbering := identities.identities()) is None:
+        raise Unsupported(f"{_TIE}, which are views of arrays; store a `.copy()` of each")
+    is_one = numbering.number(a) == numbering.number(b)
+    counts = [scalars.python_int(sizes.product(side.sizes)) for side in (a, b)]
+    are_single = both(*(flag(count == 1) for count in counts))
+    message = "two tuples tie, up to arrays whose comparison has no one truth value"
+    scalars.require(as_array(either(is_one, are_single)), ValueError, message)
+    if are_single is False:
+        return True, False
+    x, y = a.sum(), b.sum()  # their only elements
+    return either(is_one, flag(x == y)), both(opposite(is_one), both(flag(x != y), flag(compare(x, y))))
 
 
 def ordered(a: Value, b: Value, compare: Comparison) -> Value:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable
-from functools import partialmethod
+from functools import partial, partialmethod
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from polyjit.capture.containers import in_python, joins, ordering
+from polyjit.capture.containers import distinct, in_python, joins, ordering
 from polyjit.capture.containers.array_columns import Arrays
 from polyjit.capture.containers.base import Collection, Container, on_each_path
-from polyjit.capture.containers.columns import Column, Numbers
+from polyjit.capture.containers.columns import Column, Numbers, Row
 from polyjit.capture.containers.pools import Span
+from polyjit.capture.containers.schemas import Schema
 from polyjit.capture.flow import branches, conditions
 from polyjit.capture.flow.conditions import Truth
 from polyjit.capture.flow.rolling import Course
@@ -63,6 +64,11 @@ class Sequence(Container):
         """Its rows, for any change but an `append`."""
         self._schema.require(SHRINKS)
         return self._changing("items")
+
+    def _encoded(self, part: str, value: Value) -> Row:
+        row = super()._encoded(part, value)
+        distinct.admit(self._pool, value)
+        return row
 
     def _at(self, position: Size) -> Value:
         column = self._pool.part("items")
@@ -130,8 +136,11 @@ class Sequence(Container):
         self.extend(items)
         return self
 
-    def _append_each(self, count: Size, item: Callable[[Size], Value]) -> None:
-        """Append `item(k)`, which may be deferred, for each `k` below a count that is not negative."""
+    def _append_each(self, count: Size, item: Callable[[Size], Value], source: Schema | None = None) -> None:
+        """Append `item(k)`, which may be deferred, for each `k` below a count that is not negative.
+
+        `source` is the schema of the list that they come from, each of them once.
+        """
         if count == 0:
             return
         with tracer().inside(Scope()):  # only to learn the type
@@ -139,13 +148,22 @@ class Sequence(Container):
         column, span = self._column("items"), self._changing("items")
         length = span.resizing()
         span.reserve(length + count)
+        is_copy = length == 0 and source is not None and not isinstance(column, Numbers)
+        if is_copy and source and self._schema.has(distinct.DISTINCT):
+            source.require(distinct.DISTINCT)
+
+        def write(position: Size, value: Value) -> None:
+            span.write(position, column.encode(value))
+            if not is_copy:
+                distinct.admit(self._pool, value)
+
         with control.loop(count) as k:
-            on_each_path(item(k), lambda value: span.write(length + k, column.encode(value)))
+            on_each_path(item(k), partial(write, length + k))
         span.grow(count)
 
     def _append_part(self, other: Sequence, position: Size, count: Size) -> None:
         """Append the items of another at a position that is a function of the first axis."""
-        self._append_each(count, lambda k: other._at(position.substitute({AXES[0]: k})))
+        self._append_each(count, lambda k: other._at(position.substitute({AXES[0]: k})), other._schema)
 
     def _append_vector(self, vector: Array, kind: ScalarType) -> None:
         numbers = primitives.cast(vector, kind.dtype)
@@ -160,6 +178,9 @@ class Sequence(Container):
         span, times = self._changing("items"), layout.larger(times, ZERO)
         length = span.resizing()
         span.reserve(length * times)
+        if not isinstance(column, Numbers) and self._schema.has(distinct.DISTINCT):
+            with control.loop(length) as k:
+                distinct.admit(self._pool, self._at(k))
         if length == 1:
             row = span.read(ZERO)
             for buffer, element in zip(span.memory, row, strict=True):

@@ -6,27 +6,33 @@ which differs between versions, so Python does that sort.
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from polyjit.capture.containers.columns import Column, Numbers, read_row, write_row
+from polyjit.capture.containers.columns import Choices, Column, Constants, Numbers, Records, read_row, write_row
+from polyjit.capture.containers.distinct import DISTINCT
 from polyjit.capture.containers.ordering import as_array, as_count, both, either, is_nan, named, precedes
 from polyjit.capture.containers.pools import Span
-from polyjit.capture.values.reruns import can_rerun, rerun_or_raise, rerun_or_refuse
+from polyjit.capture.flow import computed
+from polyjit.capture.values.reruns import can_rerun, rerun_or_refuse
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import INT64
+from polyjit.ir.interface import Source
 from polyjit.ir.origin import Kept, Routine
 from polyjit.ir.sizes import ONE, ZERO, Size, size
 from polyjit.ops.core import control, effects, mixed, number_types, primitives
 from polyjit.ops.core.array import Array, from_node
 from polyjit.ops.core.control import Counter
-from polyjit.ops.core.number_types import NumberType
+from polyjit.ops.core.facts import Facts
 from polyjit.ops.core.registry import xp
 from polyjit.ops.python.number_lists import real_numbers
+
+Reader = Callable[[Sequence[np.ndarray]], list[Any]]  # gives the real keys, from their leaves
 
 _HAS_NAN = "items with a NaN among them are sorted"
 
@@ -39,16 +45,16 @@ def sort(keys: Span, column: Column, items: Span | None, *, reverse: bool) -> No
     with control.loop(length) as k:
         found = is_nan(column.decode(keys.read(k)))
         primitives.scatter(has_nan, (), as_array(found), (), "bitwise_or")
-    if found is not False and isinstance(column, Numbers) and not can_rerun():
+    if found is not False and _is_plain(column) and not can_rerun():
+        keys.pool.schema.require(DISTINCT)
         with control.when(primitives.as_scalar(has_nan)):
-            order = _pythons_order(column.type, views[: len(column.buffers)], reverse=reverse)
+            order = _pythons_order(_key_reader(column), views[: len(column.buffers)], reverse=reverse)
             for view in views:
                 primitives.assign(view, view[order])
         with control.when(~primitives.as_scalar(has_nan)):
             _merge_sort(views, column, length, reverse=reverse)
         return
-    if found is not False:
-        (rerun_or_refuse if isinstance(column, Numbers) else rerun_or_raise)(primitives.as_scalar(has_nan), _HAS_NAN)
+    rerun_or_refuse(found is not False and primitives.as_scalar(has_nan), _HAS_NAN)
     _merge_sort(views, column, length, reverse=reverse)
 
 
@@ -96,7 +102,7 @@ def sort_few(numbers: list[mixed.Number], *, reverse: bool) -> list[mixed.Number
     cells = [list(map(primitives.copy, leaves)) for leaves in ordered]
     with control.when(as_array(has_nan)):
         columns = [xp.stack(leaves) for leaves in given]
-        order = _pythons_order(kind, columns, reverse=reverse)
+        order = _pythons_order(partial(real_numbers, kind), columns, reverse=reverse)
         for column, row in zip(columns, cells, strict=True):
             for k, cell in enumerate(row):
                 primitives.assign(cell, primitives.take(column, order[k]))
@@ -114,12 +120,28 @@ def _network(numbers: list[mixed.Number], *, reverse: bool) -> list[mixed.Number
     return numbers
 
 
-def _pythons_order(kind: NumberType, leaves: Sequence[Array], *, reverse: bool) -> Array:
-    """The positions of some numbers in the order that Python sorts them into."""
+def _is_plain(column: Column) -> bool:
+    """Whether its items are made of numbers and constants alone."""
+    return isinstance(column, Numbers | Constants | Records | Choices) and all(map(_is_plain, column.parts()))
+
+
+def _key_reader(column: Column) -> Reader:
+    """For a plain column. A NaN is a new object in each key, as it is where the list is `DISTINCT`."""
+    term = column.reader(computed.Snapshot(), map(Source("args").item, itertools.count()))
+
+    def read(arrays: Sequence[np.ndarray]) -> list[Any]:
+        (given := Facts()).arguments = {"args": arrays}
+        return list(given.evaluate(term)(slice(0, len(arrays[0]))))
+
+    return read
+
+
+def _pythons_order(reader: Reader, leaves: Sequence[Array], *, reverse: bool) -> Array:
+    """The positions of some keys in the order that Python sorts them into."""
 
     def order(kept: Kept, *arrays: np.ndarray) -> list[int]:
-        keys: list[Any] = real_numbers(kind, arrays)
+        keys: list[Any] = reader(arrays)
         return sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
 
-    routine = Routine("sorted", order, raises=(), only_reads=True)
+    routine = Routine("sorted", order, raises=(TypeError,), only_reads=True)
     return from_node(effects.call(routine, [leaf.read() for leaf in leaves], INT64, leaves[0].sizes))

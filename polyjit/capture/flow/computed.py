@@ -42,7 +42,7 @@ class Computed(StandIn):
     @classmethod
     def call(cls, kind: type, function: Callable[..., object], /, *args: Value, **kwargs: Value) -> Self:
         """`function(*args, **kwargs)`, of the arguments as they are now. It must have no effect."""
-        snapshot = _Snapshot()
+        snapshot = Snapshot()
         terms = tuple(map(snapshot.describe, args))
         if kwargs:
             function, terms = _call, (Constant(function), layout.tuple_term(terms), snapshot.describe(kwargs))
@@ -89,7 +89,7 @@ def _structure(term: Term) -> Hashable:
     return term
 
 
-class _Snapshot(results.Builder):
+class Snapshot(results.Builder):
     """Describes values as a return does, but by copies, since the program goes on and may change them."""
 
     is_final = False

@@ -11,6 +11,7 @@ from polyjit.capture.flow.carried import MAX_PERIOD
 from polyjit.capture.state import Restart, current
 from polyjit.capture.values import series
 from polyjit.capture.values.protocol import Value
+from polyjit.capture.values.sequences import element_of
 from polyjit.ir import dtypes, sizes
 from polyjit.ir.sizes import Size
 from polyjit.ops.core import layout, primitives
@@ -21,6 +22,8 @@ from polyjit.ops.core.tracer import facts
 
 def item(container: Any, key: object, site: Hashable) -> Value:
     """`container[key]`, which may be deferred."""
+    if isinstance(container, Array):
+        return element_of(container, key)
     if tables.is_lookup(container, key):
         return tables.item(container, key, site)
     if isinstance(key, slice) and isinstance(container, str) and is_symbolic((key.start, key.stop)):

@@ -8,7 +8,7 @@ simply made again.
 from __future__ import annotations
 
 from polyjit.capture.state import current
-from polyjit.errors import NeedsPython, SafeToRerun, Unsupported
+from polyjit.errors import SafeToRerun, Unsupported
 from polyjit.ir.dtypes import BOOL
 from polyjit.ops.core import primitives, scalars
 from polyjit.ops.core.mixed import Flag
@@ -39,14 +39,5 @@ def rerun_or_refuse(where: Flag, reason: str) -> None:
     """Leave the call to Python where a condition holds. If it may be too late for that, refuse the code."""
     if where is not False and not can_rerun():
         raise Unsupported(f"{reason}, after an argument is updated or an effect; do that later, or in another function")
-    _stop(where, SafeToRerun, reason)
-
-
-def rerun_or_raise(where: Flag, reason: str) -> None:
-    """The same for code that is too common to refuse. If it is too late, the call raises (`passes/reruns.py`)."""
-    _stop(where, NeedsPython, reason)
-
-
-def _stop(where: Flag, error: type[NeedsPython], reason: str) -> None:
     if where is not False:
-        scalars.require(primitives.constant(False, BOOL) if where is True else ~where, error, reason)
+        scalars.require(primitives.constant(False, BOOL) if where is True else ~where, SafeToRerun, reason)

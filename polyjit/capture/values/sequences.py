@@ -10,6 +10,7 @@ from functools import reduce
 from types import FunctionType, GeneratorType
 from typing import SupportsIndex
 
+from polyjit.capture.state import current
 from polyjit.capture.values import series
 from polyjit.capture.values.protocol import StandIn, Value
 from polyjit.capture.values.series import AnyLength
@@ -100,6 +101,13 @@ class Streamed(StandIn, Iterator[Value]):
         raise NotImplementedError
 
 
+def element_of(array: Array, key: object) -> Array:
+    """`array[key]`, as the user's code asks for it."""
+    if (item := array[key]).scalar and item.dtype.kind == "f":
+        current().elements.add(item.read())
+    return item
+
+
 def indexed(value: Value) -> Indexed | None:
     if isinstance(value, Walkable):
         return value._indexed()
@@ -107,7 +115,7 @@ def indexed(value: Value) -> Indexed | None:
         return value.take()
     if isinstance(value, Array) and value.ndim:
         array = value
-        return Indexed(ZERO, array.sizes[0], lambda k: array[python_int(k)])
+        return Indexed(ZERO, array.sizes[0], lambda k: element_of(array, python_int(k)))
     series.prefer_symbolic(value)
     if isinstance(value, AnyLength) and (item := value._walk()):
         return Indexed(ZERO, value._length, item)

@@ -138,7 +138,18 @@ class Catcher(Protocol):
     def around_call(self, routine: Routine, emit: Callable[[Routine], Node]) -> Node: ...
 
 
+class History(Protocol):
+    """What the interpreter knows of the program up to the current statement."""
+
+    def can_rerun(self) -> bool:
+        """Whether the call can surely start again as Python from here."""
+
+    def is_never_negative(self, node: Node) -> bool: ...
+
+
 class Tracer:
+    history: History
+
     def __init__(self) -> None:
         self.facts = Facts()
         self.tiny_axes = False  # whether an axis of a few elements may be made a constant, at the price of a variant

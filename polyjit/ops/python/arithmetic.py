@@ -8,7 +8,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from polyjit.errors import NeedsPython, Unsupported
+from polyjit.errors import NeedsPython, SafeToRerun, Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from polyjit.ir.sizes import Size, SizeLike
@@ -18,7 +18,7 @@ from polyjit.ops.core.conversion import as_array
 from polyjit.ops.core.limbs import Wide
 from polyjit.ops.core.mixed import Number
 from polyjit.ops.core.operands import Scalar
-from polyjit.ops.core.primitives import apply, cast, constant
+from polyjit.ops.core.primitives import apply, cast, constant, join
 from polyjit.ops.core.registry import defines, xp
 from polyjit.ops.core.scalars import (
     Int,
@@ -157,7 +157,7 @@ def _require_divisor(divisor: Size) -> None:
         layout.check(layout.compare_sizes("not_equal", divisor, sizes.ZERO), ZeroDivisionError, message)
 
 
-def _float_operation(name: str, python: Callable[..., object], a: scalars.Number, b: scalars.Number) -> PyFloat:
+def _float_operation(name: str, python: Callable[..., object], a: scalars.Number, b: scalars.Number) -> Number:
     x, y = to_array(a, FLOAT64), to_array(b, FLOAT64)
     result = power(x, y) if name == "pow" else apply(_FUNCTIONS[name], x, y)
     entry = scalars.evaluate_on_entry(python, a, b)
@@ -167,14 +167,29 @@ def _float_operation(name: str, python: Callable[..., object], a: scalars.Number
         require(apply("not_equal", y, constant(0, FLOAT64)), ZeroDivisionError, "division by zero")
     if entry is None and name == "pow":
         require((x != 0) | (y >= 0), ZeroDivisionError, "zero to a negative power")
+        _require_finite_power(result, x, y)
         if kind_of(b) is float and not (type(b) is float and b.is_integer()):
-            is_real = (result == result) | (x != x) | (y != y)
-            require(
-                is_real, NeedsPython, "a negative float to a fractional power is complex, which compiled code lacks"
-            )
-        is_finite = (abs(result) != np.inf) | (abs(x) == np.inf) | (abs(y) == np.inf)
-        require(is_finite, OverflowError, "math range error")
+            return _fractional_power(x, y, result)
     return PyFloat(result, entry)
+
+
+def _require_finite_power(result: Array, x: Array, y: Array) -> None:
+    require((abs(result) != np.inf) | (abs(x) == np.inf) | (abs(y) == np.inf), OverflowError, "math range error")
+
+
+def _fractional_power(x: Array, y: Array, real: Array) -> Number:
+    """Python's is complex for a negative base. Compiled code holds that only where it has to."""
+    history = tracer().history
+    if history.is_never_negative(x.read()):
+        return PyFloat(real)
+    is_real = (real == real) | (x != x) | (y != y)
+    if history.can_rerun():
+        require(is_real, SafeToRerun, "a negative float to a fractional power is complex")
+        return PyFloat(real)
+    magnitude = power(abs(x), y)
+    _require_finite_power(magnitude, x, y)
+    turned = join(magnitude * xp.cos(np.pi * y), magnitude * xp.sin(np.pi * y))
+    return mixed.select(is_real, PyFloat(real), PyComplex(turned))
 
 
 def _complex_operation(name: str, python: Callable[..., Array], a: scalars.Number, b: scalars.Number) -> object:

@@ -18,8 +18,9 @@ from polyjit.ops.core import mixed, scalars
 from polyjit.ops.core.array import Array, Symbolic
 from polyjit.ops.core.conversion import Range, as_array, as_size, is_symbolic
 from polyjit.ops.core.mixed import Mixed, Number
+from polyjit.ops.core.number_types import MixedType, ScalarType
 from polyjit.ops.core.operands import Integer, Operand, Real, Scalar
-from polyjit.ops.core.primitives import apply, join
+from polyjit.ops.core.primitives import apply, constant, join
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import (
     PyBool,
@@ -59,6 +60,11 @@ def python_type(value: object) -> type:
 
 
 def _real_number(value: Any) -> float | PyScalar | SeveralTypes:
+    if isinstance(value, Mixed) and (imaginary := ScalarType(COMPLEX128, python=True)) in value.type.options:
+        with mixed.only_where(value.has(imaginary)):
+            scalars.require(constant(False, BOOL), TypeError, "a complex number is used where Python needs a real one")
+        others = tuple(option for option in value.type.options if option != imaginary)
+        value = mixed.narrowed(value, MixedType(others) if len(others) > 1 else others[0])
     number: float | PyScalar | SeveralTypes = scalars.as_python(value)
     if kind_of(number) is complex or (isinstance(number, Mixed) and number.type.options[-1].dtype.kind == "c"):
         raise Unsupported("a complex number is used where Python needs a real one")
