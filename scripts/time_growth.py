@@ -2,14 +2,16 @@
 
     python scripts/time_growth.py [NAME ...]
 
-Each measurement has a process of its own. Memory is how far a call raises the peak of the resident set, so this needs
-Linux.
+Each measurement has a process of its own. Memory is how far the first call raises the peak of the resident set, so
+this needs Linux and glibc. Time is that of the quickest call after it.
 """
 
+import ctypes
+import gc
 import re
 import subprocess
 import sys
-import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,8 @@ import numpy as np
 import polyjit
 from bench import algorithm_workloads as algorithms
 from bench.algorithm_workloads import integers, uniform
+
+REPEATS = {"python": 2, "polyjit": 9}
 
 
 def distinct_cells(xs, ys):
@@ -58,16 +62,14 @@ def measure(name, engine, factor):
     if engine == "polyjit":
         function = polyjit.jit(function, strict=True)
         function.inspect(*args)  # which compiles, and runs nothing
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse pages that have been freed, and seem to need none
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = peak_bytes()
-    start = time.perf_counter()
     function(*args)
-    seconds, grown = time.perf_counter() - start, peak_bytes() - before
-    if engine == "polyjit":  # the first call has also bound its guards
-        start = time.perf_counter()
-        function(*args)
-        seconds = time.perf_counter() - start
-    print(seconds, grown)
+    grown = peak_bytes() - before
+    calls = timeit.repeat(lambda: function(*args), "gc.enable()", number=1, repeat=REPEATS[engine], globals=globals())
+    print(min(calls), grown)
 
 
 def measured(name, engine, factor):

@@ -296,3 +296,16 @@ def test_the_distance_of_a_dependence_between_tiles():
 
     with pytest.raises(polyjit.ScheduleError, match="distance"):
         polyjit.jit(f, strict=True, schedule=plan)(numbers(20, 20), numbers(20, 20))
+
+
+def test_an_item_called_value_is_replaced_in_a_branch():
+    """Its slot took the name of the interpreter's own variable for the value of a branch."""
+
+    def f(x):
+        state = {"value": 0.0}
+        for v in x:
+            if v > 0:
+                state["value"] = state["value"] * 0.5 + v
+        return state
+
+    check(f, (np.arange(40.0) - 9,), opt=0)

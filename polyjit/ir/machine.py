@@ -104,6 +104,7 @@ class Machine(Target):
     streams: int = 4  # rows of an operand that are packed side by side, which keeps more of memory busy
     nest_rows_ahead: int = 8  # how far ahead the rows of a nest's tile are asked for
     prefetch_rows: int = 2  # how far ahead gathered rows are asked for
+    prefetch_keys: int = 16  # and the slots of a hash table
 
     # Time tiles
     fewest_steps: int = 4  # of a tile

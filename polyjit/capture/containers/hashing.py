@@ -5,6 +5,8 @@
 
 The index is open addressing with linear probing, and at most half full. Keys are compared by their *words*, a normal
 form in which `1`, `1.0` and `True` agree. The hash mixes all their bits, so keys that share the low ones spread out.
+A slot has bits to spare above the position of its entry. They hold a *tag* from the hash, so that a probe seldom reads
+another key than its own.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from functools import reduce
 import numpy as np
 
 from polyjit.capture.containers import ordering, schemas
-from polyjit.capture.containers.columns import Choices, Column, Constants, Records, Row, label_number
+from polyjit.capture.containers.columns import INT32, Choices, Column, Constants, Records, Row, label_number
 from polyjit.capture.containers.pools import Pool, Span
 from polyjit.capture.flow import deferred
 from polyjit.capture.state import current
@@ -36,7 +38,7 @@ from polyjit.ops.core.tracer import tracer
 
 DELETES = "<deletes>"  # the trait of tables that have dead entries
 EMPTY, DELETED = -1, -2  # in the index
-MIN_SLOTS = 8
+MIN_SLOTS, MAX_SLOTS = 8, 2**31  # a slot is an int32, so that more of the index fits the cache
 
 _MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 # What the bits of a word are.
@@ -137,7 +139,9 @@ def _same(a: Words, b: Words) -> mixed.Flag:
     return reduce(ordering.both, tests)
 
 
-def _first_slot(words: Words, slots: Size) -> Size:
+def _hash(words: Words, slots: Size) -> tuple[Size, Size]:
+    """The first slot to probe, and the tag."""
+
     def mix(bits: Array) -> Array:
         product = bits * np.uint64(_MIXER)
         return product ^ (product >> np.uint64(32))
@@ -148,7 +152,8 @@ def _first_slot(words: Words, slots: Size) -> Size:
 
     first, *others = map(folded, _flat(words))
     digest = mix(reduce(lambda digest, bits: mix(digest + bits), others, mix(first)))
-    return _within(cast(digest, INT64), slots)
+    tag = cast(digest >> np.uint64(33), INT64) & primitives.positions((), -slots)
+    return _within(cast(digest, INT64), slots), layout.bind(tag.read(), "tag", 0, MAX_SLOTS)
 
 
 def _within(slot: Array, slots: Size) -> Size:
@@ -159,6 +164,7 @@ def _within(slot: Array, slots: Size) -> Size:
 class Probe:
     entry: Size  # the position of the key's entry, or `EMPTY`
     slot: Size  # where the index has that, or would have it
+    tag: Size = ZERO
 
 
 class Table:
@@ -167,7 +173,7 @@ class Table:
     def __init__(self, pool: Pool, handle: Size | None) -> None:
         self._pool, self._handle = pool, handle
         self.entries, self._index = Span(pool, "entries", handle), Span(pool, "index", handle)
-        pool.schema.admit(slots=np.int64(0))
+        pool.schema.admit(slots=np.int32(0))
         self._may_have_dead = pool.schema.has(DELETES)
         if self._may_have_dead:
             pool.schema.admit(is_live=np.True_)
@@ -181,10 +187,10 @@ class Table:
         return self.counter("count").get() if self._may_have_dead and self._pool.part("keys") else self.entries.length
 
     def _slot(self, slot: Size) -> Array:
-        return self._index.read(slot)[0]
+        return cast(self._index.read(slot)[0], INT64)
 
-    def _set_slot(self, slot: Size, entry: Size) -> None:
-        self._index.write(slot, [primitives.positions((), entry)])
+    def _set_slot(self, slot: Size, held: Size) -> None:
+        self._index.write(slot, [cast(primitives.positions((), held), INT32)])
 
     def _words_at(self, entry: Size) -> Words:
         keys = self._pool.part("keys")
@@ -214,20 +220,22 @@ class Table:
 
     def _probe(self, words: Words) -> Probe:
         slots, found, slot = self._index.length, Counter("entry", size(EMPTY), lower=EMPTY), Counter("slot", ZERO)
+        first, tag = _hash(words, slots)
         with control.when(control.is_positive(slots)):
-            slot.set(_first_slot(words, slots))
+            slot.set(first)
             goes_on = primitives.empty((), BOOL)
             with control.loop(None, proceed=lambda: primitives.as_scalar(goes_on)):
-                entry = self._slot(at := slot.get())
-                primitives.assign(goes_on, entry != EMPTY)
-                with control.when(entry >= 0):
+                held = self._slot(at := slot.get())
+                primitives.assign(goes_on, held != EMPTY)
+                entry = held ^ primitives.positions((), tag)
+                with control.when(cast(entry, UINT64) < cast(primitives.positions((), slots), UINT64)):
                     position = layout.bind(entry.read(), "entry", 0)
                     with control.when(ordering.as_array(_same(words, self._words_at(position)))):
                         found.set(position)
                         primitives.assign(goes_on, constant(False, BOOL))
                 with control.when(primitives.as_scalar(goes_on)):
                     slot.set(_within(primitives.positions((), at + 1), slots))
-        return Probe(found.get(), slot.get())
+        return Probe(found.get(), slot.get(), tag)
 
     def insert(self, probe: Probe, row: Row) -> None:
         """Add an entry for a key that the probe did not find. It becomes the last."""
@@ -239,7 +247,7 @@ class Table:
         taken.add(ONE)
         is_full = control.is_positive(2 * taken.get() - self._index.length)
         with control.when(~is_full):
-            self._set_slot(probe.slot, position)
+            self._set_slot(probe.slot, probe.tag + position)
         with control.when(is_full):
             self._rebuild()
 
@@ -292,15 +300,17 @@ class Table:
         with control.repeat(lambda: control.is_positive(3 * count - wanted.get())):
             wanted.set(2 * wanted.get())
         slots = wanted.get()
+        layout.require_at_least(MAX_SLOTS - slots, 0, MemoryError, "a dict or set has more than 700 million items")
         self._index.set_length(ZERO)
         self._index.reserve(slots)
         self._index.set_length(slots)
-        primitives.assign(self._index.whole(self._index.memory[0], slots), constant(EMPTY, INT64))
+        primitives.assign(self._index.whole(self._index.memory[0], slots), constant(EMPTY, INT32))
         with control.loop(count) as k:
-            slot = Counter("slot", _first_slot(self._words_at(k), slots))
+            first, tag = _hash(self._words_at(k), slots)
+            slot = Counter("slot", first)
             with control.repeat(lambda: self._slot(slot.get()) != EMPTY):
                 slot.set(_within(primitives.positions((), slot.get() + 1), slots))
-            self._set_slot(slot.get(), k)
+            self._set_slot(slot.get(), tag + k)
         self.counter("taken").set(count)
         self._pool.resizes = resizes
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from polyjit.capture.flow import reachable
 from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.flow.heap import heap, name_of
-from polyjit.capture.state import Frame
+from polyjit.capture.state import VALUE, Frame
 from polyjit.capture.values.protocol import Borrowed, Value
 from polyjit.capture.values.sequences import progress
 from polyjit.errors import Unsupported
@@ -130,7 +130,7 @@ class Slots:
 
     def _add(self, slot: _Slot) -> None:
         name = name_of(slot.key) if slot.is_place else f"<{slot.key if isinstance(slot.key, str) else 'item'}>"
-        while name in self._slots or name in self._frame.variables or name.isidentifier():
+        while name in (*self._slots, *self._frame.variables, VALUE) or name.isidentifier():
             name += ">"
         self._slots[name] = slot
 

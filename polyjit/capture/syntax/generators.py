@@ -11,9 +11,11 @@ import re
 import types
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
+from polyjit.capture.flow.deferred import resolve
 from polyjit.capture.state import HALTED, LEAVING, RETURNED, RUNNING, Frame, current
 from polyjit.capture.syntax import analysis, library, splicing
 from polyjit.capture.syntax.blocks import BlockRunner
@@ -181,9 +183,29 @@ def _count(value: float, step: float) -> Iterator[Value]:
         value = value + step
 
 
+class _Count(Generator):
+    """All its state is a variable, which loops and branches carry. So `next` may be called inside them."""
+
+    def __init__(self, generator: Generator) -> None:
+        super().__init__(
+            generator._frame, generator._definition, lambda: (self._advance() for _ in itertools.repeat(None))
+        )
+
+    def _advance(self) -> Value:
+        variables = self._frame.variables
+        value: Any = resolve(variables["value"])
+        variables["value"] = value + resolve(variables["step"])
+        return value
+
+    def _progress(self) -> object:
+        return self._spliced_at
+
+
 @library.defines(itertools.count)
 def count(start: Value = 0, step: Value = 1) -> Value:
-    return library.call(interpreted(_count), start, step)
+    generator = library.call(interpreted(_count), start, step)
+    assert isinstance(generator, Generator)
+    return _Count(generator)
 
 
 @library.defines(np.fromiter)

@@ -234,17 +234,23 @@ static inline void *pj_reserve(pj_arena *arena, int number, int64_t bytes) {
   return block->memory;
 }
 
-/* The same for a result. A large one is handed to the caller with its block, so each call touches new pages, and it
-   asks for huge ones as NumPy does. */
-static PJ_NOINLINE void *pj_reserve_result(pj_arena *arena, int number, int64_t bytes) {
-  char *memory = pj_reserve(arena, number, bytes);
+/* Asks for huge pages behind a large block, as NumPy does. The advice covers every page that the block touches, since
+   a part would split its mapping, which `realloc` could then no longer move without a copy. */
+static inline void *pj_with_huge_pages(char *memory, int64_t bytes) {
 #ifdef __linux__
-  extern int madvise(void *start, size_t bytes, int advice);
-  enum { PAGE = 1 << 16, HUGE_PAGES = 14 }; /* no page is larger; MADV_HUGEPAGE */
-  if (memory && bytes >= PJ_LARGE)
-    madvise(memory + -(uintptr_t)memory % PAGE, bytes - PAGE, HUGE_PAGES);
+  extern int madvise(void *start, size_t bytes, int advice), getpagesize(void);
+  enum { HUGE_PAGES = 14 }; /* MADV_HUGEPAGE */
+  if (memory && bytes >= PJ_LARGE) {
+    uintptr_t before = (uintptr_t)memory % getpagesize();
+    madvise((void *)((uintptr_t)memory - before), bytes + before, HUGE_PAGES);
+  }
 #endif
   return memory;
+}
+
+/* `pj_reserve` for a result. A large one is handed to the caller with its block, so each call touches new pages. */
+static PJ_NOINLINE void *pj_reserve_result(pj_arena *arena, int number, int64_t bytes) {
+  return pj_with_huge_pages(pj_reserve(arena, number, bytes), bytes);
 }
 
 /* The capacity of a growable buffer that needs more rows than it has. */
@@ -259,7 +265,7 @@ static PJ_NOINLINE void *pj_enlarge(pj_arena *arena, int number, int64_t bytes) 
     if (!moved)
       return NULL;
     arena->bytes += bytes - block->bytes;
-    *block = (pj_block){moved, bytes};
+    *block = (pj_block){pj_with_huge_pages(moved, bytes), bytes}; /* containers are read at random */
   }
   arena->wanted = pj_imax(arena->wanted, bytes);
   return block->memory;

@@ -372,3 +372,18 @@ def test_a_loop_hands_on_a_copy_of_the_callers_list(item):
         return last.pop(0), last
 
     same(f, (20, [item] * 3), (31, [item] * 3), calls=1, variants=1, opt=0)
+
+
+def test_the_slots_of_later_keys_are_prefetched():
+    def f(keys, others):
+        counts = {}
+        for i in range(len(keys)):
+            counts[keys[i]] = counts.get(keys[i], 0) + 1
+            counts[others[keys[i]]] = 0  # this read has a check, so it is not made ahead
+        return counts
+
+    keys = sample(40, int, low=0, high=30)
+    jitted = same(f, (keys, keys[::-1] + 9), (keys, keys[:20]), calls=1, opt=2)
+    hints = jitted.inspect(keys, keys[::-1] + 9).c.split("pj_prefetch(")[:-1]
+    assert "keys[pj_imin(" in hints[0]
+    assert not any("others[pj_imin(" in code for code in hints)

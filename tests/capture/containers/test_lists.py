@@ -541,3 +541,16 @@ def test_a_new_nan_is_no_other_object_in_a_tuple():
         return best
 
     same(f, (np.full(40, np.nan), np.zeros(40)), (np.arange(40.0) % 7, np.zeros(40)), calls=1, variants=1)
+
+
+def test_a_count_breaks_the_ties_on_a_heap():
+    def f(x, k):
+        heap, serials, halves = [], itertools.count(), itertools.count(0.5, k[0])
+        for i in range(len(x)):
+            if x[i] > 0:
+                heapq.heappush(heap, (k[i], next(serials), next(halves)))
+            elif heap:
+                heapq.heappop(heap)
+        return heap, next(serials)
+
+    one_variant(f)
