@@ -2,16 +2,18 @@
 
     python scripts/time_growth.py [NAME ...]
 
-Each measurement has a process of its own. Memory is how far the first call raises the peak of the resident set, so
-this needs Linux and glibc. Time is that of the quickest call after it.
+The two sizes take turns, and the quickest call counts. Memory is how far the first call of a new process raises the
+peak of its resident set, so this needs Linux and glibc.
 """
 
 import ctypes
 import gc
 import re
+import statistics
 import subprocess
 import sys
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,8 @@ import polyjit
 from bench import algorithm_workloads as algorithms
 from bench.algorithm_workloads import integers, uniform
 
-REPEATS = {"python": 2, "polyjit": 9}
+TURNS = {"python": 3, "polyjit": 15}
+STEPS = (0.7, 1)  # of a size, over which memory is averaged, since tables double
 
 
 def distinct_cells(xs, ys):
@@ -55,36 +58,47 @@ def peak_bytes():
     return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) << 10
 
 
-def measure(name, engine, factor):
-    """Prints the seconds and the bytes of one call."""
+def prepared(name, engine, factor):
     function, size, make_args = CASES[name]
-    args = make_args(size * int(factor))
+    args = make_args(int(size * factor))
     if engine == "polyjit":
         function = polyjit.jit(function, strict=True)
         function.inspect(*args)  # which compiles, and runs nothing
+    return partial(function, *args)
+
+
+def print_bytes(name, engine, factor):
+    call = prepared(name, engine, float(factor))
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse pages that have been freed, and seem to need none
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = peak_bytes()
-    function(*args)
-    grown = peak_bytes() - before
-    calls = timeit.repeat(lambda: function(*args), "gc.enable()", number=1, repeat=REPEATS[engine], globals=globals())
-    print(min(calls), grown)
+    call()
+    print(peak_bytes() - before)
 
 
-def measured(name, engine, factor):
-    command = [sys.executable, __file__, "--measure", name, engine, str(factor)]
-    return map(float, subprocess.run(command, check=True, capture_output=True, text=True).stdout.split())
+def mebibytes(name, engine, factor):
+    commands = ([sys.executable, __file__, "--bytes", name, engine, str(factor * step)] for step in STEPS)
+    return statistics.mean(int(subprocess.check_output(command)) for command in commands) / 2**20
+
+
+def milliseconds(name, engine):
+    calls = [prepared(name, engine, factor) for factor in (1, 10)]
+    turns = [
+        [min(timeit.repeat(call, gc.enable, number=1, repeat=3 if call is calls[0] else 1)) for call in calls]
+        for _ in range(TURNS[engine])
+    ]
+    return [1e3 * min(times) for times in zip(*turns, strict=True)]
 
 
 def main(*names):
-    print("| Program | Engine | ms | at 10x | MiB | at 10x |\n| --- | --- | ---: | ---: | ---: | ---: |")
+    print("| Workload | Python ms | polyjit ms | Python MiB | polyjit MiB |\n| --- | ---: | ---: | ---: | ---: |")
     for name in names or CASES:
-        for engine in ("python", "polyjit"):
-            (time1, bytes1), (time10, bytes10) = (measured(name, engine, factor) for factor in (1, 10))
-            cells = f"{time1 * 1e3:.1f} | {time10 * 1e3:.1f} | {bytes1 / 2**20:.1f} | {bytes10 / 2**20:.1f}"
-            print(f"| {name} | {engine} | {cells} |", flush=True)
+        pairs = [milliseconds(name, engine) for engine in TURNS]
+        pairs += [[mebibytes(name, engine, factor) for factor in (1, 10)] for engine in TURNS]
+        cells = " | ".join(f"{small:,.1f} → {large:,.1f} ({large / small:.0f}x)" for small, large in pairs)
+        print(f"| `{name}` | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    measure(*sys.argv[2:]) if sys.argv[1:2] == ["--measure"] else main(*sys.argv[1:])
+    print_bytes(*sys.argv[2:]) if sys.argv[1:2] == ["--bytes"] else main(*sys.argv[1:])

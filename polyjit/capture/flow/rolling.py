@@ -358,10 +358,14 @@ class _Loop:
 
 
 def _promote_together(values: list[Value]) -> None:
-    """The plain containers of one variable go in buffers if another of its values is, or their lengths differ."""
+    """The plain containers of one variable go in buffers if another of its values is, or their lengths differ.
+
+    So do several sets, as a set cannot be taken apart into items that a cell would hold.
+    """
+    has_several_sets = len({id(value) for value in values if type(value) is set}) > 1
     lengths = {len(value) for value in values if type(value) is list or type(value) is dict or type(value) is set}
     has_any_length = any(isinstance(x, Movable) or (isinstance(x, Series) and x._made_at) for x in values)
-    if has_any_length or (len(lengths) > 1 and not cells.arrays_in(values)):
+    if has_any_length or has_several_sets or (len(lengths) > 1 and not cells.arrays_in(values)):
         current().prefer_promoted(*values)
     elif len(lengths) > 1:
         current().promote_at_last(*values)

@@ -387,3 +387,13 @@ def test_the_slots_of_later_keys_are_prefetched():
     hints = jitted.inspect(keys, keys[::-1] + 9).c.split("pj_prefetch(")[:-1]
     assert "keys[pj_imin(" in hints[0]
     assert not any("others[pj_imin(" in code for code in hints)
+
+
+def test_a_loop_that_rebuilds_a_set_of_constants_stays_a_loop():
+    def f(x, k):
+        s = {1, 2}
+        for _ in x:
+            s = s ^ {1}
+        return sorted(s)
+
+    one_variant(f)
