@@ -111,7 +111,7 @@ class Variant:
             self.graph, self.interface, self.opt, self.machine, self.directives, after
         )
         self.seconds.begin("disk cache")
-        executable = Executable.of(self.compiled.code, self.compiled.plan.output_blocks)
+        executable = Executable.of(self.compiled.code, self.compiled.plan.output_blocks, self.graph)
         store.write(key, program.dumps(executable))
         return executable
 

@@ -22,7 +22,7 @@ TOPICS = {
     "Shapes and views": ("attributes", "views", "reshape", "strides", "bits", "byte_order", "flags"),
     "Joining and rearranging": ("joining", "padding", "arranging"),
     "Indexing and searching": ("indexing", "scatter", "masks", "searching", "membership", "extremes"),
-    "Sorting and counting": ("sorting", "quantiles", "histograms"),
+    "Sorting and counting": ("sorting", "unique", "quantiles", "histograms"),
     "Elementwise functions": ("elementwise", "selection"),
     "Reductions and statistics": ("reductions", "extremes", "statistics"),
     "Products and norms": ("products", "einsum", "linalg"),

@@ -107,6 +107,8 @@ class VectorPrinter:
             return call(custom.name(operation, self.type(dtype)), *args, self._count)
         if value.op in ("negative", "invert"):
             return prefix("-" if value.op == "negative" else "~", args[0])
+        if value.op == "in_pairs":
+            return self._helper(value.op, dtype, *args, *map(str, value.value))
         if value.op == "byteswap":
             return call("pj_byteswap_lanes", self.type(dtype), *args)
         if value.op == "where":

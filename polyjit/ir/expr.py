@@ -7,10 +7,13 @@
 | load    | `buffer` at `index`                                           |
 | choose  | `args[1]` if `args[0] >= 0`, else `args[2]`, reading only it  |
 | fold    | the vector that `args[0]` is a lane of, reduced by `value`    |
-| runtime | `pj_<value>(args)`, a helper that plans threads or memory     |
+| runtime | `pj_<value>(args)`: a hint, or a plan for threads or memory   |
 | address | where the load `args[0]` lies, for a `runtime` helper         |
 | lookup  | the function `value` of `ir.lookups`, of `table`s and a key   |
 | others  | a function of `ir.functions`, applied to `args`               |
+
+Two more occur only in vector loops over complex numbers. In `in_pairs` each pair of lanes takes the two of its own that
+`value` names. `alternate` has `args[0]` where `index[0]` is even, and else `args[1]`.
 
 The `args` of a load or an index are integers that come from data; its `index` refers to them by `OPERANDS`.
 Expressions are interned, so that equal ones are identical and share their parts.

@@ -48,6 +48,7 @@ from polyjit.ops.numpy import (
     statistics,
     strides,
     ufuncs,
+    unique,
     views,
 )
 from polyjit.ops.python import arithmetic, builtin, mixed_arithmetic

@@ -114,6 +114,8 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
     for position, block in in_arena.items():
         taken = f"arena.take({block}, {kind(outputs[position])})"
         script.outputs[position] = script.assign(position, taken)
+    for position in (call.output for call in executable.calls if call.output is not None):
+        script.lines.append(f"{script.outputs[position]} = {kept}.get({position}, {script.outputs[position]})")
     script.lines.append("pool.append(arena)")
     result = script.term(interface.result)
     script.lines.append(f"return {result}")

@@ -10,6 +10,8 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from polyjit.ir import abi
 from polyjit.ir.origin import Origin
 from polyjit.runtime.executable import LibraryCall
@@ -65,7 +67,10 @@ def _serve(arena: int, number: int, arrays: list[Any]) -> None:
     if locks:
         locks.release()
     try:
-        if (value := routine.function(kept, *arrays)) is not None:
+        value = routine.function(kept, *arrays)
+        if call.output is not None and _can_stand_for(value, result):
+            kept[call.output] = value
+        elif value is not None:
             result[...] = value
     except BaseException as error:
         del arrays[:], result
@@ -74,6 +79,12 @@ def _serve(arena: int, number: int, arrays: list[Any]) -> None:
     finally:
         if locks:
             locks.acquire()
+
+
+def _can_stand_for(value: Any, result: np.ndarray) -> bool:
+    """Whether it is a new array of the same kind."""
+    is_new = type(value) is np.ndarray and value.base is None and value.flags.owndata and value.flags.carray
+    return is_new and value.dtype is result.dtype and value.shape == result.shape
 
 
 def _forget_variables(error: BaseException | None, until: BaseException | None) -> None:

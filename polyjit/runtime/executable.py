@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 import _cffi_backend
 
 from polyjit.codegen import Code, Subroutines
+from polyjit.ir.graph import Graph, walk
 from polyjit.ir.origin import Failure, Origin, Routine
 from polyjit.runtime import cache, loader, store
 from polyjit.runtime.compiler import Toolchain
@@ -25,6 +27,7 @@ ffi = _cffi_backend.FFI()
 class LibraryCall:
     routine: Routine
     origin: Origin
+    output: int | None = None  # the position of the output that is its result, if nothing else uses that
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +40,23 @@ class Executable:
     output_blocks: Mapping[int, int]
 
     @staticmethod
-    def of(code: Code, output_blocks: Mapping[int, int]) -> Executable:
+    def of(code: Code, output_blocks: Mapping[int, int], graph: Graph) -> Executable:
         failures = tuple((check.failure, check.origin) for check in code.checks)
-        calls = tuple(LibraryCall(call.routine, call.origin) for call in code.calls)
+        last = _last_calls(graph) if code.calls else {}
+        calls = tuple(LibraryCall(call.routine, call.origin, last.get(call.routine)) for call in code.calls)
         return Executable(replace(code, checks=(), calls=(), outline=None), failures, calls, output_blocks)
+
+
+def _last_calls(graph: Graph) -> dict[Routine, int]:
+    """The routines that run once, only to give an output. The array that Python has made can be returned as it is."""
+    nodes = list(walk(graph.nodes))
+    uses = Counter([*graph.outputs, *(arg for node in nodes for arg in node.args), *(node.routine for node in nodes)])
+    uses.update(last for node in nodes for region in node.regions for last in region.yields)
+    return {
+        node.routine: position
+        for position, node in enumerate(graph.outputs)
+        if node.routine and node.shape and uses[node] == uses[node.routine] == 1 and not node.routine.is_effect
+    }
 
 
 class Library:

@@ -26,10 +26,11 @@ from polyjit.errors import NeedsPython, Unsupported
 from polyjit.ir import abi, sizes
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Apply, Constant, Define, Guard, Interface, Output, Source, Term
+from polyjit.ir.origin import Kept, Objects
 from polyjit.ir.sizes import Atom, Size, Symbol
 from polyjit.runtime import arena as arenas
-from polyjit.runtime import cache, call
-from polyjit.runtime.executable import Executable, Library, ffi
+from polyjit.runtime import cache, call, callback
+from polyjit.runtime.executable import Executable, Library, LibraryCall, ffi
 from polyjit.runtime.toolchain import Toolchain
 
 _HEADER = "pj_fast_path.h"
@@ -69,8 +70,8 @@ class Program:
 
 
 def assemble(executable: Executable, library: Library, interface: Interface, outputs: Sequence[Node]) -> Program | None:
-    """None for a variant that calls back into Python or stores to the caller's objects."""
-    if executable.calls or any(failure.routine and failure.routine.objects for failure, _ in executable.failures):
+    """None for a variant that stores to the caller's objects."""
+    if any(failure.routine and failure.routine.objects for failure, _ in executable.failures):
         return None
     with contextlib.suppress(_Inexpressible):
         assembler = _Assembler(interface.steps)
@@ -113,8 +114,21 @@ def _numpy_function(number: int) -> int:
 
 
 def _on_failure(executable: Executable, status: int, arena: arenas.Arena) -> None:
+    kept = callback.running.pop(arena.address)[1] if executable.calls else {}
     with contextlib.suppress(NeedsPython):  # nothing has changed, so the slow path can find that out again
-        call.failure(status, arena, executable.failures, {})
+        call.failure(status, arena, executable.failures, kept)
+
+
+def _begin(
+    calls: Sequence[LibraryCall], needy: Sequence[Objects], arena: arenas.Arena, locks: Any, *objects: Any
+) -> Kept:
+    """For a variant that calls back into Python."""
+    callback.running[arena.address] = calls, (kept := dict(zip(needy, objects, strict=True)) if needy else {}), locks
+    return kept
+
+
+def _as_tuple(*items: object) -> tuple[object, ...]:
+    return items
 
 
 class _Assembler:
@@ -147,22 +161,32 @@ class _Assembler:
         arrays = [self._object(term) for term in entry.inputs + entry.outputs]
         numbers = [self._number(*number) for number in entry.numbers]
         locks = [] if interface.locks is None else [self._object(interface.locks)]
+        needy = list(dict.fromkeys(each.routine.objects for each in executable.calls if each.routine.objects))
+        objects = [self._apply(_as_tuple, *map(self._object, each.terms)) for each in needy]
         arena = self._apply(arenas.pool.pop)  # if there is none, the slow path makes one
         self._emit("COMMIT")
         arrays.append(self._give("object", "ATTRIBUTE", arena, self._constant("array")))
+        if executable.calls:
+            begin = functools.partial(_begin, executable.calls, needy)
+            kept = self._apply(begin, arena, *(locks or [self._constant(None)]), *objects)
         for lock in locks:
             self._apply(operator.methodcaller("acquire"), lock)
         status = self._give("integer", "ENTER", *self._counted(arrays), *self._counted(numbers))
         for lock in locks:
             self._apply(operator.methodcaller("release"), lock)
         self._emit("ON_FAILURE", status, self._constant(functools.partial(_on_failure, executable)), arena)
+        if executable.calls:
+            self._apply(callback.running.pop, self._give("object", "ATTRIBUTE", arena, self._constant("address")))
         for symbol, position in interface.reported:
             self._objects[symbol.size] = self._apply(int, self._objects[Output(position)])
         for position, block in in_arena.items():
             node = outputs[position]
-            shape_tuple = self._apply(lambda *extents: extents, *map(self._object, node.shape))
+            shape_tuple = self._apply(_as_tuple, *map(self._object, node.shape))
             operands = arena, self._constant(block), shape_tuple, self._constant(node.dtype)
             self._objects[Output(position)] = self._apply(arenas.Arena.take, *operands)
+        for position in (each.output for each in executable.calls if each.output is not None):
+            output = Output(position)
+            self._objects[output] = self._apply(dict.get, kept, self._constant(position), self._objects[output])
         self._apply(arenas.pool.append, arena)
         self._emit("RETURN", self._object(interface.result))
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 
 from polyjit.ir import expr, functions, sizes, trace, tree
-from polyjit.ir.dtypes import FLOAT64
+from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.lookups import ANYWHERE
 from polyjit.ir.sizes import OPERANDS, ZERO, Size, Symbol, size
-from polyjit.ir.tree import Assign, Block, Check, Declare, For, Statement
+from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Statement
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.legality import Illegal
 from polyjit.schedule.modes import parallelise
@@ -113,12 +113,44 @@ def fuse_checks(checks: Sequence[For], loop: For, width: int, reason: str) -> Fo
     Each index of the loop must be one that the same iteration of a check tests. As NumPy writes nothing if a check
     fails, the loop may not write to the caller's arrays.
     """
+    tests = _tests_of(checks, loop)
+    strips = split(loop, width, reason, note="indices are checked a strip at a time")
+    are_apart = any(access.args for access in tree.accesses(tests))  # one index is read at another
+    first = checks if are_apart else [replace(checks[0], var=loop.var, body=tuple(tests))]
+    fused = strips.around(strips.within(each) for each in (*first, loop))
+    return trace.record(fused, "fuse", [*checks, loop], reason)
+
+
+def inline_checks(checks: Sequence[For], loop: For, reason: str) -> For:
+    """The same for a loop that has no vectors anyway. One unsigned comparison finds the indices that need more.
+
+    for i: check(k[i])                    for i:
+    for i: y[i] = x[wrapped(k[i])]  =>        at = k[i]
+                                              if not 0 <= at < n: check(at); at += n
+                                              y[i] = x[at]
+    """
+    tests, body = _tests_of(checks, loop), tree.without_variables(loop.body)
+    if any(access.args for access in tree.accesses(tests)) or any(len(test.values) != 2 for test in tests):
+        raise Illegal("one index is read at another, or is not checked against an extent")
+    first: list[Statement] = []
+    for test in tests:
+        index, extent = test.values
+        at, wrapped = expr.load(Buffer("at", INT64, ())), expr.call("add", index, extent)
+        is_unusual = expr.call("greater_equal", expr.cast(index, UINT64), expr.cast(extent, UINT64))
+        rarely = expr.make("runtime", BOOL, (is_unusual,), value="rarely")
+        first += Declare(at.buffer), Assign(at, index), If(rarely, (test, Assign(at, wrapped)))
+        usual = {expr.call("where", expr.call("less", index, expr.const(0, INT64)), wrapped, index): at}
+        body = tree.map_expressions(body, partial(expr.replace_parts, parts=usual))
+    return trace.record(replace(loop, body=(*first, *body)), "fuse", [*checks, loop], reason)
+
+
+def _tests_of(checks: Sequence[For], loop: For) -> list[Check]:
+    """Those for one iteration of the loop, if they may wait until then."""
     if any((each.start, each.stop, each.step) != (loop.start, loop.stop, loop.step) for each in checks):
         raise Illegal("the checks run over another range")
     tests = [test for each in checks for test in tree.substitute(each.body, {each.var: loop.var.size})]
-    indices = [
-        test.values[0] for test in tests if isinstance(test, Check) and test.failure.error is IndexError and test.values
-    ]
+    ours = [test for test in tests if isinstance(test, Check) and not test.failure.routine]
+    indices = [test.values[0] for test in ours if test.failure.error is IndexError and test.values]
     written = tree.lasting_writes(loop.body)
     if len(indices) < len(tests) or any(b.role == "input" for b in written) or written & tree.used_buffers(tests):
         raise Illegal("the checks must all pass first")
@@ -127,8 +159,4 @@ def fuse_checks(checks: Sequence[For], loop: For, width: int, reason: str) -> Fo
     rests = [expr.replace_parts(operand, checked) for operand in operands]
     if not tree.is_straight(loop.body) or not rests or any(loop.var in r.symbols or r.buffers for r in rests):
         raise Illegal(f"`{loop.var.name}` has an index that these checks do not cover")
-    strips = split(loop, width, reason, note="indices are checked a strip at a time")
-    are_apart = any(access.args for access in tree.accesses(tests))  # one index is read at another
-    first = checks if are_apart else [replace(checks[0], var=loop.var, body=tuple(tests))]
-    fused = strips.around(strips.within(each) for each in (*first, loop))
-    return trace.record(fused, "fuse", [*checks, loop], reason)
+    return ours

@@ -7,6 +7,7 @@ import pytest
 from compare import assert_same, check, check_all, check_errors, sample
 
 import polyjit
+from tests.generators import calls_python
 
 linalg, fft = np.linalg, np.fft
 
@@ -132,3 +133,12 @@ def test_a_complex_operand_is_computed_in_vectors():
     x = np.linspace(0, 1, 99)
     program = check(lambda x: np.fft.fft(np.exp(x) * 1j).imag.sum(), (x,), rtol=1e-10).inspect(x)
     assert "pj_exp_f64x" in program.c
+
+
+def test_unique_sorts_without_python():
+    def f(x, k):
+        return np.unique(k), np.unique(x, True, True, True), np.unique_counts(x), np.unique_inverse(k > 2)
+
+    x = np.array([[0.0, np.nan, 2], [-0.0, 2, np.nan]])
+    calls = (x, sample(9, int)), (np.empty((0, 3)), sample(0, int)), (sample((30, 20)), sample(700, int))
+    assert not calls_python(check(f, *calls, opt=0), *calls[0])

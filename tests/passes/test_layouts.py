@@ -161,7 +161,7 @@ def test_channels_that_are_treated_alike_have_unit_stride():
 
 def test_indices_are_checked_in_vectors():
     def take(x, index):
-        return x[index]
+        return x[index].sum()
 
     def arguments(n, at, value):
         index = sample(n, np.int16)
@@ -234,3 +234,20 @@ def test_a_vector_times_a_complex_matrix_reads_it_with_unit_stride():
     check_on_threads(lambda v, m: v @ m, *calls, rtol=1e-12)
     assert "interleave" in check(lambda v, m: v @ m, calls[0], rtol=1e-12).inspect(*calls[0]).explain()
     check(f, *calls, rtol=1e-12)
+
+
+def test_complex_arithmetic_keeps_its_parts_side_by_side():
+    def f(z, w):
+        before = w.conj() - 1.5
+        z *= w
+        return before
+
+    for dtype in (np.complex64, np.complex128):
+        calls = [(sample(n, dtype), sample(n, dtype, seed=1)) for n in (37, 1002)]
+        assert "pj_in_pairs" in code(check(f, *calls).inspect(*calls[0]))
+
+
+def test_a_plain_gather_checks_each_index_as_it_goes():
+    x, k = sample(50), sample(3000, int, low=-50, high=49)
+    jitted = check(lambda x, k: 2 * x[k], (x, k), (x, np.append(k, 50)), (x, np.append(-51, k)))
+    assert "pj_rarely" in code(jitted.inspect(x, k))

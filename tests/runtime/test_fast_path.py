@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import polyjit
-from polyjit.runtime import call, compiler, fast_path
+from polyjit.runtime import call, callback, compiler, fast_path
 from tests.compare import assert_same
 from tests.in_parts import check_parts, opaque
 from tests.object_state import Box
@@ -191,3 +191,17 @@ def test_an_idle_function_is_called_from_c_until_its_arguments_grow():
         jitted(np.ones(5), scale=3)
     assert_same(jitted(np.ones(10**5), scale=3), f(np.ones(10**5), scale=3), 1e-14)
     assert any(part.program for part in jitted.regions())
+
+
+def test_a_variant_that_calls_back_into_python(capsys):
+    def f(x, k, label):
+        print(label.upper(), x[k[0]])
+        return np.argpartition(x, 5), np.lexsort((x, x))[:3]
+
+    x, jitted = np.cos(np.arange(300.0)), polyjit.jit(f, strict=True, opt=1)
+    for k in (1, 2, 3):
+        got, printed = jitted(x, np.array([k]), "a"), capsys.readouterr().out
+        assert_same((got, printed), (f(x, np.array([k]), "a"), capsys.readouterr().out))
+    with pytest.raises(IndexError):
+        jitted(x, np.array([300]), "a")
+    assert fast_calls(jitted) == 2 and not callback.running

@@ -64,6 +64,8 @@ static PJ_NOINLINE void pj_prefetch_apart(const void *row, int64_t bytes) {
   pj_prefetch(row, bytes);
 }
 
+#define pj_rarely(condition) __builtin_expect(condition, 0)
+
 /* Sharing out loops. */
 
 /* These run once for each loop or part, and every inlined copy would cost more to compile than it saves. */

@@ -70,6 +70,13 @@ PJ_INLINE V FROM(f64)(VEC(f64) v) {
 #endif
   return rounded;
 }
+#elif defined(SIGNED) && SIGNED && BITS == 64 && L == 4 && defined(__AVX2__) && !defined(__AVX512DQ__)
+/* AVX2 converts only to 32 bits, and gives the least of those for what does not fit. Mostly all lanes do. */
+PJ_INLINE V FROM(f64)(VEC(f64) v) {
+  i32x4 narrow = (i32x4)__builtin_ia32_cvttpd2dq256(v);
+  if (__builtin_expect(__builtin_ia32_movmskps((f32x4)(narrow == INT32_MIN)), 0)) return __builtin_convertvector(v, V);
+  return (V){PJ_EACH(PJ_LANE, narrow)};
+}
 #else
 DEFINE_DIRECT(f64)
 #endif

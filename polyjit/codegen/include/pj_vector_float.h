@@ -2,6 +2,20 @@
 
 #include "pj_vector_select.h"
 #include "pj_vector_memory.h"
+
+/* For complex numbers. Each pair of lanes takes these two of its own. */
+PJ_INLINE V FN(in_pairs)(V v, int even, int odd) {
+  return FN(permute)(v, (IOTA & -2) + (IOTA & 1) * (odd - even) + even);
+}
+
+/* The even lanes of one, and the odd lanes of the other. */
+PJ_INLINE V FN(alternate)(V even, V odd) {
+#ifdef __clang__
+  return FN(where)((M)((IOTA & 1) != 0), odd, even);
+#else
+  return __builtin_shuffle(even, odd, IOTA + (IOTA & 1) * L);
+#endif
+}
 #include "pj_vector_convert.h"
 #include "pj_vector_instructions.h"
 

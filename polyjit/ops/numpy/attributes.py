@@ -85,7 +85,13 @@ def imag(val: Operand) -> object:
     zero = primitives.constant(0, array.dtype)
     if array.scalar:
         return zero
-    return xp.broadcast_to(orders.as_c_or_fortran(xp.zeros_like(array), array), array.shape)  # which is read-only
+    zeros = orders.as_c_or_fortran(xp.zeros_like(array), array)
+    return replace(zeros, steps=(*zeros.steps, Step(_read_only, ())), writeable=False)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
 
 
 @defines(np.iscomplexobj)

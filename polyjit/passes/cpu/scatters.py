@@ -18,6 +18,7 @@ from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Statement
+from polyjit.passes.cpu.simd.vector_choice import why_scalar
 from polyjit.passes.visiting import inside_out, is_directed, outside_in
 from polyjit.polyhedral import legality
 from polyjit.schedule import scatters
@@ -33,10 +34,18 @@ def fuse_checks(block: Block, machine: Machine) -> Block:
         checks = [each for each in result[start:] if isinstance(each, For)]
         if checks and isinstance(statement, For) and not _only_checks(statement) and _is_long(statement, machine):
             with suppress(schedule.Illegal):
-                statement = scatters.fuse_checks(checks, statement, machine.strip // 4, "they read the same indices")
+                statement = _with_checks(checks, statement, machine)
                 result[start:] = [each for each in result[start:] if each not in checks]
         result.append(statement)
     return tuple(result)
+
+
+def _with_checks(checks: list[For], loop: For, machine: Machine) -> For:
+    reason = "they read the same indices"
+    if loop.kind == "parallel" and why_scalar(loop, machine):
+        with suppress(schedule.Illegal):
+            return scatters.inline_checks(checks, loop, reason)
+    return scatters.fuse_checks(checks, loop, machine.strip // 4, reason)
 
 
 def _only_checks(statement: Statement) -> bool:

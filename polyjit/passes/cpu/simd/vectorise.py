@@ -25,6 +25,7 @@ from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, size
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Prefetch, Statement
 from polyjit.passes.cpu.simd.lanes import MOST_LANES, Lanes
+from polyjit.passes.cpu.simd.paired_lanes import in_paired_lanes
 from polyjit.passes.cpu.simd.vector_choice import suits_the_c_compiler, why_scalar
 from polyjit.schedule.splitting import whole_steps
 from polyjit.schedule.storage import write_back
@@ -45,7 +46,9 @@ def vectorise(block: Block, machine: Machine) -> Block:
         if reason := why_scalar(loop, machine):
             return (remarked(loop, no_vectors=reason),)
         reason = "the plan asks for it" if loop.directive == "vectors" else "it is innermost"
-        if suits_the_c_compiler(loop, machine):
+        if paired := in_paired_lanes(loop):
+            loop, hints = paired, ()
+        elif suits_the_c_compiler(loop, machine):
             return (trace.record(replace(loop, mode="simd"), "vectorise", [loop], reason, "by the C compiler"),)
         loop = _with_narrow_sums(loop, machine)
         loop = trace.record(loop, "vectorise", [loop], reason, f"in {Lanes(loop).count(machine)} lanes")
