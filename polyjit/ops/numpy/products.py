@@ -42,8 +42,12 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
     if dtype.kind != "c":
         return primitives.cast(total(terms(a, b)), dtype)
     for matrix, vector in ((a, b), (b, a)):
-        if summed == 1 and vector.ndim == 1 and len(shape) > 1 and _has_long_rows_of_pairs(matrix, shape):
-            return _rows_times_vector(layout.broadcast(matrix, shape), layout.broadcast(vector, shape[-1:]))
+        if summed == 1 and vector.ndim == 1 and len(shape) > 1:
+            if _has_long_runs_of_pairs(matrix, shape, -1):
+                return _rows_times_vector(layout.broadcast(matrix, shape), layout.broadcast(vector, shape[-1:]))
+            if matrix.ndim > 1 and _has_long_runs_of_pairs(matrix, shape, -2):
+                rows = moveaxis(layout.broadcast(matrix, shape), -1, -2)
+                return _vector_times_rows(layout.broadcast(vector, shape[-1:]), rows)
     (x, y), (u, v) = primitives.parts(a), primitives.parts(b)
     if not (_is_reused(a, shape) and _is_reused(b, shape)):  # four sums are four chains of FMAs
         return primitives.join(total(terms(x, u)) - total(terms(y, v)), total(terms(x, v)) + total(terms(y, u)))
@@ -53,10 +57,10 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
     return primitives.join(total(real), total(imag))
 
 
-def _has_long_rows_of_pairs(matrix: Array, shape: Shape) -> bool:
+def _has_long_runs_of_pairs(matrix: Array, shape: Shape, axis: int) -> bool:
     """The parts of a complex number alternate only in the caller's arrays."""
     is_own = matrix.storage.external and not matrix.lenses and not _is_reused(matrix, shape)
-    return is_own and matrix.strides[-1] == 1 and not sizes.nonnegative(current_machine().short_row - shape[-1])
+    return is_own and matrix.strides[axis] == 1 and not sizes.nonnegative(current_machine().short_row - shape[axis])
 
 
 def _rows_times_vector(rows: Array, vector: Array) -> Array:
@@ -68,6 +72,17 @@ def _rows_times_vector(rows: Array, vector: Array) -> Array:
         factors[0, :, 0], factors[0, :, 1], factors[1, :, 0], factors[1, :, 1] = u, -v, v, u
     terms = (primitives.apply_in_order("multiply", pairs, layout.broadcast(factors[k], pairs.sizes)) for k in range(2))
     return primitives.join(*(primitives.reduce("add", each, (pairs.ndim - 2, pairs.ndim - 1)) for each in terms))
+
+
+def _vector_times_rows(vector: Array, rows: Array) -> Array:
+    """Each part of the vector is summed with the rows as they lie in memory. Only those sums are taken apart."""
+    pairs = xp.stack(primitives.parts(rows), -1)
+    sums = xp.zeros((2, *pairs.shape[:-3], *pairs.shape[-2:]), pairs.dtype)
+    with control.when(control.is_positive(rows.sizes[-2])):  # which keeps the rest out of these loops
+        for k, part in enumerate(primitives.parts(vector)):
+            terms = primitives.apply_in_order("multiply", pairs, layout.broadcast(part[:, None, None], pairs.sizes))
+            sums[k] = primitives.reduce("add", terms, (pairs.ndim - 3,))
+    return primitives.join(sums[0, ..., 0] - sums[1, ..., 1], sums[0, ..., 1] + sums[1, ..., 0])
 
 
 def _with_tall_sum(shape: Shape, summed: int) -> Shape:

@@ -54,7 +54,10 @@ def _terms(loop: For, row: For, machine: Machine) -> int:
     """A short loop, or a window that slides along the row, has few terms in all. They must not all be left over."""
     slides = any(access.stride(loop.var) in (1, -1) for access in tree.accesses(row.body) if row.var in access.symbols)
     has_few = slides or sizes.nonnegative(4 * machine.jam_terms - loop.trips)
-    return machine.jam_terms // (2 if has_few or cost.operations(row.body) > machine.jam_cost // 2 else 1)
+    # A visit to a wider accumulator converts the terms, which takes longer than many of them do.
+    widens = any(update.value.dtype != update.target.dtype for update in tree.assignments(row.body))
+    is_heavy = cost.operations(row.body) > machine.jam_cost // 2 and not widens
+    return machine.jam_terms // (2 if has_few or is_heavy else 1)
 
 
 def _several_terms(loop: For, terms: int, machine: Machine) -> Block:
