@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import os
 import threading
@@ -64,6 +65,7 @@ class Variant:
                 seconds.begin("C compiler")
                 begin(build, self.executable.code, self.toolchain)  # they run while we tidy up
                 sizes.forget()
+                gc.collect(1)  # left to itself, it would go over the survivors again once the C is ready
             self._library = library = Library(self.executable.code, self.toolchain, build)
         seconds.begin("guards")
         self.from_disk = library.from_disk

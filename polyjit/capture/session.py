@@ -26,6 +26,7 @@ from polyjit.ir.sizes import Size
 from polyjit.ops.core import error_modes
 from polyjit.ops.core.conversion import is_symbolic
 from polyjit.ops.core.tracer import Aliased, MayAlias, TooLong, Tracer, tracing
+from polyjit.ops.numpy.products import rule_out_few_rows
 from polyjit.ops.random.session import locks_for
 from polyjit.ops.random.stream import expose_draws
 
@@ -202,6 +203,7 @@ def _attempt(
         graph, (arguments, _) = replace(graph, inputs=tuple(arrays.inputs)), arrays.finish()  # rules read globals too
     for check in admitter.state.last_checks:
         check()
+    rule_out_few_rows()
     steps = tuple(tracer.facts.steps)
     if (locks := locks_for(steps)) is not None:
         expose_draws(graph.nodes)

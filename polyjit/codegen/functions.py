@@ -49,6 +49,7 @@ class Definition:
     c: str
     head: str  # what follows "static " in it, up to the body
     only_launches: bool  # it has no loops of its own, and hands its work to parts
+    only_directs: bool  # its work is in subroutines, but for elementwise steps whose vectors are spelled out
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,14 @@ def can_fail(block: Block) -> bool:
     )
 
 
+def _only_directs(body: Block) -> bool:
+    if not tree.holds(body, tree.Invoke):
+        return False
+    in_vectors = set(tree.assignments(loop for loop in tree.loops(body) if loop.mode == "vector"))
+    stores = (assign for assign in tree.assignments(body) if assign.target.index)
+    return all(store in in_vectors and store.target.buffer.role != "vector" for store in stores)
+
+
 class Function:
     """Prints a body, and finds its parameters on the way."""
 
@@ -157,6 +166,7 @@ class Function:
         self._has_loops = False
         self.lines = list(self._block(body, self._overwritten))
         self._only_launches = bool(self._helpers) and not self._has_loops
+        self._only_directs = not self._helpers and _only_directs(body)
 
     def _name(self, thing: Thing) -> str:
         self._used.add(thing)
@@ -215,7 +225,8 @@ class Function:
             *["return PJ_OK;"] * (self.fails and not self.lines[-1].startswith("return ")),
         ]
         head = attribute + self._prototype()
-        return *self._helpers, Definition(f"{heading}\n{braced(f'static {head}', body)}", head, self._only_launches)
+        c = f"{heading}\n{braced(f'static {head}', body)}"
+        return *self._helpers, Definition(c, head, self._only_launches, self._only_directs)
 
     def _call(self, callee: Function, passed: Mapping[Thing, Size | Buffer]) -> str:
         def argument(thing: Thing) -> str:

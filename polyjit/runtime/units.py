@@ -23,6 +23,7 @@ SHORT_UNIT = 4_000  # characters; fewer are not worth a compiler of their own
 LONG_UNIT = 50_000  # length is a poor guide to time, so past this more compilers than processors even it out
 MAX_UNITS = 8  # of each kind: subroutines, other functions that call none, and the rest
 MAX_OBJECTS = 32  # that a piece may need, or every edit would add to those that are linked
+MANY_PRODUCTS = 6  # from which on the code around their tiles is optimised less
 SHORT_PART = 2_000  # characters of C
 
 _TOKEN = re.compile(r'/\*.*?\*/|"(?:\\.|[^"\\])*"|(?:\.|->)?\w+|\S', re.DOTALL)  # a member keeps its dot
@@ -122,6 +123,7 @@ def _pieces(functions: Sequence[KernelCode], context: str, keys: dict[str, str])
     short: dict[str, _Piece] = {}
     pieces: dict[str, _Piece] = {}
     declarations = []
+    has_many = sum(each.only_directs for function in functions for each in function.definitions) >= MANY_PRODUCTS
     for function in functions:
         for definition in function.definitions:
             name, tokens = definition.head.partition("(")[0].split()[-1], _tokens(definition.c)
@@ -135,7 +137,8 @@ def _pieces(functions: Sequence[KernelCode], context: str, keys: dict[str, str])
             if name != function.name and len(definition.c) < SHORT_PART:
                 short[name] = _Piece(key, before + definition.c, is_leaf)
                 continue
-            head = _HIDDEN + "PJ_LAUNCHER " * definition.only_launches + definition.head
+            is_light = definition.only_launches or (definition.only_directs and has_many)
+            head = _HIDDEN + "PJ_LIGHT " * is_light + definition.head
             declarations.append(f"#define {name} pj_code_{key[:32]}\n{head};")
             text = definition.c.replace(f"static {definition.head}", _WEAK + head)
             pieces.setdefault(key, _Piece(key, before + text, is_leaf))

@@ -22,11 +22,14 @@ void free(void *memory);
 #define PJ_ONCE __attribute__((optimize("O0", "wrapv", "no-strict-aliasing", "fp-contract=off")))
 #endif
 
-/* For a function that only works out sizes and starts threads. More effort would gain nothing. */
+/* For a function that works out sizes, and leaves its hot loops to others. More effort would gain nothing. Without
+   the last option GCC would not clear the upper halves of the vector registers. */
 #ifdef __clang__
-#define PJ_LAUNCHER
+#define PJ_LIGHT
 #else
-#define PJ_LAUNCHER __attribute__((optimize("O1", "wrapv", "no-strict-aliasing", "fp-contract=off")))
+#define PJ_LIGHT                                                                                    \
+  __attribute__((optimize("O1", "wrapv", "no-strict-aliasing", "fp-contract=off", "no-math-errno", \
+                          "no-tree-sink", "caller-saves", "align-loops", "expensive-optimizations")))
 #endif
 
 #define PJ_BITCAST(TO, FROM, value) (((union { FROM from; TO to; }){value}).to)

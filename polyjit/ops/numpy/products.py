@@ -32,6 +32,7 @@ MANY_ROWS = 8
 def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
     """The C-ordered sum, over the last `summed` axes of `shape`, of a product of operands that broadcast to it."""
     a, b = (widened(primitives.cast(side, as_dtype(dtype))) for side in (a, b))
+    tracer().products += [shape] * (len(shape) > 2)
     shape = _with_tall_sum(shape, summed)
     times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
 
@@ -94,6 +95,17 @@ def _with_tall_sum(shape: Shape, summed: int) -> Shape:
     if not facts().at_least(reduce(sizes.minimum, margins), 0):
         return shape
     return rows, columns, facts().bounded("terms", depth, machine.tall_depth, None)
+
+
+def rule_out_few_rows() -> None:
+    """Once all is captured. A large model is a variant, whose products have no code for a few rows of a long axis."""
+    machine, known = current_machine(), facts()
+    if tracer().tiny_axes and len(tracer().products) >= 2 * machine.many_products:
+        extents = (known.normal(extent) for shape in tracer().products for extent in shape)
+        for symbol in sizes.in_order(sizes.symbols_of(filter(known.known, extents))):
+            is_open = symbol.upper is None and not sizes.nonnegative(symbol.size - machine.flat_rows - 1)
+            if is_open and known.value(symbol) > machine.flat_rows:
+                known.narrow(symbol, machine.flat_rows + 1)
 
 
 def _is_reused(operand: Array, shape: Shape) -> bool:
