@@ -25,7 +25,7 @@ _State = abi.struct("pj_arena")
 
 
 _BYTES = ffi.typeof("char *")
-_HANDED_OVER = 1 << 18  # bytes; a smaller result is copied quicker than its block is replaced
+_HANDED_OVER = 1 << 16  # bytes; a smaller result is copied quicker than its block is replaced
 
 
 class _Owner:

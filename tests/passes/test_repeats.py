@@ -73,14 +73,14 @@ def test_the_order_of_the_factors_makes_no_other_product():
     assert len(check(f, args, rtol=1e-12).inspect(*args).kernels) <= 2
 
 
-def test_a_large_model_has_code_for_a_few_rows_only_once_it_meets_them():
+def test_the_gradient_of_a_large_model_has_code_for_a_few_rows_only_once_it_meets_them():
     def f(x, w):
         for _ in "12345678":
             x = x @ w
-        return x
+        return x.sum()
 
     w = np.eye(30)[::-1].copy()
     calls = [(sample((rows, 30)), w) for rows in (40, 25, 2, 24)]
-    jitted = check(f, *calls)
+    jitted = check(polyjit.grad(f), *calls)
     assert jitted.cache_info().variants == 2
     assert ["is_thin" in jitted.inspect(*call).c for call in (calls[0], calls[2])] == [False, True]

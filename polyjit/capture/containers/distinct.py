@@ -8,12 +8,15 @@ objects when they are stored, as `distance + length` is. Any other is left to Py
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
 
 from polyjit.capture.containers.columns import Records
 from polyjit.capture.containers.fields import fields_of
 from polyjit.capture.containers.pools import Pool
 from polyjit.capture.flow import deferred
-from polyjit.capture.flow.provenance import Provenance, holds_on_entry
+from polyjit.capture.flow.provenance import Provenance, holds_on_entry, is_known_on_entry
 from polyjit.capture.state import current
 from polyjit.capture.values.protocol import Value
 from polyjit.capture.values.reruns import rerun_or_refuse
@@ -88,8 +91,13 @@ def _is_new(node: Node, pool: Pool, path: Path) -> bool:
     provenance = Provenance()
     pending = list(provenance.sources(node, objects))
     for source in pending:
-        if source.op in ("const", "scalar"):
-            is_new = holds_on_entry(_is_no_nan, source)
+        if source.op == "view":
+            bases = list(provenance.sources(source.args[0]))  # none if nothing is known to have written it
+            is_new = bool(bases) and all(
+                is_known_on_entry(base) and holds_on_entry(_has_no_nan, base) for base in bases
+            )
+        elif is_known_on_entry(source):
+            is_new = holds_on_entry(_has_no_nan, source)
         elif source.function == "cast":
             is_new = True
             pending += provenance.sources(source.args[0], objects) if source.args[0].dtype.kind in "fc" else ()
@@ -105,5 +113,6 @@ def _is_new(node: Node, pool: Pool, path: Path) -> bool:
     return True
 
 
-def _is_no_nan(number: complex) -> bool:
-    return bool(number == number)
+def _has_no_nan(numbers: Any) -> bool:
+    is_number = numbers == numbers
+    return bool(is_number.all() if isinstance(is_number, np.ndarray) else is_number)

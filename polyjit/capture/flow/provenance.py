@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator
+from typing import Any
+
+import numpy as np
 
 from polyjit.capture.values.admitter import admission
 from polyjit.ir.graph import Node
@@ -21,10 +24,11 @@ class Provenance:
         self._entering: dict[Node, tuple[Node, ...]] = {}  # the versions that each parameter of a region may be
         self._assumed: set[Node] = set()
         outer = tracer().scopes[0].versions
+        fixed = {storage: node for storage, node in outer.items() if storage.external and is_known_on_entry(node)}
         for scope in tracer().scopes[1:]:
-            if scope.runs_once:
-                self._entering.update((param, (outer[s],)) for s, param in scope.params.items() if s in outer)
-            outer = (outer if scope.runs_once else {}) | scope.versions
+            outer = outer if scope.runs_once else fixed
+            self._entering.update((param, (outer[s],)) for s, param in scope.params.items() if s in outer)
+            outer = outer | scope.versions
 
     def sources(self, node: Node, ends: Container[Node] = ()) -> Iterator[Node]:
         """The nodes that it may be a copy of. The search goes no further than `ends`."""
@@ -66,7 +70,7 @@ class Provenance:
         if node in self._assumed:  # one failure anywhere ends the whole proof
             return True
         self._assumed.add(node)
-        if node.op in ("const", "scalar"):
+        if is_known_on_entry(node):
             return holds_on_entry(_is_not_negative, node)
         if node.op == "index":
             return facts().evident(node.index[0])
@@ -81,15 +85,19 @@ class Provenance:
         return is_formula and all(self.is_never_negative(arg, depth) for arg in node.args)
 
 
-def holds_on_entry(test: Callable[[complex], bool], node: Node) -> bool:
-    """For a constant, or a number that is passed in. The outcome is guarded."""
-    if node.op == "const":
-        return test(node.value)
-    arrays = admission().arrays
-    term = Apply(test, (next(number.source for number in arrays.scalars if arrays.inputs[number.input] is node),))
+def is_known_on_entry(node: Node) -> bool:
+    return node.op in ("const", "table") or node in admission().arrays.unchanging
+
+
+def holds_on_entry(test: Callable[[Any], bool], node: Node) -> bool:
+    """For a number or a vector that is known on entry. The outcome is guarded."""
+    if node.op in ("const", "table"):
+        return test(np.array(node.contents or node.value))
+    term = Apply(test, (admission().arrays.unchanging[node],))
     tracer().guard("is", term, holds := facts().evaluate(term))
     return bool(holds)
 
 
-def _is_not_negative(number: complex) -> bool:
-    return not number.real < 0
+def _is_not_negative(numbers: Any) -> bool:
+    is_negative = numbers.real < 0
+    return not (is_negative.any() if isinstance(is_negative, np.ndarray) else is_negative)

@@ -40,6 +40,7 @@ class Arrays:
     def __init__(self, choices: Choices) -> None:
         self.inputs: list[Node] = []
         self.scalars: list[ScalarArgument] = []
+        self.unchanging: dict[Node, Term] = {}  # the inputs that nothing can write: numbers, and converted vectors
         self._admitted: list[_Admitted] = []
         self._choices = choices
 
@@ -53,14 +54,16 @@ class Arrays:
 
     def scalar(self, dtype: DType, source: Term, name: str) -> Array:
         self.scalars.append(ScalarArgument(source, len(self.inputs)))
-        return from_node(self._input("scalar", name, dtype))
+        self.unchanging[node := self._input("scalar", name, dtype)] = source
+        return from_node(node)
 
     def converted(self, entry: Known, name: str, length: Size) -> Array:
         """A vector that each call makes anew from something that is no array. Nothing may write to it."""
         tracer().guard("type", entry.term, np.ndarray)  # so that an error in making it counts as a miss
         dtype = entry.value.dtype
         argument = ArrayArgument(entry.term, dtype, (0,), (ONE,), written=False, input=len(self.inputs), flat=False)
-        storage = tracer().storage(self._input("input", name, dtype, (length,), (ONE,)), external=True)
+        self.unchanging[node := self._input("input", name, dtype, (length,), (ONE,))] = entry.term
+        storage = tracer().storage(node, external=True)
         array = Array(storage, sizes.identity_map(1), (length,), (ONE,), writeable=False)
         self._admitted.append(_Admitted(entry.value, entry.term, array, argument))
         return array

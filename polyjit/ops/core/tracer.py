@@ -164,7 +164,7 @@ class Tracer:
         self.unwinder: Unwinder | None = None
         self.catcher: Catcher | None = None
         self.error_modes: dict[str, object] = {}  # set by the `np.errstate` blocks around the current statement
-        self.products: list[Shape] = []  # the extents of each product of matrices
+        self.products: list[Shape] = []  # the extents of each product of matrices under a gradient
         self.operations = 0  # how many nodes have been made
 
     @property

@@ -32,7 +32,7 @@ MANY_ROWS = 8
 def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
     """The C-ordered sum, over the last `summed` axes of `shape`, of a product of operands that broadcast to it."""
     a, b = (widened(primitives.cast(side, as_dtype(dtype))) for side in (a, b))
-    tracer().products += [shape] * (len(shape) > 2)
+    tracer().products += [shape] * (len(shape) > 2 and tracer().world.taped > 0)
     shape = _with_tall_sum(shape, summed)
     times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
 
@@ -98,7 +98,10 @@ def _with_tall_sum(shape: Shape, summed: int) -> Shape:
 
 
 def rule_out_few_rows() -> None:
-    """Once all is captured. A large model is a variant, whose products have no code for a few rows of a long axis."""
+    """Once all is captured. The gradient of a large model is a variant, with no code for a few rows of a long axis.
+
+    The model alone is not, as it would be compiled again between a prompt and the next token.
+    """
     machine, known = current_machine(), facts()
     if tracer().tiny_axes and len(tracer().products) >= 2 * machine.many_products:
         extents = (known.normal(extent) for shape in tracer().products for extent in shape)

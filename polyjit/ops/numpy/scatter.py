@@ -117,8 +117,8 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: Integer =
             update = constant(1, INT64)  # NumPy gives integers when there is nothing to count
     (shortest,) = as_shape(minlength)
     signs, most = (primitives.reduce(function, index, [0]) for function in ("bitwise_or", "maximum"))
-    scalars.require(apply("greater_equal", signs, constant(0, INT64)), ValueError, "an index is negative")
-    scalars.require(apply("less", most, constant(2**60, INT64)), ValueError, "array is too big")
+    # One check, so that the two reductions share their pass.
+    scalars.require((signs >= 0) & (most < 2**60), ValueError, "an index is negative, or too large")
     length = apply("maximum", apply("add", most, constant(1, INT64)), positions((), shortest))
     bins = primitives.copy(layout.broadcast(constant(0, update.dtype), (layout.bind(length.read(), "bins", 0),)))
     primitives.scatter(bins, (size(OPERANDS[0]),), layout.broadcast(update, index.sizes), [index], "add")

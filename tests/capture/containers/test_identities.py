@@ -43,6 +43,17 @@ def test_new_nans_are_on_heaps_and_sorted():
     late(f, sample(40), GAPS)
 
 
+def test_the_callers_heap_is_first_met_after_an_update():
+    def f(heap, weights, calls):
+        calls[0] += 1
+        for i in range(len(weights)):
+            heapq.heappushpop(heap, (weights[i], i))
+        return heap[0]
+
+    with unoptimised_c():
+        same(f, ([(float(k), k) for k in range(40)], sample(40).tolist(), np.zeros(1)), calls=1, opt=0)
+
+
 def twice(x, calls):
     calls[0] += 1
     heap = []
