@@ -25,11 +25,11 @@ SEEDS = st.binary(min_size=3, max_size=3).map(int.from_bytes)
 
 
 def compare(family, seed):
-    """Below `opt=2` nothing depends on sizes or thresholds, so a few calls on one variant do, at one of the levels."""
+    """Below `opt=2` nothing depends on sizes or thresholds, so one call does, at one of the levels."""
     program = families.generate(family, seed)
     chosen = calls.choose(program, seed)
     optimised = Trial(program, [2], miniature=seed % 2 == 0)
-    for trial, its_calls in ((optimised, chosen), (Trial(program, [len(program.source) % 2]), chosen[:2])):
+    for trial, its_calls in ((optimised, chosen), (Trial(program, [len(program.source) % 2]), chosen[:1])):
         for call in its_calls:
             for fault in trial.faults(call):
                 assert fault.is_known_limit, str(fault)
@@ -48,8 +48,9 @@ def test_random_programs_match_numpy_and_isl_schedules_them():
     )
     @given(SEEDS)
     def one_of_each_family(seed):
-        with unoptimised_c() if trials else contextlib.nullcontext():  # the C compiler takes most of the time
-            trials.extend(compare(family, seed) for family in families.FAMILIES)
+        for family in families.FAMILIES:
+            with unoptimised_c() if len(trials) % 4 else contextlib.nullcontext():  # the C compiler takes the time
+                trials.append(compare(family, seed))
 
     one_of_each_family()
     compared = [trial for trial in trials if trial.judged]

@@ -64,7 +64,7 @@ def test_histograms_are_threaded_and_exact():
 
 def test_checks_are_fused_only_where_each_index_is_checked_before_its_use():
     def gather(x, k):
-        return x[k] * x[k - 1]
+        return np.sqrt(np.sqrt(abs(x[k] * x[k - 1]))) / 3  # which is enough work for vectors
 
     def backwards(x, k):
         return x[k][::-1].copy()

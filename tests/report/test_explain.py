@@ -145,7 +145,7 @@ def test_only_the_array_that_carries_a_dependence_is_blamed():
 
 
 def test_what_stops_vectors_and_threads():
-    *_, check, gather = loops(explain(lambda x, at: x[at], X[0], INDEX))
+    *_, check, gather = loops(explain(lambda x, at: x[at][::-1] + 1, X[0], INDEX))
     assert "not vectorised, as it checks an index" in check
     assert "not vectorised, as it reads at irregular positions" in gather
     assert "on one thread, as it has too little work" in explain(lambda: np.arange(100.0) * 2)
