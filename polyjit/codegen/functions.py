@@ -49,7 +49,7 @@ class Definition:
     c: str
     head: str  # what follows "static " in it, up to the body
     only_launches: bool  # it has no loops of its own, and hands its work to parts
-    only_directs: bool  # its work is in subroutines, but for elementwise steps whose vectors are spelled out
+    only_directs: bool  # its work is in subroutines, but for elementwise steps in vectors
 
 
 @dataclass(frozen=True)
@@ -141,9 +141,12 @@ def can_fail(block: Block) -> bool:
 def _only_directs(body: Block) -> bool:
     if not tree.holds(body, tree.Invoke):
         return False
-    in_vectors = set(tree.assignments(loop for loop in tree.loops(body) if loop.mode == "vector"))
-    stores = (assign for assign in tree.assignments(body) if assign.target.index)
-    return all(store in in_vectors and store.target.buffer.role != "vector" for store in stores)
+    in_parts = set(tree.walk(loop for loop in tree.loops(body) if loop.mode == "threads"))
+    loops = [loop for loop in tree.loops(body) if loop not in in_parts]
+    in_vectors = set(tree.assignments(loop for loop in loops if loop.mode in ("vector", "simd")))
+    stores = (assign for assign in tree.assignments(body) if assign.target.index and assign not in in_parts)
+    has_scalar_work = any(loop.origin and not tree.loops(loop.body) and loop.mode != "simd" for loop in loops)
+    return not has_scalar_work and all(store in in_vectors and store.target.buffer.role != "vector" for store in stores)
 
 
 class Function:
@@ -166,7 +169,7 @@ class Function:
         self._has_loops = False
         self.lines = list(self._block(body, self._overwritten))
         self._only_launches = bool(self._helpers) and not self._has_loops
-        self._only_directs = not self._helpers and _only_directs(body)
+        self._only_directs = _only_directs(body)
 
     def _name(self, thing: Thing) -> str:
         self._used.add(thing)

@@ -19,6 +19,7 @@ SMALL_WORK = 1 << 12  # additions; an iteration that is known to take no more le
 GUESSED_WORK = 1 << 16  # counted for an inner iteration whose bound is too loose to tell, as from a dtype's range
 MOST_WORK = 1 << 48  # a larger estimate comes from the range of int64, and may not fit one
 LONGEST_ESTIMATE = 256  # atoms; a longer one is slow to compile, and beside so many loops the clock costs nothing
+MANY_TILES = 12  # calls of subroutines, as in three products of matrices; the same holds beside more
 TILE_DEPTH = 3  # the innermost loops that the passes make work on one tile, which is short
 
 
@@ -38,7 +39,9 @@ def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> B
         is_unbounded = _is_unbounded(statement) and statement.origin is not None
         if is_unbounded or _depth(statement) > 1:
             start = _first_segment(body)
-            work = _manageable(cost.work(body[start:] if start else statement.body))
+            is_long = sum(isinstance(each, tree.Invoke) for each in tree.walk(body)) > MANY_TILES
+            counted = body[start:] if start else statement.body
+            work = sizes.size(MOST_WORK) if is_long else _manageable(cost.work(counted))
             # Proofs about the work of register tiles would take longer than all the other passes, and fail.
             is_tiled = work.constant is None and tree.holds(body, tree.Invoke)
             work = sizes.Compound("max", work, sizes.ONE).size if is_tiled else sizes.maximum(work, 1)

@@ -123,7 +123,8 @@ def _pieces(functions: Sequence[KernelCode], context: str, keys: dict[str, str])
     short: dict[str, _Piece] = {}
     pieces: dict[str, _Piece] = {}
     declarations = []
-    has_many = sum(each.only_directs for function in functions for each in function.definitions) >= MANY_PRODUCTS
+    definitions = [each for function in functions for each in function.definitions]
+    has_many = sum(each.only_directs and not each.only_launches for each in definitions) >= MANY_PRODUCTS
     for function in functions:
         for definition in function.definitions:
             name, tokens = definition.head.partition("(")[0].split()[-1], _tokens(definition.c)
