@@ -23,6 +23,7 @@ from polyjit.ir import expr, growth, sizes, tree
 from polyjit.ir.dtypes import INT64, DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
+from polyjit.ir.records import record
 from polyjit.ir.sizes import ZERO, Shape, Symbol, size
 from polyjit.ir.tree import Assign, Block, Break, Call, Declare, For, Grow, If, Let, Statement
 from polyjit.lowering.growable import Growables
@@ -32,7 +33,7 @@ ENTRY, RETURN, DONE = 0, -1, -2
 Local = Symbol | Buffer
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Invoke:
     """Marks a call in the body of a function, until that is converted."""
 

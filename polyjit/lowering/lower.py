@@ -13,6 +13,7 @@ from polyjit.ir.expr import Buffer, Expr, Role
 from polyjit.ir.graph import Graph, Node, Region, walk
 from polyjit.ir.growth import is_growable
 from polyjit.ir.origin import Origin
+from polyjit.ir.records import record
 from polyjit.ir.remarks import remarked
 from polyjit.ir.sizes import Shape, Symbol
 from polyjit.ir.tree import Assign, Block, Break, Call, Check, Declare, For, If, Let, Procedure
@@ -26,7 +27,7 @@ from polyjit.polyhedral.statement import ArrayStatement, extent, with_own_start,
 from polyjit.text.nouns import noun
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Lowered:
     procedure: Procedure
     schedules: tuple[Schedule, ...]

@@ -11,7 +11,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import islpy as isl
@@ -20,6 +20,7 @@ import numpy as np
 from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.names import Names
+from polyjit.ir.records import record
 from polyjit.ir.sizes import Size
 from polyjit.polyhedral import relations
 from polyjit.polyhedral.legality import Illegal
@@ -108,7 +109,7 @@ class Relations:
         return reduce(isl.UnionSet.union, sets, isl.UnionSet("{}", CONTEXT))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Part:
     """Statements that finish before the next part starts. Without `members` they keep their order in the source."""
 

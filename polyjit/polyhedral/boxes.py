@@ -8,7 +8,7 @@ the box writes before they are read. They form a full matrix product, which can 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ import numpy as np
 
 from polyjit.ir import expr, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.records import record
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Block, For
 from polyjit.polyhedral import generate, legality, relations
@@ -48,7 +49,7 @@ def at(box: Box) -> dict[Symbol, Size]:
     return dict(zip(_SIDES, box, strict=True))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Ready:
     """An update's terms from `first` up to `stop` are ready. Those of a smaller box include those of a larger."""
 

@@ -21,6 +21,7 @@ from functools import partial
 
 from polyjit.ir import cost, expr, functions, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.records import record
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.symbols import as_variables
 from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Let, Statement
@@ -32,7 +33,7 @@ from polyjit.polyhedral.relations import Instances, NotAffine, Notation
 MAX_STATEMENTS = 16
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class NestStatement:
     """Code without loops, which runs at each point of a domain."""
 
@@ -59,7 +60,7 @@ class NestStatement:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Scop:
     statements: tuple[NestStatement, ...]
     expanded: dict[Buffer, int]  # each such temporary, and how many leading axes it has gained

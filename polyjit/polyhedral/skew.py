@@ -14,12 +14,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
 from polyjit.ir import sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.records import record
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
 from polyjit.ir.tree import Assign, Block, For, Statement
 from polyjit.polyhedral import conflicts, references
@@ -29,14 +30,14 @@ MAX_SLICES = 24
 MAX_SLOPE = 16
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Slice:
     statement: Statement
     position: Size
     is_split: bool  # it is a loop, and its position moves with its index
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Skew:
     slope: int
     slices: list[Slice]  # each position holds the front

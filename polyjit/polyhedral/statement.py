@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from polyjit.ir import expr, functions, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.records import record
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Assign, Block
 from polyjit.polyhedral import conflicts
@@ -18,7 +19,7 @@ TINY_EXTENT = 4
 MAX_UNROLLED = 16
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ArrayStatement:
     """Scalar code for each point of a box. Instances that touch one element run in C order, or reduce in any."""
 

@@ -12,12 +12,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from polyjit.ir import expr, functions, masked, sizes
 from polyjit.ir.expr import Expr
+from polyjit.ir.records import record
 from polyjit.ir.sizes import Size, Symbol
 from polyjit.ir.tree import Assign, For
 from polyjit.polyhedral.reassociation import as_selection, may_reassociate
@@ -26,7 +27,7 @@ from polyjit.polyhedral.scop import NestStatement
 Vector = tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Update:
     """The last of its statement's three iterators runs over the terms, in their order in the source."""
 

@@ -10,24 +10,25 @@ This is fusion with a shift. Each producer runs ahead of the last loop by as far
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 from polyjit.ir import expr, sizes, trace, tree
 from polyjit.ir.expr import Buffer, Expr
+from polyjit.ir.records import record
 from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, size
 from polyjit.ir.tree import Block, Declare, For, If, Statement
 from polyjit.polyhedral.legality import Illegal
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Stage:
     loop: For
     lead: int = 0  # the row that it computes while the last stage is at row 0
     lag: int = 0  # the first row that is needed for a band that starts at 0
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Pipeline:
     """Parallel loops in series, and how many rows each temporary between them keeps."""
 

@@ -18,11 +18,11 @@ from polyjit.errors import Unsupported
 from polyjit.ir import sizes
 from polyjit.ir.sizes import ZERO, Size, size
 from polyjit.ops.core import layout
-from polyjit.ops.core.array import Array, Symbolic
+from polyjit.ops.core.array import Array, Symbolic, from_node
 from polyjit.ops.core.conversion import Range, as_array, as_shape, as_size
 from polyjit.ops.core.operands import Integer, Integers, Whole
 from polyjit.ops.core.scalars import PyInt, python_int, refuse_wrapping_bound
-from polyjit.ops.core.tracer import facts
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.python import builtin
 
 HEADROOM = 2**48
@@ -103,8 +103,15 @@ class Streamed(StandIn, Iterator[Value]):
 
 def element_of(array: Array, key: object) -> Array:
     """`array[key]`, as the user's code asks for it."""
-    if (item := array[key]).scalar and item.dtype.kind == "f":
-        current().elements.add(item.read())
+    # Generated code reads the same few elements thousands of times.
+    is_constant = type(key) is int and array.ndim == 1
+    question = is_constant and (element_of, id(array), tracer().version(array.storage), key)
+    if question and (known := tracer().recall(question)):
+        return from_node(known[0])
+    if (item := array[key]).scalar:
+        current().elements.add(item.scalar)
+        if question:
+            tracer().remember(question, (item.scalar, array))  # which keeps its identity taken
     return item
 
 
