@@ -138,6 +138,7 @@ def _flags(findings: _Findings) -> tuple[str, ...]:
         flags.append("-fno-tree-loop-if-convert")
         flags.append("-fno-tree-sink")  # which would undo `pj_where`
         flags.append("-fno-tree-loop-distribute-patterns")  # which would call memmove for each row of a panel
+        flags.append("-pipe")  # the assembler then runs beside the compiler
         flags.append("-ftrack-macro-expansion=0")  # it serves only diagnostics, and takes a tenth of a short compile
     if findings.vector_bytes == 64:
         flags.append("-mprefer-vector-width=512")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from polyjit.ir import expr, trace, tree
+from polyjit.ir import expr, sizes, trace, tree
 from polyjit.ir.dtypes import INT64
 from polyjit.ir.expr import Buffer
 from polyjit.ir.sizes import OPERANDS, ZERO, Size, Symbol, size
@@ -36,15 +36,17 @@ def regroup(loop: For, reason: str) -> For:
     return trace.record(replace(loop, kind="reduction"), "regroup", [loop], reason)
 
 
-def parallelise(nest: Sequence[For], parts: Symbol, reason: str, *, grain: int = 1, most_parts: int = 1) -> Block:
+def parallelise(
+    nest: Sequence[For], parts: Symbol, reason: str, *, grains: Sequence[int] = (), most_parts: int = 1
+) -> Block:
     """Cuts a perfect nest over a box into `parts`, which threads take. A reduction's accumulators are privatised.
 
         for i in range(n):           for part in range(parts):  # on threads
             s += x[i]          =>        s_parts[part] = sum of x[begin(part) : end(part)]
                                      for part in range(parts): s += s_parts[part]
 
-    Each loop takes as many of the parts as it can share evenly, and passes on the rest. Those of the innermost start
-    at multiples of `grain`. A reduction may have up to `most_parts`.
+    Each loop takes as many of the parts as it can share evenly, and passes on the rest. They start at multiples of
+    its entry in `grains`, if there are any. A reduction may have up to `most_parts`.
     """
     for loop in nest:
         legality.require_independent(loop)
@@ -52,15 +54,16 @@ def parallelise(nest: Sequence[For], parts: Symbol, reason: str, *, grain: int =
     lets: list[Let] = []
     ranges: list[For] = []
     part, left = number.size, parts.size
-    for loop in nest:
+    for loop, grain in zip(nest, grains or [1] * len(nest), strict=True):
         name, ways, mine = loop.var.name, left, part
         if loop is not nest[-1]:
-            lets.append(tree.let(f"{name}_parts", expr.runtime("even_parts", loop.trips, left), 1))
+            even = expr.runtime("even_parts", sizes.ceil_div(loop.trips, grain), left)
+            lets.append(tree.let(f"{name}_parts", even, 1))
             lets.append(tree.let("inner_parts", left // lets[-1].symbol, 1))
             ways, left = (size(let.symbol) for let in lets[-2:])
             mine, part = part // left, part % left
         sides = ("begin", mine), ("end", mine + 1)
-        ends = [_boundary(loop, side, edge, ways, grain if loop is nest[-1] else 1) for side, edge in sides]
+        ends = [_boundary(loop, side, edge, ways, grain) for side, edge in sides]
         lets += ends
         ranges.append(replace(loop, start=ends[0].symbol.size, stop=ends[1].symbol.size))
     share = tree.nested(ranges, nest[-1].body)

@@ -8,6 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from structure import code, positive
 from threadpoolctl import threadpool_limits
 
+import polyjit
+from tests.random_programs.miniature import lowered_thresholds, unoptimised_c
+
 
 def check_on_threads(function, *calls, rtol=None):
     """One variant gives NumPy's results, with the same bits on any number of threads. Returns its C."""
@@ -251,3 +254,19 @@ def test_a_plain_gather_checks_each_index_as_it_goes():
     x, k = sample(50), sample(3000, int, low=-50, high=49)
     jitted = check(lambda x, k: 2 * x[k], (x, k), (x, np.append(k, 50)), (x, np.append(-51, k)))
     assert "pj_rarely" in code(jitted.inspect(x, k))
+
+
+def test_threads_cut_a_transpose_between_its_squares(empty_cache):
+    """Where two NaNs meet, the first operand gives the sign, and the C compiler may swap them in the scalar edges."""
+
+    def mixed(a, b):
+        return (a[1:, :-1, 1:-1] - a[1:, 1:, :-2] + b[1:, :-1, :-2]) * 0.3
+
+    a, b = (np.where(sample((23, 2, 21), seed=seed) > 0, np.nan, -np.nan) for seed in (1, 2))
+    jitted, results = polyjit.jit(mixed, strict=True), set()
+    with lowered_thresholds(), unoptimised_c():
+        for threads in (1, 2, 3, 5):
+            with threadpool_limits(threads, "openmp"):
+                results.add(jitted(np.asfortranarray(a), b).tobytes())
+        assert "transposed in registers" in jitted.inspect(np.asfortranarray(a), b).c
+    assert len(results) == 1

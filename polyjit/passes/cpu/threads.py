@@ -26,6 +26,7 @@ from polyjit.ir.sizes import ONE, ZERO, Monomial, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Block, Call, Check, For, Let, Statement
 from polyjit.polyhedral import legality
 from polyjit.schedule.storage import accumulators
+from polyjit.schedule.transposition import jumps
 
 
 def share_out(block: Block, machine: Machine) -> Block:
@@ -113,7 +114,7 @@ class _Sharing:
             [*nest[:-1], replace(nest[-1], body=body)],
             parts.symbol,
             "the plan asks for it" if is_requested else "it may have enough work",
-            grain=1 if tree.loops(body) else machine.vector_grain,
+            grains=() if tree.loops(body) else _grains(nest, machine),
             most_parts=machine.reduction_parts,
         )
 
@@ -169,6 +170,17 @@ def _shared_work(step: Block) -> dict[For, Size]:
     has_edges = {tree.depth([loop]) for loop in loops} > {1}
     means = ((alike, sum(alike.values(), ZERO) // (len(alike) * (2 if has_edges else 1))) for alike in sweeps.values())
     return {loop: mean for alike, mean in means for loop in alike}
+
+
+def _grains(nest: list[For], machine: Machine) -> list[int]:
+    """For a nest around straight code. Vectors run along its last loop, and in a transpose along another one too.
+
+    If parts hold whole vectors, the same elements are left to scalar code on any number of threads.
+    """
+    *outer, last = nest
+    crosswise = [access for access in tree.accesses(last.body) if jumps(access, last.var)]
+    are_along = (any(access.stride(loop.var) in (1, -1) for access in crosswise) for loop in outer)
+    return [*(machine.vector_bytes // 4 if is_along else 1 for is_along in are_along), machine.vector_grain]
 
 
 def _is_large(loop: For, machine: Machine) -> bool:
