@@ -24,7 +24,7 @@ def parse_options():
     options = parser.parse_intermixed_args()
     options.names = options.names or list(SUITES)
     options.engines = options.engines.split(",")
-    for chosen, known in ((options.names, SUITES | WORKLOADS), (options.engines, ENGINES)):
+    for chosen, known in ((options.names, [*SUITES, *WORKLOADS]), (options.engines, ENGINES)):
         if unknown := [name for name in chosen if name not in known]:
             parser.error(f"unknown {', '.join(unknown)}; choose from {', '.join(known)}")
     if options.write and (not set(options.names) <= set(SUITES) or set(options.engines) != set(ENGINES)):

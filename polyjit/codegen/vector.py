@@ -196,9 +196,16 @@ class VectorPrinter:
         text = self.print(
             expr.call(assign.combine, target, expr.cast(value, target.dtype)) if assign.combine else value
         )
+        if buffer.is_variable and not assign.combine and self._is_plain_load(value):
+            text = self._helper("in_register", value.dtype, text)
         if buffer.is_variable or buffer.role == "vector":
             return f"{self._register(target)} = {text.code};"
         return f"{self._memory('store', target, self._as_stored(text, target.dtype)).code};"
+
+    def _is_plain_load(self, value: Expr) -> bool:
+        """Whether it is a whole vector of floats, which an instruction could take straight from memory."""
+        is_whole = value.op == "load" and _is_in_memory(value) and not self._partial
+        return is_whole and value.dtype.kind == "f" and value.stride(self._loop.var) == 1
 
     def _as_stored(self, text: Text, dtype: DType) -> Text:
         if dtype == BOOL and self.type(BOOL) == "i64x4":

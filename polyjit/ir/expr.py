@@ -12,8 +12,9 @@
 | lookup  | the function `value` of `ir.lookups`, of `table`s and a key   |
 | others  | a function of `ir.functions`, applied to `args`               |
 
-Two more occur only in vector loops over complex numbers. In `in_pairs` each pair of lanes takes the two of its own that
-`value` names. `alternate` has `args[0]` where `index[0]` is even, and else `args[1]`.
+Three more occur only in vector loops. `in_register` is its operand, loaded once for all its uses. Over complex numbers,
+each pair of lanes of `in_pairs` takes the two of its own that `value` names, and `alternate` has `args[0]` where
+`index[0]` is even, and else `args[1]`.
 
 The `args` of a load or an index are integers that come from data; its `index` refers to them by `OPERANDS`.
 Expressions are interned, so that equal ones are identical and share their parts.

@@ -119,6 +119,7 @@ class Machine(Target):
     block_row_bytes: int = 2048
     chunk: int = 256  # terms that are summed in registers
     flat_rows: int = 24  # a wide result with no more rows spends its time in packing, which short chunks keep in L1
+    flat_columns: int = 16  # for each of those few rows: a plain matrix that wide is read where it lies
     mirror_depth: int = 96  # from here on, a sum costs more than a store down a column
     strip_rows: int = 132  # where other work shares the loop over rows; a multiple of every micro-kernel's height
     zero_block: int = 64  # terms that are tested together for a mask's zeros

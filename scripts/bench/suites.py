@@ -1,5 +1,7 @@
 """The groups of workloads. Each has its own peers, and its own table in docs/performance.md."""
 
+from collections import ChainMap
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from bench import (
@@ -18,7 +20,7 @@ from bench import (
 
 
 class Suite(NamedTuple):
-    workloads: dict
+    workloads: Mapping
     peers: tuple[str, ...]
     strict: bool = True  # whether each must compile whole
 
@@ -36,4 +38,4 @@ SUITES = {
     "applications": Suite(applications.WORKLOADS, ("numpy",), strict=False),
     "training": Suite(training.WORKLOADS, ("numpy", "jax")),
 }
-WORKLOADS = {name: workload for suite in SUITES.values() for name, workload in suite.workloads.items()}
+WORKLOADS = ChainMap(*(suite.workloads for suite in reversed(SUITES.values())))

@@ -35,7 +35,7 @@ def test_a_row_or_two_need_no_second_version(dtype, orders):
     sizes += [(1, 1030, 4096), (2, 70, 4097), (3, 40, 9001)]
     calls = [operands(*each) for each in sizes]
     c = check(matmul, *calls).inspect(*calls[0]).c
-    assert "A row or two" in c
+    assert "A few rows, times a matrix" in c
     assert c.count("One part of matmul") == 1
 
 
@@ -182,6 +182,28 @@ def test_a_matrix_meets_a_vector_several_rows_at_a_time():
     check(products, *calls)
     args = calls[1][:2]
     assert "side by side" in code(check(matmul, args).inspect(*args))
+
+
+@pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("f8", "F")])
+def test_a_few_rows_read_a_wide_matrix_where_it_lies(dtype, order):
+    def layer(x, w, bias):
+        return np.maximum(x @ w + bias, 0)
+
+    def operands(n, k, m):
+        return np.asarray(sample((n, k), dtype), order=order), sample((k, m), dtype, 1), sample(m, dtype, 2)
+
+    sizes = [(5, 300, 1031), (3, 7, 65), (8, 517, 2049), (13, 8, 5000), (24, 257, 400), (25, 9, 400), (6, 30, 70)]
+    calls = [operands(*each) for each in sizes]
+    jitted = check(layer, *calls)
+    assert "factors[" in code(jitted.inspect(*calls[0])) and jitted.cache_info().variants == 1
+    x, w, bias = calls[0]
+    w[7, -1], x[:, 7] = np.inf, 1
+    assert np.array_equal(np.isfinite(jitted(x, w, bias)), np.isfinite(layer(x, w, bias)))
+
+
+def test_a_vector_that_several_products_share_is_loaded_once():
+    args = sample((9, 50)), sample(50, seed=1)
+    assert "pj_in_register_f64" in code(check(matmul, args).inspect(*args))
 
 
 def test_the_last_columns_get_narrow_tiles_and_plain_rows_are_not_packed():

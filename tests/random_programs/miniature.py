@@ -47,6 +47,7 @@ SMALL = replace(
     block_row_bytes=128,
     chunk=16,
     flat_rows=8,
+    flat_columns=1,
     mirror_depth=4,
     strip_rows=12,
     zero_block=3,

@@ -32,6 +32,14 @@ PJ_INLINE V FN(smaller)(V a, V b) { return FN(where)((M)(a < b), a, b); }
 PJ_DEFINE_BY_LANE_1(sqrt, pj_sqrt)
 #endif
 
+/* For a loaded vector that several instructions use. GCC would load it again as an operand of each. */
+PJ_INLINE V FN(in_register)(V v) {
+#ifdef X86
+  __asm__("" : "+v"(v));
+#endif
+  return v;
+}
+
 PJ_INLINE V FN(fma)(V a, V b, V c) {
 #if !PJ_HAS_FMA
   return a * b + c;

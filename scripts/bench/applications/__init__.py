@@ -6,6 +6,7 @@ Each has a `main(directory, scale)`, which is all that gets the decorator. `scal
 import importlib
 import os
 import tempfile
+from collections.abc import Mapping
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -29,4 +30,19 @@ class Directory(os.PathLike):
         return self._directory.name
 
 
-WORKLOADS = {name: (entry_point(name), lambda: (Directory(), 1.0)) for name in NAMES}
+class _Workloads(Mapping):
+    """Each is imported when it is asked for, as Matplotlib and SciPy would add seconds to every process."""
+
+    def __getitem__(self, name):
+        if name not in NAMES:
+            raise KeyError(name)
+        return entry_point(name), lambda: (Directory(), 1.0)
+
+    def __iter__(self):
+        return iter(NAMES)
+
+    def __len__(self):
+        return len(NAMES)
+
+
+WORKLOADS = _Workloads()

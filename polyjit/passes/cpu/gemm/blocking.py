@@ -6,8 +6,8 @@
                                                    for 6 rows, for each panel: micro-kernel
 
 `contractions.py` has the condition. One that shares its loop over rows with other work, as in attention, is given a
-strip of rows at a time. With only a row or two there is nothing to reuse. Plain matrices then take the kernels of
-`thin.py`, and any other loops run as they were.
+strip of rows at a time. With few rows there is little to reuse. Plain matrices then take the kernels of `thin.py`,
+and any other loops over a row or two run as they were.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def _tiled(machine: Machine, unknown: frozenset[Symbol] | None, loop: For) -> Bl
     thin = Thin.of(found, machine, unknown) if found and unknown is not None else None
     ahead, each_thread = list[Let](), size(machine.blocks_per_thread)
     if thin:  # its time goes into reading the matrix, of which a thread's share may still be in its cache
-        ahead = [thin.test, tree.let("work", sizes.maximum(work, thin.holds * thin.work), 0)]
+        ahead = [thin.test, tree.let("work", sizes.maximum(work, thin.holds * thin.work(machine)), 0)]
         work, each_thread = ahead[-1].symbol.size, sizes.maximum(each_thread * (1 - thin.holds), 1)
     count = tree.let("workers", cost.workers(work, machine), 1, THREADS)
     workers = ONE if unknown is None else size(count.symbol)

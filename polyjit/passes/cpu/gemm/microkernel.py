@@ -23,6 +23,7 @@ from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import ZERO, Size, SizeLike, Symbol, minimum, size
 from polyjit.ir.tree import Assign, Block, Declare, For, If, Invoke, Statement, Subroutine
 from polyjit.passes.cpu.gemm.contractions import Contraction
+from polyjit.passes.cpu.simd.lanes import lanes_for
 from polyjit.passes.cpu.simd.vectorise import fused
 from polyjit.passes.variables import name_values
 from polyjit.polyhedral.reassociation import selected
@@ -54,6 +55,10 @@ class _Operand:
     across: int | None  # as in `Cells`, and None if it is passed
     along: int | None
     is_packed: bool = False
+
+
+def panel_width(term: Expr, machine: Machine) -> int:
+    return machine.registers // 8 * lanes_for(expr.walk(term), machine)
 
 
 def invoke(
@@ -130,7 +135,7 @@ def _build(
     def of_height(height: int) -> Block:
         extents = tuple(map(size, (height, shape.vectors, shape.lanes)))
         tiles = [Buffer("tile", dtype, extents, "vector") for _ in terms]
-        each = partial(_for_each_vector, tiles, shape)
+        each = partial(for_each_vector, tiles, shape)
 
         def over_terms(added: tuple[Expr, ...]) -> For:
             return replace(tree.loop("k", steps, lambda k: [each(partial(step, k, added))]), kind="sequential")
@@ -151,7 +156,7 @@ def _build(
     return Subroutine(f"tile_{dtype}_{shape.height}x{width}", about, tuple(parameters), name_values(body))
 
 
-def _for_each_vector(tiles: list[Buffer], shape: Shape, statement: Callable[..., Statement]) -> For:
+def for_each_vector(tiles: list[Buffer], shape: Shape, statement: Callable[..., Statement]) -> For:
     """`statement` takes an element of a tile, its row, the number of that tile, and its column."""
 
     def vector(r: Size, v: Size) -> Block:
@@ -192,7 +197,8 @@ def _reader(
 
     def read(r: Size, j: Size, k: Size) -> Expr:
         if operand.side == "right":
-            return expr.load(array, (j, k))
+            element = expr.load(array, (j, k))
+            return expr.call("in_register", element) if operand.dtype.kind == "f" else element
         # Rows past the end repeat the last one.
         return expr.load(array, (r if operand.is_packed else minimum(r, rows - 1), k))
 

@@ -29,7 +29,8 @@ from polyjit.ir.remarks import standing_for
 from polyjit.ir.sizes import ZERO, Size, Symbol, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Let, Prefetch, Statement
 from polyjit.passes.cpu.gemm.contractions import Contraction, operands_of
-from polyjit.passes.cpu.gemm.tiles import Tiling, panel_width, tile_height
+from polyjit.passes.cpu.gemm.microkernel import panel_width
+from polyjit.passes.cpu.gemm.tiles import Tiling, tile_height
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.boxes import Band, Box, Hoisted, Ready, at
 from polyjit.polyhedral.nest_schedule import NestSchedule, left_in_order

@@ -1,9 +1,11 @@
-"""The micro-kernels for a product with only a row or two, which has nothing to reuse and so packs nothing.
+"""The micro-kernels for a product with few rows, which has little to reuse and so packs nothing. For a row or two:
 
     for r, for k in steps of 8: for j: sums[r, j] += left[r, k] * right[k, j] + ...    # `right` lies along j
     for r, for j in 4 rows: for k: sums[r, j] += left[r, k] * right[k, j]; ...         # `right` lies along k
 
-The number of rows is known only in the call, so every product needs this case. These are subroutines, which take the
+A few more rows get the tiles of `unpacked.py`, if `right` lies along j and is wide.
+
+The number of rows is known only in the call, so every product needs these cases. They are subroutines, which take the
 place of the register tiles inside the same blocks and before the same epilogue. That takes half the code of a second
 version of each product. Both operands must be plain matrices.
 """
@@ -19,10 +21,11 @@ from polyjit.ir.dtypes import FLOAT64, DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, maximum, minimum, size
-from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Invoke, Let, Statement, Subroutine
+from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Invoke, Let, Statement, Subroutine
 from polyjit.passes.cpu.gemm.contractions import Contraction
-from polyjit.passes.cpu.gemm.microkernel import Cells
+from polyjit.passes.cpu.gemm.microkernel import Cells, panel_width
 from polyjit.passes.cpu.gemm.packing import has_rows
+from polyjit.passes.cpu.gemm.unpacked import Unpacked
 from polyjit.passes.cpu.gemm.windows import Window
 from polyjit.passes.cpu.jam import jam_reductions
 from polyjit.passes.cpu.simd.vectorise import vectorise
@@ -36,14 +39,13 @@ class Thin:
     it: Contraction
     is_across: bool  # the right operand has unit stride along its columns, and else both have it along the sum
     test: Let  # 1 in a call that has so few rows, and else 0
+    is_vector: Size  # 1 if they are a row or two
     on_entry: Size  # the same where the sizes alone tell, so that memory can be set aside by it, and else 0
 
     @staticmethod
     def of(it: Contraction, machine: Machine, unknown: frozenset[Symbol]) -> Thin | None:
         """If it is the usual product of two plain matrices, which may have few rows or many."""
-        has_few = minimum(maximum(machine.plain_rows + 1 - it.height, 0), 1)
-        if has_few.constant is not None:
-            return None
+        is_vector = minimum(maximum(machine.plain_rows + 1 - it.height, 0), 1)
         if it.batch or any(len(each) != 1 for each in (it.rows, it.columns, it.depth, it.updates, it.left, it.right)):
             return None
         (update,), (left,), (right,) = it.updates, it.left, it.right
@@ -53,23 +55,34 @@ class Thin:
             return None
         is_across = has_rows(right, j, k) and (has_rows(left, k, i) or has_rows(left, i, k))
         is_along = has_rows(right, k, j) and has_rows(left, k, i)
-        on_entry = has_few if unknown.isdisjoint(has_few.symbols) else ZERO
-        return Thin(it, is_across, tree.let("is_thin", has_few, 0, 1), on_entry) if is_across or is_along else None
+        spare = machine.plain_rows - it.height
+        if is_across:
+            least_width = maximum(machine.flat_columns * it.height, panel_width(term, machine))
+            spare = maximum(spare, minimum(machine.flat_rows - it.height, it.width - least_width))
+        has_few = minimum(maximum(spare + 1, 0), 1)
+        if has_few.constant is not None or not (is_across or is_along):
+            return None
+        on_entry = is_vector if unknown.isdisjoint(is_vector.symbols) else ZERO
+        return Thin(it, is_across, tree.let("is_thin", has_few, 0, 1), is_vector, on_entry)
 
     @property
     def holds(self) -> Size:
         return self.test.symbol.size
 
     @property
-    def work(self) -> Size:
-        """In additions. Across, each term also visits its sum in memory."""
+    def has_tiles(self) -> Size:
+        """1 in a call that takes the unpacked tiles."""
+        return self.holds * (1 - self.is_vector) if self.is_across else ZERO
+
+    def work(self, machine: Machine) -> Size:
+        """Of reading the matrix, in additions. Across, each term also visits its sum in memory."""
         each = cost.operations([tree.let("term", self.it.values[0])]) + 2 * self.is_across
-        return each * self.it.height * self.it.width * self.it.terms
+        return each * minimum(self.it.height, machine.plain_rows) * self.it.width * self.it.terms
 
     def slices(self, is_wanted: Size, machine: Machine) -> Expr:
         """Into how many parts the sum is cut. That follows from the sizes alone, and so do the bits of the result."""
         most = minimum(self.it.terms // machine.rows_per_accumulator, MOST_SLICES)
-        return expr.runtime("reduction_parts", is_wanted * self.work // machine.part_work, most)
+        return expr.runtime("reduction_parts", is_wanted * self.work(machine) // machine.part_work, most)
 
     def invoke(self, window: Window, sums: Cells, top: Size, rows: Size, most_columns: int, slices: Size) -> Invoke:
         """The whole sums of the window's columns, for that many of its rows from `top` on."""
@@ -79,6 +92,8 @@ class Thin:
         strides = left.stride(i), left.stride(k), right.stride(k if self.is_across else j)
         numbers = sums.across, rows, columns, it.terms, *(stride or ZERO for stride in strides), slices, THREADS.size
         arguments = sums.start, first(left), first(right), it.start(dtype), *map(expr.integer, numbers)
+        if self.is_across:  # the partial sums of the tiles lie after the whole ones
+            arguments += expr.load(sums.start.buffer, (rows, ZERO, ZERO)), expr.integer(it.height)
         kernel = _build(dtype, self.is_across, most_columns, window.machine)
         return Invoke(kernel, arguments, rows * columns * it.terms, it.updates[0].origin)
 
@@ -135,6 +150,10 @@ def _build(dtype: DType, is_across: bool, most_columns: int, machine: Machine) -
     body = jam_reductions((replace(tree.loop("r", rows, one_row, "scalar"), kind="sequential"),), machine)
     numbers = pitch, rows, columns, terms, left_stride, left_step, stride, slices, THREADS
     lies = "rows" if is_across else "columns"
-    about = f"A row or two, times a matrix that lies in {lies}."
-    parameters = sums, left, right, start, *numbers
+    about = f"A few rows, times a matrix that lies in {lies}."
+    parameters: tuple[Symbol | Buffer, ...] = sums, left, right, start, *numbers
+    if is_across:
+        tiles, all_rows = Unpacked(sums, left, right, expr.load(start), machine), Symbol("all_rows", 0)
+        body = (If(expr.less(machine.plain_rows, all_rows), tiles.loops(), body),)
+        parameters += tiles.partial, all_rows
     return Subroutine(f"thin_{dtype}_{lies}", about, parameters, name_values(vectorise(body, machine)))

@@ -3,7 +3,7 @@
 For each block of the result and each chunk of the summed axis, the right operand is packed into panels. A few rows of
 the left one then meet each panel in a tile of registers. The epilogue runs as soon as those rows' sums are complete.
 Of a symmetric result only the upper triangle is summed, and the epilogue runs for each element's mirror image too.
-A product of plain matrices that has only a row or two goes through the same blocks, with the kernels of `thin.py`.
+A product of plain matrices that has only a few rows goes through the same blocks, with the kernels of `thin.py`.
 """
 
 from __future__ import annotations
@@ -31,10 +31,6 @@ RUNS = 4  # into which a block's row is cut for prefetching
 def tile_height(machine: Machine) -> int:
     """With two vectors across, or four where there are 32 registers, this leaves a few for the operands."""
     return 6 if machine.fma else 4
-
-
-def panel_width(term: Expr, machine: Machine) -> int:
-    return machine.registers // 8 * lanes_for(expr.walk(term), machine)
 
 
 def _at_least(value: Size, least: SizeLike) -> Size:
@@ -75,13 +71,15 @@ class Tiling:
         most_columns = max(machine.block_row_bytes // (self._vectors * machine.vector_bytes), 1) * self._width
         # A few rows times a wide matrix waits for memory, which short chunks of long rows read the fastest.
         is_flat = _at_least(minimum(machine.flat_rows - all_rows, it.width - most_columns), 0)
-        streams = not is_one_block and it.runs_along(it.right, it.columns[-1].var)
+        is_unpacked = bool(thin and thin.is_across)
+        streams = not is_one_block and not is_unpacked and it.runs_along(it.right, it.columns[-1].var)
         self._is_flat = self._named("is_flat", is_flat, 0, 1) if streams else ZERO
         self._most_columns = most_columns * (1 + is_flat) if streams else size(most_columns)
         self._widest = most_columns * (1 + streams)
-        if thin and thin.is_across and thin.on_entry != 0:  # it packs nothing, so only its row of sums limits a block
-            stretch = self._widest * (machine.strip_stretch - 1)
-            self._most_columns, self._widest = self._most_columns + stretch * thin.on_entry, self._widest + stretch
+        if thin and thin.is_across and thin.on_entry != 0:  # it packs nothing, so only its sums limit a block
+            self._widest = 2 * machine.strip_stretch * most_columns
+            few = most_columns * (1 + _at_least(machine.flat_rows - it.height, 0))
+            self._most_columns = maximum(few, self._widest * thin.on_entry)
         rows, columns = minimum(it.height, machine.block_rows), minimum(it.width, self._most_columns)
         if is_one_block:
             rows, columns = it.height, it.width
@@ -97,12 +95,14 @@ class Tiling:
             self._advance = self._named("advance", maximum(self._chunk, self._is_thin * depth), 0)
         if thin and thin.is_across:
             is_narrow = _at_least(minimum(self._widest, machine.strip_stretch * depth) - it.width, 0)
-            self._is_sliced = self._named("is_sliced", self._is_thin * is_narrow, 0, 1)
+            self._is_sliced = self._named("is_sliced", thin.is_vector * is_narrow, 0, 1)
             self._slices = self._named("slices", thin.slices(self._is_sliced, machine), 1, MOST_SLICES)
         # The sums of a whole block are kept only if it takes several chunks to finish them.
         self._is_deep = self._named("is_deep", _at_least(depth - self._advance, 1), 0, 1)
-        most_kept = rows * _at_least(depth - longest, 1) + max(machine.flat_rows, MOST_SLICES if thin else 0)
-        kept_rows = self._named("kept_rows", rows * self._is_deep + self._slices - 1, 0, most_kept)
+        # Unpacked tiles keep them twice over, and their padding fits the rows that one tile has anyway.
+        most_thin = max(machine.flat_rows * (1 + is_unpacked), MOST_SLICES if thin else 0)
+        kept = rows * (self._is_deep + 2 * thin.has_tiles if thin else self._is_deep) + self._slices - 1
+        kept_rows = self._named("kept_rows", kept, 0, rows * _at_least(depth - longest, 1) + most_thin)
         is_mirrored = _at_least(depth * inner, machine.mirror_depth) if it.is_symmetric else ZERO
         self._is_mirrored = self._named("is_mirrored", is_mirrored, 0, 1)
         # Padding spreads the rows over the sets of the cache.
@@ -118,6 +118,9 @@ class Tiling:
             is_two_short = _at_least(minimum(it.height - self._height - 1, 2 * SHORT_HEIGHT - it.height), 0)
             saved = (self._height - SHORT_HEIGHT) * is_two_short
             self._tall = self._named("tile_rows", self._height - saved, SHORT_HEIGHT, self._height)
+        if is_unpacked:  # all the rows share one reading of the matrix
+            tall = maximum(self._tall, self._is_thin * machine.flat_rows)
+            self._tall = self._named("rows_at_once", tall, SHORT_HEIGHT, max(self._height, machine.flat_rows))
         self._sums = Buffer("sums", it.values[0].dtype, (kept_rows + self._height, size(len(it.updates)), pitch))
 
     @classmethod
