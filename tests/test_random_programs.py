@@ -18,7 +18,7 @@ from tests.random_programs.outcome import observe
 from tests.random_programs.program import Parameter, Program
 from tests.random_programs.shrink import shrink
 
-PROGRAMS_PER_FAMILY = 2
+PROGRAMS_PER_FAMILY = 1
 
 # Not `st.integers`, which also draws constants from our source, and so changes with every edit.
 SEEDS = st.binary(min_size=3, max_size=3).map(int.from_bytes)

@@ -173,6 +173,7 @@ class State:
     buffered: set[Hashable] = field(default_factory=set)  # the sites of those in buffers; backtracked to last
     notes: dict[Hashable, Any] = field(default_factory=dict)  # what this attempt has relied on of the schemas
     elements: set[Node] = field(default_factory=set)  # read from arrays as scalars, for which NumPy makes new objects
+    replaced_places: dict[Hashable, list[Any]] = field(default_factory=dict)  # of the heap, by the branch that does so
     branches: int = 0  # how many on data have been captured
     iterations: int = 0  # how many have been unrolled
     forks: int = 0  # how many of those only choose the form of one operation

@@ -42,6 +42,7 @@ class Machine(Target):
     statement_copies: int = 64  # the most that index-set splitting makes of one statement
 
     # Fusion
+    fused_accesses: int = 32  # the most to one written array that neighbouring loops may bring together
     row_nests: int = 6  # the most that are fused so that a matrix is needed a row at a time...
     row_contractions: int = 2  # ...and the most contractions among them
     ring_stages: int = 12  # stencils in series that share a sliding window...

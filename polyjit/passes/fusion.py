@@ -9,6 +9,7 @@ A loop that stays apart is given the reason, for `explain`.
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -29,7 +30,7 @@ def fuse_loops(block: Block, machine: Machine, *, in_loop: bool = False) -> Bloc
             return item
         return tree.map_blocks(item, partial(fuse_loops, machine=machine, in_loop=in_loop or isinstance(item, For)))
 
-    return tuple(map(inside, _fuse_neighbours(_fuse_rows(block, machine), in_loop)))
+    return tuple(map(inside, _fuse_neighbours(_fuse_rows(block, machine), machine, in_loop)))
 
 
 def _contracts(statement: Statement) -> bool:
@@ -41,14 +42,14 @@ def _contracts(statement: Statement) -> bool:
     )
 
 
-def _fuse_neighbours(block: Block, in_loop: bool) -> list[Statement]:
+def _fuse_neighbours(block: Block, machine: Machine, in_loop: bool) -> list[Statement]:
     result: list[Statement] = []
     latest: For | None = None
     for statement in block:
         if isinstance(statement, For):
             if latest:
                 between = tuple(result[result.index(latest) + 1 :])
-                if isinstance(outcome := _fused_with(latest, between, statement, in_loop), For):
+                if isinstance(outcome := _fused_with(latest, between, statement, machine, in_loop), For):
                     result.remove(latest)
                     statement = outcome
                 elif not (in_loop or statement.remarks.apart):
@@ -58,7 +59,7 @@ def _fuse_neighbours(block: Block, in_loop: bool) -> list[Statement]:
     return result
 
 
-def _fused_with(a: For, between: Block, b: For, in_loop: bool) -> For | Reason:
+def _fused_with(a: For, between: Block, b: For, machine: Machine, in_loop: bool) -> For | Reason:
     """The two as one loop, or why they stay apart."""
     if a.kind == "reduction" and (total := _total_read(a, (*between, b))):
         return "that needs ", total, ", which only the whole of this loop gives"
@@ -70,6 +71,8 @@ def _fused_with(a: For, between: Block, b: For, in_loop: bool) -> For | Reason:
         return "their outer loops have different ranges (", *_range(a), " and ", *_range(b), ")"
     if _contracts(a) or _contracts(b):
         return ("a contraction keeps loops of its own, to be tiled",)
+    if _most_accesses(a, b) > machine.fused_accesses:
+        return ("together they touch one array in too many places to analyse",)
     is_wanted = _is_new_to_isl(a, b, in_loop)
     if not is_wanted and (in_loop or b.remarks.apart):
         return ()  # nobody will ask why
@@ -80,6 +83,12 @@ def _fused_with(a: For, between: Block, b: For, in_loop: bool) -> For | Reason:
     except schedule.Illegal as refusal:
         return "in one loop ", refusal.with_traceback(None)
     return fused if is_wanted else ("ISL's scheduler chose so, though no dependence forbids fusing them",)
+
+
+def _most_accesses(a: For, b: For) -> int:
+    """To one array that is written. The dependence tests grow with its square, and are repeated for each loop."""
+    counts = Counter(access.buffer for access in tree.accesses([a, b]))
+    return max((counts[buffer] for buffer in tree.lasting_writes([a, b])), default=0)
 
 
 def _total_read(loop: For, later: Block) -> Buffer | None:

@@ -16,6 +16,8 @@ def _apart(a: Size, b: Size, var: Symbol, varies: Callable[[Symbol], bool]) -> b
     if slope is None or slope == 0 or slope != b.slope(var) or any(map(varies, slope.symbols)):
         return False
     step = slope if sizes.nonnegative(slope) else -slope
+    if _never_meet(a - b, step, var) and not any(map(varies, a.symbols - {var})):
+        return True
 
     def stays_below(lower: Size, upper: Size) -> bool:
         high = sizes.bound_over(lower.split(var)[1], varies, largest=True)
@@ -25,6 +27,14 @@ def _apart(a: Size, b: Size, var: Symbol, varies: Callable[[Symbol], bool]) -> b
         return sizes.nonnegative(low + step - high - 1)
 
     return stays_below(a, b) and (a == b or stays_below(b, a))
+
+
+def _never_meet(gap: Size, step: Size, var: Symbol) -> bool:
+    """Whether two indices are further apart than all the steps of `var` reach, as `i` and `i + 3` in `range(3)`."""
+    if not gap.constant or var.lower is None or var.upper is None:
+        return False
+    reach = (step * (var.upper - var.lower)).constant
+    return reach is not None and abs(gap.constant) > abs(reach)
 
 
 def evidently_apart(a: Expr, b: Expr, var: Symbol, inner: frozenset[Symbol]) -> bool:

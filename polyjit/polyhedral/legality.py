@@ -8,7 +8,7 @@ one from data, may touch any element along its axis.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -133,11 +133,11 @@ def classify_loops(block: Block) -> Block:
     return tree.rewrite(block, lambda statement: [classified(statement)] if isinstance(statement, For) else None)
 
 
-def classified(loop: For) -> For:
-    """With its `kind`, and the reason if that is sequential."""
+def classified(loop: For, *, independent: Container[Buffer] = ()) -> For:
+    """With its `kind`, and the reason if that is sequential. The `independent` buffers are known to carry nothing."""
     if obstacle := _obstacle(loop, "it"):
         return replace(loop, kind="sequential", remarks=loop.remarks._replace(sequential=(obstacle,)))
-    kind, reason = _kind_by_accesses(loop)
+    kind, reason = _kind_by_accesses(loop, independent)
     return replace(loop, kind=kind, remarks=loop.remarks._replace(sequential=reason))
 
 
@@ -159,9 +159,9 @@ def kind_for_threads(loop: For) -> Kind:
     return _kind_by_accesses(loop)[0]
 
 
-def _kind_by_accesses(loop: For) -> tuple[Kind, tree.Reason]:
+def _kind_by_accesses(loop: For, independent: Container[Buffer] = ()) -> tuple[Kind, tree.Reason]:
     kind: Kind = "parallel"
-    for buffer in _maybe_carried(loop):
+    for buffer in _maybe_carried(loop, independent):
         if _is_carried(loop, buffer):
             if not _accumulates(loop, buffer):
                 return "sequential", ("iterations may depend on each other through ", buffer)
@@ -197,12 +197,12 @@ def require_row_sums(loop: For) -> None:
             raise Illegal(f"the updates of `{buffer.name}` must stay in order", lambda: carried_by(loop))
 
 
-def _maybe_carried(loop: For) -> Iterator[Buffer]:
+def _maybe_carried(loop: For, independent: Container[Buffer] = ()) -> Iterator[Buffer]:
     """What the loop writes, unless the form of the indices shows that each iteration has elements of its own."""
     inner, private = tree.defined_symbols(loop.body), set(tree.declared_buffers(loop.body))
     writes: dict[Buffer, dict[Expr, None]] = {}
     for assign in tree.assignments(loop.body):
-        if assign.target.buffer not in private:
+        if assign.target.buffer not in private and assign.target.buffer not in independent:
             writes.setdefault(assign.target.buffer, {})[assign.target] = None
     accesses = tree.accesses(loop.body)
     for buffer, targets in writes.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -132,7 +133,11 @@ def fuse(loops: Sequence[For], reason: str, *, keep_parallel: bool = False) -> F
             raise Illegal(f"`{first.var.name}` and `{loop.var.name}` run over different ranges")
     named = next((loop for loop in loops if loop.origin), first)  # a loop of the user's keeps its name
     groups = [tree.substitute(loop.body, {loop.var: named.var.size}) for loop in loops]
-    fused = legality.classified(replace(first, var=named.var, body=sum(groups, ()), origin=named.origin))
+    # What only one parallel loop touches needs no second test, which would make a long run of fusions quadratic.
+    users = Counter(buffer for loop in loops for buffer in tree.used_buffers([loop]))
+    alone = {b for loop in loops if loop.kind == "parallel" for b in tree.used_buffers([loop]) if users[b] == 1}
+    joined = replace(first, var=named.var, body=sum(groups, ()), origin=named.origin)
+    fused = legality.classified(joined, independent=alone)
     if keep_parallel:
         legality.require_independent(fused)
     legality.require_fusable(fused, groups)

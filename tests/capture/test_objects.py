@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import functools
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from compare import assert_same, sample
 from structure import loops
 
 import polyjit
+from polyjit.capture.flow import branches
 from tests.object_state import Box, same
 
 X = sample(6)
@@ -514,3 +516,22 @@ def recurses_with_it(items, k):
 @pytest.mark.parametrize("f", [may_replace_it, may_never_loop, passes_it_along, picks_it, recurses_with_it])
 def test_the_callers_list_comes_back_as_itself(f):
     same(f, *(([3, 4.5], np.arange(40) + first) for first in (0, 5, 100)), calls=1, opt=0)
+
+
+def test_nested_branches_that_store_to_an_object_are_not_captured_exponentially_often():
+    def program(s, x):
+        if x[0] > 0:
+            s.a += 1
+            if x[1] > 0:
+                s.b += 1
+                if x[2] > 0:
+                    s.c += 1
+                    if x[3] > 0:
+                        s.d += 1
+                        if x[4] > 0:
+                            s.e += 1
+
+    calls = [(types.SimpleNamespace(**dict.fromkeys("abcde", 0)), x) for x in (np.ones(5), np.arange(3.0, -2, -1))]
+    with mock.patch.object(branches, "fork", wraps=branches.fork) as fork:
+        same(program, *calls)
+    assert fork.call_count < 32

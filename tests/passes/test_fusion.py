@@ -161,3 +161,32 @@ def test_stencils_in_series_do_not_keep_isl_busy():
 
     x = positive(20, 15, 17)
     assert check(stages, (x,), opt=1).inspect(x).scheduled_by == "isl"
+
+
+def test_a_long_run_of_loops_over_one_array_is_fused_in_groups():
+    def columns(x, y):
+        for k in (*range(40),):
+            for i in range(len(x)):
+                y[i, k] = x[i] * k
+
+    args = sample(9), np.zeros((9, 40))
+    program = check(columns, args).inspect(*args)
+    assert len(program.kernels) == 2
+    assert "too many places" in program.explain()
+
+
+def test_short_loops_are_fused_only_if_their_ranges_do_not_meet():
+    def side_by_side(x, y):
+        for i in range(12):
+            y[i] = x[i]
+        for i in range(12):
+            y[i + 12] = -x[i]
+
+    def overlapping(x, y):
+        for i in range(12):
+            y[i] = x[i]
+        for i in range(12):
+            y[i + 11] = -x[i]
+
+    args = sample(12), np.zeros(24)
+    assert [len(check(f, args).inspect(*args).kernels) for f in (side_by_side, overlapping)] == [1, 2]

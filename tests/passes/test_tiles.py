@@ -195,7 +195,7 @@ def test_a_few_rows_read_a_wide_matrix_where_it_lies(dtype, order):
     sizes = [(5, 300, 1031), (3, 7, 65), (8, 517, 2049), (13, 8, 5000), (24, 257, 400), (25, 9, 400), (6, 30, 70)]
     calls = [operands(*each) for each in sizes]
     jitted = check(layer, *calls)
-    assert "factors[" in code(jitted.inspect(*calls[0])) and jitted.cache_info().variants == 1
+    assert "factors[" in jitted.inspect(*calls[0]).c and jitted.cache_info().variants == 1
     x, w, bias = calls[0]
     w[7, -1], x[:, 7] = np.inf, 1
     assert np.array_equal(np.isfinite(jitted(x, w, bias)), np.isfinite(layer(x, w, bias)))

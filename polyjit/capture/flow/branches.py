@@ -75,7 +75,7 @@ def choose(frame: Frame, condition: Truth, then: Body, otherwise: Body = lambda:
         return then() if condition else otherwise()
     slots = Slots(frame)
     sides = [partial(slots.inside, _with_its_check, body) for body in (then, otherwise)]
-    return slots.around(partial(fork, frame, condition, *sides))
+    return slots.around_branch(partial(fork, frame, condition, *sides))
 
 
 def _with_its_check(body: Body) -> Value:

@@ -21,6 +21,7 @@ from polyjit.capture.values.sequences import progress
 from polyjit.errors import Unsupported
 from polyjit.ops.core.array import Array
 from polyjit.ops.core.scalars import PyBool, PyFloat, PyInt
+from polyjit.ops.core.tracer import tracer
 
 T = TypeVar("T")
 
@@ -128,9 +129,23 @@ class Slots:
         self.assign({name: variables.pop(name) for name in self._slots})
         return result
 
+    def around_branch(self, region: Callable[[], T]) -> T:
+        """The same, starting from the places that this line replaced when it was last captured.
+
+        Each branch around it is captured again too, so finding them anew would double the time with every level.
+        """
+        places, known = heap().variables, self._frame.state.replaced_places
+        site = (*self._frame.state.nodes[-1:], tracer().where)
+        for key in filter(places.__contains__, known.get(site, ())):
+            self._add(_Slot(places, key))
+        try:
+            return self.around(region)
+        finally:
+            known[site] = [slot.key for slot in self._slots.values() if slot.container is places]
+
     def _add(self, slot: _Slot) -> None:
         name = name_of(slot.key) if slot.is_place else f"<{slot.key if isinstance(slot.key, str) else 'item'}>"
-        while name in (*self._slots, *self._frame.variables, VALUE) or name.isidentifier():
+        while name in self._slots or name in self._frame.variables or name == VALUE or name.isidentifier():
             name += ">"
         self._slots[name] = slot
 

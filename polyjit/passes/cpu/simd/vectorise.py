@@ -103,7 +103,12 @@ class _Loop:
             return self._reduction(is_whole_row)
         if self._parts.stays_narrow() and self._may_repeat() and self._loop.trips % self._lanes != 0:
             return self._overlapping()
-        return self._steps(self._loop.start, self._loop.stop, {}, 1)
+        return self._steps(self._loop.start, self._loop.stop, {}, 2 if self._does_little() else 1)
+
+    def _does_little(self) -> bool:
+        """Whether a step only stores four booleans, beside which the counting of the loop shows."""
+        is_flags = self._lanes == 4 and {store.dtype for store in self._parts.stores if store.index} == {dtypes.BOOL}
+        return is_flags and not self._irregular and cost.operations(self._loop.body) <= self._machine.jam_cost // 2
 
     def _may_repeat(self) -> bool:
         """Whether running an iteration twice does no harm."""
