@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import polyjit
-from tests.compare import check
+from tests.compare import check, sample
 from tests.random_programs.miniature import unoptimised_c
 from tests.watched import PAGE, watched, written_pages
 
@@ -309,3 +309,26 @@ def test_an_item_called_value_is_replaced_in_a_branch():
         return state
 
     check(f, (np.arange(40.0) - 9,), opt=0)
+
+
+def test_arguments_that_overlap_are_not_copied_by_their_nominal_shape():
+    def row_sums(x, a):
+        x[0, 0] = a[0]
+        return (x * a.conj()).sum(axis=1)
+
+    def histogram(h, tail, k, w):
+        tail[0] = 1
+        for i in range(len(k)):
+            h[k[i]] += w[i]
+
+    def pairs(f, tail, x):
+        tail[0] = 1
+        for i in range(len(x)):
+            for j in range(i):
+                f[i] += x[i] - x[j]
+                f[j] -= x[i] - x[j]
+
+    z, f = sample(56 * 7, "c16"), sample(700)
+    check(row_sums, (z.reshape(7, 56).T, z[20:6:-2]))
+    check(histogram, (z[:9], z[5:], sample(300_000, int, low=0, high=8), sample(300_000, "c16")))
+    check(pairs, (f[:600], f[500:], sample(600, seed=1)))

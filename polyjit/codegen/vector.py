@@ -101,6 +101,8 @@ class VectorPrinter:
             left, right = map(self._operand, value.args)
             result = infix(value.op, left, right)
             return self._as_mask(result, value.args[0].dtype) if value.op in functions.COMPARISONS else result
+        if value.op in functions.QUICK_BY_SCALAR and dtype.kind in "iu" and not self._varies(value.args[1]):
+            return self._helper(f"{value.op}_by", dtype, self.print(value.args[0]), self._scalars.print(value.args[1]))
         args = [self.print(arg) for arg in value.args]
         if operation := Custom.parse(value.op):
             self._types.custom[custom.vector(operation, dtype, self.type(dtype))] = None

@@ -27,6 +27,8 @@ TRANSCENDENTAL = frozenset(
         *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
     ]
 )
+# On integers, these have quicker vector forms where all lanes share the second operand.
+QUICK_BY_SCALAR = frozenset(["floor_divide", "remainder", "left_shift", "right_shift"])
 FUNCTIONS = CHEAP | DIVISIONS | TRANSCENDENTAL
 
 # Associative and commutative, up to rounding.

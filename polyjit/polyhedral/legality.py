@@ -181,6 +181,21 @@ def carried_by(loop: For) -> Dependence | None:
     return conflict.described() if conflict else None
 
 
+def only_reads_ahead(loop: For) -> bool:
+    """Whether it is one store, ordered only by reading what later iterations overwrite, as in `a[:-1] = a[1:]`.
+
+    Any run of its iterations may then do all their reads first.
+    """
+    match loop.body:
+        case (Assign(target, value, combine=""),) if loop.stop != tree.FOREVER and target.index and not target.args:
+            step, reads = target.stride(loop.var), [read for read in expr.loads(value) if read.buffer is target.buffer]
+            if step not in (1, -1) or any(read.args or not read.buffer.encoding.is_plain for read in reads):
+                return False
+            leads = [((read.offset - target.offset) * step).constant for read in reads]
+            return any(leads) and all(lead is not None and lead >= 0 for lead in leads)
+    return False
+
+
 def require_independent(loop: For) -> None:
     """That the iterations may run in any order, or at once. The terms of a reduction may."""
     if loop.kind == "sequential":
@@ -330,6 +345,12 @@ def require_invariant(buffer: Buffer, loop: For) -> None:
     """That the array is there before the loop, and is the same after it."""
     if buffer in tree.written_buffers([loop]) or buffer in tree.declared_buffers([loop]):
         raise Illegal(f"`{loop.var.name}` changes `{buffer.name}`")
+
+
+def require_known_extent(buffer: Buffer) -> None:
+    """That it can be copied by its shape. Arguments that overlap are given as one array of length 1."""
+    if buffer.role == "input" and buffer.shape[:1] == (sizes.ONE,):
+        raise Illegal(f"the extent of `{buffer.name}` is not known")
 
 
 def is_only_summed(loop: For, buffer: Buffer) -> bool:

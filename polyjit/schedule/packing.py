@@ -24,6 +24,7 @@ def copy_planes(loop: For, array: Buffer, reason: str) -> tuple[Block, For]:
     The loop must not change the array.
     """
     legality.require_invariant(array, loop)
+    legality.require_known_extent(array)
     planes = Buffer(f"{array.name}_planes", array.dtype, _last_first(array.shape))
     reading = trace.record(_reading(loop, array, planes), "copy planes", [loop], reason, array.name)
     return (Declare(planes), *_copy(array, planes, ())), reading

@@ -51,6 +51,8 @@ def _totals(outer: For, inner: For) -> dict[Expr, str]:
         raise Illegal("it updates the row of neither partner")
     if not all(legality.is_only_summed(outer, buffer) for buffer in lasting):
         raise Illegal("it reads its own sums, or they must stay in order")
+    for buffer in lasting:
+        legality.require_known_extent(buffer)
     return {update.target: update.combine for update in updates}
 
 

@@ -36,8 +36,7 @@ def histograms(loop: For) -> dict[Buffer, Assign]:
             raise Illegal(f"`{buffer.name}` is no histogram")
         if buffer.dtype.kind == "f" and buffer.dtype != FLOAT64:
             raise Illegal(f"the updates of `{buffer.name}` must stay in order")
-        if buffer.role == "input" and buffer.shape == (sizes.ONE,):  # as arguments that overlap are given
-            raise Illegal(f"the extent of `{buffer.name}` is not known")
+        legality.require_known_extent(buffer)
         found[buffer] = updates[0]
     if not found or tree.holds(loop.body, tree.Call, tree.Grow) or _kind_without(loop, found) != "parallel":
         raise Illegal(f"`{loop.var.name}` does more than fill histograms")

@@ -140,7 +140,11 @@ def define_arithmetic(library, element, scalars):
         library.define_map("fma", element, "pj_fma_@($a, $a, $b)")
     else:
         library.define_map("iota", element, "pj_iota_@()")
-        library.define_map("seventh", element, "pj_floor_divide_@($a, pj_splat_@(7))")
+        for op in ("left_shift", "right_shift"):
+            library.define_map(f"{op}_by", element, f"pj_{op}_by_@($a, *b)")
+        for op in ("floor_divide", "remainder"):
+            for name, divisor in (("any", "*b"), ("7", "7"), ("8", "8")):
+                library.define_map(f"{op}_by_{name}", element, f"pj_{op}_by_@($a, {divisor})")
 
 
 def define_movement(library, element):
@@ -257,8 +261,29 @@ def test_integer_operations_are_exact(target, element):
             np.testing.assert_array_equal(actual, ufunc(op)(*operands), err_msg=op)
     (x,) = samples(element, 1)
     for library in libraries(target, element):
-        assert_same(library.map("seventh", element, x), x // 7)
         assert library.map("iota", element, x)[: library.lanes].tolist() == list(range(library.lanes))
+        for op, amount in itertools.product(("left_shift", "right_shift"), edge_values(element)):
+            assert_same(library.map(f"{op}_by", element, x, np.full_like(x, amount)), ufunc(op)(x, amount))
+
+
+@pytest.mark.parametrize("element", INTEGERS)
+@pytest.mark.parametrize("op", ["floor_divide", "remainder"])
+def test_division_is_exact_by_one_divisor_and_beside_each_multiple(target, op, element):
+    rng, dtype = np.random.default_rng(0), DTYPES[element]
+    (x,) = samples(element, 1)
+    of_every_length = random_values(element, rng)[:4096] >> np.repeat(np.arange(64) % (8 * dtype.itemsize), 64).astype(
+        dtype
+    )
+    below = np.minimum(of_every_length, rng.permutation(of_every_length.reshape(64, 64)).ravel()) | 1
+    multiples = [of_every_length // below * below + step for step in np.array([-1, 0, 1]).astype(dtype)]
+    for library in libraries(target, element):
+        for a in multiples:
+            assert_same(library.map(op, element, a, below), ufunc(op)(a, below))
+        for divisor in (7, 8):
+            assert_same(library.map(f"{op}_by_{divisor}", element, x), ufunc(op)(x, divisor))
+        for divisor in (*edge_values(element), *of_every_length[::64]):
+            a = np.concatenate([x, x // divisor * divisor, x // divisor * divisor - 1])
+            assert_same(library.map(f"{op}_by_any", element, a, np.full_like(a, divisor)), ufunc(op)(a, divisor))
 
 
 @pytest.mark.parametrize("element", FLOATS)

@@ -254,6 +254,13 @@ def test_sparse_times_dense(kind):
     assert jitted.cache_info().variants <= 3
 
 
+def test_a_dense_matrix_times_a_sparse_one_reads_plain_rows_without_threads():
+    args = sample((8, 30)), sparse.csr_array(sample((30, 20)) * (sample((30, 20), seed=1) > 5))
+    program = check(lambda x, a: x @ a, args).inspect(*args)
+    scatter = program.kernels[-1].c
+    assert "pj_poll" in scatter and "strided" not in scatter and "omp parallel" not in scatter
+
+
 def test_a_sparse_product_fuses_and_is_threaded():
     def residual(a, x, b):
         r = b - a @ x

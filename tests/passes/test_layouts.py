@@ -270,3 +270,58 @@ def test_threads_cut_a_transpose_between_its_squares(empty_cache):
                 results.add(jitted(np.asfortranarray(a), b).tobytes())
         assert "transposed in registers" in jitted.inspect(np.asfortranarray(a), b).c
     assert len(results) == 1
+
+
+def test_a_complex_dot_product_keeps_the_pairs_in_its_vectors():
+    def dots(z, w):
+        return z @ w, np.vdot(z, w)
+
+    for dtype in (np.complex64, np.complex128):
+        calls = [(sample(n, dtype), sample(n, dtype, seed=1)) for n in (37, 1, 0, 5003)]
+        text = code(check(dots, *calls).inspect(*calls[0]))
+        assert "pj_in_pairs" in text and "strided" not in text
+
+
+def test_a_shift_in_place_gets_vectors_unless_it_is_a_recurrence():
+    def shifts(a, flags):
+        a[:-1] = a[1:] - a[:-1]
+        a[2:] = a[:-2]
+        flags[:-1] = flags[1:]
+
+    def recurrence(a, flags):
+        for i in range(len(a) - 1):
+            a[i + 1] = a[i]
+
+    calls = [(sample(n, "f4"), sample(n, "u1")) for n in (101, 3, 1, 64)]
+    kernels = check(shifts, *calls).inspect(*calls[0]).kernels
+    assert len(kernels) == 3 and all("pj_store" in kernel.c for kernel in kernels)
+    assert "pj_store" not in code(check(recurrence, *calls).inspect(*calls[0]))
+
+
+def test_integers_are_divided_and_shifted_by_an_argument_in_full_vectors():
+    def split(x, n):
+        return x // n, x % n, x >> n, x << n
+
+    for dtype in ("i8", "u4", "i2", "u1"):
+        calls = [(sample(301, dtype, low=-100, high=100), np.dtype(dtype).type(n)) for n in (7, 1, 0, 64)]
+        assert code(check(split, *calls).inspect(*calls[0])).count("_by_") >= 4
+
+
+def test_points_that_a_loop_carries_are_split_into_planes():
+    def power(a, x):
+        for _ in range(len(a) // 100):
+            x = a @ x % 7
+        return x
+
+    args = sample((200, 200), "f4") // 1, sample((200, 3), "f4") // 1
+    assert "x_planes" in check(power, args).inspect(*args).c
+
+
+def test_a_reduction_of_a_few_long_rows_is_elementwise():
+    def shares(planes):
+        return planes / planes.max(axis=0), planes.sum(axis=0)
+
+    calls = [(sample((rows, 200, 170 + rows), "f4", low=1),) for rows in (3, 2, 5, 9)]
+    jitted = check(shares, *calls, (sample((3, 300, 150), "f4", low=1),))
+    assert jitted.cache_info().variants == 3
+    assert ["accumulators" in code(jitted.inspect(*call)) for call in calls] == [False, False, True, True]

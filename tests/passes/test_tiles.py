@@ -1,5 +1,7 @@
 """Contractions and stencil pipelines."""
 
+import re
+
 import numpy as np
 import pytest
 from compare import check, sample
@@ -199,6 +201,39 @@ def test_a_few_rows_read_a_wide_matrix_where_it_lies(dtype, order):
     x, w, bias = calls[0]
     w[7, -1], x[:, 7] = np.inf, 1
     assert np.array_equal(np.isfinite(jitted(x, w, bias)), np.isfinite(layer(x, w, bias)))
+
+
+@pytest.mark.parametrize("depth", [300, 9000])
+def test_a_transposed_matrix_times_a_few_columns_is_turned_around(depth):
+    def gradient(x, residual):
+        return x.T @ residual / 4
+
+    calls = [
+        (sample((depth + m, n), "f4"), sample((depth + m, m), "f4", 1)) for n, m in [(400, 10), (333, 5), (401, 20)]
+    ]
+    jitted = check(gradient, *calls)
+    assert "thin_float32_rows(&residual[" in code(jitted.inspect(*calls[0])) and jitted.cache_info().variants == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("columns", [3, 4])
+def test_a_matrix_that_meets_a_few_columns_is_read_along_its_rows(dtype, columns):
+    b = sample((301, columns), dtype, 1)
+    for a in sample((130, 301), dtype), sample((301, 130), dtype).T:
+        text = code(check(matmul, (a, b)).inspect(a, b))
+        assert not re.search(r"load_strided_\w+\(&a\[", text)
+    assert "terms for each visit" in text
+
+
+def test_a_complex_matrix_meets_a_real_one_in_real_products():
+    def both(z, x):
+        return z @ x, x.T @ z.T
+
+    args = z, x = sample((13, 40), "c16"), sample((40, 21), seed=1)
+    jitted = check(both, args, (z[:, :0], x[:0]))
+    assert "tile2" not in jitted.inspect(*args).c
+    z[3, 5] = complex(np.nan, 1)
+    assert np.isnan(jitted(z, x)[0][3].imag).all()
 
 
 def test_a_vector_that_several_products_share_is_loaded_once():

@@ -8,7 +8,7 @@
 
    No type may be wider than PJ_VECTOR_BYTES. A narrow integer type that would be, with its elements
    widened to 32 bits, is "packed": it converts only to its like, and shifts and divides quickly
-   only by constants. A mask is the signed integer vector of the operand's width, with -1 for true.
+   only by scalars. A mask is the signed integer vector of the operand's width, with -1 for true.
    A `count` is a number of leading lanes, at least 1.
 
    The other pj_vector_*.h files are templates, included once for each type. They see:
@@ -93,6 +93,17 @@
     }                                                                       \
     return a[0];                                                            \
   }
+
+/* For division by an invariant, which is at least 1. */
+PJ_INLINE int pj_ceil_log2(uint64_t d) { return 64 - __builtin_clzll((d - 1) | 1) - (d == 1); }
+
+PJ_INLINE uint64_t pj_magic_inline(uint64_t d, int bits) {
+  return ((((unsigned __int128)1 << pj_ceil_log2(d)) - d) << bits) / d + 1;
+}
+
+static __attribute__((noinline, const, unused)) uint64_t pj_magic(uint64_t d, int bits) {
+  return pj_magic_inline(d, bits);
+}
 
 #define VEC(element) PJ_PASTE(element, x, L)
 #define V VEC(ELEMENT)

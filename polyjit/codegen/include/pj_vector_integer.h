@@ -52,32 +52,19 @@ PJ_INLINE V FN(left_shift)(V a, V b) {
   return FN(demote)((__typeof__(PROMOTE(a)))(PROMOTE(bits) << PROMOTE(amount))) & (V)((U)b < BITS);
 }
 
+PJ_INLINE V FN(left_shift_by)(V a, T b) { return (V)((U)a << (b & (BITS - 1))) & FN(splat)(-((uint64_t)b < BITS)); }
+
+PJ_INLINE V FN(right_shift_by)(V a, T b) {
+  bool is_within = (uint64_t)b < BITS;
+  return (a >> (is_within ? b : BITS - 1)) & FN(splat)(-(SIGNED || is_within));
+}
+
 #if SIGNED
 PJ_INLINE V FN(abs)(V a) { return FN(where)((M)(a < 0), (V)(-(U)a), a); }
 
 PJ_INLINE V FN(right_shift)(V a, V b) {
   V amount = FN(where)((M)((U)b < BITS), b, FN(splat)(BITS - 1));
   return FN(demote)(PROMOTE(a) >> PROMOTE(amount));
-}
-
-/* As for scalars, the divisors that trap become 1. */
-PJ_INLINE V FN(divisor)(V b) { return FN(where)((M)((b == 0) | (b == -1)), FN(splat)(1), b); }
-
-PJ_INLINE V FN(fmod)(V a, V b) {
-  V divisor = FN(divisor)(b);
-  return FN(demote)(PROMOTE(a) % PROMOTE(divisor));
-}
-
-PJ_INLINE V FN(remainder)(V a, V b) {
-  V rest = FN(fmod)(a, b);
-  return rest + (b & (V)((rest != 0) & ((rest ^ b) < 0)));
-}
-
-PJ_INLINE V FN(floor_divide)(V a, V b) {
-  V divisor = FN(divisor)(b);
-  V quotient = FN(demote)(PROMOTE(a) / PROMOTE(divisor));
-  quotient += (V)((quotient * divisor != a) & ((a ^ b) < 0));
-  return FN(where)((M)(b == -1), (V)(-(U)a), quotient) & (V)(b != 0);
 }
 #else
 PJ_INLINE V FN(abs)(V a) { return a; }
@@ -86,21 +73,9 @@ PJ_INLINE V FN(right_shift)(V a, V b) {
   V amount = b & (BITS - 1);
   return FN(demote)(PROMOTE(a) >> PROMOTE(amount)) & (V)(b < BITS);
 }
-
-PJ_INLINE V FN(divisor)(V b) { return FN(where)((M)(b == 0), FN(splat)(1), b); }
-
-PJ_INLINE V FN(floor_divide)(V a, V b) {
-  V divisor = FN(divisor)(b);
-  return FN(demote)(PROMOTE(a) / PROMOTE(divisor)) & (V)(b != 0);
-}
-
-PJ_INLINE V FN(fmod)(V a, V b) {
-  V divisor = FN(divisor)(b);
-  return FN(demote)(PROMOTE(a) % PROMOTE(divisor));
-}
-
-PJ_INLINE V FN(remainder)(V a, V b) { return FN(fmod)(a, b); }
 #endif
+
+#include "pj_vector_division.h"
 
 #if SIGNED && BITS == 64 && L == 4
 /* A mask as booleans in memory. */

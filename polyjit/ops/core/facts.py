@@ -53,9 +53,9 @@ class Facts:
         self.steps.append(Define(symbol, value))
         return size(symbol)
 
-    def narrow(self, symbol: Symbol, lower: int) -> None:
-        """Hold later calls to a bound that this one meets. A symbol that carries it takes the place of this one."""
-        self._eliminate(symbol, self.bounded(symbol.name, size(symbol), lower, None))
+    def narrow(self, symbol: Symbol, lower: int, upper: int | None = None) -> None:
+        """Hold later calls to a range that this one is in. A symbol that carries it takes the place of this one."""
+        self._eliminate(symbol, self.bounded(symbol.name, size(symbol), lower, upper))
 
     def normal(self, value: SizeLike) -> Size:
         """The size in terms of the symbols that remain after every equality so far."""

@@ -31,9 +31,13 @@ MANY_ROWS = 8
 
 def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Array:
     """The C-ordered sum, over the last `summed` axes of `shape`, of a product of operands that broadcast to it."""
+    is_real = [side.dtype.kind != "c" for side in (a, b)]
     a, b = (widened(primitives.cast(side, as_dtype(dtype))) for side in (a, b))
     tracer().products += [shape] * (len(shape) > 2 and tracer().world.taped > 0)
-    shape = _with_tall_sum(shape, summed)
+    if tracer().tiny_axes and summed == 1 and len(shape) == 3 and all(map(facts().known, shape)):
+        if dtype.kind == "f":
+            _bound_short_side(layout.broadcast(a, shape), shape)
+        shape = _with_tall_sum(shape)
     times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
 
     def terms(left: Array, right: Array) -> Array:
@@ -50,8 +54,22 @@ def contract(a: Array, b: Array, shape: Shape, summed: int, dtype: DType) -> Arr
                 rows = moveaxis(layout.broadcast(matrix, shape), -1, -2)
                 return _vector_times_rows(layout.broadcast(vector, shape[-1:]), rows)
     (x, y), (u, v) = primitives.parts(a), primitives.parts(b)
-    if not (_is_reused(a, shape) and _is_reused(b, shape)):  # four sums are four chains of FMAs
+    is_dot = (
+        len(shape) == 1 and not any(is_real) and a.strides == b.strides == (sizes.ONE,)
+    )  # which keeps the pairs in its vectors
+    if not (is_dot or (_is_reused(a, shape) and _is_reused(b, shape))):  # four sums are four chains of FMAs
         return primitives.join(total(terms(x, u)) - total(terms(y, v)), total(terms(x, v)) + total(terms(y, u)))
+    if any(is_real) and summed:
+        # The terms with that side's imaginary part are zero or NaN, and the same all along its own axes.
+        if is_real[0]:
+            x, y, u = u, v, x
+
+        def zeros(part: Array) -> Array:
+            own = layout.broadcast(part * 0, (*part.sizes[:-summed], *shape[-summed:]))
+            return layout.broadcast(primitives.reduce("add", own, range(own.ndim - summed, own.ndim)), shape[:-summed])
+
+        add = partial(primitives.apply_in_order, "add")
+        return primitives.join(add(total(terms(x, u)), zeros(y)), add(total(terms(y, u)), zeros(x)))
     # Two sums fit one register tile.
     real = primitives.apply_in_order("subtract", terms(x, u), terms(y, v))
     imag = primitives.apply_in_order("add", terms(x, v), terms(y, u))
@@ -86,10 +104,22 @@ def _vector_times_rows(vector: Array, rows: Array) -> Array:
     return primitives.join(sums[0, ..., 0] - sums[1, ..., 1], sums[0, ..., 1] + sums[1, ..., 0])
 
 
-def _with_tall_sum(shape: Shape, summed: int) -> Shape:
+def _bound_short_side(left: Array, shape: Shape) -> None:
+    """`x.T @ y` for a few columns of `y` is a variant, which the optimiser turns around to read `x` where it lies.
+
+    So is a very long sum for a few rows.
+    """
+    (rows, columns, depth), machine = map(facts().normal, shape), current_machine()
+    is_transposed = left.strides[0] == 1
+    few, many = (columns, rows) if is_transposed else (rows, columns)
+    least, least_depth = machine.tiny_axis + 1, machine.flat_rows if is_transposed else machine.tall_depth
+    margins = few - least, machine.flat_rows - few, many - machine.flat_columns * few, depth - least_depth
+    if few.symbol and few.symbol.upper is None and facts().at_least(reduce(sizes.minimum, margins), 0):
+        facts().narrow(few.symbol, least, machine.flat_rows)
+
+
+def _with_tall_sum(shape: Shape) -> Shape:
     """A small matrix of very long sums is a variant, in which their length has a bound for the optimiser to read."""
-    if not tracer().tiny_axes or summed != 1 or len(shape) != 3 or not all(map(facts().known, shape)):
-        return shape
     (rows, columns, depth), machine = shape, current_machine()
     margins = depth - machine.tall_depth, machine.tall_result - rows * columns, sizes.minimum(rows, columns) - 3
     if not facts().at_least(reduce(sizes.minimum, margins), 0):

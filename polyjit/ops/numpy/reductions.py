@@ -8,6 +8,7 @@ import numpy as np
 
 from polyjit.ir import functions, sizes
 from polyjit.ir.dtypes import BOOL, INT64, DType
+from polyjit.ir.machine import current_machine
 from polyjit.ir.sizes import AXES, ONE, ZERO
 from polyjit.ops.core import control, layout, orders, primitives, scalars
 from polyjit.ops.core.array import Array
@@ -16,6 +17,7 @@ from polyjit.ops.core.operands import Casting, DTypeOption, Flag, Integers, Oper
 from polyjit.ops.core.primitives import apply, cast, constant
 from polyjit.ops.core.registry import FUNCTIONS, defines, xp
 from polyjit.ops.core.scalars import python_int
+from polyjit.ops.core.tracer import facts, tracer
 from polyjit.ops.numpy import masks
 from polyjit.ops.numpy.elementwise import ON_BOOLEANS, where
 from polyjit.ops.numpy.ufuncs import as_mask, deliver, output
@@ -105,8 +107,27 @@ def _in_any_order(function: str, operand: Array, axes: Axes, mask: Array | None,
     operand = cast(operand, dtype)
     if mask is not None:
         operand = apply("where", mask, operand, constant(functions.identity(function, dtype), dtype))
-    result = primitives.reduce(function, operand, axes)
+    result = primitives.reduce(function, _with_few_rows_counted(operand, axes), axes)
     return result + 0 if function == "add" and not axes else result  # a sum starts from 0.0, which absorbs -0.0
+
+
+def _with_few_rows_counted(operand: Array, axes: Axes) -> Array:
+    """A reduction of a few long rows, such as an image's planes, is a variant for their number. It is then elementwise.
+
+    Only this view has the constant, so that no other loop over that axis is unrolled.
+    """
+    if len(axes) != 1 or operand.ndim < 2 or layout.memory_order(operand)[0] != axes[0] or tracer().world.taped:
+        return operand
+    (axis,), machine, known = axes, current_machine(), facts()
+    count, rest = known.normal(operand.sizes[axis]), (*operand.sizes[:axis], *operand.sizes[axis + 1 :])
+    if not tracer().tiny_axes or count.constant is not None or not all(map(known.known, operand.sizes)):
+        return operand
+    margins = sizes.minimum(count - 2, machine.tiny_axis - count), sizes.product(rest) - machine.long_row
+    if not known.at_least(sizes.minimum(*margins), 0):
+        return operand
+    rows = known.value(count)
+    known.at_least(sizes.minimum(count - rows, rows - count), 0)
+    return layout.view(operand, sizes.identity_map(operand.ndim), (*rest[:axis], sizes.size(rows), *rest[axis:]))
 
 
 def _skipping_nan(ufunc: np.ufunc, operand: Array, axes: Axes, mask: Array | None) -> Array:

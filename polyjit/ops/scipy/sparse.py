@@ -56,6 +56,8 @@ def times(matrix: Matrix, other: object) -> Array:
         raise Unsupported("a sparse product takes a vector or a matrix, of a dtype other than bool and float16")
     (height, width), values, dense = matrix.shape, matrix.values, cast(dense, dtype)
     layout.require_equal(dense.sizes[0], width, "matmul: dimension mismatch")
+    if dense.ndim == 2 and dense.strides[1] != 1:
+        dense = _in_rows(dense)
     for indices, is_pointer, extent in [(matrix.rows, "csr", height), (matrix.columns, "csc", width)]:
         needed = extent + 1 if matrix.format == is_pointer else values.sizes[0]
         layout.require_at_least(indices.sizes[0], needed, ValueError, "the sparse matrix has too few indices")
@@ -79,6 +81,14 @@ def times(matrix: Matrix, other: object) -> Array:
         if by_rows:
             primitives.assign(control.row(result, line), total)
     return result
+
+
+def _in_rows(dense: Array) -> Array:
+    """A copy in C order, as each row is read many times. The branch keeps it from being fused away."""
+    copy: Array = xp.empty(dense.shape, dense.dtype)
+    with control.when(control.is_positive(dense.sizes[0])):
+        primitives.assign(copy, dense)
+    return copy
 
 
 def _scattered(matrix: Matrix, values: Array, dense: Array, count: Size, result: Array) -> Array:

@@ -47,7 +47,9 @@ def jam_reductions(block: Block, machine: Machine) -> Block:
 
 
 def is_light_row(row: For, machine: Machine) -> bool:
-    return row.kind == "parallel" and tree.is_straight(row.body) and cost.operations(row.body) <= machine.jam_cost
+    """Whether its visits to the accumulators show in its time. There is one for each, so several may cost more."""
+    most = machine.jam_cost * max(sum(bool(assign.combine) for assign in tree.assignments(row.body)), 2) // 2
+    return row.kind == "parallel" and tree.is_straight(row.body) and cost.operations(row.body) <= most
 
 
 def _terms(loop: For, row: For, machine: Machine) -> int:

@@ -26,6 +26,7 @@ from polyjit.passes.visiting import outside_in
 from polyjit.polyhedral import legality
 from polyjit.schedule import registers
 from polyjit.schedule.distribution import can_sink
+from polyjit.schedule.transposition import jumps
 
 
 def unit_stride_innermost(block: Block, machine: Machine) -> Block:
@@ -92,7 +93,7 @@ def _reorder(outer: For, unknown: frozenset[Symbol], machine: Machine) -> Block:
     is_wasteful = tree.room_for(loop.trips, unknown) is None and any(b.shape for b in tree.declared_buffers(body))
     if tree.loops(body) and can_sink(loop) and not is_wasteful and (outer.kind == "parallel" or not others):
         longest = machine.strip if outer.kind == "parallel" else 2 * machine.narrow_strip
-        if _has_better_strides(loop):
+        if _has_better_strides(loop, machine):
             stretch = machine.strip_stretch if outer.kind == "parallel" and _only_streams(body, machine) else 1
             return sunk(longest, "columns", "it has shorter strides than the loops inside it", stretch=stretch)
         if _slides(loop):
@@ -136,12 +137,16 @@ def _innermost(block: Block) -> list[For]:
     return [loop for loop in tree.loops(block) if not tree.loops(loop.body)]
 
 
-def _has_better_strides(loop: For) -> bool:
-    private = set(tree.declared_buffers(loop.body))
+def _has_better_strides(loop: For, machine: Machine) -> bool:
+    private, written = set(tree.declared_buffers(loop.body)), tree.written_buffers(loop.body)
+    has_long_rows = any(jumps(access, loop.var) for access in tree.accesses(loop.body))
 
     def hidden(access: Expr) -> Expr | None:
-        """A private temporary will be laid out to suit either choice."""
-        return expr.load(Buffer("", access.dtype, ())) if access.buffer in private else None
+        """A private temporary will be laid out to suit either choice, and so will points that all rows meet."""
+        is_point = len(access.index) > 1 and 2 <= (access.buffer.shape[-1].constant or 0) <= machine.tiny_axis
+        is_shared = loop.var not in access.symbols and not access.args and access.buffer not in written
+        is_free = access.buffer in private or (has_long_rows and is_point and is_shared)
+        return expr.load(Buffer("", access.dtype, ())) if is_free else None
 
     body = tree.replace_accesses(loop.body, hidden)
     now = sunk = 0

@@ -50,7 +50,7 @@ def _nests(around: list[For]) -> Iterator[list[For]]:
 
 def _pays(read: Expr, nest: list[For], machine: Machine) -> bool:
     """Whether the nest goes through every point of the array, and does so again in each round of some other loop."""
-    if len(read.index) < 2 or read.args or read.buffer.role not in ("input", "temporary"):
+    if len(read.index) < 2 or read.args or read.buffer.role not in ("input", "temporary", "output"):
         return False
     *extents, width = read.buffer.shape
     if not 2 <= (width.constant or 0) <= machine.tiny_axis or read.stride(nest[-1].var) != width:

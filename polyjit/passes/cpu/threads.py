@@ -22,7 +22,7 @@ from polyjit.ir.dtypes import BOOL
 from polyjit.ir.expr import Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.remarks import remarked
-from polyjit.ir.sizes import ONE, ZERO, Monomial, Size, Symbol, size
+from polyjit.ir.sizes import ONE, ZERO, Monomial, Size, size
 from polyjit.ir.tree import THREADS, Block, Call, Check, For, Let, Statement
 from polyjit.polyhedral import legality
 from polyjit.schedule.storage import accumulators
@@ -30,12 +30,13 @@ from polyjit.schedule.transposition import jumps
 
 
 def share_out(block: Block, machine: Machine) -> Block:
-    return _Sharing(tree.defined_symbols(block), machine).block(block, ONE)
+    return _Sharing(block, machine).block(block, ONE)
 
 
 class _Sharing:
-    def __init__(self, defined: frozenset[Symbol], machine: Machine) -> None:
-        self._defined, self._machine = defined, machine
+    def __init__(self, whole: Block, machine: Machine) -> None:
+        self._defined, self._machine = tree.defined_symbols(whole), machine
+        self._from_data = frozenset(s.symbol for s in tree.walk(whole) if isinstance(s, Let) and s.value.buffers)
         self._work_of_sweep: dict[For, Size] = {}
 
     def block(self, block: Block, allowed: Size, least_depth: int = 1) -> Block:
@@ -74,7 +75,8 @@ class _Sharing:
         self._work_of_sweep |= _shared_work(loop.body)
         # Beside a sweep over a grid, the loops along its edges are not worth a parallel region.
         reason = "" if loop.kind == "sequential" else "its accumulators do not form a box that each thread could copy"
-        return only_inside(reason, min(tree.depth(loop.body), 2))
+        # Nor are the rows that the entries of a sparse matrix pick, each of which would pay for the test.
+        return only_inside(reason, 2 if cost.is_segment(loop, self._from_data) else min(tree.depth(loop.body), 2))
 
     def _around_calls(self, loop: For, allowed: Size) -> Block | None:
         """Such as a loop of small solves. What each thread runs of it stays sequential for the later passes."""

@@ -26,7 +26,7 @@ from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, Let, Statement
 from polyjit.passes.cpu.gemm import masks, slices
 from polyjit.passes.cpu.gemm.contractions import Contraction, recognise
 from polyjit.passes.cpu.gemm.nests import tile_nest
-from polyjit.passes.cpu.gemm.thin import Thin
+from polyjit.passes.cpu.gemm.thin import Thin, turned
 from polyjit.passes.cpu.gemm.tiles import Tiling, tile_height
 from polyjit.passes.visiting import attempt
 from polyjit.schedule.distribution import statement_groups
@@ -53,6 +53,7 @@ def _tiled(machine: Machine, unknown: frozenset[Symbol] | None, loop: For) -> Bl
         return None
     speedup = machine.vector_bytes // 4  # of a tile, over the plain loops that `work` is a measure for
     work, nest, found = cost.work((loop,)) // speedup, tree.perfect_nest(loop), recognise(loop)
+    found = found and turned(found, machine)
     first: Block = ()
     last: Block = ()
     if found and unknown is not None and slices.is_tall(found, machine):
@@ -70,12 +71,13 @@ def _tiled(machine: Machine, unknown: frozenset[Symbol] | None, loop: For) -> Bl
         rows, (lets, blocks) = nest[-1].trips, strips
     else:
         return None
-    tiled: Block = (*first, *lets, blocks)
-    if unknown is not None and tree.has_bounded_temporaries(tiled, unknown | tree.defined_symbols((*ahead, *tiled))):
+    tiled: Block = (*lets, blocks)
+    whole = (*first, *ahead, *tiled)
+    if unknown is not None and tree.has_bounded_temporaries(whole, unknown | tree.defined_symbols(whole)):
         wanted = expr.runtime("parts", work // machine.part_work, minimum(blocks.stop, each_thread * THREADS))
         parts = tree.let("parts", wanted, 1, size(THREADS) * machine.blocks_per_thread)
-        tiled = (*first, *lets, parts, *schedule.parallelise([blocks], parts.symbol, "it may have enough work"))
-    tiled = tiled if unknown is None else (*ahead, count, *tiled, *last)
+        tiled = (*lets, parts, *schedule.parallelise([blocks], parts.symbol, "it may have enough work"))
+    tiled = tiled if unknown is None else (*first, *ahead, count, *tiled, *last)
     if thin:
         return tiled
     return schedule.specialise(

@@ -20,7 +20,7 @@ from polyjit.ir import cost, expr, tree
 from polyjit.ir.dtypes import FLOAT64, DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
-from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, maximum, minimum, size
+from polyjit.ir.sizes import ONE, ZERO, Size, Symbol, maximum, minimum, nonnegative, size
 from polyjit.ir.tree import THREADS, Assign, Block, Declare, For, If, Invoke, Let, Statement, Subroutine
 from polyjit.passes.cpu.gemm.contractions import Contraction
 from polyjit.passes.cpu.gemm.microkernel import Cells, panel_width
@@ -46,7 +46,9 @@ class Thin:
     def of(it: Contraction, machine: Machine, unknown: frozenset[Symbol]) -> Thin | None:
         """If it is the usual product of two plain matrices, which may have few rows or many."""
         is_vector = minimum(maximum(machine.plain_rows + 1 - it.height, 0), 1)
-        if it.batch or any(len(each) != 1 for each in (it.rows, it.columns, it.depth, it.updates, it.left, it.right)):
+        if it.batch and not _has_a_few(it.height, machine):
+            return None
+        if any(len(each) != 1 for each in (it.rows, it.columns, it.depth, it.updates, it.left, it.right)):
             return None
         (update,), (left,), (right,) = it.updates, it.left, it.right
         i, j, k = (loops[0].var for loops in (it.rows, it.columns, it.depth))
@@ -96,6 +98,19 @@ class Thin:
             arguments += expr.load(sums.start.buffer, (rows, ZERO, ZERO)), expr.integer(it.height)
         kernel = _build(dtype, self.is_across, most_columns, window.machine)
         return Invoke(kernel, arguments, rows * columns * it.terms, it.updates[0].origin)
+
+
+def turned(it: Contraction, machine: Machine) -> Contraction:
+    """With rows and columns exchanged, if it has a few columns and the left operand lies along the rows."""
+    if len(it.rows) != 1 or len(it.depth) != 1 or not _has_a_few(it.width, machine) or _has_a_few(it.height, machine):
+        return it
+    lies_along_rows = all(has_rows(part, it.rows[0].var, it.depth[0].var) for part in it.left)
+    return replace(it, rows=it.columns, columns=it.rows, left=it.right, right=it.left) if lies_along_rows else it
+
+
+def _has_a_few(extent: Size, machine: Machine) -> bool:
+    """Whether it is known to suit the unpacked tiles."""
+    return nonnegative(extent - machine.plain_rows - 1) and nonnegative(machine.flat_rows - extent)
 
 
 @cache

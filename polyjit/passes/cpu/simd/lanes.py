@@ -10,12 +10,11 @@ from polyjit.ir.target import Target
 from polyjit.ir.tree import For
 
 MOST_LANES = 32
-# What the hardware does on 8 and 16 bits without widening them, and what it does only with a constant on the right.
+# What the hardware does on 8 and 16 bits without widening them.
 _NARROW = functions.COMPARISONS | {
     *("load", "const", "cast", "bitcast", "where", "choose", "add", "subtract", "multiply", "negative", "absolute"),
     *("maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "byteswap"),
 }
-_NARROW_BY_CONSTANT = {"left_shift", "right_shift", "floor_divide", "remainder"}
 
 
 def lanes_for(values: Iterable[Expr], target: Target) -> int:
@@ -60,7 +59,7 @@ class Lanes:
         """Whether it has only integers of 8 and 16 bits, and does nothing to them that needs 32."""
 
         def is_narrow(part: Expr) -> bool:
-            return part.op in _NARROW or (part.op in _NARROW_BY_CONSTANT and part.args[1].op == "const")
+            return part.op in _NARROW or (part.op in functions.QUICK_BY_SCALAR and not self.varies(part.args[1]))
 
         if any(value.dtype.itemsize > 2 for value in self.in_registers):
             return False

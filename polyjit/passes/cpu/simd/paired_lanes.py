@@ -4,6 +4,8 @@
         y[i, 0] = a[i, 0] + a[i, 1]         =>          y[0, k] = a[0, k] + alternate(s, -s)
         y[i, 1] = a[i, 1] - a[i, 0]                 where s is a[0, k] with the lanes of each pair swapped
 
+A sum whose terms have two halves, as in `s += a[i, 0] * b[i, 0] - a[i, 1] * b[i, 1]`, gives each half a lane.
+
 A shuffle inside each pair is cheap. Taking the parts apart and interleaving them again moves lanes across the whole
 register, and takes longer than a product does.
 """
@@ -24,29 +26,65 @@ _ARITHMETIC = frozenset(["load", "const", "add", "subtract", "multiply", "divide
 
 
 def in_paired_lanes(loop: For) -> For | None:
-    """For a straight loop. None unless every array that moves has pairs, and both parts of each are stored."""
+    """For a straight loop. None unless every array that moves has pairs, and it stores both parts or only sums."""
     lanes = Lanes(loop)
     moving = [access for access in lanes.accesses if lanes.varies(access)]
     varying = [part for part in (*lanes.values, *lanes.stores) if lanes.varies(part)]
-    if loop.kind != "parallel" or lanes.updates or not moving or not all(_is_part(a, loop.var) for a in moving):
+    if loop.kind == "sequential" or not moving or not all(_is_part(a, loop.var) for a in moving):
         return None
     if len({part.dtype for part in varying}) > 1 or not all(p.op in _ARITHMETIC for p in varying):
         return None
-    if moving[0].dtype.kind != "f" or not (stores := _stored_values(loop.body)):
-        return None
     var = tree.counter(loop.var.name, 2 * loop.stop, 2 * loop.start)
-    pairing, values = _Pairing(loop.var, var), dict[Expr, Expr]()
-    for target in stores:
-        both = [stores.get(expr.load(target.buffer, (*target.index[:-1], part))) for part in (ZERO, ONE)]
-        if both[0] is None or both[1] is None:
-            return None
-        values[pairing.flat(target)] = pairing.value(both[0], both[1])
-    body = _all_at_once(values, tree.assignments(loop.body)[-1])
+    rewrite = _paired_sums if lanes.updates else _paired_stores
+    if moving[0].dtype.kind != "f" or not (body := rewrite(loop.body, _Pairing(loop.var, var))):
+        return None
     # A step has half as many numbers, so what both parts share is computed twice as often.
-    if 2 * cost.operations(body) > cost.operations(loop.body) + 2 * len(moving):
+    if not lanes.updates and 2 * cost.operations(body) > cost.operations(loop.body) + 2 * len(moving):
         return None
     paired = replace(loop, var=var, start=2 * loop.start, stop=2 * loop.stop, body=body)
     return trace.record(paired, "pair lanes", [loop], "the two parts of each number lie side by side")
+
+
+def _paired_stores(body: Block, pairing: _Pairing) -> Block:
+    stores, values = _stored_values(body) or {}, dict[Expr, Expr]()
+    for target in stores:
+        both = [stores.get(expr.load(target.buffer, (*target.index[:-1], part))) for part in (ZERO, ONE)]
+        if both[0] is None or both[1] is None:
+            return ()
+        values[pairing.flat(target)] = pairing.value(both[0], both[1])
+    return _all_at_once(values, tree.assignments(body)[-1])
+
+
+def _paired_sums(body: Block, pairing: _Pairing) -> Block:
+    sums = []
+    for update in tree.without_variables(body):
+        if not isinstance(update, Assign) or not update.of_reduction or update.combine != "add":
+            return ()
+        if update.value.op not in ("add", "subtract") or pairing.moves(update.target):
+            return ()
+        (is_negative, even), (is_other_negative, odd) = map(_without_signs, update.value.args)
+        if not all(half.op == "multiply" and all(arg.op == "load" for arg in half.args) for half in (even, odd)):
+            return ()
+        signs = is_negative, is_other_negative != (update.value.op == "subtract")
+        halves = (_negated_factor(half) if sign else half for half, sign in zip((even, odd), signs, strict=True))
+        sums.append(replace(update, value=pairing.value(*halves)))
+    return tuple(sums)
+
+
+def _negated_factor(product: Expr) -> Expr:
+    """With the sign inside, it can still become part of an FMA."""
+    return expr.call("multiply", expr.call("negative", product.args[0]), product.args[1])
+
+
+def _without_signs(term: Expr) -> tuple[bool, Expr]:
+    """Whether a product has an odd number of negated factors, and the product without those negations."""
+    if term.op == "negative":
+        is_negative, rest = _without_signs(term.args[0])
+        return not is_negative, rest
+    if term.op != "multiply":
+        return False, term
+    (first, left), (second, right) = map(_without_signs, term.args)
+    return first != second, expr.call("multiply", left, right)
 
 
 def _is_part(access: Expr, var: Symbol) -> bool:
@@ -84,6 +122,9 @@ class _Pairing:
     def __init__(self, old: Symbol, new: Symbol) -> None:
         self._old, self._new = old, size(new)
         self.value = cache(self._value)
+
+    def moves(self, value: Expr) -> bool:
+        return self._old in value.symbols
 
     def flat(self, access: Expr) -> Expr:
         row = (entry.substitute({self._old: ZERO}) for entry in access.index[:-1])

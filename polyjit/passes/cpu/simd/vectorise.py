@@ -1,4 +1,4 @@
-"""Turns innermost loops that are not sequential into steps of SIMD.
+"""Turns innermost loops into steps of SIMD, unless an iteration needs what an earlier one wrote.
 
     for i in range(n):                     for i in steps of 8: lanes += x[i : i + 8]
         s += x[i]                    =>    lanes += the rest of x, under a mask
@@ -27,6 +27,7 @@ from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Prefetch, Stat
 from polyjit.passes.cpu.simd.lanes import MOST_LANES, Lanes
 from polyjit.passes.cpu.simd.paired_lanes import in_paired_lanes
 from polyjit.passes.cpu.simd.vector_choice import suits_the_c_compiler, why_scalar
+from polyjit.polyhedral import legality
 from polyjit.schedule.splitting import whole_steps
 from polyjit.schedule.storage import write_back
 
@@ -36,7 +37,9 @@ def vectorise(block: Block, machine: Machine) -> Block:
     whole_rows = {inner[0].var for inner in inner_loops if len(inner) == 1 and inner[0].start == 0}
 
     def rule(loop: Statement) -> Block | None:
-        if not isinstance(loop, For) or loop.mode != "plain" or loop.kind == "sequential" or loop.step != 1:
+        if not isinstance(loop, For) or loop.mode != "plain" or loop.step != 1:
+            return None
+        if loop.kind == "sequential" and not legality.only_reads_ahead(loop):
             return None
         if tree.loops(loop.body) or all(isinstance(statement, Prefetch) for statement in loop.body):
             return None
@@ -48,7 +51,7 @@ def vectorise(block: Block, machine: Machine) -> Block:
         reason = "the plan asks for it" if loop.directive == "vectors" else "it is innermost"
         if paired := in_paired_lanes(loop):
             loop, hints = paired, ()
-        elif suits_the_c_compiler(loop, machine):
+        elif loop.kind != "sequential" and suits_the_c_compiler(loop, machine):
             return (trace.record(replace(loop, mode="simd"), "vectorise", [loop], reason, "by the C compiler"),)
         loop = _with_narrow_sums(loop, machine)
         loop = trace.record(loop, "vectorise", [loop], reason, f"in {Lanes(loop).count(machine)} lanes")
