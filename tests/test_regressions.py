@@ -332,3 +332,11 @@ def test_arguments_that_overlap_are_not_copied_by_their_nominal_shape():
     check(row_sums, (z.reshape(7, 56).T, z[20:6:-2]))
     check(histogram, (z[:9], z[5:], sample(300_000, int, low=0, high=8), sample(300_000, "c16")))
     check(pairs, (f[:600], f[500:], sample(600, seed=1)))
+
+
+def test_statistics_of_a_scalar_take_an_axis_where_they_have_a_mask():
+    def spread(x):
+        s = x.sum()
+        return s.mean(axis=-1, where=s == s), s.var(axis=0, where=s == s)
+
+    check(spread, (sample(5),))

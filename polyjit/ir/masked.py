@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from polyjit.ir import expr, functions
 from polyjit.ir.expr import Expr
-from polyjit.ir.tree import Assign
+from polyjit.ir.tree import Assign, Block, assignments, declared_buffers
 
 STORE, UPDATE = "masked store", "masked update"
 
@@ -35,6 +35,24 @@ def is_masked(assign: Assign) -> bool:
 def parts(assign: Assign) -> tuple[Expr | None, Expr]:
     """The mask, if there is one, and what is stored or combined where it holds."""
     return (assign.value.args[0], assign.value.args[1]) if is_masked(assign) else (None, assign.value)
+
+
+def common_mask(body: Block) -> Expr | None:
+    """A condition without which a straight body changes nothing that outlives it, if its statements share one."""
+    private, masks = declared_buffers(body), set[Expr | None]()
+    for assign in (assign for assign in assignments(body) if assign.target.buffer not in private):
+        masks.add(assign.value.args[0] if assign.value.op == "where" and _is_idle(assign) else None)
+    mask = masks.pop() if len(masks) == 1 else None
+    return mask if mask and mask.buffers.isdisjoint(private) else None
+
+
+def _is_idle(assign: Assign) -> bool:
+    """Whether the other side of its selection has no effect. An array's sum starts from 0.0, so 0.0 has none on it."""
+    other, dtype = assign.value.args[2], assign.value.dtype
+    if not assign.combine:
+        return other is assign.target
+    idle = functions.identity if assign.of_reduction and not is_masked(assign) else functions.neutral
+    return other is expr.const(idle(assign.combine, dtype), dtype)
 
 
 def blended(assign: Assign) -> Assign:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from polyjit.ir import functions, sizes
 from polyjit.ir.graph import ELEMENTWISE, Graph, Node
 from polyjit.ir.records import replace
-from polyjit.ir.sizes import AXES, OPERANDS, Shape
+from polyjit.ir.sizes import AXES, OPERANDS, Compound, Shape, Symbol
 
 MAX_DEPTH = 100  # of an expression; a cut through a hash, whose values are each used twice, stores all before it
 MAX_REPEATED = 16  # cheap operations that may be done again to avoid storing a value
@@ -172,7 +172,13 @@ class _Inliner:
     def _repeats(self, node: Node, use: _Use) -> bool:
         """Whether the statement would compute the same element many times."""
         axes = {axis for axis, extent in zip(AXES, iteration_shape(use.root), strict=False) if extent != 1}
-        return use.loops > self._loops[node] or not axes <= sizes.symbols_of(use.index)
+        return use.loops > self._loops[node] or not all(_tells_apart(use.index, axis) for axis in axes)
+
+
+def _tells_apart(index: Shape, axis: Symbol) -> bool:
+    """Whether it moves with each step of the axis. It does not if it has only a remainder of that, as in `np.tile`."""
+    atoms = [atom for entry in index for atom in entry.atoms if axis in atom.symbols]
+    return not all(isinstance(atom, Compound) and atom.kind == "mod" for atom in atoms)
 
 
 def _most_in_one_statement(uses: Iterable[_Use]) -> int:

@@ -7,6 +7,8 @@
 
 The condition must come from sizes and outer indices alone. Only a loop with one branch is copied: an innermost one,
 or one over rows that may be cut up for threads, whose calls would otherwise cost short rows their registers.
+
+A mask that is the same along a whole row, as in `x[rows] = 0`, becomes a branch around that row.
 """
 
 from __future__ import annotations
@@ -14,14 +16,36 @@ from __future__ import annotations
 from dataclasses import replace
 
 from polyjit import schedule
-from polyjit.ir import tree
-from polyjit.ir.tree import Block, For, If
+from polyjit.ir import expr, masked, sizes, tree
+from polyjit.ir.tree import Assign, Block, For, If, Statement
 from polyjit.passes.visiting import inside_out
 from polyjit.polyhedral import legality
 
+SHORT_ROW = 32  # elements; blending that many costs less than a mispredicted branch
+
 
 def unswitch_loops(block: Block) -> Block:
-    return inside_out(block, _unswitched, restructures=False)
+    return inside_out(block, lambda loop: _unswitched(loop) or _unmasked(loop), restructures=False)
+
+
+def _unmasked(loop: For) -> Block | None:
+    if loop.mode != "plain" or not tree.is_straight(loop.body) or sizes.nonnegative(SHORT_ROW - loop.trips):
+        return None
+    if any(assign.of_reduction for assign in tree.assignments(loop.body)):
+        return None  # a sum of rows gains more by taking several of them at once
+    mask = masked.common_mask(loop.body)
+    if not mask or loop.var in mask.symbols or not mask.buffers.isdisjoint(tree.written_buffers(loop.body)):
+        return None
+    if not legality.may_speculate(mask, loop.body):
+        return None
+
+    def chosen(statement: Statement) -> Statement:
+        if isinstance(statement, Assign) and statement.value.op == "where" and statement.value.args[0] is mask:
+            return replace(statement, value=statement.value.args[1])
+        return statement
+
+    plain = replace(loop, body=tuple(map(chosen, loop.body)))
+    return schedule.specialise(expr.less(loop.start, loop.stop), (If(mask, (plain,)),), (), "an empty row has no mask")
 
 
 def _are_versions(loop: For, branch: If) -> bool:

@@ -130,3 +130,13 @@ def test_several_nan_quantiles_of_nothing_have_no_axis_of_their_own():
         return whole + 0, whole.ndim, by_row + 0, by_row.shape
 
     check(f, (np.zeros((3, 0)),), (np.zeros((0, 2), int),), (np.ones((3, 2)),), opt=0)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "?"])
+def test_the_distinct_bytes_are_counted_and_not_sorted(dtype):
+    def distinct(x):
+        return np.unique(x), np.unique(x.T[::2], return_counts=True)
+
+    every = np.arange(768).astype(dtype).reshape(3, -1)
+    jitted = check(distinct, (every,), (sample((40, 9), dtype),), (every[:0],))
+    assert "sort" not in jitted.inspect(every).library_calls

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import structure
-from compare import assert_same, sample
+from compare import assert_same, check, sample
 from watched import PAGE, watched, written_pages
 
 import polyjit
@@ -264,3 +264,33 @@ def test_a_view_that_is_assigned_to_itself_is_not_written():
         x = watched(np.arange(3 * PAGE // 8, dtype=float).reshape(3, -1))
         function(x, x, np.array([0, 2, 2]), 0)
         assert written_pages(x) == {1} and x[1, 0] == x[2, 0]
+
+
+def test_a_slow_function_of_a_selection_is_skipped_where_nothing_is_selected():
+    def update(x, mask):
+        x[mask] = np.exp(x[mask])
+
+    def total(x, mask):
+        return np.exp(x[mask]).sum()
+
+    calls = [(sample(1003), sample(1003, seed=1) > least) for least in (8.8, 0, 9, -10)]
+    for function in (update, total):
+        assert "if (pj_any_" in structure.code(check(function, *calls, rtol=1e-13).inspect(*calls[0]))
+
+
+def test_a_library_function_of_a_selection_gets_only_what_is_selected():
+    special = pytest.importorskip("scipy.special")
+
+    def update(x, mask):
+        x[mask] = special.gammaln(x[mask])
+
+    args = sample(1003), sample(1003, seed=1) > 8
+    assert "pj_store_masked" not in check(update, args).inspect(*args).c
+
+
+def test_rows_that_a_mask_leaves_out_are_skipped():
+    def clear(x, rows):
+        x[rows] = 0
+
+    calls = [(sample((n, m)), sample(n, bool)) for n, m in [(50, 301), (3, 0), (0, 40)]]
+    assert "pj_store_masked" not in check(clear, *calls).inspect(*calls[0]).c

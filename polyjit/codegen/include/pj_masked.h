@@ -118,6 +118,7 @@ PJ_INLINE void pj_store_lanes(void *p, int64_t step, const void *v, const void *
   int bytes = lanes * size;
   bool is_dense = __builtin_constant_p(step) && step == size;
   uint64_t bits = pj_mask_bits(mask, bytes) & pj_low_bits(count * size);
+  if (!(bits | *mixed)) return;
   *mixed = *mixed << 1 | (is_dense ? bits - 1 < pj_low_bits(bytes) - 1 : bits != 0);
   if (!*mixed) {
     if (bits) pj_store_all(p, v, bytes);

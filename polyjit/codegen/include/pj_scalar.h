@@ -29,10 +29,13 @@ PJ_INLINE double pj_widened(float narrowed) {
   return kept;
 }
 
+#define PJ_RARE_NAN(x) __builtin_expect((x) != (x), 0)
+
 /* The float operations that libm lacks, named as libm would: F is `f` for float, or empty. */
 #define PJ_DEFINE_FLOAT_OPS(T, F)                                                    \
-  PJ_INLINE T pj_maximum##F(T a, T b) { return ((a > b) | (a != a)) ? a : b; }       \
-  PJ_INLINE T pj_minimum##F(T a, T b) { return ((a < b) | (a != a)) ? a : b; }       \
+  /* With the test for NaN apart, the rest is one instruction and no branch. */      \
+  PJ_INLINE T pj_maximum##F(T a, T b) { return PJ_RARE_NAN(a) ? a : a > b ? a : b; } \
+  PJ_INLINE T pj_minimum##F(T a, T b) { return PJ_RARE_NAN(a) ? a : a < b ? a : b; } \
   PJ_INLINE T pj_multiply_add##F(T a, T b, T c) {                                    \
     return PJ_HAS_FMA ? fma##F(a, b, c) : a * b + c;                                 \
   }                                                                                  \

@@ -52,8 +52,10 @@ def carry_selection(result: Array, operands: list[Single], compute: Callable[...
     found = {k: chosen for k, chosen in arrays.items() if chosen}
     if len(found) == len(arrays) and len({chosen.key for chosen in found.values()}) == 1:
         first = next(iter(found.values()))
+        nodes, start = tracer().scopes[-1].nodes, len(tracer().scopes[-1].nodes)
         values = compute(*(found[k].values if k in found else o for k, o in enumerate(operands)))
-        tracer().remember(("selection", result.read()), Selection(first.mask, first.key, values))
+        if not any(node.routine for node in nodes[start:]):  # a library's loop could skip none of the others
+            tracer().remember(("selection", result.read()), Selection(first.mask, first.key, values))
 
 
 def flat_positions(mask: Array) -> Array:

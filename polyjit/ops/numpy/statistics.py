@@ -53,7 +53,7 @@ def mean(
     where: Operand = True,
 ) -> Array:
     array = as_array(a)
-    axes = as_axes(axis, array.ndim)
+    axes = as_axes(_counted_axis(array, axis, where), array.ndim)
     natural = array.dtype if array.dtype.kind in "fc" else FLOAT64
     natural = natural if out is None else np.promote_types(natural, out.dtype)
     total = xp.sum(array, axes, np.promote_types(natural, "f4") if dtype is None else dtype, where=where)
@@ -78,7 +78,7 @@ def _variance(
 ) -> Array:
     """Two passes, as NumPy makes: the mean of squares less the square of the mean cancels badly."""
     array = as_array(a)
-    axes = as_axes(_nan_axis(array, axis) if skip_nan else axis, array.ndim)
+    axes = as_axes(_counted_axis(array, _nan_axis(array, axis) if skip_nan else axis, where), array.ndim)
     skip_nan = skip_nan and array.dtype.kind in "fc"
     if correction is not None:
         if ddof != 0:
@@ -104,6 +104,11 @@ def _variance(
 for _root, _name in ((False, "var"), (True, "std")):
     defines(getattr(np, _name), method=_name)(partial(_variance, False, _root))
     defines(getattr(np, f"nan{_name}"))(partial(_variance, True, _root))
+
+
+def _counted_axis(array: Array, axis: Integers | None, mask: Operand) -> Integers | None:
+    """NumPy counts a mask with `sum`, which lets a 0-d array have one axis."""
+    return axis if mask is True else reduced_axes(axis, array)
 
 
 def _nan_axis(array: Array, axis: Integers | None) -> Integers | None:

@@ -1,4 +1,4 @@
-"""`np.unique` and its kin: a sort, and then the first element of each run."""
+"""`np.unique` and its kin: a sort, and then the first element of each run. Bytes are counted instead."""
 
 from __future__ import annotations
 
@@ -33,6 +33,9 @@ def unique(
     axis = None if axis is None else as_axis(axis, array.ndim)
     # For the values alone NumPy may use a hash table, which would pick another of the two zeros.
     is_sorted_alike = array.dtype.kind in "biu" or (array.dtype.kind == "f" and array.dtype != FLOAT16 and any(wanted))
+    if axis is None and array.ndim and array.dtype.itemsize == 1 and not any(wanted[:2]):
+        values, counts = _by_counting(array)
+        return (values, counts) if return_counts else values
     if axis is None and array.ndim and is_sorted_alike:
         values, *extras = _by_sorting(array, *wanted, equal_nan=bool(equal_nan))
         return (values, *extras) if extras else values
@@ -45,13 +48,22 @@ def unique(
     return delegate(np.unique, shapes, array, *wanted, axis, equal_nan=bool(equal_nan))
 
 
+def _by_counting(array: Array) -> tuple[Array, Array]:
+    """Of bytes: the values, and how often each occurs."""
+    least = int(np.iinfo(array.dtype).min) if array.dtype != BOOL else 0
+    bins = primitives.cast(primitives.cast(xp.ravel(array), INT64) - least, np.dtype(np.uint8))
+    counts = xp.bincount(bins, minlength=256)
+    (present,) = xp.nonzero(counts)
+    return primitives.cast(present + least, array.dtype), counts[present]
+
+
 def _by_sorting(array: Array, index: bool, inverse: bool, counts: bool, *, equal_nan: bool) -> list[Array]:
     flat = xp.reshape(primitives.copy(array, range(array.ndim)), -1)
     if index or inverse:
         order = xp.argsort(flat, kind="stable" if index else "quicksort")
         ordered = primitives.take(flat, order)
     else:
-        ordered = xp.sort(flat)
+        ordered = xp.sort(flat, kind="stable" if flat.dtype.itemsize == 2 else None)  # which is a radix sort
     before, is_first = ordered[:-1], xp.ones(flat.shape, BOOL)
     differs = ordered[1:] != before
     is_first[1:] = differs & (before == before) if equal_nan and flat.dtype.kind == "f" else differs

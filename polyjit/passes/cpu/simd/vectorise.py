@@ -17,7 +17,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyjit.ir import cost, dtypes, expr, functions, sizes, trace, tree
+from polyjit.ir import cost, dtypes, expr, functions, masked, sizes, trace, tree
 from polyjit.ir.dtypes import DType
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
@@ -99,6 +99,9 @@ class _Loop:
         self._parts = Lanes(loop)
         self._updates, self._irregular = self._parts.updates, self._parts.irregular
         self._lanes = self._parts.count(machine)
+        # A step that no lane wants is skipped if it is slow, as NumPy computes none of `np.tan(x[mask])` but those.
+        is_slow = self._parts.is_transcendental or sum(v.op in functions.DIVISIONS for v in self._parts.values) > 1
+        self._wanted = masked.common_mask(loop.body) if is_slow and not self._irregular else None
 
     def build(self, *, is_whole_row: bool) -> Block:
         """`is_whole_row` holds if the loop around it has no other."""
@@ -189,6 +192,12 @@ class _Loop:
         step = For(
             lane, ZERO, count, body, kind="parallel", mode="vector", lanes=self._lanes, remarks=self._loop.remarks
         )
+        if self._wanted:
+            wanted = Buffer("wanted", dtypes.BOOL, (size(self._lanes),), "vector")
+            test = Assign(expr.load(wanted, (lane,)), expr.substituter(at)(self._wanted), combine="bitwise_or")
+            is_wanted = expr.make("fold", dtypes.BOOL, (expr.load(wanted, (ZERO,)),), value="bitwise_or")
+            declared = Declare(wanted, fill=expr.const(False, dtypes.BOOL))
+            return declared, *tree.substitute((replace(step, body=(test,)),), {}), If(is_wanted, (step,))
         if not gathered:
             return *tree.substitute(self._hints, {self._loop.var: first}), step
 
