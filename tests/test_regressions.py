@@ -340,3 +340,12 @@ def test_statistics_of_a_scalar_take_an_axis_where_they_have_a_mask():
         return s.mean(axis=-1, where=s == s), s.var(axis=0, where=s == s)
 
     check(spread, (sample(5),))
+
+
+def test_a_certain_error_in_a_loop_waits_for_the_checks_before_it():
+    def scaled(x, v, k):
+        for j in range(len(x)):
+            v[j] = 7 % int(k[j])
+            v[j] *= x[j, j % 2]
+
+    check(scaled, *((np.ones((4, 0)), np.ones(4), np.full(4, k)) for k in (0, 1)))

@@ -160,6 +160,7 @@ class _Loop:
 
     def capture(self) -> None:
         usable = [storage for scope in tracer().scopes for storage in scope.versions if not storage.stale]
+        checks = tracer().checks
         for count in range(MAX_ATTEMPTS):
             try:
                 return self._attempt()
@@ -169,8 +170,10 @@ class _Loop:
                     storage.stale = frozenset()  # the writes that invalidated it were never emitted
             except branches.ERRORS_OF_A_PATH + branches.ERRORS_OF_TYPE as error:
                 # A handler would go on from what the iteration did before the error, and that is not emitted.
-                # Nor are its effects, its stores to objects, and the values of an exception that the user raises.
+                # Nor are its effects, its stores to objects, the values of an exception that the user raises, or the
+                # checks that would raise another error first.
                 shows_body = self._frame.state.open_tries or tracer().world.storage or getattr(error, "check", None)
+                shows_body = shows_body or tracer().checks > checks
                 is_certain = self._frame.state.is_probing or (count == 0 and not (shows_body or heap().is_used))
                 if is_certain and not isinstance(error, branches.ERRORS_OF_TYPE):
                     return self._fail_if_entered(error)

@@ -164,6 +164,7 @@ class Tracer:
         self.unwinder: Unwinder | None = None
         self.catcher: Catcher | None = None
         self.error_modes: dict[str, object] = {}  # set by the `np.errstate` blocks around the current statement
+        self.checks = 0  # how many have been emitted, in any scope
         self.products: list[Shape] = []  # the extents of each product of matrices under a gradient
         self.operations = 0  # how many nodes have been made
 
@@ -213,6 +214,7 @@ class Tracer:
                 return earlier
             self.remember(node.key, node)
         self.scopes[-1].nodes.append(node)
+        self.checks += op == "check"
         return node
 
     def remember(self, key: Hashable, value: object) -> None:
