@@ -343,9 +343,13 @@ def test_statistics_of_a_scalar_take_an_axis_where_they_have_a_mask():
 
 
 def test_a_certain_error_in_a_loop_waits_for_the_checks_before_it():
-    def scaled(x, v, k):
-        for j in range(len(x)):
-            v[j] = 7 % int(k[j])
-            v[j] *= x[j, j % 2]
+    def scaled(x, v):
+        n, m = x.shape
+        for j in range(1, n):
+            i = -1
+            while i < n - 1:
+                i += 1
+                v[i] = x[i, j % m]
+                v[i] *= x[j - 1, j % 2]
 
-    check(scaled, *((np.ones((4, 0)), np.ones(4), np.full(4, k)) for k in (0, 1)))
+    check(scaled, (np.ones((4, 0)), np.ones(4)))

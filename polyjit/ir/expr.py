@@ -142,7 +142,7 @@ def make(
 
 
 _OPERAND_SET = frozenset(OPERANDS)
-_FOLDED = (functions.CHEAP - {"where", "cast", "bitcast", "copy", "fma", "byteswap"}) | {"divide", "sqrt"}
+_FOLDED = (functions.CHEAP - {"where", "cast", "bitcast", "copy", "fma", "byteswap", "capped"}) | {"divide", "sqrt"}
 
 
 def _simplified(op: str, dtype: DType, args: tuple[Expr, ...], index: Shape, value: Any) -> Expr | None:

@@ -18,6 +18,7 @@ CHEAP = COMPARISONS | {
     *("add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "fma"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
     *("floor", "ceil", "trunc", "rint", "copysign", "where", "cast", "bitcast", "byteswap", "copy"),
+    "capped",  # the minimum of two `uint64`, which is nearly always the first
 }
 DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod", "gcd", "nextafter"])
 TRANSCENDENTAL = frozenset(

@@ -261,6 +261,16 @@ def test_a_dense_matrix_times_a_sparse_one_reads_plain_rows_without_threads():
     assert "pj_poll" in scatter and "strided" not in scatter and "omp parallel" not in scatter
 
 
+def test_the_columns_of_a_sparse_matrix_prefetch_a_large_result():
+    def columns(height):
+        return sparse.csc_array(
+            (sample(90), sample(90, int, low=0, high=height - 1), np.arange(0, 91, 3)), (height, 30)
+        )
+
+    calls = [(columns(height), sample(30)) for height in (2_000_000, 50)]
+    assert "pj_prefetch(&out[" in check(lambda a, x: a @ x, *calls).inspect(*calls[0]).c
+
+
 def test_a_sparse_product_fuses_and_is_threaded():
     def residual(a, x, b):
         r = b - a @ x

@@ -181,4 +181,11 @@ PJ_DEFINE_UNSIGNED_OPS(u16, uint16_t)
 PJ_DEFINE_UNSIGNED_OPS(u32, uint32_t)
 PJ_DEFINE_UNSIGNED_OPS(u64, uint64_t)
 
+/* The empty assembly keeps this a branch, which is predicted. An address would have to wait for a selection. */
+PJ_INLINE uint64_t pj_capped_u64(uint64_t a, uint64_t most) {
+  if (__builtin_expect(a <= most, 1)) return a;
+  __asm__ volatile("");
+  return most;
+}
+
 #endif

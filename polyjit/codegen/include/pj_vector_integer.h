@@ -39,6 +39,8 @@ PJ_INLINE V FN(max)(V a, V b) { return FN(where)((M)(a > b), a, b); }
 PJ_INLINE V FN(min)(V a, V b) { return FN(where)((M)(a < b), a, b); }
 #endif
 
+PJ_INLINE V FN(capped)(V a, V most) { return FN(min)(a, most); }
+
 /* x86 shifts each lane by its own amount only from 32 bits up, and division by a constant needs
    such shifts and multiplies, so narrower elements are promoted for both. */
 #if BITS < 32 && !PACKED

@@ -42,7 +42,7 @@ class Matrix:
 def _clamped(index: Array, last: Size) -> Array:
     """A negative one is huge without its sign."""
     most = cast(primitives.positions((), last), UINT64)
-    return cast(apply("minimum", cast(cast(index, INT64), UINT64), most), INT64)
+    return cast(apply("capped", cast(cast(index, INT64), UINT64), most), INT64)
 
 
 def _position(index: Array, name: str, last: Size) -> Size:

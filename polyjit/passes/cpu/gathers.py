@@ -6,6 +6,8 @@
                                                    for j: y[i, j] = a[row, j]
 
 The loop must not write the indices. Reading a later iteration's index needs a loop that is certain to get there.
+
+The entries of a sparse matrix's columns that update a vector too large for the cache prefetch its elements likewise.
 """
 
 from __future__ import annotations
@@ -13,11 +15,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from polyjit.ir import expr, sizes, tree
+from polyjit import schedule
+from polyjit.ir import cost, expr, sizes, tree
 from polyjit.ir.expr import Buffer
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Symbol
-from polyjit.ir.tree import Block, For, Let, Prefetch
+from polyjit.ir.tree import Assign, Block, For, Let, Prefetch
 from polyjit.passes.visiting import inside_out
 from polyjit.polyhedral import legality
 from polyjit.schedule import registers
@@ -30,7 +33,32 @@ def hoist_indices(block: Block) -> Block:
 
 
 def prefetch_rows(block: Block, machine: Machine) -> Block:
-    return inside_out(block, lambda loop: _prefetch(loop, machine.prefetch_rows), restructures=False)
+    def rule(loop: For) -> Block | None:
+        return _prefetch(loop, machine.prefetch_rows) or _prefetch_updates(loop, machine)
+
+    return inside_out(block, rule, restructures=False)
+
+
+def _prefetch_updates(columns: For, machine: Machine) -> Block | None:
+    """A column is short, so this looks past its end, as far as the array of indices goes."""
+    match columns.body:
+        case (*bounds, For(body=(Let(symbol, value) as index, Assign(target, combine="add"))) as entries):
+            reads, own = expr.loads(value), tree.defined_symbols([columns])
+        case _:
+            return None
+    if columns.mode != "plain" or not cost.is_segment(entries, tree.defined_symbols(bounds)):
+        return None
+    if len(reads) != 1 or reads[0].index != (entries.var.size,) or target.symbols & own != {symbol} or target.args:
+        return None
+    if (indices := reads[0].buffer).role != "input" or not own.isdisjoint(target.buffer.bytes.symbols):
+        return None
+    legality.require_invariant(indices, columns)
+    legality.require_known_extent(indices)
+    later = sizes.minimum(entries.var.size + machine.prefetch_keys, indices.shape[0] - 1)
+    ahead = tree.substitute((index, Prefetch(target, expr.integer(1))), {entries.var: later})
+    hinted = replace(columns, body=(*bounds, replace(entries, body=(*ahead, *entries.body))))
+    is_large = expr.less(2 * machine.l2_bytes, target.buffer.bytes)
+    return schedule.specialise(is_large, (hinted,), (columns,), "a small vector is in the cache anyway")
 
 
 def _prefetch(loop: For, rows: int) -> Block | None:
