@@ -345,11 +345,18 @@ def test_statistics_of_a_scalar_take_an_axis_where_they_have_a_mask():
 def test_a_certain_error_in_a_loop_waits_for_the_checks_before_it():
     def scaled(x, v):
         n, m = x.shape
-        for j in range(1, n):
-            i = -1
-            while i < n - 1:
-                i += 1
-                v[i] = x[i, j % m]
-                v[i] *= x[j - 1, j % 2]
+        i = -1
+        while v[i] == v[i]:
+            i += 1
+            for j in range(1, n - i):
+                v[j] = x[-1, j % m]
+            v[i] = x[i, 0]
 
     check(scaled, (np.ones((4, 0)), np.ones(4)))
+
+
+def test_integers_around_the_width_of_a_mantissa_round_once_to_float32():
+    ties = [2**bits + 2 ** (bits - 24) + nudge for bits in (30, 50, 51, 52, 53, 60) for nudge in (-1, 0, 0, 1)]
+    values = np.array([0, -1, 2**51 - 1, -(2**51), *ties, *(-tie for tie in ties)])
+    converted = polyjit.jit(lambda a: a.astype(np.float32), strict=True)(values)
+    assert converted.tobytes() == values.astype(np.float32).tobytes()

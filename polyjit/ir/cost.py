@@ -9,7 +9,7 @@ from polyjit.ir import expr, functions, lookups, sizes, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.machine import Machine
 from polyjit.ir.sizes import Size, Symbol
-from polyjit.ir.tree import Call, For, Invoke, Let, Statement
+from polyjit.ir.tree import Call, For, If, Invoke, Let, Statement
 
 UNKNOWN_TRIPS = 16
 
@@ -30,10 +30,16 @@ def _operations(roots: Iterable[Expr]) -> int:
     return sum(map(cost, expr.walk(*roots)))
 
 
-def is_segment(loop: For, from_data: frozenset[Symbol]) -> bool:
-    """Whether data says where it starts and where it stops, as in `range(starts[i], starts[i + 1])`."""
-    first, last = (bound.symbols & from_data for bound in (loop.start, loop.stop))
-    return bool(first and last - first)
+def as_segment(statement: Statement, from_data: frozenset[Symbol]) -> For | None:
+    """A loop that data tells where to start and where to stop, as in `range(starts[i], starts[i + 1])`.
+
+    Of one in two versions, this is the general one.
+    """
+    match statement:
+        case If(otherwise=(For() as loop,)) | (For() as loop):
+            first, last = (bound.symbols & from_data for bound in (loop.start, loop.stop))
+            return loop if first and last - first else None
+    return None
 
 
 def work(block: tree.Block, varying: frozenset[Symbol] | None = None) -> Size:
@@ -47,7 +53,7 @@ def work(block: tree.Block, varying: frozenset[Symbol] | None = None) -> Size:
         if isinstance(statement, For):
             trips = sizes.bound_over(statement.trips, varying.__contains__, largest=True)
             inside *= UNKNOWN_TRIPS if trips is None or statement.stop == tree.FOREVER else trips
-            inside += work(segments, varying) if segments else 0  # together they are taken to cover their array once
+            inside += sum((_work_of_all(segment, varying) for segment in segments), sizes.ZERO)
         elif isinstance(statement, Invoke):
             inside = sizes.bound_over(statement.work, varying.__contains__, largest=True) or sizes.size(UNKNOWN_TRIPS)
         elif isinstance(statement, Call) and statement.numbers:
@@ -61,7 +67,20 @@ def _segments(statement: Statement) -> tree.Block:
     if not isinstance(statement, For):
         return ()
     from_data = frozenset(s.symbol for s in statement.body if isinstance(s, Let) and s.value.buffers)
-    return tuple(s for s in statement.body if from_data and isinstance(s, For) and is_segment(s, from_data))
+    return tuple(s for s in statement.body if from_data and as_segment(s, from_data))
+
+
+def _work_of_all(segment: Statement, varying: frozenset[Symbol]) -> Size:
+    """All the runs of a segment's loop together are taken to cover their array once."""
+    loop = tree.loops([segment])[0]
+    wrapped = (
+        s.symbol for s in loop.body if isinstance(s, Let) and loop.var in s.value.symbols and not s.value.buffers
+    )
+    places = {loop.var, *wrapped}
+    for access in tree.accesses(loop.body):
+        if access.index and access.index[0].symbol in places and varying.isdisjoint(access.buffer.shape[0].symbols):
+            return access.buffer.shape[0] * work(loop.body, varying)
+    return work((segment,), varying)
 
 
 def _leading(value: Size) -> Size:

@@ -5,7 +5,7 @@
         for j: ...                      for j: ...
 
 A poll only counts work, and looks at the clock once that adds up. What runs between two polls is then at most one
-innermost loop along an array.
+innermost loop along an array, or a few rows of a sparse matrix.
 """
 
 from __future__ import annotations
@@ -13,13 +13,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from polyjit.ir import cost, expr, sizes, tree
-from polyjit.ir.tree import Block, For, Kernel, Poll, Statement
+from polyjit.ir.tree import Block, For, If, Kernel, Poll, Statement
 
 SMALL_WORK = 1 << 12  # additions; an iteration that is known to take no more leaves polling to the loops around it
 GUESSED_WORK = 1 << 16  # counted for an inner iteration whose bound is too loose to tell, as from a dtype's range
 MOST_WORK = 1 << 48  # a larger estimate comes from the range of int64, and may not fit one
 LONGEST_ESTIMATE = 256  # atoms; a longer one is slow to compile, and beside so many loops the clock costs nothing
 MANY_TILES = 12  # calls of subroutines, as in three products of matrices; the same holds beside more
+SAMPLED_ROWS = 64  # of a sparse matrix, of which one counts for all; a row may take no longer than counting it
 TILE_DEPTH = 3  # the innermost loops that the passes make work on one tile, which is short
 
 
@@ -38,15 +39,17 @@ def add_polls(block: Block, *, polled: bool = False, is_nest: bool = False) -> B
         body = add_polls(statement.body, polled=True, is_nest=is_nest)
         is_unbounded = _is_unbounded(statement) and statement.origin is not None
         if is_unbounded or _depth(statement) > 1:
-            start = _first_segment(body)
+            start, segment = _first_segment(body)
             is_long = sum(isinstance(each, tree.Invoke) for each in tree.walk(body)) > MANY_TILES
-            counted = body[start:] if start else statement.body
+            counted = (segment, *body[start + 1 :]) if segment else statement.body
             work = sizes.size(MOST_WORK) if is_long else _manageable(cost.work(counted))
             # Proofs about the work of register tiles would take longer than all the other passes, and fail.
             is_tiled = work.constant is None and tree.holds(body, tree.Invoke)
             work = sizes.Compound("max", work, sizes.ONE).size if is_tiled else sizes.maximum(work, 1)
             if is_unbounded or is_tiled or not (polled and sizes.nonnegative(SMALL_WORK - work)):
-                poll = Poll(expr.integer(GUESSED_WORK if polled and tree.is_loose(work) else work))
+                work = sizes.size(GUESSED_WORK) if polled and tree.is_loose(work) else work
+                is_sampled = segment and _is_light(counted) and _manageable(SAMPLED_ROWS * work) != MOST_WORK
+                poll = _sampled(statement, work) if is_sampled and statement.step == 1 else Poll(expr.integer(work))
                 body = (*body[:start], poll, *body[start:])
         return replace(statement, body=body)
 
@@ -60,13 +63,26 @@ def _manageable(work: sizes.Size) -> sizes.Size:
     return sizes.size(MOST_WORK) if any(factor > MOST_WORK for part in parts for _, factor in part.terms) else work
 
 
-def _first_segment(body: Block) -> int:
+def _first_segment(body: Block) -> tuple[int, For | None]:
     """Where the poll goes: before the first loop if data bounds that, as in a row of a sparse matrix, and else first.
 
     Its length is known by then. Counting the longest that it could be would read the clock in every iteration.
     """
     k, first = next(((k, s) for k, s in enumerate(body) if tree.loops([s])), (0, None))
-    return k if isinstance(first, For) and cost.is_segment(first, tree.defined_symbols(body[:k])) else 0
+    segment = first and cost.as_segment(first, tree.defined_symbols(body[:k]))
+    return (k, segment) if segment else (0, None)
+
+
+def _is_light(block: Block) -> bool:
+    """Whether its loops do little for each element."""
+    return all(sizes.nonnegative(SMALL_WORK - cost.work(row.body)) for row in tree.loops(block))
+
+
+def _sampled(loop: For, work: sizes.Size) -> If:
+    """The rows that are counted may all be empty, so each counts for something."""
+    counted = sizes.maximum(SAMPLED_ROWS * work, GUESSED_WORK)
+    place = expr.call("bitwise_and", expr.integer(loop.var), expr.integer(SAMPLED_ROWS - 1))
+    return If(expr.call("equal", place, expr.integer(0)), (Poll(expr.integer(counted)),))
 
 
 def _may_poll(loop: For, is_nest: bool) -> bool:

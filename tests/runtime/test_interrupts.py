@@ -87,6 +87,24 @@ def test_ctrl_c_stops_a_nest_within_one_iteration_of_its_outermost_loop(alarm):
         jitted(np.ones(3 * 10**6), 20)
 
 
+def window_sums(x, starts, stops):
+    totals = np.zeros(len(starts))
+    for i in range(len(starts)):
+        for j in range(starts[i], stops[i]):
+            totals[i] = totals[i] * 0.5 + x[j]
+    return totals
+
+
+def test_one_row_in_many_polls_for_the_others(alarm):
+    """Those that poll are empty here, and the others would take minutes."""
+    jitted, x, starts = polyjit.jit(window_sums, strict=True), np.zeros(50_000), np.zeros(4 * 10**6, np.int32)
+    assert not jitted(x, starts, starts.copy()).any()
+    assert "& 63) == 0" in jitted.inspect(x, starts, starts.copy()).c
+    alarm(signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        jitted(x, starts, np.arange(len(starts), dtype=np.int32) % 2 * len(x))
+
+
 def test_the_tiles_of_a_product_in_loops_poll_and_those_of_one_array_operation_do_not():
     a = np.ones((99, 99))
     assert "pj_poll" in polyjit.jit(product, strict=True).inspect(a, a.copy()).c

@@ -89,6 +89,14 @@ PJ_INLINE V FROM(i64)(M v) {
   V low = (V)(((U)v & UINT32_MAX) | (U)FN(splat)(0x1p52));
   return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
 }
+#elif !defined(SIGNED) && BITS == 32 && L == 4 && defined(__AVX2__) && !defined(__AVX512DQ__)
+/* Mostly all lanes fit in the mantissa of a float64. One that does not would be rounded twice on that way. */
+PJ_INLINE V FROM(i64)(i64x4 v) {
+  u64x4 biased = (u64x4)v + (1ull << 51);
+  if (__builtin_expect(__builtin_ia32_movmskpd256((f64x4)(biased >> 52 == 0)) != 15, 0))
+    return (V){PJ_EACH(PJ_LANE, v)};
+  return FROM(f64)((f64x4)(biased | (u64x4)((f64x4){0} + 0x1p52)) - 0x1.8p52);
+}
 #else
 DEFINE_DIRECT(i64)
 #endif

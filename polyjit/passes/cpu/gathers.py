@@ -46,7 +46,7 @@ def _prefetch_updates(columns: For, machine: Machine) -> Block | None:
             reads, own = expr.loads(value), tree.defined_symbols([columns])
         case _:
             return None
-    if columns.mode != "plain" or not cost.is_segment(entries, tree.defined_symbols(bounds)):
+    if columns.mode != "plain" or not cost.as_segment(entries, tree.defined_symbols(bounds)):
         return None
     if len(reads) != 1 or reads[0].index != (entries.var.size,) or target.symbols & own != {symbol} or target.args:
         return None

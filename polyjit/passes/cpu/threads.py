@@ -76,7 +76,7 @@ class _Sharing:
         # Beside a sweep over a grid, the loops along its edges are not worth a parallel region.
         reason = "" if loop.kind == "sequential" else "its accumulators do not form a box that each thread could copy"
         # Nor are the rows that the entries of a sparse matrix pick, each of which would pay for the test.
-        return only_inside(reason, 2 if cost.is_segment(loop, self._from_data) else min(tree.depth(loop.body), 2))
+        return only_inside(reason, 2 if cost.as_segment(loop, self._from_data) else min(tree.depth(loop.body), 2))
 
     def _around_calls(self, loop: For, allowed: Size) -> Block | None:
         """Such as a loop of small solves. What each thread runs of it stays sequential for the later passes."""
