@@ -6,26 +6,22 @@
 This is what makes `concatenate`, `roll`, `pad` and triangular masks free, and lets an `if` on indices restrict a
 loop's range. The condition must be affine in the index. The order of iterations does not change.
 
-A loop whose bounds come from data, such as a row of a sparse matrix, may be too short to pay for pieces in which an
-index wraps or is out of bounds. One test before it chooses a version in which neither happens.
+A loop is not cut where an index from data would wrap or fail. That is rare, and the loop may be short.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 from polyjit import schedule
 from polyjit.ir import expr, sizes, tree
-from polyjit.ir.dtypes import INT64
 from polyjit.ir.expr import Expr
 from polyjit.ir.sizes import Monomial, Size, Symbol
 from polyjit.ir.tree import Block, Check, For, If, Let, Statement
-from polyjit.polyhedral import legality
 
 FAR = 2**62  # beyond any index, and with room to add one
-REACH = 2**47  # beyond the indices of any array that fits in memory
 
 
 def split_index_sets(block: Block, budget: int, from_data: frozenset[Symbol] = frozenset()) -> Block:
@@ -36,11 +32,7 @@ def split_index_sets(block: Block, budget: int, from_data: frozenset[Symbol] = f
         if isinstance(statement, Let) and (statement.value.buffers or statement.value.symbols & from_data):
             from_data |= {statement.symbol}
         if isinstance(statement, For) and _may_split(statement):
-            is_bounded_by_data = not from_data.isdisjoint(sizes.symbols_of([statement.start, statement.stop]))
-            if is_bounded_by_data and budget > 1 and (versions := _versions(statement, budget)):
-                result += versions
-                continue
-            pieces = tuple(_pieces(statement, budget))
+            pieces = tuple(_pieces(statement, budget, from_data))
         inside = partial(split_index_sets, budget=budget // max(len(pieces), 1), from_data=from_data)
         result += [tree.map_blocks(piece, inside) for piece in pieces]
     return tuple(result)
@@ -89,12 +81,16 @@ def _without_overflow(offset: Size) -> Size | None:
     return None
 
 
-def _pieces(loop: For, budget: int) -> Iterator[For]:
+def _pieces(loop: For, budget: int, from_data: frozenset[Symbol]) -> Iterator[For]:
     inner = tree.defined_symbols(loop.body)
     body = tree.rewrite(loop.body, partial(_with_inequalities, loop.var))
-    changes = filter(None, (turning_point(part, loop.var, inner) for part in expr.walk(*tree.all_expressions(body))))
+    parts, bounds = expr.walk(*tree.all_expressions(body)), sizes.symbols_of([loop.start, loop.stop])
+    rare = {part for s in tree.walk(body) for part, _ in usual_outcomes(s) if from_data & (bounds | part.symbols)}
+    changes = filter(None, (turning_point(part, loop.var, inner) for part in parts if part not in rare))
+    points = [at for at, _ in changes]
+    points += _wrap_arounds(loop, parts, inner) if from_data.isdisjoint(bounds) else ()
     # The order is a guess where the sizes do not prove it. Then some conditions simply stay in short pieces.
-    cuts = sorted(dict.fromkeys(at for at, _ in changes), key=lambda c: c.evaluate(dict.fromkeys(c.symbols, 1000)))
+    cuts = sorted(dict.fromkeys(points), key=lambda c: c.evaluate(dict.fromkeys(c.symbols, 1000)))
     if not cuts or len(cuts) >= budget:
         yield loop
         return
@@ -110,29 +106,20 @@ def _pieces(loop: For, budget: int) -> Iterator[For]:
     for k, (piece, cut) in enumerate(zip(pieces, [*cuts, None], strict=True)):
         if not sizes.nonnegative(piece.start - piece.stop):
             decided = tree.map_expressions(body, expr.rewriter(partial(decide, cuts[:k], cut)))
-            if taken := tree.rewrite(decided, _taken_side):
+            if taken := simplified(decided):
                 yield tree.with_range(replace(piece, body=taken), piece.start, piece.stop)
 
 
-def _versions(loop: For, budget: int) -> Block:
-    inner, settled, tests = tree.defined_symbols(loop.body), {}, []
-    for part, usually in (pair for statement in tree.walk(loop.body) for pair in _usual_outcomes(statement)):
-        if change := turning_point(_within_reach(part), loop.var, inner):
-            low, high = (change[0], loop.start) if change[1] == usually else (loop.stop, change[0])
-            settled[part] = expr.decided(part, usually)
-            tests.append((low, high))
-    if not settled or tree.loops(loop.body):
-        return ()
-    body = tree.rewrite(tree.map_expressions(loop.body, expr.rewriter(settled.get)), _taken_side)
-    usual = replace(loop, body=_without_aliases(body))
-    usual = legality.classified(usual) if usual.kind == "sequential" else usual
-    needed = (expr.call("less_equal", *map(expr.integer, test)) for test in _strictest(tests))
-    holds = reduce(partial(expr.call, "bitwise_and"), needed)
-    return schedule.specialise(holds, split_index_sets((usual,), budget - 1), (loop,), "no index wraps or is too large")
+def _wrap_arounds(loop: For, parts: list[Expr], inner: frozenset[Symbol]) -> Iterator[Size]:
+    """The ends of the range in which a neighbour on a ring, such as `(i + 1) % n`, needs no division."""
+    for atom in dict.fromkeys(atom for part in parts for entry in part.index for atom in entry.compounds()):
+        shift = (atom.left - loop.var).constant if atom.kind == "mod" else None
+        if shift and atom.right == loop.stop and atom.right.constant is None and inner.isdisjoint(atom.right.symbols):
+            yield atom.right - shift if shift > 0 else sizes.size(-shift)
 
 
-def _usual_outcomes(statement: Statement) -> Iterator[tuple[Expr, bool]]:
-    """Checks pass, and indices are not counted from the end."""
+def usual_outcomes(statement: Statement) -> Iterator[tuple[Expr, bool]]:
+    """Conditions and their usual values: checks pass, and indices are not counted from the end."""
     match statement:
         case Check(condition):
             yield from ((part, True) for part in _conjuncts(condition))
@@ -141,35 +128,19 @@ def _usual_outcomes(statement: Statement) -> Iterator[tuple[Expr, bool]]:
                 yield is_negative, False
 
 
-def _within_reach(part: Expr) -> Expr:
-    """A check for overflow compares with a number too large for a size. A stricter one is as good as always true."""
-    if part.op not in ("less_equal", "greater_equal") or part.args[1].op != "const" or part.args[1].dtype != INT64:
-        return part
-    limit = int(part.args[1].value)
-    stricter = min(limit, REACH) if part.op == "less_equal" else max(limit, -REACH)
-    return expr.call(part.op, part.args[0], expr.integer(stricter))
-
-
 def _conjuncts(condition: Expr) -> list[Expr]:
     is_both = condition.op == "bitwise_and"
     return [part for side in condition.args for part in _conjuncts(side)] if is_both else [condition]
 
 
-def _strictest(tests: list[tuple[Size, Size]]) -> list[tuple[Size, Size]]:
-    """Those of the tests `low <= high` that do not follow from another."""
-    kept: list[tuple[Size, Size]] = []
-    for low, high in tests:
-        if not any(sizes.nonnegative(high - low - (b - a)) for a, b in kept):
-            kept = [*((a, b) for a, b in kept if not sizes.nonnegative(b - a - (high - low))), (low, high)]
-    return kept
-
-
-def _without_aliases(block: Block) -> Block:
-    """A symbol that only stands for an index would hide its stride."""
-    for k, statement in enumerate(block):
-        if isinstance(statement, Let) and (index := expr.as_size(statement.value)) is not None:
-            return *block[:k], *_without_aliases(tree.substitute(block[k + 1 :], {statement.symbol: index}))
-    return block
+def simplified(block: Block) -> Block:
+    """Without what is decided, and without the symbols that only stand for an index and would hide its stride."""
+    block = tree.rewrite(block, _taken_side)
+    inner = tree.defined_symbols(block)
+    indices = ((each.symbol, expr.as_size(each.value)) for each in block if isinstance(each, Let))
+    aliases = {symbol: index for symbol, index in indices if index is not None and inner.isdisjoint(index.symbols)}
+    rest = tuple(each for each in block if not (isinstance(each, Let) and each.symbol in aliases))
+    return simplified(tree.substitute(rest, aliases)) if aliases else block
 
 
 def _with_inequalities(var: Symbol, statement: Statement) -> Block | None:

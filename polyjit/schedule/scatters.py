@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from polyjit.ir import expr, functions, sizes, trace, tree
 from polyjit.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.lookups import ANYWHERE
 from polyjit.ir.sizes import OPERANDS, ZERO, Size, Symbol, size
-from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Statement
+from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Let, Statement
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.legality import Illegal
 from polyjit.schedule.modes import parallelise
@@ -67,7 +68,7 @@ def privatise_histograms(loop: For, parts: Symbol, copies: Symbol, reason: str) 
                 index = (mine.size, size(OPERANDS[len(target.args)]), *target.index)
                 yield replace(statement, target=expr.load(own[target.buffer], index, (*target.args, copy)))
             else:
-                var = statement.var if isinstance(statement, For) else innermost
+                var = statement.var if isinstance(statement, For) and not _walks_along(statement, own) else innermost
                 yield tree.map_blocks(statement, partial(privatised, var))
 
     def over_bins(buffer: Buffer, part: Size) -> tuple[list[For], Expr, Expr]:
@@ -102,6 +103,16 @@ def privatise_histograms(loop: For, parts: Symbol, copies: Symbol, reason: str) 
     return *map(Declare, own.values()), threaded, *merge
 
 
+def _walks_along(loop: For, buffers: Container[Buffer]) -> bool:
+    """Whether its index leads to the next bin by arithmetic alone, so that neighbours never fall in one."""
+    moving = {loop.var}
+    for let in (statement for statement in loop.body if isinstance(statement, Let)):
+        if let.value.symbols & moving and not any(read.symbols & moving for read in expr.loads(let.value)):
+            moving.add(let.symbol)
+    targets = [assign.target for assign in tree.assignments(loop.body) if assign.target.buffer in buffers]
+    return all(target.index and target.index[-1].symbol in moving for target in targets)
+
+
 def fuse_checks(checks: Sequence[For], loop: For, width: int, reason: str) -> For:
     """Checks a strip of indices just before the loop that uses them, while they are in the cache.
 
@@ -133,14 +144,27 @@ def inline_checks(checks: Sequence[For], loop: For, reason: str) -> For:
         raise Illegal("one index is read at another, or is not checked against an extent")
     first: list[Statement] = []
     for test in tests:
-        index, extent = test.values
-        at, wrapped = expr.load(Buffer("at", INT64, ())), expr.call("add", index, extent)
-        is_unusual = expr.call("greater_equal", expr.cast(index, UINT64), expr.cast(extent, UINT64))
-        rarely = expr.make("runtime", BOOL, (is_unusual,), value="rarely")
-        first += Declare(at.buffer), Assign(at, index), If(rarely, (test, Assign(at, wrapped)))
-        usual = {expr.call("where", expr.call("less", index, expr.const(0, INT64)), wrapped, index): at}
-        body = tree.map_expressions(body, partial(expr.replace_parts, parts=usual))
+        index = checked_index(test)
+        first += index.statements
+        body = tree.map_expressions(body, partial(expr.replace_parts, parts={index.wrapped: index.at}))
     return trace.record(replace(loop, body=(*first, *body)), "fuse", [*checks, loop], reason)
+
+
+class CheckedIndex(NamedTuple):
+    statements: Block
+    at: Expr  # the variable that they leave it in
+    wrapped: Expr  # the expression that this can replace
+
+
+def checked_index(test: Check) -> CheckedIndex:
+    """The check of an index against an extent, behind one comparison that also finds a negative index."""
+    index, extent = test.values
+    at, from_end = expr.load(Buffer("at", INT64, ())), expr.call("add", index, extent)
+    is_unusual = expr.call("greater_equal", expr.cast(index, UINT64), expr.cast(extent, UINT64))
+    rarely = expr.make("runtime", BOOL, (is_unusual,), value="rarely")
+    statements = Declare(at.buffer), Assign(at, index), If(rarely, (test, Assign(at, from_end)))
+    wrapped = expr.call("where", expr.call("less", index, expr.const(0, INT64)), from_end, index)
+    return CheckedIndex(statements, at, wrapped)
 
 
 def _tests_of(checks: Sequence[For], loop: For) -> list[Check]:

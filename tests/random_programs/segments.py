@@ -1,4 +1,4 @@
-"""Inner loops whose bounds come from data, as along the rows of a sparse matrix. Their indices may wrap or fail."""
+"""Inner loops whose bounds or offsets come from data, as in a sparse matrix. Their indices may wrap or fail."""
 
 from random import Random
 
@@ -12,12 +12,16 @@ HOLES: Holes = {
         *["starts[i], starts[i + 1]"] * 3,
         "rows[i], rows[i + 1]",
         "starts[i], n",
+        *["n", "n", "m", "n // 2", "3", "p"],
         "rows[i]",
         "rows[i] - 1, min(rows[i] + 3, n)",
         "starts[i] + 1, starts[i + 1] + p",
         "starts[i] // 2, starts[i + 1] // 2",
     ],
-    "at": ["j", "j", "j", "j", "j - 1", "j + 1", "2 * j", "n - 1 - j", "-j", "j - i", "j - starts[i]", "rows[j]"],
+    "at": [
+        *["j", "j", "j", "j", "j - 1", "j + 1", "2 * j", "n - 1 - j", "-j", "j - i", "(j + 1) % n", "(j - 2) % n"],
+        *["j - starts[i]", "rows[j]", "rows[i]", "rows[i] + j", "starts[i] // 2 + j", "rows[rows[i]] - j", "i - 1"],
+    ],
     "term": ["a[{at}]", "a[{at}] * b[{at2}]", "a[{at}] - c[i]", "x[{at}, 0]", "x[i, j % m]", "j", "b[{at}] + j"],
     "target": ["c[i]", "c[i]", "c[{at3}]", "c[{at3}]", "b[{at3}]", "x[{at3}, -1]", "total"],
     "update": ["=", "+=", "+=", "-="],
@@ -30,6 +34,9 @@ STATEMENTS = [
     "if {test}:\n    c[i] += 1\nelse:\n    {target} {update} {term}",
     "assert j != n + p\n{target} += {term}",
     "x[i] += x[{at}]",
+    "x[{at}, j % m] {update} x[{at2}, j % m]",
+    "rows[i] = j % 3\n{target} += {term}",
+    "for u in range(m):\n    x[{at}, u] += a[{at2}] * x[{at3}, u - 1]",
 ]
 
 

@@ -30,12 +30,13 @@ WHOLE = 1 << 60  # the width of a strip that holds every position
 
 def tile_in_time(block: Block, machine: Machine) -> Block:
     defined = tree.defined_symbols(block)
+    from_data = frozenset(s.symbol for s in tree.walk(block) if isinstance(s, tree.Let) and s.value.buffers)
 
     def visit(statement: Statement) -> Block:
         if isinstance(statement, For) and statement.is_blocked:
             return (statement,)
         plain = tree.map_blocks(statement, lambda inner: (part for each in inner for part in visit(each)))
-        if not isinstance(statement, For) or not _is_time_loop(statement):
+        if not isinstance(statement, For) or not _is_time_loop(statement) or cost.as_segment(statement, from_data):
             return (plain,)
         may_share = tree.has_bounded_temporaries(statement.body, defined)
         return (may_share and attempt(lambda loop: _tiled(loop, plain, machine), statement)) or (plain,)
