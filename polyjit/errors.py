@@ -27,6 +27,16 @@ class NeedsPython(OverflowError):
     """
 
 
+class NoMemoryToBegin(NeedsPython, MemoryError):
+    """The arrays that a call allocates at its start are too large. Python may do part of the work before it finds that.
+
+    The user sees this only from a derivative, which Python cannot run.
+    """
+
+    def __str__(self) -> str:
+        return "unable to allocate the arrays of a compiled function"
+
+
 class SafeToRerun(NeedsPython):
     """The same, from a check that capture knows to come before any change. So no pass has to track that."""
 

@@ -360,3 +360,16 @@ def test_integers_around_the_width_of_a_mantissa_round_once_to_float32():
     values = np.array([0, -1, 2**51 - 1, -(2**51), *ties, *(-tie for tie in ties)])
     converted = polyjit.jit(lambda a: a.astype(np.float32), strict=True)(values)
     assert converted.tobytes() == values.astype(np.float32).tobytes()
+
+
+@pytest.mark.parametrize("is_result", [False, True])
+def test_what_comes_before_an_array_that_is_too_large_is_done(capsys, is_result):
+    def table(index, n):
+        print("begun")
+        counts = np.zeros((n, n))
+        counts[index, index] = 1
+        return counts if is_result else counts[index].sum()
+
+    with pytest.raises(MemoryError):
+        polyjit.jit(table, strict=True)(np.arange(3), 2**27)
+    assert capsys.readouterr().out == "begun\n"

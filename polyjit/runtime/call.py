@@ -14,7 +14,7 @@ import numpy as np
 from _cffi_backend import FFI
 
 from polyjit.codegen.entry import Entry, widened
-from polyjit.errors import NeedsPython, Unsupported
+from polyjit.errors import NeedsPython, NoMemoryToBegin, Unsupported
 from polyjit.ir import abi
 from polyjit.ir.graph import Node
 from polyjit.ir.interface import Interface
@@ -26,6 +26,7 @@ from polyjit.runtime.executable import Executable, Library
 from polyjit.runtime.guards import MISS, Script
 
 MISMATCH, NO_MEMORY, RAISED = map(abi.constant, ("PJ_MISMATCH", "PJ_NO_MEMORY", "PJ_RAISED"))
+NOT_BEGUN = abi.constant("PJ_NOT_BEGUN")
 HOT_CALLS = 2000  # after which the time that `fast_path` saves has paid for loading it
 _FORMATS = {"double": "d", "int64_t": "q", "uint64_t": "Q"}
 
@@ -93,6 +94,8 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
     for position, node in enumerate(outputs):
         if position not in in_arena:
             script.outputs[position] = script.assign(position, f"empty({kind(node)})")
+            refusal = f"except (MemoryError, ValueError): raise {script.constant(NoMemoryToBegin)}"
+            script.lines[-1:] = f"try: {script.lines[-1]}", refusal
     *lines, run = _crossing(script, executable.code.entry)
     kept, before, after = "{}", [], []
     locks = "None" if interface.locks is None else script.term(interface.locks)
@@ -123,10 +126,12 @@ def _add_run(script: Script, executable: Executable, interface: Interface, outpu
 
 def failure(status: int, arena: Arena, failures: Sequence[tuple[Failure, Origin]], kept: Kept) -> Any:
     """Gives back the arena, and raises what the status stands for. `MISS` if the arrays are not laid out as assumed."""
-    values = list(arena.state.values)
+    values, has_begun = list(arena.state.values), arena.state.wanted != NOT_BEGUN
     arenas.pool.append(arena)
     if status == MISMATCH:
         return MISS
+    if status == NO_MEMORY and not has_begun:
+        raise NoMemoryToBegin
     is_rerun = 0 < status <= len(failures) and issubclass(failures[status - 1][0].error, NeedsPython)
     if STORES in kept and not is_rerun:
         kept[STORES]()

@@ -90,6 +90,8 @@ def test_a_temporary_that_cannot_be_had_is_a_memory_error():
     function, index = polyjit.jit(total, strict=True), np.arange(3)
     with pytest.raises(MemoryError) as caught:
         function(index, 2**27)
+    with pytest.raises(MemoryError, match="unable to allocate"):
+        polyjit.grad(lambda x, index, n: x * total(index, n))(2.0, index, 2**27)
     assert function(index, 50) == 3
     polyjit.release_scratch()
     assert caught.traceback, "which refers to the arena, and must not keep its memory"
@@ -131,7 +133,7 @@ def test_a_constant_size_does_not_wrap():
         np.add.at(counts, (at, at), 1)
         return counts[0, 0]
 
-    with pytest.raises(MemoryError):
+    with pytest.raises(ValueError, match="too big"):
         polyjit.jit(corner, strict=True, opt=1)(np.arange(3))
 
 

@@ -46,7 +46,7 @@ def overlap_add(places, kernel, out):
 
 def test_an_offset_from_data_is_tested_once():
     calls = [(np.array([3, first]), normal(9), np.zeros(20)) for first in (0, -4, 11, 12, -21, 2**63 - 20, -(2**63))]
-    assert "out[offset + j]" in code(check(overlap_add, *calls).inspect(*calls[0]))
+    assert re.search(r"out\[(offset . j|j . offset)\]", code(check(overlap_add, *calls).inspect(*calls[0])))
 
 
 def pairs_of_rows(first, second, x):

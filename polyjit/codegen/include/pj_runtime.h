@@ -149,6 +149,7 @@ enum {
   PJ_ALIGNMENT = 64,
   PJ_MAX_VALUES = 12, /* integers that a failing check can report */
   PJ_POLL = -1,       /* in the place of a routine's number: run Python's signal handlers */
+  PJ_NOT_BEGUN = -1,
   PJ_LARGE = 1 << 22, /* bytes that an arena gives back... */
   PJ_PATIENCE = 64,   /* ...after this many calls that needed under a quarter of them */
 };
@@ -163,7 +164,7 @@ typedef struct pj_arena {
   int64_t failed;    /* set by the first check that fails in a call */
   int64_t values[PJ_MAX_VALUES]; /* for its exception */
   int64_t bytes;     /* in all blocks */
-  int64_t wanted;    /* by the last call */
+  int64_t wanted;    /* by the last call; PJ_NOT_BEGUN if that could not have block 0 */
   int64_t idle;      /* calls in a row that left most of it unused */
   pj_block scratch;  /* block 0, for the temporaries whose size is known on entry */
   pj_block *blocks;  /* by number, from 1: one for each array whose size comes from data */
@@ -235,7 +236,7 @@ static inline void *pj_reserve(pj_arena *arena, int number, int64_t bytes) {
   bytes = pj_after(0, pj_imax(bytes, 1));
   if (bytes > block->bytes)
     pj_replace(arena, block, bytes);
-  arena->wanted = pj_imax(arena->wanted, bytes);
+  arena->wanted = number || block->memory ? pj_imax(arena->wanted, bytes) : PJ_NOT_BEGUN;
   return block->memory;
 }
 
