@@ -373,3 +373,10 @@ def test_what_comes_before_an_array_that_is_too_large_is_done(capsys, is_result)
     with pytest.raises(MemoryError):
         polyjit.jit(table, strict=True)(np.arange(3), 2**27)
     assert capsys.readouterr().out == "begun\n"
+
+
+def test_the_c_compiler_keeps_a_kernel_that_reads_its_array_backwards():
+    def mirror_column(z):
+        z[::2, 1:-1] = z[::-2, 2:]
+
+    check(mirror_column, (sample((88, 3)),))

@@ -25,10 +25,12 @@ from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Let, Stateme
 from polyjit.passes.index_sets import simplified, turning_point, usual_outcomes
 from polyjit.passes.visiting import inside_out
 from polyjit.polyhedral import legality
-from polyjit.schedule import scatters
+from polyjit.schedule import registers, scatters
 
 REACH = 2**46  # beyond the indices of any array that fits in memory
 MOST_OPERATIONS = 200  # in a longer body the checks matter little, and a second version is slow to compile
+
+_SAME = "an index is the same in every iteration"
 
 Test = tuple[Size, Size]  # that the first is at most the second
 
@@ -44,7 +46,7 @@ def _lifted(loop: For) -> Block | None:
         return None
     if not any(isinstance(s, Let | Check) for s in loop.body) or cost.operations(loop.body) > MOST_OPERATIONS:
         return None
-    head, rest = _hoisted(loop)
+    head, rest = registers.hoist_checks(loop, _SAME)
     offsets, affine = _with_offsets(rest)
     versions = _versions(affine, rest, [offset.symbol for offset in offsets])
     if versions:
@@ -63,26 +65,6 @@ def _reclassified(loop: For) -> For:
     return loop if loop.kind != "sequential" or tree.holds(loop.body, Check) else legality.classified(loop)
 
 
-def _is_invariant(value: Expr, loop: For) -> bool:
-    changing = {*tree.written_buffers(loop.body), *tree.declared_buffers(loop.body)}
-    return value.symbols.isdisjoint(tree.defined_symbols([loop])) and value.buffers.isdisjoint(changing)
-
-
-def _hoisted(loop: For) -> tuple[list[Statement], For]:
-    """The first iteration would run these before any other check, and the checks among them before any store."""
-    head: list[Statement] = []
-    own, has_stored = tree.declared_buffers(loop.body), False
-    for statement in loop.body:
-        is_free = isinstance(statement, Let) or (isinstance(statement, Check) and not has_stored)
-        if is_free and all(_is_invariant(root, loop) for root in tree.expressions(statement)):
-            head.append(statement)
-            loop = replace(loop, body=tuple(each for each in loop.body if each is not statement))
-        elif tree.holds((statement,), Check):
-            break
-        has_stored |= not all(buffer in own for buffer in tree.written_buffers([statement]))
-    return head, loop
-
-
 def _with_offsets(loop: For) -> tuple[list[Let], For]:
     """Gives the `at[i]` of `at[i] + j` a symbol. The loop is then right only if that is strictly within reach."""
     offsets: dict[Expr, Let] = {}
@@ -90,7 +72,7 @@ def _with_offsets(loop: For) -> tuple[list[Let], For]:
     def affine(value: Expr, found: dict[Expr, Let]) -> Size | None:
         if (index := expr.as_size(value)) is not None or value.dtype != INT64:
             return index
-        if _is_invariant(value, loop):
+        if legality.is_invariant(value, loop):
             if is_after_check and not legality.may_speculate(value, ()):
                 return None
             clamped = expr.call("minimum", expr.call("maximum", value, expr.integer(-REACH)), expr.integer(REACH))
@@ -121,7 +103,7 @@ def _versions(loop: For, general: For, offsets: list[Symbol]) -> Block:
     if not settled:
         return ()
     body = simplified(tree.map_expressions(loop.body, expr.rewriter(settled.get)))
-    head, usual = _hoisted(replace(loop, body=body))
+    head, usual = registers.hoist_checks(replace(loop, body=body), _SAME)
     needed = (expr.call("less_equal", *map(expr.integer, test)) for test in _strictest(tests))
     holds = reduce(partial(expr.call, "bitwise_and"), needed)
     special = _if_it_runs(usual, head, (_reclassified(usual),))

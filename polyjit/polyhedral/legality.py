@@ -347,6 +347,11 @@ def require_invariant(buffer: Buffer, loop: For) -> None:
         raise Illegal(f"`{loop.var.name}` changes `{buffer.name}`")
 
 
+def is_invariant(value: Expr, loop: For) -> bool:
+    changing = {*tree.written_buffers(loop.body), *tree.declared_buffers(loop.body)}
+    return value.symbols.isdisjoint(tree.defined_symbols([loop])) and value.buffers.isdisjoint(changing)
+
+
 def require_known_extent(buffer: Buffer) -> None:
     """That it can be copied by its shape. Arguments that overlap are given as one array of length 1."""
     if buffer.role == "input" and buffer.shape[:1] == (sizes.ONE,):

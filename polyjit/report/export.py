@@ -39,6 +39,7 @@ _PRAGMAS = """\
 #else
 #pragma GCC optimize("wrapv", "no-strict-aliasing", "fp-contract=off")
 #pragma GCC optimize("no-tree-loop-if-convert", "no-tree-sink") /* GCC 12 gets some masked loads wrong */
+#pragma GCC optimize("no-delete-null-pointer-checks") /* and takes some addresses that it made itself for null */
 #endif
 /* OpenMP is optional, and so is a CPU with vectors this wide. */
 #ifndef _OPENMP

@@ -136,6 +136,8 @@ def _flags(findings: _Findings) -> tuple[str, ...]:
     if findings.gcc:
         # GCC 12 loads `c ? a : x[3 * i]` and its neighbours under one mask, and so gives wrong values.
         flags.append("-fno-tree-loop-if-convert")
+        # It may write `x[n - i]` as an offset from a null pointer, take that for a fault, and drop the whole call.
+        flags.append("-fno-delete-null-pointer-checks")
         flags.append("-fno-tree-sink")  # which would undo `pj_where`
         flags.append("-fno-tree-loop-distribute-patterns")  # which would call memmove for each row of a panel
         flags.append("-pipe")  # the assembler then runs beside the compiler

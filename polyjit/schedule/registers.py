@@ -9,7 +9,7 @@ from polyjit.ir import expr, masked, trace, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.lookups import ANYWHERE
 from polyjit.ir.sizes import OPERANDS, Size, Symbol
-from polyjit.ir.tree import Assign, Block, Declare, For, If, Let, Statement
+from polyjit.ir.tree import Assign, Block, Check, Declare, For, If, Let, Statement
 from polyjit.polyhedral import legality
 from polyjit.polyhedral.legality import Illegal
 
@@ -162,6 +162,24 @@ def hoist_indices(loop: For, reason: str) -> Block:
         raise Illegal(f"`{loop.var.name}` has no such index")
     lets = (Let(row, guarded(index)) for index, row in rows.items())
     return *lets, trace.record(replace(loop, body=body), "hoist", [loop], reason)
+
+
+def hoist_checks(loop: For, reason: str) -> tuple[list[Statement], For]:
+    """Loop-invariant code motion for checks and the indices that they guard. They may run only if the loop does.
+
+    The first iteration would run each of them before any check that stays, and the checks among them before any store.
+    """
+    head: list[Statement] = []
+    own, has_stored, rest = tree.declared_buffers(loop.body), False, loop
+    for statement in loop.body:
+        may_move = isinstance(statement, Let) or (isinstance(statement, Check) and not has_stored)
+        if may_move and all(legality.is_invariant(root, rest) for root in tree.expressions(statement)):
+            head.append(statement)
+            rest = replace(rest, body=tuple(each for each in rest.body if each is not statement))
+        elif tree.holds((statement,), Check) or tree.breaks((statement,)):
+            break
+        has_stored |= not all(buffer in own for buffer in tree.written_buffers([statement]))
+    return head, trace.record(rest, "hoist", [loop], reason) if head else loop
 
 
 def copy_rows(loop: For, reason: str) -> For:

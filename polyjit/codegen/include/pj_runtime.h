@@ -29,7 +29,8 @@ void free(void *memory);
 #else
 #define PJ_LIGHT                                                                                    \
   __attribute__((optimize("O1", "wrapv", "no-strict-aliasing", "fp-contract=off", "no-math-errno", \
-                          "no-tree-sink", "caller-saves", "align-loops", "expensive-optimizations")))
+                          "no-tree-sink", "no-delete-null-pointer-checks", "caller-saves",         \
+                          "align-loops", "expensive-optimizations")))
 #endif
 
 #define PJ_BITCAST(TO, FROM, value) (((union { FROM from; TO to; }){value}).to)
