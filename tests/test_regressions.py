@@ -380,3 +380,19 @@ def test_the_c_compiler_keeps_a_kernel_that_reads_its_array_backwards():
         z[::2, 1:-1] = z[::-2, 2:]
 
     check(mirror_column, (sample((88, 3)),))
+
+
+def test_a_small_int_replaces_one_that_may_be_signed_or_unsigned():
+    def chosen(a, b):
+        t = int(a[0])
+        if t != 3:
+            t = t * 6364136223846793005 ^ 63
+        if b[1] < 7:  # noqa: SIM108
+            t = 255
+        else:
+            t = min(32, int(b[1]))
+        if b[0] > 0:
+            t = 64
+        return t
+
+    check(chosen, *((np.array([first]), np.array([0, second], np.uint64)) for first in (1, 3) for second in (2, 9)))

@@ -294,3 +294,11 @@ def test_rows_that_a_mask_leaves_out_are_skipped():
 
     calls = [(sample((n, m)), sample(n, bool)) for n, m in [(50, 301), (3, 0), (0, 40)]]
     assert "pj_store_masked" not in check(clear, *calls).inspect(*calls[0]).c
+
+
+@pytest.mark.parametrize("rearrange", [lambda x: x.sort(axis=0), lambda x: x.partition(0, axis=0)])
+def test_rows_of_one_element_are_not_rearranged(rearrange):
+    plain, ours = (watched(sample((1, 9))) for _ in range(2))
+    rearrange(plain)
+    polyjit.jit(rearrange, strict=True)(ours)
+    assert written_pages(ours) == written_pages(plain) == set()

@@ -85,7 +85,7 @@ class Stored(Deferred):
     @property
     def type(self) -> NumberType:
         kind = self.cell.type
-        return kind if self.like is None else number_types.restricted(kind, number_types.ranks(self.like))
+        return kind if self.like is None else number_types.restricted(kind, number_types.held(self.like))
 
     def get(self) -> Value:
         if (value := tracer().recall(self)) is None:

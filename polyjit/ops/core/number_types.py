@@ -111,6 +111,11 @@ def held_by(option: ScalarType, kind: NumberType) -> frozenset[Rank]:
     return frozenset([option.rank, _SIGNED] if takes_signed else [option.rank])
 
 
+def held(kind: NumberType) -> frozenset[Rank]:
+    """The ranks that a value of this type may have in a cell that tells more of them apart."""
+    return frozenset(rank for option in kind.options for rank in held_by(option, kind))
+
+
 def restricted(kind: NumberType, kept: Collection[Rank]) -> NumberType:
     options: list[NumberType] = [option for option in kind.options if not held_by(option, kind).isdisjoint(kept)]
     return reduce(join, options)

@@ -88,9 +88,21 @@ defines(np.argpartition, method="argpartition")(partial(_partition, np.argpartit
 
 @defines(method="sort")
 def _sort_in_place(array: Array, axis: Integer = -1, kind: str | None = None, *, stable: Flag | None = None) -> None:
-    array[...] = _sort(np.sort, array, operator.index(axis), kind, stable=stable)
+    _rearrange(array, operator.index(axis), _sort(np.sort, array, operator.index(axis), kind, stable=stable))
 
 
 @defines(method="partition")
 def _partition_in_place(array: Array, kth: Operand, axis: Integer = -1) -> None:
-    array[...] = _partition(np.partition, array, kth, operator.index(axis))
+    _rearrange(array, operator.index(axis), _partition(np.partition, array, kth, operator.index(axis)))
+
+
+def _rearrange(array: Array, axis: int, ordered: Array) -> None:
+    """NumPy leaves rows of one element alone."""
+    length = array.sizes[axis]
+    # A row whose length data decides needs no test if NumPy's own routine works on it where it lies.
+    needs_no_test = facts().at_least(length, 2) if facts().known(length) else array.strides[axis] == 1
+    if needs_no_test or not array.writeable:
+        array[...] = ordered
+    else:
+        with control.when(control.is_positive(length - 1)):
+            array[...] = ordered
