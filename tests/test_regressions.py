@@ -396,3 +396,13 @@ def test_a_small_int_replaces_one_that_may_be_signed_or_unsigned():
         return t
 
     check(chosen, *((np.array([first]), np.array([0, second], np.uint64)) for first in (1, 3) for second in (2, 9)))
+
+
+def test_the_conjugate_of_a_complex_product_keeps_the_sign_of_zero():
+    def conjugated(x, a):
+        x *= a
+        for i in range(len(x)):
+            x[i] = x[i].conj()
+        return np.signbit(x.imag), np.signbit((x * a).real * -1.0)
+
+    check(conjugated, (np.full((23, 16), 3 + 3j), np.full(16, -2 + 2j)))

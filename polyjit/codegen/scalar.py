@@ -42,6 +42,14 @@ def _is_risky_zero(operand: Expr, other: Expr) -> bool:
     return any(part.op == "absolute" or part.dtype.kind != "f" for part in expr.walk(other))
 
 
+def _negated(value: Expr) -> int | None:
+    """Which operand of a float operation the C compiler would merely negate."""
+    if value.dtype.kind != "f" or value.op not in ("negative", "multiply", "divide"):
+        return None
+    *others, last = (arg.op == "const" and arg.value == -1 for arg in value.args)
+    return 0 if last or not others else 1 if others[0] and value.op == "multiply" else None
+
+
 def infix(op: str, left: Text, right: Text) -> Text:
     symbol, level = INFIX[op]
     if level in (BITWISE, COMPARISON):  # where C's precedence surprises, and compilers warn
@@ -67,6 +75,7 @@ class ScalarPrinter:
         self.name = name
         self.products: set[Buffer] = set()  # the variables that have been assigned one
         self.narrowed: set[Buffer] = set()  # and those that have been assigned a float64 as a float32
+        self._has_fma = False
 
     def size(self, value: Size, operands: tuple[Expr, ...] = ()) -> Text:
         def atom(part: Atom) -> Text:
@@ -202,6 +211,9 @@ class ScalarPrinter:
                 args[k] = Text(f"({spelling.scalar_type(dtype)}){{0}}", PRIMARY)
             if self._may_be_fused(value):
                 args[0] = call("pj_rounded", args[0])
+        self._has_fma |= op == "fma"
+        if self._has_fma and (negated := _negated(value)) is not None and not self._is_product(value.args[negated]):
+            return call("pj_flip_sign", args[negated])
         if op in INFIX:
             result = infix(op, *args)
         elif op in ("negative", "invert"):
@@ -215,8 +227,10 @@ class ScalarPrinter:
     def _may_be_fused(self, value: Expr) -> bool:
         """Whether a sum has the form `a * b - c`, in which GCC 12 may leave the product unrounded."""
         left, right = value.args
-        is_product = left.op == "multiply" or (left.op == "load" and left.buffer in self.products)
-        return is_product and right.op != "const" and (value.op == "subtract" or right.op == "negative")
+        return self._is_product(left) and right.op != "const" and (value.op == "subtract" or right.op == "negative")
+
+    def _is_product(self, value: Expr) -> bool:
+        return value.op == "multiply" or (value.op == "load" and value.buffer in self.products)
 
     def is_narrowed(self, value: Expr) -> bool:
         if value.op == "load":

@@ -23,6 +23,15 @@
 #define pj_rounded(product) (product)
 #endif
 
+/* GCC turns -fma(a, b, c) into -(a * b) - c, whose zero has the other sign. */
+#define PJ_DEFINE_FLIP_SIGN(T, F, U)                                  \
+  PJ_INLINE T pj_flipped_sign##F(T x) {                               \
+    union { T value; U bits; } both = {x};                            \
+    return both.bits ^= (U)1 << (8 * sizeof x - 1), both.value;       \
+  }
+PJ_DEFINE_FLIP_SIGN(float, f, uint32_t)
+PJ_DEFINE_FLIP_SIGN(double, , uint64_t)
+
 /* Of two neighbouring `(double)(float)x`, GCC 12 makes one vector, and then drops both conversions. */
 PJ_INLINE double pj_widened(float narrowed) {
   volatile float kept = narrowed;
@@ -123,6 +132,7 @@ PJ_INLINE double pj_accurate_erfc(double x) { return x > 1.1 && x < 1.25 ? (doub
 #define pj_hypot(a, b) PJ_GENERIC(hypot, a, b)
 #define pj_copysign(a, b) PJ_GENERIC(copysign, a, b)
 #define pj_nextafter(a, b) PJ_GENERIC(nextafter, a, b)
+#define pj_flip_sign(x) PJ_GENERIC(pj_flipped_sign, x)
 #define pj_fma(a, b, c) PJ_GENERIC(pj_multiply_add, a, b, c)
 
 /* Division traps on 0 and on MIN / -1, so those divisors become 1 and the result is mended. */

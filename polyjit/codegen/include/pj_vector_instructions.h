@@ -52,8 +52,12 @@ PJ_INLINE V FN(fma)(V a, V b, V c) {
   return X86(vfmadd, a, b, c);
 #else
 #define FMA_LANE(unused, k) pj_fma(a[k], b[k], c[k])
-  return (V){PJ_EACH(FMA_LANE, )};
+  V result = {PJ_EACH(FMA_LANE, )};
 #undef FMA_LANE
+#ifdef __aarch64__
+  __asm__("" : "+w"(result)); /* or a negation of it may give the wrong zero, as `pj_flip_sign` explains */
+#endif
+  return result;
 #endif
 }
 
