@@ -406,3 +406,11 @@ def test_the_conjugate_of_a_complex_product_keeps_the_sign_of_zero():
         return np.signbit(x.imag), np.signbit((x * a).real * -1.0)
 
     check(conjugated, (np.full((23, 16), 3 + 3j), np.full(16, -2 + 2j)))
+
+
+def test_sums_that_a_repeated_kernel_reads_keep_their_layout():
+    def totals(y):
+        sums = np.einsum("ab->b", y)
+        return sums, np.r_[sums, True, np.logical_and.accumulate(sums)]
+
+    check(totals, (sample((5, 1), np.complex64),))

@@ -67,6 +67,9 @@ def interleave(buffers: Sequence[Buffer], span: Block) -> Block:
     is_seen_whole = any(not part.buffers.isdisjoint(buffers) for each in others for part in tree.expressions(each))
     if len(declared) < len(buffers) or not are_alike or is_seen_whole or tree.holds(span, Call, Invoke):
         raise Illegal(f"`{first.name}` and the others are not temporaries of one shape that only assignments use")
+    shared = (each for each in tree.walk(span) if isinstance(each, tree.Kernel) and each.repeat)
+    if any(not kernel.buffers.isdisjoint(buffers) for kernel in shared):
+        raise Illegal(f"`{first.name}` is passed to a kernel whose code also serves other arrays")
     merged = first.reshaped((*first.shape, size(len(buffers))))
 
     def moved(access: Expr) -> Expr | None:
