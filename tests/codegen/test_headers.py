@@ -425,3 +425,21 @@ def test_any_headers_can_be_in_one_program(step):
     includes = "".join(f'#include "{name}"\n' for name in (*everywhere, *names))
     found = toolchain.find()
     assert compiler.build(found.command, found.flags, f"{OBJECT_LAYOUT}{includes}")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 targets")
+@pytest.mark.parametrize(
+    ("march", "size"), [("x86-64", 16), ("sandybridge", 16), ("haswell", 32), ("skylake-avx512", 64)]
+)
+def test_every_type_builds_for_each_instruction_set(march, size):
+    """Whatever this machine can run."""
+    names = [
+        f"{element}x{lanes}"
+        for element, lanes in itertools.product(DTYPES, (2, 4, 8, 16, 32))
+        if DTYPES[element].itemsize * lanes <= size
+    ]
+    source = "".join(f"#define PJ_USE_{name}\n" for name in names)
+    source += "".join(f'#include "pj_{name}.h"\n' for name in ("vector", "masked", "lookups", "sorting", "random"))
+    flags = [f"-march={march}", f"-DPJ_VECTOR_BYTES={size}", "-DPJ_LIBMVEC=35", "-fsyntax-only"]
+    result = subprocess.run([*CC, *FLAGS, *flags, "-xc", "-"], input=source, text=True, capture_output=True)
+    assert result.returncode == 0, result.stderr

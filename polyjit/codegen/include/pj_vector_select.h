@@ -36,7 +36,8 @@ PJ_INLINE V FN(swap)(V v, int size) { return FN(permute)(v, IOTA ^ (INDEX)size);
 PJ_INLINE bool FN(any)(M mask) {
   typedef char bytes __attribute__((vector_size(BYTES), unused));
 #if BYTES == 64 && defined(__AVX512F__)
-  return __builtin_ia32_cmpd512_mask((i32x16)mask, (i32x16){0}, 4 /* not equal */, -1) != 0;
+  typedef int words __attribute__((vector_size(BYTES))); /* the types of 32 lanes come before i32x16 */
+  return __builtin_ia32_cmpd512_mask((words)mask, (words){0}, 4 /* not equal */, -1) != 0;
 #elif BYTES == 32 && defined(__AVX2__)
   return __builtin_ia32_pmovmskb256((bytes)mask) != 0;
 #elif BYTES == 16 && defined(__SSE2__)
