@@ -432,14 +432,15 @@ def test_any_headers_can_be_in_one_program(step):
     ("march", "size"), [("x86-64", 16), ("sandybridge", 16), ("haswell", 32), ("skylake-avx512", 64)]
 )
 def test_every_type_builds_for_each_instruction_set(march, size):
-    """Whatever this machine can run."""
+    """Not only for the one that this machine has. Headers that may meet in a program must not clash either."""
     names = [
         f"{element}x{lanes}"
         for element, lanes in itertools.product(DTYPES, (2, 4, 8, 16, 32))
         if DTYPES[element].itemsize * lanes <= size
     ]
     source = "".join(f"#define PJ_USE_{name}\n" for name in names)
-    source += "".join(f'#include "pj_{name}.h"\n' for name in ("vector", "masked", "lookups", "sorting", "random"))
-    flags = [f"-march={march}", f"-DPJ_VECTOR_BYTES={size}", "-DPJ_LIBMVEC=35", "-fsyntax-only"]
+    headers = ("vector", "masked", "encoding", "lookups", "sorting", "solve", "random_legacy")
+    source += "".join(f'#include "pj_{name}.h"\n' for name in headers)
+    flags = [f"-march={march}", f"-DPJ_VECTOR_BYTES={size}", "-DPJ_LIBMVEC=35", "-fopenmp-simd", "-fsyntax-only"]
     result = subprocess.run([*CC, *FLAGS, *flags, "-xc", "-"], input=source, text=True, capture_output=True)
     assert result.returncode == 0, result.stderr

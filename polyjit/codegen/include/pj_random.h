@@ -7,8 +7,7 @@
 #define PJ_RANDOM_H
 
 #include "pj_runtime.h"
-
-#define PJ_INLINE static inline __attribute__((always_inline))
+#include "pj_scalar.h"
 
 /* PCG64 and the two Mersenne Twisters are stepped inline. Any other goes through its table of functions. */
 enum { PJ_ANY_BITS, PJ_PCG64, PJ_MT19937, PJ_PYTHON_MT };
@@ -49,7 +48,7 @@ typedef struct {
 } pj_cursor;
 
 PJ_INLINE pj_cursor pj_begin(int kind, intptr_t address) {
-  pj_cursor at = {kind, (const pj_bitgen *)address};
+  pj_cursor at = {.kind = kind, .bits = (const pj_bitgen *)address};
   if (kind == PJ_PCG64) {
     const pj_pcg64 *pcg = at.bits->state;
     at.state = (unsigned __int128)pcg->words[0].high << 64 | pcg->words[0].low;
@@ -83,16 +82,16 @@ typedef uint32_t pj_mt_lanes __attribute__((vector_size(16), aligned(4)));
 
 static PJ_NOINLINE void pj_twist(uint32_t *words) {
   enum { WRAP = PJ_MT_WORDS - PJ_MT_SHIFT };
-#define PJ_AT(k) (*(pj_mt_lanes *)(words + (k)))
+#define PJ_WORDS_AT(k) (*(pj_mt_lanes *)(words + (k)))
   int k = 0;
   for (; k + 4 <= WRAP; k += 4)
-    PJ_AT(k) = PJ_TWISTED(PJ_AT(k), PJ_AT(k + 1), PJ_AT(k + PJ_MT_SHIFT));
+    PJ_WORDS_AT(k) = PJ_TWISTED(PJ_WORDS_AT(k), PJ_WORDS_AT(k + 1), PJ_WORDS_AT(k + PJ_MT_SHIFT));
   for (; k < WRAP; k++)
     words[k] = PJ_TWISTED(words[k], words[k + 1], words[k + PJ_MT_SHIFT]);
   for (; k < PJ_MT_WORDS - 1; k += 4)
-    PJ_AT(k) = PJ_TWISTED(PJ_AT(k), PJ_AT(k + 1), PJ_AT(k - WRAP));
+    PJ_WORDS_AT(k) = PJ_TWISTED(PJ_WORDS_AT(k), PJ_WORDS_AT(k + 1), PJ_WORDS_AT(k - WRAP));
   words[k] = PJ_TWISTED(words[k], words[0], words[k - WRAP]);
-#undef PJ_AT
+#undef PJ_WORDS_AT
 }
 
 PJ_INLINE uint32_t pj_tempered(uint32_t word) {
@@ -377,7 +376,7 @@ PJ_INLINE void pj_draw_ziggurat(int kind, int shape, bool wide, intptr_t bits, i
 /* Any other distribution is a function of the generator and its parameters, such as those that NumPy exports.
    The digits name the number of parameters, and each bit of `arrays` says that one has a value for every result. */
 
-#define PJ_EACH(name, Result, types, values, ...)                                                                     \
+#define PJ_DRAW_EACH(name, Result, types, values, ...)                                                                \
   PJ_INLINE void pj_draw_each_##name(int arrays, intptr_t function, intptr_t state, int64_t count, __VA_ARGS__) {     \
     void *setup = pj_binomial_setup;                                                                                  \
     for (int64_t k = 0; k < count; k++)                                                                               \
@@ -392,15 +391,15 @@ PJ_INLINE void pj_draw_ziggurat(int kind, int shape, bool wide, intptr_t bits, i
 static _Thread_local double pj_binomial_setup[64];
 
 /* clang-format off */
-PJ_EACH(float64_0, double, (void *), ((void *)state), double *out)
-PJ_EACH(float64_1, double, (void *, double), ((void *)state, PJ_A), const double *a, double *out)
-PJ_EACH(int64_1, int64_t, (void *, double), ((void *)state, PJ_A), const double *a, int64_t *out)
-PJ_EACH(float64_2, double, (void *, double, double), ((void *)state, PJ_A, PJ_B),
-        const double *a, const double *b, double *out)
-PJ_EACH(float64_3, double, (void *, double, double, double), ((void *)state, PJ_A, PJ_B, PJ_C),
-        const double *a, const double *b, const double *c, double *out)
-PJ_EACH(int64_2, int64_t, (void *, double, int64_t, void *), ((void *)state, PJ_B, PJ_A, setup),
-        const int64_t *a, const double *b, int64_t *out)
+PJ_DRAW_EACH(float64_0, double, (void *), ((void *)state), double *out)
+PJ_DRAW_EACH(float64_1, double, (void *, double), ((void *)state, PJ_A), const double *a, double *out)
+PJ_DRAW_EACH(int64_1, int64_t, (void *, double), ((void *)state, PJ_A), const double *a, int64_t *out)
+PJ_DRAW_EACH(float64_2, double, (void *, double, double), ((void *)state, PJ_A, PJ_B),
+             const double *a, const double *b, double *out)
+PJ_DRAW_EACH(float64_3, double, (void *, double, double, double), ((void *)state, PJ_A, PJ_B, PJ_C),
+             const double *a, const double *b, const double *c, double *out)
+PJ_DRAW_EACH(int64_2, int64_t, (void *, double, int64_t, void *), ((void *)state, PJ_B, PJ_A, setup),
+             const int64_t *a, const double *b, int64_t *out)
 /* clang-format on */
 
 #endif
