@@ -25,6 +25,7 @@ from polyjit.ir.functions import Custom
 from polyjit.ir.tree import Assign, For
 
 _BYTE = np.dtype(np.uint8)  # a boolean in memory
+_EXTREMA = {"maximum": "larger", "minimum": "smaller"}  # single instructions, which keep a NaN in their second operand
 
 
 def _is_in_memory(access: Expr) -> bool:
@@ -103,6 +104,9 @@ class VectorPrinter:
             return self._as_mask(result, value.args[0].dtype) if value.op in functions.COMPARISONS else result
         if value.op in functions.QUICK_BY_SCALAR and dtype.kind in "iu" and not self._varies(value.args[1]):
             return self._helper(f"{value.op}_by", dtype, self.print(value.args[0]), self._scalars.print(value.args[1]))
+        if value.op in _EXTREMA and dtype.kind == "f" and any(map(_is_plain_limit, value.args)):
+            limit, other = value.args if _is_plain_limit(value.args[0]) else reversed(value.args)
+            return self._helper(_EXTREMA[value.op], dtype, self.print(limit), self.print(other))
         args = [self.print(arg) for arg in value.args]
         if operation := Custom.parse(value.op):
             self._types.custom[custom.vector(operation, dtype, self.type(dtype))] = None
@@ -231,3 +235,8 @@ class VectorPrinter:
         if combine in INFIX:
             return f"{name} {INFIX[combine][0]}= {value.code};"
         return f"{name} = {self._helper(HELPERS[combine], dtype, name, value).code};"
+
+
+def _is_plain_limit(value: Expr) -> bool:
+    """Whether it is a constant that is no NaN, and no zero, which would tie with the zero of the other sign."""
+    return value.op == "const" and abs(value.value) > 0

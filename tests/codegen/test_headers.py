@@ -341,6 +341,28 @@ def test_math_hits_the_values_that_programs_compare_with(target, element):
             np.testing.assert_array_equal(actual, expected, op)
 
 
+@pytest.mark.parametrize("element", FLOATS)
+def test_a_power_that_fits_the_mantissa_is_exact(target, element):
+    dtype = DTYPES[element]
+    pairs = [(x, y) for x in range(-40, 41) for y in range(54) if abs(x**y) < 2 ** np.finfo(dtype).nmant]
+    cases = [(x, y, x**y) for x, y in pairs] + [(x * x, 1.5, x**3) for x in range(200)]
+    cases += [(2, y, 2.0**y) for y in range(np.finfo(dtype).minexp - 5, np.finfo(dtype).maxexp)]
+    x, y, expected = np.array(cases, dtype).T
+    for actual in results(target, "power", element, [x, y]):
+        np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("element", FLOATS)
+def test_a_power_is_accurate_up_to_overflow(target, element):
+    """There the exponent magnifies the error of the logarithm most, and more so for a base near 1."""
+    rng, dtype = np.random.default_rng(0), DTYPES[element]
+    x = np.exp(rng.normal(size=20_000) * 2.0 ** rng.integers(-9, 3, 20_000)).astype(dtype)
+    y = (rng.uniform(-1.06, 1.01, len(x)) * np.log(np.finfo(dtype).max) / np.log(x)).astype(dtype)
+    exact = x.astype(np.longdouble) ** y.astype(np.longdouble)
+    for actual in results(target, "power", element, [x, y]):
+        assert ulp_errors(actual, exact).max() <= 3
+
+
 @pytest.mark.parametrize("element", DTYPES)
 def test_conversions(target, element):
     (values,) = samples(element, 1)
@@ -431,7 +453,7 @@ def test_any_headers_can_be_in_one_program(step):
 @pytest.mark.parametrize(
     ("march", "size"), [("x86-64", 16), ("sandybridge", 16), ("haswell", 32), ("skylake-avx512", 64)]
 )
-def test_every_type_builds_for_each_instruction_set(march, size):
+def test_every_type_builds_for_each_instruction_set(march, size, tmp_path):
     """Not only for the one that this machine has. Headers that may meet in a program must not clash either."""
     names = [
         f"{element}x{lanes}"
@@ -441,6 +463,7 @@ def test_every_type_builds_for_each_instruction_set(march, size):
     source = "".join(f"#define PJ_USE_{name}\n" for name in names)
     headers = ("vector", "masked", "encoding", "lookups", "sorting", "solve", "random_legacy")
     source += "".join(f'#include "pj_{name}.h"\n' for name in headers)
-    flags = [f"-march={march}", f"-DPJ_VECTOR_BYTES={size}", "-DPJ_LIBMVEC=35", "-fopenmp-simd", "-fsyntax-only"]
-    result = subprocess.run([*CC, *FLAGS, *flags, "-xc", "-"], input=source, text=True, capture_output=True)
+    flags = [f"-march={march}", f"-DPJ_VECTOR_BYTES={size}", "-DPJ_LIBMVEC=35", "-fopenmp-simd"]
+    command = [*CC, *FLAGS, *flags, "-xc", "-", "-o", tmp_path / "empty.so"]
+    result = subprocess.run(command, input=source, text=True, capture_output=True)
     assert result.returncode == 0, result.stderr

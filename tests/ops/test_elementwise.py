@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from compare import check, check_all, check_errors, sample
 
+import polyjit
+
 EDGES = np.array([0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.5, 1e30, -1e-30, np.inf, -np.inf, np.nan] * 3)
 
 
@@ -62,6 +64,17 @@ def test_clip_and_round_on_edge_values(dtype):
         lambda x: (x**2, x**0.5, x**-1, x**0, x**1),
     ]
     check_all(functions, (EDGES.astype(dtype),))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_constant_limit_takes_one_instruction_and_keeps_a_nan(dtype):
+    def f(x):
+        return np.maximum(x, -1), np.minimum(2.5, x), np.maximum(np.inf, x)
+
+    x = np.tile(EDGES, 5).astype(dtype)
+    check(f, (x,))
+    c = polyjit.jit(f, strict=True).inspect(x).c
+    assert "pj_larger_" in c and "pj_smaller_" in c and "pj_max_" not in c
 
 
 def test_clip_ignores_an_integer_bound_beyond_the_dtype():

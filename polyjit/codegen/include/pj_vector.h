@@ -84,6 +84,13 @@
 /* Adding this to a float rounds it to an integer, and leaves that integer in the sum's low bits. */
 #define PJ_ROUNDER ((T)(BITS == 32 ? 0x1.8p23 : 0x1.8p52))
 
+/* Whether one instruction looks each lane of a float V up in a table of 16 entries. */
+#ifdef __AVX512F__
+#define PJ_HAS_TABLES (BYTES == 64 && PJ_HAS_FMA)
+#else
+#define PJ_HAS_TABLES 0
+#endif
+
 /* Define FN(fold_op), which combines the upper half with the lower until one lane is left. */
 #define PJ_DEFINE_FOLD(op, a_with_b)                                        \
   PJ_INLINE T FN(fold_##op)(V a) {                                          \

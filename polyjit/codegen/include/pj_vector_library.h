@@ -50,13 +50,15 @@
     return FN(load)((T *)&result);                        \
   }
 
-#if defined(ISA) && PJ_LIBMVEC >= 22
+#if PJ_HAS_TABLES
+/* pj_vector_power.h has it inline. */
+#elif defined(ISA) && PJ_LIBMVEC >= 22
 LIBMVEC_2(power, pow)
 #else
 PJ_DEFINE_BY_LANE_2(power, pj_power)
 #endif
 
-/* With FMA, pj_vector_math.h has these inline. */
+/* With FMA, pj_vector_math.h has these inline, and also sinh, cosh and cbrt. */
 #if !PJ_HAS_FMA && defined(ISA) && PJ_LIBMVEC >= 22
 LIBMVEC_1(sin, sin)
 LIBMVEC_1(cos, cos)
@@ -73,7 +75,6 @@ PJ_DEFINE_BY_LANE_1(cos, pj_cos)
 #define DEFINE_2(op, name) PJ_DEFINE_BY_LANE_2(op, SCALAR(name))
 #endif
 
-DEFINE_1(rough_cbrt, cbrt)
 DEFINE_1(exp2, exp2)
 DEFINE_1(expm1, expm1)
 DEFINE_1(log2, log2)
@@ -83,8 +84,6 @@ DEFINE_1(tan, tan)
 DEFINE_1(arcsin, asin)
 DEFINE_1(arccos, acos)
 DEFINE_1(arctan, atan)
-DEFINE_1(sinh, sinh)
-DEFINE_1(cosh, cosh)
 DEFINE_1(arcsinh, asinh)
 DEFINE_1(arccosh, acosh)
 DEFINE_1(arctanh, atanh)
@@ -93,22 +92,30 @@ DEFINE_1(erfc, erfc)
 DEFINE_2(arctan2, atan2)
 DEFINE_2(hypot, hypot)
 
-/* libmvec can miss a whole result by an ULP, and programs count digits by floor(log10(x)). */
-
 PJ_INLINE V FN(nearest_whole)(V a) { return a + PJ_ROUNDER - PJ_ROUNDER; }
 
+PJ_DEFINE_REDO(log10)
+
+/* libmvec can miss a whole result by an ULP, and programs count digits by floor(log10(x)). */
+PJ_INLINE V FN(log10)(V a) {
+  V result = FN(rough_log10)(a), gap = FN(abs)(result - FN(nearest_whole)(result));
+  M close = (M)(gap < FN(abs)(result) * (T)(BITS == 32 ? 0x1p-21 : 0x1p-50));
+  if (__builtin_expect(!FN(any)(close), 1)) return result;
+  close &= (M)(gap > 0);
+  return FN(any)(close) ? FN(redo_log10)(result, close, a) : result;
+}
+
+#if !PJ_HAS_FMA
+DEFINE_1(sinh, sinh)
+DEFINE_1(cosh, cosh)
+DEFINE_1(rough_cbrt, cbrt)
+
+/* libmvec can miss the root of a cube by an ULP. */
 PJ_INLINE V FN(cbrt)(V a) {
   V root = FN(rough_cbrt)(a), whole = FN(nearest_whole)(root);
   return FN(where)((M)(whole * whole * whole == a) & (M)(whole != root), whole, root);
 }
-
-PJ_DEFINE_REDO(log10)
-
-PJ_INLINE V FN(log10)(V a) {
-  V result = FN(rough_log10)(a), gap = FN(abs)(result - FN(nearest_whole)(result));
-  M close = (M)(gap > 0) & (M)(gap < FN(abs)(result) * (T)(BITS == 32 ? 0x1p-21 : 0x1p-50));
-  return FN(any)(close) ? FN(redo_log10)(result, close, a) : result;
-}
+#endif
 
 #undef ISA
 #undef FULL

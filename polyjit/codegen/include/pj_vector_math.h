@@ -1,4 +1,4 @@
-/* Template: exp, tanh, log, sin and cos, inline.
+/* Template: exp, the hyperbolic functions, log, sin, cos and cbrt, inline.
 
    Each reduces its argument to a short interval, evaluates a polynomial and undoes the reduction.
    Coefficients run from the constant term up. They minimise the largest relative error of the
@@ -12,6 +12,7 @@
 
 #define MANTISSA BY_WIDTH(23, 52)
 #define BIAS BY_WIDTH(127, 1023)
+#define SMALLEST_NORMAL BY_WIDTH(0x1p-126f, 0x1p-1022)
 #define LOG2_E 0x1.71547652b82fep0
 #define LN2 0x1.62e42fefa39efp-1
 
@@ -35,6 +36,9 @@ PJ_INLINE V FN(polynomial)(V x, const T *c, int terms) {
   }
   return chains == 2 ? FMA(sums[1], x, sums[0]) : sums[0];
 }
+
+/* Whether it is positive, finite and not subnormal. */
+PJ_INLINE M FN(is_normal)(V x) { return (M)(x >= SMALLEST_NORMAL) & (M)(x < (T)INFINITY); }
 
 /* exp(x) = 2^n exp(r), where |r| <= ln(2) / 2. */
 PJ_INLINE V FN(exp)(V x) {
@@ -108,9 +112,9 @@ PJ_INLINE V FN(log_of_normal)(V x, V scale) {
 }
 
 PJ_INLINE V FN(log)(V x) {
-  M normal = (M)(x >= BY_WIDTH(0x1p-126f, 0x1p-1022)), finite = (M)(x < (T)INFINITY);
-  if (__builtin_expect(!FN(any)(~(normal & finite)), 1)) return FN(log_of_normal)(x, SPLAT(0));
+  if (__builtin_expect(!FN(any)(~FN(is_normal)(x)), 1)) return FN(log_of_normal)(x, SPLAT(0));
 
+  M normal = (M)(x >= SMALLEST_NORMAL), finite = (M)(x < (T)INFINITY);
   V scaled = FN(where)(normal, x, x * (T)0x1p64);
   V result = FN(log_of_normal)(scaled, FN(where)(normal, SPLAT(0), SPLAT(64)));
   result = FN(where)((M)(x == 0), SPLAT(-INFINITY), result);
@@ -118,7 +122,7 @@ PJ_INLINE V FN(log)(V x) {
   return FN(where)(finite, result, x);
 }
 
-/* The reduction by pi / 2 is exact only with FMA. */
+/* The rest count on the exact product inside an FMA, as in the reduction by pi / 2. */
 #if PJ_HAS_FMA
 PJ_DEFINE_REDO(sin)
 PJ_DEFINE_REDO(cos)
@@ -161,11 +165,82 @@ PJ_INLINE V FN(sine)(V x, int quarters) {
 PJ_INLINE V FN(sin)(V x) { return FN(sine)(x, 0); }
 
 PJ_INLINE V FN(cos)(V x) { return FN(sine)(x, 1); }
+
+PJ_DEFINE_REDO(sinh)
+PJ_DEFINE_REDO(cosh)
+
+/* sinh(x) if `odd`, and else cosh(x). |x| = n ln(2) + r, and the addition formula joins the two parts. */
+PJ_INLINE V FN(hyperbolic)(V x, bool odd) {
+  /* (sinh(r) - r) / r^3 and (cosh(r) - 1) / r^2, in r^2 */
+  static const T sinh_c[] = {
+#if BITS == 32
+      0x1.5554bp-3, 0x1.12279ap-7,
+#else
+      0x1.5555555555559p-3, 0x1.111111110f65p-7, 0x1.a01a01b006117p-13, 0x1.71ddf808b325bp-19,
+      0x1.af5f372f490acp-26,
+#endif
+  };
+  static const T cosh_c[] = {
+#if BITS == 32
+      0x1p-1, 0x1.5554ep-5, 0x1.6d55d8p-10,
+#else
+      0x1p-1, 0x1.5555555555558p-5, 0x1.6c16c16c15005p-10, 0x1.a01a01ad7a02cp-16,
+      0x1.27e4cc1f5b38p-22, 0x1.1f8bc1fabbbcbp-29,
+#endif
+  };
+  V a = FN(abs)(x), rounded = FMA(a, SPLAT(LOG2_E), SPLAT(PJ_ROUNDER)), n = rounded - PJ_ROUNDER;
+  V r = FMA(n, SPLAT(-LN2_LOW), FMA(n, SPLAT(-LN2_HIGH), a)), square = r * r;
+  U half = (U)SPLAT(0.5), shift = (U)rounded << MANTISSA;
+  V up = (V)(half + shift), down = (V)(half - shift);
+  V value = odd ? up - down : up + down, slope = odd ? up + down : up - down;
+  V curved = FMA(value, POLYNOMIAL(square, cosh_c), slope * r * POLYNOMIAL(square, sinh_c));
+  V result = FMA(curved, square, FMA(slope, r, value));
+  if (odd) result = (V)((U)result | FN(sign_bit)(x));
+
+  M huge = (M)(a > (T)((BIAS - 2) * LN2));
+  return FN(any)(huge) ? (odd ? FN(redo_sinh) : FN(redo_cosh))(result, huge, x) : result;
+}
+
+PJ_INLINE V FN(sinh)(V x) { return FN(hyperbolic)(x, true); }
+
+PJ_INLINE V FN(cosh)(V x) { return FN(hyperbolic)(x, false); }
+
+/* For a positive normal x. It refines y = x^(-1/3), which takes no division. The last step, Newton's, is
+   within half an ULP before it rounds, so the root of a cube is exact. */
+PJ_INLINE V FN(cbrt_of_normal)(V x) {
+  /* ((1 - e)^(-1/3) - 1) / e */
+  static const T c[] = {1.0 / 3, 2.0 / 9, 14.0 / 81};
+  /* A float's bits are nearly its logarithm, so a third of the leading ones give y to within 3.5%. */
+  enum { DROPPED = BY_WIDTH(10, 32) };
+  T offset = 4.0 / 3 * (PJ_ROUNDER + (BIAS - 0.0497) * (1 << (MANTISSA - DROPPED)));
+  V leading = (V)((U)x >> DROPPED | (U)SPLAT(PJ_ROUNDER));
+  V y = (V)((U)FMA(leading, SPLAT(-1.0 / 3), SPLAT(offset)) << DROPPED);
+  PJ_UNROLL for (int step = 0; step < BY_WIDTH(1, 2); step++) {
+    V e = FMA(-(x * y), y * y, SPLAT(1));
+    y = FMA(y * e, step ? SPLAT(c[0]) : POLYNOMIAL(e, c), y);
+  }
+  V square = y * y, root = x * square;
+  return FMA(FMA(-(root * root), root, x), square * c[0], root);
+}
+
+PJ_INLINE V FN(cbrt)(V x) {
+  V a = FN(abs)(x);
+  M normal = FN(is_normal)(a);
+  if (__builtin_expect(!FN(any)(~normal), 1)) return FN(copysign)(FN(cbrt_of_normal)(a), x);
+
+  V root = FN(cbrt_of_normal)(FN(where)(normal, a, a * (T)0x1p96)) * FN(where)(normal, SPLAT(1), SPLAT(0x1p-32));
+  return FN(where)((M)(a > 0) & (M)(a < (T)INFINITY), FN(copysign)(root, x), x);
+}
+#endif
+
+#if PJ_HAS_TABLES
+#include "pj_vector_power.h"
 #endif
 
 #undef BY_WIDTH
 #undef MANTISSA
 #undef BIAS
+#undef SMALLEST_NORMAL
 #undef LOG2_E
 #undef LN2
 #undef LN2_HIGH
