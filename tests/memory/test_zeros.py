@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import threadpoolctl
 from compare import assert_same
 
 import polyjit
@@ -50,3 +51,19 @@ def test_memory_that_was_used_before_is_zero_again():
     for where, count in [(ends, 0), (ends[2:3] + 1, 0), (ends, n), (ends, 5), (ends[:0], 0)]:
         assert_same(jitted(where, count, n), f(where, min(count, 5), n) + max(count - 5, 0))
     polyjit.release_scratch()
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_memory_that_is_still_resident_is_zero_again(threads):
+    def f(count, n):
+        t = np.zeros(n, np.int32)
+        for k in range(count):
+            t[k] += k
+        return t
+
+    jitted = polyjit.jit(f, strict=True)
+    assert "pj_zero_pages" in jitted.inspect(3, 9).c
+    with threadpoolctl.threadpool_limits(threads, "openmp"):
+        for n in (300_001, 2_000_001):
+            jitted(n, n), jitted(n, n)
+            assert_same(jitted(5, n), f(5, n))

@@ -27,13 +27,17 @@ static PJ_NOINLINE bool pj_drop_pages(char *start, int64_t bytes) {
   return true;
 }
 
-/* Gives 0 if it has done nothing, and the array must be filled. */
-static inline int64_t pj_zero_pages(void *start, int64_t bytes, int64_t least) {
-  return bytes >= least && pj_drop_pages(start, bytes);
-}
-
 #else
-#define pj_zero_pages(start, bytes, least) ((void)(start), 0)
+#define pj_drop_pages(start, bytes) false
 #endif
+
+/* Gives 0 if it has done nothing, and the array must be filled. Past a core's own cache, memset is quicker than one
+   thread's stores, since it does not read the lines that it overwrites. */
+static inline int64_t pj_zero_pages(void *start, int64_t bytes, int64_t least) {
+  if (bytes >= least && pj_drop_pages(start, bytes)) return true;
+  if (bytes < 1 << 20 || pj_threads() > 1) return false;
+  __builtin_memset(start, 0, bytes);
+  return true;
+}
 
 #endif
