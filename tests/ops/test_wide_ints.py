@@ -74,6 +74,14 @@ def test_modular_powers():
     check_without_rerun(f, (np.array([-3, 10**18]), 2**61 - 1), (np.array([2**62, 0]), 1))
 
 
+def test_a_formula_of_arguments_passes_64_bits_inside_abs_or_a_quotient():
+    def f(x, p, q):
+        d, size, share = int(x[0]), abs(p * 2**61), p * 2**62 // q
+        return pow(d, size, 2**32), size > d, (size >> d) & 255, (share ^ d) % 97, max(p * 2**61, 3) / d
+
+    check(f, *((np.array([3]), p, q) for p, q in [(0, 1), (5, 2), (-7, 3), (1, 4)]), opt=1)
+
+
 def test_an_int_is_compared_and_divided_exactly():
     def f(counts, reals):
         a, b, y = int(counts[0]), int(counts[1]), float(reals[0])

@@ -57,6 +57,9 @@ def _atom_range(atom: Atom, guard: bool) -> Range:
 
 
 def _new_atom_range(atom: Atom, guard: bool) -> Range:
+    if not isinstance(atom, Symbol) and facts().known(atom.size) and not scalars.within(atom.size, *_INT64):
+        value = scalars.fixed(PyInt(atom.size))  # such as `abs(k * 2**61)`, which Python computes on entry
+        return value, value
     if guard and facts().known(atom.size):
         return next((ends for ends in ((0, 2**32 - 1), (0, INT_LIMIT - 1)) if scalars.within(atom.size, *ends)), _INT64)
     if isinstance(atom, Symbol):
