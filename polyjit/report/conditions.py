@@ -59,10 +59,12 @@ class Wording:
                 return f"{expected} is not among {subject}"
         return f"{subject} is {expected!r:.60}" if isinstance(expected, _SHORT_VALUES) else f"{subject} is unchanged"
 
-    def relation(self, difference: Size, test: str, name: Callable[[Symbol], str]) -> str:
-        if test == "nonnegative" and (cases := guards.cases(difference)):
+    def relation(
+        self, difference: Size, test: str, name: Callable[[Symbol], str], splits: int = guards.MAX_SPLITS
+    ) -> str:
+        if test == "nonnegative" and splits and (cases := guards.cases(difference)):
             needs_both, sides = cases
-            texts = (self.relation(side, test, name) for side in sides)
+            texts = (self.relation(side, test, name, splits - 1) for side in sides)
             word, other = (" and ", " or ") if needs_both else (" or ", " and ")
             return word.join(f"({text})" if other in text else text for text in texts)
         left, relation = Size({m: factor for m, factor in difference.terms if m and factor > 0}), RELATIONS[test]

@@ -12,6 +12,7 @@ from polyjit.ir.sizes import Compound, Size, Symbol
 
 MISS: Any = object()  # what a variant returns for a call that is not its own
 MAX_BRACKETS = 32
+MAX_SPLITS = 4  # of one guard into cases, since each can double its text
 
 
 class Script:
@@ -89,11 +90,12 @@ class Script:
             return subject
         return _FAILS[guard.test].format(subject, self.constant(guard.expected))
 
-    def _negative(self, value: Size) -> str:
+    def _negative(self, value: Size, splits: int = MAX_SPLITS) -> str:
         """Spells out a minimum or a maximum, because a comparison is far cheaper than a call."""
-        if found := cases(value):
+        if splits and (found := cases(value)):
             needs_both, sides = found
-            return f"({(' or ' if needs_both else ' and ').join(map(self._negative, sides))})"
+            tests = (self._negative(side, splits - 1) for side in sides)
+            return f"({(' or ' if needs_both else ' and ').join(tests)})"
         return self._compared(value, "<")
 
     def _compared(self, value: Size, relation: str) -> str:

@@ -13,6 +13,9 @@ from compare import assert_same
 
 import polyjit
 from polyjit import variants
+from polyjit.ir import sizes
+from polyjit.ir.interface import Constant, Define, Guard
+from polyjit.runtime import guards
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -150,3 +153,15 @@ def test_an_unrolled_recurrence_on_python_ints_is_refused_at_once():
 
     with pytest.raises(polyjit.CompileError, match="formula for a Python int"):
         polyjit.jit(recurrence, strict=True)(np.ones(3), 1, 2)
+
+
+@pytest.mark.parametrize("value", [0, 6, 7, 100])
+def test_the_text_of_a_guard_does_not_double_with_each_minimum(value):
+    """A region weighs its work on entry, and that sum may have a minimum for each of its arrays."""
+    n, lengths = sizes.Symbol("n", 0), range(1, 15)
+    work = sum((sizes.minimum(n.size, length) for length in lengths), sizes.size(0))
+    guard = Guard("nonnegative", work - 77)
+    steps = Define(n, Constant(value)), guard
+    assert len(guards.Script(steps).fails(guard)) < 10_000
+    holds = sum(min(value, length) for length in lengths) >= 77
+    assert guards.checker(steps)((), {}) is (None if holds else guard)
