@@ -67,3 +67,43 @@ def test_memory_that_is_still_resident_is_zero_again(threads):
         for n in (300_001, 2_000_001):
             jitted(n, n), jitted(n, n)
             assert_same(jitted(5, n), f(5, n))
+
+
+def one_hot(labels, n):
+    t = np.zeros((len(labels), n))
+    t[np.arange(len(labels)), labels % n] = 1
+    return t
+
+
+def two_columns(labels, n):
+    t = np.zeros((len(labels), n))
+    for i in range(len(labels)):
+        t[i, 2] = labels[i]
+        t[i, 0] += 0.5 * t[i, 2] + t[i, 1]
+    return t
+
+
+def shifted_eye(labels, n):
+    return np.eye(len(labels), n, labels.shape[0] - n - 3, dtype=np.float32)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("function", [one_hot, two_columns, shifted_eye, lambda v, n: np.diag(v[:n])])
+def test_rows_with_a_few_elements_need_no_filling(function, threads):
+    jitted, labels = polyjit.jit(function, strict=True), np.arange(2400) * 7 - 50
+    assert "pj_zero_pages" in jitted.inspect(labels, 9).c
+    with threadpoolctl.threadpool_limits(threads, "openmp"):
+        for rows, n in [(2400, 5), (2400, 2400), (700, 699), (1500, 600)]:
+            assert_same(jitted(labels[:rows], n), function(labels[:rows], n))
+
+
+def test_a_row_that_is_used_before_its_turn_is_filled_in_its_turn():
+    def f(n):
+        t = np.empty((n, n))
+        for i in range(n):
+            t[i, :] = 0
+            t[(i + 1) % n, 0] = 1
+        return t
+
+    with threadpoolctl.threadpool_limits(1, "openmp"):
+        assert_same(polyjit.jit(f, strict=True)(800), f(800))

@@ -59,6 +59,7 @@ SMALL = replace(
     fewest_partners=4,
     fewest_masked=3,
     terms_per_bin=2,
+    untouched_zeros=256,
 )
 UNOPTIMISED = ("-O0", "-Dalways_inline=unused", "-fno-asynchronous-unwind-tables", "-pipe")
 UNLINKED = ("-nostdlib", "-fno-use-linker-plugin", "-lgcc")

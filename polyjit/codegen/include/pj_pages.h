@@ -13,6 +13,7 @@ static PJ_NOINLINE bool pj_drop_pages(char *start, int64_t bytes) {
   enum { SAMPLES = 8 };
   int64_t page = sysconf(_SC_PAGESIZE), before = -(uintptr_t)start % page, pages = (bytes - before) / page;
   char *first = start + before;
+  if (pages < SAMPLES) return false;
   /* Filling memory that is in use already costs less than faulting it in again. */
   int resident = 0;
   for (int k = 0; k < SAMPLES; k++) {
@@ -35,7 +36,7 @@ static PJ_NOINLINE bool pj_drop_pages(char *start, int64_t bytes) {
    thread's stores, since it does not read the lines that it overwrites. */
 static inline int64_t pj_zero_pages(void *start, int64_t bytes, int64_t least) {
   if (bytes >= least && pj_drop_pages(start, bytes)) return true;
-  if (bytes < 1 << 20 || pj_threads() > 1) return false;
+  if (bytes < least / 4 || pj_threads() > 1) return false;
   __builtin_memset(start, 0, bytes);
   return true;
 }
