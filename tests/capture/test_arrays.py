@@ -1,5 +1,6 @@
 """Arrays as users have them, each after a call with a plain one, so that the fast path has to tell them apart."""
 
+import copy
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -83,6 +84,29 @@ def test_swapped_and_packed_arguments_are_updated_in_vectors(dtype):
     rows = np.zeros(3, [("tag", "u1"), ("row", dtype, 38)])["row"]
     rows[...] = a
     check(update, (a, 1), (rows, 1))
+
+
+def filtered(a, steps):
+    for step in range(steps):
+        a = a[a != step]
+    return a[a > 0], a.dtype
+
+
+def exchanged(a, steps):
+    b = a.copy()
+    for _ in range(steps):
+        a, b = b, np.roll(a, 1)
+    return a.copy(), b.copy().view(np.uint8)
+
+
+def chosen(a, steps):
+    return (a if a[0] > steps else a[::-1]).copy(), (a, a[::-1])[int(a[1]) % 2].copy()
+
+
+@pytest.mark.parametrize("function", [filtered, exchanged, chosen, lambda a, _: (copy.copy(a), copy.deepcopy([a]))])
+def test_the_byte_order_passes_through_loops_branches_and_copies(function):
+    a = np.arange(9).astype(np.dtype(int).newbyteorder())
+    check(function, (a, 0), (a, 3), (a[::-1].copy(), 2), opt=1)
 
 
 def test_threads_fill_their_own_rows_of_a_swapped_array():

@@ -119,7 +119,7 @@ class Carrier:
         if not any(source in self.memories and source is not target for target, source in cell.copies(value)):
             return value
         if isinstance(value, Array) and not identities():  # a plain copy would get a number of its own
-            return primitives.copy(value)
+            return primitives.replica(value)
         spare = cell.spare(name)
         spare.put(value)
         return spare.load()

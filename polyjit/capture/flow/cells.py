@@ -352,4 +352,5 @@ def stand_in(array: Array, originals: list[Array], site: Hashable) -> Array:
         tracer().version(original.storage)  # it must not be stale
         array.storage.stand_for(original.storage, site)
         array.storage.hides_gaps |= orders.has_gaps(original)
+        array.storage.swapped = original.swapped
     return array

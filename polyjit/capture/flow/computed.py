@@ -132,7 +132,7 @@ class Snapshot(results.Builder):
             return super()._array(array)
         if self._conditional:
             raise Unsupported("data decides which of two arrays is formatted; assign it to a variable first")
-        term = super()._array(primitives.copy(array))
+        term = super()._array(primitives.replica(array))
         return term if array.ndim else Apply(np.asarray, (term,))
 
 

@@ -134,7 +134,7 @@ def _as_dict(value: Value, /) -> Value:
     if isinstance(value, Object) and dataclasses.is_dataclass(value._type):
         return {field.name: _as_dict(value.__getattr__(field.name)) for field in dataclasses.fields(value._type)}
     if isinstance(value, Array):
-        return value if value.scalar else primitives.copy(value)
+        return value if value.scalar else primitives.replica(value)
     if (parts := take_apart(value)) is not None and not isinstance(value, Object):
         return parts[0].build(map(_as_dict, parts[1]))
     if isinstance(value, Borrowed | Object):

@@ -46,7 +46,7 @@ class _Copier:
         if key not in self._made and _is_plain_object(value):
             self._object(key, value)
         elif key not in self._made:
-            self._made[key] = value, primitives.copy(value) if isinstance(value, Array) else self._container(value)
+            self._made[key] = value, primitives.replica(value) if isinstance(value, Array) else self._container(value)
         return self._made[key][1]
 
     def _object(self, key: int, value: Instance | Foreign | PooledObject) -> None:

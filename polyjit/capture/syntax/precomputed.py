@@ -77,7 +77,7 @@ def call_pure(function: Callable[..., object], args: tuple[Value, ...], kwargs: 
 
 def _copied(value: Value, name: str) -> Value:
     if isinstance(value, Array | PyScalar | int | str):
-        return primitives.copy(value) if isinstance(value, Array) and not value.scalar else value
+        return primitives.replica(value) if isinstance(value, Array) and not value.scalar else value
     if not isinstance(value, tuple) or (parts := take_apart(value)) is None:
         raise Unsupported(f"`{name}` gives something other than arrays and numbers; call it outside, and pass that in")
     return parts[0].build(_copied(item, name) for item in parts[1])

@@ -91,6 +91,13 @@ def copy(array: Array, order: Sequence[int] | None = None) -> Array:
     return layout.unpermute(from_node(snapshot(layout.permute(array, order)), scalar=False), order)
 
 
+def replica(array: Array) -> Array:
+    """A copy that takes the array's place in the user's code, and so has its byte order too."""
+    result = copy(array)
+    result.storage.swapped = array.swapped
+    return result
+
+
 def in_c_order(array: Array) -> Array:
     """For an array that nothing else refers to: itself, or a copy if its axes lie in another order."""
     order = list(range(array.ndim))
