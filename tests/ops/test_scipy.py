@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from compare import check, check_all, check_errors, sample
+from compare import assert_same, check, check_all, check_errors, sample
 
 import polyjit
 from polyjit.ops.routines import systems
@@ -200,6 +200,12 @@ def test_fourier_and_cosine_transforms():
         lambda x: (fft.rfft2(x), fft.ihfftn(x, (3,)), fft.dct(x, 3, 4), fft.idstn(x, workers=2), fft.fftshift(x)),
     ]
     check_all(functions, (sample((4, 7)),), (sample((2, 3), "f4"),), opt=0)
+
+
+def test_the_tails_of_erfc_and_ndtr_reach_zero_where_scipys_do():
+    x = np.array([26.6, 26.641747557046326, 26.64174755704633, 27.1, 30, np.inf, -27, np.nan])
+    tails = polyjit.jit(lambda x: (special.erfc(x) == 0, special.ndtr(-1.4142 * x) == 0), strict=True)
+    assert_same(tails(x), tails.__wrapped__(x))
 
 
 def test_special_functions_that_are_no_ufuncs():

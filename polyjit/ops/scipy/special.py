@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
 
@@ -27,6 +28,11 @@ def _logit(p: Array) -> Array:
     return where((p < 0.3) | (p > 0.65), xp.log(p / (1 - p)), xp.log1p(centred) - xp.log1p(-centred))
 
 
+def _erfc(x: Array) -> Array:
+    """SciPy's is zero from where `exp(x * x)` overflows, a little before the subnormals end."""
+    return where(x > math.sqrt(math.log(sys.float_info.max)), 0, apply("erfc", x))
+
+
 def _times(x: Array, y: Array, logarithm: Array) -> Array:
     """Zero where `x` is. It stays a product there, so that the gradient by `x` is still the logarithm."""
     product = x * where((x == 0) & (y == y) & ~xp.isfinite(logarithm), 0, logarithm)
@@ -45,8 +51,8 @@ def _relative_entropy(x: Array, y: Array) -> Array:
 # Of ufuncs, which SciPy's own objects give the types for.
 KERNELS: dict[str, Kernel] = {
     "erf": partial(apply, "erf"),
-    "erfc": partial(apply, "erfc"),
-    "ndtr": lambda x: apply("erfc", x * -math.sqrt(0.5)) / 2,
+    "erfc": _erfc,
+    "ndtr": lambda x: _erfc(x * -math.sqrt(0.5)) / 2,
     "expit": lambda x: 1 / (1 + xp.exp(-x)),
     "log_expit": lambda x: where(x < 0, x, -0.0) - xp.log1p(xp.exp(-abs(x))),
     "logit": _logit,
