@@ -179,11 +179,11 @@ def best_time(function, args):
 
 def times(plain, jitted, names, n):
     """NumPy's and ours. A loss is measured again, as another process can only make a call seem slower."""
-    sides = [(function, arguments(names, n)) for function in (plain, jitted)]
-    jitted(*sides[1][1])
+    args = arguments(names, n)  # shared, since how much of an array stays in the cache depends on where it lies
+    jitted(*args)
     best = [math.inf, math.inf]
     for turn in range(4 * TURNS):
-        best = [min(least, best_time(*side)) for least, side in zip(best, sides, strict=True)]
+        best = [min(least, best_time(side, args)) for least, side in zip(best, (plain, jitted), strict=True)]
         if turn + 1 >= (1 if best[0] > 25 * TURN_SECONDS else TURNS) and not loses(*best):
             break
     return best

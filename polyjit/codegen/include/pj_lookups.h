@@ -84,13 +84,11 @@ static inline void pj_pack_batch(uint64_t *restrict out, int64_t count, pj_table
 }
 
 /* Reverses the bits of each byte. */
-PJ_ALWAYS pj_64x2 pj_mirrored(pj_64x2 bits) {
+PJ_ALWAYS uint64_t pj_mirrored(uint64_t bits) {
   bits = (bits & 0x0f0f0f0f0f0f0f0f) << 4 | (bits >> 4 & 0x0f0f0f0f0f0f0f0f);
   bits = (bits & 0x3333333333333333) << 2 | (bits >> 2 & 0x3333333333333333);
   return (bits & 0x5555555555555555) << 1 | (bits >> 1 & 0x5555555555555555);
 }
-
-#define PJ_MIRRORED(byte) pj_mirrored((pj_64x2){byte})[0]
 
 static inline uint8_t pj_pack_little(pj_table flags, int64_t first) {
   unsigned bits = 0;
@@ -116,15 +114,16 @@ static inline void pj_pack_little_batch(uint8_t *restrict out, int64_t count, pj
   }
 }
 
-static inline uint8_t pj_pack_big(pj_table flags, int64_t first) { return PJ_MIRRORED(pj_pack_little(flags, first)); }
+static inline uint8_t pj_pack_big(pj_table flags, int64_t first) { return pj_mirrored(pj_pack_little(flags, first)); }
 
 static inline void pj_pack_big_batch(uint8_t *restrict out, int64_t count, pj_table flags, int64_t first) {
-  int64_t k = 0;
+  typedef uint64_t __attribute__((may_alias, aligned(1))) word;
   pj_pack_little_batch(out, count, flags, first);
-  for (; k + 16 <= count; k += 16)
-    *(pj_64x2 *)(out + k) = pj_mirrored(*(pj_64x2 *)(out + k));
-  for (; k < count; k++)
-    out[k] = PJ_MIRRORED(out[k]);
+#pragma omp simd
+  for (int64_t k = 0; k < count / 8; k++)
+    ((word *)out)[k] = pj_mirrored(((word *)out)[k]);
+  for (int64_t k = count / 8 * 8; k < count; k++)
+    out[k] = pj_mirrored(out[k]);
 }
 
 /* Byte k of `order` is the bit of a byte that comes k-th. */

@@ -9,7 +9,7 @@ from polyjit.ir.machine import Machine
 from polyjit.ir.tree import Check, For, If
 from polyjit.passes.cpu.simd.lanes import Lanes
 
-_ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "add", "subtract", "multiply", "negative"}
+_ALWAYS = functions.COMPARISONS | {"load", "index", "cast", "bitcast", "add", "subtract", "multiply", "negative"}
 _BRANCH_FREE = {  # by whether the result is a float
     True: _ALWAYS | {"absolute", "divide", "sqrt", "fma"},
     False: _ALWAYS | {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", "maximum", "minimum"},
