@@ -104,6 +104,19 @@ def test_new_attributes_and_keys_keep_their_order():
     same(f, *((Box(), {}, np.array(x)) for x in ([1.0, -1], [-1.0, 1], [2.0, 3], [-2.0, -3])), variants=1)
 
 
+def test_a_key_that_only_a_failing_branch_has_made_comes_in_its_turn():
+    def f(out, x):
+        for value in x:
+            if value > 5:
+                out["a"] = value
+                raise ValueError(value)
+        out["b"] = x[0]
+        if x[1] > 0:
+            out["a"] = x[1]
+
+    same(f, *(({}, np.array(x)) for x in ([1.0, 1], [1.0, -1], [1.0, 9])))
+
+
 def test_a_loop_that_returns_leaves_its_stores():
     def f(s, limit):
         for _ in range(limit):

@@ -133,12 +133,14 @@ class Heap:
         if not _is_number(self.variables[place]) or self._is_inherited(place):
             self.variables[Stamp(place)] = NEVER
         might_be_new = [other for other in self.places if other.owner is place.owner and self._might_be_new(other)]
-        if len(might_be_new) > 1 and not all(self._is_settled(other) for other in might_be_new):
+        earlier = [other for other in might_be_new if other is not place]
+        if len(might_be_new) > 1 and not (len(tracer().scopes) == 1 and all(map(self._is_settled, earlier))):
             choices.backtrack([(id(place.owner), "<order>")])
 
     def _is_settled(self, place: Place) -> bool:
-        """Whether its first assignment happens on every path, in the order in which it was captured."""
-        return len(tracer().scopes) == 1 and type(self.variables[Stamp(place)]) is int
+        """Whether it has been assigned on every path. A branch that raises leaves a place that is on none."""
+        stamp = self.variables[Stamp(place)]
+        return type(stamp) is int and stamp != NEVER
 
     def _might_be_new(self, place: Place) -> bool:
         if place.access in ("cell", "contents") or isinstance(place.owner, list):
