@@ -146,3 +146,16 @@ def test_the_range_of_an_unrolled_recurrence_is_found_once_for_each_step():
         return t
 
     check(f, (np.array([3]),), opt=0)
+
+
+def test_a_negative_argument_meets_an_unsigned_word_in_a_branch_that_it_never_takes():
+    def f(b, p):
+        t = p * 2**61
+        for i in range(len(b)):
+            if t == int(b[i]):
+                continue
+            t = (t * t) % (2**64 - 59)
+        return t
+
+    b = np.array([0, 2**61, 5], np.uint64)
+    check(f, (b, -1), (b, 0), (b[1:], 1))

@@ -422,7 +422,8 @@ def _rounds_twice(value: PyInt, dtype: DType) -> bool:
 
 def _require_range(value: PyInt, whole: Array, dtype: DType) -> None:
     low, high = int(np.iinfo(dtype).min), min(int(np.iinfo(dtype).max), INT_LIMIT - 1)
-    if not within(value.value, low, high):
+    # A branch may imply the lower bound, although this call's value is below it and so never takes that branch.
+    if not within(value.value, -INT_LIMIT if facts().evident(value.value - low) else low, high):
         if facts().known(value.value):
             raise OverflowError(f"Python integer out of bounds for {dtype}")
         above = apply("greater_equal", whole, constant(low, INT64))
