@@ -414,3 +414,11 @@ def test_sums_that_a_repeated_kernel_reads_keep_their_layout():
         return sums, np.r_[sums, True, np.logical_and.accumulate(sums)]
 
     check(totals, (sample((5, 1), np.complex64),))
+
+
+def test_a_scalar_is_padded_only_by_valid_widths():
+    check(lambda x, width: np.pad(x.all(), width, "edge"), (sample(3), 2), (sample(3), -1), opt=1)
+
+
+def test_no_differences_need_no_axis():
+    check(lambda x: (np.diff(x.sum(), 0, axis=0), np.diff(x, 0, axis=3), np.diff([1, 2], 0)), (sample(3),), opt=1)

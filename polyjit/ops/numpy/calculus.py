@@ -26,12 +26,14 @@ _FEW_TAPS, _LONG_SIGNAL = 12, 1 << 13
 @defines(np.diff)
 def diff(
     a: Operand, n: Integer = 1, axis: Integer = -1, prepend: Operand | None = None, append: Operand | None = None
-) -> Array:
+) -> Operand:
     array, count = as_array(a), operator.index(n)
+    if count == 0:
+        return a
     if count < 0:
         raise ValueError("order must be non-negative")
     along = as_axis(axis, array.ndim)
-    if count and (prepend is not None or append is not None):
+    if prepend is not None or append is not None:
         edge = (*array.shape[:along], 1, *array.shape[along + 1 :])
         pieces = [as_array(piece) for piece in (prepend, array, append) if piece is not None]
         array = xp.concatenate([piece if piece.ndim else xp.broadcast_to(piece, edge) for piece in pieces], along)
@@ -70,7 +72,7 @@ def _derivative(f: Array, axis: int, spacing: Real, order: int) -> Array:
     if as_array(spacing).ndim:
         (length,) = as_array(spacing).sizes
         layout.require_equal(length, f.sizes[axis], "the distances must match the length of the dimension")
-        steps = layout.along(diff(inexact(as_array(spacing))), axis, f.ndim)
+        steps = layout.along(xp.diff(inexact(as_array(spacing))), axis, f.ndim)
         (step,) = _slices(steps, axis, 0)
         both = zip(_even_slopes(f, axis, step, order), _uneven_slopes(f, axis, steps, order), strict=True)
         pieces = [where(xp.all(steps == step), even, uneven) for even, uneven in both]
@@ -117,16 +119,16 @@ def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: Int
     values = as_array(y)
     along = as_axis(axis, values.ndim)
     if x is not None and as_array(x).ndim == 1:
-        dx = layout.along(diff(x), along, values.ndim)
+        dx = layout.along(xp.diff(x), along, values.ndim)
     elif x is not None:
-        dx = diff(x, axis=axis)
+        dx = xp.diff(x, axis=axis)
     return xp.sum(dx * (part(values, along, 1, None) + part(values, along, None, -1)) / 2.0, axis)
 
 
 @defines(np.unwrap)
 def unwrap(p: Operand, discont: Operand | None = None, axis: Integer = -1, *, period: Real = 2 * np.pi) -> Array:
     phase = as_array(p)
-    along, steps, half = as_axis(axis, phase.ndim), diff(phase, axis=axis), period / 2
+    along, steps, half = as_axis(axis, phase.ndim), xp.diff(phase, axis=axis), period / 2
     dtype = xp.add(steps, period).dtype
     registry.only("period", dtype.kind, "f")
     wrapped = (steps + half) % period - half

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,12 @@ def pad(
     values = [(option, option)] * result.ndim if alike else _per_side(option, result.ndim)
     in_c = list(range(result.ndim))
     order = in_c[::-1] if layout.memory_order(result) == in_c[::-1] else in_c
-    for axis, widths in enumerate(_per_side(pad_width, result.ndim)):
+    widths = [tuple(map(as_size, pair)) for pair in _per_side(pad_width, max(result.ndim, 1))]
+    for width in itertools.chain(*widths):  # even where there is no axis to pad
+        layout.require_at_least(width, 0, ValueError, "index can't contain negative values")
+    for axis in range(result.ndim):
         margins = []
-        for side, width in enumerate(map(as_size, widths)):
-            layout.require_at_least(width, 0, ValueError, "index can't contain negative values")
+        for side, width in enumerate(widths[axis]):
             margins.append([] if width == 0 else [_margin(result, axis, side, width, mode, values[axis][side])])
         result = end_to_end([*margins[0], result, *margins[1]], axis, order)
     return orders.as_c_or_fortran(primitives.copy(result), as_array(array))
