@@ -268,6 +268,8 @@ class Function:
             elif isinstance(statement, Declare) and statement.buffer.is_variable:
                 kind, name = self._variable_type(statement.buffer, vector), self._unit.name_of(statement.buffer)
                 printed.append([] if statement.buffer in waiting else [f"{kind} {name} = {'{0}' if vector else '0'};"])
+            elif isinstance(statement, If):
+                printed.append(list(self._branch(statement, vector)))
             else:
                 printed.append(list(self._statement(statement)))
         for statement, lines in zip(block, printed, strict=True):
@@ -371,8 +373,6 @@ class Function:
                 yield f"{helper}({self._scalars.address(start)}, {length});"
             case Break():
                 yield "break;"
-            case If():
-                yield from self._branch(statement)
             case For(mode="vector"):
                 yield from self._block(statement.body, vector=VectorPrinter(statement, self._scalars, self._unit.types))
             case For(mode="batch"):
@@ -384,12 +384,12 @@ class Function:
             case Kernel():
                 yield from self._kernel(statement)
 
-    def _branch(self, branch: If) -> Iterator[str]:
+    def _branch(self, branch: If, vector: VectorPrinter | None) -> Iterator[str]:
         first = branch.body or branch.otherwise
         head = f"if ({self._scalars.test(branch.condition, holds=bool(branch.body)).code})"
-        lines = indented(self._block(first))
+        lines = indented(self._block(first, vector=vector))
         if branch.body and branch.otherwise:
-            yield from (f"{head} {{", *lines, "} else {", *indented(self._block(branch.otherwise)), "}")
+            yield from (f"{head} {{", *lines, "} else {", *indented(self._block(branch.otherwise, vector=vector)), "}")
         elif len(lines) == 1 and len(first) == 1 and not tree.declared_buffers(first):
             yield from (head, *lines)
         else:

@@ -15,8 +15,10 @@ from itertools import groupby
 from polyjit.ir import expr, masked, tree
 from polyjit.ir.expr import Buffer, Expr
 from polyjit.ir.origin import Origin
-from polyjit.ir.tree import Assign, Block, Call, Declare, For, Invoke, Prefetch, Statement
+from polyjit.ir.tree import Assign, Block, Call, Declare, For, If, Invoke, Prefetch, Statement
 from polyjit.text import nouns
+
+MOST_COPIES = 4  # of the average operation, where the sides of a choice are printed as they are
 
 
 def name_values(block: Block) -> Block:
@@ -109,6 +111,8 @@ class _Run:
             return self._held[value]
         operands = tuple(map(self._visit, _operands(value)))
         new = expr.with_args(value, operands + value.args[len(operands) :])
+        if value.op == "choose" and _repeats_itself(*value.args[1:]):
+            return self._hold(value, self._in_branches(new, value.origin))
         if _is_simple(value) or not (self._uses[value] > 1 or (named and value.origin)):
             return new
         noun = f"{nouns.label(value.buffer)}_value" if value.op == "load" else nouns.result_of(value.op)
@@ -119,6 +123,23 @@ class _Run:
         self._variables.add(variable.buffer)
         self._emitted += [Declare(variable.buffer), Assign(variable, value, origin)]
         return variable
+
+    def _in_branches(self, choice: Expr, origin: Origin | None) -> Expr:
+        """Nothing may be taken out of a side of a choice. As a branch, each side can have variables of its own."""
+        variable = expr.load(Buffer("chosen", choice.dtype, ()))
+        self._variables.add(variable.buffer)
+        sides = (name_values((Assign(variable, side, origin),)) for side in choice.args[1:])
+        test = expr.call("greater_equal", choice.args[0], expr.integer(0))
+        self._emitted += [Declare(variable.buffer), If(test, *sides)]
+        return variable
+
+
+def _repeats_itself(*roots: Expr) -> bool:
+    """Whether they are far larger as trees, which can double with each shared value."""
+    operations: dict[Expr, int] = {}
+    for part in expr.walk(*roots):
+        operations[part] = (not _is_simple(part)) + sum(operations[arg] for arg in part.args)
+    return sum(operations[root] for root in roots) > MOST_COPIES * len(operations)
 
 
 def _is_simple(value: Expr) -> bool:
