@@ -422,3 +422,36 @@ def test_a_scalar_is_padded_only_by_valid_widths():
 
 def test_no_differences_need_no_axis():
     check(lambda x: (np.diff(x.sum(), 0, axis=0), np.diff(x, 0, axis=3), np.diff([1, 2], 0)), (sample(3),), opt=1)
+
+
+@pytest.mark.parametrize("opt", [1, 2])
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_shared_values_in_a_choice_are_printed_once(opt, dtype):
+    def slopes(z, step):
+        return np.gradient(np.round(z / 3, 0), step, axis=0, edge_order=2)
+
+    def roots_or_not(x, step):
+        y = abs(x) + 1
+        for _ in (0,) * 12:
+            y = y - (y * y - abs(x)) / (2 * y)
+        return np.concatenate([y, x])[np.arange(len(x)) * 5 % 17] * step
+
+    for function in (slopes, roots_or_not):
+        args = sample((12, 37), dtype), 0.5
+        assert len(polyjit.jit(function, opt=opt, strict=True).inspect(*args).c) < 100_000
+        check(function, args, opt=opt)
+
+
+def test_a_scalar_type_converts_an_array_of_the_other_byte_order():
+    def f(x):
+        y = np.float64(x)
+        y += 1
+        return y
+
+    check(f, (sample(3).astype(np.dtype(float).newbyteorder()),), (sample(3),), opt=1)
+
+
+def test_place_needs_values_only_where_the_mask_is_true():
+    x = sample(5)
+    check(lambda x, v: np.place(x, x > 0, v), (-abs(x), x[:0]), (abs(x), x[:0]), (x, x[:2]), opt=1)
+    check(lambda x, v: np.place(x, x > 0, v[v > 0]), (-abs(x), -abs(x)), (abs(x), -abs(x)), (x, x), opt=1)

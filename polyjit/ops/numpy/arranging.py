@@ -167,10 +167,13 @@ def putmask(a: Array, /, mask: Operand, values: Operand) -> None:
 
 @defines(np.place)
 def place(arr: Array, mask: Operand, vals: Operand) -> None:
-    layout.require_at_least(sizes.product(as_array(vals).sizes), 1, ValueError, "cannot insert from an empty array")
     if isinstance(vals, Array) and not vals.scalar:
         require_cast(vals.dtype, arr.dtype, "safe")
-    _put_in_turn(arr, xp.reshape(as_array(mask, BOOL), arr.shape), vals)
+    chosen, count = xp.reshape(as_array(mask, BOOL), arr.shape), sizes.product(as_array(vals).sizes)
+    if not facts().always_at_least(count, 1):
+        is_enough = ~xp.any(chosen) | (primitives.positions((), count) > 0)
+        layout.check(is_enough.read(), ValueError, "cannot insert from an empty array")
+    _put_in_turn(arr, chosen, vals)
 
 
 @defines(np.compress)

@@ -324,7 +324,9 @@ def astype(
 
 def _scalar_type(dtype: type, value: Operand = 0, /) -> Array:
     array = as_array(value, as_dtype(dtype))
-    return array if array.ndim else primitives.as_scalar(array)
+    if not array.ndim:
+        return primitives.as_scalar(array)
+    return primitives.copy(array) if array.swapped else array
 
 
 for _code in "?bBhHiIlLqQefdFD":
