@@ -455,3 +455,15 @@ def test_place_needs_values_only_where_the_mask_is_true():
     x = sample(5)
     check(lambda x, v: np.place(x, x > 0, v), (-abs(x), x[:0]), (abs(x), x[:0]), (x, x[:2]), opt=1)
     check(lambda x, v: np.place(x, x > 0, v[v > 0]), (-abs(x), -abs(x)), (abs(x), -abs(x)), (x, x), opt=1)
+
+
+def test_a_stored_mask_that_is_false_throughout_writes_nothing():
+    def f(x):
+        missing = x != x
+        x[missing] *= x[missing]
+        return missing
+
+    x = watched(numbers(67, dtype=np.int64), (PAGE,))
+    with unoptimised_c():
+        assert not polyjit.jit(f, strict=True)(x).any()
+    assert not written_pages(x)

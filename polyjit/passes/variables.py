@@ -88,6 +88,8 @@ class _Run:
                 self._uses[mask] += 1
                 value = expr.call("where", mask, value, target)
             mask = self._visit(mask)
+            if mask.op == "const" and not mask.value:  # an earlier statement has stored that
+                return
         value = self._visit(value, named=not buffer.is_variable and value.origin is not assign.origin)
         if forwarded and value.op != "const" and not (value.op == "load" and value.buffer in self._variables):
             value = self._variable(value, assign.value.origin, f"{nouns.label(buffer)}_value")
