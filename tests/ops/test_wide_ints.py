@@ -159,3 +159,16 @@ def test_a_negative_argument_meets_an_unsigned_word_in_a_branch_that_it_never_ta
 
     b = np.array([0, 2**61, 5], np.uint64)
     check(f, (b, -1), (b, 0), (b[1:], 1))
+
+
+def test_a_negative_constant_stays_negative_in_a_branch_that_cannot_be_taken():
+    def f(b, steps):
+        t = -1
+        for _ in range(steps):
+            if int(b[0]) != -(2**63) - 9:
+                t = ((t ^ int(b[1])) * 0x9E3779B97F4A7C15) & MASK
+            elif t >> 63:
+                continue
+        return t
+
+    check(f, (np.array([3, 2**63], np.uint64), 3), (np.array([3, 5], np.uint64), 0))

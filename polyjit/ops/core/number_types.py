@@ -152,7 +152,8 @@ def type_of(number: Single) -> ScalarType:
         return ScalarType(kind, True, limits)
     whole = facts().normal(int_size(number))
     small = _stays_small(whole) and _stays_small(-whole)
-    return ScalarType(INT64, True, limits or tracer().recall(("limits", whole)), small, facts().evident(whole))
+    nonnegative = facts().evident(whole) if value is None else value >= 0  # in a dead branch, anything is evident
+    return ScalarType(INT64, True, limits or tracer().recall(("limits", whole)), small, nonnegative)
 
 
 def dtype_of(number: scalars.Number) -> DType:
