@@ -467,3 +467,12 @@ def test_a_stored_mask_that_is_false_throughout_writes_nothing():
     with unoptimised_c():
         assert not polyjit.jit(f, strict=True)(x).any()
     assert not written_pages(x)
+
+
+def test_a_numpy_bool_cannot_be_rounded():
+    def sometimes(x):
+        t = x[0] > 0 if x[1] > 0 else x[0]
+        return round(t)
+
+    for function in (lambda x: round(x[0] > 0), lambda x: round(x[0] > 0, 1), sometimes):
+        check(function, (np.array([1.5, 1.0]),), (np.array([1.5, -1.0]),), opt=1)

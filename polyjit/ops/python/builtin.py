@@ -112,10 +112,12 @@ def to_int(value: Any = 0, /, *base: Operand) -> PyNumber:
 
 @defines(round)
 def round_(number: Real, ndigits: Integer | None = None) -> Scalar:
-    if isinstance(number, Mixed) and ndigits is not None:
+    if isinstance(number, Mixed) and (ndigits is not None or any(o.dtype.kind == "b" for o in number.type.options)):
         return mixed.each(round_, number, ndigits)
     if isinstance(number, Array) and not number.scalar:
         raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    if isinstance(number, Array) and number.dtype.kind == "b":
+        raise TypeError("type numpy.bool doesn't define __round__ method")
     if isinstance(number, Array) and ndigits is not None:
         return xp.round(number, ndigits)
     if ndigits is None:
