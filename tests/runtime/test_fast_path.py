@@ -151,10 +151,11 @@ def test_a_program_goes_on_if_the_interpreter_cannot_be_built(monkeypatch, empty
     def full_disk(*args):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(compiler, "build", full_disk)
     monkeypatch.setattr(fast_path, "_interpreter", fast_path._interpreter.__wrapped__)
-    for _ in range(2):
-        assert_same(jitted(X), X + 2)
+    with monkeypatch.context() as patch:  # undone any later, it would put back the builder of `hot` for good
+        patch.setattr(compiler, "build", full_disk)
+        for _ in range(2):
+            assert_same(jitted(X), X + 2)
     assert fast_calls(jitted) == 0
 
 
